@@ -1,0 +1,21 @@
+# make         builds everything into $(BUILD), laid out as it is installed
+# make demo    profiles a Lua program and shows its hottest machine code
+# make test    runs the tests; LUAJIT=/path/to/luajit chooses the VM
+# make lint    runs the formatters' checks and the linters
+# make bench   measures cost and speed
+# make fuzz    fuzzes the readers of outside bytes
+BUILD ?= build
+LUAJIT ?= luajit
+CFLAGS ?= -O2 -g
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all clean
+
+include make/build.mk
+include $(filter-out make/build.mk,$(wildcard make/*.mk))
+include $(wildcard vm-plugin/hosts/*/host.mk viewer/*/viewer.mk)
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,58 @@
+# The three products: the recorder, which links only libc; the analysis library; the command.
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
+  $(if $(WERROR),-Werror)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I.
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
+# Binding at load time keeps the loader out of the signal handler. Never unloading keeps the handler
+# and the sampler thread from losing their code.
+LINK_LIBRARY = $(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,now,-z,relro,-z,nodelete,-z,defs \
+  -Wl,-Bsymbolic,--exclude-libs,ALL
+
+sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
+objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
+
+COMMON_SOURCES := $(call sources,protocol/base protocol/stream)
+# A host's entry/ folder is a library of its own, which its host.mk builds.
+RECORDER_SOURCES := $(filter-out $(wildcard vm-plugin/hosts/*/entry/*.c), \
+  $(call sources,vm-plugin protocol/primitives))
+ANALYSIS_SOURCES := $(filter-out $(COMMON_SOURCES) $(RECORDER_SOURCES),$(call sources,protocol))
+COMMAND_SOURCES := $(call sources,viewer/cli)
+
+RECORDER_LIBS := -l:libffi_pic.a
+ANALYSIS_LIBS := -lsqlite3 -ldw -lelf -lZydis -lZycore -lm
+COMMAND_LIBS := -ljansson $(ANALYSIS_LIBS)
+
+RECORDER := $(BUILD)/lib/libvmscope.so
+ANALYSIS := $(BUILD)/lib/vmscope/analysis.so
+COMMAND := $(BUILD)/bin/vmscope
+
+all: $(RECORDER) $(ANALYSIS) $(COMMAND) $(BUILD)/include/vmscope.h
+
+.SECONDEXPANSION:
+$(BUILD)/objects/%.o: %.c $$(wildcard $$(dir $$*)*.sql $$(dir $$*)*.lua)
+	@mkdir -p $(@D)
+	@echo "CC $<"
+	@$(COMPILE) -MMD -MP -c $< -o $@
+
+$(RECORDER).0: $(call objects,$(RECORDER_SOURCES) $(COMMON_SOURCES))
+	@mkdir -p $(@D)
+	@echo "LINK $@"
+	@$(LINK_LIBRARY) -Wl,-soname,$(@F) $^ $(RECORDER_LIBS) -o $@
+
+$(RECORDER): $(RECORDER).0
+	@ln -sf $(<F) $@
+
+$(ANALYSIS): $(call objects,$(ANALYSIS_SOURCES) $(COMMON_SOURCES))
+	@mkdir -p $(@D)
+	@echo "LINK $@"
+	@$(LINK_LIBRARY) $^ $(ANALYSIS_LIBS) -o $@
+
+$(COMMAND): $(call objects,$(COMMAND_SOURCES) $(ANALYSIS_SOURCES) $(COMMON_SOURCES))
+	@mkdir -p $(@D)
+	@echo "LINK $@"
+	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ $(COMMAND_LIBS) -o $@
+
+$(BUILD)/include/vmscope.h: protocol/vmscope.h
+	@install -D -m 644 $< $@
+
+-include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)

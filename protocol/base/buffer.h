@@ -1,0 +1,45 @@
+/* Bytes that grow at the end: text, a record being written, an array. Start from {0}.
+ *
+ * When memory runs out the buffer turns `failed` and ignores what follows, so a writer checks once,
+ * at the end. `data` moves as it grows. */
+#ifndef PROTOCOL_BASE_BUFFER_H
+#define PROTOCOL_BASE_BUFFER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+struct buffer {
+  char *data;
+  size_t size, capacity;
+  bool failed;
+};
+
+/* Makes room for `size` more bytes. */
+bool buffer_reserve(struct buffer *buffer, size_t size);
+
+/* Appends `size` zeroed bytes and returns them, or NULL. */
+void *buffer_extend(struct buffer *buffer, size_t size);
+
+static inline void buffer_add(struct buffer *buffer, const void *bytes, size_t size) {
+  if (size == 0 || (buffer->capacity - buffer->size < size && !buffer_reserve(buffer, size)))
+    return;
+  memcpy(buffer->data + buffer->size, bytes, size);
+  buffer->size += size;
+}
+
+static inline void buffer_add_string(struct buffer *buffer, const char *text) {
+  buffer_add(buffer, text, strlen(text));
+}
+
+void buffer_format(struct buffer *buffer, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* The contents with a NUL after them, or "" if the buffer failed. */
+const char *buffer_string(struct buffer *buffer);
+
+/* Empties the buffer, keeping its memory, and forgets a failure. */
+void buffer_reset(struct buffer *buffer);
+void buffer_free(struct buffer *buffer);
+
+#endif

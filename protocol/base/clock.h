@@ -1,0 +1,21 @@
+/* Times are nanoseconds. Every record is dated by CLOCK_MONOTONIC. Safe in a signal handler. */
+#ifndef PROTOCOL_BASE_CLOCK_H
+#define PROTOCOL_BASE_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+#define MICROSECOND UINT64_C(1000)
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+
+/* Returns 0 if the clock is gone, as that of an ended thread is. */
+static inline uint64_t clock_read(clockid_t clock) {
+  struct timespec time;
+  if (clock_gettime(clock, &time) != 0) return 0;
+  return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+static inline uint64_t clock_now(void) { return clock_read(CLOCK_MONOTONIC); }
+
+#endif

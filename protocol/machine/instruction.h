@@ -1,0 +1,29 @@
+/* Decoding machine code. All that the analysis knows about a processor is behind this header. */
+#ifndef PROTOCOL_MACHINE_INSTRUCTION_H
+#define PROTOCOL_MACHINE_INSTRUCTION_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum flow { FLOW_NEXT, FLOW_CALL, FLOW_BRANCH, FLOW_JUMP, FLOW_RETURN, FLOW_TRAP };
+
+struct instruction {
+  uint64_t address;
+  uint64_t target; /* of a direct call, branch or jump; else 0 */
+  uint64_t memory; /* the address of an operand that is relative to the instruction; else 0 */
+  uint8_t size;    /* at least 1 */
+  bool valid;      /* false: one byte that starts no instruction */
+  bool sets_up;    /* of the kind a prolog is made of: saves a register, makes a frame */
+  bool tears_down; /* of the kind an epilog is made of */
+  enum flow flow;
+};
+
+/* Decodes the instruction at the start of `size` bytes, at least one, that lay at `address`. */
+struct instruction instruction_decode(const void *bytes, size_t size, uint64_t address);
+
+/* Writes the instruction in Intel syntax. `name`, unless NULL, stands for its target or memory. */
+void instruction_format(const void *bytes, size_t size, uint64_t address, const char *name,
+                        char *text, size_t text_size);
+
+#endif

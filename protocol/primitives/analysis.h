@@ -1,0 +1,36 @@
+/* The primitives that the analysis library implements. The dispatcher loads that library the first
+ * time one is called; the `vmscope` command links them directly.
+ *
+ * An open profile is known by a handle: a positive number that is never used again. All of these
+ * may be called from any thread. */
+#ifndef PROTOCOL_PRIMITIVES_ANALYSIS_H
+#define PROTOCOL_PRIMITIVES_ANALYSIS_H
+
+#include "protocol/stream/records.h"
+
+#pragma GCC visibility push(default)
+
+/* Builds a profile in memory from one process's stream. */
+vmscope_status analysis_build(record_supplier *supply, void *context, int64_t *profile);
+
+vmscope_status analysis_open(const char *path, int64_t *profile);
+
+/* A new profile, in memory, with the processes of both. */
+vmscope_status analysis_merge(int64_t first, int64_t second, int64_t *profile);
+
+/* Writes all or nothing, readable by its owner only. Replaces a profile, but no other file. */
+vmscope_status analysis_save(int64_t profile, const char *path);
+
+vmscope_status analysis_close(int64_t profile);
+
+/* `query` is a view's name, with parameters after "?"; any row's `key` is one. */
+vmscope_status analysis_view(int64_t profile, const char *query, vmscope_rows **rows);
+
+/* The views there are: name, parameters, help. */
+vmscope_status analysis_views(vmscope_rows **rows);
+
+/* The guest stack at an address in the generated code that last lay there, innermost first. */
+vmscope_status analysis_stack_at(int64_t profile, int64_t address, vmscope_rows **rows);
+
+#pragma GCC visibility pop
+#endif

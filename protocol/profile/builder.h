@@ -1,0 +1,48 @@
+/* The builder turns streams of records into a profile: every address becomes (code, offset) against
+ * what lay there at the sample's instant. Not thread-safe.
+ *
+ * Samples are held back for a moment, since a report of code may come late, and written in batches.
+ * A record that makes no sense is skipped and counted, and the profile gets a note. After a failed
+ * write the file stays as it was last committed, and every later call fails the same way. */
+#ifndef PROTOCOL_PROFILE_BUILDER_H
+#define PROTOCOL_PROFILE_BUILDER_H
+
+#include "protocol/stream/records.h"
+
+struct builder;
+struct builder_stream; /* one process, from its start, fork or exec to its end or next exec */
+
+/* Begins a profile, readable by its owner only, in a new file beside `path`. Fails if that cannot
+ * be made, or if `path` holds something other than a profile and `overwrite` is false. An empty
+ * file counts as nothing. What is at `path` is untouched until the first builder_commit. */
+vmscope_status builder_create(const char *path, bool overwrite, struct builder **builder);
+
+vmscope_status builder_open_stream(struct builder *builder, struct builder_stream **stream);
+
+/* A record_visitor, whose context is a stream. */
+vmscope_status builder_add(void *stream, const struct record *record);
+
+/* The process has ended: writes what was held back and frees the stream, whatever the outcome. */
+vmscope_status builder_close_stream(struct builder_stream *stream);
+
+/* A fact about the whole run for `info`, such as command or collector_cost (in nanoseconds). */
+vmscope_status builder_set_property(struct builder *builder, const char *key, const char *value);
+
+/* A sentence that every report must show. */
+vmscope_status builder_set_note(struct builder *builder, const char *key, const char *text);
+
+/* Makes the file at `path` a whole profile of all but the last half second at most. Cheap when
+ * little has happened; call it a few times a second. */
+vmscope_status builder_commit(struct builder *builder);
+
+/* Finishes the present file and goes on in a new one, which stands alone: what is still alive is
+ * carried over, and its totals count from here. */
+vmscope_status builder_rotate(struct builder *builder, const char *path, bool overwrite);
+
+/* Closes the streams that are still open, and commits everything. */
+vmscope_status builder_finish(struct builder *builder);
+
+/* Frees the builder and its streams, and removes a file that was never committed. */
+void builder_destroy(struct builder *builder);
+
+#endif

@@ -1,0 +1,69 @@
+/* The shared memory through which a tree of processes records for one collector.
+ *
+ * The collector makes a sparse, sealed memfd of ARENA_SIZE bytes and names it, as a path under
+ * /proc, in ARENA_VARIABLE. It starts with `struct arena`; slot N's ring lies at arena_ring_offset.
+ * A recorder maps the start and closes the descriptor at once. It reaches a ring by duplicating
+ * that mapping, so a forked child needs no descriptor, environment or right to open anything.
+ *
+ * Each process claims a slot of its own, so one that dies in the middle of a record holds up no
+ * other. exec claims a new one under the same pid. Only the collector frees a slot: once its
+ * process has gone and its ring is read, it zeroes the ring and the slot, `state` last.
+ */
+#ifndef PROTOCOL_STREAM_ARENA_H
+#define PROTOCOL_STREAM_ARENA_H
+
+#include "protocol/stream/ring.h"
+
+#define ARENA_VARIABLE "VMSCOPE_ARENA"
+#define ARENA_MAGIC UINT64_C(0x31616e6572617376) /* changes with this layout or any record's */
+
+enum {
+  ARENA_SLOTS = 1024,
+  ARENA_RING_SPACE = 4 << 20,
+  ARENA_HEADER_SPACE = 1 << 20,
+  ARENA_OPTIONS_SIZE = 1024
+};
+#define ARENA_SIZE (ARENA_HEADER_SPACE + (uint64_t)ARENA_SLOTS * ARENA_RING_SPACE)
+
+enum slot_state { SLOT_FREE, SLOT_CLAIMED, SLOT_OPEN /* `pid` is set and the ring is in use */ };
+
+/* A `struct totals` that one side updates while the other reads. */
+struct live_totals {
+  _Atomic uint64_t rate, mode, triggers, taken, lost, lost_records, discarded, elapsed, cpu, seen,
+      cost;
+};
+
+static inline struct totals live_totals_read(const struct live_totals *live) {
+  return (struct totals){live->rate, live->mode,         live->triggers,  live->taken,
+                         live->lost, live->lost_records, live->discarded, live->elapsed,
+                         live->cpu,  live->seen,         live->cost};
+}
+
+struct arena_slot {
+  _Atomic uint32_t state;
+  _Atomic uint32_t pid;
+  /* Kept here, not sent, so that they survive a full ring and a kill. The collector turns them into
+   * RECORD_TOTALS. */
+  struct live_totals totals;
+  struct ring_positions positions;
+};
+
+struct arena {
+  uint64_t magic;
+  uint32_t collector_pid;           /* recorders stop when it has gone */
+  uint32_t ring_capacity;           /* a power of two from RING_LEAST_CAPACITY to the ring space */
+  uint32_t paused;                  /* load, but leave starting to the program */
+  _Atomic uint32_t finished;        /* the collector reads no more: recorders stop */
+  _Atomic uint32_t slots_used;      /* no slot from this one on was ever claimed */
+  _Atomic uint32_t turned_away;     /* processes that found no free slot */
+  _Atomic uint64_t collector_cost;  /* the collector's CPU time so far, for the budget */
+  char options[ARENA_OPTIONS_SIZE]; /* for `start`; also the defaults of the program's own starts */
+  struct arena_slot slots[ARENA_SLOTS];
+};
+_Static_assert(sizeof(struct arena) <= ARENA_HEADER_SPACE, "the header must end before the rings");
+
+static inline uint64_t arena_ring_offset(size_t slot) {
+  return ARENA_HEADER_SPACE + (uint64_t)slot * ARENA_RING_SPACE;
+}
+
+#endif

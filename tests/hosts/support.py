@@ -1,0 +1,72 @@
+"""What every test on a real process needs: the built products, and running them with a timeout."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "tests" / "programs"
+BUILD = Path(os.environ.get("VMSCOPE_BUILD", ROOT / "build"))
+VMSCOPE = BUILD / "bin" / "vmscope"
+LUAJIT = shutil.which(os.environ.get("LUAJIT", "luajit"))
+assert LUAJIT, "the tests need luajit"
+
+LUA_ENVIRONMENT = {"LUA_PATH": f"{BUILD}/share/lua/5.1/?.lua;;"}
+WITH_RECORDER = [f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lvmscope"]
+
+
+def run(*command, status=0, env=None, timeout=120, **options):
+    """Runs a command to its end. Fails unless it exits with `status`; None accepts any."""
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    done = subprocess.run(
+        [str(word) for word in command], env={**os.environ, **(env or {})}, timeout=timeout,
+        capture_output=True, text=True, errors="surrogateescape", **options)
+    assert status in (None, done.returncode), (
+        f"{command} exited with {done.returncode}\n{done.stdout}\n{done.stderr}")
+    return done
+
+
+def lua(code, *arguments, **options):
+    """Runs Lua code that can `require "vmscope"`, and returns what it printed."""
+    options["env"] = {**LUA_ENVIRONMENT, **options.get("env", {})}
+    return run(LUAJIT, "-", *arguments, input=code, **options).stdout
+
+
+def compile_c(source, output, *flags):
+    """Compiles a C or C++ file of tests/programs, or one at an absolute path."""
+    compiler = "c++" if str(source).endswith(".cc") else "cc"
+    run(compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", PROGRAMS / source, "-o", output, *flags)
+    return output
+
+
+class Profile:
+    """A profile file, read through the `vmscope` command."""
+
+    def __init__(self, path, done=None):
+        self.path = path
+        self.done = done  # the run that made it
+
+    def json(self, command, *arguments):
+        return json.loads(run(VMSCOPE, command, self.path, "--json", *arguments).stdout)
+
+    def info(self):
+        return self.json("info")
+
+    def report(self, by, *arguments):
+        return self.json("report", "--by", by, *arguments)
+
+    def annotate(self, *arguments):
+        return self.json("annotate", *arguments)
+
+    def share(self, by, name, column="self_percent"):
+        """The percentage of all rows called `name`."""
+        return sum(row[column] for row in self.report(by) if row["name"] == name)
+
+
+def record(directory, *command, flags=(), **options):
+    """Runs a command under `vmscope run`."""
+    path = Path(directory) / "profile.vmscope"
+    return Profile(path, run(VMSCOPE, "run", "-o", path, *flags, "--", *command, **options))
