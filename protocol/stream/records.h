@@ -24,6 +24,10 @@ enum {
   RATE_MOST = 10000
 };
 
+/* A recorder announces a thread or function again before it uses one that it announced longer ago
+ * than this, in nanoseconds, so a reader may forget those that nothing refers to. */
+#define ANNOUNCEMENT_LIFE UINT64_C(10000000000)
+
 enum category {
   CATEGORY_NONE, /* in a record: no opinion */
   CATEGORY_JIT,

@@ -1,0 +1,162 @@
+#include "protocol/stream/descriptions.h"
+
+#include "protocol/base/hash.h"
+
+/* Beside the record kinds, two more families of keys. */
+enum { KEY_NAMED_FUNCTION = 100, KEY_ALREADY_KEPT };
+
+static uint64_t key_of(uint32_t kind, uint64_t id) { return hash_word(hash_word(0, kind), id); }
+
+static void put(struct needs *needs, uint64_t key, uint64_t value) {
+  needs->failed |= !map_put(&needs->keys, key, value);
+}
+
+static uint64_t get(const struct needs *needs, uint32_t kind, uint64_t id) {
+  return map_get(&needs->keys, key_of(kind, id));
+}
+
+static void need(struct needs *needs, uint32_t kind, uint64_t id) {
+  put(needs, key_of(kind, id), 1);
+}
+
+void needs_add_thread(struct needs *needs, uint32_t tid) { need(needs, RECORD_THREAD, tid); }
+
+void needs_add_frame(struct needs *needs, const struct frame *frame) {
+  if (frame->kind == FRAME_GUEST) need(needs, RECORD_FUNCTION, frame->value);
+}
+
+void needs_free(struct needs *needs) { map_free(&needs->keys); }
+
+static void need_position(struct needs *needs, struct cursor *cursor) {
+  struct position position;
+  cursor_read(cursor, &position, sizeof position);
+  need(needs, RECORD_FUNCTION, position.function);
+}
+
+static void need_functions_of_code(struct needs *needs, const struct record *record) {
+  struct record_code code;
+  struct cursor tail = record_open(record, &code, sizeof code);
+  need(needs, RECORD_FUNCTION, code.begins.function);
+  cursor_text(&tail); /* name */
+  cursor_text(&tail); /* bytes */
+  for (uint32_t i = 0; i < code.region_count && !tail.failed; i++) {
+    cursor_take(&tail, 2 * sizeof(uint32_t));
+    cursor_text(&tail);
+  }
+  for (uint32_t i = 0; i < code.span_count && !tail.failed; i++) {
+    struct span span;
+    cursor_read(&tail, &span, sizeof span);
+    for (unsigned k = 0; k < span.depth && !tail.failed; k++) need_position(needs, &tail);
+    for (unsigned k = 0; k < span.step_count && !tail.failed; k++) {
+      need_position(needs, &tail);
+      cursor_text(&tail);
+    }
+    cursor_text(&tail); /* IR */
+  }
+}
+
+/* The word after the header: the id of code, a function or a source, or a library's start. */
+static uint64_t id_of(const struct record *record) {
+  struct {
+    struct record header;
+    uint64_t id;
+  } start;
+  record_open(record, &start, sizeof start);
+  return start.id;
+}
+
+/* True for the first of a key that it is asked about, which is the newest. */
+static bool is_newest(struct needs *needs, uint32_t kind, uint64_t id) {
+  bool is_first = !get(needs, KEY_ALREADY_KEPT, key_of(kind, id));
+  need(needs, KEY_ALREADY_KEPT, key_of(kind, id));
+  return is_first;
+}
+
+/* Whether code and libraries lived while the kept samples were taken, or still do. Called from the
+ * newest record to the oldest, so an end is seen before its beginning. */
+static bool is_in_time(struct needs *needs, const struct record *record) {
+  switch (record->kind) {
+  case RECORD_CODE_REMOVE:
+  case RECORD_LIBRARY_GONE:
+    put(needs, key_of(record->kind, id_of(record)), record->time | 1);
+    return record->time >= needs->from;
+  case RECORD_CODE:
+  case RECORD_CODE_MOVE:
+  case RECORD_CODE_CHANGE:
+  case RECORD_LIBRARY: {
+    uint32_t end = record->kind == RECORD_LIBRARY ? RECORD_LIBRARY_GONE : RECORD_CODE_REMOVE;
+    uint64_t ended = get(needs, end, id_of(record));
+    bool is_kept = !ended || (ended >= needs->from && record->time <= needs->to);
+    if (is_kept && record->kind == RECORD_CODE) {
+      need(needs, RECORD_CODE, id_of(record));
+      need_functions_of_code(needs, record);
+    }
+    return is_kept;
+  }
+  case RECORD_EVENT: {
+    struct record_event event;
+    record_open(record, &event, sizeof event);
+    if (record->time < needs->from || record->time > needs->to + ANNOUNCEMENT_LIFE) return false;
+    need(needs, RECORD_FUNCTION, event.begins.function);
+    need(needs, RECORD_FUNCTION, event.where.function);
+    return true;
+  }
+  default: return true;
+  }
+}
+
+/* A recorder repeats what it announced more than ANNOUNCEMENT_LIFE ago before it uses it again. */
+static bool is_wanted(const struct needs *needs, const struct record *record, uint64_t id) {
+  return record->time + 2 * ANNOUNCEMENT_LIFE > needs->now || get(needs, record->kind, id);
+}
+
+static bool is_referred_to(struct needs *needs, const struct record *record) {
+  uint64_t id = id_of(record);
+  if (record->kind == RECORD_CODE_REMOVE) return get(needs, RECORD_CODE, id);
+  if (record->kind == RECORD_THREAD) return is_wanted(needs, record, (uint32_t)id);
+  if (record->kind != RECORD_FUNCTION) return true;
+  struct record_function function;
+  struct cursor tail = record_open(record, &function, sizeof function);
+  bool says_more = function.source || cursor_text(&tail).size;
+  if (!is_wanted(needs, record, id) ||
+      !is_newest(needs, says_more ? KEY_NAMED_FUNCTION : RECORD_FUNCTION, id))
+    return false;
+  need(needs, RECORD_FUNCTION, id);
+  need(needs, RECORD_SOURCE, function.source);
+  return true;
+}
+
+static bool is_needed_source(struct needs *needs, const struct record *record) {
+  uint64_t id = id_of(record);
+  return record->kind != RECORD_SOURCE ||
+         (is_wanted(needs, record, id) && is_newest(needs, RECORD_SOURCE, id));
+}
+
+void descriptions_thin(struct buffer *records, struct needs *needs) {
+  struct buffer index = {0};
+  for (size_t at = 0; at < records->size;) {
+    const struct record *record = (const struct record *)(records->data + at);
+    buffer_add(&index, &record, sizeof(const struct record *));
+    at += record->size;
+  }
+  const struct record **kept = (const struct record **)index.data;
+  size_t count = index.size / sizeof(const struct record *);
+
+  /* In this order: code needs functions, and functions need sources. */
+  static bool (*const passes[])(struct needs *, const struct record *) = {
+      is_in_time, is_referred_to, is_needed_source};
+  for (size_t pass = 0; pass < sizeof passes / sizeof *passes; pass++)
+    for (size_t i = count; i-- > 0;)
+      if (kept[i] && !passes[pass](needs, kept[i])) kept[i] = NULL;
+
+  if (!index.failed && !needs->failed) {
+    records->size = 0;
+    for (size_t i = 0; i < count; i++) {
+      if (!kept[i]) continue;
+      size_t size = kept[i]->size;
+      memmove(records->data + records->size, kept[i], size);
+      records->size += size;
+    }
+  }
+  buffer_free(&index);
+}

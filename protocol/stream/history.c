@@ -1,0 +1,243 @@
+/* Samples are kept in segments, so that the oldest can be let go whole. All other records are the
+ * "descriptions", kept as they came and thinned out whenever they have doubled. */
+#include "protocol/stream/history.h"
+
+#include "protocol/base/hash.h"
+#include "protocol/base/map.h"
+#include "protocol/stream/descriptions.h"
+
+#include <stdlib.h>
+
+enum { SEGMENT_BYTES = 512 << 10, SEGMENTS_PER_WINDOW = 8, LEAST_TO_THIN = 1 << 20 };
+
+struct kept_sample {
+  uint64_t time, weight, labels;
+  struct frame first; /* differs between most samples, while the rest of the stack repeats */
+  uint32_t tid;
+  uint32_t callers; /* an index into the segment's frames */
+  uint16_t category, frame_count;
+};
+
+struct segment {
+  struct segment *newer;
+  uint64_t first_time, last_time;
+  struct buffer samples, frames;
+  struct map stacks; /* hash of callers -> 1 + index; only in the newest segment */
+};
+
+struct history {
+  size_t limit;
+  uint64_t window;
+  struct segment *oldest, *newest;
+  size_t segment_bytes; /* of all segments but the newest */
+  struct buffer descriptions;
+  size_t thin_at;
+  uint64_t latest_time;
+  uint64_t horizon; /* samples from before this time are gone */
+  struct record_totals totals;
+  uint64_t received, lost, discarded, lost_records;
+};
+
+struct history *history_create(size_t limit, uint64_t window) {
+  struct history *history = calloc(1, sizeof *history);
+  if (history)
+    *history = (struct history){.limit = limit, .window = window, .thin_at = LEAST_TO_THIN};
+  return history;
+}
+
+static size_t sample_count(const struct segment *segment) {
+  return segment->samples.size / sizeof(struct kept_sample);
+}
+
+static size_t segment_size(const struct segment *segment) {
+  return segment->samples.size + segment->frames.size;
+}
+
+static void drop_oldest(struct history *history, uint64_t *counter) {
+  struct segment *segment = history->oldest;
+  *counter += sample_count(segment);
+  history->horizon = segment->newer ? segment->newer->first_time : history->latest_time;
+  history->oldest = segment->newer;
+  if (segment->newer)
+    history->segment_bytes -= segment_size(segment);
+  else
+    history->newest = NULL;
+  buffer_free(&segment->samples);
+  buffer_free(&segment->frames);
+  map_free(&segment->stacks);
+  free(segment);
+}
+
+void history_destroy(struct history *history) {
+  if (!history) return;
+  while (history->oldest) drop_oldest(history, &history->discarded);
+  buffer_free(&history->descriptions);
+  free(history);
+}
+
+static uint64_t window_start(const struct history *history) {
+  bool is_full = history->window && history->latest_time > history->window;
+  return is_full ? history->latest_time - history->window : 0;
+}
+
+static void note_needs(struct needs *needs, const struct segment *segment) {
+  const struct kept_sample *samples = (const struct kept_sample *)segment->samples.data;
+  for (size_t i = 0; i < sample_count(segment); i++) {
+    needs_add_thread(needs, samples[i].tid);
+    needs_add_frame(needs, &samples[i].first);
+  }
+  const struct frame *frames = (const struct frame *)segment->frames.data;
+  for (size_t i = 0; i < segment->frames.size / sizeof *frames; i++)
+    needs_add_frame(needs, &frames[i]);
+}
+
+static void thin(struct history *history) {
+  struct needs needs = {.from = history->oldest ? history->horizon : history->latest_time,
+                        .to = history->newest ? history->newest->last_time : 0,
+                        .now = history->latest_time};
+  for (const struct segment *segment = history->oldest; segment; segment = segment->newer)
+    note_needs(&needs, segment);
+  descriptions_thin(&history->descriptions, &needs);
+  needs_free(&needs);
+  size_t size = history->descriptions.size;
+  history->thin_at = size + (size > LEAST_TO_THIN ? size : LEAST_TO_THIN);
+}
+
+static void make_room(struct history *history) {
+  while (history->oldest && history->oldest->last_time < window_start(history))
+    drop_oldest(history, &history->discarded);
+  if (history->descriptions.size >= history->thin_at) thin(history);
+  while (history->oldest != history->newest &&
+         history->segment_bytes + history->descriptions.size > history->limit)
+    drop_oldest(history, &history->lost);
+}
+
+static struct segment *segment_for(struct history *history, uint64_t time) {
+  struct segment *last = history->newest;
+  if (last && segment_size(last) < SEGMENT_BYTES &&
+      (!history->window || time < last->first_time + history->window / SEGMENTS_PER_WINDOW))
+    return last;
+  struct segment *segment = calloc(1, sizeof *segment);
+  if (!segment) return NULL;
+  segment->first_time = time;
+  if (last) {
+    map_free(&last->stacks);
+    history->segment_bytes += segment_size(last);
+    last->newer = segment;
+  } else {
+    history->oldest = segment;
+  }
+  return history->newest = segment;
+}
+
+static uint32_t keep_callers(struct segment *segment, struct text callers) {
+  uint64_t hash = hash_bytes(0, callers.data, callers.size);
+  uint64_t index = map_get(&segment->stacks, hash);
+  if (index--) {
+    size_t offset = index * sizeof(struct frame);
+    if (offset + callers.size <= segment->frames.size &&
+        (!callers.size || memcmp(segment->frames.data + offset, callers.data, callers.size) == 0))
+      return (uint32_t)index;
+  }
+  index = segment->frames.size / sizeof(struct frame);
+  buffer_add(&segment->frames, callers.data, callers.size);
+  if (!segment->frames.failed) map_put(&segment->stacks, hash, index + 1);
+  return (uint32_t)index;
+}
+
+static bool keep_sample(struct history *history, const struct record *record) {
+  struct record_sample sample;
+  struct cursor tail = record_open(record, &sample, sizeof sample);
+  if (sample.frame_count == 0 || sample.frame_count > SAMPLE_MAX_FRAMES) return false;
+  struct kept_sample kept = {record->time,    sample.weight,     sample.labels, {0}, sample.tid, 0,
+                             sample.category, sample.frame_count};
+  cursor_read(&tail, &kept.first, sizeof kept.first);
+  struct text callers = cursor_take(&tail, (sample.frame_count - 1U) * sizeof(struct frame));
+  struct segment *segment = tail.failed ? NULL : segment_for(history, record->time);
+  if (!segment) return false;
+
+  segment->frames.failed = segment->samples.failed = false;
+  kept.callers = keep_callers(segment, callers);
+  if (segment->frames.failed) return false;
+  buffer_add(&segment->samples, &kept, sizeof kept);
+  if (record->time > segment->last_time) segment->last_time = record->time;
+  return !segment->samples.failed;
+}
+
+static bool keep_description(struct history *history, const struct record *record) {
+  if (record->size % 8 || history->descriptions.size + record->size > history->limit) return false;
+  history->descriptions.failed = false;
+  buffer_add(&history->descriptions, record, record->size);
+  return !history->descriptions.failed;
+}
+
+vmscope_status history_add(void *context, const struct record *record) {
+  struct history *history = context;
+  if (record->time > history->latest_time) history->latest_time = record->time;
+  switch (record->kind) {
+  case RECORD_SAMPLE:
+    history->received++;
+    history->lost += !keep_sample(history, record);
+    break;
+  case RECORD_TOTALS: record_open(record, &history->totals, sizeof history->totals); break;
+  case RECORD_CLEAR:
+    while (history->oldest) drop_oldest(history, &history->discarded);
+    break;
+  default: history->lost_records += !keep_description(history, record);
+  }
+  make_room(history);
+  return VMSCOPE_OK;
+}
+
+static vmscope_status supply_segment(const struct segment *segment, uint64_t from,
+                                     uint64_t *skipped, record_visitor *visit, void *context) {
+  struct {
+    struct record_sample sample;
+    struct frame frames[SAMPLE_MAX_FRAMES];
+  } record;
+  vmscope_status status = VMSCOPE_OK;
+  for (size_t i = 0; i < sample_count(segment) && !status; i++) {
+    const struct kept_sample *kept = (const struct kept_sample *)segment->samples.data + i;
+    if (kept->time < from) {
+      ++*skipped;
+      continue;
+    }
+    uint32_t size = (uint32_t)(sizeof record.sample + kept->frame_count * sizeof(struct frame));
+    record.sample = (struct record_sample){{size, RECORD_SAMPLE, kept->time},
+                                           kept->weight,
+                                           kept->labels,
+                                           kept->tid,
+                                           kept->category,
+                                           kept->frame_count};
+    record.frames[0] = kept->first;
+    if (kept->frame_count > 1)
+      memcpy(record.frames + 1, (const struct frame *)segment->frames.data + kept->callers,
+             (kept->frame_count - 1U) * sizeof(struct frame));
+    status = visit(context, &record.sample.header);
+  }
+  return status;
+}
+
+vmscope_status history_supply(void *context, record_visitor *visit, void *visit_context) {
+  const struct history *history = context;
+  vmscope_status status = VMSCOPE_OK;
+  for (size_t at = 0; at < history->descriptions.size && !status;) {
+    const struct record *record = (const struct record *)(history->descriptions.data + at);
+    at += record->size;
+    status = visit(visit_context, record);
+  }
+  uint64_t skipped = 0;
+  for (const struct segment *at = history->oldest; at && !status; at = at->newer)
+    status = supply_segment(at, window_start(history), &skipped, visit, visit_context);
+  if (status) return status;
+
+  struct record_totals record = {{sizeof record, RECORD_TOTALS, history->latest_time},
+                                 history->totals.totals};
+  struct totals *totals = &record.totals;
+  /* Counted here, since samples that were taken may still be on their way. */
+  totals->taken = history->received + totals->lost + totals->discarded;
+  totals->lost += history->lost;
+  totals->discarded += history->discarded + skipped;
+  totals->lost_records += history->lost_records;
+  return visit(visit_context, &record.header);
+}
