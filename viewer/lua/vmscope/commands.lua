@@ -1,0 +1,435 @@
+-- What the browser's keys do. The help and the hints at the bottom are made from the same list.
+
+jit.off(true, true)
+
+local layout = require "vmscope.layout"
+local native = require "vmscope.native"
+local profiles = require "vmscope.profile"
+local query = require "vmscope.query"
+local rows = require "vmscope.rows"
+local terminal = require "vmscope.terminal"
+local text = require "vmscope.text"
+local fail = native.fail
+
+local commands = { TABS = { "categories", "functions", "lines", "code", "tree", "timeline" } }
+
+---- Moving ----
+
+local function move(lines, screens)
+  return function(_, page)
+    local target = page.cursor + lines + (screens or 0) * (page.height or 1)
+    if target > page.sheet.count then page:extend() end
+    page:go(target)
+  end
+end
+
+local function hotter(step)
+  return function(browser, page)
+    local lines = page:hot_lines()
+    if #lines == 0 then fail "No row here has samples." end
+    -- After any other move, the round starts again at the hottest.
+    local rank = page.rank or 1
+    page.rank = page.cursor == lines[rank] and (rank - 1 + step) % #lines + 1 or 1
+    rank = page.rank
+    page:go(lines[rank], "centre")
+    browser:say("Hot row %d of %d, hottest first.", rank, #lines)
+  end
+end
+
+local function find(browser, page, start, step)
+  local wanted = browser.wanted or fail "Nothing to search for yet: press / first."
+  page:extend(true)
+  if not page:search(text.safe(wanted), start, step) then fail("No row matches '%s'.", wanted) end
+end
+
+local function search(browser, page)
+  local origin = page.cursor
+  browser:ask {
+    label = "/",
+    change = function(wanted)
+      if not page:search(text.safe(wanted), origin, 1) then page:go(origin) end
+    end,
+    accept = function(wanted)
+      if wanted ~= "" then browser.wanted = wanted end
+      if wanted == "" or not page:matches(page.cursor, wanted:lower()) then
+        find(browser, page, origin + 1, 1)
+      end
+    end,
+    cancel = function() page:go(origin) end,
+  }
+end
+
+local function sort(reverses)
+  return function(_, page)
+    if page:is_ordered() then fail "These rows keep their order." end
+    local fields, sorted, place = page.sheet.fields, page.sorted, 0
+    for i, field in ipairs(fields) do
+      if sorted and field.name == sorted.name then place = i end
+    end
+    if reverses and sorted then
+      return page:sort { name = sorted.name, ascending = not sorted.ascending }
+    end
+    local field = fields[place + 1]
+    page:sort(field and { name = field.name, ascending = reverses or field.style == "text" })
+  end
+end
+
+---- Opening ----
+
+-- A thread, process, label or stretch of time that was opened goes along to other views. A category
+-- does not: it is the first step of every descent.
+local function descend(browser, page, key, crumb)
+  local filters = query.filters(key)
+  filters.category = page.filters.category
+  browser:show { query = key, crumb = crumb, filters = filters }
+end
+
+local function open(browser, page)
+  local row = page:row()
+  if page.choose and row then return page.choose(row) end
+  if not (row and row.key) then fail "This row does not open any further." end
+  local view = query.parse(row.key)
+  local is_named = type(row.name) == "string" and not page.chart
+  descend(browser, page, row.key, is_named and row.name or view == page.view and "zoom" or view)
+end
+
+-- What a page is about serves when its row does not: the callers of the function whose source this
+-- is, the histogram of the code whose instructions these are.
+local SUBJECTS = {
+  callers = "function", callees = "function", source = "function",
+  instructions = "code", mixed = "code", histogram = "code",
+}
+
+local function about_page(page, way)
+  if not page.query or page.view == way then return nil end
+  local _, parameters = query.parse(page.query)
+  local subject, kept = SUBJECTS[way], query.filters(page.query)
+  kept[subject] = parameters[subject]
+  return kept[subject] and query.build(way, kept)
+end
+
+local function open_as(way)
+  return function(browser, page)
+    local row = page.query and page:row()
+    local key = row and rawget(row, way .. "_key")
+    local is_listing = page.list and layout.has(page.list, "kind")
+    key = key or is_listing and about_page(page, way)
+      or row and rows.route(row, way, page.profile) or about_page(page, way)
+    descend(browser, page, key or fail("This row has no %s to show.", way), way)
+  end
+end
+
+local function sideways(step, otherwise)
+  return function(browser, page)
+    return (page.chart and move(step) or otherwise)(browser, page)
+  end
+end
+
+local function back(browser) browser:back() end
+
+-- Halves the range around the cursor, where opening the row would go straight to its bucket.
+local function zoom_in(browser, page)
+  local kind, list = page.chart, page.list
+  if not kind then fail "Only the timeline and the histogram zoom." end
+  if #list < 2 then fail "This is as close as it gets." end
+  local count = math.ceil(#list / 2)
+  local first = math.max(math.min(page.cursor - math.floor(count / 2), #list - count + 1), 1)
+  local range = {
+    [kind.first] = list[first][kind.first], [kind.last] = list[first + count - 1][kind.last],
+  }
+  local centre = page:row()[kind.first]
+  descend(browser, page, query.with(page.query, range), "zoom")
+  for i, row in ipairs(browser:page().list) do
+    if row[kind.first] <= centre then browser:page():go(i) end
+  end
+end
+
+local function zoom_out(browser, page)
+  local outer = browser.pages[#browser.pages - 1]
+  if not (page.chart and outer and outer.chart == page.chart) then fail "This is not zoomed in." end
+  browser:back()
+end
+
+---- Views and filters ----
+
+local function next_tab(step)
+  return function(browser)
+    local place = step > 0 and 0 or 1
+    for i, view in ipairs(commands.TABS) do
+      if view == browser.pages[1].view then place = i end
+    end
+    browser:switch(commands.TABS[(place - 1 + step) % #commands.TABS + 1])
+  end
+end
+
+local function menu(browser)
+  local list = { columns = {} }
+  for i, name in ipairs { "view", "shows" } do
+    list.columns[i] = { name = name, style = "text" }
+  end
+  for name in pairs(profiles.user_views) do
+    if profiles.user_view(name) then list[#list + 1] = { view = name, shows = "Your own view." } end
+  end
+  table.sort(list, function(a, b) return a.view < b.view end)
+  for _, view in ipairs(profiles.built_in()) do
+    list[#list + 1] = { view = view.name, shows = view.help }
+  end
+  browser:show {
+    crumb = "All views",
+    make = function(width) return layout.table(list, width) end,
+    choose = function(row)
+      local subject = profiles.required_subject(row.view)
+      if not subject then return browser:switch(row.view) end
+      browser:ask {
+        label = subject .. ": ", hint = ("Which %s? Type its name, or part of it."):format(subject),
+        accept = function(name) browser:switch(query.build(row.view, { [subject] = name })) end,
+      }
+    end,
+  }
+end
+
+local function filter(browser, page)
+  if not page.query then fail "Filters apply to a view." end
+  local described = query.describe(query.filters(page.query))
+  browser:ask {
+    label = "filter: ", before = described == "" and "" or described .. " ",
+    hint = "thread=NAME process=PID from=SECONDS to=SECONDS category=gc name=TEXT label=K=V",
+    accept = function(line)
+      local filters = query.read_filters(line)
+      local view, parameters = query.parse(page.query)
+      for _, name in ipairs(query.FILTERS) do
+        parameters[name] = filters[name]
+      end
+      local asked = query.build(view, parameters)
+      browser:show({ query = asked, crumb = page.crumb, filters = filters }, "replace")
+    end,
+  }
+end
+
+local function show_definitions(browser, crumb, entries)
+  browser:show { crumb = crumb, make = function(width) return layout.definitions(entries, width) end }
+end
+
+local function notes(browser, page)
+  local entries = {}
+  for i, note in ipairs(page.list and page.list.notes or {}) do
+    entries[i] = { "!", text.safe(note) }
+  end
+  if #entries == 0 then fail "This view has no notes." end
+  show_definitions(browser, "Notes", entries)
+end
+
+local function details(browser, page)
+  local row = page.query and page:row() or fail "There is no row here."
+  browser:show {
+    crumb = "Row", make = function(width) return layout.record(row, page.list.columns, width) end,
+  }
+end
+
+local function write(browser, page)
+  browser:ask {
+    label = "save as: ",
+    accept = function(path)
+      profiles.save(page.profile, path)
+      browser:say("Saved %s", path)
+    end,
+  }
+end
+
+---- The running program ----
+
+function commands.is_sampling()
+  return native.call("status")[1].running ~= 0
+end
+
+-- The ids in a query belong to one profile, so a new one starts from the top.
+local function refresh(browser)
+  local view = browser.pages[1].view
+  if not view or profiles.required_subject(view) then view = commands.TABS[1] end
+  browser:switch(view, profiles.take())
+end
+
+local function toggle(browser)
+  if commands.is_sampling() then
+    native.call "stop"
+    refresh(browser)
+    browser:say "Sampling is stopped."
+  else
+    native.call("start", "")
+    browser:say "Sampling is on, and stays on when you leave. r shows what it has taken."
+  end
+end
+
+local function clear(browser)
+  native.call "clear"
+  refresh(browser)
+  browser:say "The samples are discarded."
+end
+
+-- What is typed sees the program's globals, and `scope`, `profile` and `row`.
+local function compile(line, page)
+  local names = { scope = require "vmscope", profile = page.profile, row = page:row() }
+  local environment = setmetatable(names, { __index = _G, __newindex = _G })
+  local chunk, problem = loadstring("return " .. line, "=prompt")
+  if not chunk then chunk, problem = loadstring(line, "=prompt") end
+  return setfenv(chunk or fail("%s", problem), environment)
+end
+
+local function profile_expression(browser, page)
+  browser:ask {
+    label = "profile> ", hint = "Lua to run under the profiler, in place of the samples so far.",
+    accept = function(line)
+      local work = compile(line, page)
+      local profile = terminal.lend(function()
+        terminal.mention("vmscope: profiling " .. text.safe(line))
+        return native.sampled(require("vmscope").spy, work)
+      end)
+      browser:show { profile = profile, query = "functions", crumb = line, filters = {} }
+    end,
+  }
+end
+
+local function evaluate(browser, page)
+  browser:ask {
+    label = "lua> ", hint = "Lua, with scope, profile and row. A view that you define or get opens.",
+    accept = function(line)
+      local before = {}
+      for name, view in pairs(profiles.user_views) do
+        before[name] = view
+      end
+      local result = terminal.lend(compile(line, page))
+      for name, view in pairs(profiles.user_views) do
+        if before[name] ~= view then return browser:switch(name) end
+      end
+      if profiles.is(result) then
+        browser:show { profile = result, query = commands.TABS[1], crumb = line, filters = {} }
+      elseif rows.is(result) and result.query then
+        browser:show { profile = result.profile, query = result.query, crumb = line }
+      elseif tostring(result):find "\n" then
+        local lines = {}
+        for part in tostring(result):gmatch "[^\n]+" do
+          lines[#lines + 1] = { { text.safe(part) } }
+        end
+        browser:show { crumb = line, make = function() return layout.sheet(lines) end }
+      else
+        browser:say("%s", tostring(result))
+      end
+    end,
+  }
+end
+
+---- The keys ----
+
+local function quit(browser) browser.is_done = true end
+
+local help
+
+-- {keys, action, how the help writes the keys, what it says}, or a heading of the help.
+local KEYS = {
+  "Look around",
+  { "up k ctrl-p", move(-1), "Up Down j k", "Move; PgUp, PgDn, Home and End (g, G) go further" },
+  { "down j ctrl-n", move(1) },
+  { "page-up ctrl-b", move(0, -1) },
+  { "page-down ctrl-f", move(0, 1) },
+  { "home g", move(-math.huge) },
+  { "end G", move(math.huge) },
+  { "enter", open, "Enter", "Open the row: category, code, instruction, a call's target" },
+  { "backspace escape", back, "Backspace", "Go back" },
+  { "right", sideways(1, open), "Right Left", "The same two; in a chart, move along it" },
+  { "left", sideways(-1, back) },
+  { "h", hotter(1), "h H", "Go to the next hottest instruction or row; and back" },
+  { "H", hotter(-1) },
+  { "/", search, "/ n N", "Search; next match; previous match" },
+  { "n", function(browser, page) find(browser, page, page.cursor + 1, 1) end },
+  { "N", function(browser, page) find(browser, page, page.cursor - 1, -1) end },
+  { "o", sort(false), "o O", "Order by the next column; reverse the order" },
+  { "O", sort(true) },
+  { "space", details, "Space", "The whole row, uncut" },
+  { "!", notes, "!", "All the notes" },
+  "Open the row as",
+  { "c", open_as "callers", "c C", "Its callers; its callees" },
+  { "C", open_as "callees" },
+  { "s", open_as "source", "s", "Annotated source" },
+  { "i", open_as "instructions", "i", "Instructions" },
+  { "m", open_as "mixed", "m", "Source, bytecode, IR and machine code side by side" },
+  { "a", open_as "histogram", "a", "Address histogram" },
+  "Views",
+  { "tab", next_tab(1), "1-6 Tab", "The views at the top" },
+  { "shift-tab", next_tab(-1) },
+  { "v", menu, "v", "All views, your own too" },
+  { "f", filter, "f", "Filter by thread, process, time, category, name or label" },
+  { "+ =", zoom_in, "+ -", "Zoom a chart in and out; the other views keep to that time" },
+  { "-", zoom_out },
+  { ":", evaluate, ":", "Run Lua, such as scope.views.mine = function(profile) ... end" },
+  { "w", write, "w", "Write the profile to a file" },
+  "Sampling",
+  { "e", profile_expression, "e", "Profile an expression" },
+  { "S", toggle, "S", "Start or stop sampling this program", needs_program = true },
+  { "r", refresh, "r", "Show what has been sampled by now", needs_program = true },
+  { "X", clear, "X", "Discard the samples", needs_program = true },
+  "Leave",
+  { "q ctrl-c ctrl-|", quit, "q Ctrl-C", "Quit; Ctrl-Z suspends" },
+  { "ctrl-l", terminal.forget },
+  { "?", function(browser) help(browser) end },
+}
+for i, view in ipairs(commands.TABS) do
+  KEYS[#KEYS + 1] = { tostring(i), function(browser) browser:switch(view) end }
+end
+
+function help(browser)
+  local entries = {}
+  for _, command in ipairs(KEYS) do
+    if type(command) == "string" then
+      entries[#entries + 1] = { command }
+    elseif command[3] and not (command.needs_program and browser.is_standalone) then
+      entries[#entries + 1] = { "  " .. command[3], command[4] }
+    end
+  end
+  show_definitions(browser, "Help", entries)
+end
+
+local by_key = {}
+for _, command in ipairs(KEYS) do
+  for key in (type(command) == "table" and command[1] or ""):gmatch "%S+" do
+    by_key[key == "space" and " " or key] = command
+  end
+end
+
+---@param browser table
+---@param key string
+function commands.run(browser, key)
+  local command = by_key[key]
+  if not command then return browser:say "That key does nothing here; ? lists those that do." end
+  if command.needs_program and browser.is_standalone then
+    fail "This is a saved profile: there is no program here to sample."
+  end
+  command[2](browser, browser:page())
+end
+
+---The keys worth showing now, as {key, word}, the most useful first.
+---@param browser table
+function commands.hints(browser)
+  local page, hints = browser:page(), {}
+  local row = page:row() or {}
+  local function add(key, word, when)
+    if when then hints[#hints + 1] = { key, word } end
+  end
+  local is_listing = page.list and layout.has(page.list, "kind")
+  add("Enter", "open", row.key or page.choose)
+  add("Bksp", "back", #browser.pages > 1)
+  add("+ -", "zoom", page.chart)
+  add("h", "hottest", is_listing or page.chart)
+  add("c", "callers", row.callers_key or about_page(page, "callers"))
+  add("C", "callees", row.callees_key or about_page(page, "callees"))
+  add("s", "source", row.source_key and row.source_key ~= row.key)
+  add("m", "side by side", row.mixed_key or about_page(page, "mixed"))
+  add("a", "histogram", row.histogram_key or about_page(page, "histogram"))
+  add("/", "search", true)
+  add("f", "filter", page.query)
+  add("S", browser.is_sampling and "stop" or "start", not browser.is_standalone)
+  add("e", "profile Lua", not browser.is_standalone)
+  add("o", "order", page.query and not page:is_ordered())
+  return hints
+end
+
+return commands

@@ -1,0 +1,203 @@
+-- The table that a view returns, and its rows.
+--
+-- A table is a list of rows with `title`, `notes` and `columns`, and a row is a plain record. Both
+-- print themselves. A row's hidden keys are queries, which is how it opens into the next level.
+
+jit.off(true, true)
+
+local layout = require "vmscope.layout"
+local native = require "vmscope.native"
+local query = require "vmscope.query"
+local fail = native.fail
+
+local rows = {}
+
+local Rows, Row = {}, {}
+local rows_meta = { __index = Rows }
+
+---The table that a row belongs to, or nil for anything that is not a row.
+---@param row any
+function rows.owner(row)
+  local meta = getmetatable(row)
+  return type(meta) == "table" and rawget(meta, "vmscope_rows") or nil
+end
+
+---@param value any
+function rows.is(value)
+  return getmetatable(value) == rows_meta
+end
+
+local function check(is_right, what, method)
+  if not is_right then fail("%s is a method: call it as %s:%s()", method, what, method) end
+end
+
+local function view(profile, text)
+  return require("vmscope.profile").view(profile, text)
+end
+
+---The table as lines of plain text.
+---@param width? integer cells to fit; as wide as it needs by default
+---@return string[]
+function Rows:render(width)
+  check(rows.is(self), "rows", "render")
+  return layout.plain(self, native.expect(width, "the width", "number", "nil"))
+end
+
+---Opens the browser at this table.
+function Rows:browse()
+  check(rows.is(self), "rows", "browse")
+  if not self.profile then fail "this table is not part of a profile" end
+  return require("vmscope.browser").browse(self.profile, self.query)
+end
+
+rows_meta.__tostring = native.unsampled(function(self)
+  return table.concat(layout.plain(self), "\n")
+end)
+
+-- The ways to open a row: the view that each leads to, and the key that leads straight there.
+-- Without that key, those that `descend` go down through the hottest rows until they arrive.
+local WAYS = {
+  open = { key = "key" },
+  callers = { key = "callers_key" },
+  callees = { key = "callees_key" },
+  histogram = { key = "histogram_key", descend = true },
+  instructions = { descend = true },
+  mixed = { key = "mixed_key", descend = true },
+  source = { key = "source_key", descend = true },
+}
+local DEEPEST = 6
+
+local function hottest(list)
+  local best
+  for _, row in ipairs(list) do
+    local heat = row.key and row.self_percent or 0
+    if heat > (best and best.self_percent or 0) then best = row end
+  end
+  return best
+end
+
+---The query that opens a row in one of the WAYS, or nil if it does not open that way.
+---@param row table
+---@param way string
+---@param profile table
+function rows.route(row, way, profile)
+  for _ = 1, DEEPEST do
+    local direct, key = rawget(row, WAYS[way].key), rawget(row, "key")
+    if direct or not (key and WAYS[way].descend) then return direct end
+    if query.parse(key) == way then return key end
+    row = hottest(view(profile, key))
+    if not row then return nil end
+  end
+end
+
+local function explain(row, way, profile)
+  local others = {}
+  for other in pairs(WAYS) do
+    if profile and rows.route(row, other, profile) then table.insert(others, other .. "()") end
+  end
+  table.sort(others)
+  local name = rawget(row, "name") and ("'%s'"):format(row.name) or "this row"
+  if #others == 0 then fail("%s does not open any further", name) end
+  fail("%s has no %s(); it has %s", name, way, table.concat(others, ", "))
+end
+
+for way in pairs(WAYS) do
+  Row[way] = function(row, filter)
+    check(rows.owner(row), "row", way)
+    local profile = rows.owner(row).profile
+    local key = profile and rows.route(row, way, profile) or explain(row, way, profile)
+    return view(profile, query.with(key, filter))
+  end
+end
+
+native.publish(Rows)
+native.publish(Row)
+
+local show_row = native.unsampled(function(row)
+  local list = rows.owner(row)
+  local alone = { row, columns = list.columns, notes = list.notes, record = layout.is_record(list) }
+  return table.concat(layout.plain(alone), "\n")
+end)
+
+---Gives the rows that a primitive returned their methods.
+---@param list table
+---@param profile? table what their keys refer to
+---@param text? string the query that gave them
+function rows.adopt(list, profile, text)
+  list.profile, list.query, list.notes = profile, text, list.notes or {}
+  -- A column hides the method of the same name, so that an unknown cell is always nil.
+  local methods = {}
+  for name, method in pairs(Row) do
+    methods[name] = method
+  end
+  for _, column in ipairs(list.columns) do
+    methods[column.name] = nil
+  end
+  local row_meta = { __index = methods, __tostring = show_row, vmscope_rows = list }
+  for _, row in ipairs(list) do
+    setmetatable(row, row_meta)
+  end
+  return setmetatable(list, rows_meta)
+end
+
+local function guess_style(name, value)
+  if name == "key" or name:find "_key$" or name == "depth" then return "hidden" end
+  if type(value) ~= "number" then return "text" end
+  if name:find "percent$" then return "percent" end
+  return (name == "self" or name == "total") and "count" or "number"
+end
+
+-- Shares first and words last, as in the built-in views.
+local STYLE_ORDER = { percent = 1, count = 2, number = 3, text = 4, hidden = 5 }
+
+local function guess_columns(list)
+  local columns, seen = {}, {}
+  for _, row in ipairs(list) do
+    for name, value in pairs(row) do
+      if not seen[name] then
+        seen[name] = true
+        columns[#columns + 1] = { name = name, style = guess_style(name, value) }
+      end
+    end
+  end
+  table.sort(columns, function(a, b)
+    if a.style ~= b.style then return STYLE_ORDER[a.style] < STYLE_ORDER[b.style] end
+    if a.name == "name" or b.name == "name" then return b.name ~= "name" end
+    return a.name < b.name
+  end)
+  return columns
+end
+
+local function copy_row(row, what)
+  local copy = {}
+  for name, value in pairs(native.expect(row, what, "table")) do
+    if type(name) ~= "string" then fail("%s must have named fields, as in {name = value}", what) end
+    copy[name] = value
+  end
+  return copy
+end
+
+---Makes a table of what a user's view returned: a list of other views' rows, or of any records.
+---@param result any
+---@param name string the view's
+---@param profile table
+---@param text string its query
+function rows.from(result, name, profile, text)
+  native.expect(result, ("the result of the view '%s'"):format(name), "table")
+  local list = { title = tostring(result.title or name), notes = {} }
+  for i, row in ipairs(result) do
+    list[i] = copy_row(row, ("row %d of the view '%s'"):format(i, name))
+  end
+  local origin = rows.is(result) and result or rows.owner(result[1])
+  list.columns = origin and origin.columns or guess_columns(list)
+  local seen = {}
+  for _, notes in ipairs { result.notes or {}, view(profile, "info").notes } do
+    for _, note in ipairs(native.expect(notes, "a view's notes", "table")) do
+      if not seen[note] then list.notes[#list.notes + 1] = tostring(note) end
+      seen[note] = true
+    end
+  end
+  return rows.adopt(list, profile, text)
+end
+
+return rows
