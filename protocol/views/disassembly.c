@@ -1,0 +1,177 @@
+#include "protocol/views/disassembly.h"
+
+#include "protocol/views/database.h"
+#include "protocol/views/ranking.h"
+
+#include <inttypes.h>
+
+/* What is known about an offset before decoding. */
+enum { STARTS_SPAN = 1, WAS_SAMPLED = 2 };
+
+static void read_bytes(struct view *view, struct disassembly *result) {
+  struct buffer latest = {0};
+  bool found = false;
+  struct reading versions = READING(
+      view->model, "SELECT time, address, bytes FROM code_version WHERE code = ?1 ORDER BY time",
+      view->model->code_ids.of[result->code]);
+  while (reading_next(&versions)) {
+    struct text bytes = cell_bytes(versions.cells[2]);
+    if (bytes.size > RECORD_MAX_SIZE) bytes.size = RECORD_MAX_SIZE;
+    bool patched = found && (bytes.size != latest.size ||
+                             memcmp(bytes.data, buffer_string(&latest), latest.size) != 0);
+    if (found && cell_count(versions.cells[0]) >= view->selection.to) {
+      result->patched_later |= patched;
+      continue;
+    }
+    found = true;
+    result->patches += patched;
+    result->address = cell_count(versions.cells[1]);
+    latest.size = 0;
+    buffer_add(&latest, bytes.data, bytes.size);
+  }
+  result->bytes.size = latest.size;
+  result->bytes.data = pool_adopt(&view->pool, &latest);
+}
+
+static struct text keep(struct view *view, sqlite3_value *cell) {
+  struct text text = cell_bytes(cell);
+  return (struct text){pool_string(&view->pool, text), text.size};
+}
+
+static void read_spans(struct view *view, struct disassembly *result) {
+  struct buffer spans = {0};
+  struct reading reading = READING(
+      view->model, "SELECT offset, positions, steps, ir FROM span WHERE code = ?1 ORDER BY offset",
+      view->model->code_ids.of[result->code]);
+  while (reading_next(&reading)) {
+    struct listed_span span = {cell_count(reading.cells[0]), keep(view, reading.cells[1]),
+                               keep(view, reading.cells[2]), keep(view, reading.cells[3])};
+    buffer_add(&spans, &span, sizeof span);
+  }
+  result->span_count = (uint32_t)(spans.size / sizeof(struct listed_span));
+  result->spans = pool_adopt(&view->pool, &spans);
+}
+
+/* All samples count here, so that a filter does not change how the bytes are read. */
+static const uint8_t *find_anchors(struct view *view, const struct disassembly *result) {
+  const struct model *model = view->model;
+  uint8_t *anchors = POOL_ARRAY(&view->pool, uint8_t, result->bytes.size);
+  if (!view_ok(view)) return NULL;
+  for (uint32_t i = 0; i < result->span_count; i++)
+    if (result->spans[i].offset < result->bytes.size)
+      anchors[result->spans[i].offset] = STARTS_SPAN;
+  for (uint32_t tally = 1; tally < model->tally_ids.count; tally++) {
+    const struct model_frame *frame = model_first_frame(model, tally);
+    if (frame->code == result->code && frame->offset < result->bytes.size)
+      anchors[frame->offset] |= WAS_SAMPLED;
+  }
+  return anchors;
+}
+
+/* Data among the instructions would throw the decoder out of step, so no instruction may run over
+ * a sampled offset. A span's start is weaker evidence, since a JIT may have shortened the code
+ * after noting it: it counts only where data could lie, after an instruction that does not go on.
+ */
+static void decode(struct view *view, struct disassembly *result, const uint8_t *anchors) {
+  struct buffer instructions = {0};
+  bool maybe_data = true;
+  for (uint32_t offset = 0; offset < result->bytes.size;) {
+    uint64_t address = result->address + offset;
+    struct instruction decoded =
+        instruction_decode(result->bytes.data + offset, result->bytes.size - offset, address);
+    if (anchors[offset]) maybe_data = false;
+    for (uint32_t i = 1; i < decoded.size; i++)
+      if (anchors[offset + i] & (maybe_data ? STARTS_SPAN | WAS_SAMPLED : WAS_SAMPLED))
+        decoded = (struct instruction){.address = address, .size = 1};
+    maybe_data |= !decoded.valid || decoded.flow == FLOW_JUMP || decoded.flow == FLOW_RETURN ||
+                  decoded.flow == FLOW_TRAP;
+    struct listed_instruction instruction = {decoded, .offset = offset};
+    buffer_add(&instructions, &instruction, sizeof instruction);
+    offset += decoded.size;
+  }
+  result->count = (uint32_t)(instructions.size / sizeof(struct listed_instruction));
+  result->instructions = pool_adopt(&view->pool, &instructions);
+}
+
+uint32_t disassembly_find(const struct disassembly *disassembly, uint64_t offset) {
+  if (offset >= disassembly->bytes.size) return disassembly->count;
+  uint32_t low = 0;
+  uint32_t high = disassembly->count;
+  while (high - low > 1) {
+    uint32_t middle = low + (high - low) / 2;
+    if (disassembly->instructions[middle].offset <= offset)
+      low = middle;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+static void place_labels(struct disassembly *result) {
+  struct listed_instruction *instructions = result->instructions;
+  for (uint32_t i = 0; i < result->count; i++) {
+    const struct instruction *decoded = &instructions[i].decoded;
+    if (!decoded->target || (decoded->flow == FLOW_CALL && decoded->target == result->address))
+      continue;
+    uint32_t target = disassembly_find(result, decoded->target - result->address);
+    if (target == result->count || instructions[target].decoded.address != decoded->target)
+      continue;
+    instructions[i].target = target + 1;
+    instructions[target].label = 1;
+  }
+  for (uint32_t i = 0, count = 0; i < result->count; i++)
+    if (instructions[i].label) instructions[i].label = ++count;
+}
+
+static uint32_t instruction_of_stack(const struct ranking *ranking, uint32_t stack) {
+  const struct model_frame *frame = model_stack_frame(ranking->model, stack);
+  if (frame->code != ranking->subject) return NO_KEY;
+  return disassembly_find(ranking->context, frame->offset);
+}
+
+static uint32_t instruction_of_tally(const struct ranking *ranking, uint32_t tally) {
+  return instruction_of_stack(ranking, ranking->model->tallies[tally].stack);
+}
+
+static bool count_samples(struct view *view, struct disassembly *result) {
+  struct ranking ranking = {.key_count = result->count + 1,
+                            .self_key = instruction_of_tally,
+                            .forest = forest_of_stacks(view->model),
+                            .node_key = instruction_of_stack,
+                            .subject = result->code,
+                            .context = result};
+  if (!ranking_count(view, &ranking)) return false;
+  for (const struct rank *rank = ranking.ranks; rank < ranking.ranks + ranking.count; rank++) {
+    amount_add(&result->self, rank->self);
+    if (rank->key == result->count) {
+      result->beyond_bytes = rank->self.samples;
+      continue;
+    }
+    result->instructions[rank->key].self = rank->self;
+    result->instructions[rank->key].in_calls = rank->total.samples - rank->self.samples;
+  }
+  return true;
+}
+
+bool disassemble(struct view *view, uint32_t code, struct disassembly *result) {
+  *result = (struct disassembly){.code = code};
+  if (!model_load_stacks(view->model)) return false;
+  read_bytes(view, result);
+  read_spans(view, result);
+  const uint8_t *anchors = find_anchors(view, result);
+  if (!anchors) return false;
+  decode(view, result, anchors);
+  if (!view_ok(view)) return false;
+  place_labels(result);
+  return count_samples(view, result) && disassembly_find_regions(view, result);
+}
+
+const char *disassembly_title(struct view *view, const struct disassembly *disassembly) {
+  const struct model_code *code = &view->model->codes[disassembly->code];
+  const char *library = code->library ? view->model->libraries[code->library].name : "";
+  bool named = strncmp(code->name, library, strlen(library)) == 0;
+  return pool_format(&view->pool, "%s%s%s: %.1f%% of the time, %" PRIu64 " sample%s", code->name,
+                     named ? "" : " in ", named ? "" : library,
+                     view_percent(view, disassembly->self.weight), disassembly->self.samples,
+                     disassembly->self.samples == 1 ? "" : "s");
+}

@@ -1,0 +1,126 @@
+#include "protocol/views/ranking.h"
+
+#include <stdlib.h>
+
+struct rank *ranking_get(struct ranking *ranking, uint32_t key) {
+  if (!ranking->rank_of_key[key]) {
+    ranking->ranks[ranking->count].key = key;
+    ranking->rank_of_key[key] = ++ranking->count;
+  }
+  return &ranking->ranks[ranking->rank_of_key[key] - 1];
+}
+
+const struct rank *ranking_find(const struct ranking *ranking, uint32_t key) {
+  static const struct rank none;
+  return ranking->rank_of_key[key] ? &ranking->ranks[ranking->rank_of_key[key] - 1] : &none;
+}
+
+void ranking_charge(struct ranking *ranking, uint32_t key, uint32_t tally) {
+  struct amount amount = ranking->view->selection.amounts[tally];
+  struct rank *rank = ranking_get(ranking, key);
+  if (!rank->self.samples) memset(rank->by_category, 0, sizeof rank->by_category);
+  amount_add(&rank->self, amount);
+  rank->by_category[ranking->model->tallies[tally].category] += amount.weight;
+  if (!rank->open) amount_add(&rank->total, amount);
+}
+
+/* A key's total is what passes between its outermost entry and the matching exit. So the running
+ * sum is subtracted at the one and added at the other; unsigned arithmetic wraps in between. */
+static inline void cross(void *context, uint32_t node, int direction) {
+  struct ranking *ranking = context;
+  uint32_t key = ranking->node_key(ranking, node);
+  if (key == NO_KEY) return;
+  struct rank *rank = ranking_get(ranking, key);
+  if (direction > 0 ? rank->open++ : --rank->open) return;
+  uint64_t sign = (uint64_t)-direction;
+  rank->total.samples += sign * ranking->passed.total.samples;
+  rank->total.weight += sign * ranking->passed.total.weight;
+  if (rank->self.samples) return;
+  for (size_t i = 0; i < CATEGORY_COUNT; i++)
+    rank->by_category[i] += sign * ranking->passed.by_category[i];
+}
+
+static inline void visit(void *context, uint32_t tally) {
+  struct ranking *ranking = context;
+  struct amount amount = ranking->view->selection.amounts[tally];
+  amount_add(&ranking->passed.total, amount);
+  ranking->passed.by_category[ranking->model->tallies[tally].category] += amount.weight;
+  uint32_t key = ranking->self_key(ranking, tally);
+  if (key != NO_KEY) ranking_charge(ranking, key, tally);
+}
+
+bool ranking_count(struct view *view, struct ranking *ranking) {
+  if (!view_ok(view)) return false;
+  ranking->view = view;
+  ranking->model = view->model;
+  /* Room for every key costs nothing until it is touched. */
+  ranking->ranks = POOL_ARRAY(&view->pool, struct rank, ranking->key_count);
+  ranking->rank_of_key = POOL_ARRAY(&view->pool, uint32_t, ranking->key_count);
+  if (!view_ok(view)) return false;
+  const struct amount *amounts = view->selection.amounts;
+  if (ranking->forest)
+    forest_walk(ranking->forest, amounts, cross, visit, ranking);
+  else if (ranking->self_key)
+    for (uint32_t tally = 1; tally < view->model->tally_ids.count; tally++)
+      if (amounts[tally].samples) visit(ranking, tally);
+  return true;
+}
+
+struct sorted {
+  uint64_t first, second;
+  uint32_t key, index;
+};
+
+static int compare_sorted(const void *left, const void *right) {
+  const struct sorted *a = left;
+  const struct sorted *b = right;
+  if (a->first != b->first) return a->first > b->first ? -1 : 1;
+  if (a->second != b->second) return a->second > b->second ? -1 : 1;
+  return a->key < b->key ? -1 : a->key > b->key;
+}
+
+static const struct rank *const *sort(const struct ranking *ranking, enum order order,
+                                      uint32_t wanted) {
+  static const struct rank *const none[1];
+  struct pool *pool = &ranking->view->pool;
+  struct sorted *sorted = POOL_ARRAY(pool, struct sorted, ranking->count);
+  const struct rank **ranks = POOL_ARRAY(pool, const struct rank *, (size_t)wanted + 1);
+  if (!sorted || !ranks) return none;
+  for (uint32_t i = 0; i < ranking->count; i++) {
+    const struct rank *rank = &ranking->ranks[i];
+    sorted[i] = order == BY_SELF
+                    ? (struct sorted){rank->self.weight, rank->total.weight, rank->key, i}
+                    : (struct sorted){rank->total.weight, rank->self.weight, rank->key, i};
+  }
+  qsort(sorted, ranking->count, sizeof *sorted, compare_sorted);
+  for (uint32_t i = 0; i < wanted; i++) ranks[i] = &ranking->ranks[sorted[i].index];
+  return ranks;
+}
+
+const struct rank *const *ranking_sort(const struct ranking *ranking, enum order order) {
+  return sort(ranking, order, ranking->count);
+}
+
+const struct rank *const *ranking_rows(const struct ranking *ranking, enum order order) {
+  int64_t *room = &ranking->view->room;
+  uint32_t wanted = ranking->count < *room ? ranking->count : (uint32_t)*room;
+  *room -= wanted;
+  return sort(ranking, order, wanted);
+}
+
+uint32_t rank_category(const struct rank *rank) {
+  uint32_t most = CATEGORY_NONE;
+  for (uint32_t category = CATEGORY_JIT; category < CATEGORY_COUNT; category++)
+    if (rank->by_category[category] > rank->by_category[most]) most = category;
+  return most;
+}
+
+void rank_add_cells(struct view *view, const struct rank *rank, const char *name, const char *file,
+                    uint32_t line) {
+  view_add_share(view, rank->self, view->selection.whole.weight);
+  view_add_share(view, rank->total, view->selection.whole.weight);
+  rows_add_string(view->rows, category_name(rank_category(rank)));
+  rows_add_string(view->rows, name);
+  rows_add_string(view->rows, file);
+  view_add_known(view, line);
+}
