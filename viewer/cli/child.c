@@ -1,0 +1,151 @@
+#include "viewer/cli/child.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/error.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* As a shell has them. */
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
+
+void child_prepare(struct child *child) {
+  static const int watched[] = {SIGINT,  SIGTERM, SIGHUP,   SIGQUIT, SIGUSR1,
+                                SIGUSR2, SIGALRM, SIGWINCH, SIGCHLD};
+  *child = (struct child){.status = W_EXITCODE(EXIT_CANNOT_RUN, 0)};
+  sigemptyset(&child->watched);
+  for (size_t i = 0; i < sizeof watched / sizeof *watched; i++)
+    sigaddset(&child->watched, watched[i]);
+  /* A write of ours that fails should return an error. */
+  sigset_t blocked = child->watched;
+  sigaddset(&blocked, SIGPIPE);
+  sigaddset(&blocked, SIGXFSZ);
+  sigprocmask(SIG_BLOCK, &blocked, &child->original_mask);
+  /* If this were ignored, the exit status would be thrown away. */
+  sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &child->original_child_action);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+/* Returns only on failure, with errno set. */
+static void become_command(const struct child *child, char **words, const char *const *variables) {
+  for (; *variables; variables += 2)
+    if (setenv(variables[0], variables[1], 1) != 0) return;
+  sigaction(SIGCHLD, &child->original_child_action, NULL);
+  sigprocmask(SIG_SETMASK, &child->original_mask, NULL);
+  execvp(words[0], words);
+}
+
+/* Returns 0 once the command runs, or else the errno that kept it from it. */
+static int spawn(struct child *child, char **words, const char *const *variables) {
+  int report[2], error = 0;
+  if (pipe2(report, O_CLOEXEC) != 0) return errno;
+  pid_t pid = fork();
+  if (pid == 0) {
+    become_command(child, words, variables);
+    error = errno;
+    _exit(write(report[1], &error, sizeof error) < 0 ? EXIT_FAILURE : EXIT_CANNOT_RUN);
+  }
+  if (pid < 0) error = errno;
+  close(report[1]);
+  if (pid > 0 && TEMP_FAILURE_RETRY(read(report[0], &error, sizeof error)) > 0)
+    waitpid(pid, NULL, 0);
+  close(report[0]);
+  if (!error) child->pid = pid;
+  return error;
+}
+
+/* Whoever holds the other end of a pipe should see it close when the command closes it. All that we
+ * opened ourselves is close-on-exec, and nothing that we inherited can be. */
+static void let_go_of_descriptors(void) {
+  int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+  if (null >= 0) {
+    dup2(null, STDIN_FILENO);
+    dup2(null, STDOUT_FILENO);
+    close(null);
+  }
+  DIR *folder = opendir("/proc/self/fd");
+  if (!folder) return;
+  for (const struct dirent *entry; (entry = readdir(folder));) {
+    int descriptor = (int)strtol(entry->d_name, NULL, 10);
+    if (descriptor > STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0) close(descriptor);
+  }
+  closedir(folder);
+}
+
+/* The collector watches each process through a descriptor. */
+static void allow_many_descriptors(void) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+vmscope_status child_start(struct child *child, char **words, const char *const *variables) {
+  int error = spawn(child, words, variables);
+  if (error == ENOENT) child->status = W_EXITCODE(EXIT_NOT_FOUND, 0);
+  if (error)
+    return error_set(VMSCOPE_SYSTEM, "cannot run '%s': %s", words[0],
+                     error == ENOENT && !strchr(words[0], '/') ? "command not found"
+                                                               : strerror(error));
+  child->has_descendants = true;
+  while (words[1]) words++;
+  witness_start(&child->witness, *words);
+  let_go_of_descriptors();
+  allow_many_descriptors();
+  return VMSCOPE_OK;
+}
+
+static void reap(struct child *child) {
+  int status;
+  pid_t pid;
+  while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+    if (pid == child->witness.pid) witness_stop(&child->witness);
+    if (pid != child->pid) continue;
+    child->pid = 0;
+    child->status = status;
+    witness_stop(&child->witness);
+  }
+  child->has_descendants = pid == 0;
+}
+
+static bool is_ignored(int signal) {
+  struct sigaction action;
+  return sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+/* To a running server SIGHUP means "reload", and under nohup it means nothing. */
+static bool means_end(const struct child *child, int signal) {
+  if (signal == SIGHUP) return !child->pid && !is_ignored(SIGHUP);
+  return signal == SIGINT || signal == SIGTERM || signal == SIGQUIT;
+}
+
+void child_wait(struct child *child, uint64_t deadline) {
+  uint64_t now = clock_now(), delay = deadline > now ? deadline - now : 0;
+  struct timespec timeout = {(time_t)(delay / SECOND), (long)(delay % SECOND)};
+  int signal = sigtimedwait(&child->watched, NULL, &timeout);
+  if (signal == SIGCHLD) reap(child);
+  if (signal == SIGCHLD || signal < 0) return;
+  if (means_end(child, signal)) child->asked_to_end = true;
+  if (!child->pid) return;
+  bool has_it = witness_saw(&child->witness, signal) && getpgid(child->pid) == getpgrp();
+  if (!has_it) kill(child->pid, signal);
+}
+
+int child_imitate(const struct child *child) {
+  if (!WIFSIGNALED(child->status)) return WEXITSTATUS(child->status);
+  int signal = WTERMSIG(child->status);
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, signal);
+  prctl(PR_SET_DUMPABLE, 0); /* a core of ours could replace the command's */
+  sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+  sigprocmask(SIG_UNBLOCK, &set, NULL);
+  (void)raise(signal);
+  return EXIT_SIGNAL_BASE + signal; /* the first process of a container survives that */
+}

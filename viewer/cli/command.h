@@ -1,0 +1,55 @@
+/* The commands of `vmscope`. Each is one `struct command`, from which both its parser and its help
+ * are made. A new one is a file of its own and a line in the list in command.c. */
+#ifndef VIEWER_CLI_COMMAND_H
+#define VIEWER_CLI_COMMAND_H
+
+#include "protocol/base/buffer.h"
+#include "protocol/vmscope.h"
+
+enum { EXIT_USAGE = 2 };
+
+struct flag {
+  const char *name;  /* without the dashes; NULL ends a list */
+  const char *value; /* what the help calls its value; NULL if it takes none */
+  const char *help;  /* may have several lines */
+  char letter;       /* its short form, or 0 */
+};
+
+struct given_flag {
+  const struct flag *flag;
+  const char *value; /* "1" for a flag that takes none */
+};
+
+/* A parsed command line. The strings are those of main. */
+struct arguments {
+  const struct command *command;
+  struct given_flag *flags; /* in the order given */
+  size_t flag_count;
+  char **operands; /* ends in NULL */
+  size_t operand_count;
+};
+
+struct command {
+  const char *name, *operands, *summary, *description;
+  const struct flag *flags;
+  const struct flag *filters; /* more flags, under a heading of their own; may be NULL */
+  bool takes_command;         /* its flags end at the first operand */
+  int (*run)(const struct arguments *arguments); /* returns the exit status */
+};
+
+extern const struct command run_command, info_command, report_command, annotate_command,
+    view_command;
+
+/* The last value given for the flag `name`, or NULL. */
+const char *arguments_get(const struct arguments *arguments, const char *name);
+
+/* Says what is wrong with the command line and where to find help. Returns EXIT_USAGE. */
+int arguments_reject(const struct arguments *arguments, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* The exit status for `status`, after telling the user about a failure. */
+int command_outcome(vmscope_status status);
+
+int command_main(int count, char **words);
+
+#endif

@@ -1,0 +1,92 @@
+#include "viewer/cli/preload.h"
+
+#include "protocol/base/error.h"
+#include "viewer/cli/installation.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define RECORDER "lib/libvmscope.so.0"
+#define HOSTS "lib/vmscope/hosts"
+#define SEPARATORS " :"
+
+enum { LINK_SIZE = 64 };
+
+static void name_link(const struct preload *preload, char link[LINK_SIZE]) {
+  (void)snprintf(link, LINK_SIZE, "%s/prefix", preload->alias);
+}
+
+/* Replaces `prefix` by the path of a link to it. Workers that change user must get through too. */
+static vmscope_status make_alias(struct preload *preload, struct buffer *prefix) {
+  char link[LINK_SIZE], folder[] = "/tmp/vmscope-XXXXXX";
+  if (mkdtemp(folder)) memcpy(preload->alias, folder, sizeof folder);
+  name_link(preload, link);
+  if (!*preload->alias || chmod(folder, 0711) != 0 || symlink(buffer_string(prefix), link) != 0)
+    return error_set(VMSCOPE_SYSTEM,
+                     "LD_PRELOAD cannot name %s, and no link to it can be made in /tmp: %s",
+                     buffer_string(prefix), strerror(errno));
+  buffer_reset(prefix);
+  buffer_format(prefix, "%s/", link);
+  return VMSCOPE_OK;
+}
+
+/* Leaves out what an outer `vmscope run` added: a process has room for one recorder. */
+static void add_inherited(struct buffer *value) {
+  const char *inherited = getenv("LD_PRELOAD");
+  char *copy = strdup(inherited ? inherited : ""), *rest = copy;
+  if (!copy) value->failed = true;
+  for (const char *entry; (entry = strsep(&rest, SEPARATORS));)
+    if (*entry && fnmatch("*/" RECORDER, entry, 0) != 0 && fnmatch("*/" HOSTS "/*", entry, 0) != 0)
+      buffer_format(value, "%s:", entry);
+  free(copy);
+}
+
+static int is_library(const struct dirent *entry) {
+  return fnmatch("*.so", entry->d_name, FNM_PERIOD) == 0;
+}
+
+static void add_hosts(struct buffer *value, const char *prefix) {
+  struct buffer folder = {0};
+  struct dirent **entries = NULL;
+  buffer_format(&folder, "%s" HOSTS, prefix);
+  int count = scandir(buffer_string(&folder), &entries, is_library, alphasort);
+  for (int i = 0; i < count; i++) {
+    buffer_format(value, ":%s/%s", folder.data, entries[i]->d_name);
+    free(entries[i]);
+  }
+  free(entries);
+  buffer_free(&folder);
+}
+
+vmscope_status preload_create(struct preload *preload) {
+  struct buffer prefix = {0};
+  vmscope_status status = installation_find(RECORDER, &prefix);
+  if (!status) {
+    prefix.size -= strlen(RECORDER);
+    /* The loader also expands $LIB and its like. */
+    if (strpbrk(buffer_string(&prefix), SEPARATORS "$")) status = make_alias(preload, &prefix);
+  }
+  if (!status) {
+    add_inherited(&preload->value);
+    buffer_format(&preload->value, "%s" RECORDER, buffer_string(&prefix));
+    add_hosts(&preload->value, buffer_string(&prefix));
+    buffer_string(&preload->value);
+    if (preload->value.failed || prefix.failed) status = error_no_memory();
+  }
+  buffer_free(&prefix);
+  return status;
+}
+
+void preload_destroy(struct preload *preload, bool still_used) {
+  buffer_free(&preload->value);
+  if (!*preload->alias || still_used) return;
+  char link[LINK_SIZE];
+  name_link(preload, link);
+  unlink(link);
+  rmdir(preload->alias);
+}

@@ -1,0 +1,19 @@
+/* The flags of `run`, checked before anything is started or written. */
+#ifndef VIEWER_CLI_RUN_OPTIONS_H
+#define VIEWER_CLI_RUN_OPTIONS_H
+
+#include "protocol/collector/collector.h"
+#include "viewer/cli/command.h"
+#include "viewer/cli/output.h"
+
+extern const struct flag run_flags[];
+
+struct run_options {
+  struct output_options output;
+  struct collector_options collector;
+  struct buffer start_options; /* holds the collector's; the caller frees it whatever the outcome */
+};
+
+vmscope_status run_options_parse(struct run_options *options, const struct arguments *arguments);
+
+#endif

@@ -1,0 +1,53 @@
+#include "viewer/cli/summary.h"
+
+#include "protocol/primitives/analysis.h"
+#include "viewer/cli/cells.h"
+#include "viewer/cli/installation.h"
+#include "viewer/cli/terminal.h"
+#include "viewer/cli/text.h"
+
+enum { CATEGORIES_NAMED = 3 };
+
+static void say_samples(const struct output *output, const vmscope_rows *info,
+                        const vmscope_rows *categories) {
+  struct buffer line = {0};
+  int64_t samples = (int64_t)cell_number(info, 0, "samples");
+  text_add_count(&line, samples);
+  buffer_format(&line, " sample%s in %s%s", samples == 1 ? "" : "s",
+                output->options.period ? "the last file, " : "", output->path.data);
+  for (size_t row = 0; row < vmscope_rows_count(categories) && row < CATEGORIES_NAMED; row++) {
+    const char *name = cell_string(categories, row, "name");
+    double percent = cell_number(categories, row, "self_percent");
+    if (name && percent >= 1) buffer_format(&line, "%s %.0f%% %s", row ? "," : ":", percent, name);
+  }
+  terminal_say("%s", buffer_string(&line));
+  buffer_free(&line);
+}
+
+static void say_next_command(const struct output *output) {
+  struct buffer line = {0};
+  text_add_quoted(&line, installation_command());
+  buffer_add_string(&line, " report ");
+  output_add_words(output, &line);
+  terminal_say("next, try: %s", buffer_string(&line));
+  buffer_free(&line);
+}
+
+void summary_say(const struct output *output) {
+  int64_t profile = 0;
+  vmscope_rows *info = NULL, *categories = NULL;
+  vmscope_status status = analysis_open(output->path.data, &profile);
+  if (!status) status = analysis_view(profile, "info", &info);
+  if (!status) status = analysis_view(profile, "categories", &categories);
+  if (status) {
+    terminal_say("%s", vmscope_error());
+  } else {
+    say_samples(output, info, categories);
+    const char *note;
+    for (size_t i = 0; (note = vmscope_rows_note(info, i)); i++) terminal_say("%s", note);
+    if (output->options.period || vmscope_rows_count(categories)) say_next_command(output);
+  }
+  vmscope_rows_free(info);
+  vmscope_rows_free(categories);
+  if (profile) analysis_close(profile);
+}

@@ -1,0 +1,10 @@
+/* The last words of a recording, on stderr: what was written, its notes, and what to try next. */
+#ifndef VIEWER_CLI_SUMMARY_H
+#define VIEWER_CLI_SUMMARY_H
+
+#include "viewer/cli/output.h"
+
+/* The output's builder must have finished. */
+void summary_say(const struct output *output);
+
+#endif
