@@ -1,0 +1,32 @@
+# clang-tidy is slow, so it runs on every core, and only on what has changed since it last passed.
+files = $(sort $(shell find protocol vm-plugin viewer tests make -name '$(1)' 2>/dev/null))
+LINT_HEADERS := $(call files,*.h)
+LINT_SOURCES := $(call files,*.c)
+
+.PHONY: lint lint-format lint-tidy lint-lua lint-shell lint-python
+
+lint:
+	@$(MAKE) --no-print-directory --keep-going --output-sync $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) \
+	  lint-format lint-lua lint-shell lint-python lint-tidy
+
+lint-format:
+	@echo "clang-format"
+	@clang-format --dry-run --Werror $(LINT_HEADERS) $(LINT_SOURCES) $(call files,*.cc)
+
+lint-tidy: $(LINT_SOURCES:%.c=$(BUILD)/lint/%.passed)
+
+$(BUILD)/lint/%.passed: %.c $(LINT_HEADERS) .clang-tidy tests/.clang-tidy
+	@mkdir -p $(@D)
+	@echo "clang-tidy $<"
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) -Iprotocol \
+	  -isystem /usr/include/luajit-2.1 -fno-caret-diagnostics
+	@touch $@
+
+lint-lua:
+	luacheck --quiet .
+
+lint-shell:
+	shellcheck .ci/run $(call files,*.sh)
+
+lint-python:
+	flake8 tests
