@@ -94,11 +94,7 @@ static uint32_t label_set_of(const struct ranking *ranking, uint32_t tally) {
 }
 
 static void add_rank(struct ranking *ranking, uint32_t key, const struct rank *more) {
-  if (!more->self.samples) return;
-  struct rank *rank = ranking_get(ranking, key);
-  amount_add(&rank->self, more->self);
-  rank->total = rank->self;
-  for (size_t i = 0; i < CATEGORY_COUNT; i++) rank->by_category[i] += more->by_category[i];
+  if (more->self.samples) rank_add_self(ranking_get(ranking, key), more);
 }
 
 void show_labels(struct view *view) {

@@ -108,6 +108,12 @@ const struct rank *const *ranking_rows(const struct ranking *ranking, enum order
   return sort(ranking, order, wanted);
 }
 
+void rank_add_self(struct rank *rank, const struct rank *more) {
+  amount_add(&rank->self, more->self);
+  rank->total = rank->self;
+  for (size_t i = 0; i < CATEGORY_COUNT; i++) rank->by_category[i] += more->by_category[i];
+}
+
 uint32_t rank_category(const struct rank *rank) {
   uint32_t most = CATEGORY_NONE;
   for (uint32_t category = CATEGORY_JIT; category < CATEGORY_COUNT; category++)

@@ -57,6 +57,9 @@ const struct rank *const *ranking_sort(const struct ranking *ranking, enum order
 /* The same, cut to the rows that `limit` allows, which it takes. */
 const struct rank *const *ranking_rows(const struct ranking *ranking, enum order order);
 
+/* Adds the self time of a rank in another ranking to one that has only self time. */
+void rank_add_self(struct rank *rank, const struct rank *more);
+
 /* Where most of the time fell; CATEGORY_NONE if there was none. */
 uint32_t rank_category(const struct rank *rank);
 

@@ -26,6 +26,17 @@ static const struct view_entry {
     {"mixed", show_mixed, "code at fold", "Source, bytecode, IR and machine code together"},
     {"regions", show_regions, "code", "The prolog, body, loops and exits of some code"},
     {"allocations", show_allocations, "", "The lines that spend time allocating and collecting"},
+    {"aborts", show_aborts, "", "Why hot code stayed interpreted"},
+    {"tree", show_tree, "min", "The call tree, from the outermost function"},
+    {"inverted-tree", show_inverted_tree, "min", "The call tree, from the innermost function"},
+    {"family", show_family, "code", "Generated code, with the code that branches off it"},
+    {"prologs", show_prologs, "", "Code by the time spent in its prolog"},
+    {"histogram", show_histogram, "code start end buckets", "Time over a range of addresses"},
+    {"timeline", show_timeline, "buckets", "Categories, compiles and flushes as time goes by"},
+    {"samples", show_samples, "", "The samples, one by one"},
+    {"stack", show_stack, "id", "Every frame of a sample's stack"},
+    {"events", show_events, "", "Flushes, aborts and blacklistings, one by one"},
+    {"mappings", show_mappings, "", "The libraries that were loaded, where and when"},
 };
 enum { VIEW_COUNT = sizeof VIEWS / sizeof *VIEWS };
 
