@@ -5,7 +5,7 @@
 
 /* clang-format off */
 #define LINE_COLUMNS                                                                               \
-  {"function", "text"}, {"source", "text"}, {"last_line", "hidden"}, {"key", "hidden"},            \
+  {"function", "text"}, {"text", "text"}, {"last_line", "hidden"}, {"key", "hidden"},            \
   {"source_key", "hidden"}
 /* clang-format on */
 

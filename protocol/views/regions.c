@@ -144,8 +144,8 @@ bool disassembly_find_regions(struct view *view, struct disassembly *disassembly
 
 void show_regions(struct view *view) {
   static const struct column columns[] = {
-      {"self_percent", "percent"}, {"self", "count"}, {"offset", "offset"}, {"size", "count"},
-      {"instructions", "count"},   {"name", "text"},  {"role", "hidden"},   {"key", "hidden"}};
+      {"self_percent", "percent"},    {"self", "count"}, {"offset", "offset"}, {"size", "count"},
+      {"instruction_count", "count"}, {"name", "text"},  {"role", "hidden"},   {"key", "hidden"}};
   uint32_t code = lookup_code(view);
   struct disassembly disassembly;
   if (!code || !disassemble(view, code, &disassembly)) return;
