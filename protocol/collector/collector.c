@@ -104,20 +104,19 @@ static void release(struct member *member) {
 
 static void notice_exits(struct collector *collector) {
   struct pollfd watches[ARENA_SLOTS];
+  struct member *watched[ARENA_SLOTS];
   size_t count = 0;
-  for (size_t i = 0; i < collector->member_count; i++)
-    if (collector->members[i].watch >= 0)
-      watches[count++] = (struct pollfd){collector->members[i].watch, POLLIN, 0};
-  if (count) (void)poll(watches, count, 0);
-
-  const struct pollfd *watch = watches;
   for (size_t i = 0; i < collector->member_count; i++) {
     struct member *member = &collector->members[i];
-    if (member->watch >= 0)
-      member->ended |= (watch++)->revents != 0;
-    else
+    if (member->watch >= 0) {
+      watched[count] = member;
+      watches[count++] = (struct pollfd){member->watch, POLLIN, 0};
+    } else {
       member->ended |= member->pid <= 0 || (kill(member->pid, 0) != 0 && errno == ESRCH);
+    }
   }
+  if (count == 0 || poll(watches, count, 0) <= 0) return;
+  for (size_t i = 0; i < count; i++) watched[i]->ended |= watches[i].revents != 0;
 }
 
 /* Of two members with one pid, the earlier has called exec, or has ended and its pid was reused.

@@ -41,7 +41,9 @@ static void scribble(const char *arena_path, const uint8_t *data, size_t size) {
          size - sizeof *arena->slots);
   arena->slots[0].state = SLOT_OPEN;
   arena->slots[0].pid = data[0] % 2 ? (uint32_t)getpid() : UINT32_MAX;
-  arena->slots_used = arena->ring_capacity = arena->turned_away = UINT32_MAX;
+  arena->slots_used = UINT32_MAX;
+  arena->ring_capacity = UINT32_MAX;
+  arena->turned_away = data[2];
   munmap(arena, extent);
   close(descriptor);
 }

@@ -62,18 +62,20 @@ vmscope_status reading_view(struct reading *reading, const char *query, size_t l
   return status;
 }
 
-static const char *next_note(const struct buffer *notes, const char *note) {
-  size_t offset = note ? (size_t)(note - notes->data) + strlen(note) + 1 : 0;
-  return offset < notes->size ? notes->data + offset : NULL;
+static size_t next_note(const struct buffer *notes, size_t at) {
+  return at + strlen(notes->data + at) + 1;
+}
+
+static bool has_note(const struct buffer *notes, const char *note) {
+  for (size_t at = 0; at < notes->size; at = next_note(notes, at))
+    if (strcmp(notes->data + at, note) == 0) return true;
+  return false;
 }
 
 void reading_keep_notes(struct reading *reading, const vmscope_rows *rows) {
   const char *note;
-  for (size_t i = 0; (note = vmscope_rows_note(rows, i)); i++) {
-    const char *kept = next_note(&reading->notes, NULL);
-    while (kept && strcmp(kept, note) != 0) kept = next_note(&reading->notes, kept);
-    if (!kept) buffer_add(&reading->notes, note, strlen(note) + 1);
-  }
+  for (size_t i = 0; (note = vmscope_rows_note(rows, i)); i++)
+    if (!has_note(&reading->notes, note)) buffer_add(&reading->notes, note, strlen(note) + 1);
 }
 
 vmscope_status reading_show(struct reading *reading, const char *query, size_t limit,
@@ -94,7 +96,8 @@ vmscope_status reading_show(struct reading *reading, const char *query, size_t l
 int reading_close(struct reading *reading, vmscope_status status) {
   if (!status && reading->notes.failed) status = error_no_memory();
   if (!status && reading->notes.size && !reading->json) putchar('\n');
-  for (const char *note = NULL; !status && (note = next_note(&reading->notes, note));) {
+  for (size_t at = 0; !status && at < reading->notes.size; at = next_note(&reading->notes, at)) {
+    const char *note = reading->notes.data + at;
     if (reading->json)
       terminal_say("%s", note);
     else
