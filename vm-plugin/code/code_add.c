@@ -1,0 +1,106 @@
+/* The public ways to report code: checks what a VM's author passes, and turns it into records. */
+#include "protocol/base/clock.h"
+#include "protocol/base/error.h"
+#include "protocol/base/hash.h"
+#include "protocol/primitives/recording.h"
+#include "vm-plugin/code/describe.h"
+#include "vm-plugin/code/registry.h"
+#include "vm-plugin/stack/memory.h"
+
+enum { NAME_MAX_SIZE = 4096 };
+
+static vmscope_status check_parts(const vmscope_code *code) {
+  if ((code->region_count && !code->regions) || (code->line_count && !code->lines))
+    return error_set(VMSCOPE_INVALID, "code '%s' has a count but no regions or lines", code->name);
+  for (size_t i = 0; i < code->region_count; i++) {
+    const vmscope_region *region = &code->regions[i];
+    if (region->offset >= code->size || (i && region->offset <= region[-1].offset))
+      return error_set(VMSCOPE_INVALID, "region %zu of code '%s' is out of order or range", i,
+                       code->name);
+    if (region->kind < VMSCOPE_REGION_PROLOG || region->kind > VMSCOPE_REGION_EXIT)
+      return error_set(VMSCOPE_INVALID, "region %zu of code '%s' is of no known kind", i,
+                       code->name);
+  }
+  for (size_t i = 0; i < code->line_count; i++)
+    if (code->lines[i].offset >= code->size ||
+        (i && code->lines[i].offset <= code->lines[i - 1].offset))
+      return error_set(VMSCOPE_INVALID, "line %zu of code '%s' is out of order or range", i,
+                       code->name);
+  return VMSCOPE_OK;
+}
+
+static vmscope_status check(const vmscope_code *code) {
+  if (!code->name || !*code->name) return error_set(VMSCOPE_INVALID, "code needs a name");
+  if (code->size == 0 || code->size > CODE_MAX_SIZE)
+    return error_set(VMSCOPE_INVALID, "code '%s' must have 1 to %d bytes, not %zu", code->name,
+                     CODE_MAX_SIZE, code->size);
+  if (!memory_is_readable((uintptr_t)code->address, code->size))
+    return error_set(VMSCOPE_INVALID, "the %zu bytes of code '%s' at %p cannot be read", code->size,
+                     code->name, code->address);
+  if (code->time > clock_now())
+    return error_set(VMSCOPE_INVALID, "the time of code '%s' is in the future", code->name);
+  return check_parts(code);
+}
+
+static struct text bounded(const char *name) {
+  return name ? (struct text){name, strnlen(name, NAME_MAX_SIZE)} : text_of("");
+}
+
+static void describe(struct buffer *records, const vmscope_code *code, uint64_t id) {
+  struct text name = bounded(code->name), file = bounded(code->file);
+  uint64_t function =
+      hash_bytes(hash_bytes(code->line, name.data, name.size), file.data, file.size);
+  describe_function(records, (struct record_function){.id = function, .line = code->line}, name,
+                    file);
+  struct record_code fixed = {.header.time = code->time,
+                              .id = id,
+                              .parent = code->parent,
+                              .address = (uintptr_t)code->address,
+                              .begins = {function, code->line, code->line},
+                              .category = CATEGORY_JIT,
+                              .region_count = (uint32_t)code->region_count,
+                              .span_count = (uint32_t)code->line_count};
+  size_t begin = describe_code(records, fixed, name, code->size);
+  for (size_t i = 0; i < code->region_count; i++)
+    describe_region(records, code->regions[i].offset, code->regions[i].kind, "");
+  for (size_t i = 0; i < code->line_count; i++) {
+    struct span span = {code->lines[i].offset, .depth = 1};
+    struct position position = {function, code->lines[i].line, code->lines[i].line};
+    buffer_add(records, &span, sizeof span);
+    buffer_add(records, &position, sizeof position);
+    record_add_text(records, text_of(""));
+  }
+  record_end(records, begin);
+}
+
+vmscope_status vmscope_code_add(const vmscope_code *given, uint64_t *id) {
+  if (!given || given->struct_size < offsetof(vmscope_code, file))
+    return error_set(VMSCOPE_INVALID, "set struct_size to sizeof(vmscope_code)");
+  vmscope_code code = {0};
+  memcpy(&code, given, given->struct_size < sizeof code ? given->struct_size : sizeof code);
+  vmscope_status status = check(&code);
+  if (status) return status;
+
+  uint64_t new_id = registry_new_id();
+  struct buffer records = {0};
+  describe(&records, &code, new_id);
+  status = registry_add(&records);
+  buffer_free(&records);
+  if (!status && id) *id = new_id;
+  return status;
+}
+
+vmscope_status recording_code_add(const char *name, int64_t address, int64_t size, int64_t *id) {
+  vmscope_code code = {.struct_size = sizeof code,
+                       .name = name,
+                       .address = (const void *)address,
+                       .size = (size_t)size};
+  return vmscope_code_add(&code, (uint64_t *)id);
+}
+
+vmscope_status recording_code_move(int64_t id, int64_t address) {
+  return vmscope_code_move((uint64_t)id, (const void *)address);
+}
+
+vmscope_status recording_code_change(int64_t id) { return vmscope_code_change((uint64_t)id); }
+vmscope_status recording_code_remove(int64_t id) { return vmscope_code_remove((uint64_t)id); }

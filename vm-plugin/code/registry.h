@@ -1,0 +1,21 @@
+/* The generated code that is alive in this process, each piece with the records that reported it,
+ * so that a stream that begins later can be told. Not for the signal handler. */
+#ifndef VM_PLUGIN_CODE_REGISTRY_H
+#define VM_PLUGIN_CODE_REGISTRY_H
+
+#include "vm-plugin/output/sink.h"
+
+/* The most bytes that one piece of code may have. */
+enum { CODE_MAX_SIZE = 8 << 20 };
+
+/* An id for a RECORD_CODE. */
+uint64_t registry_new_id(void);
+
+/* Reports code. `records` holds the RECORD_FUNCTIONs that it refers to, then its RECORD_CODE.
+ * vmscope_code_move, vmscope_code_change and vmscope_code_remove take it from there. */
+vmscope_status registry_add(const struct buffer *records);
+
+/* Under LOCK_OUTPUT. */
+void registry_replay(struct sink *sink);
+
+#endif

@@ -1,0 +1,141 @@
+/* The primitives that read what this process has recorded. */
+#include "protocol/base/clock.h"
+#include "protocol/base/error.h"
+#include "protocol/base/rows.h"
+#include "protocol/primitives/analysis.h"
+#include "protocol/primitives/analysis_library.h"
+#include "protocol/primitives/recording.h"
+#include "vm-plugin/output/output.h"
+#include "vm-plugin/sampler/sampler.h"
+
+static double seconds(uint64_t nanoseconds) { return (double)nanoseconds / (double)SECOND; }
+
+static void catch_up(void) {
+  output_resume();
+  sampler_catch_up();
+}
+
+/* Under `vmscope run` the samples go to its file alone, until the program calls start itself. */
+static vmscope_status check_history(void) {
+  if (sinks[SINK_LOCAL].is_open) return VMSCOPE_OK;
+  const struct options *options = sampler_options();
+  if (!options) return output_open_local(0, false);
+  return error_set(VMSCOPE_NOT_FOUND, "the samples are going to the file of `vmscope run`; "
+                                      "call start to keep them in this process too");
+}
+
+static vmscope_status note_totals(void *totals, const struct record *record) {
+  if (record->kind == RECORD_TOTALS)
+    *(struct totals *)totals = ((const struct record_totals *)record)->totals;
+  return VMSCOPE_OK;
+}
+
+vmscope_status recording_status(vmscope_rows **result) {
+  static const struct column columns[] = {
+      {"running", "number"}, {"rate", "number"}, {"mode", "text"},       {"trigger", "text"},
+      {"taken", "count"},    {"lost", "count"},  {"discarded", "count"}, {"elapsed", "seconds"},
+      {"cpu", "seconds"},    {"cost", "seconds"}};
+  static const char *const trigger_names[] = {NULL, "thread", "perf", "thread, perf"};
+  recording_enter();
+  catch_up();
+  struct totals totals = {0};
+  if (sinks[SINK_LOCAL].is_open)
+    output_supply_history(NULL, note_totals, &totals);
+  else if (sinks[SINK_SHARED].is_open)
+    totals = live_totals_read(sinks[SINK_SHARED].totals);
+  const struct options *options = sampler_options();
+  if (options) {
+    totals.rate = (uint64_t)options->rate;
+    totals.mode = options->mode;
+  }
+  recording_leave();
+
+  vmscope_rows *rows = ROWS_CREATE(columns);
+  rows_set_title(rows, "Status");
+  rows_add_integer(rows, options != NULL);
+  rows_add_integer(rows, (int64_t)totals.rate);
+  rows_add_string(rows, totals.mode == MODE_WALL ? "wall" : "cpu");
+  rows_add_string(rows, trigger_names[totals.triggers & (TRIGGER_THREAD | TRIGGER_PERF)]);
+  rows_add_integer(rows, (int64_t)totals.taken);
+  rows_add_integer(rows, (int64_t)totals.lost);
+  rows_add_integer(rows, (int64_t)totals.discarded);
+  rows_add_double(rows, seconds(totals.elapsed));
+  rows_add_double(rows, seconds(totals.cpu));
+  rows_add_double(rows, seconds(totals.cost));
+  return rows_finish(rows, result);
+}
+
+struct sample_list {
+  vmscope_rows *rows;
+  uint64_t began;
+};
+
+static vmscope_status list_sample(void *context, const struct record *record) {
+  struct sample_list *list = context;
+  if (record->kind == RECORD_PROCESS) list->began = record->time;
+  if (record->kind == RECORD_TOTALS && ((const struct record_totals *)record)->totals.lost)
+    rows_add_note(list->rows, "%llu samples were lost.",
+                  (unsigned long long)((const struct record_totals *)record)->totals.lost);
+  if (record->kind != RECORD_SAMPLE) return VMSCOPE_OK;
+  const struct record_sample *sample = (const struct record_sample *)record;
+  const struct frame *first = (const struct frame *)(sample + 1);
+  if (first->kind == FRAME_ADDRESS)
+    rows_add_integer(list->rows, (int64_t)first->value);
+  else
+    rows_add_nothing(list->rows);
+  rows_add_double(list->rows, record->time > list->began ? seconds(record->time - list->began) : 0);
+  rows_add_integer(list->rows, sample->tid);
+  return VMSCOPE_OK;
+}
+
+vmscope_status recording_samples(vmscope_rows **result) {
+  static const struct column columns[] = {
+      {"address", "address"}, {"time", "seconds"}, {"thread", "number"}};
+  struct sample_list list = {ROWS_CREATE(columns), 0};
+  rows_set_title(list.rows, "Samples");
+  recording_enter();
+  output_resume();
+  vmscope_status status = check_history();
+  if (!status) status = output_supply_history(NULL, list_sample, &list);
+  recording_leave();
+  if (!status) return rows_finish(list.rows, result);
+  vmscope_rows_free(list.rows);
+  return status;
+}
+
+/* Calls a function of analysis.h by name, with its own type. */
+#define CALL_ANALYSIS(status, name, ...)                                                           \
+  do {                                                                                             \
+    void (*function)(void);                                                                        \
+    (status) = analysis_library_find(#name, &function);                                            \
+    if (!(status))                                                                                 \
+      (status) = analysis_library_result(((__typeof__(name) *)function)(__VA_ARGS__));             \
+  } while (0)
+
+static vmscope_status build_profile(int64_t *profile) {
+  catch_up();
+  vmscope_status status = check_history();
+  if (!status) CALL_ANALYSIS(status, analysis_build, output_supply_history, NULL, profile);
+  return status;
+}
+
+vmscope_status recording_profile(int64_t *profile) {
+  recording_enter();
+  vmscope_status status = build_profile(profile);
+  recording_leave();
+  return status;
+}
+
+vmscope_status vmscope_save(const char *path) {
+  if (!path) return error_set(VMSCOPE_INVALID, "vmscope_save needs a path");
+  recording_enter();
+  int64_t profile = 0;
+  vmscope_status status = build_profile(&profile);
+  if (!status) {
+    vmscope_status closed;
+    CALL_ANALYSIS(status, analysis_save, profile, path);
+    CALL_ANALYSIS(closed, analysis_close, profile);
+  }
+  recording_leave();
+  return status;
+}

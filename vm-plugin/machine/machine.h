@@ -1,0 +1,52 @@
+/* All that the recorder's core knows about a processor is behind this header. Safe in a signal
+ * handler. */
+#ifndef VM_PLUGIN_MACHINE_MACHINE_H
+#define VM_PLUGIN_MACHINE_MACHINE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <ucontext.h>
+
+/* Registers go by their DWARF numbers. */
+enum {
+  REGISTER_RDX = 1,
+  REGISTER_RBX = 3,
+  REGISTER_FP = 6,
+  REGISTER_SP = 7,
+  REGISTER_R14 = 14,
+  REGISTER_PC = 16,
+  REGISTER_COUNT = 17,
+  PRESERVED_REGISTERS = 1 << 3 | 1 << 6 | 1 << 12 | 1 << 13 | 1 << 14 | 1 << 15
+};
+
+/* A value that is not known is 0. */
+struct registers {
+  uint64_t value[REGISTER_COUNT];
+};
+
+void machine_registers(const mcontext_t *context, struct registers *registers);
+
+/* The frame size in a PLT stub, where the unwind table has an expression of `pc` for it. */
+static inline int32_t machine_stub_frame_size(uint64_t pc) { return (pc & 15) >= 11 ? 16 : 8; }
+
+/* Calls `function` on the stack that ends at `top`. */
+void machine_call_on_stack(void (*function)(void *), void *argument, void *top);
+
+/* A system call that an interrupted thread has just come back from. */
+struct system_call {
+  long number; /* -1 if the code before it does not show which */
+  long result;
+  long arguments[6];
+};
+
+bool machine_find_system_call(const mcontext_t *context, struct system_call *call);
+void machine_set_result(mcontext_t *context, long result);
+
+/* Steps back, so that the thread makes the call again when the handler returns. */
+void machine_repeat_system_call(mcontext_t *context, long number);
+
+/* Whether another handler has returned to this very place: its signal frame is then still below the
+ * stack pointer. Erases the evidence, so call it only from another stack. */
+bool machine_handler_returned_here(const mcontext_t *context);
+
+#endif

@@ -1,0 +1,139 @@
+#include "vm-plugin/output/output.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/error.h"
+#include "vm-plugin/code/libraries.h"
+#include "vm-plugin/code/registry.h"
+#include "vm-plugin/locks.h"
+#include "vm-plugin/output/local.h"
+#include "vm-plugin/output/shared.h"
+#include "vm-plugin/output/standing.h"
+#include "vm-plugin/process.h"
+
+#include <unistd.h>
+
+/* All under LOCK_OUTPUT. */
+static _Atomic bool is_put_off[SINK_COUNT]; /* to be opened by output_resume */
+static _Atomic bool has_history;
+static uint64_t local_window;
+static _Atomic pid_t owner;
+
+bool output_is_ours(void) { return !owner || owner == getpid(); }
+
+bool output_has_reader(void) { return has_history || shared_arena(); }
+
+static void drain_if_free(void) {
+  if (!try_lock(LOCK_HISTORY)) return;
+  do local_drain();
+  while (!sink_flush(&sinks[SINK_LOCAL]));
+  unlock(LOCK_HISTORY);
+}
+
+/* Tells a new stream all that is alive. Libraries come first, since symbols refer to them. */
+static void begin_stream(struct sink *sink) {
+  owner = getpid();
+  struct buffer record = {0};
+  process_describe(&record);
+  if (!record.failed) sink_send(sink, record.data, record.size);
+  buffer_free(&record);
+  sink->is_open = true;
+  output_epoch++;
+  libraries_scan();
+  standing_replay(sink);
+  registry_replay(sink);
+}
+
+static void open_shared(void) {
+  is_put_off[SINK_SHARED] = false;
+  if (shared_claim(&sinks[SINK_SHARED])) begin_stream(&sinks[SINK_SHARED]);
+}
+
+static bool open_local(void) {
+  struct sink *sink = &sinks[SINK_LOCAL];
+  bool was_open = atomic_exchange(&sink->is_open, false);
+  is_put_off[SINK_LOCAL] = false;
+  lock(LOCK_HISTORY);
+  bool has_begun = local_begin(sink, local_window);
+  unlock(LOCK_HISTORY);
+  if (has_begun)
+    begin_stream(sink);
+  else
+    sink->is_open = was_open;
+  return has_begun;
+}
+
+void output_open_shared(void) {
+  lock(LOCK_OUTPUT);
+  open_shared();
+  unlock(LOCK_OUTPUT);
+}
+
+vmscope_status output_open_local(uint64_t window, bool afresh) {
+  lock(LOCK_OUTPUT);
+  bool is_open = sinks[SINK_LOCAL].is_open && window == local_window && !afresh;
+  local_window = window;
+  has_history = true;
+  is_open = is_open || open_local();
+  unlock(LOCK_OUTPUT);
+  return is_open ? VMSCOPE_OK : error_no_memory();
+}
+
+vmscope_status output_clear(void) {
+  struct record clear = {sizeof clear, RECORD_CLEAR, clock_now()};
+  lock(LOCK_OUTPUT);
+  if (sinks[SINK_SHARED].is_open) sink_send(&sinks[SINK_SHARED], (char *)&clear, sizeof clear);
+  bool is_cleared = !sinks[SINK_LOCAL].is_open || open_local();
+  unlock(LOCK_OUTPUT);
+  return is_cleared ? VMSCOPE_OK : error_no_memory();
+}
+
+void output_after_fork(void) {
+  owner = getpid();
+  FOR_OPEN_SINKS(sink) {
+    is_put_off[sink - sinks] = true;
+    sink->is_open = false;
+    sink_drop_backlog(sink);
+  }
+  shared_leave(&sinks[SINK_SHARED]);
+  local_leave(&sinks[SINK_LOCAL]);
+}
+
+void output_resume(void) {
+  if (!is_put_off[SINK_SHARED] && !is_put_off[SINK_LOCAL]) return;
+  lock(LOCK_OUTPUT);
+  if (is_put_off[SINK_SHARED]) open_shared();
+  if (is_put_off[SINK_LOCAL]) open_local();
+  unlock(LOCK_OUTPUT);
+}
+
+void output_send(const char *records, size_t size) {
+  if (!output_is_ours()) return;
+  FOR_OPEN_SINKS(sink) sink_send(sink, records, size);
+  /* While sampling is stopped there is no sampler thread to do this. */
+  if (sinks[SINK_LOCAL].backlog.size) drain_if_free();
+}
+
+void output_count_lost_record(void) { FOR_OPEN_SINKS(sink) sink->totals->lost_records++; }
+
+bool output_flush(void) {
+  if (!try_lock(LOCK_OUTPUT)) return false;
+  bool is_clear = true;
+  FOR_OPEN_SINKS(sink) is_clear &= sink_flush(sink);
+  unlock(LOCK_OUTPUT);
+  if (try_lock(LOCK_HISTORY)) {
+    local_drain();
+    unlock(LOCK_HISTORY);
+  }
+  return is_clear;
+}
+
+vmscope_status output_supply_history(void *unused, record_visitor *visit, void *context) {
+  lock(LOCK_OUTPUT);
+  lock(LOCK_HISTORY);
+  do local_drain();
+  while (!sink_flush(&sinks[SINK_LOCAL]));
+  unlock(LOCK_OUTPUT);
+  vmscope_status status = local_supply(unused, visit, context);
+  unlock(LOCK_HISTORY);
+  return status;
+}

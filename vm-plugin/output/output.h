@@ -1,0 +1,41 @@
+/* Begins and ends this process's streams, and sends reports to them. Not for the signal handler. */
+#ifndef VM_PLUGIN_OUTPUT_OUTPUT_H
+#define VM_PLUGIN_OUTPUT_OUTPUT_H
+
+#include "vm-plugin/output/sink.h"
+
+/* Begins a stream to the collector, if there is one. */
+void output_open_shared(void);
+
+/* Begins a stream to this process's history, unless there is one with that window and `afresh` is
+ * false. */
+vmscope_status output_open_local(uint64_t window, bool afresh);
+
+/* Discards the samples so far, in every stream. */
+vmscope_status output_clear(void);
+
+/* A forked child begins its streams only once it turns out to do more than exec. Until then its
+ * reports are only kept. Call output_resume before the first sample. */
+void output_after_fork(void);
+void output_resume(void);
+
+/* Whether samples can still reach anyone. */
+bool output_has_reader(void);
+
+/* False in a child that was forked behind the C library's back: it must leave everything alone. */
+bool output_is_ours(void);
+
+/* Under LOCK_OUTPUT. Sends the whole records in `records` to every stream. */
+void output_send(const char *records, size_t size);
+
+/* Under LOCK_OUTPUT. Counts a report that could not be made. */
+void output_count_lost_record(void);
+
+/* Moves waiting reports and the local ring along, without waiting for anything. Returns whether no
+ * report still waits. */
+bool output_flush(void);
+
+/* Passes this process's history, up to date, to `visit`. A record_supplier without a context. */
+vmscope_status output_supply_history(void *unused, record_visitor *visit, void *context);
+
+#endif

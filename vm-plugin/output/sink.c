@@ -1,0 +1,65 @@
+#include "vm-plugin/output/sink.h"
+
+enum { BACKLOG_LIMIT = RECORD_MAX_SIZE + (4 << 20) };
+
+static size_t size_of(const char *record) {
+  struct record header;
+  memcpy(&header, record, sizeof header);
+  return header.size;
+}
+
+/* Returns how many bytes found room. Reports leave half of the ring to the samples. */
+static size_t write_records(struct sink *sink, const char *records, size_t size) {
+  size_t done = 0;
+  while (done < size) {
+    size_t left = sink->unsent_of_record ? sink->unsent_of_record : size_of(records + done);
+    bool is_piece = sink->unsent_of_record || left > RING_MAX_PIECE;
+    size_t part = left < RING_MAX_PIECE ? left : RING_MAX_PIECE;
+    if (!ring_write(&sink->ring, records + done, part, is_piece, sink->ring.capacity / 2)) break;
+    done += part;
+    sink->unsent_of_record = left - part;
+  }
+  return done;
+}
+
+void sink_drop_backlog(struct sink *sink) {
+  buffer_free(&sink->backlog);
+  sink->sent = sink->unsent_of_record = 0;
+}
+
+bool sink_flush(struct sink *sink) {
+  struct buffer *backlog = &sink->backlog;
+  if (!backlog->data) return true;
+  sink->sent += write_records(sink, backlog->data + sink->sent, backlog->size - sink->sent);
+  if (sink->sent == backlog->size) {
+    sink_drop_backlog(sink);
+    return true;
+  }
+  if (sink->sent > backlog->size / 2) {
+    backlog->size -= sink->sent;
+    memmove(backlog->data, backlog->data + sink->sent, backlog->size);
+    sink->sent = 0;
+  }
+  return false;
+}
+
+static bool make_room(struct sink *sink, size_t size) {
+  sink->backlog.failed = false;
+  return sink->backlog.size - sink->sent + size <= BACKLOG_LIMIT &&
+         buffer_reserve(&sink->backlog, size);
+}
+
+void sink_send(struct sink *sink, const char *records, size_t size) {
+  bool is_clear = sink_flush(sink);
+  for (const char *end = records + size; records < end; records += size) {
+    size = size_of(records);
+    /* A large record always goes by the backlog: once begun, it must be finished. */
+    if (is_clear && size <= RING_MAX_PIECE && write_records(sink, records, size)) continue;
+    if (size > RECORD_MAX_SIZE || !make_room(sink, size)) {
+      sink->totals->lost_records++;
+      continue;
+    }
+    buffer_add(&sink->backlog, records, size);
+    is_clear = sink_flush(sink);
+  }
+}

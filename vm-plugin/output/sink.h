@@ -1,0 +1,40 @@
+/* Where the stream of records goes: to a collector through shared memory, to this process's own
+ * history once the program has called start, or to both. Each is a ring with its totals. */
+#ifndef VM_PLUGIN_OUTPUT_SINK_H
+#define VM_PLUGIN_OUTPUT_SINK_H
+
+#include "protocol/stream/arena.h"
+
+struct sink {
+  _Atomic bool is_open; /* `ring` and `totals` are set, and stay valid for the process's life */
+  struct ring ring;
+  struct live_totals *totals;
+  /* Under LOCK_OUTPUT: reports that wait for room in the ring, of which `sent` bytes have gone. */
+  struct buffer backlog;
+  size_t sent, unsent_of_record;
+};
+
+enum sink_kind { SINK_SHARED, SINK_LOCAL, SINK_COUNT };
+extern struct sink sinks[SINK_COUNT];
+
+/* Goes up whenever a stream begins: what was announced before must be announced again. */
+extern _Atomic uint32_t output_epoch;
+
+#define FOR_OPEN_SINKS(sink)                                                                       \
+  for (struct sink * (sink) = sinks; (sink) < sinks + SINK_COUNT; (sink)++)                        \
+    if ((sink)->is_open)
+
+/* These two are safe in the signal handler and never wait. A sample that finds no room is counted
+ * as lost. Some room is held back for announcements: the small records, of libraries and functions,
+ * that a sample needs. One that fails is tried again with the next sample. */
+void sinks_write_sample(const struct record_sample *sample);
+bool sinks_announce(const struct record *record);
+
+/* Under LOCK_OUTPUT. Sends whole records, of any size, in order; what finds no room waits. */
+void sink_send(struct sink *sink, const char *records, size_t size);
+
+/* Under LOCK_OUTPUT. Sends what waits, and returns whether that was all. */
+bool sink_flush(struct sink *sink);
+void sink_drop_backlog(struct sink *sink);
+
+#endif

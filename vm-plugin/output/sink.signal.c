@@ -1,0 +1,20 @@
+#include "vm-plugin/output/sink.h"
+
+struct sink sinks[SINK_COUNT];
+_Atomic uint32_t output_epoch = 1;
+
+void sinks_write_sample(const struct record_sample *sample) {
+  FOR_OPEN_SINKS(sink) {
+    sink->totals->taken++;
+    if (!ring_write(&sink->ring, sample, sample->header.size, false, sink->ring.capacity / 8))
+      sink->totals->lost++;
+  }
+}
+
+bool sinks_announce(const struct record *record) {
+  bool is_written = record->size <= RING_MAX_PIECE;
+  FOR_OPEN_SINKS(sink) {
+    is_written = is_written && ring_write(&sink->ring, record, record->size, false, 0);
+  }
+  return is_written;
+}

@@ -1,0 +1,13 @@
+/* Who this process is. */
+#ifndef VM_PLUGIN_PROCESS_H
+#define VM_PLUGIN_PROCESS_H
+
+#include "protocol/base/buffer.h"
+
+/* Appends a RECORD_PROCESS. */
+void process_describe(struct buffer *records);
+
+/* The program's file, as an absolute path if that is known. Safe in the signal handler. */
+extern char process_program[];
+
+#endif

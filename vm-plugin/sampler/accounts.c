@@ -1,0 +1,155 @@
+#include "vm-plugin/sampler/accounts.h"
+
+#include "protocol/base/clock.h"
+#include "vm-plugin/output/shared.h"
+#include "vm-plugin/sampler/handler.h"
+#include "vm-plugin/sampler/signal_choice.h"
+#include "vm-plugin/sampler/thread.h"
+
+#include <unistd.h>
+
+enum { DELIVERIES_TIMED = 9 };
+
+struct reading {
+  uint64_t elapsed, cpu, seen, cost;
+};
+
+static pid_t sampler; /* 0 while the accounts are closed */
+static uint64_t rate, mode;
+static _Atomic uint64_t triggers, seen_by_sampler;
+static uint64_t delivery_cost;
+static struct reading settled, costed;
+
+static _Atomic uint64_t excused_total, excused_since[EXCUSED_MAX];
+static _Thread_local unsigned excuse_depth;
+
+/* The handler cannot time the kernel's part of a sample, so the sampler signals itself to see. The
+ * interrupt that comes first cannot be timed at all; it is taken to cost as much again. */
+static uint64_t measure_delivery(void) {
+  int signal = signal_claim();
+  if (!signal) return 0;
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  uint64_t least = UINT64_MAX;
+  for (int i = 0; i < DELIVERIES_TIMED; i++) {
+    uint64_t start = clock_now();
+    signal_send(getpid(), gettid(), signal);
+    pthread_sigmask(SIG_UNBLOCK, &only, NULL);
+    pthread_sigmask(SIG_BLOCK, &only, NULL);
+    uint64_t took = clock_now() - start;
+    if (took < least) least = took;
+  }
+  return 2 * least;
+}
+
+static uint64_t excused_time(void) {
+  uint64_t time = 0;
+  for (size_t i = 0; handler_state.excused_count && i < EXCUSED_MAX; i++) {
+    pid_t tid = handler_state.excused[i];
+    uint64_t since = excused_since[i], cpu = tid && since ? clock_read(thread_clock(tid)) : 0;
+    if (cpu > since) time += cpu - since;
+  }
+  return time + excused_total;
+}
+
+static struct reading read_clocks(void) {
+  uint64_t own = clock_read(thread_clock(sampler)), others = own + excused_time();
+  uint64_t process = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+  return (struct reading){clock_now(), process > others ? process - others : 0,
+                          seen_by_sampler + (mode == MODE_CPU ? handler_state.weight : 0),
+                          own + handler_state.time + handler_state.samples * delivery_cost};
+}
+
+void accounts_open(const struct options *options) {
+  sampler = gettid();
+  rate = (uint64_t)options->rate;
+  mode = options->mode;
+  triggers = 0;
+  if (!delivery_cost) delivery_cost = measure_delivery();
+  shared_take_collector_cost();
+  settled = costed = read_clocks();
+  accounts_settle();
+}
+
+/* Clocks that are read one after another can make a difference seem to step back. */
+static uint64_t advance(uint64_t *mark, uint64_t reading) {
+  uint64_t step = reading > *mark ? reading - *mark : 0;
+  *mark += step;
+  return step;
+}
+
+void accounts_settle(void) {
+  if (!sampler) return;
+  struct reading now = read_clocks();
+  struct reading step = {advance(&settled.elapsed, now.elapsed), advance(&settled.cpu, now.cpu),
+                         advance(&settled.seen, now.seen), advance(&settled.cost, now.cost)};
+  FOR_OPEN_SINKS(sink) {
+    struct live_totals *totals = sink->totals;
+    totals->rate = rate;
+    totals->mode = mode;
+    totals->triggers |= triggers;
+    totals->elapsed += step.elapsed;
+    totals->cpu += step.cpu;
+    totals->seen += step.seen;
+    totals->cost += step.cost;
+  }
+}
+
+void accounts_close(void) {
+  accounts_settle();
+  sampler = 0;
+}
+
+double accounts_take_cost(void) {
+  uint64_t elapsed = advance(&costed.elapsed, settled.elapsed);
+  uint64_t cpu = advance(&costed.cpu, settled.cpu);
+  uint64_t cost = advance(&costed.cost, settled.cost) + shared_take_collector_cost();
+  return elapsed ? (double)cost / (double)(cpu > elapsed ? cpu : elapsed) : 0;
+}
+
+void accounts_add_trigger(enum trigger trigger) { triggers |= trigger; }
+void accounts_add_seen(uint64_t cpu) { seen_by_sampler += cpu; }
+
+static void begin_excuse(pid_t tid) {
+  for (size_t i = 0; i < EXCUSED_MAX; i++) {
+    pid_t vacant = 0;
+    if (!atomic_compare_exchange_strong(&handler_state.excused[i], &vacant, tid)) continue;
+    handler_state.excused_count++;
+    excused_since[i] = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    return;
+  }
+}
+
+static void end_excuse(pid_t tid) {
+  for (size_t i = 0; i < EXCUSED_MAX; i++) {
+    if (handler_state.excused[i] != tid) continue;
+    uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t time = cpu - excused_since[i];
+    excused_total += time;
+    excused_since[i] = 0;
+    struct thread *thread = thread_find(tid);
+    if (thread) {
+      thread->excused += time;
+      thread->perf_cpu = cpu;
+    }
+    handler_state.excused_count--;
+    handler_state.excused[i] = 0;
+  }
+}
+
+void accounts_excuse(bool begins) {
+  if (begins && excuse_depth++ == 0) begin_excuse(gettid());
+  if (!begins && excuse_depth > 0 && --excuse_depth == 0) end_excuse(gettid());
+}
+
+void accounts_after_fork(void) {
+  sampler = 0;
+  excused_total = 0;
+  handler_state.excused_count = 0;
+  for (size_t i = 0; i < EXCUSED_MAX; i++) {
+    handler_state.excused[i] = 0;
+    excused_since[i] = 0;
+  }
+  if (excuse_depth) begin_excuse(gettid());
+}

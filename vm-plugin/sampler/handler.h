@@ -1,0 +1,33 @@
+/* The signal handler: takes one sample of the thread that it interrupts.
+ *
+ * It and all that it calls are in the files named *.signal.c. They allocate nothing and take no
+ * lock; a test checks what they import. */
+#ifndef VM_PLUGIN_SAMPLER_HANDLER_H
+#define VM_PLUGIN_SAMPLER_HANDLER_H
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+void handler_on_signal(int signal, siginfo_t *information, void *context);
+
+enum { EXCUSED_MAX = 64 };
+
+extern struct handler_state {
+  _Atomic bool is_sampling;
+  _Atomic bool is_wall_mode;
+  /* The threads that are doing a viewer's work, which is not sampled. */
+  _Atomic unsigned excused_count;
+  _Atomic pid_t excused[EXCUSED_MAX];
+  /* These only grow. */
+  _Atomic uint64_t samples;
+  _Atomic uint64_t weight;      /* of those samples */
+  _Atomic uint64_t time;        /* spent taking them */
+  _Atomic uint64_t interrupted; /* system calls that our signal cut short for good */
+} handler_state;
+
+bool handler_is_excused(pid_t tid);
+
+#endif

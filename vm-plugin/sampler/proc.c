@@ -1,0 +1,98 @@
+#include "vm-plugin/sampler/proc.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define TASKS "/proc/self/task"
+
+enum { DESCRIPTORS_KEPT = 256 };
+
+static bool is_private;
+static int tasks = -1; /* kept open if private, so that it outlives a chroot */
+
+void proc_open(bool may_leave_table) {
+  is_private = may_leave_table && close_range(0, ~0U, CLOSE_RANGE_UNSHARE) == 0;
+  tasks = is_private ? open(TASKS, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+}
+
+bool proc_is_private(void) { return is_private; }
+
+size_t proc_thread_count(void) {
+  struct stat folder;
+  int failed = tasks >= 0 ? fstat(tasks, &folder) : stat(TASKS, &folder);
+  return failed || folder.st_nlink < 2 ? 0 : folder.st_nlink - 2;
+}
+
+void proc_each_thread(void (*visit)(pid_t tid, void *context), void *context) {
+  int folder = tasks >= 0 ? tasks : open(TASKS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) return;
+  lseek(folder, 0, SEEK_SET);
+  _Alignas(struct dirent64) char entries[8192];
+  for (ssize_t size; (size = getdents64(folder, entries, sizeof entries)) > 0;) {
+    for (ssize_t at = 0; at < size;) {
+      const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+      if (entry->d_name[0] != '.') visit((pid_t)strtol(entry->d_name, NULL, 10), context);
+      at += entry->d_reclen;
+    }
+  }
+  if (folder != tasks) close(folder);
+}
+
+static int open_file(const struct thread *thread, const char *name) {
+  char path[64];
+  (void)snprintf(path, sizeof path, "%s%d/%s", tasks >= 0 ? "" : TASKS "/", thread->tid, name);
+  return openat(tasks >= 0 ? tasks : AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+}
+
+static void read_text(int descriptor, char *text, size_t size) {
+  ssize_t got = descriptor < 0 ? 0 : pread(descriptor, text, size - 1, 0);
+  text[got > 0 ? got : 0] = '\0';
+}
+
+static void read_file(const struct thread *thread, const char *name, char *text, size_t size) {
+  int descriptor = open_file(thread, name);
+  read_text(descriptor, text, size);
+  if (descriptor >= 0) close(descriptor);
+}
+
+char proc_state(struct thread *thread) {
+  int descriptor = thread->state_file >= 0 ? thread->state_file : open_file(thread, "stat");
+  char text[128];
+  read_text(descriptor, text, sizeof text);
+  if (is_private && descriptor < DESCRIPTORS_KEPT)
+    thread->state_file = descriptor;
+  else if (descriptor >= 0)
+    close(descriptor);
+  const char *name_end = strrchr(text, ')');
+  return (char)(name_end && name_end[1] ? name_end[2] : 0);
+}
+
+void proc_read_name_and_mask(struct thread *thread, int signal) {
+  char text[4096];
+  read_file(thread, "comm", text, THREAD_NAME_SIZE + 1);
+  if (*text) (void)snprintf(thread->name, sizeof thread->name, "%.*s", (int)strlen(text) - 1, text);
+  read_file(thread, "status", text, sizeof text);
+  static const char field[] = "\nSigBlk:";
+  const char *mask = strstr(text, field);
+  thread->blocks_signal = mask && strtoull(mask + strlen(field), NULL, 16) >> (signal - 1) & 1;
+}
+
+bool proc_waiting_registers(const struct thread *thread, struct registers *registers) {
+  char text[256]; /* "running", or numbers of which the last two are the ones we want */
+  read_file(thread, "syscall", text, sizeof text);
+  *registers = (struct registers){0};
+  for (char *at = strchr(text, ' '); at; at = strchr(at + 1, ' ')) {
+    registers->value[REGISTER_SP] = registers->value[REGISTER_PC];
+    registers->value[REGISTER_PC] = strtoull(at, NULL, 16);
+  }
+  return registers->value[REGISTER_PC] != 0;
+}
+
+void proc_forget(struct thread *thread) {
+  if (thread->state_file >= 0) close(thread->state_file);
+  thread->state_file = -1;
+}

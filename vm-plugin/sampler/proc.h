@@ -1,0 +1,30 @@
+/* What the sampler thread reads about the other threads in /proc. Only for that thread.
+ *
+ * It first gives itself a descriptor table of its own. The program then cannot close or reuse our
+ * descriptors, does not see its own numbered differently, and passes none of ours to a child. Where
+ * that is refused, each file is open only while it is read. */
+#ifndef VM_PLUGIN_SAMPLER_PROC_H
+#define VM_PLUGIN_SAMPLER_PROC_H
+
+#include "vm-plugin/sampler/thread.h"
+
+void proc_open(bool may_leave_table);
+bool proc_is_private(void);
+
+/* How many threads there are, ours too; 0 if /proc is not there. */
+size_t proc_thread_count(void);
+void proc_each_thread(void (*visit)(pid_t tid, void *context), void *context);
+
+/* The letter that ps shows, such as 'R' for runnable; 0 if it cannot be read. */
+char proc_state(struct thread *thread);
+
+/* Sets the thread's `name` and `blocks_signal`. */
+void proc_read_name_and_mask(struct thread *thread, int signal);
+
+/* The stack pointer and PC of a thread that waits in the kernel, without waking it. */
+bool proc_waiting_registers(const struct thread *thread, struct registers *registers);
+
+/* Closes the descriptors kept for a thread. */
+void proc_forget(struct thread *thread);
+
+#endif

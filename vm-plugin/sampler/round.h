@@ -1,0 +1,45 @@
+/* One round of the sampler thread: look at the threads, and ask for a sample from those that are
+ * due one. round.c keeps the list of threads, and look.c deals with each. */
+#ifndef VM_PLUGIN_SAMPLER_ROUND_H
+#define VM_PLUGIN_SAMPLER_ROUND_H
+
+#include "protocol/base/clock.h"
+#include "vm-plugin/options.h"
+#include "vm-plugin/sampler/thread.h"
+
+#define IDLE_AFTER (100 * MILLISECOND)
+
+struct round {
+  /* Set by the sampler for each round. */
+  uint64_t now;
+  uint64_t period; /* the time that a sample should stand for */
+  uint64_t missed; /* how much longer than that it has been since the last round */
+
+  /* Set by round_run. */
+  uint64_t needed; /* when a thread last needed rounds at the full rate */
+  uint64_t active; /* when a thread last ran */
+
+  /* Its own, from one round to the next. */
+  const struct options *options;
+  pid_t pid, sampler;
+  int signal;
+  uint64_t random;
+  size_t threads_listed, next_idle;
+  uint64_t list_at, jitter_at, perf_period;
+  bool may_use_perf;
+};
+
+void round_open(struct round *round, const struct options *options);
+void round_run(struct round *round);
+void round_close(struct round *round);
+
+/* A random number from 0 up to `limit`. */
+uint64_t round_random(struct round *round, uint64_t limit);
+
+/* Returns false if the thread has ended. */
+bool look_at(struct round *round, struct thread *thread);
+
+/* Reads the thread's name, if that is due, and makes sure that the streams have it. */
+void look_up_name(struct round *round, struct thread *thread);
+
+#endif

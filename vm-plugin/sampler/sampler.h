@@ -1,0 +1,22 @@
+/* The sampler thread. It exists only while sampling is on. Call these under LOCK_CONTROL. */
+#ifndef VM_PLUGIN_SAMPLER_SAMPLER_H
+#define VM_PLUGIN_SAMPLER_SAMPLER_H
+
+#include "vm-plugin/options.h"
+
+/* For a sampler that is stopped. */
+vmscope_status sampler_start(const struct options *options);
+
+/* Waits for the thread to end, though not for ever if `is_exiting`. Does nothing if stopped. */
+void sampler_stop(bool is_exiting);
+
+/* The options that it runs with, or NULL. Needs no lock. */
+const struct options *sampler_options(void);
+
+/* Lets the hosts and the totals catch up, as the thread does by itself several times a second. */
+void sampler_catch_up(void);
+
+/* In a forked child, whose only thread was `old_tid`: goes on sampling if the parent was. */
+void sampler_after_fork(int old_tid);
+
+#endif

@@ -1,0 +1,41 @@
+#include "vm-plugin/sampler/signal_choice.h"
+
+#include "vm-plugin/sampler/handler.h"
+
+#include <stddef.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Programs number their real-time signals from both ends. */
+enum { LEFT_TO_OTHERS = 4 };
+
+static int chosen = SIGURG;
+
+static bool take(int signal) {
+  struct sigaction before;
+  if (sigaction(signal, NULL, &before) != 0) return false;
+  /* A program that saves and restores a handler with signal() loses its flags. */
+  bool was_ours = before.sa_sigaction == handler_on_signal;
+  if (was_ours && before.sa_flags & SA_SIGINFO) return true;
+  if (!was_ours && before.sa_handler != SIG_DFL) return false;
+  struct sigaction ours = {.sa_sigaction = handler_on_signal,
+                           .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+  sigfillset(&ours.sa_mask);
+  if (sigaction(signal, &ours, &before) != 0) return false;
+  if (before.sa_handler == SIG_DFL || before.sa_sigaction == handler_on_signal) return true;
+  sigaction(signal, &before, NULL); /* the program took it between our two calls */
+  return false;
+}
+
+int signal_claim(void) {
+  if (take(chosen)) return chosen;
+  for (int signal = SIGRTMAX - LEFT_TO_OTHERS; signal >= SIGRTMIN + LEFT_TO_OTHERS; signal--)
+    if (take(signal)) return chosen = signal;
+  return 0;
+}
+
+bool signal_send(pid_t pid, pid_t tid, int signal) {
+  /* exec discards a pending signal that claims to come from a timer. */
+  siginfo_t information = {.si_signo = signal, .si_code = SI_TIMER};
+  return syscall(SYS_rt_tgsigqueueinfo, pid, tid, signal, &information) == 0;
+}

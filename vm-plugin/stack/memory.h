@@ -1,0 +1,64 @@
+/* Guarded reads: following a wild pointer fails instead of faulting. Safe in a signal handler.
+ *
+ * VMs use SIGSEGV themselves, so we never catch it. A thread that walks its own stack asks the
+ * kernel once about each page and then reads it directly: what it reads is its own, and cannot be
+ * unmapped meanwhile. Walking another thread's stack has the kernel copy every read, through a
+ * pipe, since that thread may wake up at any time. */
+#ifndef VM_PLUGIN_STACK_MEMORY_H
+#define VM_PLUGIN_STACK_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+enum { MEMORY_PAGE = 4096, MEMORY_PAGES_KEPT = 32 };
+
+struct memory {
+  const int *pipe;                   /* NULL for direct reads */
+  uint64_t pages[MEMORY_PAGES_KEPT]; /* 1 + the numbers of pages found readable */
+};
+
+/* What it learns holds only until the thread runs the program's code again. */
+void memory_begin(struct memory *memory, const int *pipe);
+
+bool memory_is_readable(uint64_t address, size_t size);
+bool memory_allows(struct memory *memory, uint64_t address, size_t size);
+bool memory_read_slowly(struct memory *memory, uint64_t address, void *value, size_t size);
+
+/* Spares the question about a page that the thread is known to be using. */
+static inline void memory_trust(struct memory *memory, uint64_t address) {
+  uint64_t page = address / MEMORY_PAGE;
+  if (!memory->pipe) memory->pages[page % MEMORY_PAGES_KEPT] = page + 1;
+}
+
+/* On failure `value` is zeroed. */
+static inline bool memory_read(struct memory *memory, uint64_t address, void *value, size_t size) {
+  uint64_t page = address / MEMORY_PAGE;
+  if (memory->pages[page % MEMORY_PAGES_KEPT] != page + 1 ||
+      address % MEMORY_PAGE + size > MEMORY_PAGE)
+    return memory_read_slowly(memory, address, value, size);
+  memcpy(value, (const void *)address, size);
+  return true;
+}
+
+/* These give 0 for what cannot be read. */
+static inline uint64_t memory_u64(struct memory *memory, uint64_t address) {
+  uint64_t value;
+  memory_read(memory, address, &value, sizeof value);
+  return value;
+}
+
+static inline uint32_t memory_u32(struct memory *memory, uint64_t address) {
+  uint32_t value;
+  memory_read(memory, address, &value, sizeof value);
+  return value;
+}
+
+static inline uint8_t memory_u8(struct memory *memory, uint64_t address) {
+  uint8_t value;
+  memory_read(memory, address, &value, sizeof value);
+  return value;
+}
+
+#endif

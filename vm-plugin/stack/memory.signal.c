@@ -1,0 +1,64 @@
+#include "vm-plugin/stack/memory.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define LOWEST_ADDRESS UINT64_C(0x10000)
+#define ADDRESS_LIMIT (UINT64_C(1) << 47)
+
+void memory_begin(struct memory *memory, const int *pipe) {
+  *memory = (struct memory){.pipe = pipe};
+}
+
+/* rt_sigprocmask reads the new mask before it looks at `how`, so with a wrong `how` it changes
+ * nothing and tells EFAULT from EINVAL. No sandbox forbids it. */
+static bool is_page_readable(uint64_t page) {
+  int saved_errno = errno;
+  syscall(SYS_rt_sigprocmask, -1, page * MEMORY_PAGE, NULL, sizeof(uint64_t));
+  bool is_readable = errno == EINVAL;
+  errno = saved_errno;
+  return is_readable;
+}
+
+static bool is_plausible(uint64_t address, size_t size) {
+  return address >= LOWEST_ADDRESS && address < ADDRESS_LIMIT && size < ADDRESS_LIMIT - address;
+}
+
+bool memory_is_readable(uint64_t address, size_t size) {
+  if (!is_plausible(address, size)) return false;
+  for (uint64_t page = address / MEMORY_PAGE; page * MEMORY_PAGE < address + size; page++)
+    if (!is_page_readable(page)) return false;
+  return true;
+}
+
+bool memory_allows(struct memory *memory, uint64_t address, size_t size) {
+  if (memory->pipe || !is_plausible(address, size)) return false;
+  for (uint64_t page = address / MEMORY_PAGE; page * MEMORY_PAGE < address + size; page++) {
+    if (memory->pages[page % MEMORY_PAGES_KEPT] != page + 1 && !is_page_readable(page))
+      return false;
+    memory_trust(memory, page * MEMORY_PAGE);
+  }
+  return true;
+}
+
+static bool copy_through(const int *pipe, uint64_t address, char *value, size_t size) {
+  if (!is_plausible(address, size)) return false;
+  for (size_t done = 0; done < size;) {
+    size_t part = size - done < MEMORY_PAGE ? size - done : MEMORY_PAGE;
+    long copied = syscall(SYS_write, pipe[1], address + done, part);
+    if (copied <= 0 || syscall(SYS_read, pipe[0], value + done, copied) != copied) return false;
+    done += (size_t)copied;
+  }
+  return true;
+}
+
+bool memory_read_slowly(struct memory *memory, uint64_t address, void *value, size_t size) {
+  if (memory->pipe && copy_through(memory->pipe, address, value, size)) return true;
+  if (memory_allows(memory, address, size)) {
+    memcpy(value, (const void *)address, size);
+    return true;
+  }
+  memset(value, 0, size);
+  return false;
+}

@@ -1,0 +1,40 @@
+/* Reads a loaded library's .eh_frame in place: how to get from an address to its caller. Safe in a
+ * signal handler. It knows what compilers and glibc's assembler emit; other DWARF expressions make
+ * it give up. The tests compare its answers with libdw's. */
+#ifndef VM_PLUGIN_STACK_UNWIND_TABLE_H
+#define VM_PLUGIN_STACK_UNWIND_TABLE_H
+
+#include "vm-plugin/code/libraries.h"
+#include "vm-plugin/machine/machine.h"
+
+enum rule_kind {
+  RULE_NONE,     /* no way to the caller is known */
+  RULE_PLAIN,    /* the frame ends at `base` + `offset`: that is its CFA */
+  RULE_INDIRECT, /* it ends at `addend` + the word at `base` + `offset` */
+  RULE_SIGNAL,   /* a ucontext_t lies at the stack pointer */
+  RULE_OUTERMOST /* there is no caller */
+};
+
+enum saved { SAVED_NOT, SAVED_IN_FRAME, SAVED_BY_FRAME_POINTER, SAVED_NOWHERE };
+enum { RULE_SAVED_MAX = 7 };
+
+struct unwind_rule {
+  int32_t offset;
+  uint8_t kind, base, addend;
+  uint8_t saved_count;
+  /* The return address, and the preserved registers that no longer hold the caller's values. */
+  struct saved_register {
+    int16_t offset; /* from the frame's end, or from the frame pointer */
+    uint8_t name;
+    uint8_t where; /* an enum saved */
+  } saved[RULE_SAVED_MAX];
+  uint32_t unused;
+};
+
+struct unwind_rule unwind_table_rule(const struct library *library, uint64_t address);
+
+/* The bounds of the unwind entry, and so of the function, that holds `address`. */
+bool unwind_table_bounds(const struct library *library, uint64_t address, uint64_t *start,
+                         uint64_t *end);
+
+#endif

@@ -1,0 +1,36 @@
+/* Walks one thread's stack into a sample: native frames by their unwind tables, with the hosts
+ * adding guest frames wherever the walk passes through their VM. Safe in a signal handler. */
+#ifndef VM_PLUGIN_STACK_WALK_H
+#define VM_PLUGIN_STACK_WALK_H
+
+#include "vm-plugin/code/libraries.h"
+#include "vm-plugin/machine/machine.h"
+#include "vm-plugin/stack/memory.h"
+
+enum { WALK_LIBRARIES = 8, WALK_HOST_BYTES = 20 << 10 };
+
+struct walk {
+  struct registers registers; /* of the frame at hand */
+  bool is_interrupted;        /* it was stopped between two instructions, and not in a call */
+  struct memory memory;
+  struct library libraries[WALK_LIBRARIES]; /* those met so far */
+  size_t library_count;
+
+  const struct host *host; /* the one that has added frames, if any */
+  void *host_hint;         /* a host's own; it lasts from one sample of the thread to the next */
+
+  struct record_sample sample; /* its time is set; a host may set its category and labels */
+  struct frame frames[SAMPLE_MAX_FRAMES];
+
+  _Alignas(16) char host_bytes[WALK_HOST_BYTES]; /* for `host`, as it left them */
+  struct library_scratch scratch;
+};
+
+/* Fills in all of the sample but its weight and thread, from `registers`. `pipe` is as for
+ * memory_begin. */
+void walk_stack(struct walk *walk, uint64_t now, const int *pipe);
+
+/* For hosts. Returns false once the stack is full, and marks it as cut. */
+bool walk_add(struct walk *walk, struct frame frame);
+
+#endif

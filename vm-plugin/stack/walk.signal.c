@@ -1,0 +1,136 @@
+#include "vm-plugin/stack/walk.h"
+
+#include "protocol/base/hash.h"
+#include "vm-plugin/host.h"
+#include "vm-plugin/stack/unwind_table.h"
+
+_Static_assert(offsetof(struct walk, frames) ==
+                   offsetof(struct walk, sample) + sizeof(struct record_sample),
+               "the frames are the sample's tail");
+
+enum { CACHED_RULES = 4096, RULE_WORDS = sizeof(struct unwind_rule) / sizeof(uint64_t) };
+
+/* Shared by all threads without a lock: an entry torn by two writers fails its check. */
+static struct cached_rule {
+  _Alignas(64) _Atomic uint64_t check;
+  _Atomic uint64_t words[RULE_WORDS];
+} cache[CACHED_RULES];
+
+static uint64_t check_of(uint64_t key, const uint64_t *words) {
+  for (size_t i = 0; i < RULE_WORDS; i++) key = (key << 23 | key >> 41) + words[i];
+  return key;
+}
+
+static struct unwind_rule rule_at(const struct library *library, uint64_t address) {
+  uint64_t key = hash_word(library->identity, address);
+  struct cached_rule *cached = &cache[key % CACHED_RULES];
+  union {
+    struct unwind_rule rule;
+    uint64_t words[RULE_WORDS];
+  } found;
+  for (size_t i = 0; i < RULE_WORDS; i++)
+    found.words[i] = atomic_load_explicit(&cached->words[i], memory_order_relaxed);
+  if (atomic_load_explicit(&cached->check, memory_order_relaxed) == check_of(key, found.words))
+    return found.rule;
+
+  found.rule = unwind_table_rule(library, address);
+  for (size_t i = 0; i < RULE_WORDS; i++)
+    atomic_store_explicit(&cached->words[i], found.words[i], memory_order_relaxed);
+  atomic_store_explicit(&cached->check, check_of(key, found.words), memory_order_relaxed);
+  return found.rule;
+}
+
+static const struct library *library_at(struct walk *walk, uint64_t address) {
+  for (size_t i = 0; i < walk->library_count && i < WALK_LIBRARIES; i++)
+    if (address >= walk->libraries[i].start && address < walk->libraries[i].end)
+      return &walk->libraries[i];
+  struct library library;
+  if (!library_find(address, walk->sample.header.time, &library, &walk->scratch)) return NULL;
+  struct library *kept = &walk->libraries[walk->library_count++ % WALK_LIBRARIES];
+  *kept = library;
+  return kept;
+}
+
+bool walk_add(struct walk *walk, struct frame frame) {
+  uint16_t *count = &walk->sample.frame_count;
+  if (*count == SAMPLE_MAX_FRAMES) return false;
+  if (*count == SAMPLE_MAX_FRAMES - 1)
+    frame = (struct frame){.kind = FRAME_CUT, .detail = CUT_TOO_DEEP};
+  walk->frames[(*count)++] = frame;
+  return *count < SAMPLE_MAX_FRAMES;
+}
+
+static bool leave_signal_frame(struct walk *walk) {
+  mcontext_t context;
+  uint64_t address = walk->registers.value[REGISTER_SP] + offsetof(ucontext_t, uc_mcontext);
+  if (!memory_read(&walk->memory, address, &context, sizeof context)) return false;
+  machine_registers(&context, &walk->registers);
+  walk->is_interrupted = true;
+  return true;
+}
+
+/* Turns the registers into the caller's. */
+static bool leave_frame(struct walk *walk, const struct unwind_rule *rule) {
+  if (rule->kind == RULE_SIGNAL) return leave_signal_frame(walk);
+  uint64_t *value = walk->registers.value;
+  if (rule->kind == RULE_NONE || !value[rule->base]) return false;
+  uint64_t end = value[rule->base] + (uint64_t)(int64_t)rule->offset;
+  if (rule->kind == RULE_INDIRECT) end = memory_u64(&walk->memory, end) + rule->addend;
+  if (end <= value[REGISTER_SP]) return false;
+
+  uint64_t frame_pointer = value[REGISTER_FP];
+  if (walk->is_interrupted)
+    for (unsigned name = 0; name < REGISTER_COUNT; name++)
+      if (!(PRESERVED_REGISTERS >> name & 1)) value[name] = 0;
+  for (const struct saved_register *at = rule->saved; at < rule->saved + rule->saved_count; at++) {
+    uint64_t from = at->where == SAVED_IN_FRAME ? end : frame_pointer;
+    value[at->name] = at->where == SAVED_NOWHERE
+                          ? 0
+                          : memory_u64(&walk->memory, from + (uint64_t)(int64_t)at->offset);
+  }
+  value[REGISTER_SP] = end;
+  walk->is_interrupted = false;
+  return value[REGISTER_PC] != 0;
+}
+
+/* The instruction that the frame at hand is in. */
+static uint64_t instruction_of(const struct walk *walk) {
+  return walk->registers.value[REGISTER_PC] - !walk->is_interrupted;
+}
+
+static struct unwind_rule rule_here(struct walk *walk) {
+  const struct library *library = library_at(walk, instruction_of(walk));
+  return library ? rule_at(library, instruction_of(walk)) : (struct unwind_rule){0};
+}
+
+static bool hosts_recover(struct walk *walk) {
+  FOR_HOSTS(host) if ((*host)->recover(walk)) return true;
+  return false;
+}
+
+void walk_stack(struct walk *walk, uint64_t now, const int *pipe) {
+  memory_begin(&walk->memory, pipe);
+  walk->is_interrupted = true;
+  walk->library_count = 0;
+  walk->host = NULL;
+  walk->sample = (struct record_sample){.header = {.kind = RECORD_SAMPLE, .time = now}};
+
+  while (walk_add(walk, (struct frame){.value = walk->registers.value[REGISTER_PC],
+                                       .kind = FRAME_ADDRESS,
+                                       .flags = walk->is_interrupted ? 0 : FRAME_RETURN})) {
+    bool is_in_library = library_at(walk, instruction_of(walk));
+    FOR_HOSTS(host) if ((*host)->visit(walk, is_in_library)) break;
+    struct unwind_rule rule = rule_here(walk);
+    if (rule.kind == RULE_OUTERMOST) break;
+    uint64_t stack_pointer = walk->registers.value[REGISTER_SP];
+    if (leave_frame(walk, &rule)) continue;
+
+    walk->registers.value[REGISTER_SP] = stack_pointer;
+    if (!walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = CUT_UNREADABLE}) ||
+        !hosts_recover(walk))
+      break;
+  }
+  if (walk->host) walk->host->finish(walk);
+  walk->sample.header.size =
+      (uint32_t)(sizeof walk->sample + walk->sample.frame_count * sizeof(struct frame));
+}
