@@ -46,6 +46,8 @@ struct collector {
   struct recent recent;    /* unused if its window is 0 */
   uint64_t rate;           /* the highest that any process was asked for */
   uint64_t cost_before;    /* our CPU time when the collector was made */
+  uint64_t cost_noted;     /* the cost since then, as last noted */
+  uint64_t cost_filed;     /* the part of that in earlier files */
   uint64_t polled, delay;  /* when the last poll began, and how long after it the next is due */
   uint64_t committed;      /* when */
   uint64_t joined;         /* how many members there have been */
@@ -236,7 +238,8 @@ static uint64_t cost(const struct collector *collector) {
 
 static vmscope_status describe_run(struct collector *collector) {
   char text[160];
-  (void)snprintf(text, sizeof text, "%" PRIu64, cost(collector));
+  collector->cost_noted = cost(collector);
+  (void)snprintf(text, sizeof text, "%" PRIu64, collector->cost_noted - collector->cost_filed);
   vmscope_status status = builder_set_property(collector->builder, "collector_cost", text);
   uint32_t turned_away = collector->memory.arena->turned_away;
   if (status || turned_away == collector->turned_away) return status;
@@ -313,6 +316,11 @@ vmscope_status collector_poll(struct collector *collector) {
   collector->memory.arena->collector_cost = cost(collector);
   if (status) stop_recorders(collector);
   return status;
+}
+
+void collector_begin_file(struct collector *collector) {
+  collector->cost_filed = collector->cost_noted;
+  collector->has_news = true;
 }
 
 uint64_t collector_due(const struct collector *collector) {

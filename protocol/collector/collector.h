@@ -30,6 +30,9 @@ const char *collector_arena_path(const struct collector *collector);
  * failure the recorders have been told to stop, and only collector_destroy is left to call. */
 vmscope_status collector_poll(struct collector *collector);
 
+/* Call it after builder_rotate, so that each file has only its own part of the collector's cost. */
+void collector_begin_file(struct collector *collector);
+
 /* When the next poll should come, by clock_now. */
 uint64_t collector_due(const struct collector *collector);
 

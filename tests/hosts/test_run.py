@@ -296,6 +296,11 @@ def test_goes_on_recording_a_daemon(tmp_path, ending):
     assert_names_and_code_resolve(profile_in(tmp_path))
 
 
+def test_does_not_wait_for_children_that_are_not_the_commands(tmp_path):
+    script = f"exec 2> >(cat); exec {shell(VMSCOPE)} run true"
+    assert "still recording" not in run("bash", "-c", script, cwd=tmp_path, timeout=PATIENCE).stdout
+
+
 def test_follows_a_worker_that_changes_user_and_clears_its_environment(tmp_path):
     worker = """
         local ffi = require "ffi"

@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -15,6 +16,17 @@
 
 /* As a shell has them. */
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
+
+/* Counts our children, and puts their pids into `pids` unless that is NULL. */
+static size_t list_children(struct map *pids) {
+  FILE *list = fopen("/proc/thread-self/children", "re");
+  if (!list) return 0;
+  size_t count = 0;
+  for (char pid[16]; fscanf(list, "%15s", pid) == 1; count++)
+    if (pids) map_put(pids, strtoul(pid, NULL, 10), true);
+  (void)fclose(list);
+  return count;
+}
 
 void child_prepare(struct child *child) {
   static const int watched[] = {SIGINT,  SIGTERM, SIGHUP,   SIGQUIT, SIGUSR1,
@@ -30,6 +42,7 @@ void child_prepare(struct child *child) {
   sigprocmask(SIG_BLOCK, &blocked, &child->original_mask);
   /* If this were ignored, the exit status would be thrown away. */
   sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &child->original_child_action);
+  list_children(&child->strangers);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
@@ -105,13 +118,15 @@ static void reap(struct child *child) {
   int status;
   pid_t pid;
   while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+    map_remove(&child->strangers, (uint64_t)pid);
     if (pid == child->witness.pid) witness_stop(&child->witness);
     if (pid != child->pid) continue;
     child->pid = 0;
     child->status = status;
     witness_stop(&child->witness);
   }
-  child->has_descendants = pid == 0;
+  size_t strangers = child->strangers.count;
+  child->has_descendants = pid == 0 && (!strangers || list_children(NULL) > strangers);
 }
 
 static bool is_ignored(int signal) {
@@ -137,7 +152,8 @@ void child_wait(struct child *child, uint64_t deadline) {
   if (!has_it) kill(child->pid, signal);
 }
 
-int child_imitate(const struct child *child) {
+int child_imitate(struct child *child) {
+  map_free(&child->strangers);
   if (!WIFSIGNALED(child->status)) return WEXITSTATUS(child->status);
   int signal = WTERMSIG(child->status);
   sigset_t set;

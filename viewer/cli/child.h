@@ -6,6 +6,7 @@
 #ifndef VIEWER_CLI_CHILD_H
 #define VIEWER_CLI_CHILD_H
 
+#include "protocol/base/map.h"
 #include "protocol/vmscope.h"
 #include "viewer/cli/witness.h"
 
@@ -16,6 +17,8 @@ struct child {
   int status;           /* as from wait, once it has ended or failed to start */
   bool has_descendants; /* some process of the tree, itself included, is still there */
   bool asked_to_end;    /* by a signal to us */
+  /* The pids of children that we had from the start, as `2> >(tee log)` makes: not of the tree. */
+  struct map strangers;
   struct witness witness;
   sigset_t watched, original_mask;
   struct sigaction original_child_action;
@@ -30,7 +33,7 @@ vmscope_status child_start(struct child *child, char **words, const char *const 
 /* Sleeps until `deadline`, by clock_now, or until a signal comes or a process ends. */
 void child_wait(struct child *child, uint64_t deadline);
 
-/* Returns the command's exit status, or dies of the signal that killed it. */
-int child_imitate(const struct child *child);
+/* Frees `child`. Returns the command's exit status, or dies of the signal that killed it. */
+int child_imitate(struct child *child);
 
 #endif

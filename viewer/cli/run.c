@@ -63,8 +63,10 @@ static void step(struct recording *recording, uint64_t deadline) {
   if (!collector || clock_now() < collector_due(collector)) return;
 
   vmscope_status status = collector_poll(collector);
-  if (!status && collector_has_heard(collector) && clock_now() >= recording->output.due)
+  if (!status && collector_has_heard(collector) && clock_now() >= recording->output.due) {
     status = output_rotate(&recording->output);
+    collector_begin_file(collector);
+  }
   if (!status) return;
   terminal_say("%s. Recording has stopped; the program goes on.", vmscope_error());
   stop_recording(recording);
@@ -114,7 +116,8 @@ static int run(const struct arguments *arguments) {
   stop_recording(&recording);
   preload_destroy(&recording.preload, recording.child.has_descendants);
   buffer_free(&options.start_options);
-  return refusal ? refusal : child_imitate(&recording.child);
+  int status = child_imitate(&recording.child);
+  return refusal ? refusal : status;
 }
 
 const struct command run_command = {
