@@ -211,7 +211,7 @@ def test_an_earlier_profile_survives_a_run_that_records_nothing(tmp_path):
 def test_overwrites_another_kind_of_file_only_when_forced(tmp_path):
     path = tmp_path / "profile.vmscope"
     path.write_text("my thesis")
-    assert "--force" in record(tmp_path, "true", status=1).done.stderr
+    assert "--force" in record(tmp_path, "true", status=2).done.stderr
     assert path.read_text() == "my thesis"
     assert record(tmp_path, "true", flags=["--force"]).info()["command"] == "true"
 

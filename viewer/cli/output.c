@@ -47,7 +47,12 @@ static vmscope_status name_next(struct output *output) {
 vmscope_status output_open(struct output *output, const struct output_options *options) {
   output->options = *options;
   vmscope_status status = name_next(output);
-  return status ? status : builder_create(output->path.data, options->overwrite, &output->builder);
+  if (status) return status;
+  status = builder_create(output->path.data, options->overwrite, &output->builder);
+  struct stat facts;
+  if (status == VMSCOPE_INVALID && stat(output->path.data, &facts) == 0 && S_ISREG(facts.st_mode))
+    error_describe("%s; choose another name with -o, or give --force", vmscope_error());
+  return status;
 }
 
 static bool is_as_we_left_it(const struct finished_file *file) {
