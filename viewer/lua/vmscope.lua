@@ -39,7 +39,7 @@ local native = require "vmscope.native"
 
 local profiles, query, rows = native.unsampled(function()
   offer_lua "layout panes profile query rows text"
-  offer_lua "browser charts commands page prompt screen terminal"
+  offer_lua "browser charts commands page program prompt screen terminal"
   return require "vmscope.profile", require "vmscope.query", require "vmscope.rows"
 end)()
 local call, expect = native.call, native.expect

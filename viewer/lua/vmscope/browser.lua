@@ -7,6 +7,7 @@ jit.off(true, true)
 local Page = require "vmscope.page"
 local Prompt = require "vmscope.prompt"
 local commands = require "vmscope.commands"
+local program = require "vmscope.program"
 local query = require "vmscope.query"
 local screen = require "vmscope.screen"
 local terminal = require "vmscope.terminal"
@@ -84,7 +85,7 @@ function Browser:run()
   local changed = true
   while not self.is_done do
     if (changed or terminal.is_stale()) and not (self:page().height and terminal.is_behind()) then
-      self.is_sampling = not self.is_standalone and commands.is_sampling()
+      self.is_sampling = not self.is_standalone and program.is_sampling()
       terminal.show(screen.draw(self, terminal.size()))
       changed = false
     end

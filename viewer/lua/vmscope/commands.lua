@@ -5,6 +5,7 @@ jit.off(true, true)
 local layout = require "vmscope.layout"
 local native = require "vmscope.native"
 local profiles = require "vmscope.profile"
+local program = require "vmscope.program"
 local query = require "vmscope.query"
 local rows = require "vmscope.rows"
 local terminal = require "vmscope.terminal"
@@ -181,7 +182,7 @@ local function menu(browser)
       local subject = profiles.required_subject(row.view)
       if not subject then return browser:switch(row.view) end
       browser:ask {
-        label = subject .. ": ", hint = ("Which %s? Type its name, or part of it."):format(subject),
+        label = subject .. ": ", hint = ("Which %s?"):format(subject),
         accept = function(name) browser:switch(query.build(row.view, { [subject] = name })) end,
       }
     end,
@@ -193,7 +194,7 @@ local function filter(browser, page)
   local described = query.describe(query.filters(page.query))
   browser:ask {
     label = "filter: ", before = described == "" and "" or described .. " ",
-    hint = "thread=NAME process=PID from=SECONDS to=SECONDS category=gc name=TEXT label=K=V",
+    hint = "thread=NAME process=PID from=1.5 to=2 category=gc name=TEXT label=KEY=VALUE",
     accept = function(line)
       local filters = query.read_filters(line)
       local view, parameters = query.parse(page.query)
@@ -207,7 +208,9 @@ local function filter(browser, page)
 end
 
 local function show_definitions(browser, crumb, entries)
-  browser:show { crumb = crumb, make = function(width) return layout.definitions(entries, width) end }
+  browser:show {
+    crumb = crumb, make = function(width) return layout.definitions(entries, width) end,
+  }
 end
 
 local function notes(browser, page)
@@ -232,88 +235,6 @@ local function write(browser, page)
     accept = function(path)
       profiles.save(page.profile, path)
       browser:say("Saved %s", path)
-    end,
-  }
-end
-
----- The running program ----
-
-function commands.is_sampling()
-  return native.call("status")[1].running ~= 0
-end
-
--- The ids in a query belong to one profile, so a new one starts from the top.
-local function refresh(browser)
-  local view = browser.pages[1].view
-  if not view or profiles.required_subject(view) then view = commands.TABS[1] end
-  browser:switch(view, profiles.take())
-end
-
-local function toggle(browser)
-  if commands.is_sampling() then
-    native.call "stop"
-    refresh(browser)
-    browser:say "Sampling is stopped."
-  else
-    native.call("start", "")
-    browser:say "Sampling is on, and stays on when you leave. r shows what it has taken."
-  end
-end
-
-local function clear(browser)
-  native.call "clear"
-  refresh(browser)
-  browser:say "The samples are discarded."
-end
-
--- What is typed sees the program's globals, and `scope`, `profile` and `row`.
-local function compile(line, page)
-  local names = { scope = require "vmscope", profile = page.profile, row = page:row() }
-  local environment = setmetatable(names, { __index = _G, __newindex = _G })
-  local chunk, problem = loadstring("return " .. line, "=prompt")
-  if not chunk then chunk, problem = loadstring(line, "=prompt") end
-  return setfenv(chunk or fail("%s", problem), environment)
-end
-
-local function profile_expression(browser, page)
-  browser:ask {
-    label = "profile> ", hint = "Lua to run under the profiler, in place of the samples so far.",
-    accept = function(line)
-      local work = compile(line, page)
-      local profile = terminal.lend(function()
-        terminal.mention("vmscope: profiling " .. text.safe(line))
-        return native.sampled(require("vmscope").spy, work)
-      end)
-      browser:show { profile = profile, query = "functions", crumb = line, filters = {} }
-    end,
-  }
-end
-
-local function evaluate(browser, page)
-  browser:ask {
-    label = "lua> ", hint = "Lua, with scope, profile and row. A view that you define or get opens.",
-    accept = function(line)
-      local before = {}
-      for name, view in pairs(profiles.user_views) do
-        before[name] = view
-      end
-      local result = terminal.lend(compile(line, page))
-      for name, view in pairs(profiles.user_views) do
-        if before[name] ~= view then return browser:switch(name) end
-      end
-      if profiles.is(result) then
-        browser:show { profile = result, query = commands.TABS[1], crumb = line, filters = {} }
-      elseif rows.is(result) and result.query then
-        browser:show { profile = result.profile, query = result.query, crumb = line }
-      elseif tostring(result):find "\n" then
-        local lines = {}
-        for part in tostring(result):gmatch "[^\n]+" do
-          lines[#lines + 1] = { { text.safe(part) } }
-        end
-        browser:show { crumb = line, make = function() return layout.sheet(lines) end }
-      else
-        browser:say("%s", tostring(result))
-      end
     end,
   }
 end
@@ -360,13 +281,13 @@ local KEYS = {
   { "f", filter, "f", "Filter by thread, process, time, category, name or label" },
   { "+ =", zoom_in, "+ -", "Zoom a chart in and out; the other views keep to that time" },
   { "-", zoom_out },
-  { ":", evaluate, ":", "Run Lua, such as scope.views.mine = function(profile) ... end" },
+  { ":", program.evaluate, ":", "Run Lua: scope.views.mine = function(profile) ... end" },
   { "w", write, "w", "Write the profile to a file" },
   "Sampling",
-  { "e", profile_expression, "e", "Profile an expression" },
-  { "S", toggle, "S", "Start or stop sampling this program", needs_program = true },
-  { "r", refresh, "r", "Show what has been sampled by now", needs_program = true },
-  { "X", clear, "X", "Discard the samples", needs_program = true },
+  { "e", program.profile_expression, "e", "Profile an expression" },
+  { "S", program.toggle, "S", "Start or stop sampling this program", needs_program = true },
+  { "r", program.refresh, "r", "Show what has been sampled by now", needs_program = true },
+  { "X", program.clear, "X", "Discard the samples", needs_program = true },
   "Leave",
   { "q ctrl-c ctrl-|", quit, "q Ctrl-C", "Quit; Ctrl-Z suspends" },
   { "ctrl-l", terminal.forget },

@@ -109,8 +109,10 @@ end
 local function make_field(column, list)
   local name, style = column.name, column.style
   local field = { name = name, style = style, heading = layout.heading(name) }
-  local hides_zero = (style == "percent" or style == "count")
-    and (layout.has(list, "kind") or layout.has(list, "cumulative_percent") or list.chart)
+  field.is_path = name == "where" or name == "file"
+  -- Listings and charts are mostly zeros, among which the rest would be hard to spot.
+  local is_sparse = layout.has(list, "kind") or layout.has(list, "end") or layout.has(list, "to")
+  local hides_zero = is_sparse and (style == "percent" or style == "count")
   local indents = name == "name" and layout.has(list, "depth")
   function field.show(row)
     if hides_zero and row[name] == 0 then return "" end
@@ -121,17 +123,6 @@ local function make_field(column, list)
       or (" "):rep(row.depth) .. cell
   end
   return field
-end
-
-local function join_line(file)
-  file.heading = "where"
-  function file.show(row)
-    local place = layout.cell(row.file, "text")
-    if not row.line or row.line == 0 then return place end
-    place = place .. ":" .. layout.cell(row.line, "number")
-    local is_range = type(row.last_line) == "number" and row.last_line ~= row.line
-    return is_range and place .. "-" .. row.last_line or place
-  end
 end
 
 -- In a listing, these rows have words that may run on over the columns to their right.
@@ -157,12 +148,7 @@ end
 local function make_fields(list, sorted)
   local fields = {}
   for _, column in ipairs(list.columns) do
-    local previous = fields[#fields]
-    local is_line = column.name == "line" or column.name == "last_line"
-    if is_line and previous and previous.name == "file" then
-      join_line(previous)
-      previous.width = math.max(previous.width, measure(previous, list))
-    elseif column.style ~= "hidden" then
+    if column.style ~= "hidden" then
       local field = make_field(column, list)
       if sorted and sorted.name == column.name then
         field.heading = field.heading .. glyphs[sorted.ascending and "ascending" or "descending"]
@@ -177,7 +163,7 @@ local function make_fields(list, sorted)
   return fields
 end
 
--- Makes the fields fit. Raw bytes go first, then the widest text gives way, then whole columns.
+-- Makes the fields fit. Raw bytes go first; then the widest text gives way, and numbers do.
 local function fit(fields, width)
   local function excess()
     local total = -GAP
@@ -195,7 +181,7 @@ local function fit(fields, width)
     for _ = 1, excess() do
       local widest, most = nil, 0
       for _, field in ipairs(fields) do
-        local claim = field.name == "file" and field.width * 1.5 or field.width
+        local claim = field.is_path and field.width * 1.5 or field.width
         if field.style == "text" and field.width > narrowest and claim > most then
           widest, most = field, claim
         end
@@ -209,7 +195,7 @@ local function fit(fields, width)
   end
   drop(function(field) return field.style == "bytes" end)
   squeeze(NARROWEST_TEXT * 2)
-  drop(function(field) return field.name == "total" and field.style == "count" end)
+  drop(function(field) return field.name == "self" end)
   squeeze(NARROWEST_TEXT)
   drop(function(field) return field.style ~= "text" and not field.bar end)
 end
@@ -221,7 +207,7 @@ local KIND_STYLES = {
 local function style_of(field, row)
   if field.name == "self_percent" then return layout.heat(row.self_percent) end
   if field.name == "category" then return row.category end
-  if field.style == "text" and field.name ~= "file" then
+  if field.style == "text" and not field.is_path then
     return KIND_STYLES[row.kind] or row.kind and layout.heat(row.self_percent) or nil
   end
   return field.style ~= "percent" and "dim" or nil
@@ -251,7 +237,7 @@ function layout.table(list, width, sorted)
       local cell = row and field.show(row) or field.heading
       local is_number = FORMATS[field.style] ~= nil
       if not (row and RUNS_ON[row.kind]) then
-        cell = text.clip(cell, field.width, row and field.name == "file")
+        cell = text.clip(cell, field.width, row and field.is_path)
       end
       cell = (" "):rep(i > 1 and GAP or 0) .. text.pad(cell, field.width, is_number)
       line[#line + 1] = { cell, row and style_of(field, row) }

@@ -25,7 +25,7 @@ function Page.new(page)
   page.chart = charts.kinds[page.view]
   setmetatable(page, Page):fit((terminal.size()))
   for i, row in ipairs(page.sheet.rows or {}) do
-    if row.focus == 1 then return page, page:go(i, "centre") end
+    if row.focus == 1 then page:go(i, "centre") end
   end
   return page
 end
@@ -39,6 +39,11 @@ function Page:fetch()
   else
     self.list = profiles.view(self.profile, query.with(self.query, { limit = self.limit }))
     self.is_partial = #self.list >= self.limit
+    -- A listing's hottest row may be anywhere.
+    if self.is_partial and self.limit < MOST_ROWS and layout.has(self.list, "kind") then
+      self.limit = MOST_ROWS
+      self:fetch()
+    end
   end
 end
 

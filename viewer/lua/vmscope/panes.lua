@@ -20,10 +20,11 @@ local PLACE = { source = 1, bytecode = 2, ir = 3, instruction = 4 }
 local NARROWEST_PANE = 28
 local DIVIDER = " " .. text.glyphs.divider .. " "
 
+-- A pane's heading makes the view's own "bc" and "ir" needless.
 local function words(row)
   local said = layout.cell(row.text, "text")
-  if row.kind == "source" then return ("%4s %s"):format(row.line or "", said:match "^ *(.*)") end
-  if row.kind ~= "instruction" then return said end
+  if row.kind == "source" then return (said:gsub("^[^ ]*:(%d[%d-]*  )", "%1")) end
+  if row.kind ~= "instruction" then return (said:gsub("^  [bi][cr]  ", "")) end
   local share = (row.self_percent or 0) > 0 and layout.cell(row.self_percent, "percent") or ""
   return ("%6s %4s %s"):format(share, layout.cell(row.offset, "offset"), said)
 end
@@ -35,6 +36,11 @@ local function deal(list)
     local place = PLACE[row.kind]
     if place then
       if place < #PANES and previous >= #PANES then start, filled = #lines, {} end
+      if place == PLACE.source then
+        -- A source line stands beside the first of its bytecodes.
+        local level = math.max(filled[PLACE.source] or 0, filled[PLACE.bytecode] or 0)
+        filled[PLACE.source], filled[PLACE.bytecode] = level, level
+      end
       filled[place], previous = (filled[place] or 0) + 1, place
       local line = lines[start + filled[place]] or {}
       line[place], lines[start + filled[place]] = row, line

@@ -21,11 +21,12 @@ local HOTTEST = 10
 local SUBJECTS = {
   callees = "function", callers = "function", lines = "function", source = "function",
   family = "code", histogram = "code", instructions = "code", mixed = "code", regions = "code",
-  code = "library", match = "text",
+  code = "library", match = "text", ["code-at"] = "function", stack = "id",
 }
 
 local REQUIRES = {
   callees = true, callers = true, source = true, instructions = true, mixed = true, regions = true,
+  ["code-at"] = true, stack = true,
 }
 
 ---The parameter without which a view has nothing to show, if it has one.

@@ -190,8 +190,8 @@ function rows.from(result, name, profile, text)
   end
   local origin = rows.is(result) and result or rows.owner(result[1])
   list.columns = origin and origin.columns or guess_columns(list)
-  local seen = {}
-  for _, notes in ipairs { result.notes or {}, view(profile, "info").notes } do
+  local seen, info = {}, view(profile, query.build("info", query.filters(text)))
+  for _, notes in ipairs { result.notes or {}, info.notes } do
     for _, note in ipairs(native.expect(notes, "a view's notes", "table")) do
       if not seen[note] then list.notes[#list.notes + 1] = tostring(note) end
       seen[note] = true

@@ -81,7 +81,10 @@ end
 
 local function breadcrumbs(browser, width)
   local page, words = browser:page(), {}
-  local filters = page.query and query.filters(page.query) or page.filters
+  local filters = query.filters(page.query or "")
+  for _, name in ipairs { "from", "to" } do
+    filters[name] = filters[name] and filters[name]:gsub("(%.%d%d%d%d)%d+$", "%1")
+  end
   local described = text.clip(text.safe(query.describe(filters)), math.floor(width / 2))
   local right = described == "" and {} or { { " " .. described .. " ", "note" } }
   for i = 1, #browser.pages - 1 do

@@ -1,0 +1,95 @@
+-- The browser's commands that reach into the running program: its sampling, and its Lua.
+
+jit.off(true, true)
+
+local layout = require "vmscope.layout"
+local native = require "vmscope.native"
+local profiles = require "vmscope.profile"
+local rows = require "vmscope.rows"
+local terminal = require "vmscope.terminal"
+local text = require "vmscope.text"
+local fail = native.fail
+
+local program = {}
+
+function program.is_sampling()
+  return native.call("status")[1].running ~= 0
+end
+
+-- The ids in a query belong to one profile, so a new one starts from the top.
+function program.refresh(browser)
+  local view = browser.pages[1].view
+  if not view or profiles.required_subject(view) then view = browser.TABS[1] end
+  browser:switch(view, profiles.take())
+end
+
+function program.toggle(browser)
+  if program.is_sampling() then
+    native.call "stop"
+    program.refresh(browser)
+    browser:say "Sampling is stopped."
+  else
+    native.call("start", "")
+    browser:say "Sampling is on, and stays on when you leave. r shows what it has taken."
+  end
+end
+
+function program.clear(browser)
+  native.call "clear"
+  program.refresh(browser)
+  browser:say "The samples are discarded."
+end
+
+-- What is typed sees the program's globals, and `scope`, `profile` and `row`.
+local function compile(line, page)
+  local names = { scope = require "vmscope", profile = page.profile, row = page:row() }
+  local environment = setmetatable(names, { __index = _G, __newindex = _G })
+  local chunk, problem = loadstring("return " .. line, "=prompt")
+  if not chunk then chunk, problem = loadstring(line, "=prompt") end
+  return setfenv(chunk or fail("%s", problem), environment)
+end
+
+function program.profile_expression(browser, page)
+  browser:ask {
+    label = "profile> ", hint = "Lua to run under the profiler, in place of the samples so far.",
+    accept = function(line)
+      local work = compile(line, page)
+      local profile = terminal.lend(function()
+        terminal.mention("vmscope: profiling " .. text.safe(line))
+        return native.sampled(require("vmscope").spy, work)
+      end)
+      browser:show { profile = profile, query = "functions", crumb = line, filters = {} }
+    end,
+  }
+end
+
+function program.evaluate(browser, page)
+  browser:ask {
+    label = "lua> ", hint = "Lua, with scope, profile and row at hand. A new view opens.",
+    accept = function(line)
+      local before = {}
+      for name, view in pairs(profiles.user_views) do
+        before[name] = view
+      end
+      local result = terminal.lend(compile(line, page))
+      for name, view in pairs(profiles.user_views) do
+        if before[name] ~= view then return browser:switch(name) end
+      end
+      if profiles.is(result) then
+        browser:show { profile = result, query = browser.TABS[1], crumb = line, filters = {} }
+      elseif rows.is(result) and result.query then
+        browser:show { profile = result.profile, query = result.query, crumb = line }
+      elseif tostring(result):find "\n" then
+        local lines = {}
+        for part in tostring(result):gmatch "[^\n]+" do
+          lines[#lines + 1] = { { text.safe(part) } }
+        end
+        browser:show { crumb = line, make = function() return layout.sheet(lines) end }
+      else
+        browser:say("%s", tostring(result))
+      end
+    end,
+  }
+end
+
+return program
