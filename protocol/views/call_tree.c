@@ -13,7 +13,7 @@ struct grower {
 static uint32_t child_of(struct grower *tree, uint32_t parent, uint32_t function) {
   uint32_t node = tree->latest_child[parent];
   if (node && tree->functions[node] == function) return node;
-  uint64_t key = (uint64_t)parent << 32 | function;
+  uint64_t key = pair(parent, function);
   node = (uint32_t)map_get(&tree->children, key);
   if (!node) {
     node = tree->count++;

@@ -83,17 +83,13 @@ struct abort_group {
 struct aborts {
   struct buffer groups;
   struct map numbers;     /* the hash of what a group shares -> its number plus one */
-  struct map blacklisted; /* a beginning -> 1 */
-  struct map compiled;    /* a beginning -> when code that begins there was last made */
+  struct map blacklisted; /* a function and line -> 1 */
+  struct map compiled;    /* a function and line -> when code that begins there was last made */
 };
 
-static uint64_t beginning(uint32_t function, uint32_t line) {
-  return (uint64_t)function << 32 | line;
-}
-
 static void add_abort(struct view *view, struct aborts *aborts, struct event event) {
-  uint64_t hash = hash_word(hash_word(0, beginning(event.begins, event.begins_line)),
-                            beginning(event.function, event.line));
+  uint64_t hash = hash_word(hash_word(0, pair(event.begins, event.begins_line)),
+                            pair(event.function, event.line));
   hash = hash_bytes(hash, event.reason.data, event.reason.size);
   uint64_t number = map_get(&aborts->numbers, hash);
   if (!number) {
@@ -103,7 +99,7 @@ static void add_abort(struct view *view, struct aborts *aborts, struct event eve
     number = group.number + 1;
     view->pool.failed |= aborts->groups.failed || !map_put(&aborts->numbers, hash, number);
   }
-  if (view->pool.failed) return;
+  if (view->pool.failed || !aborts->groups.data) return;
   struct abort_group *group = (struct abort_group *)aborts->groups.data + number - 1;
   group->count++;
   group->event.time = event.time;
@@ -116,11 +112,10 @@ static void gather_aborts(struct view *view, struct aborts *aborts) {
     if (event.kind == EVENT_ABORT)
       add_abort(view, aborts, event);
     else if (event.kind == EVENT_BLACKLIST)
-      view->pool.failed |=
-          !map_put(&aborts->blacklisted, beginning(event.begins, event.begins_line), 1);
+      view->pool.failed |= !map_put(&aborts->blacklisted, pair(event.begins, event.begins_line), 1);
   for (uint32_t i = 1; aborts->groups.size && i < model->code_ids.count; i++) {
     const struct model_code *code = &model->codes[i];
-    uint64_t begins = beginning(code->function, code->line);
+    uint64_t begins = pair(code->function, code->line);
     if (model_is_generated(model, i) && code->function &&
         code->born > map_get(&aborts->compiled, begins))
       view->pool.failed |= !map_put(&aborts->compiled, begins, code->born);
@@ -146,7 +141,7 @@ static void add_abort_row(struct view *view, const struct aborts *aborts,
                           const struct abort_group *group) {
   const struct event *event = &group->event;
   const struct model_function *function = &view->model->functions[event->begins];
-  uint64_t begins = beginning(event->begins, event->begins_line);
+  uint64_t begins = pair(event->begins, event->begins_line);
   bool blacklisted = map_get(&aborts->blacklisted, begins);
   bool compiled = map_get(&aborts->compiled, begins) > event->time;
   view_add_share(view, group->interpreted->self, view->selection.whole.weight);

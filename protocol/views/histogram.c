@@ -24,8 +24,6 @@ struct histogram {
   bool reloaded; /* a library lay at several addresses in one process */
 };
 
-static uint64_t pair(uint32_t high, uint32_t low) { return (uint64_t)high << 32 | low; }
-
 /* A process and a library -> where that was last loaded: its bias, times two, plus one. */
 static void read_biases(struct histogram *histogram, struct map *biases) {
   struct model *model = histogram->view->model;

@@ -3,7 +3,6 @@
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 static const double NOTABLE_RANGE_PERCENT = 5;
@@ -16,7 +15,7 @@ static void number_places(struct model *model, struct source_place *places, uint
     const struct model_frame *frame = &model->frames[i];
     if (!frame->line) continue;
     struct source_place place = {frame->function, frame->line, frame->last_line};
-    uint64_t key = hash_word((uint64_t)place.function << 32 | place.line, 0) + place.last_line;
+    uint64_t key = hash_word(pair(place.function, place.line), 0) + place.last_line;
     while (memcmp(&places[latest], &place, sizeof place) != 0) {
       latest = (uint32_t)map_get(&known, key++); /* a collision moves on to the next key */
       if (latest) continue;

@@ -27,6 +27,11 @@ static inline void amount_add(struct amount *sum, struct amount more) {
   sum->weight += more.weight;
 }
 
+/* Two indexes as one key of a map. */
+static inline uint64_t pair(uint64_t high, uint32_t low) {
+  return high * (UINT64_C(1) << 32) + low;
+}
+
 /* The ids of a table's rows, by index. */
 struct ids {
   int64_t *of;    /* ascending from index 1 */

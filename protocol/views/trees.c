@@ -119,7 +119,7 @@ struct inversion {
 
 /* The node for a function under a parent, or 0 if there is no more room. */
 static uint32_t inverted_child(struct inversion *inversion, uint32_t parent, uint32_t function) {
-  uint64_t key = (uint64_t)parent << 32 | function;
+  uint64_t key = pair(parent, function);
   uint32_t node = (uint32_t)map_get(&inversion->children, key);
   if (node) return node;
   node = inversion->ranking.count + 1;
