@@ -1,6 +1,7 @@
 #include "protocol/views/selection.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/profile/batch.h"
 #include "protocol/views/database.h"
 
 #include <inttypes.h>
@@ -216,22 +217,20 @@ static void read_batch(struct sample_reader *reader, uint64_t time, struct text 
   const struct selection selection = reader->view->selection;
   struct selected_sample samples[SAMPLES_AT_A_TIME];
   struct cursor cursor = cursor_over(packed.data, packed.size);
-  uint64_t weight = 0;
+  struct packed_sample sample = {.time = time};
   while (cursor.left) {
     size_t count = 0;
     while (cursor.left && count < SAMPLES_AT_A_TIME) {
-      time += cursor_varint(&cursor);
-      uint32_t tally = ids_find(&model->tally_ids, (int64_t)cursor_varint(&cursor));
-      uint64_t change = cursor_varint(&cursor);
-      weight += (change >> 1) ^ -(change & 1);
-      if (cursor.failed || !tally || weight > INT64_MAX - reader->weight) {
+      uint32_t tally =
+          batch_unpack(&cursor, &sample) ? ids_find(&model->tally_ids, (int64_t)sample.tally) : 0;
+      if (!tally || sample.weight > INT64_MAX - reader->weight) {
         model_damaged(model, "a batch of samples makes no sense");
         return;
       }
-      if (time < selection.from || time >= selection.to) continue;
+      if (sample.time < selection.from || sample.time >= selection.to) continue;
       if (selection.tallies && !selection.tallies[tally]) continue;
-      reader->weight += weight;
-      samples[count++] = (struct selected_sample){time, weight, tally};
+      reader->weight += sample.weight;
+      samples[count++] = (struct selected_sample){sample.time, sample.weight, tally};
     }
     reader->visit(reader->context, samples, count);
   }
