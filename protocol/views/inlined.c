@@ -4,10 +4,15 @@
 
 #include <stdlib.h>
 
+struct inlined_frame {
+  uint32_t function; /* that it is in */
+  uint32_t list;     /* of the others that it may be in */
+};
+
 struct inlined_index {
   /* Lists of functions, each ending in 0. The one at index 0 is empty. */
   const uint32_t *lists;
-  const uint32_t *list_of_frame; /* those that the frame's span may be in */
+  const struct inlined_frame *frames;
   bool empty;
 };
 
@@ -78,7 +83,8 @@ static const struct inlined_index *index_of(struct view *view) {
   struct model *model = view->model;
   if (model->inlined_index || !model_load_stacks(model)) return model->inlined_index;
   struct inlined_index *index = POOL_ARRAY(&model->pool, struct inlined_index, 1);
-  uint32_t *list_of_frame = POOL_ARRAY(&model->pool, uint32_t, model->frame_ids.count);
+  struct inlined_frame *frames =
+      POOL_ARRAY(&model->pool, struct inlined_frame, model->frame_ids.count);
   uint32_t *first = POOL_ARRAY(&view->pool, uint32_t, model->code_ids.count + 1);
   struct span_scan scan = {model,
                            .seen_in = POOL_ARRAY(&view->pool, uint32_t, model->function_count)};
@@ -87,14 +93,17 @@ static const struct inlined_index *index_of(struct view *view) {
   model_scan(model, "SELECT scan(code, offset, positions, steps) FROM span", read_span, &scan);
   index->empty = scan.lists.size == sizeof(uint32_t);
   index->lists = pool_adopt(&model->pool, &scan.lists);
-  index->list_of_frame = list_of_frame;
+  index->frames = frames;
   struct span_start *starts = pool_adopt(&view->pool, &scan.starts);
   if (!view_ok(view)) return NULL;
   if (scan.unsorted) qsort(starts, scan.count, sizeof *starts, compare_starts);
   for (uint32_t i = 0; i < scan.count; i++) first[starts[i].code + 1]++;
   for (uint32_t i = 0; i < model->code_ids.count; i++) first[i + 1] += first[i];
-  for (uint32_t i = 1; !index->empty && i < model->frame_ids.count; i++)
-    if (!model->frames[i].inlined) list_of_frame[i] = list_at(starts, first, &model->frames[i]);
+  for (uint32_t i = 1; !index->empty && i < model->frame_ids.count; i++) {
+    const struct model_frame *frame = &model->frames[i];
+    frames[i] =
+        (struct inlined_frame){frame->function, frame->inlined ? 0 : list_at(starts, first, frame)};
+  }
   return model->inlined_index = index;
 }
 
@@ -121,29 +130,43 @@ static void change(struct counting *counting, uint32_t function, int certain, in
   if (before != after) counting->weights[function] += (uint64_t)(before - after) * counting->passed;
 }
 
-static void cross(void *context, uint32_t stack, int direction) {
+static void cross(void *context, uint32_t frame, int direction) {
   struct counting *counting = context;
   const struct model *model = counting->view->model;
   const struct inlined_index *index = model->inlined_index;
-  uint32_t frame = model->stack_frames[stack];
-  change(counting, model->frames[frame].function, direction, 0);
-  for (const uint32_t *at = index->lists + index->list_of_frame[frame]; *at; at++)
+  struct inlined_frame known = index->frames[frame];
+  change(counting, known.function, direction, 0);
+  for (const uint32_t *at = index->lists + known.list; *at; at++)
     change(counting, *at, 0, direction);
 }
 
-static void visit(void *context, uint32_t tally) {
-  struct counting *counting = context;
-  counting->passed += counting->view->selection.amounts[tally].weight;
+static void visit(void *context, uint32_t mark, struct amount amount) {
+  (void)mark;
+  ((struct counting *)context)->passed += amount.weight;
+}
+
+/* Only the samples that have a doubt somewhere in their stack need to be walked. */
+static void count(struct view *view, struct counting *counting) {
+  struct model *model = view->model;
+  const struct forest *forest = forest_of_stacks(model);
+  bool *doubtful = POOL_ARRAY(&view->pool, bool, model->stack_ids.count);
+  uint32_t *of_tally = POOL_ARRAY(&view->pool, uint32_t, model->tally_ids.count);
+  if (!view_ok(view)) return;
+  for (uint32_t i = 1; i < model->stack_ids.count; i++)
+    doubtful[i] =
+        doubtful[model->callers[i]] || model->inlined_index->frames[model->stack_frames[i]].list;
+  for (uint32_t i = 1; i < model->tally_ids.count; i++)
+    of_tally[i] = view->selection.amounts[i].samples && doubtful[model->tallies[i].stack];
+  struct forest_marks marks = {model->stack_frames, of_tally, view->selection.amounts};
+  forest_walk(forest, marks, cross, visit, counting);
 }
 
 const uint64_t *inlined_uncertain_weights(struct view *view) {
   const struct inlined_index *index = index_of(view);
   if (!index) return NULL;
-  uint32_t count = view->model->function_count;
-  struct counting counting = {view, POOL_ARRAY(&view->pool, struct doubt, count),
-                              POOL_ARRAY(&view->pool, uint64_t, count), 0};
-  const struct forest *forest = index->empty ? NULL : forest_of_stacks(view->model);
-  if (!view_ok(view)) return NULL;
-  if (forest) forest_walk(forest, view->selection.amounts, cross, visit, &counting);
-  return counting.weights;
+  uint32_t functions = view->model->function_count;
+  struct counting counting = {view, POOL_ARRAY(&view->pool, struct doubt, functions),
+                              POOL_ARRAY(&view->pool, uint64_t, functions), 0};
+  if (!index->empty) count(view, &counting);
+  return view_ok(view) ? counting.weights : NULL;
 }

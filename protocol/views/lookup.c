@@ -150,10 +150,17 @@ static uint32_t known_code_of(const struct ranking *ranking, uint32_t tally) {
 
 /* The hottest generated code of a ranking, else its hottest code, else 0. */
 static uint32_t hottest_code(const struct ranking *ranking) {
-  const struct rank *const *ranks = ranking_sort(ranking, BY_SELF);
-  for (size_t i = 0; ranks[i]; i++)
-    if (model_is_generated(ranking->model, ranks[i]->key)) return ranks[i]->key;
-  return ranks[0] ? ranks[0]->key : 0;
+  const struct rank *best = NULL;
+  bool best_is_generated = false;
+  for (const struct rank *rank = ranking->ranks; rank < ranking->ranks + ranking->count; rank++) {
+    bool generated = model_is_generated(ranking->model, rank->key);
+    if (best &&
+        (generated == best_is_generated ? rank->self.weight <= best->self.weight : !generated))
+      continue;
+    best = rank;
+    best_is_generated = generated;
+  }
+  return best ? best->key : 0;
 }
 
 static uint32_t code_running_subject(const struct ranking *ranking, uint32_t tally) {

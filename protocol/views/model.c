@@ -32,8 +32,6 @@ uint32_t ids_search(const struct ids *ids, int64_t id) {
 
 /* ---- Any table whose first column is its id ---- */
 
-enum { MAX_ROWS = 1 << 30 };
-
 struct table {
   struct model *model;
   void (*read)(struct table *table, void *row, sqlite3_value **cells);
@@ -47,7 +45,8 @@ struct table {
 static void add_row(void *context, sqlite3_value **cells) {
   struct table *table = context;
   int64_t id = sqlite3_value_int64(cells[0]);
-  if (id <= table->last_id || table->count == MAX_ROWS) return;
+  if (table->count == MODEL_MAX_ROWS) model_damaged(table->model, "a table is too large");
+  if (id <= table->last_id || table->model->status) return;
   void *row = buffer_extend(&table->rows, table->row_size);
   if (!row) return;
   buffer_add(&table->ids, &id, sizeof id);

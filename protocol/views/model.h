@@ -15,7 +15,7 @@
 #include "protocol/stream/records.h"
 #include "protocol/views/pool.h"
 
-enum { MODEL_MAX_DEPTH = 1 << 14 };
+enum { MODEL_MAX_DEPTH = 1 << 14, MODEL_MAX_ROWS = 1 << 27 };
 
 /* Samples, and the nanoseconds that they stand for. */
 struct amount {

@@ -15,22 +15,25 @@ const struct rank *ranking_find(const struct ranking *ranking, uint32_t key) {
   return ranking->rank_of_key[key] ? &ranking->ranks[ranking->rank_of_key[key] - 1] : &none;
 }
 
-void ranking_charge(struct ranking *ranking, uint32_t key, uint32_t tally) {
-  struct amount amount = ranking->view->selection.amounts[tally];
+static void charge(struct ranking *ranking, uint32_t key, uint32_t category, struct amount amount) {
   struct rank *rank = ranking_get(ranking, key);
   if (!rank->self.samples) memset(rank->by_category, 0, sizeof rank->by_category);
   amount_add(&rank->self, amount);
-  rank->by_category[ranking->model->tallies[tally].category] += amount.weight;
+  rank->by_category[category] += amount.weight;
   if (!rank->open) amount_add(&rank->total, amount);
 }
 
+/* A node's mark is its key plus one, which makes NO_KEY 0. A tally's has its category below that.
+ */
+enum { CATEGORY_BITS = 4 };
+_Static_assert(CATEGORY_COUNT <= 1 << CATEGORY_BITS && MODEL_MAX_ROWS < 1 << (32 - CATEGORY_BITS),
+               "a key and a category fit in a mark");
+
 /* A key's total is what passes between its outermost entry and the matching exit. So the running
  * sum is subtracted at the one and added at the other; unsigned arithmetic wraps in between. */
-static inline void cross(void *context, uint32_t node, int direction) {
+static inline void cross(void *context, uint32_t mark, int direction) {
   struct ranking *ranking = context;
-  uint32_t key = ranking->node_key(ranking, node);
-  if (key == NO_KEY) return;
-  struct rank *rank = ranking_get(ranking, key);
+  struct rank *rank = ranking_get(ranking, mark - 1);
   if (direction > 0 ? rank->open++ : --rank->open) return;
   uint64_t sign = (uint64_t)-direction;
   rank->total.samples += sign * ranking->passed.total.samples;
@@ -40,13 +43,32 @@ static inline void cross(void *context, uint32_t node, int direction) {
     rank->by_category[i] += sign * ranking->passed.by_category[i];
 }
 
-static inline void visit(void *context, uint32_t tally) {
+static inline void visit(void *context, uint32_t mark, struct amount amount) {
   struct ranking *ranking = context;
-  struct amount amount = ranking->view->selection.amounts[tally];
+  uint32_t category = mark & ((1 << CATEGORY_BITS) - 1);
   amount_add(&ranking->passed.total, amount);
-  ranking->passed.by_category[ranking->model->tallies[tally].category] += amount.weight;
-  uint32_t key = ranking->self_key(ranking, tally);
-  if (key != NO_KEY) ranking_charge(ranking, key, tally);
+  ranking->passed.by_category[category] += amount.weight;
+  if (mark >> CATEGORY_BITS) charge(ranking, (mark >> CATEGORY_BITS) - 1, category, amount);
+}
+
+static uint32_t mark_tally(const struct ranking *ranking, uint32_t tally) {
+  if (!ranking->view->selection.amounts[tally].samples) return 0;
+  return (ranking->self_key(ranking, tally) + 1) << CATEGORY_BITS |
+         ranking->model->tallies[tally].category;
+}
+
+static void count_over_forest(struct ranking *ranking) {
+  struct view *view = ranking->view;
+  uint32_t tally_count = view->model->tally_ids.count;
+  uint32_t *of_node = POOL_ARRAY(&view->pool, uint32_t, ranking->forest->node_count);
+  uint32_t *of_tally = POOL_ARRAY(&view->pool, uint32_t, tally_count);
+  if (!view_ok(view)) return;
+  for (uint32_t node = 1; node < ranking->forest->node_count; node++)
+    of_node[node] = ranking->node_key(ranking, node) + 1;
+  for (uint32_t tally = 1; tally < tally_count; tally++)
+    of_tally[tally] = mark_tally(ranking, tally);
+  struct forest_marks marks = {of_node, of_tally, view->selection.amounts};
+  forest_walk(ranking->forest, marks, cross, visit, ranking);
 }
 
 bool ranking_count(struct view *view, struct ranking *ranking) {
@@ -57,13 +79,12 @@ bool ranking_count(struct view *view, struct ranking *ranking) {
   ranking->ranks = POOL_ARRAY(&view->pool, struct rank, ranking->key_count);
   ranking->rank_of_key = POOL_ARRAY(&view->pool, uint32_t, ranking->key_count);
   if (!view_ok(view)) return false;
-  const struct amount *amounts = view->selection.amounts;
   if (ranking->forest)
-    forest_walk(ranking->forest, amounts, cross, visit, ranking);
+    count_over_forest(ranking);
   else if (ranking->self_key)
     for (uint32_t tally = 1; tally < view->model->tally_ids.count; tally++)
-      if (amounts[tally].samples) visit(ranking, tally);
-  return true;
+      visit(ranking, mark_tally(ranking, tally), view->selection.amounts[tally]);
+  return view_ok(view);
 }
 
 struct sorted {
@@ -83,16 +104,28 @@ static const struct rank *const *sort(const struct ranking *ranking, enum order 
                                       uint32_t wanted) {
   static const struct rank *const none[1];
   struct pool *pool = &ranking->view->pool;
-  struct sorted *sorted = POOL_ARRAY(pool, struct sorted, ranking->count);
+  size_t room = wanted < ranking->count / 4 ? (size_t)wanted * 2 : ranking->count;
+  struct sorted *sorted = POOL_ARRAY(pool, struct sorted, room);
   const struct rank **ranks = POOL_ARRAY(pool, const struct rank *, (size_t)wanted + 1);
-  if (!sorted || !ranks) return none;
+  if (!sorted || !ranks || !wanted) return none;
+  /* When few are wanted, the room fills up; each time, the worse half is dropped and sets the bar.
+   */
+  size_t count = 0;
+  const struct sorted *bar = NULL;
   for (uint32_t i = 0; i < ranking->count; i++) {
     const struct rank *rank = &ranking->ranks[i];
-    sorted[i] = order == BY_SELF
-                    ? (struct sorted){rank->self.weight, rank->total.weight, rank->key, i}
-                    : (struct sorted){rank->total.weight, rank->self.weight, rank->key, i};
+    struct sorted next = order == BY_SELF
+                             ? (struct sorted){rank->self.weight, rank->total.weight, rank->key, i}
+                             : (struct sorted){rank->total.weight, rank->self.weight, rank->key, i};
+    if (bar && compare_sorted(&next, bar) > 0) continue;
+    if (count == room) {
+      qsort(sorted, count, sizeof *sorted, compare_sorted);
+      count = wanted;
+      bar = &sorted[wanted - 1];
+    }
+    sorted[count++] = next;
   }
-  qsort(sorted, ranking->count, sizeof *sorted, compare_sorted);
+  qsort(sorted, count, sizeof *sorted, compare_sorted);
   for (uint32_t i = 0; i < wanted; i++) ranks[i] = &ranking->ranks[sorted[i].index];
   return ranks;
 }

@@ -46,9 +46,6 @@ struct rank *ranking_get(struct ranking *ranking, uint32_t key);
 /* The rank of a key, or one that is all zeros. */
 const struct rank *ranking_find(const struct ranking *ranking, uint32_t key);
 
-/* Counts a tally as self time of a key. */
-void ranking_charge(struct ranking *ranking, uint32_t key, uint32_t tally);
-
 enum order { BY_SELF, BY_TOTAL };
 
 /* The ranks, hottest first and then by key, with NULL after them. Never NULL itself. */
