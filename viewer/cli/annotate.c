@@ -69,6 +69,8 @@ static int annotate(const struct arguments *arguments) {
   if (!status)
     status =
         source ? find_source(&reading, name, &query) : find_code(&reading, name, mixed, &query);
+  if (!source && !reading.json && !arguments_get(arguments, "all"))
+    query_append(&query, "fold", "1");
   if (!status)
     status = reading_show(&reading, buffer_string(&query), SIZE_MAX,
                           source || mixed ? NULL : "instruction");
@@ -79,6 +81,7 @@ static int annotate(const struct arguments *arguments) {
 static const struct flag flags[] = {
     {"source", NULL, "list the source of the function NAME instead", 0},
     {"mixed", NULL, "list source, bytecode and IR with the machine code", 0},
+    {"all", NULL, "also show long stretches that have no samples", 0},
     JSON_FLAG,
     {0}};
 

@@ -12,7 +12,8 @@ enum {
   BAR_WIDTH = 8,
   NARROWEST_TEXT = 10, /* a column is not squeezed below this */
   WIDEST_PADDING = 72, /* in a file, one long cell does not push every other line apart */
-  DEEPEST_INDENT = 40
+  INDENT = 2,
+  DEEPEST_INDENT = 16 /* deeper levels of a tree are numbered instead */
 };
 
 #define PLAIN ""
@@ -185,9 +186,9 @@ static void format_cell(struct table *table, size_t row, const struct field *fie
     return;
   double depth = same(field->name, "name") ? cell_number(table->rows, row, "depth") : 0;
   if (depth > DEEPEST_INDENT)
-    buffer_format(&table->cell, "%*s[%.0f] ", DEEPEST_INDENT, "", depth);
+    buffer_format(&table->cell, "%*s[%.0f] ", INDENT * DEEPEST_INDENT, "", depth);
   else if (depth > 0)
-    buffer_format(&table->cell, "%*s", (int)depth, "");
+    buffer_format(&table->cell, "%*s", INDENT * (int)depth, "");
   add_value(&table->cell, field->style, value);
 }
 
