@@ -30,6 +30,7 @@ $(BUILD)/%_fuzz: $(BUILD)/objects/tests/fuzz/%_fuzz.o $(BUILD)/objects/fuzzed.a
 
 fuzz-one-%: $(BUILD)/%_fuzz
 	@mkdir -p $(CORPUS)/$*
-	@FUZZ_SEEDS=$(CORPUS)/$* $< $(FUZZ_FLAGS) -timeout=30 -artifact_prefix=$(BUILD)/$*- \
-	  $(CORPUS)/$* >$(BUILD)/$*.log 2>&1 || { tail -n 70 $(BUILD)/$*.log; exit 1; }
+	@FUZZ_SEEDS=$(CORPUS)/$* $< $(FUZZ_FLAGS) -len_control=0 -timeout=30 \
+	  -artifact_prefix=$(BUILD)/$*- $(CORPUS)/$* >$(BUILD)/$*.log 2>&1 || \
+	  { tail -n 70 $(BUILD)/$*.log; exit 1; }
 	@echo "fuzz $*: $$(tail -n 1 $(BUILD)/$*.log)"

@@ -143,7 +143,8 @@ def test_filters_narrow_a_report(profile):
 
     assert "early" not in names("--name", "late") and "late" in names("--name", "late")
     assert "late" not in names("--to", 0.3) and "early" in names("--to", 0.3)
-    assert names("--from", 1000) == names("--name", "a&limit=1%") == ""
+    assert names("--from", 1000) == ""
+    assert "'a&b=%41'" in run(VMSCOPE, "report", profile.path, "--name", "a&b=%41", status=1).stderr
     assert [row["name"] for row in profile.report("category", "--category", "jit")] == ["jit"]
 
 

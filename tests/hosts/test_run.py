@@ -208,6 +208,12 @@ def test_an_earlier_profile_survives_a_run_that_records_nothing(tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["main.c", "profile.vmscope", "static"]
 
 
+def test_says_when_a_wrapper_ran_something_that_never_reported(tmp_path):
+    work = shell(*PHASES, "early", 0.4)
+    assert "not profiled" in record(tmp_path, "sh", "-c", f"env -i {work}").done.stderr
+    assert "not profiled" not in record(tmp_path, "sh", "-c", f"env {work}").done.stderr
+
+
 def test_overwrites_another_kind_of_file_only_when_forced(tmp_path):
     path = tmp_path / "profile.vmscope"
     path.write_text("my thesis")

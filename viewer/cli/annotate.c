@@ -32,7 +32,8 @@ static vmscope_status first_key(struct reading *reading, const char *view, const
     key = cell_string(rows, row, column);
   if (key) buffer_add_string(query, key);
   vmscope_rows_free(rows);
-  return key ? VMSCOPE_OK : error_set(VMSCOPE_NOT_FOUND, "the profile has no such listing");
+  return key ? VMSCOPE_OK
+             : error_set(VMSCOPE_NOT_FOUND, "no sample fell in a function whose source is known");
 }
 
 static vmscope_status find_source(struct reading *reading, const char *name, struct buffer *query) {

@@ -9,6 +9,7 @@
 #include "viewer/cli/terminal.h"
 #include "viewer/cli/text.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* What outlives the command by less than this is only winding down, and is not worth a word. */
@@ -88,12 +89,25 @@ static void follow(struct recording *recording) {
   while (has_more_to_record(recording) && !child->asked_to_end) step(recording, UINT64_MAX);
 }
 
-static void finish(struct recording *recording) {
+static double seconds(struct timeval time) {
+  return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+/* All that our children have used, unless the options leave a part of that out on purpose. */
+static double expected_cpu(const struct run_options *options) {
+  struct rusage usage;
+  if (options->collector.paused || options->collector.window || options->output.period ||
+      getrusage(RUSAGE_CHILDREN, &usage) != 0)
+    return 0;
+  return seconds(usage.ru_utime) + seconds(usage.ru_stime);
+}
+
+static void finish(struct recording *recording, double cpu) {
   if (!recording->collector) return;
   if (collector_finish(recording->collector) != VMSCOPE_OK)
     terminal_say("%s", vmscope_error());
   else if (collector_has_heard(recording->collector))
-    summary_say(&recording->output);
+    summary_say(&recording->output, cpu);
   else
     terminal_say("no profile was written, because %s never loaded the recorder. A program that is "
                  "statically linked, setuid or built for another processor ignores LD_PRELOAD; it "
@@ -110,8 +124,9 @@ static int run(const struct arguments *arguments) {
   struct recording recording = {.command = arguments->operands};
   int refusal = command_outcome(prepare(&recording, &options));
   if (!refusal && command_outcome(start(&recording)) == 0) {
+    double earlier = expected_cpu(&options); /* of the shell that we replaced */
     follow(&recording);
-    finish(&recording);
+    finish(&recording, expected_cpu(&options) - earlier);
   }
   stop_recording(&recording);
   preload_destroy(&recording.preload, recording.child.has_descendants);

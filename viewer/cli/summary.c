@@ -8,6 +8,9 @@
 
 enum { CATEGORIES_NAMED = 3 };
 
+#define STARTING_SECONDS 0.005 /* that a process may use before the recorder is loaded */
+#define NOTABLE_SECONDS 0.2
+
 static void say_samples(const struct output *output, const vmscope_rows *info,
                         const vmscope_rows *categories) {
   struct buffer line = {0};
@@ -24,6 +27,17 @@ static void say_samples(const struct output *output, const vmscope_rows *info,
   buffer_free(&line);
 }
 
+/* A wrapper script reports even if the program that it starts cannot. */
+static void say_if_much_is_missing(const vmscope_rows *info, double expected_cpu) {
+  double recorded = cell_number(info, 0, "cpu_seconds") + cell_number(info, 0, "cost_seconds");
+  double starting = STARTING_SECONDS * cell_number(info, 0, "processes");
+  if (expected_cpu < 2 * (recorded + starting) + NOTABLE_SECONDS) return;
+  terminal_say(
+      "the command used %.1f s of CPU time, but only %.1f s with sampling on. A program "
+      "that is statically linked, setuid or started without our LD_PRELOAD is not profiled.",
+      expected_cpu, cell_number(info, 0, "cpu_seconds"));
+}
+
 static void say_next_command(const struct output *output) {
   struct buffer line = {0};
   text_add_quoted(&line, installation_command());
@@ -33,7 +47,7 @@ static void say_next_command(const struct output *output) {
   buffer_free(&line);
 }
 
-void summary_say(const struct output *output) {
+void summary_say(const struct output *output, double expected_cpu) {
   int64_t profile = 0;
   vmscope_rows *info = NULL, *categories = NULL;
   vmscope_status status = analysis_open(output->path.data, &profile);
@@ -45,6 +59,7 @@ void summary_say(const struct output *output) {
     say_samples(output, info, categories);
     const char *note;
     for (size_t i = 0; (note = vmscope_rows_note(info, i)); i++) terminal_say("%s", note);
+    say_if_much_is_missing(info, expected_cpu);
     if (output->options.period || vmscope_rows_count(categories)) say_next_command(output);
   }
   vmscope_rows_free(info);

@@ -4,7 +4,8 @@
 
 #include "viewer/cli/output.h"
 
-/* The output's builder must have finished. */
-void summary_say(const struct output *output);
+/* The output's builder must have finished. `expected_cpu` is the seconds of CPU time that the file
+ * should account for, or 0 if that is not known. */
+void summary_say(const struct output *output, double expected_cpu);
 
 #endif

@@ -40,7 +40,6 @@ const struct command view_command = {
     .name = "view",
     .operands = "FILE...",
     .summary = "browse a profile, from categories down to instructions",
-    .description =
-        "Opens the interactive browser, in which ? shows the keys. Several files are merged.\n"
-        "It runs on luajit, or on the program that VMSCOPE_LUAJIT names.",
+    .description = "Opens the interactive browser, in which ? shows the keys. Several files are\n"
+                   "merged. It runs on luajit, or on the program that VMSCOPE_LUAJIT names.",
     .run = view};
