@@ -15,7 +15,7 @@ static void fail(struct model *model) {
 
 struct reading reading_begin(struct model *model, const char *sql, const int64_t *parameters) {
   struct reading reading = {.model = model};
-  if (model->status) return reading;
+  if (!model_ok(model)) return reading;
   if (sqlite3_prepare_v2(model->profile->database, sql, -1, &reading.statement, NULL) != SQLITE_OK)
     fail(model);
   for (int i = 0; parameters && i < sqlite3_bind_parameter_count(reading.statement); i++)

@@ -5,14 +5,14 @@
 #include "protocol/views/ranking.h"
 
 enum {
-  PROLOG_MAX_GAP = 4,         /* compilers move a few other instructions in among a prolog's */
+  MAX_GAP = 4,                /* compilers move a few other instructions into a prolog or epilog */
   LOOP_SEARCH_STEPS = 1 << 22 /* bounds the search for loops in huge or senseless code */
 };
 
 uint32_t prolog_size(struct text bytes) {
   size_t size = bytes.size < PROLOG_MAX_SIZE ? bytes.size : PROLOG_MAX_SIZE;
   uint32_t end = 0;
-  for (uint32_t offset = 0, gap = 0; offset < size && gap <= PROLOG_MAX_GAP; gap++) {
+  for (uint32_t offset = 0, gap = 0; offset < size && gap <= MAX_GAP; gap++) {
     struct instruction decoded = instruction_decode(bytes.data + offset, size - offset, 0);
     if (!decoded.valid || decoded.flow != FLOW_NEXT) break;
     offset += decoded.size;
@@ -87,17 +87,25 @@ static const uint32_t *find_loops(struct view *view, const struct disassembly *c
   return ends;
 }
 
-/* A return, or a jump to other code, with the instructions before it that undo the frame. */
+/* Where the instructions that undo the frame begin, before the one at `last` leaves the code. */
+static uint32_t epilog_start(const struct disassembly *code, uint32_t last) {
+  uint32_t start = last;
+  for (uint32_t i = last; i > 0 && start - i <= MAX_GAP && !code->instructions[i].label; i--) {
+    const struct instruction *before = &code->instructions[i - 1].decoded;
+    if (before->flow != FLOW_NEXT) break;
+    if (before->tears_down) start = i - 1;
+  }
+  return start;
+}
+
+/* An epilog ends in a return, or in a jump to other code once the frame is undone. */
 static const bool *find_epilogs(struct view *view, const struct disassembly *code) {
-  bool *in_epilog = POOL_ARRAY(&view->pool, bool, code->count + 1);
-  for (uint32_t i = code->count; in_epilog && i-- > 0;) {
-    const struct listed_instruction *instruction = &code->instructions[i];
-    enum flow flow = instruction->decoded.flow;
-    bool after_teardown =
-        i > 0 && instruction[-1].decoded.tears_down && instruction[-1].decoded.flow == FLOW_NEXT;
-    in_epilog[i] = flow == FLOW_RETURN ||
-                   (flow == FLOW_JUMP && !instruction->target && after_teardown) ||
-                   (instruction->decoded.tears_down && in_epilog[i + 1]);
+  bool *in_epilog = POOL_ARRAY(&view->pool, bool, code->count);
+  for (uint32_t i = 0; in_epilog && i < code->count; i++) {
+    enum flow flow = code->instructions[i].decoded.flow;
+    if (flow != FLOW_RETURN && (flow != FLOW_JUMP || code->instructions[i].target)) continue;
+    uint32_t start = epilog_start(code, i);
+    if (flow == FLOW_RETURN || start < i) memset(in_epilog + start, true, i - start + 1);
   }
   return in_epilog;
 }

@@ -6,7 +6,7 @@
 bool view_ok(struct view *view) {
   if (view->pool.failed || view->scratch.failed || view->carried.failed ||
       view->selection.description.failed)
-    return view_fail(view, VMSCOPE_NO_MEMORY, "out of memory");
+    return model_fail(view->model, VMSCOPE_NO_MEMORY, "out of memory");
   return model_ok(view->model);
 }
 

@@ -35,7 +35,9 @@ struct view {
 
 /* Whether nothing has failed, memory from the view's pool included. */
 bool view_ok(struct view *view);
-#define view_fail(view, ...) model_fail((view)->model, __VA_ARGS__)
+
+/* As model_fail. A lack of memory comes first, since it may be why something was not found. */
+#define view_fail(view, ...) (view_ok(view), model_fail((view)->model, __VA_ARGS__))
 
 /* Read a parameter as query_integer and query_number do. */
 bool view_integer(struct view *view, const char *name, int64_t least, int64_t most, int64_t *value);

@@ -1,4 +1,5 @@
-/* Whatever a profile's tables hold, every view gives a sane table or an error. */
+/* Whatever a profile's tables hold, and whenever memory runs out, every view gives a sane table or
+ * an error. */
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 #include "protocol/profile/profile.h"
@@ -145,11 +146,79 @@ TEST(any_column_may_hold_anything) {
   buffer_free(&sql);
 }
 
+static long allocations_until_failure = -1;
+
+void *__real_calloc(size_t count, size_t size);
+void *__wrap_calloc(size_t count, size_t size);
+void *__real_realloc(void *block, size_t size);
+void *__wrap_realloc(void *block, size_t size);
+
+void *__wrap_calloc(size_t count, size_t size) {
+  return allocations_until_failure-- == 0 ? NULL : __real_calloc(count, size);
+}
+
+void *__wrap_realloc(void *block, size_t size) {
+  return allocations_until_failure-- == 0 ? NULL : __real_realloc(block, size);
+}
+
+/* Fails the first allocation, then the second and so on, each time with nothing loaded. */
+static void sweep_allocations(const char *query) {
+  char *expected = strdup(view_as_text(query, "key"));
+  for (long passing = 0;; passing++) {
+    vmscope_rows *rows;
+    assert_true(damage(""));
+    allocations_until_failure = passing;
+    vmscope_status status = analysis_view(example, query, &rows);
+    bool met = allocations_until_failure < 0;
+    allocations_until_failure = -1;
+    if (status && status != VMSCOPE_NO_MEMORY) fail_msg("%s: %s", query, vmscope_error());
+    assert_string_equal(status ? view_as_text(query, "key") : rows_as_text(rows, "key"), expected);
+    if (met) continue;
+    assert_true(passing > 20);
+    break;
+  }
+  free(expected);
+}
+
+TEST(running_out_of_memory_is_an_error_that_passes) {
+  static const char *const queries[] = {"categories?name=e&from=0.01&label=route=/a&thread=main",
+                                        "labels",
+                                        "processes",
+                                        "libraries",
+                                        "code?library=view",
+                                        "functions",
+                                        "callers?function=fib",
+                                        "lines",
+                                        "allocations",
+                                        "source?function=outer",
+                                        "code-at?function=outer&line=7",
+                                        "match?text=outer",
+                                        "instructions?code=example_loop&fold=1",
+                                        "mixed?code=1",
+                                        "regions?code=1",
+                                        "prologs",
+                                        "tree",
+                                        "inverted-tree",
+                                        "family?code=2",
+                                        "aborts",
+                                        "events",
+                                        "mappings",
+                                        "histogram",
+                                        "timeline",
+                                        "samples",
+                                        "stack?id=3"};
+  for (size_t i = 0; i < sizeof queries / sizeof *queries; i++) sweep_allocations(queries[i]);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
-      ON_EXAMPLE(every_key_of_a_sound_profile_opens), ON_EXAMPLE(cycles_are_cut),
-      ON_EXAMPLE(dangling_ids_count_as_unknown),      ON_EXAMPLE(sparse_ids_are_no_burden),
-      ON_EXAMPLE(what_cannot_be_true_is_an_error),    ON_EXAMPLE(any_column_may_hold_anything),
+      ON_EXAMPLE(every_key_of_a_sound_profile_opens),
+      ON_EXAMPLE(cycles_are_cut),
+      ON_EXAMPLE(dangling_ids_count_as_unknown),
+      ON_EXAMPLE(sparse_ids_are_no_burden),
+      ON_EXAMPLE(what_cannot_be_true_is_an_error),
+      ON_EXAMPLE(any_column_may_hold_anything),
+      ON_EXAMPLE(running_out_of_memory_is_an_error_that_passes),
   };
   return cmocka_run_group_tests_name("views of damaged profiles", tests, NULL, NULL);
 }
