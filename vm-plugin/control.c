@@ -115,7 +115,7 @@ static void in_child(void) {
   errno = saved_errno;
 }
 
-static void join_run(const struct arena *arena) {
+static void join_run(const struct arena *arena, char **arguments) {
   output_open_shared();
   struct options options;
   vmscope_status status = options_parse(&options, "");
@@ -123,10 +123,11 @@ static void join_run(const struct arena *arena) {
   if (!status && options.last > 0) status = output_open_local(window_of(&options), false);
   if (!status && !arena->paused) status = sampler_start(&options);
   if (status) report_note("start", vmscope_error());
-  FOR_HOSTS(host)(*host)->preload();
+  FOR_HOSTS(host)(*host)->preload(arguments);
 }
 
-__attribute__((constructor)) static void on_load(void) {
+__attribute__((constructor)) static void on_load(int count, char **arguments) {
+  (void)count;
   int saved_errno = errno;
   /* An allocator that guards itself against fork must register first, so that it is usable again
    * by the time our handler runs in the child. */
@@ -135,7 +136,7 @@ __attribute__((constructor)) static void on_load(void) {
   pthread_atfork(before_fork, after_fork, in_child);
   shared_attach();
   const struct arena *arena = shared_arena();
-  if (arena) join_run(arena);
+  if (arena) join_run(arena, arguments);
   errno = saved_errno;
 }
 

@@ -11,7 +11,7 @@ struct host {
   const void *entry; /* what vmscope_host gives to the host's entry module */
 
   /* Called before main, under `vmscope run`: arrange to enter the VM. */
-  void (*preload)(void);
+  void (*preload)(char **arguments);
 
   /* Called under LOCK_UPKEEP, several times a second while sampling and before a profile is made.
    * `is_last` means that sampling is about to stop. It may run on the sampler thread, which has a
@@ -24,8 +24,8 @@ struct host {
    * the guest frames that run in it and returns true. It may change the registers, to those of a
    * place from which the unwind tables lead to the caller.
    *
-   * `recover` is asked after a cut. If it knows a frame of the VM further out, it sets the
-   * registers to that and returns true.
+   * `recover` is asked after a cut. If it knows a frame of the VM further out, it deals with
+   * that as `visit` would, and returns true.
    *
    * `finish` has the last word on a sample for which `visit` set walk->host. */
   bool (*visit)(struct walk *walk, bool is_in_library);

@@ -108,6 +108,19 @@ static bool hosts_recover(struct walk *walk) {
   return false;
 }
 
+/* Returns false at the end of the stack, or of what can be read of it. */
+static bool step_out(struct walk *walk) {
+  do {
+    struct unwind_rule rule = rule_here(walk);
+    if (rule.kind == RULE_OUTERMOST) return false;
+    uint64_t stack_pointer = walk->registers.value[REGISTER_SP];
+    if (leave_frame(walk, &rule)) return true;
+    walk->registers.value[REGISTER_SP] = stack_pointer;
+  } while (walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = CUT_UNREADABLE}) &&
+           hosts_recover(walk));
+  return false;
+}
+
 void walk_stack(struct walk *walk, uint64_t now, const int *pipe) {
   memory_begin(&walk->memory, pipe);
   walk->is_interrupted = true;
@@ -120,15 +133,7 @@ void walk_stack(struct walk *walk, uint64_t now, const int *pipe) {
                                        .flags = walk->is_interrupted ? 0 : FRAME_RETURN})) {
     bool is_in_library = library_at(walk, instruction_of(walk));
     FOR_HOSTS(host) if ((*host)->visit(walk, is_in_library)) break;
-    struct unwind_rule rule = rule_here(walk);
-    if (rule.kind == RULE_OUTERMOST) break;
-    uint64_t stack_pointer = walk->registers.value[REGISTER_SP];
-    if (leave_frame(walk, &rule)) continue;
-
-    walk->registers.value[REGISTER_SP] = stack_pointer;
-    if (!walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = CUT_UNREADABLE}) ||
-        !hosts_recover(walk))
-      break;
+    if (!step_out(walk)) break;
   }
   if (walk->host) walk->host->finish(walk);
   walk->sample.header.size =

@@ -1,0 +1,109 @@
+#include "vm-plugin/hosts/luajit/c_frame.h"
+
+struct state states[STATES_MAX];
+_Atomic size_t states_used;
+
+/* How far from a prolog or epilog a whole frame may be that its thread does not point to. */
+enum { AFTER_PROLOG = 96, BEFORE_EPILOG = 32 };
+
+static bool read_thread(struct memory *memory, uint64_t address, struct c_frame *frame) {
+  frame->thread_address = address;
+  if (address % SLOT || !memory_read(memory, address, &frame->thread, sizeof frame->thread) ||
+      frame->thread.type != TYPE_THREAD)
+    return false;
+  frame->state = state_find(frame->thread.global);
+  return frame->state != NULL;
+}
+
+static uint64_t innermost(const struct c_frame *frame) {
+  return frame->thread.c_frame & ~(uint64_t)C_FRAME_FLAGS;
+}
+
+bool c_frame_at(struct memory *memory, uint64_t address, struct c_frame *frame) {
+  frame->address = address;
+  return read_thread(memory, memory_u64(memory, address + offsetof(struct lj_c_frame, thread)),
+                     frame);
+}
+
+bool c_frame_of_state(struct memory *memory, struct state *state, uint64_t low, uint64_t high,
+                      struct c_frame *frame) {
+  if (!state ||
+      !read_thread(memory, memory_u64(memory, state->global + layout.running_thread), frame))
+    return false;
+  frame->address = innermost(frame);
+  return frame->address >= low && frame->address <= high;
+}
+
+bool c_frame_search(struct memory *memory, uint64_t low, uint64_t high, struct c_frame *frame) {
+  for (uint64_t address = (low + 15) & ~(uint64_t)15; address <= high; address += 16)
+    if (c_frame_at(memory, address, frame) && innermost(frame) == address) return true;
+  return false;
+}
+
+uint64_t c_frame_in_the_making(uint64_t pc, uint64_t stack_pointer) {
+  /* By the offset in PROLOG_CODE and EPILOG_CODE: the bytes between the stack pointer and the
+   * return address. */
+  static const uint8_t pushed[sizeof PROLOG_CODE - 1] = {0, 8, 16, 0, 24, 0, 32};
+  static const uint8_t left[sizeof EPILOG_CODE] = {C_FRAME_RETURN_AT, 0, 0, 0, 32, 0, 24, 0, 16, 8};
+  for (const uint64_t *prolog = layout.prologs; *prolog; prolog++) {
+    if (pc - *prolog < sizeof pushed)
+      return stack_pointer + pushed[pc - *prolog] - C_FRAME_RETURN_AT;
+  }
+  for (const uint64_t *epilog = layout.epilogs; *epilog; epilog++) {
+    if (pc - *epilog < sizeof left) return stack_pointer + left[pc - *epilog] - C_FRAME_RETURN_AT;
+    if (*epilog - pc < BEFORE_EPILOG) return stack_pointer;
+  }
+  for (const uint64_t *prolog = layout.prologs; *prolog; prolog++)
+    if (pc - *prolog < AFTER_PROLOG) return stack_pointer;
+  return 0;
+}
+
+/* Whether leaving the frame leads to one that fits. */
+static bool leads_on(struct memory *memory, struct lua_frame frame, uint64_t stack) {
+  enum frame_exit exit = frame_leave(memory, &frame, stack);
+  if (exit == EXIT_BROKEN) return false;
+  if (exit == EXIT_TO_C && frame_is_bottom(&frame, stack)) return true;
+  struct function caller;
+  if (!frame_function(memory, frame.base, &caller))
+    return value_is(memory_u64(memory, frame.base + FRAME_FUNCTION_AT), TYPE_THREAD);
+  return !frame.pc || function_holds(&caller, frame.pc);
+}
+
+/* The ways in which a base and rbx can belong together, from the surest to the least. */
+enum fit { FIT_RUNNING, FIT_LINK_IN_REGISTER, FIT_FRAME_ALONE, FIT_COUNT };
+
+static bool fits(struct memory *memory, enum fit fit, uint64_t stack, uint64_t rbx,
+                 struct lua_frame *top) {
+  struct function function;
+  bool has_function = frame_function(memory, top->base, &function);
+  switch (fit) {
+  case FIT_RUNNING: /* rbx is one past the bytecode, or at the header; a hot call sets its bit 0 */
+    top->pc = (rbx & ~(uint64_t)1) - sizeof(uint32_t);
+    if (has_function && rbx == function_bytecode(&function)) top->pc = rbx;
+    return has_function && function_holds(&function, top->pc) && leads_on(memory, *top, stack);
+  case FIT_LINK_IN_REGISTER: /* in a call, a built-in or a return, where results overwrite the frame
+                              */
+    top->link = rbx;
+    return rbx && leads_on(memory, *top, stack);
+  default: return has_function && leads_on(memory, *top, stack);
+  }
+}
+
+bool c_frame_top(struct walk *walk, const struct c_frame *c_frame, uint64_t trace_base,
+                 struct lua_frame *top) {
+  const uint64_t *value = walk->registers.value;
+  const struct lj_thread *thread = &c_frame->thread;
+  /* Around a call that cannot fail, such as to pow, the base is only kept in rbp. */
+  uint64_t bases[] = {walk->is_interrupted ? value[REGISTER_RDX] : 0, value[REGISTER_FP],
+                      trace_base, thread->base};
+  for (size_t i = 0; i < sizeof bases / sizeof *bases; i++) {
+    if (bases[i] % SLOT || bases[i] < thread->stack || bases[i] > thread->stack_end + MEMORY_PAGE)
+      continue;
+    for (enum fit fit = 0; fit < FIT_COUNT; fit++) {
+      *top = (struct lua_frame){.base = bases[i]};
+      if (fits(&walk->memory, fit, thread->stack, value[REGISTER_RBX], top)) return true;
+    }
+  }
+  *top = (struct lua_frame){.base = thread->base};
+  return frame_is_bottom(top, thread->stack);
+}

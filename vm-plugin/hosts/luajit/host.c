@@ -1,0 +1,155 @@
+/* The LuaJIT host: gets into the program's Lua states, or says why it could not. */
+#include "protocol/base/clock.h"
+#include "protocol/primitives/analysis_library.h"
+#include "vm-plugin/hosts/luajit/entry.h"
+#include "vm-plugin/hosts/luajit/listing.h"
+#include "vm-plugin/hosts/luajit/names.h"
+#include "vm-plugin/hosts/luajit/stack.h"
+#include "vm-plugin/hosts/luajit/state.h"
+#include "vm-plugin/locks.h"
+#include "vm-plugin/output/shared.h"
+#include "vm-plugin/output/standing.h"
+#include "vm-plugin/process.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <stdlib.h>
+
+#define NOT_ENTERED "luajit not entered"
+#define LOOK_AFTER (100 * MILLISECOND) /* of CPU time */
+
+static _Atomic bool has_looked, has_told;
+
+static bool prepare(const void *inside) {
+  if (!api_find(inside)) return false;
+  lock(LOCK_HOSTS);
+  if (layout_probe()) listing_prepare();
+  unlock(LOCK_HOSTS);
+  if (atomic_exchange(&has_told, false)) report_note(NOT_ENTERED, "");
+  return true;
+}
+
+static int require_core(lua_State *L, const void *inside) {
+  if (!prepare(inside)) return 0;
+  state_enter(L);
+  return 1;
+}
+
+static int load_viewer(lua_State *L) {
+  static const char loader[] = "local folder, core = ...\n"
+                               "package.loaded['vmscope.core'] = core\n"
+                               "local path = folder .. '/../share/lua/5.1/vmscope.lua'\n"
+                               "return assert(loadfile(path))('vmscope')";
+  api_load(L, loader, "=vmscope");
+  lua.pushstring(L, recorder_folder());
+  state_enter(L);
+  lua.call(L, 2, 1);
+  return 1;
+}
+
+static int enter_for_run(lua_State *L) {
+  state_enter(L);
+  lua.getfield(L, LUA_REGISTRY, "_PRELOAD");
+  if (lua.type(L, -1) == LUA_TABLE) api_set_function(L, "vmscope", load_viewer, 0);
+  return 0;
+}
+
+static void on_opened(lua_State *L, const void *inside) {
+  int saved_errno = errno;
+  if (shared_arena() && prepare(inside) && lua.cpcall(L, enter_for_run, NULL) != 0) {
+    const char *message = lua.type(L, -1) == LUA_STRING ? lua.tolstring(L, -1, NULL) : NULL;
+    report_note("luajit entry", message ? message : "A Lua state could not be entered.");
+    lua.settop(L, -2);
+  }
+  errno = saved_errno;
+}
+
+static void on_init(lua_State *L, const void *inside) {
+  if (!api_find(inside)) return;
+  if (lua.type(L, 1) == LUA_STRING)
+    setenv("LUA_INIT", lua.tolstring(L, 1, NULL), true);
+  else
+    unsetenv("LUA_INIT");
+  on_opened(L, inside);
+}
+
+static void add_quoted(struct buffer *code, const char *text) {
+  buffer_add_string(code, "'");
+  for (; *text; text++) buffer_format(code, "\\%03u", (unsigned char)*text);
+  buffer_add_string(code, "'");
+}
+
+static bool is_luajit_command(char **arguments) {
+  struct dl_find_object object;
+  if (!strstr(basename(process_program), "lua")) return false;
+  void *function = dlsym(RTLD_DEFAULT, "luaJIT_setmode");
+  dlerror();
+  if (_dl_find_object(function, &object) != 0 || *object.dlfo_link_map->l_name) return false;
+  for (char **at = arguments; *at && at[1] && at[1][0] == '-'; at++)
+    if (strcmp(at[1], "-E") == 0) return false; /* it would never put LUA_INIT back */
+  return true;
+}
+
+/* The luajit command has the VM linked in, so its luaL_openlibs cannot be overridden. It does run
+ * LUA_INIT. Ours puts the user's back before anything can see, and then runs it. */
+static void preload(char **arguments) {
+  if (!is_luajit_command(arguments)) return;
+  const char *users = getenv("LUA_INIT");
+  struct buffer code = {0};
+  buffer_add_string(&code, "local init, folder = ");
+  if (users)
+    add_quoted(&code, users);
+  else
+    buffer_add_string(&code, "nil");
+  buffer_add_string(&code, ", ");
+  add_quoted(&code, recorder_folder());
+  buffer_add_string(
+      &code,
+      " local enter = package.loadlib(folder .. '/vmscope/hosts/luajit.so', 'vmscope_lua_init')"
+      " if enter then enter(init) end"
+      " if not init then return elseif init:sub(1, 1) == '@' then"
+      " return assert(loadfile(init:sub(2)))() end"
+      " return assert((loadstring or load)(init, '=LUA_INIT'))()");
+  if (!code.failed) setenv("LUA_INIT", buffer_string(&code), true);
+  buffer_free(&code);
+}
+
+/* A stripped program exports nothing, but LuaJIT's constants are still in it. */
+static int holds_luajit(struct dl_phdr_info *object, size_t size, void *unused) {
+  enum { SEARCHED_BYTES = 4 << 20 };
+  static const char mark[] = "_VMEVENTS";
+  (void)size, (void)unused;
+  for (size_t i = 0; i < object->dlpi_phnum; i++) {
+    const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+    const char *start = (const char *)(object->dlpi_addr + segment->p_vaddr);
+    bool is_candidate = !*object->dlpi_name || strstr(basename(object->dlpi_name), "lua");
+    if (is_candidate && segment->p_type == PT_LOAD && segment->p_flags == PF_R &&
+        memmem(start, segment->p_filesz < SEARCHED_BYTES ? segment->p_filesz : SEARCHED_BYTES, mark,
+               sizeof mark))
+      return 1;
+  }
+  return 0;
+}
+
+static void upkeep(bool is_last) {
+  if (states_used) {
+    if (layout.is_known) names_answer();
+    return;
+  }
+  uint64_t cpu = has_looked ? 0 : clock_read(CLOCK_PROCESS_CPUTIME_ID);
+  if (cpu < (is_last ? LOOK_AFTER / 10 : LOOK_AFTER)) return;
+  has_looked = true;
+  if (!dl_iterate_phdr(holds_luajit, NULL)) return;
+  report_note(NOT_ENTERED,
+              "This program has a LuaJIT that vmscope could not enter, so Lua code has no names or "
+              "lines. Add this line to its Lua code: require \"vmscope\" (with vmscope.lua on "
+              "package.path; a program with LuaJIT linked in must be linked with -Wl,-E).");
+  has_told = true;
+}
+
+static const struct luajit_entry entry = {require_core, on_opened, on_init};
+
+const struct host luajit_host = {"luajit",    &entry,        preload,     upkeep,
+                                 stack_visit, stack_recover, stack_finish};
+HOST(luajit_host);

@@ -1,0 +1,182 @@
+/* LuaJIT's private memory layout, on x86-64 with 64-bit references.
+ *
+ * The structs have been the same in every 2.1 build since 2020; the offsets in `layout` differ, and
+ * are searched for. probe.lua checks both against what the VM itself reports, in a Lua state of our
+ * own. Unless `layout.is_known`, nothing here may be used. */
+#ifndef HOSTS_LUAJIT_LAYOUT_H
+#define HOSTS_LUAJIT_LAYOUT_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum object_type { TYPE_STRING = 4, TYPE_THREAD = 6, TYPE_PROTOTYPE, TYPE_FUNCTION, TYPE_TRACE };
+enum { OBJECT_TYPE_AT = 9, SLOT = 8, TAG_SHIFT = 47 };
+
+static inline uint64_t value_object(uint64_t value) { return value & ~(UINT64_MAX << TAG_SHIFT); }
+static inline uint64_t value_tag(enum object_type type) { return ~(uint64_t)type << TAG_SHIFT; }
+static inline bool value_is(uint64_t value, enum object_type type) {
+  return value - value_object(value) == value_tag(type);
+}
+
+struct lj_string {
+  uint64_t next;
+  uint8_t marked, type, unused[2];
+  uint32_t serial, hash, size; /* the characters follow */
+};
+
+struct lj_thread {
+  uint64_t next;
+  uint8_t marked, type, unused[6];
+  uint64_t global, gray, base, top, stack_end, stack, upvalues, environment;
+  uint64_t c_frame; /* the innermost, with two flag bits */
+};
+
+enum { BUILTIN_LUA, BUILTIN_C }; /* higher numbers are built-ins */
+struct lj_function {
+  uint64_t next;
+  uint8_t marked, type, builtin, unused[5];
+  uint64_t environment, gray;
+  uint64_t bytecode; /* follows the prototype */
+};
+
+struct lj_prototype {
+  uint64_t next;
+  uint8_t marked, type, parameter_count, frame_size;
+  uint32_t bytecode_count;
+  uint64_t unused, gray;
+  uint64_t constants; /* numbers from here on, objects below */
+  uint64_t upvalues;
+  uint32_t object_count, number_count, size;
+  uint8_t upvalue_count, flags, unused_too[2];
+  uint64_t chunk_name;
+  int32_t first_line, line_count; /* the first is 0 for a whole chunk and -1 for a built-in */
+  uint64_t lines, upvalue_names, variable_names;
+};
+
+struct lj_table {
+  uint64_t unused[5], nodes;
+  uint32_t array_size, node_mask;
+};
+
+struct lj_node {
+  uint64_t value, key, next;
+};
+
+struct lj_ir {
+  uint16_t left, right;
+  uint8_t type, operation, reg, spill;
+};
+enum { IR_BIAS = 0x8000, IR_TYPE = 0x1f, IR_PHI = 0x40, IR_GUARD = 0x80 };
+
+struct lj_snapshot {
+  uint32_t map_index;
+  uint16_t first_ir, code_offset;
+  uint8_t slot_count, top_slot, entry_count, exits_taken;
+};
+
+struct lj_trace {
+  uint64_t next;
+  uint8_t marked, type;
+  uint16_t snapshot_count;
+  uint32_t ir_end;
+  uint64_t unused, gray;
+  const struct lj_ir *ir; /* indexed by biased references */
+  uint32_t ir_start, map_size;
+  const struct lj_snapshot *snapshots;
+  const uint32_t *map;
+  uint64_t start_prototype, start_pc;
+  uint32_t start_bytecode, code_size;
+  uint64_t code;
+  uint32_t loop_offset;
+  uint16_t child_count, stack_adjustment, number;
+};
+
+/* What the recorder is at, inside the compiler's state. */
+struct lj_recorder {
+  uint64_t thread, pc, function, prototype;
+};
+
+/* Under a frame's base lie its function and its link: the caller's PC, or a distance and a kind. */
+enum {
+  FRAME_FUNCTION_AT = -16,
+  FRAME_LINK_AT = -8,
+  CONTINUATION_PC_AT = -24,
+  CONTINUATION_AT = -32
+};
+enum { LINK_C = 1, LINK_CONTINUATION = 2, LINK_VARARG = 3, LINK_KIND = 7 };
+enum { CONTINUATION_OF_CALLBACK = 1 };
+
+/* Each entry into the interpreter makes one of these on the C stack. */
+struct lj_c_frame {
+  uint64_t unused;
+  int32_t results; /* negative if it runs C code only and has no Lua frames */
+  int32_t error_function;
+  uint64_t thread, pc;
+};
+enum { C_FRAME_FLAGS = 3, C_FRAME_RETURN_AT = 72 };
+
+/* push rbp; push rbx; push r15; push r14; sub rsp, 40; and the reverse. */
+#define PROLOG_CODE "\x55\x53\x41\x57\x41\x56\x48\x83\xec\x28"
+#define EPILOG_CODE "\x48\x83\xc4\x28\x41\x5e\x41\x5f\x5b\x5d"
+
+/* In the global state. */
+enum { GLOBAL_DISPATCH_MODE_AT = 146, DISPATCH_RECORDING = 0x20, GLOBAL_VM_STATE_AT = 184 };
+enum { GLOBAL_MAIN_THREAD_AT = 192 };
+enum { VM_STATE_GC = -3 }; /* a positive state is the number of the running trace */
+
+/* Opcodes up to JMP have had the same numbers in every 2.1 build. */
+enum opcode {
+  OP_KSTR = 39,
+  OP_UGET = 45,
+  OP_USETV = 46,
+  OP_FNEW = 51,
+  OP_GGET = 54,
+  OP_GSET = 55,
+  OP_TGETS = 57,
+  OP_TSETV = 60,
+  OP_TSETS = 61,
+  OP_CALLM = 65,
+  OP_ITERC = 69,
+  OP_JMP = 88
+};
+static inline unsigned bytecode_op(uint32_t bytecode) { return bytecode & 0xff; }
+static inline unsigned bytecode_a(uint32_t bytecode) { return bytecode >> 8 & 0xff; }
+static inline unsigned bytecode_b(uint32_t bytecode) { return bytecode >> 24; }
+static inline unsigned bytecode_c(uint32_t bytecode) { return bytecode >> 16 & 0xff; }
+static inline unsigned bytecode_d(uint32_t bytecode) { return bytecode >> 16; }
+
+enum word_list {
+  WORDS_BYTECODE,
+  WORDS_IR,
+  WORDS_IR_FIELD,
+  WORDS_IR_CALL,
+  WORDS_IR_MATH,
+  WORDS_BUILTIN,
+  WORDS_ABORT,
+  WORD_LISTS
+};
+enum { WORDS_MAX = 256, EDGES_MAX = 12 };
+
+extern struct layout {
+  _Atomic bool is_known;
+  uint64_t interpreter_start, interpreter_end; /* the assembler part of the VM */
+  bool has_own_library;                        /* all of the VM's library is the VM */
+  /* Offsets from the global state. */
+  uint32_t running_thread; /* the base of the running trace, or 0, follows it */
+  uint32_t traces;         /* the address of an array of them, whose size is 12 bytes on */
+  uint32_t trace_in_hand, recorder, dispatch;
+  uint32_t first_header; /* the opcodes from this one on begin a function */
+  /* Where the interpreter builds a C frame and takes one down; 0 after the last. */
+  uint64_t prologs[EDGES_MAX], epilogs[EDGES_MAX];
+  /* Never NULL, but empty where the VM's jit.vmdef module is missing. */
+  const char *words[WORD_LISTS][WORDS_MAX];
+  uint16_t bytecode_modes[WORDS_MAX];
+  uint8_t ir_modes[WORDS_MAX];
+} layout;
+
+/* Finds and checks the layout, and reports the VM's symbols, the first time that it is called.
+ * Returns whether it was. Under LOCK_HOSTS. */
+bool layout_probe(void);
+
+#endif

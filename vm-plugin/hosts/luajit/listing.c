@@ -1,0 +1,218 @@
+#include "vm-plugin/hosts/luajit/listing.h"
+
+#include <stdio.h>
+
+enum { LINE_MAX_SIZE = 256, WORD_SHOWN = 40, STRING_SHOWN = 24, NAME_WIDTH = 7 };
+
+enum ir_kind {
+  KIND_PLAIN,
+  KIND_NOTHING,
+  KIND_LOOP,
+  KIND_BOOKKEEPING,
+  KIND_FIELD,
+  KIND_CALL,
+  KIND_MATH,
+  KIND_CONVERSION,
+  KIND_SLOT,
+  KIND_INTEGER,
+  KIND_NUMBER,
+  KIND_LONG,
+  KIND_OBJECT,
+  KIND_POINTER,
+  KIND_KEY
+};
+enum { IR_OPERAND_REFERENCE, IR_OPERAND_LITERAL, IR_OPERAND_NONE = 3, IR_SUNK = 253 };
+enum { OPERAND_NONE, OPERAND_SIGNED = 7, OPERAND_NUMBER = 9, OPERAND_STRING, OPERAND_JUMP = 13 };
+enum { JUMP_BIAS = 0x8000 };
+
+static uint8_t ir_kinds[WORDS_MAX];
+
+static const char ir_types[IR_TYPE + 1][4] = {
+    "nil", "fal", "tru", "lud", "str", "p32", "thr", "pro", "fun", "p64", "cdt", "tab",
+    "udt", "flt", "num", "i8 ", "u8 ", "i16", "u16", "int", "u32", "i64", "u64"};
+
+void listing_prepare(void) {
+  static const struct {
+    const char *name;
+    enum ir_kind kind;
+  } kinds[] = {{"NOP", KIND_NOTHING},      {"LOOP", KIND_LOOP},          {"PHI", KIND_BOOKKEEPING},
+               {"PROF", KIND_BOOKKEEPING}, {"RENAME", KIND_BOOKKEEPING}, {"BASE", KIND_BOOKKEEPING},
+               {"PVAL", KIND_BOOKKEEPING}, {"FLOAD", KIND_FIELD},        {"FREF", KIND_FIELD},
+               {"CALLN", KIND_CALL},       {"CALLA", KIND_CALL},         {"CALLL", KIND_CALL},
+               {"CALLS", KIND_CALL},       {"FPMATH", KIND_MATH},        {"CONV", KIND_CONVERSION},
+               {"SLOAD", KIND_SLOT},       {"KINT", KIND_INTEGER},       {"KNUM", KIND_NUMBER},
+               {"KINT64", KIND_LONG},      {"KGC", KIND_OBJECT},         {"KPTR", KIND_POINTER},
+               {"KKPTR", KIND_POINTER},    {"KSLOT", KIND_KEY}};
+  for (size_t operation = 0; operation < WORDS_MAX; operation++)
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
+      if (strcmp(layout.words[WORDS_IR][operation], kinds[i].name) == 0)
+        ir_kinds[operation] = (uint8_t)kinds[i].kind;
+}
+
+bool ir_is_from_bytecode(const struct lj_ir *ir) {
+  return ir_kinds[ir->operation] == KIND_PLAIN || ir_kinds[ir->operation] > KIND_BOOKKEEPING;
+}
+
+bool ir_is_loop(const struct lj_ir *ir) { return ir_kinds[ir->operation] == KIND_LOOP; }
+
+/* These write at `at`, where there is room, and return the end. */
+
+static char *put(char *at, const char *text) {
+  for (size_t i = 0; text[i] && i < WORD_SHOWN; i++) *at++ = text[i];
+  return at;
+}
+
+static char *put_integer(char *at, int64_t value) {
+  char digits[20];
+  size_t count = 0;
+  if (value < 0) *at++ = '-';
+  for (uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value; rest || !count; rest /= 10)
+    digits[count++] = (char)('0' + rest % 10);
+  while (count) *at++ = digits[--count];
+  return at;
+}
+
+static char *put_index(char *at, uint32_t index) {
+  if (index > 9999) return put_integer(at, index);
+  for (int i = 3; i >= 0; i--, index /= 10) at[i] = (char)('0' + index % 10);
+  return at + 4;
+}
+
+static char *put_word(char *at, enum word_list list, unsigned index) {
+  bool is_named = index < WORDS_MAX && *layout.words[list][index];
+  return is_named ? put(at, layout.words[list][index]) : put_integer(put(at, "#"), index);
+}
+
+static char *put_name(char *at, enum word_list list, unsigned index) {
+  char *end = put_word(memset(at, ' ', NAME_WIDTH), list, index);
+  return end < at + NAME_WIDTH ? at + NAME_WIDTH : put(end, " ");
+}
+
+static char *put_number(char *at, uint64_t bits) {
+  double number;
+  memcpy(&number, &bits, sizeof number);
+  if (number > -1e15 && number < 1e15 && (double)(int64_t)number == number)
+    return put_integer(at, (int64_t)number);
+  return at + snprintf(at, WORD_SHOWN, "%.14g", number);
+}
+
+static char *put_string(char *at, uint64_t object) {
+  const struct lj_string *string = (const struct lj_string *)object;
+  const char *characters = (const char *)(string + 1);
+  *at++ = '"';
+  for (size_t i = 0; i < string->size && i < STRING_SHOWN; i++)
+    *at++ = (char)(characters[i] >= ' ' && characters[i] <= '~' ? characters[i] : '?');
+  return put(at, string->size > STRING_SHOWN ? "\"..." : "\"");
+}
+
+static char *put_operand(char *at, const struct function *function, uint64_t pc, unsigned mode,
+                         unsigned value) {
+  uint64_t constants = function->prototype.constants;
+  uint32_t next = (uint32_t)((pc - function_bytecode(function)) / sizeof(uint32_t)) + 1;
+  if (mode != OPERAND_NONE) *at++ = ' ';
+  switch (mode) {
+  case OPERAND_NONE: return at;
+  case OPERAND_SIGNED: return put_integer(at, (int16_t)value);
+  case OPERAND_NUMBER: return put_number(put(at, "="), vm_u64(NULL, constants + value * SLOT));
+  case OPERAND_STRING: return put_string(at, vm_u64(NULL, constants - (value + 1) * SLOT));
+  case OPERAND_JUMP: return put_index(put(at, "=> "), next + value - JUMP_BIAS);
+  default: return put_integer(at, value);
+  }
+}
+
+static char *put_bytecode(char *at, const struct function *function, uint64_t pc) {
+  if (!function_holds(function, pc))
+    return put_word(put(at, ".... "), WORDS_BUILTIN, function->builtin);
+  uint32_t bytecode = vm_u32(NULL, pc);
+  unsigned modes = layout.bytecode_modes[bytecode_op(bytecode)], b_mode = modes >> 3 & 15;
+  at = put_index(at, (uint32_t)((pc - function_bytecode(function)) / sizeof bytecode));
+  at = put_name(put(at, " "), WORDS_BYTECODE, bytecode_op(bytecode)) - 1;
+  at = put_operand(at, function, pc, modes & 7, bytecode_a(bytecode));
+  at = put_operand(at, function, pc, b_mode, bytecode_b(bytecode));
+  return put_operand(at, function, pc, modes >> 7 & 15,
+                     b_mode == OPERAND_NONE ? bytecode_d(bytecode) : bytecode_c(bytecode));
+}
+
+static char *put_object(char *at, const struct lj_ir *constant) {
+  uint64_t object = vm_u64(NULL, (uintptr_t)(constant + 1));
+  const struct lj_function *function = (const struct lj_function *)object;
+  if (function->type == TYPE_STRING) return put_string(at, object);
+  if (function->type == TYPE_FUNCTION && function->builtin > BUILTIN_C)
+    return put_word(at, WORDS_BUILTIN, function->builtin);
+  return put(put(put(at, "<"), ir_types[constant->type & IR_TYPE]), ">");
+}
+
+static char *put_reference(char *at, const struct lj_trace *trace, uint32_t ref) {
+  if (ref >= IR_BIAS) return put_index(at, ref - IR_BIAS);
+  if (ref < trace->ir_start) return put(at, "vm");
+  const struct lj_ir *constant = &trace->ir[ref];
+  switch (ir_kinds[constant->operation]) {
+  case KIND_INTEGER: return put_integer(put(at, "="), (int32_t)vm_u32(NULL, (uintptr_t)constant));
+  case KIND_NUMBER: return put_number(put(at, "="), vm_u64(NULL, (uintptr_t)(constant + 1)));
+  case KIND_LONG:
+    return put_integer(put(at, "="), (int64_t)vm_u64(NULL, (uintptr_t)(constant + 1)));
+  case KIND_OBJECT: return put_object(at, constant);
+  case KIND_POINTER: return put(at, "<pointer>");
+  case KIND_KEY: return put_reference(at, trace, constant->left);
+  default: return put(at, ir_types[constant->type & IR_TYPE]);
+  }
+}
+
+static char *put_literal(char *at, const struct lj_ir *ir) {
+  switch (ir_kinds[ir->operation]) {
+  case KIND_FIELD: return put_word(at, WORDS_IR_FIELD, ir->right);
+  case KIND_CALL: return put_word(at, WORDS_IR_CALL, ir->right);
+  case KIND_MATH: return put_word(at, WORDS_IR_MATH, ir->right);
+  case KIND_CONVERSION: return put(put(at, "from "), ir_types[ir->right & IR_TYPE]);
+  case KIND_SLOT: return at - 1; /* its flags say little */
+  default: return put_integer(put(at, "#"), ir->right);
+  }
+}
+
+static char *put_ir(char *at, const struct lj_trace *trace, uint32_t ref) {
+  const struct lj_ir *ir = &trace->ir[ref];
+  unsigned left = layout.ir_modes[ir->operation] & 3,
+           right = layout.ir_modes[ir->operation] >> 2 & 3;
+  at = put(put_index(at, ref - IR_BIAS), " ");
+  if (ir_is_loop(ir)) return put(at, "------ LOOP ------");
+  *at++ = (char)(ir->reg == IR_SUNK || ir->reg == IR_SUNK + 1 ? '}'
+                 : ir->type & IR_GUARD                        ? '>'
+                                                              : ' ');
+  *at++ = ir->type & IR_PHI ? '+' : ' ';
+  at = put(put(at, ir->type & IR_TYPE ? ir_types[ir->type & IR_TYPE] : "   "), " ");
+  at = put_name(at, WORDS_IR, ir->operation);
+  if (!*layout.words[WORDS_IR][ir->operation]) return at;
+  if (left == IR_OPERAND_REFERENCE) at = put_reference(at, trace, ir->left);
+  if (left == IR_OPERAND_LITERAL) at = put_integer(put(at, "#"), ir->left);
+  if (right == IR_OPERAND_REFERENCE) at = put_reference(put(at, " "), trace, ir->right);
+  return right == IR_OPERAND_LITERAL ? put_literal(put(at, " "), ir) : at;
+}
+
+/* Makes room for a text of so many lines, and returns where it goes, or NULL. */
+static char *begin_text(struct buffer *record, size_t lines) {
+  if (!buffer_reserve(record, sizeof(uint32_t) + lines * LINE_MAX_SIZE)) return NULL;
+  return record->data + record->size + sizeof(uint32_t);
+}
+
+static void end_text(struct buffer *record, const char *end) {
+  uint32_t size = (uint32_t)((size_t)(end - record->data) - record->size - sizeof size);
+  memcpy(record->data + record->size, &size, sizeof size);
+  record->size += sizeof size + size;
+}
+
+void listing_add_bytecode(struct buffer *record, const struct function *function, uint64_t pc) {
+  char *at = begin_text(record, 1);
+  if (at) end_text(record, put_bytecode(at, function, pc));
+}
+
+void listing_add_ir(struct buffer *record, const struct lj_trace *trace, uint32_t from,
+                    uint32_t to) {
+  char *start = begin_text(record, to > from ? to - from : 0), *at = start;
+  if (!start) return;
+  for (uint32_t ref = from; ref < to; ref++) {
+    if (ir_kinds[trace->ir[ref].operation] == KIND_NOTHING) continue;
+    if (at > start) *at++ = '\n';
+    at = put_ir(at, trace, ref);
+  }
+  end_text(record, at);
+}

@@ -1,0 +1,21 @@
+/* Bytecode and IR as text, much as jit.dump shows them. This runs for every trace that is compiled,
+ * so it writes its own digits. */
+#ifndef HOSTS_LUAJIT_LISTING_H
+#define HOSTS_LUAJIT_LISTING_H
+
+#include "protocol/base/buffer.h"
+#include "vm-plugin/hosts/luajit/frames.h"
+
+/* Once, after the layout is known. */
+void listing_prepare(void);
+
+/* Each appends one `text` to a record. `pc` is 0 for a built-in. */
+void listing_add_bytecode(struct buffer *record, const struct function *function, uint64_t pc);
+void listing_add_ir(struct buffer *record, const struct lj_trace *trace, uint32_t from,
+                    uint32_t to);
+
+/* False for what the compiler adds by itself, and for what it has removed. */
+bool ir_is_from_bytecode(const struct lj_ir *ir);
+bool ir_is_loop(const struct lj_ir *ir);
+
+#endif

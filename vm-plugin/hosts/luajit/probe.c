@@ -1,0 +1,196 @@
+/* Runs probe.lua, and keeps what it finds in `layout`. */
+#include "protocol/base/clock.h"
+#include "protocol/base/embed.h"
+#include "protocol/base/hash.h"
+#include "vm-plugin/code/describe.h"
+#include "vm-plugin/hosts/luajit/api.h"
+#include "vm-plugin/hosts/luajit/layout.h"
+#include "vm-plugin/output/standing.h"
+#include "vm-plugin/process.h"
+#include "vm-plugin/stack/memory.h"
+#include "vm-plugin/stack/unwind_table.h"
+
+#include <stdlib.h>
+
+EMBED(luajit_probe_source, "vm-plugin/hosts/luajit/probe.lua");
+
+struct layout layout;
+
+static struct buffer symbols; /* only while the probe runs */
+
+// clang-format off
+#define FIELD(type, field) {#type "_" #field, offsetof(struct lj_##type, field)}
+#define CONSTANT(name) {#name, name}
+static const struct {
+  const char *name;
+  size_t value;
+} assumptions[] = {
+  {"type", OBJECT_TYPE_AT}, {"main_thread", GLOBAL_MAIN_THREAD_AT},
+  {"vm_state", GLOBAL_VM_STATE_AT},
+  {"dispatch_mode", GLOBAL_DISPATCH_MODE_AT}, {"prototype_size", sizeof(struct lj_prototype)},
+  {"string_size", sizeof(struct lj_string)}, {"string_length", offsetof(struct lj_string, size)},
+  {"snapshot_size", sizeof(struct lj_snapshot)},
+  FIELD(function, builtin), FIELD(function, bytecode), FIELD(prototype, bytecode_count),
+  FIELD(prototype, object_count), FIELD(prototype, first_line), FIELD(prototype, chunk_name),
+  FIELD(prototype, lines), FIELD(prototype, variable_names), FIELD(thread, global),
+  FIELD(thread, base), FIELD(thread, stack), FIELD(thread, stack_end), FIELD(thread, c_frame),
+  FIELD(c_frame, thread), FIELD(recorder, function), FIELD(trace, number), FIELD(trace, code),
+  FIELD(trace, code_size), FIELD(trace, loop_offset), FIELD(trace, snapshot_count),
+  FIELD(trace, snapshots), FIELD(trace, ir), FIELD(trace, ir_end), FIELD(snapshot, first_ir),
+  FIELD(snapshot, code_offset), FIELD(ir, operation),
+  CONSTANT(TYPE_FUNCTION), CONSTANT(TYPE_PROTOTYPE), CONSTANT(DISPATCH_RECORDING),
+  CONSTANT(OP_KSTR), CONSTANT(OP_UGET), CONSTANT(OP_USETV), CONSTANT(OP_FNEW), CONSTANT(OP_GGET),
+  CONSTANT(OP_GSET), CONSTANT(OP_TGETS), CONSTANT(OP_TSETV), CONSTANT(OP_TSETS),
+  CONSTANT(OP_CALLM), CONSTANT(OP_ITERC), CONSTANT(OP_JMP), CONSTANT(SYMBOL_TRIM),
+  CONSTANT(SYMBOL_ALLOCATES)};
+// clang-format on
+
+static uint64_t address_argument(lua_State *L, int index) {
+  double number = lua.tonumber(L, index);
+  return number > 0 && number < 0x1p62 ? (uint64_t)number : 0;
+}
+
+static int peek(lua_State *L) {
+  uint64_t address = address_argument(L, 1), size = address_argument(L, 2);
+  if (!memory_is_readable(address, size)) return 0;
+  lua.pushlstring(L, (const char *)address, size);
+  return 1;
+}
+
+static int poke(lua_State *L) {
+  *(uint8_t *)address_argument(L, 1) = (uint8_t)lua.tonumber(L, 2);
+  return 0;
+}
+
+static int address_of(lua_State *L) {
+  lua.pushnumber(L, (double)(uintptr_t)lua.topointer(L, 1));
+  return 1;
+}
+
+static void add_symbol(uint64_t address, uint64_t size, enum category category, uint32_t flags,
+                       const char *name) {
+  if (address < lua.start || address >= lua.end) return;
+  struct record_symbol symbol = {
+      .address = address, .size = size, .category = category, .flags = flags};
+  describe_symbol(&symbols, symbol, text_of(name));
+}
+
+static int symbol(lua_State *L) {
+  bool is_runtime = strcmp(lua.tolstring(L, 3, NULL), category_name(CATEGORY_RUNTIME)) == 0;
+  add_symbol(address_argument(L, 1), address_argument(L, 2),
+             is_runtime ? CATEGORY_RUNTIME : CATEGORY_INTERPRETER, (uint32_t)lua.tonumber(L, 4),
+             lua.tolstring(L, 5, NULL));
+  return 0;
+}
+
+static int word(lua_State *L) {
+  static const char *const lists[WORD_LISTS] = {"bytecode", "ir",      "field", "call",
+                                                "math",     "builtin", "abort"};
+  static char store[24 << 10];
+  static size_t used;
+  size_t size = 0, index = address_argument(L, 2), list = 0;
+  const char *text = lua.tolstring(L, 3, &size);
+  while (list < WORD_LISTS && strcmp(lists[list], lua.tolstring(L, 1, NULL)) != 0) list++;
+  if (!text || list == WORD_LISTS || index >= WORDS_MAX || size >= sizeof store - used) return 0;
+  layout.words[list][index] = memcpy(store + used, text, size + 1);
+  used += size + 1;
+  if (list == WORDS_BYTECODE) layout.bytecode_modes[index] = (uint16_t)lua.tonumber(L, 4);
+  if (list == WORDS_IR) layout.ir_modes[index] = (uint8_t)lua.tonumber(L, 4);
+  return 0;
+}
+
+static void find_all(uint64_t *found, const char *pattern, size_t size) {
+  const char *at = (const char *)layout.interpreter_start;
+  for (size_t count = 0; count < EDGES_MAX - 1; count++, at++) {
+    at = memmem(at, layout.interpreter_end - (uintptr_t)at, pattern, size);
+    if (!at) break;
+    found[count] = (uintptr_t)at;
+  }
+}
+
+/* The interpreter is one unwind entry, and it is what calls a C function. */
+static void find_interpreter(uint64_t return_address) {
+  static struct library_scratch scratch;
+  struct library library;
+  uint64_t start, end;
+  if (!library_find(return_address, clock_now(), &library, &scratch) ||
+      !unwind_table_bounds(&library, return_address, &start, &end))
+    return;
+  layout.interpreter_start = start;
+  layout.interpreter_end = end;
+  add_symbol(start, end - start, CATEGORY_INTERPRETER, 0, "");
+  find_all(layout.prologs, PROLOG_CODE, sizeof PROLOG_CODE - 1);
+  find_all(layout.epilogs, EPILOG_CODE, sizeof EPILOG_CODE - 1);
+}
+
+static uint32_t take_offset(lua_State *L, const char *name) {
+  lua.getfield(L, -1, name);
+  uint32_t offset = (uint32_t)lua.tonumber(L, -1);
+  lua.settop(L, -2);
+  return offset;
+}
+
+static int run_probe(lua_State *L) {
+  find_interpreter((uintptr_t)__builtin_return_address(0));
+  lua.pushboolean(L, true);
+  lua.setfield(L, LUA_REGISTRY, "LUA_NOENV");
+  lua.openlibs(L);
+  lua.getfield(L, LUA_GLOBALS, "jit");
+  lua.getfield(L, -1, "version");
+  report_property("vm", lua.tolstring(L, -1, NULL));
+
+  api_load(L, luajit_probe_source, "=vmscope");
+  lua.createtable(L, 0, 0);
+  api_set_function(L, "peek", peek, 0);
+  api_set_function(L, "poke", poke, 0);
+  api_set_function(L, "address", address_of, 0);
+  api_set_function(L, "symbol", symbol, 0);
+  api_set_function(L, "word", word, 0);
+  api_set_number(L, "main_thread", (double)(uintptr_t)L);
+  api_set_number(L, "interpreter_start", (double)layout.interpreter_start);
+  api_set_number(L, "interpreter_end", (double)layout.interpreter_end);
+  lua.createtable(L, 0, 0);
+  for (size_t i = 0; i < sizeof assumptions / sizeof *assumptions; i++)
+    api_set_number(L, assumptions[i].name, (double)assumptions[i].value);
+  lua.setfield(L, -2, "at");
+  lua.call(L, 1, 1);
+
+  layout.first_header = take_offset(L, "first_header");
+  layout.running_thread = take_offset(L, "running_thread");
+  layout.traces = take_offset(L, "traces");
+  layout.trace_in_hand = take_offset(L, "trace_in_hand");
+  layout.recorder = take_offset(L, "recorder");
+  layout.dispatch = take_offset(L, "dispatch");
+  layout.is_known = true;
+  return 0;
+}
+
+static void report_failure(const char *cause) {
+  struct buffer note = {0};
+  buffer_format(&note,
+                "This LuaJIT's memory layout is not one that vmscope knows (%s), so samples have "
+                "addresses and traces, but no Lua functions or lines.",
+                cause ? cause : "out of memory");
+  report_note("luajit layout", buffer_string(&note));
+  buffer_free(&note);
+}
+
+bool layout_probe(void) {
+  if (layout.words[0][0]) return false;
+  for (size_t list = 0; list < WORD_LISTS; list++)
+    for (size_t index = 0; index < WORDS_MAX; index++) layout.words[list][index] = "";
+  layout.has_own_library = !lua.is_program || strstr(basename(process_program), "luajit");
+  libraries_scan();
+  if (layout.has_own_library) add_symbol(lua.start, lua.end - lua.start, CATEGORY_RUNTIME, 0, "");
+
+  lua_State *L = lua.newstate();
+  if (!L || lua.cpcall(L, run_probe, NULL) != 0)
+    report_failure(L ? lua.tolstring(L, -1, NULL) : NULL);
+  else if (!*layout.words[WORDS_BYTECODE][0])
+    report_note("luajit layout", "LuaJIT's jit/vmdef.lua is not on its path, so bytecodes, IR "
+                                 "operations and abort reasons are shown by number.");
+  if (L) lua.close(L);
+  standing_report(hash_word(RECORD_SYMBOL, lua.start), STANDING_ALWAYS, &symbols);
+  buffer_free(&symbols);
+  return true;
+}

@@ -1,0 +1,276 @@
+-- Finds LuaJIT's private layout, and checks what layout.h takes for granted against what the VM
+-- itself reports. It runs in a Lua state of our own, so the program's is left as it was.
+--
+-- `probe.symbol` is told the names of the VM's code and `probe.word` its vocabulary. The result is
+-- a table of offsets; a layout that we do not know raises an error that names the difference.
+
+---@class Probe
+---@field peek fun(address: number, size: integer): string? nil where there is no memory
+---@field poke fun(address: number, byte: integer)
+---@field address fun(object: any): number
+---@field symbol fun(address: number, size: number, category: string, flags: integer, name: string)
+---@field word fun(list: string, index: integer, word: string, mode: integer?)
+---@field at table<string, integer> the offsets and numbers of layout.h
+---@field main_thread number
+---@field interpreter_start number
+---@field interpreter_end number
+local probe = ...
+local at, address = probe.at, probe.address
+
+-- The path here is the built-in one. A module in the current folder is not the VM's own.
+package.path = (";" .. (os.getenv "LUA_PATH" or "") .. ";" .. package.path):gsub(";[^/;][^;]*", "")
+package.cpath = ""
+local has_names, names = pcall(require, "jit.vmdef")
+local util = require "jit.util"
+
+---@param size integer
+local function reader(size)
+  return function(from)
+    local bytes, value = probe.peek(from, size) or "", 0
+    for i = #bytes, 1, -1 do value = value * 256 + bytes:byte(i) end
+    return value
+  end
+end
+local u8, u16, u32, pointer = reader(1), reader(2), reader(4), reader(6)
+
+---@param what string
+local function check(holds, what)
+  if not holds then error(what .. " is not where it is expected", 0) end
+end
+
+-- The one offset in a range for which `matches` holds.
+---@param what string
+---@param matches fun(offset: integer): boolean
+local function search(what, from, to, matches)
+  local found
+  for offset = from, to, 8 do
+    if matches(offset) then
+      check(not found, what)
+      found = offset
+    end
+  end
+  check(found, what)
+  return found
+end
+
+-- Nothing of ours may be compiled but the loop that is meant to be.
+jit.off(true, true)
+local found = {}
+
+local function check_objects()
+  local chunk = assert(loadstring("\nlocal up\nreturn function(a, b) up = function() end\n"
+    .. "g = g.x a.y = 's' a[b] = up a(b()) for _ in a do end end", "=probe"))
+  local sample = chunk()
+  local info = util.funcinfo(sample)
+  local prototype = pointer(address(sample) + at.function_bytecode) - at.prototype_size
+  check(u8(address(sample) + at.type) == at.TYPE_FUNCTION, "an object's type")
+  check(u8(address(print) + at.function_builtin) == util.funcinfo(print).ffid, "a built-in's id")
+  check(u8(prototype + at.type) == at.TYPE_PROTOTYPE
+    and u32(prototype + at.prototype_bytecode_count) == info.bytecodes
+    and u32(prototype + at.prototype_object_count) == info.gcconsts
+    and u32(prototype + at.prototype_first_line) == 3, "a function's prototype")
+  local name = pointer(prototype + at.prototype_chunk_name)
+  check(probe.peek(name + at.string_size, u32(name + at.string_length)) == "=probe", "a string")
+  check(probe.peek(pointer(prototype + at.prototype_variable_names), 2) == "a\0", "a variable")
+
+  local seen, lines = {}, pointer(prototype + at.prototype_lines)
+  for pc = 1, info.bytecodes - 1 do
+    seen[util.funcbc(sample, pc) % 256] = true
+    check(3 + u8(lines + pc - 1) == util.funcinfo(sample, pc).currentline, "a bytecode's line")
+  end
+  for _, op in ipairs { "KSTR", "UGET", "USETV", "FNEW", "GGET", "GSET", "TGETS", "TSETV", "TSETS",
+    "CALLM", "ITERC", "JMP" } do
+    check(seen[at["OP_" .. op]], "the opcode " .. op)
+  end
+  found.first_header = util.funcbc(sample, 0) % 256
+  return sample, prototype
+end
+
+local function check_thread()
+  local function inside()
+    local thread = address(coroutine.running())
+    local global = pointer(thread + at.thread_global)
+    found.running_thread = search("the running thread", 200, 600, function(offset)
+      return pointer(global + offset) == thread
+    end)
+    -- While `peek` reads it, the base is that of `peek` itself.
+    local base = pointer(thread + at.thread_base)
+    check(base > pointer(thread + at.thread_stack) and base < pointer(thread + at.thread_stack_end),
+      "a thread's stack")
+    local c_frame = pointer(thread + at.thread_c_frame)
+    check(pointer(c_frame - c_frame % 4 + at.c_frame_thread) == thread, "the C frame")
+    check(u32(global + at.vm_state) == 2 ^ 32 - 2, "the VM's state")
+    check(pointer(global + at.main_thread) == probe.main_thread, "the main thread")
+    return global
+  end
+  return coroutine.wrap(inside)()
+end
+
+local function check_trace(global)
+  local loop = assert(loadstring "local x = 0 for i = 1, 200 do x = x + i % 7 end return x")
+  local failure
+  local function on_record(number, fn)
+    if found.recorder or failure then return end
+    local _, message = pcall(function()
+      found.traces = search("the table of traces", 600, 2000, function(offset)
+        local in_hand = pointer(pointer(global + offset) + 8 * number) - global
+        return in_hand > 0 and in_hand < offset
+          and u16(global + in_hand + at.trace_number) == number
+      end)
+      found.trace_in_hand = pointer(pointer(global + found.traces) + 8 * number) - global
+      found.recorder = search("the recorder", found.trace_in_hand + 112, found.trace_in_hand + 160,
+        function(offset) return pointer(global + offset + at.recorder_function) == address(fn) end)
+      check(bit.band(u8(global + at.dispatch_mode), at.DISPATCH_RECORDING) ~= 0, "the dispatch mode")
+    end)
+    failure = message
+  end
+  jit.attach(on_record, "record")
+  loop()
+  jit.attach(on_record)
+  if failure then error(failure, 0) end
+  check(found.recorder and util.traceinfo(1), "the JIT compiler")
+
+  local trace = pointer(pointer(global + found.traces) + 8)
+  local code, code_address, loop_offset = util.tracemc(1)
+  local info, count = util.traceinfo(1), u32(global + found.traces + 12)
+  check(count > 1 and count < 65536, "the number of traces")
+  check(pointer(trace + at.trace_code) == code_address and u32(trace + at.trace_code_size) == #code
+    and u32(trace + at.trace_loop_offset) == loop_offset
+    and u16(trace + at.trace_snapshot_count) == info.nexit
+    and u32(trace + at.trace_ir_end) == info.nins + 0x8001, "a trace's code")
+  local snapshots, before = pointer(trace + at.trace_snapshots), 0
+  for i = 0, info.nexit - 1 do
+    local snapshot = snapshots + i * at.snapshot_size
+    local offset = u16(snapshot + at.snapshot_code_offset)
+    check(u16(snapshot + at.snapshot_first_ir) == util.tracesnap(1, i)[0] + 0x8000
+      and offset >= before and offset <= #code, "a snapshot")
+    before = offset
+  end
+  check(before >= loop_offset, "a snapshot's code")
+  return trace
+end
+
+local function is_in_interpreter(code)
+  return code >= probe.interpreter_start and code < probe.interpreter_end
+end
+
+local function find_dispatch(global)
+  local run = 0
+  for offset = found.traces, 8000, 8 do
+    run = is_in_interpreter(pointer(global + offset)) and run + 1 or 0
+    if run == found.first_header then
+      found.dispatch = offset - 8 * (run - 1)
+      break
+    end
+  end
+  check(found.dispatch, "the dispatch table")
+  -- JLOOP enters a trace with `mov [r14 + offset], rdx`, which shows both registers and the field.
+  local offset, store = found.running_thread + 8 - found.dispatch, "\x49\x89\x96"
+  for shift = 0, 24, 8 do store = store .. string.char(bit.band(bit.rshift(offset, shift), 255)) end
+  local handler = pointer(global + found.dispatch + 8 * (at.OP_JMP - 1))
+  check((probe.peek(handler, 128) or ""):find(store, 1, true), "a trace's base")
+end
+
+-- Every built-in that can be reached, by its id.
+local function find_builtins()
+  local builtins = {}
+  local function add(prefix, library)
+    for name, value in pairs(library or {}) do
+      local id = type(value) == "function" and util.funcinfo(value).ffid
+      if id then builtins[id] = { name = prefix .. name, value = value } end
+    end
+  end
+  for name, library in pairs(package.loaded) do
+    if type(library) == "table" then add(name == "_G" and "" or name .. ".", library) end
+  end
+  add("", { ipairs_aux = ipairs {}, ["coroutine.wrap_aux"] = coroutine.wrap(print),
+    ["string.gmatch_aux"] = (""):gmatch "" })
+  add("io.method.", getmetatable(io.stdin))
+  for _, name in ipairs { "table.new", "table.clear" } do
+    add("", { [name] = select(2, pcall(require, name)) })
+  end
+  local has_ffi, ffi = pcall(require, "ffi")
+  if has_ffi then
+    add("ffi.", ffi)
+    add("ffi.meta.", debug.getmetatable(ffi.new "int[1]"))
+    add("ffi.clib.", debug.getmetatable(ffi.C))
+  end
+  return builtins
+end
+
+local function six_letters(list, index) return (list:sub(6 * index + 1, 6 * index + 6):gsub(" ", "")) end
+
+-- jit.util gives the operand modes only of instructions that exist, so one is overwritten with each
+-- opcode in turn. Neither the function nor the trace runs again.
+local function report_words(sample, prototype, trace, builtins)
+  for id, builtin in pairs(builtins) do probe.word("builtin", id, builtin.name) end
+  if not has_names then return end
+  for op = 0, found.first_header + 7 do
+    probe.poke(prototype + at.prototype_size + 4, op)
+    probe.word("bytecode", op, six_letters(names.bcnames, op), select(2, util.funcbc(sample, 1)))
+  end
+  for op = 0, #names.irnames / 6 - 1 do
+    probe.poke(pointer(trace + at.trace_ir) + 8 * 0x8001 + at.ir_operation, op)
+    probe.word("ir", op, six_letters(names.irnames, op), (util.traceir(1, 1)))
+  end
+  for list, words in pairs { field = names.irfield, call = names.ircall, math = names.irfpm,
+    builtin = names.ffnames, abort = names.traceerr } do
+    for index, word in pairs(words) do probe.word(list, index, word) end
+  end
+end
+
+local allocates = {}
+for name in ([[BC_TNEW BC_TDUP BC_FNEW BC_CAT lj_str_new lj_tab_new_ah lj_tab_new1 lj_tab_dup
+  lj_tab_newkey lj_mem_newgco lj_cdata_newv lj_buf_tostr lj_alloc_f ffi.new]]):gmatch "%S+" do
+  allocates[name] = at.SYMBOL_ALLOCATES
+end
+
+local function report_symbols(global, builtins)
+  local pieces, starts = {}, {}
+  local function add(start, name, category, is_exact)
+    if not is_in_interpreter(start) then
+      probe.symbol(start, 0, "runtime", allocates[name] or 0, name)
+    elseif not pieces[start] then
+      pieces[start] = { name = name, category = category, is_exact = is_exact }
+      starts[#starts + 1] = start
+    end
+  end
+  local function handler(op) return pointer(global + found.dispatch + 8 * op) end
+
+  -- The handlers lie end to end, but unnamed subroutines follow the last and lie between built-ins.
+  -- An opcode without code of its own shares the next one's address, so the later name is right.
+  local last = found.first_header + 7
+  for op = last, 0, -1 do
+    local name = has_names and "BC_" .. six_letters(names.bcnames, op) or "bytecode " .. op
+    add(handler(op), name, "interpreter", op < last)
+  end
+  for _, builtin in pairs(builtins) do
+    local op = u8(pointer(address(builtin.value) + at.function_bytecode))
+    add(op > last and handler(op) or util.funcinfo(builtin.value).addr, builtin.name, "interpreter")
+  end
+  for index, name in pairs(has_names and names.ircall or {}) do
+    local start = name:find "^lj_" and util.ircalladdr(index) or 0
+    if start ~= 0 then add(start, name, "runtime") end
+  end
+  add(pointer(global), "lj_alloc_f")
+
+  table.sort(starts)
+  for i, start in ipairs(starts) do
+    local piece, size = pieces[start], (starts[i + 1] or probe.interpreter_end) - start
+    local flags = (piece.is_exact and 0 or at.SYMBOL_TRIM) + (allocates[piece.name] or 0)
+    probe.symbol(start, size, piece.category, flags, piece.name)
+  end
+end
+
+check(probe.interpreter_start > 0, "the interpreter's unwind entry")
+local sample, prototype = check_objects()
+has_names = has_names and type(names.bcnames) == "string"
+  and six_letters(names.bcnames, found.first_header) == "FUNCF"
+local global = check_thread()
+local trace = check_trace(global)
+find_dispatch(global)
+local builtins = find_builtins()
+report_symbols(global, builtins)
+report_words(sample, prototype, trace, builtins)
+found.has_names = has_names
+return found

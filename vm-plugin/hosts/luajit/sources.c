@@ -1,0 +1,134 @@
+#include "vm-plugin/hosts/luajit/sources.h"
+
+#include "protocol/base/buffer.h"
+#include "protocol/base/hash.h"
+#include "vm-plugin/locks.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { KEPT_MAX = 2048, KEPT_BYTES = 4 << 20, TRIED_MAX = 32, FILE_BYTES = 4 << 20 };
+
+/* A circle of texts and folders, of which the oldest make way for the newest. */
+static struct kept {
+  uint64_t key; /* of the chunk's name, and of which of the two it is */
+  char *text;
+  size_t size;
+} kept[KEPT_MAX];
+static size_t first, end, kept_bytes;
+
+enum kept_kind { KEPT_TEXT, KEPT_FOLDER };
+
+static uint64_t key_of(enum kept_kind kind, struct text chunk_name) {
+  return hash_bytes(kind, chunk_name.data, chunk_name.size);
+}
+
+static void keep(uint64_t key, struct text text) {
+  char *copy = text.size && text.size <= KEPT_BYTES ? malloc(text.size) : NULL;
+  if (!copy) return;
+  lock(LOCK_HOSTS);
+  for (; end - first == KEPT_MAX || kept_bytes + text.size > KEPT_BYTES; first++) {
+    kept_bytes -= kept[first % KEPT_MAX].size;
+    free(kept[first % KEPT_MAX].text);
+  }
+  kept[end++ % KEPT_MAX] = (struct kept){key, memcpy(copy, text.data, text.size), text.size};
+  kept_bytes += text.size;
+  unlock(LOCK_HOSTS);
+}
+
+/* Copies the newest entry with that key before `*position`, and moves there. */
+static bool find_earlier(uint64_t key, size_t *position, struct buffer *copy) {
+  buffer_reset(copy);
+  lock(LOCK_HOSTS);
+  if (*position > end) *position = end;
+  while (*position > first && !copy->size) {
+    const struct kept *entry = &kept[--*position % KEPT_MAX];
+    if (entry->key == key) buffer_add(copy, entry->text, entry->size);
+  }
+  unlock(LOCK_HOSTS);
+  return copy->size > 0;
+}
+
+void sources_keep(struct text chunk_name, struct text text) {
+  keep(key_of(KEPT_TEXT, chunk_name), text);
+}
+
+static bool is_relative_path(struct text chunk_name) {
+  return chunk_name.size > 1 && chunk_name.data[0] == '@' && chunk_name.data[1] != '/';
+}
+
+/* Where the program was when we came, for the chunks that were loaded by then. */
+static char first_folder[PATH_MAX];
+
+__attribute__((constructor)) static void note_first_folder(void) {
+  if (!getcwd(first_folder, sizeof first_folder)) first_folder[0] = '\0';
+}
+
+void sources_note_folder(struct text chunk_name) {
+  char folder[PATH_MAX];
+  if (is_relative_path(chunk_name) && getcwd(folder, sizeof folder))
+    keep(key_of(KEPT_FOLDER, chunk_name), text_of(folder));
+}
+
+/* Opening a device or a pipe could have effects, so the file is looked at first. */
+static bool read_file(const char *path, struct buffer *text) {
+  struct stat file;
+  buffer_reset(text);
+  if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size > FILE_BYTES ||
+      !buffer_reserve(text, (size_t)file.st_size))
+    return false;
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  if (descriptor < 0) return false;
+  ssize_t size = read(descriptor, text->data, (size_t)file.st_size);
+  close(descriptor);
+  text->size = size == file.st_size ? (size_t)size : 0;
+  return text->size > 0;
+}
+
+struct trial {
+  struct text chunk_name;
+  bool (*try_text)(void *context, struct text text);
+  void *context;
+  struct buffer text;
+};
+
+static bool try_file(struct trial *trial, const char *folder) {
+  struct buffer path = {0};
+  buffer_format(&path, "%s%s%.*s", folder, *folder ? "/" : "", (int)trial->chunk_name.size - 1,
+                trial->chunk_name.data + 1);
+  bool is_found =
+      read_file(buffer_string(&path), &trial->text) &&
+      trial->try_text(trial->context, (struct text){trial->text.data, trial->text.size});
+  buffer_free(&path);
+  return is_found;
+}
+
+/* A file that was loaded before our eyes is only looked for in the folder that it was loaded in. */
+static bool try_files(struct trial *trial) {
+  if (!is_relative_path(trial->chunk_name)) return try_file(trial, "");
+  struct buffer folder = {0};
+  bool is_found = false;
+  size_t position = SIZE_MAX, tried = 0;
+  for (uint64_t key = key_of(KEPT_FOLDER, trial->chunk_name);
+       !is_found && tried < TRIED_MAX && find_earlier(key, &position, &folder); tried++)
+    is_found = try_file(trial, buffer_string(&folder));
+  buffer_free(&folder);
+  return tried ? is_found : try_file(trial, first_folder) || try_file(trial, "");
+}
+
+bool sources_try(struct text chunk_name, bool (*try_text)(void *context, struct text text),
+                 void *context) {
+  struct trial trial = {chunk_name, try_text, context, {0}};
+  bool is_found = false;
+  size_t position = SIZE_MAX, tried = 0;
+  for (uint64_t key = key_of(KEPT_TEXT, chunk_name);
+       !is_found && tried < TRIED_MAX && find_earlier(key, &position, &trial.text); tried++)
+    is_found = try_text(context, (struct text){trial.text.data, trial.text.size});
+  if (!is_found && chunk_name.size && *chunk_name.data != '=')
+    is_found = *chunk_name.data == '@' ? try_files(&trial) : try_text(context, chunk_name);
+  buffer_free(&trial.text);
+  return is_found;
+}

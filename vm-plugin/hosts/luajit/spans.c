@@ -1,0 +1,228 @@
+#include "vm-plugin/hosts/luajit/spans.h"
+
+#include "vm-plugin/hosts/luajit/listing.h"
+
+/* The part of the trace at hand. */
+struct part {
+  struct trace_log *log;
+  const struct lj_trace *trace;
+  const struct step *steps;
+  size_t step_count;
+  uint32_t first_ir, end_ir;
+  /* The steps that it has code of. */
+  uint32_t *chosen;
+  size_t chosen_count;
+};
+
+struct operations {
+  uint64_t bits[WORDS_MAX / 64];
+};
+
+static void add_operation(struct operations *set, unsigned operation) {
+  set->bits[operation / 64] |= UINT64_C(1) << operation % 64;
+}
+
+static bool has_operation(const struct operations *set, unsigned operation) {
+  return set->bits[operation / 64] >> operation % 64 & 1;
+}
+
+static struct operations operations_in(const struct lj_trace *trace, uint32_t from, uint32_t to) {
+  struct operations set = {0};
+  for (uint32_t ref = from; ref < to; ref++)
+    if (ir_is_from_bytecode(&trace->ir[ref])) add_operation(&set, trace->ir[ref].operation);
+  return set;
+}
+
+/* The step during which the IR operation `ref` was added. */
+static size_t step_of(const struct part *part, uint32_t ref) {
+  size_t low = 0;
+  for (size_t high = part->step_count; high - low > 1;) {
+    size_t middle = low + (high - low) / 2;
+    if (part->steps[middle].first_ir <= ref)
+      low = middle;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+static void choose(struct part *part, uint32_t from, uint32_t to, const struct operations *wanted) {
+  size_t step = step_of(part, from), first = step;
+  part->chosen_count = 0;
+  for (uint32_t ref = from; ref < to; ref++) {
+    while (step + 1 < part->step_count && part->steps[step + 1].first_ir <= ref) step++;
+    if (has_operation(wanted, part->trace->ir[ref].operation) &&
+        (!part->chosen_count || part->chosen[part->chosen_count - 1] != step))
+      part->chosen[part->chosen_count++] = (uint32_t)step;
+  }
+  if (!part->chosen_count) part->chosen[part->chosen_count++] = (uint32_t)first;
+}
+
+/* A loop's body is a copy of the code before it, less what does not change. Its snapshots are
+ * copies too, in order, so each stems from one with the same place: at the earliest from the next
+ * such, and at the latest from the last that leaves room for those after it. */
+struct origin {
+  uint32_t earliest, latest; /* IR references */
+};
+
+static void find_origins(const struct lj_trace *trace, unsigned loop, struct origin *origins) {
+  const struct lj_snapshot *snapshots = trace->snapshots;
+  unsigned count = trace->snapshot_count, early = 0, late = loop;
+  origins[loop] = (struct origin){IR_BIAS, IR_BIAS};
+  origins[count] = (struct origin){snapshots[loop].first_ir, snapshots[loop].first_ir};
+  for (unsigned i = loop + 1; i < count; i++) {
+    unsigned at = early + 1;
+    while (at < loop && snapshot_place(trace, at) != snapshot_place(trace, i)) at++;
+    if (at < loop) early = at;
+    origins[i].earliest = snapshots[early].first_ir;
+  }
+  for (unsigned i = count - 1; i > loop; i--) {
+    unsigned at = late;
+    while (at > 0 && snapshot_place(trace, at - 1) != snapshot_place(trace, i)) at--;
+    if (at > 0) late = at - 1;
+    origins[i].latest = snapshots[late].first_ir;
+  }
+}
+
+/* What was hoisted out of the loop is not in the body. It is left out where that is certain: where
+ * the body has no operation of its kind, and none that it might have been folded into. */
+static void choose_in_body(struct part *part, uint32_t from, uint32_t to) {
+  struct operations body = operations_in(part->trace, part->first_ir, part->end_ir);
+  struct operations before = operations_in(part->trace, from, to);
+  bool is_copy = true;
+  for (size_t i = 0; i < WORDS_MAX / 64; i++) is_copy &= !(body.bits[i] & ~before.bits[i]);
+  choose(part, from, to, is_copy ? &body : &before);
+}
+
+static int32_t common_call(const struct part *part) {
+  int32_t common = part->steps[part->chosen[0]].call;
+  for (size_t i = 1; i < part->chosen_count; i++) {
+    for (int32_t call = part->steps[part->chosen[i]].call; call != common;) {
+      if (call > common)
+        call = log_call(part->log, call)->caller;
+      else
+        common = log_call(part->log, common)->caller;
+    }
+  }
+  return common;
+}
+
+static struct position lines_in(const struct part *part, int32_t common) {
+  struct position position = {log_call(part->log, common)->id, 0, 0};
+  for (size_t i = 0; i < part->chosen_count; i++) {
+    const struct step *step = &part->steps[part->chosen[i]];
+    uint32_t line = step->line;
+    for (int32_t call = step->call; call != common; call = log_call(part->log, call)->caller)
+      line = log_call(part->log, call)->caller_line;
+    if (line && (!position.line || line < position.line)) position.line = line;
+    if (line > position.last_line) position.last_line = line;
+  }
+  return position;
+}
+
+static uint16_t add_stack(const struct part *part) {
+  struct trace_log *log = part->log;
+  int32_t index = common_call(part);
+  uint32_t root = part->steps[part->chosen[part->chosen_count - 1]].root;
+  if (index == NO_CALL) return 0;
+  struct position position = lines_in(part, index);
+  uint16_t depth = 0;
+  while (index != NO_CALL && log_call(log, index)->base >= root) {
+    const struct call *call = log_call(log, index);
+    position.function = call->id;
+    buffer_add(&log->records, &position, sizeof position);
+    depth++;
+    position.line = position.last_line = call->caller_line;
+    index = call->caller;
+  }
+  return depth;
+}
+
+static uint16_t add_steps(const struct part *part) {
+  struct buffer *records = &part->log->records;
+  size_t count = part->chosen_count < UINT16_MAX ? part->chosen_count : UINT16_MAX;
+  for (size_t i = 0; i < count; i++) {
+    const struct step *step = &part->steps[part->chosen[i]];
+    const struct call *call = log_call(part->log, step->call);
+    buffer_add(records, &(struct position){call->id, step->line, step->line},
+               sizeof(struct position));
+    listing_add_bytecode(records, &call->function, step->pc);
+  }
+  return (uint16_t)count;
+}
+
+/* Without a log, all that is certain is the function of the trace's own frame. The functions in
+ * which the snapshots at either end resume may be running in it too. */
+static void add_from_snapshots(const struct part *part, unsigned index, struct span *span) {
+  struct trace_log *log = part->log;
+  const struct call *ends[2] = {0};
+  for (unsigned i = 0; i < 2 && index + i < part->step_count; i++)
+    if (part->steps[index + i].call != NO_CALL)
+      ends[i] = log_call(log, part->steps[index + i].call);
+  if (ends[0] && ends[0]->base == 0 && ends[0]->function.prototype.first_line > 0) {
+    const struct lj_prototype *prototype = &ends[0]->function.prototype;
+    struct position whole = {ends[0]->id, (uint32_t)prototype->first_line,
+                             (uint32_t)(prototype->first_line + prototype->line_count)};
+    buffer_add(&log->records, &whole, sizeof whole);
+    span->depth = 1;
+  }
+  for (unsigned i = 0; i < 2; i++) {
+    if (!ends[i] || ends[i]->base == 0) continue;
+    uint64_t pc = part->steps[index + i].pc;
+    uint32_t line = function_line(NULL, &ends[i]->function, pc);
+    buffer_add(&log->records, &(struct position){ends[i]->id, line, line}, sizeof(struct position));
+    listing_add_bytecode(&log->records, &ends[i]->function, pc);
+    span->step_count++;
+  }
+}
+
+static unsigned find_loop_snapshot(const struct lj_trace *trace) {
+  for (unsigned i = 1; trace->loop_offset && i < trace->snapshot_count; i++)
+    if (trace->snapshots[i].first_ir < trace->ir_end &&
+        ir_is_loop(&trace->ir[trace->snapshots[i].first_ir]))
+      return i;
+  return trace->snapshot_count;
+}
+
+uint32_t spans_describe(struct trace_log *log, const struct lj_trace *trace) {
+  struct part part = {log, trace, (const struct step *)log->steps.data,
+                      .step_count = log->steps.size / sizeof(struct step)};
+  unsigned count = trace->snapshot_count, loop = find_loop_snapshot(trace);
+  size_t origins_size = (count + 1) * sizeof(struct origin);
+  buffer_reset(&log->work);
+  if (!part.step_count || log->calls.failed || log->steps.failed ||
+      !buffer_reserve(&log->work, origins_size + part.step_count * sizeof *part.chosen))
+    return 0;
+  struct origin *origins = (struct origin *)log->work.data;
+  part.chosen = (uint32_t *)(log->work.data + origins_size);
+  if (loop < count) find_origins(trace, loop, origins);
+
+  uint32_t span_count = 0, unlisted_ir = IR_BIAS + 1;
+  for (unsigned i = 0; i < count; i++) {
+    const struct lj_snapshot *snapshot = &trace->snapshots[i];
+    bool is_last = i + 1 == count;
+    if (snapshot->code_offset >= (is_last ? trace->code_size : snapshot[1].code_offset)) continue;
+    part.first_ir = snapshot->first_ir;
+    part.end_ir = is_last ? trace->ir_end : snapshot[1].first_ir;
+
+    struct span span = {.offset = snapshot->code_offset};
+    size_t span_at = log->records.size;
+    buffer_add(&log->records, &span, sizeof span);
+    if (!log->number) {
+      add_from_snapshots(&part, i, &span);
+    } else {
+      struct operations own = operations_in(trace, part.first_ir, part.end_ir);
+      if (i < loop)
+        choose(&part, part.first_ir, part.end_ir, &own);
+      else
+        choose_in_body(&part, origins[i].earliest, origins[i + 1].latest);
+      span.depth = add_stack(&part);
+      span.step_count = add_steps(&part);
+    }
+    listing_add_ir(&log->records, trace, unlisted_ir, part.end_ir);
+    unlisted_ir = part.end_ir;
+    if (!log->records.failed) memcpy(log->records.data + span_at, &span, sizeof span);
+    span_count++;
+  }
+  return span_count;
+}

@@ -1,0 +1,14 @@
+/* Maps a trace's machine code back to the source.
+ *
+ * The VM keeps a machine-code offset only for each snapshot, so a span runs from one snapshot to
+ * the next. The log says which bytecodes its IR came from; what all of those have in common is the
+ * span's certain stack, with a range of lines where they differ. */
+#ifndef HOSTS_LUAJIT_SPANS_H
+#define HOSTS_LUAJIT_SPANS_H
+
+#include "vm-plugin/hosts/luajit/trace_log.h"
+
+/* Appends the spans to log->records, and returns how many there are. */
+uint32_t spans_describe(struct trace_log *log, const struct lj_trace *trace);
+
+#endif

@@ -1,0 +1,255 @@
+/* Each entry into the interpreter has a frame on the C stack, and owns the Lua frames of its thread
+ * down to the next one that C code called. So Lua and native frames interleave by themselves: when
+ * the native walk reaches such a frame, its Lua frames are added and the walk goes on. A coroutine
+ * is no different, since resuming one enters the interpreter. */
+#include "vm-plugin/hosts/luajit/stack.h"
+
+#include "vm-plugin/hosts/luajit/c_frame.h"
+#include "vm-plugin/hosts/luajit/functions.h"
+#include "vm-plugin/hosts/luajit/labels.h"
+
+enum {
+  THREADS_KEPT = 16,
+  NEAR = 2304,     /* the most that a trace and its exit put on the C stack */
+  FAR = 1 << 20,   /* as far as we trust a C frame to be on this thread's stack */
+  HELPER_WORDS = 4 /* the most that an assembler helper pushes */
+};
+
+struct progress {
+  struct state *state; /* the innermost one */
+  bool has_lua_frames;
+  bool is_in_c_only_frame; /* the compiler and the parser run in one */
+  uint16_t innermost;      /* the index of the frame at which the first Lua frames were found */
+  bool calls_the_program;  /* and what is further in is not the VM's own work */
+  size_t thread_count;
+  struct place {
+    uint64_t thread;
+    struct lua_frame next;
+  } places[THREADS_KEPT]; /* how far each thread's Lua stack has been walked */
+  struct function_scratch scratch;
+};
+_Static_assert(sizeof(struct progress) <= WALK_HOST_BYTES, "it lies in the walk");
+
+static struct progress *progress_of(struct walk *walk, struct state *state) {
+  struct progress *progress = (struct progress *)walk->host_bytes;
+  if (walk->host != &luajit_host) {
+    memset(progress, 0, offsetof(struct progress, places));
+    walk->host = &luajit_host;
+    walk->host_hint = progress->state = state;
+  }
+  return progress;
+}
+
+static bool is_in_interpreter(uint64_t address) {
+  return address >= layout.interpreter_start && address < layout.interpreter_end;
+}
+
+static void add_cut(struct walk *walk) {
+  walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = CUT_UNREADABLE});
+}
+
+/* A frame that called C code has left its PC in rbx, or else in the C frame. */
+static uint64_t find_pc(struct walk *walk, const struct c_frame *c_frame,
+                        const struct function *function) {
+  uint64_t pc = walk->registers.value[REGISTER_RBX] - sizeof(uint32_t);
+  if (function_holds(function, pc)) return pc;
+  if (walk->is_interrupted) return 0;
+  return memory_u64(&walk->memory, c_frame->address + offsetof(struct lj_c_frame, pc)) -
+         sizeof(uint32_t);
+}
+
+static bool add_function(struct walk *walk, struct progress *progress,
+                         const struct function *function, uint64_t pc, uint16_t flags) {
+  if (function->builtin == BUILTIN_C) return true; /* it has native frames of its own */
+  uint64_t id = function_id(&walk->memory, function, walk->sample.header.time, &progress->scratch);
+  return walk_add(
+      walk, (struct frame){id, function_line(&walk->memory, function, pc), FRAME_GUEST, flags});
+}
+
+/* Adds the Lua frames from `frame` to the end of their C frame, and leaves it at the next. */
+static void add_lua_frames(struct walk *walk, struct progress *progress,
+                           const struct c_frame *c_frame, struct lua_frame *frame, bool in_trace) {
+  uint64_t stack = c_frame->thread.stack;
+  enum frame_exit exit = EXIT_TO_C;
+  for (bool is_first = true; !frame_is_bottom(frame, stack); is_first = false) {
+    struct function function;
+    if (exit != EXIT_TO_TWIN && frame_function(&walk->memory, frame->base, &function)) {
+      if (is_first && !in_trace && !frame->pc && !frame->link)
+        frame->pc = find_pc(walk, c_frame, &function);
+      if (!add_function(walk, progress, &function, frame->pc,
+                        is_first && in_trace ? FRAME_STAND_IN : 0))
+        return;
+    }
+    exit = frame_leave(&walk->memory, frame, stack);
+    if (exit == EXIT_TO_C) return;
+    if (exit == EXIT_BROKEN) {
+      add_cut(walk);
+      frame->base = 0;
+    }
+  }
+}
+
+/* An assembler helper that a trace has called has no unwind entry of its own. */
+static bool add_calling_trace(struct walk *walk, uint64_t global) {
+  struct memory *memory = &walk->memory;
+  int32_t number = (int32_t)memory_u32(memory, global + GLOBAL_VM_STATE_AT);
+  struct lj_trace trace;
+  if (number <= 0 || !memory_read(memory,
+                                  memory_u64(memory, memory_u64(memory, global + layout.traces) +
+                                                         (uint64_t)number * SLOT),
+                                  &trace, sizeof trace))
+    return false;
+  for (uint64_t i = 0; i < HELPER_WORDS; i++) {
+    uint64_t word = memory_u64(memory, walk->registers.value[REGISTER_SP] + i * SLOT);
+    if (word - trace.code < trace.code_size)
+      return walk_add(walk, (struct frame){word, 0, FRAME_ADDRESS, FRAME_RETURN});
+  }
+  return false;
+}
+
+static struct place *find_place(struct progress *progress, uint64_t thread, bool *is_new) {
+  for (size_t i = 0; i < progress->thread_count && i < THREADS_KEPT; i++)
+    if (progress->places[i].thread == thread) return &progress->places[i];
+  *is_new = true;
+  struct place *place = &progress->places[progress->thread_count++ % THREADS_KEPT];
+  place->thread = thread;
+  return place;
+}
+
+static void note_innermost(struct walk *walk, struct progress *progress, uint64_t base,
+                           bool in_trace) {
+  struct function top;
+  progress->has_lua_frames = true;
+  progress->innermost = walk->sample.frame_count;
+  progress->calls_the_program =
+      !layout.has_own_library &&
+      (in_trace || (frame_function(&walk->memory, base, &top) &&
+                    (top.builtin == BUILTIN_C ||
+                     strcmp(layout.words[WORDS_BUILTIN][top.builtin], "ffi.meta.__call") == 0)));
+}
+
+enum whereabouts { IN_INTERPRETER, IN_TRACE, AFTER_CUT };
+
+static void enter_c_frame(struct walk *walk, const struct c_frame *c_frame,
+                          enum whereabouts where) {
+  struct memory *memory = &walk->memory;
+  struct progress *progress = progress_of(walk, c_frame->state);
+  uint64_t global = c_frame->thread.global;
+  if ((int32_t)memory_u32(memory, c_frame->address + offsetof(struct lj_c_frame, results)) < 0) {
+    progress->is_in_c_only_frame = true;
+    return;
+  }
+  bool is_new = false, in_trace = false, is_found = true;
+  struct place *place = find_place(progress, c_frame->thread_address, &is_new);
+  if (is_new) {
+    uint64_t trace_base =
+        progress->thread_count > 1 ? 0 : memory_u64(memory, global + layout.running_thread + SLOT);
+    in_trace = trace_base && (where != IN_INTERPRETER || add_calling_trace(walk, global));
+    place->next = (struct lua_frame){.base = trace_base};
+    is_found = in_trace || c_frame_top(walk, c_frame, trace_base, &place->next);
+    if (!walk->sample.labels)
+      walk->sample.labels = labels_of(memory, c_frame->state, c_frame->thread_address);
+    if (!progress->has_lua_frames) note_innermost(walk, progress, place->next.base, in_trace);
+  }
+  if (is_found) {
+    add_lua_frames(walk, progress, c_frame, &place->next, in_trace);
+  } else {
+    add_cut(walk);
+    place->next.base = 0;
+  }
+}
+
+/* The interpreter's one unwind entry is right wherever the stack pointer is at its C frame. */
+static bool stand_at(struct walk *walk, uint64_t c_frame) {
+  walk->registers.value[REGISTER_SP] = c_frame;
+  walk->registers.value[REGISTER_PC] = layout.interpreter_start + 1;
+  return true;
+}
+
+static struct state *state_in_register(const struct walk *walk) {
+  return state_find(walk->registers.value[REGISTER_R14] - layout.dispatch);
+}
+
+static bool visit_trace(struct walk *walk) {
+  struct memory *memory = &walk->memory;
+  uint64_t sp = walk->registers.value[REGISTER_SP];
+  struct c_frame c_frame;
+  bool is_found = walk->registers.value[REGISTER_R14]
+                      ? c_frame_of_state(memory, state_in_register(walk), sp, sp + NEAR, &c_frame)
+                      : c_frame_search(memory, sp, sp + NEAR, &c_frame);
+  if (!is_found || !memory_u64(memory, c_frame.thread.global + layout.running_thread + SLOT))
+    return false;
+  enter_c_frame(walk, &c_frame, IN_TRACE);
+  return stand_at(walk, c_frame.address);
+}
+
+static bool visit_interpreter(struct walk *walk) {
+  struct memory *memory = &walk->memory;
+  uint64_t sp = walk->registers.value[REGISTER_SP];
+  struct state *state = state_in_register(walk);
+  struct c_frame c_frame;
+  bool is_found = walk->is_interrupted ? c_frame_of_state(memory, state, sp, sp, &c_frame)
+                                       : c_frame_at(memory, sp, &c_frame);
+  if (!is_found && walk->is_interrupted) {
+    uint64_t whole = c_frame_in_the_making(walk->registers.value[REGISTER_PC], sp);
+    if (whole) return stand_at(walk, whole);
+  }
+  /* A helper, or the way out of a trace, has more on the stack. Last, a yield has just left it. */
+  is_found = is_found || c_frame_of_state(memory, state, sp, sp + NEAR, &c_frame) ||
+             c_frame_at(memory, sp, &c_frame) || c_frame_search(memory, sp, sp + 128, &c_frame);
+  if (!is_found) return false;
+  if (c_frame.thread.c_frame) enter_c_frame(walk, &c_frame, IN_INTERPRETER);
+  return stand_at(walk, c_frame.address);
+}
+
+bool stack_visit(struct walk *walk, bool is_in_library) {
+  if (!states_used || !layout.is_known) return false;
+  if (!is_in_library) return visit_trace(walk);
+  return is_in_interpreter(walk->registers.value[REGISTER_PC]) && visit_interpreter(walk);
+}
+
+bool stack_recover(struct walk *walk) {
+  if (!states_used || !layout.is_known || walk->host) return false;
+  struct state *state = state_in_register(walk);
+  if (!state && (uintptr_t)walk->host_hint - (uintptr_t)states < sizeof states)
+    state = walk->host_hint;
+  uint64_t sp = walk->registers.value[REGISTER_SP];
+  struct c_frame c_frame;
+  if (!c_frame_of_state(&walk->memory, state, sp, sp + FAR, &c_frame)) return false;
+  walk->registers = (struct registers){0};
+  walk->is_interrupted = false;
+  enter_c_frame(walk, &c_frame, AFTER_CUT);
+  return stand_at(walk, c_frame.address);
+}
+
+static enum category activity(struct walk *walk, const struct progress *progress) {
+  struct memory *memory = &walk->memory;
+  uint64_t global = progress->state->global;
+  if ((int32_t)memory_u32(memory, global + GLOBAL_VM_STATE_AT) == VM_STATE_GC) return CATEGORY_GC;
+  /* The VM's own state does not show the compiler, since every event handler resets it. */
+  bool is_compiling = progress->is_in_c_only_frame &&
+                      (memory_u8(memory, global + GLOBAL_DISPATCH_MODE_AT) & DISPATCH_RECORDING ||
+                       (uint16_t)memory_u32(memory, global + layout.trace_in_hand +
+                                                        offsetof(struct lj_trace, number)));
+  return is_compiling ? CATEGORY_COMPILER : CATEGORY_NONE;
+}
+
+/* Where the VM is linked into the program, only its place on the stack tells its code from the
+ * program's: it is what the interpreter has called, other than through the C API or the FFI. */
+void stack_finish(struct walk *walk) {
+  const struct progress *progress = (const struct progress *)walk->host_bytes;
+  enum category category = activity(walk, progress);
+  for (size_t i = 0; i < walk->sample.frame_count; i++) {
+    struct frame *frame = &walk->frames[i];
+    if (frame->kind != FRAME_ADDRESS) continue;
+    bool is_inner = i < progress->innermost;
+    bool is_in_vm = frame->value >= lua.start && frame->value < lua.end &&
+                    (layout.has_own_library || is_in_interpreter(frame->value) ||
+                     (is_inner && (category || !progress->calls_the_program)));
+    if (is_in_vm || (is_inner && category == CATEGORY_COMPILER)) frame->flags |= FRAME_MACHINERY;
+  }
+  if (!category && walk->frames[0].flags & FRAME_MACHINERY && !layout.has_own_library &&
+      !is_in_interpreter(walk->frames[0].value))
+    category = CATEGORY_RUNTIME;
+  walk->sample.category = category;
+}

@@ -1,0 +1,42 @@
+/* The Lua states that we have entered. A state's fields are used by whichever thread is running it;
+ * the signal handler reads only the atomic ones. */
+#ifndef HOSTS_LUAJIT_STATE_H
+#define HOSTS_LUAJIT_STATE_H
+
+#include "protocol/base/buffer.h"
+#include "vm-plugin/hosts/luajit/api.h"
+#include "vm-plugin/hosts/luajit/layout.h"
+
+enum { STATES_MAX = 4096, STUB_GROUPS = 16, STUBS_PER_GROUP = 32 };
+
+struct state {
+  _Atomic uint64_t global;      /* the address of its global state; 0 for a vacant entry */
+  _Atomic uint64_t label_table; /* a Lua table from coroutines to label sets, or 0 */
+  _Atomic uint64_t main_labels;
+  uint64_t main_thread;
+  struct buffer trace_ids; /* by trace number, the registry's id or 0 */
+  uint64_t stub_ids[STUB_GROUPS];
+  struct trace_log *log; /* of the trace being recorded */
+  bool is_taken;
+};
+
+extern struct state states[STATES_MAX];
+extern _Atomic size_t states_used;
+
+/* Safe in the signal handler. */
+static inline struct state *state_find(uint64_t global) {
+  for (size_t i = 0; global && i < states_used; i++)
+    if (states[i].global == global) return &states[i];
+  return NULL;
+}
+
+/* Enters the state of `L`, unless that has been done, and pushes the table vmscope.core. It may
+ * raise a Lua error. */
+void state_enter(lua_State *L);
+
+/* For a C closure whose first upvalue is an index into `states`. */
+static inline struct state *state_of_closure(lua_State *L) {
+  return &states[(size_t)lua.tonumber(L, LUA_UPVALUE(1))];
+}
+
+#endif

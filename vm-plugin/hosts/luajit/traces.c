@@ -1,0 +1,170 @@
+#include "vm-plugin/hosts/luajit/traces.h"
+
+#include "vm-plugin/code/describe.h"
+#include "vm-plugin/code/registry.h"
+#include "vm-plugin/hosts/luajit/spans.h"
+
+#include <stdio.h>
+
+enum { TRACE_COUNT_AT = 12, JUMP = 0xe9, JUMP_SIZE = 5 };
+enum { STUB_SIZE = 4, STUB_TAIL_MAX = 40 };
+
+const struct lj_trace *trace_find(const struct state *state, unsigned number) {
+  uint64_t table = state->global + layout.traces;
+  if (number == 0 || number >= vm_u32(NULL, table + TRACE_COUNT_AT)) return NULL;
+  uint64_t trace = vm_u64(NULL, vm_u64(NULL, table) + (uint64_t)number * SLOT);
+  return trace == state->global + layout.trace_in_hand ? NULL : (const struct lj_trace *)trace;
+}
+
+/* NULL when out of memory. */
+static uint64_t *id_of(struct state *state, unsigned number) {
+  struct buffer *ids = &state->trace_ids;
+  size_t size = (number + 1) * sizeof(uint64_t);
+  ids->failed = false;
+  if (size > ids->size && !buffer_extend(ids, size - ids->size)) return NULL;
+  return (uint64_t *)ids->data + number;
+}
+
+/* The target of the jump that ends at `end`, or 0 if it is something else. */
+static uint64_t jump_target(uint64_t end) {
+  if (*(const uint8_t *)(end - JUMP_SIZE) != JUMP) return 0;
+  return end + (uint64_t)(int64_t)(int32_t)vm_u32(NULL, end - sizeof(int32_t));
+}
+
+/* The head takes over the parent's registers and ends by storing the trace's number. */
+static uint32_t head_size(const struct lj_trace *trace) {
+  uint8_t store[11] = {0x41, 0xc7, 0x86}; /* mov dword [r14 + offset], number */
+  uint32_t operands[2] = {GLOBAL_VM_STATE_AT - layout.dispatch, trace->number};
+  memcpy(store + 3, operands, sizeof operands);
+  const char *found = memmem((const void *)trace->code, trace->code_size, store, sizeof store);
+  return found ? (uint32_t)((uintptr_t)found + sizeof store - trace->code) : 0;
+}
+
+static uint32_t add_regions(struct buffer *records, const struct lj_trace *trace) {
+  uint32_t body = trace->loop_offset ? trace->loop_offset : head_size(trace);
+  /* A trace that does not loop ends by storing the Lua stack and jumping on. */
+  uint32_t exit = trace->snapshots[trace->snapshot_count - 1].code_offset;
+  if (trace->loop_offset) {
+    uint64_t target = jump_target(trace->code + trace->code_size);
+    bool leaves = target && target - trace->code >= trace->code_size;
+    exit = trace->code_size - (leaves ? JUMP_SIZE : 0);
+  }
+  if (exit < body) exit = body;
+  if (body) describe_region(records, 0, VMSCOPE_REGION_PROLOG, "trace head");
+  if (exit > body && trace->loop_offset)
+    describe_region(records, body, VMSCOPE_REGION_LOOP, "loop body");
+  if (exit > body && !trace->loop_offset)
+    describe_region(records, body, VMSCOPE_REGION_BODY, "body");
+  if (exit < trace->code_size) describe_region(records, exit, VMSCOPE_REGION_EXIT, "exit");
+  return (uint32_t)((body > 0) + (exit > body) + (exit < trace->code_size));
+}
+
+static void add_function(struct trace_log *log, const struct function *function, uint64_t id) {
+  const struct record *record = function_record(NULL, function, id, log->now, &log->scratch);
+  if (record) buffer_add(&log->records, record, record->size);
+}
+
+/* They travel with the code, so that a stream that begins later has them too. */
+static void add_functions(struct trace_log *log) {
+  int32_t count = (int32_t)(log->calls.size / sizeof(struct call));
+  for (int32_t i = 0; i < count; i++) {
+    int32_t first = 0;
+    while (log_call(log, first)->id != log_call(log, i)->id) first++;
+    if (first == i) add_function(log, &log_call(log, i)->function, log_call(log, i)->id);
+  }
+}
+
+static struct text name_trace(struct trace_log *log, const struct lj_trace *trace,
+                              const struct function *start, uint32_t line, char *name,
+                              size_t size) {
+  struct text chunk = function_chunk_name(NULL, start, &log->scratch);
+  struct text file = chunk_file(chunk, log->scratch.file);
+  if (start->prototype.first_line < 0) file = chunk;
+  const char *slash = chunk.size && *chunk.data == '@' ? memrchr(file.data, '/', file.size) : NULL;
+  if (slash) file = (struct text){slash + 1, (size_t)(file.data + file.size - slash - 1)};
+  if (line)
+    (void)snprintf(name, size, "trace %u %.*s:%u", trace->number, (int)file.size, file.data, line);
+  else
+    (void)snprintf(name, size, "trace %u %.*s", trace->number, (int)file.size, file.data);
+  return text_of(name);
+}
+
+/* The first IR operation names the trace whose exit this one continues. A trace that goes on after
+ * a call that could not be compiled has no such parent, and the trace before the call instead. */
+static unsigned parent_of(const struct lj_trace *trace, bool *is_patched) {
+  const struct lj_ir *base = &trace->ir[IR_BIAS];
+  unsigned op = bytecode_op(trace->start_bytecode);
+  *is_patched = base->left != 0;
+  return base->left ? base->left : op >= OP_CALLM && op <= OP_ITERC ? base->right : 0;
+}
+
+void trace_report(struct state *state, const struct lj_trace *trace) {
+  struct trace_log *log = state->log;
+  struct function start;
+  uint64_t *id = id_of(state, trace->number);
+  if (!id || !trace->snapshot_count || !function_read(NULL, trace->start_prototype, &start)) return;
+  if (*id) vmscope_code_remove(*id); /* the collector frees a trace without an event */
+  if (log->number != trace->number) log_from_snapshots(log, trace);
+
+  bool is_patched;
+  unsigned parent = parent_of(trace, &is_patched);
+  uint32_t line = function_line(NULL, &start, trace->start_pc);
+  struct record_code code = {
+      .id = registry_new_id(),
+      .address = trace->code,
+      .begins = {function_id(NULL, &start, log->now, &log->scratch), line, line},
+      .category = CATEGORY_JIT};
+  if (parent < state->trace_ids.size / sizeof *id && parent != trace->number)
+    code.parent = ((uint64_t *)state->trace_ids.data)[parent];
+
+  struct buffer *records = &log->records;
+  buffer_reset(records);
+  if (!log->calls.size || log_call(log, 0)->id != code.begins.function)
+    add_function(log, &start, code.begins.function);
+  add_functions(log);
+  char name[FILE_NAME_MAX + 32];
+  size_t begin = describe_code(
+      records, code, name_trace(log, trace, &start, line, name, sizeof name), trace->code_size);
+  uint32_t region_count = add_regions(records, trace), span_count = spans_describe(log, trace);
+  record_end(records, begin);
+  if (!records->failed) {
+    ((struct record_code *)(records->data + begin))->region_count = region_count;
+    ((struct record_code *)(records->data + begin))->span_count = span_count;
+  }
+  *id = registry_add(records) ? 0 : code.id;
+  if (is_patched && code.parent) vmscope_code_change(code.parent);
+  log->number = 0;
+}
+
+void trace_report_stubs(struct state *state, unsigned group, uint64_t address) {
+  /* The stubs share a tail, which differs between releases but ends by jumping to the VM. */
+  uint32_t least = STUBS_PER_GROUP * STUB_SIZE, size = least;
+  if (!memory_is_readable(address, least + STUB_TAIL_MAX)) return;
+  for (uint32_t end = least + STUB_TAIL_MAX; end >= least + JUMP_SIZE; end--)
+    if (jump_target(address + end) - layout.interpreter_start <
+        layout.interpreter_end - layout.interpreter_start)
+      size = end;
+  char name[32];
+  (void)snprintf(name, sizeof name, "exit stubs %u-%u", group * STUBS_PER_GROUP,
+                 (group + 1) * STUBS_PER_GROUP - 1);
+  struct record_code code = {
+      .id = registry_new_id(), .address = address, .category = CATEGORY_JIT, .region_count = 1};
+  struct buffer *records = &state->log->records;
+  buffer_reset(records);
+  describe_code(records, code, text_of(name), size);
+  describe_region(records, 0, VMSCOPE_REGION_EXIT, "exits");
+  record_end(records, 0);
+  if (!registry_add(records)) state->stub_ids[group] = code.id;
+}
+
+static void remove_all(uint64_t *ids, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    if (ids[i]) vmscope_code_remove(ids[i]);
+    ids[i] = 0;
+  }
+}
+
+void traces_remove(struct state *state) {
+  remove_all((uint64_t *)state->trace_ids.data, state->trace_ids.size / sizeof(uint64_t));
+  remove_all(state->stub_ids, STUB_GROUPS);
+}
