@@ -21,7 +21,7 @@ void shared_attach(void) {
   struct stat file;
   /* The variable can outlive its collector, so the path may lead anywhere: look before opening. */
   if (!path || stat(path, &file) != 0 || !S_ISREG(file.st_mode) ||
-      (uint64_t)file.st_size != ARENA_SIZE)
+      file.st_size <= ARENA_HEADER_SPACE || (uint64_t)file.st_size > ARENA_SIZE)
     return;
   int descriptor = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);
   if (descriptor < 0) return;

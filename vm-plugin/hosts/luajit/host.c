@@ -10,6 +10,7 @@
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/output/standing.h"
 #include "vm-plugin/process.h"
+#include "vm-plugin/sampler/accounts.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -23,9 +24,11 @@ static _Atomic bool has_looked, has_told;
 
 static bool prepare(const void *inside) {
   if (!api_find(inside)) return false;
+  accounts_excuse(true);
   lock(LOCK_HOSTS);
   if (layout_probe()) listing_prepare();
   unlock(LOCK_HOSTS);
+  accounts_excuse(false);
   if (atomic_exchange(&has_told, false)) report_note(NOT_ENTERED, "");
   return true;
 }

@@ -16,7 +16,9 @@ EMBED(luajit_probe_source, "vm-plugin/hosts/luajit/probe.lua");
 
 struct layout layout;
 
-static struct buffer symbols; /* only while the probe runs */
+/* Only while the probe runs. */
+static struct buffer symbols;
+static struct memory memory;
 
 // clang-format off
 #define FIELD(type, field) {#type "_" #field, offsetof(struct lj_##type, field)}
@@ -57,8 +59,16 @@ static int peek(lua_State *L) {
   return 1;
 }
 
+static int number(lua_State *L) {
+  uint64_t value = 0;
+  memory_read(&memory, address_argument(L, 1), &value, address_argument(L, 2) % sizeof value);
+  lua.pushnumber(L, (double)value);
+  return 1;
+}
+
 static int poke(lua_State *L) {
-  *(uint8_t *)address_argument(L, 1) = (uint8_t)lua.tonumber(L, 2);
+  uint64_t address = address_argument(L, 1);
+  if (memory_is_readable(address, 1)) *(uint8_t *)address = (uint8_t)lua.tonumber(L, 2);
   return 0;
 }
 
@@ -142,6 +152,7 @@ static int run_probe(lua_State *L) {
   api_load(L, luajit_probe_source, "=vmscope");
   lua.createtable(L, 0, 0);
   api_set_function(L, "peek", peek, 0);
+  api_set_function(L, "number", number, 0);
   api_set_function(L, "poke", poke, 0);
   api_set_function(L, "address", address_of, 0);
   api_set_function(L, "symbol", symbol, 0);

@@ -6,6 +6,7 @@
 
 ---@class Probe
 ---@field peek fun(address: number, size: integer): string? nil where there is no memory
+---@field number fun(address: number, size: integer): number 0 where there is no memory
 ---@field poke fun(address: number, byte: integer)
 ---@field address fun(object: any): number
 ---@field symbol fun(address: number, size: number, category: string, flags: integer, name: string)
@@ -25,11 +26,7 @@ local util = require "jit.util"
 
 ---@param size integer
 local function reader(size)
-  return function(from)
-    local bytes, value = probe.peek(from, size) or "", 0
-    for i = #bytes, 1, -1 do value = value * 256 + bytes:byte(i) end
-    return value
-  end
+  return function(from) return probe.number(from, size) end
 end
 local u8, u16, u32, pointer = reader(1), reader(2), reader(4), reader(6)
 
@@ -55,6 +52,7 @@ end
 
 -- Nothing of ours may be compiled but the loop that is meant to be.
 jit.off(true, true)
+collectgarbage "stop" -- we hold addresses
 local found = {}
 
 local function check_objects()
@@ -93,7 +91,7 @@ local function check_thread()
     found.running_thread = search("the running thread", 200, 600, function(offset)
       return pointer(global + offset) == thread
     end)
-    -- While `peek` reads it, the base is that of `peek` itself.
+    -- The base is that of the C function that reads it.
     local base = pointer(thread + at.thread_base)
     check(base > pointer(thread + at.thread_stack) and base < pointer(thread + at.thread_stack_end),
       "a thread's stack")
