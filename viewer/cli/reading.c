@@ -11,8 +11,8 @@ const struct flag reading_filters[] = {
     {"process", "PID", "of this process", 0},
     {"from", "SECONDS", "from this long after the first process started", 0},
     {"to", "SECONDS", "up to this long after it", 0},
-    {"category", "CATEGORY",
-     "in jit, interpreter, gc, compiler, runtime, native,\nsystem or unknown", 0},
+    {"category", "NAME", "in jit, interpreter, gc, compiler, runtime, native,\nsystem or unknown",
+     0},
     {"name", "TEXT", "with TEXT in a name anywhere in their stack", 0},
     {"label", "KEY=VALUE", "with this label; may be repeated", 0},
     {0}};
