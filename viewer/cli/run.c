@@ -19,7 +19,7 @@ struct recording {
   char **command;
   struct child child;
   struct preload preload;
-  struct output output;
+  struct destination destination;
   struct collector *collector; /* NULL once recording has failed */
 };
 
@@ -30,7 +30,7 @@ static vmscope_status describe_command(struct recording *recording) {
     text_add_quoted(&line, *word);
   }
   vmscope_status status =
-      builder_set_property(recording->output.builder, "command", buffer_string(&line));
+      builder_set_property(recording->destination.builder, "command", buffer_string(&line));
   buffer_free(&line);
   return status;
 }
@@ -38,10 +38,11 @@ static vmscope_status describe_command(struct recording *recording) {
 static vmscope_status prepare(struct recording *recording, const struct run_options *options) {
   child_prepare(&recording->child);
   vmscope_status status = preload_create(&recording->preload);
-  if (!status) status = output_open(&recording->output, &options->output);
+  if (!status) status = destination_open(&recording->destination, &options->destination);
   if (!status) status = describe_command(recording);
   if (status) return status;
-  return collector_create(recording->output.builder, &options->collector, &recording->collector);
+  return collector_create(recording->destination.builder, &options->collector,
+                          &recording->collector);
 }
 
 static vmscope_status start(struct recording *recording) {
@@ -53,7 +54,7 @@ static vmscope_status start(struct recording *recording) {
 static void stop_recording(struct recording *recording) {
   collector_destroy(recording->collector);
   recording->collector = NULL;
-  output_close(&recording->output);
+  destination_close(&recording->destination);
 }
 
 /* Waits until something happens or `deadline` comes, and collects if it is time to. */
@@ -64,8 +65,8 @@ static void step(struct recording *recording, uint64_t deadline) {
   if (!collector || clock_now() < collector_due(collector)) return;
 
   vmscope_status status = collector_poll(collector);
-  if (!status && collector_has_heard(collector) && clock_now() >= recording->output.due) {
-    status = output_rotate(&recording->output);
+  if (!status && collector_has_heard(collector) && clock_now() >= recording->destination.due) {
+    status = destination_rotate(&recording->destination);
     collector_begin_file(collector);
   }
   if (!status) return;
@@ -96,7 +97,7 @@ static double seconds(struct timeval time) {
 /* All that our children have used, unless the options leave a part of that out on purpose. */
 static double expected_cpu(const struct run_options *options) {
   struct rusage usage;
-  if (options->collector.paused || options->collector.window || options->output.period ||
+  if (options->collector.paused || options->collector.window || options->destination.period ||
       getrusage(RUSAGE_CHILDREN, &usage) != 0)
     return 0;
   return seconds(usage.ru_utime) + seconds(usage.ru_stime);
@@ -107,7 +108,7 @@ static void finish(struct recording *recording, double cpu) {
   if (collector_finish(recording->collector) != VMSCOPE_OK)
     terminal_say("%s", vmscope_error());
   else if (collector_has_heard(recording->collector))
-    summary_say(&recording->output, cpu);
+    summary_say(&recording->destination, cpu);
   else
     terminal_say("no profile was written, because %s never loaded the recorder. A program that is "
                  "statically linked, setuid or built for another processor ignores LD_PRELOAD; it "

@@ -96,8 +96,8 @@ static vmscope_status parse_sampling(struct run_options *options,
   return options->start_options.failed ? error_no_memory() : VMSCOPE_OK;
 }
 
-static vmscope_status parse_output(struct output_options *options,
-                                   const struct arguments *arguments) {
+static vmscope_status parse_destination(struct destination_options *options,
+                                        const struct arguments *arguments) {
   const char *path = arguments_get(arguments, "output");
   double period = 0;
   int64_t keep = 0;
@@ -108,17 +108,17 @@ static vmscope_status parse_output(struct output_options *options,
   if (keep && period == 0) return error_set(VMSCOPE_INVALID, "--keep needs --rotate");
   if (period > 0 && arguments_get(arguments, "last"))
     return error_set(VMSCOPE_INVALID, "give either --rotate or --last, not both");
-  *options = (struct output_options){.path = path ? path : DEFAULT_PATH,
-                                     .overwrite = arguments_get(arguments, "force") != NULL,
-                                     .period = (uint64_t)(period * SECOND),
-                                     .keep = (size_t)keep};
+  *options = (struct destination_options){.path = path ? path : DEFAULT_PATH,
+                                          .overwrite = arguments_get(arguments, "force") != NULL,
+                                          .period = (uint64_t)(period * SECOND),
+                                          .keep = (size_t)keep};
   return VMSCOPE_OK;
 }
 
 vmscope_status run_options_parse(struct run_options *options, const struct arguments *arguments) {
   *options = (struct run_options){0};
   vmscope_status status = parse_sampling(options, arguments);
-  if (!status) status = parse_output(&options->output, arguments);
+  if (!status) status = parse_destination(&options->destination, arguments);
   if (!status && arguments->operand_count == 0)
     status = error_set(VMSCOPE_INVALID, "run needs a command to profile");
   return status;

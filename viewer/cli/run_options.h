@@ -4,12 +4,12 @@
 
 #include "protocol/collector/collector.h"
 #include "viewer/cli/command.h"
-#include "viewer/cli/output.h"
+#include "viewer/cli/destination.h"
 
 extern const struct flag run_flags[];
 
 struct run_options {
-  struct output_options output;
+  struct destination_options destination;
   struct collector_options collector;
   struct buffer start_options; /* holds the collector's; the caller frees it whatever the outcome */
 };

@@ -11,13 +11,13 @@ enum { CATEGORIES_NAMED = 3 };
 #define STARTING_SECONDS 0.005 /* that a process may use before the recorder is loaded */
 #define NOTABLE_SECONDS 0.2
 
-static void say_samples(const struct output *output, const vmscope_rows *info,
+static void say_samples(const struct destination *destination, const vmscope_rows *info,
                         const vmscope_rows *categories) {
   struct buffer line = {0};
   int64_t samples = (int64_t)cell_number(info, 0, "samples");
   text_add_count(&line, samples);
   buffer_format(&line, " sample%s in %s%s", samples == 1 ? "" : "s",
-                output->options.period ? "the last file, " : "", output->path.data);
+                destination->options.period ? "the last file, " : "", destination->path.data);
   for (size_t row = 0; row < vmscope_rows_count(categories) && row < CATEGORIES_NAMED; row++) {
     const char *name = cell_string(categories, row, "name");
     double percent = cell_number(categories, row, "self_percent");
@@ -38,29 +38,30 @@ static void say_if_much_is_missing(const vmscope_rows *info, double expected_cpu
       expected_cpu, cell_number(info, 0, "cpu_seconds"));
 }
 
-static void say_next_command(const struct output *output) {
+static void say_next_command(const struct destination *destination) {
   struct buffer line = {0};
   text_add_quoted(&line, installation_command());
   buffer_add_string(&line, " report ");
-  output_add_words(output, &line);
+  destination_add_words(destination, &line);
   terminal_say("next, try: %s", buffer_string(&line));
   buffer_free(&line);
 }
 
-void summary_say(const struct output *output, double expected_cpu) {
+void summary_say(const struct destination *destination, double expected_cpu) {
   int64_t profile = 0;
   vmscope_rows *info = NULL, *categories = NULL;
-  vmscope_status status = analysis_open(output->path.data, &profile);
+  vmscope_status status = analysis_open(destination->path.data, &profile);
   if (!status) status = analysis_view(profile, "info", &info);
   if (!status) status = analysis_view(profile, "categories", &categories);
   if (status) {
     terminal_say("%s", vmscope_error());
   } else {
-    say_samples(output, info, categories);
+    say_samples(destination, info, categories);
     const char *note;
     for (size_t i = 0; (note = vmscope_rows_note(info, i)); i++) terminal_say("%s", note);
     say_if_much_is_missing(info, expected_cpu);
-    if (output->options.period || vmscope_rows_count(categories)) say_next_command(output);
+    if (destination->options.period || vmscope_rows_count(categories))
+      say_next_command(destination);
   }
   vmscope_rows_free(info);
   vmscope_rows_free(categories);

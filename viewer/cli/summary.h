@@ -2,10 +2,10 @@
 #ifndef VIEWER_CLI_SUMMARY_H
 #define VIEWER_CLI_SUMMARY_H
 
-#include "viewer/cli/output.h"
+#include "viewer/cli/destination.h"
 
-/* The output's builder must have finished. `expected_cpu` is the seconds of CPU time that the file
- * should account for, or 0 if that is not known. */
-void summary_say(const struct output *output, double expected_cpu);
+/* The destination's builder must have finished. `expected_cpu` is the seconds of CPU time that the
+ * file should account for, or 0 if that is not known. */
+void summary_say(const struct destination *destination, double expected_cpu);
 
 #endif

@@ -2,14 +2,14 @@
  *
  * A series for NAME.vmscope is NAME.TIME.vmscope, where TIME is when the file began, in UTC:
  * 20260131T235959Z. So the names sort by time, and a later run leaves an earlier one's alone. */
-#ifndef VIEWER_CLI_OUTPUT_H
-#define VIEWER_CLI_OUTPUT_H
+#ifndef VIEWER_CLI_DESTINATION_H
+#define VIEWER_CLI_DESTINATION_H
 
 #include "protocol/profile/builder.h"
 
 #include <time.h>
 
-struct output_options {
+struct destination_options {
   const char *path;
   bool overwrite;  /* also a file that is not a profile */
   uint64_t period; /* nanoseconds to a file; 0 for a single file */
@@ -17,8 +17,8 @@ struct output_options {
 };
 
 /* Start from {0}. */
-struct output {
-  struct output_options options;
+struct destination {
+  struct destination_options options;
   struct builder *builder;
   struct buffer path;     /* of the present file */
   struct buffer finished; /* the earlier files that we may yet remove, oldest first */
@@ -26,15 +26,16 @@ struct output {
   uint64_t due;           /* when the next file begins, by clock_now; UINT64_MAX for never */
 };
 
-/* Call output_close whatever the outcome. */
-vmscope_status output_open(struct output *output, const struct output_options *options);
+/* Call destination_close whatever the outcome. */
+vmscope_status destination_open(struct destination *destination,
+                                const struct destination_options *options);
 
 /* Goes on in the next file, and removes the oldest that we wrote if there are too many. */
-vmscope_status output_rotate(struct output *output);
+vmscope_status destination_rotate(struct destination *destination);
 
 /* Appends the words by which a shell names the file, or the whole series. */
-void output_add_words(const struct output *output, struct buffer *words);
+void destination_add_words(const struct destination *destination, struct buffer *words);
 
-void output_close(struct output *output);
+void destination_close(struct destination *destination);
 
 #endif
