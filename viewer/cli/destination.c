@@ -66,7 +66,7 @@ static bool is_as_we_left_it(const struct finished_file *file) {
 }
 
 static void forget_oldest(struct destination *destination, bool remove) {
-  struct finished_file *oldest = (struct finished_file *)output->finished.data;
+  struct finished_file *oldest = (struct finished_file *)destination->finished.data;
   if (remove && is_as_we_left_it(oldest)) unlink(oldest->path);
   free(oldest->path);
   destination->finished.size -= sizeof *oldest;
@@ -101,5 +101,5 @@ void destination_close(struct destination *destination) {
   while (destination->finished.size) forget_oldest(destination, false);
   buffer_free(&destination->finished);
   buffer_free(&destination->path);
-  *output = (struct destination){0};
+  *destination = (struct destination){0};
 }
