@@ -140,14 +140,26 @@ void show_code(struct view *view) {
   note_problem(view, library);
 }
 
+static uint32_t subject_of_stack(const struct ranking *ranking, uint32_t stack) {
+  return model_stack_frame(ranking->model, stack)->code == ranking->subject ? 0 : NO_KEY;
+}
+
+static uint32_t subject_of_tally(const struct ranking *ranking, uint32_t tally) {
+  return code_of_tally(ranking, tally) == ranking->subject ? 0 : NO_KEY;
+}
+
 void show_match(struct view *view) {
   const char *text = query_get(&view->query, "text");
   uint32_t code = lookup_code_named(view, text && *text ? text : NULL);
-  struct ranking ranking;
-  if (!code || !rank_code(view, 0, &ranking)) return;
+  struct ranking ranking = {.key_count = 1,
+                            .self_key = subject_of_tally,
+                            .forest = forest_of_stacks(view->model),
+                            .node_key = subject_of_stack,
+                            .subject = code};
+  if (!ranking_count(view, &ranking)) return;
   VIEW_BEGIN(view, CODE_RANKING_COLUMNS, "Matching code");
   if (!view_take_row(view)) return;
-  code_add_rank_cells(view, ranking_find(&ranking, code), code);
+  code_add_rank_cells(view, ranking_find(&ranking, 0), code);
   code_add_cells(view, code, NULL);
 }
 
