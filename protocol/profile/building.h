@@ -214,6 +214,7 @@ struct referrer {
   struct text bytes;
   uint64_t address, time;  /* where the bytes lay, and when */
   struct mapping *mapping; /* of native code, whose addresses are those in its file; else NULL */
+  bool stub;               /* a PLT entry that is only a target: only its slot is named */
 };
 
 void references_write(struct builder_stream *stream, const struct referrer *code);

@@ -183,7 +183,8 @@ void descriptions_attach_sources(struct builder *builder) {
 }
 
 static bool differs(struct text later, struct text earlier) {
-  return later.size && (later.size != earlier.size || memcmp(later.data, earlier.data, later.size));
+  return later.size &&
+         (later.size != earlier.size || memcmp(later.data, earlier.data, later.size) != 0);
 }
 
 static bool add_function(struct builder_stream *stream, const struct record *record) {

@@ -309,8 +309,8 @@ void generated_write_references(struct builder_stream *stream, uint64_t time) {
     /* A patch and the code that it leads to are reported at about the same time, in any order. */
     uint64_t when = code->sampled > code->patched ? code->sampled : code->patched + HOLD_TIME / 2;
     if (when >= death_of(code) && death_of(code) > code->patched) when = death_of(code) - 1;
-    references_write(stream,
-                     &(struct referrer){code->row, bytes_of(code), code->patched_at, when, NULL});
+    references_write(
+        stream, &(struct referrer){code->row, bytes_of(code), code->patched_at, when, NULL, false});
   }
   stream->unreferenced.size = kept * sizeof *ids;
 }

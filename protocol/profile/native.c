@@ -102,7 +102,7 @@ static void write_function(struct native *code, uint32_t row, const char *name,
  * only the address tells two static functions of one name apart. */
 static uint32_t named_function_row(struct native *code, const char *name,
                                    const struct source_place *place) {
-  uint64_t key = hash_string(hash_string(code->library->key, name), place->file);
+  uint64_t key = hash_string(hash_string(code->library->key, name), file_name_of(place->file));
   key = hash_word(key, place->file ? place->function_line : code->piece.start);
   bool fresh;
   uint32_t row = tables_row(code->builder->tables, ROW_FUNCTION, key, &fresh);
@@ -131,7 +131,8 @@ static struct frame_row frame_of(struct native *code, const struct source_place 
   struct frame_row frame = {.function = code->function, .line = place->line};
   if (place->function)
     frame.function = named_function_row(code, place->function, place);
-  else if (place->file && (!code->home.file || strcmp(place->file, code->home.file) != 0))
+  else if (place->file && (!code->home.file ||
+                           strcmp(file_name_of(place->file), file_name_of(code->home.file)) != 0))
     frame.function = named_function_row(code, code->piece.name, place);
   frame.last_line = frame.line;
   return frame;
@@ -148,7 +149,8 @@ static void write_span(void *context, uint64_t address, const struct source_plac
     format_add_number(&span, frame.line);
     format_add_number(&span, frame.last_line);
   }
-  if (span.size != code->last.size || (span.size && memcmp(span.data, code->last.data, span.size)))
+  if (span.size != code->last.size ||
+      (span.size && memcmp(span.data, code->last.data, span.size) != 0))
     TABLES_RUN(code->builder->tables, PUT_SPAN, sql_integer(code->row),
                sql_integer(address - code->piece.start), sql_blob(span.data, span.size), SQL_NULL,
                SQL_NULL);
@@ -205,7 +207,8 @@ static enum category describe(struct builder_stream *stream, struct mapping *map
   if (bytes.size) code.has |= HAS_REFERENCES;
   close_native(&code);
   references_write(
-      stream, &(struct referrer){code.row, {bytes.data, bytes.size}, piece.start, time, mapping});
+      stream,
+      &(struct referrer){code.row, {bytes.data, bytes.size}, piece.start, time, mapping, false});
   buffer_free(&bytes);
   library_row(stream->builder, library);
   library_note_problem(stream->builder, library);
@@ -247,8 +250,9 @@ uint32_t native_target_row(struct builder_stream *stream, struct mapping *mappin
   struct buffer bytes = wanted ? store_bytes(&code) : (struct buffer){0};
   close_native(&code);
   if (piece->import) /* so that the call can be followed through the stub */
-    references_write(stream, &(struct referrer){
-                                 code.row, {bytes.data, bytes.size}, piece->start, time, mapping});
+    references_write(
+        stream,
+        &(struct referrer){code.row, {bytes.data, bytes.size}, piece->start, time, mapping, true});
   buffer_free(&bytes);
   return code.row;
 }

@@ -24,7 +24,8 @@ static uint32_t imported_row(struct builder_stream *stream, const char *name, ui
 }
 
 static void name_native(struct builder_stream *stream, struct reference *reference,
-                        struct location location, uint64_t time) {
+                        struct location location, const struct referrer *code) {
+  uint64_t time = code->time;
   struct binary *binary = location.mapping->library->binary;
   const char *import, *name = binary_data_name(binary, location.offset, &import);
   if (name) {
@@ -33,7 +34,7 @@ static void name_native(struct builder_stream *stream, struct reference *referen
     return;
   }
   struct piece piece = binary_piece(binary, location.offset);
-  if (!piece.executable) return;
+  if (!piece.executable || code->stub) return;
   if (piece.named)
     name_code(reference, text_of(piece.name), location.offset - piece.start);
   else
@@ -53,7 +54,7 @@ static void write_reference(struct builder_stream *stream, const struct referrer
     name_code(&reference, generated_name(location.code), location.offset);
     reference.target = generated_row(stream, location.code);
   } else if (location.mapping) {
-    name_native(stream, &reference, location, code->time);
+    name_native(stream, &reference, location, code);
   }
   if (tables_memory(stream->builder->tables, !reference.name.failed) && reference.name.size)
     TABLES_RUN(stream->builder->tables, PUT_REFERENCE, sql_integer(code->row), sql_integer(address),

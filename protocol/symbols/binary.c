@@ -101,8 +101,7 @@ void binary_locate(struct binary *binary, uint32_t pid, uint64_t address) {
 const char *binary_path(const struct binary *binary) { return binary->path.data; }
 
 const char *binary_name(const struct binary *binary) {
-  const char *path = binary_path(binary), *slash = strrchr(path, '/');
-  const char *name = slash ? slash + 1 : path;
+  const char *name = file_name_of(binary_path(binary));
   return name[0] ? name : "(unnamed)";
 }
 

@@ -171,12 +171,6 @@ static const char *file_of(Dwarf_Die *entry, unsigned name) {
   return dwarf_filesrc(files, index, NULL, NULL);
 }
 
-/* Compilers spell one file both with and without its directory. */
-static bool same_file(const char *first, const char *second) {
-  const char *a = strrchr(first, '/'), *b = strrchr(second, '/');
-  return strcmp(a ? a + 1 : first, b ? b + 1 : second) == 0;
-}
-
 /* Adds the place of `line` of `file` in the function `entry`, which may be NULL. A line from a file
  * that is included in the function's body gets a place of its own, as if it were inlined. */
 static size_t add_place(struct source_place *places, Dwarf_Die *entry, bool inlined,
@@ -185,7 +179,7 @@ static size_t add_place(struct source_place *places, Dwarf_Die *entry, bool inli
   const char *home = entry ? file_of(entry, DW_AT_decl_file) : NULL;
   if (!name) name = "(inlined)";
   size_t count = 0;
-  if (home && at.file && !same_file(home, at.file)) {
+  if (home && at.file && strcmp(file_name_of(home), file_name_of(at.file)) != 0) {
     places[count++] = (struct source_place){name, at.file, at.directory, 0, at.line};
     at.line = 0;
   }

@@ -16,6 +16,12 @@ struct source_place {
   uint32_t function_line, line; /* 0 if not known */
 };
 
+/* Compilers spell one file in several ways, so files are compared by this last part of a path. */
+static inline const char *file_name_of(const char *path) {
+  const char *slash = path ? strrchr(path, '/') : NULL;
+  return slash ? slash + 1 : path;
+}
+
 /* Receives the places, innermost first, of the code from `address` up to that of the next call. The
  * last one has no `function`. A count of 0 means that nothing is known. */
 typedef void lines_visitor(void *context, uint64_t address, const struct source_place *places,

@@ -70,7 +70,9 @@ struct elf_file *locate_file(const struct wanted_file *wanted, struct buffer *pa
                              const char **problem) {
   bool absolute = path->data[0] == '/';
   struct elf_file *file = absolute ? NULL : try_mapping(wanted, path);
+  errno = 0;
   if (!file) file = try_path(wanted, path->data, problem);
+  if (!file && errno == ENOMEM) path->failed = true;
   if (!file && absolute) file = try_mapping(wanted, path);
   if (!file) file = try_in_process(wanted, absolute ? "root" : "cwd/", path->data);
   if (!file) file = try_in_process(wanted, "exe", "");

@@ -13,7 +13,7 @@ struct wanted_file {
 };
 
 /* Returns the file, or NULL and a static `problem`. A relative `path` is made absolute if the
- * process can tell how. */
+ * process can tell how, and `path` turns failed if memory runs out. */
 struct elf_file *locate_file(const struct wanted_file *wanted, struct buffer *path,
                              const char **problem);
 
