@@ -17,10 +17,10 @@ struct builder_stream; /* one process, from its start, fork or exec to its end o
  * file counts as nothing. What is at `path` is untouched until the first builder_commit. */
 vmscope_status builder_create(const char *path, bool overwrite, struct builder **builder);
 
-vmscope_status builder_open_stream(struct builder *builder, struct builder_stream **stream);
+vmscope_status builder_open_stream(struct builder *builder, struct builder_stream **result);
 
 /* A record_visitor, whose context is a stream. */
-vmscope_status builder_add(void *stream, const struct record *record);
+vmscope_status builder_add(void *context, const struct record *record);
 
 /* The process has ended: writes what was held back and frees the stream, whatever the outcome. */
 vmscope_status builder_close_stream(struct builder_stream *stream);
@@ -36,7 +36,8 @@ vmscope_status builder_set_note(struct builder *builder, const char *key, const 
 vmscope_status builder_commit(struct builder *builder);
 
 /* Finishes the present file and goes on in a new one, which stands alone: what is still alive is
- * carried over, and its totals count from here. */
+ * carried over, with the samples that are held back, and its totals count from here. If the new
+ * file cannot be begun, the present one goes on. */
 vmscope_status builder_rotate(struct builder *builder, const char *path, bool overwrite);
 
 /* Closes the streams that are still open, and commits everything. */

@@ -15,7 +15,7 @@ struct native {
   struct buffer name; /* a copy of the piece's */
   uint32_t row, function;
   uint32_t has;
-  struct source_place home; /* of its function, once the lines are asked */
+  struct native_place home; /* of its function, once the lines are asked */
   struct buffer span, last; /* the positions of the span being written, and of the one before */
   bool machinery;
 };
@@ -84,7 +84,7 @@ static uint32_t source_row(struct native *code, const char *path) {
 }
 
 static void write_function(struct native *code, uint32_t row, const char *name,
-                           const struct source_place *place) {
+                           const struct native_place *place) {
   struct buffer path = {0};
   if (place->file && place->file[0] != '/' && place->directory && place->directory[0] == '/')
     buffer_format(&path, "%s/", place->directory);
@@ -101,7 +101,7 @@ static void write_function(struct native *code, uint32_t row, const char *name,
 /* A function that is inlined in one place and called in another is one function. Without a file,
  * only the address tells two static functions of one name apart. */
 static uint32_t named_function_row(struct native *code, const char *name,
-                                   const struct source_place *place) {
+                                   const struct native_place *place) {
   uint64_t key = hash_string(hash_string(code->library->key, name), file_name_of(place->file));
   key = hash_word(key, place->file ? place->function_line : code->piece.start);
   bool fresh;
@@ -119,7 +119,7 @@ static void set_function(struct native *code) {
              sql_known(code->home.function_line), sql_integer(code->row));
 }
 
-static void find_home(void *context, uint64_t address, const struct source_place *places,
+static void find_home(void *context, uint64_t address, const struct native_place *places,
                       size_t count) {
   (void)address;
   struct native *code = context;
@@ -127,7 +127,7 @@ static void find_home(void *context, uint64_t address, const struct source_place
 }
 
 /* A line of the piece's own function counts only if it is in that function's file. */
-static struct frame_row frame_of(struct native *code, const struct source_place *place) {
+static struct frame_row frame_of(struct native *code, const struct native_place *place) {
   struct frame_row frame = {.function = code->function, .line = place->line};
   if (place->function)
     frame.function = named_function_row(code, place->function, place);
@@ -138,7 +138,7 @@ static struct frame_row frame_of(struct native *code, const struct source_place 
   return frame;
 }
 
-static void write_span(void *context, uint64_t address, const struct source_place *places,
+static void write_span(void *context, uint64_t address, const struct native_place *places,
                        size_t count) {
   struct native *code = context;
   struct buffer span = code->span;
@@ -158,10 +158,10 @@ static void write_span(void *context, uint64_t address, const struct source_plac
   code->last = span;
 }
 
-static void add_frames(void *context, uint64_t address, const struct source_place *places,
+static void add_frames(void *context, uint64_t address, const struct native_place *places,
                        size_t count) {
   struct native *code = context;
-  static const struct source_place nowhere;
+  static const struct native_place nowhere;
   for (size_t i = 0; i < count || i == 0; i++) {
     struct frame_row frame = frame_of(code, count ? &places[i] : &nowhere);
     frame.code = code->row;

@@ -16,7 +16,7 @@ struct output;
 
 /* Makes an empty draft. See builder_create for what is refused. A symbolic link at `path` is
  * followed, and /dev/null takes everything. */
-vmscope_status output_create(const char *path, bool overwrite, struct output **output);
+vmscope_status output_create(const char *path, bool overwrite, struct output **result);
 
 /* Removes the draft, and leaves what was published. */
 void output_destroy(struct output *output);

@@ -91,10 +91,7 @@ static bool check(struct tables *tables, int result) {
   return false;
 }
 
-bool tables_memory(struct tables *tables, bool enough) {
-  if (!enough) fail(tables, error_no_memory());
-  return enough;
-}
+void tables_lack_memory(struct tables *tables) { fail(tables, error_no_memory()); }
 
 vmscope_status tables_status(const struct tables *tables) {
   return tables->status ? error_set(tables->status, "%s", tables->message) : VMSCOPE_OK;

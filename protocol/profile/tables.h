@@ -105,7 +105,7 @@ struct frame_row {
 };
 
 /* `path` is NULL for a profile in memory; else see builder_create. */
-vmscope_status tables_create(const char *path, bool overwrite, struct tables **tables);
+vmscope_status tables_create(const char *path, bool overwrite, struct tables **result);
 void tables_destroy(struct tables *tables);
 
 /* Puts all that was written at the path. Does nothing if nothing was. */
@@ -117,8 +117,13 @@ sqlite3 *tables_take_database(struct tables *tables);
 /* The first failure, with its message set again. */
 vmscope_status tables_status(const struct tables *tables);
 
+void tables_lack_memory(struct tables *tables);
+
 /* Returns `enough`, and fails for lack of memory if that is false. */
-bool tables_memory(struct tables *tables, bool enough);
+static inline bool tables_memory(struct tables *tables, bool enough) {
+  if (!enough) tables_lack_memory(tables);
+  return enough;
+}
 
 /* Returns the statement if it gave a row, which is valid until the next statement is run. */
 sqlite3_stmt *tables_run(struct tables *tables, enum statement statement,
@@ -141,6 +146,6 @@ uint32_t tables_tally(struct tables *tables, uint32_t stack, uint32_t thread, ui
                       uint32_t category);
 
 /* Adds to a tally's totals, or takes from them. They are written at the commit. */
-void tables_count(struct tables *tables, uint64_t tally, int samples, uint64_t weight);
+void tables_count(struct tables *tables, uint64_t number, int samples, uint64_t weight);
 
 #endif

@@ -181,14 +181,10 @@ void binary_add_symbol(struct binary *binary, const struct record_symbol *symbol
       hash_bytes(hash_word(hash_word(hash, symbol->category), symbol->flags), name.data, name.size);
   struct map *seen = &binary->host_symbols_seen;
   if (map_get(seen, hash) || seen->count >= MAX_HOST_SYMBOLS) return;
-  struct host_symbol added = {*symbol, name.size ? strndup(name.data, name.size) : NULL, 0};
-  if ((name.size && !added.name) || !map_put(seen, hash, 1) ||
-      !buffer_reserve(&binary->host_symbols, sizeof added)) {
-    free(added.name);
-    binary->failed = true;
-    return;
-  }
-  buffer_add(&binary->host_symbols, &added, sizeof added);
+  struct host_symbol *added = buffer_extend(&binary->host_symbols, sizeof *added);
+  if (!added) return;
+  *added = (struct host_symbol){*symbol, name.size ? strndup(name.data, name.size) : NULL, 0};
+  if ((name.size && !added->name) || !map_put(seen, hash, 1)) binary->failed = true;
   binary->hosts_settled = false;
   binary->revision++;
 }

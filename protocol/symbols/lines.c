@@ -35,8 +35,8 @@ struct lines {
 
 /* libdw's answer to a failed allocation is to call a handler that must not return, and that by
  * default exits. */
-static _Thread_local jmp_buf *escape;
-__attribute__((noreturn)) static void out_of_memory(void) { longjmp(*escape, 1); }
+static _Thread_local jmp_buf escape;
+__attribute__((noreturn)) static void out_of_memory(void) { longjmp(escape, 1); }
 
 uint64_t lines_cost(const struct elf_file *file) {
   GElf_Shdr header;
@@ -76,9 +76,7 @@ static void index_units(struct lines *lines) {
 }
 
 static bool read_index(struct lines *lines) {
-  jmp_buf here;
-  escape = &here;
-  if (setjmp(here)) return false;
+  if (setjmp(escape)) return false;
   dwarf_new_oom_handler(lines->dwarf, out_of_memory);
   if (!open_shared(lines)) return false;
   index_units(lines);
@@ -173,24 +171,24 @@ static const char *file_of(Dwarf_Die *entry, unsigned name) {
 
 /* Adds the place of `line` of `file` in the function `entry`, which may be NULL. A line from a file
  * that is included in the function's body gets a place of its own, as if it were inlined. */
-static size_t add_place(struct source_place *places, Dwarf_Die *entry, bool inlined,
-                        struct source_place at) {
+static size_t add_place(struct native_place *places, Dwarf_Die *entry, bool inlined,
+                        struct native_place at) {
   const char *name = entry ? string_of(entry, DW_AT_name) : NULL;
   const char *home = entry ? file_of(entry, DW_AT_decl_file) : NULL;
   if (!name) name = "(inlined)";
   size_t count = 0;
   if (home && at.file && strcmp(file_name_of(home), file_name_of(at.file)) != 0) {
-    places[count++] = (struct source_place){name, at.file, at.directory, 0, at.line};
+    places[count++] = (struct native_place){name, at.file, at.directory, 0, at.line};
     at.line = 0;
   }
   places[count++] =
-      (struct source_place){inlined ? name : NULL, home ? home : at.file, at.directory,
+      (struct native_place){inlined ? name : NULL, home ? home : at.file, at.directory,
                             home ? number_of(entry, DW_AT_decl_line) : 0, at.line};
   return count;
 }
 
 static size_t find_places(struct lines *lines, struct unit *unit, uint64_t address,
-                          struct source_place *places) {
+                          struct native_place *places) {
   Dwarf_Off chain[LINES_MAX_DEPTH / 2];
   size_t depth = 0, count = 0;
   const struct scope *scopes = (const struct scope *)lines->nearby.data;
@@ -202,7 +200,7 @@ static size_t find_places(struct lines *lines, struct unit *unit, uint64_t addre
     chain[scopes[i].depth] = scopes[i].entry;
     depth = scopes[i].depth + 1;
   }
-  struct source_place at = {.directory = string_of(&unit->entry, DW_AT_comp_dir)};
+  struct native_place at = {.directory = string_of(&unit->entry, DW_AT_comp_dir)};
   Dwarf_Line *row = too_deep ? NULL : dwarf_getsrc_die(&unit->entry, address);
   int line;
   if (row && dwarf_lineno(row, &line) == 0 && line > 0) {
@@ -270,7 +268,7 @@ static bool visit_unit(struct lines *lines, struct unit *unit, const struct exte
   size_t count = lines->starts.size / sizeof *starts;
   qsort(starts, count, sizeof *starts, compare_addresses);
   for (size_t i = 0; i < count; i++) {
-    struct source_place places[LINES_MAX_DEPTH];
+    struct native_place places[LINES_MAX_DEPTH];
     if (i == 0 || starts[i] != starts[i - 1])
       visit(context, starts[i], places, find_places(lines, unit, starts[i], places));
   }
@@ -294,8 +292,6 @@ static bool visit_units(struct lines *lines, uint64_t start, uint64_t end, lines
 
 bool lines_visit(struct lines *lines, uint64_t start, uint64_t end, lines_visitor *visit,
                  void *context) {
-  jmp_buf here;
-  escape = &here;
-  if (setjmp(here)) lines->broken = true;
+  if (setjmp(escape)) lines->broken = true;
   return !lines->broken && visit_units(lines, start, end, visit, context);
 }

@@ -9,7 +9,7 @@ enum { LINES_MAX_DEPTH = 64 };
 struct lines;
 
 /* A line in a function. The strings last as long as the `struct lines`. */
-struct source_place {
+struct native_place {
   const char *function;         /* NULL: the function that the machine code itself is */
   const char *file;             /* NULL if not known */
   const char *directory;        /* where the compiler ran, or NULL */
@@ -24,7 +24,7 @@ static inline const char *file_name_of(const char *path) {
 
 /* Receives the places, innermost first, of the code from `address` up to that of the next call. The
  * last one has no `function`. A count of 0 means that nothing is known. */
-typedef void lines_visitor(void *context, uint64_t address, const struct source_place *places,
+typedef void lines_visitor(void *context, uint64_t address, const struct native_place *places,
                            size_t count);
 
 /* The number of bytes that opening would read and unpack; 0 if the file, or NULL, has no DWARF. */

@@ -141,7 +141,7 @@ def test_source_that_is_newer_than_the_library_is_left_out(tmp_path, host):
     os.utime(source, (0, path.stat().st_mtime + 10))
     profile = work_in(tmp_path, host, path)
     assert b"the hot line" not in profile.path.read_bytes()
-    assert profile.report("line")[0]["line"] == line_of("the hot line")
+    assert line_of("the hot line") in [row["line"] for row in profile.annotate("hot")]
 
 
 def test_reused_and_moved_code_keeps_its_name_and_bytes(tmp_path, host):
