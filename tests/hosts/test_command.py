@@ -124,7 +124,8 @@ def test_every_ranking_has_the_fixed_keys_and_every_sample(profile, by):
 
 def test_the_default_report(profile):
     assert profile.json("report") == profile.report("function")
-    categories, functions, code = run(VMSCOPE, "report", profile.path).stdout.split("\n\n")[:3]
+    text = run(VMSCOPE, "report", profile.path, env={"LC_ALL": "C"}).stdout
+    categories, functions, code = text.split("\n\n")[:3]
     assert re.search(r"% +#+.* jit", categories)
     assert functions.index("early") < functions.index("late")
     assert profile.report("code")[0]["name"] in code
@@ -171,7 +172,7 @@ def test_annotate_gives_every_instruction_in_order(profile):
 
 def test_annotate_marks_the_hottest_line_without_colour(profile):
     hottest = max(profile.annotate(), key=lambda row: row["self"])
-    lines = run(VMSCOPE, "annotate", profile.path).stdout.splitlines()
+    lines = run(VMSCOPE, "annotate", profile.path, env={"LC_ALL": "C"}).stdout.splitlines()
     assert any("########" in line and hottest["text"] in line for line in lines)
 
 

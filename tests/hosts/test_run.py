@@ -224,7 +224,7 @@ def test_overwrites_another_kind_of_file_only_when_forced(tmp_path):
 
 def test_passes_options_on(tmp_path):
     flags = ["--rate", 200, "--mode", "wall", "--trigger", "thread"]
-    info = record(tmp_path, "sleep", 0.3, flags=flags).info()
+    info = record(tmp_path, *PHASES, "early", 0.2, flags=flags).info()
     assert (info["rate"], info["mode"], info["trigger"]) == (200, "wall", "thread")
     assert info["samples"] > 0
 

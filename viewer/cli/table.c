@@ -45,6 +45,7 @@ struct table {
   double full_bar; /* the percentage that fills a bar */
   struct field fields[MOST_COLUMNS];
   size_t field_count;
+  bool lacks_columns; /* for which the terminal has no room */
   struct buffer cell, line;
   size_t owed; /* spaces that the line gets only if something follows them */
 };
@@ -243,30 +244,37 @@ static void choose_fields(struct table *table) {
   }
 }
 
-static size_t line_width(const struct table *table) {
+/* With no text wider than `most`. */
+static size_t line_width(const struct table *table, size_t most) {
   size_t width = 0;
-  for (size_t i = 0; i < table->field_count; i++) width += table->fields[i].width + (i ? GAP : 0);
+  for (size_t i = 0; i < table->field_count; i++) {
+    const struct field *field = &table->fields[i];
+    width += (field->is_text && field->width > most ? most : field->width) + (i ? GAP : 0);
+  }
   return width;
 }
 
-static void drop_bytes(struct table *table) {
-  size_t kept = 0;
-  for (size_t i = 0; i < table->field_count; i++)
-    if (!same(table->fields[i].style, "bytes")) table->fields[kept++] = table->fields[i];
-  table->field_count = kept;
+static bool names_row(const struct field *field) {
+  return same(field->name, "name") || same(field->name, "text");
 }
 
 /* What names a row may stay twice as wide as other text. */
 static size_t girth(const struct field *field) {
-  return same(field->name, "name") || same(field->name, "text") ? field->width : 2 * field->width;
+  return names_row(field) ? field->width : 2 * field->width;
 }
 
-/* Bytes go first, then the widest text gives way. Numbers are never cut. */
+/* The widest text gives way. Where that cannot be enough, columns go first, from the right. Numbers
+ * are never cut. */
 static void fit(struct table *table) {
   size_t width = table->terminal->width;
-  if (!width || line_width(table) <= width) return;
-  drop_bytes(table);
-  for (size_t needed = line_width(table); needed > width; needed--) {
+  if (!width) return;
+  for (size_t i = table->field_count; i-- > 1 && line_width(table, NARROWEST_TEXT) > width;) {
+    struct field *field = &table->fields[i];
+    if (names_row(field)) continue;
+    memmove(field, field + 1, (--table->field_count - i) * sizeof *field);
+    table->lacks_columns = true;
+  }
+  for (size_t needed = line_width(table, SIZE_MAX); needed > width; needed--) {
     struct field *widest = NULL;
     for (struct field *field = table->fields; field < table->fields + table->field_count; field++)
       if (field->is_text && field->width > NARROWEST_TEXT &&
@@ -282,7 +290,7 @@ static void fit(struct table *table) {
 static void put_field(struct table *table, const struct field *field, const char *colour) {
   size_t width = text_width(text_in(&table->cell));
   if (field->is_text) {
-    width = put_cut(table, colour, field->width, same(field->name, "file"));
+    width = put_cut(table, colour, field->width, same(field->name, "where"));
     table->owed += width < field->width ? field->width - width : 0;
   } else {
     table->owed += width < field->width ? field->width - width : 0;
@@ -322,6 +330,11 @@ static void print_row(struct table *table, size_t row) {
   end_line(table);
 }
 
+static void print_remark(struct table *table, const char *remark) {
+  set_cell(table, remark);
+  put_wrapped(table, FAINT, 0);
+}
+
 vmscope_status table_print(const struct terminal *terminal, const vmscope_rows *rows,
                            size_t limit) {
   struct table table = {.terminal = terminal, .rows = rows};
@@ -335,10 +348,9 @@ vmscope_status table_print(const struct terminal *terminal, const vmscope_rows *
   if (count) print_headings(&table);
   for (size_t row = 0; row < table.row_count && !ferror(terminal->stream); row++)
     print_row(&table, row);
-  if (!count || table.row_count < count) {
-    set_cell(&table, count ? "(and more: --all shows every row)" : "(nothing)");
-    put_wrapped(&table, FAINT, 0);
-  }
+  if (!count) print_remark(&table, "(nothing)");
+  if (table.row_count < count) print_remark(&table, "(and more: --all shows every row)");
+  if (table.lacks_columns) print_remark(&table, "(a wider terminal shows more columns)");
   return finish(&table);
 }
 
