@@ -7,7 +7,7 @@ VM_PACKAGES := $(if $(filter luajit,$(LUAJIT)),$(if $(shell command -v luajit),,
 TEST_PACKAGES := libcmocka-dev python3-pytest binutils g++ lld libc6-dbg libseccomp-dev linux-perf \
   procps sqlite3 tmux
 
-PACKAGES_demo := $(VM_PACKAGES) lua-dkjson
+PACKAGES_demo := $(VM_PACKAGES) lua-dkjson lua-check
 PACKAGES_test := $(VM_PACKAGES) $(TEST_PACKAGES) $(PACKAGES_demo)
 PACKAGES_test-hosts := $(PACKAGES_test)
 PACKAGES_test-unit := libcmocka-dev binutils libc6-dbg

@@ -244,3 +244,9 @@ def test_view_says_what_is_missing(profile):
     assert "missing.vmscope" in done.stderr
     done = run(VMSCOPE, "view", profile.path, status=1, env={"PATH": "/nowhere"})
     assert "needs LuaJIT" in done.stderr
+
+
+def test_the_demo_ends_in_a_hot_trace(tmp_path):
+    demo = record(tmp_path, LUAJIT, PROGRAMS / "demo.lua",
+                  env={"LUA_PATH": "/usr/share/lua/5.1/?.lua;/usr/share/lua/5.1/?/init.lua;;"})
+    assert sum(row["self"] for row in demo.annotate()) > demo.info()["samples"] / 25

@@ -1,16 +1,24 @@
--- Keeps dkjson busy for two seconds: `make demo` profiles this.
+-- What `make demo` profiles: two seconds in two pure-Lua libraries, as Debian ships them. It encodes
+-- a batch of orders with dkjson, and signs it for each subscriber with the SHA-1 that luacheck uses.
 local json = require "dkjson"
+local sha1 = require "luacheck.vendor.sha1"
+
+local SUBSCRIBERS = 10
 
 local orders = {}
 for id = 1, 200 do
-  local readings = {}
-  for i = 1, 20 do readings[i] = id * i % 997 end
-  orders[id] = {id = id, customer = "customer " .. id, paid = id % 3 == 0, readings = readings}
+  orders[id] = {id = id, customer = "customer " .. id, paid = id % 3 == 0, items = {id, id * 7}}
 end
 
-local rounds = 0
-repeat
-  assert(#json.decode(json.encode(orders, {indent = true})) == #orders)
-  rounds = rounds + 1
-until os.clock() > 2
-print(("encoded and decoded %d orders"):format(rounds * #orders))
+local function publish()
+  local batch = json.encode(orders, {indent = true})
+  local signatures = {}
+  for subscriber = 1, SUBSCRIBERS do
+    signatures[subscriber] = sha1.hmac("key " .. subscriber, batch)
+  end
+  return signatures
+end
+
+local signed = 0
+while os.clock() < 2 do signed = signed + #publish() end
+print(("signed %d batches"):format(signed))

@@ -258,11 +258,6 @@ static bool names_row(const struct field *field) {
   return same(field->name, "name") || same(field->name, "text");
 }
 
-/* What names a row may stay twice as wide as other text. */
-static size_t girth(const struct field *field) {
-  return names_row(field) ? field->width : 2 * field->width;
-}
-
 /* The widest text gives way. Where that cannot be enough, columns go first, from the right. Numbers
  * are never cut. */
 static void fit(struct table *table) {
@@ -278,7 +273,7 @@ static void fit(struct table *table) {
     struct field *widest = NULL;
     for (struct field *field = table->fields; field < table->fields + table->field_count; field++)
       if (field->is_text && field->width > NARROWEST_TEXT &&
-          (!widest || girth(field) > girth(widest)))
+          (!widest || field->width > widest->width))
         widest = field;
     if (!widest) return;
     widest->width--;
