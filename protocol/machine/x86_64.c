@@ -84,12 +84,25 @@ static ZyanStatus print_name(const ZydisFormatter *formatter, ZydisFormatterBuff
   return ZyanStringAppend(string, &name);
 }
 
+/* Such a number reads best with a sign; a large one is a mask or a tagged pointer, and does not. */
+static bool has_small_negative(const struct decoded *decoded) {
+  for (size_t i = 0; i < decoded->instruction.operand_count_visible; i++) {
+    const ZydisDecodedOperand *operand = &decoded->operands[i];
+    if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_signed &&
+        operand->imm.value.s < 0 && operand->imm.value.s >= INT16_MIN)
+      return true;
+  }
+  return false;
+}
+
 static bool format(const struct decoded *decoded, uint64_t address, const char *name, char *text,
                    size_t text_size) {
   ZydisFormatter formatter;
   ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL);
   ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
-  ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_IMM_SIGNEDNESS, ZYDIS_SIGNEDNESS_AUTO);
+  if (has_small_negative(decoded))
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_IMM_SIGNEDNESS,
+                              ZYDIS_SIGNEDNESS_AUTO);
   static const ZydisFormatterProperty paddings[] = {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
                                                     ZYDIS_FORMATTER_PROP_DISP_PADDING,
                                                     ZYDIS_FORMATTER_PROP_IMM_PADDING};

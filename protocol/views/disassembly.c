@@ -1,5 +1,6 @@
 #include "protocol/views/disassembly.h"
 
+#include "protocol/base/map.h"
 #include "protocol/views/database.h"
 #include "protocol/views/ranking.h"
 
@@ -153,6 +154,46 @@ static bool count_samples(struct view *view, struct disassembly *result) {
   return true;
 }
 
+static bool is_sampled_indirect_call(const struct listed_instruction *instruction) {
+  return instruction->in_calls && instruction->decoded.flow == FLOW_CALL &&
+         !instruction->decoded.target;
+}
+
+/* For each stack, the one that its innermost frame in this code called; else 0. */
+static const uint32_t *find_called_stacks(struct view *view, uint32_t code) {
+  const struct model *model = view->model;
+  uint32_t *called = POOL_ARRAY(&view->pool, uint32_t, model->stack_ids.count);
+  for (uint32_t stack = 1; called && stack < model->stack_ids.count; stack++) {
+    uint32_t caller = model->callers[stack];
+    if (model_stack_frame(model, stack)->code == code) continue;
+    called[stack] = model_stack_frame(model, caller)->code == code ? stack : called[caller];
+  }
+  return called;
+}
+
+/* The bytes do not say where an indirect call leads, but the samples do. */
+static void find_callees(struct view *view, struct disassembly *result) {
+  const struct model *model = view->model;
+  const uint32_t *called = find_called_stacks(view, result->code);
+  uint64_t *most = POOL_ARRAY(&view->pool, uint64_t, result->count);
+  struct map samples = {0}; /* an instruction and a callee -> their samples */
+  for (uint32_t tally = 1; called && most && tally < model->tally_ids.count; tally++) {
+    uint32_t stack = called[model->tallies[tally].stack];
+    uint64_t count = view->selection.amounts[tally].samples;
+    if (!stack || !count) continue;
+    uint32_t callee = model_stack_frame(model, stack)->code;
+    uint32_t at = disassembly_find(result, model_stack_frame(model, model->callers[stack])->offset);
+    if (!callee || at == result->count || !is_sampled_indirect_call(&result->instructions[at]))
+      continue;
+    count += map_get(&samples, pair(at, callee));
+    view->pool.failed |= !map_put(&samples, pair(at, callee), count);
+    if (count <= most[at]) continue;
+    most[at] = count;
+    result->instructions[at].callee = callee;
+  }
+  map_free(&samples);
+}
+
 bool disassemble(struct view *view, uint32_t code, struct disassembly *result) {
   *result = (struct disassembly){.code = code};
   if (!model_load_stacks(view->model)) return false;
@@ -163,7 +204,12 @@ bool disassemble(struct view *view, uint32_t code, struct disassembly *result) {
   decode(view, result, anchors);
   if (!view_ok(view)) return false;
   place_labels(result);
-  return count_samples(view, result) && disassembly_find_regions(view, result);
+  if (!count_samples(view, result)) return false;
+  bool calls_indirectly = false;
+  for (uint32_t i = 0; i < result->count; i++)
+    calls_indirectly |= is_sampled_indirect_call(&result->instructions[i]);
+  if (calls_indirectly) find_callees(view, result);
+  return disassembly_find_regions(view, result);
 }
 
 const char *disassembly_title(struct view *view, const struct disassembly *disassembly) {

@@ -13,6 +13,7 @@ struct listed_instruction {
   uint32_t target; /* the index plus one of the instruction in this code that it leads to */
   struct amount self;
   uint64_t in_calls; /* the samples in what it called */
+  uint32_t callee;   /* the code that most of those were under, if it is an indirect call */
 };
 
 struct listed_region {

@@ -46,8 +46,6 @@ static bool read_order(struct view *view, enum order *order) {
 }
 
 void show_functions(struct view *view) {
-  struct column columns[] = {
-      RANK_COLUMNS("percent", "text"), FUNCTION_COLUMNS, {"up_to_percent", "percent"}};
   const struct model *model = view->model;
   enum order order;
   struct ranking ranking;
@@ -59,17 +57,22 @@ void show_functions(struct view *view) {
     if (uncertain[i]) ranking_get(&ranking, i);
     if (uncertain[i] > uncertain[most]) most = i;
   }
-  if (!most) columns[sizeof columns / sizeof *columns - 1].style = "hidden";
 
+  const struct column columns[] = {SHARE_COLUMNS("percent"),
+                                   {"up_to_percent", most ? "percent" : "hidden"},
+                                   NAME_COLUMNS("text"),
+                                   FUNCTION_COLUMNS};
   VIEW_BEGIN(view, columns, "Functions");
   for (const struct rank *const *rank = ranking_rows(&ranking, order); *rank; rank++) {
     uint32_t function = (*rank)->key;
-    function_add_rank_cells(view, *rank, function);
-    function_add_cells(view, *rank, function, NULL);
+    const struct model_function *known = &model->functions[function];
+    rank_add_shares(view, *rank);
     if (uncertain[function])
       rows_add_double(view->rows, view_percent(view, (*rank)->total.weight + uncertain[function]));
     else
       rows_add_nothing(view->rows);
+    rank_add_name(view, *rank, known->name, known->file, known->line);
+    function_add_cells(view, *rank, function, NULL);
   }
   double share = view_percent(view, uncertain[most]);
   if (most && (share >= NOTABLE_UNCERTAIN_PERCENT || !ranking_find(&ranking, most)->total.samples))

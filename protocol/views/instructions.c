@@ -147,7 +147,9 @@ static void enter_span(struct listing *listing, const struct listed_span *span, 
     listing->place = (struct source_place){0};
   if (!visible) return;
   add_chain_row(listing, positions);
-  if (!listing->mixed || !span->steps.size) add_source_row(listing, listing->place);
+  /* Without its range, the instructions would seem to be of the line whose bytecode came last. */
+  bool ranged = listing->place.last_line > listing->place.line;
+  if (!listing->mixed || !span->steps.size || ranged) add_source_row(listing, listing->place);
   if (!listing->mixed) return;
   struct cursor steps = cursor_of(span->steps);
   struct source_place place;
@@ -203,6 +205,11 @@ static void add_instruction(struct listing *listing, const struct listed_instruc
     instruction_format(bytes, decoded->size, decoded->address, name, text, sizeof text);
   else
     (void)snprintf(text, sizeof text, "db 0x%02x", (unsigned char)*bytes);
+  if (!row.target && instruction->callee) {
+    row.target = view->model->code_ids.of[instruction->callee];
+    row.text = pool_format(&view->pool, "%s  ; mostly %s", text,
+                           view->model->codes[instruction->callee].name);
+  }
   add_row(listing, row);
   listing->has_ranges |=
       instruction->self.samples && listing->place.last_line > listing->place.line;

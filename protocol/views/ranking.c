@@ -154,12 +154,21 @@ uint32_t rank_category(const struct rank *rank) {
   return most;
 }
 
-void rank_add_cells(struct view *view, const struct rank *rank, const char *name, const char *file,
-                    uint32_t line) {
+void rank_add_shares(struct view *view, const struct rank *rank) {
   view_add_share(view, rank->self, view->selection.whole.weight);
   view_add_share(view, rank->total, view->selection.whole.weight);
+}
+
+void rank_add_name(struct view *view, const struct rank *rank, const char *name, const char *file,
+                   uint32_t line) {
   rows_add_string(view->rows, category_name(rank_category(rank)));
   rows_add_string(view->rows, name);
   rows_add_string(view->rows, file);
   view_add_known(view, line);
+}
+
+void rank_add_cells(struct view *view, const struct rank *rank, const char *name, const char *file,
+                    uint32_t line) {
+  rank_add_shares(view, rank);
+  rank_add_name(view, rank, name, file, line);
 }

@@ -62,13 +62,19 @@ uint32_t rank_category(const struct rank *rank);
 
 /* The columns that every ranking starts with, given the styles of those it may hide. */
 /* clang-format off */
-#define RANK_COLUMNS(total_style, category_style)                                                  \
+#define SHARE_COLUMNS(total_style)                                                                 \
   {"self_percent", "percent"}, {"self", "count"}, {"total_percent", total_style},                  \
-  {"total", "hidden"}, {"category", category_style}, {"name", "text"}, {"file", "hidden"},         \
-  {"line", "hidden"}
+  {"total", "hidden"}
+#define NAME_COLUMNS(category_style)                                                               \
+  {"category", category_style}, {"name", "text"}, {"file", "hidden"}, {"line", "hidden"}
+#define RANK_COLUMNS(total_style, category_style)                                                  \
+  SHARE_COLUMNS(total_style), NAME_COLUMNS(category_style)
 /* clang-format on */
 
-/* Adds the cells of RANK_COLUMNS. */
+/* Add the cells of SHARE_COLUMNS, of NAME_COLUMNS, and of both. */
+void rank_add_shares(struct view *view, const struct rank *rank);
+void rank_add_name(struct view *view, const struct rank *rank, const char *name, const char *file,
+                   uint32_t line);
 void rank_add_cells(struct view *view, const struct rank *rank, const char *name, const char *file,
                     uint32_t line);
 

@@ -35,7 +35,7 @@ static int compare_places(const void *left, const void *right) {
   return a->last_line > b->last_line ? -1 : a->last_line < b->last_line;
 }
 
-static void add_row(struct source_listing *listing, const char *kind, const struct rank *rank,
+static void add_row(struct source_listing *listing, const struct rank *rank,
                     struct source_place place, const char *text) {
   static const struct rank cold;
   struct view *view = listing->view;
@@ -45,7 +45,7 @@ static void add_row(struct source_listing *listing, const char *kind, const stru
   view_add_known(view, place.line);
   view_add_known(view, place.last_line);
   rows_add_string(view->rows, text);
-  rows_add_string(view->rows, kind);
+  rows_add_string(view->rows, "source");
   rows_add_string(view->rows, view->model->functions[listing->function].file);
   view_add_known(view, rank && rank == listing->hottest);
   if (rank && rank->self.samples)
@@ -66,7 +66,7 @@ static void add_line(struct source_listing *listing, uint32_t line, const struct
     else
       buffer_add(&text, &source.data[i], 1);
   if (!source.data) buffer_add_string(&text, "(no source)");
-  add_row(listing, "source", rank, (struct source_place){listing->function, line, line},
+  add_row(listing, rank, (struct source_place){listing->function, line, line},
           buffer_string(&text));
   view->pool.failed |= text.failed;
   buffer_free(&text);
@@ -74,9 +74,9 @@ static void add_line(struct source_listing *listing, uint32_t line, const struct
 
 static void add_range(struct source_listing *listing, const struct sampled_place *range) {
   struct source_place place = range->place;
-  add_row(
-      listing, "region", range->rank, place,
-      pool_format(&listing->view->pool, "somewhere in lines %u-%u", place.line, place.last_line));
+  add_row(listing, range->rank, place,
+          pool_format(&listing->view->pool, "+ somewhere in lines %u-%u:", place.line,
+                      place.last_line));
   if (place.last_line > listing->covered_until) listing->covered_until = place.last_line;
 }
 

@@ -103,11 +103,12 @@ static void add_period_row(struct view *view, const struct period *period, uint6
 
 static const char *shown_if(bool wanted, const char *style) { return wanted ? style : "hidden"; }
 
-/* Hides the columns that would be nothing but zeros. */
+/* Hides the columns that would be next to nothing throughout, so that the rest fit on a screen. */
 static void begin(struct view *view, const struct period *periods, size_t count) {
   struct period any = {0};
   for (const struct period *period = periods; period < periods + count; period++) {
-    for (size_t i = 0; i < CATEGORY_COUNT; i++) any.by_category[i] |= period->by_category[i];
+    for (size_t i = 0; i < CATEGORY_COUNT; i++)
+      any.by_category[i] |= percent_of(period->by_category[i], period->self.weight) >= 1;
     any.compiles |= period->compiles;
     any.flushes |= period->flushes;
     any.aborts |= period->aborts;

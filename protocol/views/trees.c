@@ -75,13 +75,35 @@ static void add_call_rows(struct outline *outline, const uint32_t *functions, do
     rows_add_note(view->rows, "Branches below %g%% are left out; min=0 shows them.", min);
 }
 
-static uint32_t node_itself(const struct ranking *ranking, uint32_t node) {
-  (void)ranking;
-  return node;
+/* For each node, the one that stands for it when a function's direct calls to itself are left out.
+ * Recursion would otherwise push all else off the screen. */
+static const uint32_t *fold_recursion(struct view *view, const struct call_tree *tree) {
+  uint32_t *folded = POOL_ARRAY(&view->pool, uint32_t, tree->forest->node_count);
+  struct map nodes = {0}; /* a folded parent and a function -> the first such node */
+  for (uint32_t node = 1; folded && node < tree->forest->node_count; node++) {
+    uint32_t parent = folded[tree->forest->parents[node]];
+    uint32_t function = tree->functions[node];
+    folded[node] = parent && tree->functions[parent] == function
+                       ? parent
+                       : (uint32_t)map_get(&nodes, pair(parent, function));
+    if (folded[node]) continue;
+    folded[node] = node;
+    view->pool.failed |= !map_put(&nodes, pair(parent, function), node);
+  }
+  map_free(&nodes);
+  return folded;
 }
 
 static uint32_t node_of_tally(const struct ranking *ranking, uint32_t tally) {
   return call_tree_node(ranking->model, tally);
+}
+
+static uint32_t folded_node(const struct ranking *ranking, uint32_t node) {
+  return ((const uint32_t *)ranking->context)[node];
+}
+
+static uint32_t folded_node_of_tally(const struct ranking *ranking, uint32_t tally) {
+  return folded_node(ranking, node_of_tally(ranking, tally));
 }
 
 void show_tree(struct view *view) {
@@ -91,14 +113,18 @@ void show_tree(struct view *view) {
   uint64_t least;
   const struct call_tree *tree = read_least(view, &min, &least) ? call_tree_of(view->model) : NULL;
   if (!tree) return;
-  struct ranking ranking = {.key_count = tree->forest->node_count,
-                            .self_key = node_of_tally,
+  uint32_t count = tree->forest->node_count;
+  const uint32_t *folded = fold_recursion(view, tree);
+  uint32_t *parents = POOL_ARRAY(&view->pool, uint32_t, count);
+  struct ranking ranking = {.key_count = count,
+                            .self_key = folded_node_of_tally,
                             .forest = tree->forest,
-                            .node_key = node_itself};
+                            .node_key = folded_node,
+                            .context = folded};
+  if (!ranking_count(view, &ranking)) return;
+  for (uint32_t node = 1; node < count; node++) parents[node] = folded[tree->forest->parents[node]];
   struct outline outline;
-  if (!ranking_count(view, &ranking) ||
-      !outline_begin(&outline, &ranking, tree->forest->parents, least))
-    return;
+  if (!outline_begin(&outline, &ranking, parents, least)) return;
   VIEW_BEGIN(view, columns, "Call tree");
   add_call_rows(&outline, tree->functions, min);
 }
@@ -131,6 +157,12 @@ static uint32_t inverted_child(struct inversion *inversion, uint32_t parent, uin
   return node;
 }
 
+static uint32_t other_caller(const struct call_tree *tree, uint32_t node) {
+  uint32_t function = tree->functions[node];
+  while (node && tree->functions[node] == function) node = tree->forest->parents[node];
+  return node;
+}
+
 /* Grows a level at a time, so that a branch which has become too small is never followed. */
 static void invert(struct inversion *inversion, struct climber *climbers, uint32_t count,
                    uint64_t least) {
@@ -139,7 +171,7 @@ static void invert(struct inversion *inversion, struct climber *climbers, uint32
     for (struct climber *climber = climbers; climber < climbers + count; climber++) {
       climber->inverted =
           inverted_child(inversion, climber->inverted, tree->functions[climber->at]);
-      climber->at = tree->forest->parents[climber->at];
+      climber->at = other_caller(tree, climber->at);
       if (climber->inverted)
         rank_add_self(ranking_get(&inversion->ranking, climber->inverted), climber->samples);
     }

@@ -36,6 +36,15 @@ static void a_cut_instruction_is_one_byte_of_data(void **state) {
   assert_string_equal(text, "db 0xe8");
 }
 
+static void only_small_numbers_get_a_sign(void **state) {
+  (void)state;
+  char text[32];
+  instruction_format("\x48\x83\xc4\xf0", 4, 0, NULL, text, sizeof text);
+  assert_string_equal(text, "add rsp, -0x10");
+  instruction_format("\x3d\0\0\xf9\xff", 5, 0, NULL, text, sizeof text);
+  assert_string_equal(text, "cmp eax, 0xfff90000");
+}
+
 /* Appends the bytes of a line such as "  26380:\t50 c3 \tpush", and a mark for each. */
 static void read_line(const char *line, struct buffer *bytes, struct buffer *starts) {
   const char *at = strstr(line, ":\t");
@@ -81,6 +90,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(flow_and_targets_are_known),
       cmocka_unit_test(a_cut_instruction_is_one_byte_of_data),
+      cmocka_unit_test(only_small_numbers_get_a_sign),
       cmocka_unit_test(boundaries_agree_with_objdump_over_libc),
   };
   return cmocka_run_group_tests_name("instructions", tests, NULL, NULL);

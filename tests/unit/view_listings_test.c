@@ -47,12 +47,13 @@ TEST(cold_stretches_fold_only_on_request) {
 TEST(mixed_puts_bytecode_and_ir_before_their_instructions) {
   assert_contains(view_as_text("mixed?code=trace 12", "kind text"),
                   "|source work.lua:2  return x % 7|bytecode   bc  MODVN|ir   ir  MOD|ir   ir  ADD"
-                  "|instruction div rcx|instruction inc rax|source gone.lua:31  in hidden|");
+                  "|instruction div rcx|instruction inc rax|source work.lua:5-7  in outer"
+                  "|source gone.lua:31  in hidden|");
 }
 
 TEST(source_shows_a_range_once_and_marks_its_lines) {
   assert_view("source?function=outer", "line last_line self total text",
-              "4 4 0 0   local function outer(n)|5 7 20 20 somewhere in lines 5-7"
+              "4 4 0 0   local function outer(n)|5 7 20 20 + somewhere in lines 5-7:"
               "|5 5 2 2 |  for i = 1, n do|6 6 0 30 |   inner(i)|7 7 23 23 |   rep(i)"
               "|8 8 0 0    end|9 9 0 0   end");
   assert_contains(view_words("source?function=outer"), "--exact-lines");
@@ -88,6 +89,21 @@ TEST(patched_code_is_shown_as_it_was_at_the_time) {
   assert_contains(view_words("instructions?code=stub&to=0.005"), "patched after");
 }
 
+TEST(an_indirect_call_leads_to_where_it_was_seen_to_go) {
+  static const char *const names[] = {"caller", "seldom", "often"};
+  struct story story = {0};
+  story_begin(&story, 1, "indirect");
+  for (uint64_t i = 0; i < 3; i++)
+    story_add_code(&story, &(struct story_code){i + 1, 0, TRACE_12 + i * 16, names[i],
+                                                .bytes = {"\xff\xd0\xc3", 3}});
+  const struct frame back = {TRACE_12 + 2, 0, FRAME_ADDRESS, FRAME_RETURN};
+  STORY_SAMPLES(&story, 2, {TRACE_12 + 16, 0, FRAME_ADDRESS, 0}, back);
+  STORY_SAMPLES(&story, 3, {TRACE_12 + 32, 0, FRAME_ADDRESS, 0}, back);
+  example_replace(&story);
+  assert_contains(view_as_text("instructions?code=caller", "in_calls text key"),
+                  "|5 call rax  ; mostly often instructions?code=3&at=0|");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       ON_EXAMPLE(instructions_have_regions_labels_names_and_source),
@@ -100,6 +116,7 @@ int main(void) {
       ON_EXAMPLE(missing_source_is_said_and_lines_keep_their_numbers),
       ON_EXAMPLE(an_address_gives_its_guest_stack),
       ON_EXAMPLE(patched_code_is_shown_as_it_was_at_the_time),
+      ON_EXAMPLE(an_indirect_call_leads_to_where_it_was_seen_to_go),
   };
   return cmocka_run_group_tests_name("view listings", tests, NULL, NULL);
 }

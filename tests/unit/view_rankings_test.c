@@ -58,11 +58,10 @@ TEST(calls_count_once_under_recursion) {
 TEST(trees_are_depth_first_and_pruned) {
   assert_view("tree?min=5", "depth name self_percent total_percent",
               "0 main 0 95|1 outer 35 75|2 inner 30 30|2 string.rep 10 10"
-              "|1 fib 0 20|2 fib 0 20|3 fib 20 20");
+              "|1 fib 20 20");
   assert_contains(view_words("tree?min=5"), "below 5%");
   assert_view("inverted-tree?min=15", "depth name self_percent",
-              "0 outer 35|1 main 35|0 inner 30|1 outer 30|2 main 30|0 fib 20|1 fib 20|2 fib 20"
-              "|3 main 20");
+              "0 outer 35|1 main 35|0 inner 30|1 outer 30|2 main 30|0 fib 20|1 main 20");
 }
 
 TEST(a_built_in_is_charged_to_the_calling_line) {
