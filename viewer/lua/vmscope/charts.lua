@@ -30,7 +30,7 @@ function charts.buckets(width)
 end
 
 local function share(row, category)
-  return row[category .. "_percent"] or row[category] or 0
+  return row[category] or 0
 end
 
 local function fill_of(layer)
@@ -78,24 +78,24 @@ function timeline.mark(row)
   return glyphs.rule, "dim"
 end
 
-function timeline.legend(list)
-  local line = {}
+function timeline.legend(list, lines)
   local function add(symbol, style, name, amount)
     for _, row in ipairs(list) do
       if (amount(row, name) or 0) > 0 then
-        line[#line + 1] = { " " .. symbol, style }
-        line[#line + 1] = { " " .. name .. " ", "dim" }
+        table.insert(lines[#lines], { " " .. symbol, style })
+        table.insert(lines[#lines], { " " .. name, "dim" })
         return
       end
     end
   end
+  lines[#lines + 1] = {}
   for _, layer in ipairs(LAYERS) do
     add(fill_of(layer), layer[1], layer[1], share)
   end
+  if #lines[#lines] > #LAYERS then lines[#lines + 1] = {} end
   for _, event in ipairs(EVENTS) do
     add(event[2], event[3], event[1], rawget)
   end
-  return line
 end
 
 charts.kinds = { histogram = histogram, timeline = timeline }
@@ -137,7 +137,7 @@ function charts.draw(kind, list, width, height, chosen)
   local last = layout.cell(list[#list][kind.last], kind.style)
   local span = first .. " " .. text.pad(last, #list * stretch - #first - 1, true)
   lines[#lines + 1] = { { (" "):rep(AXIS) .. span, "dim" } }
-  lines[#lines + 1] = kind.legend and kind.legend(list)
+  if kind.legend then kind.legend(list, lines) end
   return lines
 end
 

@@ -196,13 +196,12 @@ local function filter(browser, page)
     label = "filter: ", before = described == "" and "" or described .. " ",
     hint = "thread=NAME process=PID from=1.5 to=2 category=gc name=TEXT label=KEY=VALUE",
     accept = function(line)
-      local filters = query.read_filters(line)
       local view, parameters = query.parse(page.query)
       for _, name in ipairs(query.FILTERS) do
-        parameters[name] = filters[name]
+        parameters[name] = nil
       end
-      local asked = query.build(view, parameters)
-      browser:show({ query = asked, crumb = page.crumb, filters = filters }, "replace")
+      local asked = query.with(query.build(view, parameters), query.read(line))
+      browser:show({ query = asked, crumb = page.crumb, filters = query.filters(asked) }, "replace")
     end,
   }
 end

@@ -5,6 +5,9 @@
 --   header    a line that stands above them, if any
 --   line(i)   makes one line, so that a long sheet costs only what is looked at
 --   rows      the row on each line, where lines can be chosen
+-- A table's sheet also has its `fields`, and
+--   pan(first, last)   shifts a tree to the left as far as those lines allow
+--   uncut(i)           the cells that line i had to shorten; nil if no line has to
 -- Only the columns' names and styles decide what a table looks like: no view is known by name.
 
 jit.off(true, true)
@@ -15,6 +18,7 @@ local glyphs = text.glyphs
 local layout = {}
 
 local GAP, BAR, NARROWEST_TEXT, PROSE = 2, 6, 12, 100
+local DEEPEST_INDENT = 20 -- beyond it the depth is written out, so that names stay in sight
 
 local function numeric(format)
   return function(value) return format:format(value) end
@@ -61,6 +65,16 @@ function layout.is_record(list)
   return list.record or #list == 1 and layout.has(list, "taken")
 end
 
+---A function that gives a row's share, not counting subtotals, which only machine code has.
+---@param list table
+---@param name string the share's column
+function layout.shares(list, name)
+  local has_subtotals = layout.has(list, "offset")
+  return function(row)
+    return not (has_subtotals and row.kind == "region") and tonumber(row[name]) or 0
+  end
+end
+
 ---A column's heading.
 ---@param name string
 function layout.heading(name)
@@ -105,22 +119,25 @@ function layout.record(row, columns, width)
   return layout.definitions(entries, width)
 end
 
--- A field is a column as it is shown: {name, style, heading, width, show(row)}.
+-- How readily a column gives up its width, where 1 is usual.
+local YIELDS = { where = 1.4, ["function"] = 1.6, text = 0.6, reason = 0.6 }
+
+-- A field is a column as it is shown: {name, style, heading, width, yields, show(row)}.
 local function make_field(column, list)
   local name, style = column.name, column.style
   local field = { name = name, style = style, heading = layout.heading(name) }
-  field.is_path = name == "where" or name == "file"
   -- Listings and charts are mostly zeros, among which the rest would be hard to spot.
   local is_sparse = layout.has(list, "kind") or layout.has(list, "end") or layout.has(list, "to")
   local hides_zero = is_sparse and (style == "percent" or style == "count")
   local indents = name == "name" and layout.has(list, "depth")
-  function field.show(row)
+  field.yields = indents and 0.3 or YIELDS[name] or 1
+  function field.show(row, base)
     if hides_zero and row[name] == 0 then return "" end
     local cell = layout.cell(row[name], style)
     if not (indents and row.depth) then return cell end
-    -- Past a depth of 24, the depth is written out so that the name stays in sight.
-    return row.depth > 24 and ("%s%d %s"):format((" "):rep(24), row.depth, cell)
-      or (" "):rep(row.depth) .. cell
+    local depth = row.depth - (base or 0)
+    if depth <= DEEPEST_INDENT then return (" "):rep(depth) .. cell end
+    return ("%s[%d] %s"):format((" "):rep(DEEPEST_INDENT - 4), row.depth, cell)
   end
   return field
 end
@@ -181,36 +198,44 @@ local function fit(fields, width)
     for _ = 1, excess() do
       local widest, most = nil, 0
       for _, field in ipairs(fields) do
-        local claim = field.is_path and field.width * 1.5 or field.width
-        if field.style == "text" and field.width > narrowest and claim > most then
+        local claim = field.width * field.yields
+        if field.style == "text" and field.width > narrowest(field) and claim > most then
           widest, most = field, claim
         end
       end
       if not widest then return end
-      widest.width = widest.width - 1
+      widest.width, widest.is_squeezed = widest.width - 1, true
     end
   end
   for _, field in ipairs(fields) do
-    field.width = math.min(field.width, width)
+    field.width = math.min(field.width, width * 2)
   end
   drop(function(field) return field.style == "bytes" end)
-  squeeze(NARROWEST_TEXT * 2)
+  squeeze(function(field) return NARROWEST_TEXT * 2 / field.yields end)
   drop(function(field) return field.name == "self" end)
-  squeeze(NARROWEST_TEXT)
+  squeeze(function() return NARROWEST_TEXT end)
   drop(function(field) return field.style ~= "text" and not field.bar end)
 end
 
 local KIND_STYLES = {
-  region = "heading", label = "accent", gap = "dim", bytecode = "dim", ir = "dim",
+  region = "heading", label = "heading", gap = "dim", bytecode = "dim", ir = "dim",
 }
 
-local function style_of(field, row)
-  if field.name == "self_percent" then return layout.heat(row.self_percent) end
-  if field.name == "category" then return row.category end
-  if field.style == "text" and not field.is_path then
-    return KIND_STYLES[row.kind] or row.kind and layout.heat(row.self_percent) or nil
-  end
-  return field.style ~= "percent" and "dim" or nil
+local function style_of(field, row, is_machine_code)
+  if field.bar then return layout.heat(row[field.name]) end
+  if field.style == "percent" then return nil end
+  if field.style ~= "text" or field.name == "where" then return "dim" end
+  if row[field.name] == row.category then return row.category end
+  if row.kind == "source" and is_machine_code then return "accent" end
+  return row.kind and (KIND_STYLES[row.kind] or layout.heat(row.self_percent))
+end
+
+-- Of a place in the source, the line number is the last thing to lose.
+local function shorten(cell, width)
+  if text.width(cell) <= width then return cell end
+  local file, line = cell:match "^([^ ]+)(:%d[%d-]*)$"
+  if not file or #line >= width then return text.clip(cell, width) end
+  return text.clip(file:match "[^/]*$", width - #line) .. line
 end
 
 ---A sheet with one line for each row.
@@ -219,40 +244,59 @@ end
 ---@param sorted? table {name, ascending}, to mark in the header
 function layout.table(list, width, sorted)
   local all, fields, hottest = make_fields(list, sorted), {}, 0
+  local is_machine_code = layout.has(list, "offset")
+  local is_tree = layout.has(list, "depth") and layout.has(list, "total_percent")
+  local barred = is_tree and "total_percent" or "self_percent"
+  local share = layout.shares(list, barred)
   for _, row in ipairs(list) do
-    local heat = row.kind ~= "region" and row.self_percent
-    if type(heat) == "number" and heat > hottest then hottest = heat end
+    hottest = math.max(hottest, share(row))
   end
   for _, field in ipairs(all) do
-    field.bar = field.name == "self_percent" and field.style == "percent"
+    field.bar = field.name == barred and field.style == "percent"
   end
   if width then fit(all, width) end
   for _, field in ipairs(all) do
     if field.width > 0 then fields[#fields + 1] = field end
   end
 
+  local base = 0 -- the depth that is not indented
   local function make_line(row)
     local line = {}
     for i, field in ipairs(fields) do
-      local cell = row and field.show(row) or field.heading
+      local cell = row and field.show(row, base) or field.heading
       local is_number = FORMATS[field.style] ~= nil
-      if not (row and RUNS_ON[row.kind]) then
-        cell = text.clip(cell, field.width, row and field.is_path)
-      end
+      if not (row and RUNS_ON[row.kind]) then cell = shorten(cell, field.width) end
       cell = (" "):rep(i > 1 and GAP or 0) .. text.pad(cell, field.width, is_number)
-      line[#line + 1] = { cell, row and style_of(field, row) }
+      line[#line + 1] = { cell, row and style_of(field, row, is_machine_code) }
       if field.bar then
-        local heat = row and row.kind ~= "region" and tonumber(row.self_percent) or 0
+        local heat = row and share(row) or 0
         local bar = heat > 0 and text.bar(heat / hottest, BAR) or ""
         line[#line + 1] = { " " .. text.pad(bar, BAR), layout.heat(heat) or "dim" }
       end
     end
     return line
   end
-  return {
-    count = #list, rows = list, fields = fields, header = #list > 0 and make_line() or nil,
-    line = function(i) return make_line(list[i]) end,
-  }
+  local sheet = { count = #list, rows = list, fields = fields }
+  sheet.header = #list > 0 and make_line() or nil
+  function sheet.line(i) return make_line(list[i]) end
+  function sheet.pan(first, last)
+    base = list[first] and tonumber(list[first].depth) or 0
+    for i = first, math.min(last, #list) do
+      base = math.min(base, tonumber(list[i].depth) or 0)
+    end
+  end
+  function sheet.uncut(i)
+    local cells
+    for _, field in ipairs(fields) do
+      if field.is_squeezed then
+        local cell = field.show(list[i], base)
+        cells = cells or {}
+        if text.width(cell) > field.width then cells[#cells + 1] = cell:match "^ *(.*)" end
+      end
+    end
+    return cells and table.concat(cells, "  ")
+  end
+  return sheet
 end
 
 ---The sheet that suits a table.

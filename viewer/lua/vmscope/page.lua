@@ -168,10 +168,12 @@ end
 ---The lines that have samples, hottest first.
 ---@return integer[]
 function Page:hot_lines()
-  local rows, lines = self.sheet.rows or {}, {}
-  local function heat(line) return tonumber(rows[line].self_percent or rows[line].self) or 0 end
-  for line, row in ipairs(rows) do
-    if row.kind ~= "region" and heat(line) > 0 then lines[#lines + 1] = line end
+  local rows, lines = self.list and self.sheet.rows, {}
+  if not rows then return lines end
+  local share = layout.shares(self.list, "self_percent")
+  local function heat(line) return share(rows[line]) end
+  for line = 1, #rows do
+    if heat(line) > 0 then lines[#lines + 1] = line end
   end
   table.sort(lines, function(a, b) return heat(a) > heat(b) or heat(a) == heat(b) and a < b end)
   return lines

@@ -11,19 +11,21 @@ local text = require "vmscope.text"
 local panes = {}
 
 local PANES = {
-  { kind = "source", heading = "source" },
+  { kind = "source", heading = "source", style = "accent" },
   { kind = "bytecode", heading = "bytecode", style = "dim" },
   { kind = "ir", heading = "IR", style = "dim" },
-  { kind = "instruction", heading = "machine code" },
+  { kind = "instruction", heading = "machine code, block by block" },
 }
 local PLACE = { source = 1, bytecode = 2, ir = 3, instruction = 4 }
+local BORDER = {} -- stands between two blocks
 local NARROWEST_PANE = 28
 local DIVIDER = " " .. text.glyphs.divider .. " "
 
--- A pane's heading makes the view's own "bc" and "ir" needless.
-local function words(row)
+-- The headings make the view's own "bc" and "ir" needless, as the title does the `home` file.
+local function words(row, home)
   local said = layout.cell(row.text, "text")
-  if row.kind == "source" then return (said:gsub("^[^ ]*:(%d[%d-]*  )", "%1")) end
+  if row.kind == "source" and row.file == home then return (said:gsub("^[^ ]*:(%d[%d-]*  )", "%1")) end
+  if row.kind == "label" then return ("%11s"):format(said) end
   if row.kind ~= "instruction" then return (said:gsub("^  [bi][cr]  ", "")) end
   local share = (row.self_percent or 0) > 0 and layout.cell(row.self_percent, "percent") or ""
   return ("%6s %4s %s"):format(share, layout.cell(row.offset, "offset"), said)
@@ -31,22 +33,34 @@ end
 
 -- Deals the rows into lines, each of which has a row for some of the panes, or one `across` them.
 local function deal(list)
-  local lines, start, filled, previous = {}, 0, {}, math.huge
+  local lines, start, filled, label = {}, 0, {}, nil
+  local function put(row, place)
+    filled[place] = (filled[place] or 0) + 1
+    local line = lines[start + filled[place]] or {}
+    line[place], lines[start + filled[place]] = row, line
+  end
   for _, row in ipairs(list) do
     local place = PLACE[row.kind]
-    if place then
-      if place < #PANES and previous >= #PANES then start, filled = #lines, {} end
+    if row.kind == "label" then
+      label = row -- it waits for its instruction, which may begin the next block
+    elseif place == PLACE.instruction then
+      if label then put(label, place) end
+      put(row, place)
+      label = nil
+    elseif place then
+      if filled[PLACE.instruction] then
+        lines[#lines + 1] = { across = BORDER }
+        start, filled = #lines, {}
+      end
       if place == PLACE.source then
         -- A source line stands beside the first of its bytecodes.
         local level = math.max(filled[PLACE.source] or 0, filled[PLACE.bytecode] or 0)
         filled[PLACE.source], filled[PLACE.bytecode] = level, level
       end
-      filled[place], previous = (filled[place] or 0) + 1, place
-      local line = lines[start + filled[place]] or {}
-      line[place], lines[start + filled[place]] = row, line
+      put(row, place)
     else
       lines[#lines + 1] = { across = row }
-      start, filled, previous = #lines, {}, math.huge
+      start, filled = #lines, {}
     end
   end
   return lines
@@ -72,11 +86,12 @@ end
 ---@param width? integer
 function panes.sheet(list, width)
   if not (width and layout.has(list, "kind")) then return nil end
-  local widths, count = {}, 0
+  local widths, count, home = {}, 0, nil
   for _, row in ipairs(list) do
     local place = PLACE[row.kind]
+    home = home or row.file
     if place and not widths[place] then widths[place], count = #PANES[place].heading, count + 1 end
-    if place then widths[place] = math.max(widths[place], text.width(words(row))) end
+    if place then widths[place] = math.max(widths[place], text.width(words(row, home))) end
   end
   if not (widths[PLACE.bytecode] or widths[PLACE.ir]) or width < count * NARROWEST_PANE then
     return nil
@@ -103,14 +118,14 @@ function panes.sheet(list, width)
   function sheet.line(i)
     local line = lines[i]
     local across = line.across
-    if across and across.kind == "region" then
+    if across == BORDER then return { { text.glyphs.rule:rep(width), "dim" } } end
+    if across then
       local share = layout.cell(across.self_percent, "percent")
       return { { words(across), "heading" }, { "  " .. share, layout.heat(across.self_percent) } }
     end
     return make_line(function(pane, place)
-      if across and place == #PANES then return words(across), "accent" end
       local row = line[place]
-      return row and words(row) or "", pane.style or row and layout.heat(row.self_percent)
+      return row and words(row, home) or "", pane.style or row and layout.heat(row.self_percent)
     end)
   end
   return sheet

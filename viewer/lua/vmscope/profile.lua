@@ -150,6 +150,9 @@ function profiles.summary(profile)
       state.summary = ("%s at %s Hz of %s time"):format(state.summary, text.count(info.rate),
         info.mode == "cpu" and "CPU" or text.safe(info.mode))
     end
+    if (info.lost or 0) > 0 then
+      state.summary = ("%s, %s lost"):format(state.summary, text.count(info.lost))
+    end
   end
   return state.summary
 end

@@ -109,26 +109,20 @@ function query.describe(filters)
   return table.concat(words, " ")
 end
 
----Reads what `describe` wrote. A value may hold spaces, and words on their own are a name.
+---Reads parameters as `describe` writes them. A value may hold spaces, and words on their own are
+---a name.
 ---@param line string
-function query.read_filters(line)
+function query.read(line)
   local words = {}
   for space, word in line:gmatch "( *)([^ ]+)" do
-    local name, value = word:match "^(%l+)=(.*)$"
+    local name, value = word:match "^([a-z_]+)=(.*)$"
     if name or #words == 0 then
       words[#words + 1] = (name or "name") .. "=" .. escape(value or word)
     else
       words[#words] = words[#words] .. escape(space .. word)
     end
   end
-  local written = "?" .. table.concat(words, "&")
-  local filters = query.filters(written)
-  for name in pairs((select(2, query.parse(written)))) do
-    if not filters[name] then
-      native.fail("No filter is called '%s'. Try %s.", name, table.concat(query.FILTERS, ", "))
-    end
-  end
-  return filters
+  return (select(2, query.parse("?" .. table.concat(words, "&"))))
 end
 
 return query

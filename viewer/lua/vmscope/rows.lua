@@ -67,11 +67,13 @@ local WAYS = {
 }
 local DEEPEST = 6
 
-local function hottest(list)
-  local best
+-- Only generated code has bytecode and IR, so on the way to `mixed` it comes before any other.
+local function hottest(list, way)
+  local best, most = nil, 0
   for _, row in ipairs(list) do
     local heat = row.key and row.self_percent or 0
-    if heat > (best and best.self_percent or 0) then best = row end
+    if heat > 0 and way == "mixed" and row.category == "jit" then heat = heat + 100 end
+    if heat > most then best, most = row, heat end
   end
   return best
 end
@@ -85,7 +87,7 @@ function rows.route(row, way, profile)
     local direct, key = rawget(row, WAYS[way].key), rawget(row, "key")
     if direct or not (key and WAYS[way].descend) then return direct end
     if query.parse(key) == way then return key end
-    row = hottest(view(profile, key))
+    row = hottest(view(profile, key), way)
     if not row then return nil end
   end
 end

@@ -91,8 +91,11 @@ local function breadcrumbs(browser, width)
     words[i] = text.clip(text.safe(browser.pages[i].crumb), 24) .. " " .. glyphs.crumb .. " "
   end
   local room = width - width_of(right) - 1
-  local title = text.clip(text.safe(page.list and page.list.title or page.crumb), room)
-  local trail = text.clip(table.concat(words), room - text.width(title), "keep end")
+  local trail, title = table.concat(words), text.safe(page.list and page.list.title or page.crumb)
+  -- A title ends by naming the filters, which have a place of their own here.
+  if described ~= "" then title = title:gsub(" %b[]$", "") end
+  trail = text.clip(trail, math.max(room - text.width(title), math.floor(room / 3)), "keep end")
+  title = text.clip(title, room - text.width(trail))
   return spread({ { " " .. trail, "dim" }, { title, "heading" } }, right, width)
 end
 
@@ -105,7 +108,7 @@ local function notes(page, width, height)
   end
   if #lines <= most then return lines end
   local pointer, last = " (! shows all)", lines[most]
-  last[2][1] = text.clip(last[2][1] .. glyphs.more, width - 4 - #pointer)
+  last[2][1] = text.clip(last[2][1], width - 4 - #pointer)
   last[3] = { pointer, "note" }
   return { unpack(lines, 1, most) }
 end
@@ -184,7 +187,10 @@ function screen.draw(browser, width, height)
   end
   if sheet.header then add(append({ { " " } }, sheet.header), "header") end
 
-  page:scroll(math.max(height - #lines - #below, 1))
+  -- Where columns are squeezed, one line is kept for spelling out the chosen row.
+  local spells_out = height >= 16 and sheet.uncut and sheet.count > 0 and sheet.uncut(page.cursor)
+  page:scroll(math.max(height - #lines - #below - (spells_out and 1 or 0), 1))
+  if sheet.pan then sheet.pan(page.top, page.top + page.height - 1) end
   for i = page.top, page.top + page.height - 1 do
     if i <= sheet.count then
       local is_chosen = sheet.rows and i == page.cursor
@@ -192,6 +198,10 @@ function screen.draw(browser, width, height)
     else
       add { { i == 1 and " Nothing to show here." or "", "dim" } }
     end
+  end
+  if spells_out then
+    local uncut = sheet.uncut(page.cursor)
+    add { { uncut == "" and "" or " " .. glyphs.more .. " ", "dim" }, { uncut, "accent" } }
   end
   for _, line in ipairs(below) do
     add(line)
