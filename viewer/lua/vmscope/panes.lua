@@ -24,7 +24,8 @@ local DIVIDER = " " .. text.glyphs.divider .. " "
 -- The headings make the view's own "bc" and "ir" needless, as the title does the `home` file.
 local function words(row, home)
   local said = layout.cell(row.text, "text")
-  if row.kind == "source" and row.file == home then return (said:gsub("^[^ ]*:(%d[%d-]*  )", "%1")) end
+  local is_at_home = row.kind == "source" and row.file == home
+  if is_at_home then return (said:gsub("^[^ ]*:(%d[%d-]*  )", "%1")) end
   if row.kind == "label" then return ("%11s"):format(said) end
   if row.kind ~= "instruction" then return (said:gsub("^  [bi][cr]  ", "")) end
   local share = (row.self_percent or 0) > 0 and layout.cell(row.self_percent, "percent") or ""
