@@ -37,6 +37,7 @@ static vmscope_status refuse(const char *path, int error) {
 static vmscope_status open_locked(const char *path, int *descriptor, struct stat *status) {
   for (int tries = 0; tries < LOCK_TRIES; tries++) {
     *descriptor = regular_file_open(path, status);
+    if (*descriptor < 0 && errno == EWOULDBLOCK) continue;
     if (*descriptor < 0) return refuse(path, errno);
     if (format_lock(*descriptor, F_RDLCK) && fstat(*descriptor, status) == 0 &&
         (status->st_nlink > 0 || tries > 0))

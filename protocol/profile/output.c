@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -28,6 +29,7 @@ struct output {
   char name[NAME_MAX + 1], draft_name[NAME_MAX + 1];
   int draft, published; /* or -1 */
   bool drafting;        /* the draft is locked and has all that was written */
+  bool has_leases;      /* the file system grants them */
   uint64_t size;
   uint64_t size_limit;   /* the process's: a write past it would raise SIGXFSZ */
   struct buffer changes; /* the ranges in which the two files differ */
@@ -96,6 +98,13 @@ static void remove_draft(struct output *output) {
   if (output->draft >= 0 && output->directory >= 0)
     unlinkat(output->directory, output->draft_name, 0);
   close_file(&output->draft);
+}
+
+/* A lease is granted only on a file that nobody else has open, so asking for one finds even readers
+ * that take no lock, such as cp. Should it be broken at once, the signal is a harmless one. */
+static bool is_only_ours(int descriptor) {
+  return fcntl(descriptor, F_SETSIG, SIGURG) == 0 && fcntl(descriptor, F_SETLEASE, F_WRLCK) == 0 &&
+         fcntl(descriptor, F_SETLEASE, F_UNLCK) == 0;
 }
 
 static vmscope_status create_draft(struct output *output) {
@@ -201,6 +210,7 @@ static vmscope_status copy_to_draft(struct output *output, struct range range) {
 static bool claim_draft(const struct output *output) {
   struct stat status;
   return output->draft >= 0 && fstat(output->draft, &status) == 0 && status.st_nlink == 1 &&
+         (!output->has_leases || is_only_ours(output->draft)) &&
          format_lock(output->draft, F_WRLCK);
 }
 
@@ -213,6 +223,8 @@ static vmscope_status catch_up(struct output *output) {
   } else {
     remove_draft(output);
     status = create_draft(output);
+    if (status == VMSCOPE_OK && !output->has_leases)
+      output->has_leases = is_only_ours(output->draft);
     if (status == VMSCOPE_OK) status = copy_to_draft(output, (struct range){0, output->size});
   }
   if (status != VMSCOPE_OK) return status;

@@ -153,6 +153,26 @@ def test_reused_and_moved_code_keeps_its_name_and_bytes(tmp_path, host):
     assert "mov al, 0x42" in [row["text"] for row in profile.annotate("late")]
 
 
+def test_the_vdso_has_its_bytes(tmp_path):
+    profile = record(tmp_path, LUAJIT, "-e", """
+        local ffi = require "ffi"
+        ffi.cdef "int clock_gettime(int clock, long *time);"
+        local time = ffi.new "long[2]"
+        while os.clock() < 0.3 do
+          for _ = 1, 1e5 do ffi.C.clock_gettime(5, time) end -- coarse, so never a system call
+        end""")
+    with closing(sqlite3.connect(profile.path)) as database:
+        name, = database.execute("""
+            SELECT code FROM vmscope_samples JOIN vmscope_stacks USING (stack)
+            WHERE library GLOB '*vdso*' AND category = 'native' ORDER BY samples DESC""").fetchone()
+        problem = database.execute("SELECT text FROM vmscope_notes WHERE text GLOB '*vdso*'")
+        assert problem.fetchall() == []
+        assert database.execute("""
+            SELECT count(*) FROM code JOIN library ON library.id = library
+            JOIN code_version ON code = code.id
+            WHERE library.name GLOB '*vdso*' AND code.name = ?""", [name]).fetchone() == (1,)
+
+
 def test_a_copy_needs_neither_script_nor_libraries(tmp_path):
     origin = tmp_path / "origin"
     origin.mkdir()

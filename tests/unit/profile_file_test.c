@@ -149,6 +149,42 @@ TEST(readers_neither_see_changes_nor_stop_the_writer) {
   assert_int_equal(scene_file_count(), 2);
 }
 
+TEST(a_slow_copy_is_not_torn) {
+  for (int i = 0; i < 3; i++) {
+    make_sample(1, 1);
+    scene_commit();
+  }
+  int file = open(scene.path, O_RDONLY | O_CLOEXEC);
+  char before[100], after[100]; /* the header counts every change */
+  assert_int_equal(pread(file, before, sizeof before, 0), sizeof before);
+  for (int i = 0; i < 3; i++) {
+    make_sample(2, 1);
+    scene_commit();
+  }
+  assert_int_equal(pread(file, after, sizeof after, 0), sizeof after);
+  close(file);
+  assert_memory_equal(before, after, sizeof before);
+  assert_answer(STORED, "6");
+}
+
+TEST(a_file_too_large_to_copy_stays_as_it_was_opened) {
+  static char text[8 << 20];
+  memset(text, 'x', sizeof text - 1);
+  for (char key[] = "a"; key[0] < 'f'; key[0]++)
+    assert_ok(builder_set_note(scene.builder, key, text));
+  make_sample(1, 1);
+  scene_commit();
+  int64_t profile;
+  assert_ok(analysis_open(scene.path, &profile));
+  for (int i = 0; i < 3; i++) {
+    make_sample(2, 1);
+    scene_commit();
+  }
+  assert_string_equal(ask_handle(profile, STORED), "1");
+  assert_ok(analysis_close(profile));
+  assert_answer(STORED, "4");
+}
+
 #define CONSISTENT                                                                                 \
   "SELECT sum(samples) = (" STORED "), sum(samples) = (SELECT sum(count) FROM batch) FROM tally"
 
@@ -206,6 +242,8 @@ int main(void) {
                                      SCENE_TEST(saving_replaces_only_a_profile),
                                      SCENE_TEST(an_open_profile_holds_no_descriptor),
                                      SCENE_TEST(readers_neither_see_changes_nor_stop_the_writer),
+                                     SCENE_TEST(a_slow_copy_is_not_torn),
+                                     SCENE_TEST(a_file_too_large_to_copy_stays_as_it_was_opened),
                                      SCENE_TEST(the_file_is_whole_whenever_its_writer_is_killed),
                                      SCENE_TEST(merging_shares_what_is_equal)};
   return cmocka_run_group_tests(tests, NULL, NULL);
