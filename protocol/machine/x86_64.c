@@ -84,8 +84,9 @@ static ZyanStatus print_name(const ZydisFormatter *formatter, ZydisFormatterBuff
   return ZyanStringAppend(string, &name);
 }
 
-/* Such a number reads best with a sign; a large one is a mask or a tagged pointer, and does not. */
+/* Such a number reads best with a sign; a large one, or a byte, is a mask or a tag and does not. */
 static bool has_small_negative(const struct decoded *decoded) {
+  if (decoded->instruction.operand_width == 8) return false;
   for (size_t i = 0; i < decoded->instruction.operand_count_visible; i++) {
     const ZydisDecodedOperand *operand = &decoded->operands[i];
     if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_signed &&

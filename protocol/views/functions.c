@@ -79,8 +79,8 @@ void show_functions(struct view *view) {
     rows_add_note(view->rows,
                   "Some time cannot be split between a function and those inlined into it, and"
                   " counts for the caller: up to %.1f%% more may belong to %s. The column \"up to\""
-                  " bounds each total; record with --exact-lines to know.",
-                  share, model->functions[most].name);
+                  " bounds each total.%s",
+                  share, model->functions[most].name, view_exact_lines_advice(view));
 }
 
 /* ---- Callers and callees: a key is the function at the other end of a call ---- */

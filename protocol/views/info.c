@@ -78,6 +78,14 @@ static void explain_emptiness(struct view *view, const struct summary *summary) 
   rows_add_note(view->rows, "No samples: %s.", reason);
 }
 
+const char *view_exact_lines_advice(struct view *view) {
+  struct reading reading = reading_begin(
+      view->model, "SELECT 1 FROM property WHERE key = 'exact_lines' AND value = '1'", NULL);
+  bool exact = reading_next(&reading);
+  reading_end(&reading);
+  return exact ? "" : " Record with --exact-lines to know more.";
+}
+
 void view_add_common_notes(struct view *view) {
   struct summary summary = summarize(view);
   const struct totals *totals = &summary.totals;

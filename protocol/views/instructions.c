@@ -306,8 +306,8 @@ static void add_notes(struct listing *listing) {
                   code->patches, code->patches == 1 ? "" : "s");
   if (code->patched_later) rows_add_note(rows, "This code was patched after the time shown.");
   if (listing->has_ranges)
-    rows_add_note(rows,
-                  "Where the JIT tells only a range of lines, --exact-lines tells them apart.");
+    rows_add_note(rows, "For some instructions the JIT tells only a range of lines.%s",
+                  view_exact_lines_advice(listing->view));
   if (code->span_count && function->file && !function->source)
     rows_add_note(rows, "The source of %s is not in the profile.", function->file);
   if (listing->mixed && !code->span_count)

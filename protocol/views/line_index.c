@@ -90,9 +90,8 @@ void note_ranges(const struct ranking *ranking) {
   }
   if (percent_of(ranged, all) >= NOTABLE_RANGE_PERCENT)
     rows_add_note(ranking->view->rows,
-                  "For %.0f%% of this time the JIT tells only a range of lines. Record with"
-                  " --exact-lines to tell them apart.",
-                  percent_of(ranged, all));
+                  "For %.0f%% of this time the JIT tells only a range of lines.%s",
+                  percent_of(ranged, all), view_exact_lines_advice(ranking->view));
 }
 
 void add_line_key(struct view *view, const struct rank *rank) {

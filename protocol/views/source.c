@@ -127,8 +127,8 @@ static void add_notes(struct source_listing *listing, const struct ranking *line
   if (uncertain && uncertain[listing->function])
     rows_add_note(view->rows,
                   "Up to %.1f%% of the time may also be this function's, where it was inlined and"
-                  " counts for its caller. Record with --exact-lines to know.",
-                  view_percent(view, uncertain[listing->function]));
+                  " counts for its caller.%s",
+                  view_percent(view, uncertain[listing->function]), view_exact_lines_advice(view));
 }
 
 void show_source(struct view *view) {

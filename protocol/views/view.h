@@ -99,6 +99,9 @@ view_function show_info, show_categories, show_threads, show_processes, show_lab
 /* The rows of analysis_stack_at. */
 void show_stack_at(struct view *view, int64_t address);
 
+/* A sentence, with a space before it, that recommends exact lines; "" if they were on. */
+const char *view_exact_lines_advice(struct view *view);
+
 /* Adds the notes that every view has: the profile's own, losses, and why it may be empty. */
 void view_add_common_notes(struct view *view);
 

@@ -104,6 +104,21 @@ TEST(an_indirect_call_leads_to_where_it_was_seen_to_go) {
                   "|5 call rax  ; mostly often instructions?code=3&at=0|");
 }
 
+TEST(exact_lines_are_not_advised_when_they_were_on) {
+  static const struct story_span span = {0, .stack = {{1, 2, 3}}};
+  struct story story = {0};
+  story_begin(&story, 1, "exact");
+  STORY_ADD(&story, RECORD_PROPERTY, record, (0), "exact_lines", "1", NULL);
+  STORY_ADD(&story, RECORD_FUNCTION, record_function, (.id = 1), "work", "work.lua", NULL);
+  story_add_code(&story, &(struct story_code){
+                             1, 0, TRACE_12, "stub", {"\x90", 1}, .spans = &span, .span_count = 1});
+  STORY_SAMPLES(&story, 1, {TRACE_12, 0, FRAME_ADDRESS, 0});
+  example_replace(&story);
+  assert_view("info", "exact_lines", "1");
+  assert_contains(view_words("lines"), "only a range of lines");
+  assert_null(strstr(view_words("lines"), "--exact-lines"));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       ON_EXAMPLE(instructions_have_regions_labels_names_and_source),
@@ -117,6 +132,7 @@ int main(void) {
       ON_EXAMPLE(an_address_gives_its_guest_stack),
       ON_EXAMPLE(patched_code_is_shown_as_it_was_at_the_time),
       ON_EXAMPLE(an_indirect_call_leads_to_where_it_was_seen_to_go),
+      ON_EXAMPLE(exact_lines_are_not_advised_when_they_were_on),
   };
   return cmocka_run_group_tests_name("view listings", tests, NULL, NULL);
 }
