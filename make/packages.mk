@@ -1,11 +1,11 @@
 # The Debian packages that each goal needs. `make` only names the missing ones; the other goals
 # install them. That happens while the Makefile is read, so even under -j nothing is built before.
 BUILD_PACKAGES := gcc libc6-dev libffi-dev libsqlite3-dev libdw-dev libelf-dev libzydis-dev \
-  libjansson-dev libluajit-5.1-dev
+  libjansson-dev zlib1g-dev libluajit-5.1-dev
 # Debian's luajit would displace luajit2, so any LuaJIT that is already there will do.
 VM_PACKAGES := $(if $(filter luajit,$(LUAJIT)),$(if $(shell command -v luajit),,luajit))
-TEST_PACKAGES := libcmocka-dev python3-pytest binutils g++ lld libc6-dbg libseccomp-dev linux-perf \
-  procps sqlite3 tmux
+TEST_PACKAGES := libcmocka-dev python3-pytest binutils g++ clang lld libc6-dbg libseccomp-dev \
+  linux-perf procps sqlite3 tmux
 
 PACKAGES_demo := $(VM_PACKAGES) lua-dkjson lua-check
 PACKAGES_test := $(VM_PACKAGES) $(TEST_PACKAGES) $(PACKAGES_demo)
