@@ -14,6 +14,8 @@ local fail = native.fail
 
 local commands = { TABS = { "categories", "functions", "lines", "code", "tree", "timeline" } }
 
+local PARTIAL = "This is only the first part of a long view: f narrows it."
+
 ---- Moving ----
 
 local function move(lines, screens)
@@ -40,7 +42,8 @@ end
 local function find(browser, page, start, step)
   local wanted = browser.wanted or fail "Nothing to search for yet: press / first."
   page:extend(true)
-  if not page:search(text.safe(wanted), start, step) then fail("No row matches '%s'.", wanted) end
+  if page:search(text.safe(wanted), start, step) then return end
+  fail("No row matches '%s'. %s", wanted, page.is_partial and PARTIAL or "")
 end
 
 local function search(browser, page)
@@ -61,8 +64,10 @@ local function search(browser, page)
 end
 
 local function sort(reverses)
-  return function(_, page)
+  return function(browser, page)
     if page:is_ordered() then fail "These rows keep their order." end
+    page:extend(true)
+    if page.is_partial then browser:say(PARTIAL) end
     local fields, sorted, place = page.sheet.fields, page.sorted, 0
     for i, field in ipairs(fields) do
       if sorted and field.name == sorted.name then place = i end

@@ -16,7 +16,7 @@ Page.__index = Page
 
 Page.MARGIN = 2 -- cells: one for the cursor, one at the right edge
 
-local FIRST_PART, GROWTH, MOST_ROWS = 2000, 10, 200000
+local FIRST_PART, GROWTH, MOST_ROWS = 2000, 5, 50000
 
 ---@param page table with profile, filters, crumb, and query or make
 function Page.new(page)
@@ -103,7 +103,6 @@ end
 
 ---@param sorted? table {name, ascending}; nil is the view's own order
 function Page:sort(sorted)
-  self:extend(true)
   self.sorted, self.cursor = sorted, 1
   self:arrange()
 end
