@@ -274,7 +274,7 @@ static void forget_file(struct builder *builder, uint64_t now) {
   descriptions_forget(&builder->shared, builder->tables, earliest);
   libraries_forget(builder);
   native_reset(builder);
-  builder->lacking_source.size = 0;
+  builder->lacking_source.size = builder->unsampled_size = 0;
 }
 
 static void carry_over(struct builder_stream *stream, uint64_t now) {

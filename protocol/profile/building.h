@@ -31,6 +31,7 @@ struct builder {
   struct map shared;            /* descriptions of functions and sources */
   struct buffer lacking_source; /* the ids of written functions whose source has not come */
   bool source_came;             /* since those were looked at */
+  size_t unsampled_size;        /* of the code that this file describes in full unasked */
   struct map libraries;         /* by a hash of their identity */
   struct map native_code;       /* what this file has of each piece; native.c knows the form */
   struct map native_sources;    /* library and path -> 1 + row in `source`, which may be 0 */
@@ -133,6 +134,7 @@ struct generated *generated_at(const struct builder_stream *stream, uint64_t add
 struct generated *generated_by_id(const struct builder_stream *stream, uint64_t id,
                                   uint64_t offset);
 
+/* Also writes its bytes, regions and spans, if the file lacks them. */
 uint32_t generated_row(struct builder_stream *stream, struct generated *code);
 struct text generated_name(const struct generated *code);
 enum category generated_category(const struct generated *code);

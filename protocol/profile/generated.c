@@ -1,10 +1,20 @@
 /* The generated code of one process: where each piece lay and when, whatever the order of the
- * reports. A piece has one stay for each address that it had. */
+ * reports. A piece has one stay for each address that it had.
+ *
+ * Every piece gets a row. Its details (bytes, regions and spans) take far more room, so once a file
+ * has its fill of those, they wait until a sample needs them. */
 #include "protocol/profile/code_record.h"
 
 #include "protocol/base/hash.h"
 
 #include <stdlib.h>
+
+enum { UNSAMPLED_DETAILS_SIZE = 4 << 20 };
+
+/* Followed by the bytes. */
+struct version {
+  uint64_t time, address;
+};
 
 struct stay {
   struct placement placement;
@@ -24,7 +34,8 @@ struct generated {
   struct buffer early;    /* meanwhile: its updates, and a RECORD_CODE update for each child */
   uint64_t sampled;       /* the time of its first sample in this file, or FOREVER */
   uint32_t row, function; /* in this file; 0 until they are needed */
-  bool written, lacks_references;
+  struct buffer versions; /* those that wait to be written with the details */
+  bool written, detailed, lacks_references;
 };
 
 static struct tables *tables_of(const struct builder_stream *stream) {
@@ -81,15 +92,46 @@ static void write_death(struct builder_stream *stream, const struct generated *c
     TABLES_RUN(tables_of(stream), PUT_CODE_DEATH, sql_end(death_of(code)), sql_integer(code->row));
 }
 
-static void write_version(struct builder_stream *stream, const struct generated *code,
-                          uint64_t time, uint64_t address, struct text bytes) {
-  if (code->written)
+static void write_version(struct builder_stream *stream, struct generated *code, uint64_t time,
+                          uint64_t address, struct text bytes) {
+  if (code->detailed) {
     TABLES_RUN(tables_of(stream), PUT_CODE_VERSION, sql_integer(code->row), sql_integer(time),
                sql_integer(address), sql_blob(bytes.data, bytes.size));
+    return;
+  }
+  struct buffer *versions = &code->versions;
+  struct version next;
+  for (size_t size = sizeof next + bytes.size; versions->size > size; versions->size -= size) {
+    memcpy(&next, versions->data + size, sizeof next);
+    if (next.time + MEMORY_TIME > time) break; /* a sample may still come for the one before it */
+    memmove(versions->data, versions->data + size, versions->size - size);
+  }
+  buffer_add(versions, &(struct version){time, address}, sizeof next);
+  buffer_add(versions, bytes.data, bytes.size);
+  tables_memory(tables_of(stream), !versions->failed);
 }
 
-uint32_t generated_row(struct builder_stream *stream, struct generated *code) {
-  if (code->written) return code->row;
+/* Starts the versions of a file with what the code is like now. */
+static void begin_versions(struct builder_stream *stream, struct generated *code) {
+  write_version(stream, code, code->patched, code->patched_at, bytes_of(code));
+  if (code->stays && code->stays->placement.from > code->patched)
+    write_version(stream, code, code->stays->placement.from, code->stays->placement.start,
+                  bytes_of(code));
+}
+
+static void write_details(struct builder_stream *stream, struct generated *code) {
+  code->detailed = true;
+  if (code->versions.size == 0) begin_versions(stream, code);
+  struct version version;
+  for (struct cursor cursor = cursor_over(code->versions.data, code->versions.size);
+       cursor.left && cursor_read(&cursor, &version, sizeof version);)
+    write_version(stream, code, version.time, version.address,
+                  cursor_take(&cursor, bytes_of(code).size));
+  buffer_free(&code->versions);
+  code_record_write(stream->builder, code->row, code->record);
+}
+
+static void write_row(struct builder_stream *stream, struct generated *code) {
   struct tables *tables = tables_of(stream);
   const struct record_code *fixed = fixed_of(code);
   const struct generated *parent = map_get_pointer(&stream->code, fixed->parent);
@@ -102,12 +144,26 @@ uint32_t generated_row(struct builder_stream *stream, struct generated *code) {
              sql_known(parent && parent != code ? parent->row : 0), sql_known(code->function),
              sql_known(fixed->begins.line), sql_integer(fixed->header.time),
              sql_end(death_of(code)), sql_integer(0));
-  write_version(stream, code, code->patched, code->patched_at, bytes_of(code));
-  if (code->stays && code->stays->placement.from > code->patched)
-    write_version(stream, code, code->stays->placement.from, code->stays->placement.start,
-                  bytes_of(code));
-  code_record_write(stream->builder, code->row, code->record);
+}
+
+uint32_t generated_row(struct builder_stream *stream, struct generated *code) {
+  if (!code->written) write_row(stream, code);
+  if (!code->detailed) write_details(stream, code);
   return code->row;
+}
+
+/* A profile in memory is as bounded as the stream that it is built from, so it gets everything. */
+static void introduce(struct builder_stream *stream, struct generated *code) {
+  struct builder *builder = stream->builder;
+  write_row(stream, code);
+  if (!builder->in_memory && builder->unsampled_size >= UNSAMPLED_DETAILS_SIZE) return;
+  builder->unsampled_size += code->record->size;
+  write_details(stream, code);
+}
+
+/* To be called before a move or a patch. */
+static void keep_first_version(struct builder_stream *stream, struct generated *code) {
+  if (!code->detailed && code->versions.size == 0) begin_versions(stream, code);
 }
 
 static void stay_ended(void *stream, struct placement *placement) {
@@ -146,6 +202,7 @@ static void want_references(struct builder_stream *stream, struct generated *cod
 static bool move(struct builder_stream *stream, struct generated *code, uint64_t address,
                  uint64_t time) {
   if (address + bytes_of(code).size < address) return false;
+  keep_first_version(stream, code);
   if (time >= code->removed || !add_stay(stream, code, address, time)) return true;
   if (code->stays->placement.from == time) write_death(stream, code);
   if (time <= code->patched && code->stays->placement.from == time) code->patched_at = address;
@@ -161,6 +218,7 @@ static bool change(struct builder_stream *stream, struct generated *code, struct
   while (stay && stay->earlier && stay->placement.from > time) stay = stay->earlier;
   uint64_t address = stay ? stay->placement.start : code->patched_at;
   if (address == code->patched_at && memcmp(own.data, bytes.data, own.size) == 0) return true;
+  keep_first_version(stream, code);
   write_version(stream, code, time, address, bytes);
   if (time < code->patched) return true;
   memcpy((char *)code->record + (own.data - (const char *)code->record), bytes.data, own.size);
@@ -218,7 +276,7 @@ bool generated_add(struct builder_stream *stream, const struct record *record) {
   code->patched = record->time;
   code->patched_at = fixed->address;
   add_stay(stream, code, fixed->address, record->time);
-  generated_row(stream, code);
+  introduce(stream, code);
   struct generated *parent = fixed->parent ? mention(stream, fixed->parent) : NULL;
   struct record_code_update orphan = {
       {sizeof orphan, RECORD_CODE, record->time}, fixed->parent, fixed->id};
@@ -329,6 +387,7 @@ static void forget_stays(struct generated *code, uint64_t time) {
 static void free_code(struct generated *code) {
   forget_stays(code, FOREVER);
   buffer_free(&code->spans);
+  buffer_free(&code->versions);
   buffer_free(&code->early);
   free(code->record);
   free(code);
@@ -355,12 +414,13 @@ void generated_carry_over(struct builder_stream *stream, uint64_t time) {
     struct generated *code = entry_at(stream, i);
     if (!code || !code->record) continue;
     code->row = death_of(code) > time ? tables_new_row(tables_of(stream), ROW_CODE) : 0;
-    code->written = code->lacks_references = false;
+    code->written = code->detailed = code->lacks_references = false;
+    buffer_free(&code->versions);
     code->sampled = FOREVER;
   }
   for (size_t i = 0; i < stream->code.capacity; i++) {
     struct generated *code = entry_at(stream, i);
-    if (code && code->row) generated_row(stream, code);
+    if (code && code->row) introduce(stream, code);
   }
 }
 

@@ -60,7 +60,8 @@ CREATE TABLE code (
 );
 
 -- The bytes of generated code and of sampled native code: a row at first, and one more whenever it
--- was patched or moved.
+-- was patched or moved. Where a program generates much code, that which no sample is in or leads to
+-- may have no versions, regions or spans.
 CREATE TABLE code_version (
   code INTEGER NOT NULL, time INTEGER NOT NULL, address INTEGER NOT NULL, bytes BLOB NOT NULL
 );

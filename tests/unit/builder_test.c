@@ -209,6 +209,19 @@ TEST(dead_code_is_forgotten_without_losing_a_sample) {
   assert_answer("SELECT count(DISTINCT code), max(offset) FROM frame", "20000,0");
 }
 
+TEST(much_code_is_kept_in_full_only_where_it_is_sampled) {
+  for (uint64_t id = 1; id <= 3000; id++) make_code(id, id, "filler", id << 12, 4096);
+  make_code(4000, 4000, "hot", 0x10, 2);
+  make_sample(4001, 0x10);
+  make_update(RECORD_CODE_CHANGE, 4002, 4000, 0, text_of("\x90\xc3"));
+  make_update(RECORD_CODE_MOVE, 4003, 4000, 0x20, nothing);
+  scene_finish();
+  assert_answer("SELECT count(*), (SELECT count(*) < 1100 FROM code_version) FROM code", "3001,1");
+  assert_answer("SELECT time, version.address, hex(bytes) FROM code_version version"
+                " JOIN code ON id = code WHERE name = 'hot' ORDER BY 1",
+                "4000,16,9090;4002,16,90C3;4003,32,90C3");
+}
+
 TEST(a_sample_takes_under_20_bytes_however_often_we_commit) {
   struct stat before, after;
   uint64_t seed = 1;
@@ -261,6 +274,7 @@ int main(void) {
       SCENE_TEST(every_sample_taken_is_accounted_for),
       SCENE_TEST(a_rotated_file_stands_alone_and_merges_back),
       SCENE_TEST(dead_code_is_forgotten_without_losing_a_sample),
+      SCENE_TEST(much_code_is_kept_in_full_only_where_it_is_sampled),
       SCENE_TEST(a_sample_takes_under_20_bytes_however_often_we_commit),
       SCENE_TEST(garbage_is_skipped_and_counted)};
   return cmocka_run_group_tests(tests, NULL, NULL);
