@@ -147,8 +147,9 @@ static void clear_batch(struct builder_stream *stream, sqlite3_stmt *row, uint64
   struct packed_sample sample = {.time = (uint64_t)sqlite3_column_int64(row, 1)};
   const void *blob = sqlite3_column_blob(row, 2);
   struct buffer copy = {0};
-  if (blob) buffer_add(&copy, blob, (size_t)sqlite3_column_bytes(row, 2));
-  if (!tables_memory(tables, copy.size > 0)) return;
+  size_t size = (size_t)sqlite3_column_bytes(row, 2);
+  if (!tables_memory(tables, blob && buffer_extend(&copy, size))) return;
+  memcpy(copy.data, blob, size);
   TABLES_RUN(tables, DELETE_BATCH, sql_integer(id));
   for (struct cursor cursor = cursor_over(copy.data, copy.size); batch_unpack(&cursor, &sample);) {
     if (sample.time >= time) {
