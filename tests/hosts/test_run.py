@@ -222,6 +222,10 @@ def test_overwrites_another_kind_of_file_only_when_forced(tmp_path):
     assert record(tmp_path, "true", flags=["--force"]).info()["command"] == "true"
 
 
+def test_the_profile_can_be_thrown_away():
+    assert run(VMSCOPE, "run", "-o", "/dev/null", "true").stderr == ""
+
+
 def test_passes_options_on(tmp_path):
     flags = ["--rate", 200, "--mode", "wall", "--trigger", "thread"]
     info = record(tmp_path, *PHASES, "early", 0.2, flags=flags).info()

@@ -1,5 +1,5 @@
--- What `make demo` profiles: two seconds in two pure-Lua libraries, as Debian ships them. It encodes
--- a batch of orders with dkjson, and signs it for each subscriber with the SHA-1 that luacheck uses.
+-- What `make demo` profiles: two seconds in two pure-Lua libraries, as Debian ships them. It
+-- encodes orders with dkjson, and signs them for each subscriber with luacheck's SHA-1.
 local json = require "dkjson"
 local sha1 = require "luacheck.vendor.sha1"
 

@@ -6,6 +6,8 @@
 #include "viewer/cli/terminal.h"
 #include "viewer/cli/text.h"
 
+#include <sys/stat.h>
+
 enum { CATEGORIES_NAMED = 3 };
 
 #define STARTING_SECONDS 0.005 /* that a process may use before the recorder is loaded */
@@ -48,6 +50,8 @@ static void say_next_command(const struct destination *destination) {
 }
 
 void summary_say(const struct destination *destination, double expected_cpu) {
+  struct stat facts;
+  if (stat(destination->path.data, &facts) == 0 && S_ISCHR(facts.st_mode)) return; /* /dev/null */
   int64_t profile = 0;
   vmscope_rows *info = NULL, *categories = NULL;
   vmscope_status status = analysis_open(destination->path.data, &profile);
