@@ -37,7 +37,7 @@ $(BUILD)/objects/%.o: %.c $$(wildcard $$(dir $$*)*.sql $$(dir $$*)*.lua)
 $(RECORDER).0: $(call objects,$(RECORDER_SOURCES) $(COMMON_SOURCES))
 	@mkdir -p $(@D)
 	@echo "LINK $@"
-	@$(LINK_LIBRARY) -Wl,-soname,$(@F) $^ $(RECORDER_LIBS) -o $@
+	@$(LINK_LIBRARY) -Wl,-soname,$(@F),--version-script,protocol/vmscope.map $^ $(RECORDER_LIBS) -o $@
 
 $(RECORDER): $(RECORDER).0
 	@ln -sf $(<F) $@

@@ -25,3 +25,6 @@ test-hosts: all
 	  -p no:cacheprovider $(or $(TESTS),tests/hosts)
 
 test: test-unit test-hosts
+
+# This test decides which allocation fails.
+$(BUILD)/tests/recorder_test: override LDFLAGS += -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc

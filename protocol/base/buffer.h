@@ -22,8 +22,8 @@ bool buffer_reserve(struct buffer *buffer, size_t size);
 void *buffer_extend(struct buffer *buffer, size_t size);
 
 static inline void buffer_add(struct buffer *buffer, const void *bytes, size_t size) {
-  if (size == 0 || (buffer->capacity - buffer->size < size && !buffer_reserve(buffer, size)))
-    return;
+  bool has_room = buffer->data && buffer->capacity - buffer->size >= size;
+  if (size == 0 || (!has_room && !buffer_reserve(buffer, size)) || !buffer->data) return;
   memcpy(buffer->data + buffer->size, bytes, size);
   buffer->size += size;
 }

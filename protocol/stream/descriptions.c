@@ -2,8 +2,13 @@
 
 #include "protocol/base/hash.h"
 
-/* Beside the record kinds, two more families of keys. */
-enum { KEY_NAMED_FUNCTION = 100, KEY_ALREADY_KEPT };
+/* Beside the record kinds, more families of keys. */
+enum { KEY_NAMED_FUNCTION = 100, KEY_ALREADY_KEPT, KEY_SAMPLED_BLOCK, KEY_WANTED_CODE };
+
+enum {
+  BLOCK = 128,           /* samples are remembered to within so many bytes of code */
+  ROOM_FOR_ALL = 4 << 20 /* past this, dead code is kept only if a sample may have fallen in it */
+};
 
 static uint64_t key_of(uint32_t kind, uint64_t id) { return hash_word(hash_word(0, kind), id); }
 
@@ -23,6 +28,8 @@ void needs_add_thread(struct needs *needs, uint32_t tid) { need(needs, RECORD_TH
 
 void needs_add_frame(struct needs *needs, const struct frame *frame) {
   if (frame->kind == FRAME_GUEST) need(needs, RECORD_FUNCTION, frame->value);
+  if (frame->kind == FRAME_CODE) need(needs, KEY_WANTED_CODE, frame->value);
+  if (frame->kind == FRAME_ADDRESS) need(needs, KEY_SAMPLED_BLOCK, frame->value / BLOCK);
 }
 
 void needs_free(struct needs *needs) { map_free(&needs->keys); }
@@ -33,9 +40,11 @@ static void need_position(struct needs *needs, struct cursor *cursor) {
   need(needs, RECORD_FUNCTION, position.function);
 }
 
-static void need_functions_of_code(struct needs *needs, const struct record *record) {
+static void need_code(struct needs *needs, const struct record *record) {
   struct record_code code;
   struct cursor tail = record_open(record, &code, sizeof code);
+  need(needs, RECORD_CODE, code.id);
+  need(needs, KEY_WANTED_CODE, code.parent);
   need(needs, RECORD_FUNCTION, code.begins.function);
   cursor_text(&tail); /* name */
   cursor_text(&tail); /* bytes */
@@ -72,6 +81,17 @@ static bool is_newest(struct needs *needs, uint32_t kind, uint64_t id) {
   return is_first;
 }
 
+static bool may_be_sampled(struct needs *needs, const struct record *record) {
+  struct record_code code;
+  struct cursor tail = record_open(record, &code, sizeof code);
+  cursor_text(&tail); /* name */
+  uint64_t blocks = (code.address % BLOCK + cursor_text(&tail).size) / BLOCK + 1;
+  bool is_wanted = !needs->is_short_of_room || get(needs, KEY_WANTED_CODE, code.id);
+  for (uint64_t i = 0; i < blocks && !is_wanted; i++)
+    is_wanted = get(needs, KEY_SAMPLED_BLOCK, code.address / BLOCK + i);
+  return is_wanted;
+}
+
 /* Whether code and libraries lived while the kept samples were taken, or still do. Called from the
  * newest record to the oldest, so an end is seen before its beginning. */
 static bool is_in_time(struct needs *needs, const struct record *record) {
@@ -87,11 +107,11 @@ static bool is_in_time(struct needs *needs, const struct record *record) {
     uint32_t end = record->kind == RECORD_LIBRARY ? RECORD_LIBRARY_GONE : RECORD_CODE_REMOVE;
     uint64_t ended = get(needs, end, id_of(record));
     bool is_kept = !ended || (ended >= needs->from && record->time <= needs->to);
-    if (is_kept && record->kind == RECORD_CODE) {
-      need(needs, RECORD_CODE, id_of(record));
-      need_functions_of_code(needs, record);
-    }
-    return is_kept;
+    if (record->kind == RECORD_CODE_MOVE) need(needs, KEY_WANTED_CODE, id_of(record));
+    if (!is_kept || record->kind != RECORD_CODE) return is_kept;
+    if (ended && !may_be_sampled(needs, record)) return false;
+    need_code(needs, record);
+    return true;
   }
   case RECORD_EVENT: {
     struct record_event event;
@@ -112,7 +132,8 @@ static bool is_wanted(const struct needs *needs, const struct record *record, ui
 
 static bool is_referred_to(struct needs *needs, const struct record *record) {
   uint64_t id = id_of(record);
-  if (record->kind == RECORD_CODE_REMOVE) return get(needs, RECORD_CODE, id);
+  if (record->kind == RECORD_CODE_REMOVE || record->kind == RECORD_CODE_CHANGE)
+    return get(needs, RECORD_CODE, id);
   if (record->kind == RECORD_THREAD) return is_wanted(needs, record, (uint32_t)id);
   if (record->kind != RECORD_FUNCTION) return true;
   struct record_function function;
@@ -133,6 +154,7 @@ static bool is_needed_source(struct needs *needs, const struct record *record) {
 }
 
 void descriptions_thin(struct buffer *records, struct needs *needs) {
+  needs->is_short_of_room = records->size > ROOM_FOR_ALL;
   struct buffer index = {0};
   for (size_t at = 0; at < records->size;) {
     const struct record *record = (const struct record *)(records->data + at);

@@ -11,6 +11,7 @@ struct needs {
   uint64_t from, to; /* their time span */
   uint64_t now;
   struct map keys;
+  bool is_short_of_room;
   bool failed; /* out of memory, so the needs are not all known */
 };
 

@@ -107,7 +107,7 @@ static void make_room(struct history *history) {
   while (history->oldest && history->oldest->last_time < window_start(history))
     drop_oldest(history, &history->discarded);
   if (history->descriptions.size >= history->thin_at) thin(history);
-  while (history->oldest != history->newest &&
+  while (history->oldest && history->oldest != history->newest &&
          history->segment_bytes + history->descriptions.size > history->limit)
     drop_oldest(history, &history->lost);
 }
@@ -136,7 +136,8 @@ static uint32_t keep_callers(struct segment *segment, struct text callers) {
   if (index--) {
     size_t offset = index * sizeof(struct frame);
     if (offset + callers.size <= segment->frames.size &&
-        (!callers.size || memcmp(segment->frames.data + offset, callers.data, callers.size) == 0))
+        (!segment->frames.data ||
+         memcmp(segment->frames.data + offset, callers.data, callers.size) == 0))
       return (uint32_t)index;
   }
   index = segment->frames.size / sizeof(struct frame);

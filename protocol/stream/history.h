@@ -1,8 +1,9 @@
 /* One process's stream, kept in memory until someone asks for a profile. Not thread-safe.
  *
  * A sample takes about 56 bytes, since equal stacks are kept once. With a `window`, older samples
- * are discarded, along with the code that died before them. Past the memory `limit` the oldest
- * samples go too, and count as lost. */
+ * are discarded, along with the code that died before them. Once there is much dead code, that in
+ * which no sample fell is dropped. Past the memory `limit` the oldest samples go too, and count as
+ * lost. */
 #ifndef PROTOCOL_STREAM_HISTORY_H
 #define PROTOCOL_STREAM_HISTORY_H
 

@@ -46,7 +46,7 @@ void machine_set_result(mcontext_t *context, long result);
 void machine_repeat_system_call(mcontext_t *context, long number);
 
 /* Whether another handler has returned to this very place: its signal frame is then still below the
- * stack pointer. Erases the evidence, so call it only from another stack. */
+ * stack pointer. Our own frame would be there too, so call it only from a signal stack. */
 bool machine_handler_returned_here(const mcontext_t *context);
 
 #endif

@@ -1,4 +1,6 @@
 #include "vm-plugin/machine/machine.h"
+
+#include "protocol/base/clock.h"
 #include "vm-plugin/stack/memory.h"
 
 #include <sys/auxv.h>
@@ -77,6 +79,18 @@ void machine_repeat_system_call(mcontext_t *context, long number) {
   context->gregs[REG_RIP] -= SYSCALL_SIZE;
 }
 
+/* A dead frame may lie there for long, so it is dated when it is first found, in two fields that
+ * nothing reads. It counts until the thread has run on: more of our signals may come before that.
+ */
+static bool is_fresh(greg_t *old) {
+  enum { DATED = -1 };
+  uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+  if (old[REG_TRAPNO] == DATED && cpu - (uint64_t)old[REG_CR2] > 2 * MILLISECOND) return false;
+  old[REG_TRAPNO] = DATED;
+  old[REG_CR2] = (greg_t)cpu;
+  return true;
+}
+
 bool machine_handler_returned_here(const mcontext_t *context) {
   const greg_t *saved = context->gregs;
   uint64_t top = ((uint64_t)saved[REG_RSP] - RED_ZONE) & ~(uint64_t)7;
@@ -87,10 +101,8 @@ bool machine_handler_returned_here(const mcontext_t *context) {
     greg_t *old = (greg_t *)at;
     if (!memory_allows(&memory, at, sizeof context->gregs)) break;
     if (old[REG_RIP] == saved[REG_RIP] && old[REG_RSP] == saved[REG_RSP] &&
-        old[REG_RAX] == saved[REG_RAX] && old[REG_RCX] == saved[REG_RCX]) {
-      old[REG_RIP] = 0;
-      return true;
-    }
+        old[REG_RAX] == saved[REG_RAX] && old[REG_RCX] == saved[REG_RCX])
+      return is_fresh(old);
   }
   return false;
 }

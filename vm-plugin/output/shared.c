@@ -3,17 +3,32 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 static struct arena *arena;
-static bool can_see_collector; /* not from another pid namespace */
+static ino_t collector_namespace;
 static uint64_t collector_cost;
 
 static bool is_collector_alive(void) {
   return kill((pid_t)arena->collector_pid, 0) == 0 || errno != ESRCH;
+}
+
+/* Returns 0 if it cannot be told. */
+static ino_t pid_namespace(const char *process) {
+  char path[64];
+  struct stat link;
+  (void)snprintf(path, sizeof path, "/proc/%s/ns/pid", process);
+  return stat(path, &link) == 0 ? link.st_ino : 0;
+}
+
+/* The collector and its processes watch each other by pid. */
+static bool shares_pids_with_collector(void) {
+  ino_t own = pid_namespace("self");
+  return !own || !collector_namespace || own == collector_namespace;
 }
 
 void shared_attach(void) {
@@ -35,12 +50,14 @@ void shared_attach(void) {
   }
   madvise(mapped, ARENA_HEADER_SPACE, MADV_DONTDUMP);
   arena = mapped;
-  can_see_collector = is_collector_alive();
+  char collector[16];
+  (void)snprintf(collector, sizeof collector, "%u", arena->collector_pid);
+  collector_namespace = pid_namespace(collector);
   collector_cost = arena->collector_cost;
 }
 
 const struct arena *shared_arena(void) {
-  return arena && !arena->finished && (!can_see_collector || is_collector_alive()) ? arena : NULL;
+  return arena && !arena->finished && is_collector_alive() ? arena : NULL;
 }
 
 /* With an old size of 0, mremap maps the same shared file again, at any length. */
@@ -57,7 +74,8 @@ bool shared_claim(struct sink *sink) {
   size_t capacity = arena->ring_capacity;
   if (capacity < RING_LEAST_CAPACITY || capacity > ARENA_RING_SPACE || capacity & (capacity - 1))
     return false;
-  for (uint32_t index = 0; index < ARENA_SLOTS; index++) {
+  uint32_t slots = shares_pids_with_collector() ? ARENA_SLOTS : 0;
+  for (uint32_t index = 0; index < slots; index++) {
     struct arena_slot *slot = &arena->slots[index];
     uint32_t state = SLOT_FREE;
     if (!atomic_compare_exchange_strong(&slot->state, &state, SLOT_CLAIMED)) continue;

@@ -108,6 +108,7 @@ double accounts_take_cost(void) {
   return elapsed ? (double)cost / (double)(cpu > elapsed ? cpu : elapsed) : 0;
 }
 
+void accounts_add_cost(uint64_t nanoseconds) { handler_add_time(nanoseconds); }
 void accounts_add_trigger(enum trigger trigger) { triggers |= trigger; }
 void accounts_add_seen(uint64_t cpu) { seen_by_sampler += cpu; }
 

@@ -20,6 +20,9 @@ double accounts_take_cost(void);
 void accounts_add_trigger(enum trigger trigger);
 void accounts_add_seen(uint64_t cpu);
 
+/* For any thread, without a lock: a host has just spent so long on reporting code. */
+void accounts_add_cost(uint64_t nanoseconds);
+
 /* For any thread, without a lock: begins or ends a viewer's work, which is neither sampled nor
  * counted as the program's. They nest. */
 void accounts_excuse(bool begins);

@@ -30,4 +30,11 @@ extern struct handler_state {
 
 bool handler_is_excused(pid_t tid);
 
+/* Counts time of ours in one of the program's threads. It is wall time, which is cheap to read, so
+ * what is too long to be anything but a wait for a CPU is cut short. */
+static inline void handler_add_time(uint64_t nanoseconds) {
+  enum { LONGEST = 200000 };
+  handler_state.time += nanoseconds < LONGEST ? nanoseconds : LONGEST;
+}
+
 #endif

@@ -54,7 +54,7 @@ static void take_sample(const struct interruption *interruption, bool is_in_call
   sinks_write_sample(&walk->sample);
   handler_state.samples++;
   handler_state.weight += weight;
-  handler_state.time += clock_now() - now;
+  handler_add_time(clock_now() - now);
 }
 
 static void on_walk_stack(void *argument) {

@@ -79,7 +79,7 @@ static void request_sample(struct round *round, struct thread *thread, uint64_t 
  * moment, so a SIGURG, which cannot queue, is sent again in the end. */
 static bool is_still_asked(struct round *round, struct thread *thread, uint64_t passed) {
   if (!thread->request) return false;
-  uint64_t late = thread->late += passed;
+  uint64_t late = atomic_fetch_add(&thread->late, passed) + passed;
   if (round->signal != SIGURG || (late - passed) / IDLE_AFTER == late / IDLE_AFTER) return true;
   proc_read_name_and_mask(thread, round->signal);
   if (!thread->blocks_signal && proc_state(thread) == 'R')
@@ -150,6 +150,7 @@ static void look_in_wall_mode(struct round *round, struct thread *thread, uint64
     weight += atomic_exchange(&thread->request, 0);
     /* If it is just waking, its time goes to the next sample. */
     if (!waiting_sample(thread, round->now, weight)) return;
+    accounts_add_trigger(TRIGGER_THREAD);
   }
   thread->covered = round->now;
 }

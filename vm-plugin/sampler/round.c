@@ -106,7 +106,7 @@ void round_open(struct round *round, const struct options *options) {
                           .options = options,
                           .pid = getpid(),
                           .sampler = gettid(),
-                          .signal = signal_claim(),
+                          .signal = SIGURG,
                           .random = now};
   round->may_use_perf =
       options->triggers & TRIGGER_PERF && options->mode == MODE_CPU && proc_is_private();
@@ -119,7 +119,9 @@ void round_open(struct round *round, const struct options *options) {
     struct thread *thread = threads[i];
     thread->cpu = clock_read(thread_clock(thread->tid));
     thread->covered = thread->active = now;
-    thread->used = thread->excused = thread->request = thread->check_at = 0;
+    thread->used = thread->check_at = 0;
+    thread->excused = 0;
+    thread->request = 0;
     thread->credit = 0;
     thread->has_waiting_stack = false;
   }

@@ -1,0 +1,169 @@
+"""The program behaves as it does unprofiled, at the top rate, wherever the signal finds it."""
+
+import os
+import re
+import shutil
+
+import pytest
+
+from native import FOLDER, RECORDER, TOP_RATE, each_trigger, play, program
+from support import BUILD, ROOT, WITH_RECORDER, Profile, run
+
+# What code in the signal handler may import: system calls, and functions that take no lock.
+HANDLER_IMPORTS = set("""
+    __errno_location __stack_chk_fail _dl_find_object clock_gettime fcntl fstat getauxval getsockopt
+    gettid gnu_dev_major gnu_dev_minor memcmp memcpy memset sigaction sigaddset sigemptyset
+    sigismember sigpending strcmp strlen strnlen syscall _GLOBAL_OFFSET_TABLE_
+    __start_vmscope_hosts __stop_vmscope_hosts
+""".split())
+
+
+def symbols(path):
+    return [line.split()[-2:] for line in run("nm", path).stdout.splitlines()]
+
+
+def test_the_handler_calls_nothing_that_could_allocate_or_wait():
+    sources = [path.relative_to(ROOT) for folder in ("vm-plugin", "protocol")
+               for path in (ROOT / folder).rglob("*.signal.c")]
+    listed = [entry for source in sources
+              for entry in symbols(BUILD / "objects" / source.with_suffix(".o"))]
+    wanted = {name for kind, name in listed if kind in "Uw"}
+    defined = {name for kind, name in listed if kind not in "Uw"}
+    data = {name for kind, name in symbols(RECORDER) if kind in "bBdDrR"}
+    assert "handler_on_signal" in defined
+    assert wanted - defined - data - HANDLER_IMPORTS == set()
+
+
+def test_the_recorder_needs_only_libc_and_exports_only_its_header():
+    dynamic = run("readelf", "-d", RECORDER).stdout
+    assert set(re.findall(r"NEEDED.*\[(.*)\]", dynamic)) <= {"libc.so.6", "ld-linux-x86-64.so.2"}
+    assert "BIND_NOW" in dynamic
+    exported = re.findall(r" [^A] (\w+)", run("nm", "-D", "--defined-only", RECORDER).stdout)
+    header = (ROOT / "protocol" / "vmscope.h").read_text()
+    assert set(exported) == set(re.findall(r"\b(vmscope_\w+)\(", header))
+
+
+@each_trigger
+@pytest.mark.parametrize("scenario", ["junk_registers", "wrong_unwind_entry"])
+def test_a_stack_that_cannot_be_read_is_marked_as_cut(tmp_path, scenario, trigger):
+    info = play(tmp_path, "awkward_stacks.c", scenario, trigger=trigger).info()
+    assert info["samples"] > 500
+    assert info["whole_stacks_percent"] < 10
+
+
+@each_trigger
+@pytest.mark.parametrize(
+    "scenario", ["keeps_errno", "least_thread", "context_stack", "small_signal_stack"])
+def test_the_handler_needs_nothing_of_the_thread(tmp_path, scenario, trigger):
+    assert play(tmp_path, "awkward_stacks.c", scenario, trigger=trigger).info()["samples"] > 300
+
+
+def test_deep_recursion_advances_and_the_real_rate_is_told(tmp_path):
+    info = play(tmp_path, "awkward_stacks.c", "deep_recursion").info()
+    assert info["whole_stacks_percent"] < 10
+    assert info["rate_reached"] == pytest.approx(info["taken"] / info["cpu_seconds"], rel=0.02)
+
+
+def test_the_walk_passes_through_the_programs_own_signal_handler(tmp_path):
+    profile = play(tmp_path, "awkward_stacks.c", "inside_a_handler")
+    assert profile.share("function", "busy_handler", "total_percent") > 80
+    assert profile.share("function", "inside_a_handler", "total_percent") > 95
+
+
+@each_trigger
+def test_storms_of_malloc_dlopen_and_throw_go_on(tmp_path, trigger):
+    profile = play(tmp_path, "storms.cc", trigger=trigger)
+    assert profile.info()["samples"] > 1500
+    assert profile.share("category", "unknown") < 1
+
+
+@pytest.mark.parametrize("trigger, mode", [("thread", "cpu"), ("auto", "cpu"), ("thread", "wall")])
+def test_not_one_sleep_in_10000_is_cut_short(tmp_path, trigger, mode):
+    profile = play(tmp_path, "system_calls.c", "sleeps", 10000, trigger=trigger,
+                   flags=(*TOP_RATE, "--mode", mode))
+    assert profile.info()["samples"] > 2000
+
+
+@each_trigger
+@pytest.mark.parametrize("scenario", ["own_signals", "plain_sleeps_interrupted", "long_transfers"])
+def test_only_the_programs_own_signals_interrupt_its_calls(tmp_path, scenario, trigger):
+    play(tmp_path, "system_calls.c", scenario, trigger=trigger)
+
+
+@each_trigger
+@pytest.mark.parametrize("scenario", ["takes_our_signal", "resets_every_signal"])
+def test_sampling_goes_on_when_the_program_takes_our_signal(tmp_path, scenario, trigger):
+    info = play(tmp_path, "system_calls.c", scenario, trigger=trigger).info()
+    assert info["cpu_seconds"] - info["unseen_seconds"] > 0.25
+
+
+def test_a_signal_that_was_taken_before_we_came_is_left_alone(tmp_path):
+    profile = play(tmp_path, "shares.c", "functions", 0.3,
+                   under=("sh", "-c", 'trap "" URG; exec "$@"', "sh"))
+    assert profile.share("function", "heavy", "total_percent") > 40
+
+
+def test_says_so_when_no_signal_is_left(tmp_path):
+    assert "took every signal" in play(tmp_path, "system_calls.c", "takes_every_signal").done.stderr
+
+
+@each_trigger
+def test_a_thread_that_blocks_signals_gets_no_queue_and_is_unseen(tmp_path, trigger):
+    info = play(tmp_path, "system_calls.c", "blocks_signals", trigger=trigger).info()
+    assert info["unseen_seconds"] == pytest.approx(0.4, abs=0.1)
+
+
+@pytest.mark.parametrize("how", ["return", "exit", "_exit", "pthread_exit", "thread_exit", "dlclose"])
+def test_a_program_need_not_stop_before_it_leaves(how):
+    done = run(program("lifecycle.c"), "leaves", how, env={"RECORDER": str(RECORDER)}, timeout=20)
+    assert done.stdout == "done\n"
+
+
+def test_10000_starts_and_stops_leave_nothing_behind():
+    run(program("lifecycle.c"), "starts_and_stops", env={"RECORDER": str(RECORDER)})
+
+
+@pytest.mark.parametrize("under", [(), ("sh", "-c", 'trap "" URG; exec "$@"', "sh")],
+                         ids=["SIGURG", "real-time signal"])
+def test_no_late_signal_kills_what_exec_starts(tmp_path, under):
+    play(tmp_path, "lifecycle.c", "execs", under=under)
+
+
+@each_trigger
+def test_a_large_process_can_fork(tmp_path, trigger):
+    profile = play(tmp_path, "lifecycle.c", "forks_when_large", trigger=trigger)
+    assert profile.share("category", "system") > 80
+
+
+def test_1000_forks_inherit_no_lock_and_keep_their_own_samples(tmp_path):
+    profile = play(tmp_path, "lifecycle.c", "forks_often")
+    parent = profile.report("process")[0]["pid"]
+    names = {row["name"] for row in profile.report("function", "--process", parent)}
+    assert "work_of_parent" in names and "work_of_child" not in names
+    children = profile.report("process", "--name", "work_of_child")
+    assert len([row for row in children if row["self"]]) == 4
+
+
+@each_trigger
+def test_the_program_may_close_and_reuse_every_descriptor(tmp_path, trigger):
+    profile = play(tmp_path, "lifecycle.c", "reuses_descriptors", tmp_path / "out", trigger=trigger)
+    assert (tmp_path / "out").read_text() == "x" * 32
+    assert profile.info()["unseen_seconds"] < 0.1
+
+
+@pytest.mark.parametrize("deny", [{}, {"DENY_CLOSE_RANGE": "1"}], ids=["container", "old container"])
+def test_works_for_an_ordinary_user_without_perf_events_or_ptrace(deny):
+    home = FOLDER / f"home{len(deny)}"
+    for part in ("bin", "lib"):
+        shutil.copytree(BUILD / part, home / part)
+    os.chmod(home, 0o777)
+    run(program("sandbox.c", "-lseccomp"), home / "bin" / "vmscope", "run", "-o", home / "p",
+        "--", program("shares.c"), "functions", 0.5, env=deny, cwd=home)
+    profile = Profile(home / "p")
+    assert profile.info()["trigger"] == "thread"
+    heavy = profile.share("function", "heavy", "total_percent")
+    assert heavy == pytest.approx(60, abs=12)  # 5 standard deviations
+
+
+def test_a_program_keeps_its_own_sqlite_zlib_and_libffi():
+    assert run(program("neighbour.c", "-rdynamic", *WITH_RECORDER)).stdout == "spin\nspin\n"

@@ -1,0 +1,104 @@
+"""Shares agree with the program's own clocks. Tolerances are in points, and at least four standard
+deviations of the sampling error."""
+
+import os
+import re
+
+import pytest
+
+from native import each_trigger, play, program
+from support import ROOT, WITH_RECORDER, Profile, compile_c, run
+
+ONE_CPU = ("taskset", "-c", min(os.sched_getaffinity(0)))
+each_machine = pytest.mark.parametrize("under", [(), ONE_CPU], ids=["all CPUs", "one CPU"])
+
+
+def assert_shares(profile, by, tolerance):
+    """Compares the rows that the program has timed, as shares of their sum."""
+    truth = {name: float(seconds) for name, seconds in
+             (line.rsplit(" ", 1) for line in profile.done.stdout.splitlines())}
+    found = {row["name"]: row["total_percent"] for row in profile.report(by) if row["name"] in truth}
+    assert sum(found.values()) > 80
+    assert {name: 100 * share / sum(found.values()) for name, share in found.items()} == pytest.approx(
+        {name: 100 * seconds / sum(truth.values()) for name, seconds in truth.items()},
+        abs=tolerance)
+
+
+@each_trigger
+@each_machine
+@pytest.mark.parametrize("count, seconds, tolerance", [(2, 0.5, 2), (64, 0.02, 0.6)])
+def test_threads(tmp_path, count, seconds, tolerance, under, trigger):
+    profile = play(tmp_path, "shares.c", "threads", count, seconds, under=under, trigger=trigger)
+    assert_shares(profile, "thread", tolerance)
+
+
+@each_machine
+def test_threads_that_live_for_two_milliseconds(tmp_path, under):
+    assert_shares(play(tmp_path, "shares.c", "short_threads", under=under), "function", 6)
+
+
+@each_trigger
+@pytest.mark.parametrize("pace", ["cpu", "wall"])
+def test_work_that_repeats_at_the_sampling_period(tmp_path, pace, trigger):
+    profile = play(tmp_path, "shares.c", "periodic", pace, trigger=trigger, flags=())
+    assert_shares(profile, "function", 5)
+
+
+@each_trigger
+@each_machine
+def test_bursts_between_sleeps(tmp_path, under, trigger):
+    assert_shares(play(tmp_path, "shares.c", "bursts", under=under, trigger=trigger), "function", 5)
+
+
+@each_trigger
+@each_machine
+def test_the_rate_is_delivered(tmp_path, under, trigger):
+    profile = play(tmp_path, "shares.c", "functions", 1.5, under=under, trigger=trigger, flags=())
+    info = profile.info()
+    assert info["samples"] == pytest.approx(1500, rel=0.15)
+    assert info["unseen_seconds"] < 0.05
+    assert_shares(profile, "function", 5.5)
+
+
+def test_the_lowest_rate(tmp_path):
+    info = play(tmp_path, "shares.c", "functions", 3, flags=("--rate", "1"), trigger="thread").info()
+    assert 1 <= info["samples"] <= 8
+
+
+def test_a_budget_lowers_the_rate_and_shares_stay_true(tmp_path):
+    profile = play(tmp_path, "shares.c", "functions", 3, flags=("--rate", "10000", "--budget", "2"))
+    info = profile.info()
+    assert 100 < info["samples"] < 15000
+    assert info["unseen_seconds"] < 0.3
+    assert_shares(profile, "function", 400 * (0.25 / info["samples"]) ** 0.5 + 1)
+
+
+def test_wall_mode_shows_where_threads_wait_without_waking_them(tmp_path):
+    profile = play(tmp_path, "shares.c", "waits", flags=("--mode", "wall"))
+    assert_shares(profile, "function", 3)
+    assert profile.share("thread", "reader") == pytest.approx(50, abs=3)
+
+
+def test_native_shares_agree_with_perf(tmp_path):
+    """Where the kernel refuses perf events, the program's own clock stands in for perf."""
+    profile = play(tmp_path, "shares.c", "functions", 2)
+    assert_shares(profile, "function", 2)
+    data = tmp_path / "perf.data"
+    if run("perf", "record", "-e", "cpu-clock", "-F", 9000, "-o", data, program("shares.c"),
+           "functions", 2, status=None).returncode != 0:
+        return
+    report = run("perf", "report", "-i", data, "--stdio", "--sort", "symbol", "-q").stdout
+    theirs = {name: float(share) for share, name in re.findall(r"([\d.]+)% +\[\.\] (\w+)", report)}
+    for name in ("light", "medium", "heavy"):
+        assert profile.share("code", name) == pytest.approx(theirs[name], abs=2)
+
+
+def test_the_example_for_vm_authors(tmp_path):
+    example = ROOT / "examples" / "tiny_jit.c"
+    assert len(example.read_text().splitlines()) < 60
+    run(compile_c(example, tmp_path / "tiny_jit", *WITH_RECORDER), tmp_path / "tiny.vmscope")
+    profile = Profile(tmp_path / "tiny.vmscope")
+    assert profile.share("code", "roots") > 95
+    listing = profile.annotate()
+    assert [row["text"].split()[0] for row in listing] == ["cvtsi2sd", "sqrtsd", "dec", "jnz", "ret"]
+    assert sum(row["self"] for row in listing[1:4]) > 0.95 * profile.info()["samples"]

@@ -1,0 +1,135 @@
+/* The ways in which a process begins, multiplies and ends while it is being sampled. */
+#include "scenario.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <vmscope.h>
+
+/* The program is not linked to the recorder, so that it can unload it. */
+static void *recorder;
+#define CALL(function, ...) ((__typeof__(function) *)dlsym(recorder, #function))(__VA_ARGS__)
+
+static void load_recorder(void) {
+  recorder = dlopen(getenv("RECORDER"), RTLD_NOW);
+  EXPECT(recorder);
+}
+
+static int count_entries(const char *path) {
+  DIR *folder = opendir(path);
+  int count = 0;
+  while (folder && readdir(folder)) count++;
+  EXPECT(folder && closedir(folder) == 0);
+  return count - 2;
+}
+
+static void *outlive_main(void *unused) {
+  work(0.1);
+  return unused;
+}
+
+/* The argument is how to leave. What it prints is still in its buffer then. */
+static void leaves(char **arguments) {
+  load_recorder();
+  EXPECT(CALL(vmscope_start, "rate=10000") == VMSCOPE_OK);
+  work(0.1);
+  printf("done\n");
+  const char *how = arguments[0];
+  if (strcmp(how, "exit") == 0) exit(0);
+  if (strcmp(how, "pthread_exit") == 0) start_thread(outlive_main, NULL), pthread_exit(NULL);
+  fflush(stdout);
+  if (strcmp(how, "_exit") == 0) _exit(0);
+  if (strcmp(how, "thread_exit") == 0) syscall(SYS_exit, 0);
+  if (strcmp(how, "dlclose") == 0) dlclose(recorder);
+  work(0.1);
+}
+
+static void starts_and_stops(char **unused) {
+  (void)unused;
+  load_recorder();
+  int descriptors = count_entries("/proc/self/fd");
+  EXPECT(count_entries("/proc/self/task") == 1);
+  for (int i = 0; i < 10000; i++) {
+    EXPECT(CALL(vmscope_start, "rate=10000") == VMSCOPE_OK);
+    spin(i % 100 ? 1000 : 1000000);
+    EXPECT(CALL(vmscope_stop) == VMSCOPE_OK);
+  }
+  usleep(100000); /* a thread is joined a moment before it is gone */
+  EXPECT(count_entries("/proc/self/task") == 1 && count_entries("/proc/self/fd") == descriptors);
+}
+
+static void execs(char **unused) {
+  (void)unused;
+  for (int i = 0; i < 300; i++) {
+    pid_t child = fork();
+    if (child == 0) {
+      spin(i % 10 * 100000L);
+      execle("/bin/true", "true", NULL, (char *[]){NULL});
+    }
+    expect_clean_exit(child);
+  }
+}
+
+static void forks_when_large(char **unused) {
+  (void)unused;
+  size_t size = (size_t)2 << 30;
+  char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  EXPECT(memory != MAP_FAILED && madvise(memory, size, MADV_NOHUGEPAGE) == 0);
+  /* Pages that were only read share one frame, but fork still copies an entry for each. */
+  memory[0] = 1;
+  EXPECT(madvise(memory, size, MADV_POPULATE_READ) == 0);
+  for (int i = 0; i < 3; i++) {
+    pid_t child = fork();
+    if (child == 0) _exit(0);
+    expect_clean_exit(child);
+  }
+}
+
+static _Atomic bool is_done;
+
+/* Keeps the recorder's locks busy. */
+static void *report_code(void *unused) {
+  static const char bytes[64];
+  vmscope_code code = {sizeof code, "churn", bytes, sizeof bytes};
+  __typeof__(vmscope_code_add) *add = dlsym(recorder, "vmscope_code_add");
+  for (; !is_done; usleep(200)) EXPECT(add(&code, NULL) == VMSCOPE_OK);
+  return unused;
+}
+
+SEPARATE static void work_of_child(void) { work(0.05); }
+SEPARATE static void work_of_parent(void) { work(0.2); }
+
+static void forks_often(char **unused) {
+  load_recorder();
+  pthread_t reporter = start_thread(report_code, unused);
+  for (int i = 0; i < 1000; i++) {
+    pid_t child = fork();
+    if (child == 0) {
+      static const char bytes[8];
+      vmscope_code code = {sizeof code, "in child", bytes, sizeof bytes};
+      EXPECT(CALL(vmscope_code_add, &code, NULL) == VMSCOPE_OK);
+      if (i % 250 == 0) work_of_child();
+      i % 2 ? exit(0) : _exit(0);
+    }
+    expect_clean_exit(child);
+  }
+  is_done = true;
+  pthread_join(reporter, NULL);
+  work_of_parent();
+}
+
+/* The argument is a file to write. */
+static void reuses_descriptors(char **arguments) {
+  work(0.15);
+  close_range(0, ~0U, 0);
+  for (int number = 0; number < 32; number++)
+    EXPECT(open(arguments[0], O_WRONLY | O_APPEND | O_CREAT, 0600) == number);
+  work(0.35);
+  for (int number = 0; number < 32; number++) EXPECT(write(number, "x", 1) == 1);
+  EXPECT(open("/dev/null", O_RDONLY) == 32);
+}
+
+PLAY(SCENARIO(leaves), SCENARIO(starts_and_stops), SCENARIO(execs), SCENARIO(forks_when_large),
+     SCENARIO(forks_often), SCENARIO(reuses_descriptors))
