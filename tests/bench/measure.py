@@ -1,0 +1,77 @@
+"""The method of the benchmarks: short alternating windows, compared in pairs.
+
+Two whole runs of a program can differ by 20%, so a cost of 1% can only be seen between windows that
+are milliseconds apart. The figure is the median of the pairs, with its 95% confidence interval.
+"""
+
+import math
+import os
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+BUILD = Path(os.environ["VMSCOPE_BUILD"])
+VMSCOPE = BUILD / "bin" / "vmscope"
+LUAJIT = os.environ.get("LUAJIT", "luajit")
+SUBJECT = Path(__file__).with_name("subject.lua")
+
+
+class Estimate(NamedTuple):
+    median: float
+    low: float
+    high: float
+
+    def show(self, scale: float = 100, unit: str = "%") -> str:
+        return f"{self.median * scale:.2f}{unit} ({self.low * scale:.2f} to {self.high * scale:.2f})"
+
+
+def estimate(values: Sequence[float]) -> Estimate:
+    ordered, middle = sorted(values), len(values) // 2
+    reach = min(math.ceil(0.98 * math.sqrt(len(values))), middle - 1)
+    return Estimate(ordered[middle], ordered[middle - reach], ordered[middle + reach])
+
+
+def slowdowns(windows: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """Times every window in turn against the first, which comes before it and after it by turns."""
+    (_, baseline), *others = windows.items()
+    found: dict[str, list[float]] = {name: [] for name, _ in others}
+    for turn in range(rounds):
+        for name, window in others:
+            times = [baseline(), window()] if turn % 2 else [window(), baseline()][::-1]
+            found[name].append(times[1] / times[0] - 1)
+    return found
+
+
+class Subject:
+    """A LuaJIT process that runs what it is sent, perhaps under another command."""
+
+    def __init__(self, *under: object) -> None:
+        self.process = subprocess.Popen(
+            ["timeout", "3600", *map(str, under), LUAJIT, SUBJECT], text=True, bufsize=1,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
+            env={**os.environ, "LUA_PATH": f"{BUILD}/share/lua/5.1/?.lua;;"})
+
+    def send(self, code: str) -> None:
+        assert self.process.stdin
+        self.process.stdin.write(" ".join(code.split()) + "\n")
+
+    def receive(self) -> list[float]:
+        assert self.process.stdout
+        line = self.process.stdout.readline()
+        assert line, "the measured process has died"
+        return [float(word) for word in line.split()]
+
+    def __call__(self, code: str) -> list[float]:
+        self.send(code)
+        return self.receive()
+
+    def __enter__(self) -> "Subject":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.communicate(timeout=120)
+
+
+def row(name: str, figure: str) -> None:
+    print(f"  {name:<52}{figure}", flush=True)
