@@ -9,7 +9,7 @@
 #include "protocol/base/cursor.h"
 #include "protocol/vmscope.h"
 
-/* `style` tells a viewer how to show the column: see docs/protocol.md. Both strings are static. */
+/* `style` tells a viewer how to show the column: see docs/views.md. Both strings are static. */
 struct column {
   const char *name, *style;
 };
