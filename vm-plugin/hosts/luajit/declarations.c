@@ -4,7 +4,7 @@
 #include "protocol/base/cursor.h"
 
 /* A variable of a `for` loop's own has a small number for a name. */
-enum { FIRST_REAL_NAME = 7, LOOK_BACK = 8, NAME_MAX_SIZE = 256 };
+enum { FIRST_REAL_NAME = 7, LOOK_BACK = 8, NAME_MAX_SIZE = 256, OWNERS_MAX = 8 };
 
 static uint32_t bytecode_at(const struct function *function, uint32_t index) {
   return vm_u32(NULL, function_bytecode(function) + index * sizeof(uint32_t));
@@ -53,7 +53,7 @@ static uint32_t filler_of(const struct function *function, uint32_t index, unsig
 
 /* Adds the expression whose value is in `slot`, if it is as simple as a.b.c. */
 static void add_owner(struct buffer *name, const struct function *function, uint32_t index,
-                      unsigned slot) {
+                      unsigned slot, unsigned depth) {
   const char *local = local_name(function, index, slot);
   uint32_t filler = local ? 0 : filler_of(function, index, slot);
   uint32_t bytecode = bytecode_at(function, filler);
@@ -61,14 +61,14 @@ static void add_owner(struct buffer *name, const struct function *function, uint
   if (bytecode_op(bytecode) == OP_GGET) add_constant(name, function, bytecode_d(bytecode));
   if (bytecode_op(bytecode) == OP_UGET) add_upvalue(name, function, bytecode_d(bytecode));
   if (bytecode_op(bytecode) != OP_TGETS) return;
-  add_owner(name, function, filler, bytecode_b(bytecode));
+  if (depth < OWNERS_MAX) add_owner(name, function, filler, bytecode_b(bytecode), depth + 1);
   if (name->size) buffer_add_string(name, ".");
   add_constant(name, function, bytecode_c(bytecode));
 }
 
 static void add_field(struct buffer *name, const struct function *outer, uint32_t index,
                       const struct function *inner, unsigned key) {
-  add_owner(name, outer, index, bytecode_b(bytecode_at(outer, index + 1)));
+  add_owner(name, outer, index, bytecode_b(bytecode_at(outer, index + 1)), 0);
   const char *first = inner->prototype.parameter_count ? local_name(inner, 1, 0) : NULL;
   if (name->size) buffer_add_string(name, first && strcmp(first, "self") == 0 ? ":" : ".");
   add_constant(name, outer, key);

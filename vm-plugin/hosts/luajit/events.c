@@ -7,7 +7,7 @@
 #include "vm-plugin/hosts/luajit/traces.h"
 #include "vm-plugin/output/standing.h"
 
-enum { PARSER_STACK_BYTES = 8 << 10, TRACES_MAX = 65536 };
+enum { CAUSE_STACK_BYTES = 8 << 10, TRACES_MAX = 65536 };
 
 static const struct lj_thread *thread_at(uint64_t address) {
   return (const struct lj_thread *)address;
@@ -29,6 +29,20 @@ static uint64_t running_base(lua_State *L, uint64_t running) {
   return frame.base;
 }
 
+/* The thread that caused the event, or 0. If it is not the handler's, the compiler or the parser
+ * has a C frame of it close by. */
+static uint64_t find_cause(lua_State *L) {
+  const struct lj_thread *own = thread_at((uintptr_t)L);
+  struct lua_frame below = {.base = running_base(L, (uintptr_t)L)};
+  if (!frame_is_bottom(&below, own->stack)) return (uintptr_t)L;
+  uint64_t above = (own->c_frame & ~(uint64_t)C_FRAME_FLAGS) + C_FRAME_RETURN_AT;
+  struct memory memory;
+  struct c_frame frame;
+  memory_begin(&memory, NULL);
+  bool is_found = c_frame_search(&memory, above, above + CAUSE_STACK_BYTES, &frame);
+  return is_found ? frame.thread_address : 0;
+}
+
 static const struct lj_recorder *recorder_of(const struct state *state) {
   return (const struct lj_recorder *)(state->global + layout.recorder);
 }
@@ -38,7 +52,12 @@ static const struct lj_trace *trace_in_hand(const struct state *state) {
 }
 
 static void on_start(lua_State *L, struct state *state) {
+  /* Calling a handler may have overwritten the recorder's thread with the handler's. */
   uint64_t running = recorder_of(state)->thread;
+  if (running == (uintptr_t)L) running = find_cause(L);
+  state->log->number = 0;
+  state->log->thread = running;
+  if (!running) return;
   const struct lj_trace *parent = trace_find(state, (unsigned)lua.tonumber(L, 5));
   double exit = lua.tonumber(L, 6);
   unsigned inherited = 0;
@@ -51,9 +70,8 @@ static void on_start(lua_State *L, struct state *state) {
 int events_on_record(lua_State *L) {
   struct state *state = state_of_closure(L);
   if (!state->global || state->log->number != trace_in_hand(state)->number) return 0;
-  const struct lj_recorder *recorder = recorder_of(state);
-  uint64_t base = running_base(L, recorder->thread) - thread_at(recorder->thread)->stack;
-  log_step(state->log, recorder, (uint32_t)base, trace_in_hand(state)->ir_end);
+  uint64_t base = running_base(L, state->log->thread) - thread_at(state->log->thread)->stack;
+  log_step(state->log, recorder_of(state), (uint32_t)base, trace_in_hand(state)->ir_end);
   return 0;
 }
 
@@ -171,18 +189,11 @@ int events_on_trace(lua_State *L) {
 
 /* The string that `load` or `loadstring` is compiling, if it is one of those. */
 static const struct lj_string *loaded_string(lua_State *L) {
-  const struct lj_thread *own = thread_at((uintptr_t)L);
-  struct lua_frame frame = {.base = running_base(L, (uintptr_t)L)};
-  struct memory memory;
-  memory_begin(&memory, NULL);
-  if (frame_is_bottom(&frame, own->stack)) {
-    uint64_t above = (own->c_frame & ~(uint64_t)C_FRAME_FLAGS) + C_FRAME_RETURN_AT;
-    struct c_frame parser;
-    if (!c_frame_search(&memory, above, above + PARSER_STACK_BYTES, &parser)) return NULL;
-    frame.base = parser.thread.base;
-  }
+  uint64_t running = find_cause(L);
+  if (!running) return NULL;
+  struct lua_frame frame = {.base = running_base(L, running)};
   struct function loader;
-  if (!frame_function(&memory, frame.base, &loader)) return NULL;
+  if (!frame_function(NULL, frame.base, &loader)) return NULL;
   const char *name = layout.words[WORDS_BUILTIN][loader.builtin];
   if (strcmp(name, "load") != 0 && strcmp(name, "loadstring") != 0) return NULL;
   uint64_t first = vm_u64(NULL, frame.base);

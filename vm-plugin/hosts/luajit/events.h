@@ -1,6 +1,6 @@
 /* Our handlers of the VM's events. They make no Lua objects, so they never run the collector.
  *
- * Each is a C closure whose first upvalue is its state's index. The two that report traces have
+ * Each is a C closure whose first upvalue is its state's handle. The two that report traces have
  * jit.util.traceexitstub as their second. */
 #ifndef HOSTS_LUAJIT_EVENTS_H
 #define HOSTS_LUAJIT_EVENTS_H

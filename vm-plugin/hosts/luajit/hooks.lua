@@ -5,11 +5,11 @@
 ---@class Host
 ---@field core table the module, with its function `call`
 ---@field registry table
----@field index integer the state's number
 ---@field handlers (fun(stub_address: function): table)? nil where the layout is not known
 ---@field keep_labels fun(coroutines: table): number the address of the C function that sets a label
 local host = ...
 local core, registry = host.core, host.registry
+local handle = registry["vmscope.state"]
 local pairs, type, error, tostring, setmetatable = pairs, type, error, tostring, setmetatable
 local running = coroutine and coroutine.running
 local jit, preload = registry._LOADED.jit, registry._PRELOAD or {}
@@ -101,12 +101,12 @@ function core.label(key, value)
   end
   if not set_label then
     local ffi = host.handlers and module "ffi"
-    set_label = ffi and ffi.cast("int (*)(int, const char *, size_t, const char *, size_t, bool)",
+    set_label = ffi and ffi.cast("int (*)(void *, const char *, size_t, const char *, size_t, bool)",
       host.keep_labels(coroutines)) or function() return 1 end
   end
-  if set_label(host.index, key, #key, value, value and #value or 0, false) == 0 then
+  if set_label(handle, key, #key, value, value and #value or 0, false) == 0 then
     coroutines[running() or coroutines] = 0
-    set_label(host.index, key, #key, value, value and #value or 0, true)
+    set_label(handle, key, #key, value, value and #value or 0, true)
   end
 end
 

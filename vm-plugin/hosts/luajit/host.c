@@ -83,15 +83,24 @@ static void add_quoted(struct buffer *code, const char *text) {
   buffer_add_string(code, "'");
 }
 
+/* Whether the luajit command, given these arguments, ignores LUA_INIT. */
+static bool ignores_environment(char **arguments) {
+  for (char **at = arguments + !!*arguments; *at && **at == '-'; at++) {
+    char option = (*at)[1];
+    if (option == 'E') return true;
+    if (!option || option == '-' || option == 'b') break;
+    if (strchr("ejl", option) && !(*at)[2] && at[1]) at++;
+  }
+  return false;
+}
+
 static bool is_luajit_command(char **arguments) {
   struct dl_find_object object;
   if (!strstr(basename(process_program), "lua")) return false;
   void *function = dlsym(RTLD_DEFAULT, "luaJIT_setmode");
   dlerror();
   if (_dl_find_object(function, &object) != 0 || *object.dlfo_link_map->l_name) return false;
-  for (char **at = arguments; *at && at[1] && at[1][0] == '-'; at++)
-    if (strcmp(at[1], "-E") == 0) return false; /* it would never put LUA_INIT back */
-  return true;
+  return !ignores_environment(arguments); /* it would never put LUA_INIT back */
 }
 
 /* The luajit command has the VM linked in, so its luaL_openlibs cannot be overridden. It does run

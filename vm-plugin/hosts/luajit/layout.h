@@ -68,6 +68,7 @@ struct lj_ir {
   uint8_t type, operation, reg, spill;
 };
 enum { IR_BIAS = 0x8000, IR_TYPE = 0x1f, IR_PHI = 0x40, IR_GUARD = 0x80 };
+enum { IR_LOOP = 17 }; /* the operation that begins a loop's body */
 
 struct lj_snapshot {
   uint32_t map_index;

@@ -28,6 +28,7 @@ static void set_marks(lua_State *L, bool are_on) {
 }
 
 void line_marks_follow_options(lua_State *L, const struct state *state) {
+  if (!state->is_taken) return;
   const struct options *options = sampler_options();
   bool are_wanted = options && options->exact_lines;
   const struct state *owner = NULL;

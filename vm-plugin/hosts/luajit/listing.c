@@ -7,7 +7,6 @@ enum { LINE_MAX_SIZE = 256, WORD_SHOWN = 40, STRING_SHOWN = 24, NAME_WIDTH = 7 }
 enum ir_kind {
   KIND_PLAIN,
   KIND_NOTHING,
-  KIND_LOOP,
   KIND_BOOKKEEPING,
   KIND_FIELD,
   KIND_CALL,
@@ -35,14 +34,15 @@ void listing_prepare(void) {
   static const struct {
     const char *name;
     enum ir_kind kind;
-  } kinds[] = {{"NOP", KIND_NOTHING},      {"LOOP", KIND_LOOP},          {"PHI", KIND_BOOKKEEPING},
-               {"PROF", KIND_BOOKKEEPING}, {"RENAME", KIND_BOOKKEEPING}, {"BASE", KIND_BOOKKEEPING},
-               {"PVAL", KIND_BOOKKEEPING}, {"FLOAD", KIND_FIELD},        {"FREF", KIND_FIELD},
-               {"CALLN", KIND_CALL},       {"CALLA", KIND_CALL},         {"CALLL", KIND_CALL},
-               {"CALLS", KIND_CALL},       {"FPMATH", KIND_MATH},        {"CONV", KIND_CONVERSION},
-               {"SLOAD", KIND_SLOT},       {"KINT", KIND_INTEGER},       {"KNUM", KIND_NUMBER},
-               {"KINT64", KIND_LONG},      {"KGC", KIND_OBJECT},         {"KPTR", KIND_POINTER},
-               {"KKPTR", KIND_POINTER},    {"KSLOT", KIND_KEY}};
+  } kinds[] = {{"NOP", KIND_NOTHING},        {"PHI", KIND_BOOKKEEPING},  {"PROF", KIND_BOOKKEEPING},
+               {"RENAME", KIND_BOOKKEEPING}, {"BASE", KIND_BOOKKEEPING}, {"PVAL", KIND_BOOKKEEPING},
+               {"FLOAD", KIND_FIELD},        {"FREF", KIND_FIELD},       {"CALLN", KIND_CALL},
+               {"CALLA", KIND_CALL},         {"CALLL", KIND_CALL},       {"CALLS", KIND_CALL},
+               {"FPMATH", KIND_MATH},        {"CONV", KIND_CONVERSION},  {"SLOAD", KIND_SLOT},
+               {"KINT", KIND_INTEGER},       {"KNUM", KIND_NUMBER},      {"KINT64", KIND_LONG},
+               {"KGC", KIND_OBJECT},         {"KPTR", KIND_POINTER},     {"KKPTR", KIND_POINTER},
+               {"KSLOT", KIND_KEY}};
+  ir_kinds[IR_LOOP] = KIND_BOOKKEEPING;
   for (size_t operation = 0; operation < WORDS_MAX; operation++)
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
       if (strcmp(layout.words[WORDS_IR][operation], kinds[i].name) == 0)
@@ -53,7 +53,7 @@ bool ir_is_from_bytecode(const struct lj_ir *ir) {
   return ir_kinds[ir->operation] == KIND_PLAIN || ir_kinds[ir->operation] > KIND_BOOKKEEPING;
 }
 
-bool ir_is_loop(const struct lj_ir *ir) { return ir_kinds[ir->operation] == KIND_LOOP; }
+bool ir_is_loop(const struct lj_ir *ir) { return ir->operation == IR_LOOP; }
 
 /* These write at `at`, where there is room, and return the end. */
 

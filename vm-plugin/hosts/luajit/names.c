@@ -35,6 +35,10 @@ static void declare(void *context, const struct function *function, const char *
   const struct chunk *chunk = context;
   uint64_t id = function_id_of(function_shape(NULL, function), chunk->name);
   lock(LOCK_HOSTS);
+  if (!chunk->source && map_get(&newer.by_id, id)) { /* loaded again, which tells nothing new */
+    unlock(LOCK_HOSTS);
+    return;
+  }
   if (newer.declarations.size > DECLARED_BYTES || newer.declarations.failed) {
     map_free(&older.by_id);
     buffer_free(&older.declarations);
@@ -78,8 +82,8 @@ void names_note_chunk(const struct function *function, const struct lj_string *s
     sources_keep(chunk.name, text_of_string(source, SIZE_MAX));
   else if (*chunk.name.data == '@')
     sources_note_folder(chunk.name);
-  /* There may be no source to compile again, and then it is now or never. */
-  if (!source && *chunk.name.data != '@') declarations_each(function, declare, &chunk);
+  /* A file may be changed, gone or in an archive by the time that its names are wanted. */
+  if (!source) declarations_each(function, declare, &chunk);
 }
 
 static void check_for_wanted(void *context, const struct function *function, const char *name) {

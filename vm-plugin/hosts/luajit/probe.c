@@ -11,6 +11,7 @@
 #include "vm-plugin/stack/unwind_table.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 EMBED(luajit_probe_source, "vm-plugin/hosts/luajit/probe.lua");
 
@@ -43,7 +44,7 @@ static const struct {
   CONSTANT(TYPE_FUNCTION), CONSTANT(TYPE_PROTOTYPE), CONSTANT(DISPATCH_RECORDING),
   CONSTANT(OP_KSTR), CONSTANT(OP_UGET), CONSTANT(OP_USETV), CONSTANT(OP_FNEW), CONSTANT(OP_GGET),
   CONSTANT(OP_GSET), CONSTANT(OP_TGETS), CONSTANT(OP_TSETV), CONSTANT(OP_TSETS),
-  CONSTANT(OP_CALLM), CONSTANT(OP_ITERC), CONSTANT(OP_JMP), CONSTANT(SYMBOL_TRIM),
+  CONSTANT(OP_CALLM), CONSTANT(OP_ITERC), CONSTANT(OP_JMP), CONSTANT(IR_LOOP), CONSTANT(SYMBOL_TRIM),
   CONSTANT(SYMBOL_ALLOCATES)};
 // clang-format on
 
@@ -140,6 +141,15 @@ static uint32_t take_offset(lua_State *L, const char *name) {
   return offset;
 }
 
+/* LuaJIT ends the process if it cannot, so a program with its JIT off would die of the probe. */
+static bool may_generate_code(void) {
+  void *page = mmap(NULL, MEMORY_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return false;
+  bool may = mprotect(page, MEMORY_PAGE, PROT_READ | PROT_EXEC) == 0;
+  munmap(page, MEMORY_PAGE);
+  return may;
+}
+
 static int run_probe(lua_State *L) {
   find_interpreter((uintptr_t)__builtin_return_address(0));
   lua.pushboolean(L, true);
@@ -148,6 +158,11 @@ static int run_probe(lua_State *L) {
   lua.getfield(L, LUA_GLOBALS, "jit");
   lua.getfield(L, -1, "version");
   report_property("vm", lua.tolstring(L, -1, NULL));
+
+  if (!may_generate_code()) {
+    lua.pushstring(L, "it cannot be checked where generated code is forbidden");
+    return lua.error(L);
+  }
 
   api_load(L, luajit_probe_source, "=vmscope");
   lua.createtable(L, 0, 0);
@@ -198,8 +213,9 @@ bool layout_probe(void) {
   if (!L || lua.cpcall(L, run_probe, NULL) != 0)
     report_failure(L ? lua.tolstring(L, -1, NULL) : NULL);
   else if (!*layout.words[WORDS_BYTECODE][0])
-    report_note("luajit layout", "LuaJIT's jit/vmdef.lua is not on its path, so bytecodes, IR "
-                                 "operations and abort reasons are shown by number.");
+    report_note("luajit layout",
+                "LuaJIT's jit/vmdef.lua is missing or is another build's, so bytecodes, IR "
+                "operations and abort reasons are shown by number.");
   if (L) lua.close(L);
   standing_report(hash_word(RECORD_SYMBOL, lua.start), STANDING_ALWAYS, &symbols);
   buffer_free(&symbols);

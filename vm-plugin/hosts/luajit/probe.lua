@@ -136,15 +136,16 @@ local function check_trace(global)
     and u32(trace + at.trace_loop_offset) == loop_offset
     and u16(trace + at.trace_snapshot_count) == info.nexit
     and u32(trace + at.trace_ir_end) == info.nins + 0x8001, "a trace's code")
-  local snapshots, before = pointer(trace + at.trace_snapshots), 0
+  local snapshots, before, has_loop = pointer(trace + at.trace_snapshots), 0, false
   for i = 0, info.nexit - 1 do
     local snapshot = snapshots + i * at.snapshot_size
     local offset = u16(snapshot + at.snapshot_code_offset)
     check(u16(snapshot + at.snapshot_first_ir) == util.tracesnap(1, i)[0] + 0x8000
       and offset >= before and offset <= #code, "a snapshot")
-    before = offset
+    local _, operation = util.traceir(1, util.tracesnap(1, i)[0])
+    before, has_loop = offset, has_loop or bit.rshift(operation or 0, 8) == at.IR_LOOP
   end
-  check(before >= loop_offset, "a snapshot's code")
+  check(before >= loop_offset and has_loop, "a loop's snapshot")
   return trace
 end
 
@@ -197,6 +198,15 @@ local function find_builtins()
 end
 
 local function six_letters(list, index) return (list:sub(6 * index + 1, 6 * index + 6):gsub(" ", "")) end
+
+-- Builds share a folder for their modules, but number their built-ins and helpers differently.
+-- The FFI's built-ins come last, so any difference shows in their numbers.
+local function are_own_names(builtins)
+  for id, builtin in pairs(builtins) do
+    if builtin.name:find "^ffi%.meta" and names.ffnames[id] ~= builtin.name then return false end
+  end
+  return six_letters(names.bcnames, found.first_header) == "FUNCF"
+end
 
 -- jit.util gives the operand modes only of instructions that exist, so one is overwritten with each
 -- opcode in turn. Neither the function nor the trace runs again.
@@ -262,13 +272,11 @@ end
 
 check(probe.interpreter_start > 0, "the interpreter's unwind entry")
 local sample, prototype = check_objects()
-has_names = has_names and type(names.bcnames) == "string"
-  and six_letters(names.bcnames, found.first_header) == "FUNCF"
 local global = check_thread()
 local trace = check_trace(global)
 find_dispatch(global)
 local builtins = find_builtins()
+has_names = has_names and type(names) == "table" and names.bcnames and are_own_names(builtins)
 report_symbols(global, builtins)
 report_words(sample, prototype, trace, builtins)
-found.has_names = has_names
 return found

@@ -17,6 +17,7 @@
 EMBED(luajit_hooks_source, "vm-plugin/hosts/luajit/hooks.lua");
 
 #define CORE_KEY "vmscope.core"
+#define HANDLE_KEY "vmscope.state"
 
 /* Returns NULL past the limit, or when out of memory. */
 static struct state *take_state(void) {
@@ -34,18 +35,19 @@ static struct state *take_state(void) {
   return state;
 }
 
-/* The finalizer of a userdata that lives as long as the state. Finalizers that run after it have no
- * Lua frames in their samples. */
+/* What a handle points to while its state has no entry, which may then be another's. */
+static struct state no_state;
+
+/* The finalizer of the handle. Those that run after it have no Lua frames in their samples. */
 static int on_close(lua_State *L) {
-  struct state *state = state_of_closure(L);
+  struct state **handle = lua.touserdata(L, 1), *state = *handle;
+  if (!state->is_taken) return 0;
+  *handle = &no_state;
   state->global = 0;
   line_marks_forget(state);
   traces_remove(state);
   buffer_free(&state->trace_ids);
   log_free(state->log);
-  /* Its handlers stay attached until the end, and must not meet another state in this entry. */
-  lua.pushnil(L);
-  lua.setfield(L, LUA_REGISTRY, "_VMEVENTS");
   lock(LOCK_HOSTS);
   state->is_taken = false;
   unlock(LOCK_HOSTS);
@@ -53,28 +55,27 @@ static int on_close(lua_State *L) {
 }
 
 static void set_closure(lua_State *L, const char *field, lua_function *function,
-                        const struct state *state, int second_upvalue) {
-  lua.pushnumber(L, (double)(state - states));
+                        int second_upvalue) {
+  lua.getfield(L, LUA_REGISTRY, HANDLE_KEY);
   if (second_upvalue) lua.pushvalue(L, second_upvalue);
   api_set_function(L, field, function, second_upvalue ? 2 : 1);
 }
 
 static int make_handlers(lua_State *L) {
-  const struct state *state = state_of_closure(L);
   lua.createtable(L, 0, 2);
-  set_closure(L, "catch_up", events_catch_up, state, 1);
+  set_closure(L, "catch_up", events_catch_up, 1);
   lua.createtable(L, 0, 3);
-  set_closure(L, "trace", events_on_trace, state, 1);
-  set_closure(L, "record", events_on_record, state, 0);
-  set_closure(L, "bc", events_on_parse, state, 0);
+  set_closure(L, "trace", events_on_trace, 1);
+  set_closure(L, "record", events_on_record, 0);
+  set_closure(L, "bc", events_on_parse, 0);
   lua.setfield(L, -2, "events");
   return 1;
 }
 
 /* Called through the FFI. Returns 0 if the running coroutine needs an entry first. */
-static int set_label(int index, const char *key, size_t key_size, const char *value,
+static int set_label(struct state **handle, const char *key, size_t key_size, const char *value,
                      size_t value_size, bool has_entry) {
-  struct state *state = &states[index];
+  struct state *state = *handle;
   if (!state->global) return 1;
   uint64_t thread = vm_u64(NULL, state->global + layout.running_thread);
   double *entry = (double *)labels_entry(NULL, state, thread);
@@ -99,28 +100,30 @@ static int keep_labels(lua_State *L) {
   return 1;
 }
 
-static void watch_for_close(lua_State *L, const struct state *state) {
-  lua.newuserdata(L, 1);
+static struct state **make_handle(lua_State *L) {
+  struct state **handle = lua.newuserdata(L, sizeof(struct state *));
+  *handle = &no_state;
   lua.createtable(L, 0, 1);
-  set_closure(L, "__gc", on_close, state, 0);
+  api_set_function(L, "__gc", on_close, 0);
   lua.setmetatable(L, -2);
-  lua.setfield(L, LUA_REGISTRY, "vmscope.state");
+  lua.setfield(L, LUA_REGISTRY, HANDLE_KEY);
+  return handle;
 }
 
 void state_enter(lua_State *L) {
   lua.getfield(L, LUA_REGISTRY, CORE_KEY);
   if (lua.type(L, -1) == LUA_TABLE) return;
   lua.settop(L, -2);
-  struct state *state = take_state();
+  struct state **handle = make_handle(L), *state = take_state();
   if (!state) {
     lua.pushstring(L, "vmscope cannot enter more than 4,096 Lua states at a time");
     lua.error(L);
     return;
   }
-  watch_for_close(L, state);
+  *handle = state;
   lua.createtable(L, 0, 2);
   int core = lua.gettop(L);
-  set_closure(L, "call", binding_call, state, 0);
+  set_closure(L, "call", binding_call, 0);
 
   api_load(L, luajit_hooks_source, "=vmscope");
   lua.createtable(L, 0, 5);
@@ -128,10 +131,9 @@ void state_enter(lua_State *L) {
   lua.setfield(L, -2, "core");
   lua.pushvalue(L, LUA_REGISTRY);
   lua.setfield(L, -2, "registry");
-  api_set_number(L, "index", (double)(state - states));
   if (layout.is_known) {
-    set_closure(L, "handlers", make_handlers, state, 0);
-    set_closure(L, "keep_labels", keep_labels, state, 0);
+    set_closure(L, "handlers", make_handlers, 0);
+    set_closure(L, "keep_labels", keep_labels, 0);
     uint64_t global = ((const struct lj_thread *)L)->global;
     state->main_thread = vm_u64(NULL, global + GLOBAL_MAIN_THREAD_AT);
     state->global = global;

@@ -34,9 +34,10 @@ static inline struct state *state_find(uint64_t global) {
  * raise a Lua error. */
 void state_enter(lua_State *L);
 
-/* For a C closure whose first upvalue is an index into `states`. */
+/* For a C closure whose first upvalue is its state's handle, a userdata. Finalizers may still call
+ * it while the state is closing, and then get one that is not taken and has no `global`. */
 static inline struct state *state_of_closure(lua_State *L) {
-  return &states[(size_t)lua.tonumber(L, LUA_UPVALUE(1))];
+  return *(struct state **)lua.touserdata(L, LUA_UPVALUE(1));
 }
 
 #endif

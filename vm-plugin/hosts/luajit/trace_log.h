@@ -28,6 +28,7 @@ struct step {
 struct trace_log {
   uint64_t now;
   unsigned number; /* of the trace; 0 if the log is of none */
+  uint64_t thread; /* that it is recorded in */
   struct buffer calls, steps;
   int32_t current;
   uint32_t line, root; /* as of the latest step */

@@ -145,8 +145,7 @@ void trace_report_stubs(struct state *state, unsigned group, uint64_t address) {
         layout.interpreter_end - layout.interpreter_start)
       size = end;
   char name[32];
-  (void)snprintf(name, sizeof name, "exit stubs %u-%u", group * STUBS_PER_GROUP,
-                 (group + 1) * STUBS_PER_GROUP - 1);
+  (void)snprintf(name, sizeof name, "exit_stubs_%u", group * STUBS_PER_GROUP);
   struct record_code code = {
       .id = registry_new_id(), .address = address, .category = CATEGORY_JIT, .region_count = 1};
   struct buffer *records = &state->log->records;
