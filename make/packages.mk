@@ -5,7 +5,7 @@ BUILD_PACKAGES := gcc libc6-dev libffi-dev libsqlite3-dev libdw-dev libelf-dev l
 # Debian's luajit would displace luajit2, so any LuaJIT that is already there will do.
 VM_PACKAGES := $(if $(filter luajit,$(LUAJIT)),$(if $(shell command -v luajit),,luajit))
 TEST_PACKAGES := libcmocka-dev python3-pytest binutils g++ clang lld libc6-dbg libseccomp-dev \
-  linux-perf procps sqlite3 tmux
+  linux-perf procps sqlite3 tmux lua5.1 lua-check
 
 PACKAGES_demo := $(VM_PACKAGES) lua-dkjson lua-check
 PACKAGES_test := $(VM_PACKAGES) $(TEST_PACKAGES) $(PACKAGES_demo)

@@ -20,6 +20,12 @@ struct c_frame {
 /* Takes the C frame to be at `address`, if it names a thread of a state that we have entered. */
 bool c_frame_at(struct memory *memory, uint64_t address, struct c_frame *frame);
 
+/* The address of the same thread's next C frame further out, or 0. */
+uint64_t c_frame_previous(struct memory *memory, uint64_t address);
+
+/* Whether the C frame at `address` is still on the stack, though its thread has left it. */
+bool c_frame_is_left(struct memory *memory, uint64_t address);
+
 /* The innermost C frame of the thread that `state` is running, if it lies from `low` to `high`. */
 bool c_frame_of_state(struct memory *memory, struct state *state, uint64_t low, uint64_t high,
                       struct c_frame *frame);

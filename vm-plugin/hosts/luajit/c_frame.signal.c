@@ -25,6 +25,19 @@ bool c_frame_at(struct memory *memory, uint64_t address, struct c_frame *frame) 
                      frame);
 }
 
+uint64_t c_frame_previous(struct memory *memory, uint64_t address) {
+  return memory_u64(memory, address + offsetof(struct lj_c_frame, previous)) &
+         ~(uint64_t)C_FRAME_FLAGS;
+}
+
+/* Under a trace, what lies there is a leftover. */
+bool c_frame_is_left(struct memory *memory, uint64_t address) {
+  struct c_frame frame;
+  return c_frame_at(memory, address, &frame) && innermost(&frame) &&
+         innermost(&frame) == c_frame_previous(memory, address) &&
+         !memory_u64(memory, frame.thread.global + layout.running_thread + SLOT);
+}
+
 bool c_frame_of_state(struct memory *memory, struct state *state, uint64_t low, uint64_t high,
                       struct c_frame *frame) {
   if (!state ||

@@ -16,7 +16,9 @@ local jit, preload = registry._LOADED.jit, registry._PRELOAD or {}
 
 -- Loads one of the VM's own modules without adding it to package.loaded.
 ---@param name string
-local function module(name) return registry._LOADED[name] or preload[name] and preload[name](name) end
+local function module(name)
+  return registry._LOADED[name] or preload[name] and preload[name](name)
+end
 
 -- Reports traces through jit.util alone, which needs no knowledge of the VM's memory.
 ---@param util table
@@ -92,7 +94,9 @@ local set_label
 ---@param key string
 ---@param value string|number|boolean|nil
 function core.label(key, value)
-  if type(key) ~= "string" or key == "" then error("a label's key must be a non-empty string", 2) end
+  if type(key) ~= "string" or key == "" then
+    error("a label's key must be a non-empty string", 2)
+  end
   local kind = type(value)
   if kind == "number" or kind == "boolean" then
     value = tostring(value)

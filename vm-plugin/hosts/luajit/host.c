@@ -120,9 +120,11 @@ static void preload(char **arguments) {
       &code,
       " local enter = package.loadlib(folder .. '/vmscope/hosts/luajit.so', 'vmscope_lua_init')"
       " if enter then enter(init) end"
-      " if not init then return elseif init:sub(1, 1) == '@' then"
-      " return assert(loadfile(init:sub(2)))() end"
-      " return assert((loadstring or load)(init, '=LUA_INIT'))()");
+      " if not init then return end"
+      " local run, problem"
+      " if init:sub(1, 1) == '@' then run, problem = loadfile(init:sub(2))"
+      " else run, problem = (loadstring or load)(init, '=LUA_INIT') end"
+      " return (run or error(problem, 0))()");
   if (!code.failed) setenv("LUA_INIT", buffer_string(&code), true);
   buffer_free(&code);
 }

@@ -114,6 +114,7 @@ struct lj_c_frame {
   int32_t results; /* negative if it runs C code only and has no Lua frames */
   int32_t error_function;
   uint64_t thread, pc;
+  uint64_t previous; /* the same thread's, with two flag bits */
 };
 enum { C_FRAME_FLAGS = 3, C_FRAME_RETURN_AT = 72 };
 

@@ -43,7 +43,7 @@ void line_marks_follow_options(lua_State *L, const struct state *state) {
   } else if (atomic_compare_exchange_strong(&marked, &owner, state)) {
     set_marks(L, true);
     was_marked = true;
-    report_property("exact_lines", "on");
+    report_property("exact_lines", "1");
   } else if (owner != state) {
     report_note("exact lines", "LuaJIT marks lines in one Lua state at a time, so the other states "
                                "have ranges of lines.");

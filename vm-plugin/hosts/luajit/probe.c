@@ -69,7 +69,7 @@ static int number(lua_State *L) {
 
 static int poke(lua_State *L) {
   uint64_t address = address_argument(L, 1);
-  if (memory_is_readable(address, 1)) *(uint8_t *)address = (uint8_t)lua.tonumber(L, 2);
+  if (address && memory_is_readable(address, 1)) *(uint8_t *)address = (uint8_t)lua.tonumber(L, 2);
   return 0;
 }
 

@@ -118,7 +118,7 @@ local function check_trace(global)
       found.trace_in_hand = pointer(pointer(global + found.traces) + 8 * number) - global
       found.recorder = search("the recorder", found.trace_in_hand + 112, found.trace_in_hand + 160,
         function(offset) return pointer(global + offset + at.recorder_function) == address(fn) end)
-      check(bit.band(u8(global + at.dispatch_mode), at.DISPATCH_RECORDING) ~= 0, "the dispatch mode")
+      check(bit.band(u8(global + at.dispatch_mode), at.DISPATCH_RECORDING) ~= 0, "the dispatcher")
     end)
     failure = message
   end
@@ -197,7 +197,9 @@ local function find_builtins()
   return builtins
 end
 
-local function six_letters(list, index) return (list:sub(6 * index + 1, 6 * index + 6):gsub(" ", "")) end
+local function six_letters(list, index)
+  return (list:sub(6 * index + 1, 6 * index + 6):gsub(" ", ""))
+end
 
 -- Builds share a folder for their modules, but number their built-ins and helpers differently.
 -- The FFI's built-ins come last, so any difference shows in their numbers.

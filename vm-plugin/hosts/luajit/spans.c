@@ -205,7 +205,8 @@ uint32_t spans_describe(struct trace_log *log, const struct lj_trace *trace) {
     part.first_ir = snapshot->first_ir;
     part.end_ir = is_last ? trace->ir_end : snapshot[1].first_ir;
 
-    struct span span = {.offset = snapshot->code_offset};
+    /* The trace's head goes with the first part. */
+    struct span span = {.offset = span_count ? snapshot->code_offset : 0};
     size_t span_at = log->records.size;
     buffer_add(&log->records, &span, sizeof span);
     if (!log->number) {

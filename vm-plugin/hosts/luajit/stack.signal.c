@@ -10,6 +10,7 @@
 
 enum {
   THREADS_KEPT = 16,
+  FUNCTIONS_KEPT = 4,
   NEAR = 2304,     /* the most that a trace and its exit put on the C stack */
   FAR = 1 << 20,   /* as far as we trust a C frame to be on this thread's stack */
   HELPER_WORDS = 4 /* the most that an assembler helper pushes */
@@ -21,11 +22,16 @@ struct progress {
   bool is_in_c_only_frame; /* the compiler and the parser run in one */
   uint16_t innermost;      /* the index of the frame at which the first Lua frames were found */
   bool calls_the_program;  /* and what is further in is not the VM's own work */
-  size_t thread_count;
+  uint64_t outer_c_frame;  /* what the latest C frame says comes next in its thread */
+  size_t thread_count, met_count;
   struct place {
     uint64_t thread;
     struct lua_frame next;
   } places[THREADS_KEPT]; /* how far each thread's Lua stack has been walked */
+  struct met {
+    uint64_t value, id;
+    struct function function;
+  } met[FUNCTIONS_KEPT];
   struct function_scratch scratch;
 };
 _Static_assert(sizeof(struct progress) <= WALK_HOST_BYTES, "it lies in the walk");
@@ -58,12 +64,18 @@ static uint64_t find_pc(struct walk *walk, const struct c_frame *c_frame,
          sizeof(uint32_t);
 }
 
-static bool add_function(struct walk *walk, struct progress *progress,
-                         const struct function *function, uint64_t pc, uint16_t flags) {
-  if (function->builtin == BUILTIN_C) return true; /* it has native frames of its own */
-  uint64_t id = function_id(&walk->memory, function, walk->sample.header.time, &progress->scratch);
-  return walk_add(
-      walk, (struct frame){id, function_line(&walk->memory, function, pc), FRAME_GUEST, flags});
+/* NULL for a frame that the VM has put in as a marker. A deep stack repeats a few functions, so
+ * each is read once. */
+static const struct met *function_of(struct walk *walk, struct progress *progress, uint64_t base) {
+  uint64_t value = memory_u64(&walk->memory, base + FRAME_FUNCTION_AT);
+  for (size_t i = 0; i < progress->met_count && i < FUNCTIONS_KEPT; i++)
+    if (progress->met[i].value == value) return &progress->met[i];
+  struct met met = {.value = value};
+  if (!frame_function(&walk->memory, base, &met.function)) return NULL;
+  if (met.function.builtin != BUILTIN_C)
+    met.id =
+        function_id(&walk->memory, &met.function, walk->sample.header.time, &progress->scratch);
+  return memcpy(&progress->met[progress->met_count++ % FUNCTIONS_KEPT], &met, sizeof met);
 }
 
 /* Adds the Lua frames from `frame` to the end of their C frame, and leaves it at the next. */
@@ -72,13 +84,13 @@ static void add_lua_frames(struct walk *walk, struct progress *progress,
   uint64_t stack = c_frame->thread.stack;
   enum frame_exit exit = EXIT_TO_C;
   for (bool is_first = true; !frame_is_bottom(frame, stack); is_first = false) {
-    struct function function;
-    if (exit != EXIT_TO_TWIN && frame_function(&walk->memory, frame->base, &function)) {
+    const struct met *met = exit == EXIT_TO_TWIN ? NULL : function_of(walk, progress, frame->base);
+    if (met && met->id) { /* a C function has native frames of its own */
       if (is_first && !in_trace && !frame->pc && !frame->link)
-        frame->pc = find_pc(walk, c_frame, &function);
-      if (!add_function(walk, progress, &function, frame->pc,
-                        is_first && in_trace ? FRAME_STAND_IN : 0))
-        return;
+        frame->pc = find_pc(walk, c_frame, &met->function);
+      uint32_t line = function_line(&walk->memory, &met->function, frame->pc);
+      uint16_t flags = is_first && in_trace ? FRAME_STAND_IN : 0;
+      if (!walk_add(walk, (struct frame){met->id, line, FRAME_GUEST, flags})) return;
     }
     exit = frame_leave(&walk->memory, frame, stack);
     if (exit == EXIT_TO_C) return;
@@ -135,6 +147,7 @@ static void enter_c_frame(struct walk *walk, const struct c_frame *c_frame,
   struct memory *memory = &walk->memory;
   struct progress *progress = progress_of(walk, c_frame->state);
   uint64_t global = c_frame->thread.global;
+  progress->outer_c_frame = c_frame_previous(memory, c_frame->address);
   if ((int32_t)memory_u32(memory, c_frame->address + offsetof(struct lj_c_frame, results)) < 0) {
     progress->is_in_c_only_frame = true;
     return;
@@ -193,6 +206,12 @@ static bool visit_interpreter(struct walk *walk) {
   if (!is_found && walk->is_interrupted) {
     uint64_t whole = c_frame_in_the_making(walk->registers.value[REGISTER_PC], sp);
     if (whole) return stand_at(walk, whole);
+    if (c_frame_is_left(memory, sp)) return stand_at(walk, sp); /* a callback is returning */
+  }
+  /* The way out of a trace calls the VM under a C frame of its own. */
+  if (!is_found && walk->host == &luajit_host) {
+    uint64_t outer = progress_of(walk, state)->outer_c_frame;
+    is_found = outer - sp <= NEAR && c_frame_at(memory, outer, &c_frame);
   }
   /* A helper, or the way out of a trace, has more on the stack. Last, a yield has just left it. */
   is_found = is_found || c_frame_of_state(memory, state, sp, sp + NEAR, &c_frame) ||

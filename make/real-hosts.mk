@@ -1,0 +1,9 @@
+# Real programs that embed LuaJIT, which the tests profile unedited.
+REAL_HOSTS := $(BUILD)/real-hosts
+
+$(REAL_HOSTS)/unpacked: tests/unpack_hosts.sh
+	@sh $< $(@D)
+	@touch $@
+
+test-hosts: $(if $(TESTS),$(if $(findstring real_hosts,$(TESTS)),$(REAL_HOSTS)/unpacked), \
+  $(REAL_HOSTS)/unpacked)

@@ -1,0 +1,205 @@
+"""Lua stacks are those of the sampled instant, whole and right, and so are shares and lines."""
+
+from collections import Counter
+
+import pytest
+from luajit_support import (WITH_PROGRAMS, build_library, line_of, lua_frames, names, percent,
+                            record_code, record_lua, tallies, under, view)
+from support import LUAJIT, PROGRAMS, run
+
+STACKS = PROGRAMS / "luajit_stacks.lua"
+SCENARIOS = "inlined varargs recursion metamethods protected stitched coroutines callbacks".split()
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    return build_library(tmp_path_factory.mktemp("library"))
+
+
+@pytest.fixture(scope="module")
+def true_stacks(library):
+    """From the lines of the callers, to the lines that ran under them."""
+    truth = {}
+    for text in run(LUAJIT, STACKS, "truth", library, env=WITH_PROGRAMS).stdout.splitlines():
+        stack = [tuple(map(int, frame.split(":"))) for frame in text.split()]
+        if stack:
+            callers = tuple(line for _, line in stack[:-1])
+            truth.setdefault(callers, set()).update(stack[-1])  # a function begins on its header
+    return truth
+
+
+def scenario_frames(tally):
+    return [frame for frame in lua_frames(tally)
+            if frame.file == str(STACKS) and frame.function != "main chunk"]
+
+
+@pytest.mark.parametrize("options, flags", [(["-joff"], []), ([], []), ([], ["--exact-lines"])],
+                         ids=["interpreted", "compiled", "exact"])
+def test_stacks_are_those_that_the_line_hook_sees(tmp_path, library, true_stacks, options, flags):
+    profile = record_lua(tmp_path, *options, STACKS, 0.15, library, rate=10000, flags=flags)
+    found = tallies(profile)
+
+    def is_right(tally):
+        *callers, top = scenario_frames(tally)
+        lines = true_stacks.get(tuple(frame.line for frame in callers), ())
+        if not top.line:  # between two functions' bytecodes, there is none to name
+            return bool(lines)
+        return any(top.line <= line <= (top.last_line or top.line) for line in lines)
+
+    driven = under(found, "drive")
+    wrong = Counter()
+    for tally in driven:
+        if not is_right(tally):
+            wrong[str([frame[:1] + frame[2:5] for frame in scenario_frames(tally)])] += tally.samples
+    assert percent(driven, is_right) >= 99.5, wrong.most_common(8)
+    assert percent(driven, lambda tally: scenario_frames(tally)[-1].line) >= 85
+    assert percent(under(found, "clock.spend"), lambda tally: "drive" in names(tally)) >= 98
+    assert profile.info()["whole_stacks_percent"] >= 99
+    for scenario in SCENARIOS[not options and not flags:]:
+        assert percent(driven, lambda tally: f"scenarios.{scenario}" in names(tally)) > 6, scenario
+
+    called_back = under(under(found, "scenarios.callbacks"), "leaf")
+    between = ["call_back"] + ["descend"] * 4
+    assert percent(called_back, lambda tally: names(tally)[-7:-2] == between) >= 99
+
+
+@pytest.mark.parametrize("flush", [[], ["flush"]], ids=["steady", "flushing"])
+def test_shares_are_within_a_point_of_the_functions_own_clocks(tmp_path, flush):
+    profile = record_lua(tmp_path, PROGRAMS / "luajit_shares.lua", 2.5, *flush)
+    spent = {name: float(seconds) for name, seconds in
+             map(str.split, profile.done.stdout.splitlines())}
+    total = {row["name"]: row["total_percent"] for row in profile.report("function")}
+    assert len(spent) == 4
+    for name, seconds in spent.items():
+        truth = 100 * seconds / sum(spent.values())
+        assert 100 * total[name] / total["round"] == pytest.approx(truth, abs=1), name
+
+
+@pytest.mark.parametrize("mode", ["on", "off"])
+def test_a_slow_builtin_is_charged_to_its_line_and_not_the_next(tmp_path, mode):
+    code = """
+        jit[...]()
+        local list, count = {}, 0
+        for i = 1, 300 do list[i] = i * 7919 % 1009 end
+        spend(0.3, function() for _ = 1, 100 do
+          table.sort(list)
+          count = count + 1
+        end end)"""
+    profile = record_code(tmp_path, code, mode)
+    hottest = profile.report("line")[0]
+    assert hottest["line"] == line_of(code, "table.sort") and hottest["self_percent"] > 95
+    assert profile.share("function", "table.sort", "total_percent") > 95
+
+
+INLINED = """
+    local function slow(x)
+      if x < 0 then return 0 end
+      return math.sin(x) + math.cos(x)
+    end
+    local function between(x)
+      return slow(x) + 1
+    end
+    local function loop()
+      local sum = 0
+      for i = 1, 1e5 do
+        sum = sum + between(i)
+      end
+      return sum
+    end
+    spend(0.3, loop)"""
+
+
+def test_exact_lines_find_the_line_of_an_inlined_call(tmp_path):
+    profile = record_code(tmp_path, INLINED, flags=["--exact-lines"])
+    lines = [line_of(INLINED, text) for text in ("sum + between", "slow(x) + 1", "math.sin")]
+    expected = [(name, line, line) for name, line in zip(["loop", "between", "slow"], lines)]
+    assert percent(under(tallies(profile), "loop"), lambda tally: expected == [
+        (frame.function, frame.line, frame.last_line or frame.line)
+        for frame in lua_frames(tally)[-3:]]) > 85
+    assert profile.info()["exact_lines"] == 1
+
+
+def test_default_lines_are_ranges_that_hold_the_truth(tmp_path):
+    profile = record_code(tmp_path, INLINED)
+    truth = {"loop": "sum + between", "between": "slow(x) + 1", "slow": "math.sin"}
+
+    def holds_the_truth(tally):
+        top = lua_frames(tally)[-1]
+        return top.line <= line_of(INLINED, truth[top.function]) <= (top.last_line or top.line)
+
+    in_libm = [tally for tally in under(tallies(profile), "loop")
+               if "libm" in (tally.frames[-1].library or "")]
+    assert percent(in_libm, holds_the_truth) > 99
+    assert profile.info()["exact_lines"] == 0
+
+
+def test_stack_at_gives_the_inlined_calls_at_an_address(tmp_path):
+    code = INLINED + """
+    local scope = require "vmscope"
+    local util, number = require "jit.util", 1
+    while util.traceinfo(number).linktype ~= "loop" do number = number + 1 end
+    local code, address = util.tracemc(number)
+    scope.start { exact_lines = true }
+    local profile = scope.profile()
+    for offset = 0, #code - 1, 4 do
+      local words = {}
+      for i, row in ipairs(profile:stack_at(address + offset)) do
+        words[i] = row.name .. ":" .. row.line
+      end
+      print(table.concat(words, " "))
+    end"""
+    profile = record_code(tmp_path, code.replace("spend(0.3, loop)", "loop()"),
+                          flags=["--exact-lines"])
+    lines = [line_of(INLINED, text) for text in ("math.sin", "slow(x) + 1", "sum + between")]
+    assert "slow:{} between:{} loop:{}".format(*lines) in profile.done.stdout.splitlines()
+
+
+def test_stacks_of_luacheck_are_whole(tmp_path):
+    modules = "/usr/share/lua/5.1"
+    command = ["/usr/bin/luacheck", "--no-config", "--no-cache", f"{modules}/luacheck/stages"]
+    paths = {"LUA_PATH": f"{modules}/?.lua;{modules}/?/init.lua;;",
+             "LUA_CPATH": "/usr/lib/x86_64-linux-gnu/lua/5.1/?.so"}
+    plain = run(LUAJIT, *command, env=paths, status=None)
+    profile = record_lua(tmp_path, *command, env=paths, status=plain.returncode, rate=10000)
+    assert profile.done.stdout == plain.stdout and "Total:" in plain.stdout
+    assert profile.info()["whole_stacks_percent"] >= 99
+    assert profile.share("category", "unknown") <= 0.1
+    assert profile.share("function", "parser.parse", "total_percent") > 5
+
+
+def test_says_why_code_stayed_interpreted(tmp_path):
+    code = """
+        local function closures()
+          local kept
+          for i = 1, 1e5 do
+            kept = function() return i end
+          end
+          return kept
+        end
+        spend(0.3, closures)"""
+    row = view(record_code(tmp_path, code), "aborts")[0]
+    assert row["outcome"] == "blacklisted"
+    assert row["reason"] == "NYI: bytecode FNEW"
+    assert (row["line"], row["stopped_line"]) == (line_of(code, "for"), line_of(code, "kept = f"))
+
+
+@pytest.mark.parametrize("wait, builtin", [
+    ('os.execute "sleep 0.4"', "os.execute"),
+    ('io.input(io.popen "sleep 0.4") io.read()', "io.read"),
+    ("for i = 1, 300 do ffi.C.usleep(math.floor(i / 280) * 20000) end", None)],
+    ids=["execute", "read", "trace"])
+def test_wall_mode_shows_the_lua_stack_of_a_waiting_thread(tmp_path, wait, builtin):
+    code = f"""
+        local ffi = require "ffi"
+        ffi.cdef "int usleep(unsigned microseconds);"
+        local function waiter()
+          {wait} -- waits
+        end
+        coroutine.wrap(function() waiter() end)()"""
+    profile = record_code(tmp_path, code, rate=1000, flags=["--mode", "wall"])
+    waiting = under(tallies(profile), "waiter")
+    assert sum(tally.seconds for tally in waiting) > 0.3
+    assert percent(waiting, lambda tally: [frame.line for frame in lua_frames(tally)] == [
+        line_of(code, "wrap")] * 2 + [line_of(code, "waits")]) > 95
+    assert percent(waiting, lambda tally: builtin in names(tally) if builtin else any(
+        (frame.code or "").startswith("trace") for frame in tally.frames)) > 80
