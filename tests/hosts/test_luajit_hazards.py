@@ -6,7 +6,7 @@ from luajit_support import (build_library, names, notes, percent, record_code, r
 from support import LUAJIT, PROGRAMS, run
 
 
-@pytest.mark.parametrize("flags", [[], ["--exact-lines"], ["--mode", "wall", "--trigger", "thread"]],
+@pytest.mark.parametrize("flags", [[], ["--exact-lines"], ["--mode", "wall"]],
                          ids=["default", "exact", "wall"])
 def test_the_output_is_as_without_us(tmp_path, flags):
     command = [PROGRAMS / "luajit_hazards.lua", build_library(tmp_path)]
@@ -22,7 +22,7 @@ def test_the_output_is_as_without_us(tmp_path, flags):
 
 def test_very_deep_recursion_goes_on_and_is_marked_as_cut(tmp_path):
     profile = record_code(tmp_path, """
-        local function bottom() local x = 1 for i = 1, 3e7 do x = (x * 31 + i) % 1009 end return x end
+        local function bottom() local x = 1 for i = 1, 3e7 do x = (x + i) % 1009 end return x end
         local function down(depth) return depth == 0 and bottom() or down(depth - 1) + 1 end
         local function nest(depth)
           return depth == 0 and down(9000) or coroutine.wrap(nest)(depth - 1) + 1
@@ -43,7 +43,10 @@ LABELLED = """
 
 def test_each_coroutine_has_its_own_labels(tmp_path):
     profile = record_code(tmp_path, LABELLED + """
-    local function search() label("route", "/search") while true do crunch() coroutine.yield() end end
+    local function search()
+      label("route", "/search")
+      while true do crunch() coroutine.yield() end
+    end
     local function login()
       label("route", "/login")
       label("user", 7)

@@ -1,4 +1,4 @@
-"""Debian's Neovim and nginx, unedited. tests/unpack_hosts.sh has put them under the build folder."""
+"""Debian's Neovim and nginx, unedited. tests/unpack_hosts.sh puts them under the build folder."""
 
 import http.client
 import os

@@ -50,7 +50,7 @@ def test_stacks_are_those_that_the_line_hook_sees(tmp_path, library, true_stacks
     wrong = Counter()
     for tally in driven:
         if not is_right(tally):
-            wrong[str([frame[:1] + frame[2:5] for frame in scenario_frames(tally)])] += tally.samples
+            wrong[str([(frame.function, frame.line) for frame in scenario_frames(tally)])] += 1
     assert percent(driven, is_right) >= 99.5, wrong.most_common(8)
     assert percent(driven, lambda tally: scenario_frames(tally)[-1].line) >= 85
     assert percent(under(found, "clock.spend"), lambda tally: "drive" in names(tally)) >= 98

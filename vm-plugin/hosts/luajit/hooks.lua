@@ -105,8 +105,8 @@ function core.label(key, value)
   end
   if not set_label then
     local ffi = host.handlers and module "ffi"
-    set_label = ffi and ffi.cast("int (*)(void *, const char *, size_t, const char *, size_t, bool)",
-      host.keep_labels(coroutines)) or function() return 1 end
+    local signature = "int (*)(void *, const char *, size_t, const char *, size_t, bool)"
+    set_label = ffi and ffi.cast(signature, host.keep_labels(coroutines)) or function() return 1 end
   end
   if set_label(handle, key, #key, value, value and #value or 0, false) == 0 then
     coroutines[running() or coroutines] = 0
