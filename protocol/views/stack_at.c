@@ -5,13 +5,16 @@
 
 /* The generated code that last lay at an address, and the offset in it; 0 if none ever did. */
 static uint32_t find_code(struct view *view, int64_t address, int64_t *offset) {
-  struct reading reading =
-      READING(view->model,
-              "SELECT code.id, ?1 - version.address"
-              " FROM code_version AS version JOIN code ON code.id = version.code"
-              " WHERE code.library IS NULL AND ?1 - version.address BETWEEN 0 AND length(bytes) - 1"
-              " ORDER BY version.time DESC, code.id DESC LIMIT 1",
-              address);
+  struct reading reading = READING(
+      view->model,
+      "SELECT code.id, ?1 - version.address, version.time"
+      " FROM code_version AS version JOIN code ON code.id = version.code"
+      " WHERE code.library IS NULL AND ?1 - version.address BETWEEN 0 AND length(bytes) - 1"
+      " UNION ALL SELECT id, ?1 - address, born FROM code" /* its bytes may not have been kept */
+      " WHERE library IS NULL AND ?1 - address BETWEEN 0 AND size - 1"
+      " AND id NOT IN (SELECT code FROM code_version)"
+      " ORDER BY 3 DESC, 1 DESC LIMIT 1",
+      address);
   if (!reading_next(&reading)) return 0;
   uint32_t code = cell_index(reading.cells[0], &view->model->code_ids);
   *offset = sqlite3_value_int64(reading.cells[1]);
@@ -39,7 +42,7 @@ void show_stack_at(struct view *view, int64_t address) {
   struct cursor positions =
       cursor_of(reading_next(&span) ? cell_bytes(span.cells[0]) : text_of(""));
   if (!positions.left)
-    rows_add_note(view->rows, "The JIT did not say what this instruction was compiled from.");
+    rows_add_note(view->rows, "The profile does not say what this instruction was compiled from.");
   for (struct source_place place; span_next_position(model, &positions, &place);) {
     const struct model_function *function = &model->functions[place.function];
     rows_add_string(view->rows, function->name);

@@ -9,11 +9,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from measure import BUILD, VMSCOPE, Subject, estimate, row, slowdowns
+from measure import BUILD, VMSCOPE, Subject, Window, estimate, row, slowdowns
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 200))
 SOAK_SECONDS = int(os.environ.get("SOAK_SECONDS", 600))
@@ -40,16 +39,17 @@ def run_into(path: Path, *flags: object) -> tuple[object, ...]:
     return (VMSCOPE, "run", "-o", path, *flags, "--")
 
 
-def window(subject: Subject, on: str = "", off: str = "", steps: int = STEPS) -> Callable[[], float]:
+def window(subject: Subject, on: str = "", off: str = "", steps: int = STEPS) -> Window:
     """Whatever starting costs is over before the clock starts."""
-    return lambda: subject(f"{on} deep({STEPS // 2}) local t = timed(deep, {steps}) {off} return t")[0]
+    code = f"{on} deep({STEPS // 2}) local t = timed(deep, {steps}) {off} return t"
+    return lambda: subject(code)[0]
 
 
-def sampled_window(subject: Subject, options: str, steps: int = STEPS) -> Callable[[], float]:
+def sampled_window(subject: Subject, options: str, steps: int = STEPS) -> Window:
     return window(subject, f'assert(core.call("start", "{options}"))', 'core.call "stop"', steps)
 
 
-def perf_window(stack: ExitStack, folder: Path, subject: Subject, rate: int) -> Callable[[], float]:
+def perf_window(stack: ExitStack, folder: Path, subject: Subject, rate: int) -> Window:
     pipes = [folder / f"{name}{rate}" for name in ("control", "done")]
     for pipe in pipes:
         os.mkfifo(pipe)
@@ -76,7 +76,8 @@ def added_time(folder: Path) -> None:
     for rate in (1000, 10000):
         with ExitStack() as stack:
             subject = stack.enter_context(Subject())
-            subject(f'{LOAD} floor = ffi.load "{BUILD}/bench/floor.so" peer = require "jit.profile"')
+            subject(f'{LOAD} floor = ffi.load "{BUILD}/bench/floor.so"')
+            subject('peer = require "jit.profile"')
             windows = {"": window(subject), "an empty handler":
                        window(subject, f"floor.floor_start({rate})", "floor.floor_stop()")}
             for trigger in TRIGGERS:
@@ -121,7 +122,8 @@ def delivered(folder: Path) -> None:
     """Samples per CPU second when 10 kHz is asked for (target: 9,500)"""
     for cpus in ((), ("taskset", "-c", min(os.sched_getaffinity(0)))):
         for trigger in TRIGGERS:
-            with Subject(*run_into(folder / "p", "--rate", 10000, "--trigger", trigger), *cpus) as subject:
+            under = run_into(folder / "p", "--rate", 10000, "--trigger", trigger)
+            with Subject(*under, *cpus) as subject:
                 subject(f"repeat_for(3, deep, {STEPS})")
             row(f"{trigger} trigger{', on one CPU' if cpus else ''}",
                 f"{info(folder / 'p')['rate_reached']:.0f}")
@@ -160,7 +162,8 @@ def stopped(_: Path) -> None:
         before = subject(counts)
         time.sleep(2)
         after = subject(counts)
-    row("other threads; wake-ups in 2 s", f"{after[0] - 1:.0f}; {max(after[1] - before[1] - 1, 0):.0f}")
+    wakeups = max(after[1] - before[1] - 1, 0)  # one is for our question
+    row("other threads; wake-ups in 2 s", f"{after[0] - 1:.0f}; {wakeups:.0f}")
 
 
 def reporting(folder: Path) -> None:
@@ -180,7 +183,8 @@ def latency(_: Path) -> None:
         with Subject() as subject:
             first += subject(f"return timed(function() {LOAD} scope.start() end)")
             for _again in range(10):
-                stop, start = subject(f"deep({8 * STEPS}) return timed(scope.stop), timed(scope.start)")
+                subject(f"deep({8 * STEPS})")
+                stop, start = subject("return timed(scope.stop), timed(scope.start)")
                 stops.append(stop)
                 starts.append(start)
     for name, values in (("require and first start", first), ("start", starts), ("stop", stops)):
@@ -189,14 +193,16 @@ def latency(_: Path) -> None:
 
 def memory(folder: Path) -> None:
     """Memory added to the VM, in a soak with code churn (target: 32 MB, flat)"""
-    setups = {"": (), "run --rotate 30 --keep 2": run_into(folder / "a", "--rotate", 30, "--keep", 2),
+    setups = {"": (),
+              "run --rotate 30 --keep 2": run_into(folder / "a", "--rotate", 30, "--keep", 2),
               "run --last 10": run_into(folder / "b", "--last", 10)}
     with ExitStack() as stack:
         subjects = {name: stack.enter_context(Subject(*under)) for name, under in setups.items()}
         sizes: dict[str, list[float]] = {name: [] for name in setups}
         for _ in range(5):
             for subject in subjects.values():
-                subject.send(f"""repeat_for({SOAK_SECONDS / 5}, function() compile(10) deep({STEPS}) end)
+                subject.send(f"""
+                    repeat_for({SOAK_SECONDS / 5}, function() compile(10) deep({STEPS}) end)
                     return status "VmRSS" / 1024""")
             for name, subject in subjects.items():
                 sizes[name] += subject.receive()
@@ -211,22 +217,22 @@ def million(folder: Path) -> None:
         with Subject(*under) as subject:
             subject(f"repeat_for({seconds}, function() deep({STEPS}) allocate(100000) end)")
 
-    def report_time(*command: object) -> float:
-        start = time.monotonic()
-        output(*command)
-        return time.monotonic() - start
+    def show(name: str, path: Path, count: float, *report: object) -> None:
+        seconds = []
+        for _ in range(7):
+            start = time.monotonic()
+            output(*report, path)
+            seconds.append(time.monotonic() - start)
+        row(f"{name}, {count:,} samples",
+            f"{path.stat().st_size / count:.1f} bytes each; {estimate(seconds).show(1000, ' ms')}")
 
     ours, theirs = folder / "million", folder / "million.data"
     record(*run_into(ours, "--rate", 10000), seconds=102)
-    took = estimate([report_time(VMSCOPE, "report", ours) for _ in range(7)])
-    count = info(ours)["samples"]
-    row(f"vmscope, {count:,} samples", f"{ours.stat().st_size / count:.1f} bytes each; {took.show(1000, ' ms')}")
+    show("vmscope", ours, info(ours)["samples"], VMSCOPE, "report")
     if has_perf():
-        record("perf", "record", "-q", "-g", "-e", "cpu-clock", "-F", 25000, "-o", theirs, seconds=41)
+        record(*"perf record -q -g -e cpu-clock -F 25000 -o".split(), theirs, seconds=41)
         count = output("perf", "script", "-i", theirs, "-F", "tid", "-G").count("\n")
-        took = estimate([report_time("perf", "report", "--stdio", "-i", theirs) for _ in range(7)])
-        row(f"perf record -g, {count:,} samples",
-            f"{theirs.stat().st_size / count:.1f} bytes each; {took.show(1000, ' ms')}")
+        show("perf record -g", theirs, count, "perf", "report", "--stdio", "-i")
 
 
 def drilling(_: Path) -> None:

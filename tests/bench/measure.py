@@ -16,6 +16,8 @@ VMSCOPE = BUILD / "bin" / "vmscope"
 LUAJIT = os.environ.get("LUAJIT", "luajit")
 SUBJECT = Path(__file__).with_name("subject.lua")
 
+Window = Callable[[], float]  # runs a fixed piece of work, and returns its seconds
+
 
 class Estimate(NamedTuple):
     median: float
@@ -23,7 +25,8 @@ class Estimate(NamedTuple):
     high: float
 
     def show(self, scale: float = 100, unit: str = "%") -> str:
-        return f"{self.median * scale:.2f}{unit} ({self.low * scale:.2f} to {self.high * scale:.2f})"
+        median, low, high = (value * scale for value in self)
+        return f"{median:.2f}{unit} ({low:.2f} to {high:.2f})"
 
 
 def estimate(values: Sequence[float]) -> Estimate:
@@ -32,7 +35,7 @@ def estimate(values: Sequence[float]) -> Estimate:
     return Estimate(ordered[middle], ordered[middle - reach], ordered[middle + reach])
 
 
-def slowdowns(windows: dict[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+def slowdowns(windows: dict[str, Window], rounds: int) -> dict[str, list[float]]:
     """Times every window in turn against the first, which comes before it and after it by turns."""
     (_, baseline), *others = windows.items()
     found: dict[str, list[float]] = {name: [] for name, _ in others}

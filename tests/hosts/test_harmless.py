@@ -113,7 +113,7 @@ def test_a_thread_that_blocks_signals_gets_no_queue_and_is_unseen(tmp_path, trig
     assert info["unseen_seconds"] == pytest.approx(0.4, abs=0.1)
 
 
-@pytest.mark.parametrize("how", ["return", "exit", "_exit", "pthread_exit", "thread_exit", "dlclose"])
+@pytest.mark.parametrize("how", "return exit _exit pthread_exit thread_exit dlclose".split())
 def test_a_program_need_not_stop_before_it_leaves(how):
     done = run(program("lifecycle.c"), "leaves", how, env={"RECORDER": str(RECORDER)}, timeout=20)
     assert done.stdout == "done\n"
@@ -151,7 +151,7 @@ def test_the_program_may_close_and_reuse_every_descriptor(tmp_path, trigger):
     assert profile.info()["unseen_seconds"] < 0.1
 
 
-@pytest.mark.parametrize("deny", [{}, {"DENY_CLOSE_RANGE": "1"}], ids=["container", "old container"])
+@pytest.mark.parametrize("deny", [{}, {"DENY_CLOSE_RANGE": "1"}], ids=["container", "older one"])
 def test_works_for_an_ordinary_user_without_perf_events_or_ptrace(deny):
     home = FOLDER / f"home{len(deny)}"
     for part in ("bin", "lib"):

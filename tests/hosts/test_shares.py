@@ -13,15 +13,18 @@ ONE_CPU = ("taskset", "-c", min(os.sched_getaffinity(0)))
 each_machine = pytest.mark.parametrize("under", [(), ONE_CPU], ids=["all CPUs", "one CPU"])
 
 
+def as_shares(amounts):
+    return {name: 100 * amount / sum(amounts.values()) for name, amount in amounts.items()}
+
+
 def assert_shares(profile, by, tolerance):
     """Compares the rows that the program has timed, as shares of their sum."""
     truth = {name: float(seconds) for name, seconds in
              (line.rsplit(" ", 1) for line in profile.done.stdout.splitlines())}
-    found = {row["name"]: row["total_percent"] for row in profile.report(by) if row["name"] in truth}
+    found = {row["name"]: row["total_percent"] for row in profile.report(by)
+             if row["name"] in truth}
     assert sum(found.values()) > 80
-    assert {name: 100 * share / sum(found.values()) for name, share in found.items()} == pytest.approx(
-        {name: 100 * seconds / sum(truth.values()) for name, seconds in truth.items()},
-        abs=tolerance)
+    assert as_shares(found) == pytest.approx(as_shares(truth), abs=tolerance)
 
 
 @each_trigger
@@ -60,9 +63,17 @@ def test_the_rate_is_delivered(tmp_path, under, trigger):
     assert_shares(profile, "function", 5.5)
 
 
+@each_trigger
+def test_a_thread_that_is_mostly_idle(tmp_path, trigger):
+    profile = play(tmp_path, "shares.c", "mostly_idle", trigger=trigger, flags=())
+    expected = 1000 * float(profile.done.stdout)
+    assert profile.share("function", "brief_burst", "total") == pytest.approx(
+        expected, abs=4 * expected ** 0.5)
+
+
 def test_the_lowest_rate(tmp_path):
-    info = play(tmp_path, "shares.c", "functions", 3, flags=("--rate", "1"), trigger="thread").info()
-    assert 1 <= info["samples"] <= 8
+    profile = play(tmp_path, "shares.c", "functions", 3, flags=("--rate", "1"), trigger="thread")
+    assert 1 <= profile.info()["samples"] <= 8
 
 
 def test_a_budget_lowers_the_rate_and_shares_stay_true(tmp_path):
@@ -100,5 +111,5 @@ def test_the_example_for_vm_authors(tmp_path):
     profile = Profile(tmp_path / "tiny.vmscope")
     assert profile.share("code", "roots") > 95
     listing = profile.annotate()
-    assert [row["text"].split()[0] for row in listing] == ["cvtsi2sd", "sqrtsd", "dec", "jnz", "ret"]
+    assert [row["text"].split()[0] for row in listing] == "cvtsi2sd sqrtsd dec jnz ret".split()
     assert sum(row["self"] for row in listing[1:4]) > 0.95 * profile.info()["samples"]

@@ -92,7 +92,7 @@ static _Atomic bool is_done;
 /* Keeps the recorder's locks busy. */
 static void *report_code(void *unused) {
   static const char bytes[64];
-  vmscope_code code = {sizeof code, "churn", bytes, sizeof bytes};
+  vmscope_code code = {sizeof code, "churn", bytes, .size = sizeof bytes};
   __typeof__(vmscope_code_add) *add = dlsym(recorder, "vmscope_code_add");
   for (; !is_done; usleep(200)) EXPECT(add(&code, NULL) == VMSCOPE_OK);
   return unused;
@@ -108,7 +108,7 @@ static void forks_often(char **unused) {
     pid_t child = fork();
     if (child == 0) {
       static const char bytes[8];
-      vmscope_code code = {sizeof code, "in child", bytes, sizeof bytes};
+      vmscope_code code = {sizeof code, "in child", bytes, .size = sizeof bytes};
       EXPECT(CALL(vmscope_code_add, &code, NULL) == VMSCOPE_OK);
       if (i % 250 == 0) work_of_child();
       i % 2 ? exit(0) : _exit(0);

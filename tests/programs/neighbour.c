@@ -7,12 +7,18 @@
 
 #define OWN(name)                                                                                  \
   int name(void);                                                                                  \
-  int name(void) { abort(); }
-OWN(sqlite3_open_v2)
-OWN(sqlite3_prepare_v2) OWN(sqlite3_initialize) OWN(inflate) OWN(inflateInit_) OWN(crc32)
-    OWN(ffi_prep_cif) OWN(ffi_call)
+  int name(void) { abort(); }                                                                      \
+  int name(void)
+OWN(sqlite3_open_v2);
+OWN(sqlite3_prepare_v2);
+OWN(sqlite3_initialize);
+OWN(inflate);
+OWN(inflateInit_);
+OWN(crc32);
+OWN(ffi_prep_cif);
+OWN(ffi_call);
 
-        static void *view_in_another_thread(void *unused) {
+static void *view_in_another_thread(void *unused) {
   vmscope_value arguments[2] = {{0}, {VMSCOPE_STRING, 9, {.data = "functions"}}}, rows;
   EXPECT(vmscope_call("profile", NULL, 0, &arguments[0]) == VMSCOPE_OK);
   EXPECT(vmscope_call("view", arguments, 2, &rows) == VMSCOPE_OK);

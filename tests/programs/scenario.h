@@ -16,7 +16,12 @@
   ((condition) ? (void)0                                                                           \
                : (fprintf(stderr, "line %d: not so: %s\n", __LINE__, #condition), _exit(1)))
 
-#define SEPARATE __attribute__((noinline, noclone))
+/* Keeps a function whole, and under its own name. */
+#ifdef __clang__
+#define SEPARATE __attribute__((noinline))
+#else
+#define SEPARATE __attribute__((noipa))
+#endif
 
 static inline double seconds_on(clockid_t clock) {
   struct timespec time;

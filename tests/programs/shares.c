@@ -102,6 +102,18 @@ static void bursts(char **unused) {
   printf("brief_burst %f\nlong_burst %f\n", brief, lasting);
 }
 
+/* A server with little to do, once it has started. */
+static void mostly_idle(char **unused) {
+  (void)unused;
+  work(0.06);
+  double busy = 0;
+  for (int i = 0; i < 300; i++) {
+    busy += timed(brief_burst);
+    usleep(12000);
+  }
+  printf("%f\n", busy);
+}
+
 SEPARATE static void light(void) { spin(100000); }
 SEPARATE static void medium(void) { spin(300000); }
 SEPARATE static void heavy(void) { spin(600000); }
@@ -149,4 +161,4 @@ static void waits(char **unused) {
 }
 
 PLAY(SCENARIO(threads), SCENARIO(short_threads), SCENARIO(periodic), SCENARIO(bursts),
-     SCENARIO(functions), SCENARIO(waits))
+     SCENARIO(mostly_idle), SCENARIO(functions), SCENARIO(waits))

@@ -18,7 +18,10 @@
 
 #include <errno.h>
 
-enum { CREDIT_PERIODS = 8 }; /* how far a thread's samples may run ahead of its clock, or behind */
+enum {
+  CREDIT_PERIODS = 8, /* how far a thread's samples may run ahead of its clock, or behind */
+  JITTER_PERIODS = 10 /* how long a perf event keeps one period */
+};
 
 /* Both in a thread's CPU time. */
 #define SETTLES_AFTER (2 * MILLISECOND) /* most forks exec before that */
@@ -91,6 +94,21 @@ static bool is_on_a_cpu(const struct thread *thread) {
   return clock_read(thread_clock(thread->tid)) > thread->cpu;
 }
 
+/* Work that repeats at a period's length must not fall in step with the samples. A new period
+ * begins the count again, so it comes only after the thread has had some samples of the old. */
+static uint64_t next_perf_period(struct round *round, struct thread *thread) {
+  thread->jitter_at = thread->used + JITTER_PERIODS * round->period;
+  return round->period - round->period / 4 + round_random(round, round->period / 2);
+}
+
+static void follow_perf(struct round *round, struct thread *thread) {
+  uint64_t period = thread->perf_period;
+  bool is_off_budget = period < round->period / 2 || period > round->period * 3 / 2;
+  if (thread->used >= thread->jitter_at || is_off_budget)
+    perf_set_period(thread, next_perf_period(round, thread));
+  look_up_name(round, thread);
+}
+
 static bool hand_over_to_perf(struct round *round, struct thread *thread) {
   bool is_forced = round->options->triggers == TRIGGER_PERF;
   /* Any other signal would queue in a thread that blocks it. */
@@ -98,7 +116,7 @@ static bool hand_over_to_perf(struct round *round, struct thread *thread) {
       thread->used < (is_forced ? SETTLES_AFTER : PERF_PAYS_AFTER) || thread->request ||
       !get_ready(round, thread) || thread->blocks_signal)
     return false;
-  if (perf_attach(thread, round->perf_period, round->signal)) {
+  if (perf_attach(thread, next_perf_period(round, thread), round->signal)) {
     accounts_add_trigger(TRIGGER_PERF);
     return true;
   }
@@ -113,7 +131,7 @@ static bool hand_over_to_perf(struct round *round, struct thread *thread) {
 static void look_in_cpu_mode(struct round *round, struct thread *thread, uint64_t used) {
   if (!used) return;
   if (thread->perf_period || hand_over_to_perf(round, thread)) {
-    look_up_name(round, thread);
+    follow_perf(round, thread);
     return;
   }
   round->needed = round->now;

@@ -10,10 +10,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum {
-  IDLE_LOOKS = 32,    /* idle threads looked at in a round; the others wait their turn */
-  JITTER_PERIODS = 50 /* how long a perf event keeps one period */
-};
+enum { IDLE_LOOKS = 32 }; /* idle threads looked at in a round; the others wait their turn */
 #define LIST_AT_LEAST_EVERY (250 * MILLISECOND)
 
 uint64_t round_random(struct round *round, uint64_t limit) {
@@ -59,17 +56,6 @@ static void follow_signal(struct round *round) {
                           "time was not sampled.");
 }
 
-/* Work that repeats at a period's length must not fall in step with the samples. */
-static void jitter_perf(struct round *round) {
-  if (round->now < round->jitter_at) return;
-  uint64_t period = round->period;
-  round->jitter_at = round->now + JITTER_PERIODS * period;
-  round->perf_period = period - period / 8 + round_random(round, period / 4);
-  for (size_t i = 0; i < thread_count; i++)
-    if (threads[i]->perf_period && round->now - threads[i]->active < IDLE_AFTER)
-      perf_set_period(threads[i], round->perf_period);
-}
-
 /* Returns whether a thread has ended. */
 static bool look_at_threads(struct round *round) {
   size_t count = thread_count, first_idle = count ? round->next_idle % count : 0;
@@ -88,7 +74,6 @@ static bool look_at_threads(struct round *round) {
 void round_run(struct round *round) {
   follow_signal(round);
   if (!round->signal) return;
-  jitter_perf(round);
   list_threads(round);
   if (!look_at_threads(round)) return;
   /* As many may have begun as have ended, and a short life must not go unnoticed. */

@@ -25,7 +25,7 @@ struct round {
   int signal;
   uint64_t random;
   size_t threads_listed, next_idle;
-  uint64_t list_at, jitter_at, perf_period;
+  uint64_t list_at;
   bool may_use_perf;
 };
 

@@ -65,7 +65,6 @@ static void follow_budget(struct schedule *schedule) {
   schedule->budget_due = round->now + BUDGET_WINDOW;
   double excess = accounts_take_cost() / (options.budget / 100 * BUDGET_AIM);
   round->period = clamp_period((double)round->period * (excess < 0.75 ? 0.75 : excess));
-  round->jitter_at = 0;
 }
 
 /* Returns false if nobody is left to read the samples. */

@@ -36,6 +36,7 @@ struct thread {
   int64_t credit;            /* CPU time that no sample stands for yet; negative if it is ahead */
   uint64_t covered;          /* in wall mode, the time up to which its samples reach */
   uint64_t active;           /* when its clock was last seen to have moved */
+  uint64_t jitter_at;        /* the `used` at which its perf event gets a new period */
   uint64_t check_at, check_interval; /* when to read its name and signal mask again */
   uint64_t announced;                /* when; 0 if never */
   uint32_t epoch;

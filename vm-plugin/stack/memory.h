@@ -35,7 +35,7 @@ static inline void memory_trust(struct memory *memory, uint64_t address) {
 /* On failure `value` is zeroed. */
 static inline bool memory_read(struct memory *memory, uint64_t address, void *value, size_t size) {
   uint64_t page = address / MEMORY_PAGE;
-  if (memory->pages[page % MEMORY_PAGES_KEPT] != page + 1 ||
+  if (!address || memory->pages[page % MEMORY_PAGES_KEPT] != page + 1 ||
       address % MEMORY_PAGE + size > MEMORY_PAGE)
     return memory_read_slowly(memory, address, value, size);
   memcpy(value, (const void *)address, size);

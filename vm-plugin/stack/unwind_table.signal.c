@@ -60,8 +60,8 @@ static struct cursor read_block(struct cursor *cursor) {
 }
 
 static struct cursor open_entry(const struct library *library, uint64_t address) {
-  bool is_inside = address >= library->start && address < library->end;
-  struct cursor rest = cursor_over((const void *)address, is_inside ? library->end - address : 0);
+  if (!address || address < library->start || address >= library->end) return cursor_over("", 0);
+  struct cursor rest = cursor_over((const void *)address, library->end - address);
   struct text body = cursor_text(&rest);
   return cursor_over(body.data, body.size);
 }
