@@ -16,7 +16,7 @@ def test_the_output_is_as_without_us(tmp_path, flags):
             if not line.startswith("vmscope: ")] == []
     found = tallies(profile)
     for hazard in "builtins coroutines errors finalizers callbacks".split():
-        assert percent(found, lambda tally: f"hazards.{hazard}" in names(tally)) > 0.3, hazard
+        assert sum(tally.samples for tally in under(found, f"hazards.{hazard}")) > 50, hazard
     assert profile.share("category", "unknown") < 1
 
 

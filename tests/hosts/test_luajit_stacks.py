@@ -53,7 +53,8 @@ def test_stacks_are_those_that_the_line_hook_sees(tmp_path, library, true_stacks
             wrong[str([(frame.function, frame.line) for frame in scenario_frames(tally)])] += 1
     assert percent(driven, is_right) >= 99.5, wrong.most_common(8)
     assert percent(driven, lambda tally: scenario_frames(tally)[-1].line) >= 85
-    assert percent(under(found, "clock.spend"), lambda tally: "drive" in names(tally)) >= 98
+    assert percent(under(found, "clock.spend"),
+                   lambda tally: {"drive", "clock.now"} & set(names(tally))) >= 98
     assert profile.info()["whole_stacks_percent"] >= 99
     for scenario in SCENARIOS[not options and not flags:]:
         assert percent(driven, lambda tally: f"scenarios.{scenario}" in names(tally)) > 6, scenario

@@ -31,6 +31,10 @@ def test_a_slow_instruction_and_the_next_two_hold_most_samples(tmp_path):
     regions = view(profile, "regions?code=trace 1")
     assert [row["name"] for row in regions][:2] == ["trace head", "loop body"]
     assert regions[1]["self_percent"] > 95
+    mixed = [(row["kind"], row["text"]) for row in view(profile, "mixed?code=trace 1")]
+    for kind, pattern in [("source", r"math\.sqrt\(x\)"), ("bytecode", r"\d{4} ADDVN +\d \d =3"),
+                          ("ir", r"\d{4} +num FPMATH \d{4} sqrt")]:
+        assert any(row[0] == kind and re.search(pattern, row[1]) for row in mixed), kind
 
 
 @pytest.mark.parametrize("discard", ["jit.flush()", "collectgarbage() collectgarbage()"])

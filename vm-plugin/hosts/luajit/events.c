@@ -6,6 +6,7 @@
 #include "vm-plugin/hosts/luajit/trace_log.h"
 #include "vm-plugin/hosts/luajit/traces.h"
 #include "vm-plugin/output/standing.h"
+#include "vm-plugin/sampler/accounts.h"
 
 enum { CAUSE_STACK_BYTES = 8 << 10, TRACES_MAX = 65536 };
 
@@ -177,6 +178,7 @@ int events_on_trace(lua_State *L) {
   struct state *state = state_of_closure(L);
   const char *what = lua.tolstring(L, 1, NULL);
   if (!state->global || !what) return 0;
+  uint64_t began = clock_now();
   if (strcmp(what, "start") == 0) on_start(L, state);
   if (strcmp(what, "abort") == 0) on_abort(L, state);
   if (strcmp(what, "flush") == 0) on_flush(state);
@@ -184,6 +186,7 @@ int events_on_trace(lua_State *L) {
     const struct lj_trace *trace = trace_find(state, (unsigned)lua.tonumber(L, 2));
     if (trace) report(L, state, trace);
   }
+  accounts_add_cost(clock_now() - began);
   return 0;
 }
 
@@ -205,6 +208,9 @@ int events_on_parse(lua_State *L) {
   struct function function;
   if (!state->global || !function_read(NULL, value_object(argument(L, 1)), &function)) return 0;
   function_forget(function.address);
-  if (function.prototype.first_line == 0) names_note_chunk(&function, loaded_string(L));
+  if (function.prototype.first_line != 0) return 0;
+  uint64_t began = clock_now();
+  names_note_chunk(&function, loaded_string(L));
+  accounts_add_cost(clock_now() - began);
   return 0;
 }

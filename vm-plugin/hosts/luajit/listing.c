@@ -25,6 +25,21 @@ enum { OPERAND_NONE, OPERAND_SIGNED = 7, OPERAND_NUMBER = 9, OPERAND_STRING, OPE
 enum { JUMP_BIAS = 0x8000 };
 
 static uint8_t ir_kinds[WORDS_MAX];
+static char padded_names[WORDS_IR + 1][WORDS_MAX][NAME_WIDTH + 1], digit_pairs[100][3];
+
+static void prepare_texts(void) {
+  for (uint8_t pair = 0; pair < 100; pair++)
+    (void)snprintf(digit_pairs[pair], sizeof *digit_pairs, "%02u", pair);
+  for (size_t list = WORDS_BYTECODE; list <= WORDS_IR; list++) {
+    for (unsigned index = 0; index < WORDS_MAX; index++) {
+      char *name = padded_names[list][index];
+      if (*layout.words[list][index])
+        (void)snprintf(name, NAME_WIDTH + 1, "%-7.6s", layout.words[list][index]);
+      else
+        (void)snprintf(name, NAME_WIDTH + 1, "#%-6u", index);
+    }
+  }
+}
 
 static const char ir_types[IR_TYPE + 1][4] = {
     "nil", "fal", "tru", "lud", "str", "p32", "thr", "pro", "fun", "p64", "cdt", "tab",
@@ -42,6 +57,7 @@ void listing_prepare(void) {
                {"KINT", KIND_INTEGER},       {"KNUM", KIND_NUMBER},      {"KINT64", KIND_LONG},
                {"KGC", KIND_OBJECT},         {"KPTR", KIND_POINTER},     {"KKPTR", KIND_POINTER},
                {"KSLOT", KIND_KEY}};
+  prepare_texts();
   ir_kinds[IR_LOOP] = KIND_BOOKKEEPING;
   for (size_t operation = 0; operation < WORDS_MAX; operation++)
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
@@ -57,12 +73,16 @@ bool ir_is_loop(const struct lj_ir *ir) { return ir->operation == IR_LOOP; }
 
 /* These write at `at`, where there is room, and return the end. */
 
-static char *put(char *at, const char *text) {
-  for (size_t i = 0; text[i] && i < WORD_SHOWN; i++) *at++ = text[i];
-  return at;
+__attribute__((always_inline)) static inline char *put(char *at, const char *text) {
+  size_t size = strlen(text);
+  return mempcpy(at, text, size < WORD_SHOWN ? size : WORD_SHOWN);
 }
 
 static char *put_integer(char *at, int64_t value) {
+  if (value >= 0 && value < 10) {
+    *at = (char)('0' + value);
+    return at + 1;
+  }
   char digits[20];
   size_t count = 0;
   if (value < 0) *at++ = '-';
@@ -74,8 +94,7 @@ static char *put_integer(char *at, int64_t value) {
 
 static char *put_index(char *at, uint32_t index) {
   if (index > 9999) return put_integer(at, index);
-  for (int i = 3; i >= 0; i--, index /= 10) at[i] = (char)('0' + index % 10);
-  return at + 4;
+  return mempcpy(mempcpy(at, digit_pairs[index / 100], 2), digit_pairs[index % 100], 2);
 }
 
 static char *put_word(char *at, enum word_list list, unsigned index) {
@@ -84,8 +103,8 @@ static char *put_word(char *at, enum word_list list, unsigned index) {
 }
 
 static char *put_name(char *at, enum word_list list, unsigned index) {
-  char *end = put_word(memset(at, ' ', NAME_WIDTH), list, index);
-  return end < at + NAME_WIDTH ? at + NAME_WIDTH : put(end, " ");
+  memcpy(at, padded_names[list][index], sizeof padded_names[list][index]);
+  return at + NAME_WIDTH;
 }
 
 static char *put_number(char *at, uint64_t bits) {
@@ -179,7 +198,8 @@ static char *put_ir(char *at, const struct lj_trace *trace, uint32_t ref) {
                  : ir->type & IR_GUARD                        ? '>'
                                                               : ' ');
   *at++ = ir->type & IR_PHI ? '+' : ' ';
-  at = put(put(at, ir->type & IR_TYPE ? ir_types[ir->type & IR_TYPE] : "   "), " ");
+  bool is_typed = ir->type & IR_TYPE && *ir_types[ir->type & IR_TYPE];
+  at = put(mempcpy(at, is_typed ? ir_types[ir->type & IR_TYPE] : "   ", 3), " ");
   at = put_name(at, WORDS_IR, ir->operation);
   if (!*layout.words[WORDS_IR][ir->operation]) return at;
   if (left == IR_OPERAND_REFERENCE) at = put_reference(at, trace, ir->left);

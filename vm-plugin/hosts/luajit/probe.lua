@@ -258,6 +258,10 @@ local function report_symbols(global, builtins)
     local op = u8(pointer(address(builtin.value) + at.function_bytecode))
     add(op > last and handler(op) or util.funcinfo(builtin.value).addr, builtin.name, "interpreter")
   end
+  -- math.sqrt runs on into the code by which all built-ins return, which begins with `mov eax, 2`.
+  local sqrt = handler(u8(pointer(address(math.sqrt) + at.function_bytecode)))
+  local returns_at = (probe.peek(sqrt, 64) or ""):find("\xb8\2\0\0\0", 1, true)
+  if returns_at then add(sqrt + returns_at - 1, "lj_fff_res", "interpreter") end
   for index, name in pairs(has_names and names.ircall or {}) do
     local start = name:find "^lj_" and util.ircalladdr(index) or 0
     if start ~= 0 then add(start, name, "runtime") end
