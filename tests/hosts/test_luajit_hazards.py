@@ -10,7 +10,7 @@ from support import LUAJIT, PROGRAMS, run
                          ids=["default", "exact", "wall"])
 def test_the_output_is_as_without_us(tmp_path, flags):
     command = [PROGRAMS / "luajit_hazards.lua", build_library(tmp_path)]
-    profile = record_lua(tmp_path, *command, rate=10000, flags=flags)
+    profile = record_lua(tmp_path, *command, rate=10000, flags=flags, timeout=60)
     assert profile.done.stdout == run(LUAJIT, *command).stdout
     assert [line for line in profile.done.stderr.splitlines()
             if not line.startswith("vmscope: ")] == []

@@ -16,7 +16,7 @@ static long state_count;
 static _Atomic long running;
 static volatile double sink;
 
-__attribute__((noipa)) static void work_in_c(void) {
+__attribute__((noinline)) static void work_in_c(void) {
   for (int i = 0; i < 20000; i++) sink = sink / 3 + i;
 }
 
