@@ -12,7 +12,7 @@ sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 COMMON_SOURCES := $(call sources,protocol/base protocol/stream)
-# A host's entry/ folder is a library of its own, which its host.mk builds.
+# A host's entry/ folder is a library of its own, which `vmscope run` preloads.
 RECORDER_SOURCES := $(filter-out $(wildcard vm-plugin/hosts/*/entry/*.c), \
   $(call sources,vm-plugin protocol/primitives))
 ANALYSIS_SOURCES := $(filter-out $(COMMON_SOURCES) $(RECORDER_SOURCES),$(call sources,protocol))
@@ -25,8 +25,10 @@ COMMAND_LIBS := -ljansson $(ANALYSIS_LIBS)
 RECORDER := $(BUILD)/lib/libvmscope.so
 ANALYSIS := $(BUILD)/lib/vmscope/analysis.so
 COMMAND := $(BUILD)/bin/vmscope
+ENTRIES := $(patsubst vm-plugin/hosts/%/entry/entry.c,$(BUILD)/lib/vmscope/hosts/%.so, \
+  $(wildcard vm-plugin/hosts/*/entry/entry.c))
 
-all: $(RECORDER) $(ANALYSIS) $(COMMAND) $(BUILD)/include/vmscope.h
+all: $(RECORDER) $(ENTRIES) $(ANALYSIS) $(COMMAND) $(BUILD)/include/vmscope.h
 
 .SECONDEXPANSION:
 $(BUILD)/objects/%.o: %.c $$(wildcard $$(dir $$*)*.sql $$(dir $$*)*.lua)
@@ -41,6 +43,12 @@ $(RECORDER).0: $(call objects,$(RECORDER_SOURCES) $(COMMON_SOURCES))
 
 $(RECORDER): $(RECORDER).0
 	@ln -sf $(<F) $@
+
+# The second search path serves when it is loaded through a link in a guest language's folder.
+$(BUILD)/lib/vmscope/hosts/%.so: $(BUILD)/objects/vm-plugin/hosts/%/entry/entry.o $(RECORDER)
+	@mkdir -p $(@D)
+	@echo "LINK $@"
+	@$(LINK_LIBRARY) $< -L$(BUILD)/lib -lvmscope -Wl,-rpath,'$$ORIGIN/../..:$$ORIGIN/../../..' -o $@
 
 $(ANALYSIS): $(call objects,$(ANALYSIS_SOURCES) $(COMMON_SOURCES))
 	@mkdir -p $(@D)

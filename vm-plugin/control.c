@@ -9,6 +9,7 @@
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/output/standing.h"
 #include "vm-plugin/sampler/accounts.h"
+#include "vm-plugin/sampler/own_thread.h"
 #include "vm-plugin/sampler/sampler.h"
 
 #include <errno.h>
@@ -19,6 +20,8 @@
 #define LAST_REPORTS_WAIT SECOND
 
 static pid_t forking_thread;
+static bool had_threads; /* at the fork */
+static int cancel_state; /* of the thread that holds LOCK_CONTROL */
 
 static bool samples_alike(const struct options *a, const struct options *b) {
   return a->rate == b->rate && a->mode == b->mode && a->triggers == b->triggers &&
@@ -84,13 +87,18 @@ vmscope_status recording_viewer(int64_t is_working) {
 }
 
 void recording_enter(void) {
+  int state;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
   accounts_excuse(true);
   lock(LOCK_CONTROL);
+  cancel_state = state;
 }
 
 void recording_leave(void) {
+  int state = cancel_state;
   unlock(LOCK_CONTROL);
   accounts_excuse(false);
+  pthread_setcancelstate(state, NULL);
 }
 
 const void *vmscope_host(const char *name) {
@@ -101,6 +109,7 @@ const void *vmscope_host(const char *name) {
 static void before_fork(void) {
   for (enum lock which = 0; which < LOCK_COUNT; which++) lock(which);
   forking_thread = gettid();
+  had_threads = program_has_threads();
 }
 
 static void after_fork(void) {
@@ -109,6 +118,7 @@ static void after_fork(void) {
 
 static void in_child(void) {
   int saved_errno = errno;
+  if (had_threads) libraries_distrust_lock();
   output_after_fork();
   after_fork();
   sampler_after_fork(forking_thread);
@@ -123,7 +133,7 @@ static void join_run(const struct arena *arena, char **arguments) {
   if (!status && options.last > 0) status = output_open_local(window_of(&options), false);
   if (!status && !arena->paused) status = sampler_start(&options);
   if (status) report_note("start", vmscope_error());
-  FOR_HOSTS(host)(*host)->preload(arguments);
+  FOR_HOSTS(host) if ((*host)->preload)(*host)->preload(arguments);
 }
 
 __attribute__((constructor)) static void on_load(int count, char **arguments) {
@@ -142,8 +152,10 @@ __attribute__((constructor)) static void on_load(int count, char **arguments) {
 
 __attribute__((destructor)) static void on_exit_process(void) {
   if (!output_is_ours() || !try_lock(LOCK_CONTROL)) return;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   sampler_stop(true);
   uint64_t deadline = clock_now() + LAST_REPORTS_WAIT;
   while (shared_arena() && !output_flush() && clock_now() < deadline) usleep(1000);
+  pthread_setcancelstate(cancel_state, NULL);
   unlock(LOCK_CONTROL);
 }

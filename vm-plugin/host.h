@@ -1,6 +1,6 @@
 /* A host is the one part that knows a particular VM. It is a folder under hosts/ that registers
  * itself with HOST, so that adding one changes nothing here. Every host is in every process, and
- * must do nothing, cheaply, where its VM is not. */
+ * must do nothing, cheaply, where its VM is not. It may leave out any of its functions. */
 #ifndef VM_PLUGIN_HOST_H
 #define VM_PLUGIN_HOST_H
 

@@ -103,39 +103,27 @@ vmscope_status recording_samples(vmscope_rows **result) {
   return status;
 }
 
-/* Calls a function of analysis.h by name, with its own type. */
-#define CALL_ANALYSIS(status, name, ...)                                                           \
-  do {                                                                                             \
-    void (*function)(void);                                                                        \
-    (status) = analysis_library_find(#name, &function);                                            \
-    if (!(status))                                                                                 \
-      (status) = analysis_library_result(((__typeof__(name) *)function)(__VA_ARGS__));             \
-  } while (0)
-
-static vmscope_status build_profile(int64_t *profile) {
-  catch_up();
-  vmscope_status status = check_history();
-  if (!status) CALL_ANALYSIS(status, analysis_build, output_supply_history, NULL, profile);
-  return status;
-}
-
 vmscope_status recording_profile(int64_t *profile) {
+  void (*build)(void);
+  vmscope_status status = analysis_library_find("analysis_build", &build);
+  if (status) return status;
   recording_enter();
-  vmscope_status status = build_profile(profile);
+  catch_up();
+  status = check_history();
+  if (!status)
+    status = analysis_library_result(
+        ((__typeof__(analysis_build) *)build)(output_supply_history, NULL, profile));
   recording_leave();
   return status;
 }
 
 vmscope_status vmscope_save(const char *path) {
   if (!path) return error_set(VMSCOPE_INVALID, "vmscope_save needs a path");
-  recording_enter();
-  int64_t profile = 0;
-  vmscope_status status = build_profile(&profile);
-  if (!status) {
-    vmscope_status closed;
-    CALL_ANALYSIS(status, analysis_save, profile, path);
-    CALL_ANALYSIS(closed, analysis_close, profile);
-  }
-  recording_leave();
+  vmscope_value arguments[] = {{.type = VMSCOPE_INTEGER},
+                               {VMSCOPE_STRING, strlen(path), {.data = path}}};
+  vmscope_status status = recording_profile(&arguments[0].as.integer);
+  if (status) return status;
+  status = vmscope_call("save", arguments, 2, NULL);
+  vmscope_call("close", arguments, 1, NULL);
   return status;
 }

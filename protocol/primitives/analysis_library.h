@@ -1,14 +1,14 @@
 /* Loads the analysis library into a VM, the first time that its guest asks for a view.
  *
  * It goes into a link-map namespace of its own, with its own libc, so that neither it nor the
- * program can ever get the other's SQLite, zlib or malloc, whatever is loaded before or after.
- * Call these between recording_enter and recording_leave. */
+ * program can ever get the other's SQLite, zlib or malloc, whatever is loaded before or after. */
 #ifndef PROTOCOL_PRIMITIVES_ANALYSIS_LIBRARY_H
 #define PROTOCOL_PRIMITIVES_ANALYSIS_LIBRARY_H
 
 #include "protocol/vmscope.h"
 
-/* Finds a function of analysis.h, and readies this thread to call it. */
+/* Finds a function of analysis.h, and readies this thread to call it. It takes the loader's lock,
+ * so it comes before recording_enter; the call itself comes after. */
 vmscope_status analysis_library_find(const char *symbol, void (**function)(void));
 
 /* Returns what that function returned, bringing its message over if it failed. */

@@ -70,10 +70,11 @@ static vmscope_status invoke(struct call *call, void (*function)(void)) {
 }
 
 static vmscope_status invoke_analysis(struct call *call, const char *symbol) {
-  recording_enter();
   void (*function)(void);
   vmscope_status status = analysis_library_find(symbol, &function);
-  if (!status) status = analysis_library_result(invoke(call, function));
+  if (status) return status;
+  recording_enter();
+  status = analysis_library_result(invoke(call, function));
   recording_leave();
   return status;
 }

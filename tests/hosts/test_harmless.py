@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from native import FOLDER, RECORDER, TOP_RATE, each_trigger, play, program
-from support import BUILD, ROOT, WITH_RECORDER, Profile, run
+from support import BUILD, ROOT, WITH_RECORDER, Profile, record, run
 
 # What code in the signal handler may import: system calls, and functions that take no lock.
 HANDLER_IMPORTS = set("""
@@ -85,7 +85,8 @@ def test_not_one_sleep_in_10000_is_cut_short(tmp_path, trigger, mode):
 
 
 @each_trigger
-@pytest.mark.parametrize("scenario", ["own_signals", "plain_sleeps_interrupted", "long_transfers"])
+@pytest.mark.parametrize("scenario", ["own_signals", "plain_sleeps_interrupted", "long_transfers",
+                                      "handlers_keep_their_stack"])
 def test_only_the_programs_own_signals_interrupt_its_calls(tmp_path, scenario, trigger):
     play(tmp_path, "system_calls.c", scenario, trigger=trigger)
 
@@ -97,10 +98,8 @@ def test_sampling_goes_on_when_the_program_takes_our_signal(tmp_path, scenario, 
     assert info["cpu_seconds"] - info["unseen_seconds"] > 0.25
 
 
-def test_a_signal_that_was_taken_before_we_came_is_left_alone(tmp_path):
-    profile = play(tmp_path, "shares.c", "functions", 0.3,
-                   under=("sh", "-c", 'trap "" URG; exec "$@"', "sh"))
-    assert profile.share("function", "heavy", "total_percent") > 40
+def test_a_signal_that_was_taken_before_we_came_is_left_alone():
+    run(program("lifecycle.c"), "had_our_signal", env={"RECORDER": str(RECORDER)})
 
 
 def test_says_so_when_no_signal_is_left(tmp_path):
@@ -110,6 +109,12 @@ def test_says_so_when_no_signal_is_left(tmp_path):
 @each_trigger
 def test_a_thread_that_blocks_signals_gets_no_queue_and_is_unseen(tmp_path, trigger):
     info = play(tmp_path, "system_calls.c", "blocks_signals", trigger=trigger).info()
+    assert info["unseen_seconds"] == pytest.approx(0.4, abs=0.1)
+
+
+@each_trigger
+def test_time_with_signals_blocked_is_not_laid_on_the_call_that_lets_them_in(tmp_path, trigger):
+    info = play(tmp_path, "system_calls.c", "unblocks_only_to_wait", trigger=trigger).info()
     assert info["unseen_seconds"] == pytest.approx(0.4, abs=0.1)
 
 
@@ -123,10 +128,26 @@ def test_10000_starts_and_stops_leave_nothing_behind():
     run(program("lifecycle.c"), "starts_and_stops", env={"RECORDER": str(RECORDER)})
 
 
-@pytest.mark.parametrize("under", [(), ("sh", "-c", 'trap "" URG; exec "$@"', "sh")],
-                         ids=["SIGURG", "real-time signal"])
-def test_no_late_signal_kills_what_exec_starts(tmp_path, under):
-    play(tmp_path, "lifecycle.c", "execs", under=under)
+@pytest.mark.parametrize("arguments", [(), ("urgent",)], ids=["SIGURG", "real-time signal"])
+def test_no_late_signal_kills_what_exec_starts(tmp_path, arguments):
+    play(tmp_path, "lifecycle.c", "execs", *arguments)
+
+
+def test_glibcs_own_signals_and_cancellation():
+    done = run(program("lifecycle.c"), "changes_user_and_cancels", env={"RECORDER": str(RECORDER)})
+    assert done.stdout == "done\n"
+
+
+def test_a_child_that_inherits_the_loaders_lock_goes_on(tmp_path):
+    profile = play(tmp_path, "lifecycle.c", "forks_under_the_loader", timeout=30)
+    assert profile.share("function", "work_of_child", "total_percent") > 50
+
+
+@pytest.mark.parametrize("tool", [
+    ("setpriv", "--reuid", 65534, "--regid", 65534, "--clear-groups"), ("unshare", "--user")])
+def test_a_program_may_change_its_rights_just_as_it_could_unprofiled(tmp_path, tool):
+    status = run(*tool, "true", status=None).returncode
+    record(tmp_path, *tool, "true", flags=TOP_RATE, status=status)
 
 
 @each_trigger

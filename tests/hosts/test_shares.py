@@ -71,6 +71,10 @@ def test_a_thread_that_is_mostly_idle(tmp_path, trigger):
         expected, abs=4 * expected ** 0.5)
 
 
+def test_work_that_follows_a_long_sleep(tmp_path):
+    assert_shares(play(tmp_path, "shares.c", "after_long_sleeps", trigger="thread"), "function", 8)
+
+
 def test_the_lowest_rate(tmp_path):
     profile = play(tmp_path, "shares.c", "functions", 3, flags=("--rate", "1"), trigger="thread")
     assert 1 <= profile.info()["samples"] <= 8

@@ -4,6 +4,8 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <vmscope.h>
@@ -60,12 +62,32 @@ static void starts_and_stops(char **unused) {
   EXPECT(count_entries("/proc/self/task") == 1 && count_entries("/proc/self/fd") == descriptors);
 }
 
-static void execs(char **unused) {
+static volatile sig_atomic_t urgent;
+static void on_urgent(int signal) { (void)signal, urgent++; }
+
+static void had_our_signal(char **unused) {
   (void)unused;
+  signal(SIGURG, on_urgent);
+  load_recorder();
+  EXPECT(CALL(vmscope_start, "rate=10000") == VMSCOPE_OK);
+  work(0.2);
+  vmscope_value samples;
+  EXPECT(CALL(vmscope_call, "samples", NULL, 0, &samples) == VMSCOPE_OK);
+  EXPECT(CALL(vmscope_rows_count, samples.as.rows) > 300);
+  EXPECT(raise(SIGURG) == 0 && urgent == 1);
+}
+
+/* With an argument, it handles SIGURG itself. */
+static void execs(char **arguments) {
+  if (arguments[0]) signal(SIGURG, on_urgent);
+  usleep(30000);
   for (int i = 0; i < 300; i++) {
     pid_t child = fork();
     if (child == 0) {
       spin(i % 10 * 100000L);
+      if (i % 30 == 0) work(0.025);
+      for (int number = 1; i % 2 && number < NSIG; number++)
+        if (number != SIGURG) signal(number, SIG_DFL);
       execle("/bin/true", "true", NULL, (char *[]){NULL});
     }
     expect_clean_exit(child);
@@ -131,5 +153,58 @@ static void reuses_descriptors(char **arguments) {
   EXPECT(open("/dev/null", O_RDONLY) == 32);
 }
 
-PLAY(SCENARIO(leaves), SCENARIO(starts_and_stops), SCENARIO(execs), SCENARIO(forks_when_large),
-     SCENARIO(forks_often), SCENARIO(reuses_descriptors))
+/* A deep stack keeps the handler busy for longer. */
+SEPARATE static void *spin_deep(void *depth) {
+  if (depth) return (char *)spin_deep((char *)depth - 1) + 1;
+  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL); // NOLINT(cert-pos47-c)
+  while (!is_done) spin(1000);
+  return NULL;
+}
+
+/* glibc does these with signals of its own. Here the program has started sampling itself. */
+static void changes_user_and_cancels(char **unused) {
+  (void)unused;
+  load_recorder();
+  EXPECT(CALL(vmscope_start, "rate=10000") == VMSCOPE_OK);
+  for (int i = 0; i < 500; i++) {
+    pthread_t thread = start_thread(spin_deep, (void *)400);
+    for (int k = 0; k < 4; k++) EXPECT(usleep(100) == 0 && seteuid(geteuid()) == 0);
+    EXPECT(pthread_cancel(thread) == 0 && pthread_join(thread, NULL) == 0);
+  }
+  pthread_cancel(pthread_self());
+  EXPECT(CALL(vmscope_stop) == VMSCOPE_OK);
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+  puts("done");
+}
+
+static int hold_loader(struct dl_phdr_info *object, size_t size, void *unused) {
+  (void)object, (void)size, (void)unused;
+  usleep(20000);
+  return 1;
+}
+
+static void *keep_listing_libraries(void *unused) {
+  for (; !is_done; usleep(1000)) dl_iterate_phdr(hold_loader, NULL);
+  return unused;
+}
+
+static void forks_under_the_loader(char **unused) {
+  pthread_t thread = start_thread(keep_listing_libraries, unused);
+  for (int i = 0; i < 4; i++) {
+    usleep(5000);
+    pid_t child = fork();
+    if (child == 0) {
+      work_of_child();
+      usleep(120000);
+      if ((child = fork()) != 0) expect_clean_exit(child);
+      exit(0);
+    }
+    expect_clean_exit(child);
+  }
+  is_done = true;
+  pthread_join(thread, NULL);
+}
+
+PLAY(SCENARIO(leaves), SCENARIO(had_our_signal), SCENARIO(changes_user_and_cancels),
+     SCENARIO(forks_under_the_loader), SCENARIO(starts_and_stops), SCENARIO(execs),
+     SCENARIO(forks_when_large), SCENARIO(forks_often), SCENARIO(reuses_descriptors))

@@ -128,6 +128,17 @@ static void functions(char **arguments) {
   printf("light %f\nmedium %f\nheavy %f\n", seconds[0], seconds[1], seconds[2]);
 }
 
+static void after_long_sleeps(char **unused) {
+  (void)unused;
+  double seconds[2] = {0};
+  for (int i = 0; i < 25; i++) {
+    usleep(110000);
+    seconds[0] += timed(long_burst);
+    for (int k = 0; k < 5; k++) seconds[1] += timed(heavy);
+  }
+  printf("long_burst %f\nheavy %f\n", seconds[0], seconds[1]);
+}
+
 SEPARATE static void napping(void) { EXPECT(usleep(600000) == 0); }
 
 SEPARATE static void *reading(void *descriptor) {
@@ -161,4 +172,4 @@ static void waits(char **unused) {
 }
 
 PLAY(SCENARIO(threads), SCENARIO(short_threads), SCENARIO(periodic), SCENARIO(bursts),
-     SCENARIO(mostly_idle), SCENARIO(functions), SCENARIO(waits))
+     SCENARIO(after_long_sleeps), SCENARIO(mostly_idle), SCENARIO(functions), SCENARIO(waits))

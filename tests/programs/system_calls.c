@@ -7,7 +7,9 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/random.h>
 #include <sys/select.h>
 #include <sys/socket.h>
@@ -98,6 +100,45 @@ static void plain_sleeps_interrupted(char **unused) {
   }
 }
 
+static uintptr_t stack_top;
+static void on_signal_check_stack(int signal) { EXPECT(stack_top - (uintptr_t)&signal < 100000); }
+
+static void *signal_often(void *unused) {
+  for (int i = 0; i < 3000; i++, usleep(200)) pthread_kill(sleeper, SIGUSR1);
+  sem_post(&about_to_sleep);
+  return unused;
+}
+
+/* A collector that stops threads by signal scans their stacks from inside its handler. */
+static void handlers_keep_their_stack(char **unused) {
+  static struct pollfd nothing[200];
+  for (size_t i = 0; i < 200; i++) nothing[i] = (struct pollfd){eventfd(0, 0), POLLIN, 0};
+  stack_top = (uintptr_t)__builtin_frame_address(0);
+  sleeper = pthread_self();
+  sem_init(&about_to_sleep, 0, 0);
+  signal(SIGUSR1, on_signal_check_stack);
+  pthread_t other = start_thread(signal_often, unused);
+  while (sem_trywait(&about_to_sleep) != 0) {
+    spin(50000);
+    EXPECT(poll(nothing, 200, 1) == 0 || errno == EINTR);
+  }
+  pthread_join(other, NULL);
+}
+
+/* An event loop that lets signals in only while it waits. */
+static void unblocks_only_to_wait(char **unused) {
+  (void)unused;
+  work(0.1);
+  sigset_t all, none;
+  sigfillset(&all);
+  sigemptyset(&none);
+  sigprocmask(SIG_BLOCK, &all, NULL);
+  for (int i = 0; i < 40; i++) {
+    work(0.01);
+    EXPECT(ppoll(NULL, 0, &(struct timespec){0, 100000}, &none) == 0);
+  }
+}
+
 enum { BLOCK = 4 << 20, BLOCKS = 40 };
 static char sent[BLOCK], received[BLOCK];
 
@@ -172,6 +213,7 @@ static void blocks_signals(char **unused) {
   pthread_join(thread, NULL);
 }
 
-PLAY(SCENARIO(sleeps), SCENARIO(own_signals), SCENARIO(plain_sleeps_interrupted),
-     SCENARIO(long_transfers), SCENARIO(takes_our_signal), SCENARIO(resets_every_signal),
-     SCENARIO(takes_every_signal), SCENARIO(blocks_signals))
+PLAY(SCENARIO(sleeps), SCENARIO(handlers_keep_their_stack), SCENARIO(unblocks_only_to_wait),
+     SCENARIO(own_signals), SCENARIO(plain_sleeps_interrupted), SCENARIO(long_transfers),
+     SCENARIO(takes_our_signal), SCENARIO(resets_every_signal), SCENARIO(takes_every_signal),
+     SCENARIO(blocks_signals))

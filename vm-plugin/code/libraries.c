@@ -8,8 +8,11 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <sched.h>
 
-/* Only used while dl_iterate_phdr holds the loader's lock. */
+static bool is_lock_suspect;
+
+/* Used by one scan at a time. */
 static struct library_scratch scratch;
 static uint64_t scanned_version; /* of the loader's list and of our streams */
 
@@ -45,7 +48,32 @@ static int scan_object(struct dl_phdr_info *object, size_t size, void *context) 
   return 0;
 }
 
-void libraries_scan(void) { dl_iterate_phdr(scan_object, &(size_t){0}); }
+void libraries_distrust_lock(void) { is_lock_suspect = true; }
+
+int libraries_each(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context) {
+  return is_lock_suspect ? 0 : dl_iterate_phdr(visit, context);
+}
+
+/* Without the loader's list, the handler finds the new libraries that matter. */
+static void scan_known(void) {
+  static atomic_flag is_busy;
+  static uint32_t scanned_epoch;
+  while (atomic_flag_test_and_set(&is_busy)) sched_yield();
+  announce_gone();
+  struct library library;
+  for (size_t i = 0; i < LIBRARY_SLOTS && scanned_epoch != output_epoch; i++)
+    if (library_slots[i].start)
+      library_find(library_slots[i].start, clock_now(), &library, &scratch);
+  scanned_epoch = output_epoch;
+  atomic_flag_clear(&is_busy);
+}
+
+void libraries_scan(void) {
+  if (is_lock_suspect)
+    scan_known();
+  else
+    dl_iterate_phdr(scan_object, &(size_t){0});
+}
 
 static int list_object(struct dl_phdr_info *object, size_t size, void *rows) {
   (void)size;

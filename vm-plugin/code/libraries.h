@@ -30,6 +30,12 @@ bool library_find(uint64_t address, uint64_t now, struct library *library,
 /* Brings the streams up to date. It takes the loader's lock, so hold one of ours against fork. */
 void libraries_scan(void);
 
+/* dl_iterate_phdr, except in a process where the loader's lock may be held for ever: there it calls
+ * nothing and returns 0. That is a child that was forked while another thread may have held it. */
+struct dl_phdr_info;
+int libraries_each(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context);
+void libraries_distrust_lock(void);
+
 /* What has been announced, shared by the two above. */
 enum { LIBRARY_SLOTS = 2048 };
 struct library_slot {

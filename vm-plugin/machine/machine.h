@@ -29,6 +29,9 @@ void machine_registers(const mcontext_t *context, struct registers *registers);
 /* The frame size in a PLT stub, where the unwind table has an expression of `pc` for it. */
 static inline int32_t machine_stub_frame_size(uint64_t pc) { return (pc & 15) >= 11 ? 16 : 8; }
 
+/* The top of the unused part of an interrupted thread's stack. */
+uint64_t machine_free_stack(const mcontext_t *context);
+
 /* Calls `function` on the stack that ends at `top`. */
 void machine_call_on_stack(void (*function)(void *), void *argument, void *top);
 

@@ -14,6 +14,10 @@ void machine_registers(const mcontext_t *context, struct registers *registers) {
   for (int i = 0; i < REGISTER_COUNT; i++) registers->value[i] = (uint64_t)context->gregs[names[i]];
 }
 
+uint64_t machine_free_stack(const mcontext_t *context) {
+  return ((uint64_t)context->gregs[REG_RSP] - RED_ZONE) & ~(uint64_t)15;
+}
+
 __asm__(".pushsection .text\n"
         ".globl machine_call_on_stack\n"
         ".hidden machine_call_on_stack\n"
@@ -93,7 +97,7 @@ static bool is_fresh(greg_t *old) {
 
 bool machine_handler_returned_here(const mcontext_t *context) {
   const greg_t *saved = context->gregs;
-  uint64_t top = ((uint64_t)saved[REG_RSP] - RED_ZONE) & ~(uint64_t)7;
+  uint64_t top = machine_free_stack(context);
   uint64_t bottom = top - getauxval(AT_MINSIGSTKSZ) - MEMORY_PAGE;
   struct memory memory;
   memory_begin(&memory, NULL);

@@ -6,7 +6,6 @@
 #include "vm-plugin/sampler/thread.h"
 
 #include <errno.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 struct handler_state handler_state;
@@ -15,7 +14,7 @@ struct interruption {
   struct thread *thread;
   ucontext_t *context;
   bool is_from_perf;
-  bool must_finish_call;
+  enum resumption resumption;
   struct system_call call;
 };
 
@@ -37,7 +36,7 @@ static uint64_t weight_of(const struct interruption *interruption, bool is_in_ca
     weight = since < 3 * period ? since : period;
     late = since - weight;
   }
-  bool was_held_up = is_in_call && interruption->call.number != SYS_rt_sigprocmask;
+  bool was_held_up = is_in_call && !call_may_unblock(&interruption->call);
   return was_held_up || handler_state.is_wall_mode ? weight + late : weight;
 }
 
@@ -45,6 +44,11 @@ static void take_sample(const struct interruption *interruption, bool is_in_call
   struct thread *thread = interruption->thread;
   uint64_t now = clock_now(), weight = weight_of(interruption, is_in_call);
   if (!weight || !handler_state.is_sampling || handler_is_excused(thread->tid)) return;
+  /* It was not stopped here in the middle of its work: it has woken, and has not run since. */
+  if (thread->request && thread->is_off_cpu && is_in_call && call_is_a_wait(&interruption->call)) {
+    thread->refund += weight;
+    return;
+  }
   struct walk *walk = &thread->workspace->walk;
   machine_registers(&interruption->context->uc_mcontext, &walk->registers);
   walk_stack(walk, now, NULL);
@@ -62,7 +66,7 @@ static void on_walk_stack(void *argument) {
   ucontext_t *context = interruption->context;
   bool is_in_call = machine_find_system_call(&context->uc_mcontext, &interruption->call);
   take_sample(interruption, is_in_call);
-  interruption->must_finish_call = is_in_call && resume_prepare(context, &interruption->call);
+  if (is_in_call) interruption->resumption = resume_prepare(context, &interruption->call);
 
   /* The kernel takes the thread's signal stack from here when the handler returns. */
   struct workspace *workspace = interruption->thread->workspace;
@@ -80,10 +84,10 @@ void handler_on_signal(int signal, siginfo_t *information, void *context) {
                                         .is_from_perf = information->si_code == POLL_IN};
     machine_call_on_stack(on_walk_stack, &interruption,
                           workspace->walk_stack + sizeof workspace->walk_stack);
-    thread->resumed = interruption.must_finish_call ? &interruption.context->uc_mcontext : NULL;
+    thread->resumed = interruption.resumption ? &interruption.context->uc_mcontext : NULL;
     thread->request = 0;
-    if (interruption.must_finish_call) {
-      resume_finish(context, &interruption.call, signal);
+    if (interruption.resumption) {
+      resume_finish(context, &interruption.call, interruption.resumption, signal);
       thread->resumed = NULL;
     }
   }

@@ -69,6 +69,7 @@ static bool get_ready(struct round *round, struct thread *thread) {
 /* A thread that blocks our signal may be about to wait for signals, and must not get ours. */
 static void request_sample(struct round *round, struct thread *thread, uint64_t weight) {
   if (!get_ready(round, thread) || thread->blocks_signal) return;
+  if (round->signal != SIGURG && round->now < round->quiet_until) return;
   thread->has_waiting_stack = false;
   thread->late = 0;
   thread->request = weight;
@@ -107,6 +108,7 @@ static void follow_perf(struct round *round, struct thread *thread) {
   if (thread->used >= thread->jitter_at || is_off_budget)
     perf_set_period(thread, next_perf_period(round, thread));
   look_up_name(round, thread);
+  if (thread->blocks_signal) perf_detach(thread);
 }
 
 static bool hand_over_to_perf(struct round *round, struct thread *thread) {
@@ -134,18 +136,23 @@ static void look_in_cpu_mode(struct round *round, struct thread *thread, uint64_
     follow_perf(round, thread);
     return;
   }
-  round->needed = round->now;
   if (is_still_asked(round, thread, used)) return;
 
+  /* What it did while we were not looking is left unseen, and not laid on what it does next. */
   int64_t period = (int64_t)round->period, bound = CREDIT_PERIODS * period;
-  thread->credit += (int64_t)used;
-  /* A thread that is waiting for a CPU stands where it was stopped, which is as fair a place as
-   * any. But it may have run only briefly, so it gets only the samples that it has earned. */
-  bool is_due = is_on_a_cpu(thread)
-                    ? thread->credit > -bound
-                    : thread->credit > (int64_t)round_random(round, round->period) &&
-                          proc_state(thread) == 'R';
+  uint64_t watched = round->watched + round->period;
+  int64_t refund = thread->refund ? (int64_t)atomic_exchange(&thread->refund, 0) : 0;
+  if (thread->credit + refund < bound - period) thread->credit += refund;
+  thread->credit += (int64_t)(used < watched ? used : watched);
+
+  /* A thread that is waiting for a CPU stands where it was stopped, which is a fair place unless it
+   * has just woken. But it may have run only briefly, so it gets only the samples it has earned. */
+  bool is_running = is_on_a_cpu(thread);
+  bool is_due = is_running ? thread->credit > -bound
+                           : thread->credit > (int64_t)round_random(round, round->period) &&
+                                 proc_state(thread) == 'R';
   if (!is_due) return;
+  thread->is_off_cpu = !is_running;
   int64_t spare = thread->credit - period;
   int64_t extra = spare < (int64_t)round->missed ? spare : (int64_t)round->missed;
   if (extra < spare - bound) extra = spare - bound;
@@ -156,6 +163,7 @@ static void look_in_cpu_mode(struct round *round, struct thread *thread, uint64_
 
 static void look_in_wall_mode(struct round *round, struct thread *thread, uint64_t used) {
   round->needed = round->now;
+  thread->is_off_cpu = false;
   if (used) thread->has_waiting_stack = false;
   if (!thread->blocks_signal) accounts_add_seen(used);
   uint64_t weight = round->now - thread->covered;

@@ -17,6 +17,7 @@
 enum { STACK_SIZE = 2 << 20, SECONDS_TO_END = 2 };
 
 static pthread_t thread;
+static pid_t tid;
 static _Atomic uint32_t must_end;
 static void (*body)(void);
 
@@ -45,6 +46,7 @@ static void ask_to_wake_promptly(void) {
 }
 
 static void *thread_main(void *unused) {
+  tid = gettid();
   prctl(PR_SET_NAME, "vmscope");
   proc_open(threads_counted != NULL);
   ask_to_wake_promptly();
@@ -81,6 +83,12 @@ void own_thread_stop(bool is_exiting) {
   deadline.tv_sec += SECONDS_TO_END;
   pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, is_exiting ? &deadline : NULL);
 }
+
+void own_thread_await_gone(void) {
+  for (int tries = 0; tries < 1000 && tgkill(getpid(), tid, 0) == 0; tries++) usleep(20);
+}
+
+bool program_has_threads(void) { return !threads_counted || *threads_counted > 1; }
 
 bool own_thread_sleep(uint64_t until) {
   struct timespec deadline = {(time_t)(until / SECOND), (long)(until % SECOND)};

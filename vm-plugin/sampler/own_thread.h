@@ -13,6 +13,12 @@ vmscope_status own_thread_start(void (*run)(void));
  * the holder of a lock, so then it waits only for so long. */
 void own_thread_stop(bool is_exiting);
 
+/* After own_thread_stop: waits the moment that the kernel needs to remove the thread. */
+void own_thread_await_gone(void);
+
+/* Whether the program itself has, or may have, more than one thread. */
+bool program_has_threads(void);
+
 /* For the thread itself: sleeps until that time. Returns false when it is to end. */
 bool own_thread_sleep(uint64_t until);
 

@@ -10,11 +10,25 @@
 
 #include "vm-plugin/machine/machine.h"
 
-/* Arranges for the call to be made again, or returns true if it needs resume_finish. */
-bool resume_prepare(ucontext_t *context, const struct system_call *call);
+enum resumption {
+  RESUME_NOTHING,     /* nothing more is needed */
+  RESUME_HERE,        /* the call is to be finished in the handler */
+  RESUME_ON_OWN_STACK /* and the program's handlers, which may run meanwhile, expect its own stack
+                       */
+};
+
+/* Arranges for the call to be made again, or says how resume_finish is to deal with it. */
+enum resumption resume_prepare(ucontext_t *context, const struct system_call *call);
 
 /* Finishes the call inside the handler, under the program's signal mask. It may wait, or never
  * return, just as the call itself might have. */
-void resume_finish(ucontext_t *context, const struct system_call *call, int our_signal);
+void resume_finish(ucontext_t *context, const struct system_call *call, enum resumption how,
+                   int our_signal);
+
+/* Whether a signal that arrives in this call may have been blocked before it. */
+bool call_may_unblock(const struct system_call *call);
+
+/* Whether a thread that is found at the end of this call has most likely just been woken. */
+bool call_is_a_wait(const struct system_call *call);
 
 #endif

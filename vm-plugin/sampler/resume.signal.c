@@ -1,7 +1,9 @@
 #include "vm-plugin/sampler/resume.h"
 
 #include "vm-plugin/sampler/handler.h"
+#include "vm-plugin/stack/memory.h"
 
+#include <alloca.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -13,7 +15,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { ROOM_FOR_HANDLERS = 64 << 10, KERNEL_SIGSET_SIZE = 8 };
+enum { KERNEL_SIGSET_SIZE = 8, STACK_MARGIN = 256 };
 enum { MEMORY_DEVICES = 1, LAST_ENDLESS_DEVICE = 9 }; /* from /dev/zero to /dev/urandom */
 
 /* Only the C library's code is known well enough to read a call's number from it. */
@@ -26,19 +28,49 @@ static bool is_in_c_library(const ucontext_t *context) {
          here.dlfo_map_start == library.dlfo_map_start;
 }
 
-static bool can_be_repeated(long number) {
+enum trait {
+  REPEATS = 1,   /* after EINTR it has done nothing */
+  WAITS = 2,     /* all that it does is wait */
+  READS = 4,     /* it waits if its descriptor is one that does */
+  TAKES_MASK = 8 /* it may let in signals that are otherwise blocked, or waits only for one */
+};
+
+static unsigned traits_of(long number) {
+  switch (number) {
   // clang-format off
-  static const short numbers[] = {
-      SYS_poll, SYS_ppoll, SYS_select, SYS_pselect6, SYS_epoll_wait, SYS_epoll_pwait,
-      SYS_epoll_pwait2, SYS_nanosleep, SYS_clock_nanosleep, SYS_pause, SYS_rt_sigsuspend,
-      SYS_rt_sigtimedwait, SYS_futex, SYS_semop, SYS_semtimedop, SYS_msgrcv, SYS_msgsnd,
-      SYS_mq_timedreceive, SYS_mq_timedsend, SYS_read, SYS_readv, SYS_write, SYS_writev,
-      SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg, SYS_sendto, SYS_sendmsg, SYS_sendmmsg, SYS_accept,
-      SYS_accept4, SYS_connect};
+  case SYS_ppoll: case SYS_pselect6: case SYS_epoll_pwait: case SYS_epoll_pwait2: case SYS_pause:
+  case SYS_rt_sigsuspend:
+    return REPEATS | WAITS | TAKES_MASK;
+  case SYS_poll: case SYS_select: case SYS_epoll_wait: case SYS_nanosleep: case SYS_clock_nanosleep:
+  case SYS_rt_sigtimedwait: case SYS_futex: case SYS_semop: case SYS_semtimedop: case SYS_msgrcv:
+  case SYS_mq_timedreceive:
+    return REPEATS | WAITS;
+  case SYS_read: case SYS_readv: case SYS_recvfrom: case SYS_recvmsg: case SYS_recvmmsg:
+  case SYS_accept: case SYS_accept4:
+    return REPEATS | READS;
+  case SYS_write: case SYS_writev: case SYS_sendto: case SYS_sendmsg: case SYS_sendmmsg:
+  case SYS_connect: case SYS_msgsnd: case SYS_mq_timedsend:
+    return REPEATS;
+  case SYS_wait4: case SYS_waitid: return WAITS;
+  case SYS_rt_sigprocmask: return TAKES_MASK;
   // clang-format on
-  for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
-    if (numbers[i] == number) return true;
-  return false;
+  default: return 0;
+  }
+}
+
+bool call_may_unblock(const struct system_call *call) {
+  return call->number < 0 || traits_of(call->number) & TAKES_MASK;
+}
+
+static bool is_blocking(long descriptor, struct stat *file) {
+  return fstat((int)descriptor, file) == 0 && !(fcntl((int)descriptor, F_GETFL) & O_NONBLOCK);
+}
+
+bool call_is_a_wait(const struct system_call *call) {
+  struct stat file;
+  return traits_of(call->number) & WAITS ||
+         (traits_of(call->number) & READS && is_blocking(call->arguments[0], &file) &&
+          (S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode)));
 }
 
 static bool is_fault(int signal) {
@@ -46,13 +78,17 @@ static bool is_fault(int signal) {
          signal == SIGTRAP || signal == SIGABRT || signal == SIGSYS;
 }
 
-static bool is_on_signal_stack(const ucontext_t *context) {
-  return (uintptr_t)context - (uintptr_t)context->uc_stack.ss_sp < context->uc_stack.ss_size;
+static bool is_on_signal_stack(const ucontext_t *context, uint64_t address) {
+  return address - (uintptr_t)context->uc_stack.ss_sp < context->uc_stack.ss_size;
 }
 
-/* One of the program's handlers is about to run, or has just run. One that uses the signal stack
- * leaves no trace, since our frame lies where its frame did. */
-static bool may_be_the_programs(const ucontext_t *context) {
+/* The program's handlers of signals that may come at any time. */
+struct handlers {
+  bool exist, use_signal_stack, are_due;
+};
+
+static struct handlers find_handlers(const ucontext_t *context) {
+  struct handlers handlers = {0};
   sigset_t pending;
   sigpending(&pending);
   for (int signal = 1; signal < NSIG; signal++) {
@@ -60,15 +96,21 @@ static bool may_be_the_programs(const ucontext_t *context) {
     if (is_fault(signal) || sigaction(signal, NULL, &action) != 0 || action.sa_handler == SIG_DFL ||
         action.sa_handler == SIG_IGN || action.sa_sigaction == handler_on_signal)
       continue;
-    if (action.sa_flags & SA_ONSTACK) return true;
-    if (sigismember(&pending, signal) && !sigismember(&context->uc_sigmask, signal)) return true;
+    handlers.exist = true;
+    handlers.use_signal_stack |= (action.sa_flags & SA_ONSTACK) != 0;
+    handlers.are_due |= sigismember(&pending, signal) && !sigismember(&context->uc_sigmask, signal);
   }
-  return is_on_signal_stack(context) && machine_handler_returned_here(&context->uc_mcontext);
+  return handlers;
 }
 
-/* While we finish a call, the program's handlers run on the stack that we are on. */
-static bool has_room_to_finish(const ucontext_t *context) {
-  return !is_on_signal_stack(context) || context->uc_stack.ss_size >= ROOM_FOR_HANDLERS;
+/* One of the program's handlers is about to run, or has just run. One that ran on the stack that we
+ * are on has left no trace. In doubt a call is still made again if that is just as though the
+ * signal had come a moment before it, unless that doubt would be there every time. */
+static bool may_be_the_programs(const ucontext_t *context, const struct system_call *call,
+                                struct handlers handlers) {
+  if (!handlers.exist || handlers.are_due || handlers.use_signal_stack) return handlers.exist;
+  if (!is_on_signal_stack(context, (uintptr_t)context)) return call_may_unblock(call);
+  return machine_handler_returned_here(&context->uc_mcontext);
 }
 
 /* Whether the call would have gone on until it had moved every byte. */
@@ -81,9 +123,7 @@ static bool is_short_transfer(const struct system_call *call) {
   if (call->number != SYS_writev && (!(is_plain || is_socket) || call->result >= argument[2]))
     return false;
   struct stat file;
-  if (fstat((int)argument[0], &file) != 0 || fcntl((int)argument[0], F_GETFL) & O_NONBLOCK ||
-      (is_socket && argument[3] & MSG_DONTWAIT))
-    return false;
+  if (!is_blocking(argument[0], &file) || (is_socket && argument[3] & MSG_DONTWAIT)) return false;
   if (call->number == SYS_read)
     return S_ISCHR(file.st_mode) && major(file.st_rdev) == MEMORY_DEVICES &&
            minor(file.st_rdev) <= LAST_ENDLESS_DEVICE;
@@ -93,19 +133,21 @@ static bool is_short_transfer(const struct system_call *call) {
   return argument[3] == MSG_WAITALL && type == SOCK_STREAM;
 }
 
-bool resume_prepare(ucontext_t *context, const struct system_call *call) {
-  if (call->result != -EINTR)
-    return is_short_transfer(call) && is_in_c_library(context) && has_room_to_finish(context) &&
-           !may_be_the_programs(context);
-  bool is_known = can_be_repeated(call->number) && is_in_c_library(context);
+enum resumption resume_prepare(ucontext_t *context, const struct system_call *call) {
+  bool has_failed = call->result == -EINTR;
+  if (!has_failed && !is_short_transfer(call)) return RESUME_NOTHING;
+  bool is_known = (!has_failed || traits_of(call->number) & REPEATS) && is_in_c_library(context);
+  struct handlers handlers = find_handlers(context);
+  enum resumption finish = handlers.exist ? RESUME_ON_OWN_STACK : RESUME_HERE;
   /* poll can fail with EINTR at the very end of its wait, and does not say how much was left. */
-  if (is_known && call->number == SYS_poll && has_room_to_finish(context)) return true;
-  if (may_be_the_programs(context)) return false;
+  if (is_known && call->number == SYS_poll) return finish;
+  if (may_be_the_programs(context, call, handlers)) return RESUME_NOTHING;
+  if (!has_failed) return is_known ? finish : RESUME_NOTHING;
   if (is_known)
     machine_repeat_system_call(&context->uc_mcontext, call->number);
   else
     handler_state.interrupted++;
-  return false;
+  return RESUME_NOTHING;
 }
 
 static long transfer(const struct system_call *call, char *bytes, size_t size) {
@@ -146,12 +188,46 @@ static long finish_poll(void) {
   return result < 0 ? -errno : result;
 }
 
-void resume_finish(ucontext_t *context, const struct system_call *call, int our_signal) {
-  sigset_t mask;
-  sigemptyset(&mask);
-  memcpy(&mask, &context->uc_sigmask, KERNEL_SIGSET_SIZE);
-  sigaddset(&mask, our_signal);
-  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, KERNEL_SIGSET_SIZE);
-  machine_set_result(&context->uc_mcontext,
-                     call->number == SYS_poll ? finish_poll() : finish_transfer(call));
+struct finishing {
+  struct system_call call;
+  uint64_t mask;
+  char *in_use; /* the part of the signal stack that holds our handler's frames */
+  size_t in_use_size;
+};
+
+static long finish(const struct finishing *finishing) {
+  const struct system_call *call = &finishing->call;
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &finishing->mask, NULL, KERNEL_SIGSET_SIZE);
+  long result = call->number == SYS_poll ? finish_poll() : finish_transfer(call);
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, NULL, KERNEL_SIGSET_SIZE);
+  return result;
+}
+
+/* Off the signal stack, the kernel takes that to be free, so what we have on it is put by. */
+static void finish_on_own_stack(void *argument) {
+  struct finishing finishing = *(struct finishing *)argument;
+  char *copy = memcpy(alloca(finishing.in_use_size), finishing.in_use, finishing.in_use_size);
+  long result = finish(&finishing);
+  memcpy(finishing.in_use, copy, finishing.in_use_size);
+  ((struct finishing *)argument)->call.result = result;
+}
+
+void resume_finish(ucontext_t *context, const struct system_call *call, enum resumption how,
+                   int our_signal) {
+  struct finishing finishing = {.call = *call};
+  memcpy(&finishing.mask, &context->uc_sigmask, KERNEL_SIGSET_SIZE);
+  finishing.mask |= UINT64_C(1) << (our_signal - 1);
+  finishing.in_use = (char *)__builtin_frame_address(0) - 2 * STACK_MARGIN;
+  if (finishing.in_use < (char *)context->uc_stack.ss_sp)
+    finishing.in_use = context->uc_stack.ss_sp;
+  finishing.in_use_size =
+      (size_t)((char *)context->uc_stack.ss_sp + context->uc_stack.ss_size - finishing.in_use);
+  uint64_t top = machine_free_stack(&context->uc_mcontext);
+  size_t room = finishing.in_use_size + 4 * STACK_MARGIN;
+  if (how == RESUME_ON_OWN_STACK && is_on_signal_stack(context, (uintptr_t)context) &&
+      !is_on_signal_stack(context, top) && memory_is_readable(top - room, room))
+    machine_call_on_stack(finish_on_own_stack, &finishing, (void *)top);
+  else
+    finishing.call.result = finish(&finishing);
+  machine_set_result(&context->uc_mcontext, finishing.call.result);
 }

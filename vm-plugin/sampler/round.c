@@ -60,12 +60,16 @@ static void follow_signal(struct round *round) {
 static bool look_at_threads(struct round *round) {
   size_t count = thread_count, first_idle = count ? round->next_idle % count : 0;
   round->next_idle = first_idle + IDLE_LOOKS;
+  round->needed = round->ended_at;
   for (size_t i = count; i-- > 0;) {
     struct thread *thread = threads[i];
     bool has_turn = (i + count - first_idle) % count < IDLE_LOOKS;
     if ((has_turn || round->now - thread->active < IDLE_AFTER) && !look_at(round, thread)) {
       release(thread);
       thread_remove(i);
+      round->ended_at = round->now;
+    } else if (!thread->perf_period && thread->active > round->needed) {
+      round->needed = thread->active;
     }
   }
   return thread_count < count;
@@ -107,6 +111,7 @@ void round_open(struct round *round, const struct options *options) {
     thread->used = thread->check_at = 0;
     thread->excused = 0;
     thread->request = 0;
+    thread->refund = 0;
     thread->credit = 0;
     thread->has_waiting_stack = false;
   }

@@ -15,8 +15,12 @@ struct round {
   uint64_t period; /* the time that a sample should stand for */
   uint64_t missed; /* how much longer than that it has been since the last round */
 
+  uint64_t watched; /* the time since the last round; 0 if the sampler chose to wait long */
+  /* A forked child often resets its handlers, and a real-time signal would then kill it. */
+  uint64_t quiet_until;
+
   /* Set by round_run. */
-  uint64_t needed; /* when a thread last needed rounds at the full rate */
+  uint64_t needed; /* when a thread without a perf event last ran, began or ended */
   uint64_t active; /* when a thread last ran */
 
   /* Its own, from one round to the next. */
@@ -25,7 +29,7 @@ struct round {
   int signal;
   uint64_t random;
   size_t threads_listed, next_idle;
-  uint64_t list_at;
+  uint64_t list_at, ended_at;
   bool may_use_perf;
 };
 

@@ -16,7 +16,8 @@
 #include <unistd.h>
 
 #define SLOW_ROUND (10 * MILLISECOND) /* between rounds, while no thread needs the full rate */
-#define SLOW_AFTER (50 * MILLISECOND)
+#define SLOW_AFTER (2 * SECOND)
+#define CHILD_RESETS_WITHIN (20 * MILLISECOND)
 #define BUDGET_WINDOW (500 * MILLISECOND)
 /* The budget is a ceiling, and a sample also costs what no clock of ours sees, such as caches. */
 #define BUDGET_AIM 0.6
@@ -24,16 +25,18 @@
 
 static struct options options;
 static _Atomic bool is_running;
-static uint64_t interruptions_told;
+static uint64_t interruptions_told, forked_at;
 
 struct schedule {
   struct round round;
   uint64_t round_due, upkeep_due, budget_due;
+  uint64_t last_round;
+  bool is_slow;
 };
 
 static void upkeep(bool is_last) {
   libraries_scan();
-  FOR_HOSTS(host)(*host)->upkeep(is_last);
+  FOR_HOSTS(host) if ((*host)->upkeep)(*host)->upkeep(is_last);
   uint64_t interrupted = handler_state.interrupted;
   if (interrupted != interruptions_told) {
     char text[200];
@@ -76,7 +79,7 @@ static bool run_upkeep(struct schedule *schedule) {
   upkeep(false);
   follow_budget(schedule);
   unlock(LOCK_UPKEEP);
-  if (schedule->round.now - schedule->round.active > SLOW_AFTER) own_thread_leave_if_alone();
+  if (schedule->round.now - schedule->round.active > IDLE_AFTER) own_thread_leave_if_alone();
   return output_has_reader();
 }
 
@@ -84,21 +87,21 @@ static bool run_upkeep(struct schedule *schedule) {
 static void run_round(struct schedule *schedule) {
   struct round *round = &schedule->round;
   uint64_t lateness = round->now - schedule->round_due;
-  if (lateness > 2 * round->period) {
-    round->missed += lateness;
-    schedule->round_due = round->now;
-  }
+  round->missed = lateness > 2 * round->period ? lateness : 0;
+  if (round->missed) schedule->round_due = round->now;
+  round->watched = schedule->is_slow ? 0 : round->now - schedule->last_round;
+  schedule->last_round = round->now;
   round_run(round);
-  bool is_slow = round->now - round->needed > SLOW_AFTER && round->period < SLOW_ROUND;
-  uint64_t mean = is_slow ? SLOW_ROUND : round->period;
-  round->missed = mean - round->period;
+  schedule->is_slow = round->now - round->needed > SLOW_AFTER && round->period < SLOW_ROUND;
+  uint64_t mean = schedule->is_slow ? SLOW_ROUND : round->period;
   schedule->round_due += mean / 2 + round_random(round, mean);
 }
 
 static void run(void) {
-  struct schedule schedule;
+  struct schedule schedule = {.last_round = clock_now()};
   struct round *round = &schedule.round;
   round_open(round, &options);
+  round->quiet_until = forked_at + CHILD_RESETS_WITHIN;
   round->period = clamp_period(options.budget == 0 ? 0 : FIRST_SAMPLE_COST * 100 / options.budget);
   schedule.round_due = round->now + round_random(round, round->period);
   schedule.upkeep_due = round->now + 30 * MILLISECOND;
@@ -159,11 +162,23 @@ const struct options *sampler_options(void) {
   return is_running && handler_state.is_sampling ? &options : NULL;
 }
 
+bool sampler_step_aside(void) {
+  if (!sampler_options()) return false;
+  sampler_stop(false);
+  own_thread_await_gone();
+  return true;
+}
+
+void sampler_step_back(void) {
+  if (sampler_start(&options)) report_note("start", vmscope_error());
+}
+
 void sampler_after_fork(int old_tid) {
   bool was_sampling = sampler_options();
   is_running = handler_state.is_sampling = false;
+  forked_at = clock_now();
   handler_state.interrupted = interruptions_told;
   threads_after_fork(old_tid);
   accounts_after_fork();
-  if (was_sampling) sampler_start(&options);
+  if (was_sampling) sampler_step_back();
 }

@@ -16,6 +16,11 @@ const struct options *sampler_options(void);
 /* Lets the hosts and the totals catch up, as the thread does by itself several times a second. */
 void sampler_catch_up(void);
 
+/* Ends the thread, if there is one, for a call that needs the process to be without it. Returns
+ * whether there was: sampler_step_back then starts it again as it was. */
+bool sampler_step_aside(void);
+void sampler_step_back(void);
+
 /* In a forked child, whose only thread was `old_tid`: goes on sampling if the parent was. */
 void sampler_after_fork(int old_tid);
 

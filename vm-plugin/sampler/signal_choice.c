@@ -2,7 +2,7 @@
 
 #include "vm-plugin/sampler/handler.h"
 
-#include <stddef.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,23 +11,29 @@ enum { LEFT_TO_OTHERS = 4 };
 
 static int chosen = SIGURG;
 
+static bool is_free(int signal, const struct sigaction *action) {
+  return action->sa_handler == SIG_DFL || action->sa_sigaction == handler_on_signal ||
+         (signal == SIGURG && action->sa_handler == SIG_IGN); /* which is its default anyway */
+}
+
 static bool take(int signal) {
   struct sigaction before;
   if (sigaction(signal, NULL, &before) != 0) return false;
   /* A program that saves and restores a handler with signal() loses its flags. */
-  bool was_ours = before.sa_sigaction == handler_on_signal;
-  if (was_ours && before.sa_flags & SA_SIGINFO) return true;
-  if (!was_ours && before.sa_handler != SIG_DFL) return false;
+  if (before.sa_sigaction == handler_on_signal && before.sa_flags & SA_SIGINFO) return true;
+  if (!is_free(signal, &before)) return false;
   struct sigaction ours = {.sa_sigaction = handler_on_signal,
                            .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
-  sigfillset(&ours.sa_mask);
+  /* sigfillset leaves out glibc's own two, for setuid and pthread_cancel. */
+  memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
   if (sigaction(signal, &ours, &before) != 0) return false;
-  if (before.sa_handler == SIG_DFL || before.sa_sigaction == handler_on_signal) return true;
+  if (is_free(signal, &before)) return true;
   sigaction(signal, &before, NULL); /* the program took it between our two calls */
   return false;
 }
 
 int signal_claim(void) {
+  if (take(SIGURG)) return chosen = SIGURG;
   if (take(chosen)) return chosen;
   for (int signal = SIGRTMAX - LEFT_TO_OTHERS; signal >= SIGRTMIN + LEFT_TO_OTHERS; signal--)
     if (take(signal)) return chosen = signal;

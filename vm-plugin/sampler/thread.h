@@ -24,6 +24,8 @@ struct thread {
   struct workspace *_Atomic workspace;
   _Atomic uint64_t request;     /* the weight of the sample asked for; 0 when no signal is out */
   _Atomic uint64_t late;        /* time that has passed since, for the handler to judge */
+  _Atomic bool is_off_cpu;      /* it was waiting for a CPU when it was asked, in CPU mode */
+  _Atomic uint64_t refund;      /* the weight of samples that the handler has turned down */
   _Atomic uint64_t perf_period; /* nonzero while a perf event sends the signals */
   _Atomic uint64_t perf_cpu;    /* the thread's CPU clock at that event's last sample */
   _Atomic uint64_t excused;     /* CPU time of the viewer's that the sampler has yet to deduct */

@@ -54,7 +54,7 @@ static bool find_stack(struct thread *thread, struct walk *walk, uint64_t now) {
   if (has_pipe && find_registers(thread, &walk->registers)) {
     if (!try_lock(LOCK_UPKEEP)) return false;
     walk->sample.header.time = now;
-    dl_iterate_phdr(walk_with_loader_held, walk);
+    if (!libraries_each(walk_with_loader_held, walk)) walk_stack(walk, now, copy_pipe);
     unlock(LOCK_UPKEEP);
   } else if (proc_state(thread) == 'R' || has_run(thread)) {
     return false;

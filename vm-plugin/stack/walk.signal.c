@@ -104,7 +104,7 @@ static struct unwind_rule rule_here(struct walk *walk) {
 }
 
 static bool hosts_recover(struct walk *walk) {
-  FOR_HOSTS(host) if ((*host)->recover(walk)) return true;
+  FOR_HOSTS(host) if ((*host)->recover && (*host)->recover(walk)) return true;
   return false;
 }
 
@@ -132,7 +132,7 @@ void walk_stack(struct walk *walk, uint64_t now, const int *pipe) {
                                        .kind = FRAME_ADDRESS,
                                        .flags = walk->is_interrupted ? 0 : FRAME_RETURN})) {
     bool is_in_library = library_at(walk, instruction_of(walk));
-    FOR_HOSTS(host) if ((*host)->visit(walk, is_in_library)) break;
+    FOR_HOSTS(host) if ((*host)->visit && (*host)->visit(walk, is_in_library)) break;
     if (!step_out(walk)) break;
   }
   if (walk->host) walk->host->finish(walk);

@@ -154,7 +154,7 @@ static void upkeep(bool is_last) {
   uint64_t cpu = has_looked ? 0 : clock_read(CLOCK_PROCESS_CPUTIME_ID);
   if (cpu < (is_last ? LOOK_AFTER / 10 : LOOK_AFTER)) return;
   has_looked = true;
-  if (!dl_iterate_phdr(holds_luajit, NULL)) return;
+  if (!libraries_each(holds_luajit, NULL)) return;
   report_note(NOT_ENTERED,
               "This program has a LuaJIT that vmscope could not enter, so Lua code has no names or "
               "lines. Add this line to its Lua code: require \"vmscope\" (with vmscope.lua on "
