@@ -134,7 +134,8 @@ def delivered(folder: Path) -> None:
     row("luajit -jp, at its highest rate", f"{ticks:.0f}")
 
 
-def between_processes(setups: dict[str, tuple[tuple[object, ...], str]], work: str) -> None:
+def between_processes(setups: dict[str, tuple[tuple[object, ...], str]], work: str,
+                      warm_up: str = "") -> None:
     """Each process has its own luck with addresses, so the rounds are spread over many."""
     cpu = ("taskset", "-c", max(os.sched_getaffinity(0)))
     found: dict[str, list[float]] = {}
@@ -143,7 +144,7 @@ def between_processes(setups: dict[str, tuple[tuple[object, ...], str]], work: s
             windows = {}
             for name, (under, code) in {"": ((), ""), **setups}.items():
                 subject = stack.enter_context(Subject(*under, *cpu))
-                subject(code)
+                subject(f"{code} {warm_up}")
                 windows[name] = lambda subject=subject: subject(f"return timed({work})")[0]
             for name, values in slowdowns(windows, ROUNDS // 10).items():
                 found.setdefault(name, []).extend(values)
@@ -172,8 +173,11 @@ def reporting(folder: Path) -> None:
         jit.attach(function(what, number)
           if what == "stop" then util.tracemc(number) util.traceinfo(number) end
         end, "trace")"""
+    under = run_into(folder / "p", "--paused")
     between_processes({"a minimal trace handler": ((), minimal),
-                       "vmscope": (run_into(folder / "p", "--paused"), "")}, "compile, 100")
+                       "vmscope, in full: the first 2,000 traces": (under, "")}, "compile, 50")
+    between_processes({"a minimal trace handler": ((), minimal),
+                       "vmscope, from then on": (under, "")}, "compile, 100", "compile(3000)")
 
 
 def latency(_: Path) -> None:

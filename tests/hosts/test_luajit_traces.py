@@ -6,7 +6,7 @@ import shutil
 import pytest
 from luajit_support import (WITH_PROGRAMS, build_library, line_of, lua_frames, percent,
                             record_code, record_lua, tallies, under, view, write_script)
-from support import LUA_ENVIRONMENT, LUAJIT, PROGRAMS, VMSCOPE, Profile, run
+from support import LUA_ENVIRONMENT, LUAJIT, PROGRAMS, VMSCOPE, Profile, lua, run
 
 ALONE = {"LUA_PATH": f"{PROGRAMS}/?.lua;{LUA_ENVIRONMENT['LUA_PATH']}"}
 
@@ -189,3 +189,32 @@ def test_every_category_is_given_to_the_work_that_is_of_it(tmp_path):
     for category in "jit interpreter gc compiler runtime native system".split():
         work = [tally for tally in found if tally.labels.get("of") == category]
         assert percent(work, lambda tally: tally.category == category) > 60, category
+
+
+def test_heavy_churn_is_reported_briefly_and_says_so_until_it_ends():
+    printed = lua("""
+        local scope = require "vmscope"
+        local theirs = 0
+        jit.attach(function() theirs = theirs + 1 end, "record")
+        local function hot(seconds)
+          return assert(loadstring([[local x, stop = 1, os.clock() + ...
+            while os.clock() < stop do
+              for i = 1, 1e6 do x = x * 0.5 + i end
+            end]], "=hot"))(seconds)
+        end
+        local function describe(profile)
+          local line = profile:lines()[1]
+          print(profile:code()[1].name:match "^trace", line.name, tostring(profile):match "dropping")
+        end
+        for i = 1, 6000 do
+          loadstring "for _ = 1, 70 do end"()
+          if i % 100 == 0 then jit.flush() end
+        end
+        theirs = 0
+        describe(scope.spy(hot, 0.1))
+        assert(theirs > 0)
+        os.execute "sleep 1.2"
+        describe(scope.spy(hot, 0.1))""")
+    during, after = (line.split("\t") for line in printed.splitlines())
+    assert during[0] == "trace" and during[1] != "hot:3" and during[2] == "dropping"
+    assert after[:2] == ["trace", "hot:3"]

@@ -154,11 +154,16 @@ static void reuses_descriptors(char **arguments) {
 }
 
 /* A deep stack keeps the handler busy for longer. */
-SEPARATE static void *spin_deep(void *depth) {
-  if (depth) return (char *)spin_deep((char *)depth - 1) + 1;
+SEPARATE static int spin_at_depth(int depth) {
+  volatile int below = depth ? spin_at_depth(depth - 1) : 0;
   pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL); // NOLINT(cert-pos47-c)
   while (!is_done) spin(1000);
-  return NULL;
+  return below;
+}
+
+static void *spin_deep(void *unused) {
+  spin_at_depth(400);
+  return unused;
 }
 
 /* glibc does these with signals of its own. Here the program has started sampling itself. */
@@ -167,7 +172,7 @@ static void changes_user_and_cancels(char **unused) {
   load_recorder();
   EXPECT(CALL(vmscope_start, "rate=10000") == VMSCOPE_OK);
   for (int i = 0; i < 500; i++) {
-    pthread_t thread = start_thread(spin_deep, (void *)400);
+    pthread_t thread = start_thread(spin_deep, NULL);
     for (int k = 0; k < 4; k++) EXPECT(usleep(100) == 0 && seteuid(geteuid()) == 0);
     EXPECT(pthread_cancel(thread) == 0 && pthread_join(thread, NULL) == 0);
   }

@@ -13,7 +13,7 @@
 
 void handler_on_signal(int signal, siginfo_t *information, void *context);
 
-enum { EXCUSED_MAX = 64 };
+enum { EXCUSED_MAX = 64, HANDLER_LONGEST = 200000 /* nanoseconds */ };
 
 extern struct handler_state {
   _Atomic bool is_sampling;
@@ -32,9 +32,10 @@ bool handler_is_excused(pid_t tid);
 
 /* Counts time of ours in one of the program's threads. It is wall time, which is cheap to read, so
  * what is too long to be anything but a wait for a CPU is cut short. */
-static inline void handler_add_time(uint64_t nanoseconds) {
-  enum { LONGEST = 200000 };
-  handler_state.time += nanoseconds < LONGEST ? nanoseconds : LONGEST;
+static inline uint64_t handler_add_time(uint64_t nanoseconds) {
+  if (nanoseconds > HANDLER_LONGEST) nanoseconds = HANDLER_LONGEST;
+  handler_state.time += nanoseconds;
+  return nanoseconds;
 }
 
 #endif

@@ -33,7 +33,7 @@ static uint64_t weight_of(const struct interruption *interruption, bool is_in_ca
   if (!weight && period && interruption->is_from_perf) {
     uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
     uint64_t since = cpu - atomic_exchange(&thread->perf_cpu, cpu);
-    weight = since < 3 * period ? since : period;
+    weight = since < 3 * period + 4 * HANDLER_LONGEST ? since : period;
     late = since - weight;
   }
   bool was_held_up = is_in_call && !call_may_unblock(&interruption->call);
@@ -42,7 +42,10 @@ static uint64_t weight_of(const struct interruption *interruption, bool is_in_ca
 
 static void take_sample(const struct interruption *interruption, bool is_in_call) {
   struct thread *thread = interruption->thread;
-  uint64_t now = clock_now(), weight = weight_of(interruption, is_in_call);
+  uint64_t now = clock_now();
+  /* A perf event's clock runs on in here. Slow samples must leave the program most of its time. */
+  if (interruption->is_from_perf && !thread->request && now < thread->rest_until) return;
+  uint64_t weight = weight_of(interruption, is_in_call);
   if (!weight || !handler_state.is_sampling || handler_is_excused(thread->tid)) return;
   /* It was not stopped here in the middle of its work: it has woken, and has not run since. */
   if (thread->request && thread->is_off_cpu && is_in_call && call_is_a_wait(&interruption->call)) {
@@ -58,7 +61,8 @@ static void take_sample(const struct interruption *interruption, bool is_in_call
   sinks_write_sample(&walk->sample);
   handler_state.samples++;
   handler_state.weight += weight;
-  handler_add_time(clock_now() - now);
+  uint64_t took = handler_add_time(clock_now() - now);
+  thread->rest_until = now + 3 * took;
 }
 
 static void on_walk_stack(void *argument) {

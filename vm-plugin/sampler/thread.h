@@ -31,6 +31,7 @@ struct thread {
   _Atomic uint64_t excused;     /* CPU time of the viewer's that the sampler has yet to deduct */
   const mcontext_t *_Atomic resumed; /* where it stands while the handler finishes a system call */
   pid_t tid;
+  uint64_t rest_until; /* the handler's own: no perf sample before then */
 
   /* The sampler's own. */
   _Alignas(64) uint64_t cpu; /* its CPU clock at the last look */

@@ -12,11 +12,13 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { MEMORY_PAGE = 4096, MEMORY_PAGES_KEPT = 32 };
+enum { MEMORY_PAGE = 4096, MEMORY_SETS = 16 };
 
 struct memory {
-  const int *pipe;                   /* NULL for direct reads */
-  uint64_t pages[MEMORY_PAGES_KEPT]; /* 1 + the numbers of pages found readable */
+  const int *pipe; /* NULL for direct reads */
+  /* 1 + the numbers of pages found readable. A set has room for two, so that a stack and the code
+   * that it runs cannot keep putting each other out. */
+  uint64_t pages[MEMORY_SETS][2];
 };
 
 /* What it learns holds only until the thread runs the program's code again. */
@@ -26,17 +28,15 @@ bool memory_is_readable(uint64_t address, size_t size);
 bool memory_allows(struct memory *memory, uint64_t address, size_t size);
 bool memory_read_slowly(struct memory *memory, uint64_t address, void *value, size_t size);
 
-/* Spares the question about a page that the thread is known to be using. */
-static inline void memory_trust(struct memory *memory, uint64_t address) {
-  uint64_t page = address / MEMORY_PAGE;
-  if (!memory->pipe) memory->pages[page % MEMORY_PAGES_KEPT] = page + 1;
+static inline bool memory_knows(const struct memory *memory, uint64_t page) {
+  const uint64_t *set = memory->pages[page % MEMORY_SETS];
+  return set[0] == page + 1 || set[1] == page + 1;
 }
 
 /* On failure `value` is zeroed. */
 static inline bool memory_read(struct memory *memory, uint64_t address, void *value, size_t size) {
   uint64_t page = address / MEMORY_PAGE;
-  if (!address || memory->pages[page % MEMORY_PAGES_KEPT] != page + 1 ||
-      address % MEMORY_PAGE + size > MEMORY_PAGE)
+  if (!address || !memory_knows(memory, page) || address % MEMORY_PAGE + size > MEMORY_PAGE)
     return memory_read_slowly(memory, address, value, size);
   memcpy(value, (const void *)address, size);
   return true;

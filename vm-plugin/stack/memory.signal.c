@@ -35,9 +35,11 @@ bool memory_is_readable(uint64_t address, size_t size) {
 bool memory_allows(struct memory *memory, uint64_t address, size_t size) {
   if (memory->pipe || !is_plausible(address, size)) return false;
   for (uint64_t page = address / MEMORY_PAGE; page * MEMORY_PAGE < address + size; page++) {
-    if (memory->pages[page % MEMORY_PAGES_KEPT] != page + 1 && !is_page_readable(page))
-      return false;
-    memory_trust(memory, page * MEMORY_PAGE);
+    if (memory_knows(memory, page)) continue;
+    if (!is_page_readable(page)) return false;
+    uint64_t *set = memory->pages[page % MEMORY_SETS];
+    set[1] = set[0];
+    set[0] = page + 1;
   }
   return true;
 }

@@ -2,6 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "vm-plugin/hosts/luajit/c_frame.h"
+#include "vm-plugin/hosts/luajit/churn.h"
 #include "vm-plugin/hosts/luajit/names.h"
 #include "vm-plugin/hosts/luajit/trace_log.h"
 #include "vm-plugin/hosts/luajit/traces.h"
@@ -52,7 +53,17 @@ static const struct lj_trace *trace_in_hand(const struct state *state) {
   return (const struct lj_trace *)(state->global + layout.trace_in_hand);
 }
 
-static void on_start(lua_State *L, struct state *state) {
+static void on_start(lua_State *L, struct state *state, uint64_t now) {
+  if (state->is_brief != churn_is_high(now)) {
+    state->is_brief = !state->is_brief;
+    lua.getfield(L, LUA_REGISTRY, "vmscope.pause_recording");
+    lua.pushboolean(L, state->is_brief);
+    lua.call(L, 1, 0);
+  }
+  if (state->is_brief) {
+    log_skip(state->log);
+    return;
+  }
   /* Calling a handler may have overwritten the recorder's thread with the handler's. */
   uint64_t running = recorder_of(state)->thread;
   if (running == (uintptr_t)L) running = find_cause(L);
@@ -179,7 +190,7 @@ int events_on_trace(lua_State *L) {
   const char *what = lua.tolstring(L, 1, NULL);
   if (!state->global || !what) return 0;
   uint64_t began = clock_now();
-  if (strcmp(what, "start") == 0) on_start(L, state);
+  if (strcmp(what, "start") == 0) on_start(L, state, began);
   if (strcmp(what, "abort") == 0) on_abort(L, state);
   if (strcmp(what, "flush") == 0) on_flush(state);
   if (strcmp(what, "stop") == 0) {

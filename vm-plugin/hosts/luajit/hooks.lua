@@ -53,7 +53,7 @@ end
 -- in front of the program's.
 ---@param ours table<string, function>
 local function attach_beside_the_program(ours)
-  local attach, keys, theirs = jit.attach, {}, {}
+  local attach, keys, theirs, paused = jit.attach, {}, {}, {}
 
   local function marker() end
   for event in pairs(ours) do
@@ -69,18 +69,30 @@ local function attach_beside_the_program(ours)
     for event, first in pairs(ours) do
       local second = registry._VMEVENTS[keys[event]]
       theirs[event] = second
-      attach(second and function(...)
-        first(...)
-        return second(...)
-      end or first, event)
+      if not paused[event] then
+        attach(second and function(...)
+          first(...)
+          return second(...)
+        end or first, event)
+      end
     end
+  end
+
+  local function step_out()
+    for event, key in pairs(keys) do registry._VMEVENTS[key] = theirs[event] end
+  end
+
+  registry["vmscope.pause_recording"] = function(is_paused)
+    step_out()
+    paused.record = is_paused
+    step_in()
   end
 
   function jit.attach(handler, event) -- luacheck: ignore 122
     if type(handler) ~= "function" or (event ~= nil and type(event) ~= "string") then
       return attach(handler, event)
     end
-    for name, key in pairs(keys) do registry._VMEVENTS[key] = theirs[name] end
+    step_out()
     attach(handler, event)
     step_in()
   end

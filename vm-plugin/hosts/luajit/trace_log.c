@@ -28,6 +28,8 @@ static void reset(struct trace_log *log, unsigned number, uint32_t root) {
   log->root = root;
 }
 
+void log_skip(struct trace_log *log) { reset(log, 0, 0); }
+
 void log_begin(struct trace_log *log, unsigned number, uint64_t stack, uint64_t base,
                unsigned inherited) {
   uint64_t root = base - (uint64_t)inherited * SLOT;

@@ -48,6 +48,9 @@ void log_begin(struct trace_log *log, unsigned number, uint64_t stack, uint64_t 
 void log_step(struct trace_log *log, const struct lj_recorder *recorder, uint32_t base,
               uint32_t first_ir);
 
+/* Empties the log, for a trace whose recording is not followed. */
+void log_skip(struct trace_log *log);
+
 /* For a trace that was compiled before we came: makes up a log from its snapshots, which say only
  * where it would resume. */
 void log_from_snapshots(struct trace_log *log, const struct lj_trace *trace);

@@ -2,6 +2,7 @@
 
 #include "vm-plugin/code/describe.h"
 #include "vm-plugin/code/registry.h"
+#include "vm-plugin/hosts/luajit/churn.h"
 #include "vm-plugin/hosts/luajit/spans.h"
 
 #include <stdio.h>
@@ -103,8 +104,11 @@ void trace_report(struct state *state, const struct lj_trace *trace) {
   struct function start;
   uint64_t *id = id_of(state, trace->number);
   if (!id || !trace->snapshot_count || !function_read(NULL, trace->start_prototype, &start)) return;
-  if (*id) vmscope_code_remove(*id); /* the collector frees a trace without an event */
-  if (log->number != trace->number) log_from_snapshots(log, trace);
+  if (*id) { /* the collector frees a trace without an event */
+    vmscope_code_remove(*id);
+    churn_count_dropped(1);
+  }
+  if (log->number != trace->number && !state->is_brief) log_from_snapshots(log, trace);
 
   bool is_patched;
   unsigned parent = parent_of(trace, &is_patched);
@@ -156,14 +160,17 @@ void trace_report_stubs(struct state *state, unsigned group, uint64_t address) {
   if (!registry_add(records)) state->stub_ids[group] = code.id;
 }
 
-static void remove_all(uint64_t *ids, size_t count) {
+static unsigned remove_all(uint64_t *ids, size_t count) {
+  unsigned removed = 0;
   for (size_t i = 0; i < count; i++) {
-    if (ids[i]) vmscope_code_remove(ids[i]);
+    removed += ids[i] && vmscope_code_remove(ids[i]) == VMSCOPE_OK;
     ids[i] = 0;
   }
+  return removed;
 }
 
 void traces_remove(struct state *state) {
-  remove_all((uint64_t *)state->trace_ids.data, state->trace_ids.size / sizeof(uint64_t));
+  struct buffer *ids = &state->trace_ids;
+  churn_count_dropped(remove_all((uint64_t *)ids->data, ids->size / sizeof(uint64_t)));
   remove_all(state->stub_ids, STUB_GROUPS);
 }
