@@ -18,6 +18,7 @@ ROUNDS = int(os.environ.get("BENCH_ROUNDS", 200))
 SOAK_SECONDS = int(os.environ.get("SOAK_SECONDS", 600))
 STEPS = 5_000_000  # about 10 ms
 TRIGGERS = ("thread", "perf")
+ONE_CPU = ("taskset", "-c", max(os.sched_getaffinity(0)))
 LOAD = 'scope = require "vmscope" core = require "vmscope.core"'
 
 
@@ -94,6 +95,17 @@ def added_time(folder: Path) -> None:
                 row(f"{rate} Hz, {name}", f"{added.show()}  {ratio:.2f}x")
 
 
+def one_cpu(_: Path) -> None:
+    """Slowdown at 1 kHz when the program and the sampler thread share one CPU"""
+    with Subject(*ONE_CPU) as subject:
+        subject(LOAD)
+        windows = {"": window(subject)}
+        for trigger in TRIGGERS:
+            windows[f"{trigger} trigger"] = sampled_window(subject, f"trigger={trigger}")
+        for name, values in slowdowns(windows, ROUNDS).items():
+            row(name, estimate(values).show())
+
+
 def all_in(folder: Path) -> None:
     """All-in cost: slowdown, plus the CPU time of the sampler and the collector (target: 1%)"""
     collector = """local f = io.open("/proc/" .. status "PPid" .. "/schedstat")
@@ -120,7 +132,7 @@ def all_in(folder: Path) -> None:
 
 def delivered(folder: Path) -> None:
     """Samples per CPU second when 10 kHz is asked for (target: 9,500)"""
-    for cpus in ((), ("taskset", "-c", min(os.sched_getaffinity(0)))):
+    for cpus in ((), ONE_CPU):
         for trigger in TRIGGERS:
             under = run_into(folder / "p", "--rate", 10000, "--trigger", trigger)
             with Subject(*under, *cpus) as subject:
@@ -137,13 +149,12 @@ def delivered(folder: Path) -> None:
 def between_processes(setups: dict[str, tuple[tuple[object, ...], str]], work: str,
                       warm_up: str = "") -> None:
     """Each process has its own luck with addresses, so the rounds are spread over many."""
-    cpu = ("taskset", "-c", max(os.sched_getaffinity(0)))
     found: dict[str, list[float]] = {}
     for _ in range(10):
         with ExitStack() as stack:
             windows = {}
             for name, (under, code) in {"": ((), ""), **setups}.items():
-                subject = stack.enter_context(Subject(*under, *cpu))
+                subject = stack.enter_context(Subject(*under, *ONE_CPU))
                 subject(f"{code} {warm_up}")
                 windows[name] = lambda subject=subject: subject(f"return timed({work})")[0]
             for name, values in slowdowns(windows, ROUNDS // 10).items():
@@ -244,7 +255,8 @@ def drilling(_: Path) -> None:
     subprocess.run([BUILD / "bench" / "large_profile"], check=True, timeout=1800)
 
 
-SECTIONS = (added_time, all_in, delivered, stopped, reporting, latency, million, drilling, memory)
+SECTIONS = (added_time, one_cpu, all_in, delivered, stopped, reporting, latency, million, drilling,
+            memory)
 
 if __name__ == "__main__":
     by_name = {section.__name__: section for section in SECTIONS}

@@ -35,7 +35,7 @@ for level = 1, 20 do
 end
 
 function bench.allocate(count)
-  for _ = 1, count do ffi.C.free(ffi.C.malloc(64)) end
+  for _ = 1, count do ffi.C.free(ffi.C.malloc(2000)) end
 end
 
 local made = 0

@@ -17,8 +17,8 @@ atexit.register(shutil.rmtree, FOLDER)
 RECORDER = BUILD / "lib" / "libvmscope.so.0"
 TOP_RATE = ("--rate", "10000")
 
-# Where the kernel refuses perf events, "auto" is the sampler thread again.
-each_trigger = pytest.mark.parametrize("trigger", ["thread", "auto"])
+# Where the kernel refuses perf events, "perf" is the sampler thread again.
+each_trigger = pytest.mark.parametrize("trigger", ["thread", "perf"])
 
 
 @functools.cache

@@ -77,7 +77,7 @@ def test_storms_of_malloc_dlopen_and_throw_go_on(tmp_path, trigger):
     assert profile.share("category", "unknown") < 1
 
 
-@pytest.mark.parametrize("trigger, mode", [("thread", "cpu"), ("auto", "cpu"), ("thread", "wall")])
+@pytest.mark.parametrize("trigger, mode", [("thread", "cpu"), ("perf", "cpu"), ("thread", "wall")])
 def test_not_one_sleep_in_10000_is_cut_short(tmp_path, trigger, mode):
     profile = play(tmp_path, "system_calls.c", "sleeps", 10000, trigger=trigger,
                    flags=(*TOP_RATE, "--mode", mode))

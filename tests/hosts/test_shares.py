@@ -75,6 +75,14 @@ def test_work_that_follows_a_long_sleep(tmp_path):
     assert_shares(play(tmp_path, "shares.c", "after_long_sleeps", trigger="thread"), "function", 8)
 
 
+def test_perf_takes_over_by_itself_on_one_cpu_where_it_is_allowed(tmp_path):
+    def triggers(trigger):
+        profile = play(tmp_path, "shares.c", "functions", 0.3, under=ONE_CPU, trigger=trigger)
+        return profile.info()["trigger"]
+    assert triggers("thread") == "thread"
+    assert triggers("auto") == triggers("perf")
+
+
 def test_the_lowest_rate(tmp_path):
     profile = play(tmp_path, "shares.c", "functions", 3, flags=("--rate", "1"), trigger="thread")
     assert 1 <= profile.info()["samples"] <= 8

@@ -19,13 +19,12 @@
 #include <errno.h>
 
 enum {
-  CREDIT_PERIODS = 8, /* how far a thread's samples may run ahead of its clock, or behind */
-  JITTER_PERIODS = 10 /* how long a perf event keeps one period */
+  CREDIT_PERIODS = 8,  /* how far a thread's samples may run ahead of its clock, or behind */
+  JITTER_PERIODS = 10, /* how long a perf event keeps one period */
+  CROWDED_AFTER = 50   /* samples in a row that found a thread waiting for a CPU */
 };
 
-/* Both in a thread's CPU time. */
-#define SETTLES_AFTER (2 * MILLISECOND) /* most forks exec before that */
-#define PERF_PAYS_AFTER (50 * MILLISECOND)
+#define SETTLES_AFTER (2 * MILLISECOND) /* of a thread's CPU time; most forks exec before that */
 
 static void announce(struct round *round, struct thread *thread) {
   _Alignas(struct record) char bytes[sizeof(struct record_thread) + 8 + THREAD_NAME_SIZE];
@@ -111,11 +110,13 @@ static void follow_perf(struct round *round, struct thread *thread) {
   if (thread->blocks_signal) perf_detach(thread);
 }
 
+/* A perf event costs the thread more than our signal does, as long as the sampler has a CPU to
+ * itself. It is the better one where the two must take turns. */
 static bool hand_over_to_perf(struct round *round, struct thread *thread) {
   bool is_forced = round->options->triggers == TRIGGER_PERF;
   /* Any other signal would queue in a thread that blocks it. */
-  if (!round->may_use_perf || round->signal != SIGURG ||
-      thread->used < (is_forced ? SETTLES_AFTER : PERF_PAYS_AFTER) || thread->request ||
+  if (!round->may_use_perf || round->signal != SIGURG || thread->used < SETTLES_AFTER ||
+      (!is_forced && thread->off_cpu_streak < CROWDED_AFTER) || thread->request ||
       !get_ready(round, thread) || thread->blocks_signal)
     return false;
   if (perf_attach(thread, next_perf_period(round, thread), round->signal)) {
@@ -153,6 +154,7 @@ static void look_in_cpu_mode(struct round *round, struct thread *thread, uint64_
                                  proc_state(thread) == 'R';
   if (!is_due) return;
   thread->is_off_cpu = !is_running;
+  thread->off_cpu_streak = is_running ? 0 : thread->off_cpu_streak + 1;
   int64_t spare = thread->credit - period;
   int64_t extra = spare < (int64_t)round->missed ? spare : (int64_t)round->missed;
   if (extra < spare - bound) extra = spare - bound;

@@ -1,6 +1,6 @@
 /* The second trigger: a perf event on a thread's own CPU clock sends it the signal. The sampler
- * thread then need not wake for every sample, which is most of what a sample costs. It needs the
- * right to count kernel time, or that time would go unseen. Only for the sampler thread. */
+ * thread then need not get a CPU for every sample. It needs the right to count kernel time, or that
+ * time would go unseen. Only for the sampler thread. */
 #ifndef VM_PLUGIN_SAMPLER_PERF_H
 #define VM_PLUGIN_SAMPLER_PERF_H
 

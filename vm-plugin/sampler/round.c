@@ -113,6 +113,7 @@ void round_open(struct round *round, const struct options *options) {
     thread->request = 0;
     thread->refund = 0;
     thread->credit = 0;
+    thread->off_cpu_streak = 0;
     thread->has_waiting_stack = false;
   }
 }

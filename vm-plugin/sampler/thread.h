@@ -42,7 +42,7 @@ struct thread {
   uint64_t jitter_at;        /* the `used` at which its perf event gets a new period */
   uint64_t check_at, check_interval; /* when to read its name and signal mask again */
   uint64_t announced;                /* when; 0 if never */
-  uint32_t epoch;
+  uint32_t epoch, off_cpu_streak;
   bool blocks_signal;
   bool has_waiting_stack;     /* the workspace holds its stack, and it has not run since */
   int state_file, perf_event; /* descriptors, or -1 */
