@@ -64,6 +64,10 @@ vmscope_status vmscope_stop(void) {
   vmscope_status status = check_process();
   if (status) return status;
   recording_enter();
+  const struct arena *arena = shared_arena();
+  if (arena && !arena->paused && sampler_options())
+    report_note_to_collector("stopped", "The program stopped sampling itself, by stop or spy; what "
+                                        "it did while sampling was off is not here.");
   sampler_stop(false);
   recording_leave();
   return VMSCOPE_OK;

@@ -15,7 +15,7 @@ from luajit_support import line_of, notes, percent, tallies, under
 from support import BUILD, VMSCOPE, Profile, record
 
 HOSTS = BUILD / "real-hosts"
-LIBRARIES = {"LD_LIBRARY_PATH": f"{HOSTS}/usr/lib/x86_64-linux-gnu"}
+LIBRARIES = {"LD_LIBRARY_PATH": f"{HOSTS}/usr/lib/x86_64-linux-gnu:{HOSTS}/lib/x86_64-linux-gnu"}
 LUA_PATH = f"{HOSTS}/usr/share/luajit-2.1.0-beta3/?.lua;{HOSTS}/usr/share/lua/5.1/?.lua"
 
 WORK = """local work = {}

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from luajit_support import (WITH_PROGRAMS, build_library, line_of, lua_frames, percent,
                             record_code, record_lua, tallies, under, view, write_script)
-from support import LUA_ENVIRONMENT, LUAJIT, PROGRAMS, VMSCOPE, Profile, lua, run
+from support import LUA_ENVIRONMENT, LUAJIT, PROGRAMS, VMSCOPE, Profile, lua, record, run
 
 ALONE = {"LUA_PATH": f"{PROGRAMS}/?.lua;{LUA_ENVIRONMENT['LUA_PATH']}"}
 
@@ -218,3 +218,15 @@ def test_heavy_churn_is_reported_briefly_and_says_so_until_it_ends():
     during, after = (line.split("\t") for line in printed.splitlines())
     assert during[0] == "trace" and during[1] != "hot:3" and during[2] == "dropping"
     assert after[:2] == ["trace", "hot:3"]
+
+
+def test_exact_lines_part_a_line_from_its_loop_even_without_a_guard_between(tmp_path):
+    code = "local sum = 0\nfor i = 1, 1e7 do\n  sum = sum + math.sin(i)\nend"
+    profile = record(tmp_path, LUAJIT, "-", input=code, flags=("--exact-lines", "--rate", "5000"))
+    assert profile.share("line", "stdin:3") > 85
+
+
+def test_a_run_says_when_the_program_has_stopped_its_sampling(tmp_path):
+    profile = record(tmp_path, LUAJIT, "-e", 'print(require "vmscope".spy(os.clock))')
+    assert "stopped sampling itself" in profile.done.stderr
+    assert "stopped sampling itself" not in profile.done.stdout

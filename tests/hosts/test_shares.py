@@ -23,7 +23,7 @@ def assert_shares(profile, by, tolerance):
              (line.rsplit(" ", 1) for line in profile.done.stdout.splitlines())}
     found = {row["name"]: row["total_percent"] for row in profile.report(by)
              if row["name"] in truth}
-    assert sum(found.values()) > 80
+    assert sum(found.values()) > 50  # the rest is the kernel's, and reading the clock
     assert as_shares(found) == pytest.approx(as_shares(truth), abs=tolerance)
 
 

@@ -10,6 +10,7 @@
 #include "vm-plugin/output/standing.h"
 #include "vm-plugin/process.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* All under LOCK_OUTPUT. */
@@ -17,8 +18,18 @@ static _Atomic bool is_put_off[SINK_COUNT]; /* to be opened by output_resume */
 static _Atomic bool has_history;
 static uint64_t local_window;
 static _Atomic pid_t owner;
+static bool *is_unforked; /* in a page that the kernel zeroes in any child with memory of its own */
 
 bool output_is_ours(void) { return !owner || owner == getpid(); }
+
+static void take_ownership(void) {
+  owner = getpid();
+  if (!is_unforked) {
+    void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page != MAP_FAILED && madvise(page, 1, MADV_WIPEONFORK) == 0) is_unforked = page;
+  }
+  if (is_unforked) *is_unforked = true;
+}
 
 bool output_has_reader(void) { return has_history || shared_arena(); }
 
@@ -31,7 +42,7 @@ static void drain_if_free(void) {
 
 /* Tells a new stream all that is alive. Libraries come first, since symbols refer to them. */
 static void begin_stream(struct sink *sink) {
-  owner = getpid();
+  take_ownership();
   struct buffer record = {0};
   process_describe(&record);
   if (!record.failed) sink_send(sink, record.data, record.size);
@@ -88,7 +99,7 @@ vmscope_status output_clear(void) {
 }
 
 void output_after_fork(void) {
-  owner = getpid();
+  take_ownership();
   FOR_OPEN_SINKS(sink) {
     is_put_off[sink - sinks] = true;
     sink->is_open = false;
@@ -107,7 +118,7 @@ void output_resume(void) {
 }
 
 void output_send(const char *records, size_t size) {
-  if (!output_is_ours()) return;
+  if (is_unforked ? !*is_unforked : !output_is_ours()) return;
   FOR_OPEN_SINKS(sink) sink_send(sink, records, size);
   /* While sampling is stopped there is no sampler thread to do this. */
   if (sinks[SINK_LOCAL].backlog.size) drain_if_free();

@@ -88,13 +88,27 @@ bool standing_refresh(uint64_t key) {
   return report != NULL;
 }
 
-static void report_pair(enum record_kind kind, const char *key, const char *value) {
+static struct buffer describe_pair(enum record_kind kind, const char *key, const char *value) {
   struct buffer record = {0};
   struct record header = {.kind = kind, .time = clock_now()};
   record_begin(&record, &header, sizeof header);
   record_add_text(&record, text_of(key));
   record_add_text(&record, text_of(value));
   record_end(&record, 0);
+  return record;
+}
+
+void report_note_to_collector(const char *key, const char *text) {
+  struct buffer record = describe_pair(RECORD_NOTE, key, text);
+  lock(LOCK_OUTPUT);
+  if (sinks[SINK_SHARED].is_open && !record.failed)
+    sink_send(&sinks[SINK_SHARED], record.data, record.size);
+  unlock(LOCK_OUTPUT);
+  buffer_free(&record);
+}
+
+static void report_pair(enum record_kind kind, const char *key, const char *value) {
+  struct buffer record = describe_pair(kind, key, value);
   standing_report(hash_bytes(kind, key, strlen(key)), STANDING_ALWAYS, &record);
   buffer_free(&record);
 }

@@ -123,6 +123,7 @@ enum { C_FRAME_FLAGS = 3, C_FRAME_RETURN_AT = 72 };
 #define EPILOG_CODE "\x48\x83\xc4\x28\x41\x5e\x41\x5f\x5b\x5d"
 
 /* In the global state. */
+enum { GLOBAL_HOOKS_AT = 145, HOOK_PROFILING = 0x80 }; /* only searched for in machine code */
 enum { GLOBAL_DISPATCH_MODE_AT = 146, DISPATCH_RECORDING = 0x20, GLOBAL_VM_STATE_AT = 184 };
 enum { GLOBAL_MAIN_THREAD_AT = 192 };
 enum { VM_STATE_GC = -3 }; /* a positive state is the number of the running trace */

@@ -7,6 +7,7 @@ enum { LINE_MAX_SIZE = 256, WORD_SHOWN = 40, STRING_SHOWN = 24, NAME_WIDTH = 7 }
 enum ir_kind {
   KIND_PLAIN,
   KIND_NOTHING,
+  KIND_LINE_MARK,
   KIND_BOOKKEEPING,
   KIND_FIELD,
   KIND_CALL,
@@ -49,7 +50,7 @@ void listing_prepare(void) {
   static const struct {
     const char *name;
     enum ir_kind kind;
-  } kinds[] = {{"NOP", KIND_NOTHING},        {"PHI", KIND_BOOKKEEPING},  {"PROF", KIND_BOOKKEEPING},
+  } kinds[] = {{"NOP", KIND_NOTHING},        {"PHI", KIND_BOOKKEEPING},  {"PROF", KIND_LINE_MARK},
                {"RENAME", KIND_BOOKKEEPING}, {"BASE", KIND_BOOKKEEPING}, {"PVAL", KIND_BOOKKEEPING},
                {"FLOAD", KIND_FIELD},        {"FREF", KIND_FIELD},       {"CALLN", KIND_CALL},
                {"CALLA", KIND_CALL},         {"CALLL", KIND_CALL},       {"CALLS", KIND_CALL},
@@ -70,6 +71,8 @@ bool ir_is_from_bytecode(const struct lj_ir *ir) {
 }
 
 bool ir_is_loop(const struct lj_ir *ir) { return ir->operation == IR_LOOP; }
+
+bool ir_is_line_mark(const struct lj_ir *ir) { return ir_kinds[ir->operation] == KIND_LINE_MARK; }
 
 /* These write at `at`, where there is room, and return the end. */
 

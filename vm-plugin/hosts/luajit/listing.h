@@ -17,5 +17,6 @@ void listing_add_ir(struct buffer *record, const struct lj_trace *trace, uint32_
 /* False for what the compiler adds by itself, and for what it has removed. */
 bool ir_is_from_bytecode(const struct lj_ir *ir);
 bool ir_is_loop(const struct lj_ir *ir);
+bool ir_is_line_mark(const struct lj_ir *ir);
 
 #endif

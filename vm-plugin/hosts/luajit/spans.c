@@ -1,5 +1,6 @@
 #include "vm-plugin/hosts/luajit/spans.h"
 
+#include "vm-plugin/hosts/luajit/divisions.h"
 #include "vm-plugin/hosts/luajit/listing.h"
 
 /* The part of the trace at hand. */
@@ -56,32 +57,6 @@ static void choose(struct part *part, uint32_t from, uint32_t to, const struct o
       part->chosen[part->chosen_count++] = (uint32_t)step;
   }
   if (!part->chosen_count) part->chosen[part->chosen_count++] = (uint32_t)first;
-}
-
-/* A loop's body is a copy of the code before it, less what does not change. Its snapshots are
- * copies too, in order, so each stems from one with the same place: at the earliest from the next
- * such, and at the latest from the last that leaves room for those after it. */
-struct origin {
-  uint32_t earliest, latest; /* IR references */
-};
-
-static void find_origins(const struct lj_trace *trace, unsigned loop, struct origin *origins) {
-  const struct lj_snapshot *snapshots = trace->snapshots;
-  unsigned count = trace->snapshot_count, early = 0, late = loop;
-  origins[loop] = (struct origin){IR_BIAS, IR_BIAS};
-  origins[count] = (struct origin){snapshots[loop].first_ir, snapshots[loop].first_ir};
-  for (unsigned i = loop + 1; i < count; i++) {
-    unsigned at = early + 1;
-    while (at < loop && snapshot_place(trace, at) != snapshot_place(trace, i)) at++;
-    if (at < loop) early = at;
-    origins[i].earliest = snapshots[early].first_ir;
-  }
-  for (unsigned i = count - 1; i > loop; i--) {
-    unsigned at = late;
-    while (at > 0 && snapshot_place(trace, at - 1) != snapshot_place(trace, i)) at--;
-    if (at > 0) late = at - 1;
-    origins[i].latest = snapshots[late].first_ir;
-  }
 }
 
 /* What was hoisted out of the loop is not in the body. It is left out where that is certain: where
@@ -176,47 +151,38 @@ static void add_from_snapshots(const struct part *part, unsigned index, struct s
   }
 }
 
-static unsigned find_loop_snapshot(const struct lj_trace *trace) {
-  for (unsigned i = 1; trace->loop_offset && i < trace->snapshot_count; i++)
-    if (trace->snapshots[i].first_ir < trace->ir_end &&
-        ir_is_loop(&trace->ir[trace->snapshots[i].first_ir]))
-      return i;
-  return trace->snapshot_count;
-}
-
 uint32_t spans_describe(struct trace_log *log, const struct lj_trace *trace) {
   struct part part = {log, trace, (const struct step *)log->steps.data,
                       .step_count = log->steps.size / sizeof(struct step)};
-  unsigned count = trace->snapshot_count, loop = find_loop_snapshot(trace);
-  size_t origins_size = (count + 1) * sizeof(struct origin);
+  size_t divisions_size = divisions_most(trace) * sizeof(struct division);
   buffer_reset(&log->work);
   if (!part.step_count || log->calls.failed || log->steps.failed ||
-      !buffer_reserve(&log->work, origins_size + part.step_count * sizeof *part.chosen))
+      !buffer_reserve(&log->work, divisions_size + part.step_count * sizeof *part.chosen))
     return 0;
-  struct origin *origins = (struct origin *)log->work.data;
-  part.chosen = (uint32_t *)(log->work.data + origins_size);
-  if (loop < count) find_origins(trace, loop, origins);
+  struct division *divisions = (struct division *)log->work.data;
+  part.chosen = (uint32_t *)(log->work.data + divisions_size);
+  unsigned count = log->number ? divisions_at_marks(trace, divisions) : 0;
+  if (!count) count = divisions_at_snapshots(trace, divisions);
 
   uint32_t span_count = 0, unlisted_ir = IR_BIAS + 1;
   for (unsigned i = 0; i < count; i++) {
-    const struct lj_snapshot *snapshot = &trace->snapshots[i];
-    bool is_last = i + 1 == count;
-    if (snapshot->code_offset >= (is_last ? trace->code_size : snapshot[1].code_offset)) continue;
-    part.first_ir = snapshot->first_ir;
-    part.end_ir = is_last ? trace->ir_end : snapshot[1].first_ir;
+    const struct division *from = &divisions[i], *to = from + 1;
+    if (from->code_offset >= to->code_offset) continue;
+    part.first_ir = from->first_ir;
+    part.end_ir = to->first_ir;
 
     /* The trace's head goes with the first part. */
-    struct span span = {.offset = span_count ? snapshot->code_offset : 0};
+    struct span span = {.offset = span_count ? from->code_offset : 0};
     size_t span_at = log->records.size;
     buffer_add(&log->records, &span, sizeof span);
     if (!log->number) {
       add_from_snapshots(&part, i, &span);
     } else {
       struct operations own = operations_in(trace, part.first_ir, part.end_ir);
-      if (i < loop)
+      if (!from->earliest)
         choose(&part, part.first_ir, part.end_ir, &own);
       else
-        choose_in_body(&part, origins[i].earliest, origins[i + 1].latest);
+        choose_in_body(&part, from->earliest, to->latest);
       span.depth = add_stack(&part);
       span.step_count = add_steps(&part);
     }

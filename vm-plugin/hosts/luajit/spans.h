@@ -1,8 +1,8 @@
 /* Maps a trace's machine code back to the source.
  *
- * The VM keeps a machine-code offset only for each snapshot, so a span runs from one snapshot to
- * the next. The log says which bytecodes its IR came from; what all of those have in common is the
- * span's certain stack, with a range of lines where they differ. */
+ * A span runs from one division of the trace to the next. The log says which bytecodes its IR came
+ * from; what all of those have in common is the span's certain stack, with a range of lines where
+ * they differ. */
 #ifndef HOSTS_LUAJIT_SPANS_H
 #define HOSTS_LUAJIT_SPANS_H
 
