@@ -135,13 +135,10 @@ static void add_bucket_key(const struct histogram *histogram, const struct bucke
 }
 
 void show_histogram(struct view *view) {
-  static const struct column columns[] = {{"self_percent", "percent"},
-                                          {"self", "count"},
-                                          {"cumulative_percent", "percent"},
-                                          {"start", "address"},
-                                          {"end", "hidden"},
-                                          {"name", "text"},
-                                          {"key", "hidden"}};
+  static const struct column columns[] = {
+      {"self_percent", "percent"}, {"self", "count"}, {"cumulative_percent", "percent"},
+      {"start", "address"},        {"end", "hidden"}, {"name", "text"},
+      {"focus", "hidden"},         {"key", "hidden"}};
   struct model *model = view->model;
   struct histogram histogram = {view,
                                 .code = query_get(&view->query, "code") ? lookup_code(view) : 0};
@@ -160,6 +157,9 @@ void show_histogram(struct view *view) {
         pool_format(&view->pool, "%s from 0x%" PRIx64 " to 0x%" PRIx64 ": %.1f%% of the time",
                     subject, histogram.start, histogram.end, view_percent(view, whole.weight));
   VIEW_BEGIN(view, columns, subject);
+  const struct bucket *hottest = buckets;
+  for (int64_t i = 1; i < count; i++)
+    if (buckets[i].self.weight > hottest->self.weight) hottest = &buckets[i];
   uint64_t cumulative = 0;
   const struct bucket *bucket = buckets;
   for (uint64_t start = histogram.start; start < histogram.end && view_take_row(view); bucket++) {
@@ -171,6 +171,7 @@ void show_histogram(struct view *view) {
     rows_add_integer(view->rows, (int64_t)start);
     rows_add_integer(view->rows, (int64_t)end);
     rows_add_string(view->rows, bucket->self.samples ? model->codes[bucket->code].name : NULL);
+    view_add_known(view, bucket == hottest);
     add_bucket_key(&histogram, bucket);
     start = end;
   }

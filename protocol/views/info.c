@@ -13,6 +13,9 @@ enum { MAX_NOTES = 32, MAX_PROPERTIES = 64, MAX_PROPERTY_NAME = 48 };
 static const double NOTABLE_UNSEEN_PERCENT = 3;
 enum { NOTABLE_UNSEEN_PERIODS = 20 };
 
+/* Likewise our cost, in a run of at least a second: a shorter one is mostly starting and ending. */
+static const double NOTABLE_COST_PERCENT = 5;
+
 /* The totals of the selected processes. */
 struct summary {
   struct totals totals; /* `rate` and `elapsed` are the greatest, the others sums */
@@ -53,7 +56,34 @@ static struct summary summarize(const struct view *view) {
 
 static double seconds(uint64_t nanoseconds) { return (double)nanoseconds / SECOND; }
 
+/* In the selected processes; without that filter, in the collector too. */
+static uint64_t whole_cost(struct view *view, const struct totals *totals) {
+  uint64_t cost = totals->cost;
+  if (view->selection.processes) return cost;
+  struct reading reading = reading_begin(
+      view->model, "SELECT total(DISTINCT value) FROM property WHERE key = 'collector_cost'", NULL);
+  if (reading_next(&reading)) add_saturating(&cost, cell_count(reading.cells[0]));
+  reading_end(&reading);
+  return cost;
+}
+
+/* What the cost is a share of. A program that mostly waits has next to no CPU time. */
+static uint64_t run_time(const struct totals *totals) {
+  return totals->cpu > totals->elapsed ? totals->cpu : totals->elapsed;
+}
+
 /* ---- Notes ---- */
+
+static void note_cost(struct view *view, const struct totals *totals) {
+  if (run_time(totals) < SECOND) return;
+  uint64_t cost = whole_cost(view, totals);
+  double share = percent_of(cost, run_time(totals));
+  if (share > NOTABLE_COST_PERCENT)
+    rows_add_note(view->rows,
+                  "Profiling cost %.2f s of CPU time, %.1f%% of the run, and may have slowed the"
+                  " program. A lower rate or a budget costs less.",
+                  seconds(cost), share);
+}
 
 static void explain_emptiness(struct view *view, const struct summary *summary) {
   const struct totals *totals = &summary->totals;
@@ -90,6 +120,7 @@ void view_add_common_notes(struct view *view) {
   struct summary summary = summarize(view);
   const struct totals *totals = &summary.totals;
   const struct selection *selection = &view->selection;
+  if (view->caveat) rows_add_note(view->rows, "%s", view->caveat);
   if (!selection->whole.samples)
     explain_emptiness(view, &summary);
   else if (selection->whole.samples < view->model->whole.samples)
@@ -112,6 +143,7 @@ void view_add_common_notes(struct view *view) {
                   "%.1f%% of the CPU time (%.2f s) is in no sample: a thread may have blocked the"
                   " sampling signal, or ended before its turn.",
                   unseen, seconds(summary.unseen));
+  note_cost(view, totals);
   if (summary.modes[MODE_CPU] && summary.modes[MODE_WALL])
     rows_add_note(view->rows, "This profile mixes CPU time and wall time.");
 
@@ -171,7 +203,6 @@ struct properties {
   struct column columns[INFO_COLUMN_COUNT + MAX_PROPERTIES];
   const char *values[INFO_COLUMN_COUNT + MAX_PROPERTIES];
   size_t count;
-  uint64_t collector_cost;
 };
 
 static size_t find_property(const struct properties *properties, const char *name) {
@@ -189,16 +220,13 @@ static void read_properties(struct view *view, struct properties *properties) {
   properties->count = INFO_COLUMN_COUNT;
   struct reading reading = reading_begin(
       view->model,
-      "SELECT key, group_concat(value, ', '), total(value)"
+      "SELECT key, group_concat(value, ', ')"
       " FROM (SELECT DISTINCT key, value FROM property ORDER BY 1, 2) GROUP BY key ORDER BY key",
       NULL);
   while (reading_next(&reading)) {
     const char *name = pool_string(&view->pool, cell_bytes(reading.cells[0]));
     size_t at = find_property(properties, name);
-    if (strcmp(name, "collector_cost") == 0) {
-      properties->collector_cost = cell_count(reading.cells[2]);
-      continue;
-    }
+    if (strcmp(name, "collector_cost") == 0) continue;
     if (at == properties->count) {
       name = at < INFO_COLUMN_COUNT + MAX_PROPERTIES ? lasting_name(name) : NULL;
       if (!name) continue;
@@ -267,8 +295,7 @@ void show_info(struct view *view) {
   if (!model_load_stacks(view->model)) return;
   struct summary summary = summarize(view);
   const struct totals *totals = &summary.totals;
-  uint64_t cost = totals->cost;
-  if (!view->selection.processes) add_saturating(&cost, properties.collector_cost);
+  uint64_t cost = whole_cost(view, totals);
 
   view_begin(view, properties.columns, properties.count, view->model->profile->name);
   if (!view_take_row(view)) return;
@@ -292,7 +319,7 @@ void show_info(struct view *view) {
   rows_add_double(rows, seconds(totals->cpu));
   rows_add_double(rows, seconds(summary.unseen));
   rows_add_double(rows, seconds(cost));
-  add_percent_if_known(view, cost, totals->cpu);
+  add_percent_if_known(view, cost, run_time(totals));
   add_whole_stacks(view);
   const char *exact_lines = property(&properties, "exact_lines");
   rows_add_integer(rows, exact_lines && strchr(exact_lines, '1'));

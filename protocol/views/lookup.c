@@ -3,7 +3,11 @@
 #include "protocol/views/call_tree.h"
 #include "protocol/views/selection.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+#include <stdlib.h>
+
+enum { MAX_FUNCTIONS = 16 }; /* that fit one name: enough to tell that it is ambiguous */
 
 /* A search among things of one kind. Those that were sampled hide those that were not. */
 struct search {
@@ -13,6 +17,7 @@ struct search {
   const struct ranking *heat; /* by index; NULL if that is not known */
   void (*describe)(struct view *view, uint32_t index, struct buffer *text);
   struct ranking found;
+  uint32_t stand_in, stands_for; /* code that was offered for a function with none of its own */
 };
 
 static bool search_begin(struct search *search) {
@@ -80,6 +85,52 @@ static bool is_defined_at(struct view *view, uint32_t index, const char *place) 
   return function->file && strcmp(view_place(view, index, function->line, 0), place) == 0;
 }
 
+/* FILE:LINE or FILE:LINE-LAST, as the views print them. `line` is 0 for any other text. */
+struct place {
+  struct text file;
+  uint64_t line, last_line;
+};
+
+static struct place parse_place(const char *text) {
+  const char *colon = strrchr(text, ':');
+  if (!colon || !isdigit((unsigned char)colon[1])) return (struct place){0};
+  char *end;
+  struct place place = {.file = {text, (size_t)(colon - text)}};
+  place.line = place.last_line = strtoull(colon + 1, &end, 10);
+  if (*end == '-' && isdigit((unsigned char)end[1])) place.last_line = strtoull(end + 1, &end, 10);
+  return *end || place.last_line < place.line ? (struct place){0} : place;
+}
+
+static bool is_text(const char *string, struct text text) {
+  return strlen(string) == text.size && memcmp(string, text.data, text.size) == 0;
+}
+
+/* How many lines a function has if the place is in it, else 0. A file's main function has all. */
+static uint64_t size_around(const struct model_function *function, struct place place) {
+  if (!place.line || !function->file ||
+      !(is_text(function->short_file, place.file) || is_text(function->file, place.file)))
+    return 0;
+  uint64_t last = function->last_line ? function->last_line : function->line;
+  if (!last && !function->library) last = UINT32_MAX;
+  return function->line <= place.line && place.last_line <= last ? last - function->line + 1 : 0;
+}
+
+/* Calls `offer` with the innermost function around the place that is wanted, if it is a place. */
+static void offer_innermost(struct search *search, void (*offer)(struct search *, uint32_t)) {
+  const struct model *model = search->view->model;
+  struct place place = parse_place(search->wanted);
+  uint64_t least = UINT64_MAX;
+  for (uint32_t i = 1; i < model->function_ids.count; i++) {
+    uint64_t size = size_around(&model->functions[i], place);
+    if (size && size < least) least = size;
+  }
+  for (uint32_t i = 1, tried = 0; i < model->function_ids.count && tried < MAX_FUNCTIONS; i++)
+    if (size_around(&model->functions[i], place) == least) {
+      offer(search, i);
+      tried++;
+    }
+}
+
 uint32_t lookup_function(struct view *view) {
   struct model *model = view->model;
   uint32_t index;
@@ -90,12 +141,14 @@ uint32_t lookup_function(struct view *view) {
   struct search search = {view,  "function",        wanted,      &model->function_ids,
                           &heat, describe_function, .found = {0}};
   if (!rank_functions(view, &heat) || !search_begin(&search)) return 0;
-  for (int round = 0; round < 3 && !search.found.count; round++)
+  for (int round = 0; round < 3 && !search.found.count; round++) {
     for (uint32_t i = 1; i < model->function_ids.count; i++)
       if (round == 0   ? strcmp(model->functions[i].name, wanted) == 0
           : round == 1 ? is_defined_at(view, i, wanted)
                        : strstr(model->functions[i].name, wanted) != NULL)
         search_offer(&search, i);
+    if (round == 1 && !search.found.count) offer_innermost(&search, search_offer);
+  }
   return search_end(&search);
 }
 
@@ -177,13 +230,18 @@ static void offer_code_of(struct search *search, uint32_t function) {
   struct ranking ranking = {
       .key_count = model->code_ids.count, .self_key = code_running_subject, .subject = function};
   if (!ranking_count(search->view, &ranking)) return;
-  if (ranking.count) search_offer(search, hottest_code(&ranking));
+  uint32_t code = hottest_code(&ranking);
+  if (code) search_offer(search, code);
+  if (code && !search->stand_in && !model_is_generated(model, code) &&
+      model->codes[code].function != function && !model->functions[function].library) {
+    search->stand_in = code;
+    search->stands_for = function;
+  }
   for (uint32_t i = 1; !ranking.count && i < model->code_ids.count; i++)
     if (model->codes[i].function == function) search_offer(search, i);
 }
 
 static void offer_code_of_functions(struct search *search) {
-  enum { MAX_FUNCTIONS = 16 }; /* the hottest of that name: enough to tell that it is ambiguous */
   struct view *view = search->view;
   struct ranking functions;
   if (!rank_functions(view, &functions)) return;
@@ -203,6 +261,22 @@ static bool is_part_of_name(const char *name, const char *wanted) { return strst
 static bool is_first_words(const char *name, const char *wanted) {
   size_t size = strlen(wanted);
   return strncmp(name, wanted, size) == 0 && name[size] == ' ';
+}
+
+static bool has_place(const char *name, const char *wanted) {
+  const char *at = strstr(name, wanted);
+  return at && !isdigit((unsigned char)at[strlen(wanted)]);
+}
+
+static void explain_stand_in(const struct search *search) {
+  struct view *view = search->view;
+  const struct model_function *function = &view->model->functions[search->stands_for];
+  view->caveat = pool_format(
+      &view->pool, "%s has no sampled generated code: %s is the VM code that ran most for it.%s",
+      function->name, view->model->codes[search->stand_in].name,
+      function->file ? " See its source (annotate --source), and the aborts view for why it may"
+                       " not have been compiled."
+                     : "");
 }
 
 static bool offer_code_by_name(struct search *search, bool (*fits)(const char *, const char *)) {
@@ -227,8 +301,12 @@ uint32_t lookup_code_named(struct view *view, const char *name) {
   if (!search_begin(&search)) return 0;
   if (!offer_code_by_name(&search, is_whole_name) && !offer_code_by_name(&search, is_first_words))
     offer_code_of_functions(&search);
+  if (!search.found.count && parse_place(name).line && !offer_code_by_name(&search, has_place))
+    offer_innermost(&search, offer_code_of);
   if (!search.found.count) offer_code_by_name(&search, is_part_of_name);
-  return view_ok(view) ? search_end(&search) : 0;
+  uint32_t code = view_ok(view) ? search_end(&search) : 0;
+  if (code && code == search.stand_in) explain_stand_in(&search);
+  return code;
 }
 
 uint32_t lookup_code(struct view *view) {

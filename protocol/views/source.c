@@ -21,9 +21,10 @@ struct source_listing {
   struct view *view;
   uint32_t function;
   struct source_texts texts;
-  uint64_t whole;             /* the weight that is 100% */
-  const struct rank *hottest; /* gets the focus */
-  uint32_t covered_until;     /* the last line of the ranges so far */
+  uint64_t whole;              /* the weight that is 100% */
+  const struct rank *hottest;  /* gets the focus */
+  uint32_t covered_until;      /* the last line of the ranges so far */
+  const struct rank *covering; /* the range that ends there */
   bool has_ranges;
 };
 
@@ -48,6 +49,7 @@ static void add_row(struct source_listing *listing, const struct rank *rank,
   rows_add_string(view->rows, "source");
   rows_add_string(view->rows, view->model->functions[listing->function].file);
   view_add_known(view, rank && rank == listing->hottest);
+  if (!rank && place.line <= listing->covered_until) rank = listing->covering;
   if (rank && rank->self.samples)
     add_line_key(view, rank);
   else
@@ -77,7 +79,9 @@ static void add_range(struct source_listing *listing, const struct sampled_place
   add_row(listing, range->rank, place,
           pool_format(&listing->view->pool, "+ somewhere in lines %u-%u:", place.line,
                       place.last_line));
-  if (place.last_line > listing->covered_until) listing->covered_until = place.last_line;
+  if (place.last_line <= listing->covered_until) return;
+  listing->covered_until = place.last_line;
+  listing->covering = range->rank;
 }
 
 /* The lines of the file to show even if they have no samples; none if `line` > `last_line`. */
@@ -163,9 +167,10 @@ void show_source(struct view *view) {
   if (charged > listing.whole) listing.whole = charged; /* as for machinery, which has no total */
 
   const struct model_function *known = &view->model->functions[function];
+  bool adds_file = known->file && !strstr(known->name, known->short_file);
   VIEW_BEGIN(view, columns,
-             pool_format(&view->pool, "%s in %s: %.1f%% of the time, with what it calls",
-                         known->name, known->file ? known->file : "no file",
+             pool_format(&view->pool, "%s%s%s: %.1f%% of the time, with what it calls", known->name,
+                         adds_file ? " in " : "", adds_file ? known->file : "",
                          view_percent(view, listing.whole)));
   add_rows(&listing, places, lines.count);
   add_notes(&listing, &lines);

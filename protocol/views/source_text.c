@@ -5,6 +5,8 @@
 /* A minified file is one huge line, which every row about it would otherwise repeat. */
 enum { MAX_TRIMMED_SIZE = 200 };
 
+static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
+
 struct source_file {
   const struct text *lines;
   uint32_t count;
@@ -13,8 +15,10 @@ struct source_file {
 static void split(struct pool *pool, struct text content, struct source_file *file) {
   const char *at = pool_string(pool, content);
   if (pool->failed) return;
+  const char *end = at + content.size;
+  if (strncmp(at, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0) at += strlen(BYTE_ORDER_MARK);
   struct buffer lines = {0};
-  for (const char *end = at + content.size; at < end;) {
+  while (at < end) {
     struct text line = {at, 0};
     while (at < end && *at != '\n' && *at != '\r') at++;
     line.size = (size_t)(at - line.data);

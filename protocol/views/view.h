@@ -28,6 +28,7 @@ struct view {
   struct selection selection;
   struct pool pool; /* lasts for this call */
   vmscope_rows *rows;
+  const char *caveat;    /* a note on what a name was taken to mean, if that may surprise */
   int64_t room;          /* how many more rows `limit` allows */
   struct buffer carried; /* the filters, as each key repeats them */
   struct buffer scratch;

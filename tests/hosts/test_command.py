@@ -138,6 +138,24 @@ def test_limits(profile):
     assert "--all" not in run(VMSCOPE, "report", profile.path, "--all").stdout
 
 
+def test_rows_without_self_time_are_shown_only_when_asked_for(profile):
+    def idle_rows(*words):
+        text = run(VMSCOPE, "report", profile.path, *words).stdout
+        return re.findall(r"^ +0\.0% +0 .*", text, re.M)
+
+    assert not idle_rows() and not idle_rows("--by", "function")
+    assert idle_rows("--view", "functions?order=total")
+    rows = idle_rows("--by", "function", "--all")
+    assert rows and not re.search(r"% +(jit|interpreter) ", "\n".join(rows))
+
+
+def test_annotating_an_interpreted_function_says_so(tmp_path):
+    interpreted = record(tmp_path, LUAJIT, "-joff", PROGRAMS / "phases.lua", "early", 0.2)
+    name = interpreted.report("function")[0]["name"]
+    assert f"{name} has no sampled generated code" in run(
+        VMSCOPE, "annotate", interpreted.path, name).stdout
+
+
 def test_filters_narrow_a_report(profile):
     def names(*filters):
         return " ".join(row["name"] for row in profile.report("function", *filters))

@@ -84,6 +84,20 @@ def test_start_stop_clear_and_save(tmp_path):
     assert Profile(path).info()["samples"] == int(taken) > 0
 
 
+def test_the_overview_leaves_out_rows_without_self_time(saved):
+    with_profile(saved, """
+      assert(not tostring(profile):find "\\n +0%.0%% +0 ", tostring(profile))
+      local functions = profile:functions()
+      local last = functions[#functions]
+      assert(last.self == 0)
+      for _, row in ipairs(functions) do
+        if row.self == 0 and row.category then
+          assert(not tostring(row):find("%% +" .. row.category .. " "), tostring(row))
+        end
+      end
+    """)
+
+
 def test_labels_filter():
     lua(PRELUDE + """
       local profile = scope.spy(function()
@@ -181,6 +195,8 @@ def test_several_files_merge(saved):
     ("scope.start { rate = {} }", "rate must be"),
     ("scope.start { 100 }", "options need names"),
     ("scope.start(100)", "the options must be a table, not a number"),
+    ("scope:start()", "call it with a dot: scope.start("),
+    ("scope:spy(print)", "call it with a dot: scope.spy("),
     ("scope.spy()", "what to spy on must be a function, not nil"),
     ("scope.spy({ rate = -1 }, print)", "rate"),
     ("scope.open()", "the path must be a string"),

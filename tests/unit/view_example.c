@@ -31,6 +31,7 @@ static void add_functions(struct story *story) {
       [STRING_REP] = {"string.rep", "", 0, 0},       [UNNAMED] = {"", "/lib/gone.lua", 12, 20},
       [HIDDEN] = {"hidden", "/lib/gone.lua", 30, 32}};
   STORY_ADD(story, RECORD_SOURCE, record_source, (.id = 1),
+            "\xef\xbb\xbf" /* a byte order mark, which no view shows */
             "local function inner(x)\n\treturn x % 7\r\nend\n"
             "local function outer(n)\n for i = 1, n do\n  inner(i)\n  rep(i)\n end\nend\n"
             "local function fib(n)\n return fib(n)\nend\nouter(fib(9))",

@@ -61,6 +61,19 @@ TEST(source_shows_a_range_once_and_marks_its_lines) {
               "0 local function inner(x)|100     return x % 7|0 end");
 }
 
+TEST(a_line_in_a_range_opens_as_the_range_does) {
+  const char *query = "source?function=outer&from=0.031&to=0.04";
+  assert_view(query, "line self", "4 0|5 9|5 0|6 0|7 0|8 0|9 0");
+  assert_contains(view_key(query, 4, "key"), "line=5&last_line=7");
+  assert_string_equal(view_key(query, 5, "key"), "-");
+}
+
+TEST(a_title_names_the_file_at_most_once) {
+  assert_contains(view_words("source?function=outer"), "outer in /app/work.lua: ");
+  assert_contains(view_words("source?function=string.rep"), "string.rep: ");
+  assert_contains(view_words("source?function=gone.lua:12"), "function at gone.lua:12: ");
+}
+
 TEST(missing_source_is_said_and_lines_keep_their_numbers) {
   assert_view("source?function=gone.lua:12", "line self", "14 3");
   assert_contains(view_words("source?function=gone.lua:12"), "/lib/gone.lua is not in the profile");
@@ -128,6 +141,8 @@ int main(void) {
       ON_EXAMPLE(cold_stretches_fold_only_on_request),
       ON_EXAMPLE(mixed_puts_bytecode_and_ir_before_their_instructions),
       ON_EXAMPLE(source_shows_a_range_once_and_marks_its_lines),
+      ON_EXAMPLE(a_line_in_a_range_opens_as_the_range_does),
+      ON_EXAMPLE(a_title_names_the_file_at_most_once),
       ON_EXAMPLE(missing_source_is_said_and_lines_keep_their_numbers),
       ON_EXAMPLE(an_address_gives_its_guest_stack),
       ON_EXAMPLE(patched_code_is_shown_as_it_was_at_the_time),

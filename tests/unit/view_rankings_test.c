@@ -122,6 +122,43 @@ TEST(a_name_selects_code) {
   assert_contains(view_error("match?text=nothing", VMSCOPE_NOT_FOUND), "'nothing'");
 }
 
+TEST(a_place_selects_the_innermost_function) {
+  assert_view("lines?function=work.lua:11", "line", "11");
+  assert_view("callers?function=/app/work.lua:5-7", "name", "main");
+  assert_view("callees?function=work.lua:13", "name", "outer|fib");
+  assert_view("match?text=work.lua:2", "name", "trace 12 work.lua:5");
+  assert_view("match?text=work.lua:7", "name", "trace 120 work.lua:7");
+  assert_view("match?text=work.lua:11", "name", "example_handler");
+  assert_contains(view_error("source?function=work.lua:14", VMSCOPE_NOT_FOUND), "work.lua:14");
+}
+
+TEST(code_that_stands_in_for_a_function_says_so) {
+  assert_contains(view_words("match?text=fib"), "fib has no sampled generated code");
+  assert_contains(view_words("instructions?code=fib"), "--source), and the aborts view");
+  assert_string_equal(view_words("match?text=outer"), "Matching code");
+  assert_string_equal(view_words("match?text=example_handler"), "Matching code");
+}
+
+static void replace_with_waiting(uint64_t elapsed, uint64_t cost) {
+  struct story story = {0};
+  story_begin(&story, 1, "waiting");
+  STORY_SAMPLES(&story, 1, {0x42, 0, FRAME_ADDRESS, 0});
+  story.totals.elapsed = elapsed;
+  story.totals.cost = cost;
+  story_add_totals(&story);
+  example_replace(&story);
+}
+
+TEST(cost_is_a_share_of_the_run_and_noted_when_high) {
+  replace_with_waiting(2 * SECOND, 80 * MILLISECOND);
+  assert_view("info", "cost_percent", "4");
+  assert_string_equal(view_words("categories"), "Categories");
+  replace_with_waiting(2 * SECOND, 120 * MILLISECOND);
+  assert_contains(view_words("categories"), "0.12 s of CPU time, 6.0% of the run");
+  replace_with_waiting(SECOND / 2, 120 * MILLISECOND);
+  assert_string_equal(view_words("categories"), "Categories");
+}
+
 TEST(filters_narrow_and_keys_carry_them) {
   assert_view("categories?thread=worker", "name self_percent",
               "interpreter 80|native 12|runtime 4|unknown 4");
@@ -152,6 +189,7 @@ TEST(a_mistake_is_answered_with_the_choices) {
 TEST(the_histogram_zooms_down_to_an_instruction) {
   assert_view("histogram?code=trace 12&buckets=3", "self cumulative_percent",
               "2 3.846|50 100|0 100");
+  assert_view("histogram?code=trace 12&buckets=3", "focus", "-|1|-");
   assert_view(view_key("histogram?code=trace 12&buckets=3", 1, "key"), "start self",
               "65543 30|65544 0|65545 0|65546 20");
   assert_view("histogram?start=0x10000&end=0x12000&buckets=2", "name self",
@@ -225,6 +263,9 @@ int main(void) {
       ON_EXAMPLE(prologs_come_from_the_host_or_the_instructions),
       ON_EXAMPLE(aborts_are_grouped_and_say_how_it_ended),
       ON_EXAMPLE(a_name_selects_code),
+      ON_EXAMPLE(a_place_selects_the_innermost_function),
+      ON_EXAMPLE(code_that_stands_in_for_a_function_says_so),
+      ON_EXAMPLE(cost_is_a_share_of_the_run_and_noted_when_high),
       ON_EXAMPLE(filters_narrow_and_keys_carry_them),
       ON_EXAMPLE(a_mistake_is_answered_with_the_choices),
       ON_EXAMPLE(the_histogram_zooms_down_to_an_instruction),

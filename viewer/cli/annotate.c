@@ -23,13 +23,14 @@ static bool looks_like_profile(const char *word) {
 
 /* Appends to `query` the `column` of the first row of `view` that has one. */
 static vmscope_status first_key(struct reading *reading, const char *view, const char *column,
-                                struct buffer *query) {
+                                bool keep_notes, struct buffer *query) {
   vmscope_rows *rows;
   vmscope_status status = reading_view(reading, view, SIZE_MAX, &rows);
   if (status) return status;
   const char *key = NULL;
   for (size_t row = 0; row < vmscope_rows_count(rows) && !key; row++)
     key = cell_string(rows, row, column);
+  if (keep_notes) reading_keep_notes(reading, rows);
   if (key) buffer_add_string(query, key);
   vmscope_rows_free(rows);
   return key ? VMSCOPE_OK
@@ -37,7 +38,7 @@ static vmscope_status first_key(struct reading *reading, const char *view, const
 }
 
 static vmscope_status find_source(struct reading *reading, const char *name, struct buffer *query) {
-  if (!name) return first_key(reading, "functions", "source_key", query);
+  if (!name) return first_key(reading, "functions", "source_key", false, query);
   buffer_add_string(query, "source?");
   query_append(query, "function", name);
   return VMSCOPE_OK;
@@ -49,7 +50,7 @@ static vmscope_status find_code(struct reading *reading, const char *name, bool 
   buffer_add_string(&match, "match?");
   if (name) query_append(&match, "text", name);
   vmscope_status status =
-      first_key(reading, buffer_string(&match), mixed ? "mixed_key" : "key", query);
+      first_key(reading, buffer_string(&match), mixed ? "mixed_key" : "key", true, query);
   buffer_free(&match);
   return status;
 }

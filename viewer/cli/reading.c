@@ -3,6 +3,7 @@
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
 #include "protocol/primitives/analysis.h"
+#include "viewer/cli/cells.h"
 #include "viewer/cli/json.h"
 #include "viewer/cli/table.h"
 
@@ -78,6 +79,14 @@ void reading_keep_notes(struct reading *reading, const vmscope_rows *rows) {
     if (!has_note(&reading->notes, note)) buffer_add(&reading->notes, note, strlen(note) + 1);
 }
 
+/* How many of the first `limit` rows have self samples; all of them if none has. */
+static size_t rows_with_self(const vmscope_rows *rows, size_t limit) {
+  size_t count = 0;
+  while (count < limit && count < vmscope_rows_count(rows) && cell_number(rows, count, "self") > 0)
+    count++;
+  return count ? count : limit;
+}
+
 vmscope_status reading_show(struct reading *reading, const char *query, size_t limit,
                             const char *json_kind) {
   /* A table is given one row more than it shows, so that it can say that there are more. */
@@ -85,6 +94,7 @@ vmscope_status reading_show(struct reading *reading, const char *query, size_t l
   vmscope_rows *rows;
   vmscope_status status = reading_view(reading, query, wanted, &rows);
   if (status) return status;
+  if (reading->only_self) limit = rows_with_self(rows, limit);
   if (reading->shown++) putchar('\n');
   status = reading->json ? json_print_rows(rows, json_kind)
                          : table_print(&reading->terminal, rows, limit);

@@ -18,6 +18,7 @@ struct reading {
   const struct arguments *arguments;
   int64_t profile;
   bool json;
+  bool only_self; /* tables, which are ordered by self, end before the rows that have none */
   struct terminal terminal;
   size_t shown;        /* how many tables so far */
   struct buffer notes; /* of the views shown, once each; each ends in NUL */

@@ -66,6 +66,7 @@ static int report(const struct arguments *arguments) {
 
   struct reading reading;
   status = reading_open(&reading, arguments, arguments->operand_count);
+  reading.only_self = limit != SIZE_MAX && !arguments_get(arguments, "limit");
   if (!status)
     status = query ? reading_show(&reading, query, limit, NULL) : show_overview(&reading, limit);
   return reading_close(&reading, status);

@@ -185,6 +185,8 @@ static void format_cell(struct table *table, size_t row, const struct field *fie
   if (table->is_listing && is_zero(value) && !is_heading(table, row) &&
       (same(field->style, "count") || same(field->style, "percent")))
     return;
+  /* Without self time, the category is only that of what the row calls. */
+  if (same(field->name, "category") && is_zero(cell_value(table->rows, row, "self"))) return;
   double depth = same(field->name, "name") ? cell_number(table->rows, row, "depth") : 0;
   if (depth > DEEPEST_INDENT)
     buffer_format(&table->cell, "%*s[%.0f] ", INDENT * DEEPEST_INDENT, "", depth);

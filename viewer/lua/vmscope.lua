@@ -46,9 +46,15 @@ local call, expect = native.call, native.expect
 
 local scope = {}
 
+-- A colon would pass the module itself as the first argument.
+local function refuse_colon(name, first)
+  if rawequal(first, scope) then native.fail("call it with a dot: scope.%s(...)", name) end
+end
+
 ---Starts sampling all threads, or goes on after `stop`.
 ---@param options? table rate, mode, exact_lines, budget, last, trigger
 function scope.start(options)
+  refuse_colon("start", options)
   call("start", query.encode(expect(options, "the options", "table", "nil")))
 end
 
@@ -82,18 +88,21 @@ end
 ---Writes what has been sampled so far to a file.
 ---@param path string
 function scope.save(path)
+  refuse_colon("save", path)
   call("save_samples", native.path(path))
 end
 
 ---Reads a saved profile. Several are merged into one.
 ---@param ... string
 function scope.open(...)
+  refuse_colon("open", ...)
   return profiles.open(...)
 end
 
 ---The Lua stack at an address in generated code, innermost call first.
 ---@param address integer|ffi.cdata*
 function scope.stack_at(address)
+  refuse_colon("stack_at", address)
   local profile = profiles.take()
   return native.finally(function() profiles.close(profile) end, profiles.stack_at, profile, address)
 end
@@ -114,6 +123,7 @@ end
 
 -- Starts sampling afresh, and returns the place of the function among spy's arguments.
 local begin_spying = native.unsampled(function(...)
+  refuse_colon("spy", ...)
   local place = type((...)) == "table" and not is_callable((...)) and 2 or 1
   local work = select(place, ...)
   if not is_callable(work) then expect(work, "what to spy on", "function") end

@@ -114,6 +114,8 @@ local function about_page(page, way)
   return kept[subject] and query.build(way, kept)
 end
 
+local NOUNS = { mixed = "machine code to show side by side", histogram = "address histogram" }
+
 local function open_as(way)
   return function(browser, page)
     local row = page.query and page:row()
@@ -121,7 +123,7 @@ local function open_as(way)
     local is_listing = page.list and layout.has(page.list, "kind")
     key = key or is_listing and about_page(page, way)
       or row and rows.route(row, way, page.profile) or about_page(page, way)
-    descend(browser, page, key or fail("This row has no %s to show.", way), way)
+    descend(browser, page, key or fail("This row leads to no %s.", NOUNS[way] or way), way)
   end
 end
 

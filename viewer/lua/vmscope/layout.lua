@@ -75,6 +75,14 @@ function layout.shares(list, name)
   end
 end
 
+---Takes the rows without self samples off the end of a table that is ordered by self.
+---@param list table
+function layout.keep_self(list)
+  while #list > 0 and list[#list].self == 0 do
+    list[#list] = nil
+  end
+end
+
 ---A column's heading.
 ---@param name string
 function layout.heading(name)
@@ -133,6 +141,8 @@ local function make_field(column, list)
   field.yields = indents and 0.3 or YIELDS[name] or 1
   function field.show(row, base)
     if hides_zero and row[name] == 0 then return "" end
+    -- Without self time, the category is only that of what the row calls.
+    if name == "category" and row.self == 0 then return "" end
     local cell = layout.cell(row[name], style)
     if not (indents and row.depth) then return cell end
     local depth = row.depth - (base or 0)

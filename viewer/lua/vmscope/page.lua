@@ -38,6 +38,10 @@ function Page:fetch()
     self.list = profiles.view(self.profile, query.with(self.query, { buckets = buckets }))
   else
     self.list = profiles.view(self.profile, query.with(self.query, { limit = self.limit }))
+    -- The code that merely called into a category is no part of it.
+    if self.view == "code" and query.filters(self.query).category then
+      layout.keep_self(self.list)
+    end
     self.is_partial = #self.list >= self.limit
     -- A listing's hottest row may be anywhere.
     if self.is_partial and self.limit < MOST_ROWS and layout.has(self.list, "kind") then

@@ -176,6 +176,7 @@ local function overview(profile, width)
       if not is_general[note] then own[#own + 1] = note end
     end
     list.notes = own
+    layout.keep_self(list)
     if #list > 0 then add(layout.plain(list, width)) end
   end
   add(layout.notes(general, width))

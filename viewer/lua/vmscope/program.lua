@@ -12,6 +12,8 @@ local fail = native.fail
 
 local program = {}
 
+local STOPPED = "Sampling is stopped."
+
 function program.is_sampling()
   return native.call("status")[1].running ~= 0
 end
@@ -27,7 +29,7 @@ function program.toggle(browser)
   if program.is_sampling() then
     native.call "stop"
     program.refresh(browser)
-    browser:say "Sampling is stopped."
+    browser:say(STOPPED)
   else
     native.call("start", "")
     browser:say "Sampling is on, and stays on when you leave. r shows what it has taken."
@@ -54,11 +56,15 @@ function program.profile_expression(browser, page)
     label = "profile> ", hint = "Lua to run under the profiler, in place of the samples so far.",
     accept = function(line)
       local work = compile(line, page)
-      local profile = terminal.lend(function()
+      local was_sampling = not browser.is_standalone and program.is_sampling()
+      local ok, result = pcall(terminal.lend, function()
         terminal.mention("vmscope: profiling " .. text.safe(line))
         return native.sampled(require("vmscope").spy, work)
       end)
-      browser:show { profile = profile, query = "functions", crumb = line, filters = {} }
+      local has_stopped = was_sampling and not program.is_sampling()
+      if not ok then fail("%s%s", has_stopped and STOPPED .. " " or "", tostring(result)) end
+      browser:show { profile = result, query = "functions", crumb = line, filters = {} }
+      if has_stopped then browser:say(STOPPED) end
     end,
   }
 end
