@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 enum { FORGET_LEAST_ADDITIONS = 256 };
+#define CHECKPOINT_SPACING (10 * MILLISECOND)
 #define NUMBER_MOST (UINT64_C(1) << 62) /* of a time or a total, so that sums cannot overflow */
 
 static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
@@ -53,6 +54,7 @@ static void write_process(struct builder_stream *stream) {
     name = cursor_text(&tail);
     command = cursor_text(&tail);
   }
+  if (fixed.real_time && stream->resumed_real) fixed.real_time = stream->resumed_real;
   TABLES_RUN(stream->builder->tables, PUT_PROCESS, sql_integer(stream->row), sql_known(fixed.pid),
              sql_known(fixed.parent_pid), sql_known_text(name), sql_known_text(command),
              stream->process ? sql_integer(fixed.header.time) : SQL_NULL,
@@ -79,6 +81,26 @@ static bool add_process(struct builder_stream *stream, const struct record *reco
   return true;
 }
 
+static struct checkpoint *checkpoints_of(const struct builder_stream *stream, size_t *count) {
+  *count = stream->checkpoints.size / sizeof(struct checkpoint);
+  return (struct checkpoint *)stream->checkpoints.data;
+}
+
+/* A recorder brings its times up to date only now and then. In CPU mode the samples' weights add up
+ * to `seen`, which tells when that was. */
+static void add_checkpoint(struct builder_stream *stream, uint64_t time) {
+  if (stream->totals.mode != MODE_WALL)
+    time = least(time, samples_time_of_weight(stream, stream->totals.seen, less(time, HOLD_TIME)));
+  size_t count, kept = 0;
+  struct checkpoint *all = checkpoints_of(stream, &count), latest = {time, stream->totals};
+  if (count && time < all[count - 1].time + CHECKPOINT_SPACING) return;
+  for (size_t i = 0; i < count; i++)
+    if (all[i].time + HOLD_TIME >= time) all[kept++] = all[i];
+  stream->checkpoints.size = kept * sizeof latest;
+  buffer_add(&stream->checkpoints, &latest, sizeof latest);
+  tables_memory(stream->builder->tables, !stream->checkpoints.failed);
+}
+
 static bool add_totals(struct builder_stream *stream, const struct record *record) {
   struct record_totals fixed;
   if (record_open(record, &fixed, sizeof fixed).failed) return false;
@@ -89,6 +111,7 @@ static bool add_totals(struct builder_stream *stream, const struct record *recor
   if (memcmp(&stream->totals, &fixed.totals, sizeof fixed.totals) != 0)
     stream->totals_changed = true;
   stream->totals = fixed.totals;
+  add_checkpoint(stream, record->time);
   return true;
 }
 
@@ -148,9 +171,9 @@ vmscope_status builder_add(void *context, const struct record *record) {
 
 /* Samples that are still held back count in no column. Those that the recorder took and never
  * delivered, because it was killed in between or they made no sense, count as lost at the end. */
-static void write_totals(struct builder_stream *stream, bool ended) {
+static void write_totals(struct builder_stream *stream, const struct totals *now, bool ended) {
   struct tables *tables = stream->builder->tables;
-  const struct totals *now = &stream->totals, *before = &stream->totals_before;
+  const struct totals *before = &stream->totals_before;
   uint64_t lost = less(now->lost, before->lost);
   if (ended) lost += less(now->taken, stream->received + now->lost + now->discarded);
   uint64_t discarded = less(now->discarded, before->discarded) + stream->discarded;
@@ -178,7 +201,8 @@ static void flush(struct builder_stream *stream, uint64_t now) {
   samples_release(stream, now);
   samples_write(stream, false);
   generated_write_references(stream, less(now, HOLD_TIME));
-  if (stream->totals_changed || now == FOREVER) write_totals(stream, now == FOREVER);
+  if (stream->totals_changed || now == FOREVER)
+    write_totals(stream, &stream->totals, now == FOREVER);
 }
 
 /* No sample that is still to come, or still to be written, should be from before this. */
@@ -218,6 +242,7 @@ static void free_stream(struct builder *builder, struct builder_stream *stream) 
   descriptions_free(&stream->remarks);
   descriptions_free(&stream->descriptions);
   buffer_free(&stream->changes);
+  buffer_free(&stream->checkpoints);
   free(stream->process);
   free(stream);
 }
@@ -252,14 +277,43 @@ vmscope_status builder_set_note(struct builder *builder, const char *key, const 
   return set_remark(builder, RECORD_NOTE, key, text);
 }
 
-vmscope_status builder_commit(struct builder *builder) {
-  uint64_t now = clock_now();
+static vmscope_status commit(struct builder *builder, uint64_t now) {
   for (struct builder_stream *stream = builder->streams; stream; stream = stream->next) {
     flush(stream, now);
     if (stream->additions > stream->survivors + FORGET_LEAST_ADDITIONS) forget(stream, now);
   }
   descriptions_attach_sources(builder);
   return tables_commit(builder->tables);
+}
+
+vmscope_status builder_commit(struct builder *builder) { return commit(builder, clock_now()); }
+
+/* The earliest moment with known totals that the samples written by `now` have not passed. */
+static struct checkpoint choose_cut(const struct builder_stream *stream, uint64_t now) {
+  size_t count;
+  const struct checkpoint *all = checkpoints_of(stream, &count);
+  uint64_t written = less(now, HOLD_TIME);
+  for (size_t i = 0; i < count; i++)
+    if (all[i].time >= written && all[i].time <= now) return all[i];
+  return (struct checkpoint){written, stream->totals};
+}
+
+/* Ends the present file's samples and totals at one moment. Earlier samples that still wait for
+ * their code take the CPU time that they stand for into the next file. */
+static void cut_stream(struct builder_stream *stream, uint64_t now) {
+  if (!stream->row) return;
+  struct checkpoint cut = choose_cut(stream, now);
+  samples_release(stream, cut.time + HOLD_TIME);
+  if (cut.totals.mode != MODE_WALL) {
+    const struct totals *before = &stream->totals_before;
+    uint64_t most = least(less(cut.totals.cpu, before->cpu), less(cut.totals.seen, before->seen));
+    uint64_t waiting = least(samples_waiting_weight(stream, cut.time), most);
+    cut.totals.cpu -= waiting;
+    cut.totals.seen -= waiting;
+  }
+  write_totals(stream, &cut.totals, false);
+  stream->totals_before = cut.totals;
+  stream->resumed_real = less(clock_read(CLOCK_REALTIME), clock_now() - cut.time);
 }
 
 /* Lets go of all that only the finished file needed. */
@@ -278,7 +332,6 @@ static void forget_file(struct builder *builder, uint64_t now) {
 }
 
 static void carry_over(struct builder_stream *stream, uint64_t now) {
-  stream->totals_before = stream->totals;
   stream->stored = stream->discarded = stream->senseless = 0;
   if (!stream->row) return;
   begin_process(stream);
@@ -290,10 +343,17 @@ static void carry_over(struct builder_stream *stream, uint64_t now) {
 
 vmscope_status builder_rotate(struct builder *builder, const char *path, bool overwrite) {
   struct tables *next;
-  vmscope_status status = builder_commit(builder);
+  uint64_t now = clock_now();
+  vmscope_status status = commit(builder, now);
   if (status == VMSCOPE_OK) status = tables_create(path ? path : "", overwrite, &next);
   if (status != VMSCOPE_OK) return status;
-  uint64_t now = clock_now();
+  for (struct builder_stream *stream = builder->streams; stream; stream = stream->next)
+    cut_stream(stream, now);
+  status = commit(builder, now);
+  if (status != VMSCOPE_OK) {
+    tables_destroy(next);
+    return status;
+  }
   forget_file(builder, now);
   tables_destroy(builder->tables);
   builder->tables = next;

@@ -36,8 +36,8 @@ vmscope_status builder_set_note(struct builder *builder, const char *key, const 
 vmscope_status builder_commit(struct builder *builder);
 
 /* Finishes the present file and goes on in a new one, which stands alone: what is still alive is
- * carried over, with the samples that are held back, and its totals count from here. If the new
- * file cannot be begun, the present one goes on. */
+ * carried over. A process's samples and totals are both cut at one of its RECORD_TOTALS of the last
+ * half second. If the new file cannot be begun, the present one goes on. */
 vmscope_status builder_rotate(struct builder *builder, const char *path, bool overwrite);
 
 /* Closes the streams that are still open, and commits everything. */

@@ -51,6 +51,12 @@ struct open_batch {
   struct buffer samples;
 };
 
+/* The totals as they stood at one moment, at which a file can therefore end. */
+struct checkpoint {
+  uint64_t time;
+  struct totals totals;
+};
+
 struct builder_stream {
   struct builder *builder;
   struct builder_stream *next;
@@ -63,8 +69,11 @@ struct builder_stream {
 
   struct totals totals, totals_before; /* the latest, and those at the start of this file */
   uint64_t received;                   /* samples, in all files */
+  uint64_t received_weight;            /* theirs */
   uint64_t stored, discarded;          /* samples, in this file */
   bool totals_changed;
+  struct buffer checkpoints; /* of the last HOLD_TIME, oldest first */
+  uint64_t resumed_real;     /* the date from which this file has the process; 0 in its first */
 
   struct map remarks, descriptions; /* the latter of threads and label sets */
 
@@ -253,6 +262,14 @@ void samples_release(struct builder_stream *stream, uint64_t now);
 
 /* The time of the earliest sample that waits, or FOREVER. */
 uint64_t samples_earliest(const struct builder_stream *stream);
+
+/* The time of the waiting sample with which the weight received came to `weight`, if more has come
+ * since and it is after `earliest`; else FOREVER. */
+uint64_t samples_time_of_weight(const struct builder_stream *stream, uint64_t weight,
+                                uint64_t earliest);
+
+/* The weight of the samples up to `time` that still wait. */
+uint64_t samples_waiting_weight(const struct builder_stream *stream, uint64_t time);
 
 /* Writes the open batches; with `close`, they take no more samples. */
 void samples_write(struct builder_stream *stream, bool close);

@@ -17,7 +17,7 @@ CREATE TEMP TABLE shift AS SELECT
 
 CREATE TEMP TABLE known (print INTEGER PRIMARY KEY, id INTEGER);
 INSERT OR IGNORE INTO known
-  SELECT fingerprint('process', pid, started, started_real), id FROM main.process
+  SELECT fingerprint('process', pid, started), id FROM main.process
     WHERE started IS NOT NULL
   UNION ALL SELECT fingerprint('thread', process, tid, name), id FROM main.thread
   UNION ALL SELECT fingerprint('library', name, coalesce(build_id, path)), id FROM main.library
@@ -31,12 +31,13 @@ INSERT OR IGNORE INTO known
 CREATE TEMP TABLE process_map (old INTEGER PRIMARY KEY, new INTEGER);
 INSERT INTO process_map SELECT 0, 0 UNION ALL
   SELECT p.id, coalesce(known.id, p.id + shift.process) FROM shift, part.process p
-  LEFT JOIN known ON print = fingerprint('process', pid, started, started_real);
+  LEFT JOIN known ON print = fingerprint('process', pid, started);
 INSERT INTO main.process
   SELECT new, pid, parent_pid, name, command, started, started_real, ended, rate, mode, triggers,
     taken, stored, lost, lost_records, discarded, elapsed, cpu, seen, cost
   FROM part.process JOIN process_map ON old = id WHERE true
   ON CONFLICT DO UPDATE SET ended = coalesce(max(ended, excluded.ended), ended, excluded.ended),
+    started_real = min(started_real, excluded.started_real),
     rate = max(rate, excluded.rate), triggers = triggers | excluded.triggers,
     taken = taken + excluded.taken, stored = stored + excluded.stored, lost = lost + excluded.lost,
     lost_records = lost_records + excluded.lost_records,

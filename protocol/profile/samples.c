@@ -126,6 +126,7 @@ bool samples_add(struct builder_stream *stream, const struct record *record) {
   if (!stream->held.failed) buffer_add(&stream->held_index, &held, sizeof held);
   tables_memory(stream->builder->tables, !stream->held.failed && !stream->held_index.failed);
   stream->received++;
+  stream->received_weight += sample.weight;
   if (stream->held.size > HELD_LEAST_LIMIT && stream->held.size > stream->held_limit)
     samples_release(stream, stream->held.size > HELD_MAX_SIZE ? FOREVER : record->time);
   return true;
@@ -138,6 +139,32 @@ uint64_t samples_earliest(const struct builder_stream *stream) {
   for (size_t i = 0; i < count; i++)
     if (held[i].time < earliest) earliest = held[i].time;
   return earliest;
+}
+
+static uint64_t weight_of(const struct builder_stream *stream, const struct held *held) {
+  return ((const struct record_sample *)(stream->held.data + held->offset))->weight;
+}
+
+uint64_t samples_time_of_weight(const struct builder_stream *stream, uint64_t weight,
+                                uint64_t earliest) {
+  size_t count;
+  const struct held *held = held_of(stream, &count);
+  uint64_t sum = stream->received_weight;
+  if (sum <= weight) return FOREVER;
+  for (size_t i = count; i-- > 0 && held[i].time > earliest;) {
+    if (sum <= weight) return held[i].time;
+    sum -= weight_of(stream, &held[i]);
+  }
+  return FOREVER;
+}
+
+uint64_t samples_waiting_weight(const struct builder_stream *stream, uint64_t time) {
+  size_t count;
+  const struct held *held = held_of(stream, &count);
+  uint64_t weight = 0;
+  for (size_t i = 0; i < count; i++)
+    if (held[i].time <= time) weight += weight_of(stream, &held[i]);
+  return weight;
 }
 
 /* Takes a batch apart: its samples from before `time` are discarded, the others packed again. */

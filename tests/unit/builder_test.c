@@ -194,6 +194,41 @@ TEST(a_rotated_file_stands_alone_and_merges_back) {
   assert_ok(analysis_close(first) | analysis_close(second) | analysis_close(both));
 }
 
+/* Wherever the clock puts the cut, each file must have one sample to a millisecond of CPU time. The
+ * samples from `unknown_from` on are in no known code, and so wait longer. */
+static void check_rotation_of_steady_work(uint64_t unknown_from) {
+  uint64_t start = clock_now() - SECOND;
+  MAKE(record_process, "", "", {0, RECORD_PROCESS, start}, .pid = 1, .real_time = 7);
+  make_code(start, 1, "known", 0x1000, 16);
+  for (uint64_t count = 1; count <= 1000; count++) {
+    uint64_t spent = count * MILLISECOND;
+    make_sample(start + spent, count < unknown_from ? 0x1000 : 0x2000);
+    uint64_t settled = count < 1000 ? spent - 70 * MILLISECOND : spent; /* as a recorder's lag */
+    if (count % 100 == 0)
+      MAKE(record_totals, NULL, NULL, {0, RECORD_TOTALS, start + spent},
+           {.taken = count, .elapsed = settled, .cpu = settled, .seen = settled});
+  }
+  scene_send();
+  assert_ok(builder_rotate(scene.builder, scene_file("next"), false));
+  scene_finish();
+  const char *question = "SELECT cpu - taken * 1000000, cpu - seen, taken - stored,"
+                         " stored - (SELECT coalesce(sum(count), 0) FROM batch),"
+                         " abs(started_real / 1e9 - strftime('%s')) < 3600 FROM process";
+  assert_answer(question, "0,0,0,0,0");
+  assert_string_equal(ask_file(scene_file("next"), question), "0,0,0,0,1");
+  int64_t first, second, both;
+  assert_ok(analysis_open(scene.path, &first));
+  assert_ok(analysis_open(scene_file("next"), &second));
+  assert_ok(analysis_merge(second, first, &both));
+  assert_string_equal(ask_handle(both, TOTALS), "1000,1000,0,0");
+  assert_string_equal(ask_handle(both, "SELECT cpu, elapsed, started_real FROM process"),
+                      "1000000000,1000000000,7");
+  assert_ok(analysis_close(first) | analysis_close(second) | analysis_close(both));
+}
+
+TEST(rotation_cuts_samples_and_totals_at_one_moment) { check_rotation_of_steady_work(FOREVER); }
+TEST(samples_that_wait_past_a_rotation_keep_their_cpu_time) { check_rotation_of_steady_work(300); }
+
 TEST(dead_code_is_forgotten_without_losing_a_sample) {
   size_t most = 0;
   for (uint64_t id = 1; id <= 20000; id++) {
@@ -273,6 +308,8 @@ int main(void) {
       SCENE_TEST(a_stale_path_is_resolved_through_the_process),
       SCENE_TEST(every_sample_taken_is_accounted_for),
       SCENE_TEST(a_rotated_file_stands_alone_and_merges_back),
+      SCENE_TEST(rotation_cuts_samples_and_totals_at_one_moment),
+      SCENE_TEST(samples_that_wait_past_a_rotation_keep_their_cpu_time),
       SCENE_TEST(dead_code_is_forgotten_without_losing_a_sample),
       SCENE_TEST(much_code_is_kept_in_full_only_where_it_is_sampled),
       SCENE_TEST(a_sample_takes_under_20_bytes_however_often_we_commit),
