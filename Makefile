@@ -13,9 +13,11 @@ CFLAGS ?= -O2 -g
 .SECONDARY:
 .PHONY: all clean
 
-include make/build.mk
-include $(filter-out make/build.mk,$(wildcard make/*.mk))
+FIRST := make/packages.mk make/build.mk make/lint.mk
+include $(FIRST)
+include $(filter-out $(FIRST) make/provide.mk,$(wildcard make/*.mk))
 include $(wildcard vm-plugin/hosts/*/host.mk viewer/*/viewer.mk)
+include make/provide.mk
 
 clean:
 	rm -rf $(BUILD)

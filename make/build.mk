@@ -11,7 +11,7 @@ LINK_LIBRARY = $(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,now,-z,relro,-z,nodelet
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
-COMMON_SOURCES := $(call sources,protocol/base protocol/stream)
+COMMON_SOURCES := $(call sources,protocol/base protocol/stream protocol/code_maps)
 # A host's entry/ folder is a library of its own, which `vmscope run` preloads.
 RECORDER_SOURCES := $(filter-out $(wildcard vm-plugin/hosts/*/entry/*.c), \
   $(call sources,vm-plugin protocol/primitives))
@@ -30,8 +30,11 @@ ENTRIES := $(patsubst vm-plugin/hosts/%/entry/entry.c,$(BUILD)/lib/vmscope/hosts
 
 all: $(RECORDER) $(ENTRIES) $(ANALYSIS) $(COMMAND) $(BUILD)/include/vmscope.h
 
+# A C file may embed the files of these kinds that lie beside it.
+EMBEDDED_KINDS := sql lua py lisp
+
 .SECONDEXPANSION:
-$(BUILD)/objects/%.o: %.c $$(wildcard $$(dir $$*)*.sql $$(dir $$*)*.lua)
+$(BUILD)/objects/%.o: %.c $$(wildcard $$(addprefix $$(dir $$*)*.,$(EMBEDDED_KINDS)))
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(COMPILE) -MMD -MP -c $< -o $@

@@ -2,12 +2,13 @@
 files = $(sort $(shell find protocol vm-plugin viewer examples tests make -name '$(1)' 2>/dev/null))
 LINT_HEADERS := $(call files,*.h)
 LINT_SOURCES := $(call files,*.c)
+LINTERS := lint-format lint-lua lint-shell lint-python
 
 .PHONY: lint lint-format lint-tidy lint-lua lint-shell lint-python
 
 lint:
 	@$(MAKE) --no-print-directory --keep-going --output-sync $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) \
-	  lint-format lint-lua lint-shell lint-python lint-tidy
+	  $(LINTERS) lint-tidy
 
 lint-format:
 	@echo "clang-format"
@@ -29,4 +30,4 @@ lint-shell:
 	shellcheck .ci/run $(call files,*.sh)
 
 lint-python:
-	flake8 tests
+	flake8 $(call files,*.py)

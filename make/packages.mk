@@ -1,29 +1,17 @@
-# The Debian packages that each goal needs. `make` only names the missing ones; the other goals
-# install them. That happens while the Makefile is read, so even under -j nothing is built before.
+# The Debian packages that each goal needs. A host's or viewer's own makefile adds to these lists.
 BUILD_PACKAGES := gcc libc6-dev libffi-dev libsqlite3-dev libdw-dev libelf-dev libzydis-dev \
   libjansson-dev zlib1g-dev
 # Debian's luajit would displace luajit2, so any LuaJIT that is already there will do.
 VM_PACKAGES := $(if $(filter luajit,$(LUAJIT)),$(if $(shell command -v luajit),,luajit))
-TEST_PACKAGES := libcmocka-dev python3-pytest binutils g++ clang lld libc6-dbg libseccomp-dev \
-  linux-perf procps sqlite3 tmux lua5.1 lua-check libluajit-5.1-dev
+TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist binutils g++ clang lld libc6-dbg \
+  libseccomp-dev linux-perf procps sqlite3 tmux lua5.1 lua-check libluajit-5.1-dev
 
 PACKAGES_demo := $(VM_PACKAGES) lua-dkjson lua-check
 PACKAGES_test := $(VM_PACKAGES) $(TEST_PACKAGES) $(PACKAGES_demo)
-PACKAGES_test-hosts := $(PACKAGES_test)
+PACKAGES_test-hosts = $(PACKAGES_test)
 PACKAGES_test-unit := libcmocka-dev binutils libc6-dbg
 PACKAGES_bench := $(VM_PACKAGES) python3 linux-perf
 PACKAGES_lint := clang-format clang-tidy lua-check shellcheck flake8 libcmocka-dev libseccomp-dev \
   libluajit-5.1-dev
 PACKAGES_fuzz := $(VM_PACKAGES) clang libclang-rt-dev
-PACKAGES_fuzz-quick := $(PACKAGES_fuzz)
-
-GOAL_PACKAGES := $(strip $(foreach goal,$(MAKECMDGOALS),$(PACKAGES_$(goal))))
-DRY_RUN := $(findstring n,$(firstword -$(MAKEFLAGS)))
-PACKAGE_ACTION := $(if $(GOAL_PACKAGES),$(if $(DRY_RUN),name,install),name)
-
-ifneq ($(MAKECMDGOALS),clean)
-  $(shell sh make/packages.sh $(PACKAGE_ACTION) $(sort $(BUILD_PACKAGES) $(GOAL_PACKAGES)) >&2)
-  ifneq ($(.SHELLSTATUS),0)
-    $(error the missing packages could not be installed)
-  endif
-endif
+PACKAGES_fuzz-quick = $(PACKAGES_fuzz)
