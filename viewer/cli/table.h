@@ -1,5 +1,4 @@
-/* Rows as lines for a person. The styles of the columns alone decide what a table looks like, so
- * this knows no view. A failed write is left in the stream's error flag. */
+/* Prints the tables of protocol/text/table.h. A failed write is left in the stream's error flag. */
 #ifndef VIEWER_CLI_TABLE_H
 #define VIEWER_CLI_TABLE_H
 

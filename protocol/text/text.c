@@ -1,4 +1,4 @@
-#include "viewer/cli/text.h"
+#include "protocol/text/text.h"
 
 #include <inttypes.h>
 #include <locale.h>
