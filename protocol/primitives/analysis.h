@@ -32,5 +32,9 @@ vmscope_status analysis_views(vmscope_rows **rows);
 /* The guest stack at an address in the generated code that last lay there, innermost first. */
 vmscope_status analysis_stack_at(int64_t profile, int64_t address, vmscope_rows **rows);
 
+/* `rows` as lines of text; docs/protocol.md lists the options. */
+vmscope_status analysis_render(const vmscope_rows *rows, const char *options,
+                               vmscope_rows **result);
+
 #pragma GCC visibility pop
 #endif

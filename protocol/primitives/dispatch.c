@@ -31,7 +31,7 @@ static bool convert(vmscope_value *value, vmscope_type type) {
   }
   bool has_data = type == VMSCOPE_STRING || type == VMSCOPE_BYTES;
   if (has_data) return (value->type == type || value->type == VMSCOPE_STRING) && value->as.data;
-  return value->type == type;
+  return value->type == type && (type != VMSCOPE_ROWS || value->as.rows);
 }
 
 static void pass(struct call *call, ffi_type *type, void *value) {

@@ -61,6 +61,8 @@ static const struct primitive primitives[] = {
    "The views there are."},
   {"stack_at", ANALYSIS(analysis_stack_at), {{"profile", INTEGER}, {"address", INTEGER}}, ROWS,
    false, "The guest stack at an address in generated code, innermost first."},
+  {"render", ANALYSIS(analysis_render), {{"rows", ROWS}, {"options", STRING}}, ROWS, false,
+   "Any rows as lines of text for a person."},
 
   {"primitives", HERE(list_primitives), {{0}}, ROWS, true,
    "This table."},

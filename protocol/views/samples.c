@@ -82,8 +82,9 @@ static void add_calls(struct view *view, uint32_t tally, struct buffer *text) {
 
 void show_samples(struct view *view) {
   static const struct column columns[] = {
-      {"time", "seconds"},  {"process", "hidden"}, {"thread", "number"}, {"address", "address"},
-      {"category", "text"}, {"stack", "text"},     {"weight", "hidden"}, {"key", "hidden"}};
+      {"time", "seconds"},    {"process", "hidden"},     {"thread", "number"},
+      {"address", "address"}, {"category", "text"},      {"stack", "text"},
+      {"weight", "hidden"},   {"thread_name", "hidden"}, {"key", "hidden"}};
   struct model *model = view->model;
   bool limited = query_get(&view->query, "limit");
   struct earliest earliest = {.wanted = limited ? (size_t)view->room : DEFAULT_LIMIT,
@@ -105,6 +106,7 @@ void show_samples(struct view *view) {
     rows_add_string(view->rows, category_name(tally->category));
     add_calls(view, sample->tally, &view->scratch);
     rows_add_integer(view->rows, (int64_t)sample->weight);
+    rows_add_string(view->rows, thread->name);
     view_add_key(view, "stack?id=", model->stack_ids.of[tally->stack]);
   }
   if (!limited && count < view->selection.whole.samples)
