@@ -5,5 +5,4 @@ $(REAL_HOSTS)/unpacked: tests/unpack_hosts.sh
 	@sh $< $(@D)
 	@touch $@
 
-test-hosts: $(if $(TESTS),$(if $(findstring real_hosts,$(TESTS)),$(REAL_HOSTS)/unpacked), \
-  $(REAL_HOSTS)/unpacked)
+test-hosts: $(REAL_HOSTS)/unpacked

@@ -35,6 +35,8 @@ vmscope_status analysis_stack_at(int64_t profile, int64_t address, vmscope_rows 
 /* `rows` as lines of text; docs/protocol.md lists the options. */
 vmscope_status analysis_render(const vmscope_rows *rows, const char *options,
                                vmscope_rows **result);
+/* What changed from one profile to another. `query` has by, total, same_work and the filters. */
+vmscope_status analysis_diff(int64_t old, int64_t new, const char *query, vmscope_rows **rows);
 
 #pragma GCC visibility pop
 #endif

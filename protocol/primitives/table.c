@@ -63,6 +63,8 @@ static const struct primitive primitives[] = {
    false, "The guest stack at an address in generated code, innermost first."},
   {"render", ANALYSIS(analysis_render), {{"rows", ROWS}, {"options", STRING}}, ROWS, false,
    "Any rows as lines of text for a person."},
+  {"diff", ANALYSIS(analysis_diff), {{"old", INTEGER}, {"new", INTEGER}, {"query", STRING}}, ROWS,
+   false, "What changed from one profile to another, with the sampling error."},
 
   {"primitives", HERE(list_primitives), {{0}}, ROWS, true,
    "This table."},

@@ -1,6 +1,7 @@
 /* What happened beside the samples: what the JIT gave up on, its events, and libraries' lives. */
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
+#include "protocol/views/aborts.h"
 #include "protocol/views/call_tree.h"
 #include "protocol/views/database.h"
 #include "protocol/views/selection.h"
@@ -122,6 +123,35 @@ static void gather_aborts(struct view *view, struct aborts *aborts) {
   }
 }
 
+static void free_aborts(struct aborts *aborts) {
+  buffer_free(&aborts->groups);
+  map_free(&aborts->numbers);
+  map_free(&aborts->blacklisted);
+  map_free(&aborts->compiled);
+}
+
+static bool was_compiled_after(const struct aborts *aborts, const struct event *event) {
+  return map_get(&aborts->compiled, pair(event->begins, event->begins_line)) > event->time;
+}
+
+const char *const *aborts_obstacles(struct view *view) {
+  struct aborts aborts = {0};
+  gather_aborts(view, &aborts);
+  const char **obstacles = POOL_ARRAY(&view->pool, const char *, view->model->function_count);
+  uint64_t *counts = POOL_ARRAY(&view->pool, uint64_t, view->model->function_count);
+  for (size_t i = 0; view_ok(view) && i < aborts.groups.size / sizeof(struct abort_group); i++) {
+    const struct abort_group *group = (const struct abort_group *)aborts.groups.data + i;
+    const struct event *event = &group->event;
+    if (group->count <= counts[event->begins] || was_compiled_after(&aborts, event)) continue;
+    counts[event->begins] = group->count;
+    obstacles[event->begins] =
+        pool_format(&view->pool, "%s: %s", view_place(view, event->function, event->line, 0),
+                    event->reason.data);
+  }
+  free_aborts(&aborts);
+  return view_ok(view) ? obstacles : NULL;
+}
+
 static uint32_t function_if_interpreted(const struct ranking *ranking, uint32_t tally) {
   if (ranking->model->tallies[tally].category != CATEGORY_INTERPRETER) return NO_KEY;
   uint32_t function = call_tree_function(ranking->model, tally);
@@ -141,9 +171,8 @@ static void add_abort_row(struct view *view, const struct aborts *aborts,
                           const struct abort_group *group) {
   const struct event *event = &group->event;
   const struct model_function *function = &view->model->functions[event->begins];
-  uint64_t begins = pair(event->begins, event->begins_line);
-  bool blacklisted = map_get(&aborts->blacklisted, begins);
-  bool compiled = map_get(&aborts->compiled, begins) > event->time;
+  bool blacklisted = map_get(&aborts->blacklisted, pair(event->begins, event->begins_line));
+  bool compiled = was_compiled_after(aborts, event);
   view_add_share(view, group->interpreted->self, view->selection.whole.weight);
   rows_add_integer(view->rows, (int64_t)group->count);
   rows_add_string(view->rows, compiled ? "compiled" : blacklisted ? "blacklisted" : "interpreted");
@@ -187,9 +216,7 @@ void show_aborts(struct view *view) {
                           " attempt began, so rows of one function repeat it."
                         : "The JIT reported no failed attempt to compile.");
   }
-  map_free(&aborts.numbers);
-  map_free(&aborts.blacklisted);
-  map_free(&aborts.compiled);
+  free_aborts(&aborts);
 }
 
 /* ---- Mappings ---- */

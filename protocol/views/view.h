@@ -89,6 +89,12 @@ static inline int64_t view_function_id(const struct view *view, uint32_t functio
   return function == view->model->cut ? 0 : view->model->function_ids.of[function];
 }
 
+/* Runs `work` as a view of the samples that pass `filters`, a query. It must call view_begin; its
+ * rows get the notes of every view. */
+typedef void view_work(struct view *view, void *context);
+vmscope_status view_with_filters(int64_t profile, const char *filters, view_work *work,
+                                 void *context, vmscope_rows **rows);
+
 /* The views. */
 typedef void view_function(struct view *view);
 view_function show_info, show_categories, show_threads, show_processes, show_labels, show_libraries,

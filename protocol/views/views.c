@@ -67,34 +67,34 @@ static const struct view_entry *find_view(struct view *view, struct text name) {
   return NULL;
 }
 
-static void show_query(struct view *view, const char *query) {
+static bool select_samples(struct view *view, const char *parameters, const char *allowed) {
+  if (!view_ok(view)) return false;
+  vmscope_status *status = &view->model->status;
+  *status = query_parse(&view->query, parameters);
+  if (!*status) *status = query_allow(&view->query, allowed);
+  return !*status && selection_make(view);
+}
+
+static void show_query(struct view *view, void *context) {
+  const char *query = context;
   size_t name_size = strcspn(query, "?");
   const struct view_entry *entry = find_view(view, (struct text){query, name_size});
   if (!entry) return;
   view->name = entry->name;
   const char *allowed = pool_format(&view->pool, "%s%s" SELECTION_FILTERS " limit",
                                     entry->parameters, *entry->parameters ? " " : "");
-  if (!view_ok(view)) return;
-  vmscope_status *status = &view->model->status;
-  *status = query_parse(&view->query, query[name_size] ? query + name_size + 1 : NULL);
-  if (!*status) *status = query_allow(&view->query, allowed);
-  if (*status || !selection_make(view)) return;
+  if (!select_samples(view, query[name_size] ? query + name_size + 1 : NULL, allowed)) return;
   entry->show(view);
   if (view_ok(view)) view_add_common_notes(view);
 }
 
-/* Shows a query, or without one the stack at an address. */
-static vmscope_status show(int64_t handle, const char *query, int64_t address,
-                           vmscope_rows **rows) {
+static vmscope_status show(int64_t handle, view_work *work, void *context, vmscope_rows **rows) {
   struct profile *profile;
   vmscope_status status = profile_acquire(handle, &profile);
   if (status) return status;
   struct view view = {0};
   if (model_enter(profile, &view.model) == VMSCOPE_OK) {
-    if (query)
-      show_query(&view, query);
-    else
-      show_stack_at(&view, address);
+    work(&view, context);
     view_ok(&view);
   }
   status = model_leave(view.model);
@@ -110,9 +110,31 @@ static vmscope_status show(int64_t handle, const char *query, int64_t address,
 }
 
 vmscope_status analysis_view(int64_t profile, const char *query, vmscope_rows **rows) {
-  return show(profile, query ? query : "", 0, rows);
+  return show(profile, show_query, (void *)(query ? query : ""), rows);
+}
+
+static void show_address(struct view *view, void *address) {
+  show_stack_at(view, *(const int64_t *)address);
 }
 
 vmscope_status analysis_stack_at(int64_t profile, int64_t address, vmscope_rows **rows) {
-  return show(profile, NULL, address, rows);
+  return show(profile, show_address, &address, rows);
+}
+
+struct filtered {
+  const char *filters;
+  view_work *work;
+  void *context;
+};
+
+static void show_filtered(struct view *view, void *context) {
+  const struct filtered *filtered = context;
+  if (!select_samples(view, filtered->filters, SELECTION_FILTERS)) return;
+  filtered->work(view, filtered->context);
+  if (view_ok(view)) view_add_common_notes(view);
+}
+
+vmscope_status view_with_filters(int64_t profile, const char *filters, view_work *work,
+                                 void *context, vmscope_rows **rows) {
+  return show(profile, show_filtered, &(struct filtered){filters, work, context}, rows);
 }

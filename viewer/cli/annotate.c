@@ -1,8 +1,9 @@
 /* vmscope annotate: the listings of one piece of code, or of one function's source. */
+#include "viewer/cli/annotate.h"
+
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
 #include "viewer/cli/cells.h"
-#include "viewer/cli/reading.h"
 
 #include <sys/stat.h>
 
@@ -55,10 +56,22 @@ static vmscope_status find_code(struct reading *reading, const char *name, bool 
   return status;
 }
 
+vmscope_status annotate_show(struct reading *reading, const char *name, bool source) {
+  bool mixed = arguments_get(reading->arguments, "mixed") != NULL;
+  struct buffer query = {0};
+  vmscope_status status =
+      source ? find_source(reading, name, &query) : find_code(reading, name, mixed, &query);
+  if (!source && !reading->json && !arguments_get(reading->arguments, "all"))
+    query_append(&query, "fold", "1");
+  if (!status)
+    status = reading_show(reading, buffer_string(&query), SIZE_MAX,
+                          source || mixed ? NULL : "instruction");
+  buffer_free(&query);
+  return status;
+}
+
 static int annotate(const struct arguments *arguments) {
-  bool source = arguments_get(arguments, "source") != NULL;
-  bool mixed = arguments_get(arguments, "mixed") != NULL;
-  if (source && mixed)
+  if (arguments_get(arguments, "source") && arguments_get(arguments, "mixed"))
     return arguments_reject(arguments, "give either --source or --mixed, not both");
   size_t file_count = arguments->operand_count;
   const char *name = NULL;
@@ -66,17 +79,8 @@ static int annotate(const struct arguments *arguments) {
     name = arguments->operands[--file_count];
 
   struct reading reading;
-  struct buffer query = {0};
   vmscope_status status = reading_open(&reading, arguments, file_count);
-  if (!status)
-    status =
-        source ? find_source(&reading, name, &query) : find_code(&reading, name, mixed, &query);
-  if (!source && !reading.json && !arguments_get(arguments, "all"))
-    query_append(&query, "fold", "1");
-  if (!status)
-    status = reading_show(&reading, buffer_string(&query), SIZE_MAX,
-                          source || mixed ? NULL : "instruction");
-  buffer_free(&query);
+  if (!status) status = annotate_show(&reading, name, arguments_get(arguments, "source"));
   return reading_close(&reading, status);
 }
 

@@ -8,8 +8,9 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-static const struct command *const commands[] = {&run_command,      &info_command, &report_command,
-                                                 &annotate_command, &view_command, NULL};
+static const struct command *const commands[] = {
+    &run_command,  &info_command, &report_command, &annotate_command, &view_command,
+    &diff_command, NULL};
 
 static const struct flag help_flags[] = {{"help", NULL, "show this help", 'h'}, {0}};
 
@@ -45,6 +46,7 @@ static void print_flags(const struct flag *flags) {
   for (const struct flag *flag = flags; flag && flag->name; flag++) {
     int column = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
     column += printf("--%s %s", flag->name, flag->value ? flag->value : "");
+    if (column > HELP_COLUMN) column = printf("\n") - 1;
     for (const char *line = flag->help; *line; column = 0) {
       int size = (int)strcspn(line, "\n");
       printf("%*s %.*s\n", column < HELP_COLUMN ? HELP_COLUMN - column : 0, "", size, line);

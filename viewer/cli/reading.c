@@ -47,14 +47,18 @@ static bool is_filter(const struct flag *flag) {
   return false;
 }
 
+void reading_add_filters(const struct reading *reading, struct buffer *query) {
+  for (size_t i = 0; i < reading->arguments->flag_count; i++) {
+    const struct given_flag *given = &reading->arguments->flags[i];
+    if (is_filter(given->flag)) query_append(query, given->flag->name, given->value);
+  }
+}
+
 vmscope_status reading_view(struct reading *reading, const char *query, size_t limit,
                             vmscope_rows **rows) {
   struct buffer whole = {0};
   buffer_format(&whole, "%s%s", query, strchr(query, '?') ? "" : "?");
-  for (size_t i = 0; i < reading->arguments->flag_count; i++) {
-    const struct given_flag *given = &reading->arguments->flags[i];
-    if (is_filter(given->flag)) query_append(&whole, given->flag->name, given->value);
-  }
+  reading_add_filters(reading, &whole);
   if (limit != SIZE_MAX) buffer_format(&whole, "&limit=%zu", limit);
   const char *text = buffer_string(&whole);
   vmscope_status status =

@@ -28,6 +28,9 @@ struct reading {
 vmscope_status reading_open(struct reading *reading, const struct arguments *arguments,
                             size_t file_count);
 
+/* Appends the user's filters to a query. */
+void reading_add_filters(const struct reading *reading, struct buffer *query);
+
 /* The rows of `query` under the user's filters: at most `limit`, or all if that is SIZE_MAX. */
 vmscope_status reading_view(struct reading *reading, const char *query, size_t limit,
                             vmscope_rows **rows);

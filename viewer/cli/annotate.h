@@ -1,0 +1,11 @@
+/* The listing that `vmscope annotate` shows, for other commands too. */
+#ifndef VIEWER_CLI_ANNOTATE_H
+#define VIEWER_CLI_ANNOTATE_H
+
+#include "viewer/cli/reading.h"
+
+/* Lists the code or the source that `name` selects, or with NULL the hottest. It heeds --mixed and
+ * --all. */
+vmscope_status annotate_show(struct reading *reading, const char *name, bool source);
+
+#endif
