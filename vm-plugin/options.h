@@ -12,6 +12,7 @@ struct options {
   double last;       /* seconds, or 0 for all */
   int64_t exact_lines;
   int64_t fresh;
+  int64_t attached; /* another process started this sampling: hosts keep to what is cheap */
 };
 
 /* The defaults, with those of `vmscope run` over them, with `text` over those. */

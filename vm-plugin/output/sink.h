@@ -6,7 +6,8 @@
 #include "protocol/stream/arena.h"
 
 struct sink {
-  _Atomic bool is_open; /* `ring` and `totals` are set, and stay valid for the process's life */
+  _Atomic bool is_open;  /* `ring` and `totals` are set, and stay valid for the process's life */
+  _Atomic bool is_muted; /* sampling is on for another sink's sake: this one gets only reports */
   struct ring ring;
   struct live_totals *totals;
   /* Under LOCK_OUTPUT: reports that wait for room in the ring, of which `sent` bytes have gone. */
@@ -23,6 +24,8 @@ extern _Atomic uint32_t output_epoch;
 #define FOR_OPEN_SINKS(sink)                                                                       \
   for (struct sink * (sink) = sinks; (sink) < sinks + SINK_COUNT; (sink)++)                        \
     if ((sink)->is_open)
+
+#define FOR_SAMPLED_SINKS(sink) FOR_OPEN_SINKS(sink) if (!(sink)->is_muted)
 
 /* These two are safe in the signal handler and never wait. A sample that finds no room is counted
  * as lost. Some room is held back for announcements: the small records, of libraries and functions,

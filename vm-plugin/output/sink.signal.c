@@ -4,7 +4,7 @@ struct sink sinks[SINK_COUNT];
 _Atomic uint32_t output_epoch = 1;
 
 void sinks_write_sample(const struct record_sample *sample) {
-  FOR_OPEN_SINKS(sink) {
+  FOR_SAMPLED_SINKS(sink) {
     sink->totals->taken++;
     if (!ring_write(&sink->ring, sample, sample->header.size, false, sink->ring.capacity / 8))
       sink->totals->lost++;
