@@ -21,6 +21,8 @@ static void threads(char **arguments) {
   int count = (int)strtol(arguments[0], NULL, 10);
   struct worker workers[64];
   pthread_t started[64];
+  /* The kernel takes long over a machine's first perf event, and longer among busy threads. */
+  work(0.05);
   for (int i = 0; i < count; i++) {
     snprintf(workers[i].name, sizeof workers[i].name, "worker %d", i % 64);
     workers[i].seconds = strtod(arguments[1], NULL) * (count == 2 || i < count / 2 ? 1 : 2);

@@ -112,31 +112,32 @@ static void follow_perf(struct round *round, struct thread *thread) {
 
 /* A perf event costs the thread more than our signal does, as long as the sampler has a CPU to
  * itself. It is the better one where the two must take turns. */
-static bool hand_over_to_perf(struct round *round, struct thread *thread) {
+static void hand_over_to_perf(struct round *round, struct thread *thread) {
   bool is_forced = round->options->triggers == TRIGGER_PERF;
   /* Any other signal would queue in a thread that blocks it. */
   if (!round->may_use_perf || round->signal != SIGURG || thread->used < SETTLES_AFTER ||
       (!is_forced && thread->off_cpu_streak < CROWDED_AFTER) || thread->request ||
       !get_ready(round, thread) || thread->blocks_signal)
-    return false;
+    return;
   if (perf_attach(thread, next_perf_period(round, thread), round->signal)) {
     accounts_add_trigger(TRIGGER_PERF);
-    return true;
+    return;
   }
-  if (errno == ESRCH) return false;
+  if (errno == ESRCH) return;
   round->may_use_perf = false;
   if (is_forced)
     report_note("trigger", "The kernel refused perf events (see kernel.perf_event_paranoid), so "
                            "the sampler thread took the samples.");
-  return false;
 }
 
 static void look_in_cpu_mode(struct round *round, struct thread *thread, uint64_t used) {
   if (!used) return;
-  if (thread->perf_period || hand_over_to_perf(round, thread)) {
+  if (thread->perf_period) {
     follow_perf(round, thread);
     return;
   }
+  /* An event counts from now on, so the time up to here still gets its sample below. */
+  hand_over_to_perf(round, thread);
   if (is_still_asked(round, thread, used)) return;
 
   /* What it did while we were not looking is left unseen, and not laid on what it does next. */
