@@ -93,16 +93,19 @@ vmscope_status analysis_close(int64_t profile) {
   return VMSCOPE_OK;
 }
 
+vmscope_status profile_adopt(struct builder *builder, const char *name, int64_t *handle) {
+  vmscope_status status = builder_finish(builder);
+  if (status != VMSCOPE_OK) return status;
+  return give_handle(builder_take_database(builder), (struct image){0}, name, handle);
+}
+
 vmscope_status analysis_build(record_supplier *supply, void *context, int64_t *profile) {
   struct builder *builder = NULL;
   struct builder_stream *stream;
   vmscope_status status = builder_create_in_memory(&builder);
   if (status == VMSCOPE_OK) status = builder_open_stream(builder, &stream);
   if (status == VMSCOPE_OK) status = supply(context, builder_add, stream);
-  if (status == VMSCOPE_OK) status = builder_finish(builder);
-  if (status == VMSCOPE_OK)
-    status =
-        give_handle(builder_take_database(builder), (struct image){0}, "this process", profile);
+  if (status == VMSCOPE_OK) status = profile_adopt(builder, "this process", profile);
   builder_destroy(builder);
   return status;
 }

@@ -19,4 +19,8 @@ struct profile {
 vmscope_status profile_acquire(int64_t handle, struct profile **profile);
 void profile_release(struct profile *profile);
 
+/* Finishes a builder that was made in memory, and opens what it built. */
+struct builder;
+vmscope_status profile_adopt(struct builder *builder, const char *name, int64_t *handle);
+
 #endif

@@ -3,6 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/rows.h"
 #include "protocol/primitives/recording.h"
+#include "vm-plugin/locks.h"
 #include "vm-plugin/output/sink.h"
 #include "vm-plugin/process.h"
 
@@ -90,6 +91,10 @@ vmscope_status recording_libraries(vmscope_rows **result) {
       {"path", "text"}, {"address", "address"}, {"size", "count"}};
   vmscope_rows *rows = ROWS_CREATE(columns);
   rows_set_title(rows, "Loaded libraries");
-  dl_iterate_phdr(list_object, rows);
+  lock(LOCK_UPKEEP); /* a fork by another thread must not inherit the loader's lock */
+  libraries_each(list_object, rows);
+  unlock(LOCK_UPKEEP);
+  if (is_lock_suspect)
+    rows_add_note(rows, "The list cannot be read safely in a child of a program with threads.");
   return rows_finish(rows, result);
 }

@@ -84,7 +84,7 @@ void accounts_settle(void) {
   struct reading now = read_clocks();
   struct reading step = {advance(&settled.elapsed, now.elapsed), advance(&settled.cpu, now.cpu),
                          advance(&settled.seen, now.seen), advance(&settled.cost, now.cost)};
-  FOR_OPEN_SINKS(sink) {
+  FOR_SAMPLED_SINKS(sink) {
     struct live_totals *totals = sink->totals;
     totals->rate = rate;
     totals->mode = mode;

@@ -14,8 +14,8 @@ enum { DESCRIPTORS_KEPT = 256 };
 static bool is_private;
 static int tasks = -1; /* kept open if private, so that it outlives a chroot */
 
-void proc_open(bool may_leave_table) {
-  is_private = may_leave_table && close_range(0, ~0U, CLOSE_RANGE_UNSHARE) == 0;
+void proc_open(bool has_own_descriptors) {
+  is_private = has_own_descriptors;
   tasks = is_private ? open(TASKS, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 }
 

@@ -1,6 +1,6 @@
 /* What the sampler thread reads about the other threads in /proc. Only for that thread.
  *
- * It first gives itself a descriptor table of its own. The program then cannot close or reuse our
+ * It has a descriptor table of its own. The program then cannot close or reuse our
  * descriptors, does not see its own numbered differently, and passes none of ours to a child. Where
  * that is refused, each file is open only while it is read. */
 #ifndef VM_PLUGIN_SAMPLER_PROC_H
@@ -8,7 +8,7 @@
 
 #include "vm-plugin/sampler/thread.h"
 
-void proc_open(bool may_leave_table);
+void proc_open(bool has_own_descriptors);
 bool proc_is_private(void);
 
 /* How many threads there are, ours too; 0 if /proc is not there. */

@@ -2,6 +2,7 @@
 
 #include "protocol/base/hash.h"
 #include "vm-plugin/output/standing.h"
+#include "vm-plugin/sampler/own_thread.h"
 #include "vm-plugin/sampler/perf.h"
 #include "vm-plugin/sampler/proc.h"
 #include "vm-plugin/sampler/signal_choice.h"
@@ -24,7 +25,7 @@ static void release(struct thread *thread) {
 
 static void adopt(pid_t tid, void *context) {
   struct round *round = context;
-  if (tid == round->sampler || thread_find(tid)) return;
+  if (own_threads_include(tid) || thread_find(tid)) return;
   struct thread *thread = thread_add(tid);
   if (!thread) return;
   thread->active = round->now;
@@ -64,7 +65,9 @@ static bool look_at_threads(struct round *round) {
   for (size_t i = count; i-- > 0;) {
     struct thread *thread = threads[i];
     bool has_turn = (i + count - first_idle) % count < IDLE_LOOKS;
-    if ((has_turn || round->now - thread->active < IDLE_AFTER) && !look_at(round, thread)) {
+    bool is_due = has_turn || round->now - thread->active < IDLE_AFTER;
+    /* One of ours may have been listed before it could say so. */
+    if (is_due && (own_threads_include(thread->tid) || !look_at(round, thread))) {
       release(thread);
       thread_remove(i);
       round->ended_at = round->now;
@@ -94,7 +97,6 @@ void round_open(struct round *round, const struct options *options) {
                           .active = now,
                           .options = options,
                           .pid = getpid(),
-                          .sampler = gettid(),
                           .signal = SIGURG,
                           .random = now};
   round->may_use_perf =

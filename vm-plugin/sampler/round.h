@@ -25,7 +25,7 @@ struct round {
 
   /* Its own, from one round to the next. */
   const struct options *options;
-  pid_t pid, sampler;
+  pid_t pid;
   int signal;
   uint64_t random;
   size_t threads_listed, next_idle;

@@ -8,11 +8,16 @@
 #include "vm-plugin/sampler/accounts.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/own_thread.h"
+#include "vm-plugin/sampler/proc.h"
 #include "vm-plugin/sampler/round.h"
 #include "vm-plugin/sampler/signal_choice.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define SLOW_ROUND (10 * MILLISECOND) /* between rounds, while no thread needs the full rate */
@@ -23,6 +28,9 @@
 #define BUDGET_AIM 0.6
 #define FIRST_SAMPLE_COST (40 * MICROSECOND) /* assumed until it has been measured */
 
+static void run(void);
+
+static struct own_thread sampler = {.name = "vmscope", .run = run};
 static struct options options;
 static _Atomic bool is_running;
 static uint64_t interruptions_told, forked_at;
@@ -79,7 +87,8 @@ static bool run_upkeep(struct schedule *schedule) {
   upkeep(false);
   follow_budget(schedule);
   unlock(LOCK_UPKEEP);
-  if (schedule->round.now - schedule->round.active > IDLE_AFTER) own_thread_leave_if_alone();
+  if (schedule->round.now - schedule->round.active > IDLE_AFTER)
+    own_thread_leave_if_alone(&sampler, proc_thread_count());
   return output_has_reader();
 }
 
@@ -97,7 +106,23 @@ static void run_round(struct schedule *schedule) {
   schedule->round_due += mean / 2 + round_random(round, mean);
 }
 
+/* A short slice lets a waking thread run at once, without any privilege. From Linux 6.12 on. */
+static void ask_to_wake_promptly(void) {
+  prctl(PR_SET_TIMERSLACK, 1);
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t slice, deadline, period;
+  } attributes = {sizeof attributes, SCHED_OTHER, .nice = getpriority(PRIO_PROCESS, 0),
+                  .slice = 100 * MICROSECOND};
+  if (sched_getscheduler(0) == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void run(void) {
+  proc_open(sampler.has_own_descriptors);
+  ask_to_wake_promptly();
   struct schedule schedule = {.last_round = clock_now()};
   struct round *round = &schedule.round;
   round_open(round, &options);
@@ -110,8 +135,9 @@ static void run(void) {
   accounts_open(&options);
   unlock(LOCK_UPKEEP);
 
-  while (own_thread_sleep(schedule.round_due < schedule.upkeep_due ? schedule.round_due
-                                                                   : schedule.upkeep_due)) {
+  while (own_thread_sleep(&sampler, schedule.round_due < schedule.upkeep_due
+                                        ? schedule.round_due
+                                        : schedule.upkeep_due)) {
     round->now = clock_now();
     if (round->now >= schedule.round_due) run_round(&schedule);
     /* Chores that are nearly due are done now, which saves waking for them. */
@@ -142,10 +168,10 @@ vmscope_status sampler_start(const struct options *wanted) {
     return error_set(VMSCOPE_SYSTEM, "the program handles SIGURG and every real-time signal, so "
                                      "none is left to sample with");
   options = *wanted;
-  equip_caller();
+  if (!own_threads_include(gettid())) equip_caller();
   handler_state.is_wall_mode = options.mode == MODE_WALL;
   handler_state.is_sampling = true;
-  vmscope_status status = own_thread_start(run);
+  vmscope_status status = own_thread_start(&sampler);
   is_running = !status;
   if (status) handler_state.is_sampling = false;
   return status;
@@ -154,7 +180,7 @@ vmscope_status sampler_start(const struct options *wanted) {
 void sampler_stop(bool is_exiting) {
   if (!is_running) return;
   handler_state.is_sampling = false;
-  own_thread_stop(is_exiting);
+  own_thread_stop(&sampler, is_exiting);
   is_running = false;
 }
 
@@ -165,7 +191,7 @@ const struct options *sampler_options(void) {
 bool sampler_step_aside(void) {
   if (!sampler_options()) return false;
   sampler_stop(false);
-  own_thread_await_gone();
+  own_thread_await_gone(&sampler);
   return true;
 }
 
@@ -178,6 +204,7 @@ void sampler_after_fork(int old_tid) {
   is_running = handler_state.is_sampling = false;
   forked_at = clock_now();
   handler_state.interrupted = interruptions_told;
+  own_threads_after_fork();
   threads_after_fork(old_tid);
   accounts_after_fork();
   if (was_sampling) sampler_step_back();
