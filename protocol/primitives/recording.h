@@ -14,6 +14,7 @@ vmscope_status recording_code_add(const char *name, int64_t address, int64_t siz
 vmscope_status recording_code_move(int64_t id, int64_t address);
 vmscope_status recording_code_change(int64_t id);
 vmscope_status recording_code_remove(int64_t id);
+vmscope_status recording_publish(const char *formats);
 
 /* Bracket the work of a primitive: it is not sampled, and neither another primitive nor a fork
  * happens inside it. They do not nest. */

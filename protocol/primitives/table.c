@@ -46,6 +46,8 @@ static const struct primitive primitives[] = {
    "Reports that code was patched in place."},
   {"code_remove", HERE(recording_code_remove), {{"id", INTEGER}}, NOTHING, false,
    "Reports that code will not run again."},
+  {"publish", HERE(recording_publish), {{"formats", STRING}}, NOTHING, false,
+   "Announces generated code in these of jitdump,perfmap,vtune, and in no others."},
 
   {"open", ANALYSIS(analysis_open), {{"path", STRING}}, INTEGER, false,
    "Opens a profile file."},

@@ -7,6 +7,7 @@
 #include "protocol/primitives/recording.h"
 #include "vm-plugin/locks.h"
 #include "vm-plugin/output/output.h"
+#include "vm-plugin/publish/publish.h"
 #include "vm-plugin/stack/memory.h"
 
 #include <inttypes.h>
@@ -102,6 +103,7 @@ vmscope_status registry_add(const struct buffer *records) {
     output_count_lost_record();
   }
   unlock(LOCK_OUTPUT);
+  if (is_kept) publish_code(records);
   return is_kept ? VMSCOPE_OK : error_no_memory();
 }
 
@@ -148,8 +150,10 @@ static vmscope_status move(struct code *code, uint64_t address) {
 vmscope_status vmscope_code_move(uint64_t id, const void *address) {
   lock(LOCK_OUTPUT);
   struct code *code = map_get_pointer(&by_id, id);
+  uint64_t old_address = code ? code->address : 0;
   vmscope_status status = code ? move(code, (uintptr_t)address) : no_such_code(id);
   unlock(LOCK_OUTPUT);
+  if (!status) publish_move(id, old_address);
   return status;
 }
 
@@ -165,6 +169,14 @@ vmscope_status vmscope_code_remove(uint64_t id) {
 void registry_replay(struct sink *sink) {
   const struct code *code;
   TAILQ_FOREACH(code, &oldest_first, order) sink_send(sink, code->records, code->records_size);
+}
+
+void registry_copy(uint64_t id, struct buffer *records) {
+  lock(LOCK_OUTPUT);
+  const struct code *code = id ? map_get_pointer(&by_id, id) : TAILQ_FIRST(&oldest_first);
+  for (; code; code = id ? NULL : TAILQ_NEXT(code, order))
+    buffer_add(records, code->records, code->records_size);
+  unlock(LOCK_OUTPUT);
 }
 
 vmscope_status recording_code(vmscope_rows **result) {

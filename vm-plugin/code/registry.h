@@ -15,6 +15,9 @@ uint64_t registry_new_id(void);
  * vmscope_code_move, vmscope_code_change and vmscope_code_remove take it from there. */
 vmscope_status registry_add(const struct buffer *records);
 
+/* Appends the records of the living code `id`, or with 0 of all, oldest first. */
+void registry_copy(uint64_t id, struct buffer *records);
+
 /* Under LOCK_OUTPUT. */
 void registry_replay(struct sink *sink);
 

@@ -1,0 +1,98 @@
+#include "vm-plugin/publish/announcement.h"
+
+#include "protocol/base/map.h"
+
+struct reading {
+  struct map functions; /* by id, the latest RECORD_FUNCTION */
+  struct buffer lines;
+};
+
+static struct text file_of(const struct reading *reading, uint64_t function) {
+  const struct record *record = map_get_pointer(&reading->functions, function);
+  if (!record) return text_of("");
+  struct record_function fixed;
+  struct cursor tail = record_open(record, &fixed, sizeof fixed);
+  cursor_text(&tail);
+  return cursor_text(&tail);
+}
+
+static bool is_same(struct text first, struct text second) {
+  return first.size == second.size && memcmp(first.data, second.data, first.size) == 0;
+}
+
+static void add_line(struct reading *reading, struct announced_line line) {
+  if (reading->lines.size) {
+    const struct announced_line *last =
+        (const struct announced_line *)(reading->lines.data + reading->lines.size) - 1;
+    if (!line.file.size) line.file = last->file;
+    if (line.line == last->line && line.home_line == last->home_line &&
+        is_same(line.file, last->file))
+      return;
+  }
+  if (line.file.size) buffer_add(&reading->lines, &line, sizeof line);
+}
+
+static void read_span(struct reading *reading, struct cursor *tail, struct announcement *code) {
+  struct span span;
+  struct position position;
+  cursor_read(tail, &span, sizeof span);
+  struct announced_line line = {.offset = span.offset};
+  for (size_t i = 0; i < span.depth && cursor_read(tail, &position, sizeof position); i++) {
+    struct text file = file_of(reading, position.function);
+    if (!file.size || !position.line) continue;
+    if (!code->file.size) code->file = file;
+    if (!line.line) line = (struct announced_line){span.offset, position.line, file, 0};
+    if (!line.home_line && is_same(file, code->file)) line.home_line = position.line;
+  }
+  for (size_t i = 0; i < span.step_count && cursor_read(tail, &position, sizeof position); i++)
+    cursor_text(tail);
+  cursor_text(tail);
+  if (!tail->failed && span.offset < code->bytes.size) add_line(reading, line);
+}
+
+static struct announcement read_code(struct reading *reading, const struct record *record) {
+  struct record_code fixed;
+  struct cursor tail = record_open(record, &fixed, sizeof fixed);
+  struct announcement code = {.id = fixed.id,
+                              .time = record->time,
+                              .address = fixed.address,
+                              .file = file_of(reading, fixed.begins.function)};
+  code.name = cursor_text(&tail);
+  code.bytes = cursor_text(&tail);
+  for (size_t i = 0; i < fixed.region_count && !tail.failed; i++) {
+    cursor_take(&tail, sizeof(vmscope_region));
+    cursor_text(&tail);
+  }
+  reading->lines.size = 0;
+  for (size_t i = 0; i < fixed.span_count && !tail.failed; i++) read_span(reading, &tail, &code);
+  code.lines = (const struct announced_line *)reading->lines.data;
+  code.line_count = reading->lines.size / sizeof *code.lines;
+  return code;
+}
+
+bool announcements_visit(const struct buffer *records, announcement_visitor *visit, void *context) {
+  struct reading reading = {0};
+  bool has_memory = !records->failed;
+  for (size_t at = 0; has_memory && at < records->size;) {
+    const struct record *record = (const struct record *)(records->data + at);
+    at += record->size;
+    if (record->kind == RECORD_FUNCTION)
+      has_memory =
+          map_put_pointer(&reading.functions, ((const struct record_function *)record)->id, record);
+    if (record->kind != RECORD_CODE) continue;
+    struct announcement code = read_code(&reading, record);
+    has_memory = !reading.lines.failed;
+    if (has_memory) visit(context, &code);
+  }
+  map_free(&reading.functions);
+  buffer_free(&reading.lines);
+  return has_memory;
+}
+
+void announcement_add_text(struct buffer *out, struct text text) {
+  char *copy = text.size ? buffer_extend(out, text.size) : NULL;
+  for (size_t i = 0; copy && i < text.size; i++) {
+    unsigned char byte = (unsigned char)text.data[i];
+    copy[i] = (char)(byte < ' ' || byte == 0x7f ? '?' : byte);
+  }
+}

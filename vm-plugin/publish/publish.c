@@ -1,0 +1,169 @@
+#include "vm-plugin/publish/publish.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/error.h"
+#include "protocol/primitives/recording.h"
+#include "protocol/stream/publishing.h"
+#include "vm-plugin/code/registry.h"
+#include "vm-plugin/locks.h"
+#include "vm-plugin/output/output.h"
+#include "vm-plugin/output/standing.h"
+#include "vm-plugin/publish/writer.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define FOR_FORMATS(format, bits)                                                                  \
+  for (enum publish_format format = 0; (format) < PUBLISH_FORMAT_COUNT; (format)++)                \
+    if ((bits) >> (format)&1)
+
+static const struct writer *const writers[PUBLISH_FORMAT_COUNT] = {&jitdump_writer,
+                                                                   &perf_map_writer, &vtune_writer};
+
+/* Bits by format. One that is wanted has `begun` once this very process has begun it. */
+static _Atomic uint32_t wanted, begun;
+static uint64_t forked_at;
+static _Thread_local unsigned pauses;
+
+struct batch {
+  const struct writer *writer;
+  uint64_t old_address;
+  struct buffer out;
+};
+
+bool publish_is_on(void) { return wanted != 0; }
+
+void publish_pause(bool begins) { pauses += begins ? 1 : -1U; }
+
+bool publish_is_writing(const char *path) {
+  struct stat status;
+  if (!publish_is_on() || stat(path, &status) != 0) return false;
+  FOR_FORMATS(format, wanted) {
+    const struct published_file *file = writers[format]->file;
+    if (file && file->inode == status.st_ino && file->device == status.st_dev) return true;
+  }
+  return false;
+}
+
+/* perf drops what it was told of a process before that was forked. */
+static void add_to_batch(void *context, struct announcement *code) {
+  struct batch *batch = context;
+  if (code->time < forked_at) code->time = forked_at;
+  code->old_address = batch->old_address;
+  batch->writer->add(&batch->out, code);
+}
+
+static vmscope_status send(const struct writer *writer, const struct buffer *records,
+                           uint64_t old_address) {
+  struct batch batch = {writer, old_address, {0}};
+  bool has_memory = announcements_visit(records, add_to_batch, &batch) && !batch.out.failed;
+  vmscope_status status = has_memory ? VMSCOPE_OK : error_no_memory();
+  if (!status && batch.out.size) {
+    lock(LOCK_OUTPUT);
+    status = published_file_append(writer->file, &batch.out);
+    unlock(LOCK_OUTPUT);
+  }
+  buffer_free(&batch.out);
+  return status;
+}
+
+/* Code that another thread reports meanwhile may be announced twice, but is not missed. */
+static vmscope_status begin(enum publish_format format) {
+  const struct writer *writer = writers[format];
+  if (writer->file) lock(LOCK_OUTPUT);
+  vmscope_status status = begun >> format & 1 ? VMSCOPE_OK : writer->begin();
+  if (!status) begun |= 1U << format;
+  if (writer->file) unlock(LOCK_OUTPUT);
+  if (status) return status;
+  struct buffer alive = {0};
+  registry_copy(0, &alive);
+  status = send(writer, &alive, 0);
+  buffer_free(&alive);
+  return status;
+}
+
+static void note(enum publish_format format, const char *problem) {
+  char key[32], text[PATH_MAX + 512] = "";
+  (void)snprintf(key, sizeof key, "publish %s", publishing_name(format));
+  if (problem)
+    (void)snprintf(text, sizeof text, "Publishing to %s has stopped: %s.", publishing_name(format),
+                   problem);
+  report_note(key, text);
+}
+
+static void turn_off(uint32_t formats) {
+  wanted &= ~formats;
+  begun &= ~formats;
+}
+
+/* The program's errno and cancellation points are its own, and a collector may report to us. */
+struct visit {
+  int saved_errno, cancel_state;
+};
+
+static struct visit enter(void) {
+  struct visit visit = {.saved_errno = errno};
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &visit.cancel_state);
+  pauses++;
+  return visit;
+}
+
+static void leave(struct visit visit) {
+  pauses--;
+  pthread_setcancelstate(visit.cancel_state, NULL);
+  errno = visit.saved_errno;
+}
+
+static void announce(const struct buffer *records, uint64_t old_address) {
+  if (!publish_is_on() || pauses || !output_is_ours()) return;
+  struct visit visit = enter();
+  FOR_FORMATS(format, wanted) {
+    if (!(begun >> format & 1 ? send(writers[format], records, old_address) : begin(format)))
+      continue;
+    turn_off(1U << format);
+    note(format, vmscope_error());
+  }
+  leave(visit);
+}
+
+void publish_code(const struct buffer *records) { announce(records, 0); }
+
+void publish_move(uint64_t id, uint64_t old_address) {
+  if (!publish_is_on()) return;
+  struct buffer records = {0};
+  registry_copy(id, &records);
+  announce(&records, old_address);
+  buffer_free(&records);
+}
+
+static void in_child(void) {
+  begun = 0;
+  forked_at = clock_now();
+}
+
+__attribute__((constructor(101))) static void watch_forks(void) {
+  pthread_atfork(NULL, NULL, in_child);
+}
+
+__attribute__((destructor(101))) static void end_writers(void) {
+  FOR_FORMATS(format, output_is_ours() ? begun : 0)
+  if (writers[format]->end) writers[format]->end();
+}
+
+void publish_inherit(uint32_t formats) { wanted = formats & ((1U << PUBLISH_FORMAT_COUNT) - 1); }
+
+vmscope_status recording_publish(const char *list) {
+  uint32_t formats;
+  vmscope_status status = publishing_parse(list, &formats);
+  if (status) return status;
+  struct visit visit = enter();
+  uint32_t added = formats & ~wanted;
+  wanted |= added;
+  FOR_FORMATS(format, formats & ~begun) if (!status) status = begin(format);
+  turn_off(status ? added : ~formats);
+  FOR_FORMATS(format, status ? 0 : added) note(format, NULL);
+  leave(visit);
+  return status;
+}

@@ -1,0 +1,29 @@
+/* Announces the registry's code to other profilers, whether or not ours is sampling.
+ * docs/perf.md is the manual. Not for the signal handler.
+ *
+ * A format that fails is given up, with a note; the program and the other formats go on. */
+#ifndef VM_PLUGIN_PUBLISH_PUBLISH_H
+#define VM_PLUGIN_PUBLISH_PUBLISH_H
+
+#include "protocol/base/buffer.h"
+
+#include <stdint.h>
+
+/* Begins for `vmscope run`, with the bits of publishing_parse. Unlike the primitive, it writes and
+ * loads nothing in a process that never has any code. */
+void publish_inherit(uint32_t formats);
+
+/* While this holds, a host reports all of its code, and its upkeep runs. Needs no lock. */
+bool publish_is_on(void);
+
+/* Whether `path` leads to a file that this process is publishing to. Needs no lock. */
+bool publish_is_writing(const char *path);
+
+/* Code that the calling thread reports between true and false is not announced. They nest. */
+void publish_pause(bool begins);
+
+/* For the registry, without LOCK_OUTPUT: it has added the code in `records`, or moved some. */
+void publish_code(const struct buffer *records);
+void publish_move(uint64_t id, uint64_t old_address);
+
+#endif
