@@ -102,6 +102,13 @@ static bool fits(struct memory *memory, enum fit fit, uint64_t stack, uint64_t r
   }
 }
 
+/* A return first puts its caller's PC into rbx, and under recursion that could pass for its own. */
+static bool is_returning(struct walk *walk, uint64_t base) {
+  uint64_t offset = walk->registers.value[REGISTER_PC] - layout.interpreter_start;
+  return walk->is_interrupted && offset >= layout.returns_start && offset < layout.returns_end &&
+         walk->registers.value[REGISTER_RBX] == memory_u64(&walk->memory, base - SLOT);
+}
+
 bool c_frame_top(struct walk *walk, const struct c_frame *c_frame, uint64_t trace_base,
                  struct lua_frame *top) {
   const uint64_t *value = walk->registers.value;
@@ -112,7 +119,8 @@ bool c_frame_top(struct walk *walk, const struct c_frame *c_frame, uint64_t trac
   for (size_t i = 0; i < sizeof bases / sizeof *bases; i++) {
     if (bases[i] % SLOT || bases[i] < thread->stack || bases[i] > thread->stack_end + MEMORY_PAGE)
       continue;
-    for (enum fit fit = 0; fit < FIT_COUNT; fit++) {
+    enum fit surest = is_returning(walk, bases[i]) ? FIT_LINK_IN_REGISTER : FIT_RUNNING;
+    for (enum fit fit = surest; fit < FIT_COUNT; fit++) {
       *top = (struct lua_frame){.base = bases[i]};
       if (fits(&walk->memory, fit, thread->stack, value[REGISTER_RBX], top)) return true;
     }

@@ -141,6 +141,8 @@ enum opcode {
   OP_TSETS = 61,
   OP_CALLM = 65,
   OP_ITERC = 69,
+  OP_RETM = 73, /* the first of the returns, whose handlers end at that of FORI */
+  OP_FORI = 77,
   OP_JMP = 88
 };
 static inline unsigned bytecode_op(uint32_t bytecode) { return bytecode & 0xff; }
@@ -170,6 +172,7 @@ extern struct layout {
   uint32_t traces;         /* the address of an array of them, whose size is 12 bytes on */
   uint32_t trace_in_hand, recorder, dispatch;
   uint32_t first_header; /* the opcodes from this one on begin a function */
+  uint32_t returns_start, returns_end; /* their handlers, as offsets in the interpreter */
   /* Where the interpreter builds a C frame and takes one down; 0 after the last. */
   uint64_t prologs[EDGES_MAX], epilogs[EDGES_MAX];
   /* Never NULL, but empty where the VM's jit.vmdef module is missing. */

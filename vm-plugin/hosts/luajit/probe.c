@@ -44,8 +44,8 @@ static const struct {
   CONSTANT(TYPE_FUNCTION), CONSTANT(TYPE_PROTOTYPE), CONSTANT(DISPATCH_RECORDING),
   CONSTANT(OP_KSTR), CONSTANT(OP_UGET), CONSTANT(OP_USETV), CONSTANT(OP_FNEW), CONSTANT(OP_GGET),
   CONSTANT(OP_GSET), CONSTANT(OP_TGETS), CONSTANT(OP_TSETV), CONSTANT(OP_TSETS),
-  CONSTANT(OP_CALLM), CONSTANT(OP_ITERC), CONSTANT(OP_JMP), CONSTANT(IR_LOOP), CONSTANT(SYMBOL_TRIM),
-  CONSTANT(SYMBOL_ALLOCATES)};
+  CONSTANT(OP_CALLM), CONSTANT(OP_ITERC), CONSTANT(OP_RETM), CONSTANT(OP_FORI), CONSTANT(OP_JMP),
+  CONSTANT(IR_LOOP), CONSTANT(SYMBOL_TRIM), CONSTANT(SYMBOL_ALLOCATES)};
 // clang-format on
 
 static uint64_t address_argument(lua_State *L, int index) {
@@ -187,6 +187,8 @@ static int run_probe(lua_State *L) {
   layout.trace_in_hand = take_offset(L, "trace_in_hand");
   layout.recorder = take_offset(L, "recorder");
   layout.dispatch = take_offset(L, "dispatch");
+  layout.returns_start = take_offset(L, "returns_start");
+  layout.returns_end = take_offset(L, "returns_end");
   layout.is_known = true;
   return 0;
 }

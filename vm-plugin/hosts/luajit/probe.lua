@@ -247,6 +247,9 @@ local function report_symbols(global, builtins)
   end
   local function handler(op) return pointer(global + found.dispatch + 8 * op) end
 
+  found.returns_start = handler(at.OP_RETM) - probe.interpreter_start
+  found.returns_end = handler(at.OP_FORI) - probe.interpreter_start
+
   -- The handlers lie end to end, but unnamed subroutines follow the last and lie between built-ins.
   -- An opcode without code of its own shares the next one's address, so the later name is right.
   local last = found.first_header + 7
