@@ -110,11 +110,21 @@ static uint32_t named_function_row(struct native *code, const char *name,
   return row;
 }
 
+/* Code is named by its symbol, with the parameters and a suffix such as .cold. The function is
+ * named as where it is inlined, unless the symbol is an alias: malloc, not __libc_malloc. */
+static const char *function_name(const struct native *code) {
+  const char *symbol = code->piece.name, *declared = code->home.declared;
+  if (!declared || !code->home.function_line) return symbol;
+  size_t size = strlen(declared);
+  bool is_clone = strncmp(symbol, declared, size) == 0 && symbol[size] == '.';
+  return code->piece.demangled || is_clone ? declared : symbol;
+}
+
 static void set_function(struct native *code) {
   if (!code->function)
-    code->function = named_function_row(code, code->piece.name, &code->home);
+    code->function = named_function_row(code, function_name(code), &code->home);
   else if (code->home.file) /* it was written before the library's DWARF was opened */
-    write_function(code, code->function, code->piece.name, &code->home);
+    write_function(code, code->function, function_name(code), &code->home);
   TABLES_RUN(code->builder->tables, PUT_CODE_FUNCTION, sql_integer(code->function),
              sql_known(code->home.function_line), sql_integer(code->row));
 }
@@ -133,7 +143,7 @@ static struct frame_row frame_of(struct native *code, const struct native_place 
     frame.function = named_function_row(code, place->function, place);
   else if (place->file && (!code->home.file ||
                            strcmp(file_name_of(place->file), file_name_of(code->home.file)) != 0))
-    frame.function = named_function_row(code, code->piece.name, place);
+    frame.function = named_function_row(code, function_name(code), place);
   frame.last_line = frame.line;
   return frame;
 }

@@ -6,6 +6,7 @@
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 #include "protocol/machine/instruction.h"
+#include "protocol/symbols/demangle.h"
 #include "protocol/symbols/extents.h"
 #include "protocol/symbols/locate.h"
 
@@ -264,6 +265,16 @@ static void classify(const struct binary *binary, struct piece *piece) {
   }
 }
 
+/* Sets the binary's `name`, leaving out a version. Returns whether the symbol was mangled. */
+static bool name_symbol(struct binary *binary, const char *symbol) {
+  struct buffer *bare = &binary->scratch;
+  binary->name.size = bare->size = 0;
+  buffer_add(bare, symbol, symbol[0] ? strcspn(symbol + 1, "@") + 1 : 0);
+  if (demangle(&binary->name, buffer_string(bare), DEMANGLE_SIGNATURE)) return true;
+  buffer_add(&binary->name, bare->data, bare->size);
+  return false;
+}
+
 struct piece binary_piece(struct binary *binary, uint64_t address) {
   read_tables(binary);
   settle_hosts(binary);
@@ -276,8 +287,7 @@ struct piece binary_piece(struct binary *binary, uint64_t address) {
   binary->name.size = 0;
   if (symbol) {
     if (symbol->flags & EXTENT_STUB) piece.import = symbol->name;
-    size_t length = strcspn(symbol->name + 1, "@") + 1; /* without a version */
-    buffer_add(&binary->name, symbol->name, symbol->name[0] ? length : 0);
+    piece.demangled = name_symbol(binary, symbol->name);
     buffer_add_string(&binary->name, piece.import ? "@plt" : "");
   } else {
     extents_find(&binary->unwind_entries, address, &bounds);
@@ -298,8 +308,8 @@ const char *binary_data_name(struct binary *binary, uint64_t address, const char
   const struct extent *found = slot ? slot : extents_find(&binary->symbols, address, NULL);
   *import = slot ? slot->name : NULL;
   if (!found || (!slot && !(found->flags & EXTENT_DATA))) return NULL;
-  binary->name.size = 0;
-  buffer_format(&binary->name, "%s%s", found->name, slot ? "@got" : "");
+  name_symbol(binary, found->name);
+  buffer_add_string(&binary->name, slot ? "@got" : "");
   if (address != found->start) buffer_format(&binary->name, "+0x%" PRIx64, address - found->start);
   return buffer_string(&binary->name);
 }

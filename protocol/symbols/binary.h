@@ -24,6 +24,7 @@ struct piece {
   enum category category;
   bool allocates;
   bool named;         /* else its name is that of the binary, plus its start */
+  bool demangled;     /* its name is of C++ or Rust */
   bool executable;    /* it is known to be code */
   const char *import; /* of a PLT entry, the function that it leads to; else NULL */
 };

@@ -2,6 +2,7 @@
 
 #include "protocol/base/map.h"
 #include "protocol/symbols/extents.h"
+#include "protocol/symbols/function_names.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
@@ -26,6 +27,7 @@ struct unit {
 struct lines {
   Dwarf *dwarf, *shared; /* `shared` holds what dwz moved to a file of its own */
   struct elf_file *shared_file;
+  struct function_names names;
   struct buffer units;
   struct buffer ranges; /* extents, whose rank is the index of their unit */
   struct buffer nearby; /* the scopes that overlap the range being visited */
@@ -96,6 +98,7 @@ void lines_close(struct lines *lines) {
   if (!lines) return;
   struct unit *units = (struct unit *)lines->units.data;
   for (size_t i = 0; i < lines->units.size / sizeof *units; i++) buffer_free(&units[i].scopes);
+  function_names_free(&lines->names);
   buffer_free(&lines->units);
   buffer_free(&lines->ranges);
   buffer_free(&lines->nearby);
@@ -171,19 +174,22 @@ static const char *file_of(Dwarf_Die *entry, unsigned name) {
 
 /* Adds the place of `line` of `file` in the function `entry`, which may be NULL. A line from a file
  * that is included in the function's body gets a place of its own, as if it were inlined. */
-static size_t add_place(struct native_place *places, Dwarf_Die *entry, bool inlined,
-                        struct native_place at) {
-  const char *name = entry ? string_of(entry, DW_AT_name) : NULL;
+static size_t add_place(struct lines *lines, struct native_place *places, Dwarf_Die *entry,
+                        bool inlined, struct native_place at) {
+  const char *name = entry ? function_names_get(&lines->names, entry) : NULL;
   const char *home = entry ? file_of(entry, DW_AT_decl_file) : NULL;
-  if (!name) name = "(inlined)";
+  const char *shown = name ? name : "(inlined)";
   size_t count = 0;
   if (home && at.file && strcmp(file_name_of(home), file_name_of(at.file)) != 0) {
-    places[count++] = (struct native_place){name, at.file, at.directory, 0, at.line};
+    places[count++] = (struct native_place){shown, at.file, at.directory, 0, at.line, NULL};
     at.line = 0;
   }
-  places[count++] =
-      (struct native_place){inlined ? name : NULL, home ? home : at.file, at.directory,
-                            home ? number_of(entry, DW_AT_decl_line) : 0, at.line};
+  places[count++] = (struct native_place){inlined ? shown : NULL,
+                                          home ? home : at.file,
+                                          at.directory,
+                                          home ? number_of(entry, DW_AT_decl_line) : 0,
+                                          at.line,
+                                          name};
   return count;
 }
 
@@ -207,11 +213,11 @@ static size_t find_places(struct lines *lines, struct unit *unit, uint64_t addre
     at.file = dwarf_linesrc(row, NULL, NULL);
     at.line = (uint32_t)line;
   }
-  if (depth == 0) return at.file ? add_place(places, NULL, false, at) : 0;
+  if (depth == 0) return at.file ? add_place(lines, places, NULL, false, at) : 0;
   while (depth-- > 0) {
     Dwarf_Die entry;
     if (!dwarf_offdie(lines->dwarf, chain[depth], &entry)) return 0;
-    count += add_place(places + count, &entry, depth > 0, at);
+    count += add_place(lines, places + count, &entry, depth > 0, at);
     at.file = file_of(&entry, DW_AT_call_file);
     at.line = number_of(&entry, DW_AT_call_line);
   }

@@ -1,0 +1,77 @@
+"""C, C++ and Rust programs get demangled names, inlined frames, lines and listings.
+
+Each part of the C++ program takes a fifth of its CPU time; shares are checked to within 10 points.
+"""
+
+import pytest
+from luajit_support import names, percent, tallies
+from support import PROGRAMS, compile_c, record, run
+
+CPP, RUST = PROGRAMS / "native_names.cc", PROGRAMS / "native_names.rs"
+
+
+def line_of(source, text):
+    return next(n for n, line in enumerate(source.read_text().splitlines(), 1) if text in line)
+
+
+def innermost(profile, function):
+    """The two innermost frames of the commonest stack that ends in `function`."""
+    found = [tally for tally in tallies(profile) if tally.frames[-1].function == function]
+    frames = max(found, key=lambda tally: tally.samples).frames
+    return [(frame.function, frame.line) for frame in frames[-2:]]
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_cpp_functions_have_full_names_and_code_has_signatures(tmp_path, compiler):
+    run(compiler, "-O2", "-g", CPP, "-o", tmp_path / "program")
+    profile = record(tmp_path, tmp_path / "program")
+    for code in ["geometry::area(int)", "geometry::area(geometry::Circle const&)",
+                 "geometry::fold<long>(long)", "(anonymous namespace)::hidden(double)"]:
+        assert profile.share("code", code) == pytest.approx(20, abs=10)
+
+    functions = profile.report("function")
+    assert sorted(row["line"] for row in functions if row["name"] == "geometry::area") == [
+        line_of(CPP, "area(int"), line_of(CPP, "area(const")]
+    [hidden] = [row for row in functions if "hidden" in row["name"]]
+    assert hidden["name"] == "(anonymous namespace)::hidden"
+    assert hidden["self_percent"] == pytest.approx(40, abs=10), "inlined or called, it is one"
+
+    assert innermost(profile, "geometry::Circle::shrink") == [
+        ("geometry::fold<long>", line_of(CPP, "calls the method")),
+        ("geometry::Circle::shrink", line_of(CPP, "in the method"))]
+    assert any(row["text"].startswith("divsd") for row in profile.annotate("geometry::fold<long>"))
+    assert any(row["text"].endswith(" geometry::area(int)") for row in profile.annotate("main"))
+
+
+def test_without_dwarf_overloads_are_told_apart_by_their_parameters(tmp_path):
+    profile = record(tmp_path, compile_c(CPP, tmp_path / "program", "-g0"))
+    assert profile.share("function", "geometry::area(int)") == pytest.approx(20, abs=10)
+    assert not [row for row in profile.report("code") if row["name"].startswith("_Z")]
+
+
+@pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]], ids=["default", "v0"])
+def test_rust(tmp_path, flags):
+    run("rustc", "-O", "-g", *flags, RUST, "-o", tmp_path / "program")
+    profile = record(tmp_path, tmp_path / "program", 20_000_000)
+    method = "<native_names::geometry::Circle as native_names::geometry::Shape>::shrink"
+    assert profile.share("function", method) > 70
+    (caller, call), (_, line) = innermost(profile, method)
+    assert caller in ("native_names::geometry::fold",
+                      "native_names::geometry::fold::<native_names::geometry::Circle>")
+    assert (call, line) == (line_of(RUST, "calls the method"), line_of(RUST, "in the method"))
+    assert percent(tallies(profile), lambda tally: "native_names::main" in names(tally)) > 90
+    assert any(row["text"].startswith("divsd") and row["line"] == line
+               for row in profile.annotate("geometry::fold"))
+
+
+def test_a_specialised_copy_of_a_c_function_is_that_function(tmp_path):
+    (tmp_path / "clone.c").write_text("""
+        #include <time.h>
+        volatile double sum = 1;
+        static __attribute__((noinline)) void divide(int by) {
+          for (int i = 0; i < 100000; i++) sum = sum / by + 1;
+        }
+        int main(void) { while (clock() < CLOCKS_PER_SEC / 5) divide(3); }""")
+    profile = record(tmp_path, compile_c(tmp_path / "clone.c", tmp_path / "program", "-O3"))
+    assert profile.report("code")[0]["name"].startswith("divide.constprop")
+    assert profile.report("function")[0]["name"] == "divide"
