@@ -1,0 +1,26 @@
+"""A sampling profiler that lives inside the VM. docs/python.md is the manual.
+
+::
+
+    with vmscope.spy() as profile:
+        work()
+
+    print(profile)                            # categories, then the hottest functions and code
+    print(profile.code()[0].instructions())   # every row opens into the next level
+    profile.browse()
+    profile.save("work.vmscope")
+"""
+
+from ._connection import Connection, connect
+from ._native import Error
+from ._profile import Frame, Profile, Sample, open
+from ._recording import Recording, record
+from ._rows import Row, Rows
+from ._sampling import (clear, label, listen, profile, publish, save, spy, stack_at, start, status,
+                        stop)
+
+__all__ = [
+    "Connection", "Error", "Frame", "Profile", "Recording", "Row", "Rows", "Sample",
+    "clear", "connect", "label", "listen", "open", "profile", "publish", "record", "save", "spy",
+    "stack_at", "start", "status", "stop",
+]

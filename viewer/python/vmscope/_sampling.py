@@ -1,0 +1,244 @@
+"""Sampling this process."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import os
+import sys
+import time
+import warnings
+from threading import RLock, get_ident
+from types import ModuleType
+from typing import Any, Callable, Iterator, Protocol, TypeVar, cast, overload
+
+from ._native import Path, Value, call, encode, unsampled
+from ._profile import Profile
+from ._rows import Row, Rows
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@functools.lru_cache(maxsize=None)
+def _host() -> ModuleType | None:
+    """What knows this VM's frames, ready for use."""
+    if sys.implementation.name != "pypy":
+        warnings.warn("vmscope sees Python functions and labels only on PyPy; this process will "
+                      "show native code alone", RuntimeWarning, stacklevel=_depth_of_caller())
+        return None
+    with unsampled():
+        host = importlib.import_module("._pypy", __package__)
+        host.enter()
+    return host
+
+
+def _depth_of_caller() -> int:
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame, depth = frame.f_back, depth + 1
+    return depth
+
+
+class _State:
+    lock = RLock()
+    options: dict[str, Value] = {}  # of our latest `start`, while it lasts
+    spies = 0  # blocks that are being spied on
+    spies_stop = False  # a spy started sampling, so the last one to end stops it
+
+
+os.register_at_fork(after_in_child=lambda: setattr(_State, "lock", RLock()))
+
+
+def _start(options: dict[str, Value], fresh: bool = False) -> None:
+    asked = dict(options)
+    if host := _host():
+        host.before_start(asked)
+    call("start", encode({"fresh": fresh, **asked}))
+
+
+def start(**options: Value) -> None:
+    """Starts sampling all threads, or goes on after `stop`.
+
+    :param rate: samples a second, from 1 to 10,000; 1,000 by default
+    :param mode: ``"cpu"``, or ``"wall"`` to see where threads wait too
+    :param budget: lowers the rate to keep the cost under this percentage
+    :param last: keeps only this many seconds of the recent past
+    :param trigger: ``"auto"``, ``"thread"`` or ``"perf"``
+    """
+    with unsampled(), _State.lock:
+        _start(options)
+        _State.options, _State.spies_stop = options, False
+
+
+def stop() -> None:
+    """Pauses sampling and keeps the samples."""
+    with unsampled(), _State.lock:
+        call("stop")
+        _State.options = {}
+        if _host.cache_info().currsize and (host := _host()):
+            host.after_stop()
+
+
+def clear() -> None:
+    """Discards the samples taken so far."""
+    call("clear")
+
+
+def status() -> Row:
+    """Whether sampling is `running`, how, and what it has `taken`, `lost` and `cost`."""
+    with unsampled():
+        return Rows(call("status"))[0]
+
+
+def profile() -> Profile:
+    """A profile of what has been sampled so far. Sampling goes on if it was on."""
+    with unsampled():
+        return Profile(call("profile"))
+
+
+def save(path: Path) -> None:
+    """Writes what has been sampled so far to a file."""
+    call("save_samples", os.fsencode(path))
+
+
+def stack_at(address: int) -> Rows:
+    """The Python stack at an address in generated code, innermost call first."""
+    _host()
+    return profile().stack_at(address)
+
+
+def label(key: str, value: str | None) -> None:
+    """Tags the samples of this thread or greenlet from now on. `None` takes the tag off."""
+    if host := _host():
+        host.label(key, value)
+
+
+def listen() -> None:
+    """Lets `vmscope attach`, `connect` and `record` reach this process and its later forks."""
+    _host()
+    call("listen")
+
+
+def publish(*formats: str) -> None:
+    """Describes generated code to perf, as ``"jitdump"``, ``"perfmap"`` or both. None ends it."""
+    _host()
+    call("publish", ",".join(formats))
+
+
+class Spied(Protocol[Function]):
+    """A function that is profiled whenever it is called."""
+
+    __call__: Function
+    profile: Profile | None  #: of the latest call that has ended
+
+
+class Spy:
+    """What `spy` returns: a context manager, and a decorator."""
+
+    def __init__(self, report: Callable[[Profile], object] | None,
+                 options: dict[str, Value]) -> None:
+        self._report, self._options = report, options
+        self._blocks: list[tuple[Profile, float | None]] = []
+
+    def __enter__(self) -> Profile:
+        with unsampled(), _State.lock:
+            options = {**_State.options, **self._options}
+            joins = bool(status().running)
+            _start(options, fresh=not joins)
+            if not joins:
+                _State.options, _State.spies_stop = options, True
+            elif not _State.spies:
+                _State.spies_stop = False
+            _State.spies += 1
+            result = Profile()
+            self._blocks.append((result, time.monotonic() if joins else None))
+        return result
+
+    def __exit__(self, *exception: object) -> None:
+        with unsampled():
+            ended = time.monotonic()
+            with _State.lock:
+                result, began = self._blocks.pop()
+                _State.spies -= 1
+                if _State.spies_stop and not _State.spies:
+                    stop()
+                elif began is not None and self._options and status().running:
+                    _start(_State.options)
+                result._handle = profile()._handle
+            if began is not None:
+                origin = result.info().origin_seconds
+                result._filters = {"from_": max(began - origin, 0), "to": ended - origin}
+            if self._report:
+                self._report(result)
+
+    def __call__(self, function: Function) -> Spied[Function]:
+        import inspect
+        if not callable(function):
+            raise TypeError(f"spy decorates a function, not {function!r}; options are keywords")
+        callers: set[int] = set()  # the threads that are in the function
+
+        def keep(result: Profile) -> None:
+            spied.profile = result
+            if self._report:
+                self._report(result)
+
+        @contextlib.contextmanager
+        def block() -> Iterator[None]:
+            caller = get_ident()
+            if caller in callers:  # a call from inside another is a part of that one's profile
+                yield
+                return
+            callers.add(caller)
+            try:
+                with Spy(keep, self._options):
+                    yield
+            finally:
+                callers.discard(caller)
+
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            with block():
+                return function(*args, **kwargs)
+
+        def generator(*args: Any, **kwargs: Any) -> Any:
+            with block():
+                return (yield from function(*args, **kwargs))
+
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            with block():
+                return await function(*args, **kwargs)
+
+        if inspect.isasyncgenfunction(function):
+            raise TypeError("spy cannot decorate an asynchronous generator; use 'with' inside it")
+        wrapper = (coroutine if inspect.iscoroutinefunction(function)
+                   else generator if inspect.isgeneratorfunction(function) else plain)
+        spied = cast("Spied[Function]", functools.wraps(function)(wrapper))
+        spied.profile = None
+        return spied
+
+
+@overload
+def spy(function: Function, /) -> Spied[Function]: ...
+
+
+@overload
+def spy(*, report: Callable[[Profile], object] | None = None, **options: Value) -> Spy: ...
+
+
+def spy(function: Function | None = None, /, *,
+        report: Callable[[Profile], object] | None = None,
+        **options: Value) -> Spy | Spied[Function]:
+    """Profiles a block, or every call of a function. The options are those of `start`.
+
+    ::
+
+        with vmscope.spy() as profile:
+            work()
+
+        @vmscope.spy(report=print)
+        def work(): ...
+
+    `report` is called with each profile. A decorated function keeps the latest as ``work.profile``.
+    If sampling is on already it stays on, and the profile is filtered to the time of the block.
+    """
+    return Spy(report, options) if function is None else Spy(report, options)(function)
