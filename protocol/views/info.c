@@ -196,7 +196,8 @@ static const struct column INFO_COLUMNS[] = {{"command", "text"},
                                              {"cost_seconds", "seconds"},
                                              {"cost_percent", "percent"},
                                              {"whole_stacks_percent", "percent"},
-                                             {"exact_lines", "number"}};
+                                             {"exact_lines", "number"},
+                                             {"origin_seconds", "hidden"}};
 enum { INFO_COLUMN_COUNT = sizeof INFO_COLUMNS / sizeof *INFO_COLUMNS };
 
 struct properties {
@@ -323,6 +324,7 @@ void show_info(struct view *view) {
   add_whole_stacks(view);
   const char *exact_lines = property(&properties, "exact_lines");
   rows_add_integer(rows, exact_lines && strchr(exact_lines, '1'));
+  rows_add_double(rows, seconds(view->model->origin));
   for (size_t i = INFO_COLUMN_COUNT; i < properties.count; i++)
     rows_add_string(rows, properties.values[i]);
 }
