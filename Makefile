@@ -1,6 +1,7 @@
 # make         builds everything into $(BUILD), laid out as it is installed
 # make demo    profiles a Lua program and shows its hottest machine code
 # make test    runs the tests; LUAJIT=/path/to/luajit chooses the VM
+# make install copies it to PREFIX (/usr/local); also uninstall, and deb for a Debian package
 # make lint    runs the formatters' checks and the linters
 # make bench   measures cost and speed
 # make fuzz    fuzzes the readers of outside bytes
