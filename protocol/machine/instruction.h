@@ -6,6 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* What an ELF header calls this processor. */
+extern const uint16_t INSTRUCTION_ELF_MACHINE;
+
 enum flow { FLOW_NEXT, FLOW_CALL, FLOW_BRANCH, FLOW_JUMP, FLOW_RETURN, FLOW_TRAP };
 
 struct instruction {

@@ -1,7 +1,10 @@
 #include "protocol/machine/instruction.h"
 
 #include <Zydis/Zydis.h>
+#include <elf.h>
 #include <stdio.h>
+
+const uint16_t INSTRUCTION_ELF_MACHINE = EM_X86_64;
 
 struct decoded {
   ZydisDecodedInstruction instruction;

@@ -277,6 +277,13 @@ vmscope_status builder_set_note(struct builder *builder, const char *key, const 
   return set_remark(builder, RECORD_NOTE, key, text);
 }
 
+vmscope_status builder_set_label(struct builder *builder, struct text key, struct text value) {
+  record_add_text(&builder->labels, key);
+  record_add_text(&builder->labels, value);
+  tables_memory(builder->tables, !builder->labels.failed);
+  return tables_status(builder->tables);
+}
+
 static vmscope_status commit(struct builder *builder, uint64_t now) {
   for (struct builder_stream *stream = builder->streams; stream; stream = stream->next) {
     flush(stream, now);
@@ -379,6 +386,7 @@ void builder_destroy(struct builder *builder) {
   descriptions_free(&builder->remarks);
   descriptions_free(&builder->shared);
   native_reset(builder);
+  buffer_free(&builder->labels);
   buffer_free(&builder->lacking_source);
   buffer_free(&builder->frames);
   buffer_free(&builder->scratch);

@@ -31,6 +31,10 @@ vmscope_status builder_set_property(struct builder *builder, const char *key, co
 /* A sentence that every report must show. */
 vmscope_status builder_set_note(struct builder *builder, const char *key, const char *text);
 
+/* A label for every sample of the run, unless the program gives that key a value of its own. Call
+ * it before the first record. */
+vmscope_status builder_set_label(struct builder *builder, struct text key, struct text value);
+
 /* Makes the file at `path` a whole profile of all but the last half second at most. Cheap when
  * little has happened; call it a few times a second. */
 vmscope_status builder_commit(struct builder *builder);

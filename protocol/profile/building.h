@@ -28,6 +28,7 @@ struct builder {
   struct builder_stream *streams;
   uint64_t serial;              /* gives numbers that are never used again */
   struct map remarks;           /* properties and notes of the whole run, as descriptions */
+  struct buffer labels;         /* of the whole run: {text key, text value}... */
   struct map shared;            /* descriptions of functions and sources */
   struct buffer lacking_source; /* the ids of written functions whose source has not come */
   bool source_came;             /* since those were looked at */

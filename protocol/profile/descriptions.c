@@ -299,11 +299,19 @@ static bool add_labels(struct builder_stream *stream, const struct record *recor
   return write_labels(tables, tables_find_row(tables, ROW_LABELS, key), record);
 }
 
+static void write_run_labels(struct builder *builder, uint32_t row) {
+  for (struct cursor rest = cursor_over(builder->labels.data, builder->labels.size); rest.left;) {
+    struct text key = cursor_text(&rest), value = cursor_text(&rest);
+    TABLES_RUN(builder->tables, PUT_LABEL, sql_integer(row), sql_text(key), sql_text(value));
+  }
+}
+
 uint32_t labels_row(struct builder_stream *stream, uint64_t id) {
-  if (id == 0) return 0;
+  if (id == 0 && !stream->builder->labels.size) return 0;
   uint64_t key = key_of(RECORD_LABELS, stream->serial, id);
   bool fresh;
   uint32_t row = tables_row(stream->builder->tables, ROW_LABELS, key, &fresh);
+  if (fresh) write_run_labels(stream->builder, row);
   const struct description *labels = fresh ? map_get_pointer(&stream->descriptions, key) : NULL;
   if (labels) write_labels(stream->builder->tables, row, &labels->record);
   return row;

@@ -53,19 +53,15 @@ static void read_spans(struct view *view, struct disassembly *result) {
   result->spans = pool_adopt(&view->pool, &spans);
 }
 
-/* All samples count here, so that a filter does not change how the bytes are read. */
-static const uint8_t *find_anchors(struct view *view, const struct disassembly *result) {
-  const struct model *model = view->model;
+static const uint8_t *find_anchors(struct view *view, const struct disassembly *result,
+                                   const uint64_t *sampled, size_t sampled_count) {
   uint8_t *anchors = POOL_ARRAY(&view->pool, uint8_t, result->bytes.size);
   if (!view_ok(view)) return NULL;
   for (uint32_t i = 0; i < result->span_count; i++)
     if (result->spans[i].offset < result->bytes.size)
       anchors[result->spans[i].offset] = STARTS_SPAN;
-  for (uint32_t tally = 1; tally < model->tally_ids.count; tally++) {
-    const struct model_frame *frame = model_first_frame(model, tally);
-    if (frame->code == result->code && frame->offset < result->bytes.size)
-      anchors[frame->offset] |= WAS_SAMPLED;
-  }
+  for (size_t i = 0; i < sampled_count; i++)
+    if (sampled[i] < result->bytes.size) anchors[sampled[i]] |= WAS_SAMPLED;
   return anchors;
 }
 
@@ -194,17 +190,37 @@ static void find_callees(struct view *view, struct disassembly *result) {
   map_free(&samples);
 }
 
-bool disassemble(struct view *view, uint32_t code, struct disassembly *result) {
+bool disassembly_read(struct view *view, uint32_t code, const uint64_t *sampled,
+                      size_t sampled_count, struct disassembly *result) {
   *result = (struct disassembly){.code = code};
-  if (!model_load_stacks(view->model)) return false;
   read_bytes(view, result);
   read_spans(view, result);
-  const uint8_t *anchors = find_anchors(view, result);
+  const uint8_t *anchors = find_anchors(view, result, sampled, sampled_count);
   if (!anchors) return false;
   decode(view, result, anchors);
   if (!view_ok(view)) return false;
   place_labels(result);
-  if (!count_samples(view, result)) return false;
+  return true;
+}
+
+/* All samples count here, so that a filter does not change how the bytes are read. */
+static const uint64_t *sampled_offsets(struct view *view, uint32_t code, size_t *count) {
+  struct buffer offsets = {0};
+  for (uint32_t tally = 1; tally < view->model->tally_ids.count; tally++) {
+    const struct model_frame *frame = model_first_frame(view->model, tally);
+    if (frame->code == code) buffer_add(&offsets, &frame->offset, sizeof frame->offset);
+  }
+  *count = offsets.size / sizeof(uint64_t);
+  return pool_adopt(&view->pool, &offsets);
+}
+
+bool disassemble(struct view *view, uint32_t code, struct disassembly *result) {
+  *result = (struct disassembly){.code = code};
+  if (!model_load_stacks(view->model)) return false;
+  size_t sampled_count;
+  const uint64_t *sampled = sampled_offsets(view, code, &sampled_count);
+  if (!disassembly_read(view, code, sampled, sampled_count, result) || !count_samples(view, result))
+    return false;
   bool calls_indirectly = false;
   for (uint32_t i = 0; i < result->count; i++)
     calls_indirectly |= is_sampled_indirect_call(&result->instructions[i]);

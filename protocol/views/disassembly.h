@@ -45,6 +45,16 @@ struct disassembly {
 /* Takes the version of the code that is the last, or the last before the selection ends. */
 bool disassemble(struct view *view, uint32_t code, struct disassembly *result);
 
+/* The same without samples or regions, at a cost that does not grow with the profile. `sampled` are
+ * the offsets at which any sample fell. Needs model_load_names. */
+bool disassembly_read(struct view *view, uint32_t code, const uint64_t *sampled,
+                      size_t sampled_count, struct disassembly *result);
+
+/* Makes the rows of the view `instructions`, without its notes. */
+struct source_texts;
+void disassembly_list(struct view *view, const struct disassembly *disassembly,
+                      struct source_texts *texts, bool folding);
+
 /* The index of the instruction that holds an offset; `count` if none does. */
 uint32_t disassembly_find(const struct disassembly *disassembly, uint64_t offset);
 

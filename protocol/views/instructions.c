@@ -21,7 +21,7 @@ struct reference {
 struct listing {
   struct view *view;
   struct disassembly code;
-  struct source_texts texts;
+  struct source_texts *texts;
   struct map references; /* an address -> struct reference */
   bool mixed;
   const bool *folded; /* by instruction; NULL unless asked for */
@@ -93,7 +93,7 @@ static void add_source_row(struct listing *listing, struct source_place place) {
   listing->shown = place;
   bool ranged = place.last_line > place.line;
   const char *text =
-      ranged ? NULL : source_texts_trimmed(&listing->texts, place.function, place.line);
+      ranged ? NULL : source_texts_trimmed(listing->texts, place.function, place.line);
   const struct model_function *function = &view->model->functions[place.function];
   const char *where = view_place(view, place.function, place.line, place.last_line);
   if (text)
@@ -321,7 +321,7 @@ static uint32_t hottest_instruction(const struct disassembly *code) {
   return hottest;
 }
 
-static void show_listing(struct view *view, bool mixed) {
+static void list(struct listing *listing, bool folding) {
   struct column columns[] = {{"self_percent", "percent"},
                              {"self", "count"},
                              {"in_calls", "hidden"},
@@ -337,7 +337,25 @@ static void show_listing(struct view *view, bool mixed) {
                              {"focus", "hidden"},
                              {"key", "hidden"}};
   enum { IN_CALLS_COLUMN = 2 };
-  struct listing listing = {.view = view, .texts = {.view = view}, .mixed = mixed, .chain = ""};
+  if (folding) listing->folded = fold(listing);
+  for (uint32_t i = 0; i < listing->code.count; i++)
+    if (listing->code.instructions[i].in_calls) columns[IN_CALLS_COLUMN].style = "count";
+  read_references(listing);
+  VIEW_BEGIN(listing->view, columns, disassembly_title(listing->view, &listing->code));
+  add_rows(listing);
+  map_free(&listing->references);
+}
+
+void disassembly_list(struct view *view, const struct disassembly *disassembly,
+                      struct source_texts *texts, bool folding) {
+  list(&(struct listing){view, *disassembly, texts, .focus = hottest_instruction(disassembly),
+                         .chain = ""},
+       folding);
+}
+
+static void show_listing(struct view *view, bool mixed) {
+  struct source_texts texts = {.view = view};
+  struct listing listing = {.view = view, .texts = &texts, .mixed = mixed, .chain = ""};
   int64_t at = -1;
   int64_t folding = 0;
   uint32_t code = lookup_code(view);
@@ -346,15 +364,9 @@ static void show_listing(struct view *view, bool mixed) {
     return;
   listing.focus =
       at < 0 ? hottest_instruction(&listing.code) : disassembly_find(&listing.code, (uint64_t)at);
-  if (folding) listing.folded = fold(&listing);
-  for (uint32_t i = 0; i < listing.code.count; i++)
-    if (listing.code.instructions[i].in_calls) columns[IN_CALLS_COLUMN].style = "count";
-  read_references(&listing);
-  VIEW_BEGIN(view, columns, disassembly_title(view, &listing.code));
-  add_rows(&listing);
+  list(&listing, folding);
   add_notes(&listing);
-  map_free(&listing.references);
-  source_texts_free(&listing.texts);
+  source_texts_free(&texts);
 }
 
 void show_instructions(struct view *view) { show_listing(view, false); }
