@@ -27,12 +27,13 @@ uninstall:
 	@sh packaging/install.sh uninstall
 
 # LuaRocks gives a rock a folder of its own, PREFIX, and collects what is put in LUADIR and BINDIR.
+# It would run the script with Lua if Lua could parse it.
 install-rock: all
 	@PREFIX="$$PREFIX/home" sh packaging/install.sh install $(BUILD) $(VERSION) >/dev/null
 	@mkdir -p "$$LUADIR" "$$BINDIR"
 	@printf 'return assert(loadfile [==[%s]==])(...)\n' "$$PREFIX/home/share/lua/5.1/vmscope.lua" \
 	  > "$$LUADIR/vmscope.lua"
-	@printf '#!/bin/sh\nexec "%s" "$$@"\n' "$$PREFIX/home/bin/vmscope" > "$$BINDIR/vmscope"
+	@printf '#!/bin/sh\nexec "%s" $${1+"$$@"}\n' "$$PREFIX/home/bin/vmscope" > "$$BINDIR/vmscope"
 	@chmod +x "$$BINDIR/vmscope"
 
 PACKAGES_deb := dpkg-dev

@@ -1,6 +1,7 @@
 # Each tests/unit/NAME_test.c is a cmocka program, linked with what it uses of the whole project and
 # of the other files in tests/unit. tests/hosts runs the built products on real processes.
 PYTHON ?= /usr/bin/python3
+TEST_JOBS ?= 2
 PYTEST = $(PYTHON) -B -m pytest -q -p no:cacheprovider
 UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
 UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
@@ -22,7 +23,8 @@ test-unit: $(UNITS:%=$(BUILD)/tests/%_test)
 	@set -e; for test in $^; do timeout 300 $$test; done
 
 test-hosts: all
-	VMSCOPE_BUILD=$(abspath $(BUILD)) LUAJIT=$(LUAJIT) $(PYTEST) $(or $(TESTS),tests/hosts)
+	VMSCOPE_BUILD=$(abspath $(BUILD)) LUAJIT=$(LUAJIT) $(PYTEST) \
+	  $(or $(TESTS),-n $(TEST_JOBS) --dist loadfile tests/hosts)
 
 test: test-unit test-hosts
 
