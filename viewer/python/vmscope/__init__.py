@@ -11,10 +11,11 @@
     profile.save("work.vmscope")
 """
 
+from typing import TYPE_CHECKING
+
 from ._connection import Connection, connect
 from ._native import Error
 from ._profile import Frame, Profile, Sample, open
-from ._recording import Recording, record
 from ._rows import Row, Rows
 from ._sampling import (clear, label, listen, profile, publish, save, spy, stack_at, start, status,
                         stop)
@@ -24,3 +25,16 @@ __all__ = [
     "clear", "connect", "label", "listen", "open", "profile", "publish", "record", "save", "spy",
     "stack_at", "start", "status", "stop",
 ]
+
+if TYPE_CHECKING:
+    from ._recording import Recording, record
+else:
+    def __getattr__(name: str) -> object:
+        """A program that profiles itself need not load subprocess and socket on our account."""
+        if name not in ("Recording", "record"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import _recording
+        return getattr(_recording, name)
+
+    def __dir__() -> "list[str]":
+        return __all__

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ._profile import Profile
 
 _WAYS = ("callers", "callees", "source", "instructions", "mixed", "histogram")
-_LINES_AROUND = 8  # of the screen: the title, headings, notes and the prompt
+_LINES_AROUND = 6  # of the screen, for the title, the headings, remarks and the prompt
 _HELP = """\
 N                 open row N
 callers N         open it another way: callers, callees, source, instructions, mixed, histogram
@@ -63,7 +63,9 @@ class Browser(cmd.Cmd):
 
     @property
     def page(self) -> int:
-        return max(shutil.get_terminal_size().lines - _LINES_AROUND, 5)
+        columns, lines = shutil.get_terminal_size()
+        for_notes = sum(len(note) // max(columns - 12, 1) + 1 for note in self.trail[-1].rows.notes)
+        return max(lines - _LINES_AROUND - for_notes, 5)
 
     def show(self, first: int | None = None) -> None:
         place = self.trail[-1]

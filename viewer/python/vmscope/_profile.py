@@ -172,18 +172,19 @@ class Profile:
 
     def samples(self, **filters: Value) -> Iterator[Sample]:
         """Every sample, in order of time."""
-        limit = filters.pop("limit", None)
-        if limit is not None:
-            yield from self._read_samples(self.view("samples", limit=limit, **filters)._table, {})
-            return
         stacks: dict[str, tuple[Frame, ...]] = {}
+        limit = {**self._filters, **filters}.get("limit")
+        filters["limit"] = size = _PAGE
+        if limit is not None:
+            filters["limit"] = limit
         while True:
-            page = self._read_samples(self.view("samples", limit=_PAGE, **filters)._table, stacks)
-            if len(page) < _PAGE:
+            page = self._read_samples(self.view("samples", **filters)._table, stacks)
+            if limit is not None or len(page) < size:
                 yield from page
                 return
             # The last moment may have more samples, so the next page begins with all of it.
             filters["from_"] = last = page[-1].time
+            filters["limit"] = size = 2 * size if page[0].time == last else _PAGE
             yield from (sample for sample in page if sample.time < last)
 
     @unsampled()

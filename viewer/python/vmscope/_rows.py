@@ -206,9 +206,15 @@ class Row(Mapping[str, Any]):
         for _ in range(_DEEPEST):
             direct: str | None = row.get(f"{view}_key")
             key: str | None = row.get("key")
-            if direct or not key or key.partition("?")[0] == view:
-                return direct or key
-            warm = [row for row in row.open() if row.get("key") and row.get("self_percent")]
+            if direct or not key or self._profile is None:
+                return direct
+            opens, _, parameters = key.partition("?")
+            if opens == view:
+                return key
+            if opens in ("callers", "callees"):  # those lead away from the function, not into it
+                key = f"code-at?{parameters}"
+            warm = [row for row in self._profile.view(key)
+                    if row.get("key") and row.get("self_percent")]
             if not warm:
                 break
             row = max(warm, key=rank)

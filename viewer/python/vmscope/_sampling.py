@@ -139,7 +139,7 @@ class Spy:
     def __init__(self, report: Callable[[Profile], object] | None,
                  options: dict[str, Value]) -> None:
         self._report, self._options = report, options
-        self._blocks: list[tuple[Profile, float | None]] = []
+        self._blocks: list[tuple[int, Profile, float | None]] = []  # thread, result, beginning
 
     def __enter__(self) -> Profile:
         with unsampled(), _State.lock:
@@ -152,14 +152,16 @@ class Spy:
                 _State.spies_stop = False
             _State.spies += 1
             result = Profile()
-            self._blocks.append((result, time.monotonic() if joins else None))
+            self._blocks.append((get_ident(), result, time.monotonic() if joins else None))
         return result
 
     def __exit__(self, *exception: object) -> None:
         with unsampled():
             ended = time.monotonic()
             with _State.lock:
-                result, began = self._blocks.pop()
+                own = [block for block in self._blocks if block[0] == get_ident()]
+                _, result, began = block = (own or self._blocks)[-1]
+                self._blocks.remove(block)
                 _State.spies -= 1
                 if _State.spies_stop and not _State.spies:
                     stop()
