@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 enum { MAX_LINKS = 40, MAX_NAME_TRIES = 100, COPY_SIZE = 64 << 10, NAME_KEPT = 200 };
+enum { DESCRIPTOR_PATH_SIZE = 48, PRIVATE_MODE = 0600, ORDINARY_MODE = 0666 };
 
 struct range {
   uint64_t offset, size;
@@ -24,12 +25,13 @@ struct range {
 
 struct output {
   char *path; /* as it was given, for messages */
-  bool overwrite;
-  int directory; /* -1 if the output is thrown away */
-  char name[NAME_MAX + 1], draft_name[NAME_MAX + 1];
-  int draft, published; /* or -1 */
-  bool drafting;        /* the draft is locked and has all that was written */
-  bool has_leases;      /* the file system grants them */
+  bool overwrite, is_export;
+  mode_t mode;
+  int directory;                                     /* -1 if the output is thrown away */
+  char name[NAME_MAX + 1], draft_name[NAME_MAX + 1]; /* the latter empty if it has none */
+  int draft, published;                              /* or -1 */
+  bool drafting;   /* the draft is locked and has all that was written */
+  bool has_leases; /* the file system grants them */
   uint64_t size;
   uint64_t size_limit;   /* the process's: a write past it would raise SIGXFSZ */
   struct buffer changes; /* the ranges in which the two files differ */
@@ -82,9 +84,10 @@ static vmscope_status check_replaceable(const struct output *output) {
   unsigned char header[FORMAT_HEADER_SIZE];
   ssize_t size = read(file, header, sizeof header);
   close(file);
-  if (size > 0 && format_is_ours(header, (size_t)size)) return VMSCOPE_OK;
-  return error_set(VMSCOPE_INVALID, "%s exists and is not a profile, so it is not overwritten",
-                   output->path);
+  bool is_profile = size > 0 && format_is_ours(header, (size_t)size);
+  if (is_profile != output->is_export) return VMSCOPE_OK;
+  return error_set(VMSCOPE_INVALID, "%s exists and is %s profile, so it is not overwritten",
+                   output->path, is_profile ? "a" : "not a");
 }
 
 static void choose_draft_name(const struct output *output, char *name) {
@@ -95,7 +98,7 @@ static void choose_draft_name(const struct output *output, char *name) {
 }
 
 static void remove_draft(struct output *output) {
-  if (output->draft >= 0 && output->directory >= 0)
+  if (output->draft >= 0 && output->draft_name[0])
     unlinkat(output->directory, output->draft_name, 0);
   close_file(&output->draft);
 }
@@ -111,10 +114,37 @@ static vmscope_status create_draft(struct output *output) {
   for (int tries = 0; tries < MAX_NAME_TRIES; tries++) {
     choose_draft_name(output, output->draft_name);
     output->draft = openat(output->directory, output->draft_name,
-                           O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+                           O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, output->mode);
     if (output->draft >= 0) return VMSCOPE_OK;
     if (errno != EEXIST) break;
   }
+  return refuse(output, errno);
+}
+
+/* The only way to give a name to an open file needs /proc. */
+static const char *descriptor_path(int descriptor, char path[static DESCRIPTOR_PATH_SIZE]) {
+  (void)snprintf(path, DESCRIPTOR_PATH_SIZE, "/proc/thread-self/fd/%d", descriptor);
+  return path;
+}
+
+static bool create_nameless_draft(struct output *output) {
+  char path[DESCRIPTOR_PATH_SIZE];
+  output->draft = openat(output->directory, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, output->mode);
+  if (output->draft >= 0 && access(descriptor_path(output->draft, path), F_OK) != 0)
+    close_file(&output->draft);
+  return output->draft >= 0;
+}
+
+static vmscope_status name_draft(struct output *output) {
+  char path[DESCRIPTOR_PATH_SIZE];
+  for (int tries = 0; tries < MAX_NAME_TRIES; tries++) {
+    choose_draft_name(output, output->draft_name);
+    if (linkat(AT_FDCWD, descriptor_path(output->draft, path), output->directory,
+               output->draft_name, AT_SYMLINK_FOLLOW) == 0)
+      return VMSCOPE_OK;
+    if (errno != EEXIST) break;
+  }
+  output->draft_name[0] = '\0';
   return refuse(output, errno);
 }
 
@@ -138,16 +168,20 @@ static vmscope_status begin(struct output *output) {
   }
   vmscope_status status = follow(output);
   if (status == VMSCOPE_OK) status = check_replaceable(output);
-  return status == VMSCOPE_OK ? create_draft(output) : status;
+  if (status != VMSCOPE_OK || (output->is_export && create_nameless_draft(output))) return status;
+  return create_draft(output);
 }
 
-vmscope_status output_create(const char *path, bool overwrite, struct output **result) {
+static vmscope_status create(const char *path, bool overwrite, bool is_export, mode_t mode,
+                             struct output **result) {
   struct output *output = malloc(sizeof *output);
   if (!output) return error_no_memory();
   struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
   getrlimit(RLIMIT_FSIZE, &limit);
   *output = (struct output){.path = strdup(path),
                             .overwrite = overwrite,
+                            .is_export = is_export,
+                            .mode = mode,
                             .directory = -1,
                             .draft = -1,
                             .published = -1,
@@ -159,6 +193,14 @@ vmscope_status output_create(const char *path, bool overwrite, struct output **r
   else
     output_destroy(output);
   return status;
+}
+
+vmscope_status output_create(const char *path, bool overwrite, struct output **result) {
+  return create(path, overwrite, false, PRIVATE_MODE, result);
+}
+
+vmscope_status output_create_export(const char *path, bool is_private, struct output **result) {
+  return create(path, false, true, is_private ? PRIVATE_MODE : ORDINARY_MODE, result);
 }
 
 void output_destroy(struct output *output) {
@@ -283,6 +325,7 @@ vmscope_status output_publish(struct output *output) {
   format_lock(output->draft, F_UNLCK);
   if (!path_holds_published(output) || !swap_names(output)) {
     vmscope_status status = check_replaceable(output);
+    if (status == VMSCOPE_OK && !output->draft_name[0]) status = name_draft(output);
     if (status != VMSCOPE_OK) return status;
     if (renameat(output->directory, output->draft_name, output->directory, output->name) != 0)
       return refuse(output, errno);

@@ -18,6 +18,10 @@ struct output;
  * followed, and /dev/null takes everything. */
 vmscope_status output_create(const char *path, bool overwrite, struct output **result);
 
+/* The same for a file that is no profile and is published once. It replaces any file but a profile.
+ * Where the file system allows, the draft has no name, so that not even a kill leaves it behind. */
+vmscope_status output_create_export(const char *path, bool is_private, struct output **result);
+
 /* Removes the draft, and leaves what was published. */
 void output_destroy(struct output *output);
 
