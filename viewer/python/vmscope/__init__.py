@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING
 
 from ._connection import Connection, connect
 from ._native import Error
-from ._profile import Frame, Profile, Sample, open
+from ._profile import Profile, open
 from ._rows import Row, Rows
+from ._samples import Frame, Sample
 from ._sampling import (clear, label, listen, profile, publish, save, spy, stack_at, start, status,
                         stop)
 

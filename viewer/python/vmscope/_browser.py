@@ -86,10 +86,7 @@ class Browser(cmd.Cmd):
 
     def column(self, name: str) -> list[Any]:
         table = self.trail[-1].rows._table
-        if name not in table.columns:
-            return []
-        column = table.columns.index(name)
-        return [table.cell(row, column) for row in range(len(table))]
+        return [cell for cell, in table.select(name)] if name in table.columns else []
 
     def row(self, number: str) -> Row:
         rows = self.trail[-1].rows

@@ -98,6 +98,13 @@ class Table:
     def row(self, row: int) -> dict[str, Any]:
         return {name: self.cell(row, column) for column, name in enumerate(self.columns)}
 
+    def select(self, *names: str) -> list[list[Any]]:
+        """These cells of every row."""
+        columns = [self.columns.index(name) for name in names]
+        read, address = library().vmscope_rows_value, self.address
+        return [[_unpack(read(address, row, column)) for column in columns]
+                for row in range(len(self))]
+
 
 def _decode(text: bytes) -> str:
     return text.decode("utf-8", "surrogateescape")

@@ -5,37 +5,14 @@ from __future__ import annotations
 import os
 import sys
 import weakref
-from typing import Iterator, NamedTuple
+from typing import Iterator
 
-from ._native import Error, Path, Table, Value, call, encode, unsampled
+from ._native import Error, Path, Value, call, encode, unsampled
 from ._rows import Row, Rows, html_notes
+from ._samples import Sample, read_samples
 
 _HOTTEST = 10
-_PAGE = 20_000  # samples that are fetched at a time
 _PROFILE_BYTES = 1 << 20  # about what a small profile holds outside Python's heap
-
-
-class Frame(NamedTuple):
-    """One call in a stack. Where the JIT merged lines, `line` to `last_line` is the range."""
-
-    name: str
-    file: str | None
-    line: int | None
-    last_line: int | None
-    inlined: bool
-
-
-class Sample(NamedTuple):
-    """Where one thread was at one moment. Its `stack` has the innermost call first."""
-
-    address: int | None
-    thread_id: int
-    thread_name: str | None
-    time: float  #: seconds, on the scale of the filters `from_` and `to`
-    stack: tuple[Frame, ...]
-    process: int
-    category: str
-    weight: float  #: the seconds that the sample stands for
 
 
 class _Handle:
@@ -172,42 +149,19 @@ class Profile:
 
     def samples(self, **filters: Value) -> Iterator[Sample]:
         """Every sample, in order of time."""
-        stacks: dict[str, tuple[Frame, ...]] = {}
-        limit = {**self._filters, **filters}.get("limit")
-        filters["limit"] = size = _PAGE
-        if limit is not None:
-            filters["limit"] = limit
-        while True:
-            page = self._read_samples(self.view("samples", **filters)._table, stacks)
-            if limit is not None or len(page) < size:
-                yield from page
-                return
-            # The last moment may have more samples, so the next page begins with all of it.
-            filters["from_"] = last = page[-1].time
-            filters["limit"] = size = 2 * size if page[0].time == last else _PAGE
-            yield from (sample for sample in page if sample.time < last)
+        return read_samples(self.filter(**filters))
 
     @unsampled()
-    def _read_samples(self, table: Table, stacks: dict[str, tuple[Frame, ...]]) -> list[Sample]:
-        names = "address thread thread_name time key process category weight".split()
-        columns = [table.columns.index(name) for name in names]
-        samples = []
-        for row in range(len(table)):
-            address, thread, name, time, key, process, category, weight = (
-                table.cell(row, column) for column in columns)
-            stack = key.partition("&")[0] if key else ""
-            if stack not in stacks:
-                stacks[stack] = self._read_stack(stack) if stack else ()
-            samples.append(
-                Sample(address, thread, name, time, stacks[stack], process, category, weight / 1e9))
-        return samples
+    def diff(self, new: Profile, **parameters: Value) -> Rows:
+        """What takes more or less time in `new`, with each change's sampling error.
 
-    def _read_stack(self, query: str) -> tuple[Frame, ...]:
-        table = call("view", self._number, query)
-        frames = [table.row(row) for row in range(len(table))]
-        calls = [frame for frame in frames if frame["role"] != "machinery"] or frames
-        return tuple(Frame(frame["name"], frame["file"], frame["line"], frame["last_line"],
-                           frame["role"] == "inlined") for frame in calls)
+        Takes ``by="line"`` or ``"category"``, ``total=True``, ``same_work=True``, and filters.
+        """
+        if self._filters != new._filters:
+            raise Error("diff needs profiles with the same filters; a spy inside other sampling "
+                        "is filtered to its own time")
+        query = encode({**self._filters, **parameters})
+        return Rows(call("diff", self._number, new._number, query))
 
     def browse(self) -> None:
         """Walks the profile at a prompt; ``help`` there lists the commands."""

@@ -18,7 +18,8 @@ from typing import Any, Iterator, Sequence
 
 from . import _installation, _profile
 from ._native import Error, Path, Value, library
-from ._profile import Profile, Sample
+from ._profile import Profile
+from ._samples import Sample
 
 _PATIENCE = 30  # seconds that an exiting script waits for its profile to be written
 _controls: weakref.WeakSet[socket.socket] = weakref.WeakSet()

@@ -27,7 +27,7 @@ def format_for(stream: IO[str] | None) -> dict[str, Value]:
 @unsampled()
 def render(table: Table, **options: Value) -> str:
     lines = call("render", table, encode({**format_for(sys.stdout), **options}))
-    return "\n".join(lines.cell(line, 0) for line in range(len(lines)))
+    return "\n".join(line for line, in lines.select("line"))
 
 
 def html_notes(notes: Sequence[str]) -> str:
