@@ -337,7 +337,7 @@ bool generated_add_frames(struct builder_stream *stream, struct generated *code,
     want_references(stream, code);
   }
   const struct span_entry *span = span_at(code, offset);
-  frame.machinery = machinery || (stand_in && !span);
+  frame.machinery = machinery || (stand_in && !span) || fixed_of(code)->flags & CODE_MACHINERY;
   for (size_t i = 0, depth = span ? span->depth : 1; i < depth; i++) {
     struct position position = {0};
     if (span)

@@ -171,6 +171,8 @@ struct position {
   uint32_t line, last_line;
 };
 
+enum { CODE_MACHINERY = 1 /* every frame in it is FRAME_MACHINERY */ };
+
 /* Generated code. From its time on it replaces whatever it overlaps. Tail: text name, text bytes,
  * then `region_count` times {u32 offset, u32 vmscope_region_kind, text name}, then `span_count`
  * spans. Regions and spans ascend, and each ends where the next begins. */
@@ -181,7 +183,7 @@ struct record_code {
   struct position begins; /* in the source; function 0 if not known */
   uint32_t category;
   uint32_t region_count, span_count;
-  uint32_t unused;
+  uint32_t flags;
 };
 
 /* A run of instructions that the JIT cannot split further. Tail: `depth` positions, the guest

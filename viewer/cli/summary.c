@@ -60,6 +60,8 @@ void summary_say(const struct destination *destination, double expected_cpu) {
   if (status) {
     terminal_say("%s", vmscope_error());
   } else {
+    const char *switches = cell_string(info, 0, "switches");
+    if (switches) terminal_say("added switches that make the VM name its code: %s", switches);
     say_samples(destination, info, categories);
     const char *note;
     for (size_t i = 0; (note = vmscope_rows_note(info, i)); i++) terminal_say("%s", note);
