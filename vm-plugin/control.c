@@ -1,13 +1,23 @@
 /* The primitives that drive the recorder, and its part in the life of the process: load, fork and
- * exit. */
+ * exit.
+ *
+ * Two parties may want samples: the program, with `vmscope run`, and a client who has attached.
+ * Neither starts, stops or clears the other's recording. There is one sampler, and while both want
+ * it, it has the program's options. */
+#include "vm-plugin/control.h"
+
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/primitives/recording.h"
+#include "protocol/primitives/remote.h"
+#include "vm-plugin/connections.h"
 #include "vm-plugin/host.h"
+#include "vm-plugin/listener/listener.h"
 #include "vm-plugin/locks.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/output/standing.h"
+#include "vm-plugin/publish/publish.h"
 #include "vm-plugin/sampler/accounts.h"
 #include "vm-plugin/sampler/own_thread.h"
 #include "vm-plugin/sampler/sampler.h"
@@ -15,33 +25,89 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define LAST_REPORTS_WAIT SECOND
+#define LAST_LOCK_WAIT (200 * MILLISECOND)
+
+struct wish {
+  bool is_on;
+  struct options options;
+};
+
+/* Under LOCK_CONTROL. */
+static struct wish own, clients;
+static _Atomic uint64_t client_arena; /* its identity, or 0 */
+static bool is_exiting;
+static int cancel_state; /* of the thread that holds the lock */
 
 static pid_t forking_thread;
 static bool had_threads; /* at the fork */
-static int cancel_state; /* of the thread that holds LOCK_CONTROL */
+
+/* ---- The one sampler ---- */
 
 static bool samples_alike(const struct options *a, const struct options *b) {
   return a->rate == b->rate && a->mode == b->mode && a->triggers == b->triggers &&
-         a->budget == b->budget && a->exact_lines == b->exact_lines;
+         a->budget == b->budget && a->exact_lines == b->exact_lines && a->attached == b->attached;
 }
 
 static uint64_t window_of(const struct options *options) {
   return (uint64_t)(options->last * (double)SECOND);
 }
 
-static vmscope_status start(const struct options *options) {
+static const struct options *wanted(void) {
+  return own.is_on ? &own.options : clients.is_on ? &clients.options : NULL;
+}
+
+/* A change of wishes has two halves, between which streams may begin. This one ends the past. */
+static void settle(void) {
   const struct options *running = sampler_options();
-  bool goes_on = running && samples_alike(running, options);
-  if (goes_on)
+  if (running && wanted() && samples_alike(running, wanted()))
     sampler_catch_up();
   else
     sampler_stop(false);
+}
+
+static vmscope_status proceed(void) {
+  sinks[SINK_SHARED].is_muted = sinks[SINK_LOCAL].is_muted = !own.is_on;
+  sinks[SINK_ATTACHED].is_muted = !clients.is_on;
+  if (own.is_on && clients.is_on &&
+      (own.options.rate != clients.options.rate || own.options.mode != clients.options.mode))
+    report_note_to(SINK_ATTACHED, "options",
+                   "A process was also being sampled by itself or by `vmscope run`, and meanwhile "
+                   "had the rate and mode of that.");
+  if (!wanted() || sampler_options() || is_exiting) return VMSCOPE_OK;
+  sampler_stop(false); /* one that was left without a reader */
+  vmscope_status status = sampler_start(wanted());
+  if (status) own.is_on = clients.is_on = false;
+  return status;
+}
+
+static void follow_wishes(void) {
+  if (!output_has_own_reader()) own.is_on = false;
+  settle();
+  if (proceed()) report_note("start", vmscope_error());
+}
+
+/* ---- The program's own sampling ---- */
+
+const struct options *control_own_options(void) {
+  return own.is_on && output_has_own_reader() ? sampler_options() : NULL;
+}
+
+static vmscope_status start(const struct options *options) {
+  struct wish before = own;
+  own = (struct wish){true, *options};
+  own.options.attached &= !before.is_on || before.options.attached;
+  settle();
   output_resume();
+  output_open_shared(SINK_SHARED);
   vmscope_status status = output_open_local(window_of(options), options->fresh);
-  return status || goes_on ? status : sampler_start(options);
+  if (!status) return proceed();
+  own = before;
+  follow_wishes();
+  return status;
 }
 
 static vmscope_status check_process(void) {
@@ -52,7 +118,7 @@ static vmscope_status check_process(void) {
 vmscope_status vmscope_start(const char *text) {
   struct options options;
   vmscope_status status = check_process();
-  if (!status) status = options_parse(&options, text);
+  if (!status) status = options_parse(&options, text, own_threads_include(gettid()));
   if (status) return status;
   recording_enter();
   status = start(&options);
@@ -65,10 +131,12 @@ vmscope_status vmscope_stop(void) {
   if (status) return status;
   recording_enter();
   const struct arena *arena = shared_arena();
-  if (arena && !arena->paused && sampler_options())
-    report_note_to_collector("stopped", "The program stopped sampling itself, by stop or spy; what "
-                                        "it did while sampling was off is not here.");
-  sampler_stop(false);
+  if (arena && !arena->paused && own.is_on)
+    report_note_to(SINK_SHARED, "stopped",
+                   "The program stopped sampling itself, by stop or spy; what "
+                   "it did while sampling was off is not here.");
+  own.is_on = false;
+  follow_wishes();
   recording_leave();
   return VMSCOPE_OK;
 }
@@ -82,6 +150,84 @@ vmscope_status vmscope_clear(void) {
   recording_leave();
   return status;
 }
+
+vmscope_status recording_listen(void) {
+  vmscope_status status = check_process();
+  return status ? status : listener_start(true);
+}
+
+/* ---- Clients ---- */
+
+void control_stop_for_client(void) {
+  recording_enter();
+  if (own.options.attached) own.is_on = false;
+  follow_wishes();
+  recording_leave();
+}
+
+static void follow_client(void) {
+  const struct arena *arena = shared_arena_of(SINK_ATTACHED);
+  if (clients.is_on && (!arena || arena->paused)) {
+    clients.is_on = false;
+    follow_wishes();
+  }
+  if (client_arena && !arena) {
+    output_close_attached();
+    client_arena = 0;
+  }
+}
+
+static vmscope_status attach(int descriptor, uint64_t identity) {
+  follow_client();
+  const struct arena *arena = shared_arena_of(SINK_ATTACHED);
+  if (arena && identity != client_arena)
+    return error_set(VMSCOPE_SYSTEM, "process %u is attached to it already", arena->collector_pid);
+  vmscope_status status = arena ? VMSCOPE_OK : shared_join_client(descriptor);
+  if (status) return status;
+  client_arena = identity;
+  arena = shared_arena_of(SINK_ATTACHED);
+  if (!arena || arena->paused) return VMSCOPE_OK;
+
+  struct options options;
+  status = options_of_arena(&options, arena, true);
+  if (status) return status;
+  clients = (struct wish){true, options};
+  if (!output_has_own_reader()) own.is_on = false;
+  settle();
+  output_open_shared(SINK_ATTACHED);
+  return proceed();
+}
+
+vmscope_status control_attach(int descriptor, uint64_t *identity) {
+  struct stat file;
+  if (fstat(descriptor, &file) != 0) return error_set(VMSCOPE_SYSTEM, "%s", strerror(errno));
+  recording_enter();
+  vmscope_status status = attach(descriptor, file.st_ino);
+  if (client_arena == file.st_ino) *identity = file.st_ino;
+  recording_leave();
+  return status;
+}
+
+void control_detach(uint64_t identity) {
+  recording_enter();
+  struct arena *arena = shared_arena_of(SINK_ATTACHED);
+  if (arena && identity == client_arena) arena->finished = true;
+  follow_client();
+  recording_leave();
+}
+
+bool control_is_attached(void) { return clients.is_on && sampler_options(); }
+
+bool control_follow_client(void) {
+  if (!client_arena) return false;
+  recording_enter();
+  follow_client();
+  output_flush(); /* while it is paused there is no sampler thread to do this */
+  recording_leave();
+  return client_arena != 0;
+}
+
+/* ---- Brackets ---- */
 
 vmscope_status recording_viewer(int64_t is_working) {
   if (is_working != 0 && is_working != 1)
@@ -105,39 +251,71 @@ void recording_leave(void) {
   pthread_setcancelstate(state, NULL);
 }
 
+/* The listener goes first, since it could start the sampler again. */
+bool control_step_aside(void) {
+  if ((!sampler_options() && !listener_is_on()) || !output_is_ours()) return false;
+  listener_step_aside();
+  recording_enter();
+  sampler_step_aside();
+  recording_leave();
+  return true;
+}
+
+void control_step_back(void) {
+  recording_enter();
+  if (proceed()) report_note("start", vmscope_error());
+  recording_leave();
+  listener_step_back();
+}
+
+/* ---- The life of the process ---- */
+
 const void *vmscope_host(const char *name) {
   FOR_HOSTS(host) if (name && strcmp((*host)->name, name) == 0) return (*host)->entry;
   return NULL;
 }
 
 static void before_fork(void) {
+  listener_before_fork();
   for (enum lock which = 0; which < LOCK_COUNT; which++) lock(which);
   forking_thread = gettid();
   had_threads = program_has_threads();
 }
 
-static void after_fork(void) {
+static void unlock_all(void) {
   for (enum lock which = LOCK_COUNT; which-- > 0;) unlock(which);
+}
+
+static void in_parent(void) {
+  unlock_all();
+  listener_after_fork(false);
 }
 
 static void in_child(void) {
   int saved_errno = errno;
   if (had_threads) libraries_distrust_lock();
   output_after_fork();
-  after_fork();
+  connections_after_fork();
+  unlock_all();
   sampler_after_fork(forking_thread);
+  /* The connection whose end would stop it is the parent's. */
+  if (own.is_on && own.options.attached) control_stop_for_client();
+  listener_after_fork(true);
   errno = saved_errno;
 }
 
-static void join_run(const struct arena *arena, char **arguments) {
-  output_open_shared();
-  struct options options;
-  vmscope_status status = options_parse(&options, "");
+static void join_run(struct arena *arena, char **arguments) {
+  if (!arena->is_optional) output_open_shared(SINK_SHARED);
+  vmscope_status status = options_parse(&own.options, "", false);
   /* With a window, the program can save the recent past itself when something goes wrong. */
-  if (!status && options.last > 0) status = output_open_local(window_of(&options), false);
-  if (!status && !arena->paused) status = sampler_start(&options);
+  if (!status && own.options.last > 0) status = output_open_local(window_of(&own.options), false);
+  own.is_on = !status && !arena->paused;
+  if (!status) status = proceed();
   if (status) report_note("start", vmscope_error());
+  publish_inherit(arena->publishes);
   FOR_HOSTS(host) if ((*host)->preload)(*host)->preload(arguments);
+  if (arena->listens && listener_start(false)) report_note("listen", vmscope_error());
+  arena->is_loaded = true;
 }
 
 __attribute__((constructor)) static void on_load(int count, char **arguments) {
@@ -147,19 +325,36 @@ __attribute__((constructor)) static void on_load(int count, char **arguments) {
    * by the time our handler runs in the child. */
   void *volatile wakes_allocator = malloc(1);
   free(wakes_allocator);
-  pthread_atfork(before_fork, after_fork, in_child);
-  shared_attach();
-  const struct arena *arena = shared_arena();
+  pthread_atfork(before_fork, in_parent, in_child);
+  shared_join_run();
+  struct arena *arena = shared_arena_of(SINK_SHARED);
   if (arena) join_run(arena, arguments);
   errno = saved_errno;
 }
 
+/* The listener may hold the lock for a moment; so may, for ever, the thread that is exiting. */
+static bool lock_for_exit(void) {
+  uint64_t deadline = clock_now() + (listener_is_on() ? LAST_LOCK_WAIT : 0);
+  while (!try_lock(LOCK_CONTROL)) {
+    if (clock_now() >= deadline) return false;
+    usleep(100);
+  }
+  return true;
+}
+
 __attribute__((destructor)) static void on_exit_process(void) {
-  if (!output_is_ours() || !try_lock(LOCK_CONTROL)) return;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-  sampler_stop(true);
-  uint64_t deadline = clock_now() + LAST_REPORTS_WAIT;
-  while (shared_arena() && !output_flush() && clock_now() < deadline) usleep(1000);
-  pthread_setcancelstate(cancel_state, NULL);
-  unlock(LOCK_CONTROL);
+  if (!output_is_ours()) return;
+  int state;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+  listener_at_exit();
+  if (lock_for_exit()) {
+    is_exiting = true;
+    sampler_stop(true);
+    uint64_t deadline = clock_now() + LAST_REPORTS_WAIT;
+    while ((shared_arena() || shared_arena_of(SINK_ATTACHED)) && !output_flush() &&
+           clock_now() < deadline)
+      usleep(1000);
+    unlock(LOCK_CONTROL);
+  }
+  pthread_setcancelstate(state, NULL);
 }

@@ -2,9 +2,9 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
-#include "protocol/base/query.h"
 #include "protocol/collector/recent.h"
 #include "protocol/collector/shared_memory.h"
+#include "protocol/stream/options.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -49,10 +49,12 @@ struct collector {
   uint64_t cost_noted;     /* the cost since then, as last noted */
   uint64_t cost_filed;     /* the part of that in earlier files */
   uint64_t polled, delay;  /* when the last poll began, and how long after it the next is due */
+  uint64_t paused_at;      /* when, or 0 if the arena asks for samples */
   uint64_t committed;      /* when */
   uint64_t joined;         /* how many members there have been */
   uint64_t overwritten;    /* how many of them turned unreadable */
-  uint32_t turned_away;    /* as last noted */
+  pid_t overwriter;        /* the last of those */
+  struct totals dismissed; /* of those that have gone */
   bool has_news;           /* something has come since the last commit */
   bool taken[ARENA_SLOTS]; /* which slots have a member */
   size_t member_count;
@@ -150,27 +152,15 @@ static vmscope_status pass_record(void *context, const struct record *record) {
   return reading->refusal = member->visit(member->stream, record);
 }
 
-static vmscope_status note_overwritten(struct collector *collector, struct member *member) {
-  char text[160];
-  member->unreadable = collector->has_news = true;
-  if (++collector->overwritten == 1)
-    (void)snprintf(text, sizeof text,
-                   "Process %d overwrote its buffer of samples, so its later samples are lost.",
-                   member->pid);
-  else
-    (void)snprintf(text, sizeof text,
-                   "%" PRIu64 " processes overwrote their buffers of samples, so their later "
-                   "samples are lost.",
-                   collector->overwritten);
-  return builder_set_note(collector->builder, "overwritten", text);
-}
-
 static vmscope_status read_ring(struct collector *collector, struct member *member) {
   if (member->unreadable) return VMSCOPE_OK;
   struct reading reading = {collector, member, VMSCOPE_OK};
   vmscope_status status = ring_read(&member->reader, pass_record, &reading);
-  if (status == VMSCOPE_BAD_FILE && !reading.refusal) return note_overwritten(collector, member);
-  return status;
+  if (status != VMSCOPE_BAD_FILE || reading.refusal) return status;
+  member->unreadable = collector->has_news = true;
+  collector->overwritten++;
+  collector->overwriter = member->pid;
+  return VMSCOPE_OK;
 }
 
 static vmscope_status pass_totals(struct collector *collector, struct member *member) {
@@ -183,6 +173,19 @@ static vmscope_status pass_totals(struct collector *collector, struct member *me
   return member->visit(member->stream, &record.header);
 }
 
+static void add_totals(struct totals *sum, const struct totals *part) {
+  if (part->rate) {
+    sum->rate = part->rate;
+    sum->mode = part->mode;
+  }
+  sum->triggers |= part->triggers;
+  sum->taken += part->taken;
+  sum->lost += part->lost;
+  sum->cpu += part->cpu;
+  sum->cost += part->cost;
+  if (part->elapsed > sum->elapsed) sum->elapsed = part->elapsed;
+}
+
 /* Reads a member for the last time. The last member takes its place in the list. */
 static vmscope_status dismiss(struct collector *collector, struct member *member) {
   vmscope_status status = read_ring(collector, member);
@@ -193,6 +196,7 @@ static vmscope_status dismiss(struct collector *collector, struct member *member
   else
     status = builder_close_stream(member->stream);
   collector->has_news = true;
+  add_totals(&collector->dismissed, &member->totals);
   /* One that still runs would go on writing into the slot of the next process. */
   if (member->ended) shared_memory_free_slot(&collector->memory, member->slot);
   collector->taken[member->slot] = false;
@@ -233,26 +237,42 @@ static uint64_t next_delay(const struct collector *collector, uint64_t passed, u
 }
 
 static uint64_t cost(const struct collector *collector) {
-  return clock_read(CLOCK_PROCESS_CPUTIME_ID) - collector->cost_before;
+  return clock_read(CLOCK_THREAD_CPUTIME_ID) - collector->cost_before;
 }
 
-static vmscope_status describe_run(struct collector *collector) {
+static vmscope_status describe_losses(const struct collector *collector, struct builder *builder) {
   char text[160];
-  collector->cost_noted = cost(collector);
-  (void)snprintf(text, sizeof text, "%" PRIu64, collector->cost_noted - collector->cost_filed);
-  vmscope_status status = builder_set_property(collector->builder, "collector_cost", text);
+  vmscope_status status = VMSCOPE_OK;
+  if (collector->overwritten == 1)
+    (void)snprintf(text, sizeof text,
+                   "Process %d overwrote its buffer of samples, so its later samples are lost.",
+                   collector->overwriter);
+  else
+    (void)snprintf(text, sizeof text,
+                   "%" PRIu64 " processes overwrote their buffers of samples, so their later "
+                   "samples are lost.",
+                   collector->overwritten);
+  if (collector->overwritten) status = builder_set_note(builder, "overwritten", text);
   uint32_t turned_away = collector->memory.arena->turned_away;
-  if (status || turned_away == collector->turned_away) return status;
-  collector->turned_away = turned_away;
+  if (status || !turned_away) return status;
   (void)snprintf(text, sizeof text, "%" PRIu32 " %s not profiled: at most %zu can be at one time.",
                  turned_away, turned_away == 1 ? "process was" : "processes were",
                  collector->memory.slot_count);
-  return builder_set_note(collector->builder, "turned_away", text);
+  return builder_set_note(builder, "turned_away", text);
+}
+
+static vmscope_status describe_run(const struct collector *collector, struct builder *builder) {
+  char text[32];
+  (void)snprintf(text, sizeof text, "%" PRIu64, collector->cost_noted - collector->cost_filed);
+  vmscope_status status = builder_set_property(builder, "collector_cost", text);
+  return status ? status : describe_losses(collector, builder);
 }
 
 /* Even without news the builder may have samples that it held back last time. */
 static vmscope_status commit(struct collector *collector) {
-  vmscope_status status = collector->has_news ? describe_run(collector) : VMSCOPE_OK;
+  if (collector->has_news) collector->cost_noted = cost(collector);
+  vmscope_status status =
+      collector->has_news ? describe_run(collector, collector->builder) : VMSCOPE_OK;
   collector->has_news = false;
   collector->committed = collector->polled;
   return status ? status : builder_commit(collector->builder);
@@ -264,21 +284,20 @@ static void stop_recorders(struct collector *collector) {
 
 /* ---- The collector ---- */
 
-static vmscope_status set_options(struct collector *collector,
-                                  const struct collector_options *options) {
-  struct text text = text_of(options->start_options);
+vmscope_status collector_direct(struct collector *collector, const char *start_options,
+                                bool paused) {
+  struct text text = text_of(start_options);
   if (text.size >= ARENA_OPTIONS_SIZE)
     return error_set(VMSCOPE_INVALID, "the options are longer than %d bytes", ARENA_OPTIONS_SIZE);
-  memcpy(collector->memory.arena->options, text.data, text.size);
-  collector->memory.arena->paused = options->paused;
-
-  struct query query;
-  int64_t rate = RATE_DEFAULT;
-  vmscope_status status = query_parse(&query, text.data);
-  if (!status) status = query_integer(&query, "rate", RATE_LEAST, RATE_MOST, &rate);
-  query_free(&query);
-  collector->rate = (uint64_t)rate;
-  return status;
+  struct options options = OPTIONS_DEFAULT;
+  vmscope_status status = options_apply(&options, text.data, false);
+  if (status) return status;
+  memcpy(collector->memory.arena->options, text.data, text.size + 1);
+  collector->memory.arena->paused = paused;
+  if (!paused || !collector->paused_at) collector->paused_at = paused ? clock_now() : 0;
+  collector->rate = (uint64_t)options.rate;
+  collector->delay = NEWCOMER_DELAY;
+  return VMSCOPE_OK;
 }
 
 vmscope_status collector_create(struct builder *builder, const struct collector_options *options,
@@ -287,11 +306,10 @@ vmscope_status collector_create(struct builder *builder, const struct collector_
   if (!self) return error_no_memory();
   self->builder = builder;
   self->recent.window = options->window;
-  self->cost_before = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+  self->cost_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
   self->polled = clock_now();
-  self->delay = NEWCOMER_DELAY;
   vmscope_status status = shared_memory_create(&self->memory, options->ring_capacity);
-  if (!status) status = set_options(self, options);
+  if (!status) status = collector_direct(self, options->start_options, options->paused);
   if (status)
     collector_destroy(self);
   else
@@ -301,6 +319,14 @@ vmscope_status collector_create(struct builder *builder, const struct collector_
 
 const char *collector_arena_path(const struct collector *collector) {
   return collector->memory.path;
+}
+
+struct arena *collector_arena(const struct collector *collector) {
+  return collector->memory.arena;
+}
+
+int collector_arena_descriptor(const struct collector *collector) {
+  return collector->memory.descriptor;
 }
 
 vmscope_status collector_poll(struct collector *collector) {
@@ -313,7 +339,8 @@ vmscope_status collector_poll(struct collector *collector) {
   if (!status && collector->joined && !collector->recent.window &&
       now - collector->committed >= COMMIT_INTERVAL)
     status = commit(collector);
-  collector->memory.arena->collector_cost = cost(collector);
+  uint64_t spent = collector->memory.arena->collector_cost = cost(collector);
+  if (collector->recent.window) collector->cost_noted = spent;
   if (status) stop_recorders(collector);
   return status;
 }
@@ -329,6 +356,24 @@ uint64_t collector_due(const struct collector *collector) {
 
 bool collector_has_heard(const struct collector *collector) { return collector->joined > 0; }
 
+size_t collector_member_count(const struct collector *collector) { return collector->member_count; }
+
+struct totals collector_totals(const struct collector *collector) {
+  struct totals sum = collector->dismissed;
+  for (size_t i = 0; i < collector->member_count; i++)
+    add_totals(&sum, &collector->members[i].totals);
+  return sum;
+}
+
+vmscope_status collector_copy(const struct collector *collector, struct builder *builder) {
+  /* While sampling is paused the window stands still, so that the recent past is not lost. */
+  uint64_t now = collector->paused_at ? collector->paused_at : clock_now();
+  vmscope_status status = recent_copy(&collector->recent, builder, now);
+  for (size_t i = 0; i < collector->member_count && !status; i++)
+    status = recent_copy_stream(&collector->recent, collector->members[i].stream, builder, now);
+  return status ? status : describe_run(collector, builder);
+}
+
 vmscope_status collector_finish(struct collector *collector) {
   uint64_t now = clock_now(), bytes = 0;
   stop_recorders(collector);
@@ -336,8 +381,9 @@ vmscope_status collector_finish(struct collector *collector) {
   while (!status && collector->member_count)
     status = dismiss(collector, &collector->members[collector->member_count - 1]);
   if (status || !collector->joined) return status;
-  status = recent_write(&collector->recent, collector->builder, now);
-  if (!status) status = describe_run(collector);
+  status = recent_copy(&collector->recent, collector->builder, now);
+  collector->cost_noted = cost(collector);
+  if (!status) status = describe_run(collector, collector->builder);
   return status ? status : builder_finish(collector->builder);
 }
 

@@ -64,28 +64,27 @@ void recent_close_stream(struct recent *recent, struct recent_stream *stream, ui
 }
 
 /* A history's window ends at its own last record, which for an idle process is long ago. */
-static vmscope_status write_stream(struct history *history, struct builder *builder,
-                                   uint64_t since) {
-  struct builder_stream *stream;
-  vmscope_status status = builder_open_stream(builder, &stream);
+vmscope_status recent_copy_stream(const struct recent *recent, const struct recent_stream *stream,
+                                  struct builder *builder, uint64_t now) {
+  struct builder_stream *copy;
+  vmscope_status status = builder_open_stream(builder, &copy);
   if (status) return status;
-  struct record clear = {sizeof clear, RECORD_CLEAR, since};
-  status = history_supply(history, builder_add, stream);
-  if (!status) status = builder_add(stream, &clear);
-  vmscope_status closing = builder_close_stream(stream);
+  struct record clear = {sizeof clear, RECORD_CLEAR, window_start(recent, now)};
+  status = history_supply(stream->history, builder_add, copy);
+  if (!status) status = builder_add(copy, &clear);
+  vmscope_status closing = builder_close_stream(copy);
   return status ? status : closing;
 }
 
-vmscope_status recent_write(struct recent *recent, struct builder *builder, uint64_t now) {
+vmscope_status recent_copy(const struct recent *recent, struct builder *builder, uint64_t now) {
   vmscope_status status = VMSCOPE_OK;
   uint64_t since = window_start(recent, now);
-  forget_expired(recent, now);
   if (recent->crowded_out > since)
     status = builder_set_note(builder, "crowded_out",
                               "So many processes ended in the last moments that the earliest of "
                               "them were not kept.");
-  for (; recent->earliest && !status; forget_earliest(recent))
-    status = write_stream(recent->earliest->history, builder, since);
+  for (const struct recent_stream *at = recent->earliest; at && !status; at = at->next)
+    if (at->closed >= since) status = recent_copy_stream(recent, at, builder, now);
   return status;
 }
 

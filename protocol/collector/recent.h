@@ -26,8 +26,11 @@ vmscope_status recent_add(void *stream, const struct record *record);
 /* The process has ended, and the stream now belongs to `recent`. */
 void recent_close_stream(struct recent *recent, struct recent_stream *stream, uint64_t now);
 
-/* Passes on the closed streams, without the samples from before the window. */
-vmscope_status recent_write(struct recent *recent, struct builder *builder, uint64_t now);
+/* These pass on the closed streams, or one that is open, without the samples from before the
+ * window. */
+vmscope_status recent_copy(const struct recent *recent, struct builder *builder, uint64_t now);
+vmscope_status recent_copy_stream(const struct recent *recent, const struct recent_stream *stream,
+                                  struct builder *builder, uint64_t now);
 
 /* Frees the closed streams. */
 void recent_free(struct recent *recent);

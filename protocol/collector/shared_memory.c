@@ -41,7 +41,9 @@ static vmscope_status give_path(struct shared_memory *memory) {
 static void *map(const struct shared_memory *memory, uint64_t offset, size_t size) {
   void *start =
       mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory->descriptor, (off_t)offset);
-  return start == MAP_FAILED ? NULL : start;
+  if (start == MAP_FAILED) return NULL;
+  madvise(start, size, MADV_DONTFORK); /* a viewer's children would keep the memory alive */
+  return start;
 }
 
 vmscope_status shared_memory_create(struct shared_memory *memory, size_t ring_capacity) {

@@ -1,9 +1,10 @@
 /* The shared memory through which a tree of processes records for one collector.
  *
  * The collector makes a sparse, sealed memfd of ARENA_SIZE bytes and names it, as a path under
- * /proc, in ARENA_VARIABLE. It starts with `struct arena`; slot N's ring lies at arena_ring_offset.
- * A recorder maps the start and closes the descriptor at once. It reaches a ring by duplicating
- * that mapping, so a forked child needs no descriptor, environment or right to open anything.
+ * /proc, in ARENA_VARIABLE, or sends it through a socket to attach. It starts with `struct arena`;
+ * slot N's ring lies at arena_ring_offset. A recorder maps the start and closes the descriptor at
+ * once. It reaches a ring by duplicating that mapping, so a forked child needs no descriptor,
+ * environment or right to open anything.
  *
  * Each process claims a slot of its own, so one that dies in the middle of a record holds up no
  * other. exec claims a new one under the same pid. Only the collector frees a slot: once its
@@ -15,13 +16,15 @@
 #include "protocol/stream/ring.h"
 
 #define ARENA_VARIABLE "VMSCOPE_ARENA"
-#define ARENA_MAGIC UINT64_C(0x31616e6572617376) /* changes with this layout or any record's */
+#define ARENA_MAGIC UINT64_C(0x32616e6572617376) /* changes with this layout or any record's */
 
 enum {
   ARENA_SLOTS = 1024,
   ARENA_RING_SPACE = 4 << 20,
   ARENA_HEADER_SPACE = 1 << 20,
-  ARENA_OPTIONS_SIZE = 1024
+  ARENA_OPTIONS_SIZE = 1024,
+  ARENA_NOTES = 8,
+  ARENA_NOTE_SIZE = 512
 };
 #define ARENA_SIZE (ARENA_HEADER_SPACE + (uint64_t)ARENA_SLOTS * ARENA_RING_SPACE)
 
@@ -52,12 +55,18 @@ struct arena {
   uint64_t magic;
   uint32_t collector_pid;           /* recorders stop when it has gone */
   uint32_t ring_capacity;           /* a power of two from RING_LEAST_CAPACITY to the ring space */
-  uint32_t paused;                  /* load, but leave starting to the program */
+  uint32_t listens;                 /* under `run`: every process waits for clients */
+  uint32_t publishes;               /* under `run`: as from publishing_parse */
+  uint32_t is_optional;             /* under `run`: a process begins its stream only at `start` */
+  _Atomic uint32_t paused;          /* do not sample; under `run`, until the program starts it */
+  _Atomic uint32_t is_loaded;       /* under `run`: a first process is ready */
   _Atomic uint32_t finished;        /* the collector reads no more: recorders stop */
   _Atomic uint32_t slots_used;      /* no slot from this one on was ever claimed */
   _Atomic uint32_t turned_away;     /* processes that found no free slot */
   _Atomic uint64_t collector_cost;  /* the collector's CPU time so far, for the budget */
   char options[ARENA_OPTIONS_SIZE]; /* for `start`; also the defaults of the program's own starts */
+  _Atomic uint32_t note_count;
+  char notes[ARENA_NOTES][ARENA_NOTE_SIZE]; /* the first from processes that have no stream */
   struct arena_slot slots[ARENA_SLOTS];
 };
 _Static_assert(sizeof(struct arena) <= ARENA_HEADER_SPACE, "the header must end before the rings");

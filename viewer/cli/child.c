@@ -1,7 +1,7 @@
 #include "viewer/cli/child.h"
 
-#include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "viewer/cli/signals.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -35,11 +34,7 @@ void child_prepare(struct child *child) {
   sigemptyset(&child->watched);
   for (size_t i = 0; i < sizeof watched / sizeof *watched; i++)
     sigaddset(&child->watched, watched[i]);
-  /* A write of ours that fails should return an error. */
-  sigset_t blocked = child->watched;
-  sigaddset(&blocked, SIGPIPE);
-  sigaddset(&blocked, SIGXFSZ);
-  sigprocmask(SIG_BLOCK, &blocked, &child->original_mask);
+  signals_block(&child->watched, &child->original_mask);
   /* If this were ignored, the exit status would be thrown away. */
   sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &child->original_child_action);
   list_children(&child->strangers);
@@ -92,13 +87,6 @@ static void let_go_of_descriptors(void) {
   closedir(folder);
 }
 
-/* The collector watches each process through a descriptor. */
-static void allow_many_descriptors(void) {
-  struct rlimit limit;
-  if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 vmscope_status child_start(struct child *child, char **words, const char *const *variables) {
   int error = spawn(child, words, variables);
   if (error == ENOENT) child->status = W_EXITCODE(EXIT_NOT_FOUND, 0);
@@ -110,7 +98,6 @@ vmscope_status child_start(struct child *child, char **words, const char *const 
   while (words[1]) words++;
   witness_start(&child->witness, *words);
   let_go_of_descriptors();
-  allow_many_descriptors();
   return VMSCOPE_OK;
 }
 
@@ -129,23 +116,17 @@ static void reap(struct child *child) {
   child->has_descendants = pid == 0 && (!strangers || list_children(NULL) > strangers);
 }
 
-static bool is_ignored(int signal) {
-  struct sigaction action;
-  return sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
-}
-
 /* To a running server SIGHUP means "reload", and under nohup it means nothing. */
 static bool means_end(const struct child *child, int signal) {
-  if (signal == SIGHUP) return !child->pid && !is_ignored(SIGHUP);
-  return signal == SIGINT || signal == SIGTERM || signal == SIGQUIT;
+  if (signal == SIGHUP) return !child->pid && !signal_is_ignored(SIGHUP);
+  if (signal == SIGINT || signal == SIGQUIT) return !child->ignores_keyboard;
+  return signal == SIGTERM;
 }
 
-void child_wait(struct child *child, uint64_t deadline) {
-  uint64_t now = clock_now(), delay = deadline > now ? deadline - now : 0;
-  struct timespec timeout = {(time_t)(delay / SECOND), (long)(delay % SECOND)};
-  int signal = sigtimedwait(&child->watched, NULL, &timeout);
+void child_wait(struct child *child, int descriptor, uint64_t deadline) {
+  int signal = signals_wait(&child->watched, descriptor, deadline);
   if (signal == SIGCHLD) reap(child);
-  if (signal == SIGCHLD || signal < 0) return;
+  if (signal == SIGCHLD || !signal) return;
   if (means_end(child, signal)) child->asked_to_end = true;
   if (!child->pid) return;
   bool has_it = witness_saw(&child->witness, signal) && getpgid(child->pid) == getpgrp();

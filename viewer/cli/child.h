@@ -13,10 +13,11 @@
 #include <signal.h>
 
 struct child {
-  pid_t pid;            /* 0 before it starts and once it has ended */
-  int status;           /* as from wait, once it has ended or failed to start */
-  bool has_descendants; /* some process of the tree, itself included, is still there */
-  bool asked_to_end;    /* by a signal to us */
+  pid_t pid;             /* 0 before it starts and once it has ended */
+  int status;            /* as from wait, once it has ended or failed to start */
+  bool has_descendants;  /* some process of the tree, itself included, is still there */
+  bool asked_to_end;     /* by a signal to us */
+  bool ignores_keyboard; /* SIGINT and SIGQUIT are passed on, but do not ask us to end */
   /* The pids of children that we had from the start, as `2> >(tee log)` makes: not of the tree. */
   struct map strangers;
   struct witness witness;
@@ -30,8 +31,9 @@ void child_prepare(struct child *child);
 /* `words` are the last of main's arguments. `variables` are names and values in turn, then NULL. */
 vmscope_status child_start(struct child *child, char **words, const char *const *variables);
 
-/* Sleeps until `deadline`, by clock_now, or until a signal comes or a process ends. */
-void child_wait(struct child *child, uint64_t deadline);
+/* Sleeps until `deadline`, by clock_now, or until a signal comes, a process ends or `descriptor`,
+ * which may be -1, can be read. */
+void child_wait(struct child *child, int descriptor, uint64_t deadline);
 
 /* Frees `child`. Returns the command's exit status, or dies of the signal that killed it. */
 int child_imitate(struct child *child);

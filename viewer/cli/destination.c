@@ -2,7 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
-#include "viewer/cli/text.h"
+#include "protocol/text/text.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

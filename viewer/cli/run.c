@@ -1,93 +1,173 @@
 /* vmscope run: starts a command with the recorder preloaded, and collects until its tree has ended.
  * Once the command runs, no failure of ours stops it or changes the exit status. */
 #include "protocol/base/clock.h"
-#include "protocol/stream/arena.h"
+#include "protocol/base/error.h"
+#include "protocol/base/socket_path.h"
+#include "protocol/text/text.h"
 #include "viewer/cli/child.h"
+#include "viewer/cli/installation.h"
 #include "viewer/cli/preload.h"
+#include "viewer/cli/recording.h"
 #include "viewer/cli/run_options.h"
-#include "viewer/cli/summary.h"
 #include "viewer/cli/terminal.h"
-#include "viewer/cli/text.h"
 
 #include <sys/resource.h>
 #include <unistd.h>
 
 /* What outlives the command by less than this is only winding down, and is not worth a word. */
 #define GRACE (300 * MILLISECOND)
+#define LAST_REPORTS (150 * MILLISECOND) /* within this a recorder sees that we have finished */
 
-struct recording {
+struct run {
   char **command;
+  const struct run_options *options;
+  pid_t pid; /* the command's, also after it has ended */
   struct child child;
   struct preload preload;
-  struct destination destination;
-  struct collector *collector; /* NULL once recording has failed */
+  struct recording recording;
+  struct collector *collector; /* for as long as the recording has a feed */
+  uint32_t notes_said;
 };
 
-static vmscope_status describe_command(struct recording *recording) {
+/* ---- The feed ---- */
+
+static uint64_t feed_due(void *run) { return collector_due(((struct run *)run)->collector); }
+static bool feed_has_heard(void *run) {
+  return collector_has_heard(((struct run *)run)->collector);
+}
+static void feed_begin_file(void *run) { collector_begin_file(((struct run *)run)->collector); }
+static void feed_destroy(void *run) { collector_destroy(((struct run *)run)->collector); }
+
+static void pass_on_news(struct run *run, bool is_last) {
+  const struct arena *arena = collector_arena(run->collector);
+  if (arena->is_loaded) driver_say_recording(&run->recording.driver, run->pid);
+  for (; run->notes_said < arena->note_count && run->notes_said < ARENA_NOTES; run->notes_said++) {
+    const char *note = arena->notes[run->notes_said];
+    if (!*note && !is_last) return; /* it is still being written */
+    terminal_say("%.*s", ARENA_NOTE_SIZE, note);
+  }
+}
+
+static vmscope_status feed_poll(void *context) {
+  struct run *run = context;
+  pass_on_news(run, false);
+  return collector_poll(run->collector);
+}
+
+static vmscope_status feed_finish(void *context) {
+  struct run *run = context;
+  pass_on_news(run, true);
+  vmscope_status status = collector_finish(run->collector);
+  if (status || collector_has_heard(run->collector)) return status;
+  if (collector_arena(run->collector)->is_loaded && collector_arena(run->collector)->is_optional)
+    return error_set(VMSCOPE_NOT_FOUND, "no profile was written, because %s never started sampling",
+                     run->command[0]);
+  return error_set(
+      VMSCOPE_NOT_FOUND,
+      "no profile was written, because %s never loaded the recorder. A program that is "
+      "statically linked, setuid or built for another processor ignores LD_PRELOAD; it "
+      "can link libvmscope and call vmscope_start itself.",
+      run->command[0]);
+}
+
+static const struct feed feed = {.due = feed_due,
+                                 .poll = feed_poll,
+                                 .has_heard = feed_has_heard,
+                                 .begin_file = feed_begin_file,
+                                 .finish = feed_finish,
+                                 .destroy = feed_destroy};
+
+/* ---- Beginning ---- */
+
+static vmscope_status describe_command(struct run *run) {
   struct buffer line = {0};
-  for (char **word = recording->command; *word; word++) {
+  for (char **word = run->command; *word; word++) {
     if (line.size) buffer_add_string(&line, " ");
     text_add_quoted(&line, *word);
   }
   vmscope_status status =
-      builder_set_property(recording->destination.builder, "command", buffer_string(&line));
+      builder_set_property(run->recording.destination.builder, "command", buffer_string(&line));
   buffer_free(&line);
   return status;
 }
 
-static vmscope_status prepare(struct recording *recording, const struct run_options *options) {
-  child_prepare(&recording->child);
-  vmscope_status status = preload_create(&recording->preload);
+static vmscope_status check_sockets(void) {
+  char base[SOCKET_BASE_SIZE];
+  vmscope_status status = socket_base_find(base);
+  return status ? status : socket_folder_prepare(base);
+}
+
+static vmscope_status prepare(struct run *run) {
+  const struct run_options *options = run->options;
+  struct recording *recording = &run->recording;
+  child_prepare(&run->child);
+  run->child.ignores_keyboard = recording->driver.is_there;
+  vmscope_status status = options->listens ? check_sockets() : VMSCOPE_OK;
+  if (!status) status = preload_create(&run->preload);
   if (!status) status = destination_open(&recording->destination, &options->destination);
-  if (!status) status = describe_command(recording);
+  if (!status) status = describe_command(run);
+  if (!status)
+    status = collector_create(recording->destination.builder, &options->collector, &run->collector);
   if (status) return status;
-  return collector_create(recording->destination.builder, &options->collector,
-                          &recording->collector);
+  recording->feed = &feed;
+  recording->context = run;
+  struct arena *arena = collector_arena(run->collector);
+  arena->listens = options->listens;
+  arena->publishes = options->publishes;
+  arena->is_optional = options->collector.paused && (options->listens || options->publishes);
+  return VMSCOPE_OK;
 }
 
-static vmscope_status start(struct recording *recording) {
-  const char *variables[] = {"LD_PRELOAD", recording->preload.value.data, ARENA_VARIABLE,
-                             collector_arena_path(recording->collector), NULL};
-  return child_start(&recording->child, recording->command, variables);
+static vmscope_status start(struct run *run) {
+  const char *variables[] = {"LD_PRELOAD", run->preload.value.data, ARENA_VARIABLE,
+                             collector_arena_path(run->collector), NULL};
+  vmscope_status status = child_start(&run->child, run->command, variables);
+  if (status) return status;
+  run->pid = run->child.pid;
+  recording_allow_many_descriptors();
+  if (run->options->listens && !run->recording.driver.is_there)
+    terminal_say("listening; to profile it, run: %s attach %d", installation_command(), run->pid);
+  return VMSCOPE_OK;
 }
 
-static void stop_recording(struct recording *recording) {
-  collector_destroy(recording->collector);
-  recording->collector = NULL;
-  destination_close(&recording->destination);
+/* ---- Following ---- */
+
+/* Processes that go on stop sampling, and name the functions of their last samples. */
+static void wind_down(struct run *run) {
+  if (!run->recording.feed || !run->child.has_descendants) return;
+  collector_arena(run->collector)->finished = true;
+  for (uint64_t end = clock_now() + LAST_REPORTS; run->child.has_descendants && clock_now() < end;)
+    child_wait(&run->child, -1, end);
 }
 
 /* Waits until something happens or `deadline` comes, and collects if it is time to. */
-static void step(struct recording *recording, uint64_t deadline) {
-  struct collector *collector = recording->collector;
-  if (collector && collector_due(collector) < deadline) deadline = collector_due(collector);
-  child_wait(&recording->child, deadline);
-  if (!collector || clock_now() < collector_due(collector)) return;
-
-  vmscope_status status = collector_poll(collector);
-  if (!status && collector_has_heard(collector) && clock_now() >= recording->destination.due) {
-    status = destination_rotate(&recording->destination);
-    collector_begin_file(collector);
-  }
-  if (!status) return;
-  terminal_say("%s. Recording has stopped; the program goes on.", vmscope_error());
-  stop_recording(recording);
+static void step(struct run *run, uint64_t deadline) {
+  struct recording *recording = &run->recording;
+  child_wait(&run->child, recording->driver.socket, recording_due(recording, deadline));
+  recording_collect(recording);
+  if (!driver_has_left(&recording->driver)) return;
+  wind_down(run);
+  recording_finish(recording, 0);
 }
 
-static bool has_more_to_record(const struct recording *recording) {
-  return recording->collector && recording->child.has_descendants;
+static bool has_more_to_record(const struct run *run) {
+  return run->recording.feed && run->child.has_descendants;
 }
 
-static void follow(struct recording *recording) {
-  const struct child *child = &recording->child;
-  while (child->pid) step(recording, UINT64_MAX);
-  for (uint64_t end = clock_now() + GRACE; has_more_to_record(recording) && clock_now() < end;)
-    step(recording, end);
-  if (!has_more_to_record(recording) || child->asked_to_end) return;
-  terminal_say("%s has ended, but processes that it started live on: still recording. To finish, "
-               "press Ctrl-C or run: kill %d",
-               recording->command[0], getpid());
-  while (has_more_to_record(recording) && !child->asked_to_end) step(recording, UINT64_MAX);
+static void follow(struct run *run) {
+  const struct child *child = &run->child;
+  while (child->pid) step(run, UINT64_MAX);
+  for (uint64_t end = clock_now() + GRACE; has_more_to_record(run) && clock_now() < end;)
+    step(run, end);
+  if (!has_more_to_record(run) || child->asked_to_end) return;
+  if (!run->recording.driver.is_there)
+    terminal_say("%s has ended, but processes that it started live on: still %s. To finish, "
+                 "press Ctrl-C or run: kill %d",
+                 run->command[0], collector_has_heard(run->collector) ? "recording" : "waiting",
+                 getpid());
+  if (!run->recording.driver.is_there && run->options->listens)
+    terminal_say("to profile them, run: %s attach %d", installation_command(), getpid());
+  while (has_more_to_record(run) && !child->asked_to_end) step(run, UINT64_MAX);
 }
 
 static double seconds(struct timeval time) {
@@ -103,37 +183,30 @@ static double expected_cpu(const struct run_options *options) {
   return seconds(usage.ru_utime) + seconds(usage.ru_stime);
 }
 
-static void finish(struct recording *recording, double cpu) {
-  if (!recording->collector) return;
-  if (collector_finish(recording->collector) != VMSCOPE_OK)
-    terminal_say("%s", vmscope_error());
-  else if (collector_has_heard(recording->collector))
-    summary_say(&recording->destination, cpu);
-  else
-    terminal_say("no profile was written, because %s never loaded the recorder. A program that is "
-                 "statically linked, setuid or built for another processor ignores LD_PRELOAD; it "
-                 "can link libvmscope and call vmscope_start itself.",
-                 recording->command[0]);
+static int record(struct run *run) {
+  vmscope_status status = prepare(run);
+  int refusal = status ? recording_fail(&run->recording, status) : 0;
+  if (!status && (status = start(run))) recording_fail(&run->recording, status);
+  if (!status) {
+    double earlier = expected_cpu(run->options); /* of the shell that we replaced */
+    follow(run);
+    wind_down(run);
+    recording_finish(&run->recording, expected_cpu(run->options) - earlier);
+  }
+  recording_close(&run->recording);
+  preload_destroy(&run->preload, run->child.has_descendants);
+  return refusal;
 }
 
 static int run(const struct arguments *arguments) {
-  struct run_options options;
-  if (run_options_parse(&options, arguments) != VMSCOPE_OK) {
-    buffer_free(&options.start_options);
-    return arguments_reject(arguments, "%s", vmscope_error());
-  }
-  struct recording recording = {.command = arguments->operands};
-  int refusal = command_outcome(prepare(&recording, &options));
-  if (!refusal && command_outcome(start(&recording)) == 0) {
-    double earlier = expected_cpu(&options); /* of the shell that we replaced */
-    follow(&recording);
-    finish(&recording, expected_cpu(&options) - earlier);
-  }
-  stop_recording(&recording);
-  preload_destroy(&recording.preload, recording.child.has_descendants);
+  struct run_options options = {0};
+  struct run run = {.command = arguments->operands, .options = &options};
+  vmscope_status status = driver_open(&run.recording.driver, arguments);
+  if (!status) status = run_options_parse(&options, arguments);
+  int refusal = status ? recording_reject(&run.recording, arguments) : record(&run);
   buffer_free(&options.start_options);
-  int status = child_imitate(&recording.child);
-  return refusal ? refusal : status;
+  int outcome = child_imitate(&run.child);
+  return refusal ? refusal : outcome;
 }
 
 const struct command run_command = {

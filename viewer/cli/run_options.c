@@ -3,30 +3,40 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
-#include "protocol/stream/arena.h"
+#include "protocol/stream/publishing.h"
 
 #include <stdlib.h>
 
 #define DEFAULT_PATH "profile.vmscope"
 #define MOST_SECONDS 1e6
 
+// clang-format off
+#define RECORDING_FLAGS                                                                            \
+  {"output", "FILE", "where to write the profile (" DEFAULT_PATH ")", 'o'},                        \
+  {"force", NULL, "replace FILE even if it is not a profile", 0},                                  \
+  {"rate", "HZ", "samples a second in each thread, 1 to 10000 (1000)", 0},                         \
+  {"mode", "MODE", "cpu: sample running threads (the default)\nwall: sample waiting ones too", 0}, \
+  {"trigger", "TRIGGER", "what interrupts a thread: auto, thread or perf", 0},                     \
+  {"budget", "PERCENT", "lower the rate as needed to cost at most this much", 0},                  \
+  {"rotate", "SECONDS", "begin a new file this often; for NAME.vmscope they\n"                     \
+                        "are NAME.20260131T235959Z.vmscope, by UTC time", 0},                      \
+  {"keep", "N", "with --rotate, remove all but this run's last N files", 0},                       \
+  {"last", "SECONDS", "keep only the recent past, and write it at the end", 0},                    \
+  {"buffer", "SIZE", "each process's buffer: 64K, 128K ... 4M (4M)", 0},                           \
+  {"control", "FD", "report to a program on this socket, and finish when\nits input ends", 0}
+// clang-format on
+
 const struct flag run_flags[] = {
-    {"output", "FILE", "where to write the profile (" DEFAULT_PATH ")", 'o'},
-    {"force", NULL, "replace FILE even if it is not a profile", 0},
-    {"rate", "HZ", "samples a second in each thread, 1 to 10000 (1000)", 0},
-    {"mode", "MODE", "cpu: sample running threads (the default)\nwall: sample waiting ones too", 0},
+    RECORDING_FLAGS,
     {"paused", NULL, "leave starting and stopping to the program", 0},
+    {"listen", NULL, "let 'vmscope attach' and 'vmscope view PID' in", 0},
+    {"publish", "FORMATS",
+     "announce generated code to other profilers:\njitdump, perfmap, vtune; see also --paused", 0},
     {"exact-lines", NULL, "have the JIT mark every line, which changes its code", 0},
-    {"trigger", "TRIGGER", "what interrupts a thread: auto, thread or perf", 0},
-    {"budget", "PERCENT", "lower the rate as needed to cost at most this much", 0},
-    {"rotate", "SECONDS",
-     "begin a new file this often; for NAME.vmscope they\n"
-     "are NAME.20260131T235959Z.vmscope, by UTC time",
-     0},
-    {"keep", "N", "with --rotate, remove all but this run's last N files", 0},
-    {"last", "SECONDS", "keep only the recent past, and write it at the end", 0},
-    {"buffer", "SIZE", "each process's buffer: 64K, 128K ... 4M (4M)", 0},
     {0}};
+
+const struct flag attach_flags[] = {
+    {"for", "SECONDS", "finish after so long", 0}, RECORDING_FLAGS, {0}};
 
 /* A query of one flag, so that it is checked, and its error worded, like any other option. */
 static struct query query_of(const struct arguments *arguments, const char *dashed_name) {
@@ -115,11 +125,36 @@ static vmscope_status parse_destination(struct destination_options *options,
   return VMSCOPE_OK;
 }
 
-vmscope_status run_options_parse(struct run_options *options, const struct arguments *arguments) {
+static vmscope_status parse_recording(struct run_options *options,
+                                      const struct arguments *arguments) {
   *options = (struct run_options){0};
   vmscope_status status = parse_sampling(options, arguments);
-  if (!status) status = parse_destination(&options->destination, arguments);
+  return status ? status : parse_destination(&options->destination, arguments);
+}
+
+vmscope_status run_options_parse(struct run_options *options, const struct arguments *arguments) {
+  vmscope_status status = parse_recording(options, arguments);
+  options->listens = arguments_get(arguments, "listen") != NULL;
+  const char *formats = arguments_get(arguments, "publish");
+  if (!status && formats) status = publishing_parse(formats, &options->publishes);
   if (!status && arguments->operand_count == 0)
     status = error_set(VMSCOPE_INVALID, "run needs a command to profile");
   return status;
+}
+
+vmscope_status attach_options_parse(struct run_options *options,
+                                    const struct arguments *arguments) {
+  double duration = 0;
+  vmscope_status status = parse_recording(options, arguments);
+  if (!status) status = get_number(arguments, "--for", 0.01, MOST_SECONDS, &duration);
+  if (status) return status;
+  if (arguments->operand_count != 1)
+    return error_set(VMSCOPE_INVALID, "attach needs the id of one process");
+  char *end;
+  long pid = strtol(arguments->operands[0], &end, 10);
+  if (*end || pid <= 0 || pid > INT32_MAX)
+    return error_set(VMSCOPE_INVALID, "'%s' is not a process id", arguments->operands[0]);
+  options->pid = (pid_t)pid;
+  options->duration = (uint64_t)(duration * SECOND);
+  return VMSCOPE_OK;
 }

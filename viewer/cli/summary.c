@@ -1,10 +1,10 @@
 #include "viewer/cli/summary.h"
 
 #include "protocol/primitives/analysis.h"
-#include "viewer/cli/cells.h"
+#include "protocol/text/cells.h"
+#include "protocol/text/text.h"
 #include "viewer/cli/installation.h"
 #include "viewer/cli/terminal.h"
-#include "viewer/cli/text.h"
 
 #include <sys/stat.h>
 

@@ -28,7 +28,8 @@ static vmscope_status start_browser(const char *script, const struct arguments *
 
 static int view(const struct arguments *arguments) {
   if (arguments->operand_count == 0)
-    return arguments_reject(arguments, "view needs a profile file; 'vmscope run' makes one");
+    return arguments_reject(arguments,
+                            "view needs a profile file or a process id; 'vmscope run' makes one");
   struct buffer script = {0};
   vmscope_status status = installation_find("share/lua/5.1/vmscope/main.lua", &script);
   if (!status) status = start_browser(script.data, arguments);
@@ -38,8 +39,9 @@ static int view(const struct arguments *arguments) {
 
 const struct command view_command = {
     .name = "view",
-    .operands = "FILE...",
+    .operands = "FILE...|PID",
     .summary = "browse a profile, from categories down to instructions",
     .description = "Opens the interactive browser, in which ? shows the keys. Several files are\n"
-                   "merged. It runs on luajit, or on the program that VMSCOPE_LUAJIT names.",
+                   "merged. Given the id of a process that listens, it samples that and shows it\n"
+                   "live. It runs on luajit, or on the program that VMSCOPE_LUAJIT names.",
     .run = view};

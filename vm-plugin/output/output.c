@@ -15,6 +15,7 @@
 
 /* All under LOCK_OUTPUT. */
 static _Atomic bool is_put_off[SINK_COUNT]; /* to be opened by output_resume */
+static bool has_claimed[SINK_LOCAL];        /* or has tried to: it is turned away only once */
 static _Atomic bool has_history;
 static uint64_t local_window;
 static _Atomic pid_t owner;
@@ -31,7 +32,12 @@ static void take_ownership(void) {
   if (is_unforked) *is_unforked = true;
 }
 
-bool output_has_reader(void) { return has_history || shared_arena(); }
+bool output_has_own_reader(void) { return has_history || shared_arena(); }
+
+bool output_has_reader(void) {
+  return (!sinks[SINK_LOCAL].is_muted && output_has_own_reader()) ||
+         (!sinks[SINK_ATTACHED].is_muted && shared_arena_of(SINK_ATTACHED));
+}
 
 static void drain_if_free(void) {
   if (!try_lock(LOCK_HISTORY)) return;
@@ -54,9 +60,10 @@ static void begin_stream(struct sink *sink) {
   registry_replay(sink);
 }
 
-static void open_shared(void) {
-  is_put_off[SINK_SHARED] = false;
-  if (shared_claim(&sinks[SINK_SHARED])) begin_stream(&sinks[SINK_SHARED]);
+static void open_shared(enum sink_kind kind) {
+  is_put_off[kind] = false;
+  has_claimed[kind] = true;
+  if (shared_claim(kind)) begin_stream(&sinks[kind]);
 }
 
 static bool open_local(void) {
@@ -73,9 +80,18 @@ static bool open_local(void) {
   return has_begun;
 }
 
-void output_open_shared(void) {
+void output_open_shared(enum sink_kind kind) {
   lock(LOCK_OUTPUT);
-  open_shared();
+  if (!has_claimed[kind]) open_shared(kind);
+  unlock(LOCK_OUTPUT);
+}
+
+void output_close_attached(void) {
+  struct sink *sink = &sinks[SINK_ATTACHED];
+  lock(LOCK_OUTPUT);
+  sink->is_open = is_put_off[SINK_ATTACHED] = has_claimed[SINK_ATTACHED] = false;
+  sink_drop_backlog(sink);
+  shared_release_client();
   unlock(LOCK_OUTPUT);
 }
 
@@ -105,14 +121,16 @@ void output_after_fork(void) {
     sink->is_open = false;
     sink_drop_backlog(sink);
   }
-  shared_leave(&sinks[SINK_SHARED]);
+  has_claimed[SINK_SHARED] = has_claimed[SINK_ATTACHED] = false;
+  shared_after_fork();
   local_leave(&sinks[SINK_LOCAL]);
 }
 
 void output_resume(void) {
-  if (!is_put_off[SINK_SHARED] && !is_put_off[SINK_LOCAL]) return;
+  if (!is_put_off[SINK_SHARED] && !is_put_off[SINK_ATTACHED] && !is_put_off[SINK_LOCAL]) return;
   lock(LOCK_OUTPUT);
-  if (is_put_off[SINK_SHARED]) open_shared();
+  if (is_put_off[SINK_SHARED]) open_shared(SINK_SHARED);
+  if (is_put_off[SINK_ATTACHED]) open_shared(SINK_ATTACHED);
   if (is_put_off[SINK_LOCAL]) open_local();
   unlock(LOCK_OUTPUT);
 }

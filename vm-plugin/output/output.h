@@ -4,14 +4,17 @@
 
 #include "vm-plugin/output/sink.h"
 
-/* Begins a stream to the collector, if there is one. */
-void output_open_shared(void);
+/* Begins a stream to that arena's collector, if there is one and it has none yet. */
+void output_open_shared(enum sink_kind kind);
+
+/* Ends the stream to a client, and lets go of its arena. */
+void output_close_attached(void);
 
 /* Begins a stream to this process's history, unless there is one with that window and `afresh` is
  * false. */
 vmscope_status output_open_local(uint64_t window, bool afresh);
 
-/* Discards the samples so far, in every stream. */
+/* Discards the samples so far, in every stream but a client's. */
 vmscope_status output_clear(void);
 
 /* A forked child begins its streams only once it turns out to do more than exec. Until then its
@@ -19,8 +22,9 @@ vmscope_status output_clear(void);
 void output_after_fork(void);
 void output_resume(void);
 
-/* Whether samples can still reach anyone. */
+/* Whether samples can still reach anyone; and whether they could reach the program or `run`. */
 bool output_has_reader(void);
+bool output_has_own_reader(void);
 
 /* False in a child that was forked behind the C library's back: it must leave everything alone. */
 bool output_is_ours(void);

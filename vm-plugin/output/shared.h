@@ -1,22 +1,34 @@
-/* This process's side of the arena that `vmscope run` reads. */
+/* This process's side of the arenas that collectors read: that of `vmscope run`, for SINK_SHARED,
+ * and that of a client who has attached, for SINK_ATTACHED. No descriptor is held for either. */
 #ifndef VM_PLUGIN_OUTPUT_SHARED_H
 #define VM_PLUGIN_OUTPUT_SHARED_H
 
 #include "vm-plugin/output/sink.h"
 
-/* Maps the arena that the environment names, if it does. Holds no descriptor afterwards. */
-void shared_attach(void);
+/* Maps the arena that the environment names, if it does. */
+void shared_join_run(void);
 
-/* The arena, or NULL if there is none or its collector has finished or died. */
-const struct arena *shared_arena(void);
+/* Maps a client's arena, when there is none or the last was released. */
+vmscope_status shared_join_client(int descriptor);
+
+/* The arena, or NULL if there is none or its collector has finished or died. The memory stays
+ * readable for the life of the process. */
+struct arena *shared_arena_of(enum sink_kind kind);
+static inline const struct arena *shared_arena(void) { return shared_arena_of(SINK_SHARED); }
 
 /* Claims a slot and sets the sink's ring and totals. */
-bool shared_claim(struct sink *sink);
+bool shared_claim(enum sink_kind kind);
 
-/* In a forked child: lets go of the parent's ring. */
-void shared_leave(struct sink *sink);
+/* Leaves a note for `run` to show, if this process has no stream to carry it. */
+void shared_leave_note(const char *text);
 
-/* This process's part of the collector's CPU time since the last call. */
+/* Gives back the memory of a client's arena, whose sink is closed. */
+void shared_release_client(void);
+
+/* In a forked child: lets go of the parent's rings. */
+void shared_after_fork(void);
+
+/* This process's part of the collectors' CPU time since the last call. */
 uint64_t shared_take_collector_cost(void);
 
 #endif

@@ -1,5 +1,6 @@
-/* Where the stream of records goes: to a collector through shared memory, to this process's own
- * history once the program has called start, or to both. Each is a ring with its totals. */
+/* Where the stream of records goes: through shared memory to `vmscope run` and to a client who has
+ * attached, and to this process's own history once the program has called start. Each is a ring
+ * with its totals. */
 #ifndef VM_PLUGIN_OUTPUT_SINK_H
 #define VM_PLUGIN_OUTPUT_SINK_H
 
@@ -15,7 +16,7 @@ struct sink {
   size_t sent, unsent_of_record;
 };
 
-enum sink_kind { SINK_SHARED, SINK_LOCAL, SINK_COUNT };
+enum sink_kind { SINK_SHARED, SINK_ATTACHED, SINK_LOCAL, SINK_COUNT };
 extern struct sink sinks[SINK_COUNT];
 
 /* Goes up whenever a stream begins: what was announced before must be announced again. */

@@ -5,6 +5,7 @@
 #include "protocol/base/map.h"
 #include "vm-plugin/locks.h"
 #include "vm-plugin/output/output.h"
+#include "vm-plugin/output/shared.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -98,11 +99,10 @@ static struct buffer describe_pair(enum record_kind kind, const char *key, const
   return record;
 }
 
-void report_note_to_collector(const char *key, const char *text) {
+void report_note_to(enum sink_kind kind, const char *key, const char *text) {
   struct buffer record = describe_pair(RECORD_NOTE, key, text);
   lock(LOCK_OUTPUT);
-  if (sinks[SINK_SHARED].is_open && !record.failed)
-    sink_send(&sinks[SINK_SHARED], record.data, record.size);
+  if (sinks[kind].is_open && !record.failed) sink_send(&sinks[kind], record.data, record.size);
   unlock(LOCK_OUTPUT);
   buffer_free(&record);
 }
@@ -117,7 +117,10 @@ void report_property(const char *key, const char *value) {
   report_pair(RECORD_PROPERTY, key, value);
 }
 
-void report_note(const char *key, const char *text) { report_pair(RECORD_NOTE, key, text); }
+void report_note(const char *key, const char *text) {
+  report_pair(RECORD_NOTE, key, text);
+  shared_leave_note(text);
+}
 
 void standing_replay(struct sink *sink) {
   uint64_t now = clock_now();

@@ -20,8 +20,8 @@ bool standing_refresh(uint64_t key);
 void report_property(const char *key, const char *value);
 void report_note(const char *key, const char *text);
 
-/* A note that is only for the file of `vmscope run`. */
-void report_note_to_collector(const char *key, const char *text);
+/* A note that is only for one stream. */
+void report_note_to(enum sink_kind kind, const char *key, const char *text);
 
 /* Sends records that no later stream needs. */
 void report_once(const struct buffer *records);

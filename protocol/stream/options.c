@@ -1,0 +1,37 @@
+#include "protocol/stream/options.h"
+
+#include "protocol/base/error.h"
+#include "protocol/base/query.h"
+
+static vmscope_status parse_words(struct options *options, const struct query *query) {
+  const char *mode = query_get(query, "mode"), *trigger = query_get(query, "trigger");
+  if (mode && strcmp(mode, "cpu") != 0 && strcmp(mode, "wall") != 0)
+    return error_set(VMSCOPE_INVALID, "mode must be cpu or wall, not '%s'", mode);
+  if (mode) options->mode = strcmp(mode, "wall") == 0 ? MODE_WALL : MODE_CPU;
+  if (!trigger) return VMSCOPE_OK;
+  options->triggers = strcmp(trigger, "auto") == 0     ? TRIGGER_THREAD | TRIGGER_PERF
+                      : strcmp(trigger, "thread") == 0 ? TRIGGER_THREAD
+                      : strcmp(trigger, "perf") == 0   ? TRIGGER_PERF
+                                                       : 0;
+  return options->triggers ? VMSCOPE_OK
+                           : error_set(VMSCOPE_INVALID,
+                                       "trigger must be auto, thread or perf, not '%s'", trigger);
+}
+
+vmscope_status options_apply(struct options *options, const char *text, bool is_from_outside) {
+  int64_t had_exact_lines = options->exact_lines;
+  options->attached = is_from_outside;
+  struct query query;
+  vmscope_status status = query_parse(&query, text);
+  if (!status) status = query_allow(&query, "rate mode trigger budget last exact_lines fresh");
+  if (!status) status = query_integer(&query, "rate", RATE_LEAST, RATE_MOST, &options->rate);
+  if (!status) status = query_number(&query, "budget", 0.01, 100, &options->budget);
+  if (!status) status = query_number(&query, "last", 0.001, 1e7, &options->last);
+  if (!status) status = query_integer(&query, "exact_lines", 0, 1, &options->exact_lines);
+  if (!status) status = query_integer(&query, "fresh", 0, 1, &options->fresh);
+  if (!status) status = parse_words(options, &query);
+  query_free(&query);
+  if (status || !is_from_outside || options->exact_lines <= had_exact_lines) return status;
+  return error_set(VMSCOPE_INVALID, "exact_lines changes the program's code, so only the program "
+                                    "or `vmscope run` can ask for it");
+}

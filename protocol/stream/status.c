@@ -1,0 +1,27 @@
+#include "protocol/stream/status.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/rows.h"
+
+vmscope_status status_rows(bool is_running, const struct totals *totals, const char *last_name,
+                           int64_t last_value, vmscope_rows **result) {
+  static const char *const trigger_names[] = {NULL, "thread", "perf", "thread, perf"};
+  const struct column columns[] = {
+      {"running", "number"}, {"rate", "number"},  {"mode", "text"},       {"trigger", "text"},
+      {"taken", "count"},    {"lost", "count"},   {"discarded", "count"}, {"elapsed", "seconds"},
+      {"cpu", "seconds"},    {"cost", "seconds"}, {last_name, "number"}};
+  vmscope_rows *rows = ROWS_CREATE(columns);
+  rows_set_title(rows, "Status");
+  rows_add_integer(rows, is_running);
+  rows_add_integer(rows, (int64_t)totals->rate);
+  rows_add_string(rows, totals->mode == MODE_WALL ? "wall" : "cpu");
+  rows_add_string(rows, trigger_names[totals->triggers & (TRIGGER_THREAD | TRIGGER_PERF)]);
+  rows_add_integer(rows, (int64_t)totals->taken);
+  rows_add_integer(rows, (int64_t)totals->lost);
+  rows_add_integer(rows, (int64_t)totals->discarded);
+  rows_add_double(rows, (double)totals->elapsed / (double)SECOND);
+  rows_add_double(rows, (double)totals->cpu / (double)SECOND);
+  rows_add_double(rows, (double)totals->cost / (double)SECOND);
+  rows_add_integer(rows, last_value);
+  return rows_finish(rows, result);
+}
