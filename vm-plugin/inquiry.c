@@ -5,6 +5,8 @@
 #include "protocol/primitives/analysis.h"
 #include "protocol/primitives/analysis_library.h"
 #include "protocol/primitives/recording.h"
+#include "protocol/stream/status.h"
+#include "vm-plugin/control.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/sampler/sampler.h"
 
@@ -18,7 +20,7 @@ static void catch_up(void) {
 /* Under `vmscope run` the samples go to its file alone, until the program calls start itself. */
 static vmscope_status check_history(void) {
   if (sinks[SINK_LOCAL].is_open) return VMSCOPE_OK;
-  const struct options *options = sampler_options();
+  const struct options *options = control_own_options();
   if (!options) return output_open_local(0, false);
   return error_set(VMSCOPE_NOT_FOUND, "the samples are going to the file of `vmscope run`; "
                                       "call start to keep them in this process too");
@@ -31,11 +33,6 @@ static vmscope_status note_totals(void *totals, const struct record *record) {
 }
 
 vmscope_status recording_status(vmscope_rows **result) {
-  static const struct column columns[] = {
-      {"running", "number"}, {"rate", "number"}, {"mode", "text"},       {"trigger", "text"},
-      {"taken", "count"},    {"lost", "count"},  {"discarded", "count"}, {"elapsed", "seconds"},
-      {"cpu", "seconds"},    {"cost", "seconds"}};
-  static const char *const trigger_names[] = {NULL, "thread", "perf", "thread, perf"};
   recording_enter();
   catch_up();
   struct totals totals = {0};
@@ -43,26 +40,14 @@ vmscope_status recording_status(vmscope_rows **result) {
     output_supply_history(NULL, note_totals, &totals);
   else if (sinks[SINK_SHARED].is_open)
     totals = live_totals_read(sinks[SINK_SHARED].totals);
-  const struct options *options = sampler_options();
+  const struct options *options = control_own_options();
   if (options) {
     totals.rate = (uint64_t)options->rate;
     totals.mode = options->mode;
   }
+  bool is_attached = control_is_attached();
   recording_leave();
-
-  vmscope_rows *rows = ROWS_CREATE(columns);
-  rows_set_title(rows, "Status");
-  rows_add_integer(rows, options != NULL);
-  rows_add_integer(rows, (int64_t)totals.rate);
-  rows_add_string(rows, totals.mode == MODE_WALL ? "wall" : "cpu");
-  rows_add_string(rows, trigger_names[totals.triggers & (TRIGGER_THREAD | TRIGGER_PERF)]);
-  rows_add_integer(rows, (int64_t)totals.taken);
-  rows_add_integer(rows, (int64_t)totals.lost);
-  rows_add_integer(rows, (int64_t)totals.discarded);
-  rows_add_double(rows, seconds(totals.elapsed));
-  rows_add_double(rows, seconds(totals.cpu));
-  rows_add_double(rows, seconds(totals.cost));
-  return rows_finish(rows, result);
+  return status_rows(options != NULL, &totals, "attached", is_attached, result);
 }
 
 struct sample_list {

@@ -2,6 +2,7 @@
 
 #include "protocol/base/rows.h"
 #include "protocol/primitives/recording.h"
+#include "protocol/primitives/remote.h"
 
 #include <stdio.h>
 
@@ -36,6 +37,24 @@ static const struct primitive primitives[] = {
    "Writes the samples kept in this process to a profile file."},
   {"viewer", HERE(recording_viewer), {{"working", INTEGER}}, NOTHING, false,
    "1 begins and 0 ends work of this thread that is not to be sampled. They nest."},
+
+  {"listen", HERE(recording_listen), {{0}}, NOTHING, false,
+   "Lets other processes of this user attach to this one, and to its later forks."},
+  {"connect", HERE(recording_connect), {{"pid", INTEGER}}, INTEGER, false,
+   "Opens a connection to a process and those of its descendants that listen."},
+  {"remote_start", HERE(recording_remote_start),
+   {{"connection", INTEGER}, {"options", STRING}}, NOTHING, false,
+   "Starts sampling them, or goes on after remote_stop."},
+  {"remote_stop", HERE(recording_remote_stop), {{"connection", INTEGER}}, NOTHING, false,
+   "Pauses sampling them and keeps the samples."},
+  {"remote_clear", HERE(recording_remote_clear), {{"connection", INTEGER}}, NOTHING, false,
+   "Discards the samples that a connection has taken."},
+  {"remote_status", HERE(recording_remote_status), {{"connection", INTEGER}}, ROWS, false,
+   "Whether a connection is sampling, and what it has taken, lost and cost."},
+  {"remote_profile", HERE(recording_remote_profile), {{"connection", INTEGER}}, INTEGER, false,
+   "Opens a profile of the samples that a connection has taken."},
+  {"disconnect", HERE(recording_disconnect), {{"connection", INTEGER}}, NOTHING, false,
+   "Stops a connection's sampling and frees its samples."},
 
   {"code_add", HERE(recording_code_add),
    {{"name", STRING}, {"address", INTEGER}, {"size", INTEGER}}, INTEGER, false,

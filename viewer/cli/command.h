@@ -37,8 +37,8 @@ struct command {
   int (*run)(const struct arguments *arguments); /* returns the exit status */
 };
 
-extern const struct command run_command, info_command, report_command, annotate_command,
-    view_command, diff_command;
+extern const struct command run_command, attach_command, info_command, report_command,
+    annotate_command, view_command, diff_command;
 
 /* The last value given for the flag `name`, or NULL. */
 const char *arguments_get(const struct arguments *arguments, const char *name);

@@ -1,4 +1,4 @@
-/* The C library is host to every program. Under `vmscope run`, the sampler thread steps aside while
+/* The C library is host to every program. Under `vmscope run`, our threads step aside while
  * the program changes its user, its capabilities or its namespaces.
  *
  * glibc repeats a change of user in every thread, and aborts if one lacks the capability that the
@@ -6,28 +6,21 @@
  * starts afterwards has no more rights than the program has left itself. */
 #include "vm-plugin/host.h"
 
-#include "protocol/primitives/recording.h"
+#include "vm-plugin/control.h"
 #include "vm-plugin/hosts/libc/entry.h"
-#include "vm-plugin/output/output.h"
-#include "vm-plugin/sampler/sampler.h"
 
 #include <errno.h>
 
 static bool step_aside(void) {
-  if (!sampler_options() || !output_is_ours()) return false;
   int saved_errno = errno;
-  recording_enter();
-  bool was_sampling = sampler_step_aside();
-  recording_leave();
+  bool has_stepped_aside = control_step_aside();
   errno = saved_errno;
-  return was_sampling;
+  return has_stepped_aside;
 }
 
 static void step_back(void) {
   int saved_errno = errno;
-  recording_enter();
-  if (!sampler_options()) sampler_step_back();
-  recording_leave();
+  control_step_back();
   errno = saved_errno;
 }
 
