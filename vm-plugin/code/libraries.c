@@ -79,7 +79,7 @@ void libraries_scan(void) {
 static int list_object(struct dl_phdr_info *object, size_t size, void *rows) {
   (void)size;
   struct dl_find_object found;
-  if (_dl_find_object((void *)first_address(object), &found) != 0) return 0;
+  if (!library_find_object(first_address(object), &found)) return 0;
   rows_add_string(rows, *object->dlpi_name ? object->dlpi_name : process_program);
   rows_add_integer(rows, (intptr_t)found.dlfo_map_start);
   rows_add_integer(rows, (char *)found.dlfo_map_end - (char *)found.dlfo_map_start);

@@ -23,6 +23,10 @@ struct library_scratch {
   _Alignas(struct record) char bytes[PATH_MAX * 2 + 8000];
 };
 
+/* _dl_find_object, but always with the bounds of the whole file. Safe in the signal handler. */
+struct dl_find_object;
+bool library_find_object(uint64_t address, struct dl_find_object *object);
+
 /* Finds the library at `address`, and announces it as of `now`. Safe in the signal handler. */
 bool library_find(uint64_t address, uint64_t now, struct library *library,
                   struct library_scratch *scratch);

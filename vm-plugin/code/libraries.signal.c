@@ -127,10 +127,31 @@ static void announce(const struct dl_find_object *object, uint64_t now, struct l
   slot->start = library->start;
 }
 
+/* Where the program's segments have gaps between them, the loader gives the bounds of only one. */
+static void widen_program(struct dl_find_object *object) {
+  const ElfW(Phdr) *segments = (const ElfW(Phdr) *)getauxval(AT_PHDR);
+  uint64_t bias = object->dlfo_link_map->l_addr, start = UINT64_MAX, end = 0;
+  for (size_t i = getauxval(AT_PHNUM); i-- > 0;) {
+    if (segments[i].p_type != PT_LOAD) continue;
+    uint64_t address = bias + segments[i].p_vaddr;
+    if (address < start) start = address / MEMORY_PAGE * MEMORY_PAGE;
+    if (address + segments[i].p_memsz > end) end = address + segments[i].p_memsz;
+  }
+  if (start > (uintptr_t)object->dlfo_map_start || end < (uintptr_t)object->dlfo_map_end) return;
+  object->dlfo_map_start = (void *)start;
+  object->dlfo_map_end = (void *)end;
+}
+
+bool library_find_object(uint64_t address, struct dl_find_object *object) {
+  if (_dl_find_object((void *)address, object) != 0) return false;
+  if (!*object->dlfo_link_map->l_name) widen_program(object);
+  return true;
+}
+
 bool library_find(uint64_t address, uint64_t now, struct library *library,
                   struct library_scratch *scratch) {
   struct dl_find_object object;
-  if (_dl_find_object((void *)address, &object) != 0) return false;
+  if (!library_find_object(address, &object)) return false;
   *library = (struct library){(uintptr_t)object.dlfo_map_start, (uintptr_t)object.dlfo_map_end,
                               object.dlfo_eh_frame, 0};
   struct library_slot *slot = slot_for(library->start);
