@@ -1,13 +1,18 @@
 #include "viewer/cli/preload.h"
 
+#include "protocol/base/cursor.h"
 #include "protocol/base/error.h"
+#include "protocol/code_maps/strays.h"
+#include "protocol/code_maps/writer_process.h"
 #include "viewer/cli/installation.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -79,11 +84,32 @@ vmscope_status preload_create(struct preload *preload) {
     if (preload->value.failed || prefix.failed) status = error_no_memory();
   }
   buffer_free(&prefix);
+  preload->strays = memfd_create(STRAYS_NAME, MFD_CLOEXEC);
+  preload->has_strays = preload->strays >= 0;
   return status;
+}
+
+/* A process that lives on removes its own files when it exits. */
+static void remove_strays(int descriptor, bool still_used) {
+  char path[LINK_SIZE];
+  struct buffer bytes = {0};
+  (void)snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+  file_read_whole(path, SIZE_MAX, &bytes);
+  struct stray stray;
+  for (struct cursor list = cursor_over(bytes.data, bytes.size);
+       list.left && cursor_read(&list, &stray, sizeof stray);) {
+    struct text name = cursor_take(&list, stray.path_size);
+    if (name.size && !name.data[name.size - 1] && !(still_used && kill(stray.pid, 0) == 0))
+      stray_remove(&stray, name.data);
+  }
+  buffer_free(&bytes);
+  close(descriptor);
 }
 
 void preload_destroy(struct preload *preload, bool still_used) {
   buffer_free(&preload->value);
+  if (preload->has_strays) remove_strays(preload->strays, still_used);
+  preload->has_strays = false;
   if (!*preload->alias || still_used) return;
   char link[LINK_SIZE];
   name_link(preload, link);

@@ -6,6 +6,7 @@
 #include "vm-plugin/code/describe.h"
 #include "vm-plugin/code/registry.h"
 #include "vm-plugin/stack/memory.h"
+#include "vm-plugin/stack/walk_frame_pointers.h"
 
 enum { NAME_MAX_SIZE = 4096 };
 
@@ -81,6 +82,7 @@ vmscope_status vmscope_code_add(const vmscope_code *given, uint64_t *id) {
   vmscope_status status = check(&code);
   if (status) return status;
 
+  frame_pointers_learn((struct text){code.address, code.size});
   uint64_t new_id = registry_new_id();
   struct buffer records = {0};
   describe(&records, &code, new_id);

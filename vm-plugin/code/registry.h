@@ -15,6 +15,9 @@ uint64_t registry_new_id(void);
  * vmscope_code_move, vmscope_code_change and vmscope_code_remove take it from there. */
 vmscope_status registry_add(const struct buffer *records);
 
+/* A move that happened at `time`. The memory may have been used again since, so it is not read. */
+void registry_move_late(uint64_t id, uint64_t address, uint64_t time);
+
 /* Appends the records of the living code `id`, or with 0 of all, oldest first. */
 void registry_copy(uint64_t id, struct buffer *records);
 

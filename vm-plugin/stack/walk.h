@@ -12,6 +12,7 @@ enum { WALK_LIBRARIES = 8, WALK_HOST_BYTES = 20 << 10 };
 struct walk {
   struct registers registers; /* of the frame at hand */
   bool is_interrupted;        /* it was stopped between two instructions, and not in a call */
+  bool is_in_chain;           /* it was reached by a frame pointer */
   struct memory memory;
   struct library libraries[WALK_LIBRARIES]; /* those met so far */
   size_t library_count;
@@ -29,6 +30,9 @@ struct walk {
 /* Fills in all of the sample but its weight and thread, from `registers`. `pipe` is as for
  * memory_begin. */
 void walk_stack(struct walk *walk, uint64_t now, const int *pipe);
+
+/* Set by a walk that meets code which belongs to no library or host. Whoever reads it clears it. */
+extern _Atomic bool walk_met_foreign_code;
 
 /* For hosts. Returns false once the stack is full, and marks it as cut. */
 bool walk_add(struct walk *walk, struct frame frame);

@@ -3,12 +3,15 @@
 #include "protocol/base/hash.h"
 #include "vm-plugin/host.h"
 #include "vm-plugin/stack/unwind_table.h"
+#include "vm-plugin/stack/walk_frame_pointers.h"
 
 _Static_assert(offsetof(struct walk, frames) ==
                    offsetof(struct walk, sample) + sizeof(struct record_sample),
                "the frames are the sample's tail");
 
 enum { CACHED_RULES = 4096, RULE_WORDS = sizeof(struct unwind_rule) / sizeof(uint64_t) };
+
+_Atomic bool walk_met_foreign_code;
 
 /* Shared by all threads without a lock: an entry torn by two writers fails its check. */
 static struct cached_rule {
@@ -89,7 +92,7 @@ static bool leave_frame(struct walk *walk, const struct unwind_rule *rule) {
                           : memory_u64(&walk->memory, from + (uint64_t)(int64_t)at->offset);
   }
   value[REGISTER_SP] = end;
-  walk->is_interrupted = false;
+  walk->is_interrupted = walk->is_in_chain = false;
   return value[REGISTER_PC] != 0;
 }
 
@@ -103,6 +106,11 @@ static struct unwind_rule rule_here(struct walk *walk) {
   return library ? rule_at(library, instruction_of(walk)) : (struct unwind_rule){0};
 }
 
+static bool hosts_visit(struct walk *walk, bool is_in_library) {
+  FOR_HOSTS(host) if ((*host)->visit && (*host)->visit(walk, is_in_library)) return true;
+  return false;
+}
+
 static bool hosts_recover(struct walk *walk) {
   FOR_HOSTS(host) if ((*host)->recover && (*host)->recover(walk)) return true;
   return false;
@@ -113,6 +121,10 @@ static bool step_out(struct walk *walk) {
   do {
     struct unwind_rule rule = rule_here(walk);
     if (rule.kind == RULE_OUTERMOST) return false;
+    if (rule.kind == RULE_NONE) {
+      enum chain_step step = frame_pointers_leave(walk, library_at(walk, instruction_of(walk)));
+      if (step != CHAIN_BROKEN) return step == CHAIN_GOES_ON;
+    }
     uint64_t stack_pointer = walk->registers.value[REGISTER_SP];
     if (leave_frame(walk, &rule)) return true;
     walk->registers.value[REGISTER_SP] = stack_pointer;
@@ -124,6 +136,7 @@ static bool step_out(struct walk *walk) {
 void walk_stack(struct walk *walk, uint64_t now, const int *pipe) {
   memory_begin(&walk->memory, pipe);
   walk->is_interrupted = true;
+  walk->is_in_chain = false;
   walk->library_count = 0;
   walk->host = NULL;
   walk->sample = (struct record_sample){.header = {.kind = RECORD_SAMPLE, .time = now}};
@@ -132,7 +145,8 @@ void walk_stack(struct walk *walk, uint64_t now, const int *pipe) {
                                        .kind = FRAME_ADDRESS,
                                        .flags = walk->is_interrupted ? 0 : FRAME_RETURN})) {
     bool is_in_library = library_at(walk, instruction_of(walk));
-    FOR_HOSTS(host) if ((*host)->visit && (*host)->visit(walk, is_in_library)) break;
+    if (!hosts_visit(walk, is_in_library) && !is_in_library && !walk_met_foreign_code)
+      walk_met_foreign_code = true;
     if (!step_out(walk)) break;
   }
   if (walk->host) walk->host->finish(walk);

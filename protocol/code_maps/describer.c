@@ -1,0 +1,220 @@
+#include "protocol/code_maps/describer.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/hash.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { INLINED_MAX_DEPTH = 64, DETAILS_LIMIT = 3 << 20 };
+
+/* The load at hand. */
+struct description {
+  struct describer *describer;
+  const struct dialect *dialect;
+  struct meaning meaning;
+  uint64_t function; /* the id of the meaning's */
+  struct map described;
+  uint32_t span_count;
+  size_t last_span; /* where it begins in the describer's `spans` */
+};
+
+static void report(struct describer *describer, struct buffer *records) {
+  const struct code_maps_client *client = describer->client;
+  if (records->size && !records->failed && !client->report(client->context, records))
+    describer->is_paused = true;
+  buffer_reset(records);
+}
+
+static bool is_same(struct text a, struct text b) {
+  return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
+}
+
+static struct text bounded(struct text text) {
+  return (struct text){text.data, text.size < LOAD_MAX_NAME ? text.size : LOAD_MAX_NAME};
+}
+
+static uint64_t id_of(const struct guest_function *function) {
+  uint64_t id = hash_word(hash_word(RECORD_FUNCTION, function->line), function->column);
+  id = hash_bytes(id, function->name.data, function->name.size);
+  return hash_bytes(id, function->file.data, function->file.size) | 1;
+}
+
+static uint64_t read_source(struct description *description, struct guest_function *function) {
+  struct describer *describer = description->describer;
+  struct buffer record = {0};
+  uint64_t id = source_files_read(&describer->sources, describer->process, description->dialect,
+                                  function, &record);
+  report(describer, &record);
+  buffer_free(&record);
+  return id;
+}
+
+static uint64_t add_function(struct description *description, uint64_t id,
+                             struct guest_function function, bool wants_source) {
+  if (map_get(&description->described, id)) return id;
+  if (wants_source) map_put(&description->described, id, 1);
+  uint64_t source = wants_source ? read_source(description, &function) : 0;
+  struct record_function fixed = {{.kind = RECORD_FUNCTION, .time = clock_now()},
+                                  id,
+                                  source,
+                                  function.line,
+                                  function.last_line};
+  struct buffer *records = &description->describer->records;
+  size_t begin = record_begin(records, &fixed, sizeof fixed);
+  record_add_text(records, bounded(function.name));
+  record_add_text(records, bounded(function.file));
+  record_end(records, begin);
+  return id;
+}
+
+static uint64_t add_inlined(struct description *description, struct guest_function function) {
+  return add_function(description, id_of(&function), function, true);
+}
+
+/* The function that a line is in. A line table does not name it, so it is found in the source. */
+static uint64_t function_of(struct description *description, const struct load_line *line) {
+  struct describer *describer = description->describer;
+  const struct guest_function *own = &description->meaning.function;
+  struct guest_function found = {.file = line->file.size ? line->file : own->file};
+  bool is_own_file = is_same(found.file, own->file);
+  if (!line->line) return description->function;
+  if (!is_own_file) read_source(description, &found);
+  if (source_files_function_at(&describer->sources, description->dialect, found.file, line->line,
+                               line->column, &found))
+    return add_inlined(description, found);
+  if (is_own_file) return description->function;
+  buffer_reset(&describer->name);
+  buffer_format(&describer->name, "(inlined in %.*s)", (int)own->name.size, own->name.data);
+  return add_inlined(description, (struct guest_function){text_of(buffer_string(&describer->name)),
+                                                          .file = found.file});
+}
+
+static void add_span(struct description *description, uint32_t offset,
+                     const struct load_line *line) {
+  struct position stack[INLINED_MAX_DEPTH + 1] = {0};
+  uint16_t depth = 0;
+  for (const struct inlined *at = line->inlined; at && depth < INLINED_MAX_DEPTH; at = at->caller)
+    stack[depth++].function = add_inlined(description, at->function);
+  if (!depth) stack[depth++].function = function_of(description, line);
+  if (stack[depth - 1].function != description->function)
+    stack[depth++].function = description->function;
+  stack[0].line = stack[0].last_line = line->line;
+
+  struct buffer *spans = &description->describer->spans;
+  struct span span = {offset, .depth = depth};
+  size_t size = depth * sizeof *stack;
+  if (spans->size - description->last_span == sizeof span + size + sizeof(uint32_t) &&
+      memcmp(spans->data + description->last_span + sizeof span, stack, size) == 0)
+    return;
+  description->last_span = spans->size;
+  description->span_count++;
+  buffer_add(spans, &span, sizeof span);
+  buffer_add(spans, stack, size);
+  record_add_text(spans, text_of(""));
+}
+
+struct ordered_line {
+  int64_t offset;
+  const struct load_line *line;
+};
+
+static int compare_lines(const void *first, const void *second) {
+  const struct ordered_line *a = first, *b = second;
+  if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
+  return (a->line > b->line) - (a->line < b->line);
+}
+
+/* Of the entries at one offset, or before the code, the last counts. */
+static void add_spans(struct description *description, const struct load *load) {
+  struct describer *describer = description->describer;
+  size_t count = load->line_count;
+  buffer_reset(&describer->order);
+  struct ordered_line *order = buffer_extend(&describer->order, count * sizeof *order);
+  if (!order) return;
+  for (size_t i = 0; i < count; i++)
+    order[i] = (struct ordered_line){
+        (int64_t)(load->lines[i].address - description->meaning.line_bias - load->address),
+        &load->lines[i]};
+  qsort(order, count, sizeof *order, compare_lines);
+  for (size_t i = 0; i < count && order[i].offset < (int64_t)load->size; i++) {
+    int64_t offset = order[i].offset < 0 ? 0 : order[i].offset;
+    if (i + 1 < count && order[i + 1].offset <= offset) continue;
+    bool is_full = describer->spans.size + describer->records.size > DETAILS_LIMIT;
+    add_span(description, (uint32_t)offset, is_full ? &(struct load_line){0} : order[i].line);
+    if (is_full) break;
+  }
+}
+
+/* What the name does not say about a function, its first line does. A dialect's names tell
+ * functions apart by themselves; elsewhere two files may each have one of the same name. */
+static void add_own_function(struct description *description, const struct load *load) {
+  struct guest_function *function = &description->meaning.function;
+  const struct load_line *first = load->line_count ? load->lines : NULL;
+  uint64_t id = id_of(function);
+  if (!function->file.size) function->file = load->file.size || !first ? load->file : first->file;
+  if (!description->dialect) id = id_of(function);
+  if (!function->line && first && !first->inlined) function->line = first->line;
+  if (description->dialect && description->dialect->skip_function)
+    source_files_add_function(&description->describer->sources, function);
+  description->function = add_function(description, id, *function, first != NULL);
+}
+
+uint64_t describer_report_load(struct describer *describer, const struct load *load) {
+  struct description description = {.describer = describer};
+  struct buffer *records = &describer->records, unnamed = {0};
+  struct text name = bounded(load->name);
+  if (!name.size) {
+    buffer_format(&unnamed, "code at 0x%" PRIx64, load->address);
+    name = text_of(buffer_string(&unnamed));
+  }
+  source_files_trim(&describer->sources);
+  buffer_reset(&describer->spans);
+  description.dialect = dialect_read_name(name, &description.meaning);
+  if (description.meaning.function.name.size) add_own_function(&description, load);
+  if (description.function && load->line_count) add_spans(&description, load);
+
+  uint32_t line = description.meaning.function.line;
+  struct record_code fixed = {.header = {.kind = RECORD_CODE, .time = load->time},
+                              .id = describer->client->new_id(describer->client->context),
+                              .address = load->address,
+                              .begins = {description.function, line, line},
+                              .category = description.meaning.category,
+                              .span_count = description.span_count,
+                              .flags = description.function ? 0 : CODE_MACHINERY};
+  size_t begin = record_begin(records, &fixed, sizeof fixed);
+  record_add_text(records, name);
+  record_add_text(records, load->bytes);
+  buffer_add(records, describer->spans.data, describer->spans.size);
+  record_end(records, begin);
+  records->failed |= describer->spans.failed;
+  report(describer, records);
+  map_free(&description.described);
+  buffer_free(&unnamed);
+  return fixed.id;
+}
+
+void describer_report_move(struct describer *describer, uint64_t id, uint64_t address,
+                           uint64_t time) {
+  struct record_code_update move = {{sizeof move, RECORD_CODE_MOVE, time}, id, address};
+  buffer_add(&describer->records, &move, sizeof move);
+  report(describer, &describer->records);
+}
+
+void describer_report_note(struct describer *describer, const char *key, const char *text) {
+  struct buffer *records = &describer->records;
+  struct record header = {.kind = RECORD_NOTE, .time = clock_now()};
+  size_t begin = record_begin(records, &header, sizeof header);
+  record_add_text(records, text_of(key));
+  record_add_text(records, text_of(text));
+  record_end(records, begin);
+  report(describer, records);
+}
+
+void describer_free(struct describer *describer) {
+  source_files_free(&describer->sources);
+  buffer_free(&describer->records);
+  buffer_free(&describer->spans);
+  buffer_free(&describer->order);
+  buffer_free(&describer->name);
+}

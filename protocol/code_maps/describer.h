@@ -1,0 +1,24 @@
+/* Turns a load into records: its code, the function that it is a tier of, its lines, the functions
+ * inlined in it, and their source. Set `process` and `client`, and leave the rest zero. */
+#ifndef PROTOCOL_CODE_MAPS_DESCRIBER_H
+#define PROTOCOL_CODE_MAPS_DESCRIBER_H
+
+#include "protocol/code_maps/code_maps.h"
+#include "protocol/code_maps/sources.h"
+
+struct describer {
+  const struct writer_process *process;
+  const struct code_maps_client *client;
+  bool is_paused; /* a report has asked for a pause */
+  struct source_files sources;
+  struct buffer records, spans, order, name;
+};
+
+/* The load must have its time and bytes. Returns the id of its code. */
+uint64_t describer_report_load(struct describer *describer, const struct load *load);
+void describer_report_move(struct describer *describer, uint64_t id, uint64_t address,
+                           uint64_t time);
+void describer_report_note(struct describer *describer, const char *key, const char *text);
+void describer_free(struct describer *describer);
+
+#endif

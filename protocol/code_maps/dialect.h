@@ -1,0 +1,48 @@
+/* What one VM means by the names in its code maps. A dialect lies in the folder of its host, needs
+ * only libc, and registers itself with DIALECT. It knows its VM's names by their form. */
+#ifndef PROTOCOL_CODE_MAPS_DIALECT_H
+#define PROTOCOL_CODE_MAPS_DIALECT_H
+
+#include "protocol/code_maps/load.h"
+#include "protocol/stream/records.h"
+
+struct meaning {
+  /* What the code was compiled from: the same for each of its tiers. Without a name, the code is
+   * the VM's own machinery. */
+  struct guest_function function;
+  enum category category;
+  uint32_t line_bias; /* what the VM adds to the address of each line */
+};
+
+/* The rest of a source file from some place on. */
+struct source_place {
+  struct cursor rest;
+  uint32_t line, column; /* from 1; columns count UTF-16 units */
+};
+
+struct dialect {
+  /* Returns false for a name that is not of this VM. Texts in `meaning` point into `name`. */
+  bool (*read_name)(struct text name, struct meaning *meaning);
+
+  /* For a VM whose lines may be those of an inlined function, and that does not say so; else NULL.
+   * Moves `place` from the start of `function` to just past its end. Returns false if no such
+   * function starts there. */
+  bool (*skip_function)(const struct guest_function *function, struct source_place *place);
+};
+
+#define DIALECT(definition)                                                                        \
+  __attribute__((section("vmscope_dialects"), used)) static const struct dialect *const spoken =   \
+      &(definition)
+
+/* Gives the meaning of any name, and the dialect that knew it or else NULL. */
+const struct dialect *dialect_read_name(struct text name, struct meaning *meaning);
+
+/* Steps over one byte. */
+void source_place_advance(struct source_place *place);
+
+/* For taking names apart. Each returns whether it took anything off `text`. */
+bool name_take_prefix(struct text *text, const char *prefix);
+bool name_take_suffix(struct text *text, const char *suffix);
+bool name_take_last_number(struct text *text, char separator, uint32_t *number);
+
+#endif

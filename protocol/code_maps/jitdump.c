@@ -1,0 +1,175 @@
+#include "protocol/code_maps/jitdump.h"
+
+#include "protocol/code_maps/jitdump_format.h"
+
+enum {
+  HEADER_MAX_SIZE = 4096,
+  RECORD_LIMIT = 2 * LOAD_MAX_SIZE,
+  LINE_REACH = 1 << 16, /* how far outside its code the address of a line may lie */
+  PADDING = 8
+};
+
+static struct jitdump_record broken(const char *problem) {
+  return (struct jitdump_record){JITDUMP_BROKEN, .problem = problem};
+}
+
+static struct jitdump_record read_header(struct jitdump *dump, struct text bytes) {
+  struct dump_header header;
+  struct cursor cursor = cursor_over(bytes.data, bytes.size);
+  if (!cursor_read(&cursor, &header, sizeof header))
+    return (struct jitdump_record){JITDUMP_INCOMPLETE, .size = sizeof header};
+  if (header.magic == __builtin_bswap32(DUMP_MAGIC)) return broken("it has the other byte order");
+  if (header.magic != DUMP_MAGIC) return broken("it does not begin as a jitdump does");
+  if (header.version > 2) return broken("its version is newer than 2");
+  if (header.machine && header.machine != DUMP_MACHINE)
+    return broken("it is for another processor");
+  if (header.size < sizeof header || header.size > HEADER_MAX_SIZE)
+    return broken("its header has an impossible size");
+  if (bytes.size < header.size)
+    return (struct jitdump_record){JITDUMP_INCOMPLETE, .size = header.size};
+  dump->has_header = true;
+  dump->has_own_clock = header.flags & DUMP_OWN_CLOCK;
+  dump->pid = header.pid;
+  return (struct jitdump_record){JITDUMP_NOTHING, .size = header.size};
+}
+
+static bool is_near(const struct load *load, const char *bytes) {
+  uint64_t address;
+  memcpy(&address, bytes, sizeof address);
+  return address - (load->address - LINE_REACH) <= load->size + 2 * LINE_REACH;
+}
+
+/* Some writers put garbage, NULs and all, in place of a file's name. So a name only ends at a NUL
+ * that is followed by another entry for this code, or by the end of the record. */
+static struct text take_file(struct cursor *cursor, const struct load *load, bool is_last) {
+  for (size_t size = 0; size < cursor->left; size++) {
+    if (cursor->at[size]) continue;
+    size_t rest = cursor->left - size - 1;
+    if (is_last || (rest > sizeof(struct dump_line) && is_near(load, cursor->at + size + 1)))
+      return (struct text){cursor_take(cursor, size + 1).data, size};
+  }
+  return cursor_take(cursor, SIZE_MAX);
+}
+
+/* The last name has nothing after it to show its end, but is mostly one that was there before. */
+static struct text take_last_file(struct cursor *cursor, const struct load *load,
+                                  const struct load_line *lines, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    struct text known = lines[i].file;
+    if (cursor->left - known.size - 1 < PADDING && !memcmp(cursor->at, known.data, known.size + 1))
+      return known;
+  }
+  return take_file(cursor, load, true);
+}
+
+static bool is_garbled(struct text file) {
+  for (size_t i = 0; i < file.size; i++)
+    if ((unsigned char)file.data[i] < ' ') return true;
+  return false;
+}
+
+/* A garbled name still tells one file from another, and the first is the function's own. */
+static void name_files(struct load_line *lines, size_t count) {
+  struct text first = lines[0].file;
+  for (size_t i = 0; i < count; i++) {
+    struct text *file = &lines[i].file;
+    if (file->size == 1 && *file->data == '\xff') { /* "as before" */
+      *file = i ? lines[i - 1].file : text_of("");
+    } else if (is_garbled(*file)) {
+      if (file->size != first.size || memcmp(file->data, first.data, first.size) != 0)
+        lines[i].line = 0;
+      *file = text_of("");
+    }
+  }
+}
+
+static bool read_lines(struct jitdump *dump, struct load *load) {
+  struct dump_lines fixed;
+  struct cursor cursor = cursor_over(dump->debug_record.data, dump->debug_record.size);
+  if (!cursor_read(&cursor, &fixed, sizeof fixed) || fixed.address != load->address) return true;
+  dump->debug_record.size = 0;
+  buffer_reset(&dump->lines);
+  for (uint64_t i = 0; i < fixed.count; i++) {
+    struct dump_line entry;
+    if (!cursor_read(&cursor, &entry, sizeof entry)) return false;
+    struct load_line line = {entry.address, entry.line, .column = entry.column};
+    line.file = i + 1 < fixed.count
+                    ? take_file(&cursor, load, false)
+                    : take_last_file(&cursor, load, (struct load_line *)dump->lines.data, i);
+    buffer_add(&dump->lines, &line, sizeof line);
+    if (cursor.failed || dump->lines.failed) return false;
+  }
+  if (fixed.count) name_files((struct load_line *)dump->lines.data, fixed.count);
+  load->lines = (const struct load_line *)dump->lines.data;
+  load->line_count = fixed.count;
+  return true;
+}
+
+static enum jitdump_kind check_range(const struct load *load) {
+  return load->size == 0                              ? JITDUMP_NOTHING
+         : load->address + load->size < load->address ? JITDUMP_DAMAGED
+         : load->size > LOAD_MAX_SIZE                 ? JITDUMP_TOO_BIG
+                                                      : JITDUMP_LOAD;
+}
+
+static enum jitdump_kind read_load(struct jitdump *dump, struct cursor *cursor,
+                                   struct jitdump_record *record) {
+  struct dump_load fixed;
+  if (!cursor_read(cursor, &fixed, sizeof fixed) || fixed.size >= cursor->left)
+    return JITDUMP_DAMAGED;
+  /* The code ends the record, unless that was padded: it then follows the name at once. */
+  size_t room = cursor->left - fixed.size - 1, length = strnlen(cursor->at, room);
+  struct load *load = &record->load;
+  load->address = fixed.address;
+  load->size = fixed.size;
+  load->pid = fixed.pid;
+  load->name = (struct text){cursor->at, length};
+  cursor_take(cursor, (room - length < PADDING ? length : room) + 1);
+  load->bytes = cursor_take(cursor, fixed.size);
+  enum jitdump_kind kind = check_range(load);
+  if (kind == JITDUMP_LOAD) record->has_lost_lines = !read_lines(dump, load);
+  return kind;
+}
+
+static enum jitdump_kind read_move(struct cursor *cursor, struct jitdump_record *record) {
+  struct dump_move fixed;
+  if (!cursor_read(cursor, &fixed, sizeof fixed)) return JITDUMP_DAMAGED;
+  record->old_address = fixed.old_address;
+  record->load.address = fixed.address;
+  record->load.size = fixed.size;
+  record->load.pid = fixed.pid;
+  return JITDUMP_MOVE;
+}
+
+struct jitdump_record jitdump_next(struct jitdump *dump, struct text bytes) {
+  if (!dump->has_header) return read_header(dump, bytes);
+  struct dump_prefix prefix;
+  struct cursor cursor = cursor_over(bytes.data, bytes.size);
+  if (!cursor_read(&cursor, &prefix, sizeof prefix))
+    return (struct jitdump_record){JITDUMP_INCOMPLETE, .size = sizeof prefix};
+  if (prefix.size < sizeof prefix) return broken("a record has an impossible size");
+  struct jitdump_record record = {JITDUMP_NOTHING, prefix.size,
+                                  .load.time = dump->has_own_clock ? 0 : prefix.time};
+  if (prefix.size > RECORD_LIMIT || prefix.size > bytes.size) {
+    record.kind = prefix.size > RECORD_LIMIT ? JITDUMP_TOO_BIG : JITDUMP_INCOMPLETE;
+    return record;
+  }
+  cursor = cursor_over(bytes.data, prefix.size);
+  switch (prefix.kind) {
+  case DUMP_LOAD: record.kind = read_load(dump, &cursor, &record); break;
+  case DUMP_MOVE: record.kind = read_move(&cursor, &record); break;
+  case DUMP_CLOSE: record.kind = JITDUMP_CLOSE; break;
+  case DUMP_LINES:
+    buffer_reset(&dump->debug_record);
+    buffer_add(&dump->debug_record, bytes.data, prefix.size);
+    break;
+  default: break;
+  }
+  return record;
+}
+
+void jitdump_free(struct jitdump *dump) {
+  buffer_free(&dump->debug_record);
+  buffer_free(&dump->lines);
+  *dump = (struct jitdump){0};
+}

@@ -1,0 +1,42 @@
+/* Parses a jitdump, the file that a JIT writes for `perf inject`, a record at a time. Start from
+ * {0}. The bytes are not trusted, and may end anywhere. */
+#ifndef PROTOCOL_CODE_MAPS_JITDUMP_H
+#define PROTOCOL_CODE_MAPS_JITDUMP_H
+
+#include "protocol/base/buffer.h"
+#include "protocol/code_maps/load.h"
+
+struct jitdump {
+  bool has_header, has_own_clock;
+  uint32_t pid;               /* as the header has it */
+  struct buffer debug_record; /* waits for the load that it describes */
+  struct buffer lines;
+};
+
+enum jitdump_kind {
+  JITDUMP_INCOMPLETE, /* `size` bytes are needed, and fewer were given */
+  JITDUMP_NOTHING,    /* the header, lines for a later load, or what we have no use for */
+  JITDUMP_LOAD,
+  JITDUMP_MOVE, /* from `old_address` to the address of `load`, which also has time, size and pid */
+  JITDUMP_CLOSE,
+  JITDUMP_DAMAGED, /* this record makes no sense, but the next may */
+  JITDUMP_TOO_BIG, /* and `size` may be more than was given */
+  JITDUMP_BROKEN   /* nothing more can be read, because of `problem` */
+};
+
+struct jitdump_record {
+  enum jitdump_kind kind;
+  size_t size;
+  struct load load; /* points into the bytes and the parser, until the next call */
+  uint64_t old_address;
+  bool has_lost_lines; /* the load's line table made no sense */
+  const char *problem;
+};
+
+/* Reads the record at the start of `bytes`. The next begins `size` bytes further on. */
+struct jitdump_record jitdump_next(struct jitdump *dump, struct text bytes);
+
+/* Also makes it ready for another file. */
+void jitdump_free(struct jitdump *dump);
+
+#endif

@@ -1,0 +1,39 @@
+/* What a JIT says about one piece of code, whichever of the standard ways it says it in. */
+#ifndef PROTOCOL_CODE_MAPS_LOAD_H
+#define PROTOCOL_CODE_MAPS_LOAD_H
+
+#include "protocol/base/cursor.h"
+
+enum { LOAD_MAX_SIZE = 8 << 20, LOAD_MAX_NAME = 4096 };
+
+/* A function of the guest program. Whatever is not known is empty or 0. */
+struct guest_function {
+  struct text name, file;
+  uint32_t line, column, last_line;
+};
+
+/* A function whose body lies in the code of another. */
+struct inlined {
+  struct guest_function function;
+  const struct inlined *caller; /* NULL for the function of the code itself */
+};
+
+/* Where the instructions from `address` up to the next entry's come from. */
+struct load_line {
+  uint64_t address; /* may lie before or after the code */
+  uint32_t line, column;
+  struct text file; /* empty for that of the function */
+  const struct inlined *inlined;
+};
+
+struct load {
+  uint64_t time; /* 0 if it is not known */
+  uint64_t address, size;
+  uint32_t pid; /* of the process that made it, or 0 */
+  struct text name, file;
+  struct text bytes; /* `size` of them, or none */
+  const struct load_line *lines;
+  size_t line_count;
+};
+
+#endif

@@ -1,0 +1,189 @@
+#include "protocol/code_maps/map_file.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/hash.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { FINGERPRINT_SIZE = 256 };
+
+static size_t read_at(const struct map_file *file, uint64_t offset, char *bytes, size_t size) {
+  uint64_t written = (uint64_t)file->seen.st_size;
+  size_t done = 0;
+  if (offset < written) {
+    size_t part = size < written - offset ? size : written - offset;
+    ssize_t count = pread(file->descriptor, bytes, part, (off_t)offset);
+    if (count != (ssize_t)part) return count > 0 ? (size_t)count : 0;
+    done = part;
+  }
+  if (done == size || offset + done >= file->end) return done;
+  size_t rest = size - done < file->end - offset - done ? size - done : file->end - offset - done;
+  memcpy(bytes + done, file->unwritten.data + (offset + done - written), rest);
+  return done + rest;
+}
+
+void map_file_read(struct map_file *file, size_t size, struct buffer *bytes) {
+  uint64_t left = file->end > file->offset ? file->end - file->offset : 0;
+  if (size > left) size = left;
+  buffer_reset(bytes);
+  if (size && buffer_reserve(bytes, size))
+    bytes->size = read_at(file, file->offset, bytes->data, size);
+}
+
+/* Returns 0 if the bytes are not there. */
+static uint64_t take_fingerprint(const struct map_file *file) {
+  char bytes[FINGERPRINT_SIZE];
+  size_t size = file->offset < sizeof bytes ? file->offset : sizeof bytes;
+  return read_at(file, file->offset - size, bytes, size) == size ? hash_bytes(0, bytes, size) : 0;
+}
+
+static bool refuse(struct map_file *file, const char *problem) {
+  file->problem = problem;
+  file->counts[TROUBLE_REFUSED] = 1;
+  return false;
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b) {
+  return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* Anyone can put a file in /tmp under the name that we look for. One that the process has mapped
+ * may be root's, from before it gave up its rights. */
+static bool check_trust(struct map_file *file, const struct describer *describer,
+                        const struct stat *now) {
+  if (file->is_trusted && is_same_file(now, &file->seen) && now->st_uid == file->seen.st_uid)
+    return true;
+  file->is_trusted = false;
+  if (S_ISLNK(now->st_mode)) return refuse(file, "it is a symbolic link");
+  if (!S_ISREG(now->st_mode)) return refuse(file, "it is not a regular file");
+  if (!(file->is_mapped && now->st_uid == 0) && !writer_process_owns(describer->process, now))
+    return refuse(file, "it is owned by another user, and so is not trusted");
+  return true;
+}
+
+static void restart(struct map_file *file) {
+  file->offset = file->fingerprint = file->written_after = 0;
+  file->has_restarted = true;
+  file->is_behind = false;
+  file->counts[TROUBLE_LEFT_OVER] = file->counts[TROUBLE_BROKEN] = 0;
+}
+
+static bool open_same(struct map_file *file, const struct stat *expected) {
+  struct stat opened;
+  file->descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  if (file->descriptor < 0)
+    return errno != ENOENT && refuse(file, errno == EACCES ? "we have no permission to read it"
+                                                           : "it could not be opened");
+  if (fstat(file->descriptor, &opened) == 0 && is_same_file(&opened, expected)) return true;
+  close(file->descriptor);
+  return false;
+}
+
+static void pass_over(struct map_file *file) {
+  file->offset = file->end;
+  file->counts[TROUBLE_LEFT_OVER] = file->end > 0;
+  map_file_close(file);
+}
+
+bool map_file_open(struct map_file *file, struct describer *describer) {
+  const struct code_maps_client *client = describer->client;
+  struct stat now, before = file->seen;
+  uint64_t time = clock_now(), end_before = file->end;
+  file->exists = (file->is_mapped ? stat : lstat)(file->path, &now) == 0 &&
+                 !(client->ignores && client->ignores(client->context, file->name));
+  if (!file->exists || !check_trust(file, describer, &now)) return false;
+  buffer_reset(&file->unwritten);
+  if (client->add_unwritten && !file->is_inherited)
+    client->add_unwritten(client->context, &now, &file->unwritten);
+  uint64_t end = (uint64_t)now.st_size + file->unwritten.size, looked = file->looked;
+  bool is_same = file->is_trusted && is_same_file(&now, &before);
+  bool is_touched = memcmp(&now.st_mtim, &before.st_mtim, sizeof now.st_mtim) != 0;
+  file->looked = time;
+  if (is_same && !is_touched && end <= end_before && !file->is_behind) return false;
+  if (!open_same(file, &now)) return false;
+  file->is_trusted = true;
+  file->counts[TROUBLE_REFUSED] = 0;
+  file->seen = now;
+  file->end = end;
+
+  uint64_t fingerprint = file->fingerprint ? take_fingerprint(file) : 0;
+  bool is_rewritten = now.st_size < before.st_size ||
+                      (fingerprint && fingerprint != file->fingerprint) ||
+                      (is_touched && now.st_size == before.st_size && !file->unwritten.size);
+  if (!is_same || is_rewritten) restart(file);
+  if (!file->is_behind) {
+    file->news_offset = file->offset;
+    file->written_after = looked;
+  }
+  file->written_by = file->unwritten.size ? clock_now() : file_time(now.st_mtim);
+  if (file->is_mapped || file->is_inherited ||
+      file->written_by + FILE_TIME_LAG >= describer->process->born)
+    return true;
+  pass_over(file);
+  return false;
+}
+
+void map_file_close(struct map_file *file) {
+  file->fingerprint = take_fingerprint(file);
+  close(file->descriptor);
+}
+
+void map_file_skip(struct map_file *file, struct describer *describer) {
+  if (map_file_open(file, describer)) pass_over(file);
+}
+
+static void explain(const struct map_file *file, enum trouble trouble, struct buffer *text) {
+  static const char *const counted[TROUBLE_COUNT] = {
+      [TROUBLE_DAMAGED] = "Entries that are damaged were skipped",
+      [TROUBLE_TOO_BIG] = "Code of more than 8 MB has no name",
+      [TROUBLE_LINES] = "Code whose line table is damaged has no lines",
+      [TROUBLE_CLOCK] = "Entries whose times are not CLOCK_MONOTONIC were dated by when we read "
+                        "them, so samples just before or after may have the wrong name",
+      [TROUBLE_REUSED] = "A perf map has no times, so where an address was used again, samples "
+                         "within 0.1 s of that may have the other code's name or bytes",
+      [TROUBLE_GONE] = "Code that was unmapped before we could copy it has no real listing"};
+  switch (trouble) {
+  case TROUBLE_REFUSED:
+    buffer_format(text, "%s was not read, because %s.", file->name, file->problem);
+    break;
+  case TROUBLE_LEFT_OVER:
+    buffer_format(text, "%s was left over from an earlier process; what it held then was ignored.",
+                  file->name);
+    break;
+  case TROUBLE_BROKEN:
+    buffer_format(text, "%s could not be read past byte %" PRIu64 ", because %s.", file->name,
+                  file->offset, file->problem);
+    break;
+  case TROUBLE_UNFINISHED:
+    buffer_format(text, "%s ends in half a record, so the last name may be cut or missing.",
+                  file->name);
+    break;
+  default:
+    buffer_format(text, "%s: %" PRIu64 " in %s.", counted[trouble], file->counts[trouble],
+                  file->name);
+  }
+}
+
+void map_file_tell(struct map_file *file, struct describer *describer) {
+  for (enum trouble trouble = 0; trouble < TROUBLE_COUNT; trouble++) {
+    if (file->counts[trouble] == file->told[trouble]) continue;
+    struct buffer key = {0}, text = {0};
+    file->told[trouble] = file->counts[trouble];
+    buffer_format(&key, "code map %u %s", trouble, file->name);
+    if (file->counts[trouble]) explain(file, trouble, &text);
+    describer_report_note(describer, buffer_string(&key), buffer_string(&text));
+    buffer_free(&key);
+    buffer_free(&text);
+  }
+}
+
+void map_file_free(struct map_file *file) {
+  free(file->path);
+  free(file->name);
+  buffer_free(&file->unwritten);
+  *file = (struct map_file){0};
+}

@@ -1,0 +1,61 @@
+/* One file that a process writes its code to, while it grows, is emptied or is replaced. Set `path`
+ * and `name`, which it then owns, and leave the rest zero. */
+#ifndef PROTOCOL_CODE_MAPS_MAP_FILE_H
+#define PROTOCOL_CODE_MAPS_MAP_FILE_H
+
+#include "protocol/code_maps/describer.h"
+
+/* Each has a note of its own. */
+enum trouble {
+  TROUBLE_REFUSED,
+  TROUBLE_LEFT_OVER,
+  TROUBLE_BROKEN,
+  TROUBLE_UNFINISHED,
+  TROUBLE_DAMAGED,
+  TROUBLE_TOO_BIG,
+  TROUBLE_LINES,
+  TROUBLE_CLOCK,
+  TROUBLE_REUSED,
+  TROUBLE_GONE,
+  TROUBLE_COUNT
+};
+
+struct map_file {
+  char *path, *name; /* ours and the process's */
+  bool is_mapped;    /* the process has shown it to be its own, by mapping it */
+  bool is_inherited; /* a parent began it, and may go on writing */
+
+  bool exists, is_trusted;
+  bool is_behind;     /* the last reading stopped before the end */
+  bool has_restarted; /* it is being read from the start again; for the reader to clear */
+  struct stat seen;
+  uint64_t offset;      /* of the first byte that has not been used */
+  uint64_t fingerprint; /* of the bytes before that */
+  uint64_t end;         /* of what can be read */
+
+  /* What is new was written after `written_after`, from `news_offset` on, and by `written_by`. */
+  uint64_t written_after, written_by, news_offset;
+  uint64_t looked; /* when we last did */
+
+  uint64_t counts[TROUBLE_COUNT], told[TROUBLE_COUNT];
+  const char *problem; /* why it is refused or broken */
+
+  int descriptor; /* these while it is open */
+  struct buffer unwritten;
+};
+
+/* Opens the file if it is to be trusted and may have something new. */
+bool map_file_open(struct map_file *file, struct describer *describer);
+
+/* Sets `bytes` to at most `size` from the offset on. */
+void map_file_read(struct map_file *file, size_t size, struct buffer *bytes);
+void map_file_close(struct map_file *file);
+
+/* Passes over all that it holds now. */
+void map_file_skip(struct map_file *file, struct describer *describer);
+
+/* Reports the troubles whose counts have changed. */
+void map_file_tell(struct map_file *file, struct describer *describer);
+void map_file_free(struct map_file *file);
+
+#endif

@@ -1,0 +1,23 @@
+/* Reads what is new in a jitdump or a perf map, gives each load a time and bytes, and reports it.
+ */
+#ifndef PROTOCOL_CODE_MAPS_READERS_H
+#define PROTOCOL_CODE_MAPS_READERS_H
+
+#include "protocol/code_maps/jitdump.h"
+#include "protocol/code_maps/map_file.h"
+
+/* What the files of one process share. */
+struct reading {
+  struct describer describer;
+  void *pieces; /* a tsearch tree of the code that was reported and not replaced */
+  struct buffer chunk, memory;
+  bool is_last;
+};
+
+/* The file is open. Each goes on to its end, or until the describer is paused. */
+void read_jitdump(struct reading *reading, struct map_file *file, struct jitdump *dump);
+void read_perf_map(struct reading *reading, struct map_file *file);
+
+void reading_free(struct reading *reading);
+
+#endif

@@ -1,0 +1,213 @@
+#include "protocol/code_maps/sources.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/hash.h"
+
+#include <stdlib.h>
+
+enum {
+  FILE_LIMIT = 12 << 20,
+  KEPT_LIMIT = 48 << 20,
+  LOOK_BACK = 256, /* functions that may have ended before a place, until one is around it */
+  MARK_SPACING = 1024
+};
+
+/* A line and a column, in an order that compares. */
+typedef uint64_t spot;
+
+static spot spot_of(uint32_t line, uint32_t column) { return (uint64_t)line << 32 | column; }
+
+struct known_function {
+  spot start, end; /* `end` is 0 until it is needed, and `start` if the text does not fit */
+  uint32_t name_at, name_size;
+};
+
+struct source_file {
+  bool was_tried;
+  uint64_t id;
+  struct buffer text;
+  struct buffer marks;     /* source_places, to find a line and column from */
+  struct buffer functions; /* by their start */
+  struct buffer names;
+};
+
+static struct source_file *find_file(struct source_files *files, struct text name, bool may_add) {
+  uint64_t key = hash_bytes(0, name.data, name.size);
+  struct source_file *file = map_get_pointer(&files->by_name, key);
+  if (file || !may_add || !name.size) return file;
+  file = calloc(1, sizeof *file);
+  files->size += 8 * sizeof *file; /* with the first room of its buffers */
+  if (file && map_put_pointer(&files->by_name, key, file)) return file;
+  free(file);
+  return NULL;
+}
+
+static struct known_function *functions_of(const struct source_file *file) {
+  return (struct known_function *)file->functions.data;
+}
+
+/* How many functions start at or before `where`. */
+static size_t count_up_to(const struct source_file *file, spot where) {
+  size_t low = 0;
+  for (size_t high = file->functions.size / sizeof(struct known_function); low < high;) {
+    size_t middle = low + (high - low) / 2;
+    if (functions_of(file)[middle].start <= where)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+void source_files_add_function(struct source_files *files, const struct guest_function *function) {
+  struct source_file *file = function->column ? find_file(files, function->file, true) : NULL;
+  if (!file) return;
+  struct known_function added = {spot_of(function->line, function->column), 0,
+                                 (uint32_t)file->names.size, (uint32_t)function->name.size};
+  size_t at = count_up_to(file, added.start);
+  if (at && functions_of(file)[at - 1].start == added.start) return;
+  buffer_add(&file->names, function->name.data, function->name.size);
+  if (file->names.failed || !buffer_extend(&file->functions, sizeof added)) return;
+  struct known_function *slot = functions_of(file) + at;
+  memmove(slot + 1, slot, file->functions.size - (at + 1) * sizeof added);
+  *slot = added;
+  files->size += sizeof added + added.name_size;
+}
+
+/* Marks make finding a place cheap, also in a file that is one long line. */
+static bool find_place(struct source_file *file, spot where, struct source_place *place) {
+  *place = (struct source_place){cursor_over(file->text.data, file->text.size), 1, 1};
+  if (!file->marks.size) {
+    for (struct source_place at = *place; at.rest.left; source_place_advance(&at))
+      if (at.rest.left % MARK_SPACING == 0) buffer_add(&file->marks, &at, sizeof at);
+  }
+  const struct source_place *marks = (const struct source_place *)file->marks.data;
+  for (size_t low = 0, high = file->marks.size / sizeof *marks; low < high;) {
+    size_t middle = low + (high - low) / 2;
+    if (spot_of(marks[middle].line, marks[middle].column) < where) {
+      *place = marks[middle];
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  while (place->rest.left &&
+         (spot_of(place->line, place->column) < where || ((uint8_t)*place->rest.at & 0xc0) == 0x80))
+    source_place_advance(place);
+  return spot_of(place->line, place->column) == where;
+}
+
+/* Returns false if the text has no such function. */
+static bool measure(struct source_file *file, const struct dialect *dialect,
+                    struct known_function *known, struct guest_function *function) {
+  function->name = (struct text){file->names.data + known->name_at, known->name_size};
+  function->line = (uint32_t)(known->start >> 32);
+  function->column = (uint32_t)known->start;
+  struct source_place place;
+  if (!known->end)
+    known->end = find_place(file, known->start, &place) && dialect->skip_function(function, &place)
+                     ? spot_of(place.line, place.column)
+                     : known->start;
+  function->last_line = (uint32_t)((known->end - 2) >> 32); /* of its last byte */
+  return known->end > known->start;
+}
+
+static int hex_digit(char letter) {
+  static const char digits[] = "0123456789ABCDEF";
+  const char *found = letter ? strchr(digits, letter) : NULL;
+  return found ? (int)(found - digits) : -1;
+}
+
+static void add_path(struct buffer *path, const struct writer_process *process, struct text name) {
+  bool is_url = name_take_prefix(&name, "file://");
+  if (name.size && *name.data == '/')
+    buffer_add_string(path, process->root);
+  else
+    buffer_format(path, "%s/cwd/", process->folder);
+  for (size_t i = 0; i < name.size; i++) {
+    char byte = name.data[i];
+    if (is_url && byte == '?') break;
+    if (is_url && byte == '%' && i + 2 < name.size && hex_digit(name.data[i + 1]) >= 0 &&
+        hex_digit(name.data[i + 2]) >= 0) {
+      byte = (char)(hex_digit(name.data[i + 1]) << 4 | hex_digit(name.data[i + 2]));
+      i += 2;
+    }
+    buffer_add(path, &byte, 1);
+  }
+}
+
+/* We may have more rights than the process, which must not get us to read a file for it. Opening a
+ * device or a pipe could have effects, so the file is looked at first. */
+static bool read_text(const struct writer_process *process, struct text name, struct buffer *text) {
+  struct buffer path = {0};
+  struct stat file;
+  add_path(&path, process, name);
+  bool is_read =
+      stat(buffer_string(&path), &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
+      file.st_size <= FILE_LIMIT && file_time(file.st_mtim) <= process->born + FILE_TIME_LAG &&
+      (!*process->root || file.st_mode & S_IROTH || writer_process_owns(process, &file)) &&
+      file_read_whole(buffer_string(&path), FILE_LIMIT, text);
+  buffer_free(&path);
+  if (!is_read) buffer_free(text);
+  return is_read && text->size;
+}
+
+uint64_t source_files_read(struct source_files *files, const struct writer_process *process,
+                           const struct dialect *dialect, struct guest_function *function,
+                           struct buffer *record) {
+  struct source_file *file = find_file(files, function->file, true);
+  if (!file) return 0;
+  bool has_extents = dialect && dialect->skip_function;
+  if (!file->was_tried && read_text(process, function->file, &file->text)) {
+    file->id = hash_bytes(0, file->text.data, file->text.size) | 1;
+    struct record_source fixed = {{.kind = RECORD_SOURCE, .time = clock_now()}, file->id};
+    size_t begin = record_begin(record, &fixed, sizeof fixed);
+    record_add_text(record, (struct text){file->text.data, file->text.size});
+    record_end(record, begin);
+    if (!has_extents) buffer_free(&file->text);
+    files->size += file->text.size;
+  }
+  file->was_tried = true;
+  if (!has_extents || !file->text.size || !function->column) return file->id;
+  spot start = spot_of(function->line, function->column);
+  size_t count = count_up_to(file, start);
+  struct guest_function measured = *function;
+  if (!count || functions_of(file)[count - 1].start != start ||
+      !measure(file, dialect, &functions_of(file)[count - 1], &measured))
+    return 0;
+  function->last_line = measured.last_line;
+  return file->id;
+}
+
+bool source_files_function_at(struct source_files *files, const struct dialect *dialect,
+                              struct text name, uint32_t line, uint32_t column,
+                              struct guest_function *function) {
+  struct source_file *file = find_file(files, name, false);
+  if (!file || !file->text.size || !dialect || !dialect->skip_function) return false;
+  spot where = spot_of(line, column);
+  function->file = name;
+  for (size_t at = count_up_to(file, where), tried = 0; at-- > 0 && tried < LOOK_BACK; tried++) {
+    struct known_function *known = &functions_of(file)[at];
+    if (!measure(file, dialect, known, function)) return false;
+    if (where < known->end) return true;
+  }
+  return false;
+}
+
+void source_files_trim(struct source_files *files) {
+  if (files->size > KEPT_LIMIT) source_files_free(files);
+}
+
+void source_files_free(struct source_files *files) {
+  for (size_t i = 0; i < files->by_name.capacity; i++) {
+    struct source_file *file = (struct source_file *)(uintptr_t)files->by_name.entries[i].value;
+    if (!file) continue;
+    buffer_free(&file->text);
+    buffer_free(&file->marks);
+    buffer_free(&file->functions);
+    buffer_free(&file->names);
+    free(file);
+  }
+  map_free(&files->by_name);
+  *files = (struct source_files){0};
+}

@@ -1,0 +1,38 @@
+/* What /proc says about the process whose code maps are read, which may be in other namespaces. */
+#ifndef PROTOCOL_CODE_MAPS_WRITER_PROCESS_H
+#define PROTOCOL_CODE_MAPS_WRITER_PROCESS_H
+
+#include "protocol/base/buffer.h"
+
+#include <stdint.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+
+struct writer_process {
+  char folder[32];      /* in /proc */
+  char root[40];        /* to put before its absolute paths */
+  pid_t pid, inner_pid; /* as we see it, and as it sees itself */
+  pid_t inner_parent;   /* 0 if that is not known */
+  uid_t first_user;     /* when we first looked */
+  uint64_t born;        /* CLOCK_MONOTONIC; not after it was */
+};
+
+/* `pid` is 0 for the caller. */
+void writer_process_open(struct writer_process *process, pid_t pid);
+
+/* Whether a file belongs to a user that the process has, or had when we first looked. */
+bool writer_process_owns(const struct writer_process *process, const struct stat *file);
+
+/* Calls `visit` with a path to each jitdump that it has mapped, and with its own name for it. */
+void writer_process_each_dump(const struct writer_process *process,
+                              void (*visit)(void *context, const char *path, const char *name),
+                              void *context);
+
+/* A file's time as CLOCK_MONOTONIC: no later than now, and up to FILE_TIME_LAG too early. */
+uint64_t file_time(struct timespec time);
+#define FILE_TIME_LAG (20 * MILLISECOND)
+
+/* Appends the contents of a file, and returns false if it has more than `limit` bytes. */
+bool file_read_whole(const char *path, size_t limit, struct buffer *content);
+
+#endif

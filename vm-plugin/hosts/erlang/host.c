@@ -1,0 +1,30 @@
+/* Erlang: has the JIT keep frame pointers and write a jitdump. The switch goes to the emulator
+ * itself, so it works whether erl, escript, elixir or a release's script started that. */
+#include "vm-plugin/host.h"
+
+#include "vm-plugin/code/switches.h"
+#include "vm-plugin/stack/walk_frame_pointers.h"
+
+#define OPTION "-JPperf" /* erl passes +JPperf on in this form */
+
+static bool has_option(char **arguments) {
+  for (; *arguments && strcmp(*arguments, "--") != 0; arguments++)
+    if (strncmp(*arguments, OPTION, strlen(OPTION)) == 0) return true;
+  return false;
+}
+
+static void preload(char **arguments) {
+  const void *inside =
+      switches_find("erts_jit_perf_support"); /* only a JIT with the switch has it */
+  if (!inside) return;
+  switches_name_vm("Erlang", inside);
+  if (switches_were_added()) {
+    switches_tell("+JPperf true");
+    frame_pointers_trust();
+  } else if (!has_option(arguments)) {
+    switches_add_arguments(arguments, OPTION, "true");
+  }
+}
+
+static const struct host erlang_host = {"erlang", .preload = preload};
+HOST(erlang_host);
