@@ -7,6 +7,7 @@ process does. It sends ``recording PID``, and later ``finished`` or ``failed MES
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import shutil
 import socket
@@ -22,6 +23,8 @@ from ._profile import Profile
 from ._samples import Sample
 
 _PATIENCE = 30  # seconds that an exiting script waits for its profile to be written
+_LOADING = 10  # seconds in which a new program must have loaded the recorder
+_OPTIONS = ("rate", "mode", "trigger", "budget", "last", "exact_lines")
 _controls: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
@@ -49,13 +52,17 @@ class _Session:
                 path = os.path.join(folder, "recording.vmscope")
             self.path = os.path.abspath(path)
             self.control, theirs = socket.socketpair()
-            resources.enter_context(self.control).settimeout(None)
+            resources.enter_context(self.control)
             _controls.add(self.control)
-            with theirs:
-                command = [_installation.find("bin/vmscope"), verb, f"--control={theirs.fileno()}",
+            with theirs:  # out of the way of the standard streams, in case those are closed
+                passed = fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, 3)
+            try:
+                command = [_installation.find("bin/vmscope"), verb, f"--control={passed}",
                            "--output", self.path, *words]
-                self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()], **popen)
-            self.pid = int(self._expect("recording"))
+                self.process = subprocess.Popen(command, pass_fds=[passed], **popen)
+            finally:
+                os.close(passed)
+            self.pid = self._await_start(_LOADING if verb == "run" else None)
             self.thread = threading.Thread(
                 target=self._await_end, args=(resources.pop_all(), verb == "attach"),
                 name="vmscope", daemon=True)
@@ -69,10 +76,24 @@ class _Session:
         word, _, rest = os.fsdecode(line).partition(" ")
         if word == wanted:
             return rest
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(1)
-        raise Error(rest if word == "failed" else
-                    f"the vmscope command ended early, with status {self.process.returncode}")
+        raise Error(rest if word == "failed" else "the vmscope command was ended early")
+
+    def _await_start(self, patience: float | None) -> int:
+        try:
+            self.control.settimeout(patience)
+            try:
+                self.control.recv(1, socket.MSG_PEEK)
+            except socket.timeout:
+                self.control.shutdown(socket.SHUT_WR)  # now the command says what is wrong
+            except ConnectionError:
+                pass
+            self.control.settimeout(None)
+            return int(self._expect("recording"))
+        except BaseException:  # the caller gets nothing to end the program with
+            self.process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.communicate(timeout=1)
+            raise
 
     def _await_end(self, resources: contextlib.ExitStack, reap: bool) -> None:
         try:
@@ -194,6 +215,8 @@ def record(*, pid: int | None = None, argv: Sequence[Path] | None = None, path: 
                          if value is not None and value is not False]
     if (pid is None) == (argv is None):
         raise TypeError("record needs either pid or argv")
+    if unknown := options.keys() - _OPTIONS:
+        raise Error(f"unknown option {min(unknown)!r}; there are {', '.join(_OPTIONS)}")
     library()  # if the profile could not be read in the end, say so now
     if argv is None:
         if any(value is not None for value in popen.values()):
