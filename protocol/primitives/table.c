@@ -74,6 +74,8 @@ static const struct primitive primitives[] = {
    "Opens a new profile with the processes of two others."},
   {"save", ANALYSIS(analysis_save), {{"profile", INTEGER}, {"path", STRING}}, NOTHING, false,
    "Writes an open profile to a file."},
+  {"export", ANALYSIS(analysis_export), {{"profile", INTEGER}, {"format", STRING}, {"path", STRING}},
+   ROWS, false, "Writes an open profile as folded, pprof, callgrind or html."},
   {"close", ANALYSIS(analysis_close), {{"profile", INTEGER}}, NOTHING, false,
    "Frees an open profile."},
   {"view", ANALYSIS(analysis_view), {{"profile", INTEGER}, {"query", STRING}}, ROWS, false,

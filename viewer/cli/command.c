@@ -8,9 +8,9 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-static const struct command *const commands[] = {
-    &run_command,      &attach_command, &info_command, &report_command,
-    &annotate_command, &view_command,   &diff_command, NULL};
+static const struct command *const commands[] = {&run_command,    &attach_command,   &info_command,
+                                                 &report_command, &annotate_command, &view_command,
+                                                 &diff_command,   &export_command,   NULL};
 
 static const struct flag help_flags[] = {{"help", NULL, "show this help", 'h'}, {0}};
 

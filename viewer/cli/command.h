@@ -38,7 +38,7 @@ struct command {
 };
 
 extern const struct command run_command, attach_command, info_command, report_command,
-    annotate_command, view_command, diff_command;
+    annotate_command, view_command, diff_command, export_command;
 
 /* The last value given for the flag `name`, or NULL. */
 const char *arguments_get(const struct arguments *arguments, const char *name);
