@@ -1,0 +1,92 @@
+VMScope comment: 'I sample the VM that runs this image. It must have been started where it finds VMScopePlugin.
+
+	VMScope spyOn: [30 benchFib].	"print it"
+	(VMScope spyOn: [30 benchFib]) browse.
+	VMScope start.  ...  VMScope stop.  VMScope save: ''work.vmscope''.
+	(VMScope open: ''work.vmscope'') browse'!
+
+!VMScope class methodsFor: 'sampling'!
+spyOn: aBlock
+	"Answer a profile of aBlock alone. It prints as a report."
+
+	^ self spyOn: aBlock options: ''
+!
+spyOn: aBlock options: aString
+	"The options are as for #start:."
+
+	self stop; clear; start: aString.
+	(aBlock respondsTo: #ensure:)
+		ifTrue: [aBlock ensure: [self stop]]
+		ifFalse: [aBlock value.  self stop].
+	^ self profile
+!
+start
+	"Start sampling, or go on after #stop."
+
+	self start: ''
+!
+start: aString
+	"Start with options such as 'rate=5000&mode=wall'."
+
+	VMScopePrimitives session.	"Without the plugin, fail before anything has changed."
+	self cogReporter report.
+	VMScopePrimitives start: (VMScopePrimitives encode: aString).
+	self statistics start.
+	self cogReporter watch
+!
+stop
+	"Pause, and keep the samples."
+
+	VMScopePrimitives stop.
+	self statistics stop.
+	self cogReporter finish
+!
+clear
+	"Discard the samples taken so far."
+
+	VMScopePrimitives clear.
+	self statistics clear
+!
+status
+	"Answer a row with #running, #taken, #lost and more."
+
+	^ (VMScopeTable on: VMScopePrimitives status profile: nil) first
+!
+isRunning
+	^ (self status at: #running) = 1
+! !
+
+!VMScope class methodsFor: 'profiles'!
+profile
+	"Answer a profile of the samples taken so far. Sampling may be on."
+
+	self isRunning ifTrue: [self cogReporter report].
+	^ (VMScopeProfile handle: VMScopePrimitives profile) statistics: self statistics sinceClear
+!
+save: aPath
+	"Write the samples taken so far to a file."
+
+	self isRunning ifTrue: [self cogReporter report].
+	VMScopePrimitives saveSamples: (VMScopePrimitives encode: aPath)
+!
+open: aPath
+	"Answer the profile in a file, whatever VM it came from."
+
+	^ VMScopeProfile handle: (VMScopePrimitives open: (VMScopePrimitives encode: aPath))
+!
+browse
+	"Open a window in which to profile an expression."
+
+	^ VMScopeBrowser openOn: nil
+! !
+
+!VMScope class methodsFor: 'private'!
+cogReporter
+	CogReporter isNil ifTrue: [CogReporter := VMScopeCogReporter new].
+	^ CogReporter
+!
+statistics
+	Statistics isNil ifTrue: [Statistics := VMScopeStatistics new].
+	^ Statistics
+! !
+

@@ -1,0 +1,90 @@
+#include "vm-plugin/hosts/squeak/binding.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/error.h"
+#include "protocol/base/map.h"
+#include "protocol/primitives/table.h"
+#include "vm-plugin/hosts/squeak/constituents.h"
+#include "vm-plugin/hosts/squeak/values.h"
+#include "vm-plugin/sampler/accounts.h"
+
+#include <ffi.h>
+
+/* Answers the result, or fails the primitive, which leaves its arguments to the method. */
+static int64_t answer(vmscope_status status, vmscope_value result) {
+  reference object = status ? 0 : value_to_object(result);
+  if (object) return PROXY(POP_THEN_PUSH, PROXY(ARGUMENT_COUNT) + 1, object);
+  if (!status) error_describe("the image has no room for the result");
+  return PROXY(FAIL);
+}
+
+static vmscope_status call(const char *name, struct argument *arguments, vmscope_value *result) {
+  vmscope_value values[PRIMITIVE_MAX_PARAMETERS] = {0};
+  int64_t count = PROXY(ARGUMENT_COUNT);
+  for (int64_t i = 0; i < count && i < PRIMITIVE_MAX_PARAMETERS; i++) {
+    const char *problem = argument_from_object(&arguments[i], PROXY(STACK_VALUE, count - 1 - i));
+    if (problem) return error_set(VMSCOPE_INVALID, "%s: argument %d %s", name, (int)i + 1, problem);
+    values[i] = arguments[i].value;
+  }
+  return vmscope_call(name, values, (size_t)count, result); /* which checks the count first */
+}
+
+static void run(ffi_cif *interface, void *returned, void **unused, void *context) {
+  const struct primitive *primitive = context;
+  struct argument arguments[PRIMITIVE_MAX_PARAMETERS] = {0};
+  vmscope_value result = {0};
+  (void)interface, (void)unused;
+  bool makes_table = primitive->result == VMSCOPE_ROWS;
+  if (makes_table) accounts_excuse(true);
+  vmscope_status status = call(primitive->name, arguments, &result);
+  *(int64_t *)returned = answer(status, result);
+  if (result.type == VMSCOPE_ROWS) vmscope_rows_free(result.as.rows);
+  for (size_t i = 0; i < PRIMITIVE_MAX_PARAMETERS; i++) argument_free(&arguments[i]);
+  if (makes_table) accounts_excuse(false);
+}
+
+/* The VM calls a primitive with no arguments, so each needs an entry point that knows which it is.
+ * The VM asks again whenever it has flushed its caches. */
+static squeak_primitive *closure_for(const struct primitive *primitive) {
+  static ffi_cif interface;
+  static struct map closures;
+  void *code = map_get_pointer(&closures, (uintptr_t)primitive);
+  if (code) return code;
+  if (ffi_prep_cif(&interface, FFI_DEFAULT_ABI, 0, &ffi_type_sint64, NULL) != FFI_OK) return NULL;
+  ffi_closure *closure = ffi_closure_alloc(sizeof *closure, &code);
+  if (!closure) return NULL;
+  if (ffi_prep_closure_loc(closure, &interface, run, (void *)primitive, code) == FFI_OK &&
+      map_put_pointer(&closures, (uintptr_t)primitive, code))
+    return code;
+  ffi_closure_free(closure);
+  return NULL;
+}
+
+static int64_t last_error(void) {
+  const char *message = vmscope_error();
+  return answer(VMSCOPE_OK, (vmscope_value){VMSCOPE_STRING, strlen(message), {.data = message}});
+}
+
+/* A handle in a saved image means nothing to the next process, which this tells apart. */
+static int64_t session(void) {
+  static uint64_t began;
+  if (!began) began = clock_read(CLOCK_REALTIME);
+  return answer(VMSCOPE_OK, (vmscope_value){VMSCOPE_INTEGER, 0, {.integer = (int64_t)began}});
+}
+
+static int64_t cog_code(void) {
+  accounts_excuse(true);
+  vmscope_status status = PROXY(ARGUMENT_COUNT) == 2
+                              ? constituents_report(PROXY(STACK_VALUE, 1), PROXY(STACK_VALUE, 0))
+                              : error_set(VMSCOPE_INVALID, "cog_code takes 2 arguments");
+  accounts_excuse(false);
+  return answer(status, (vmscope_value){0});
+}
+
+squeak_primitive *binding_primitive(const char *name) {
+  if (strcmp(name, "last_error") == 0) return last_error;
+  if (strcmp(name, "session") == 0) return session;
+  if (strcmp(name, "cog_code") == 0) return cog_code;
+  const struct primitive *primitive = primitive_find(name);
+  return primitive ? closure_for(primitive) : NULL;
+}

@@ -1,0 +1,12 @@
+/* The host's part in a sample: see struct host. */
+#ifndef HOSTS_SQUEAK_STACK_H
+#define HOSTS_SQUEAK_STACK_H
+
+#include "vm-plugin/host.h"
+
+extern const struct host squeak_host;
+
+bool squeak_visit(struct walk *walk, bool is_in_library);
+void squeak_finish(struct walk *walk);
+
+#endif

@@ -1,0 +1,31 @@
+/* The protocol's values as Smalltalk objects, and back: nil, Integer, Float, String (its bytes as
+ * they are) and ByteArray. Rows are an Array of five: the title, and Arrays of the columns' names,
+ * their styles, the notes and the rows, each of which is an Array of cells. */
+#ifndef HOSTS_SQUEAK_VALUES_H
+#define HOSTS_SQUEAK_VALUES_H
+
+#include "protocol/base/cursor.h"
+#include "protocol/vmscope.h"
+#include "vm-plugin/hosts/squeak/proxy.h"
+
+/* Returns 0 if the image has no room. It may collect garbage. */
+reference value_to_object(vmscope_value value);
+
+/* A copy of an object, which outlives a collection. Start from {0}. */
+struct argument {
+  vmscope_value value;
+  char *memory;
+};
+
+/* Returns what is wrong with the object, or NULL. Free the argument either way. */
+const char *argument_from_object(struct argument *argument, reference object);
+void argument_free(struct argument *argument);
+
+/* These return false for an object of another kind. The text lasts until the next collection. */
+bool integer_from_object(reference object, int64_t *integer);
+bool text_from_object(reference object, struct text *text);
+
+/* -1 for anything but an Array. */
+int64_t array_size(reference object);
+
+#endif
