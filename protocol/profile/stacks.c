@@ -127,7 +127,7 @@ static enum category expand(struct builder_stream *stream, const struct frame *f
       category = native_add_frames(stream, at.mapping, at.offset, time, machinery, leaf);
     } else {
       stacks_add_frame(stream->builder,
-                       (struct frame_row){.offset = at.offset, .machinery = machinery});
+                       (struct frame_row){.offset = at.offset, .machinery = machinery || stand_in});
     }
     if (leaf) first = category;
   }
