@@ -1,6 +1,8 @@
 #include "protocol/export/code_file.h"
 
+#include "protocol/base/map.h"
 #include "protocol/text/text.h"
+#include "protocol/views/database.h"
 
 #include <elf.h>
 #include <stdlib.h>
@@ -42,6 +44,7 @@ static void separate(struct code_piece *pieces, size_t count, uint64_t *layer_en
 
 struct layout {
   struct buffer sections, symbols, names, contents;
+  struct map named; /* the addresses that have a symbol */
 };
 
 static size_t section_count(const struct layout *layout) {
@@ -50,6 +53,19 @@ static size_t section_count(const struct layout *layout) {
 
 static Elf64_Shdr *section_at(const struct layout *layout, size_t index) {
   return (Elf64_Shdr *)layout->sections.data + index;
+}
+
+static void add_symbol(struct layout *layout, struct text name, size_t section, uint64_t address,
+                       uint64_t size) {
+  Elf64_Sym symbol = {.st_name = (Elf64_Word)layout->names.size,
+                      .st_info = ELF64_ST_INFO(STB_GLOBAL, size ? STT_FUNC : STT_NOTYPE),
+                      .st_shndx = (Elf64_Section)section,
+                      .st_value = address,
+                      .st_size = size};
+  buffer_add(&layout->symbols, &symbol, sizeof symbol);
+  layout->symbols.failed |= !map_put(&layout->named, address, true);
+  text_add_visible(&layout->names, name);
+  buffer_add(&layout->names, "", 1);
 }
 
 static bool place(struct layout *layout, const struct code_piece *piece, const char *name) {
@@ -70,15 +86,21 @@ static bool place(struct layout *layout, const struct code_piece *piece, const c
   buffer_extend(&layout->contents, gap);
   buffer_add(&layout->contents, piece->bytes.data, piece->bytes.size);
   section->sh_size += gap + piece->bytes.size;
-  Elf64_Sym symbol = {.st_name = (Elf64_Word)layout->names.size,
-                      .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
-                      .st_shndx = (Elf64_Section)(section_count(layout) - 1),
-                      .st_value = piece->address,
-                      .st_size = piece->bytes.size};
-  buffer_add(&layout->symbols, &symbol, sizeof symbol);
-  text_add_visible(&layout->names, text_of(name));
-  buffer_add(&layout->names, "", 1);
+  add_symbol(layout, text_of(name), section_count(layout) - 1, piece->address, piece->bytes.size);
   return true;
+}
+
+/* Without these, objdump would call each target after the nearest piece below it. */
+static void name_targets(struct layout *layout, struct model *model,
+                         const struct code_piece *piece) {
+  uint64_t layer = piece->address >> LAYER_SHIFT << LAYER_SHIFT;
+  struct reading reading = READING(model, "SELECT address, name FROM reference WHERE code = ?1",
+                                   model->code_ids.of[piece->code]);
+  while (reading_next(&reading)) {
+    uint64_t address = cell_count(reading.cells[0]) | layer;
+    if (!map_get(&layout->named, address))
+      add_symbol(layout, cell_bytes(reading.cells[1]), SHN_ABS, address, 0);
+  }
 }
 
 /* The header, the code, the names, the symbols and the sections, in that order. */
@@ -130,6 +152,8 @@ void code_file_write(struct export *export, struct code_piece *pieces, size_t co
       piece->address = 0;
       left_out++;
     }
+    for (size_t i = 0; i < count; i++)
+      if (pieces[i].address) name_targets(&layout, export->model, &pieces[i]);
     write_layout(&layout, export->companion);
     if (left_out)
       rows_add_note(view->rows,
@@ -141,4 +165,5 @@ void code_file_write(struct export *export, struct code_piece *pieces, size_t co
   buffer_free(&layout.symbols);
   buffer_free(&layout.names);
   buffer_free(&layout.contents);
+  map_free(&layout.named);
 }

@@ -1,7 +1,10 @@
 /* The table of formats, and one export from its query to its files. */
 #include "protocol/export/exporting.h"
 #include "protocol/primitives/analysis.h"
+#include "protocol/views/inlined.h"
 #include "protocol/views/selection.h"
+
+static const double NOTABLE_UNCERTAIN_PERCENT = 5;
 
 static const struct format_entry {
   struct export_format format;
@@ -11,6 +14,7 @@ static const struct format_entry {
     {{"folded", ".folded", .is_text = true}, write_folded, ".collapsed"},
     {{"pprof", ".pb.gz", .is_text = false}, write_pprof, ".pprof"},
     {{"callgrind", ".callgrind", .companion = ".elf", .is_private = true}, write_callgrind, NULL},
+    {{"html", ".html", .is_private = true}, write_html, ".htm"},
 };
 enum { FORMAT_COUNT = sizeof FORMATS / sizeof *FORMATS };
 
@@ -95,6 +99,18 @@ const char *const *export_notes(struct export *export) {
   return result ? result : none;
 }
 
+static void note_inlining(struct view *view) {
+  const uint64_t *uncertain = inlined_uncertain_weights(view);
+  uint32_t most = 0;
+  for (uint32_t i = 1; uncertain && i < view->model->function_count; i++)
+    if (uncertain[i] > uncertain[most]) most = i;
+  if (most && view_percent(view, uncertain[most]) >= NOTABLE_UNCERTAIN_PERCENT)
+    rows_add_note(view->rows,
+                  "Some time cannot be split between a function and those inlined into it, and"
+                  " counts for the caller: up to %.1f%% more may belong to %s.",
+                  view_percent(view, uncertain[most]), view->model->functions[most].name);
+}
+
 /* The second file appears first, so that the first never names one that is not there. */
 static void write_files(struct export *export, const struct format_entry *entry) {
   const struct export_format *format = &entry->format;
@@ -110,7 +126,8 @@ static void write_files(struct export *export, const struct format_entry *entry)
   }
   for (size_t i = 0; i < count && view_ok(view); i++) sink_open(&sinks[i], format->is_private);
   export_progress(export, "reading stacks", 0, 1);
-  if (view_ok(view) && model_load_stacks(export->model)) entry->write(export);
+  if (view_ok(view) && model_load_stacks(export->model)) note_inlining(view);
+  if (view_ok(view)) entry->write(export);
   for (size_t i = 0; i < count && view_ok(view); i++) sink_finish(&sinks[i]);
   for (size_t i = count; i-- > 0 && view_ok(view);) sink_publish(&sinks[i]);
   for (size_t i = 0; i < count; i++) {

@@ -1,0 +1,28 @@
+# The web page is one document with its style and scripts inside, which protocol/export/html.c
+# embeds. D3's hierarchy module lays out the flame graph; D3_HIERARCHY may name another copy of it.
+D3_HIERARCHY ?= /usr/share/nodejs/d3-hierarchy/dist/d3-hierarchy.min.js
+WEB_SCRIPTS := $(patsubst %,viewer/web/%.js,support data counts list timeline flame table source \
+  instructions detail header main)
+WEB_PAGE := $(BUILD)/objects/viewer/web/page.html
+
+BUILD_PACKAGES += node-d3-hierarchy
+PACKAGES_test += chromium chromium-driver python3-selenium
+PACKAGES_bench += chromium chromium-driver python3-selenium
+PACKAGES_lint += eslint node-typescript
+LINTERS += lint-web
+
+$(WEB_PAGE): viewer/web/page.html viewer/web/page.css $(D3_HIERARCHY) $(WEB_SCRIPTS)
+	@mkdir -p $(@D)
+	@echo "PAGE $@"
+	@sed -e '/^\/\* style \*\/$$/r viewer/web/page.css' -e '/^\/\/ library$$/r $(D3_HIERARCHY)' \
+	  $(foreach script,$(WEB_SCRIPTS),-e '/^\/\/ scripts$$/r $(script)') $< >$@
+
+$(BUILD)/objects/protocol/export/html.o: $(WEB_PAGE)
+$(BUILD)/objects/protocol/export/html.o: override CPPFLAGS += -DPAGE_TEMPLATE='"$(WEB_PAGE)"'
+
+# Only Debian's own Node.js looks for Debian's modules unasked.
+.PHONY: lint-web
+lint-web: export NODE_PATH = /usr/share/nodejs:/usr/lib/nodejs
+lint-web:
+	eslint --format unix viewer/web
+	tsc --project viewer/web
