@@ -17,6 +17,7 @@
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/output/standing.h"
+#include "vm-plugin/publish/keeper.h"
 #include "vm-plugin/publish/publish.h"
 #include "vm-plugin/sampler/accounts.h"
 #include "vm-plugin/sampler/own_thread.h"
@@ -253,10 +254,12 @@ void recording_leave(void) {
 
 /* The listener goes first, since it could start the sampler again. */
 bool control_step_aside(void) {
-  if ((!sampler_options() && !listener_is_on()) || !output_is_ours()) return false;
+  if ((!sampler_options() && !listener_is_on() && !keeper_is_running()) || !output_is_ours())
+    return false;
   listener_step_aside();
   recording_enter();
   sampler_step_aside();
+  keeper_stop(false);
   recording_leave();
   return true;
 }
@@ -264,6 +267,7 @@ bool control_step_aside(void) {
 void control_step_back(void) {
   recording_enter();
   if (proceed()) report_note("start", vmscope_error());
+  if (keeper_start()) report_note("publish", vmscope_error());
   recording_leave();
   listener_step_back();
 }
@@ -300,6 +304,7 @@ static void in_child(void) {
   sampler_after_fork(forking_thread);
   /* The connection whose end would stop it is the parent's. */
   if (own.is_on && own.options.attached) control_stop_for_client();
+  keeper_after_fork();
   listener_after_fork(true);
   errno = saved_errno;
 }
@@ -350,6 +355,7 @@ __attribute__((destructor)) static void on_exit_process(void) {
   if (lock_for_exit()) {
     is_exiting = true;
     sampler_stop(true);
+    keeper_stop(true);
     uint64_t deadline = clock_now() + LAST_REPORTS_WAIT;
     while ((shared_arena() || shared_arena_of(SINK_ATTACHED)) && !output_flush() &&
            clock_now() < deadline)

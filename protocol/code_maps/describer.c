@@ -59,7 +59,7 @@ static uint64_t add_function(struct description *description, uint64_t id,
                                   id,
                                   source,
                                   function.line,
-                                  function.last_line};
+                                  .last_line = function.last_line};
   struct buffer *records = &description->describer->records;
   size_t begin = record_begin(records, &fixed, sizeof fixed);
   record_add_text(records, bounded(function.name));

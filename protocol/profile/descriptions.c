@@ -165,6 +165,11 @@ static void write_function(struct builder *builder, uint32_t row, uint64_t id) {
 
 uint32_t function_row(struct builder *builder, uint64_t id) {
   if (id == 0) return 0;
+  const struct description *description =
+      map_get_pointer(&builder->shared, key_of(RECORD_FUNCTION, 0, id));
+  struct function function;
+  if (description && read_function(&description->record, &function) && function.fixed.same_as)
+    id = function.fixed.same_as;
   bool fresh;
   uint32_t row = tables_row(builder->tables, ROW_FUNCTION, key_of(RECORD_FUNCTION, 0, id), &fresh);
   if (fresh) write_function(builder, row, id);

@@ -36,6 +36,7 @@ struct generated {
   uint32_t row, function; /* in this file; 0 until they are needed */
   struct buffer versions; /* those that wait to be written with the details */
   bool written, detailed, lacks_references;
+  bool is_sampled_by_id; /* so it lives until it is removed, even if other code takes its address */
 };
 
 static struct tables *tables_of(const struct builder_stream *stream) {
@@ -299,7 +300,9 @@ struct generated *generated_at(const struct builder_stream *stream, uint64_t add
 struct generated *generated_by_id(const struct builder_stream *stream, uint64_t id,
                                   uint64_t offset) {
   struct generated *code = map_get_pointer(&stream->code, id);
-  return code && code->record && offset < bytes_of(code).size ? code : NULL;
+  if (!code || !code->record || offset >= bytes_of(code).size) return NULL;
+  code->is_sampled_by_id = true;
+  return code;
 }
 
 static const struct span_entry *span_at(const struct generated *code, uint64_t offset) {
@@ -398,7 +401,8 @@ size_t generated_forget(struct builder_stream *stream, uint64_t time) {
   for (size_t i = 0; i < stream->code.capacity;) {
     struct generated *code = entry_at(stream, i);
     if (code) forget_stays(code, time);
-    if (!code || code->stays || (!code->record && code->mentioned > time)) {
+    bool may_have_moved = code && code->is_sampled_by_id && code->removed == FOREVER;
+    if (!code || code->stays || may_have_moved || (!code->record && code->mentioned > time)) {
       i++;
       continue;
     }

@@ -75,7 +75,8 @@ CREATE TABLE reference (
   PRIMARY KEY (code, address)
 ) WITHOUT ROWID;
 
--- The regions that a host reported. Each ends where the next begins.
+-- The regions that a host reported. Each ends where the next begins. The kinds are 1 prolog, 2 body,
+-- 3 loop, 4 exit, 5 data, and 6 to be divided by its instructions.
 CREATE TABLE region (
   code INTEGER NOT NULL, offset INTEGER NOT NULL, kind INTEGER NOT NULL, name TEXT,
   PRIMARY KEY (code, offset)

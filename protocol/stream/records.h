@@ -162,6 +162,9 @@ struct record_function {
   uint64_t id;
   uint64_t source;          /* 0 if missing */
   uint32_t line, last_line; /* of its definition; 0 if not known */
+  /* 0, or the id of the function that this is. It lets a signal handler use an id of its own before
+   * the host has read what the function is. Samples that were already stored stay apart. */
+  uint64_t same_as;
 };
 
 /* A place in a guest function: one line, or a range where that is all we know; 0 if not even that.
@@ -172,6 +175,13 @@ struct position {
 };
 
 enum { CODE_MACHINERY = 1 /* every frame in it is FRAME_MACHINERY */ };
+
+/* More kinds of region, beside those of vmscope_region_kind. */
+enum {
+  /* No instructions. In code that has such a region, a trap may be followed by data too. */
+  REGION_DATA = 5,
+  REGION_UNDIVIDED = 6 /* its loops and epilogs are to be found from the instructions */
+};
 
 /* Generated code. From its time on it replaces whatever it overlaps. Tail: text name, text bytes,
  * then `region_count` times {u32 offset, u32 vmscope_region_kind, text name}, then `span_count`

@@ -94,30 +94,31 @@ bool elf_file_read(const struct elf_file *file, uint64_t address, uint64_t size,
   return false;
 }
 
-static struct text build_id_of(const struct elf_file *file) {
+struct text elf_file_build_id(const struct elf_file *file) {
   const void *bytes;
   ssize_t size = dwelf_elf_gnu_build_id(file->elf, &bytes);
   return size > 0 ? (struct text){bytes, (size_t)size} : text_of(NULL);
 }
 
-static bool has_checksum(const struct elf_file *file, uint64_t checksum) {
+bool elf_file_checksum(const struct elf_file *file, uint64_t *checksum) {
   GElf_Phdr segment;
   for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
     if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X)) continue;
     struct buffer bytes = {0};
     size_t size = segment.p_filesz;
     if (size > LIBRARY_CHECKSUM_SPAN) size = LIBRARY_CHECKSUM_SPAN;
-    bool same = read_at(file, segment.p_offset, size, &bytes) &&
-                hash_bytes(0, bytes.data, bytes.size) == checksum;
+    bool is_read = read_at(file, segment.p_offset, size, &bytes);
+    if (is_read) *checksum = hash_bytes(0, bytes.data, bytes.size);
     buffer_free(&bytes);
-    return same;
+    return is_read;
   }
   return false;
 }
 
 bool elf_file_matches(const struct elf_file *file, struct text build_id, uint64_t checksum) {
-  if (build_id.size == 0) return has_checksum(file, checksum);
-  struct text own = build_id_of(file);
+  uint64_t own_checksum;
+  if (build_id.size == 0) return elf_file_checksum(file, &own_checksum) && own_checksum == checksum;
+  struct text own = elf_file_build_id(file);
   return own.size == build_id.size && memcmp(own.data, build_id.data, own.size) == 0;
 }
 
@@ -166,7 +167,7 @@ struct elf_file *elf_file_open_debug(const struct elf_file *file, const char *pa
   static const struct {
     const char *before, *after;
   } places[] = {{"", ""}, {"", ".debug/"}, {DEBUG_ROOT, ""}};
-  struct text build_id = build_id_of(file);
+  struct text build_id = elf_file_build_id(file);
   struct elf_file *debug = elf_file_open_by_id(build_id, NULL);
   GElf_Word crc;
   const char *link = debug ? NULL : dwelf_elf_gnu_debuglink(file->elf, &crc);

@@ -29,6 +29,10 @@ void elf_file_close(struct elf_file *file);
 /* False once the file was written to in place: what was read since then is not to be used. */
 bool elf_file_unchanged(const struct elf_file *file);
 
+/* What a `struct record_library` knows it by. The build id is empty if it has none. */
+struct text elf_file_build_id(const struct elf_file *file);
+bool elf_file_checksum(const struct elf_file *file, uint64_t *checksum);
+
 /* Whether it has this build id or, if that is empty, the checksum of a `struct record_library`. */
 bool elf_file_matches(const struct elf_file *file, struct text build_id, uint64_t checksum);
 

@@ -7,7 +7,9 @@
 #include <inttypes.h>
 
 /* What is known about an offset before decoding. */
-enum { STARTS_SPAN = 1, WAS_SAMPLED = 2 };
+enum { STARTS_SPAN = 1, WAS_SAMPLED = 2, STARTS_REGION = 4, STARTS_DATA = 8, IS_TARGET = 16 };
+
+enum { DATA_PER_ROW = 8, TRAP_DATA_MOST = 24 };
 
 static void read_bytes(struct view *view, struct disassembly *result) {
   struct buffer latest = {0};
@@ -53,8 +55,22 @@ static void read_spans(struct view *view, struct disassembly *result) {
   result->spans = pool_adopt(&view->pool, &spans);
 }
 
-static const uint8_t *find_anchors(struct view *view, const struct disassembly *result,
-                                   const uint64_t *sampled, size_t sampled_count) {
+/* Returns whether the host has said that the code holds data. */
+static bool mark_regions(struct view *view, const struct disassembly *result, uint8_t *anchors) {
+  struct reading reading = READING(view->model, "SELECT offset, kind FROM region WHERE code = ?1",
+                                   view->model->code_ids.of[result->code]);
+  bool has_data = false;
+  while (reading_next(&reading)) {
+    uint64_t offset = cell_count(reading.cells[0]);
+    bool is_data = cell_count(reading.cells[1]) == REGION_DATA;
+    if (offset < result->bytes.size) anchors[offset] |= is_data ? STARTS_DATA : STARTS_REGION;
+    has_data |= is_data;
+  }
+  return has_data;
+}
+
+static uint8_t *find_anchors(struct view *view, const struct disassembly *result,
+                             const uint64_t *sampled, size_t sampled_count) {
   uint8_t *anchors = POOL_ARRAY(&view->pool, uint8_t, result->bytes.size);
   if (!view_ok(view)) return NULL;
   for (uint32_t i = 0; i < result->span_count; i++)
@@ -69,22 +85,53 @@ static const uint8_t *find_anchors(struct view *view, const struct disassembly *
  * a sampled offset. A span's start is weaker evidence, since a JIT may have shortened the code
  * after noting it: it counts only where data could lie, after an instruction that does not go on.
  */
-static void decode(struct view *view, struct disassembly *result, const uint8_t *anchors) {
+static struct instruction decode_at(const struct disassembly *result, const uint8_t *anchors,
+                                    uint32_t offset, bool maybe_data) {
+  uint64_t address = result->address + offset;
+  struct instruction decoded =
+      instruction_decode(result->bytes.data + offset, result->bytes.size - offset, address);
+  unsigned barriers = WAS_SAMPLED | STARTS_DATA | (maybe_data ? STARTS_SPAN : 0);
+  for (uint32_t i = 1; i < decoded.size; i++)
+    if (anchors[offset + i] & barriers) return (struct instruction){.address = address, .size = 1};
+  return decoded;
+}
+
+/* Where data ends: at the next offset with one of the `marks`, within `most` bytes. */
+static uint32_t end_of_data(const struct disassembly *result, const uint8_t *anchors,
+                            uint32_t offset, unsigned marks, uint32_t most) {
+  for (; most && offset < result->bytes.size && !(anchors[offset] & marks); most--) offset++;
+  return offset;
+}
+
+static bool is_padding(struct text bytes, size_t offset) {
+  while (offset < bytes.size && !bytes.data[offset]) offset++;
+  return offset == bytes.size;
+}
+
+static void decode(struct view *view, struct disassembly *result, uint8_t *anchors) {
   struct buffer instructions = {0};
-  bool maybe_data = true;
-  for (uint32_t offset = 0; offset < result->bytes.size;) {
-    uint64_t address = result->address + offset;
-    struct instruction decoded =
-        instruction_decode(result->bytes.data + offset, result->bytes.size - offset, address);
-    if (anchors[offset]) maybe_data = false;
-    for (uint32_t i = 1; i < decoded.size; i++)
-      if (anchors[offset + i] & (maybe_data ? STARTS_SPAN | WAS_SAMPLED : WAS_SAMPLED))
-        decoded = (struct instruction){.address = address, .size = 1};
+  bool maybe_data = true, has_data = mark_regions(view, result, anchors);
+  for (uint32_t offset = 0, data_end = 0; offset < result->bytes.size;) {
+    if (anchors[offset] & (STARTS_SPAN | WAS_SAMPLED)) maybe_data = false;
+    if (anchors[offset] & STARTS_DATA)
+      data_end = end_of_data(result, anchors, offset + 1, STARTS_REGION | STARTS_DATA, UINT32_MAX);
+    struct instruction decoded = {.address = result->address + offset};
+    if (offset < data_end)
+      decoded.size = data_end - offset < DATA_PER_ROW ? data_end - offset : DATA_PER_ROW;
+    else
+      decoded = decode_at(result, anchors, offset, maybe_data);
     maybe_data |= !decoded.valid || decoded.flow == FLOW_JUMP || decoded.flow == FLOW_RETURN ||
                   decoded.flow == FLOW_TRAP;
+    if (decoded.target && decoded.target - result->address < result->bytes.size)
+      anchors[decoded.target - result->address] |= IS_TARGET;
     struct listed_instruction instruction = {decoded, .offset = offset};
     buffer_add(&instructions, &instruction, sizeof instruction);
     offset += decoded.size;
+    if (has_data && decoded.flow == FLOW_TRAP)
+      data_end = end_of_data(result, anchors, offset, UINT8_MAX, TRAP_DATA_MOST);
+    if (has_data && (decoded.flow == FLOW_JUMP || decoded.flow == FLOW_RETURN) &&
+        is_padding(result->bytes, offset))
+      data_end = (uint32_t)result->bytes.size;
   }
   result->count = (uint32_t)(instructions.size / sizeof(struct listed_instruction));
   result->instructions = pool_adopt(&view->pool, &instructions);
@@ -195,7 +242,7 @@ bool disassembly_read(struct view *view, uint32_t code, const uint64_t *sampled,
   *result = (struct disassembly){.code = code};
   read_bytes(view, result);
   read_spans(view, result);
-  const uint8_t *anchors = find_anchors(view, result, sampled, sampled_count);
+  uint8_t *anchors = find_anchors(view, result, sampled, sampled_count);
   if (!anchors) return false;
   decode(view, result, anchors);
   if (!view_ok(view)) return false;

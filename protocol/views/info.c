@@ -110,7 +110,9 @@ static void explain_emptiness(struct view *view, const struct summary *summary) 
 
 const char *view_exact_lines_advice(struct view *view) {
   struct reading reading = reading_begin(
-      view->model, "SELECT 1 FROM property WHERE key = 'exact_lines' AND value = '1'", NULL);
+      view->model, /* a host that reports a line_precision cannot do better */
+      "SELECT 1 FROM property WHERE key = 'exact_lines' AND value = '1' OR key = 'line_precision'",
+      NULL);
   bool exact = reading_next(&reading);
   reading_end(&reading);
   return exact ? "" : " Record with --exact-lines to know more.";

@@ -204,7 +204,9 @@ static void add_instruction(struct listing *listing, const struct listed_instruc
   if (decoded->valid)
     instruction_format(bytes, decoded->size, decoded->address, name, text, sizeof text);
   else
-    (void)snprintf(text, sizeof text, "db 0x%02x", (unsigned char)*bytes);
+    for (size_t i = 0, used = 0; i < decoded->size; i++)
+      used += (size_t)snprintf(text + used, sizeof text - used, "%s 0x%02x", i ? "," : "db",
+                               (unsigned char)bytes[i]);
   if (!row.target && instruction->callee) {
     row.target = view->model->code_ids.of[instruction->callee];
     row.text = pool_format(&view->pool, "%s  ; mostly %s", text,

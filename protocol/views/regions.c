@@ -41,21 +41,6 @@ static void begin_region(struct disassembly *code, uint32_t first, uint32_t kind
   code->regions[code->region_count++] = (struct listed_region){name, kind, first, code->count, {0}};
 }
 
-static bool read_host_regions(struct view *view, struct disassembly *code) {
-  struct reading reading =
-      READING(view->model, "SELECT offset, kind, name FROM region WHERE code = ?1 ORDER BY offset",
-              view->model->code_ids.of[code->code]);
-  bool found = false;
-  for (; reading_next(&reading); found = true) {
-    uint64_t kind = cell_count(reading.cells[1]);
-    const char *name = cell_string(reading.cells[2], &view->pool);
-    if (!kind || kind > VMSCOPE_REGION_EXIT) kind = VMSCOPE_REGION_BODY;
-    begin_region(code, disassembly_find(code, cell_count(reading.cells[0])), (uint32_t)kind,
-                 name ? name : kind_name(kind));
-  }
-  return found;
-}
-
 /* Whether running forward from `head` can reach the branch at `last` that leads back to it. If not,
  * that branch only returns from a cold path that the compiler moved out of the way. */
 static bool is_loop(const struct disassembly *code, uint32_t head, uint32_t last, bool *reached) {
@@ -110,15 +95,24 @@ static const bool *find_epilogs(struct view *view, const struct disassembly *cod
   return in_epilog;
 }
 
-static void derive_regions(struct view *view, struct disassembly *code) {
-  const uint32_t *loop_ends = find_loops(view, code);
-  const bool *in_epilog = find_epilogs(view, code);
+/* By instruction; found when they are first needed. */
+struct shape {
+  const uint32_t *loop_ends;
+  const bool *in_epilog;
+};
+
+/* Divides the instructions from `first` up to `end`. */
+static void derive_regions(struct view *view, struct disassembly *code, struct shape *shape,
+                           uint32_t first, uint32_t end) {
+  if (!shape->loop_ends) *shape = (struct shape){find_loops(view, code), find_epilogs(view, code)};
   if (!view_ok(view)) return;
-  uint32_t prolog_end = prolog_size(code->bytes);
+  const uint32_t *loop_ends = shape->loop_ends;
+  const bool *in_epilog = shape->in_epilog;
+  uint32_t prolog_end = first ? 0 : prolog_size(code->bytes);
   uint32_t outer_end = 0;
   uint32_t inner_end = 0;
   const char *previous = NULL;
-  for (uint32_t i = 0; i < code->count; i++) {
+  for (uint32_t i = first; i < end; i++) {
     bool new_loop = loop_ends[i] && i >= outer_end;
     if (loop_ends[i] > outer_end)
       outer_end = loop_ends[i];
@@ -137,11 +131,30 @@ static void derive_regions(struct view *view, struct disassembly *code) {
   }
 }
 
+/* Without any, all of the code is undivided. */
+static void read_regions(struct view *view, struct disassembly *code) {
+  struct reading reading =
+      READING(view->model, "SELECT offset, kind, name FROM region WHERE code = ?1 ORDER BY offset",
+              view->model->code_ids.of[code->code]);
+  struct shape shape = {0};
+  uint32_t undivided = 0; /* where the stretch that is yet to be divided begins; else `count` */
+  for (bool is_first = true; reading_next(&reading); is_first = false) {
+    uint32_t first = disassembly_find(code, cell_count(reading.cells[0]));
+    uint64_t kind = cell_count(reading.cells[1]);
+    const char *name = cell_string(reading.cells[2], &view->pool);
+    if (!is_first && undivided < first) derive_regions(view, code, &shape, undivided, first);
+    undivided = kind == REGION_UNDIVIDED ? first : code->count;
+    if (!kind || kind > VMSCOPE_REGION_EXIT) kind = VMSCOPE_REGION_BODY;
+    begin_region(code, first, (uint32_t)kind, name ? name : kind_name(kind));
+  }
+  if (undivided < code->count) derive_regions(view, code, &shape, undivided, code->count);
+}
+
 bool disassembly_find_regions(struct view *view, struct disassembly *disassembly) {
   disassembly->regions = POOL_ARRAY(&view->pool, struct listed_region, disassembly->count);
   if (!view_ok(view)) return false;
   begin_region(disassembly, 0, VMSCOPE_REGION_BODY, kind_name(VMSCOPE_REGION_BODY));
-  if (!read_host_regions(view, disassembly)) derive_regions(view, disassembly);
+  read_regions(view, disassembly);
   for (uint32_t i = 0; i < disassembly->region_count; i++) {
     struct listed_region *region = &disassembly->regions[i];
     for (uint32_t at = region->first; at < region->end; at++)

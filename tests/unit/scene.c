@@ -115,7 +115,7 @@ void make_record(const void *fixed, size_t size, const char *first, const char *
 }
 
 void make_function(uint64_t id, const char *name, const char *file, uint64_t source) {
-  MAKE(record_function, name, file, {0, RECORD_FUNCTION, 1}, id, source, 1, 9);
+  MAKE(record_function, name, file, {0, RECORD_FUNCTION, 1}, id, source, 1, 9, 0);
 }
 
 void make_code_with(struct record_code code, const char *name, struct text bytes,

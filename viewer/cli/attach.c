@@ -2,6 +2,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/remote/attachment.h"
+#include "viewer/cli/fallback.h"
 #include "viewer/cli/recording.h"
 #include "viewer/cli/run_options.h"
 #include "viewer/cli/signals.h"
@@ -78,14 +79,6 @@ static const struct feed listeners_feed = {
 
 /* ---- The command ---- */
 
-/* For a process in whose tree nothing listens, with vmscope_error saying how to make it. To record
- * it in another way, set the recording's feed, which is NULL; its destination is open. */
-static vmscope_status attach_unprepared(struct recording *recording,
-                                        const struct run_options *options) {
-  (void)recording, (void)options;
-  return VMSCOPE_NOT_FOUND;
-}
-
 static void say_who(const struct attachment *attachment, pid_t pid) {
   size_t count = attachment_count(attachment);
   const char *plural = count == 1 ? "" : "es";
@@ -114,7 +107,7 @@ static vmscope_status begin(struct recording *recording, struct listeners *liste
   if (status != VMSCOPE_NOT_FOUND) return status;
   listeners_destroy(listeners);
   recording->feed = NULL;
-  return attach_unprepared(recording, options);
+  return fallback_begin(recording, options);
 }
 
 /* Ctrl-C is a driver's to deal with, and under nohup SIGHUP means nothing. */
@@ -175,7 +168,7 @@ const struct command attach_command = {
     .summary = "profile a running process and its workers, then let go",
     .description =
         "Profiles the process PID and its descendants, present and future, until Ctrl-C\n"
-        "or their end. They must listen: start them with 'vmscope run --paused --listen',\n"
-        "or have them call listen().",
+        "or their end. To have them listen, start them with 'vmscope run --paused --listen'\n"
+        "or have them call listen(). Others are sampled from outside, by perf events.",
     .flags = attach_flags,
     .run = attach};

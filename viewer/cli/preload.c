@@ -4,6 +4,7 @@
 #include "protocol/base/error.h"
 #include "protocol/code_maps/strays.h"
 #include "protocol/code_maps/writer_process.h"
+#include "protocol/stream/publishing.h"
 #include "viewer/cli/installation.h"
 
 #include <dirent.h>
@@ -18,6 +19,7 @@
 
 #define RECORDER "lib/libvmscope.so.0"
 #define HOSTS "lib/vmscope/hosts"
+#define IJIT_COLLECTOR "lib/vmscope/ijit.so"
 #define SEPARATORS " :"
 
 enum { LINK_SIZE = 64 };
@@ -68,11 +70,21 @@ static void add_hosts(struct buffer *value, const char *prefix) {
   buffer_free(&folder);
 }
 
+/* One that the user or VTune has named stays. */
+static void name_collector(const char *prefix) {
+  struct buffer path = {0};
+  const char *named = getenv(VTUNE_VARIABLE);
+  buffer_format(&path, "%s" IJIT_COLLECTOR, prefix);
+  if (!path.failed && (!named || !*named)) setenv(VTUNE_VARIABLE, buffer_string(&path), true);
+  buffer_free(&path);
+}
+
 vmscope_status preload_create(struct preload *preload) {
   struct buffer prefix = {0};
   vmscope_status status = installation_find(RECORDER, &prefix);
   if (!status) {
     prefix.size -= strlen(RECORDER);
+    name_collector(buffer_string(&prefix));
     /* The loader also expands $LIB and its like. */
     if (strpbrk(buffer_string(&prefix), SEPARATORS "$")) status = make_alias(preload, &prefix);
   }

@@ -15,6 +15,7 @@ struct preload {
   int strays; /* the list of the files that VMs write for us, to be removed at the end */
 };
 
+/* Also names the collector for Intel's JIT profiling API in our environment, for the command. */
 vmscope_status preload_create(struct preload *preload);
 
 /* While processes that inherited the value live on, it is `still_used`, and the alias stays. */

@@ -6,6 +6,7 @@
 #include "protocol/text/text.h"
 #include "viewer/cli/child.h"
 #include "viewer/cli/installation.h"
+#include "viewer/cli/obstacle.h"
 #include "viewer/cli/preload.h"
 #include "viewer/cli/recording.h"
 #include "viewer/cli/run_options.h"
@@ -62,12 +63,7 @@ static vmscope_status feed_finish(void *context) {
   if (collector_arena(run->collector)->is_loaded && collector_arena(run->collector)->is_optional)
     return error_set(VMSCOPE_NOT_FOUND, "no profile was written, because %s never started sampling",
                      run->command[0]);
-  return error_set(
-      VMSCOPE_NOT_FOUND,
-      "no profile was written, because %s never loaded the recorder. A program that is "
-      "statically linked, setuid or built for another processor ignores LD_PRELOAD; it "
-      "can link libvmscope and call vmscope_start itself.",
-      run->command[0]);
+  return obstacle_explain(run->command[0]);
 }
 
 static const struct feed feed = {.due = feed_due,

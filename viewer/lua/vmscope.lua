@@ -39,7 +39,7 @@ local native = require "vmscope.native"
 
 local profiles, query, rows = native.unsampled(function()
   offer_lua "layout panes profile query rows text"
-  offer_lua "browser charts commands page program prompt screen terminal"
+  offer_lua "browser charts commands connection page program prompt screen terminal"
   return require "vmscope.profile", require "vmscope.query", require "vmscope.rows"
 end)()
 local call, expect = native.call, native.expect
@@ -68,10 +68,18 @@ function scope.clear()
   call "clear"
 end
 
+---Announces generated code to other profilers, whether or not sampling is on. With none, ends that.
+---@param ... string "jitdump", "perfmap" or "vtune"
+function scope.publish(...)
+  refuse_colon("publish", ...)
+  for i = 1, select("#", ...) do expect((select(i, ...)), "a format", "string") end
+  call("publish", table.concat({ ... }, ","))
+end
+
 ---Whether sampling is on, how much it has taken and what it has cost.
 function scope.status()
   local status = rows.adopt(call "status")[1]
-  status.running = status.running ~= 0
+  status.running, status.attached = status.running ~= 0, status.attached ~= 0
   return status
 end
 
@@ -112,6 +120,29 @@ end
 ---@return string? why_not when the terminal is not ours
 function scope.browse()
   return require("vmscope.browser").browse(profiles.take())
+end
+
+---Lets other processes of this user attach to this one, and to its later forks.
+function scope.listen()
+  call "listen"
+end
+
+---A connection to a process that listens, and to its workers.
+---@param pid integer
+function scope.connect(pid)
+  refuse_colon("connect", pid)
+  return require("vmscope.connection").open(pid)
+end
+
+---Announces generated code to other profilers, in these formats; with none, stops that.
+---@param ... "jitdump"|"perfmap"|"vtune"
+function scope.publish(...)
+  refuse_colon("publish", ...)
+  local formats = {}
+  for i = 1, select("#", ...) do
+    formats[i] = expect(select(i, ...), "a format", "string")
+  end
+  call("publish", table.concat(formats, ","))
 end
 
 native.publish(scope)

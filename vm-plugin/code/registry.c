@@ -107,6 +107,13 @@ vmscope_status registry_add(const struct buffer *records) {
   return is_kept ? VMSCOPE_OK : error_no_memory();
 }
 
+bool registry_has(uint64_t id) {
+  lock(LOCK_OUTPUT);
+  bool is_alive = map_get(&by_id, id);
+  unlock(LOCK_OUTPUT);
+  return is_alive;
+}
+
 static vmscope_status no_such_code(uint64_t id) {
   return error_set(VMSCOPE_NOT_FOUND, "no living code has the id %" PRIu64, id);
 }

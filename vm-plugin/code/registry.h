@@ -15,6 +15,8 @@ uint64_t registry_new_id(void);
  * vmscope_code_move, vmscope_code_change and vmscope_code_remove take it from there. */
 vmscope_status registry_add(const struct buffer *records);
 
+bool registry_has(uint64_t id);
+
 /* A move that happened at `time`. The memory may have been used again since, so it is not read. */
 void registry_move_late(uint64_t id, uint64_t address, uint64_t time);
 

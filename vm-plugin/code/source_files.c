@@ -5,22 +5,19 @@
 #include "vm-plugin/output/standing.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* Opening a device or a pipe could have effects, so the file is looked at first. */
-bool source_file_read(const char *path, struct buffer *text, int64_t *written) {
-  struct stat file;
+bool source_file_read(const char *path, struct buffer *text, struct stat *file) {
   buffer_reset(text);
-  if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size > SOURCE_MAX_SIZE ||
-      !buffer_reserve(text, (size_t)file.st_size))
+  if (stat(path, file) != 0 || !S_ISREG(file->st_mode) || file->st_size > SOURCE_MAX_SIZE ||
+      !buffer_reserve(text, (size_t)file->st_size))
     return false;
   int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
   if (descriptor < 0) return false;
-  ssize_t size = read(descriptor, text->data, (size_t)file.st_size);
-  if (fstat(descriptor, &file) == 0 && size == file.st_size) text->size = (size_t)size;
+  ssize_t size = read(descriptor, text->data, (size_t)file->st_size);
+  if (fstat(descriptor, file) == 0 && size == file->st_size) text->size = (size_t)size;
   close(descriptor);
-  if (written) *written = file.st_mtime;
   return text->size > 0;
 }
 

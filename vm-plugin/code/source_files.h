@@ -4,11 +4,13 @@
 
 #include "protocol/stream/records.h"
 
+#include <sys/stat.h>
+
 enum { SOURCE_MAX_SIZE = 4 << 20 };
 
-/* Replaces `text` by all of a regular file that is neither empty nor too large. `written`, which
- * may be NULL, receives its time of modification in seconds. */
-bool source_file_read(const char *path, struct buffer *text, int64_t *written);
+/* Replaces `text` by all of a regular file that is neither empty nor too large. `file` receives
+ * what the system says of it once it is read. */
+bool source_file_read(const char *path, struct buffer *text, struct stat *file);
 
 /* An id for a RECORD_SOURCE with this text. */
 uint64_t source_id(struct text text);

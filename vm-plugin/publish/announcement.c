@@ -89,10 +89,11 @@ bool announcements_visit(const struct buffer *records, announcement_visitor *vis
   return has_memory;
 }
 
-void announcement_add_text(struct buffer *out, struct text text) {
+void announcement_add_text(struct buffer *out, struct text text, char end) {
   char *copy = text.size ? buffer_extend(out, text.size) : NULL;
   for (size_t i = 0; copy && i < text.size; i++) {
     unsigned char byte = (unsigned char)text.data[i];
     copy[i] = (char)(byte < ' ' || byte == 0x7f ? '?' : byte);
   }
+  buffer_add(out, &end, 1);
 }

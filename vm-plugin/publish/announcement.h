@@ -26,7 +26,7 @@ typedef void announcement_visitor(void *context, struct announcement *code);
 /* Visits each RECORD_CODE in `records`, which are the registry's. False when out of memory. */
 bool announcements_visit(const struct buffer *records, announcement_visitor *visit, void *context);
 
-/* Appends a name with its control characters replaced: these formats have no escapes. */
-void announcement_add_text(struct buffer *out, struct text text);
+/* Appends a name and `end`. Control characters are replaced: these formats have no escapes. */
+void announcement_add_text(struct buffer *out, struct text text, char end);
 
 #endif

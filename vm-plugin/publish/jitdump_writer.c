@@ -3,33 +3,19 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "protocol/code_maps/jitdump_format.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MAGIC = 0x4A695444, VERSION = 1, OUR_MARK = 0x63736d76 };
-enum { LOAD = 0, MOVE = 1, LINES = 2 };
-
-struct file_header {
-  uint32_t magic, version, size, machine, padding, pid;
-  uint64_t time, flags;
-};
-
-struct entry_header {
-  uint32_t kind, size;
-  uint64_t time;
-};
+enum { OUR_MARK = 0x63736d76 }; /* in the header's unused word */
 
 static struct published_file file;
 static uint64_t first_index; /* perf names a file after each index, and ids repeat after an exec */
 static uint32_t pid;
-
-extern const Elf64_Ehdr own_elf_header __asm__("__ehdr_start")
-    __attribute__((visibility("hidden")));
 
 static vmscope_status name_file(void) {
   const char *folder = secure_getenv("JITDUMPDIR");
@@ -43,15 +29,15 @@ static vmscope_status name_file(void) {
 }
 
 static vmscope_status write_header(void) {
-  struct file_header header = {MAGIC,    VERSION, sizeof header, own_elf_header.e_machine,
-                               OUR_MARK, pid,     clock_now(),   0};
+  struct dump_header header = {DUMP_MAGIC, DUMP_VERSION, sizeof header, DUMP_MACHINE,
+                               OUR_MARK,   pid,          clock_now(),   0};
   return published_file_append(&file,
                                &(struct buffer){.data = (char *)&header, .size = sizeof header});
 }
 
 static vmscope_status check_header(int descriptor) {
-  struct file_header header;
-  if (pread(descriptor, &header, sizeof header, 0) == sizeof header && header.padding == OUR_MARK)
+  struct dump_header header;
+  if (pread(descriptor, &header, sizeof header, 0) == sizeof header && header.unused == OUR_MARK)
     return VMSCOPE_OK;
   return error_set(VMSCOPE_SYSTEM, "cannot write %s: the program writes it itself", file.path);
 }
@@ -83,52 +69,49 @@ static vmscope_status begin(void) {
   return status;
 }
 
-static size_t begin_entry(struct buffer *out, uint32_t kind, uint64_t time) {
-  size_t at = out->size;
-  buffer_add(out, &(struct entry_header){kind, 0, time}, sizeof(struct entry_header));
-  return at;
-}
-
-static void end_entry(struct buffer *out, size_t at) {
-  uint32_t size = (uint32_t)(out->size - at);
+static void set_size(struct buffer *out, size_t record) {
+  uint32_t size = (uint32_t)(out->size - record);
   if (!out->failed)
-    memcpy(out->data + at + offsetof(struct entry_header, size), &size, sizeof size);
-}
-
-static void add_name(struct buffer *out, struct text name) {
-  announcement_add_text(out, name);
-  buffer_extend(out, 1);
+    memcpy(out->data + record + offsetof(struct dump_prefix, size), &size, sizeof size);
 }
 
 static void add_line(struct buffer *out, uint64_t address, const struct announced_line *line) {
-  buffer_add(out, &address, sizeof address);
-  buffer_add(out, (uint32_t[]){line->line, 0}, 2 * sizeof(uint32_t));
-  add_name(out, line->file);
+  buffer_add(out, &(struct dump_line){address, line->line, 0}, sizeof(struct dump_line));
+  announcement_add_text(out, line->file, '\0');
 }
 
 /* perf ends the table at the last entry, so one more stands at the end of the code. */
 static void add_lines(struct buffer *out, const struct announcement *code) {
-  size_t at = begin_entry(out, LINES, code->time);
-  buffer_add(out, (uint64_t[]){code->address, code->line_count + 1}, 2 * sizeof(uint64_t));
+  size_t record = out->size;
+  struct dump_lines lines = {{DUMP_LINES, 0, code->time}, code->address, code->line_count + 1};
+  buffer_add(out, &lines, sizeof lines);
   for (size_t i = 0; i < code->line_count; i++)
     add_line(out, code->address + code->lines[i].offset, &code->lines[i]);
   add_line(out, code->address + code->bytes.size, &code->lines[code->line_count - 1]);
-  end_entry(out, at);
+  set_size(out, record);
 }
 
 static void add(struct buffer *out, const struct announcement *code) {
   uint64_t address = code->address, size = code->bytes.size, index = first_index + code->id;
-  if (code->line_count && !code->old_address) add_lines(out, code);
-  size_t at = begin_entry(out, code->old_address ? MOVE : LOAD, code->time);
-  buffer_add(out, (uint32_t[]){pid, pid}, 2 * sizeof(uint32_t));
-  buffer_add(out, &address, sizeof address);
-  if (code->old_address) buffer_add(out, &code->old_address, sizeof code->old_address);
-  buffer_add(out, (uint64_t[]){address, size, index}, 3 * sizeof(uint64_t));
-  if (!code->old_address) {
-    add_name(out, code->name);
-    buffer_add(out, code->bytes.data, size);
+  if (code->old_address) {
+    struct dump_move move = {{DUMP_MOVE, sizeof move, code->time},
+                             pid,
+                             pid,
+                             address,
+                             code->old_address,
+                             address,
+                             size,
+                             index};
+    buffer_add(out, &move, sizeof move);
+    return;
   }
-  end_entry(out, at);
+  if (code->line_count) add_lines(out, code);
+  size_t record = out->size;
+  struct dump_load load = {{DUMP_LOAD, 0, code->time}, pid, pid, address, address, size, index};
+  buffer_add(out, &load, sizeof load);
+  announcement_add_text(out, code->name, '\0');
+  buffer_add(out, code->bytes.data, size);
+  set_size(out, record);
 }
 
 const struct writer jitdump_writer = {&file, begin, add, NULL};

@@ -18,8 +18,7 @@ static vmscope_status begin(void) {
 
 static void add(struct buffer *out, const struct announcement *code) {
   buffer_format(out, "%" PRIx64 " %zx ", code->address, code->bytes.size);
-  announcement_add_text(out, code->name);
-  buffer_add_string(out, "\n");
+  announcement_add_text(out, code->name, '\n');
 }
 
 const struct writer perf_map_writer = {&file, begin, add, NULL};

@@ -8,6 +8,7 @@
 #include "vm-plugin/locks.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/standing.h"
+#include "vm-plugin/publish/keeper.h"
 #include "vm-plugin/publish/writer.h"
 
 #include <errno.h>
@@ -24,7 +25,9 @@ static const struct writer *const writers[PUBLISH_FORMAT_COUNT] = {&jitdump_writ
 
 /* Bits by format. One that is wanted has `begun` once this very process has begun it. */
 static _Atomic uint32_t wanted, begun;
+static _Atomic bool has_code;
 static uint64_t forked_at;
+static struct buffer deferred; /* records for VTune, under LOCK_OUTPUT */
 static _Thread_local unsigned pauses;
 
 struct batch {
@@ -116,16 +119,40 @@ static void leave(struct visit visit) {
   errno = visit.saved_errno;
 }
 
+static void deliver(enum publish_format format, const struct buffer *records,
+                    uint64_t old_address) {
+  if (!(begun >> format & 1 ? send(writers[format], records, old_address) : begin(format))) return;
+  turn_off(1U << format);
+  note(format, vmscope_error());
+}
+
 static void announce(const struct buffer *records, uint64_t old_address) {
-  if (!publish_is_on() || pauses || !output_is_ours()) return;
+  if (pauses) return;
+  has_code = true;
+  if (!publish_is_on() || !output_is_ours()) return;
   struct visit visit = enter();
   FOR_FORMATS(format, wanted) {
-    if (!(begun >> format & 1 ? send(writers[format], records, old_address) : begin(format)))
+    if (writers[format]->file || keeper_sees_descriptors()) {
+      deliver(format, records, old_address);
       continue;
-    turn_off(1U << format);
-    note(format, vmscope_error());
+    }
+    lock(LOCK_OUTPUT);
+    buffer_add(&deferred, records->data, records->size);
+    unlock(LOCK_OUTPUT);
   }
   leave(visit);
+}
+
+void publish_catch_up(void) {
+  lock(LOCK_OUTPUT);
+  struct buffer records = deferred;
+  deferred = (struct buffer){0};
+  unlock(LOCK_OUTPUT);
+  struct visit visit = enter();
+  FOR_FORMATS(format, has_code ? wanted : 0)
+  if (!(begun >> format & 1) || !writers[format]->file) deliver(format, &records, 0);
+  leave(visit);
+  buffer_free(&records);
 }
 
 void publish_code(const struct buffer *records) { announce(records, 0); }
@@ -152,18 +179,33 @@ __attribute__((destructor(101))) static void end_writers(void) {
   if (writers[format]->end) writers[format]->end();
 }
 
-void publish_inherit(uint32_t formats) { wanted = formats & ((1U << PUBLISH_FORMAT_COUNT) - 1); }
+void publish_inherit(uint32_t formats) {
+  wanted = formats & ((1U << PUBLISH_FORMAT_COUNT) - 1);
+  if (keeper_start()) report_note("publish", vmscope_error());
+}
+
+static vmscope_status turn_on(uint32_t formats) {
+  uint32_t added = formats & ~wanted;
+  vmscope_status status = VMSCOPE_OK;
+  wanted |= added;
+  FOR_FORMATS(format, formats & ~begun) if (!status) status = begin(format);
+  if (!status) status = keeper_start();
+  turn_off(status ? added : ~formats);
+  FOR_FORMATS(format, status ? 0 : added) note(format, NULL);
+  if (!publish_is_on()) keeper_stop(false);
+  return status;
+}
 
 vmscope_status recording_publish(const char *list) {
   uint32_t formats;
   vmscope_status status = publishing_parse(list, &formats);
   if (status) return status;
+  if (!output_is_ours())
+    return error_set(VMSCOPE_SYSTEM, "this process was not made by fork(), so it cannot publish");
+  recording_enter();
   struct visit visit = enter();
-  uint32_t added = formats & ~wanted;
-  wanted |= added;
-  FOR_FORMATS(format, formats & ~begun) if (!status) status = begin(format);
-  turn_off(status ? added : ~formats);
-  FOR_FORMATS(format, status ? 0 : added) note(format, NULL);
+  status = turn_on(formats);
   leave(visit);
+  recording_leave();
   return status;
 }

@@ -26,4 +26,7 @@ void publish_pause(bool begins);
 void publish_code(const struct buffer *records);
 void publish_move(uint64_t id, uint64_t old_address);
 
+/* For the keeper: announces what a forked child has inherited, and what had to wait for it. */
+void publish_catch_up(void);
+
 #endif

@@ -2,10 +2,10 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "protocol/code_maps/writer_process.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,24 +16,11 @@ static vmscope_status refuse(const struct published_file *file, const char *reas
   return error_set(VMSCOPE_SYSTEM, "cannot write %s: %s", file->path, reason);
 }
 
-/* By CLOCK_REALTIME, or UINT64_MAX if /proc does not tell. */
-static uint64_t process_start(void) {
-  enum { FIELDS_AFTER_NAME = 20 };
-  char text[1024] = "";
-  int descriptor = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return UINT64_MAX;
-  const char *at = read(descriptor, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
-  close(descriptor);
-  for (int i = 0; at && i < FIELDS_AFTER_NAME; i++) at = strchr(at + 1, ' ');
-  if (!at) return UINT64_MAX;
-  uint64_t since_boot = strtoull(at, NULL, 10) * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
-  return clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME) + since_boot;
-}
-
 static bool is_left_over(const struct stat *status) {
-  return status->st_size &&
-         (uint64_t)status->st_mtim.tv_sec * SECOND + (uint64_t)status->st_mtim.tv_nsec <
-             process_start();
+  if (!status->st_size) return false;
+  struct writer_process process;
+  writer_process_open(&process, 0);
+  return file_time(status->st_mtim) + FILE_TIME_LAG < process.born;
 }
 
 static const char *take_over(int descriptor, struct stat *status) {

@@ -63,11 +63,9 @@ static void add(struct buffer *out, const struct announcement *code) {
              code->lines[i].home_line);
   }
   size_t name_at = out->size;
-  announcement_add_text(out, code->name);
-  buffer_extend(out, 1);
+  announcement_add_text(out, code->name, '\0');
   size_t file_at = out->size;
-  announcement_add_text(out, code->file);
-  buffer_extend(out, 1);
+  announcement_add_text(out, code->file, '\0');
   if (out->failed) return;
   struct method_load load = {.id = (uint32_t)(code->id % (UINT32_MAX - LEAST_ID)) + LEAST_ID,
                              .name = out->data + name_at,

@@ -57,7 +57,8 @@ static void take_sample(const struct interruption *interruption, bool is_in_call
   walk_stack(walk, now, NULL);
   walk->sample.weight = weight;
   walk->sample.tid = (uint32_t)thread->tid;
-  if (is_in_call) walk->sample.category = CATEGORY_SYSTEM;
+  /* What a collector asks of the kernel is part of collecting, as VMs count it. */
+  if (is_in_call && walk->sample.category != CATEGORY_GC) walk->sample.category = CATEGORY_SYSTEM;
   sinks_write_sample(&walk->sample);
   handler_state.samples++;
   handler_state.weight += weight;

@@ -41,7 +41,8 @@ static void *thread_main(void *argument) {
   struct own_thread *thread = argument;
   thread->tid = thread->last_tid = gettid();
   prctl(PR_SET_NAME, thread->name);
-  thread->has_own_descriptors = threads_counted && close_range(0, ~0U, CLOSE_RANGE_UNSHARE) == 0;
+  thread->has_own_descriptors = !thread->shares_descriptors && threads_counted &&
+                                close_range(0, ~0U, CLOSE_RANGE_UNSHARE) == 0;
   thread->run();
   while (own_thread_sleep(thread, UINT64_MAX)) { /* it may only end once it is counted again */
   }

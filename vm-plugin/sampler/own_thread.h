@@ -14,6 +14,7 @@ struct own_thread {
   const char *name; /* as ps shows it */
   void (*run)(void);
   bool polls; /* it waits in poll and not only in own_thread_sleep: stopping gives it EINTR */
+  bool shares_descriptors; /* the exception: it calls code that uses the program's */
 
   bool has_own_descriptors; /* set before `run`; false where the system refuses that */
   _Atomic uint32_t must_end;

@@ -10,6 +10,9 @@
 enum { LEFT_TO_OTHERS = 4 };
 
 static int chosen = SIGURG;
+static unsigned kept_off;
+
+void signal_keep_off(unsigned what) { kept_off |= what; }
 
 static bool is_free(int signal, const struct sigaction *action) {
   return action->sa_handler == SIG_DFL || action->sa_sigaction == handler_on_signal ||
@@ -18,12 +21,13 @@ static bool is_free(int signal, const struct sigaction *action) {
 
 static bool take(int signal) {
   struct sigaction before;
+  if (signal == SIGURG && kept_off & KEEP_OFF_SIGURG) return false;
   if (sigaction(signal, NULL, &before) != 0) return false;
   /* A program that saves and restores a handler with signal() loses its flags. */
   if (before.sa_sigaction == handler_on_signal && before.sa_flags & SA_SIGINFO) return true;
   if (!is_free(signal, &before)) return false;
-  struct sigaction ours = {.sa_sigaction = handler_on_signal,
-                           .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+  struct sigaction ours = {.sa_sigaction = handler_on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
+  if (!(kept_off & KEEP_OFF_SIGNAL_STACKS)) ours.sa_flags |= SA_ONSTACK;
   /* sigfillset leaves out glibc's own two, for setuid and pthread_cancel. */
   memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
   if (sigaction(signal, &ours, &before) != 0) return false;

@@ -13,6 +13,10 @@
  * The handler stays for good, since a signal may be on its way at any stop. */
 int signal_claim(void);
 
+/* For a host whose VM cannot bear one of our habits. To be called before sampling first starts. */
+enum { KEEP_OFF_SIGURG = 1, KEEP_OFF_SIGNAL_STACKS = 2 };
+void signal_keep_off(unsigned what);
+
 bool signal_send(pid_t pid, pid_t tid, int signal);
 
 #endif

@@ -85,7 +85,7 @@ function Browser:run()
   local changed = true
   while not self.is_done do
     if (changed or terminal.is_stale()) and not (self:page().height and terminal.is_behind()) then
-      self.is_sampling = not self.is_standalone and program.is_sampling()
+      self.is_sampling = self.target and self.target.is_sampling()
       terminal.show(screen.draw(self, terminal.size()))
       changed = false
     end
@@ -94,6 +94,8 @@ function Browser:run()
       changed, self.message = true, nil
       local ok, problem = pcall(self.press, self, key)
       if not ok then self.message = { tostring(problem), "error" } end
+    else
+      changed = program.keep_live(self) or changed
     end
   end
 end
@@ -101,10 +103,10 @@ end
 ---Browses a profile until the user leaves, or says why the terminal cannot be used.
 ---@param profile table
 ---@param first? string the query to start at
----@param is_standalone? boolean there is no program here to sample
+---@param target? table|false what to sample, as in program.lua: by default this process
 ---@return true? browsed
 ---@return string? why_not
-function Browser.browse(profile, first, is_standalone)
+function Browser.browse(profile, first, target)
   local obstacle = terminal.obstacle()
   if obstacle then
     local message = NOT_OURS:format(obstacle)
@@ -115,7 +117,8 @@ function Browser.browse(profile, first, is_standalone)
   local page = Page.new {
     profile = profile, query = first, crumb = query.parse(first), filters = query.filters(first),
   }
-  local browser = setmetatable({ pages = { page }, is_standalone = is_standalone }, Browser)
+  if target == nil then target = not profile.state.is_foreign and program.here end
+  local browser = setmetatable({ pages = { page }, target = target }, Browser)
   terminal.occupy(browser.run, browser)
   return true
 end

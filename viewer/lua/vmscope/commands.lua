@@ -291,7 +291,7 @@ local KEYS = {
   { "w", write, "w", "Write the profile to a file" },
   "Sampling",
   { "e", program.profile_expression, "e", "Profile an expression" },
-  { "S", program.toggle, "S", "Start or stop sampling this program", needs_program = true },
+  { "S", program.toggle, "S", "Start or stop sampling the program", needs_program = true },
   { "r", program.refresh, "r", "Show what has been sampled by now", needs_program = true },
   { "X", program.clear, "X", "Discard the samples", needs_program = true },
   "Leave",
@@ -308,7 +308,7 @@ function help(browser)
   for _, command in ipairs(KEYS) do
     if type(command) == "string" then
       entries[#entries + 1] = { command }
-    elseif command[3] and not (command.needs_program and browser.is_standalone) then
+    elseif command[3] and not (command.needs_program and not browser.target) then
       entries[#entries + 1] = { "  " .. command[3], command[4] }
     end
   end
@@ -327,7 +327,7 @@ end
 function commands.run(browser, key)
   local command = by_key[key]
   if not command then return browser:say "That key does nothing here; ? lists those that do." end
-  if command.needs_program and browser.is_standalone then
+  if command.needs_program and not browser.target then
     fail "This is a saved profile: there is no program here to sample."
   end
   command[2](browser, browser:page())
@@ -353,8 +353,8 @@ function commands.hints(browser)
   add("a", "histogram", row.histogram_key or about_page(page, "histogram"))
   add("/", "search", true)
   add("f", "filter", page.query)
-  add("S", browser.is_sampling and "stop" or "start", not browser.is_standalone)
-  add("e", "profile Lua", not browser.is_standalone)
+  add("S", browser.is_sampling and "stop" or "start", browser.target)
+  add("e", "profile Lua", browser.target == program.here)
   add("o", "order", page.query and not page:is_ordered())
   return hints
 end

@@ -105,6 +105,22 @@ function Page:extend(all)
   self:arrange()
 end
 
+---Shows the same view of a later profile. The cursor stays at the top, or else with its row.
+---@param profile table
+function Page:renew(profile)
+  local chosen = self.cursor > 1 and self:row()
+  self.profile = profile
+  self:fetch()
+  self:arrange()
+  local function is_chosen(row)
+    return row and row.name == chosen.name and row.file == chosen.file and row.depth == chosen.depth
+  end
+  if not chosen or not chosen.name or is_chosen(self:row()) then return end
+  for i, row in ipairs(self.sheet.rows or {}) do
+    if is_chosen(row) then return self:go(i) end
+  end
+end
+
 ---@param sorted? table {name, ascending}; nil is the view's own order
 function Page:sort(sorted)
   self.sorted, self.cursor = sorted, 1

@@ -55,11 +55,15 @@ local function release(state)
   if handle then call("close", handle) end
 end
 
-local function adopt(handle, path)
-  local state = { handle = handle, path = path, guard = newproxy(true) }
+---@param handle integer
+---@param path? string or what stands for one
+---@param is_foreign? any it is of another process that is running
+function profiles.adopt(handle, path, is_foreign)
+  local state = { handle = handle, path = path, is_foreign = is_foreign, guard = newproxy(true) }
   getmetatable(state.guard).__gc = function() pcall(release, state) end
   return setmetatable({ state = state, filters = {} }, meta)
 end
+local adopt = profiles.adopt
 
 ---A profile of what this process has sampled so far.
 function profiles.take()
@@ -203,6 +207,24 @@ end
 function Profile:browse()
   handle_of(self)
   return require("vmscope.browser").browse(self)
+end
+
+---What takes more or less time in `new` than here.
+---@param new table
+---@param options? table by, total, same_work, limit, and filters
+function Profile:diff(new, options)
+  if not profiles.is(new) then fail "diff needs a profile to compare with" end
+  local asked = query.encode(expect(options, "the options", "table", "nil"))
+  return rows.adopt(call("diff", handle_of(self), handle_of(new), asked))
+end
+
+---Writes the profile for another tool, and lists the files.
+---@param format "folded"|"pprof"|"callgrind"|"html"
+---@param path string
+---@param filter? table
+function Profile:export(format, path, filter)
+  local handle, asked = handle_of(self), query.with(expect(format, "the format", "string"), filter)
+  return rows.adopt(call("export", handle, asked, native.path(path)))
 end
 
 Profile.save, Profile.close, Profile.stack_at = profiles.save, profiles.close, profiles.stack_at

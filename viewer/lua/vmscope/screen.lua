@@ -119,6 +119,7 @@ local function footer(browser, width)
   local left, right = { { rule .. " ", "dim" } }, {}
   if browser.is_sampling then
     append(left, { { glyphs.live .. " sampling ", "hot" } })
+    if browser.target.name then append(left, { { browser.target.name .. ": " } }) end
   elseif path then
     append(left, { { text.clip(text.safe(path), math.floor(width / 4), "keep end") .. ": " } })
   end

@@ -1,9 +1,9 @@
 #include "vm-plugin/hosts/luajit/names.h"
 
-#include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 #include "vm-plugin/code/describe.h"
+#include "vm-plugin/code/source_files.h"
 #include "vm-plugin/hosts/luajit/api.h"
 #include "vm-plugin/hosts/luajit/declarations.h"
 #include "vm-plugin/hosts/luajit/functions.h"
@@ -92,19 +92,6 @@ static void check_for_wanted(void *context, const struct function *function, con
   chunk->has_wanted |= function_id_of(function_shape(NULL, function), chunk->name) == chunk->wanted;
 }
 
-static uint64_t source_key(uint64_t source) { return hash_word(RECORD_SOURCE, source); }
-
-static void report_source(uint64_t id, struct text text) {
-  if (standing_refresh(source_key(id))) return;
-  struct record_source source = {{.kind = RECORD_SOURCE, .time = clock_now()}, id};
-  struct buffer record = {0};
-  record_begin(&record, &source, sizeof source);
-  record_add_text(&record, text);
-  record_end(&record, 0);
-  standing_report(source_key(id), STANDING_WHILE_ROOM, &record);
-  buffer_free(&record);
-}
-
 /* Returns whether `text` is the source of the function wanted. */
 static bool try_source(void *context, struct text text) {
   struct chunk *chunk = context;
@@ -117,8 +104,8 @@ static bool try_source(void *context, struct text text) {
     declarations_each(&top, check_for_wanted, chunk);
   }
   if (chunk->has_wanted) {
-    chunk->source = hash_bytes(0, text.data, text.size) | 1;
-    report_source(chunk->source, text);
+    chunk->source = source_id(text);
+    source_report(chunk->source, text);
     declare(chunk, &top, "");
     declarations_each(&top, declare, chunk);
   }
@@ -135,7 +122,7 @@ static vmscope_status answer(void *unused, const struct record *record) {
 
   struct buffer name = {0}, records = {0};
   uint64_t source = look_up(chunk.wanted, &name), key = hash_word(RECORD_FUNCTION, chunk.wanted);
-  bool has_source = source && standing_refresh(source_key(source));
+  bool has_source = source && source_refresh(source);
   /* What is known to have no source is not searched for again. */
   if (!standing_refresh(key) || (source && !has_source)) {
     if (!has_source)

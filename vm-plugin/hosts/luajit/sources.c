@@ -2,15 +2,14 @@
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/hash.h"
+#include "vm-plugin/code/source_files.h"
 #include "vm-plugin/locks.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-enum { KEPT_MAX = 2048, KEPT_BYTES = 4 << 20, TRIED_MAX = 32, FILE_BYTES = 4 << 20 };
+enum { KEPT_MAX = 2048, KEPT_BYTES = 4 << 20, TRIED_MAX = 32 };
 
 /* A circle of texts and folders, of which the oldest make way for the newest. */
 static struct kept {
@@ -73,21 +72,6 @@ void sources_note_folder(struct text chunk_name) {
     keep(key_of(KEPT_FOLDER, chunk_name), text_of(folder));
 }
 
-/* Opening a device or a pipe could have effects, so the file is looked at first. */
-static bool read_file(const char *path, struct buffer *text) {
-  struct stat file;
-  buffer_reset(text);
-  if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || file.st_size > FILE_BYTES ||
-      !buffer_reserve(text, (size_t)file.st_size))
-    return false;
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-  if (descriptor < 0) return false;
-  ssize_t size = read(descriptor, text->data, (size_t)file.st_size);
-  close(descriptor);
-  text->size = size == file.st_size ? (size_t)size : 0;
-  return text->size > 0;
-}
-
 struct trial {
   struct text chunk_name;
   bool (*try_text)(void *context, struct text text);
@@ -100,7 +84,7 @@ static bool try_file(struct trial *trial, const char *folder) {
   buffer_format(&path, "%s%s%.*s", folder, *folder ? "/" : "", (int)trial->chunk_name.size - 1,
                 trial->chunk_name.data + 1);
   bool is_found =
-      read_file(buffer_string(&path), &trial->text) &&
+      source_file_read(buffer_string(&path), &trial->text, &(struct stat){0}) &&
       trial->try_text(trial->context, (struct text){trial->text.data, trial->text.size});
   buffer_free(&path);
   return is_found;

@@ -1,0 +1,200 @@
+"""`vmscope attach` on processes with no vmscope inside, through perf events.
+
+The programs spend fixed CPU times, so shares are checked to within 6 points unless a test says
+otherwise.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from luajit_support import names, notes, percent, tallies, under
+from native import program
+from support import BUILD, LUAJIT, PROGRAMS, VMSCOPE, Profile, compile_c, record, run
+
+IS_ROOT = os.getuid() == 0
+AS_USER = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups") if IS_ROOT else ()
+PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+GATE = ("sh", "-c", 'echo ready; read -r _; exec "$@"', "sh")
+
+
+@contextmanager
+def started(*command, **options):
+    """A process that has said "ready", and goes on when its input is closed."""
+    with subprocess.Popen([str(word) for word in command], text=True, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, **options) as process:
+        try:
+            assert process.stdout.readline() == "ready\n"
+            yield process
+        finally:
+            process.kill()
+            Path(f"/tmp/perf-{process.pid}.map").unlink(missing_ok=True)
+
+
+def watch(folder, process, *flags, command=(VMSCOPE,)):
+    """Attaches, lets the process go on, and waits for the recording to end by itself."""
+    path = folder / "profile.vmscope"
+    words = ["timeout", 60, *command, "attach", process.pid, "-o", path, *flags]
+    with subprocess.Popen(map(str, words), text=True, stderr=subprocess.PIPE) as attach:
+        assert "by perf events" in attach.stderr.readline()
+        process.stdin.close()
+        said = attach.stderr.read()
+    assert attach.returncode == 0, said
+    return Profile(path)
+
+
+def play(folder, *command, flags=(), **options):
+    with started(*command, **options) as process:
+        profile = watch(folder, process, *flags)
+        assert process.wait(10) == 0
+        profile.done = process.stdout.read()
+    return profile
+
+
+@pytest.fixture(scope="module")
+def public():
+    """A folder that an ordinary user can use, with the command in it."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        shutil.copy(VMSCOPE, folder)
+        yield Path(folder)
+
+
+@pytest.mark.parametrize("linking", ["-pie", "-static"])
+def test_shares_stacks_lines_and_listings(tmp_path, linking):
+    """Within 4 points of the program's own clocks."""
+    subject = compile_c("shares.c", tmp_path / "shares", linking)
+    profile = play(tmp_path, *GATE, subject, "functions", 0.8, flags=("--rate", 4000))
+    truth = {name: float(time) for name, time in map(str.split, profile.done.splitlines())}
+    found = {name: profile.share("code", name) for name in truth}
+    for name in truth:
+        assert 100 * found[name] / sum(found.values()) == pytest.approx(
+            100 * truth[name] / sum(truth.values()), abs=4)
+    assert profile.share("function", "main", "total_percent") > 95
+    assert any(row["text"].startswith("imul") and row["file"].endswith("scenario.h")
+               for row in profile.annotate("heavy"))
+    info = profile.info()
+    assert (info["trigger"], info["lost"]) == ("perf", 0) and info["whole_stacks_percent"] > 97
+    assert info["cpu_seconds"] == pytest.approx(0.8, rel=0.25)
+    assert info["rate_reached"] == pytest.approx(4000, rel=0.25)
+
+
+def test_threads_and_children_old_and_new(tmp_path):
+    profile = play(tmp_path, program("unprepared.c"), "tree")
+    for name in ["old_thread", "new_thread", "old_child", "new_child", "after_exec"]:
+        assert profile.share("function", name, "total_percent") == pytest.approx(20, abs=6)
+    for name in ["veteran", "newcomer"]:
+        assert profile.share("thread", name) == pytest.approx(20, abs=6)
+    assert len([row for row in profile.report("process") if row["self_percent"] > 10]) == 4
+
+
+def test_work_that_repeats_at_the_sampling_period(tmp_path):
+    profile = play(tmp_path, *GATE, program("shares.c"), "periodic", "cpu", flags=("--for", 1.2))
+    first, rest = (profile.share("function", name, "total_percent")
+                   for name in ("first_quarter", "other_quarters"))
+    assert 100 * first / (first + rest) == pytest.approx(25, abs=6)
+
+
+def test_stacks_pass_signals_and_are_marked_where_the_copy_ends(tmp_path):
+    found = tallies(play(tmp_path, program("unprepared.c"), "stacks"))
+    assert percent(under(found, "in_handler"), lambda tally: "main" in names(tally)) > 95
+    assert percent(under(found, "deep"), lambda tally: tally.frames[0].cut
+                   and names(tally).count("deep") > 25) > 95
+    if IS_ROOT or PARANOID < 2:
+        assert percent(under(found, "in_kernel"), lambda tally: tally.category == "system") > 80
+
+
+def test_an_address_has_the_name_of_what_lay_there_then(tmp_path):
+    libraries = [compile_c("symbols_library.c", tmp_path / f"lib{name}.so", "-shared", "-fPIC",
+                           f"-DHOT=hot_{name}") for name in "ab"]
+    profile = play(tmp_path, program("unprepared.c"), "reuses_addresses", *libraries)
+    for by, name in [("code", "hot_a"), ("code", "hot_b"), ("category", "unknown")]:
+        assert profile.share(by, name) == pytest.approx(33, abs=6)
+    unknown = [tally for tally in tallies(profile) if tally.category == "unknown"]
+    assert percent(unknown, lambda tally: tally.frames[0].cut and len(tally.frames) == 2) > 95
+
+
+def test_a_program_that_was_replaced_on_disk_keeps_its_names(tmp_path):
+    subject = shutil.copy(program("unprepared.c"), tmp_path / "subject")
+    with started(subject, "stacks") as process:
+        os.replace(shutil.copy(program("shares.c"), tmp_path / "other"), subject)
+        assert watch(tmp_path, process).share("code", "in_handler") > 20
+
+
+@pytest.mark.parametrize("switch", ["--perf-prof", "--perf-basic-prof"])
+def test_node_with_the_code_map_that_it_writes(tmp_path, switch):
+    profile = play(tmp_path, *GATE, "node", switch, PROGRAMS / "hot_loop.js", 0.8, cwd=tmp_path)
+    assert profile.share("function", "hot", "total_percent") > 50
+    assert any("sqrtsd" in row["text"] for row in profile.annotate())
+    assert percent(under(tallies(profile), "hot"), lambda tally: "main" in names(tally)
+                   or "node::Start" in " ".join(map(str, names(tally)))) > 80
+
+
+def test_a_running_vm_with_code_from_before_goes_on_afterwards(tmp_path):
+    code = """require "vmscope".publish "jitdump"
+        local function spin() local x = 0 for i = 1, 1e7 do x = x / 1.0001 + i end end
+        spin() print "ready" io.flush() while true do spin() end"""
+    with started(LUAJIT, "-e", code, env={"LUA_PATH": f"{BUILD}/share/lua/5.1/?.lua",
+                                          "JITDUMPDIR": tmp_path}) as process:
+        profile = watch(tmp_path, process, "--for", 0.8, "--last", 0.3)
+        assert process.poll() is None
+    hottest = profile.report("code")[0]
+    assert hottest["name"].startswith("trace 1 ") and hottest["self_percent"] > 90
+    assert 0 < profile.info()["samples"] < 350 and profile.info()["discarded"] > 0
+
+
+def test_python_records_it(tmp_path):
+    code = """if True:
+        import sys, time, vmscope
+        with vmscope.record(pid=int(sys.argv[1]), path="profile.vmscope"):
+            time.sleep(0.5)"""
+    with started(*GATE, program("shares.c"), "functions", 30) as process:
+        process.stdin.close()
+        run(sys.executable, "-c", code, process.pid, cwd=tmp_path,
+            env={"PYTHONPATH": f"{BUILD}/share/vmscope/python"})
+    assert Profile(tmp_path / "profile.vmscope").report("code")[0]["name"] == "heavy"
+
+
+def test_an_ordinary_user_is_told_that_the_kernel_is_left_out(public):
+    with started(*AS_USER, program("unprepared.c"), "stacks") as process:
+        profile = watch(public, process, command=(*AS_USER, public / "vmscope"))
+    assert profile.share("code", "in_handler") > 20 and profile.info()["lost"] == 0
+    if PARANOID == 2:
+        assert "kernel.perf_event_paranoid is 2" in notes(profile)
+        assert profile.info()["unseen_seconds"] > 0.1
+
+
+def refusal(public, process, *flags, under=AS_USER):
+    path = public / "refused.vmscope"
+    done = run(*under, public / "vmscope", "attach", process.pid, "-o", path, *flags, status=1)
+    assert "--listen" in done.stderr and not path.exists() and process.poll() is None
+    return done.stderr
+
+
+def test_a_refusal_names_what_stands_in_the_way(public):
+    with started(*AS_USER, program("unprepared.c"), "stacks") as process:
+        assert "seccomp" in refusal(public, process, under=[program("sandbox.c", "-lseccomp")])
+        assert "cannot do --mode wall" in refusal(public, process, "--mode", "wall")
+    with started(*AS_USER, program("unprepared.c"), "undumpable") as process:
+        assert "not dumpable" in refusal(public, process)
+
+
+def test_run_names_the_program_that_it_cannot_enter(tmp_path):
+    (tmp_path / "main.c").write_text("int main(void) { return 0; }")
+    static = compile_c(tmp_path / "main.c", tmp_path / "static", "-static")
+    script = tmp_path / "script"
+    script.write_text(f"#! {static} -x\n")
+    script.chmod(0o755)
+    for command in [static, "script"]:
+        said = record(tmp_path, command, env={"PATH": str(tmp_path)}).done.stderr
+        assert f"{static} is statically linked" in said and "vmscope attach PID" in said
+    if IS_ROOT:
+        setuid = compile_c(tmp_path / "main.c", tmp_path / "setuid")
+        os.chown(setuid, 65534, 65534)
+        setuid.chmod(0o4755)
+        assert f"{setuid} is setuid" in record(tmp_path, setuid).done.stderr

@@ -1,0 +1,11 @@
+/* Why the loader would not put our recorder into a program. */
+#ifndef VIEWER_CLI_OBSTACLE_H
+#define VIEWER_CLI_OBSTACLE_H
+
+#include "protocol/vmscope.h"
+
+/* Fails with the cause and the way out, for a command that never loaded the recorder. `command` is
+ * found as execvp finds it, and a script leads to its interpreter. */
+vmscope_status obstacle_explain(const char *command);
+
+#endif

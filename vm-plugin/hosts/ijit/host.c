@@ -1,0 +1,194 @@
+/* Any JIT that uses Intel's JIT profiling API, to which we are the collector.
+ *
+ * A load is reported at once. Inlined methods may follow it, so the latest loads are kept, and one
+ * that has gained some is reported again in its own place. */
+#include "vm-plugin/host.h"
+
+#include "protocol/code_maps/describer.h"
+#include "protocol/stream/publishing.h"
+#include "vm-plugin/code/announced.h"
+#include "vm-plugin/code/registry.h"
+#include "vm-plugin/hosts/ijit/entry.h"
+#include "vm-plugin/hosts/ijit/methods.h"
+#include "vm-plugin/locks.h"
+#include "vm-plugin/output/shared.h"
+#include "vm-plugin/output/standing.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdlib.h>
+
+enum { RECENT_LOADS = 16, RECENT_INLINES = 2048, PRUNE_LEAST = 1024 };
+
+/* The code that was reported for one method id. */
+struct piece {
+  uint64_t code;
+  struct piece *next;
+};
+
+static const struct code_maps_client client = {.new_id = announced_new_id,
+                                               .report = announced_report};
+
+/* All under LOCK_HOSTS. */
+static struct writer_process process;
+static struct describer describer = {.process = &process, .client = &client};
+static struct method *loads[RECENT_LOADS], *inlines[RECENT_INLINES];
+static size_t load_count, inline_count;
+static struct map pieces; /* by method id */
+static size_t piece_count, prune_at = PRUNE_LEAST;
+static _Atomic bool has_new_inlines;
+
+/* Many JITs use their memory again without a word. */
+static void prune_pieces(void) {
+  for (size_t i = 0; i < pieces.capacity;) {
+    struct map_entry *entry = &pieces.entries[i];
+    struct piece *first = (struct piece *)(uintptr_t)entry->value;
+    for (struct piece **link = &first, *piece; (piece = *link);) {
+      if (registry_has(piece->code)) {
+        link = &piece->next;
+        continue;
+      }
+      *link = piece->next;
+      free(piece);
+      piece_count--;
+    }
+    if (first) entry->value = (uintptr_t)first;
+    if (first || !entry->value)
+      i++;
+    else
+      map_remove(&pieces, entry->key); /* which may move another entry here */
+  }
+  prune_at = 2 * piece_count + PRUNE_LEAST;
+}
+
+static void report(struct method *method) {
+  struct buffer lines = {0};
+  method->has_new_inlines = false;
+  method_lines(method, inlines, inline_count < RECENT_INLINES ? inline_count : RECENT_INLINES,
+               &lines);
+  struct load load = {.time = method->time,
+                      .address = method->address,
+                      .size = method->size,
+                      .name = method->self.function.name,
+                      .file = method->self.function.file,
+                      .bytes = method->bytes,
+                      .lines = (const struct load_line *)lines.data,
+                      .line_count = lines.failed ? 0 : lines.size / sizeof *load.lines};
+  if (!process.pid) writer_process_open(&process, 0);
+  uint64_t code = describer_report_load(&describer, &load);
+  buffer_free(&lines);
+  struct piece *piece = malloc(sizeof *piece);
+  if (piece) *piece = (struct piece){code, map_get_pointer(&pieces, method->id)};
+  if (!piece || !map_put_pointer(&pieces, method->id, piece))
+    free(piece);
+  else if (++piece_count > prune_at)
+    prune_pieces();
+}
+
+static void report_new_inlines(void) {
+  if (!atomic_exchange(&has_new_inlines, false)) return;
+  for (size_t i = 0; i < RECENT_LOADS; i++)
+    if (loads[i] && loads[i]->has_new_inlines) report(loads[i]);
+}
+
+/* What was inlined in a load goes with it, so that later code at its address does not get that. */
+static void forget_load(struct method **load) {
+  for (size_t i = 0; *load && i < inline_count && i < RECENT_INLINES; i++) {
+    if (!inlines[i] || !method_holds(*load, inlines[i]->address)) continue;
+    free(inlines[i]);
+    inlines[i] = NULL;
+  }
+  free(*load);
+  *load = NULL;
+}
+
+static int add(const struct ijit_inline *given) {
+  struct method *method = method_copy(given);
+  if (!method) {
+    report_note("ijit", "The JIT reported code that is empty, unreadable or larger than 8 MB; that "
+                        "code has no name.");
+    return 0;
+  }
+  if (method->parent) {
+    struct method **slot = &inlines[inline_count++ % RECENT_INLINES];
+    free(*slot);
+    *slot = method;
+    for (size_t i = 0; i < RECENT_LOADS; i++)
+      if (loads[i] && method_holds(loads[i], method->address))
+        has_new_inlines = loads[i]->has_new_inlines = true;
+    return 1;
+  }
+  report_new_inlines();
+  report(method);
+  for (size_t i = 0; i < RECENT_LOADS; i++) {
+    if (!loads[i] ||
+        !(method_holds(method, loads[i]->address) || method_holds(loads[i], method->address)))
+      continue;
+    free(loads[i]);
+    loads[i] = NULL;
+  }
+  struct method **slot = &loads[load_count++ % RECENT_LOADS];
+  forget_load(slot);
+  *slot = method;
+  return 1;
+}
+
+static int update(uint32_t id, bool is_unloaded) {
+  report_new_inlines();
+  for (size_t i = 0; i < RECENT_LOADS; i++)
+    if (is_unloaded && loads[i] && loads[i]->id == id) forget_load(&loads[i]);
+  const struct piece *first = map_get_pointer(&pieces, id);
+  for (const struct piece *piece = first; piece; piece = piece->next)
+    if (registry_has(piece->code))
+      (is_unloaded ? vmscope_code_remove : vmscope_code_change)(piece->code);
+  return first != NULL;
+}
+
+#define AS_INLINE(load)                                                                            \
+  (&(struct ijit_inline){(load)->id, 0, (load)->name, (load)->address, (load)->size,               \
+                         (load)->line_count, (load)->lines, (load)->class_name, (load)->file})
+
+static int dispatch(int event, const void *data) {
+  switch (data || event == IJIT_SHUTDOWN ? event : 0) {
+  case IJIT_LOAD: return add(AS_INLINE((const struct ijit_load *)data));
+  case IJIT_LOAD_V2:
+  case IJIT_LOAD_V3: return add(AS_INLINE((const struct ijit_load_v2 *)data));
+  case IJIT_INLINE: return ((const struct ijit_inline *)data)->parent ? add(data) : 0;
+  case IJIT_UNLOAD:
+  case IJIT_UPDATE: return update(*(const uint32_t *)data, event == IJIT_UNLOAD);
+  case IJIT_SHUTDOWN: report_new_inlines(); return 1;
+  default: return 0;
+  }
+}
+
+static int notify(int event, const void *data) {
+  int saved_errno = errno;
+  lock(LOCK_HOSTS);
+  int result = dispatch(event, data);
+  unlock(LOCK_HOSTS);
+  errno = saved_errno;
+  return result;
+}
+
+/* `vmscope run` names us to every program. That must not make one that wants to publish its code to
+ * VTune think that VTune is there. */
+static int initialize(const void *caller) {
+  const struct arena *arena = shared_arena();
+  struct dl_find_object theirs, ours;
+  bool is_recorder = library_find_object((uintptr_t)caller, &theirs) &&
+                     library_find_object((uintptr_t)initialize, &ours) &&
+                     theirs.dlfo_link_map == ours.dlfo_link_map;
+  return is_recorder && arena && !(arena->publishes >> PUBLISH_VTUNE & 1) ? 0 : IJIT_SAMPLING_ON;
+}
+
+static void upkeep(bool is_last) {
+  (void)is_last;
+  if (!has_new_inlines) return;
+  lock(LOCK_HOSTS);
+  report_new_inlines();
+  unlock(LOCK_HOSTS);
+}
+
+static const struct ijit_entry entry = {initialize, notify};
+static const struct host ijit_host = {"ijit", &entry, .upkeep = upkeep};
+HOST(ijit_host);

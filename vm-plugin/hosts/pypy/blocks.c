@@ -1,0 +1,198 @@
+#include "vm-plugin/hosts/pypy/blocks.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/map.h"
+#include "vm-plugin/publish/publish.h"
+
+#include <stdlib.h>
+#include <sys/queue.h>
+
+enum {
+  NODES_AT_ONCE = 64,   /* PyPy may be waiting for us */
+  REST_PER_SCAN = 2000, /* times as long as it took */
+  ANCESTORS_MOST = 16
+};
+#define HOOK_COMES_WITHIN (20 * MILLISECOND)
+
+struct known {
+  struct block block;
+  uint64_t id; /* in the registry; 0 while it waits */
+  uint64_t born, last_scan;
+  struct known *relative; /* the next older with the same root */
+  TAILQ_ENTRY(known) waiting;
+};
+
+static struct map by_start, by_root;
+static TAILQ_HEAD(, known) unreported = TAILQ_HEAD_INITIALIZER(unreported);
+static struct buffer dead; /* ids to remove, once what has replaced them is reported */
+static uint64_t scans, scanned_at, scan_due;
+
+static void forget(struct known *known) {
+  if (known->id)
+    buffer_add(&dead, &known->id, sizeof known->id);
+  else
+    TAILQ_REMOVE(&unreported, known, waiting);
+  struct known *first = map_get_pointer(&by_root, known->block.root), **link = &first;
+  while (*link && *link != known) link = &(*link)->relative;
+  if (*link) *link = known->relative;
+  if (!first || !map_put_pointer(&by_root, known->block.root, first))
+    map_remove(&by_root, known->block.root);
+  map_remove(&by_start, known->block.start);
+  free(known);
+}
+
+static struct known *find(const struct block *block) {
+  struct known *known = map_get_pointer(&by_start, block->start);
+  return known && known->block.identity == block->identity ? known : NULL;
+}
+
+/* In place of any other at its start. */
+static struct known *add(const struct block *block, uint64_t born) {
+  struct known *known = map_get_pointer(&by_start, block->start);
+  if (known) forget(known);
+  known = malloc(sizeof *known);
+  if (!known || !map_put_pointer(&by_start, block->start, known)) {
+    free(known);
+    return NULL;
+  }
+  *known =
+      (struct known){*block, 0, born, scans, .relative = map_get_pointer(&by_root, block->root)};
+  map_put_pointer(&by_root, block->root, known);
+  TAILQ_INSERT_TAIL(&unreported, known, waiting);
+  return known;
+}
+
+static uint64_t next_node(struct memory *memory, uint64_t node) {
+  return memory_u64(memory, node + offsetof(struct codemap_node, next));
+}
+
+/* Reads the blocks that start after an address. Returns SIZE_MAX if it cannot. */
+static size_t read_some(uint64_t after, struct block blocks[NODES_AT_ONCE]) {
+  if (!pypy_codemap_wait()) return SIZE_MAX;
+  struct memory memory;
+  memory_begin(&memory, NULL);
+  size_t count = 0;
+  uint64_t node = next_node(&memory, codemap_seek(&memory, pypy.codemap, after));
+  for (; node && count < NODES_AT_ONCE; node = next_node(&memory, node), count++) {
+    if (!codemap_read(&memory, node, &blocks[count]) || blocks[count].start <= after) break;
+    after = blocks[count].start;
+  }
+  codemap_leave();
+  return node && count < NODES_AT_ONCE ? SIZE_MAX : count;
+}
+
+static void scan(void) {
+  uint64_t now = clock_now(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+  /* Other profilers have samples of a new block that we know nothing of. */
+  uint64_t born = publish_is_on() && scanned_at ? scanned_at : now;
+  struct block blocks[NODES_AT_ONCE];
+  size_t count = NODES_AT_ONCE, alive = 0;
+  scans++;
+  for (uint64_t after = 0; count == NODES_AT_ONCE; alive += count) {
+    count = read_some(after, blocks);
+    if (count == SIZE_MAX) return;
+    for (size_t i = 0; i < count; i++) {
+      struct known *known = find(&blocks[i]);
+      if (known) known->last_scan = scans;
+      if (!known) add(&blocks[i], born);
+      after = blocks[i].start;
+    }
+  }
+  for (size_t i = 0; i < by_start.capacity && by_start.count > alive;) {
+    struct known *known = (struct known *)(uintptr_t)by_start.entries[i].value;
+    if (known && known->last_scan != scans)
+      forget(known); /* which may move another entry here */
+    else
+      i++;
+  }
+  scanned_at = now;
+  scan_due = now + REST_PER_SCAN * (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu);
+}
+
+static struct known *parent_of(const struct known *bridge, const struct anatomy *anatomy) {
+  struct known *known = anatomy->is_bridge ? map_get_pointer(&by_root, bridge->block.root) : NULL;
+  for (; known; known = known->relative)
+    if (known != bridge && anatomy_jumps_to(&known->block, bridge->block.start + anatomy->entry) &&
+        pypy_block_is_alive(&known->block))
+      break;
+  return known;
+}
+
+static bool report_one(struct known *known, const struct compilation *compilation,
+                       const struct known *parent) {
+  struct anatomy anatomy;
+  anatomy_read(&anatomy, &known->block);
+  known->id = pypy_report_block(&(struct block_report){&known->block, &anatomy, compilation,
+                                                       known->born, parent ? parent->id : 0});
+  anatomy_free(&anatomy);
+  if (known->id) TAILQ_REMOVE(&unreported, known, waiting);
+  if (known->id && parent && parent->id) vmscope_code_change(parent->id);
+  return known->id != 0;
+}
+
+/* Reports its ancestors first. One that turns out to be gone is forgotten. */
+static bool report(struct known *known, const struct compilation *compilation) {
+  struct known *line[ANCESTORS_MOST + 1] = {known};
+  size_t count = 0;
+  for (; count < ANCESTORS_MOST && line[count] && !line[count]->id; count++) {
+    struct anatomy anatomy;
+    anatomy_read(&anatomy, &line[count]->block);
+    line[count + 1] = parent_of(line[count], &anatomy);
+    anatomy_free(&anatomy);
+    if (line[count]->born > known->born) line[count]->born = known->born;
+  }
+  while (count-- > 1)
+    if (!line[count]->id) report_one(line[count], NULL, line[count + 1]);
+  if (known->id || report_one(known, compilation, line[1])) return true;
+  forget(known);
+  return false;
+}
+
+static void remove_dead(void) {
+  for (size_t i = 0; i < dead.size / sizeof(uint64_t); i++)
+    vmscope_code_remove(((const uint64_t *)dead.data)[i]);
+  buffer_free(&dead);
+}
+
+void pypy_blocks_compiled(uint64_t address, uint64_t time, const struct compilation *compilation) {
+  struct memory memory;
+  struct block block;
+  memory_begin(&memory, NULL);
+  if (!pypy_codemap_wait()) return;
+  bool is_found = codemap_find(&memory, address, &block);
+  codemap_leave();
+  struct known *known = is_found ? add(&block, time) : NULL;
+  if (known) report(known, compilation);
+  remove_dead();
+}
+
+static void answer(const struct block_request *request) {
+  struct known *known = find(&request->block);
+  if (!known && pypy_block_is_alive(&request->block))
+    known = add(&request->block, request->header.time);
+  if (known && known->id) return;
+  if (known && request->header.time < known->born) known->born = request->header.time;
+  if (!known || !report(known, NULL)) pypy_report_freed(&request->block, request->header.time);
+}
+
+void pypy_blocks_update(const struct block_request *requests, size_t count, uint64_t allowance,
+                        bool is_thorough) {
+  if (!pypy.codemap) return;
+  /* Those that have been reported may have gone by the time of the scan. */
+  struct buffer open = {0};
+  for (size_t i = 0; i < count; i++) {
+    const struct known *known = find(&requests[i].block);
+    if (!known || !known->id) buffer_add(&open, &requests[i], sizeof *requests);
+  }
+  if (is_thorough || open.size || clock_now() >= scan_due) scan();
+  for (size_t i = 0; i < open.size / sizeof *requests; i++)
+    answer((const struct block_request *)open.data + i);
+  buffer_free(&open);
+  remove_dead();
+
+  uint64_t now = clock_now();
+  for (struct known *known; (known = TAILQ_FIRST(&unreported)) && clock_now() - now < allowance;) {
+    if (!is_thorough && known->born + HOOK_COMES_WITHIN > now) break;
+    report(known, NULL);
+  }
+}

@@ -1,0 +1,166 @@
+#include "vm-plugin/hosts/pypy/functions.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/hash.h"
+#include "protocol/base/map.h"
+#include "vm-plugin/code/describe.h"
+#include "vm-plugin/hosts/pypy/heap.h"
+#include "vm-plugin/hosts/pypy/lines.h"
+#include "vm-plugin/hosts/pypy/sources.h"
+#include "vm-plugin/output/standing.h"
+
+#include <stdlib.h>
+
+enum { ROOM = 8 << 20, NUMBERS_MOST = 1 << 17, OBJECTS_MOST = 1 << 22, OBJECTS_AT_ONCE = 512 };
+
+static struct map by_id, by_number;
+static size_t bytes_kept;
+
+/* Where each code object lay at the last look through PyPy's list of them. */
+static struct map addresses;
+static uint64_t highest_listed, listed_at;
+static bool has_listed; /* in this stretch of work */
+
+struct position pypy_function_lines(const struct python_function *function, uint32_t from,
+                                    uint32_t to) {
+  struct position lines = {function->id, 0, 0};
+  if (!pypy.code_lines) return lines;
+  struct text steps = function->parts[PART_LINES];
+  struct line_cursor cursor = {0, function->line};
+  for (size_t at = 0; cursor.position <= to; at += 2) {
+    bool is_last = at + 2 > steps.size;
+    uint32_t end = is_last ? UINT32_MAX : cursor.position + (uint8_t)steps.data[at];
+    if (end > from && end > cursor.position) {
+      if (!lines.line || cursor.line < lines.line) lines.line = cursor.line;
+      if (cursor.line > lines.last_line) lines.last_line = cursor.line;
+    }
+    if (is_last) break;
+    line_advance(&cursor, steps.data + at, 2, end);
+  }
+  return lines;
+}
+
+struct python_function *pypy_function_by_id(uint64_t id) {
+  return map_get_pointer(&by_id, id);
+}
+
+struct python_function *pypy_function_make(const struct text parts[PART_COUNT], uint32_t line) {
+  uint64_t id = line;
+  size_t size = sizeof(struct python_function);
+  for (size_t i = 0; i < PART_COUNT; i++) {
+    id = hash_bytes(id, parts[i].data, parts[i].size);
+    size += parts[i].size;
+  }
+  id |= 1;
+  struct python_function *function = pypy_function_by_id(id);
+  if (function) return function;
+  function = malloc(size);
+  if (!function || !map_put_pointer(&by_id, id, function)) {
+    free(function);
+    return NULL;
+  }
+  bytes_kept += size;
+  *function = (struct python_function){.id = id, .line = line};
+  char *at = function->bytes;
+  for (size_t i = 0; i < PART_COUNT; at += parts[i++].size)
+    function->parts[i] = (struct text){memcpy(at, parts[i].data, parts[i].size), parts[i].size};
+  uint32_t last_line = pypy_function_lines(function, 0, INT32_MAX).last_line;
+  function->last_line = last_line && last_line < line ? line : last_line;
+  return function;
+}
+
+/* The collector changes an object's pointers before it reuses what they pointed to. */
+static struct python_function *copy(struct memory *heap, uint64_t number, uint64_t code) {
+  const uint32_t fields[PART_COUNT] = {pypy.code_name, pypy.code_file, pypy.code_bytecode,
+                                       pypy.code_lines};
+  if (!code || pypy_code_number(heap, code) != number) return NULL;
+  uint32_t line = memory_u32(heap, code + pypy.code_first_line);
+  struct buffer bytes[PART_COUNT] = {0};
+  struct text parts[PART_COUNT];
+  bool is_whole = true;
+  for (size_t i = 0; i < PART_COUNT; i++) {
+    uint64_t string = memory_u64(heap, code + fields[i]);
+    if (fields[i])
+      is_whole &=
+          heap_add_string(heap, string, &bytes[i]) && memory_u64(heap, code + fields[i]) == string;
+    parts[i] = (struct text){bytes[i].size ? bytes[i].data : "", bytes[i].size};
+  }
+  is_whole &= pypy_code_number(heap, code) == number;
+  struct python_function *function = is_whole ? pypy_function_make(parts, line) : NULL;
+  for (size_t i = 0; i < PART_COUNT; i++) buffer_free(&bytes[i]);
+  return function;
+}
+
+static void list_code_objects(struct memory *heap) {
+  has_listed = true;
+  listed_at = clock_now();
+  map_free(&addresses);
+  uint64_t array = pypy.code_objects ? memory_u64(heap, pypy.code_objects) : 0;
+  uint64_t length = memory_u64(heap, array + offsetof(struct pypy_array, length));
+  for (size_t done = 0; done < length && length <= OBJECTS_MOST; done += OBJECTS_AT_ONCE) {
+    uint64_t codes[OBJECTS_AT_ONCE], numbers[OBJECTS_AT_ONCE];
+    size_t count = length - done < OBJECTS_AT_ONCE ? length - done : OBJECTS_AT_ONCE;
+    memory_read(heap, array + sizeof(struct pypy_array) + done * WORD, codes, count * WORD);
+    heap_gather(heap, codes, count, WORD);
+    heap_gather(heap, memcpy(numbers, codes, count * WORD), count, pypy.code_number);
+    for (size_t i = 0; i < count; i++) {
+      if (!numbers[i] || numbers[i] > UINT32_MAX) continue;
+      map_put(&addresses, numbers[i], codes[i]);
+      if (numbers[i] > highest_listed) highest_listed = numbers[i];
+    }
+  }
+}
+
+/* Numbers only grow, so one that the last look passed over is of an object that has died. */
+static bool is_worth_listing(uint64_t number) {
+  return !has_listed && (number > highest_listed || map_get(&addresses, number) ||
+                         clock_now() - listed_at > SECOND);
+}
+
+struct python_function *pypy_function_by_number(uint64_t number, uint64_t code) {
+  struct python_function *function = map_get_pointer(&by_number, number);
+  struct memory *heap = function || !number ? NULL : heap_open();
+  if (!heap) return function;
+  function = copy(heap, number, code);
+  if (!function) function = copy(heap, number, map_get(&addresses, number));
+  if (!function && is_worth_listing(number)) {
+    list_code_objects(heap);
+    function = copy(heap, number, map_get(&addresses, number));
+  }
+  if (function) map_put_pointer(&by_number, number, function);
+  return function;
+}
+
+static void describe_as(const struct python_function *function, uint64_t id,
+                        struct buffer *records) {
+  struct text name = function->parts[PART_NAME], file = function->parts[PART_FILE];
+  struct record_function record = {.id = id,
+                                   .same_as = id == function->id ? 0 : function->id,
+                                   .source = pypy_source_of(file, name, function->line),
+                                   .line = function->line,
+                                   .last_line = function->last_line};
+  describe_function(records, record, name, file);
+}
+
+void pypy_function_describe(const struct python_function *function, struct buffer *records) {
+  describe_as(function, function->id, records);
+}
+
+void pypy_function_answer(const struct function_request *request) {
+  const struct python_function *function = pypy_function_by_number(request->number, request->code);
+  if (!function) return;
+  struct buffer records = {0};
+  describe_as(function, function->id, &records);
+  describe_as(function, request->id, &records);
+  standing_report(request->id, STANDING_WHILE_ROOM, &records);
+  buffer_free(&records);
+}
+
+void pypy_functions_trim(void) {
+  has_listed = false;
+  if (bytes_kept < ROOM && by_number.count < NUMBERS_MOST) return;
+  for (size_t i = 0; i < by_id.capacity; i++) free((void *)(uintptr_t)by_id.entries[i].value);
+  map_free(&by_id);
+  map_free(&by_number);
+  bytes_kept = 0;
+}

@@ -1,0 +1,34 @@
+/* Copies of what we need of code objects. A function's id is a hash of that, so it is the same in
+ * every worker. Under LOCK_UPKEEP; a function is valid until pypy_functions_trim. */
+#ifndef HOSTS_PYPY_FUNCTIONS_H
+#define HOSTS_PYPY_FUNCTIONS_H
+
+#include "vm-plugin/hosts/pypy/requests.h"
+
+enum function_part { PART_NAME, PART_FILE, PART_BYTECODE, PART_LINES, PART_COUNT };
+
+struct python_function {
+  uint64_t id;
+  uint32_t line, last_line;
+  struct text parts[PART_COUNT];
+  uint64_t described_for; /* the code whose records last got it */
+  char bytes[];
+};
+
+/* Each gives NULL if it finds none. `code` is where the object may be, or 0. */
+struct python_function *pypy_function_make(const struct text parts[PART_COUNT], uint32_t line);
+struct python_function *pypy_function_by_id(uint64_t id);
+struct python_function *pypy_function_by_number(uint64_t number, uint64_t code);
+
+/* The least and greatest line of the bytecode from one position to another; both 0 if not known. */
+struct position pypy_function_lines(const struct python_function *function, uint32_t from,
+                                    uint32_t to);
+
+/* Appends its RECORD_FUNCTION, and reports its source. */
+void pypy_function_describe(const struct python_function *function, struct buffer *records);
+void pypy_function_answer(const struct function_request *request);
+
+/* Ends a stretch of work, and forgets all functions if they take too much room. */
+void pypy_functions_trim(void);
+
+#endif

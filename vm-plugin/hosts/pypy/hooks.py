@@ -1,0 +1,284 @@
+"""The part of vmscope's PyPy host that runs in the VM, as the module `_vmscope`.
+
+It may run before the program does, so it imports only modules that are built into PyPy.
+"""
+
+import __pypy__
+import _cffi_backend
+import sys
+import time
+import types
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Optional
+
+    Hook = Optional[Callable[..., object]]
+
+PROBE_TRIES = 5
+PROBE_ITERATIONS = 5000
+SMALL_OBJECT = 64
+
+ffi = _cffi_backend.FFI()
+host = types.SimpleNamespace()  # the functions that host.c exports
+
+
+def encode(text: str) -> bytes:
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeError:
+        return text.encode("utf-8", "backslashreplace")
+
+
+def facts_of(code: types.CodeType) -> "tuple[bytes, bytes, bytes, int, bytes, int, int]":
+    lines = code.co_lnotab if sys.version_info < (3, 10) else b""
+    return (encode(code.co_name), encode(code.co_filename), code.co_code, len(code.co_code),
+            lines, len(lines), code.co_firstlineno & 0xFFFFFFFF)
+
+
+# The self-check. probe.c looks for these functions' frames while they call it.
+
+def show_caller() -> bool:
+    caller = sys._getframe(1)
+    return bool(host.probe_frames(*facts_of(caller.f_code), caller.f_lineno, caller.f_lasti))
+
+
+def ask(question: "Callable[[], int]") -> int:
+    # These put the call at a position that no other field of the frame equals.
+    a = b = c = d = e = f = g = h = question  # noqa: F841
+    return a()
+
+
+def ask_until_compiled(question: "Callable[[], int]") -> bool:
+    for _ in range(PROBE_ITERATIONS):
+        if ask(question):
+            return True
+    return False
+
+
+def probe() -> None:
+    tracer, profiler = sys.gettrace(), sys.getprofile()
+    sys.settrace(None)
+    sys.setprofile(None)
+    try:
+        is_known, tries = False, 0
+        while not is_known and tries < PROBE_TRIES:
+            is_known, tries = show_caller(), tries + 1
+        has_jit = is_known and ask_until_compiled(host.probe_compiled)
+        version = "PyPy %d.%d.%d" % getattr(sys, "pypy_version_info")[:3]
+        host.entered(encode(version + " (Python %d.%d)" % sys.version_info[:2]), has_jit)
+    finally:
+        sys.settrace(tracer)
+        sys.setprofile(profiler)
+
+
+class Hooks:
+    """Shares each of pypyjit's hooks between the program and us. PyPy has room for one."""
+
+    def __init__(self, jit: "Any") -> None:
+        self.merge_point = jit.DebugMergePoint
+        self.real_compile, self.real_abort = jit.set_compile_hook, jit.set_abort_hook
+        self.compile_hook: Hook = None
+        self.abort_hook: Hook = None
+        self.with_operations = True
+        self.is_on = False
+        self.opnames: "list[str]" = []
+
+    def take_over(self, jit: "Any", may_be_set: bool) -> None:
+        if may_be_set:
+            self.compile_hook, self.abort_hook = self.displace()
+
+        def set_compile_hook(hook: "Hook", operations: bool = True) -> None:
+            self.compile_hook, self.with_operations = hook, bool(operations)
+            self.install()
+
+        def set_abort_hook(hook: "Hook") -> None:
+            self.abort_hook = hook
+            self.install()
+
+        set_compile_hook.__doc__ = self.real_compile.__doc__
+        set_abort_hook.__doc__ = self.real_abort.__doc__
+        jit.set_compile_hook, jit.set_abort_hook = set_compile_hook, set_abort_hook
+
+    def displace(self) -> "list[Hook]":
+        """Removes the hooks that are set, and returns them. PyPy has no way to ask for them, so this
+        looks for what vanishes from the collector's root that holds them."""
+        gc: Any = __import__("gc")
+        roots = [(root, gc.get_rpy_referents(root)) for root in gc.get_rpy_roots()
+                 if root is not None and gc.get_rpy_memory_usage(root) <= SMALL_OBJECT]
+        found: "list[Hook]" = []
+        for set_hook in self.real_compile, self.real_abort:
+            def mark(*_: object) -> None:
+                pass
+
+            set_hook(mark)
+            hook = None
+            for root, before in roots:
+                after = [id(each) for each in gc.get_rpy_referents(root)]
+                if type(root) is gc.GcRef and id(mark) in after:
+                    set_hook(None)
+                    for each in before:
+                        if id(each) in after:
+                            after.remove(id(each))
+                        else:
+                            hook = each
+                    roots = [(root, gc.get_rpy_referents(root))]
+                    break
+            set_hook(None)
+            found.append(hook if callable(hook) else None)
+        return found
+
+    def turn(self, is_on: bool) -> None:
+        if is_on and not self.opnames:
+            self.opnames = opcode_names()
+        self.is_on = is_on
+        self.install()
+
+    def install(self) -> None:
+        if self.is_on:
+            self.real_compile(self.on_compile, True)
+            self.real_abort(self.on_abort)
+        else:
+            self.real_compile(self.compile_hook, self.with_operations)
+            self.real_abort(self.abort_hook)
+
+    def list_operations(self, operations: "list[Any]") -> bytes:
+        """The listing that operations.h describes."""
+        lines, code, function, ids = [], None, 0, {}
+        for operation in operations:
+            if type(operation) is not self.merge_point:
+                lines.append("%d %r\n" % (operation.offset, operation))
+            elif operation.jitdriver_name != "pypyjit":
+                lines.append("@%d 0 0\n" % operation.call_depth)
+            else:
+                pycode, position, _ = operation.greenkey
+                if pycode is not code:
+                    code = pycode
+                    if id(code) not in ids:
+                        ids[id(code)] = host.function(*facts_of(code))
+                    function = ids[id(code)]
+                opcode, argument = pycode.co_code[position:position + 2]
+                lines.append("@%d %d %d %4d %s %d\n" % (
+                    operation.call_depth, function, position, position, self.opnames[opcode],
+                    argument))
+        return encode("".join(lines))
+
+    def on_compile(self, info: "Any") -> None:
+        born = time.monotonic_ns()
+        try:
+            begun = host.begin_work()
+            try:
+                host.compiled(info.asmaddr, born, encode(info.jitdriver_name),
+                              self.list_operations(info.operations))
+            finally:
+                host.end_work(begun)
+        except (RecursionError, MemoryError):
+            pass  # the block is found in the codemap later
+        if self.compile_hook is not None:
+            self.compile_hook(info)
+
+    def report_abort(self, key: "Any", reason: str, operations: "list[Any]") -> None:
+        where = next((each.greenkey for each in reversed(operations)
+                      if type(each) is self.merge_point and each.jitdriver_name == "pypyjit"), key)
+        places: "list[int]" = []
+        for place in key, where:
+            is_python = isinstance(place, tuple)
+            places += (host.function(*facts_of(place[0])), place[1]) if is_python else (0, 0)
+        host.aborted(*places, encode(reason.replace("ABORT_", "").replace("_", " ").lower()))
+
+    def on_abort(self, driver: str, key: "Any", reason: str, operations: "list[Any]") -> None:
+        try:
+            begun = host.begin_work()
+            try:
+                self.report_abort(key, reason, operations)
+            finally:
+                host.end_work(begun)
+        except (RecursionError, MemoryError):
+            pass
+        if self.abort_hook is not None:
+            self.abort_hook(driver, key, reason, operations)
+
+
+def opcode_names() -> "list[str]":
+    """Reads the standard library's module without importing it: the program may have its own."""
+    scope: "dict[str, Any]" = {}
+    try:
+        folder = (sys.modules["os"].__file__ or "").rpartition("/")[0]
+        loader = sys.modules["_frozen_importlib_external"].SourceFileLoader
+        exec(loader("opcode", folder + "/opcode.py").get_code("opcode"), scope)
+        return list(scope["opname"])
+    except (OSError, ImportError, LookupError, AttributeError):
+        return ["<%d>" % opcode for opcode in range(256)]
+
+
+class Labels:
+    """Keeps the labels in a context variable, and tells the host whenever the context changes:
+    greenlets and asyncio's tasks all change it through one function."""
+
+    def __init__(self) -> None:
+        contexts: Any = __import__("_contextvars")
+        self.variable = variable = contexts.ContextVar("vmscope_labels", default=0)
+        real, use_labels = __pypy__.set_contextvar_context, host.use_labels
+
+        def set_contextvar_context(context: "Any") -> None:
+            real(context)
+            use_labels(0 if context is None else context.get(variable, 0))
+
+        for module in __pypy__, contexts:
+            if getattr(module, "set_contextvar_context", None) is real:
+                setattr(module, "set_contextvar_context", set_contextvar_context)
+
+    def set(self, key: str, value: "Optional[str]") -> None:
+        name, text = encode(key), encode(value or "")
+        labels = host.label(self.variable.get(), name, len(name),
+                            ffi.NULL if value is None else text, len(text))
+        self.variable.set(labels)
+        host.use_labels(labels)
+
+
+jit: "Any" = __import__("pypyjit") if "pypyjit" in sys.builtin_module_names else None
+hooks = Hooks(jit) if jit else None
+labels: "Optional[Labels]" = None
+
+
+def enter(exports: "Any", is_first: bool) -> None:
+    """`is_first` says that none of the program's code has run."""
+    for row in range(3, sys.maxsize, 3):
+        if not exports[row]:
+            break
+        setattr(host, ffi.string(exports[row]).decode(),
+                ffi.cast(ffi.string(exports[row + 1]).decode(), exports[row + 2]))
+    begun = host.begin_work()
+    try:
+        if hooks:
+            hooks.take_over(jit, may_be_set=not is_first)
+        probe()
+    finally:
+        follow_sampling()
+        host.end_work(begun)
+
+
+def follow_sampling() -> None:
+    if hooks:
+        hooks.turn(bool(host.wants_operations(ffi.NULL)))
+
+
+def before_start(options: "dict[str, Any]") -> None:
+    is_exact = bool(options.get("exact_lines"))
+    query = ["exact_lines=1"] if is_exact else []
+    if options.get("budget"):
+        query.append("budget=1")
+    if hooks:
+        was_on = hooks.is_on
+        hooks.turn(bool(host.wants_operations(encode("&".join(query)))))
+        if is_exact and not was_on:
+            jit.releaseall()
+            __import__("gc").collect()
+    host.catch_up()
+
+
+def label(key: str, value: "Optional[str]") -> None:
+    global labels
+    if labels is None:
+        labels = Labels()
+    labels.set(key, value)

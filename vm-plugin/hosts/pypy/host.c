@@ -1,0 +1,278 @@
+/* The PyPy host: gets hooks.py into the VM, serves its calls, and describes what was sampled. */
+#include "protocol/base/clock.h"
+#include "protocol/base/embed.h"
+#include "protocol/base/hash.h"
+#include "protocol/primitives/analysis_library.h"
+#include "vm-plugin/hosts/pypy/blocks.h"
+#include "vm-plugin/hosts/pypy/functions.h"
+#include "vm-plugin/hosts/pypy/heap.h"
+#include "vm-plugin/hosts/pypy/labels.h"
+#include "vm-plugin/hosts/pypy/probe.h"
+#include "vm-plugin/hosts/pypy/sources.h"
+#include "vm-plugin/hosts/pypy/stack.h"
+#include "vm-plugin/labels.h"
+#include "vm-plugin/locks.h"
+#include "vm-plugin/output/standing.h"
+#include "vm-plugin/process.h"
+#include "vm-plugin/publish/publish.h"
+#include "vm-plugin/sampler/accounts.h"
+#include "vm-plugin/sampler/sampler.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+EMBED(pypy_hooks_source, "vm-plugin/hosts/pypy/hooks.py");
+
+#define NOTE "pypy"
+#define LOOK_AFTER (300 * MILLISECOND) /* of CPU time; more than PyPy takes to start */
+/* What may be spent at a time on code that no sample is in. */
+#define ALLOWANCE_CHEAP (50 * MICROSECOND)
+#define ALLOWANCE (2 * MILLISECOND)
+#define ALLOWANCE_THOROUGH (50 * MILLISECOND)
+
+static _Atomic bool has_looked;
+
+static void rest(void) {
+  heap_close();
+  pypy_sources_rest();
+  pypy_functions_trim();
+}
+
+static vmscope_status take_request(void *blocks, const struct record *request) {
+  if (request->kind == REQUEST_FUNCTION)
+    pypy_function_answer((const struct function_request *)request);
+  else
+    buffer_add(blocks, request, sizeof(struct block_request));
+  return VMSCOPE_OK;
+}
+
+static void update(uint64_t allowance, bool is_thorough) {
+  static struct ring_reader reader;
+  struct buffer blocks = {0};
+  reader.ring = pypy_requests;
+  ring_read(&reader, take_request, &blocks);
+  pypy_blocks_update((const struct block_request *)blocks.data,
+                     blocks.size / sizeof(struct block_request), allowance, is_thorough);
+  buffer_free(&blocks);
+  rest();
+}
+
+static bool is_cheap(const struct options *options) {
+  return options->attached || (options->budget > 0 && !options->exact_lines);
+}
+
+static void upkeep(bool is_last) {
+  const struct options *options = sampler_options();
+  if (pypy.is_known && publish_is_on())
+    update(is_last ? SECOND : ALLOWANCE_THOROUGH, is_last || !options);
+  else if (pypy.is_known)
+    update(!options || is_cheap(options) ? ALLOWANCE_CHEAP : ALLOWANCE, false);
+  if (has_looked || clock_read(CLOCK_PROCESS_CPUTIME_ID) < (is_last ? 0 : LOOK_AFTER)) return;
+  has_looked = true;
+  if (pypy_search_path())
+    report_note(NOTE, "This program has a PyPy that vmscope could not enter, so Python code has no "
+                      "names or lines. Run it without -E, -I and -S, or have it call vmscope.start "
+                      "or vmscope.listen.");
+}
+
+/* ---- For hooks.py ---- */
+
+static void in_parent(void) { codemap_after_fork(false); }
+
+static void new_salt(void) { pypy_request_salt = hash_word(clock_now(), (uint64_t)getpid()); }
+
+static void in_child(void) {
+  codemap_after_fork(true);
+  pypy_labels_after_fork();
+  new_salt();
+}
+
+static void report_failure(const char *missing, const char *consequence) {
+  struct buffer note = {0};
+  if (missing)
+    buffer_format(&note, "vmscope could not find %s in this PyPy, so %s.", missing, consequence);
+  report_note(NOTE, buffer_string(&note));
+  buffer_free(&note);
+}
+
+static int probe_frames(const char *name, const char *file, const char *bytecode,
+                        size_t bytecode_size, const char *lines, size_t lines_size,
+                        uint32_t first_line, uint32_t line, uint32_t position) {
+  struct known_frame known = {
+      text_of(name), text_of(file), {bytecode, bytecode_size}, {lines, lines_size}, first_line,
+      line,          position};
+  static bool has_begun;
+  if (!has_begun) pthread_atfork(codemap_before_fork, in_parent, in_child);
+  lock(LOCK_UPKEEP);
+  has_begun = has_looked = true;
+  new_salt();
+  pypy_sources_begin();
+  report_failure(pypy_probe_frames(&known), "Python code has no names or lines");
+  unlock(LOCK_UPKEEP);
+  return pypy.is_known;
+}
+
+static int probe_compiled(void) {
+  lock(LOCK_UPKEEP);
+  bool is_done = pypy_probe_compiled();
+  unlock(LOCK_UPKEEP);
+  return is_done;
+}
+
+static void entered(const char *version, int has_jit) {
+  report_property("vm", version);
+  if (!pypy.is_known) return;
+  if (has_jit && !pypy.codemap)
+    report_failure("the map of generated code", "that has no names or lines");
+  else if (!pypy.code_objects)
+    report_failure("the list of code objects", "some functions have no names");
+  else if (!pypy.code_lines)
+    report_failure("a table of lines that it can read", "Python code has no lines");
+  else if (!pypy.marker_count)
+    report_failure("the collector and the compiler", "their time counts as the interpreter's");
+  else if (has_jit && !pypy.numbering_type)
+    report_failure("the guards' data", "code that the compile hook did not see has wide ranges");
+}
+
+/* Whether to hear of every compilation: with these options of `start`, or as things are now. */
+static int wants_operations(const char *query) {
+  struct options options;
+  if (query) return pypy.is_known && !options_parse(&options, query, false) && !is_cheap(&options);
+  const struct options *running = sampler_options();
+  return pypy.is_known && (publish_is_on() || (running && !is_cheap(running)));
+}
+
+/* Our Python code is not sampled. Returns what end_work needs to count its time as cost. */
+static uint64_t begin_work(void) {
+  accounts_excuse(true);
+  return clock_read(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static void end_work(uint64_t begun) {
+  uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+  if (sampler_options() && cpu > begun) accounts_add_cost(cpu - begun);
+  accounts_excuse(false);
+}
+
+static void catch_up(void) {
+  lock(LOCK_UPKEEP);
+  if (pypy.is_known) update(ALLOWANCE_THOROUGH, true);
+  unlock(LOCK_UPKEEP);
+}
+
+static uint64_t function(const char *name, const char *file, const char *bytecode,
+                         size_t bytecode_size, const char *lines, size_t lines_size,
+                         uint32_t line) {
+  const struct text parts[PART_COUNT] = {text_of(name),
+                                         text_of(file),
+                                         {bytecode, bytecode_size},
+                                         {lines, pypy.code_lines ? lines_size : 0}};
+  lock(LOCK_UPKEEP);
+  const struct python_function *made = pypy_function_make(parts, line);
+  uint64_t id = made ? made->id : 0;
+  unlock(LOCK_UPKEEP);
+  return id;
+}
+
+static void compiled(uint64_t address, uint64_t time, const char *driver, const char *listing) {
+  lock(LOCK_UPKEEP);
+  pypy_probe_codemap(address);
+  pypy_blocks_compiled(address, time, &(struct compilation){driver, listing});
+  rest();
+  unlock(LOCK_UPKEEP);
+}
+
+static struct position position_in(uint64_t id, uint32_t position, struct buffer *records) {
+  const struct python_function *found = pypy_function_by_id(id);
+  if (!found) return (struct position){0};
+  pypy_function_describe(found, records);
+  return pypy_function_lines(found, position, position);
+}
+
+static void aborted(uint64_t begins, uint32_t begins_at, uint64_t where, uint32_t where_at,
+                    const char *reason) {
+  struct buffer records = {0};
+  struct record_event event = {{.kind = RECORD_EVENT, .time = clock_now()}, .kind = EVENT_ABORT};
+  lock(LOCK_UPKEEP);
+  event.begins = position_in(begins, begins_at, &records);
+  event.where = position_in(where, where_at, &records);
+  size_t begin = record_begin(&records, &event, sizeof event);
+  record_add_text(&records, text_of(reason));
+  record_end(&records, begin);
+  report_once(&records);
+  rest();
+  unlock(LOCK_UPKEEP);
+  buffer_free(&records);
+}
+
+static uint64_t label(uint64_t set, const char *key, size_t key_size, const char *value,
+                      size_t value_size) {
+  return labels_with(set, (struct text){key, key_size}, (struct text){value, value_size});
+}
+
+/* What vmscope_host("pypy") gives: the text of hooks.py, and the functions with their types. */
+static const struct export {
+  const char *name, *type;
+  const void *function;
+}
+exports[] = {
+    {pypy_hooks_source, NULL, NULL},
+    {"probe_frames", "int(*)(char*,char*,char*,size_t,char*,size_t,uint32_t,uint32_t,uint32_t)",
+     probe_frames},
+    {"probe_compiled", "int(*)(void)", probe_compiled},
+    {"entered", "void(*)(char*,int)", entered},
+    {"wants_operations", "int(*)(char*)", wants_operations},
+    {"begin_work", "uint64_t(*)(void)", begin_work},
+    {"end_work", "void(*)(uint64_t)", end_work},
+    {"catch_up", "void(*)(void)", catch_up},
+    {"function", "uint64_t(*)(char*,char*,char*,size_t,char*,size_t,uint32_t)", function},
+    {"compiled", "void(*)(uint64_t,uint64_t,char*,char*)", compiled},
+    {"aborted", "void(*)(uint64_t,uint32_t,uint64_t,uint32_t,char*)", aborted},
+    {"label", "int64_t(*)(int64_t,char*,size_t,char*,size_t)", label},
+    {"use_labels", "void(*)(int64_t)", pypy_labels_use},
+    {NULL, NULL, NULL},
+};
+
+/* ---- Under `vmscope run` ---- */
+
+/* Whether the pypy command, given these arguments, imports sitecustomize from PYTHONPATH. */
+static bool reads_path(char **arguments) {
+  for (char **at = arguments + !!*arguments; *at && **at == '-' && (*at)[1]; at++) {
+    if (strcmp(*at, "--") == 0) break;
+    if ((*at)[1] == '-') {
+      at += at[1] && (strcmp(*at, "--jit") == 0 || strcmp(*at, "--check-hash-based-pycs") == 0);
+      continue;
+    }
+    const char *option = *at + strcspn(*at, "EIScmWX");
+    if (*option && strchr("EIS", *option)) return false;
+    if (*option == 'c' || *option == 'm') break;
+    at += *option && !option[1] && at[1];
+  }
+  return true;
+}
+
+/* Our sitecustomize puts the user's PYTHONPATH back before anything can see. An empty one would
+ * mean the current folder after a colon, so it is marked by a slash. */
+static void preload(char **arguments) {
+  void *start = dlsym(RTLD_DEFAULT, "pypy_main_startup");
+  dlerror();
+  const char *program = basename(process_program);
+  if (!start || !(strstr(program, "pypy") || strstr(program, "python")) || !reads_path(arguments))
+    return;
+  const char *users = getenv("PYTHONPATH"), *mark = !users ? "" : *users ? ":" : "/";
+  struct buffer path = {0};
+  buffer_format(&path, "%s/../share/vmscope/pypy%s%s", recorder_folder(), mark, users ? users : "");
+  if (!path.failed) setenv("PYTHONPATH", buffer_string(&path), true);
+  buffer_free(&path);
+}
+
+const struct host pypy_host = {.name = "pypy",
+                               .entry = exports,
+                               .preload = preload,
+                               .upkeep = upkeep,
+                               .visit = pypy_stack_visit,
+                               .recover = pypy_stack_recover,
+                               .finish = pypy_stack_finish};
+HOST(pypy_host);

@@ -1,0 +1,93 @@
+/* Where PyPy keeps what we read. Its library is stripped, and the translator orders fields anew in
+ * each build, so probe.c finds every offset by looking for values that it knows. The structs here
+ * are written by hand in PyPy's C or assembler; the probe checks them on the way. */
+#ifndef HOSTS_PYPY_LAYOUT_H
+#define HOSTS_PYPY_LAYOUT_H
+
+#include "vm-plugin/stack/memory.h"
+
+#include <stdatomic.h>
+
+enum { WORD = 8, MARKERS_MAX = 32 };
+
+/* The start of a thread's RPython variables. All threads' are in a circular list. */
+struct pypy_thread {
+  int32_t state, unused;
+  uint64_t stack_end, previous, next;
+};
+enum { THREAD_READY = 42, THREAD_LIST_HEAD = -1, THREADS_MAX = 4096 };
+
+/* A thread keeps a list of these for _vmprof, innermost first, whether or not that is running. */
+struct pypy_entry {
+  uint64_t next;
+  uint64_t value; /* the number of a code object, or the stack pointer of a compiled frame */
+  uint64_t kind;
+};
+enum { ENTRY_INTERPRETED = 1, ENTRY_COMPILED = 3 };
+
+/* Every compiled frame has this shape on the machine stack. */
+struct pypy_compiled_frame {
+  uint64_t scratch[12];
+  uint64_t rbp, rbx, r12, r13, r14, r15;
+  uint64_t unused;
+  struct pypy_entry entry;
+  uint64_t thread, return_address;
+};
+
+/* Objects on PyPy's heap. Both of these are followed by their items. */
+struct pypy_array {
+  uint32_t type, flags;
+  uint64_t length;
+};
+struct pypy_string {
+  uint32_t type, flags;
+  uint64_t hash, length;
+};
+
+/* In what stands for a frame that compiled code has entered: the frame, once it has been made. */
+enum { REFERENCE_TARGET = 16 };
+
+/* A function of the VM in which all time, that of its callees too, has one category. */
+struct pypy_marker {
+  uint64_t start, end;
+  uint32_t category;
+};
+
+struct pypy_layout {
+  _Atomic bool is_known; /* the next four groups are */
+  uint64_t library_start, library_end;
+  long (*enter_signal)(void), (*exit_signal)(void);
+
+  uint64_t threads;       /* the head of their list */
+  uint64_t thread_offset; /* from the thread pointer to the probing thread's variables */
+  uint32_t thread_identity, thread_entries, thread_context;
+
+  uint32_t context_frame, frame_code, frame_back, frame_position;
+
+  uint32_t code_type, string_type;
+  uint32_t code_number, code_name, code_file, code_first_line, code_bytecode;
+  uint32_t code_lines; /* 0 if the line table has a format that we do not know */
+
+  /* Each of these is 0 until it is found. */
+  _Atomic uint64_t codemap;
+  uint64_t code_objects; /* holds an array of weak references to all of them */
+  uint32_t numbering_type, guard_numbering, guard_constants, guard_virtuals;
+  uint32_t constant_value, virtual_fields, field_of_position, field_of_code;
+
+  struct pypy_marker markers[MARKERS_MAX];
+  size_t marker_count;
+};
+
+extern struct pypy_layout pypy;
+
+static inline bool pypy_holds(uint64_t address) {
+  return address >= pypy.library_start && address < pypy.library_end;
+}
+
+/* The number that entries and the codemap know a code object by; 0 if that is no code object. */
+static inline uint64_t pypy_code_number(struct memory *memory, uint64_t code) {
+  if (memory_u32(memory, code) != pypy.code_type) return 0;
+  return memory_u64(memory, code + pypy.code_number);
+}
+
+#endif

@@ -1,0 +1,271 @@
+#include "vm-plugin/hosts/pypy/operations.h"
+
+#include "vm-plugin/hosts/pypy/outline.h"
+
+#include <stdlib.h>
+
+enum { DEPTH_MOST = 2 * INLINED_MAX };
+
+/* A bytecode in one call of a function. Two are in the same call if they have the same caller. */
+struct place {
+  struct python_function *function; /* NULL in a loop of the VM's own, or if not known */
+  uint32_t caller;                  /* a place; 0 is none */
+  uint32_t depth, line;
+  struct text bytecode;
+};
+
+enum kind { KIND_PLAIN, KIND_NO_CODE, KIND_GUARD, KIND_CALL, KIND_LABEL, KIND_ENTER, KIND_LEAVE };
+
+struct operation {
+  struct text text;
+  enum kind kind;
+  bool has_stub;
+  uint32_t place;
+  uint32_t offset;     /* where its code begins, or 0 */
+  bool begins_earlier; /* `offset` is that of a call instruction, whose arguments come before */
+};
+
+struct trace {
+  struct spans *spans;
+  struct buffer place_room;
+  struct operation *operations;
+  size_t count;
+};
+
+static struct place *place_at(const struct trace *trace, uint32_t index) {
+  return (struct place *)trace->place_room.data + index;
+}
+
+static uint32_t add_place(struct trace *trace, struct python_function *function, uint32_t caller,
+                          uint32_t position, struct text bytecode) {
+  uint32_t line = function && position != NO_POSITION
+                      ? pypy_function_lines(function, position, position).line
+                      : 0;
+  struct place place = {function, caller, place_at(trace, caller)->depth + 1, line, bytecode};
+  buffer_add(&trace->place_room, &place, sizeof place);
+  return (uint32_t)(trace->place_room.size / sizeof place - 1);
+}
+
+/* The place in the call that is `depth` deep, counting the outermost as 1. */
+static uint32_t place_of_depth(struct trace *trace, uint32_t place, uint32_t depth) {
+  while (place_at(trace, place)->depth > depth) place = place_at(trace, place)->caller;
+  while (place_at(trace, place)->depth < depth && !trace->place_room.failed)
+    place = add_place(trace, NULL, place, NO_POSITION, text_of(""));
+  return place;
+}
+
+static uint32_t place_at_entry(struct trace *trace) {
+  struct outline_frame frames[INLINED_MAX];
+  if (!trace->spans->anatomy->is_bridge) return 0;
+  size_t count = pypy_outline_entry(trace->spans, frames);
+  uint32_t place = place_of_depth(trace, 0, !trace->spans->block->root);
+  for (size_t i = 0; i < count; i++)
+    place = add_place(trace, frames[i].function, place, frames[i].position, text_of(""));
+  return place;
+}
+
+static bool starts(struct text text, const char *word) {
+  return text.size >= strlen(word) && memcmp(text.data, word, strlen(word)) == 0;
+}
+
+/* The text is like "i7 = int_add(i5, 1)" or "guard_true(i3, descr=<Guard0x7f20>) [p0, i5]". */
+static struct operation operation_of(struct text text) {
+  const char *open = memchr(text.data, '(', text.size), *name = open;
+  if (!open) return (struct operation){.text = text};
+  while (name > text.data && name[-1] != ' ') name--;
+  struct text word = {name, (size_t)(open - name) + 1};
+  struct operation operation = {.text = text};
+  if (starts(word, "guard_")) {
+    operation.kind = starts(word, "guard_not_invalidated(") ? KIND_NO_CODE : KIND_GUARD;
+    operation.has_stub = !starts(word, "guard_not_forced_2(");
+    const char *details = memmem(text.data, text.size, "descr=<", strlen("descr=<"));
+    if (details) operation.text.size = (size_t)(details - text.data) - (details > open + 1 ? 2 : 0);
+  } else if (starts(word, "call_")) {
+    operation.kind = KIND_CALL;
+  } else if (starts(word, "label(")) {
+    operation.kind = KIND_LABEL;
+  } else if (starts(word, "enter_portal_frame(")) {
+    operation.kind = KIND_ENTER;
+  } else if (starts(word, "leave_portal_frame(")) {
+    operation.kind = KIND_LEAVE;
+  } else if (starts(word, "keepalive(") || starts(word, "jit_debug(") ||
+             starts(word, "force_token(")) {
+    operation.kind = KIND_NO_CODE;
+  }
+  return operation;
+}
+
+static void read_listing(struct trace *trace, const char *listing) {
+  uint32_t place = place_at_entry(trace), depth = place_at(trace, place)->depth;
+  for (const char *end; (end = strchr(listing, '\n')); listing = end + 1) {
+    char *at;
+    if (*listing == '@') {
+      depth = (uint32_t)strtoul(listing + 1, &at, 10) % DEPTH_MOST + 1;
+      struct python_function *function = pypy_function_by_id(strtoull(at, &at, 10));
+      uint32_t position = (uint32_t)strtoul(at, &at, 10);
+      bool is_first = !place;
+      place = add_place(trace, function, place_of_depth(trace, place, depth - 1), position,
+                        (struct text){at + 1, at < end ? (size_t)(end - at - 1) : 0});
+      for (size_t i = 0; is_first && i < trace->count; i++) trace->operations[i].place = place;
+      continue;
+    }
+    long offset = strtol(listing, &at, 10);
+    if (at >= end) continue;
+    struct operation *operation = &trace->operations[trace->count++];
+    *operation = operation_of((struct text){at + 1, (size_t)(end - at - 1)});
+    operation->offset = offset > 0 ? (uint32_t)offset : 0;
+    depth += (operation->kind == KIND_ENTER) - (operation->kind == KIND_LEAVE && depth);
+    if (operation->kind == KIND_LEAVE) place = place_of_depth(trace, place, depth);
+    operation->place = place;
+  }
+}
+
+/* The call whose outcome the guard at `index` checks, or NULL. */
+static struct operation *call_before(const struct trace *trace, size_t index) {
+  return index && trace->operations[index - 1].kind == KIND_CALL ? &trace->operations[index - 1]
+                                                                 : NULL;
+}
+
+static void locate_guards(struct trace *trace) {
+  const struct anatomy *anatomy = trace->spans->anatomy;
+  size_t stubs = 0;
+  for (size_t i = 0; i < trace->count; i++) stubs += trace->operations[i].has_stub;
+  if (stubs != anatomy->guard_count) return;
+  const struct guard *guard = anatomy->guards;
+  for (size_t i = 0; i < trace->count; i++) {
+    if (!trace->operations[i].has_stub) continue;
+    struct operation *call = guard->call ? call_before(trace, i) : NULL;
+    if (call && !call->offset) {
+      call->offset = guard->call;
+      call->begins_earlier = true;
+    }
+    if (guard->end && i + 1 < trace->count) trace->operations[i + 1].offset = guard->end;
+    guard++;
+  }
+}
+
+/* The calls that begin in the block are in the codemap in the same order as in the list. */
+static void locate_calls(struct trace *trace) {
+  const struct activation *next = trace->spans->activations;
+  const struct activation *end = next + trace->spans->block->activation_count;
+  const struct activation *open[DEPTH_MOST];
+  size_t depth = 0;
+  for (; next < end && !next->start && depth < DEPTH_MOST; next++) open[depth++] = next;
+  for (size_t i = 0; i < trace->count; i++) {
+    struct operation *operation = &trace->operations[i];
+    if (operation->kind == KIND_ENTER) {
+      if (next == end || depth == DEPTH_MOST) return;
+      operation->offset = (uint32_t)next->start;
+      open[depth++] = next++;
+    } else if (operation->kind == KIND_LEAVE && depth) {
+      operation->offset = (uint32_t)open[--depth]->stop;
+    }
+  }
+}
+
+static void locate_loop(struct trace *trace) {
+  for (size_t i = trace->count; trace->spans->anatomy->loop && i-- > 0;) {
+    if (trace->operations[i].kind != KIND_LABEL) continue;
+    if (i + 1 < trace->count) trace->operations[i + 1].offset = trace->spans->anatomy->loop;
+    return;
+  }
+}
+
+static bool has_code(const struct operation *operation) {
+  return operation->kind == KIND_PLAIN || operation->kind == KIND_GUARD ||
+         operation->kind == KIND_CALL;
+}
+
+/* What some places have in common: a call, and the range of their lines in it. */
+struct common {
+  bool has_any;
+  uint32_t place;
+  struct position lines;
+};
+
+static struct position line_of(const struct place *place) {
+  return (struct position){0, place->line, place->line};
+}
+
+static void widen(struct trace *trace, struct common *common, uint32_t index) {
+  if (!common->has_any) *common = (struct common){true, index, line_of(place_at(trace, index))};
+  const struct place *own = place_at(trace, common->place), *other = place_at(trace, index);
+  while (own->depth != other->depth || own->caller != other->caller ||
+         own->function != other->function) {
+    if (other->depth >= own->depth) {
+      other = place_at(trace, other->caller);
+      continue;
+    }
+    common->place = own->caller;
+    own = place_at(trace, own->caller);
+    common->lines = line_of(own);
+  }
+  if (other->line && (!common->lines.line || other->line < common->lines.line))
+    common->lines.line = other->line;
+  if (other->line > common->lines.last_line) common->lines.last_line = other->line;
+}
+
+static void add_operation(struct trace *trace, const struct operation *operation) {
+  struct buffer *text = &trace->spans->operations;
+  if (text->size) buffer_add_string(text, "\n");
+  buffer_add(text, operation->text.data, operation->text.size);
+  if (operation->text.size && operation->text.data[operation->text.size] != '\n')
+    buffer_add_string(text, ")");
+}
+
+/* The operations from `first` up to `end` are the code that begins at `offset`. */
+static void add_span(struct trace *trace, size_t first, size_t end, uint32_t offset) {
+  struct common common = {0};
+  uint32_t last_place = 0;
+  bool has_next = end < trace->count && trace->operations[end].begins_earlier;
+  for (size_t i = first; i < end + has_next; i++) {
+    const struct operation *operation = &trace->operations[i];
+    if (i < end) add_operation(trace, operation);
+    if (!has_code(operation) || (common.has_any && operation->place == last_place)) continue;
+    widen(trace, &common, last_place = operation->place);
+    const struct place *place = place_at(trace, last_place);
+    if (place->bytecode.size)
+      pypy_spans_add_step(trace->spans, place->function, place->line, place->bytecode);
+  }
+  if (!common.has_any) widen(trace, &common, trace->operations[end - 1].place);
+  for (const struct place *place = place_at(trace, common.place); place->depth;) {
+    pypy_spans_add_frame(trace->spans, place->function, common.lines);
+    place = place_at(trace, place->caller);
+    common.lines = line_of(place);
+  }
+  pypy_spans_add(trace->spans, offset);
+}
+
+/* Of several operations at one offset, all but the last have no code. */
+static void add_spans(struct trace *trace) {
+  const struct anatomy *anatomy = trace->spans->anatomy;
+  size_t first = 0;
+  uint32_t offset = anatomy->entry;
+  for (size_t i = 0; i < trace->count; i++) {
+    struct operation *operation = &trace->operations[i];
+    if (operation->offset == offset)
+      for (size_t earlier = first; earlier < i; earlier++)
+        trace->operations[earlier].kind = KIND_NO_CODE;
+    if (i == first || operation->offset <= offset || operation->offset >= anatomy->body_end)
+      continue;
+    add_span(trace, first, i, offset);
+    first = i;
+    offset = operation->offset;
+  }
+  if (trace->count) add_span(trace, first, trace->count, offset);
+}
+
+void pypy_operations_describe(struct spans *spans, const char *listing) {
+  size_t lines = 1;
+  for (const char *at = listing; (at = strchr(at, '\n')); at++) lines++;
+  struct trace trace = {spans, .operations = calloc(lines, sizeof(struct operation))};
+  if (trace.operations && buffer_extend(&trace.place_room, sizeof(struct place))) {
+    read_listing(&trace, listing);
+    locate_guards(&trace);
+    locate_calls(&trace);
+    locate_loop(&trace);
+    if (!trace.place_room.failed) add_spans(&trace);
+  }
+  free(trace.operations);
+  buffer_free(&trace.place_room);
+}

@@ -1,0 +1,231 @@
+/* The codemap gives a bridge the calls that were active at its guard's instruction. But the bridge
+ * begins where the guard resumes, which may be before some of them began or after others ended. So
+ * the calls that a block inherits are taken from its landmarks. */
+#include "vm-plugin/hosts/pypy/outline.h"
+
+#include "vm-plugin/hosts/pypy/bytecode.h"
+#include "vm-plugin/hosts/pypy/heap.h"
+
+#include <stdlib.h>
+
+/* The Python activations at one offset, outermost first. */
+struct nest {
+  const struct activation *levels[INLINED_MAX];
+  size_t count, inherited;
+};
+
+struct landmark {
+  uint32_t end, call;         /* as in its guard */
+  size_t believed, inherited; /* how many calls the block inherits here: by the codemap; truly */
+  size_t first_frame;
+};
+
+struct outline {
+  const struct spans *spans;
+  struct buffer landmarks, frames;
+  bool is_codemap_wrong;
+};
+
+/* One frame of a stretch of code, and the landmarks that may speak for it. */
+struct level {
+  struct python_function *function;
+  const struct activation *activation; /* NULL if it is inherited */
+  size_t index;                        /* among the inherited, or among the others */
+};
+
+static void nest_at(const struct spans *spans, uint32_t offset, struct nest *nest) {
+  nest->count = nest->inherited = 0;
+  for (size_t i = 0; i < spans->block->activation_count && nest->count < INLINED_MAX;) {
+    const struct activation *at = &spans->activations[i];
+    if (at->start > offset) break;
+    size_t after = at->skip / (sizeof *at / WORD);
+    i = at->stop > offset || after <= i ? i + 1 : after;
+    if (at->stop <= offset || !at->number) continue;
+    nest->levels[nest->count++] = at;
+    nest->inherited += at->start == 0;
+  }
+}
+
+static void add_landmark(struct outline *outline, struct memory *heap, const struct guard *guard) {
+  struct resume_frame frames[INLINED_MAX];
+  size_t count = pypy_resume_frames(heap, outline->spans->block->start + guard->slot, frames);
+  struct nest nest;
+  if (count) nest_at(outline->spans, guard->end - 1, &nest);
+  if (!count || count < nest.count - nest.inherited) return;
+  struct landmark landmark = {guard->end, guard->call, nest.inherited,
+                              count - (nest.count - nest.inherited),
+                              outline->frames.size / sizeof(struct outline_frame)};
+  for (size_t i = 0; i < count; i++) {
+    bool is_comparable = i >= landmark.inherited || landmark.inherited == nest.inherited;
+    uint64_t believed = is_comparable ? nest.levels[i + nest.count - count]->number : 0;
+    if (!frames[i].number) frames[i].number = believed;
+    if (frames[i].number != believed && i >= landmark.inherited) return;
+    outline->is_codemap_wrong |= frames[i].number != believed;
+  }
+  for (size_t i = 0; i < count; i++) {
+    struct outline_frame frame = {pypy_function_by_number(frames[i].number, frames[i].code),
+                                  frames[i].position};
+    buffer_add(&outline->frames, &frame, sizeof frame);
+  }
+  if (!outline->frames.failed) buffer_add(&outline->landmarks, &landmark, sizeof landmark);
+}
+
+static size_t landmark_count(const struct outline *outline) {
+  return outline->landmarks.size / sizeof(struct landmark);
+}
+
+static const struct landmark *landmark_at(const struct outline *outline, size_t index) {
+  return index < landmark_count(outline) ? (const struct landmark *)outline->landmarks.data + index
+                                         : NULL;
+}
+
+static const struct outline_frame *frames_of(const struct outline *outline,
+                                             const struct landmark *landmark) {
+  return (const struct outline_frame *)outline->frames.data + landmark->first_frame;
+}
+
+static void find_landmarks(struct outline *outline, size_t most) {
+  const struct anatomy *anatomy = outline->spans->anatomy;
+  struct memory *heap = pypy.numbering_type ? heap_open() : NULL;
+  uint32_t last = 0;
+  for (size_t i = 0; heap && i < anatomy->guard_count && landmark_count(outline) < most; i++) {
+    if (anatomy->guards[i].end <= last) continue;
+    last = anatomy->guards[i].end;
+    add_landmark(outline, heap, &anatomy->guards[i]);
+  }
+}
+
+/* A stretch of code, and the landmarks at or beyond its two ends, which may be NULL. */
+struct stretch {
+  uint32_t start;
+  const struct landmark *before, *after;
+  struct level levels[2 * INLINED_MAX];
+  size_t count;
+};
+
+static void find_levels(const struct outline *outline, struct stretch *stretch) {
+  struct nest nest;
+  nest_at(outline->spans, stretch->start, &nest);
+  const struct landmark *witness = stretch->after;
+  if (!witness || witness->believed != nest.inherited) witness = stretch->before;
+  if (witness && witness->believed != nest.inherited) witness = NULL;
+  size_t inherited = witness ? witness->inherited : nest.inherited;
+  if (!witness && outline->is_codemap_wrong && inherited > 1) inherited = 1;
+  stretch->count = 0;
+  for (size_t i = 0; i < inherited; i++)
+    stretch->levels[stretch->count++] =
+        (struct level){witness ? frames_of(outline, witness)[i].function
+                               : pypy_function_by_number(nest.levels[i]->number, 0),
+                       NULL, i};
+  for (size_t i = nest.inherited; i < nest.count; i++)
+    stretch->levels[stretch->count++] = (struct level){
+        pypy_function_by_number(nest.levels[i]->number, 0), nest.levels[i], i - nest.inherited};
+}
+
+static bool is_within(const struct landmark *landmark, const struct level *level) {
+  if (!landmark) return false;
+  if (!level->activation) return level->index < landmark->inherited;
+  return landmark->end > level->activation->start && landmark->end <= level->activation->stop;
+}
+
+static uint32_t position_at(const struct outline *outline, const struct landmark *landmark,
+                            const struct level *level) {
+  if (!is_within(landmark, level)) return NO_POSITION;
+  size_t index = level->index + (level->activation ? landmark->inherited : 0);
+  const struct outline_frame *frame = &frames_of(outline, landmark)[index];
+  return frame->function == level->function ? frame->position : NO_POSITION;
+}
+
+static struct position lines_of(const struct outline *outline, const struct stretch *stretch,
+                                size_t index) {
+  const struct anatomy *anatomy = outline->spans->anatomy;
+  const struct level *level = &stretch->levels[index];
+  const struct landmark *before = stretch->before, *after = stretch->after;
+  bool is_in_loop = anatomy->loop && stretch->start >= anatomy->loop;
+  if (before && is_in_loop && before->end <= anatomy->loop) before = NULL;
+  if (after && !is_in_loop && anatomy->loop && after->end > anatomy->loop) after = NULL;
+  uint32_t from = position_at(outline, before, level), to = position_at(outline, after, level);
+
+  bool has_callee = index + 1 < stretch->count;
+  if (has_callee && from != NO_POSITION && is_within(before, level + 1))
+    return pypy_function_lines(level->function, from, from);
+  if (after && to != NO_POSITION &&
+      ((has_callee && is_within(after, level + 1)) ||
+       (after->call && stretch->start >= after->call)))
+    return pypy_function_lines(level->function, to, to);
+  bool stays_in_loop = index == 0 && (is_in_loop || (anatomy->loop && !anatomy->is_bridge));
+  struct bytecode_range range =
+      bytecode_between(level->function->parts[PART_BYTECODE], from, to, stays_in_loop);
+  return pypy_function_lines(level->function, range.first, range.last);
+}
+
+static int compare_offsets(const void *first, const void *second) {
+  uint32_t a = *(const uint32_t *)first, b = *(const uint32_t *)second;
+  return (a > b) - (a < b);
+}
+
+static void add_cut(struct buffer *cuts, const struct anatomy *anatomy, uint64_t offset) {
+  if (offset >= anatomy->entry && offset < anatomy->body_end)
+    buffer_add(cuts, &(uint32_t){(uint32_t)offset}, sizeof(uint32_t));
+}
+
+static size_t find_cuts(const struct outline *outline, struct buffer *cuts) {
+  const struct spans *spans = outline->spans;
+  add_cut(cuts, spans->anatomy, spans->anatomy->entry);
+  add_cut(cuts, spans->anatomy, spans->anatomy->loop);
+  for (size_t i = 0; i < spans->block->activation_count; i++) {
+    add_cut(cuts, spans->anatomy, spans->activations[i].start);
+    add_cut(cuts, spans->anatomy, spans->activations[i].stop);
+  }
+  for (size_t i = 0; i < landmark_count(outline); i++) {
+    add_cut(cuts, spans->anatomy, landmark_at(outline, i)->call);
+    add_cut(cuts, spans->anatomy, landmark_at(outline, i)->end);
+  }
+  size_t count = cuts->size / sizeof(uint32_t);
+  if (count) qsort(cuts->data, count, sizeof(uint32_t), compare_offsets);
+  return count;
+}
+
+static void outline_free(struct outline *outline) {
+  buffer_free(&outline->landmarks);
+  buffer_free(&outline->frames);
+}
+
+void pypy_outline_describe(struct spans *spans) {
+  struct outline outline = {.spans = spans};
+  find_landmarks(&outline, SIZE_MAX);
+  struct buffer room = {0};
+  size_t count = find_cuts(&outline, &room), next = 0;
+  const uint32_t *cuts = (const uint32_t *)room.data;
+  struct stretch stretch;
+  for (size_t i = 0; i < count; i++) {
+    if (i && cuts[i] == cuts[i - 1]) continue;
+    stretch.start = cuts[i];
+    while (next < landmark_count(&outline) && landmark_at(&outline, next)->end <= cuts[i]) next++;
+    stretch.before = landmark_at(&outline, next - 1);
+    stretch.after = landmark_at(&outline, next);
+    find_levels(&outline, &stretch);
+    for (size_t level = stretch.count; level-- > 0;)
+      if (stretch.levels[level].function)
+        pypy_spans_add_frame(spans, stretch.levels[level].function,
+                             lines_of(&outline, &stretch, level));
+    pypy_spans_add(spans, cuts[i]);
+  }
+  buffer_free(&room);
+  outline_free(&outline);
+}
+
+size_t pypy_outline_entry(const struct spans *spans, struct outline_frame frames[INLINED_MAX]) {
+  struct outline outline = {.spans = spans};
+  find_landmarks(&outline, 1);
+  struct stretch stretch = {spans->anatomy->entry, .after = landmark_at(&outline, 0)};
+  find_levels(&outline, &stretch);
+  size_t count = 0;
+  for (; count < stretch.count && !stretch.levels[count].activation; count++) {
+    const struct level *level = &stretch.levels[count];
+    frames[count] =
+        (struct outline_frame){level->function, position_at(&outline, stretch.after, level)};
+  }
+  outline_free(&outline);
+  return count;
+}

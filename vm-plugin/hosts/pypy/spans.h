@@ -1,0 +1,38 @@
+/* Collects the spans of a block, for outline.c and operations.c, which know what is in them. */
+#ifndef HOSTS_PYPY_SPANS_H
+#define HOSTS_PYPY_SPANS_H
+
+#include "vm-plugin/hosts/pypy/anatomy.h"
+#include "vm-plugin/hosts/pypy/functions.h"
+
+struct spans {
+  uint64_t code_id;
+  const struct block *block;
+  const struct activation *activations; /* a copy of the block's */
+  const struct anatomy *anatomy;
+
+  struct buffer functions; /* the records of those that the spans refer to */
+  struct buffer bytes;     /* the spans, as they go into the RECORD_CODE */
+  uint32_t count;
+  struct position begins;
+
+  /* The span that is being made. */
+  struct buffer stack, steps, operations;
+  uint16_t step_count;
+  struct buffer starts; /* where in `bytes` each span is */
+};
+
+/* Adds a frame outside those that the next span has so far. A NULL function is left out. */
+void pypy_spans_add_frame(struct spans *spans, struct python_function *function,
+                          struct position lines);
+void pypy_spans_add_step(struct spans *spans, struct python_function *function, uint32_t line,
+                         struct text bytecode);
+
+/* Completes the span that begins at that offset in the block. */
+void pypy_spans_add(struct spans *spans, uint32_t offset);
+
+/* Adds the spans of what follows the body. A slow path is part of what jumps to it. */
+void pypy_spans_finish(struct spans *spans);
+void pypy_spans_free(struct spans *spans);
+
+#endif

@@ -1,0 +1,113 @@
+/* Reads Lisp objects. Safe in a signal handler, and on any word at all: every read is guarded,
+ * every type is tested, and what is not there comes back as 0 or false.
+ *
+ * The tags are those of x86-64. They are checked on the table of assembler routines, which has a
+ * hash table, a vector, symbols, strings and lists, and again on every object that is read. */
+#ifndef HOSTS_SBCL_HEAP_H
+#define HOSTS_SBCL_HEAP_H
+
+#include "vm-plugin/hosts/sbcl/runtime.h"
+#include "vm-plugin/output/fixed_writer.h"
+#include "vm-plugin/stack/memory.h"
+
+#define WORD UINT64_C(8)
+
+/* The low bits of a pointer. Objects are aligned to two words. */
+enum lowtag { LOWTAG_INSTANCE = 3, LOWTAG_LIST = 7, LOWTAG_OTHER = 15, LOWTAG_MASK = 15 };
+
+/* The first byte of an object. */
+enum widetag {
+  WIDETAG_FORWARDED = 0x01, /* the collector has copied it to the address in its second word */
+  WIDETAG_BIGNUM = 0x11,
+  WIDETAG_SYMBOL = 0x2d,
+  WIDETAG_CODE = 0x35,
+  WIDETAG_INSTANCE = 0x39,
+  WIDETAG_FUNCALLABLE = 0x3d,
+  WIDETAG_ENTRY = 0x41,
+  WIDETAG_VECTOR = 0x89,
+  WIDETAG_UNSIGNED_7 = 0x99,
+  WIDETAG_UNSIGNED_8 = 0x9d,
+  WIDETAG_UNSIGNED_15 = 0xa1,
+  WIDETAG_UNSIGNED_16 = 0xa5,
+  WIDETAG_UNSIGNED_31 = 0xa9,
+  WIDETAG_UNSIGNED_32 = 0xad,
+  WIDETAG_UNSIGNED_FIXNUM = 0xb1, /* its elements are tagged */
+  WIDETAG_UNSIGNED_63 = 0xb5,
+  WIDETAG_UNSIGNED_64 = 0xb9,
+  WIDETAG_SIGNED_8 = 0xbd,
+  WIDETAG_BASE_STRING = 0xe1,
+  WIDETAG_STRING = 0xe5
+};
+
+/* A tagged word. */
+typedef uint64_t lisp_object;
+
+static inline bool heap_is_fixnum(lisp_object object) { return !(object & 1); }
+static inline uint64_t heap_fixnum(lisp_object object) { return object >> 1; }
+
+static inline bool heap_is_text(uint64_t address) {
+  return address - *runtime.text_start < *runtime.text_size;
+}
+
+static inline bool heap_is_dynamic(uint64_t address) {
+  return address - *runtime.dynamic_start < *runtime.dynamic_size;
+}
+
+/* As memory_read. The text space, where most code is, is always mapped and needs no guard. */
+static inline bool heap_read(struct memory *memory, uint64_t address, void *value, size_t size) {
+  if (!address || !heap_is_text(address) || !heap_is_text(address + size))
+    return memory_read(memory, address, value, size);
+  memcpy(value, (const void *)address, size);
+  return true;
+}
+
+static inline uint64_t heap_word(struct memory *memory, uint64_t address) {
+  uint64_t word;
+  heap_read(memory, address, &word, sizeof word);
+  return word;
+}
+
+/* Whether objects are laid out as this file expects. False also until the core is loaded. */
+bool heap_is_known(struct memory *memory);
+
+/* The vector of names and bounds of the assembler routines. */
+lisp_object heap_routine_table(struct memory *memory);
+
+bool heap_is_nil(struct memory *memory, lisp_object object);
+
+/* False for NIL and for all else that is no cons. */
+bool heap_cons(struct memory *memory, lisp_object object, lisp_object *car, lisp_object *cdr);
+
+/* A slot of a structure, counted from 0. */
+lisp_object heap_slot(struct memory *memory, lisp_object instance, unsigned index);
+
+/* Any simple vector, string or bignum. A widetag of 0 if the object is none of those. */
+struct vector {
+  enum widetag widetag;
+  uint64_t data, length;
+  unsigned element_size;
+};
+struct vector heap_vector(struct memory *memory, lisp_object object);
+uint64_t heap_element(struct memory *memory, struct vector vector, uint64_t index);
+
+static inline bool heap_is_string(struct vector vector) {
+  return vector.widetag == WIDETAG_BASE_STRING || vector.widetag == WIDETAG_STRING;
+}
+
+/* Whether it is a symbol of that name, in any package. */
+bool heap_is_named(struct memory *memory, lisp_object object, const char *name);
+
+/* Prints an object as it is written in a program, in lower case and UTF-8, with the package of
+ * every symbol but those of CL and CL-USER. What does not fit fails the writer. With
+ * PRINT_MARKS_SHARED, a list that has been printed before is #1#. */
+enum print_style { PRINT_PLAIN, PRINT_MARKS_SHARED };
+void heap_print(struct memory *memory, lisp_object object, enum print_style style,
+                struct fixed_writer *writer);
+void heap_print_character(uint32_t character, struct fixed_writer *writer);
+
+/* For print.signal.c: a symbol's name and its package's, which is empty if it has none. */
+bool heap_symbol(struct memory *memory, lisp_object object, struct vector *name,
+                 struct vector *package);
+bool heap_string_is(struct memory *memory, struct vector string, const char *text);
+
+#endif

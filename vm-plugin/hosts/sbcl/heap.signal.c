@@ -1,0 +1,153 @@
+#include "vm-plugin/hosts/sbcl/heap.h"
+
+#include <stdatomic.h>
+
+enum {
+  SYMBOL_NAME_WORD = 5,
+  NAME_POINTER_BITS = 48,
+  INSTANCE_LENGTH_SHIFT = 10,
+  INSTANCE_LENGTH_MASK = 0x3fff,
+  PACKAGE_NAME_SLOT = 0,
+  TABLE_PAIRS_SLOT = 4,
+  FIRST_PAIR = 2, /* a hash table keeps two counts before its keys and values */
+  LAST_DEBUG_INFO_WORD = 3
+};
+
+/* Where a symbol has the id of its package. */
+static _Atomic enum layout { LAYOUT_UNKNOWN, ID_ABOVE_NAME, ID_IN_HEADER } layout;
+
+/* Where the object is now, or 0 if it is not a pointer of that kind. */
+static uint64_t address_of(struct memory *memory, lisp_object object, enum lowtag lowtag) {
+  if ((object & LOWTAG_MASK) != lowtag) return 0;
+  uint64_t address = object - lowtag;
+  if (memory_u8(memory, address) != WIDETAG_FORWARDED) return address;
+  object = memory_u64(memory, address + WORD);
+  return (object & LOWTAG_MASK) == lowtag ? object - lowtag : 0;
+}
+
+bool heap_is_nil(struct memory *memory, lisp_object object) {
+  uint64_t address = address_of(memory, object, LOWTAG_LIST);
+  return address && memory_u64(memory, address) == object &&
+         memory_u64(memory, address + WORD) == object;
+}
+
+bool heap_cons(struct memory *memory, lisp_object object, lisp_object *car, lisp_object *cdr) {
+  lisp_object words[2];
+  if (!memory_read(memory, address_of(memory, object, LOWTAG_LIST), words, sizeof words) ||
+      (words[0] == object && words[1] == object))
+    return false;
+  *car = words[0];
+  *cdr = words[1];
+  return true;
+}
+
+lisp_object heap_slot(struct memory *memory, lisp_object instance, unsigned index) {
+  uint64_t address = address_of(memory, instance, LOWTAG_INSTANCE);
+  uint64_t header = memory_u64(memory, address);
+  if ((uint8_t)header != WIDETAG_INSTANCE ||
+      index >= (header >> INSTANCE_LENGTH_SHIFT & INSTANCE_LENGTH_MASK))
+    return 0;
+  return memory_u64(memory, address + (1 + index) * WORD);
+}
+
+static unsigned element_size(enum widetag widetag) {
+  switch (widetag) {
+  case WIDETAG_UNSIGNED_7:
+  case WIDETAG_UNSIGNED_8:
+  case WIDETAG_SIGNED_8:
+  case WIDETAG_BASE_STRING: return 1;
+  case WIDETAG_UNSIGNED_15:
+  case WIDETAG_UNSIGNED_16: return 2;
+  case WIDETAG_UNSIGNED_31:
+  case WIDETAG_UNSIGNED_32:
+  case WIDETAG_STRING: return 4;
+  case WIDETAG_UNSIGNED_FIXNUM:
+  case WIDETAG_UNSIGNED_63:
+  case WIDETAG_UNSIGNED_64:
+  case WIDETAG_VECTOR: return WORD;
+  default: return 0;
+  }
+}
+
+struct vector heap_vector(struct memory *memory, lisp_object object) {
+  uint64_t address = address_of(memory, object, LOWTAG_OTHER), words[2];
+  memory_read(memory, address, words, sizeof words);
+  enum widetag widetag = (uint8_t)words[0];
+  if (widetag == WIDETAG_BIGNUM)
+    return (struct vector){widetag, address + WORD, (uint16_t)(words[0] >> 8), WORD};
+  if (!element_size(widetag) || !heap_is_fixnum(words[1]) || words[1] > UINT32_MAX)
+    return (struct vector){0};
+  return (struct vector){widetag, address + 2 * WORD, heap_fixnum(words[1]), element_size(widetag)};
+}
+
+uint64_t heap_element(struct memory *memory, struct vector vector, uint64_t index) {
+  uint64_t element = 0;
+  if (index < vector.length)
+    memory_read(memory, vector.data + index * vector.element_size, &element, vector.element_size);
+  return element;
+}
+
+bool heap_string_is(struct memory *memory, struct vector string, const char *text) {
+  if (!heap_is_string(string) || string.length != strlen(text)) return false;
+  for (size_t i = 0; i < string.length; i++)
+    if (heap_element(memory, string, i) != (unsigned char)text[i]) return false;
+  return true;
+}
+
+static uint64_t symbol_address(struct memory *memory, lisp_object object) {
+  uint64_t address = address_of(memory, object, LOWTAG_OTHER);
+  return memory_u8(memory, address) == WIDETAG_SYMBOL ? address : 0;
+}
+
+static uint64_t name_word(struct memory *memory, lisp_object object) {
+  uint64_t address = symbol_address(memory, object);
+  return address ? memory_u64(memory, address + SYMBOL_NAME_WORD * WORD) : 0;
+}
+
+static struct vector name_of(struct memory *memory, lisp_object object) {
+  return heap_vector(memory, name_word(memory, object) & ((UINT64_C(1) << NAME_POINTER_BITS) - 1));
+}
+
+static struct vector package_of(struct memory *memory, lisp_object symbol, enum layout how) {
+  uint16_t id = how == ID_ABOVE_NAME ? name_word(memory, symbol) >> NAME_POINTER_BITS
+                                     : memory_u64(memory, symbol_address(memory, symbol)) >> 8;
+  lisp_object package = heap_element(memory, heap_vector(memory, *runtime.packages), id);
+  return heap_vector(memory, heap_slot(memory, package, PACKAGE_NAME_SLOT));
+}
+
+bool heap_symbol(struct memory *memory, lisp_object object, struct vector *name,
+                 struct vector *package) {
+  *name = name_of(memory, object);
+  if (!heap_is_string(*name)) return false;
+  *package = package_of(memory, object, layout);
+  return true;
+}
+
+bool heap_is_named(struct memory *memory, lisp_object object, const char *name) {
+  return heap_string_is(memory, name_of(memory, object), name);
+}
+
+lisp_object heap_routine_table(struct memory *memory) {
+  uint64_t code = *runtime.routines_start;
+  if (memory_u8(memory, code) != WIDETAG_CODE) return 0;
+  for (unsigned word = 2; word <= LAST_DEBUG_INFO_WORD; word++) {
+    lisp_object table = memory_u64(memory, code + word * WORD), rest;
+    heap_cons(memory, table, &table, &rest); /* some versions wrap it in a list */
+    lisp_object pairs = heap_slot(memory, table, TABLE_PAIRS_SLOT);
+    if (heap_vector(memory, pairs).widetag == WIDETAG_VECTOR) return pairs;
+  }
+  return 0;
+}
+
+bool heap_is_known(struct memory *memory) {
+  if (layout) return true;
+  if (!runtime.is_complete || !*runtime.threads || !*runtime.packages) return false;
+  struct vector pairs = heap_vector(memory, heap_routine_table(memory));
+  for (uint64_t i = FIRST_PAIR; i < pairs.length && !layout; i += 2) {
+    lisp_object name = heap_element(memory, pairs, i);
+    if (!heap_is_named(memory, name, "GENERIC-+")) continue;
+    for (enum layout how = ID_ABOVE_NAME; how <= ID_IN_HEADER && !layout; how++)
+      if (heap_string_is(memory, package_of(memory, name, how), "SB-VM")) layout = how;
+  }
+  return layout;
+}

@@ -1,0 +1,325 @@
+/* SBCL notes a form only where straight-line code begins, at calls and at error traps. A call or a
+ * trap therefore has its line. What lies between them gets the range of lines that it may be from.
+ */
+#include "vm-plugin/hosts/sbcl/listing.h"
+
+#include "protocol/base/hash.h"
+#include "protocol/base/map.h"
+#include "vm-plugin/code/describe.h"
+#include "vm-plugin/hosts/sbcl/calls.h"
+#include "vm-plugin/hosts/sbcl/regions.h"
+#include "vm-plugin/hosts/sbcl/source.h"
+
+#include <stdlib.h>
+
+enum { QUOTED_MOST = 72, TRAP = 0xcc };
+
+/* All the lambdas of one name. */
+struct function {
+  uint64_t id;
+  struct text name;
+  uint32_t top_form;
+  struct site extent;
+};
+
+/* From `offset` on the code is of `function`, and has come from `site`, if that has an end. */
+struct mark {
+  uint32_t offset, order;
+  const struct function *function;
+  struct site site;
+  uint32_t last;    /* the offset in the text of the last form that it may be from */
+  bool is_open;     /* it goes on to forms that have no location, so `last` is to be found */
+  bool is_in_block; /* the mark before it leads straight here */
+};
+
+struct listing {
+  const struct component *component;
+  struct source source;
+  const struct lambda *lambdas;
+  const struct location *locations;
+  size_t lambda_count, location_count, function_count;
+  struct function *functions, **function_of; /* the latter by lambda */
+  struct site *sites;                        /* by location */
+  struct buffer marks;
+};
+
+/* ---- Functions ---- */
+
+/* The code's id is part of a function's, so one that is defined again is another function. */
+static bool find_functions(struct listing *listing) {
+  const struct component *component = listing->component;
+  uint64_t seed = hash_bytes(component->is_stub ? 0 : component->id, component->file.data,
+                             component->file.size);
+  struct map by_id = {0};
+  bool has_memory = true;
+  for (size_t i = 0; i < listing->lambda_count; i++) {
+    const struct lambda *lambda = &listing->lambdas[i];
+    uint64_t id = hash_bytes(seed, lambda->name.data, lambda->name.size) | 1;
+    struct function *function = map_get_pointer(&by_id, id);
+    if (!function) {
+      function = &listing->functions[listing->function_count++];
+      *function = (struct function){id, lambda->name, lambda->top_form, {0}};
+      has_memory &= map_put_pointer(&by_id, id, function);
+    }
+    listing->function_of[i] = function;
+  }
+  map_free(&by_id);
+  return has_memory;
+}
+
+static void find_extents(struct listing *listing) {
+  for (size_t i = 0; i < listing->location_count; i++) {
+    const struct location *location = &listing->locations[i];
+    struct function *function = listing->function_of[location->lambda];
+    struct site site = source_find(&listing->source, location->top_form, location->form);
+    listing->sites[i] = site;
+    if (function->top_form == NO_FORM) function->top_form = location->top_form;
+    if (!site.end || location->top_form != function->top_form) continue;
+    struct site *extent = &function->extent;
+    if (!extent->end || site.start < extent->start) extent->start = site.start;
+    if (site.end > extent->end) extent->end = site.end;
+  }
+  for (struct function *at = listing->functions; at < listing->functions + listing->function_count;
+       at++) {
+    struct site whole = source_find(&listing->source, at->top_form, NO_FORM);
+    at->extent = at->extent.end ? source_enclosing(&listing->source, at->extent) : whole;
+  }
+}
+
+static uint32_t first_line(const struct listing *listing, struct site site) {
+  return site.end ? source_line(&listing->source, site.start) : 0;
+}
+
+static uint32_t last_line(const struct listing *listing, struct site site) {
+  return site.end ? source_line(&listing->source, site.end - 1) : 0;
+}
+
+static void add_functions(const struct listing *listing, struct buffer *records) {
+  const struct buffer *path = &listing->source.path;
+  for (size_t i = 0; i < listing->function_count; i++) {
+    const struct function *function = &listing->functions[i];
+    struct record_function record = {.id = function->id,
+                                     .source = listing->source.id,
+                                     .line = first_line(listing, function->extent),
+                                     .last_line = last_line(listing, function->extent)};
+    describe_function(records, record, function->name, (struct text){path->data, path->size});
+  }
+}
+
+/* ---- Spans ---- */
+
+static void add_mark(struct listing *listing, struct mark mark) {
+  mark.order = (uint32_t)COUNT_OF(listing->marks, struct mark);
+  if (mark.offset < listing->component->bytes.size) buffer_add(&listing->marks, &mark, sizeof mark);
+}
+
+static unsigned size_of_call(struct text bytes, uint32_t end) {
+  struct window window = {0};
+  if (end < WINDOW_REACH) return 0;
+  memcpy(window.before, bytes.data + end - WINDOW_REACH, WINDOW_REACH);
+  return call_size_before(&window);
+}
+
+/* The size of the trap instruction, with its code, that ends here. 0 if it is another instruction
+ * that can fail, such as a floating-point one. */
+static unsigned size_of_trap(struct text bytes, uint32_t end) {
+  for (unsigned size = 1; size <= 2 && size <= end; size++)
+    if ((uint8_t)bytes.data[end - size] == TRAP) return size;
+  return 0;
+}
+
+static void mark_location(struct listing *listing, size_t index) {
+  const struct location *location = &listing->locations[index];
+  struct text bytes = listing->component->bytes;
+  struct site site = listing->sites[index];
+  struct mark mark = {.offset = location->offset,
+                      .function = listing->function_of[location->lambda],
+                      .site = site,
+                      .last = site.is_exact || !site.end ? site.start : site.end - 1,
+                      .is_in_block = location->kind != LOCATION_BLOCK};
+  unsigned trap = location->kind == LOCATION_ERROR ? size_of_trap(bytes, mark.offset) : 0;
+  if (trap || location->kind == LOCATION_RETURN) {
+    mark.offset -= trap ? trap : size_of_call(bytes, mark.offset);
+    mark.is_in_block = !trap;
+    add_mark(listing, mark);
+    if (trap) return;
+    mark.offset = location->offset;
+  }
+  mark.is_open = site.is_exact && location->kind != LOCATION_OTHER;
+  add_mark(listing, mark);
+}
+
+static void mark_lambda(struct listing *listing, size_t index) {
+  const struct lambda *lambda = &listing->lambdas[index];
+  const struct function *function = listing->function_of[index];
+  struct site extent = {function->extent.start, function->extent.end, false};
+  struct mark mark = {lambda->elsewhere, .function = function, extent, extent.end - !!extent.end};
+  add_mark(listing, mark);
+  uint32_t first;
+  bool is_entry = lambda_is_entry(listing->component, index, &first);
+  mark.offset = is_entry && !listing->component->is_vague ? first : lambda->offset;
+  add_mark(listing, mark);
+}
+
+static int compare_marks(const void *left, const void *right) {
+  const struct mark *a = left, *b = right;
+  if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
+  return (a->order > b->order) - (a->order < b->order);
+}
+
+static int compare_starts(const void *left, const void *right) {
+  const struct site *a = left, *b = right;
+  return (a->start > b->start) - (a->start < b->start);
+}
+
+/* From here on `sites` has only those at which a block begins, in order. */
+static void keep_block_sites(struct listing *listing) {
+  for (size_t i = 0; i < listing->location_count; i++)
+    if (listing->locations[i].kind != LOCATION_BLOCK) listing->sites[i].start = UINT32_MAX;
+  qsort(listing->sites, listing->location_count, sizeof *listing->sites, compare_starts);
+}
+
+static uint32_t next_block_form(const struct listing *listing, uint32_t after) {
+  size_t low = 0;
+  for (size_t high = listing->location_count; low < high;) {
+    size_t middle = low + (high - low) / 2;
+    if (listing->sites[middle].start <= after)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low < listing->location_count ? listing->sites[low].start : UINT32_MAX;
+}
+
+/* Straight-line code follows the text, until it comes to a form that begins another block. */
+static struct position position_of(struct listing *listing, const struct mark *mark,
+                                   const struct mark *next) {
+  const struct function *function = mark->function;
+  uint32_t first = mark->site.start, last = mark->last;
+  if (!mark->site.end) return (struct position){function->id, 0, 0};
+  if (mark->is_open) {
+    bool leads_on = next && next->is_in_block && next->function == function && next->site.is_exact;
+    uint32_t limit = leads_on ? next->site.end : next_block_form(listing, first);
+    if (leads_on && next->site.start < first) first = next->site.start;
+    if (limit > function->extent.end) limit = function->extent.end;
+    source_find(&listing->source, function->top_form, NO_FORM);
+    uint32_t before = source_last_form_before(&listing->source, limit);
+    if (before > last) last = before;
+  }
+  return (struct position){function->id, source_line(&listing->source, first),
+                           source_line(&listing->source, last)};
+}
+
+/* On one line, and cut between two characters if it is long. */
+static void add_quoted_form(struct buffer *records, struct text text, struct site site) {
+  char quoted[QUOTED_MOST + sizeof "\xf0\x80\x80\x80 ..."];
+  size_t size = 0, at = site.start;
+  for (; at < site.end && size < QUOTED_MOST + ((text.data[at] & 0xc0) == 0x80 ? 4 : 0); at++) {
+    bool is_blank = (unsigned char)text.data[at] <= ' ';
+    if (!is_blank)
+      quoted[size++] = text.data[at];
+    else if (size && quoted[size - 1] != ' ')
+      quoted[size++] = ' ';
+  }
+  if (at < site.end) size = (size_t)(stpcpy(quoted + size, " ...") - quoted);
+  record_add_text(records, (struct text){quoted, size});
+}
+
+static uint32_t add_spans(struct listing *listing, struct buffer *records) {
+  for (size_t i = 0; i < listing->lambda_count; i++) mark_lambda(listing, i);
+  for (size_t i = 0; i < listing->location_count; i++) mark_location(listing, i);
+  struct mark *marks = (struct mark *)listing->marks.data;
+  size_t count = COUNT_OF(listing->marks, struct mark);
+  if (count) qsort(marks, count, sizeof *marks, compare_marks);
+  keep_block_sites(listing);
+  uint32_t added = 0, quoted = UINT32_MAX;
+  for (const struct mark *mark = marks; mark < marks + count; mark++) {
+    const struct mark *next = mark + 1 < marks + count ? mark + 1 : NULL;
+    if (next && next->offset == mark->offset) continue;
+    struct position position = position_of(listing, mark, next);
+    struct span span = {mark->offset, 1, mark->site.is_exact && mark->site.start != quoted};
+    buffer_add(records, &span, sizeof span);
+    buffer_add(records, &position, sizeof position);
+    if (span.step_count) {
+      position.line = position.last_line = first_line(listing, mark->site);
+      buffer_add(records, &position, sizeof position);
+      add_quoted_form(records, listing->source.text, mark->site);
+    }
+    quoted = mark->site.is_exact ? mark->site.start : UINT32_MAX;
+    record_add_text(records, text_of(""));
+    added++;
+  }
+  return added;
+}
+
+/* ---- The whole ---- */
+
+static bool begins_with(struct text text, const char *start) {
+  return text.size >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
+}
+
+/* SBCL's own Lisp code is part of the VM, as another VM's built-ins are. */
+static enum category category_of(const struct component *component) {
+  if (begins_with(component->file, "SYS:SRC;INTERPRETER;") ||
+      begins_with(component->file, "SYS:SRC;CODE;FULL-EVAL."))
+    return CATEGORY_INTERPRETER;
+  return component->is_stub || begins_with(component->file, "SYS:SRC;") ? CATEGORY_RUNTIME
+                                                                        : CATEGORY_JIT;
+}
+
+/* The component's own name may be only a description, such as "DEFUN SORT". */
+static const struct function *main_function(const struct listing *listing) {
+  for (size_t i = 0; i < listing->function_count; i++) {
+    const struct function *function = &listing->functions[i];
+    if (text_equals(function->name, listing->component->name)) return function;
+  }
+  for (size_t i = 0; i < listing->function_count; i++) {
+    struct text name = listing->functions[i].name;
+    if (!begins_with(name, "(lambda ") && !begins_with(name, "(flet ") &&
+        !begins_with(name, "(labels "))
+      return &listing->functions[i];
+  }
+  return listing->functions;
+}
+
+static void add_code(struct listing *listing, struct buffer *records) {
+  const struct component *component = listing->component;
+  const struct function *function = main_function(listing);
+  uint32_t line = first_line(listing, function->extent);
+  struct record_code code = {{.kind = RECORD_CODE, .time = component->time},
+                             .id = component->id,
+                             .address = component->address,
+                             .begins = {function->id, line, line},
+                             .category = category_of(component)};
+  size_t begin = record_begin(records, &code, sizeof code);
+  record_add_text(records, function->name);
+  record_add_text(records, component->bytes);
+  code.region_count = component_add_regions(component, records);
+  code.span_count = add_spans(listing, records);
+  if (!records->failed) memcpy(records->data + begin, &code, sizeof code);
+  record_end(records, begin);
+}
+
+void component_describe(const struct component *component, bool with_code, struct buffer *records) {
+  struct listing listing = {component, .lambdas = (const struct lambda *)component->lambdas.data,
+                            .locations = (const struct location *)component->locations.data,
+                            .lambda_count = COUNT_OF(component->lambdas, struct lambda),
+                            .location_count = COUNT_OF(component->locations, struct location)};
+  listing.functions = calloc(listing.lambda_count, sizeof(struct function));
+  listing.function_of = calloc(listing.lambda_count, sizeof(struct function *));
+  listing.sites = calloc(listing.location_count + 1, sizeof(struct site));
+  source_open(&listing.source, component);
+  if (listing.functions && listing.function_of && listing.sites && find_functions(&listing)) {
+    find_extents(&listing);
+    add_functions(&listing, records);
+    if (with_code) add_code(&listing, records);
+  } else {
+    records->failed = true;
+  }
+  records->failed |= listing.marks.failed;
+  source_close(&listing.source);
+  buffer_free(&listing.marks);
+  free(listing.functions);
+  free(listing.function_of);
+  free(listing.sites);
+}

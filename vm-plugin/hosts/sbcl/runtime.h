@@ -1,0 +1,55 @@
+/* What SBCL's C runtime exports. We read its variables and call none of its functions: those trust
+ * the heap, and end the process where it is not as they expect. */
+#ifndef HOSTS_SBCL_RUNTIME_H
+#define HOSTS_SBCL_RUNTIME_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* What it means to find one of the runtime's functions on a stack. */
+enum role {
+  ROLE_NONE,
+  ROLE_COLLECTS,  /* this thread collects garbage, or stops and starts the others for that */
+  ROLE_IS_HALTED, /* another thread collects, and changes the heap under this one */
+  ROLE_SERVES,    /* it allocates, or leads to a collection, for the Lisp frame further out */
+  ROLE_CALLS_LISP /* written in assembler, with a frame pointer and no usable unwind entry */
+};
+
+enum { RUNTIME_ROLES = 16 };
+
+struct runtime {
+  bool is_present;
+  bool is_complete; /* it has all of the variables below */
+  char version[32]; /* empty if it was not found */
+  unsigned release; /* the same as one number, 20511 for 2.5.11; else 0 */
+  uint64_t start, end;
+
+  const volatile uint8_t *is_collecting;
+  const volatile uint64_t *next_collection; /* changes with every collection */
+  const volatile uint64_t *threads;         /* 0 until the core is loaded */
+  const volatile uint64_t *packages;        /* a Lisp vector, by package id */
+  const volatile uint64_t *routines_start, *routines_end;
+  const volatile uint64_t *text_start, *dynamic_start, *dynamic_size;
+  const volatile uint32_t *text_size;
+
+  /* ZSTD_decompress, in a build that has it. */
+  size_t (*decompress)(void *plain, size_t room, const void *bytes, size_t size);
+
+  struct role_range {
+    uint64_t start, end;
+    enum role role;
+  } roles[RUNTIME_ROLES];
+  size_t role_count;
+};
+
+/* Set when the recorder is loaded, and constant from then on. */
+extern struct runtime runtime;
+
+/* Fills in `runtime`, and returns whether this process is an SBCL. */
+bool runtime_find(void);
+
+/* Reports the VM's name, and the categories of its C code. */
+void runtime_describe(void);
+
+#endif

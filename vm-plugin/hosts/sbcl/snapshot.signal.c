@@ -1,0 +1,244 @@
+#include "vm-plugin/hosts/sbcl/snapshot.h"
+
+#include "protocol/base/hash.h"
+#include "vm-plugin/code/registry.h"
+#include "vm-plugin/output/sink.h"
+
+enum { RING_BYTES = 16 << 20, KNOWN = 1 << 16, FUNCTIONS_MOST = 1 << 14, PROPERTIES_MOST = 32 };
+
+/* The slots of SBCL's structures. Each is checked by the type of what is found there. */
+enum { INFO_NAME, INFO_SOURCE, INFO_FIRST_VARYING, INFO_LAST_VARYING = 4 };
+enum { SOURCE_FILE, SOURCE_DATE, SOURCE_POSITIONS, SOURCE_PROPERTIES, SOURCE_FORM };
+enum { FUN_NAME, FUN_VARIABLES, FUN_BLOCKS, FUN_FORM, FUN_OFFSETS = 6, FUN_NEXT };
+enum { VARIABLE_IS_NAMELESS = 0x33, VARIABLE_IS_INDIRECT = 0x80 };
+
+static struct ring_positions positions;
+static _Alignas(uint64_t) char ring_bytes[RING_BYTES];
+const struct ring snapshot_ring = {&positions, ring_bytes, RING_BYTES};
+
+/* By id: a hash of all that a snapshot holds for, with IS_COMPILER in its last bit. */
+enum { IS_COMPILER = 1 };
+static _Atomic uint64_t known[KNOWN];
+
+/* Serial numbers follow one another, so code seldom shares an entry. */
+static _Atomic uint64_t *known_of(uint64_t id) { return &known[id % KNOWN]; }
+
+void snapshot_forget(uint64_t id) { *known_of(id) = 0; }
+
+struct snapshot {
+  struct memory *memory;
+  struct snapshot_scratch *scratch;
+  bool failed;
+  bool is_compiler; /* one of the names so far is that of a way into the compiler */
+};
+
+static struct snapshot begin(const struct snapshot_taker *taker) {
+  static _Atomic uint64_t tickets;
+  taker->scratch->part = (struct part){.header.time = taker->time, .ticket = ++tickets};
+  return (struct snapshot){taker->memory, taker->scratch, false, false};
+}
+
+/* Sends the first `size` bytes of the scratch. */
+static void send(struct snapshot *snapshot, enum part_kind kind, uint64_t first, uint64_t second,
+                 size_t size) {
+  struct part *part = &snapshot->scratch->part;
+  part->header.kind = kind;
+  part->header.size = (uint32_t)(sizeof *part + (size + 7) / 8 * 8);
+  part->size = size;
+  part->numbers[0] = first;
+  part->numbers[1] = second;
+  snapshot->failed =
+      snapshot->failed || !ring_write(&snapshot_ring, part, part->header.size, false, 0);
+}
+
+static void send_memory(struct snapshot *snapshot, enum part_kind kind, uint64_t first,
+                        uint64_t second, uint64_t address, uint64_t size) {
+  snapshot->failed |= size > CODE_MAX_SIZE;
+  for (uint64_t done = 0; !snapshot->failed && (done < size || kind != PART_MORE);) {
+    size_t step = size - done < PART_MOST_BYTES ? size - done : PART_MOST_BYTES;
+    snapshot->failed |=
+        step && !heap_read(snapshot->memory, address + done, snapshot->scratch->bytes, step);
+    send(snapshot, kind, first, second, step);
+    kind = PART_MORE;
+    done += step;
+  }
+}
+
+static void send_vector(struct snapshot *snapshot, enum part_kind kind, uint64_t number,
+                        struct vector vector) {
+  send_memory(snapshot, kind, number, 0, vector.data, vector.length * vector.element_size);
+}
+
+static void send_string(struct snapshot *snapshot, enum part_kind kind, uint64_t number,
+                        struct vector string) {
+  enum { STEP = PART_MOST_BYTES / 4 };
+  for (uint64_t done = 0; done < string.length && !snapshot->failed; done += STEP) {
+    struct fixed_writer writer = fixed_writer_over(snapshot->scratch->bytes, PART_MOST_BYTES);
+    for (uint64_t i = done; i < done + STEP && i < string.length; i++)
+      heap_print_character((uint32_t)heap_element(snapshot->memory, string, i), &writer);
+    send(snapshot, done ? PART_MORE : kind, number, 0, (size_t)(writer.at - writer.start));
+  }
+}
+
+/* Prints into the scratch, and returns the size. A name that is too long ends in dots. */
+static size_t print_name(struct snapshot *snapshot, lisp_object name) {
+  static const char dots[] = "...";
+  struct fixed_writer writer = fixed_writer_over(snapshot->scratch->bytes, NAME_MOST_BYTES);
+  snapshot->is_compiler |= heap_is_named(snapshot->memory, name, "COMPILE-IN-LEXENV") ||
+                           heap_is_named(snapshot->memory, name, "SUB-COMPILE-FILE");
+  struct vector string = heap_vector(snapshot->memory, name);
+  if (!heap_is_string(string)) heap_print(snapshot->memory, name, PRINT_PLAIN, &writer);
+  for (uint64_t i = 0; heap_is_string(string) && i < string.length && !writer.failed; i++)
+    heap_print_character((uint32_t)heap_element(snapshot->memory, string, i), &writer);
+  size_t size = (size_t)(writer.at - writer.start);
+  if (!writer.failed) return size;
+  memcpy(writer.at, dots, sizeof dots);
+  return size + sizeof dots - 1;
+}
+
+static lisp_object property(struct memory *memory, lisp_object list, const char *name) {
+  lisp_object key, value;
+  for (int i = 0; i < PROPERTIES_MOST && heap_cons(memory, list, &key, &list) &&
+                  heap_cons(memory, list, &value, &list);
+       i++)
+    if (heap_is_named(memory, key, name)) return value;
+  return 0;
+}
+
+static void send_source(struct snapshot *snapshot, lisp_object source) {
+  struct memory *memory = snapshot->memory;
+  lisp_object form = heap_slot(memory, source, SOURCE_FORM), first, rest;
+  if (heap_cons(memory, form, &first, &rest)) {
+    /* Its file is only the one that was being loaded at the time. */
+    struct fixed_writer writer = fixed_writer_over(snapshot->scratch->bytes, PART_MOST_BYTES);
+    heap_print(memory, form, PRINT_MARKS_SHARED, &writer);
+    if (!writer.failed) send(snapshot, PART_FORM, 0, 0, (size_t)(writer.at - writer.start));
+    return;
+  }
+  struct vector file = heap_vector(memory, heap_slot(memory, source, SOURCE_FILE));
+  lisp_object date = heap_slot(memory, source, SOURCE_DATE);
+  if (!heap_is_string(file)) return;
+  send_string(snapshot, PART_FILE, heap_is_fixnum(date) ? heap_fixnum(date) : 0, file);
+  struct vector starts = heap_vector(memory, heap_slot(memory, source, SOURCE_POSITIONS));
+  if (starts.length) send_vector(snapshot, PART_POSITIONS, starts.element_size, starts);
+  struct vector selection = heap_vector(
+      memory, property(memory, heap_slot(memory, source, SOURCE_PROPERTIES), "EMACS-STRING"));
+  if (heap_is_string(selection)) send_string(snapshot, PART_SELECTION, 0, selection);
+}
+
+/* They come as flags, then perhaps a name, then perhaps a second place. A lone word of flags has no
+ * vector around it. */
+static uint64_t count_variables(struct memory *memory, lisp_object variables) {
+  struct vector vector = heap_vector(memory, variables);
+  if (!vector.widetag) return !heap_is_nil(memory, variables);
+  bool is_tagged = vector.widetag == WIDETAG_VECTOR || vector.widetag == WIDETAG_UNSIGNED_FIXNUM;
+  uint64_t count = 0;
+  for (uint64_t i = 0; i < vector.length; count++) {
+    uint64_t flags = heap_element(memory, vector, i++) >> is_tagged;
+    i += !(flags & VARIABLE_IS_NAMELESS) + !!(flags & VARIABLE_IS_INDIRECT);
+  }
+  return count;
+}
+
+static void send_function(struct snapshot *snapshot, lisp_object function) {
+  struct memory *memory = snapshot->memory;
+  lisp_object form = heap_slot(memory, function, FUN_FORM);
+  send(snapshot, PART_FUNCTION, heap_is_fixnum(form) ? heap_fixnum(form) + 1 : 0,
+       count_variables(memory, heap_slot(memory, function, FUN_VARIABLES)),
+       print_name(snapshot, heap_slot(memory, function, FUN_NAME)));
+  lisp_object offsets = heap_slot(memory, function, FUN_OFFSETS);
+  if (heap_is_fixnum(offsets)) {
+    memcpy(snapshot->scratch->bytes, &(uint64_t){heap_fixnum(offsets)}, WORD);
+    send(snapshot, PART_OFFSETS, 0, 0, WORD);
+  } else {
+    send_vector(snapshot, PART_OFFSETS, 0, heap_vector(memory, offsets));
+  }
+  struct vector blocks = heap_vector(memory, heap_slot(memory, function, FUN_BLOCKS));
+  if (blocks.element_size == 1)
+    send_vector(snapshot, PART_LOCATIONS, blocks.widetag == WIDETAG_UNSIGNED_8, blocks);
+}
+
+static void send_contexts(struct snapshot *snapshot, lisp_object contexts) {
+  struct vector vector = heap_vector(snapshot->memory, contexts);
+  if (vector.widetag != WIDETAG_VECTOR) { /* a lone one has no vector around it */
+    send(snapshot, PART_CONTEXT, 0, 0, print_name(snapshot, contexts));
+    return;
+  }
+  for (uint64_t i = 0; i < vector.length && i < FUNCTIONS_MOST && !snapshot->failed; i++)
+    send(snapshot, PART_CONTEXT, 0, 0,
+         print_name(snapshot, heap_element(snapshot->memory, vector, i)));
+}
+
+static void send_functions(struct snapshot *snapshot, lisp_object info) {
+  struct memory *memory = snapshot->memory;
+  for (unsigned slot = INFO_FIRST_VARYING + 1; slot <= INFO_LAST_VARYING; slot++) {
+    struct vector map = heap_vector(memory, heap_slot(memory, info, slot));
+    lisp_object package = heap_slot(memory, info, slot - 1);
+    if (map.element_size != 1 || heap_is_string(map) ||
+        !heap_is_string(heap_vector(memory, heap_slot(memory, package, 0))) ||
+        heap_slot(memory, package, 1) % 2) /* the id of a package; a function has variables */
+      continue;
+    send_contexts(snapshot, heap_slot(memory, info, slot + 1));
+    send_vector(snapshot, PART_MAP, map.widetag == WIDETAG_SIGNED_8, map);
+    return;
+  }
+  lisp_object function = heap_slot(memory, info, INFO_FIRST_VARYING);
+  for (int i = 0; i < FUNCTIONS_MOST && heap_slot(memory, function, FUN_NEXT); i++) {
+    send_function(snapshot, function);
+    function = heap_slot(memory, function, FUN_NEXT);
+  }
+}
+
+/* Its place among the first words differs between versions. */
+static lisp_object debug_info(struct memory *memory, const struct code *code) {
+  lisp_object info = heap_word(memory, code->object + 2 * WORD);
+  return (info & LOWTAG_MASK) == LOWTAG_INSTANCE ? info
+                                                 : heap_word(memory, code->object + 3 * WORD);
+}
+
+/* The period in which a snapshot holds begins at another time for each id. */
+static uint64_t key_of(uint64_t id, uint64_t address, uint64_t time) {
+  uint64_t period = (time + hash_word(0, id) % ANNOUNCEMENT_LIFE) / ANNOUNCEMENT_LIFE;
+  return hash_word(hash_word(hash_word(id, address), output_epoch), period) &
+         ~(uint64_t)IS_COMPILER;
+}
+
+bool snapshot_code(const struct snapshot_taker *taker, const struct code *code) {
+  struct memory *memory = taker->memory;
+  _Atomic uint64_t *slot = known_of(code_id(code));
+  uint64_t key = key_of(code_id(code), code->text, taker->time);
+  uint64_t found = atomic_load_explicit(slot, memory_order_relaxed);
+  if ((found ^ key) <= IS_COMPILER) return found & IS_COMPILER;
+
+  /* Nothing holds up a collection while the sampler thread reads for a thread that waits. */
+  uint64_t collection = *runtime.next_collection;
+  if (!taker->may_take || (memory->pipe && *runtime.is_collecting)) return false;
+  lisp_object info = debug_info(memory, code), name = heap_slot(memory, info, INFO_NAME);
+  if (!name) return false;
+  struct snapshot snapshot = begin(taker);
+  send_memory(&snapshot, PART_CODE, code_id(code), code->text, code->text, code->size);
+  send(&snapshot, PART_NAME, 0, 0, print_name(&snapshot, name));
+  for (uint32_t i = 0; i < code->entry_count; i++)
+    send(&snapshot, PART_ENTRY, code_entry(memory, code, i), 0, 0);
+  send_source(&snapshot, heap_slot(memory, info, INFO_SOURCE));
+  send_functions(&snapshot, info);
+  snapshot.failed |=
+      memory->pipe && (*runtime.is_collecting || *runtime.next_collection != collection);
+  send(&snapshot, PART_END, 0, 0, 0);
+  key |= snapshot.is_compiler;
+  if (!snapshot.failed) atomic_store_explicit(slot, key, memory_order_relaxed);
+  return key & IS_COMPILER;
+}
+
+void snapshot_stub(const struct snapshot_taker *taker, uint64_t address, uint32_t size,
+                   const char *name) {
+  uint64_t id = code_stub_id(address), key = key_of(id, address, taker->time);
+  _Atomic uint64_t *slot = known_of(id);
+  if (atomic_load_explicit(slot, memory_order_relaxed) == key) return;
+  struct snapshot snapshot = begin(taker);
+  send_memory(&snapshot, PART_STUB, id, address, address, size);
+  memcpy(taker->scratch->bytes, name, strlen(name));
+  send(&snapshot, PART_NAME, 0, 0, strlen(name));
+  send(&snapshot, PART_END, 0, 0, 0);
+  if (!snapshot.failed) atomic_store_explicit(slot, key, memory_order_relaxed);
+}

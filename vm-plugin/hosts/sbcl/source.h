@@ -1,0 +1,41 @@
+/* The text that a component was compiled from. Under LOCK_UPKEEP. */
+#ifndef HOSTS_SBCL_SOURCE_H
+#define HOSTS_SBCL_SOURCE_H
+
+#include "vm-plugin/hosts/sbcl/component.h"
+
+/* A form that debug information refers to. */
+struct site {
+  uint32_t start, end; /* in the source's text; both 0 if it was not found */
+  bool is_exact;       /* else this is all of the top-level form */
+};
+
+struct source {
+  struct buffer path; /* empty if it came from no file */
+  uint64_t id;        /* of the RECORD_SOURCE; 0 if `text` is not a file's, and so has no lines */
+  struct text text;   /* empty if it is not to be had */
+
+  const struct component *component;
+  const struct file *file;
+  size_t base;       /* where in `text` the component's positions count from */
+  uint32_t top_form; /* the one that `forms` holds */
+  struct buffer forms;
+};
+
+/* Also makes sure that the streams have the file. Only one may be open at a time. */
+void source_open(struct source *source, const struct component *component);
+void source_close(struct source *source);
+
+/* With a form of NO_FORM, all of the top-level form. */
+struct site source_find(struct source *source, uint32_t top_form, uint32_t form);
+
+/* The offset of the last form that begins before `limit`, in the top-level form last asked for. */
+uint32_t source_last_form_before(const struct source *source, uint32_t limit);
+
+/* The innermost form of that top-level form that holds all of `part`. */
+struct site source_enclosing(const struct source *source, struct site part);
+
+/* Counted from 1; 0 if the text has no lines. */
+uint32_t source_line(const struct source *source, uint32_t offset);
+
+#endif

@@ -1,0 +1,13 @@
+/* Walks Lisp frames. These are the host's three functions for the signal handler. */
+#ifndef HOSTS_SBCL_STACK_H
+#define HOSTS_SBCL_STACK_H
+
+#include "vm-plugin/host.h"
+
+extern const struct host sbcl_host;
+
+bool lisp_stack_visit(struct walk *walk, bool is_in_library);
+bool lisp_stack_recover(struct walk *walk);
+void lisp_stack_finish(struct walk *walk);
+
+#endif

@@ -1,0 +1,289 @@
+/* Lisp and C frames share one stack. The core walks the C frames by their unwind tables, and hands
+ * over at the first address in Lisp code. From there the frame pointers lead back into C. Each
+ * return address is believed only if it follows a call in a code object. */
+#include "vm-plugin/hosts/sbcl/stack.h"
+
+#include "vm-plugin/hosts/sbcl/calls.h"
+#include "vm-plugin/hosts/sbcl/snapshot.h"
+
+enum {
+  ROUTINE_WORDS = 32,    /* the most that a routine without a frame has pushed */
+  SEARCHED_WORDS = 1024, /* for a frame whose pointer is not known */
+  FOREIGN_FRAMES = 16,   /* without unwind tables, between a cut and Lisp */
+  STUB_SIZE = 8,         /* no instruction of a trampoline is longer */
+  PROLOG_BYTES = 96
+};
+
+struct lisp_walk {
+  struct snapshot_scratch scratch;
+  bool is_collecting, is_halted, is_compiling;
+  bool is_serving; /* the frames so far work for the next Lisp frame */
+  bool is_lost;    /* among Lisp frames, so there is nothing to recover */
+};
+_Static_assert(sizeof(struct lisp_walk) <= WALK_HOST_BYTES, "the state fits");
+
+/* What an address is in. */
+struct place {
+  enum { IN_NOTHING, IN_CODE, IN_ROUTINE, IN_RUNTIME } kind;
+  struct code code;
+  struct window window;
+};
+
+static struct lisp_walk *state_of(struct walk *walk) {
+  struct lisp_walk *state = (struct lisp_walk *)walk->host_bytes;
+  if (walk->host != &sbcl_host) {
+    walk->host = &sbcl_host;
+    state->is_collecting = state->is_halted = state->is_compiling = false;
+    state->is_serving = state->is_lost = false;
+  }
+  return state;
+}
+
+static enum role role_at(uint64_t address) {
+  if (address < runtime.start || address >= runtime.end) return ROLE_NONE;
+  for (const struct role_range *at = runtime.roles; at < runtime.roles + runtime.role_count; at++)
+    if (address >= at->start && address < at->end) return at->role;
+  return ROLE_NONE;
+}
+
+static void note_native_frame(struct walk *walk) {
+  enum role role = role_at(walk->registers.value[REGISTER_PC] - !walk->is_interrupted);
+  if (role == ROLE_NONE || role == ROLE_CALLS_LISP) return;
+  struct lisp_walk *state = state_of(walk);
+  state->is_collecting |= role == ROLE_COLLECTS;
+  state->is_halted |= role == ROLE_IS_HALTED;
+  state->is_serving = true;
+}
+
+static struct place place_at(struct memory *memory, uint64_t address, bool is_return) {
+  struct place place = {IN_NOTHING};
+  if (!heap_read(memory, address - WINDOW_REACH, &place.window, sizeof place.window) ||
+      (is_return && !call_size_before(&place.window)))
+    return place;
+  if (code_is_routine(address - is_return))
+    place.kind = IN_ROUTINE;
+  else if (role_at(address - is_return) == ROLE_CALLS_LISP)
+    place.kind = IN_RUNTIME;
+  else if (code_find(memory, address - is_return, &place.code))
+    place.kind = IN_CODE;
+  return place;
+}
+
+static struct place return_at(struct memory *memory, uint64_t slot) {
+  return place_at(memory, memory_u64(memory, slot), true);
+}
+
+static bool was_full_call(const struct place *caller) {
+  return caller->kind == IN_RUNTIME ||
+         call_has_new_frame(&caller->window, call_size_before(&caller->window));
+}
+
+static bool was_routine_call(const struct place *caller) {
+  return caller->kind == IN_ROUTINE || (caller->kind == IN_CODE && !was_full_call(caller));
+}
+
+static struct snapshot_taker taker_of(struct walk *walk) {
+  struct lisp_walk *state = state_of(walk);
+  return (struct snapshot_taker){&walk->memory, walk->sample.header.time, &state->scratch,
+                                 !state->is_halted || walk->memory.pipe};
+}
+
+static struct frame *last_frame(struct walk *walk) {
+  return &walk->frames[walk->sample.frame_count - 1];
+}
+
+static void name_frame(struct walk *walk, const struct code *code) {
+  struct lisp_walk *state = state_of(walk);
+  struct frame *frame = last_frame(walk);
+  for (struct frame *inner = walk->frames; state->is_serving && inner < frame; inner++)
+    inner->flags |= FRAME_MACHINERY;
+  state->is_serving = false;
+  *frame = (struct frame){code_id(code), (uint32_t)(frame->value - code->text), FRAME_CODE,
+                          frame->flags};
+  struct snapshot_taker taker = taker_of(walk);
+  state->is_compiling |= snapshot_code(&taker, code);
+}
+
+static void name_stub(struct walk *walk, uint64_t address, uint32_t size, const char *name) {
+  struct frame *frame = last_frame(walk);
+  *frame = (struct frame){code_stub_id(address), (uint32_t)(frame->value - address), FRAME_CODE,
+                          frame->flags | FRAME_MACHINERY};
+  struct snapshot_taker taker = taker_of(walk);
+  snapshot_stub(&taker, address, size, name);
+}
+
+/* Makes the caller the frame at hand, and adds it. */
+static bool return_to(struct walk *walk, uint64_t slot, uint64_t frame_pointer) {
+  uint64_t address = memory_u64(&walk->memory, slot);
+  walk->registers = (struct registers){
+      {[REGISTER_PC] = address, [REGISTER_SP] = slot + WORD, [REGISTER_FP] = frame_pointer}};
+  walk->is_interrupted = false;
+  return walk_add(walk, (struct frame){address, 0, FRAME_ADDRESS, FRAME_RETURN});
+}
+
+static uint64_t outer_frame(struct walk *walk) {
+  return memory_u64(&walk->memory, walk->registers.value[REGISTER_FP]);
+}
+
+/* The way out of a frame that is all there, to `caller`. */
+static bool leave_by(struct walk *walk, uint64_t frame, struct place *caller) {
+  *caller = return_at(&walk->memory, frame + WORD);
+  return caller->kind != IN_NOTHING && frame + WORD >= walk->registers.value[REGISTER_SP] &&
+         return_to(walk, frame + WORD, memory_u64(&walk->memory, frame));
+}
+
+static bool leave_at(struct walk *walk, uint64_t slot, uint64_t frame, struct place *caller) {
+  *caller = return_at(&walk->memory, slot);
+  return caller->kind != IN_NOTHING && return_to(walk, slot, frame);
+}
+
+static bool add_cut(struct walk *walk) {
+  return walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = CUT_UNREADABLE});
+}
+
+/* The kernel shows no frame pointer for a thread that waits. Frames have a size that the code's
+ * first instructions give, and the stack is aligned for a call of C. A frame that is further up,
+ * past data of dynamic extent, could be a stale one, so that is marked as a cut. */
+static bool search_frame(struct walk *walk, const struct code *code, struct place *caller) {
+  struct memory *memory = &walk->memory;
+  uint8_t prolog[PROLOG_BYTES];
+  heap_read(memory, code->text + code_entry(memory, code, 0) + ENTRY_HEADER_SIZE, prolog,
+            sizeof prolog);
+  uint64_t first = walk->registers.value[REGISTER_SP] + call_frame_size(prolog, sizeof prolog);
+  for (uint64_t frame = first; frame < first + SEARCHED_WORDS * WORD; frame += WORD) {
+    uint64_t outer = memory_u64(memory, frame);
+    if (outer <= frame || outer % WORD) continue;
+    *caller = return_at(memory, frame + WORD);
+    if (caller->kind == IN_NOTHING) continue;
+    return (frame <= first + 2 * WORD || add_cut(walk)) && leave_by(walk, frame, caller);
+  }
+  return false;
+}
+
+static bool leave_code(struct walk *walk, struct place *place) {
+  const uint64_t *value = walk->registers.value;
+  uint64_t frame = value[REGISTER_FP], top = value[REGISTER_SP];
+  struct code code = place->code;
+  if (!frame) return search_frame(walk, &code, place);
+  if (!walk->is_interrupted) return leave_by(walk, frame, place);
+  switch (call_phase(&place->window)) {
+  case PHASE_ENTERING: return leave_at(walk, top, outer_frame(walk), place);
+  case PHASE_RETURNING: return leave_at(walk, top, frame, place);
+  case PHASE_RETURNING_MANY: return leave_at(walk, value[REGISTER_RBX] - WORD, frame, place);
+  default:
+    return leave_by(walk, call_has_new_frame(&place->window, 0) ? outer_frame(walk) : frame, place);
+  }
+}
+
+/* For code that has pushed nothing: a trampoline, or a routine at its start. The frame pointer is
+ * the caller's, unless a frame has been made for the function that all this leads to. */
+static bool leave_bare(struct walk *walk, struct place *caller) {
+  struct memory *memory = &walk->memory;
+  uint64_t frame = walk->registers.value[REGISTER_FP], top = walk->registers.value[REGISTER_SP];
+  *caller = return_at(memory, top);
+  if (caller->kind == IN_NOTHING) return false;
+  bool has_frame =
+      was_full_call(caller) || memory_u64(memory, frame + WORD) == memory_u64(memory, top);
+  return return_to(walk, top, has_frame ? outer_frame(walk) : frame);
+}
+
+/* Some routines make a frame, some push a few words, and most do neither. */
+static bool leave_routine(struct walk *walk, struct place *place) {
+  struct memory *memory = &walk->memory;
+  uint64_t frame = walk->registers.value[REGISTER_FP], top = walk->registers.value[REGISTER_SP];
+  if (walk->is_interrupted && call_phase(&place->window) == PHASE_RETURNING)
+    return leave_at(walk, top, frame, place);
+  if (walk->is_interrupted && leave_bare(walk, place)) return true;
+  *place = return_at(memory, frame + WORD);
+  if (was_routine_call(place)) return leave_by(walk, frame, place);
+  for (uint64_t slot = top; slot < top + ROUTINE_WORDS * WORD && slot < frame; slot += WORD) {
+    *place = return_at(memory, slot);
+    if (was_routine_call(place)) return return_to(walk, slot, frame);
+  }
+  return add_cut(walk) && leave_by(walk, frame, place);
+}
+
+/* C calls Lisp through a few instructions that SBCL has put into a vector. */
+static bool leave_wrapper(struct walk *walk) {
+  struct window window;
+  uint64_t address = walk->registers.value[REGISTER_PC], frame = walk->registers.value[REGISTER_FP];
+  memory_read(&walk->memory, address - WINDOW_REACH, &window, sizeof window);
+  int64_t size = call_wrapper_size(&window);
+  unsigned call_size = call_size_before(&window);
+  if (size < 0 || !call_size || !frame) return false;
+  name_stub(walk, address - call_size, call_size, "alien callback");
+  return return_to(walk, frame + WORD + (uint64_t)size, outer_frame(walk));
+}
+
+/* Goes on from the frame at hand, which has been added, until a native one is at hand. */
+static void walk_lisp(struct walk *walk, struct place place) {
+  bool goes_on = true;
+  while (goes_on && place.kind != IN_RUNTIME) {
+    if (place.kind == IN_CODE) name_frame(walk, &place.code);
+    goes_on = place.kind == IN_CODE ? leave_code(walk, &place) : leave_routine(walk, &place);
+  }
+  /* This may lead to another stack: the first thread has left the one that the process began on. */
+  if (goes_on && return_to(walk, walk->registers.value[REGISTER_FP] + WORD, outer_frame(walk))) {
+    note_native_frame(walk);
+    if (walk->registers.value[REGISTER_PC] - runtime.start >= runtime.end - runtime.start)
+      leave_wrapper(walk);
+    return;
+  }
+  state_of(walk)->is_lost = true;
+  walk->registers = (struct registers){0};
+}
+
+static bool visit_stub(struct walk *walk) {
+  uint64_t address = walk->registers.value[REGISTER_PC];
+  struct place caller = return_at(&walk->memory, walk->registers.value[REGISTER_SP]);
+  if (caller.kind == IN_NOTHING) return false;
+  name_stub(walk, address, STUB_SIZE, "trampoline");
+  if (leave_bare(walk, &caller)) walk_lisp(walk, caller);
+  return true;
+}
+
+static bool is_ours(const struct walk *walk) {
+  return runtime.is_present && (!walk->host || walk->host == &sbcl_host);
+}
+
+bool lisp_stack_visit(struct walk *walk, bool is_in_library) {
+  if (!is_ours(walk)) return false;
+  if (is_in_library) note_native_frame(walk);
+  if (is_in_library || !heap_is_known(&walk->memory)) return false;
+  struct place place =
+      place_at(&walk->memory, walk->registers.value[REGISTER_PC], !walk->is_interrupted);
+  if (place.kind == IN_NOTHING)
+    return walk->is_interrupted ? visit_stub(walk) : leave_wrapper(walk);
+  walk_lisp(walk, place);
+  return true;
+}
+
+/* Foreign code without unwind tables either keeps frame pointers or leaves Lisp's alone. */
+bool lisp_stack_recover(struct walk *walk) {
+  struct memory *memory = &walk->memory;
+  if (!is_ours(walk) || !heap_is_known(memory) || (walk->host && state_of(walk)->is_lost))
+    return false;
+  uint64_t frame = walk->registers.value[REGISTER_FP];
+  for (int i = 0; i < FOREIGN_FRAMES && frame >= walk->registers.value[REGISTER_SP]; i++) {
+    struct place caller = return_at(memory, frame + WORD);
+    if (caller.kind == IN_CODE || caller.kind == IN_ROUTINE) {
+      /* The frames that would show this thread to be halted may be among those missing. */
+      state_of(walk)->is_halted |= *runtime.is_collecting && !state_of(walk)->is_collecting;
+      if (!leave_by(walk, frame, &caller)) return false;
+      walk_lisp(walk, caller);
+      return !state_of(walk)->is_lost;
+    }
+    uint64_t outer = memory_u64(memory, frame);
+    if (outer <= frame) break;
+    frame = outer;
+  }
+  return false;
+}
+
+void lisp_stack_finish(struct walk *walk) {
+  const struct lisp_walk *state = state_of(walk);
+  if (state->is_collecting || state->is_halted)
+    walk->sample.category = CATEGORY_GC;
+  else if (state->is_compiling)
+    walk->sample.category = CATEGORY_COMPILER;
+}
