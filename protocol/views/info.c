@@ -81,8 +81,8 @@ static void note_cost(struct view *view, const struct totals *totals) {
   if (share > NOTABLE_COST_PERCENT)
     rows_add_note(view->rows,
                   "Profiling cost %.2f s of CPU time, %.1f%% of the run, and may have slowed the"
-                  " program. A lower rate or a budget costs less.",
-                  seconds(cost), share);
+                  " program; %.2f s of that was inside it. A lower rate or a budget costs less.",
+                  seconds(cost), share, seconds(totals->cost));
 }
 
 static void explain_emptiness(struct view *view, const struct summary *summary) {

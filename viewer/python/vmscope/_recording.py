@@ -23,6 +23,7 @@ from ._profile import Profile
 from ._samples import Sample
 
 _PATIENCE = 30  # seconds that an exiting script waits for its profile to be written
+_DUPLICATE = 1030  # F_DUPFD_CLOEXEC, which PyPy has no name for
 _LOADING = 10  # seconds in which a new program must have loaded the recorder
 _OPTIONS = ("rate", "mode", "trigger", "budget", "last", "exact_lines")
 _controls: weakref.WeakSet[socket.socket] = weakref.WeakSet()
@@ -55,7 +56,7 @@ class _Session:
             resources.enter_context(self.control)
             _controls.add(self.control)
             with theirs:  # out of the way of the standard streams, in case those are closed
-                passed = fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, 3)
+                passed = fcntl.fcntl(theirs, _DUPLICATE, 3)
             try:
                 command = [_installation.find("bin/vmscope"), verb, f"--control={passed}",
                            "--output", self.path, *words]

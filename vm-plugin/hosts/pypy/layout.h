@@ -73,6 +73,7 @@ struct pypy_layout {
   uint64_t code_objects; /* holds an array of weak references to all of them */
   uint32_t numbering_type, guard_numbering, guard_constants, guard_virtuals;
   uint32_t constant_value, virtual_fields, field_of_position, field_of_code;
+  uint32_t outermost_position, outermost_code;
 
   struct pypy_marker markers[MARKERS_MAX];
   size_t marker_count;

@@ -7,11 +7,11 @@
 #include "vm-plugin/hosts/pypy/heap.h"
 
 enum { TAG_CONSTANT, TAG_INTEGER, TAG_BOX, TAG_VIRTUAL, TAG_COUNT };
-enum { NUMBERING_BYTES = 2048, OUTERMOST_FIELDS = 3, SEARCHED_BYTES = 128, FIELDS_MOST = 32 };
+enum { NUMBERING_BYTES = 2048, OUTERMOST_FIELDS = 8, SEARCHED_BYTES = 128, FIELDS_MOST = 32 };
 
 struct numbering {
   bool has_outermost;
-  int32_t position, code; /* of the outermost frame */
+  int32_t outermost[OUTERMOST_FIELDS]; /* the first of its fields */
   size_t inlined_count;
   int32_t inlined[INLINED_MAX - 1];
 };
@@ -41,11 +41,11 @@ static bool read_numbering(struct memory *heap, uint64_t address, struct numberi
   next_number(&cursor);
   next_number(&cursor);
   int32_t count = next_number(&cursor);
-  *numbering = (struct numbering){.has_outermost = count >= OUTERMOST_FIELDS};
+  *numbering = (struct numbering){.has_outermost = count > 0};
+  memset(numbering->outermost, -1, sizeof numbering->outermost);
   for (int32_t i = 0; i < count && !cursor.failed; i++) {
     int32_t value = next_number(&cursor);
-    if (i == 1) numbering->position = value;
-    if (i == 2) numbering->code = value;
+    if (i < OUTERMOST_FIELDS) numbering->outermost[i] = value;
   }
   numbering->inlined_count = (size_t)next_number(&cursor);
   if (numbering->inlined_count >= INLINED_MAX) return false;
@@ -99,7 +99,8 @@ size_t pypy_resume_frames(struct memory *heap, uint64_t slot,
     return 0;
   size_t count = 0;
   if (numbering.has_outermost)
-    frames[count++] = frame_of(heap, guard, numbering.code, numbering.position);
+    frames[count++] = frame_of(heap, guard, numbering.outermost[pypy.outermost_code],
+ numbering.outermost[pypy.outermost_position]);
   for (size_t i = 0; i < numbering.inlined_count; i++) {
     int16_t fields[FIELDS_MOST];
     read_fields(heap, guard, numbering.inlined[i], fields);
@@ -133,14 +134,27 @@ static bool find_fields(struct memory *memory, uint64_t guard, int32_t frame,
   return false;
 }
 
+static bool find_outermost(struct memory *memory, uint64_t guard, const int32_t *fields,
+                           const struct resume_frame *known) {
+  unsigned found = 0;
+  for (uint32_t i = 0; i < OUTERMOST_FIELDS; i++) {
+    struct resume_frame frame = frame_of(memory, guard, fields[i], fields[i]);
+    if (frame.number == known->number) pypy.outermost_code = i;
+    if (frame.position == known->position) pypy.outermost_position = i;
+    found |= (frame.number == known->number) | (frame.position == known->position) << 1;
+  }
+  return found == 3;
+}
+
 bool pypy_resume_probe(struct memory *memory, uint64_t slot, const struct resume_frame known[2]) {
   uint64_t guard = memory_u64(memory, slot);
   FOR_OFFSETS(pypy.guard_numbering) {
     uint64_t address = memory_u64(memory, guard + pypy.guard_numbering);
     struct numbering numbering;
     if (!read_numbering(memory, address, &numbering) || !numbering.has_outermost ||
-        numbering.inlined_count != 1 || position_of(numbering.position) != known[0].position ||
-        !find_fields(memory, guard, numbering.inlined[0], &known[1]))
+        numbering.inlined_count != 1 ||
+        !find_fields(memory, guard, numbering.inlined[0], &known[1]) ||
+        !find_outermost(memory, guard, numbering.outermost, &known[0]))
       continue;
     pypy.numbering_type = memory_u32(memory, address);
     return true;
