@@ -5,5 +5,3 @@ ANALYSIS_LIBS += -ljansson
 PACKAGES_test += socat
 
 $(BUILD)/objects/fuzzed.a: $(call objects,vm-plugin/listener/conversation.c)
-
-test-hosts: $(if $(findstring attach_nginx,$(TESTS)),$(BUILD)/real-hosts/unpacked)

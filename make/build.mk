@@ -53,10 +53,14 @@ $(BUILD)/lib/vmscope/hosts/%.so: $(BUILD)/objects/vm-plugin/hosts/%/entry/entry.
 	@echo "LINK $@"
 	@$(LINK_LIBRARY) $< -L$(BUILD)/lib -lvmscope -Wl,-rpath,'$$ORIGIN/../..:$$ORIGIN/../../..' -o $@
 
+# It is loaded into programs that may have an SQLite or zlib of their own on their search path. Only
+# an RPATH comes before that.
+OUR_LIBRARIES = $(dir $(realpath $(shell $(CC) -print-file-name=libsqlite3.so)))
+
 $(ANALYSIS): $(call objects,$(ANALYSIS_SOURCES) $(COMMON_SOURCES))
 	@mkdir -p $(@D)
 	@echo "LINK $@"
-	@$(LINK_LIBRARY) $^ $(ANALYSIS_LIBS) -o $@
+	@$(LINK_LIBRARY) $^ $(ANALYSIS_LIBS) -Wl,--disable-new-dtags,-rpath,$(OUR_LIBRARIES) -o $@
 
 $(COMMAND): $(call objects,$(COMMAND_SOURCES) $(ANALYSIS_SOURCES) $(COMMON_SOURCES))
 	@mkdir -p $(@D)

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 char process_program[PATH_MAX];
+uint64_t process_entry;
 static char command[4096];
 static char name[NAME_MAX + 1];
 
@@ -22,6 +23,7 @@ __attribute__((constructor(101))) static void remember_program(int count, char *
         (size_t)snprintf(command + used, sizeof command - used, "%s%s", i ? " " : "", arguments[i]);
   (void)snprintf(name, sizeof name, "%s", program_invocation_short_name);
   int saved_errno = errno;
+  process_entry = getauxval(AT_ENTRY);
   if (readlink("/proc/self/exe", process_program, sizeof process_program - 1) <= 0 &&
       getauxval(AT_EXECFN))
     (void)snprintf(process_program, sizeof process_program, "%s", (char *)getauxval(AT_EXECFN));

@@ -4,10 +4,15 @@
 
 #include "protocol/base/buffer.h"
 
+#include <stdint.h>
+
 /* Appends a RECORD_PROCESS. */
 void process_describe(struct buffer *records);
 
 /* The program's file, as an absolute path if that is known. Safe in the signal handler. */
 extern char process_program[];
+
+/* The address of its first instruction. */
+extern uint64_t process_entry;
 
 #endif

@@ -4,12 +4,12 @@ import re
 import shutil
 from collections import Counter, namedtuple
 
-from support import LUAJIT, PROGRAMS, VMSCOPE, Profile, run
+from support import LUAJIT, PROGRAMS, PYPY, VMSCOPE, Profile, run
 
 Instruction = namedtuple("Instruction", "offset percent text place")
 
 HOT_LOOPS = {"luajit": (LUAJIT, PROGRAMS / "hot_loop.lua"),
-             "pypy": ("pypy3", PROGRAMS / "hot_loop.py"),
+             "pypy": (PYPY, PROGRAMS / "hot_loop.py"),
              "node": ("node", PROGRAMS / "hot_loop.js")}
 
 

@@ -12,8 +12,11 @@ BUILD = Path(os.environ.get("VMSCOPE_BUILD", ROOT / "build"))
 VMSCOPE = BUILD / "bin" / "vmscope"
 LUAJIT = shutil.which(os.environ.get("LUAJIT", "luajit"))
 assert LUAJIT, "the tests need luajit"
+PYPY = os.environ.get("PYPY", "pypy3")
+SBCL = os.environ.get("SBCL", "sbcl")
 
 LUA_ENVIRONMENT = {"LUA_PATH": f"{BUILD}/share/lua/5.1/?.lua;;"}
+PYTHON_ENVIRONMENT = {"PYTHONPATH": f"{BUILD}/share/vmscope/python", "PYTHONDONTWRITEBYTECODE": "1"}
 WITH_RECORDER = [f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lvmscope"]
 
 

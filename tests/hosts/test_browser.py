@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from servers import started
 from support import LUA_ENVIRONMENT, LUAJIT, PROGRAMS, VMSCOPE, Profile, lua, run
 
 PRELUDE = f"""scope = require "vmscope"
@@ -363,3 +364,13 @@ def test_a_terminal_that_is_not_ours_is_left_alone(terminal, tmp_path, line, bef
         assert "cannot browse" not in terminal.screen()
     else:
         terminal.expect("cannot browse here")
+
+
+def test_another_process_is_browsed_live(terminal):
+    with started(LUAJIT, PROGRAMS / "servant.lua", "listen", env=LUA_ENVIRONMENT) as process:
+        terminal.view(process.pid)
+        terminal.expect(f"process {process.pid}")
+        eventually(lambda: terminal.press("r") or " jit" in terminal.screen(), terminal.screen)
+        terminal.press("q")
+        terminal.expect_restored()
+        assert process.poll() is None

@@ -8,32 +8,16 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from luajit_support import names, notes, percent, tallies, under
 from native import program
+from servers import AS_USER, IS_ROOT, started
+from stacks import names, notes, percent, tallies, under
 from support import BUILD, LUAJIT, PROGRAMS, VMSCOPE, Profile, compile_c, record, run
 
-IS_ROOT = os.getuid() == 0
-AS_USER = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups") if IS_ROOT else ()
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 GATE = ("sh", "-c", 'echo ready; read -r _; exec "$@"', "sh")
-
-
-@contextmanager
-def started(*command, **options):
-    """A process that has said "ready", and goes on when its input is closed."""
-    with subprocess.Popen([str(word) for word in command], text=True, stdin=subprocess.PIPE,
-                          stdout=subprocess.PIPE, **options) as process:
-        try:
-            assert process.stdout.readline() == "ready\n"
-            yield process
-        finally:
-            process.kill()
-            Path(f"/tmp/perf-{process.pid}.map").unlink(missing_ok=True)
 
 
 def watch(folder, process, *flags, command=(VMSCOPE,)):
@@ -54,15 +38,6 @@ def play(folder, *command, flags=(), **options):
         assert process.wait(10) == 0
         profile.done = process.stdout.read()
     return profile
-
-
-@pytest.fixture(scope="module")
-def public():
-    """A folder that an ordinary user can use, with the command in it."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o777)
-        shutil.copy(VMSCOPE, folder)
-        yield Path(folder)
 
 
 @pytest.mark.parametrize("linking", ["-pie", "-static"])
@@ -162,7 +137,7 @@ def test_python_records_it(tmp_path):
 
 def test_an_ordinary_user_is_told_that_the_kernel_is_left_out(public):
     with started(*AS_USER, program("unprepared.c"), "stacks") as process:
-        profile = watch(public, process, command=(*AS_USER, public / "vmscope"))
+        profile = watch(public, process, command=(*AS_USER, public / "bin/vmscope"))
     assert profile.share("code", "in_handler") > 20 and profile.info()["lost"] == 0
     if PARANOID == 2:
         assert "kernel.perf_event_paranoid is 2" in notes(profile)
@@ -171,7 +146,7 @@ def test_an_ordinary_user_is_told_that_the_kernel_is_left_out(public):
 
 def refusal(public, process, *flags, under=AS_USER):
     path = public / "refused.vmscope"
-    done = run(*under, public / "vmscope", "attach", process.pid, "-o", path, *flags, status=1)
+    done = run(*under, public / "bin/vmscope", "attach", process.pid, "-o", path, *flags, status=1)
     assert "--listen" in done.stderr and not path.exists() and process.poll() is None
     return done.stderr
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from native import FOLDER, RECORDER, TOP_RATE, each_trigger, play, program
-from support import BUILD, ROOT, WITH_RECORDER, Profile, record, run
+from support import BUILD, ROOT, WITH_RECORDER, Profile, compile_c, lua, record, run
 
 # What code in the signal handler may import: system calls, and functions that take no lock.
 HANDLER_IMPORTS = set("""
@@ -188,3 +188,10 @@ def test_works_for_an_ordinary_user_without_perf_events_or_ptrace(deny):
 
 def test_a_program_keeps_its_own_sqlite_zlib_and_libffi():
     assert run(program("neighbour.c", "-rdynamic", *WITH_RECORDER)).stdout == "spin\nspin\n"
+
+
+def test_an_sqlite_on_the_programs_search_path_is_not_taken_for_ours(tmp_path):
+    for name in "libsqlite3.so.0", "libz.so.1":
+        compile_c("luajit_library.c", tmp_path / name, "-shared", "-fPIC")
+    code = 'io.write(tostring(require "vmscope".spy(os.clock):info()[1].lost))'
+    assert lua(code, env={"LD_LIBRARY_PATH": str(tmp_path)}) == "0"

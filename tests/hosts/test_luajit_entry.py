@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import pytest
-from luajit_support import (line_of, lua_frames, names, notes, percent, record_lua, tallies,
-                            under)
+from luajit_support import record_lua
+from stacks import guest_frames, line_of, names, notes, percent, tallies, under
 from support import LUA_ENVIRONMENT, LUAJIT, Profile, compile_c, record, run
 
 LOOP = "local x = 1 for i = 1, 2e7 do x = (x * 31 + i) % 1009 end"
@@ -83,7 +83,7 @@ def test_another_builds_vmdef_is_not_believed_and_lines_do_without(tmp_path):
     assert profile.share("function", "string.find", "total_percent") > 5
     root = line_of(code, "sqrt")
     assert percent([tally for tally in tallies(profile) if tally.category == "jit"],
-                   lambda tally: lua_frames(tally)[-1].line <= root) > 80
+                   lambda tally: guest_frames(tally)[-1].line <= root) > 80
 
 
 def test_a_program_that_may_not_generate_code_lives(tmp_path):
@@ -135,7 +135,7 @@ def test_states_come_and_go_on_several_threads(tmp_path, linking, way):
     assert percent(under(found, "host_function"), lambda tally: tally.category == "native" and
                    any(name.startswith("work_") for name in names(tally)[:-1])) > 95
     beside = [tally for tally in found if tally.thread == "embedder"]
-    assert percent(beside, lambda tally: not lua_frames(tally) and not tally.labels) == 100
+    assert percent(beside, lambda tally: not guest_frames(tally) and not tally.labels) == 100
     assert percent(beside, lambda tally: "work_in_c" in names(tally)) > 95
     assert profile.info()["whole_stacks_percent"] >= 97 and ONE_LINE not in notes(profile)
 

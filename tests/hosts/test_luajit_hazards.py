@@ -1,8 +1,8 @@
 """The program does what it would have done, at the top rate; and labels follow coroutines."""
 
 import pytest
-from luajit_support import (build_library, names, notes, percent, record_code, record_lua, tallies,
-                            under)
+from luajit_support import build_library, record_code, record_lua
+from stacks import names, notes, percent, tallies, under
 from support import LUAJIT, PROGRAMS, run
 
 

@@ -1,17 +1,12 @@
 """Debian's Neovim and nginx, unedited. tests/unpack_hosts.sh puts them under the build folder."""
 
-import http.client
 import os
-import shutil
 import signal
-import socket
 import subprocess
-import tempfile
-import time
 from pathlib import Path
 
-import pytest
-from luajit_support import line_of, notes, percent, tallies, under
+from servers import IS_ROOT, get, spare_port, wait_for
+from stacks import line_of, notes, percent, tallies, under
 from support import BUILD, VMSCOPE, Profile, record
 
 HOSTS = BUILD / "real-hosts"
@@ -79,30 +74,10 @@ http {{
 """
 
 
-@pytest.fixture
-def open_folder():
-    """One that a worker can read after it has changed user."""
-    folder = Path(tempfile.mkdtemp())
-    folder.chmod(0o755)
-    yield folder
-    shutil.rmtree(folder)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def ask(port):
     """Returns the pid of the worker that answered."""
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=20)
-    connection.request("GET", "/")
-    response = connection.getresponse()
-    answer, pid = response.read().split()
-    connection.close()
-    assert (response.status, answer) == (200, b"3")
+    answer, pid = get(port).split()
+    assert answer == b"3"
     return int(pid)
 
 
@@ -110,26 +85,23 @@ def user_of(pid):
     return int(Path(f"/proc/{pid}/status").read_text().split("Uid:")[1].split()[0])
 
 
-def test_nginx_fails_no_request_through_a_reload_and_its_hot_line_is_found(open_folder):
-    with socket.socket() as spare:
-        spare.bind(("127.0.0.1", 0))
-        port = spare.getsockname()[1]
-    is_root = os.getuid() == 0
-    (open_folder / "work.lua").write_text(WORK)
-    (open_folder / "work.lua").chmod(0o644)
-    (open_folder / "nginx.conf").write_text(NGINX_CONFIGURATION.format(
-        hosts=HOSTS, folder=open_folder, lua_path=LUA_PATH, port=port,
-        user="user nobody nogroup;" if is_root else ""))
-    profile, pid_file = Profile(open_folder / "nginx.vmscope"), open_folder / "nginx.pid"
+def test_nginx_fails_no_request_through_a_reload_and_its_hot_line_is_found(public):
+    port = spare_port()
+    (public / "work.lua").write_text(WORK)
+    (public / "work.lua").chmod(0o644)
+    (public / "nginx.conf").write_text(NGINX_CONFIGURATION.format(
+        hosts=HOSTS, folder=public, lua_path=LUA_PATH, port=port,
+        user="user nobody nogroup;" if IS_ROOT else ""))
+    profile, pid_file = Profile(public / "nginx.vmscope"), public / "nginx.pid"
     running = subprocess.Popen(
         [VMSCOPE, "run", "-o", profile.path, "--rate", "5000", "--", HOSTS / "usr/sbin/nginx",
-         "-p", open_folder, "-c", "nginx.conf", "-e", "error.log"], stdin=subprocess.DEVNULL,
+         "-p", public, "-c", "nginx.conf", "-e", "error.log"], stdin=subprocess.DEVNULL,
         stderr=subprocess.PIPE, text=True, env={**os.environ, **LIBRARIES, "LUA_PATH": LUA_PATH})
     try:
         wait_for(lambda: pid_file.exists() and pid_file.read_text().endswith("\n"))
         master = int(pid_file.read_text())
         before = {ask(port) for _ in range(100)}
-        assert all((user_of(pid) != os.getuid()) == is_root for pid in before)
+        assert all((user_of(pid) != os.getuid()) == IS_ROOT for pid in before)
         os.kill(master, signal.SIGHUP)
         answers = []
         while len(answers) < 2000 and (len(answers) < 100 or before & set(answers[-100:])):
@@ -143,7 +115,7 @@ def test_nginx_fails_no_request_through_a_reload_and_its_hot_line_is_found(open_
             running.kill()
 
     assert running.returncode == 0 and "still recording" in said
-    assert "[alert]" not in (open_folder / "error.log").read_text()
+    assert "[alert]" not in (public / "error.log").read_text()
     assert_hot_line_is_found(profile, 50)
     for workers in before, set(answers) - before:
         assert max(row["total"] for pid in workers

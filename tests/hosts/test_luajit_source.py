@@ -1,7 +1,8 @@
 """Functions have the names that they were declared with, and their own source or none."""
 
 import pytest
-from luajit_support import names, record_code, record_lua, tallies, view
+from luajit_support import record_code, record_lua
+from stacks import names, tallies, view
 
 LOOP = "local x = 1 for i = 1, 1e5 do x = (x * 31 + i) % 1009 end return x"
 MODULE = f"local function crunch()\n  {LOOP} -- the original\nend\nreturn crunch\n"

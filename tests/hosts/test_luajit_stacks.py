@@ -3,8 +3,8 @@
 from collections import Counter
 
 import pytest
-from luajit_support import (WITH_PROGRAMS, build_library, line_of, lua_frames, names, percent,
-                            record_code, record_lua, tallies, under, view)
+from luajit_support import WITH_PROGRAMS, build_library, record_code, record_lua
+from stacks import guest_frames, line_of, names, percent, tallies, under, view
 from support import LUAJIT, PROGRAMS, run
 
 STACKS = PROGRAMS / "luajit_stacks.lua"
@@ -29,7 +29,7 @@ def true_stacks(library):
 
 
 def scenario_frames(tally):
-    return [frame for frame in lua_frames(tally)
+    return [frame for frame in guest_frames(tally)
             if frame.file == str(STACKS) and frame.function != "main chunk"]
 
 
@@ -57,7 +57,7 @@ def test_stacks_are_those_that_the_line_hook_sees(tmp_path, library, true_stacks
                    lambda tally: {"drive", "clock.now"} & set(names(tally))) >= 98
     assert profile.info()["whole_stacks_percent"] >= 99
     for scenario in SCENARIOS[not options and not flags:]:
-        assert percent(driven, lambda tally: f"scenarios.{scenario}" in names(tally)) > 3, scenario
+        assert sum(tally.samples for tally in under(driven, f"scenarios.{scenario}")) > 20, scenario
 
     called_back = under(under(found, "scenarios.callbacks"), "leaf")
     between = ["call_back"] + ["descend"] * 4
@@ -116,7 +116,7 @@ def test_exact_lines_find_the_line_of_an_inlined_call(tmp_path):
     expected = [(name, line, line) for name, line in zip(["loop", "between", "slow"], lines)]
     assert percent(under(tallies(profile), "loop"), lambda tally: expected == [
         (frame.function, frame.line, frame.last_line or frame.line)
-        for frame in lua_frames(tally)[-3:]]) > 85
+        for frame in guest_frames(tally)[-3:]]) > 85
     assert profile.info()["exact_lines"] == 1
 
 
@@ -125,7 +125,7 @@ def test_default_lines_are_ranges_that_hold_the_truth(tmp_path):
     truth = {"loop": "sum + between", "between": "slow(x) + 1", "slow": "math.sin"}
 
     def holds_the_truth(tally):
-        top = lua_frames(tally)[-1]
+        top = guest_frames(tally)[-1]
         return top.line <= line_of(INLINED, truth[top.function]) <= (top.last_line or top.line)
 
     in_libm = [tally for tally in under(tallies(profile), "loop")
@@ -200,7 +200,7 @@ def test_wall_mode_shows_the_lua_stack_of_a_waiting_thread(tmp_path, wait, built
     profile = record_code(tmp_path, code, rate=1000, flags=["--mode", "wall"])
     waiting = under(tallies(profile), "waiter")
     assert sum(tally.seconds for tally in waiting) > 0.3
-    assert percent(waiting, lambda tally: [frame.line for frame in lua_frames(tally)] == [
+    assert percent(waiting, lambda tally: [frame.line for frame in guest_frames(tally)] == [
         line_of(code, "wrap")] * 2 + [line_of(code, "waits")]) > 95
     assert percent(waiting, lambda tally: builtin in names(tally) if builtin else any(
         (frame.code or "").startswith("trace") for frame in tally.frames)) > 80

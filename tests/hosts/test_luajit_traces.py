@@ -4,8 +4,8 @@ import re
 import shutil
 
 import pytest
-from luajit_support import (WITH_PROGRAMS, build_library, line_of, lua_frames, percent,
-                            record_code, record_lua, tallies, under, view, write_script)
+from luajit_support import WITH_PROGRAMS, build_library, record_code, record_lua, write_script
+from stacks import guest_frames, line_of, percent, tallies, under, view
 from support import LUA_ENVIRONMENT, LUAJIT, PROGRAMS, VMSCOPE, Profile, lua, record, run
 
 ALONE = {"LUA_PATH": f"{PROGRAMS}/?.lua;{LUA_ENVIRONMENT['LUA_PATH']}"}
@@ -53,7 +53,7 @@ def test_no_sample_goes_to_the_wrong_trace(tmp_path, discard):
         trace = re.match(r"trace (\d+) round (\d+):", tally.frames[-1].code or "")
         if trace:
             assert trace[2] == tally.labels["round"]
-            assert lua_frames(tally)[-1].file == f"round {trace[2]}"
+            assert guest_frames(tally)[-1].file == f"round {trace[2]}"
             numbers.add(trace[1])
             rounds.add(trace[2])
     assert len(rounds) >= 90 and len(numbers) < 20
@@ -204,7 +204,8 @@ def test_heavy_churn_is_reported_briefly_and_says_so_until_it_ends():
         end
         local function describe(profile)
           local line = profile:lines()[1]
-          print(profile:code()[1].name:match "^trace", line.name, tostring(profile):match "dropping")
+          print(profile:code()[1].name:match "^trace", line.name,
+                tostring(profile):match "dropping")
         end
         for i = 1, 6000 do
           loadstring "for _ = 1, 70 do end"()

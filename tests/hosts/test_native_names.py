@@ -4,7 +4,7 @@ Each part of the C++ program takes a fifth of its CPU time; shares are checked t
 """
 
 import pytest
-from luajit_support import names, percent, tallies
+from stacks import names, percent, tallies
 from support import PROGRAMS, compile_c, record, run
 
 CPP, RUST = PROGRAMS / "native_names.cc", PROGRAMS / "native_names.rs"

@@ -1,22 +1,18 @@
 """The Python viewer, on CPython and on PyPy. The checks in tests/python run inside each."""
 
-import os
 import shutil
 import sys
 
 import pytest
 
-from support import BUILD, LUA_ENVIRONMENT, LUAJIT, PROGRAMS, ROOT, VMSCOPE, Profile, record, run
-
-PYPY = shutil.which(os.environ.get("PYPY", "pypy3"))
-assert PYPY, "the tests need pypy3"
-PACKAGE = {"PYTHONPATH": str(BUILD / "share/vmscope/python"), "PYTHONDONTWRITEBYTECODE": "1"}
+from support import (BUILD, LUA_ENVIRONMENT, LUAJIT, PROGRAMS, PYPY, PYTHON_ENVIRONMENT, ROOT,
+                     VMSCOPE, Profile, record, run)
 
 on_each_python = pytest.mark.parametrize("python", [sys.executable, PYPY], ids=["cpython", "pypy"])
 
 
 def check(python, checks, *names, **variables):
-    env = {**PACKAGE, **LUA_ENVIRONMENT, "LUAJIT": LUAJIT, "VMSCOPE": str(VMSCOPE),
+    env = {**PYTHON_ENVIRONMENT, **LUA_ENVIRONMENT, "LUAJIT": LUAJIT, "VMSCOPE": str(VMSCOPE),
            "LC_ALL": "C.UTF-8", **variables}
     done = run(python, ROOT / "tests/python" / checks, *names, env=env)
     assert done.stderr.endswith("\nOK\n") and "Ran 0 tests" not in done.stderr
@@ -45,7 +41,8 @@ def test_driving(python):
 
 
 def test_cpython_warns_at_the_callers_line_that_it_shows_no_python():
-    done = run(sys.executable, "-c", "import vmscope\nwith vmscope.spy(): pass", env=PACKAGE)
+    done = run(sys.executable, "-c", "import vmscope\nwith vmscope.spy(): pass",
+               env=PYTHON_ENVIRONMENT)
     assert done.stderr.startswith("<string>:2: RuntimeWarning: vmscope sees Python functions")
 
 
@@ -66,7 +63,7 @@ sys.exit(7)
 def test_python_m_vmscope_runs_a_program_unedited(tmp_path, ours, program):
     (tmp_path / "script.py").write_text(SCRIPT)
     done = run(PYPY, *ours, "-o", "mine.vmscope", "--rate=500", *program, "--rate", "", "-o",
-               input="fed", status=7, env=PACKAGE, cwd=tmp_path)
+               input="fed", status=7, env=PYTHON_ENVIRONMENT, cwd=tmp_path)
     assert done.stdout == "__main__ ['--rate', '', '-o'] 1 fed\n"
     profile = Profile(tmp_path / "mine.vmscope")
     assert profile.info()["rate"] == 500
@@ -76,7 +73,8 @@ def test_python_m_vmscope_runs_a_program_unedited(tmp_path, ours, program):
 @pytest.mark.parametrize("words, cause", [
     ([], "name a script"), (["--rat", "5", "x.py"], "--rat"), (["--rate", "0", "x.py"], "rate")])
 def test_python_m_vmscope_names_a_mistake(tmp_path, words, cause):
-    done = run(sys.executable, "-m", "vmscope", *words, status=2, env=PACKAGE, cwd=tmp_path)
+    done = run(sys.executable, "-m", "vmscope", *words, status=2,
+               env=PYTHON_ENVIRONMENT, cwd=tmp_path)
     assert cause in done.stderr and not list(tmp_path.iterdir())
 
 

@@ -158,7 +158,8 @@ class Once(Case):
                    "def ready(): print('ready', flush=True)\n")
         driver = self.adopt(subprocess.Popen(
             [sys.executable, "-B", "-c", prelude + code], stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE, stderr=subprocess.PIPE, cwd=self.folder, start_new_session=True))
+            stdout=subprocess.PIPE, stderr=subprocess.PIPE, cwd=self.folder,
+            start_new_session=True))
         self.assertEqual(driver.stdout.readline(), b"ready\n")
         self.assertTrue(is_sampled(servant, 0.1))
         return driver

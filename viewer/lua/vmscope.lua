@@ -134,17 +134,6 @@ function scope.connect(pid)
   return require("vmscope.connection").open(pid)
 end
 
----Announces generated code to other profilers, in these formats; with none, stops that.
----@param ... "jitdump"|"perfmap"|"vtune"
-function scope.publish(...)
-  refuse_colon("publish", ...)
-  local formats = {}
-  for i = 1, select("#", ...) do
-    formats[i] = expect(select(i, ...), "a format", "string")
-  end
-  call("publish", table.concat(formats, ","))
-end
-
 native.publish(scope)
 
 local function is_callable(value)

@@ -2,6 +2,7 @@
 
 #include "protocol/base/hash.h"
 #include "vm-plugin/host.h"
+#include "vm-plugin/process.h"
 #include "vm-plugin/stack/unwind_table.h"
 #include "vm-plugin/stack/walk_frame_pointers.h"
 
@@ -10,6 +11,8 @@ _Static_assert(offsetof(struct walk, frames) ==
                "the frames are the sample's tail");
 
 enum { CACHED_RULES = 4096, RULE_WORDS = sizeof(struct unwind_rule) / sizeof(uint64_t) };
+
+enum { START_SIZE = 48 };
 
 _Atomic bool walk_met_foreign_code;
 
@@ -106,6 +109,11 @@ static struct unwind_rule rule_here(struct walk *walk) {
   return library ? rule_at(library, instruction_of(walk)) : (struct unwind_rule){0};
 }
 
+/* Old toolchains give the program's first function no unwind entry. */
+static bool is_in_start(const struct walk *walk) {
+  return instruction_of(walk) - process_entry < START_SIZE;
+}
+
 static bool hosts_visit(struct walk *walk, bool is_in_library) {
   FOR_HOSTS(host) if ((*host)->visit && (*host)->visit(walk, is_in_library)) return true;
   return false;
@@ -120,7 +128,7 @@ static bool hosts_recover(struct walk *walk) {
 static bool step_out(struct walk *walk) {
   do {
     struct unwind_rule rule = rule_here(walk);
-    if (rule.kind == RULE_OUTERMOST) return false;
+    if (rule.kind == RULE_OUTERMOST || (rule.kind == RULE_NONE && is_in_start(walk))) return false;
     if (rule.kind == RULE_NONE) {
       enum chain_step step = frame_pointers_leave(walk, library_at(walk, instruction_of(walk)));
       if (step != CHAIN_BROKEN) return step == CHAIN_GOES_ON;

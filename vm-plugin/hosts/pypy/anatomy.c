@@ -10,7 +10,7 @@ enum {
   PUSH_SIZE = 6,
   RETURNS_WITHIN = 64, /* of the jump to a slow path */
   CALL_WITHIN = 160,   /* of its guard */
-  FRAME_HEADER = 0x38  /* what lies before the variables in the frame that rbp points to */
+  FRAME_HEADER = 0x48  /* what lies before the variables in the frame that rbp points to */
 };
 
 #define STARTS(at, bytes) (memcmp(at, bytes, sizeof(bytes) - 1) == 0)
@@ -32,7 +32,7 @@ static bool is_branch(const uint8_t *at) { return at[0] == 0x0f && (at[1] & 0xf0
 static void find_entry(struct anatomy *anatomy) {
   for (uint32_t at = 0; at + WORD <= anatomy->size; at += TABLE_ALIGNMENT) {
     const uint8_t *bytes = anatomy->bytes + at;
-    anatomy->is_bridge = STARTS(bytes, CHECKS_DEPTH) && bytes[3] <= FRAME_HEADER && !bytes[6] &&
+    anatomy->is_bridge = STARTS(bytes, CHECKS_DEPTH) && bytes[3] < FRAME_HEADER && !bytes[6] &&
                          at + WORD + 1 < anatomy->size && is_branch(bytes + WORD);
     if (!anatomy->is_bridge && !STARTS(bytes, MAKES_FRAME) && *bytes % WORD == 0) continue;
     anatomy->entry = at;

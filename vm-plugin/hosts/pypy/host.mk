@@ -6,7 +6,7 @@ all: $(BUILD)/share/vmscope/pypy/sitecustomize.py
 $(BUILD)/share/vmscope/pypy/%: vm-plugin/hosts/pypy/site/%
 	@install -D -m 644 $< $@
 
-PACKAGES_test += pypy3 gunicorn
+PACKAGES_test += pypy3 python3-gunicorn python3-eventlet
 PACKAGES_bench += pypy3
 LINTERS += lint-mypy-pypy
 

@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-enum { WORD = 8, MARKERS_MAX = 32 };
+enum { WORD = 8, MARKERS_MAX = 512 };
 
 /* The start of a thread's RPython variables. All threads' are in a circular list. */
 struct pypy_thread {
@@ -75,7 +75,7 @@ struct pypy_layout {
   uint32_t constant_value, virtual_fields, field_of_position, field_of_code;
   uint32_t outermost_position, outermost_code;
 
-  struct pypy_marker markers[MARKERS_MAX];
+  struct pypy_marker markers[MARKERS_MAX]; /* by ascending address */
   size_t marker_count;
 };
 

@@ -136,8 +136,7 @@ static void mark(struct marking *marking, uint64_t address, const struct section
   if (pypy.marker_count == MARKERS_MAX ||
       !unwind_table_bounds(&marking->library, address, &marker.start, &marker.end))
     return;
-  for (size_t i = 0; i < pypy.marker_count; i++)
-    if (pypy.markers[i].start == marker.start) return;
+  if (pypy.marker_count && pypy.markers[pypy.marker_count - 1].start == marker.start) return;
   pypy.markers[pypy.marker_count++] = marker;
   describe_symbol(&marking->symbols,
                   (struct record_symbol){.address = marker.start,

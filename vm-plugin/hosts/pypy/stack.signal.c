@@ -158,12 +158,18 @@ static struct frame *last_frame(struct walk *walk) {
 
 static void note_marker(struct walk *walk, uint64_t address) {
   struct python_walk *python = python_of(walk);
-  for (size_t i = 0; i < pypy.marker_count && !python->category; i++) {
-    if (address < pypy.markers[i].start || address >= pypy.markers[i].end) continue;
-    python->category = (uint16_t)pypy.markers[i].category;
-    for (size_t frame = 0; frame < walk->sample.frame_count; frame++)
-      walk->frames[frame].flags |= FRAME_MACHINERY;
+  size_t low = 0, high = pypy.marker_count;
+  while (low < high) {
+    size_t middle = (low + high) / 2;
+    if (pypy.markers[middle].end <= address)
+      low = middle + 1;
+    else
+      high = middle;
   }
+  if (python->category || low == pypy.marker_count || address < pypy.markers[low].start) return;
+  python->category = (uint16_t)pypy.markers[low].category;
+  for (size_t frame = 0; frame < walk->sample.frame_count; frame++)
+    walk->frames[frame].flags |= FRAME_MACHINERY;
 }
 
 static void visit_vm(struct walk *walk) {
