@@ -1,7 +1,10 @@
 # The command reads the code maps of a process that has no recorder, so it needs the dialects too.
-DIALECT_SOURCES := $(filter-out %/host.c,$(foreach dialect,$(wildcard vm-plugin/hosts/*/dialect.c), \
+DIALECT_SOURCES := $(filter-out %/host.c %/builtins.c %.signal.c,$(foreach dialect,$(wildcard vm-plugin/hosts/*/dialect.c), \
   $(wildcard $(dir $(dialect))*.c)))
 
 $(COMMAND): $(call objects,$(DIALECT_SOURCES))
-$(BUILD)/jitdump_fuzz $(BUILD)/perf_map_fuzz $(BUILD)/tests/code_maps_test \
-  $(BUILD)/tests/dialects_test: $(call objects,$(DIALECT_SOURCES))
+$(BUILD)/code_maps_fuzz: $(call objects,$(DIALECT_SOURCES))
+
+NODE_PACKAGE := $(if $(shell command -v node),,nodejs)
+PACKAGES_test += $(NODE_PACKAGE) erlang-base php-cli
+PACKAGES_bench += $(NODE_PACKAGE)

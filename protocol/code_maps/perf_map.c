@@ -1,5 +1,7 @@
 #include "protocol/code_maps/perf_map.h"
 
+#include "protocol/code_maps/dialect.h"
+
 static bool is_blank(char letter) { return letter == ' ' || letter == '\t'; }
 
 /* NULs are what is left when a file is emptied under a writer that goes on at its old place. */
@@ -29,6 +31,7 @@ static bool take_number(struct cursor *cursor, uint64_t *number) {
 
 enum perf_map_kind perf_map_parse(struct text line, struct load *load) {
   while (line.size && strchr(" \t\r\n", line.data[line.size - 1])) line.size--;
+  name_take_prefix(&line, "\uFEFF");
   struct cursor cursor = cursor_over(line.data, line.size);
   skip_blanks(&cursor);
   if (!cursor.left) return PERF_MAP_NOTHING;

@@ -1,6 +1,7 @@
 #include "protocol/code_maps/writer_process.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/memory_map.h"
 #include "protocol/code_maps/dialect.h"
 
 #include <dirent.h>
@@ -110,24 +111,30 @@ static void find_descriptor(const struct writer_process *process, const char *na
   closedir(folder);
 }
 
+struct dump_search {
+  const struct writer_process *process;
+  void (*visit)(void *context, const char *path, const char *name);
+  void *context;
+};
+
+static void try_range(void *context, const struct memory_range *range) {
+  const struct dump_search *search = context;
+  if (*range->path != '/' || !strstr(range->path, "/jit-")) return;
+  struct buffer path = {0}, name = {0};
+  struct text kept = text_of(range->path);
+  if (name_take_suffix(&kept, " (deleted)"))
+    find_descriptor(search->process, range->path, &path);
+  else
+    buffer_format(&path, "%s%s", search->process->root, range->path);
+  buffer_add(&name, kept.data, kept.size);
+  if (path.size && fnmatch("jit-*.dump", basename(buffer_string(&name)), 0) == 0)
+    search->visit(search->context, buffer_string(&path), buffer_string(&name));
+  buffer_free(&path);
+  buffer_free(&name);
+}
+
 void writer_process_each_dump(const struct writer_process *process,
                               void (*visit)(void *context, const char *path, const char *name),
                               void *context) {
-  struct buffer content = {0}, path = {0};
-  char *rest = read_entry(process, "maps", &content);
-  for (char *line; rest && *rest && (line = strsep(&rest, "\n"));) {
-    char *name = strchr(line, '/');
-    if (!name || !strstr(name, "/jit-")) continue;
-    struct text kept = text_of(name);
-    buffer_reset(&path);
-    if (name_take_suffix(&kept, " (deleted)"))
-      find_descriptor(process, name, &path);
-    else
-      buffer_format(&path, "%s%s", process->root, name);
-    name[kept.size] = '\0';
-    if (path.size && fnmatch("jit-*.dump", strrchr(name, '/') + 1, 0) == 0)
-      visit(context, buffer_string(&path), name);
-  }
-  buffer_free(&content);
-  buffer_free(&path);
+  memory_map_each(process->folder, try_range, &(struct dump_search){process, visit, context});
 }

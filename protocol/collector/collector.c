@@ -339,7 +339,8 @@ vmscope_status collector_poll(struct collector *collector) {
   if (!status && collector->joined && !collector->recent.window &&
       now - collector->committed >= COMMIT_INTERVAL)
     status = commit(collector);
-  uint64_t spent = collector->memory.arena->collector_cost = cost(collector);
+  uint64_t spent = cost(collector);
+  collector->memory.arena->collector_cost = spent;
   if (collector->recent.window) collector->cost_noted = spent;
   if (status) stop_recorders(collector);
   return status;

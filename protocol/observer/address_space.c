@@ -24,7 +24,7 @@ static struct text own_vdso(void) {
 
 /* The path may be of another mount namespace, or lead to a newer file by now. `is_other` tells that
  * the file was found, and is not ELF. */
-static struct elf_file *open_mapped(pid_t pid, const struct mapping_news *news, bool *is_other) {
+static struct elf_file *open_mapped(pid_t pid, const struct memory_range *news, bool *is_other) {
   struct buffer paths[4] = {0};
   buffer_format(&paths[0], "/proc/%d/root%s", pid, news->path);
   buffer_add_string(&paths[1], news->path);
@@ -66,7 +66,7 @@ static void release(struct map *files, struct mapped_file *file) {
 }
 
 /* NULL for what is no library, and when out of memory. */
-static struct mapped_file *acquire(struct map *files, pid_t pid, const struct mapping_news *news) {
+static struct mapped_file *acquire(struct map *files, pid_t pid, const struct memory_range *news) {
   bool is_vdso = strcmp(news->path, VDSO) == 0 && news->start > UINT32_MAX, is_other = false;
   if (!is_vdso && (!news->inode || news->path[0] != '/')) return NULL;
   size_t size = strlen(news->path);
@@ -126,7 +126,7 @@ static size_t first_after(const struct address_space *space, uint64_t address) {
 }
 
 const struct area *address_space_add(struct address_space *space, pid_t pid,
-                                     const struct mapping_news *news) {
+                                     const struct memory_range *news) {
   struct area added[3]; /* with what is left of its neighbours */
   if (!buffer_reserve(&space->areas, sizeof added)) return NULL;
   size_t count, first = first_after(space, news->start), end = first, adding = 0;

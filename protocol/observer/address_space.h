@@ -2,6 +2,7 @@
 #ifndef PROTOCOL_OBSERVER_ADDRESS_SPACE_H
 #define PROTOCOL_OBSERVER_ADDRESS_SPACE_H
 
+#include "protocol/base/memory_map.h"
 #include "protocol/base/map.h"
 #include "protocol/symbols/elf_file.h"
 
@@ -25,11 +26,6 @@ struct area {
 };
 
 /* What the kernel tells of a new mapping. */
-struct mapping_news {
-  uint64_t start, end, offset, inode;
-  const char *path;
-};
-
 /* Start from {.files}, which all address spaces share. */
 struct address_space {
   struct map *files;
@@ -38,7 +34,7 @@ struct address_space {
 
 /* Adds a mapping of process `pid` in place of what it overlaps. Returns NULL when out of memory. */
 const struct area *address_space_add(struct address_space *space, pid_t pid,
-                                     const struct mapping_news *news);
+                                     const struct memory_range *news);
 
 /* `copy` must be empty. Returns false when out of memory. */
 bool address_space_copy(struct address_space *copy, const struct address_space *original);

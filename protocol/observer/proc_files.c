@@ -41,38 +41,25 @@ void proc_files_each_child(pid_t pid, pid_t tid, id_visitor *visit, void *contex
 
 struct mapping_search {
   pid_t pid;
-  void (*visit)(void *context, const struct mapping_news *);
+  void (*visit)(void *context, const struct memory_range *);
   void *context;
   bool is_done;
 };
 
-/* START-END RIGHTS OFFSET DEVICE INODE PATH */
-static void read_mapping(const struct mapping_search *search, char *line) {
-  struct mapping_news news = {.start = strtoull(line, &line, 16)};
-  line[strcspn(line, "\n")] = '\0';
-  if (*line) news.end = strtoull(line + 1, &line, 16);
-  if (strlen(line) < sizeof " r-xp" || line[3] != 'x') return;
-  news.offset = strtoull(line + strlen(" r-xp"), &line, 16);
-  line = *line ? strchr(line + 1, ' ') : NULL;
-  if (!line) return;
-  news.inode = strtoull(line, &line, 10);
-  news.path = line + strspn(line, " ");
-  search->visit(search->context, &news);
+static void pass_executable(void *context, const struct memory_range *range) {
+  const struct mapping_search *search = context;
+  if (range->is_executable) search->visit(search->context, range);
 }
 
 /* A first thread that has ended shows none, and then another is asked. */
 static void read_mappings(void *context, pid_t tid) {
   struct mapping_search *search = context;
-  FILE *maps = search->is_done ? NULL : open_file(search->pid, tid, "maps");
-  if (!maps) return;
-  char *line = NULL;
-  for (size_t capacity = 0; getline(&line, &capacity, maps) > 0; search->is_done = true)
-    read_mapping(search, line);
-  free(line);
-  (void)fclose(maps);
+  char folder[PATH_SIZE];
+  (void)snprintf(folder, sizeof folder, "/proc/%d/task/%d", search->pid, tid);
+  if (!search->is_done) search->is_done = memory_map_each(folder, pass_executable, search);
 }
 
-void proc_files_each_mapping(pid_t pid, void (*visit)(void *context, const struct mapping_news *),
+void proc_files_each_mapping(pid_t pid, void (*visit)(void *context, const struct memory_range *),
                              void *context) {
   proc_files_each_thread(pid, read_mappings, &(struct mapping_search){pid, visit, context, false});
 }

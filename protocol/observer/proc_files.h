@@ -10,7 +10,7 @@ void proc_files_each_thread(pid_t pid, id_visitor *visit, void *context);
 void proc_files_each_child(pid_t pid, pid_t tid, id_visitor *visit, void *context);
 
 /* Only those that are executable. */
-void proc_files_each_mapping(pid_t pid, void (*visit)(void *context, const struct mapping_news *),
+void proc_files_each_mapping(pid_t pid, void (*visit)(void *context, const struct memory_range *),
                              void *context);
 
 void proc_files_thread_name(pid_t pid, pid_t tid, char *name, size_t size);

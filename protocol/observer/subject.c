@@ -91,7 +91,7 @@ static void announce_area(struct subject *subject, const struct area *area, uint
 }
 
 /* The kernel does not tell of unmapping, so a library has gone once memory takes its place. */
-static void add_mapping(struct subject *subject, const struct mapping_news *news, uint64_t time) {
+static void add_mapping(struct subject *subject, const struct memory_range *news, uint64_t time) {
   size_t count;
   const struct area *areas = areas_of(&subject->space, &count);
   for (size_t i = 0; subject->stream && !news->inode && i < count; i++) {
@@ -106,7 +106,7 @@ static void add_mapping(struct subject *subject, const struct mapping_news *news
   if (strstr(news->path, ".dump")) subject->may_have_new_dump = true;
 }
 
-static void add_found_mapping(void *context, const struct mapping_news *news) {
+static void add_found_mapping(void *context, const struct memory_range *news) {
   struct subject *subject = context;
   add_mapping(subject, news, subject->began);
 }
@@ -306,8 +306,8 @@ static void add_mapped(struct subject *subject, struct cursor body, uint64_t tim
   } fixed;
   if (cursor_read(&body, &fixed, sizeof fixed) && memchr(body.at, '\0', body.left))
     add_mapping(subject,
-                &(struct mapping_news){fixed.start, fixed.start + fixed.size, fixed.offset,
-                                       fixed.inode, body.at},
+                &(struct memory_range){fixed.start, fixed.start + fixed.size, fixed.offset,
+                                       fixed.inode, body.at, true},
                 time);
 }
 

@@ -1,3 +1,4 @@
+#include "protocol/base/memory_map.h"
 #include "protocol/symbols/locate.h"
 
 #include <errno.h>
@@ -27,29 +28,18 @@ static struct elf_file *try_in_process(const struct wanted_file *wanted, const c
   return file;
 }
 
-/* The line of /proc/PID/maps for the wanted address, to be freed; or NULL. */
-static char *mapping_line(const struct wanted_file *wanted) {
-  char path[64], *line = NULL;
-  (void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/maps", wanted->pid);
-  FILE *maps = fopen(path, "re");
-  if (!maps) return NULL;
-  bool found = false;
-  for (size_t capacity = 0; !found && getline(&line, &capacity, maps) > 0;) {
-    char *dash;
-    uint64_t start = strtoull(line, &dash, 16);
-    found = start <= wanted->address && wanted->address < strtoull(dash + 1, NULL, 16);
-  }
-  (void)fclose(maps);
-  if (found) return line;
-  free(line);
-  return NULL;
-}
+struct mapping_trial {
+  const struct wanted_file *wanted;
+  struct buffer *path;
+  struct elf_file *file;
+};
 
-static struct elf_file *try_mapping(const struct wanted_file *wanted, struct buffer *path) {
-  char *line = mapping_line(wanted);
-  if (!line) return NULL;
-  line[strcspn(line, "\n")] = '\0';
-  const char *mapped = strchr(line, '/'), *problem;
+static void try_range(void *context, const struct memory_range *range) {
+  struct mapping_trial *trial = context;
+  const struct wanted_file *wanted = trial->wanted;
+  if (trial->file || wanted->address < range->start || wanted->address >= range->end) return;
+  struct buffer *path = trial->path;
+  const char *mapped = strchr(range->path, '/'), *problem;
   struct elf_file *file = mapped ? try_path(wanted, mapped, &problem) : NULL;
   if (mapped && !file) file = try_in_process(wanted, "root", mapped);
   if (file && path->data[0] != '/' && buffer_reserve(path, strlen(mapped) + 1)) {
@@ -58,12 +48,17 @@ static struct elf_file *try_mapping(const struct wanted_file *wanted, struct buf
     buffer_string(path);
   }
   /* A privileged reader can reach even a deleted file. */
-  char range[64], *dash;
-  uint64_t start = strtoull(line, &dash, 16), end = strtoull(dash + 1, NULL, 16);
-  (void)snprintf(range, sizeof range, "%" PRIx64 "-%" PRIx64, start, end);
-  if (!file) file = try_in_process(wanted, "map_files/", range);
-  free(line);
-  return file;
+  char name[64];
+  (void)snprintf(name, sizeof name, "%" PRIx64 "-%" PRIx64, range->start, range->end);
+  trial->file = file ? file : try_in_process(wanted, "map_files/", name);
+}
+
+static struct elf_file *try_mapping(const struct wanted_file *wanted, struct buffer *path) {
+  char folder[32];
+  (void)snprintf(folder, sizeof folder, "/proc/%" PRIu32, wanted->pid);
+  struct mapping_trial trial = {wanted, path, NULL};
+  memory_map_each(folder, try_range, &trial);
+  return trial.file;
 }
 
 struct elf_file *locate_file(const struct wanted_file *wanted, struct buffer *path,

@@ -99,9 +99,9 @@ static void add_descriptions(void) {
   add_text("main");
   BEGIN(record_source, header(RECORD_SOURCE), 1);
   add_text("inner\nouter\n\tcall\n");
-  BEGIN(record_function, header(RECORD_FUNCTION), OUTER, 1, 2, 3);
+  BEGIN(record_function, header(RECORD_FUNCTION), OUTER, 1, 2, 3, 0);
   add_texts("outer", "script");
-  BEGIN(record_function, header(RECORD_FUNCTION), INNER, 1, 1, 1);
+  BEGIN(record_function, header(RECORD_FUNCTION), INNER, 1, 1, 1, 0);
   add_texts("inner", "script");
   BEGIN(record_labels, header(RECORD_LABELS), 1, 1, 0);
   add_texts("route", "/");

@@ -2,8 +2,10 @@
  * of them in its arguments or environment. */
 #include "vm-plugin/host.h"
 
+#include "protocol/base/clock.h"
 #include "vm-plugin/code/announced.h"
 #include "vm-plugin/code/switches.h"
+#include "vm-plugin/hosts/node/builtins.h"
 #include "vm-plugin/output/standing.h"
 #include "vm-plugin/stack/walk_frame_pointers.h"
 
@@ -15,7 +17,11 @@
 #define V8_SET_FLAGS "_ZN2v82V818SetFlagsFromStringEPKc"
 #define DUMP_SUFFIX ".dump"
 
+enum { EAGER_LOOKS = 10 };
+
 typedef void set_flags_function(const char *flags);
+
+static const void *_Atomic inside_v8;
 
 /* Whether a word is one of `options`, with any value. Node takes _ for -. */
 static bool is_among(struct text word, const char *const *options) {
@@ -79,7 +85,8 @@ static void preload(char **arguments) {
   set_flags_function *set_flags =
       switches_find(NODE_START) ? (set_flags_function *)switches_find(V8_SET_FLAGS) : NULL;
   if (!set_flags) return;
-  switches_name_vm("Node", (const void *)set_flags);
+  inside_v8 = (const void *)set_flags;
+  switches_name_vm("Node", inside_v8);
   frame_pointers_trust();
   if (IS_GIVEN(arguments, "--perf-prof", "--perf-basic-prof*")) return;
   /* V8 refuses our flags beside the first two, and a snapshot holds the flags that built it. */
@@ -100,5 +107,14 @@ static void preload(char **arguments) {
   switches_tell(flags);
 }
 
-static const struct host node_host = {"node", .preload = preload};
+/* The first copy comes as Node starts, and one more with each worker. */
+static void upkeep(bool is_last) {
+  static uint64_t looks, due;
+  if (!inside_v8 || is_last || clock_now() < due) return;
+  builtins_find_copies(inside_v8);
+  if (builtins_copy_count || ++looks > EAGER_LOOKS) due = clock_now() + SECOND;
+}
+
+static const struct host node_host = {"node", .preload = preload, .upkeep = upkeep,
+                                      .visit = builtins_visit};
 HOST(node_host);

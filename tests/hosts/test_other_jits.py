@@ -1,0 +1,103 @@
+"""Node, Erlang and PHP, with no flag from the user."""
+
+import os
+from pathlib import Path
+
+import pytest
+from stacks import line_of, names, notes, percent, tallies, under
+from support import PROGRAMS, record, run
+
+
+def assert_no_strays(profile, *files):
+    assert sorted(os.listdir(profile.path.parent)) == sorted(["profile.vmscope", *files])
+    for process in profile.report("process"):
+        assert [path for kind in ("perf", "jit")
+                for path in Path("/tmp").glob(f"{kind}-{process['pid']}[-.]*")] == []
+
+
+@pytest.fixture(scope="module")
+def on_node(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("node")
+    return record(folder, "node", PROGRAMS / "shares.js", 3, flags=("--rate", 4000), cwd=folder)
+
+
+def test_nodes_functions_have_the_shares_of_their_own_clocks(on_node):
+    """Within 1.5 points, which is over three standard deviations."""
+    truth = {name: float(time) for name, time in map(str.split, on_node.done.stdout.splitlines())}
+    found = tallies(on_node)
+    ours = {name: sum(tally.seconds for tally in under(found, name)) for name in truth}
+    for name in truth:
+        assert 100 * ours[name] / sum(ours.values()) == pytest.approx(
+            100 * truth[name] / sum(truth.values()), abs=1.5), name
+    assert percent(under(found, "arithmetic"), lambda tally: "(top level)" in names(tally)) > 99
+    assert on_node.share("category", "unknown") < 1
+
+
+def test_node_has_lines_listings_and_one_row_for_all_tiers(on_node):
+    source = (PROGRAMS / "shares.js").read_text()
+    hottest = on_node.report("line", "--name", "arithmetic")[0]
+    assert (hottest["line"], "x * 31" in hottest["text"]) == (line_of(source, "x * 31"), True)
+    assert [row["name"] for row in on_node.report("function")].count("recursive") == 1
+    tiers = [row["name"] for row in on_node.report("code") if "recursive " in row["name"]]
+    assert len(tiers) > 1
+    assert any(row["text"].startswith("call") for row in on_node.annotate(tiers[0]))
+
+
+def test_run_says_what_it_added_and_leaves_nothing_behind(on_node):
+    assert "--perf-prof" in on_node.done.stderr
+    assert_no_strays(on_node)
+
+
+@pytest.mark.parametrize("switches", [[], ["--jitless"], ["--perf-prof"]], ids=str)
+def test_node_sees_nothing_of_our_switches(tmp_path, switches):
+    command = ["node", *switches, "-p", """JSON.stringify([process.execArgv.length,
+        process.env.NODE_OPTIONS, fs.readdirSync(".").filter((name) => /jit/.test(name)).length])"""]
+    (tmp_path / "alone").mkdir()
+    assert record(tmp_path, *command, cwd=tmp_path).done.stdout == run(
+        *command, cwd=tmp_path / "alone").stdout
+
+
+ERLANG = """-module(work).
+-export([main/0]).
+crunch(0, X) -> X;
+crunch(N, X) -> crunch(N - 1, (X * 31 + N) rem 1009).
+outer() -> crunch(60000000, 1) + 1.
+main() -> io:format("~p~n", [outer()]), halt().
+"""
+
+
+def test_erlang(tmp_path):
+    (tmp_path / "work.erl").write_text(ERLANG)
+    run("erlc", "work.erl", cwd=tmp_path)
+    command = ["erl", "-noshell", "-s", "work", "main"]
+    profile = record(tmp_path, *command, cwd=tmp_path)
+    assert profile.done.stdout == run(*command, cwd=tmp_path).stdout
+    assert "+JPperf true" in profile.done.stderr
+    assert percent(under(tallies(profile), "work:crunch/2"), lambda tally: names(tally)[-3:] == [
+        "work:main/0", "work:outer/0", "work:crunch/2"]) > 90
+    assert profile.report("line", "--category", "jit")[0]["name"] == "work.erl:4"
+    assert profile.annotate()[0]["code"] == "work:crunch/2"
+    assert_no_strays(profile, "work.erl", "work.beam")
+
+
+PHP = """<?php
+function crunch() { for ($x = 1, $i = 0; $i < 60000000; $i++) $x = ($x * 31 + $i) % 1009; return $x; }
+echo crunch(), " ", implode(" ", $argv);
+"""
+
+
+@pytest.mark.parametrize("mode", ["tracing", "function"])
+def test_php(tmp_path, mode):
+    (tmp_path / "work.php").write_text(PHP)
+    command = ["php", "-dopcache.enable_cli=1", f"-dopcache.jit={mode}", "-dopcache.jit_buffer_size=16M",
+               "-dopcache.file_update_protection=0", "work.php", "word"]
+    profile = record(tmp_path, *command, cwd=tmp_path)
+    assert profile.done.stdout == run(*command, cwd=tmp_path).stdout
+    assert "opcache.jit_debug" in profile.done.stderr
+    assert profile.share("function", "crunch") > 70
+    assert any("0x3f1" in row["text"] for row in profile.annotate())
+    assert_no_strays(profile, "work.php")
+
+
+def test_php_without_its_jit_is_told_how_to_turn_it_on(tmp_path):
+    assert "opcache.jit=tracing" in notes(record(tmp_path, "php", input=PHP))

@@ -1,0 +1,33 @@
+#include "vm-plugin/hosts/node/builtins.h"
+
+#include "protocol/base/memory_map.h"
+
+struct search {
+  uint64_t inside;
+  struct memory_range text; /* the mapping that holds that */
+  size_t count;
+};
+
+static void find_text(void *context, const struct memory_range *range) {
+  struct search *search = context;
+  if (search->inside >= range->start && search->inside < range->end) search->text = *range;
+}
+
+static void find_copy(void *context, const struct memory_range *range) {
+  struct search *search = context;
+  uint64_t original = search->text.start + range->offset - search->text.offset;
+  if (!range->is_executable || range->inode != search->text.inode || original == range->start ||
+      search->count == COPIES_MOST)
+    return;
+  struct builtins_copy *copy = &builtins_copies[search->count++];
+  copy->start = range->start;
+  copy->size = range->end - range->start;
+  copy->original = original;
+}
+
+void builtins_find_copies(const void *inside) {
+  struct search search = {.inside = (uintptr_t)inside};
+  memory_map_each("/proc/thread-self", find_text, &search);
+  if (search.text.inode) memory_map_each("/proc/thread-self", find_copy, &search);
+  builtins_copy_count = search.count;
+}

@@ -1,0 +1,23 @@
+/* V8 maps its built-ins a second time, near each isolate's generated code, but announces only the
+ * first place. Samples in a copy are moved there. */
+#ifndef HOSTS_NODE_BUILTINS_H
+#define HOSTS_NODE_BUILTINS_H
+
+#include "vm-plugin/stack/walk.h"
+
+enum { COPIES_MOST = 64 };
+
+/* The handler may see one that is stale or half written, so it compares the bytes. */
+struct builtins_copy {
+  _Atomic uint64_t start, size, original;
+};
+extern struct builtins_copy builtins_copies[COPIES_MOST];
+extern _Atomic size_t builtins_copy_count;
+
+/* Looks for copies of parts of the library that holds `inside`. Under LOCK_UPKEEP. */
+void builtins_find_copies(const void *inside);
+
+/* A host's `visit`. */
+bool builtins_visit(struct walk *walk, bool is_in_library);
+
+#endif

@@ -1,0 +1,18 @@
+#include "vm-plugin/hosts/node/builtins.h"
+
+struct builtins_copy builtins_copies[COPIES_MOST];
+_Atomic size_t builtins_copy_count;
+
+bool builtins_visit(struct walk *walk, bool is_in_library) {
+  uint64_t *pc = &walk->registers.value[REGISTER_PC];
+  for (size_t i = 0; !is_in_library && i < builtins_copy_count; i++) {
+    uint64_t offset = *pc - builtins_copies[i].start;
+    uint64_t original = builtins_copies[i].original + offset;
+    if (offset >= builtins_copies[i].size ||
+        memory_u64(&walk->memory, *pc) != memory_u64(&walk->memory, original))
+      continue;
+    walk->frames[walk->sample.frame_count - 1].value = *pc = original;
+    return true;
+  }
+  return false;
+}
