@@ -74,15 +74,15 @@ static uint64_t run_time(const struct totals *totals) {
 
 /* ---- Notes ---- */
 
+/* The collector's part is left out: in a short run it is mostly the reading of symbols, which
+ * neither holds up the program nor falls with the rate. */
 static void note_cost(struct view *view, const struct totals *totals) {
-  if (run_time(totals) < SECOND) return;
-  uint64_t cost = whole_cost(view, totals);
-  double share = percent_of(cost, run_time(totals));
-  if (share > NOTABLE_COST_PERCENT)
+  double share = percent_of(totals->cost, run_time(totals));
+  if (run_time(totals) >= SECOND && share > NOTABLE_COST_PERCENT)
     rows_add_note(view->rows,
-                  "Profiling cost %.2f s of CPU time, %.1f%% of the run, and may have slowed the"
-                  " program; %.2f s of that was inside it. A lower rate or a budget costs less.",
-                  seconds(cost), share, seconds(totals->cost));
+                  "Profiling cost %.2f s of CPU time inside the program, %.1f%% of the run, and may"
+                  " have slowed it. A lower rate or a budget costs less.",
+                  seconds(totals->cost), share);
 }
 
 static void explain_emptiness(struct view *view, const struct summary *summary) {

@@ -32,6 +32,9 @@ static inline int32_t machine_stub_frame_size(uint64_t pc) { return (pc & 15) >=
 /* The top of the unused part of an interrupted thread's stack. */
 uint64_t machine_free_stack(const mcontext_t *context);
 
+/* Turns off the floating-point traps that a new thread may have inherited from the VM. */
+void machine_reset_floats(void);
+
 /* Calls `function` on the stack that ends at `top`. */
 void machine_call_on_stack(void (*function)(void *), void *argument, void *top);
 

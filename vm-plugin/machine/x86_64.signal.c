@@ -110,3 +110,8 @@ bool machine_handler_returned_here(const mcontext_t *context) {
   }
   return false;
 }
+
+void machine_reset_floats(void) {
+  enum { ALL_MASKED = 0x1f80 };
+  __builtin_ia32_ldmxcsr(ALL_MASKED);
+}

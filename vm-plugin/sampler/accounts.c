@@ -109,6 +109,7 @@ double accounts_take_cost(void) {
 }
 
 void accounts_add_cost(uint64_t nanoseconds) { handler_add_time(nanoseconds); }
+void accounts_add_cpu_cost(uint64_t nanoseconds) { handler_state.time += nanoseconds; }
 void accounts_add_trigger(enum trigger trigger) { triggers |= trigger; }
 void accounts_add_seen(uint64_t cpu) { seen_by_sampler += cpu; }
 

@@ -22,6 +22,8 @@ void accounts_add_seen(uint64_t cpu);
 
 /* For any thread, without a lock: a host has just spent so long on reporting code. */
 void accounts_add_cost(uint64_t nanoseconds);
+/* The same, measured on the thread's CPU clock, and so true however long. */
+void accounts_add_cpu_cost(uint64_t nanoseconds);
 
 /* For any thread, without a lock: begins or ends a viewer's work, which is neither sampled nor
  * counted as the program's. They nest. */

@@ -8,6 +8,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#define SLOWEST_WALK (10 * MILLISECOND)
+
 struct handler_state handler_state;
 
 struct interruption {
@@ -40,6 +42,16 @@ static uint64_t weight_of(const struct interruption *interruption, bool is_in_ca
   return was_held_up || handler_state.is_wall_mode ? weight + late : weight;
 }
 
+/* One slow sample has waited for a CPU. If the next is slow too, the walk is. */
+static uint64_t count_time(struct thread *thread, uint64_t took) {
+  uint64_t counted = handler_add_time(took), rest = took - counted;
+  if (rest > SLOWEST_WALK) rest = SLOWEST_WALK;
+  bool is_slow_again = rest && thread->was_slow;
+  thread->was_slow = rest != 0;
+  if (is_slow_again) handler_state.time += rest;
+  return is_slow_again ? counted + rest : counted;
+}
+
 static void take_sample(const struct interruption *interruption, bool is_in_call) {
   struct thread *thread = interruption->thread;
   uint64_t now = clock_now();
@@ -62,8 +74,7 @@ static void take_sample(const struct interruption *interruption, bool is_in_call
   sinks_write_sample(&walk->sample);
   handler_state.samples++;
   handler_state.weight += weight;
-  uint64_t took = handler_add_time(clock_now() - now);
-  thread->rest_until = now + 3 * took;
+  thread->rest_until = now + 3 * count_time(thread, clock_now() - now);
 }
 
 static void on_walk_stack(void *argument) {

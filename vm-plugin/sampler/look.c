@@ -90,6 +90,11 @@ static bool is_still_asked(struct round *round, struct thread *thread, uint64_t 
   return true;
 }
 
+/* Slow samples must leave the program most of its time. The next one stands for the rest too. */
+static bool is_resting(const struct round *round, const struct thread *thread) {
+  return thread->was_slow && round->now < thread->rest_until;
+}
+
 static bool is_on_a_cpu(const struct thread *thread) {
   return clock_read(thread_clock(thread->tid)) > thread->cpu;
 }
@@ -146,6 +151,7 @@ static void look_in_cpu_mode(struct round *round, struct thread *thread, uint64_
   int64_t refund = thread->refund ? (int64_t)atomic_exchange(&thread->refund, 0) : 0;
   if (thread->credit + refund < bound - period) thread->credit += refund;
   thread->credit += (int64_t)(used < watched ? used : watched);
+  if (is_resting(round, thread)) return;
 
   /* A thread that is waiting for a CPU stands where it was stopped, which is a fair place unless it
    * has just woken. But it may have run only briefly, so it gets only the samples it has earned. */
@@ -173,6 +179,7 @@ static void look_in_wall_mode(struct round *round, struct thread *thread, uint64
   if (!weight || !get_ready(round, thread)) return;
   char state = thread->has_waiting_stack ? 'S' : is_on_a_cpu(thread) ? 'R' : proc_state(thread);
   if (state == 'R') {
+    if (is_resting(round, thread)) return;
     if (!is_still_asked(round, thread, weight)) request_sample(round, thread, weight);
   } else if (state != 'Z') {
     /* A signal that is still out finds no request, and leaves the workspace to us. */

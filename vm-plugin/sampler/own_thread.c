@@ -1,6 +1,7 @@
 #include "vm-plugin/sampler/own_thread.h"
 
 #include "protocol/base/clock.h"
+#include "vm-plugin/machine/machine.h"
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
 
@@ -40,6 +41,7 @@ static void remember(struct own_thread *thread) {
 static void *thread_main(void *argument) {
   struct own_thread *thread = argument;
   thread->tid = thread->last_tid = gettid();
+  machine_reset_floats();
   prctl(PR_SET_NAME, thread->name);
   thread->has_own_descriptors = !thread->shares_descriptors && threads_counted &&
                                 close_range(0, ~0U, CLOSE_RANGE_UNSHARE) == 0;

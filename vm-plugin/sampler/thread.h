@@ -31,7 +31,8 @@ struct thread {
   _Atomic uint64_t excused;     /* CPU time of the viewer's that the sampler has yet to deduct */
   const mcontext_t *_Atomic resumed; /* where it stands while the handler finishes a system call */
   pid_t tid;
-  uint64_t rest_until; /* the handler's own: no perf sample before then */
+  _Atomic uint64_t rest_until; /* set by the handler: no sample before then */
+  _Atomic bool was_slow;             /* its last sample took longer than HANDLER_LONGEST */
 
   /* The sampler's own. */
   _Alignas(64) uint64_t cpu; /* its CPU clock at the last look */

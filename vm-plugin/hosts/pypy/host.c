@@ -152,7 +152,7 @@ static uint64_t begin_work(void) {
 
 static void end_work(uint64_t begun) {
   uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
-  if (sampler_options() && cpu > begun) accounts_add_cost(cpu - begun);
+  if (sampler_options() && cpu > begun) accounts_add_cpu_cost(cpu - begun);
   accounts_excuse(false);
 }
 

@@ -1,0 +1,60 @@
+;;;; Reports for a person to read.
+
+(in-package #:vmscope)
+
+(declaim (ftype (function (profile stream list) (values null &optional)) write-overview))
+(defun write-overview (profile stream filters)
+  (let ((tables (loop for name in '(:categories :functions)
+                      collect (apply #'view name :profile profile
+                                     :limit (getf filters :limit 15) (without filters :limit))))
+        (info (first (rows (apply #'view :info :profile profile (without filters :limit))))))
+    (format stream "~&~:D sample~:P~@[ at ~:D Hz~]~%" (cell info :samples) (cell info :rate))
+    (dolist (table tables)
+      (let ((warm (count-if #'plusp (rows table) :key (lambda (row) (cell row :self)))))
+        (when (plusp warm)
+          (terpri stream)
+          (write-table table stream :limit warm :notes 0 :more 0))))
+    (format stream "~@[~%~{Note: ~A~%~}~]"
+            (remove-duplicates (loop for table in tables append (notes table)) :test #'string=))))
+
+(declaim (ftype (function (table) (values boolean &optional)) rankingp))
+(defun rankingp (table)
+  "Whether its first rows are the ones that matter, as those of a listing or a tree are not."
+  (let ((cells (and (rows table) (cells (first (rows table))))))
+    (and (getf cells :total) (not (get-properties cells '(:kind :depth))))))
+
+(declaim (ftype (function (&rest t &key (:profile profile-designator) (:by (or symbol string))
+                                (:limit t) (:stream stream) &allow-other-keys)
+                          (values &optional))
+                report))
+(defun report (&rest parameters &key profile by limit (stream *standard-output*) &allow-other-keys)
+  "Prints where the time went: by default the categories and the hottest functions.
+BY names any view, such as :LINES, :TREE or :TIMELINE. Other keywords are filters."
+  (unsampled
+    (let ((filters (without parameters :profile :by :stream)))
+      (if by
+          (let ((table (apply #'view by :profile profile filters)))
+            (write-table table stream :layout (and (eq by :info) :record)
+                                      :limit (and (not limit) (rankingp table) 30)))
+          (write-overview (profile profile) stream filters))))
+  (values))
+
+(declaim (ftype (function (&rest t) (values &optional)) annotate))
+(defun annotate (&rest arguments)
+  "(annotate [FUNCTION] &key profile source all stream)
+Prints the samples on each instruction, or with SOURCE on each line, of FUNCTION: a function, its
+name or a part of that. By default that is the hottest of the program's own. ALL unfolds the
+stretches without samples. Other keywords are filters."
+  (destructuring-bind (function &rest parameters
+                       &key profile source all (stream *standard-output*) &allow-other-keys)
+      (if (oddp (length arguments)) arguments (cons nil arguments))
+    (unsampled
+      (let* ((filters (list* :profile (profile profile)
+                             (without parameters :profile :source :all :stream)))
+             (code (first (rows (apply #'view :match :text function filters)))))
+        (write-table (cond ((not source) (view (cell code :key) :fold (not all)
+                                               :profile (getf filters :profile)))
+                           (function (apply #'view :source :function function filters))
+                           (t (open-row code :source)))
+                     stream))))
+  (values))

@@ -1,0 +1,91 @@
+;;;; Sampling this process or another.
+
+(in-package #:vmscope)
+
+(declaim (ftype (function (&rest t &key (:connection (or null connection)) (:rate t) (:mode t)
+                                  (:budget t) (:last t) (:trigger t))
+                          (values null &optional))
+                start))
+(defun start (&rest options &key connection rate mode budget last trigger)
+  "Starts sampling all threads, or those of a CONNECTION, or goes on after STOP.
+RATE is in samples a second, up to 10,000. MODE is :CPU, or :WALL to see where threads wait too.
+BUDGET lowers the rate to keep the cost under that percentage. LAST keeps only so many seconds."
+  (declare (ignore rate mode budget last trigger))
+  (let ((query (encode (without options :connection))))
+    (if connection (call-on "remote_start" connection query) (call "start" query))))
+
+(declaim (ftype (function (string (or null connection)) (values t &optional)) call-for))
+(defun call-for (primitive connection)
+  (if connection (call-on (format nil "remote_~A" primitive) connection) (call primitive)))
+
+(declaim (ftype (function (&optional (or null connection)) (values list &optional))
+                stop clear status))
+
+(defun stop (&optional connection)
+  "Pauses sampling and keeps the samples."
+  (call-for "stop" connection))
+
+(defun clear (&optional connection)
+  "Discards the samples taken so far."
+  (call-for "clear" connection))
+
+(defun status (&optional connection)
+  "A property list: whether sampling is :RUNNING, how, and what it has :TAKEN, :LOST and :COST."
+  (unsampled
+    (loop for (name value) on (first (nth-value 2 (read-rows (call-for "status" connection))))
+            by #'cddr
+          collect name collect (if (member name '(:running :attached)) (plusp value) value))))
+
+(declaim (ftype (function () (values null &optional)) listen))
+(defun listen ()
+  "Lets vmscope attach, and CONNECT, reach this process and its later forks."
+  (call "listen"))
+
+(declaim (ftype (function (integer) (values connection &optional)) connect))
+(defun connect (pid)
+  "A connection to a process that listens, and to its workers."
+  (make-instance 'connection :handle (call "connect" pid) :pid pid))
+
+(declaim (ftype (function (connection) (values null &optional)) disconnect))
+(defun disconnect (connection)
+  "Stops a connection's sampling and frees its samples. Profiles that were taken stay open."
+  (release connection))
+
+(declaim (ftype (function () (values double-float &optional)) monotonic-seconds))
+(defun monotonic-seconds ()
+  (sb-alien:with-alien ((time (array sb-alien:long 2)))
+    (sb-alien:alien-funcall
+     (sb-alien:extern-alien "clock_gettime" (function sb-alien:int sb-alien:int (* t)))
+     1 (sb-alien:addr time))
+    (+ (sb-alien:deref time 0) (/ (sb-alien:deref time 1) 1d9))))
+
+(declaim (ftype (function (double-float double-float) (values profile &optional)) profile-between))
+(defun profile-between (began ended)
+  (let* ((profile (profile))
+         (origin (cell (first (rows (view :info :profile profile))) :origin-seconds)))
+    (reinitialize-instance profile :filters (list :from (max (- began origin) 0)
+                                                  :to (- ended origin)))))
+
+(declaim (ftype (function (function &rest t &key (:report t) &allow-other-keys) *)
+                call-with-profiling))
+(defun call-with-profiling (body &rest options &key (report t) &allow-other-keys)
+  (let ((joins (getf (status) :running))
+        (began (monotonic-seconds)))
+    (unless joins
+      (call "start" (encode (list* :fresh t (without options :report)))))
+    (multiple-value-prog1 (unwind-protect (funcall body)
+                            (unless joins (stop)))
+      (when report
+        (unsampled
+          (let ((profile (if joins (profile-between began (monotonic-seconds)) (profile))))
+            (if (functionp report)
+                (funcall report profile)
+                (report :profile profile :by (and (keywordp report) report)))))))))
+
+(defmacro with-profiling ((&rest options &key report rate mode budget last trigger) &body body)
+  "Evaluates BODY under the profiler, and returns its values. The options are those of START.
+REPORT is T to print an overview, the name of a view, a function to call with the profile, or NIL.
+The samples replace any earlier ones, and stay for REPORT, ANNOTATE, BROWSE and SAVE. But if
+sampling is on already it goes on as it is, and the report is filtered to the time of BODY."
+  (declare (ignore report rate mode budget last trigger))
+  `(call-with-profiling (lambda () ,@body) ,@options))

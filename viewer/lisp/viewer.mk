@@ -1,0 +1,22 @@
+# The Lisp viewer is installed as it is written, where ASDF looks.
+LISP_VIEWER := $(wildcard viewer/lisp/*.lisp viewer/lisp/*.asd)
+
+all: $(LISP_VIEWER:viewer/lisp/%=$(BUILD)/share/common-lisp/source/vmscope/%)
+
+$(BUILD)/share/common-lisp/source/vmscope/%: viewer/lisp/%
+	@install -D -m 644 $< $@
+
+SBCL ?= sbcl
+export SBCL
+
+PACKAGES_test += sbcl
+PACKAGES_test-install += sbcl
+PACKAGES_bench += sbcl
+PACKAGES_lint += sbcl
+LINTERS += lint-lisp
+
+# The compiler is Lisp's linter and type checker. Any warning fails, also one of style.
+.PHONY: lint-lisp
+lint-lisp:
+	$(SBCL) --script make/lint.lisp $(abspath $(BUILD))/lint/lisp/ viewer/lisp/vmscope.asd \
+	  $(wildcard tests/lisp/*.lisp tests/programs/*.lisp tests/bench/*.lisp)
