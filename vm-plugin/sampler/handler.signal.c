@@ -81,7 +81,10 @@ static void on_walk_stack(void *argument) {
   struct interruption *interruption = argument;
   ucontext_t *context = interruption->context;
   bool is_in_call = machine_find_system_call(&context->uc_mcontext, &interruption->call);
-  take_sample(interruption, is_in_call);
+  if (!atomic_exchange(&interruption->thread->is_walk_taken, true)) {
+    take_sample(interruption, is_in_call);
+    interruption->thread->is_walk_taken = false;
+  }
   if (is_in_call) interruption->resumption = resume_prepare(context, &interruption->call);
 
   /* The kernel takes the thread's signal stack from here when the handler returns. */

@@ -182,10 +182,13 @@ static void look_in_wall_mode(struct round *round, struct thread *thread, uint64
     if (is_resting(round, thread)) return;
     if (!is_still_asked(round, thread, weight)) request_sample(round, thread, weight);
   } else if (state != 'Z') {
-    /* A signal that is still out finds no request, and leaves the workspace to us. */
+    /* If it is in the handler, or just waking, its time goes to the next sample. */
+    if (atomic_exchange(&thread->is_walk_taken, true)) return;
+    /* A signal that is still out finds no request. */
     weight += atomic_exchange(&thread->request, 0);
-    /* If it is just waking, its time goes to the next sample. */
-    if (!waiting_sample(thread, round->now, weight)) return;
+    bool is_sampled = waiting_sample(thread, round->now, weight);
+    thread->is_walk_taken = false;
+    if (!is_sampled) return;
     accounts_add_trigger(TRIGGER_THREAD);
   }
   thread->covered = round->now;
