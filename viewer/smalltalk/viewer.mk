@@ -7,3 +7,28 @@ all: $(SMALLTALK_VIEWER)
 $(SMALLTALK_VIEWER): viewer/smalltalk/Classes.st $(sort $(wildcard viewer/smalltalk/VMScope*.st))
 	@mkdir -p $(@D)
 	@cat $^ | tr '\n' '\r' > $@
+
+# Debian's interpreter, and a working copy of the one image that Debian has. Its wrapper script takes
+# no folder of plugins.
+SQUEAK ?= $(firstword $(wildcard /usr/lib/squeak/*/squeakvm))
+SCRATCH_IMAGE ?= /usr/share/scratch/Scratch.image
+WORKING_IMAGE := $(BUILD)/smalltalk/working.image
+export SQUEAK
+
+PACKAGES_demo-smalltalk := squeak-vm scratch python3
+PACKAGES_test += $(PACKAGES_demo-smalltalk) xvfb xdotool
+
+$(WORKING_IMAGE): tests/smalltalk/prepare_image.py
+	@mkdir -p $(@D)
+	$(PYTHON) $< $(SCRATCH_IMAGE) $@
+
+test-hosts: $(WORKING_IMAGE)
+
+.PHONY: demo-smalltalk
+demo-smalltalk: all $(WORKING_IMAGE)
+	@rm -f $(BUILD)/smalltalk/report
+	timeout 60 $(SQUEAK) -plugins $(abspath $(BUILD))/lib/vmscope/squeak:$(dir $(SQUEAK)) \
+	  -vm-display-null -vm-sound-null $(abspath $(WORKING_IMAGE) tests/smalltalk/harness.st \
+	  $(SMALLTALK_VIEWER) $(BUILD)/smalltalk/report tests/smalltalk/demo.st)
+	@tr '\r' '\n' < $(BUILD)/smalltalk/report
+	@! grep -q FAILED: $(BUILD)/smalltalk/report

@@ -1,0 +1,33 @@
+"""Runs Smalltalk on Debian's interpreter, in an image with the viewer and tests/smalltalk/Work.st."""
+
+import glob
+import os
+from pathlib import Path
+
+from support import BUILD, ROOT, run
+
+SQUEAK = Path(os.environ.get("SQUEAK") or glob.glob("/usr/lib/squeak/*/squeakvm")[0])
+SCRIPTS = ROOT / "tests/smalltalk"
+PLUGINS = BUILD / "lib/vmscope/squeak"
+
+
+def command(folder, script, *file_ins, display="null", plugins=PLUGINS):
+    return (SQUEAK, "-plugins", f"{plugins}:{folder}:{SQUEAK.parent}", f"-vm-display-{display}",
+            "-vm-sound-null", BUILD / "smalltalk/working.image", SCRIPTS / "harness.st",
+            BUILD / "share/vmscope/smalltalk/VMScope.st", folder / "out", SCRIPTS / "Work.st",
+            *file_ins, script)
+
+
+def smalltalk(folder, code, *file_ins, under=(), **options):
+    """Returns what the code wrote to Out."""
+    (folder / "script.st").write_text(code.replace("FOLDER", str(folder)))
+    (folder / "out").unlink(missing_ok=True)
+    run(*under, *command(folder, folder / "script.st", *file_ins, **options), cwd=folder)
+    printed = (folder / "out").read_text(encoding="mac_roman")
+    assert "FAILED:" not in printed, printed
+    return printed
+
+
+def facts(printed):
+    """What `Work say:is:` said."""
+    return dict(line.split("=", 1) for line in printed.splitlines() if "=" in line)
