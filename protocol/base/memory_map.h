@@ -13,7 +13,8 @@ struct memory_range {
 
 typedef void memory_range_visitor(void *context, const struct memory_range *range);
 
-/* `folder` is the one in /proc. Returns whether there were any: a thread that has ended has none. */
+/* `folder` is the one in /proc. Returns whether there were any: a thread that has ended has none.
+ */
 bool memory_map_each(const char *folder, memory_range_visitor *visit, void *context);
 
 #endif

@@ -146,7 +146,8 @@ static void use_record(struct reading *reading, struct map_file *file, const str
 static bool is_blank(struct text bytes) {
   enum { LOOKED_AT = 16 };
   static const char zeros[LOOKED_AT];
-  return memcmp(bytes.data, zeros, bytes.size < LOOKED_AT ? bytes.size : LOOKED_AT) == 0;
+  return !bytes.data ||
+         memcmp(bytes.data, zeros, bytes.size < LOOKED_AT ? bytes.size : LOOKED_AT) == 0;
 }
 
 /* A close record ends nothing: the code may still run, and other processes may still write. */

@@ -129,7 +129,7 @@ static void add_path(struct buffer *path, const struct writer_process *process, 
     if (is_url && byte == '?') break;
     if (is_url && byte == '%' && i + 2 < name.size && hex_digit(name.data[i + 1]) >= 0 &&
         hex_digit(name.data[i + 2]) >= 0) {
-      byte = (char)(hex_digit(name.data[i + 1]) << 4 | hex_digit(name.data[i + 2]));
+      byte = (char)(hex_digit(name.data[i + 1]) * 16 + hex_digit(name.data[i + 2]));
       i += 2;
     }
     buffer_add(path, &byte, 1);

@@ -2,8 +2,8 @@
 #ifndef PROTOCOL_OBSERVER_ADDRESS_SPACE_H
 #define PROTOCOL_OBSERVER_ADDRESS_SPACE_H
 
-#include "protocol/base/memory_map.h"
 #include "protocol/base/map.h"
+#include "protocol/base/memory_map.h"
 #include "protocol/symbols/elf_file.h"
 
 #include <elfutils/libdw.h>

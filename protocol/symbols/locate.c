@@ -1,5 +1,5 @@
-#include "protocol/base/memory_map.h"
 #include "protocol/symbols/locate.h"
+#include "protocol/base/memory_map.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -105,7 +105,7 @@ struct shape {
 static void derive_regions(struct view *view, struct disassembly *code, struct shape *shape,
                            uint32_t first, uint32_t end) {
   if (!shape->loop_ends) *shape = (struct shape){find_loops(view, code), find_epilogs(view, code)};
-  if (!view_ok(view)) return;
+  if (!view_ok(view) || !shape->loop_ends || !shape->in_epilog) return;
   const uint32_t *loop_ends = shape->loop_ends;
   const bool *in_epilog = shape->in_epilog;
   uint32_t prolog_end = first ? 0 : prolog_size(code->bytes);

@@ -32,7 +32,8 @@ static void add_dump_seed(const char *name) {
 }
 
 void fuzz_prepare(void) {
-  static const char map[] = "0x1000 10 $lists:map/2\r\n1008 20 TRACE-1$work$3\n\n2000 8 JS:^f a.js:1:2";
+  static const char map[] =
+      "0x1000 10 $lists:map/2\r\n1008 20 TRACE-1$work$3\n\n2000 8 JS:^f a.js:1:2";
   fuzz_add_seed(map, sizeof map - 1);
   add_dump_seed("JS:*arithmetic tests/programs/shares.js:4:20");
   add_dump_seed("JIT$work");

@@ -20,6 +20,15 @@ PYTHON_ENVIRONMENT = {"PYTHONPATH": f"{BUILD}/share/vmscope/python", "PYTHONDONT
 WITH_RECORDER = [f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lvmscope"]
 
 
+class Harm(Exception):
+    """A program misbehaved. Unlike a failed assertion, this is never put down to noise."""
+
+
+def expect_unharmed(found, expected):
+    if found != expected:
+        raise Harm(f"the program gave {found!r}, not {expected!r}")
+
+
 def run(*command, status=0, env=None, timeout=120, **options):
     """Runs a command to its end. Fails unless it exits with `status`; None accepts any."""
     if "input" not in options:
@@ -27,8 +36,8 @@ def run(*command, status=0, env=None, timeout=120, **options):
     done = subprocess.run(
         [str(word) for word in command], env={**os.environ, **(env or {})}, timeout=timeout,
         capture_output=True, text=True, errors="surrogateescape", **options)
-    assert status in (None, done.returncode), (
-        f"{command} exited with {done.returncode}\n{done.stdout}\n{done.stderr}")
+    if status not in (None, done.returncode):
+        raise Harm(f"{command} exited with {done.returncode}\n{done.stdout}\n{done.stderr}")
     return done
 
 

@@ -3,7 +3,7 @@
 import pytest
 from luajit_support import build_library, record_code, record_lua
 from stacks import names, notes, percent, tallies, under
-from support import LUAJIT, PROGRAMS, run
+from support import LUAJIT, PROGRAMS, expect_unharmed, run
 
 
 @pytest.mark.parametrize("flags", [[], ["--exact-lines"], ["--mode", "wall"]],
@@ -11,7 +11,7 @@ from support import LUAJIT, PROGRAMS, run
 def test_the_output_is_as_without_us(tmp_path, flags):
     command = [PROGRAMS / "luajit_hazards.lua", build_library(tmp_path)]
     profile = record_lua(tmp_path, *command, rate=10000, flags=flags, timeout=60)
-    assert profile.done.stdout == run(LUAJIT, *command).stdout
+    expect_unharmed(profile.done.stdout, run(LUAJIT, *command).stdout)
     assert [line for line in profile.done.stderr.splitlines()
             if not line.startswith("vmscope: ")] == []
     found = tallies(profile)
@@ -28,7 +28,7 @@ def test_very_deep_recursion_goes_on_and_is_marked_as_cut(tmp_path):
           return depth == 0 and down(9000) or coroutine.wrap(nest)(depth - 1) + 1
         end
         print(nest(50))""", rate=10000)
-    assert profile.done.stdout == run(LUAJIT, tmp_path / "script.lua", cwd=PROGRAMS).stdout
+    expect_unharmed(profile.done.stdout, run(LUAJIT, tmp_path / "script.lua", cwd=PROGRAMS).stdout)
     assert percent(under(tallies(profile), "bottom"), lambda tally: tally.frames[0].cut and
                    names(tally).count("down") > 400) == 100
     info = profile.info()
@@ -83,7 +83,7 @@ def test_labels_go_with_their_coroutine(tmp_path):
     found = under(tallies(profile), "crunch")
     assert percent(under(found, "tagged"), lambda tally: tally.labels == {"job": "old"}) == 100
     assert percent(under(found, "untagged"), lambda tally: not tally.labels) == 100
-    assert profile.done.stdout == "nil\n"
+    expect_unharmed(profile.done.stdout, "nil\n")
 
 
 @pytest.mark.parametrize("call", ["loop()", "coroutine.wrap(loop)()"])

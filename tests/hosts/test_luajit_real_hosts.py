@@ -7,7 +7,7 @@ from pathlib import Path
 
 from servers import IS_ROOT, get, spare_port, wait_for
 from stacks import line_of, notes, percent, tallies, under
-from support import BUILD, VMSCOPE, Profile, record
+from support import BUILD, VMSCOPE, Profile, expect_unharmed, record
 
 HOSTS = BUILD / "real-hosts"
 LIBRARIES = {"LD_LIBRARY_PATH": f"{HOSTS}/usr/lib/x86_64-linux-gnu:{HOSTS}/lib/x86_64-linux-gnu"}
@@ -41,7 +41,7 @@ def test_finds_the_hot_line_in_neovim(tmp_path):
         "-c", "lua io.write(vim.fn.system 'echo shell')", "-c", "quit", cwd=tmp_path,
         env={**LIBRARIES, "VIMRUNTIME": f"{HOSTS}/usr/share/nvim/runtime", "HOME": str(tmp_path),
              "LUA_PATH": LUA_PATH})
-    assert profile.done.stdout == "shell\n"
+    expect_unharmed(profile.done.stdout, "shell\n")
     assert_hot_line_is_found(profile, 50)
     assert profile.info()["whole_stacks_percent"] >= 99
 
@@ -77,7 +77,7 @@ http {{
 def ask(port):
     """Returns the pid of the worker that answered."""
     answer, pid = get(port).split()
-    assert answer == b"3"
+    expect_unharmed(answer, b"3")
     return int(pid)
 
 

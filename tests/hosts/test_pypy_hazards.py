@@ -4,7 +4,7 @@ threads, greenlets and forks."""
 import pytest
 from pypy_support import TIERS, record_python
 from stacks import guest_frames, line_of, names, percent, tallies, under
-from support import PYPY, run
+from support import PYPY, expect_unharmed, run
 
 CRUNCH = """
 def crunch():
@@ -58,7 +58,7 @@ def threaded():
     return results
 for hazard in switching, raising, finalizing, calling_back, generating, threaded:
     print(hazard())""", rate=10000, flags=flags)
-    assert profile.done.stdout == run(PYPY, tmp_path / "script.py").stdout
+    expect_unharmed(profile.done.stdout, run(PYPY, tmp_path / "script.py").stdout)
     assert all(line.startswith("vmscope: ") for line in profile.done.stderr.splitlines())
     found = tallies(profile)
     for hazard in "switching raising finalizing calling_back generating".split():
@@ -79,15 +79,15 @@ for turn in range(600):
     time.sleep(0.001) if turn % 2 else select.select([], [], [], 0.001)
     short += time.monotonic() - before < 0.001
 print(short)""", rate=10000)
-    assert profile.done.stdout == "0\n"
+    expect_unharmed(profile.done.stdout, "0\n")
 
 
 def test_deep_recursion_goes_on_and_is_marked_as_cut(tmp_path):
     profile = record_python(tmp_path, CRUNCH + """
-def down(depth): return down(depth - 1) + 1 if depth else spend(0.3, crunch) or 0
+def down(depth): return down(depth - 1) + 1 if depth else spend(1, crunch) or 0
 sys.setrecursionlimit(5000)
-print(down(1500))""", rate=10000)
-    assert profile.done.stdout == "1500\n"
+print(down(1500))""", rate=2000)
+    expect_unharmed(profile.done.stdout, "1500\n")
     assert percent(under(tallies(profile), "crunch"), lambda tally: tally.frames[0].cut and
                    names(tally).count("down") > 100) > 99
 
@@ -165,5 +165,5 @@ with open("theirs", "w+b") as file:
     spend(0.4, crunch)
     _vmprof.disable()
 print(b"py:crunch" in open("theirs", "rb").read())""", cwd=tmp_path)
-    assert profile.done.stdout == "True\n"
+    expect_unharmed(profile.done.stdout, "True\n")
     assert profile.share("function", "crunch") > 50

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from servers import attached, children_of, get, spare_port, wait_for
 from stacks import line_of
-from support import PYPY, VMSCOPE
+from support import PYPY, VMSCOPE, expect_unharmed
 
 APPLICATION = """import os
 def score(word, counts):
@@ -64,9 +64,9 @@ def test_it_fails_no_request_and_the_hot_line_is_found(tmp_path, worker):
                 while min([workers[pid] for pid in workers if pid not in early], default=0) < 10:
                     assert workers.total() < 3000
                     for answer, pid in map(bytes.split, clients.map(get, [port] * 30)):
-                        assert answer == right
+                        expect_unharmed(answer, right)
                         workers[int(pid)] += 1
-            assert get(port).split()[0] == right
+            expect_unharmed(get(port).split()[0], right)
         finally:
             server.terminate()
     assert "Traceback" not in (tmp_path / "log").read_text()

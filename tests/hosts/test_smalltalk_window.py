@@ -31,7 +31,8 @@ class Window:
         deadline = time.monotonic() + 30
         while not (widget := self.widgets().get(name)) or not re.search(pattern, widget[1]):
             if time.monotonic() > deadline:
-                pytest.fail(f"{name} is {widget}; see {self.keep_picture(self.folder / 'last.xwd')}")
+                picture = self.keep_picture(self.folder / "last.xwd")
+                raise AssertionError(f"{name} is {widget}; see {picture}")
             time.sleep(0.05)
         return widget
 
@@ -40,7 +41,8 @@ class Window:
 
     def act(self, *words):
         """Morphic polls the mouse, so each step lasts a moment."""
-        run("xdotool", *words, "sleep", 0.25, env={"DISPLAY": self.display})
+        run("xdotool", *words, env={"DISPLAY": self.display})
+        time.sleep(0.15)
 
     def drag(self, start, end):
         for step in (("mousemove", *start), ("mousedown", 1), ("mousemove", *end), ("mouseup", 1)):
@@ -54,11 +56,11 @@ class Window:
         left, top, *_ = self.expect(name)[0]
         self.drag(*[(left + 150, top + int((row + 2.5) * LINE_HEIGHT))] * 2)
 
-    def enter(self, name, text):
+    def enter(self, name, text, button):
         self.click(name)
         self.act("key", "alt+a")
-        self.act("type", "--delay", 30, text)
-        self.act("key", "Return")
+        self.act("type", "--delay", 15, text)
+        self.click(button)
 
 
 @pytest.fixture
@@ -72,28 +74,30 @@ def window(tmp_path):
         server = start("Xvfb", "-displayfd", 1, "-screen", 0, "1040x760x24", "-nolisten", "tcp",
                        "-fbdir", tmp_path, stdout=subprocess.PIPE, text=True)
         display = ":" + server.stdout.readline().strip()
-        start(*command(tmp_path, SCRIPTS / "window.st", display="X11"), env={**os.environ, "DISPLAY": display})
+        start(*command(tmp_path, SCRIPTS / "window.st", display="X11"),
+              env={**os.environ, "DISPLAY": display})
         yield Window(tmp_path, display)
 
 
 def test_from_an_expression_down_to_a_prolog_and_into_another_vms_profile(tmp_path, window):
     window.expect("status", "Profile the expression")
-    window.enter("expressionField", "Work untilSampled: 700 do: [Work light; allocate]")
+    window.enter("expressionField", "Work untilSampled: 700 do: [Work light; allocate]",
+                 "profile it")
     window.expect("status", r"interpreter [\d.]+%.* gc [\d.]+%")
     window.click("methods")
     window.expect("listPane", "Work class>>light")
 
     window.click("code")
     window.expect("listPane", "sweepPhase")
-    window.enter("patternField", "sweepP*")
-    window.expect("listPane", r"\A(?!(.*\n)*.*interpret)")
+    if "SCREENSHOT" in os.environ:
+        window.keep_picture(os.environ["SCREENSHOT"])
+    window.enter("patternField", "sweepP*", "find")
+    window.expect("listPane", r"\A(?!(.*\n)*.*interpret)(.*\n)*.*sweepPhase")
     window.choose("listPane", 0)
     window.expect("regionPane", r"sweepPhase(.*\n)*.*prolog")
     window.expect("listingPane", r"prolog\n(.*\n){0,2}.* push ")
 
     (left, top, right, bottom), whole = window.expect("histogramPane", "sweepPhase")
-    if "SCREENSHOT" in os.environ:
-        window.keep_picture(os.environ["SCREENSHOT"])
     window.drag((left + 12, (top + bottom) // 2), ((left + right) // 2, (top + bottom) // 2))
     zoomed = window.expect("histogramPane", rf"\A(?!{re.escape(whole)})")[1]
     window.click("back")
@@ -102,5 +106,5 @@ def test_from_an_expression_down_to_a_prolog_and_into_another_vms_profile(tmp_pa
     window.expect("histogramPane", re.escape(zoomed))
 
     lua = record(tmp_path, LUAJIT, "-e", f'dofile [[{PROGRAMS / "viewer_orchard.lua"}]] (0.3)')
-    window.enter("pathField", str(lua.path))
+    window.enter("pathField", str(lua.path), "open")
     window.expect("status", " jit ")

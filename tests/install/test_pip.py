@@ -69,7 +69,7 @@ def test_pip_builds_all_of_it_for_pypy_and_takes_it_away_again(url, tmp_path):
 def test_pip_packs_a_finished_build_for_cpython(url, tmp_path):
     python = environment(tmp_path, sys.executable)
     pip(python, "install", "--no-index", f"--config-settings=build={BUILD}", url)
-    lua = "local function churn() while os.clock() < 0.2 do end end require 'vmscope'.spy(churn)"
+    lua = "local function churn() for _ = 1, 3e8 do end end require 'vmscope'.spy(churn)"
     assert " churn " in run(python, "work.py", LUAJIT, "-e", lua, cwd=tmp_path).stdout
     loaded = run(python, "-c", "import vmscope; vmscope.status(); print(*open('/proc/self/maps'))")
     assert f"{python.parents[1]}/lib/libvmscope.so" in loaded.stdout

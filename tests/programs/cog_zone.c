@@ -27,7 +27,8 @@ int setInterpreter(void *table) {
 /* write: identity at: address */
 int primitiveWrite(void) {
 #define LOOP(count) 0xb9, 0, 0, count, 0, 0xff, 0xc9, 0x75, 0xfc /* mov ecx; dec ecx; jnz */
-  static const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, LOOP(1), LOOP(3), LOOP(1), 0x5d, 0xc3};
+  static const unsigned char code[] = {0x55,    0x48,    0x89, 0xe5, LOOP(1),
+                                       LOOP(3), LOOP(1), 0x5d, 0xc3};
   char *method = (char *)(uintptr_t)(uint32_t)proxy[STACK_INTEGER](0);
   uint32_t identity = (uint32_t)proxy[STACK_INTEGER](1);
   struct cog_header header = {.flags = PROLOG_END << 20, .size = METHOD_SIZE, .method = identity};

@@ -154,7 +154,8 @@ TEST(cost_is_a_share_of_the_run_and_noted_when_high) {
   assert_view("info", "cost_percent", "4");
   assert_string_equal(view_words("categories"), "Categories");
   replace_with_waiting(2 * SECOND, 120 * MILLISECOND);
-  assert_contains(view_words("categories"), "0.12 s of CPU time, 6.0% of the run");
+  assert_contains(view_words("categories"),
+                  "0.12 s of CPU time inside the program, 6.0% of the run");
   replace_with_waiting(SECOND / 2, 120 * MILLISECOND);
   assert_string_equal(view_words("categories"), "Categories");
 }

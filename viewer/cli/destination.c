@@ -2,7 +2,10 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "protocol/primitives/analysis.h"
+#include "protocol/text/cells.h"
 #include "protocol/text/text.h"
+#include "viewer/cli/terminal.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -10,9 +13,15 @@
 
 #define EXTENSION ".vmscope"
 
+enum { MOST_FILES = 3 }; /* a profile, its export, and that one's companion */
+
 struct finished_file {
-  char *path;
+  char *path;        /* NULL for none */
   struct stat facts; /* as we left it */
+};
+
+struct finished_period {
+  struct finished_file files[MOST_FILES];
 };
 
 static size_t stem_size(const char *path) {
@@ -45,6 +54,17 @@ static vmscope_status name_next(struct destination *destination) {
   return destination->path.failed ? error_no_memory() : VMSCOPE_OK;
 }
 
+static vmscope_status set_labels(struct builder *builder, const struct arguments *arguments) {
+  vmscope_status status = VMSCOPE_OK;
+  for (size_t i = 0; !status && i < arguments->flag_count; i++) {
+    if (strcmp(arguments->flags[i].flag->name, "label") != 0) continue;
+    const char *label = arguments->flags[i].value;
+    size_t size = strcspn(label, "=");
+    status = builder_set_label(builder, (struct text){label, size}, text_of(label + size + 1));
+  }
+  return status;
+}
+
 vmscope_status destination_open(struct destination *destination,
                                 const struct destination_options *options) {
   destination->options = *options;
@@ -55,7 +75,45 @@ vmscope_status destination_open(struct destination *destination,
   if (status == VMSCOPE_INVALID && stat(destination->path.data, &facts) == 0 &&
       S_ISREG(facts.st_mode))
     error_describe("%s; choose another name with -o, or give --force", vmscope_error());
+  return status ? status : set_labels(destination->builder, options->arguments);
+}
+
+/* The rows name the files that were written. */
+static vmscope_status export_beside(const char *path, const struct export_format *format,
+                                    vmscope_rows **rows) {
+  char *copy;
+  int64_t profile;
+  if (asprintf(&copy, "%.*s%s", (int)stem_size(path), path, format->extension) < 0)
+    return error_no_memory();
+  vmscope_status status = analysis_open(path, &profile);
+  if (!status) {
+    status =
+        export_write(profile, format->name, &(struct export_target){copy, .descriptor = -1}, rows);
+    (void)analysis_close(profile);
+  }
+  free(copy);
   return status;
+}
+
+vmscope_status destination_finish(struct destination *destination) {
+  const struct export_format *format = destination->options.format;
+  vmscope_rows *rows = NULL;
+  vmscope_status status =
+      format ? export_beside(destination->path.data, format, &rows) : VMSCOPE_OK;
+  vmscope_rows_free(rows);
+  return status;
+}
+
+/* A failure here loses nothing, so it does not stop the recording. */
+static void export_period(struct finished_period *period, const struct export_format *format) {
+  vmscope_rows *rows = NULL;
+  if (export_beside(period->files[0].path, format, &rows)) {
+    terminal_say("%s. The profile itself is whole.", vmscope_error());
+    return;
+  }
+  for (size_t row = 0; row < vmscope_rows_count(rows) && row + 1 < MOST_FILES; row++)
+    period->files[row + 1].path = strdup(cell_string(rows, row, "path"));
+  vmscope_rows_free(rows);
 }
 
 static bool is_as_we_left_it(const struct finished_file *file) {
@@ -66,23 +124,27 @@ static bool is_as_we_left_it(const struct finished_file *file) {
 }
 
 static void forget_oldest(struct destination *destination, bool remove) {
-  struct finished_file *oldest = (struct finished_file *)destination->finished.data;
-  if (remove && is_as_we_left_it(oldest)) unlink(oldest->path);
-  free(oldest->path);
+  struct finished_period *oldest = (struct finished_period *)destination->finished.data;
+  for (struct finished_file *file = oldest->files; file < oldest->files + MOST_FILES; file++) {
+    if (remove && file->path && is_as_we_left_it(file)) unlink(file->path);
+    free(file->path);
+  }
   destination->finished.size -= sizeof *oldest;
   memmove(oldest, oldest + 1, destination->finished.size);
 }
 
 vmscope_status destination_rotate(struct destination *destination) {
-  struct finished_file *file = buffer_extend(&destination->finished, sizeof *file);
-  if (file) file->path = strdup(destination->path.data);
-  if (!file || !file->path) return error_no_memory();
+  struct finished_period *period = buffer_extend(&destination->finished, sizeof *period);
+  if (period) *period = (struct finished_period){.files[0].path = strdup(destination->path.data)};
+  if (!period || !period->files[0].path) return error_no_memory();
   vmscope_status status = name_next(destination);
   if (!status) status = builder_rotate(destination->builder, destination->path.data, false);
   if (!status) status = builder_commit(destination->builder);
   if (status) return status;
-  (void)stat(file->path, &file->facts);
-  if (destination->finished.size / sizeof *file >= destination->options.keep)
+  if (destination->options.format) export_period(period, destination->options.format);
+  for (struct finished_file *file = period->files; file < period->files + MOST_FILES; file++)
+    if (file->path) (void)stat(file->path, &file->facts);
+  if (destination->finished.size / sizeof *period >= destination->options.keep)
     forget_oldest(destination, destination->options.keep > 0);
   return VMSCOPE_OK;
 }

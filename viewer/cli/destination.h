@@ -5,7 +5,9 @@
 #ifndef VIEWER_CLI_DESTINATION_H
 #define VIEWER_CLI_DESTINATION_H
 
+#include "protocol/export/export.h"
 #include "protocol/profile/builder.h"
+#include "viewer/cli/command.h"
 
 #include <time.h>
 
@@ -14,6 +16,8 @@ struct destination_options {
   bool overwrite;  /* also a file that is not a profile */
   uint64_t period; /* nanoseconds to a file; 0 for a single file */
   size_t keep;     /* the most files of the series to keep, the present one included; 0 for all */
+  const struct export_format *format; /* of a copy beside each finished file; may be NULL */
+  const struct arguments *arguments;  /* for their labels, each of which has an "=" */
 };
 
 /* Start from {0}. */
@@ -32,6 +36,9 @@ vmscope_status destination_open(struct destination *destination,
 
 /* Goes on in the next file, and removes the oldest that we wrote if there are too many. */
 vmscope_status destination_rotate(struct destination *destination);
+
+/* Exports the present file, which the feed has finished, if that was asked for. */
+vmscope_status destination_finish(struct destination *destination);
 
 /* Appends the words by which a shell names the file, or the whole series. */
 void destination_add_words(const struct destination *destination, struct buffer *words);

@@ -30,6 +30,7 @@ bool recording_collect(struct recording *recording) {
 bool recording_finish(struct recording *recording, double expected_cpu) {
   if (!recording->feed) return false;
   vmscope_status status = recording->feed->finish(recording->context);
+  if (!status) status = destination_finish(&recording->destination);
   if (status)
     recording_fail(recording, status);
   else if (!recording->driver.is_there)

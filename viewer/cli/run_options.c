@@ -21,6 +21,8 @@
   {"rotate", "SECONDS", "begin a new file this often; for NAME.vmscope they\n"                     \
                         "are NAME.20260131T235959Z.vmscope, by UTC time", 0},                      \
   {"keep", "N", "with --rotate, remove all but this run's last N files", 0},                       \
+  {"export", "FORMAT", "also write each finished file as pprof, folded,\nhtml or callgrind", 0},   \
+  {"label", "KEY=VALUE", "put this label on every sample; may be repeated", 0},                    \
   {"last", "SECONDS", "keep only the recent past, and write it at the end", 0},                    \
   {"buffer", "SIZE", "each process's buffer: 64K, 128K ... 4M (4M)", 0},                           \
   {"control", "FD", "report to a program on this socket, and finish when\nits input ends", 0}
@@ -106,13 +108,38 @@ static vmscope_status parse_sampling(struct run_options *options,
   return options->start_options.failed ? error_no_memory() : VMSCOPE_OK;
 }
 
+static vmscope_status check_labels(const struct arguments *arguments) {
+  for (size_t i = 0; i < arguments->flag_count; i++) {
+    const struct given_flag *given = &arguments->flags[i];
+    if (strcmp(given->flag->name, "label") != 0) continue;
+    if (given->value[0] == '=' || !strchr(given->value, '='))
+      return error_set(VMSCOPE_INVALID, "--label must be KEY=VALUE, not '%s'", given->value);
+  }
+  return VMSCOPE_OK;
+}
+
+static vmscope_status get_format(const struct arguments *arguments, const char *path,
+                                 const struct export_format **format) {
+  const char *name = arguments_get(arguments, "export");
+  const struct export_format *suggested = path ? export_format_of_path(path) : NULL;
+  if (suggested)
+    return error_set(VMSCOPE_INVALID,
+                     "-o names the profile itself; for %s, give -o NAME.vmscope --export %s",
+                     suggested->name, suggested->name);
+  *format = name ? export_format_named(name) : NULL;
+  return name && !*format ? VMSCOPE_INVALID : VMSCOPE_OK;
+}
+
 static vmscope_status parse_destination(struct destination_options *options,
                                         const struct arguments *arguments) {
   const char *path = arguments_get(arguments, "output");
   double period = 0;
   int64_t keep = 0;
+  const struct export_format *format = NULL;
   vmscope_status status = get_number(arguments, "--rotate", 1, MOST_SECONDS, &period);
   if (!status) status = get_integer(arguments, "--keep", 1, 1000000, &keep);
+  if (!status) status = check_labels(arguments);
+  if (!status) status = get_format(arguments, path, &format);
   if (status) return status;
   if (path && !*path) return error_set(VMSCOPE_INVALID, "the name of the output file is empty");
   if (keep && period == 0) return error_set(VMSCOPE_INVALID, "--keep needs --rotate");
@@ -121,7 +148,9 @@ static vmscope_status parse_destination(struct destination_options *options,
   *options = (struct destination_options){.path = path ? path : DEFAULT_PATH,
                                           .overwrite = arguments_get(arguments, "force") != NULL,
                                           .period = (uint64_t)(period * SECOND),
-                                          .keep = (size_t)keep};
+                                          .keep = (size_t)keep,
+                                          .format = format,
+                                          .arguments = arguments};
   return VMSCOPE_OK;
 }
 

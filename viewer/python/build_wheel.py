@@ -68,7 +68,7 @@ def build_wheel(wheel_directory: str, config_settings: dict[str, str] | None = N
         build = (config_settings or {}).get("build")
         if build is None:
             build = scratch
-            jobs = len(os.sched_getaffinity(0))
+            jobs = os.cpu_count() or 1
             subprocess.run(["make", f"-j{jobs}", f"BUILD={build}"], cwd=ROOT, check=True)
         elif not Path(build, "bin/vmscope").is_file():
             raise SystemExit(f"{build} is not a build tree of vmscope: it has no bin/vmscope")

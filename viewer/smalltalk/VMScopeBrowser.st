@@ -12,7 +12,8 @@ openWindow
 	path := 'work.vmscope'.
 	window := (SystemWindow labelled: 'VMScope') model: self.
 	self addControls; addPanes.
-	window openInWorldExtent: (1000 @ 720 min: Display extent - 40)
+	window openInWorldExtent: (1000 @ 720 min: Display extent - 40).
+	window position: Display extent - window extent // 2
 !
 addControls
 	expressionField := self field: #expression accept: #profileExpression: in: (0 @ 0 corner: 0.68 @ 0.045).
@@ -234,7 +235,7 @@ refresh
 !
 showList
 	| wanted |
-	wanted := '*' , pattern , '*'.
+	wanted := ('*' , pattern , '*') copyReplaceAll: '**' with: '*'.
 	listPane table: ((self view: place list) select:
 		[:row | pattern isEmpty ifTrue: [row totalPercent > 0 or: [(row at: #kind) notNil]] ifFalse: [wanted match: row name]]).
 	listPane selectFirst: [:row | place selection notNil and: [row key = place selection]]

@@ -83,12 +83,14 @@ drawRow: index on: aCanvas
 drawTexts: strings in: box color: aColor on: aCanvas
 	"Numbers end where their column does."
 
-	| left text indent |
+	| left text indent width |
 	left := box left + 3.
-	strings with: self widths do:
-		[:each :width |
+	strings doWithIndex:
+		[:each :column |
+		width := self widths at: column.
 		text := VMScopePrimitives decode: (each ifNil: ['']).
-		indent := (text size > 0 and: [text first isDigit])
+		indent := ((#('self' 'total' 'up to' 'samples' 'in calls' 'offset' 'size' 'instruction' 'line') includes: (texts first at: column))
+				and: [column < strings size])
 			ifTrue: [width - 10 - (self font widthOfString: text) max: 0]
 			ifFalse: [0].
 		self draw: text from: left + indent @ (box top + 1) width: (width min: box right - left) - indent color: aColor on: aCanvas.

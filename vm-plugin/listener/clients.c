@@ -132,7 +132,8 @@ void clients_admit(int socket) {
   } else if (!(client = malloc(sizeof *client))) {
     close(socket);
   } else {
-    *client = (struct client){socket, peer.uid, -1, .conversation = {call, client}};
+    *client =
+        (struct client){socket, peer.uid, -1, .conversation = {.call = call, .context = client}};
     clients[client_count++] = client;
   }
 }

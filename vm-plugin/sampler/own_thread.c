@@ -1,9 +1,9 @@
 #include "vm-plugin/sampler/own_thread.h"
 
 #include "protocol/base/clock.h"
-#include "vm-plugin/machine/machine.h"
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
+#include "vm-plugin/machine/machine.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -31,11 +31,12 @@ struct thread {
   _Atomic uint64_t excused;     /* CPU time of the viewer's that the sampler has yet to deduct */
   const mcontext_t *_Atomic resumed; /* where it stands while the handler finishes a system call */
   /* By the handler, or by the sampler for a thread that waits. A thread may wait in the middle of
-   * the handler, for a page; and the sampler's walk reads through descriptors that are its alone. */
+   * the handler, for a page; and the sampler's walk reads through descriptors that are its alone.
+   */
   _Atomic bool is_walk_taken;
   pid_t tid;
   _Atomic uint64_t rest_until; /* set by the handler: no sample before then */
-  _Atomic bool was_slow;             /* its last sample took longer than HANDLER_LONGEST */
+  _Atomic bool was_slow;       /* its last sample took longer than HANDLER_LONGEST */
 
   /* The sampler's own. */
   _Alignas(64) uint64_t cpu; /* its CPU clock at the last look */

@@ -171,7 +171,7 @@ extern struct layout {
   uint32_t running_thread; /* the base of the running trace, or 0, follows it */
   uint32_t traces;         /* the address of an array of them, whose size is 12 bytes on */
   uint32_t trace_in_hand, recorder, dispatch;
-  uint32_t first_header; /* the opcodes from this one on begin a function */
+  uint32_t first_header;               /* the opcodes from this one on begin a function */
   uint32_t returns_start, returns_end; /* their handlers, as offsets in the interpreter */
   /* Where the interpreter builds a C frame and takes one down; 0 after the last. */
   uint64_t prologs[EDGES_MAX], epilogs[EDGES_MAX];

@@ -106,7 +106,8 @@ static int probe_frames(const char *name, const char *file, const char *bytecode
   static bool has_begun;
   if (!has_begun) pthread_atfork(codemap_before_fork, in_parent, in_child);
   lock(LOCK_UPKEEP);
-  has_begun = has_looked = true;
+  has_looked = true;
+  has_begun = true;
   new_salt();
   pypy_sources_begin();
   report_failure(pypy_probe_frames(&known), "Python code has no names or lines");

@@ -100,7 +100,7 @@ size_t pypy_resume_frames(struct memory *heap, uint64_t slot,
   size_t count = 0;
   if (numbering.has_outermost)
     frames[count++] = frame_of(heap, guard, numbering.outermost[pypy.outermost_code],
- numbering.outermost[pypy.outermost_position]);
+                               numbering.outermost[pypy.outermost_position]);
   for (size_t i = 0; i < numbering.inlined_count; i++) {
     int16_t fields[FIELDS_MOST];
     read_fields(heap, guard, numbering.inlined[i], fields);

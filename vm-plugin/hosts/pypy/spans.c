@@ -77,7 +77,7 @@ void pypy_spans_finish(struct spans *spans) {
 }
 
 void pypy_spans_free(struct spans *spans) {
-  struct buffer *all[] = {&spans->functions, &spans->bytes,      &spans->stack,
-                          &spans->steps,     &spans->operations, &spans->starts};
-  for (size_t i = 0; i < sizeof all / sizeof *all; i++) buffer_free(all[i]);
+  struct buffer *all[] = {&spans->functions,  &spans->bytes,  &spans->stack, &spans->steps,
+                          &spans->operations, &spans->starts, NULL};
+  for (size_t i = 0; all[i]; i++) buffer_free(all[i]);
 }

@@ -135,7 +135,7 @@ static vmscope_status add_part(void *unused, const struct record *record) {
   if (record->kind != PART_MORE) {
     assembly->last = parts->size;
     buffer_add(parts, &part, sizeof part);
-  } else if (!parts->failed) {
+  } else if (parts->data && !parts->failed) {
     memcpy(&part, parts->data + assembly->last, sizeof part);
     part.size += bytes.size;
     memcpy(parts->data + assembly->last, &part, sizeof part);

@@ -56,7 +56,7 @@ static void note_native_frame(struct walk *walk) {
 }
 
 static struct place place_at(struct memory *memory, uint64_t address, bool is_return) {
-  struct place place = {IN_NOTHING};
+  struct place place = {.kind = IN_NOTHING};
   if (!heap_read(memory, address - WINDOW_REACH, &place.window, sizeof place.window) ||
       (is_return && !call_size_before(&place.window)))
     return place;

@@ -20,7 +20,7 @@ struct report {
   size_t count;
   size_t first_method; /* the index after 'methodZoneBase' */
   struct zone *zone;
-  const struct constituent **sources; /* of the zone's entries */
+  size_t *sources; /* which of those each of the zone's entries is */
 };
 
 static bool is_named(const struct constituent *constituent, const char *name) {
@@ -89,7 +89,7 @@ static vmscope_status read_entries(struct report *report) {
     entry->key = hash_bytes(entry->end - entry->code, at->name.data, at->name.size);
     for (size_t mark = 0; mark < at->mark_count; mark++)
       entry->key = hash_word(entry->key, at->marks[mark].address - at->address);
-    report->sources[zone->count++] = at;
+    report->sources[zone->count++] = (size_t)(at - report->constituents);
   }
   return VMSCOPE_OK;
 }
@@ -198,7 +198,8 @@ static vmscope_status update_registry(const struct report *report, struct zone *
       entry->id = 0; /* code that moved before it has taken its old place */
     if (entry->id && entry->was_sampled) vmscope_code_change(entry->id); /* Cog links sends */
     entry->was_sampled = false;
-    if (!entry->id) status = add(entry, report->sources[i], old && !was_compacted ? old->time : 0);
+    const struct constituent *source = &report->constituents[report->sources[i]];
+    if (!entry->id) status = add(entry, source, old && !was_compacted ? old->time : 0);
   }
   if (was_compacted)
     report_note(
@@ -225,7 +226,7 @@ vmscope_status zone_report(const struct constituent *constituents, size_t count,
   vmscope_status status = check_shape(&report);
   if (status) return status;
   report.zone = calloc(1, sizeof *report.zone + count * sizeof *report.zone->entries);
-  report.sources = calloc(count, sizeof(const struct constituent *));
+  report.sources = calloc(count, sizeof *report.sources);
   status = report.zone && report.sources ? read_entries(&report) : error_no_memory();
   if (status) {
     free(report.zone);
@@ -234,6 +235,6 @@ vmscope_status zone_report(const struct constituent *constituents, size_t count,
     status = update_registry(&report, zone_reported);
     publish(&report);
   }
-  free((void *)report.sources);
+  free(report.sources);
   return status;
 }
