@@ -1,0 +1,95 @@
+"""The exported page in headless Chromium."""
+
+import re
+
+import pytest
+from chromium import browser, load
+from export_support import ODD_SOURCE, export, record_odd_name, record_odd_source, record_orchard
+from selenium.webdriver import ActionChains
+from selenium.webdriver.support.wait import WebDriverWait
+
+
+@pytest.fixture(scope="module")
+def orchard(tmp_path_factory):
+    return record_orchard(tmp_path_factory.mktemp("orchard"))
+
+
+@pytest.fixture(scope="module")
+def driver():
+    with browser() as opened:
+        yield opened
+
+
+class Page:
+    def __init__(self, driver):
+        self.driver = driver
+
+    def find(self, selector):
+        return self.driver.find_element("css selector", selector)
+
+    def expect(self, selector, pattern):
+        WebDriverWait(self.driver, 30, 0.05).until(
+            lambda _: re.search(pattern, self.find(selector).text), f"{pattern} in {selector}")
+        return self.find(selector).text
+
+    def click(self, container, text):
+        self.driver.find_element(
+            "xpath", f"//*[@id='{container}']//*[starts-with(text(), '{text}')]").click()
+
+    def first_row(self):
+        return self.find("#table-rows .row")
+
+
+@pytest.fixture
+def page(driver):
+    yield Page(driver)
+    assert driver.get_log("browser") == []
+    assert driver.execute_script("return performance.getEntriesByType('resource')") == []
+
+
+def test_the_table_has_our_figures_and_sorts_and_searches(orchard, page):
+    load(page.driver, export(orchard, ".html"))
+    rows = orchard.report("function")
+    page.expect("#facts", f"{sum(row['self'] for row in rows):,} samples")
+    page.click("tabs", "Functions")
+    assert page.first_row().text.split()[0] == f"{rows[0]['self_percent']:.1f}%"
+    assert rows[0]["name"] in page.first_row().text
+    page.click("table-head", "Total")
+    assert rows[0]["name"] not in page.first_row().text.split()
+    page.find("#search").send_keys("harv")
+    assert "press" not in page.expect("#table-rows", r"\A(.*\n){0,6}harvest")
+
+
+def test_a_click_on_a_frame_shows_its_source_beside_its_instructions(orchard, page):
+    load(page.driver, export(orchard, ".html", "--name", "press"))
+    canvas = page.find("#flame-canvas")
+    for depth in range(1, 9):
+        offset = 21 * depth + 10 - canvas.size["height"] // 2
+        ActionChains(page.driver, 0).move_to_element_with_offset(canvas, 0, offset).click().perform()
+        if page.expect("#detail-name", ".") == "press":
+            break
+    page.expect("#source", r"math\.sin\(apple\)")
+    page.expect("#instructions", r"%(.*\n)*.*sd\b")
+
+
+def test_dragging_over_the_timeline_narrows_the_time(orchard, page):
+    load(page.driver, export(orchard, ".html"))
+    ActionChains(page.driver, 0).drag_and_drop_by_offset(page.find("#timeline"), 300, 0).perform()
+    chosen = re.search(r"([\d,]+) samples", page.expect("#selection", "samples"))[1]
+    assert 0 < int(chosen.replace(",", "")) < orchard.info()["samples"] / 2
+
+
+def test_an_odd_name_stays_text(tmp_path, page):
+    load(page.driver, export(record_odd_name(tmp_path), ".html"))
+    page.click("tabs", "Functions")
+    page.first_row().click()
+    page.expect("#detail-name", re.escape("</script><b id=odd>\"a\";'b'\\nc\\xff 7"))
+    assert not page.driver.find_elements("id", "odd")
+
+
+def test_odd_source_stays_text(tmp_path, page):
+    load(page.driver, export(record_odd_source(tmp_path), ".html"))
+    page.click("tabs", "Functions")
+    page.first_row().click()
+    page.expect("#source", re.escape(ODD_SOURCE))
+    assert page.driver.title != "taken"
