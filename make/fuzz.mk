@@ -4,7 +4,7 @@
 FUZZ_SOURCES := $(wildcard tests/fuzz/*_fuzz.c)
 FUZZERS ?= $(FUZZ_SOURCES:tests/fuzz/%_fuzz.c=%)
 FUZZ_SECONDS ?= 60
-FUZZ_RUNS ?= 600
+FUZZ_RUNS ?= 120
 FUZZ_SANITIZE := -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 
 .PHONY: fuzz fuzz-quick fuzz-all

@@ -15,3 +15,9 @@ PACKAGES_lint := clang-format clang-tidy lua-check shellcheck flake8 libcmocka-d
   libluajit-5.1-dev
 PACKAGES_fuzz := $(VM_PACKAGES) clang libclang-rt-dev
 PACKAGES_fuzz-quick = $(PACKAGES_fuzz)
+
+# These two only install.
+PACKAGES_unit-packages = $(PACKAGES_test-unit)
+PACKAGES_packages = $(PACKAGES_test) $(PACKAGES_test-install) $(PACKAGES_lint) $(PACKAGES_fuzz)
+.PHONY: packages unit-packages
+packages unit-packages: ; @:

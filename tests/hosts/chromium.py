@@ -18,4 +18,5 @@ def browser():
 def load(driver, path):
     driver.get("about:blank")
     driver.get(path.as_uri())
-    WebDriverWait(driver, 60, 0.01).until(lambda _: driver.find_element("id", "page").is_displayed())
+    page = driver.find_element("id", "page")
+    WebDriverWait(driver, 60, 0.01).until(lambda _: page.is_displayed())

@@ -28,9 +28,9 @@ def pytest_runtest_logreport(report):
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_sessionfinish(session):
-    """A busy neighbour or a paused virtual CPU can push a share out of its tolerance. So a test that
-    failed an assertion is measured again with the machine to itself, where a bias fails it every
-    time. A crash, a timeout or support.Harm is final."""
+    """A busy neighbour or a paused virtual CPU can push a share out of its tolerance. So a test
+    that failed an assertion is measured again with the machine to itself, where a bias fails it
+    every time. A crash, a timeout or support.Harm is final."""
     yield
     attempt = int(os.environ.get("TEST_ATTEMPT", 1))
     if (hasattr(session.config, "workerinput") or attempt >= ATTEMPTS or

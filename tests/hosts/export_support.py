@@ -1,4 +1,4 @@
-"""Profiles to export: an ordinary one, and ones whose names and source could be taken for syntax."""
+"""Profiles to export: an ordinary one, and ones whose names and source look like syntax."""
 
 from native import program
 from support import LUAJIT, PROGRAMS, ROOT, VMSCOPE, record, run

@@ -1,4 +1,4 @@
-"""Runs Smalltalk on Debian's interpreter, in an image with the viewer and tests/smalltalk/Work.st."""
+"""Runs Smalltalk on Debian's interpreter, in an image with the viewer and Work.st."""
 
 import glob
 import os

@@ -83,7 +83,8 @@ def test_an_unedited_program_listens_under_run(tmp_path):
 
 
 def test_workers_present_and_future_are_recorded(tmp_path, servant):
-    fork = "local crunch, C = ... if C.fork() == 0 then for _ = 1, 3e4 do crunch() end os.exit() end"
+    fork = ("local crunch, C = ... "
+            "if C.fork() == 0 then for _ = 1, 3e4 do crunch() end os.exit() end")
     try:
         obey(servant, fork)
         wait_for(socket_of(children_of(servant.pid)[0]).exists)
@@ -146,7 +147,8 @@ def test_lua_connects_and_analyses_on_its_own_side(servant):
 def test_the_manuals_example_works_from_socat(servant):
     script = """{ echo '{"jsonrpc":"2.0","method":"start","params":["rate=500"]}'; sleep 0.3
         echo '{"jsonrpc":"2.0","id":1,"method":"samples"}'; } | socat -t 10 - UNIX-CONNECT:"$1" """
-    rows = json.loads(run("sh", "-c", script, "sh", socket_of(servant.pid)).stdout)["result"]["rows"]
+    answer = run("sh", "-c", script, "sh", socket_of(servant.pid)).stdout
+    rows = json.loads(answer)["result"]["rows"]
     assert len(rows) > 10 and {row["thread"] for row in rows} == {servant.pid}
 
 

@@ -74,7 +74,8 @@ def test_stacks_come_through_where_frame_pointers_are_kept(tmp_path, frames):
                        "call,0,300")
     found = under(tallies(profile), "leaf")
     if frames:
-        assert percent(found, lambda tally: names(tally)[-3:] == ["run_loop", "caller", "leaf"]) > 50
+        whole = ["run_loop", "caller", "leaf"]
+        assert percent(found, lambda tally: names(tally)[-3:] == whole) > 50
     assert percent(found, lambda tally: names(tally)[-2:] == ["run_loop", "leaf"]) == 0
 
 
@@ -99,7 +100,8 @@ def test_a_line_that_is_written_in_two_parts_is_read_whole(tmp_path):
     (["dump,0,loop", "record,0,500"], "ends in half a record"),
     (["dump,0,loop", "record,0,3"], "could not be read past byte"),
     (["dump,1,other", "record,0,16", "dump,0,loop"], "damaged were skipped"),
-    (["set,clock,999000000000000", "dump,0,old", "dump,0,loop", "sleep,200"], "not CLOCK_MONOTONIC")],
+    (["set,clock,999000000000000", "dump,0,old", "dump,0,loop", "sleep,200"],
+     "not CLOCK_MONOTONIC")],
     ids=lambda value: value if isinstance(value, str) else "")
 def test_a_fault_is_named_and_the_rest_is_read(tmp_path, steps, cause):
     profile = announce(tmp_path, *steps, "run,0,60")
@@ -124,7 +126,8 @@ def test_a_map_left_over_from_an_earlier_process_is_ignored(tmp_path):
 
 @pytest.mark.parametrize("commands, cause", [
     ("touch target; ln -s $PWD/target $map", "symbolic link"),
-    *[("touch $map; chown 65534 $map", "owned by another user")] * IS_ROOT], ids=lambda text: text[:9])
+    *[("touch $map; chown 65534 $map", "owned by another user")] * IS_ROOT],
+    ids=lambda text: text[:9])
 def test_a_map_that_is_not_the_users_own_is_not_trusted(tmp_path, commands, cause):
     profile = announce(tmp_path, "write,0", "shell,echo 1000 10 forged >> /tmp/perf-$PPID.map",
                        "run,0,200", before=planted(commands))

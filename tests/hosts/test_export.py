@@ -108,8 +108,8 @@ def test_objdump_finds_our_instructions_at_callgrinds_addresses(orchard):
 def test_folded_stacks_have_our_totals_and_heed_filters(orchard):
     stacks = folded_stacks(export(orchard, ".folded"))
     assert sum(count for _, count in stacks) == ours(orchard).total()
-    assert sum(count for names, count in stacks if names[-2:] == [
-        "harvest (viewer_orchard.lua:20)", "press (viewer_orchard.lua:4)"]) == ours(orchard)["press"]
+    end = ["harvest (viewer_orchard.lua:20)", "press (viewer_orchard.lua:4)"]
+    assert sum(count for names, count in stacks if names[-2:] == end) == ours(orchard)["press"]
     in_jit = folded_stacks(export(orchard, ".folded", "--category", "jit"))
     assert [sum(count for _, count in in_jit)] == [
         row["self"] for row in orchard.report("category") if row["name"] == "jit"]
@@ -138,7 +138,8 @@ def test_a_failed_export_leaves_what_was_there(orchard, tmp_path, suffix):
 
 def test_a_profile_is_never_replaced_by_an_export(orchard):
     before = orchard.path.read_bytes()
-    done = run(VMSCOPE, "export", orchard.path, "--format", "folded", "-o", orchard.path, status=None)
+    done = run(VMSCOPE, "export", orchard.path, "--format", "folded", "-o", orchard.path,
+               status=None)
     assert done.returncode and "profile" in done.stderr and orchard.path.read_bytes() == before
 
 

@@ -51,7 +51,8 @@ def test_run_says_what_it_added_and_leaves_nothing_behind(on_node):
 @pytest.mark.parametrize("switches", [[], ["--jitless"], ["--perf-prof"]], ids=str)
 def test_node_sees_nothing_of_our_switches(tmp_path, switches):
     command = ["node", *switches, "-p", """JSON.stringify([process.execArgv.length,
-        process.env.NODE_OPTIONS, fs.readdirSync(".").filter((name) => /jit/.test(name)).length])"""]
+        process.env.NODE_OPTIONS,
+        fs.readdirSync(".").filter((name) => /jit/.test(name)).length])"""]
     (tmp_path / "alone").mkdir()
     assert record(tmp_path, *command, cwd=tmp_path).done.stdout == run(
         *command, cwd=tmp_path / "alone").stdout
@@ -81,7 +82,8 @@ def test_erlang(tmp_path):
 
 
 PHP = """<?php
-function crunch() { for ($x = 1, $i = 0; $i < 60000000; $i++) $x = ($x * 31 + $i) % 1009; return $x; }
+function crunch() { for ($x = 1, $i = 0; $i < 60000000; $i++) $x = ($x * 31 + $i) % 1009;
+  return $x; }
 echo crunch(), " ", implode(" ", $argv);
 """
 
@@ -89,7 +91,8 @@ echo crunch(), " ", implode(" ", $argv);
 @pytest.mark.parametrize("mode", ["tracing", "function"])
 def test_php(tmp_path, mode):
     (tmp_path / "work.php").write_text(PHP)
-    command = ["php", "-dopcache.enable_cli=1", f"-dopcache.jit={mode}", "-dopcache.jit_buffer_size=16M",
+    command = ["php", "-dopcache.enable_cli=1", f"-dopcache.jit={mode}",
+               "-dopcache.jit_buffer_size=16M",
                "-dopcache.file_update_protection=0", "work.php", "word"]
     profile = record(tmp_path, *command, cwd=tmp_path)
     assert profile.done.stdout == run(*command, cwd=tmp_path).stdout

@@ -101,7 +101,8 @@ def test_lisp_and_foreign_frames_are_in_one_stack(named):
 def test_a_listing_has_a_prolog_and_is_not_derailed_by_traps(named):
     assert "prolog" in [row["name"] for row in view(named, "regions?code=checked") if row["self"]]
     theirs = re.findall(r"^; +[0-9A-F]+: (?:L\d+:)? +([0-9A-F]+) +(\w+)", run(
-        SBCL, "--script", input=f'(load "{WORK}") (disassemble (sb-kernel:fun-code-header #\'checked))'
+        SBCL, "--script",
+        input=f'(load "{WORK}") (disassemble (sb-kernel:fun-code-header #\'checked))'
     ).stdout, re.MULTILINE)
     ours = [row["bytes"].upper() for row in named.annotate("checked") if row["text"][:3] != "db "]
     assert [word for _, word in theirs].count("INT3") >= 3

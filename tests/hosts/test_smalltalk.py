@@ -79,7 +79,8 @@ def test_a_wrong_argument_fails_the_primitive_and_the_image_can_ask_why(tmp_path
 def test_every_primitive_of_the_table_is_in_the_plugin(tmp_path):
     printed = smalltalk(tmp_path, """| name |
         (VMScopeTable on: VMScopePrimitives primitives profile: nil) rows do: [:row |
-            name := (row name findTokens: '_') inject: 'primitive' into: [:all :word | all , word capitalized].
+            name := (row name findTokens: '_') inject: 'primitive'
+                into: [:all :word | all , word capitalized].
             Work class compile: 'a: a b: b c: c d: d e: e <primitive: ', name printString,
                 ' module: ''VMScopePlugin''> ^ VMScopePrimitives lastError'.
             Work say: row name is: (Work a: 1 b: 2 c: 3 d: 4 e: 5)]""")
@@ -88,7 +89,8 @@ def test_every_primitive_of_the_table_is_in_the_plugin(tmp_path):
 
 
 def test_without_the_plugin_the_viewer_says_where_to_put_it(tmp_path):
-    printed = smalltalk(tmp_path, "Out nextPutAll: (Work whyNot: [VMScope start])", plugins=tmp_path)
+    printed = smalltalk(tmp_path, "Out nextPutAll: (Work whyNot: [VMScope start])",
+                        plugins=tmp_path)
     assert "-plugins" in printed
 
 
@@ -126,8 +128,9 @@ def test_cogs_methods_get_subtotals_for_the_prolog_and_each_range_of_bytecodes(t
     """The loops take 20%, 60% and 20%; within 7 points."""
     profile, report = on_fake_cog(tmp_path, "cog spend: 1500 in: #heavy; spend: 200 in: #size")
     assert list(samples_by_code(profile)) == ["Work class>>heavy", "inline cache for #size"]
-    assert {row["name"]: row["self_percent"] for row in view(profile, "regions?code=Work class>>heavy")
-            } == pytest.approx({"prolog": 20, "bytecodes up to 21": 60, "bytecodes from 22": 20}, abs=7)
+    regions = view(profile, "regions?code=Work class>>heavy")
+    assert {row["name"]: row["self_percent"] for row in regions} == pytest.approx(
+        {"prolog": 20, "bytecodes up to 21": 60, "bytecodes from 22": 20}, abs=7)
     assert "bytecodes up to 21" in report
 
 
@@ -137,7 +140,8 @@ def test_a_compaction_puts_no_sample_on_the_wrong_method(tmp_path):
         cog spend: 300 in: #allocate; report; spend: 300 in: #heavy; spend: 300 in: #allocate""")
     found = samples_by_code(profile)
     assert {name: 100 * count / sum(found.values()) for name, count in found.items()} == (
-        pytest.approx({"Work class>>heavy": 40, "(unknown)": 40, "Work class>>allocate": 20}, abs=8))
+        pytest.approx({"Work class>>heavy": 40, "(unknown)": 40, "Work class>>allocate": 20},
+                      abs=8))
     assert "uncertain" in report and "compacted" in notes(profile)
 
 

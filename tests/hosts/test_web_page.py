@@ -65,7 +65,8 @@ def test_a_click_on_a_frame_shows_its_source_beside_its_instructions(orchard, pa
     canvas = page.find("#flame-canvas")
     for depth in range(1, 9):
         offset = 21 * depth + 10 - canvas.size["height"] // 2
-        ActionChains(page.driver, 0).move_to_element_with_offset(canvas, 0, offset).click().perform()
+        pointer = ActionChains(page.driver, 0)
+        pointer.move_to_element_with_offset(canvas, 0, offset).click().perform()
         if page.expect("#detail-name", ".") == "press":
             break
     page.expect("#source", r"math\.sin\(apple\)")

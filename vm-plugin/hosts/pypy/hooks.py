@@ -101,8 +101,8 @@ class Hooks:
         jit.set_compile_hook, jit.set_abort_hook = set_compile_hook, set_abort_hook
 
     def displace(self) -> "list[Hook]":
-        """Removes the hooks that are set, and returns them. PyPy has no way to ask for them, so this
-        looks for what vanishes from the collector's root that holds them."""
+        """Removes the hooks that are set, and returns them. PyPy has no way to ask for them, so
+        this looks for what vanishes from the collector's root that holds them."""
         gc: Any = __import__("gc")
         roots = [(root, gc.get_rpy_referents(root)) for root in gc.get_rpy_roots()
                  if root is not None and gc.get_rpy_memory_usage(root) <= SMALL_OBJECT]

@@ -1,5 +1,5 @@
-"""Enters PyPy under `vmscope run`, which puts this folder first on PYTHONPATH, and then takes it off
-again and imports the sitecustomize that the program would have had."""
+"""Enters PyPy under `vmscope run`, which puts this folder first on PYTHONPATH, and then takes it
+off again and imports the sitecustomize that the program would have had."""
 
 import os
 import sys
