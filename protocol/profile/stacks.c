@@ -103,19 +103,36 @@ static void add_other_frame(struct builder *builder, const struct frame *frame) 
   stacks_add_frame(builder, row);
 }
 
+static bool is_in_libc(struct builder_stream *stream, const struct frame *frame, uint64_t time) {
+  struct mapping *mapping = location_of(stream, frame, time).mapping;
+  return mapping && strcmp(binary_name(mapping->library->binary), "libc.so.6") == 0;
+}
+
+/* What libc runs to launch a VM's process or thread is machinery too: it must not be charged with
+ * the VM's start. Returns the index of the innermost such frame, or `count`. */
+static size_t find_launch(struct builder_stream *stream, const struct frame *frames, size_t count,
+                          uint64_t time) {
+  size_t at = count;
+  while (at > 0 && is_machine_frame(&frames[at - 1]) &&
+         (at == count || is_in_libc(stream, &frames[at - 1], time)))
+    at--;
+  return at > 0 && frames[at - 1].flags & FRAME_MACHINERY ? at : count;
+}
+
 /* Fills the builder's `frames`, innermost first, and returns the category of the first. */
 static enum category expand(struct builder_stream *stream, const struct frame *frames, size_t count,
                             uint64_t time) {
   enum category first = CATEGORY_UNKNOWN;
   stream->builder->frames.size = 0;
   if (count == 0) stacks_add_frame(stream->builder, (struct frame_row){.cut = CUT_UNREADABLE});
+  size_t launch = find_launch(stream, frames, count, time);
   for (size_t i = 0; i < count; i++) {
     if (!is_machine_frame(&frames[i])) {
       add_other_frame(stream->builder, &frames[i]);
       continue;
     }
     struct location at = location_of(stream, &frames[i], time);
-    bool machinery = frames[i].flags & FRAME_MACHINERY, leaf = i == 0;
+    bool machinery = frames[i].flags & FRAME_MACHINERY || i >= launch, leaf = i == 0;
     bool stand_in =
         i + 1 < count && frames[i + 1].kind == FRAME_GUEST && frames[i + 1].flags & FRAME_STAND_IN;
     enum category category = CATEGORY_UNKNOWN;

@@ -40,6 +40,12 @@ BY names any view, such as :LINES, :TREE or :TIMELINE. Other keywords are filter
   (values))
 
 (declaim (ftype (function (&rest t) (values &optional)) annotate))
+(defun hottest-source (filters)
+  (open-row (or (find-if (lambda (row) (key-of row :source))
+                         (rows (apply #'view :functions filters)))
+                (fail 'not-found "no sample fell in a function whose source is known"))
+            :source))
+
 (defun annotate (&rest arguments)
   "(annotate [FUNCTION] &key profile source all stream)
 Prints the samples on each instruction, or with SOURCE on each line, of FUNCTION: a function, its
@@ -55,6 +61,6 @@ stretches without samples. Other keywords are filters."
         (write-table (cond ((not source) (view (cell code :key) :fold (not all)
                                                :profile (getf filters :profile)))
                            (function (apply #'view :source :function function filters))
-                           (t (open-row code :source)))
+                           (t (hottest-source filters)))
                      stream))))
   (values))
