@@ -1,4 +1,4 @@
-# `make bench` takes about 20 minutes; BENCH="latency delivered" chooses sections of it.
+# `make bench` takes about 25 minutes; BENCH="latency delivered" chooses sections of it.
 $(BUILD)/bench/large_profile: $(call objects,tests/bench/large_profile.c tests/unit/story.c \
     $(ANALYSIS_SOURCES) $(COMMON_SOURCES))
 	@mkdir -p $(@D)
@@ -12,4 +12,5 @@ $(BUILD)/bench/floor.so: $(call objects,tests/bench/floor.c)
 
 .PHONY: bench
 bench: all $(BUILD)/bench/large_profile $(BUILD)/bench/floor.so
-	@VMSCOPE_BUILD=$(abspath $(BUILD)) LUAJIT=$(LUAJIT) $(PYTHON) -B tests/bench/bench.py $(BENCH)
+	@VMSCOPE_BUILD=$(abspath $(BUILD)) LUAJIT=$(LUAJIT) PYTHONPATH=tests/hosts \
+	  $(PYTHON) -B tests/bench/bench.py $(BENCH)

@@ -10,7 +10,7 @@ PACKAGES_demo := $(VM_PACKAGES) lua-dkjson lua-check
 PACKAGES_test := $(VM_PACKAGES) $(TEST_PACKAGES) $(PACKAGES_demo)
 PACKAGES_test-hosts = $(PACKAGES_test)
 PACKAGES_test-unit := libcmocka-dev binutils libc6-dbg
-PACKAGES_bench := $(VM_PACKAGES) python3 linux-perf
+PACKAGES_bench := $(VM_PACKAGES) python3-pytest linux-perf time
 PACKAGES_lint := clang-format clang-tidy lua-check shellcheck flake8 libcmocka-dev libseccomp-dev \
   libluajit-5.1-dev
 PACKAGES_fuzz := $(VM_PACKAGES) clang libclang-rt-dev

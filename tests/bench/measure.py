@@ -47,13 +47,15 @@ def slowdowns(windows: dict[str, Window], rounds: int) -> dict[str, list[float]]
 
 
 class Subject:
-    """A LuaJIT process that runs what it is sent, perhaps under another command."""
+    """A VM that runs each line that it is sent, perhaps under another command."""
 
-    def __init__(self, *under: object) -> None:
+    def __init__(self, *under: object, vm: Sequence[object] = (LUAJIT, SUBJECT)) -> None:
         self.process = subprocess.Popen(
-            ["timeout", "3600", *map(str, under), LUAJIT, SUBJECT], text=True, bufsize=1,
+            ["timeout", "3600", *map(str, (*under, *vm))], text=True, bufsize=1,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
-            env={**os.environ, "LUA_PATH": f"{BUILD}/share/lua/5.1/?.lua;;"})
+            env={**os.environ, "LUA_PATH": f"{BUILD}/share/lua/5.1/?.lua;;",
+                 "PYTHONPATH": f"{BUILD}/share/vmscope/python", "PYTHONDONTWRITEBYTECODE": "1",
+                 "CL_SOURCE_REGISTRY": f"{BUILD}/share/common-lisp/source//"})
 
     def send(self, code: str) -> None:
         assert self.process.stdin
