@@ -147,8 +147,8 @@ static size_t next_compiled(const struct python_walk *python) {
 }
 
 static bool is_in_register(const struct walk *walk, uint64_t value) {
-  for (unsigned name = 0; name < REGISTER_COUNT; name++)
-    if (PRESERVED_REGISTERS >> name & 1 && walk->registers.value[name] == value) return true;
+  for (unsigned left = PRESERVED_REGISTERS; left; left &= left - 1)
+    if (walk->registers.value[__builtin_ctz(left)] == value) return true;
   return false;
 }
 
