@@ -51,7 +51,7 @@ def callgrind_top(path):
     text = run("callgrind_annotate", "--auto=no", "--threshold=100", "--show=Samples",
                "--show-percs=no", path, cwd=path.parent).stdout
     for count, name in re.findall(r"^ *([\d,]+)  [^:\n]*:(.*?)(?: \[\S*\])?$", text, re.M):
-        found[name] += int(count.replace(",", ""))
+        found[re.sub(r" #\d+$", "", name)] += int(count.replace(",", ""))  # namesakes get an id
     return +found
 
 

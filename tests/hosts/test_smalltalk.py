@@ -21,13 +21,15 @@ def test_a_block_gets_a_report_in_the_originals_sections(tmp_path):
 
 
 def test_two_methods_that_time_themselves_come_out_within_three_points(tmp_path):
-    """That is over four standard deviations."""
+    """That is over four standard deviations. The clock is slow to read, so it is read seldom."""
     truth = facts(smalltalk(tmp_path, """| light heavy before |
         light := heavy := 0.
         VMScope start: 'rate=4000'.
         [light + heavy < 1.5] whileTrue:
-            [before := Work cpu.  Work light.  light := light + Work cpu - before.
-            before := Work cpu.  Work heavy.  heavy := heavy + Work cpu - before].
+            [before := Work cpu.  8 timesRepeat: [Work light].
+            light := light + Work cpu - before.
+            before := Work cpu.  8 timesRepeat: [Work heavy].
+            heavy := heavy + Work cpu - before].
         VMScope stop; save: 'FOLDER/two.vmscope'.
         Work say: 'light' is: light * 100 / (light + heavy)"""))
     profile = Profile(tmp_path / "two.vmscope")

@@ -86,8 +86,10 @@ end)
 
 local scenarios = {}
 
+local kept = 0 -- or the JIT would drop the calls
+
 function scenarios.inlined(i)
-  return middle(i) + 1
+  kept = middle(i + kept) + 1
 end
 
 function scenarios.varargs()
