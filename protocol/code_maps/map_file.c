@@ -143,8 +143,8 @@ static void explain(const struct map_file *file, enum trouble trouble, struct bu
       [TROUBLE_LINES] = "Code whose line table is damaged has no lines",
       [TROUBLE_CLOCK] = ("Entries whose times are not CLOCK_MONOTONIC were dated by when we read "
                          "them, so samples just before or after may have the wrong name"),
-      [TROUBLE_REUSED] = "A perf map has no times, so where an address was used again, samples "
-                         "within 0.1 s of that may have the other code's name or bytes",
+      [TROUBLE_REUSED] = ("A perf map has no times, so where an address was used again, samples "
+                          "within 0.1 s of that may have the other code's name or bytes"),
       [TROUBLE_GONE] = "Code that was unmapped before we could copy it has no real listing"};
   switch (trouble) {
   case TROUBLE_REFUSED:
