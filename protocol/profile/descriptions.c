@@ -34,7 +34,7 @@ static void free_chain(struct description *description) {
 /* Stores a copy in the map's place for `key`. What was there is left to the caller. */
 static struct description *keep(struct tables *tables, struct map *map, uint64_t key,
                                 const struct record *record) {
-  struct description *description = malloc(offsetof(struct description, record) + record->size);
+  struct description *description = calloc(1, offsetof(struct description, record) + record->size);
   if (!tables_memory(tables, description && map_put_pointer(map, key, description))) {
     free(description);
     return NULL;
