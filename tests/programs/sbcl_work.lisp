@@ -53,6 +53,8 @@
   (dotimes (i 1000000) (setf (aref *kept* (mod i 20000)) (list i (* i 1d0)))))
 
 (defun collecting (seconds)
+  ;; SBCL counts the CPU time of the whole process, and each collection wakes the finalizer thread.
+  (sb-impl::finalizer-thread-stop)
   (setf (bytes-consed-between-gcs) (* 4 1024 1024))
   (gc)
   (let* ((before *gc-run-time*)
