@@ -68,6 +68,7 @@ def test_python_m_vmscope_runs_a_program_unedited(tmp_path, ours, program):
     profile = Profile(tmp_path / "mine.vmscope")
     assert profile.info()["rate"] == 500
     assert profile.share("function", "crunch", "total_percent") > 10
+    assert profile.share("function", "(unnamed function)", "total_percent") < 5
 
 
 @pytest.mark.parametrize("words, cause", [

@@ -111,24 +111,29 @@ static void list_code_objects(struct memory *heap) {
   }
 }
 
-/* Numbers only grow, so one that the last look passed over is of an object that has died. */
-static bool is_worth_listing(uint64_t number) {
+/* Numbers only grow, so one that the last look passed over is of an object that has died, unless a
+ * sample has met it since: a look misses what the collector moves meanwhile. */
+static bool is_worth_listing(uint64_t number, uint64_t met_at) {
   return !has_listed && (number > highest_listed || map_get(&addresses, number) ||
-                         clock_now() - listed_at > SECOND);
+                         met_at > listed_at || clock_now() - listed_at > SECOND);
 }
 
-struct python_function *pypy_function_by_number(uint64_t number, uint64_t code) {
+static struct python_function *find(uint64_t number, uint64_t code, uint64_t met_at) {
   struct python_function *function = map_get_pointer(&by_number, number);
   struct memory *heap = function || !number ? NULL : heap_open();
   if (!heap) return function;
   function = copy(heap, number, code);
   if (!function) function = copy(heap, number, map_get(&addresses, number));
-  if (!function && is_worth_listing(number)) {
+  if (!function && is_worth_listing(number, met_at)) {
     list_code_objects(heap);
     function = copy(heap, number, map_get(&addresses, number));
   }
   if (function) map_put_pointer(&by_number, number, function);
   return function;
+}
+
+struct python_function *pypy_function_by_number(uint64_t number, uint64_t code) {
+  return find(number, code, 0);
 }
 
 static void describe_as(const struct python_function *function, uint64_t id,
@@ -147,8 +152,12 @@ void pypy_function_describe(const struct python_function *function, struct buffe
 }
 
 void pypy_function_answer(const struct function_request *request) {
-  const struct python_function *function = pypy_function_by_number(request->number, request->code);
-  if (!function) return;
+  const struct python_function *function =
+      find(request->number, request->code, request->header.time);
+  if (!function) {
+    pypy_request_reopen(request);
+    return;
+  }
   struct buffer records = {0};
   describe_as(function, function->id, &records);
   describe_as(function, request->id, &records);

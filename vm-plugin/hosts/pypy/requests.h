@@ -26,6 +26,8 @@ extern _Atomic uint64_t pypy_request_salt;
 
 /* Returns an id for a sample to use, which `upkeep` will declare the same as the function's own. */
 uint64_t pypy_request_function(uint64_t number, uint64_t code, uint64_t now);
+/* Lets the next sample that meets the function ask again. */
+void pypy_request_reopen(const struct function_request *request);
 void pypy_request_block(const struct block *block, uint64_t now);
 
 #endif

@@ -27,6 +27,10 @@ uint64_t pypy_request_function(uint64_t number, uint64_t code, uint64_t now) {
   return id;
 }
 
+void pypy_request_reopen(const struct function_request *request) {
+  asked[(request->id >> 1) % REMEMBERED] = 0;
+}
+
 void pypy_request_block(const struct block *block, uint64_t now) {
   struct block_request request = {{sizeof request, REQUEST_BLOCK, now}, *block};
   ask(hash_word(0, block->start), block->identity, &request.header);
