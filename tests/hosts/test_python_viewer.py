@@ -67,8 +67,9 @@ def test_python_m_vmscope_runs_a_program_unedited(tmp_path, ours, program):
     assert done.stdout == "__main__ ['--rate', '', '-o'] 1 fed\n"
     profile = Profile(tmp_path / "mine.vmscope")
     assert profile.info()["rate"] == 500
-    assert profile.share("function", "crunch", "total_percent") > 10
-    assert profile.share("function", "(unnamed function)", "total_percent") < 5
+    caller, callee = (profile.share("function", name, "total_percent")
+                      for name in ("crunch", "sum"))
+    assert caller > 10 and caller > 0.9 * callee > 0
 
 
 @pytest.mark.parametrize("words, cause", [
