@@ -45,7 +45,7 @@ def test_collected_code_keeps_its_names(tmp_path):
           collectgarbage()
         end""", rate=10000)
     calls = {tuple(names(tally)[-2:]) for tally in tallies(profile)
-             if (names(tally)[-1] or "").startswith("inner_")}
+             if names(tally) and (names(tally)[-1] or "").startswith("inner_")}
     assert len(calls) >= 36 and calls <= {(f"outer_{i}", f"inner_{i}") for i in range(1, 41)}
 
 
