@@ -12,7 +12,7 @@ enum { CLASSES_DEEP = 64, BLOCKS_DEEP = 16 };
 /* Slots that every image has, since the VM uses them. */
 enum { CLASS_SUPERCLASS = 0, CLASS_METHODS = 1, DICTIONARY_METHODS = 1, DICTIONARY_SELECTORS = 2 };
 /* Where a class's name lies depends on the image. It is the first string in this range. */
-enum { CLASS_NAME_FIRST = 5, CLASS_NAME_LAST = 8 };
+enum { CLASS_NAME_FIRST = 3, CLASS_NAME_LAST = 8 };
 enum { BINDING_VALUE = 1, PROPERTIES_SELECTOR = 1 };
 
 /* Shared without a lock: an entry torn by two writers fails its check. */
