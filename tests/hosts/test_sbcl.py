@@ -125,7 +125,8 @@ def test_sb_sprof_works_beside_us(tmp_path):
     profile = record(tmp_path, SBCL, "--script", input=f"""(require :sb-sprof) (load "{WORK}")
         (sb-sprof:with-profiling (:report :flat) (for-seconds 0.5 (steady 100000)))""")
     assert "STEADY" in profile.done.stdout.split("Function\n")[1].splitlines()[1]
-    assert profile.share("function", "steady", "self") > 350
+    # A busy machine gives fewer samples, but each then stands for more time.
+    assert seconds_of(under(tallies(profile), "steady")) > 0.35
 
 
 def test_a_core_is_saved_while_we_sample_and_is_profiled_in_its_turn(tmp_path):
