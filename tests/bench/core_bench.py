@@ -1,15 +1,14 @@
 """The recorder, the file and the views, measured on LuaJIT."""
 
-import json
 import os
 import subprocess
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from measure import BUILD, VMSCOPE, Subject, Window, estimate, row, slowdowns
+from measure import ROUNDS, Subject, Window, estimate, row, run_into, slowdowns
+from support import BUILD, VMSCOPE, Profile, run
 
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", 200))
 SOAK_SECONDS = int(os.environ.get("SOAK_SECONDS", 600))
 STEPS = 5_000_000  # about 10 ms
 TRIGGERS = ("thread", "perf")
@@ -17,22 +16,9 @@ ONE_CPU = ("taskset", "-c", max(os.sched_getaffinity(0)))
 LOAD = 'scope = require "vmscope" core = require "vmscope.core"'
 
 
-def output(*command: object) -> str:
-    return subprocess.run([str(word) for word in command], check=True, capture_output=True,
-                          text=True, timeout=600).stdout
-
-
-def info(path: Path) -> dict[str, float]:
-    return dict(json.loads(output(VMSCOPE, "info", "--json", path)))
-
-
 def has_perf() -> bool:
     return subprocess.run(["perf", "record", "-e", "cpu-clock", "-o", "/dev/null", "true"],
                           capture_output=True, timeout=60).returncode == 0
-
-
-def run_into(path: Path, *flags: object) -> tuple[object, ...]:
-    return (VMSCOPE, "run", "-o", path, *flags, "--")
 
 
 def window(subject: Subject, on: str = "", off: str = "", steps: int = STEPS) -> Window:
@@ -112,7 +98,7 @@ def all_in(folder: Path) -> None:
                 before = subject(f"repeat_for(3, deep, {STEPS}) {collector}")
                 after = subject(f"repeat_for(8, deep, {STEPS}) {collector}")
             program, process, outside = (b - a for a, b in zip(before, after))
-            rate = round(info(folder / "p")["rate_reached"])
+            rate = round(Profile(folder / "p").info()["rate_reached"])
             with Subject() as subject:
                 subject(LOAD)
                 slowdown = estimate(slowdowns(
@@ -133,7 +119,7 @@ def delivered(folder: Path) -> None:
             with Subject(*under, *cpus) as subject:
                 subject(f"repeat_for(3, deep, {STEPS})")
             row(f"{trigger} trigger{', on one CPU' if cpus else ''}",
-                f"{info(folder / 'p')['rate_reached']:.0f}")
+                f"{Profile(folder / 'p').info()['rate_reached']:.0f}")
     with Subject() as subject:
         ticks, = subject(f"""local peer, ticks = require "jit.profile", 0
             peer.start("fi1", function(_, count) ticks = ticks + count end)
@@ -231,17 +217,18 @@ def million(folder: Path) -> None:
         seconds = []
         for _ in range(7):
             start = time.monotonic()
-            output(*report, path)
+            run(*report, path, timeout=600)
             seconds.append(time.monotonic() - start)
         row(f"{name}, {count:,} samples",
             f"{path.stat().st_size / count:.1f} bytes each; {estimate(seconds).show(1000, ' ms')}")
 
     ours, theirs = folder / "million", folder / "million.data"
     record(*run_into(ours, "--rate", 10000), seconds=102)
-    show("vmscope", ours, info(ours)["samples"], VMSCOPE, "report")
+    show("vmscope", ours, Profile(ours).info()["samples"], VMSCOPE, "report")
     if has_perf():
         record(*"perf record -q -g -e cpu-clock -F 25000 -o".split(), theirs, seconds=41)
-        count = output("perf", "script", "-i", theirs, "-F", "tid", "-G").count("\n")
+        count = run("perf", "script", "-i", theirs, "-F", "tid", "-G",
+                    timeout=600).stdout.count("\n")
         show("perf record -g", theirs, count, "perf", "report", "--stdio", "-i")
 
 

@@ -4,11 +4,10 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from measure import VMSCOPE, Subject, Window, estimate, row, slowdowns
+from measure import ROUNDS, Subject, Window, estimate, row, run_into, slowdowns
 from support import PYPY, SBCL, Profile
 
 HERE = Path(__file__).parent
-ROUNDS = 200
 Call = Callable[..., str]  # writes a call in the guest's language
 
 
@@ -40,7 +39,7 @@ def cpu_by_thread(pid: int) -> dict[int, int]:
 
 
 def all_in(folder: Path, vm: Sequence[object], call: Call, rate: int, slowdown: float) -> None:
-    with Subject(VMSCOPE, "run", "-o", folder / "p", "--rate", rate, "--", vm=vm) as subject:
+    with Subject(*run_into(folder / "p", "--rate", rate), vm=vm) as subject:
         second = call("window", steps_for(subject, call, 1))
         collector, = children_of(subject.process.pid)
         program = max(children_of(collector), key=lambda pid: sum(cpu_by_thread(pid).values()))
@@ -56,7 +55,7 @@ def all_in(folder: Path, vm: Sequence[object], call: Call, rate: int, slowdown: 
 
 
 def delivered(folder: Path, vm: Sequence[object], call: Call) -> None:
-    with Subject(VMSCOPE, "run", "-o", folder / "p", "--rate", 10000, "--", vm=vm) as subject:
+    with Subject(*run_into(folder / "p", "--rate", 10000), vm=vm) as subject:
         subject(call("window", steps_for(subject, call, 8)))
     row("vmscope's rate, when asked for 10 kHz",
         f"{Profile(folder / 'p').info()['rate_reached']:.0f}")

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-BUILD = Path(os.environ["VMSCOPE_BUILD"])
-VMSCOPE = BUILD / "bin" / "vmscope"
-LUAJIT = os.environ.get("LUAJIT", "luajit")
+from support import LISP_ENVIRONMENT, LUA_ENVIRONMENT, LUAJIT, PYTHON_ENVIRONMENT, VMSCOPE
+
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 200))
 SUBJECT = Path(__file__).with_name("subject.lua")
 
 Window = Callable[[], float]  # runs a fixed piece of work, and returns its seconds
@@ -53,9 +53,7 @@ class Subject:
         self.process = subprocess.Popen(
             ["timeout", "3600", *map(str, (*under, *vm))], text=True, bufsize=1,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
-            env={**os.environ, "LUA_PATH": f"{BUILD}/share/lua/5.1/?.lua;;",
-                 "PYTHONPATH": f"{BUILD}/share/vmscope/python", "PYTHONDONTWRITEBYTECODE": "1",
-                 "CL_SOURCE_REGISTRY": f"{BUILD}/share/common-lisp/source//"})
+            env={**os.environ, **LUA_ENVIRONMENT, **PYTHON_ENVIRONMENT, **LISP_ENVIRONMENT})
 
     def send(self, code: str) -> None:
         assert self.process.stdin
@@ -76,6 +74,10 @@ class Subject:
 
     def __exit__(self, *_: object) -> None:
         self.process.communicate(timeout=120)
+
+
+def run_into(path: Path, *flags: object) -> tuple[object, ...]:
+    return (VMSCOPE, "run", "-o", path, *flags, "--")
 
 
 def row(name: str, figure: str) -> None:

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from chromium import browser, load
 from linux_perf import HOT_LOOPS, both_opinions, largest_difference
-from measure import VMSCOPE, Subject, estimate, row
+from measure import Subject, estimate, row, run_into
 from native import program
-from support import ROOT, Profile, run
+from support import ROOT, VMSCOPE, Profile, run
 
 
 def code_loads(folder: Path) -> None:
     """100,000 code loads against 10,000, less a run with 10 (target: in proportion, so 10x)"""
     def cost(way: str, count: int) -> tuple[float, float]:
-        done = run("time", "-f", "%U %S %M", VMSCOPE, "run", "-o", folder / "p", "--",
+        done = run("time", "-f", "%U %S %M", *run_into(folder / "p"),
                    program("announcer.c", f"-I{ROOT}"), f"many,{way},{count},{count}",
                    "sleep,1500", "pid", cwd=folder)
         Path(f"/tmp/perf-{done.stdout.split()[-1]}.map").unlink(missing_ok=True)
@@ -39,7 +39,7 @@ def perf_agreement(folder: Path) -> None:
 
 def web_page(folder: Path) -> None:
     """The web page of a million samples"""
-    with Subject(VMSCOPE, "run", "-o", folder / "p", "--rate", 10000, "--") as subject:
+    with Subject(*run_into(folder / "p", "--rate", 10000)) as subject:
         subject("repeat_for(102, function() deep(1000000) allocate(100000) end)")
     start = time.monotonic()
     run(VMSCOPE, "export", folder / "p", "-o", folder / "p.html")

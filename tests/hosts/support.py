@@ -17,6 +17,7 @@ SBCL = os.environ.get("SBCL", "sbcl")
 
 LUA_ENVIRONMENT = {"LUA_PATH": f"{BUILD}/share/lua/5.1/?.lua;;"}
 PYTHON_ENVIRONMENT = {"PYTHONPATH": f"{BUILD}/share/vmscope/python", "PYTHONDONTWRITEBYTECODE": "1"}
+LISP_ENVIRONMENT = {"CL_SOURCE_REGISTRY": f"{BUILD}/share/common-lisp/source//"}
 WITH_RECORDER = [f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lvmscope"]
 
 

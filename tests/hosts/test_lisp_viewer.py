@@ -5,7 +5,7 @@ import re
 
 import pytest
 from servers import attached, started, wait_for
-from support import BUILD, ROOT, SBCL, run
+from support import LISP_ENVIRONMENT, ROOT, SBCL, run
 
 CHECKS = ROOT / "tests/lisp/checks.lisp"
 
@@ -16,8 +16,7 @@ def lisp(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lisp")
     run(SBCL, "--script", input=f"""(require :asdf) (asdf:load-system "vmscope")
         (load "{CHECKS}") (save-lisp-and-die "{folder}/core")""",
-        env={"CL_SOURCE_REGISTRY": f"{BUILD}/share/common-lisp/source//",
-             "XDG_CACHE_HOME": str(folder)})
+        env={**LISP_ENVIRONMENT, "XDG_CACHE_HOME": str(folder)})
     return lambda name, *arguments: (
         SBCL, "--core", folder / "core", "--noinform", "--non-interactive", "--no-userinit",
         "--eval", f'(setf *load-truename* #p"{CHECKS}")', "--eval",
