@@ -126,7 +126,7 @@ def test_sb_sprof_works_beside_us(tmp_path):
         (sb-sprof:with-profiling (:report :flat) (for-seconds 0.5 (steady 100000)))""")
     assert "STEADY" in profile.done.stdout.split("Function\n")[1].splitlines()[1]
     # A busy machine gives fewer samples, but each then stands for more time.
-    assert seconds_of(under(tallies(profile), "steady")) > 0.35
+    assert seconds_of(tally for tally in tallies(profile) if names(tally)[-1:] == ["steady"]) > 0.35
 
 
 def test_a_core_is_saved_while_we_sample_and_is_profiled_in_its_turn(tmp_path):
