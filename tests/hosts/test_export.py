@@ -13,6 +13,7 @@ from export_support import export, record_odd_name, record_orchard
 from support import ROOT, VMSCOPE, Profile, compile_c, lua, record, run
 
 PPROF, = Path("/usr/lib/go-1.19/pkg/tool").glob("*/pprof")
+FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 SUFFIXES = ".folded", ".pb.gz", ".callgrind", ".html"
 
 
@@ -113,6 +114,16 @@ def test_folded_stacks_have_our_totals_and_heed_filters(orchard):
     in_jit = folded_stacks(export(orchard, ".folded", "--category", "jit"))
     assert [sum(count for _, count in in_jit)] == [
         row["self"] for row in orchard.report("category") if row["name"] == "jit"]
+
+
+def test_flamegraph_pl_draws_our_totals(orchard):
+    picture = run("perl", FLAMEGRAPH, "--minwidth=0", export(orchard, ".folded")).stdout
+    drawn = Counter()
+    for name, count in re.findall(r"<title>(.*?) \(([\d,]+) samples, ", picture):
+        drawn[name] += int(count.replace(",", ""))
+    assert drawn["all"] == ours(orchard).total()
+    [press] = [row for row in orchard.report("function") if row["name"] == "press"]
+    assert drawn["press (viewer_orchard.lua:4)"] == press["total"]
 
 
 def test_an_odd_name_stays_one_name(odd):
