@@ -1,3 +1,10 @@
+"""Another try for tests that ask for one, and the fixtures that test files share.
+
+A busy neighbour or a paused virtual CPU can push a share out of its tolerance. So the tests whose
+only failure is support.ShareMissed run again at the end, with the machine to themselves and with
+new fixtures. A bias fails them every time. Any other failure is final.
+"""
+
 import os
 import shutil
 import subprocess
@@ -7,41 +14,71 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD
+from support import BUILD, ShareMissed
 
-MOST_MISSES = 25
-ATTEMPTS = 3
-failures = {}  # by test, whether noise could explain it
+MOST_MISSES = 25  # more than these are not noise
+TRIES = 3
+THIS_TRY = int(os.environ.get("TEST_TRY", 1))
+misses = {}  # what each test that asked for another try had measured
+failed = set()  # tests that have failed for good
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(call):
     report = (yield).get_result()
-    report.may_be_noise = bool(call.excinfo and call.excinfo.errisinstance(AssertionError))
+    if call.excinfo and call.excinfo.errisinstance(ShareMissed) and THIS_TRY < TRIES:
+        report.miss = str(call.excinfo.value)  # a report carries this from an xdist worker
+
+
+def asks_for_a_try(report):
+    return report.failed and hasattr(report, "miss")
+
+
+def pytest_report_teststatus(report):
+    return ("missed", "m", "MISSED") if asks_for_a_try(report) else None
 
 
 def pytest_runtest_logreport(report):
+    if asks_for_a_try(report):
+        misses[report.nodeid] = report.miss
+    elif report.failed:
+        failed.add(report.nodeid)
+
+
+def pytest_collectreport(report):
     if report.failed:
-        is_noise = getattr(report, "may_be_noise", False)
-        failures[report.nodeid] = failures.get(report.nodeid, True) and is_noise
+        failed.add(report.nodeid)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if misses or THIS_TRY == 1:
+        terminalreporter.write_line(f"Tests that asked for another try: {len(misses)}")
+    for test, miss in misses.items():
+        terminalreporter.write_line(f"  {test}: {miss}")
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_sessionfinish(session):
-    """A busy neighbour or a paused virtual CPU can push a share out of its tolerance. So a test
-    that failed an assertion is measured again with the machine to itself, where a bias fails it
-    every time. A crash, a timeout or support.Harm is final."""
     yield
-    attempt = int(os.environ.get("TEST_ATTEMPT", 1))
-    if (hasattr(session.config, "workerinput") or attempt >= ATTEMPTS or
-            session.exitstatus != pytest.ExitCode.TESTS_FAILED or
-            not 0 < len(failures) <= MOST_MISSES or not all(failures.values())):
+    tests = [test for test in misses if test not in failed]
+    if not tests or hasattr(session.config, "workerinput"):
         return
-    print(f"Measuring again, alone: attempt {attempt + 1} of {ATTEMPTS}", flush=True)
-    session.exitstatus = subprocess.run(
-        [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", *failures],
-        cwd=session.config.rootpath, env={**os.environ, "TEST_ATTEMPT": str(attempt + 1)},
+    if session.shouldfail or session.exitstatus != pytest.ExitCode.TESTS_FAILED:
+        print("No other try, since the run was stopped early")
+        return
+    if len(tests) > MOST_MISSES:
+        print(f"No other try, since more than {MOST_MISSES} tests asked")
+        return
+    print(f"Measuring again, alone: try {THIS_TRY + 1} of {TRIES}", flush=True)
+    status = subprocess.run(
+        [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests],
+        cwd=session.config.rootpath, env={**os.environ, "TEST_TRY": str(THIS_TRY + 1)},
         timeout=600).returncode
+    if status == 0 and not failed:
+        session.exitstatus = pytest.ExitCode.OK
+    if THIS_TRY == 1:
+        print(f"The run {'failed' if session.exitstatus else 'passed'}. "
+              f"Failed at once: {len(failed)}. Asked for another try: {len(misses)}.")
 
 
 @pytest.fixture(scope="module")

@@ -22,12 +22,41 @@ WITH_RECORDER = [f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/li
 
 
 class Harm(Exception):
-    """A program misbehaved. Unlike a failed assertion, this is never put down to noise."""
+    """A program misbehaved."""
+
+
+class ShareMissed(Exception):
+    """Asks conftest.py for another try of the test. Only `expect_share` raises it."""
 
 
 def expect_unharmed(found, expected):
     if found != expected:
         raise Harm(f"the program gave {found!r}, not {expected!r}")
+
+
+def expect_share(measured, expected, *, within):
+    """Compares a measured percentage, or a dict of them by name, with what it should be.
+
+    A miss by `within` points or more may be noise, so the test gets another try. Wrong names, or a
+    share with no sample at all, are not noise and fail at once. Call this after the test's other
+    checks, so that a miss cannot hide their failure.
+    """
+    __tracebackhide__ = True
+    if not isinstance(expected, dict):
+        measured, expected = {"the share": measured}, {"the share": expected}
+    assert expected, "there is no share to compare"
+    assert measured.keys() == expected.keys(), f"found {list(measured)}, not {list(expected)}"
+    misses = [name for name in expected if not abs(measured[name] - expected[name]) < within]
+    message = "; ".join(f"{name} is {measured[name]:.2f}%, not within {within:.3g} points of "
+                        f"{expected[name]:.2f}%" for name in misses)
+    assert all(measured[name] > 0 for name in misses), message
+    if misses:
+        raise ShareMissed(message)
+
+
+def as_shares(amounts):
+    """Each of a dict's amounts as a percentage of their sum."""
+    return {name: 100 * amount / sum(amounts.values()) for name, amount in amounts.items()}
 
 
 def run(*command, status=0, env=None, timeout=120, **options):

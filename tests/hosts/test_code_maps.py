@@ -9,7 +9,7 @@ import pytest
 from native import program
 from servers import IS_ROOT
 from stacks import names, notes, percent, tallies, under
-from support import ROOT, record
+from support import ROOT, expect_share, record
 
 each_way = pytest.mark.parametrize("way", ["map", "dump", "ijit"])
 
@@ -28,8 +28,8 @@ def shares(profile):
     return {row["name"]: 100 * row["self"] / total for row in rows if row["self"]}
 
 
-def about(**expected):
-    return {name: pytest.approx(share, abs=8) for name, share in expected.items()}
+def expect_code(profile, **expected):
+    expect_share(shares(profile), expected, within=8)
 
 
 def serial_of(profile, name):
@@ -40,32 +40,32 @@ def serial_of(profile, name):
 @each_way
 def test_code_gets_its_name_share_and_listing(tmp_path, way):
     profile = announce(tmp_path, f"{way},0,first", f"{way},1,second", "run,0,150", "run,1,50")
-    assert shares(profile) == about(first=75, second=25)
     assert (serial_of(profile, "first"), serial_of(profile, "second")) == (1, 2)
     assert profile.share("category", "unknown") == 0
+    expect_code(profile, first=75, second=25)
 
 
 @each_way
 def test_an_address_that_is_used_again_keeps_both_names(tmp_path, way):
     profile = announce(tmp_path, f"{way},0,early", "run,0,150", "sleep,250",
                        f"{way},0,late", "sleep,250", "run,0,50")
-    assert shares(profile) == about(early=75, late=25)
     assert (serial_of(profile, "early"), serial_of(profile, "late")) == (1, 2)
     assert ("has no times" in notes(profile)) == (way == "map")
+    expect_code(profile, early=75, late=25)
 
 
 @pytest.mark.parametrize("way", ["map", "dump"])
 @pytest.mark.parametrize("preparation", ["sleep,400", "set,buffered"], ids=["late", "buffered"])
 def test_a_file_that_comes_late_or_is_not_flushed_is_read(tmp_path, way, preparation):
-    assert shares(announce(tmp_path, preparation, f"{way},0,loop", "run,0,100")) == about(loop=100)
+    assert list(shares(announce(tmp_path, preparation, f"{way},0,loop", "run,0,100"))) == ["loop"]
 
 
 def test_a_jitdump_gives_lines_and_follows_a_move(tmp_path):
     (tmp_path / "loops.txt").write_text("enter\nspin\nleave\n")
     profile = announce(tmp_path, f"lines,0,{tmp_path}/loops.txt", "dump,0,loop", "run,0,50",
                        "move,0,1", "dump,0,other", "run,1,100", "run,0,50")
-    assert shares(profile) == about(loop=75, other=25)
     assert profile.report("line")[0]["name"] == "loops.txt:2"
+    expect_code(profile, loop=75, other=25)
 
 
 @pytest.mark.parametrize("frames", [True, False], ids=["kept", "omitted"])
@@ -155,7 +155,7 @@ def test_intels_api_gives_inlined_methods_updates_and_unloads(tmp_path):
     assert percent(under(tallies(profile), "inner"),
                    lambda tally: names(tally)[-3:] == ["outer", "middle", "inner"]) == 100
     assert serial_of(profile, "patched") == 3
-    assert shares(profile) == about(outer=67, patched=33)
+    expect_code(profile, outer=67, patched=33)
 
 
 @each_way

@@ -14,7 +14,8 @@ import pytest
 from native import program
 from servers import AS_USER, IS_ROOT, started
 from stacks import names, notes, percent, tallies, under
-from support import BUILD, LUAJIT, PROGRAMS, VMSCOPE, Profile, compile_c, record, run
+from support import (BUILD, LUAJIT, PROGRAMS, VMSCOPE, Profile, as_shares, compile_c, expect_share,
+                     record, run)
 
 PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 GATE = ("sh", "-c", 'echo ready; read -r _; exec "$@"', "sh")
@@ -46,10 +47,6 @@ def test_shares_stacks_lines_and_listings(tmp_path, linking):
     subject = compile_c("shares.c", tmp_path / "shares", linking)
     profile = play(tmp_path, *GATE, subject, "functions", 0.8, flags=("--rate", 4000))
     truth = {name: float(time) for name, time in map(str.split, profile.done.splitlines())}
-    found = {name: profile.share("code", name) for name in truth}
-    for name in truth:
-        assert 100 * found[name] / sum(found.values()) == pytest.approx(
-            100 * truth[name] / sum(truth.values()), abs=4)
     assert profile.share("function", "main", "total_percent") > 95
     assert any(row["text"].startswith("imul") and row["file"].endswith("scenario.h")
                for row in profile.annotate("heavy"))
@@ -57,22 +54,24 @@ def test_shares_stacks_lines_and_listings(tmp_path, linking):
     assert (info["trigger"], info["lost"]) == ("perf", 0) and info["whole_stacks_percent"] > 97
     assert info["cpu_seconds"] == pytest.approx(0.8, rel=0.25)
     assert info["rate_reached"] == pytest.approx(4000, rel=0.25)
+    found = {name: profile.share("code", name) for name in truth}
+    expect_share(as_shares(found), as_shares(truth), within=4)
 
 
 def test_threads_and_children_old_and_new(tmp_path):
     profile = play(tmp_path, program("unprepared.c"), "tree")
-    for name in ["old_thread", "new_thread", "old_child", "new_child", "after_exec"]:
-        assert profile.share("function", name, "total_percent") == pytest.approx(20, abs=6)
-    for name in ["veteran", "newcomer"]:
-        assert profile.share("thread", name) == pytest.approx(20, abs=6)
     assert len([row for row in profile.report("process") if row["self_percent"] > 10]) == 4
+    found = {name: profile.share("function", name, "total_percent")
+             for name in ["old_thread", "new_thread", "old_child", "new_child", "after_exec"]}
+    found |= {name: profile.share("thread", name) for name in ["veteran", "newcomer"]}
+    expect_share(found, dict.fromkeys(found, 20), within=6)
 
 
 def test_work_that_repeats_at_the_sampling_period(tmp_path):
     profile = play(tmp_path, *GATE, program("shares.c"), "periodic", "cpu", flags=("--for", 1.2))
     first, rest = (profile.share("function", name, "total_percent")
                    for name in ("first_quarter", "other_quarters"))
-    assert 100 * first / (first + rest) == pytest.approx(25, abs=6)
+    expect_share(100 * first / (first + rest), 25, within=6)
 
 
 def test_stacks_pass_signals_and_are_marked_where_the_copy_ends(tmp_path):
@@ -88,10 +87,11 @@ def test_an_address_has_the_name_of_what_lay_there_then(tmp_path):
     libraries = [compile_c("symbols_library.c", tmp_path / f"lib{name}.so", "-shared", "-fPIC",
                            f"-DHOT=hot_{name}") for name in "ab"]
     profile = play(tmp_path, program("unprepared.c"), "reuses_addresses", *libraries)
-    for by, name in [("code", "hot_a"), ("code", "hot_b"), ("category", "unknown")]:
-        assert profile.share(by, name) == pytest.approx(33, abs=6)
     unknown = [tally for tally in tallies(profile) if tally.category == "unknown"]
     assert percent(unknown, lambda tally: tally.frames[0].cut and len(tally.frames) == 2) > 95
+    found = {name: profile.share(by, name)
+             for by, name in [("code", "hot_a"), ("code", "hot_b"), ("category", "unknown")]}
+    expect_share(found, dict.fromkeys(found, 33), within=6)
 
 
 def test_a_program_that_was_replaced_on_disk_keeps_its_names(tmp_path):

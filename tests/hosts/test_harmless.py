@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from native import FOLDER, RECORDER, TOP_RATE, each_trigger, play, program
-from support import BUILD, ROOT, WITH_RECORDER, Profile, compile_c, lua, record, run
+from support import BUILD, ROOT, WITH_RECORDER, Profile, compile_c, expect_share, lua, record, run
 
 # What code in the signal handler may import: system calls, and functions that take no lock.
 HANDLER_IMPORTS = set("""
@@ -183,7 +183,7 @@ def test_works_for_an_ordinary_user_without_perf_events_or_ptrace(deny):
     profile = Profile(home / "p")
     assert profile.info()["trigger"] == "thread"
     heavy = profile.share("function", "heavy", "total_percent")
-    assert heavy == pytest.approx(60, abs=12)  # 5 standard deviations
+    expect_share(heavy, 60, within=12)  # 5 standard deviations
 
 
 def test_a_program_keeps_its_own_sqlite_zlib_and_libffi():

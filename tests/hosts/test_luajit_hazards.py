@@ -3,7 +3,7 @@
 import pytest
 from luajit_support import build_library, record_code, record_lua
 from stacks import names, notes, percent, tallies, under
-from support import LUAJIT, PROGRAMS, expect_unharmed, run
+from support import LUAJIT, PROGRAMS, expect_share, expect_unharmed, run
 
 
 @pytest.mark.parametrize("flags", [[], ["--exact-lines"], ["--mode", "wall"]],
@@ -80,10 +80,10 @@ def test_labels_go_with_their_coroutine(tmp_path):
     jit.flush()
     collectgarbage()
     print(next(alive))""")
+    expect_unharmed(profile.done.stdout, "nil\n")
     found = under(tallies(profile), "crunch")
     assert percent(under(found, "tagged"), lambda tally: tally.labels == {"job": "old"}) == 100
     assert percent(under(found, "untagged"), lambda tally: not tally.labels) == 100
-    expect_unharmed(profile.done.stdout, "nil\n")
 
 
 @pytest.mark.parametrize("call", ["loop()", "coroutine.wrap(loop)()"])
@@ -103,6 +103,7 @@ def test_labels_stay_inside_a_trace(tmp_path, call):
         print(require "jit.util".traceinfo(1).linktype)""")
     assert "abort" not in profile.done.stdout and "stitch" not in profile.done.stdout
     found = under(tallies(profile), "loop")
-    for route in "even", "odd":
-        assert 35 < percent(found, lambda tally: tally.labels == {"route": route}) < 65
     assert percent(found, lambda tally: tally.category == "interpreter") < 20
+    routes = {route: percent(found, lambda tally: tally.labels == {"route": route})
+              for route in ("even", "odd")}
+    expect_share(routes, {"even": 50, "odd": 50}, within=15)

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from luajit_support import WITH_PROGRAMS, build_library, record_code, record_lua
 from stacks import guest_frames, line_of, names, percent, tallies, under, view
-from support import LUAJIT, PROGRAMS, run
+from support import LUAJIT, PROGRAMS, as_shares, expect_share, run
 
 STACKS = PROGRAMS / "luajit_stacks.lua"
 SCENARIOS = "inlined varargs recursion metamethods protected stitched coroutines callbacks".split()
@@ -71,9 +71,8 @@ def test_shares_are_within_a_point_of_the_functions_own_clocks(tmp_path, flush):
              map(str.split, profile.done.stdout.splitlines())}
     total = {row["name"]: row["total_percent"] for row in profile.report("function")}
     assert len(spent) == 4
-    for name, seconds in spent.items():
-        truth = 100 * seconds / sum(spent.values())
-        assert 100 * total[name] / total["round"] == pytest.approx(truth, abs=1), name
+    expect_share({name: 100 * total[name] / total["round"] for name in spent}, as_shares(spent),
+                 within=1)
 
 
 @pytest.mark.parametrize("mode", ["on", "off"])

@@ -5,7 +5,7 @@ Each part of the C++ program takes a fifth of its CPU time; shares are checked t
 
 import pytest
 from stacks import names, percent, tallies
-from support import PROGRAMS, compile_c, record, run
+from support import PROGRAMS, compile_c, expect_share, record, run
 
 CPP, RUST = PROGRAMS / "native_names.cc", PROGRAMS / "native_names.rs"
 
@@ -25,16 +25,11 @@ def innermost(profile, function):
 def test_cpp_functions_have_full_names_and_code_has_signatures(tmp_path, compiler):
     run(compiler, "-O2", "-g", CPP, "-o", tmp_path / "program")
     profile = record(tmp_path, tmp_path / "program")
-    for code in ["geometry::area(int)", "geometry::area(geometry::Circle const&)",
-                 "geometry::fold<long>(long)", "(anonymous namespace)::hidden(double)"]:
-        assert profile.share("code", code) == pytest.approx(20, abs=10)
-
     functions = profile.report("function")
     assert sorted(row["line"] for row in functions if row["name"] == "geometry::area") == [
         line_of(CPP, "area(int"), line_of(CPP, "area(const")]
     [hidden] = [row for row in functions if "hidden" in row["name"]]
     assert hidden["name"] == "(anonymous namespace)::hidden"
-    assert hidden["self_percent"] == pytest.approx(40, abs=10), "inlined or called, it is one"
 
     assert innermost(profile, "geometry::Circle::shrink") == [
         ("geometry::fold<long>", line_of(CPP, "calls the method")),
@@ -42,11 +37,17 @@ def test_cpp_functions_have_full_names_and_code_has_signatures(tmp_path, compile
     assert any(row["text"].startswith("divsd") for row in profile.annotate("geometry::fold<long>"))
     assert any(row["text"].endswith(" geometry::area(int)") for row in profile.annotate("main"))
 
+    found = {code: profile.share("code", code) for code in [
+        "geometry::area(int)", "geometry::area(geometry::Circle const&)",
+        "geometry::fold<long>(long)", "(anonymous namespace)::hidden(double)"]}
+    expect_share(found, dict.fromkeys(found, 20), within=10)
+    expect_share(hidden["self_percent"], 40, within=10)  # inlined or called, it is one
+
 
 def test_without_dwarf_overloads_are_told_apart_by_their_parameters(tmp_path):
     profile = record(tmp_path, compile_c(CPP, tmp_path / "program", "-g0"))
-    assert profile.share("function", "geometry::area(int)") == pytest.approx(20, abs=10)
     assert not [row for row in profile.report("code") if row["name"].startswith("_Z")]
+    expect_share(profile.share("function", "geometry::area(int)"), 20, within=10)
 
 
 @pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]], ids=["default", "v0"])

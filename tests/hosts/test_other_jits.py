@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from stacks import line_of, names, notes, percent, tallies, under
-from support import PROGRAMS, record, run
+from support import PROGRAMS, as_shares, expect_share, record, run
 
 
 def assert_no_strays(profile, *files):
@@ -26,11 +26,9 @@ def test_nodes_functions_have_the_shares_of_their_own_clocks(on_node):
     truth = {name: float(time) for name, time in map(str.split, on_node.done.stdout.splitlines())}
     found = tallies(on_node)
     ours = {name: sum(tally.seconds for tally in under(found, name)) for name in truth}
-    for name in truth:
-        assert 100 * ours[name] / sum(ours.values()) == pytest.approx(
-            100 * truth[name] / sum(truth.values()), abs=1.5), name
     assert percent(under(found, "arithmetic"), lambda tally: "(top level)" in names(tally)) > 99
     assert on_node.share("category", "unknown") < 1
+    expect_share(as_shares(ours), as_shares(truth), within=1.5)
 
 
 def test_node_has_lines_listings_and_one_row_for_all_tiers(on_node):

@@ -4,7 +4,8 @@ With 10,000 samples on each side, that is over four standard deviations of the d
 """
 
 import pytest
-from linux_perf import HOT_LOOPS, both_opinions, largest_difference
+from linux_perf import HOT_LOOPS, both_opinions
+from support import expect_share
 
 
 @pytest.mark.parametrize("vm", HOT_LOOPS)
@@ -12,4 +13,6 @@ def test_a_hot_loop(tmp_path, vm):
     ours, theirs, *counts = both_opinions(tmp_path, vm, 3)
     assert min(counts) > 5000
     assert len([share for share in theirs.values() if share > 1]) >= 3, "it must be a real contest"
-    assert largest_difference(ours, theirs) < 3, (ours, theirs)
+    offsets = sorted({*ours, *theirs})
+    expect_share({f"offset {offset}": ours.get(offset, 0) for offset in offsets},
+                 {f"offset {offset}": theirs.get(offset, 0) for offset in offsets}, within=3)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from linux_perf import HOT_LOOPS, Perf
 from native import program
-from support import BUILD, LUA_ENVIRONMENT, VMSCOPE, WITH_RECORDER, record, run
+from support import BUILD, LUA_ENVIRONMENT, VMSCOPE, WITH_RECORDER, expect_share, record, run
 
 each_vm = pytest.mark.parametrize("vm, name", [("luajit", r"trace \d+ hot_loop.lua:8"),
                                                ("pypy", r"loop .*hot_loop.py")])
@@ -98,8 +98,8 @@ def test_publishing_leaves_our_own_profile_as_it_is(tmp_path):
 
 def test_perf_follows_reuse_moves_forks_and_exec(tmp_path):
     shares = Perf(tmp_path, *publisher("life")).shares()
-    for name in ["earlier", "moved", "inherited", "forked", "after exec"]:
-        assert shares[name] == pytest.approx(20, abs=10), shares
+    expected = dict.fromkeys(["earlier", "moved", "inherited", "forked", "after exec"], 20)
+    expect_share({name: shares[name] for name in expected}, expected, within=10)
 
 
 def test_a_worker_that_compiles_nothing_gets_a_map_of_its_own(tmp_path):

@@ -5,7 +5,7 @@ import re
 import pytest
 from pypy_support import TIERS, python, record_python, write_script
 from stacks import guest_frames, line_of, names, notes, percent, tallies, under, view
-from support import PROGRAMS, PYPY, record, run
+from support import PROGRAMS, PYPY, as_shares, expect_share, record, run
 
 each_tier = pytest.mark.parametrize("flags", TIERS.values(), ids=TIERS)
 
@@ -20,11 +20,6 @@ def test_shares_agree_with_the_programs_own_clocks(tmp_path, flags):
     collecting, working = truth.pop("gc"), truth.pop("gc_cpu")
     found = tallies(profile)
     ours = {name: sum(tally.seconds for tally in under(found, name)) for name in truth}
-    for name in truth:
-        assert 100 * ours[name] / sum(ours.values()) == pytest.approx(
-            100 * truth[name] / sum(truth.values()), abs=1.5), name
-    in_gc = sum(tally.seconds for tally in under(found, "main") if tally.category == "gc")
-    assert 0.9 * working < in_gc < 1.05 * collecting
     assert percent(under(found, "inlining"), lambda tally: tally.category == "jit") > 95
     assert percent(under(found, "compressing"), lambda tally: tally.category == "native") > 70
     assert percent(under(found, "interpreted"), lambda tally: tally.category != "jit") > 90
@@ -32,6 +27,11 @@ def test_shares_agree_with_the_programs_own_clocks(tmp_path, flags):
     assert profile.share("category", "unknown") < 1
     assert profile.info()["whole_stacks_percent"] > 99
     assert "PyPy" not in notes(profile)
+    expect_share(as_shares(ours), as_shares(truth), within=1.5)
+    whole = sum(tally.seconds for tally in under(found, "main"))
+    in_gc = sum(tally.seconds for tally in under(found, "main") if tally.category == "gc")
+    least, most = 90 * working / whole, 105 * collecting / whole
+    expect_share(100 * in_gc / whole, (least + most) / 2, within=(most - least) / 2)
 
 
 INLINED = """
@@ -84,7 +84,7 @@ def test_an_inlined_callee_has_the_share_that_its_work_takes(tmp_path, flags):
         B = 1 << 60
         spend(1.5, caller, len(sys.argv) + 2)""", flags=flags)
     found = under(tallies(profile), "caller")
-    assert percent(found, lambda tally: "callee" in names(tally)) == pytest.approx(75, abs=3)
+    expect_share(percent(found, lambda tally: "callee" in names(tally)), 75, within=3)
 
 
 def test_a_listing_has_source_bytecode_operations_and_instructions(tmp_path):

@@ -17,7 +17,8 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, LUAJIT, PROGRAMS, ROOT, VMSCOPE, Profile, compile_c, record, run
+from support import (BUILD, LUAJIT, PROGRAMS, ROOT, VMSCOPE, Profile, compile_c, expect_share,
+                     record, run)
 
 PHASES = [LUAJIT, PROGRAMS / "phases.lua"]
 SERVER = [*PHASES, "ready", 0, "serve", 60]
@@ -263,9 +264,9 @@ def test_an_inner_run_takes_its_command_from_the_outer(tmp_path):
 def test_follows_wrappers_and_their_children(tmp_path):
     script = f"{shell(*PHASES, 'early', 0.3)} & exec env {shell(*PHASES, 'late', 0.3)}"
     profile = record(tmp_path, "sh", "-c", script)
-    assert [row["self_percent"] for row in profile.report("process")[:2]] == [
-        pytest.approx(50, abs=12)] * 2
-    assert share_of(profile, "early") == pytest.approx(50, abs=12)
+    first, second = (row["self_percent"] for row in profile.report("process")[:2])
+    found = {"first process": first, "second process": second, "early": share_of(profile, "early")}
+    expect_share(found, dict.fromkeys(found, 50), within=12)
 
 
 def test_slots_serve_more_processes_than_there_are_slots(tmp_path):

@@ -6,7 +6,7 @@ import re
 
 import pytest
 from stacks import line_of, names, notes, percent, tallies, under, view
-from support import BUILD, PROGRAMS, SBCL, compile_c, record, run
+from support import BUILD, PROGRAMS, SBCL, compile_c, expect_share, record, run
 
 WORK = PROGRAMS / "sbcl_work.lisp"
 SOAK_SECONDS = int(os.environ.get("SOAK_SECONDS", 4))
@@ -34,8 +34,8 @@ def test_code_that_moves_is_one_row_and_one_listing_with_the_share_of_its_clock(
     assert len({sample["address"] >> 10 for sample in view(
         profile, "samples?name=wanderer&limit=100000")}) >= 10
     ours = [seconds_of(under(tallies(profile), name)) for name in ("wanderer", "steady")]
-    assert 100 * ours[0] / sum(ours) == pytest.approx(
-        100 * truth["wanderer"] / (truth["wanderer"] + truth["steady"]), abs=1.5)
+    expect_share(100 * ours[0] / sum(ours),
+                 100 * truth["wanderer"] / (truth["wanderer"] + truth["steady"]), within=1.5)
 
 
 def test_the_collectors_share_agrees_with_sbcls_own_count(tmp_path):
@@ -43,8 +43,8 @@ def test_the_collectors_share_agrees_with_sbcls_own_count(tmp_path):
     profile, truth = play(tmp_path, "collecting", 3, "--rate", 3000)
     found = under(tallies(profile), "churn")
     assert truth["percent"] > 10
-    assert 100 * seconds_of(tally for tally in found if tally.category == "gc") / seconds_of(
-        found) == pytest.approx(truth["percent"], abs=2)
+    collecting = seconds_of(tally for tally in found if tally.category == "gc")
+    expect_share(100 * collecting / seconds_of(found), truth["percent"], within=2)
 
 
 def test_redefined_and_collected_functions_keep_their_own_samples(tmp_path):

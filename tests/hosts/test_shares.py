@@ -7,14 +7,10 @@ import re
 import pytest
 
 from native import each_trigger, play, program
-from support import ROOT, WITH_RECORDER, Profile, compile_c, run
+from support import ROOT, WITH_RECORDER, Profile, as_shares, compile_c, expect_share, run
 
 ONE_CPU = ("taskset", "-c", min(os.sched_getaffinity(0)))
 each_machine = pytest.mark.parametrize("under", [(), ONE_CPU], ids=["all CPUs", "one CPU"])
-
-
-def as_shares(amounts):
-    return {name: 100 * amount / sum(amounts.values()) for name, amount in amounts.items()}
 
 
 def assert_shares(profile, by, tolerance):
@@ -24,7 +20,7 @@ def assert_shares(profile, by, tolerance):
     found = {row["name"]: row["total_percent"] for row in profile.report(by)
              if row["name"] in truth}
     assert sum(found.values()) > 50  # the rest is the kernel's, and reading the clock
-    assert as_shares(found) == pytest.approx(as_shares(truth), abs=tolerance)
+    expect_share(as_shares(found), as_shares(truth), within=tolerance)
 
 
 @each_trigger
@@ -99,7 +95,7 @@ def test_a_budget_lowers_the_rate_and_shares_stay_true(tmp_path):
 def test_wall_mode_shows_where_threads_wait_without_waking_them(tmp_path):
     profile = play(tmp_path, "shares.c", "waits", flags=("--mode", "wall"))
     assert_shares(profile, "function", 3)
-    assert profile.share("thread", "reader") == pytest.approx(50, abs=3)
+    expect_share(profile.share("thread", "reader"), 50, within=3)
 
 
 def test_native_shares_agree_with_perf(tmp_path):
@@ -112,8 +108,9 @@ def test_native_shares_agree_with_perf(tmp_path):
         return
     report = run("perf", "report", "-i", data, "--stdio", "--sort", "symbol", "-q").stdout
     theirs = {name: float(share) for share, name in re.findall(r"([\d.]+)% +\[\.\] (\w+)", report)}
-    for name in ("light", "medium", "heavy"):
-        assert profile.share("code", name) == pytest.approx(theirs[name], abs=2)
+    functions = "light", "medium", "heavy"
+    expect_share({name: profile.share("code", name) for name in functions},
+                 {name: theirs[name] for name in functions}, within=2)
 
 
 def test_the_example_for_vm_authors(tmp_path):

@@ -2,10 +2,10 @@
 
 import re
 
-import pytest
 from smalltalk_support import SCRIPTS, command, facts, smalltalk
 from stacks import names, notes, percent, tallies, under, view
-from support import LUAJIT, PROGRAMS, ROOT, VMSCOPE, Profile, compile_c, record, run
+from support import (LUAJIT, PROGRAMS, ROOT, VMSCOPE, Profile, as_shares, compile_c, expect_share,
+                     record, run)
 
 
 def test_a_block_gets_a_report_in_the_originals_sections(tmp_path):
@@ -36,7 +36,7 @@ def test_two_methods_that_time_themselves_come_out_within_three_points(tmp_path)
     light, heavy = (profile.share("function", f"Work class>>{name}", "total_percent")
                     for name in ("light", "heavy"))
     assert light + heavy > 90
-    assert 100 * light / (light + heavy) == pytest.approx(float(truth["light"]), abs=3)
+    expect_share(100 * light / (light + heavy), float(truth["light"]), within=3)
 
 
 def test_a_hundred_runs_under_heavy_allocation_at_the_top_rate(tmp_path):
@@ -131,20 +131,18 @@ def test_cogs_methods_get_subtotals_for_the_prolog_and_each_range_of_bytecodes(t
     profile, report = on_fake_cog(tmp_path, "cog spend: 1500 in: #heavy; spend: 200 in: #size")
     assert list(samples_by_code(profile)) == ["Work class>>heavy", "inline cache for #size"]
     regions = view(profile, "regions?code=Work class>>heavy")
-    assert {row["name"]: row["self_percent"] for row in regions} == pytest.approx(
-        {"prolog": 20, "bytecodes up to 21": 60, "bytecodes from 22": 20}, abs=7)
     assert "bytecodes up to 21" in report
+    expect_share({row["name"]: row["self_percent"] for row in regions},
+                 {"prolog": 20, "bytecodes up to 21": 60, "bytecodes from 22": 20}, within=7)
 
 
 def test_a_compaction_puts_no_sample_on_the_wrong_method(tmp_path):
     profile, report = on_fake_cog(tmp_path, """
         cog spend: 300 in: #heavy; compactTo: #(heavy allocate); spend: 300 in: #heavy.
         cog spend: 300 in: #allocate; report; spend: 300 in: #heavy; spend: 300 in: #allocate""")
-    found = samples_by_code(profile)
-    assert {name: 100 * count / sum(found.values()) for name, count in found.items()} == (
-        pytest.approx({"Work class>>heavy": 40, "(unknown)": 40, "Work class>>allocate": 20},
-                      abs=8))
     assert "uncertain" in report and "compacted" in notes(profile)
+    expect_share(as_shares(samples_by_code(profile)),
+                 {"Work class>>heavy": 40, "(unknown)": 40, "Work class>>allocate": 20}, within=8)
 
 
 def test_code_that_is_new_since_the_last_report_gets_its_name_later(tmp_path):

@@ -9,7 +9,8 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from support import LUAJIT, PROGRAMS, VMSCOPE, WITH_RECORDER, Profile, compile_c, record, run
+from support import (LUAJIT, PROGRAMS, VMSCOPE, WITH_RECORDER, Profile, compile_c, expect_share,
+                     record, run)
 
 SOURCE = PROGRAMS / "symbols_library.c"
 
@@ -40,6 +41,10 @@ def names(profile):
     return {row["name"] for row in profile.report("code")}
 
 
+def expect_code(profile, **expected):
+    expect_share({name: profile.share("code", name) for name in expected}, expected, within=15)
+
+
 def assert_hot_line(profile):
     hottest = profile.report("line")[0]
     assert (hottest["file"], hottest["line"]) == (str(SOURCE), line_of("the hot line"))
@@ -52,8 +57,7 @@ def test_libraries_loaded_in_turn_at_one_address_keep_their_samples(tmp_path, ho
     turn = ["load", first, "work", 200, "unload", "load", second, "work", 100, "unload"]
     profile = record(tmp_path, host, *turn * 3)
     assert len(set(profile.done.stdout.split()[2:])) == 1, "they did not share an address"
-    assert profile.share("code", "hot_a") == pytest.approx(67, abs=15)
-    assert profile.share("code", "hot_b") == pytest.approx(33, abs=15)
+    expect_code(profile, hot_a=67, hot_b=33)
 
 
 @pytest.mark.parametrize("flags", [
@@ -146,11 +150,10 @@ def test_source_that_is_newer_than_the_library_is_left_out(tmp_path, host):
 
 def test_reused_and_moved_code_keeps_its_name_and_bytes(tmp_path, host):
     profile = record(tmp_path, host, "generate", "early", "A", 200, "generate", "late", "B", 100)
-    assert profile.share("code", "early") == pytest.approx(67, abs=15)
-    assert profile.share("code", "late") == pytest.approx(33, abs=15)
     assert profile.share("category", "unknown") == 0
     assert "mov al, 0x41" in [row["text"] for row in profile.annotate("early")]
     assert "mov al, 0x42" in [row["text"] for row in profile.annotate("late")]
+    expect_code(profile, early=67, late=33)
 
 
 def test_the_vdso_has_its_bytes(tmp_path):
