@@ -1,9 +1,9 @@
 /* The primitives that drive the recorder, and its part in the life of the process: load, fork and
  * exit.
  *
- * Two parties may want samples: the program, with `vmscope run`, and a client who has attached.
- * Neither starts, stops or clears the other's recording. There is one sampler, and while both want
- * it, it has the program's options. */
+ * Three parties may want samples: the program, `vmscope run`, and a client who has attached. None
+ * starts, stops or clears another's recording, except that `run --paused` records whenever the
+ * program does. There is one sampler, and `wanted` says whose options it has. */
 #include "vm-plugin/control.h"
 
 #include "protocol/base/clock.h"
@@ -38,7 +38,7 @@ struct wish {
 };
 
 /* Under LOCK_CONTROL. */
-static struct wish own, clients;
+static struct wish own, runs, clients;
 static _Atomic uint64_t client_arena; /* its identity, or 0 */
 static bool is_exiting;
 static int cancel_state; /* of the thread that holds the lock */
@@ -57,8 +57,25 @@ static uint64_t window_of(const struct options *options) {
   return (uint64_t)(options->last * (double)SECOND);
 }
 
+/* The program's options come before those of `run`, and those before a client's. But the program
+ * cannot change what the weights in the file of `run` mean, or make its samples fewer. The result
+ * is NULL if nobody wants samples, and lasts until the next call. */
 static const struct options *wanted(void) {
-  return own.is_on ? &own.options : clients.is_on ? &clients.options : NULL;
+  static struct options joint;
+  if (runs.is_on && !shared_arena()) runs.is_on = false;
+  if (!own.is_on) return runs.is_on ? &runs.options : clients.is_on ? &clients.options : NULL;
+  if (!runs.is_on) return &own.options;
+  joint = own.options;
+  joint.mode = runs.options.mode;
+  joint.budget = runs.options.budget;
+  joint.attached = false;
+  if (joint.rate < runs.options.rate) joint.rate = runs.options.rate;
+  return &joint;
+}
+
+static bool is_overruled(const struct wish *wish, const struct options *options) {
+  return wish->is_on &&
+         (wish->options.rate != options->rate || wish->options.mode != options->mode);
 }
 
 /* A change of wishes has two halves, between which streams may begin. This one ends the past. */
@@ -71,31 +88,41 @@ static void settle(void) {
 }
 
 static vmscope_status proceed(void) {
-  sinks[SINK_SHARED].is_muted = sinks[SINK_LOCAL].is_muted = !own.is_on;
+  const struct options *options = wanted();
+  sinks[SINK_SHARED].is_muted = !runs.is_on && !own.is_on;
+  sinks[SINK_LOCAL].is_muted = !own.is_on;
   sinks[SINK_ATTACHED].is_muted = !clients.is_on;
-  if (own.is_on && clients.is_on &&
-      (own.options.rate != clients.options.rate || own.options.mode != clients.options.mode))
+  if (!options) return VMSCOPE_OK;
+  if (is_overruled(&own, options))
+    report_note_to(SINK_LOCAL, "options",
+                   "This process was also being sampled by `vmscope run`, so it had the mode of "
+                   "that, and at least its rate.");
+  if (is_overruled(&clients, options))
     report_note_to(SINK_ATTACHED, "options",
                    "A process was also being sampled by itself or by `vmscope run`, and meanwhile "
                    "had the rate and mode of that.");
-  if (!wanted() || sampler_options() || is_exiting) return VMSCOPE_OK;
+  if (sampler_options() || is_exiting) return VMSCOPE_OK;
   sampler_stop(false); /* one that was left without a reader */
-  vmscope_status status = sampler_start(wanted());
-  if (status) own.is_on = clients.is_on = false;
-  return status;
+  return sampler_start(options);
 }
 
 static void follow_wishes(void) {
-  if (!output_has_own_reader()) own.is_on = false;
   settle();
   if (proceed()) report_note("start", vmscope_error());
 }
 
+/* Gives up a wish that cannot be met, so that the others go on. Returns `status`. */
+static vmscope_status withdraw(struct wish *wish, struct wish before, vmscope_status status) {
+  *wish = before;
+  follow_wishes();
+  return status;
+}
+
 /* ---- The program's own sampling ---- */
 
-const struct options *control_own_options(void) {
-  return own.is_on && output_has_own_reader() ? sampler_options() : NULL;
-}
+const struct options *control_own_options(void) { return own.is_on ? sampler_options() : NULL; }
+
+bool control_is_run_sampling(void) { return runs.is_on && shared_arena() && sampler_options(); }
 
 static vmscope_status start(const struct options *options) {
   struct wish before = own;
@@ -105,10 +132,8 @@ static vmscope_status start(const struct options *options) {
   output_resume();
   output_open_shared(SINK_SHARED);
   vmscope_status status = output_open_local(window_of(options), options->fresh);
-  if (!status) return proceed();
-  own = before;
-  follow_wishes();
-  return status;
+  if (!status) status = proceed();
+  return status ? withdraw(&own, before, status) : VMSCOPE_OK;
 }
 
 static vmscope_status check_process(void) {
@@ -131,11 +156,6 @@ vmscope_status vmscope_stop(void) {
   vmscope_status status = check_process();
   if (status) return status;
   recording_enter();
-  const struct arena *arena = shared_arena();
-  if (arena && !arena->paused && own.is_on)
-    report_note_to(SINK_SHARED, "stopped",
-                   "The program stopped sampling itself, by stop or spy; what "
-                   "it did while sampling was off is not here.");
   own.is_on = false;
   follow_wishes();
   recording_leave();
@@ -147,7 +167,7 @@ vmscope_status vmscope_clear(void) {
   if (status) return status;
   recording_enter();
   sampler_catch_up();
-  status = output_clear();
+  status = output_clear(!runs.is_on);
   recording_leave();
   return status;
 }
@@ -193,10 +213,10 @@ static vmscope_status attach(int descriptor, uint64_t identity) {
   status = options_of_arena(&options, arena, true);
   if (status) return status;
   clients = (struct wish){true, options};
-  if (!output_has_own_reader()) own.is_on = false;
   settle();
   output_open_shared(SINK_ATTACHED);
-  return proceed();
+  status = proceed();
+  return status ? withdraw(&clients, (struct wish){0}, status) : VMSCOPE_OK;
 }
 
 vmscope_status control_attach(int descriptor, uint64_t *identity) {
@@ -311,10 +331,13 @@ static void in_child(void) {
 
 static void join_run(struct arena *arena, char **arguments) {
   if (!arena->is_optional) output_open_shared(SINK_SHARED);
-  vmscope_status status = options_parse(&own.options, "", false);
+  vmscope_status status = options_parse(&runs.options, "", false);
+  runs.is_on = !status && !arena->paused;
   /* With a window, the program can save the recent past itself when something goes wrong. */
-  if (!status && own.options.last > 0) status = output_open_local(window_of(&own.options), false);
-  own.is_on = !status && !arena->paused;
+  if (!status && runs.options.last > 0) {
+    status = output_open_local(window_of(&runs.options), false);
+    if (!status) own = runs;
+  }
   if (!status) status = proceed();
   if (status) report_note("start", vmscope_error());
   publish_inherit(arena->publishes);

@@ -1,12 +1,15 @@
-/* What the rest of the recorder asks of control.c. All but the first two take LOCK_CONTROL. */
+/* What the rest of the recorder asks of control.c. All but the first three take LOCK_CONTROL. */
 #ifndef VM_PLUGIN_CONTROL_H
 #define VM_PLUGIN_CONTROL_H
 
 #include "vm-plugin/options.h"
 
-/* The options that `start` or `vmscope run` is sampling with, or NULL. Unlike sampler_options, it
- * leaves out sampling that is only for an attached client. Under LOCK_CONTROL. */
+/* The options that the program is sampling itself with, or NULL. Unlike sampler_options, it leaves
+ * out sampling that is only for `vmscope run` or an attached client. Under LOCK_CONTROL. */
 const struct options *control_own_options(void);
+
+/* Whether `vmscope run` is being given samples, whatever the program does. Under LOCK_CONTROL. */
+bool control_is_run_sampling(void);
 
 /* Whether a client who has attached is being given samples. Under LOCK_CONTROL. */
 bool control_is_attached(void);

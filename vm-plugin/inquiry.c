@@ -20,8 +20,7 @@ static void catch_up(void) {
 /* Under `vmscope run` the samples go to its file alone, until the program calls start itself. */
 static vmscope_status check_history(void) {
   if (sinks[SINK_LOCAL].is_open) return VMSCOPE_OK;
-  const struct options *options = control_own_options();
-  if (!options) return output_open_local(0, false);
+  if (!control_is_run_sampling()) return output_open_local(0, false);
   return error_set(VMSCOPE_NOT_FOUND, "the samples are going to the file of `vmscope run`; "
                                       "call start to keep them in this process too");
 }
@@ -36,16 +35,13 @@ vmscope_status recording_status(vmscope_rows **result) {
   recording_enter();
   catch_up();
   struct totals totals = {0};
-  if (sinks[SINK_LOCAL].is_open)
-    output_supply_history(NULL, note_totals, &totals);
-  else if (sinks[SINK_SHARED].is_open)
-    totals = live_totals_read(sinks[SINK_SHARED].totals);
+  if (sinks[SINK_LOCAL].is_open) output_supply_history(NULL, note_totals, &totals);
   const struct options *options = control_own_options();
   if (options) {
     totals.rate = (uint64_t)options->rate;
     totals.mode = options->mode;
   }
-  bool is_attached = control_is_attached();
+  bool is_attached = control_is_attached() || control_is_run_sampling();
   recording_leave();
   return status_rows(options != NULL, &totals, "attached", is_attached, result);
 }

@@ -225,9 +225,3 @@ def test_exact_lines_part_a_line_from_its_loop_even_without_a_guard_between(tmp_
     code = "local sum = 0\nfor i = 1, 1e7 do\n  sum = sum + math.sin(i)\nend"
     profile = record(tmp_path, LUAJIT, "-", input=code, flags=("--exact-lines", "--rate", "5000"))
     assert profile.share("line", "stdin:3") > 85
-
-
-def test_a_run_says_when_the_program_has_stopped_its_sampling(tmp_path):
-    profile = record(tmp_path, LUAJIT, "-e", 'print(require "vmscope".spy(os.clock))')
-    assert "stopped sampling itself" in profile.done.stderr
-    assert "stopped sampling itself" not in profile.done.stdout

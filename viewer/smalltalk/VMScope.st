@@ -14,7 +14,9 @@ spyOn: aBlock
 spyOn: aBlock options: aString
 	"The options are as for #start:."
 
-	self stop; clear; start: aString.
+	self stop.
+	self statistics clear.
+	self start: aString, '&fresh=1'.
 	(aBlock respondsTo: #ensure:)
 		ifTrue: [aBlock ensure: [self stop]]
 		ifFalse: [aBlock value.  self stop].

@@ -32,10 +32,9 @@ static void take_ownership(void) {
   if (is_unforked) *is_unforked = true;
 }
 
-bool output_has_own_reader(void) { return has_history || shared_arena(); }
-
 bool output_has_reader(void) {
-  return (!sinks[SINK_LOCAL].is_muted && output_has_own_reader()) ||
+  return (!sinks[SINK_LOCAL].is_muted && has_history) ||
+         (!sinks[SINK_SHARED].is_muted && shared_arena()) ||
          (!sinks[SINK_ATTACHED].is_muted && shared_arena_of(SINK_ATTACHED));
 }
 
@@ -105,10 +104,11 @@ vmscope_status output_open_local(uint64_t window, bool afresh) {
   return is_open ? VMSCOPE_OK : error_no_memory();
 }
 
-vmscope_status output_clear(void) {
+vmscope_status output_clear(bool includes_run) {
   struct record clear = {sizeof clear, RECORD_CLEAR, clock_now()};
   lock(LOCK_OUTPUT);
-  if (sinks[SINK_SHARED].is_open) sink_send(&sinks[SINK_SHARED], (char *)&clear, sizeof clear);
+  if (includes_run && sinks[SINK_SHARED].is_open)
+    sink_send(&sinks[SINK_SHARED], (char *)&clear, sizeof clear);
   bool is_cleared = !sinks[SINK_LOCAL].is_open || open_local();
   unlock(LOCK_OUTPUT);
   return is_cleared ? VMSCOPE_OK : error_no_memory();

@@ -14,17 +14,16 @@ void output_close_attached(void);
  * false. */
 vmscope_status output_open_local(uint64_t window, bool afresh);
 
-/* Discards the samples so far, in every stream but a client's. */
-vmscope_status output_clear(void);
+/* Discards the samples so far in this process's history and, if asked, in the stream to `run`. */
+vmscope_status output_clear(bool includes_run);
 
 /* A forked child begins its streams only once it turns out to do more than exec. Until then its
  * reports are only kept. Call output_resume before the first sample. */
 void output_after_fork(void);
 void output_resume(void);
 
-/* Whether samples can still reach anyone; and whether they could reach the program or `run`. */
+/* Whether samples can still reach anyone. */
 bool output_has_reader(void);
-bool output_has_own_reader(void);
 
 /* False in a child that was forked behind the C library's back: it must leave everything alone. */
 bool output_is_ours(void);
