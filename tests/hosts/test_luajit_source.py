@@ -1,5 +1,7 @@
 """Functions have the names that they were declared with, and their own source or none."""
 
+import re
+
 import pytest
 from luajit_support import record_code, record_lua
 from stacks import names, tallies, view
@@ -50,14 +52,15 @@ def test_collected_code_keeps_its_names(tmp_path):
 
 
 @pytest.mark.parametrize("name, file", [
-    ("nil", '[string "local function crunch()..."]'), ("'=named'", "named"),
+    ("nil", "[string HASH]"), ("'a template'", '[string "a template"]'), ("'=named'", "named"),
     ("'@in/archive.lua'", "in/archive.lua"), ("'@module.lua'", "module.lua")])
 def test_a_string_chunk_is_its_own_source(tmp_path, name, file):
     (tmp_path / "module.lua").write_text(MODULE.replace("the original", "another file"))
     profile = record_code(tmp_path, f" spend(0.1, loadstring([[{MODULE}]], {name})())",
                           cwd=tmp_path)
     hottest = profile.report("function")[0]
-    assert (hottest["name"], hottest["file"], hottest["line"]) == ("crunch", file, 1)
+    found = re.sub(r" [0-9a-f]{6}\]$", " HASH]", hottest["file"])
+    assert (hottest["name"], found, hottest["line"]) == ("crunch", file, 1)
     assert "the original" in source_of(profile, "crunch")
 
 

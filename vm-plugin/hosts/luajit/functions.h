@@ -43,7 +43,8 @@ uint64_t function_id_of(uint64_t shape, struct text chunk_name);
 struct text function_chunk_name(struct memory *memory, const struct function *function,
                                 struct function_scratch *scratch);
 
-/* What to show as a chunk's file: its path, its name, or [string "its first words"]. */
+/* What to show as a chunk's file: its path, its name, or [string HASH] where the name is the
+ * text itself, which came from the heap. */
 struct text chunk_file(struct text chunk_name, char file[FILE_NAME_MAX]);
 
 #endif

@@ -10,7 +10,8 @@ enum {
   SHAPE_BYTES = 2048, /* of each part of a function */
   SHAPE_STRINGS = 32,
   SHAPE_STRING_BYTES = 32,
-  QUOTED_MAX = 40
+  QUOTED_MAX = 80,
+  HASH_DIGITS = 6
 };
 
 static struct ring_positions request_positions;
@@ -80,19 +81,35 @@ struct text function_chunk_name(struct memory *memory, const struct function *fu
   return (struct text){scratch->chunk_name, size};
 }
 
+/* A string that is loaded without a name is its own name. Code that holds any data has a string, a
+ * call, a table, an assignment, a comment or a `return`. */
+static bool may_be_code(struct text name) {
+  if (name.size > QUOTED_MAX) return true;
+  for (const char *at = name.data, *end = at + name.size; at < end; at++) {
+    for (const char *mark = "\"'[({="; *mark; mark++)
+      if (*at == *mark) return true;
+    if ((unsigned char)*at < ' ' || (end - at >= 2 && memcmp(at, "--", 2) == 0) ||
+        (end - at >= 6 && memcmp(at, "return", 6) == 0))
+      return true;
+  }
+  return false;
+}
+
 struct text chunk_file(struct text name, char file[FILE_NAME_MAX]) {
   if (name.size && (*name.data == '@' || *name.data == '='))
     return (struct text){name.data + 1, name.size > FILE_NAME_MAX ? FILE_NAME_MAX : name.size - 1};
-  while (name.size && (unsigned char)*name.data <= ' ')
-    name = (struct text){name.data + 1, name.size - 1};
-  size_t size = 0;
-  while (size < name.size && size < QUOTED_MAX && (unsigned char)name.data[size] >= ' ') size++;
-  while (size && size < name.size && (name.data[size] & 0xc0) == 0x80) size--; /* within UTF-8 */
   struct fixed_writer writer = fixed_writer_over(file, FILE_NAME_MAX);
-  fixed_write(&writer, "[string \"", strlen("[string \""));
-  fixed_write(&writer, name.data, size);
-  const char *end = size < name.size ? "...\"]" : "\"]";
-  fixed_write(&writer, end, strlen(end));
+  fixed_write(&writer, "[string ", strlen("[string "));
+  if (may_be_code(name)) {
+    uint64_t hash = hash_bytes(0, name.data, name.size);
+    for (int i = 0; i < HASH_DIGITS; i++)
+      fixed_write(&writer, &"0123456789abcdef"[hash >> 4 * i & 15], 1);
+  } else {
+    fixed_write(&writer, "\"", 1);
+    fixed_write(&writer, name.data, name.size);
+    fixed_write(&writer, "\"", 1);
+  }
+  fixed_write(&writer, "]", 1);
   return (struct text){file, (size_t)(writer.at - file)};
 }
 

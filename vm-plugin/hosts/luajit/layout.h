@@ -151,6 +151,16 @@ static inline unsigned bytecode_b(uint32_t bytecode) { return bytecode >> 24; }
 static inline unsigned bytecode_c(uint32_t bytecode) { return bytecode >> 16 & 0xff; }
 static inline unsigned bytecode_d(uint32_t bytecode) { return bytecode >> 16; }
 
+/* What an operand is, by an opcode's entry in `bytecode_modes`. The last is C, or D if there is no
+ * B; only that can be a constant. */
+enum { OPERAND_NONE, OPERAND_SIGNED = 7, OPERAND_NUMBER = 9, OPERAND_STRING, OPERAND_JUMP = 13 };
+static inline unsigned mode_of_a(unsigned modes) { return modes & 7; }
+static inline unsigned mode_of_b(unsigned modes) { return modes >> 3 & 15; }
+static inline unsigned mode_of_last(unsigned modes) { return modes >> 7 & 15; }
+static inline unsigned bytecode_last(unsigned modes, uint32_t bytecode) {
+  return mode_of_b(modes) == OPERAND_NONE ? bytecode_d(bytecode) : bytecode_c(bytecode);
+}
+
 enum word_list {
   WORDS_BYTECODE,
   WORDS_IR,

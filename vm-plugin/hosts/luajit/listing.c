@@ -22,7 +22,6 @@ enum ir_kind {
   KIND_KEY
 };
 enum { IR_OPERAND_REFERENCE, IR_OPERAND_LITERAL, IR_OPERAND_NONE = 3, IR_SUNK = 253 };
-enum { OPERAND_NONE, OPERAND_SIGNED = 7, OPERAND_NUMBER = 9, OPERAND_STRING, OPERAND_JUMP = 13 };
 enum { JUMP_BIAS = 0x8000 };
 
 static uint8_t ir_kinds[WORDS_MAX];
@@ -110,9 +109,13 @@ static char *put_name(char *at, enum word_list list, unsigned index) {
   return at + NAME_WIDTH;
 }
 
-static char *put_number(char *at, uint64_t bits) {
+static double number_at(uint64_t address) {
   double number;
-  memcpy(&number, &bits, sizeof number);
+  vm_read(NULL, address, &number, sizeof number);
+  return number;
+}
+
+static char *put_number(char *at, double number) {
   if (number > -1e15 && number < 1e15 && (double)(int64_t)number == number)
     return put_integer(at, (int64_t)number);
   return at + snprintf(at, WORD_SHOWN, "%.14g", number);
@@ -135,7 +138,7 @@ static char *put_operand(char *at, const struct function *function, uint64_t pc,
   switch (mode) {
   case OPERAND_NONE: return at;
   case OPERAND_SIGNED: return put_integer(at, (int16_t)value);
-  case OPERAND_NUMBER: return put_number(put(at, "="), vm_u64(NULL, constants + value * SLOT));
+  case OPERAND_NUMBER: return put_number(put(at, "="), number_at(constants + value * SLOT));
   case OPERAND_STRING: return put_string(at, vm_u64(NULL, constants - (value + 1) * SLOT));
   case OPERAND_JUMP: return put_index(put(at, "=> "), next + value - JUMP_BIAS);
   default: return put_integer(at, value);
@@ -146,36 +149,51 @@ static char *put_bytecode(char *at, const struct function *function, uint64_t pc
   if (!function_holds(function, pc))
     return put_word(put(at, ".... "), WORDS_BUILTIN, function->builtin);
   uint32_t bytecode = vm_u32(NULL, pc);
-  unsigned modes = layout.bytecode_modes[bytecode_op(bytecode)], b_mode = modes >> 3 & 15;
+  unsigned modes = layout.bytecode_modes[bytecode_op(bytecode)];
   at = put_index(at, (uint32_t)((pc - function_bytecode(function)) / sizeof bytecode));
   at = put_name(put(at, " "), WORDS_BYTECODE, bytecode_op(bytecode)) - 1;
-  at = put_operand(at, function, pc, modes & 7, bytecode_a(bytecode));
-  at = put_operand(at, function, pc, b_mode, bytecode_b(bytecode));
-  return put_operand(at, function, pc, modes >> 7 & 15,
-                     b_mode == OPERAND_NONE ? bytecode_d(bytecode) : bytecode_c(bytecode));
+  at = put_operand(at, function, pc, mode_of_a(modes), bytecode_a(bytecode));
+  at = put_operand(at, function, pc, mode_of_b(modes), bytecode_b(bytecode));
+  return put_operand(at, function, pc, mode_of_last(modes), bytecode_last(modes, bytecode));
 }
 
-static char *put_object(char *at, const struct lj_ir *constant) {
-  uint64_t object = vm_u64(NULL, (uintptr_t)(constant + 1));
-  const struct lj_function *function = (const struct lj_function *)object;
-  if (function->type == TYPE_STRING) return put_string(at, object);
-  if (function->type == TYPE_FUNCTION && function->builtin > BUILTIN_C)
-    return put_word(at, WORDS_BUILTIN, function->builtin);
+/* Stands for a constant that cannot be shown, or must not be. */
+static char *put_placeholder(char *at, const struct lj_ir *constant) {
   return put(put(put(at, "<"), ir_types[constant->type & IR_TYPE]), ">");
 }
 
-static char *put_reference(char *at, const struct lj_trace *trace, uint32_t ref) {
+static char *put_if_literal(char *at, const struct literals *literals, const struct lj_ir *constant,
+                            double number) {
+  if (!literals_have_number(literals, number)) return put_placeholder(at, constant);
+  return put_number(put(at, "="), number);
+}
+
+static char *put_object(char *at, const struct literals *literals, const struct lj_ir *constant) {
+  uint64_t object = vm_u64(NULL, (uintptr_t)(constant + 1));
+  const struct lj_function *function = (const struct lj_function *)object;
+  if (function->type == TYPE_STRING &&
+      literals_have_string(literals, (const struct lj_string *)object))
+    return put_string(at, object);
+  if (function->type == TYPE_FUNCTION && function->builtin > BUILTIN_C)
+    return put_word(at, WORDS_BUILTIN, function->builtin);
+  return put_placeholder(at, constant);
+}
+
+static char *put_reference(char *at, const struct literals *literals, const struct lj_trace *trace,
+                           uint32_t ref) {
   if (ref >= IR_BIAS) return put_index(at, ref - IR_BIAS);
   if (ref < trace->ir_start) return put(at, "vm");
   const struct lj_ir *constant = &trace->ir[ref];
+  uint64_t next = (uintptr_t)(constant + 1); /* which holds a constant of 64 bits */
   switch (ir_kinds[constant->operation]) {
-  case KIND_INTEGER: return put_integer(put(at, "="), (int32_t)vm_u32(NULL, (uintptr_t)constant));
-  case KIND_NUMBER: return put_number(put(at, "="), vm_u64(NULL, (uintptr_t)(constant + 1)));
+  case KIND_INTEGER:
+    return put_if_literal(at, literals, constant, (int32_t)vm_u32(NULL, (uintptr_t)constant));
+  case KIND_NUMBER: return put_if_literal(at, literals, constant, number_at(next));
   case KIND_LONG:
-    return put_integer(put(at, "="), (int64_t)vm_u64(NULL, (uintptr_t)(constant + 1)));
-  case KIND_OBJECT: return put_object(at, constant);
+    return put_if_literal(at, literals, constant, (double)(int64_t)vm_u64(NULL, next));
+  case KIND_OBJECT: return put_object(at, literals, constant);
   case KIND_POINTER: return put(at, "<pointer>");
-  case KIND_KEY: return put_reference(at, trace, constant->left);
+  case KIND_KEY: return put_reference(at, literals, trace, constant->left);
   default: return put(at, ir_types[constant->type & IR_TYPE]);
   }
 }
@@ -191,7 +209,8 @@ static char *put_literal(char *at, const struct lj_ir *ir) {
   }
 }
 
-static char *put_ir(char *at, const struct lj_trace *trace, uint32_t ref) {
+static char *put_ir(char *at, const struct literals *literals, const struct lj_trace *trace,
+                    uint32_t ref) {
   const struct lj_ir *ir = &trace->ir[ref];
   unsigned left = layout.ir_modes[ir->operation] & 3,
            right = layout.ir_modes[ir->operation] >> 2 & 3;
@@ -205,9 +224,9 @@ static char *put_ir(char *at, const struct lj_trace *trace, uint32_t ref) {
   at = put(mempcpy(at, is_typed ? ir_types[ir->type & IR_TYPE] : "   ", 3), " ");
   at = put_name(at, WORDS_IR, ir->operation);
   if (!*layout.words[WORDS_IR][ir->operation]) return at;
-  if (left == IR_OPERAND_REFERENCE) at = put_reference(at, trace, ir->left);
+  if (left == IR_OPERAND_REFERENCE) at = put_reference(at, literals, trace, ir->left);
   if (left == IR_OPERAND_LITERAL) at = put_integer(put(at, "#"), ir->left);
-  if (right == IR_OPERAND_REFERENCE) at = put_reference(put(at, " "), trace, ir->right);
+  if (right == IR_OPERAND_REFERENCE) at = put_reference(put(at, " "), literals, trace, ir->right);
   return right == IR_OPERAND_LITERAL ? put_literal(put(at, " "), ir) : at;
 }
 
@@ -228,14 +247,14 @@ void listing_add_bytecode(struct buffer *record, const struct function *function
   if (at) end_text(record, put_bytecode(at, function, pc));
 }
 
-void listing_add_ir(struct buffer *record, const struct lj_trace *trace, uint32_t from,
-                    uint32_t to) {
+void listing_add_ir(struct buffer *record, const struct literals *literals,
+                    const struct lj_trace *trace, uint32_t from, uint32_t to) {
   char *start = begin_text(record, to > from ? to - from : 0), *at = start;
   if (!start) return;
   for (uint32_t ref = from; ref < to; ref++) {
     if (ir_kinds[trace->ir[ref].operation] == KIND_NOTHING) continue;
     if (at > start) *at++ = '\n';
-    at = put_ir(at, trace, ref);
+    at = put_ir(at, literals, trace, ref);
   }
   end_text(record, at);
 }

@@ -5,14 +5,16 @@
 
 #include "protocol/base/buffer.h"
 #include "vm-plugin/hosts/luajit/frames.h"
+#include "vm-plugin/hosts/luajit/literals.h"
 
 /* Once, after the layout is known. */
 void listing_prepare(void);
 
-/* Each appends one `text` to a record. `pc` is 0 for a built-in. */
+/* Each appends one `text` to a record. `pc` is 0 for a built-in. A constant that is not among the
+ * `literals` is shown by its type, as <str>. */
 void listing_add_bytecode(struct buffer *record, const struct function *function, uint64_t pc);
-void listing_add_ir(struct buffer *record, const struct lj_trace *trace, uint32_t from,
-                    uint32_t to);
+void listing_add_ir(struct buffer *record, const struct literals *literals,
+                    const struct lj_trace *trace, uint32_t from, uint32_t to);
 
 /* False for what the compiler adds by itself, and for what it has removed. */
 bool ir_is_from_bytecode(const struct lj_ir *ir);

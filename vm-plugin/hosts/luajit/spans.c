@@ -164,6 +164,8 @@ uint32_t spans_describe(struct trace_log *log, const struct lj_trace *trace) {
   unsigned count = log->number ? divisions_at_marks(trace, divisions) : 0;
   if (!count) count = divisions_at_snapshots(trace, divisions);
 
+  struct literals literals = {0};
+  literals_find(&literals, log);
   uint32_t span_count = 0, unlisted_ir = IR_BIAS + 1;
   for (unsigned i = 0; i < count; i++) {
     const struct division *from = &divisions[i], *to = from + 1;
@@ -186,10 +188,11 @@ uint32_t spans_describe(struct trace_log *log, const struct lj_trace *trace) {
       span.depth = add_stack(&part);
       span.step_count = add_steps(&part);
     }
-    listing_add_ir(&log->records, trace, unlisted_ir, part.end_ir);
+    listing_add_ir(&log->records, &literals, trace, unlisted_ir, part.end_ir);
     unlisted_ir = part.end_ir;
     if (!log->records.failed) memcpy(log->records.data + span_at, &span, sizeof span);
     span_count++;
   }
+  literals_free(&literals);
   return span_count;
 }

@@ -36,6 +36,17 @@ def facts_of(code: types.CodeType) -> "tuple[bytes, bytes, bytes, int, bytes, in
             lines, len(lines), code.co_firstlineno & 0xFFFFFFFF)
 
 
+def list_literals(code: types.CodeType) -> "list[str]":
+    """The numbers in a function's source, as PyPy writes them in operations."""
+    lines = []
+    for value in code.co_consts:
+        if type(value) is float:
+            lines.append("=%f\n" % value)
+        elif type(value) is int and abs(value) <= sys.maxsize:
+            lines.append("=%d\n=%d.000000\n" % (value, value))
+    return lines
+
+
 # The self-check. probe.c looks for these functions' frames while they call it.
 
 def show_caller() -> bool:
@@ -156,6 +167,7 @@ class Hooks:
                     code = pycode
                     if id(code) not in ids:
                         ids[id(code)] = host.function(*facts_of(code))
+                        lines += list_literals(code)
                     function = ids[id(code)]
                 opcode, argument = pycode.co_code[position:position + 2]
                 lines.append("@%d %d %d %4d %s %d\n" % (

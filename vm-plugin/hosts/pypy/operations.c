@@ -1,5 +1,6 @@
 #include "vm-plugin/hosts/pypy/operations.h"
 
+#include "vm-plugin/hosts/pypy/literals.h"
 #include "vm-plugin/hosts/pypy/outline.h"
 
 #include <stdlib.h>
@@ -30,6 +31,7 @@ struct trace {
   struct buffer place_room;
   struct operation *operations;
   size_t count;
+  struct literals literals;
 };
 
 static struct place *place_at(const struct trace *trace, uint32_t index) {
@@ -99,6 +101,10 @@ static void read_listing(struct trace *trace, const char *listing) {
   uint32_t place = place_at_entry(trace), depth = place_at(trace, place)->depth;
   for (const char *end; (end = strchr(listing, '\n')); listing = end + 1) {
     char *at;
+    if (*listing == '=') {
+      pypy_literals_add(&trace->literals, (struct text){listing + 1, (size_t)(end - listing - 1)});
+      continue;
+    }
     if (*listing == '@') {
       depth = (uint32_t)strtoul(listing + 1, &at, 10) % DEPTH_MOST + 1;
       struct python_function *function = pypy_function_by_id(strtoull(at, &at, 10));
@@ -208,7 +214,7 @@ static void widen(struct trace *trace, struct common *common, uint32_t index) {
 static void add_operation(struct trace *trace, const struct operation *operation) {
   struct buffer *text = &trace->spans->operations;
   if (text->size) buffer_add_string(text, "\n");
-  buffer_add(text, operation->text.data, operation->text.size);
+  pypy_literals_write(&trace->literals, operation->text, text);
   if (operation->text.size && operation->text.data[operation->text.size] != '\n')
     buffer_add_string(text, ")");
 }
@@ -266,6 +272,7 @@ void pypy_operations_describe(struct spans *spans, const char *listing) {
     locate_loop(&trace);
     if (!trace.place_room.failed) add_spans(&trace);
   }
+  pypy_literals_free(&trace.literals);
   free(trace.operations);
   buffer_free(&trace.place_room);
 }

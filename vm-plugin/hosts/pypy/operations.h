@@ -8,7 +8,8 @@
 #include "vm-plugin/hosts/pypy/spans.h"
 
 /* Adds the spans of the body. Each line of `listing` is an operation, "OFFSET TEXT" with 0 for an
- * offset that is not known, or the start of a bytecode, "@DEPTH FUNCTION POSITION TEXT". */
+ * offset that is not known; the start of a bytecode, "@DEPTH FUNCTION POSITION TEXT"; or a number
+ * that is written in the source, "=NUMBER". */
 void pypy_operations_describe(struct spans *spans, const char *listing);
 
 #endif

@@ -99,7 +99,10 @@ bool heap_is_named(struct memory *memory, lisp_object object, const char *name);
 
 /* Prints an object as it is written in a program, in lower case and UTF-8, with the package of
  * every symbol but those of CL and CL-USER. What does not fit fails the writer. With
- * PRINT_MARKS_SHARED, a list that has been printed before is #1#. */
+ * PRINT_MARKS_SHARED, a list that has been printed before is #1#.
+ *
+ * A form may have been built around the program's data. So a string is "...", except the file after
+ * :IN in a name, and with PRINT_MARKS_SHARED all but the smallest numbers are #<constant>. */
 enum print_style { PRINT_PLAIN, PRINT_MARKS_SHARED };
 void heap_print(struct memory *memory, lisp_object object, enum print_style style,
                 struct fixed_writer *writer);

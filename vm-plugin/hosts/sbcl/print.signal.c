@@ -1,6 +1,8 @@
 /* A small Lisp printer, for the names of functions and the forms that they were compiled from. */
 #include "vm-plugin/hosts/sbcl/heap.h"
 
+#include "protocol/base/privacy.h"
+
 enum { DEPTH_MOST = 40, LISTS_MOST = 256 };
 
 struct printer {
@@ -87,14 +89,15 @@ static bool was_printed(struct printer *printer, lisp_object list) {
 
 static void put_atom(struct printer *printer, lisp_object object) {
   struct vector name, package, vector = heap_vector(printer->memory, object);
-  if (heap_is_fixnum(object))
+  bool is_name = printer->style == PRINT_PLAIN;
+  if (heap_is_fixnum(object) && (is_name || number_is_too_small_to_hide((int64_t)object / 2)))
     put_fixnum(printer, (int64_t)object / 2);
   else if (heap_is_nil(printer->memory, object))
     put(printer, "nil");
   else if (heap_symbol(printer->memory, object, &name, &package))
     put_symbol(printer, name, package);
   else if (heap_is_string(vector))
-    put_quoted(printer, vector, "\"");
+    put(printer, "\"...\"");
   else /* an instance may be a comma, which holds forms that the compiler counts */
     put(printer, (object & LOWTAG_MASK) == LOWTAG_INSTANCE ? "#<instance>" : "#<constant>");
 }
@@ -119,9 +122,15 @@ static void put_object(struct printer *printer, lisp_object object, unsigned dep
     put(printer, ":method"); /* as the debugger names them */
   else
     put_object(printer, element, depth + 1);
-  while (!printer->writer->failed && heap_cons(memory, rest, &element, &rest)) {
+  for (lisp_object before = element;
+       !printer->writer->failed && heap_cons(memory, rest, &element, &rest); before = element) {
     put(printer, " ");
-    put_object(printer, element, depth + 1);
+    struct vector file = heap_vector(memory, element);
+    if (printer->style == PRINT_PLAIN && heap_is_string(file) &&
+        heap_is_named(memory, before, "IN"))
+      put_quoted(printer, file, "\"");
+    else
+      put_object(printer, element, depth + 1);
   }
   if (!heap_is_nil(memory, rest)) {
     put(printer, " . ");
