@@ -36,6 +36,20 @@ static bool is_in_own_object(const struct model *model, const struct model_frame
   return model->codes[frame->code].library == model->functions[frame->function].library;
 }
 
+static struct text bytes_without_data(struct pool *pool, const struct disassembly *listing) {
+  char *bytes = POOL_ARRAY(pool, char, listing->bytes.size);
+  if (!bytes) return text_of("");
+  memset(bytes, '?', listing->bytes.size);
+  for (uint32_t i = 0; i < listing->count; i++) {
+    const struct listed_instruction *instruction = &listing->instructions[i];
+    if (!instruction->decoded.valid) continue;
+    memcpy(bytes + instruction->offset, listing->bytes.data + instruction->offset,
+           instruction->decoded.size);
+    instruction_erase_data(bytes + instruction->offset, instruction->decoded.size);
+  }
+  return (struct text){bytes, listing->bytes.size};
+}
+
 /* Gives the frames in some code the offsets of their instructions, plus one. */
 static struct code_piece locate(struct callgrind *callgrind, const struct code_index *index,
                                 uint32_t code) {
@@ -52,8 +66,7 @@ static struct code_piece locate(struct callgrind *callgrind, const struct code_i
   }
   if (read && !native && listing.bytes.size) {
     piece.address = listing.address;
-    piece.bytes = (struct text){pool_string(&callgrind->export->view->pool, listing.bytes),
-                                listing.bytes.size};
+    piece.bytes = bytes_without_data(&callgrind->export->view->pool, &listing);
   }
   export_scratch_end(&scratch);
   return piece;
@@ -220,12 +233,14 @@ static void write_header(struct callgrind *callgrind) {
   struct view *view = callgrind->export->view;
   struct buffer *out = &callgrind->sink->bytes;
   buffer_add_string(out, "# callgrind format\nversion: 1\ncreator: vmscope " VMSCOPE_VERSION "\n");
-  const char *command = callgrind->model->processes[1].command;
+  const char *command = export_title(callgrind->export);
   if (command) {
     buffer_add_string(out, "cmd: ");
     text_add_visible(out, text_of(command));
     buffer_add_string(out, "\n");
   }
+  buffer_add_string(out, "desc: Note: In generated code, bytes of 0x3f stand for numbers that may "
+                         "be the program's data.\n");
   for (const char *const *note = export_notes(callgrind->export); *note; note++) {
     buffer_add_string(out, "desc: Note: ");
     text_add_visible(out, text_of(*note));

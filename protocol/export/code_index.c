@@ -27,5 +27,7 @@ bool code_index_disassemble(const struct code_index *index, struct view *scratch
   for (uint32_t at = first; offsets && at < end; at++)
     if (index->sampled[index->frames[at]])
       offsets[count++] = scratch->model->frames[index->frames[at]].offset;
-  return disassembly_read(scratch, code, offsets, count, result);
+  bool is_read = disassembly_read(scratch, code, offsets, count, result);
+  result->hides_data = !scratch->model->codes[code].library;
+  return is_read;
 }

@@ -120,6 +120,7 @@ static void write_files(struct export *export, const struct format_entry *entry)
       {export->model, .descriptor = -1}};
   size_t count = format->companion ? 2 : 1;
   export->sink = &sinks[0];
+  export->programs = POOL_ARRAY(&view->pool, const char *, export->model->process_ids.count);
   if (format->companion) {
     sinks[1].path = pool_format(&view->pool, "%s%s", sinks[0].path, format->companion);
     export->companion = &sinks[1];

@@ -1,7 +1,11 @@
 /* What the writers of the formats share.
  *
  *   tree.c      the stacks that are exported         sink.c       bytes on their way out
+ *   public_names.c  what a program and its threads are called
  *   folded.c    pprof.c    callgrind.c, with code_file.c    html.c, with page_*.c
+ *
+ * An export is for sharing: docs/export.md says what it may hold. A writer never reads a process's
+ * name or command, or a thread's name, from the model.
  *
  * An export is a view that writes a file. As in a view, a failure goes to the model and a writer
  * just returns, and notes go to `view->rows`. */
@@ -28,6 +32,8 @@ struct export {
   bool machinery;         /* the VM's own frames are to be kept */
   struct sink *sink;      /* the file */
   struct sink *companion; /* the second file, if the format has one */
+  const char **programs;  /* by process, as export_program has found them */
+  const bool *is_titled;  /* by thread: its name is its process's title. NULL until needed */
 };
 
 static inline void export_progress(const struct export *export, const char *step, size_t done,
@@ -45,6 +51,18 @@ bool export_scratch_rows(struct view *scratch);
 
 /* The export's notes so far and those of every view, for the file itself. Ends in NULL. */
 const char *const *export_notes(struct export *export);
+
+/* ---- public_names.c ---- */
+
+const char *export_program(struct export *export, uint32_t process);
+const char *export_thread_name(struct export *export, uint32_t thread);
+
+/* "PROGRAM SCRIPT" for each of the few processes with the most time. NULL if there is no process.
+ */
+const char *export_title(struct export *export);
+
+/* Whether a process was given a file of this name as an argument. */
+bool export_is_script(struct export *export, const char *file);
 
 /* ---- tree.c ---- */
 
@@ -75,7 +93,8 @@ struct code_index {
 
 bool code_index_make(struct export *export, struct code_index *index);
 
-/* Takes some code apart in the pool of `scratch`, a view that export_scratch made. */
+/* Takes some code apart in the pool of `scratch`, a view that export_scratch made. Generated
+ * code is marked as `hides_data`. */
 bool code_index_disassemble(const struct code_index *index, struct view *scratch, uint32_t code,
                             struct disassembly *result);
 

@@ -2,10 +2,12 @@
  * only what it shows and no user's text can be taken for markup. viewer/web/data.d.ts has the form.
  *
  *   html.c  the document     page_profile.c  names and stacks     page_time.c  samples over time
- *   page_listings.c  source and instructions                      page_json.c  writing values */
+ *   page_listings.c  source and instructions                      page_json.c  writing values
+ *   page_excerpts.c  which lines of source */
 #ifndef PROTOCOL_EXPORT_PAGE_H
 #define PROTOCOL_EXPORT_PAGE_H
 
+#include "protocol/base/map.h"
 #include "protocol/export/exporting.h"
 
 struct page {
@@ -41,8 +43,8 @@ void page_text(struct page *page, struct text text);
 void page_string(struct page *page, const char *string); /* NULL is null */
 void page_value(struct page *page, vmscope_value value);
 
-/* An array of objects, one for each row. */
-void page_rows(struct page *page, const vmscope_rows *rows);
+/* An array of objects, one for each row. `without` is a column to leave out, or NULL. */
+void page_rows(struct page *page, const vmscope_rows *rows, const char *without);
 
 /* An array of the differences between neighbours, which compress better than the numbers. */
 #define PAGE_COLUMN(page, key, index, count, number)                                               \
@@ -57,6 +59,10 @@ void page_rows(struct page *page, const vmscope_rows *rows);
     }                                                                                              \
     page_close(page, "]");                                                                         \
   } while (0)
+
+/* Fills `chosen` with the lines that the page may hold, in the form of source_texts' `only`. */
+struct source_texts;
+void page_choose_excerpts(struct page *page, struct source_texts *texts, struct map *chosen);
 
 /* Writes parts of its own, and fills `source_parts` and `listing_parts`. */
 void page_write_listings(struct page *page);

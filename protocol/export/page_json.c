@@ -106,12 +106,13 @@ void page_value(struct page *page, vmscope_value value) {
     page_null(page);
 }
 
-void page_rows(struct page *page, const vmscope_rows *rows) {
+void page_rows(struct page *page, const vmscope_rows *rows, const char *without) {
   page_open(page, "[");
   for (size_t row = 0; rows && row < vmscope_rows_count(rows); row++) {
     page_open(page, "{");
     const char *name;
     for (size_t column = 0; (name = vmscope_rows_column_name(rows, column)); column++) {
+      if (without && strcmp(name, without) == 0) continue;
       page_key(page, name);
       page_value(page, vmscope_rows_value(rows, row, column));
     }

@@ -1,4 +1,4 @@
-/* The source files of the page's functions, and the instructions of its code. */
+/* The source of the page's functions, and the instructions of its code. */
 #include "protocol/export/page.h"
 #include "protocol/views/source_text.h"
 
@@ -8,8 +8,7 @@
 enum {
   PART_ROWS = 10000,   /* about what a browser unpacks in a hundredth of a second */
   MOST_ROWS = 1000000, /* of all listings */
-  MOST_UNFOLDED = 600, /* instructions; longer code shows only its warm stretches */
-  MOST_LINE_SIZE = 1000
+  MOST_UNFOLDED = 600  /* instructions; longer code shows only its warm stretches */
 };
 
 struct listings {
@@ -38,13 +37,16 @@ static uint32_t begin_entry(struct listings *listings, const char *kind, int64_t
   return page->part;
 }
 
-static void write_line(struct page *page, struct text line) {
-  if (line.size > MOST_LINE_SIZE) {
-    size_t size = MOST_LINE_SIZE;
-    while (size && (line.data[size] & 0xc0) == 0x80) size--; /* whole characters */
-    line = text_of(pool_format(&page->export->view->pool, "%.*s...", (int)size, line.data));
+/* Up to the last line that the page holds, with null for each that it does not. */
+static void write_lines(struct listings *listings, uint32_t function, uint32_t count) {
+  while (count && !source_texts_line(&listings->texts, function, count).data) count--;
+  for (uint32_t line = 1; line <= count; line++) {
+    struct text text = source_texts_line(&listings->texts, function, line);
+    if (text.data)
+      page_text(listings->page, text);
+    else
+      page_null(listings->page);
   }
-  page_text(page, line);
 }
 
 static void write_sources(struct listings *listings) {
@@ -62,8 +64,7 @@ static void write_sources(struct listings *listings) {
     if (*part) continue;
     *part = begin_entry(listings, "source", source, count);
     page->export->view->pool.failed |= !map_put(&parts, (uint64_t)source, *part);
-    for (uint32_t line = 1; line <= count; line++)
-      write_line(page, source_texts_line(&listings->texts, function, line));
+    write_lines(listings, function, count);
     page_close(page, "]");
   }
   map_free(&parts);
@@ -163,8 +164,12 @@ static void write_code(struct listings *listings) {
 
 void page_write_listings(struct page *page) {
   struct listings listings = {page, .texts = {.view = page->export->view}};
+  struct map excerpts = {0};
+  page_choose_excerpts(page, &listings.texts, &excerpts);
+  listings.texts.only = &excerpts;
   write_sources(&listings);
   write_code(&listings);
   page_end_part(page);
   source_texts_free(&listings.texts);
+  map_free(&excerpts);
 }

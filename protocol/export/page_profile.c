@@ -26,12 +26,13 @@ static bool open_if(struct page *page, bool wanted) {
   return wanted;
 }
 
-static void put_view(struct page *page, const char *key, view_function *show, int64_t limit) {
+static void put_view(struct page *page, const char *key, view_function *show, int64_t limit,
+                     const char *without) {
   struct view scratch = export_scratch(page->export);
   scratch.room = limit;
   show(&scratch);
   page_key(page, key);
-  page_rows(page, export_scratch_rows(&scratch) ? scratch.rows : NULL);
+  page_rows(page, export_scratch_rows(&scratch) ? scratch.rows : NULL, without);
   export_scratch_end(&scratch);
 }
 
@@ -39,8 +40,9 @@ static void write_words(struct page *page) {
   struct buffer *filters = &page->export->view->selection.description;
   put_string(page, "filters", buffer_string(filters));
   put_integer(page, "machinery", page->export->machinery);
-  put_view(page, "info", show_info, 1);
-  put_view(page, "aborts", show_aborts, MOST_ABORTS);
+  put_string(page, "command", export_title(page->export));
+  put_view(page, "info", show_info, 1, "command");
+  put_view(page, "aborts", show_aborts, MOST_ABORTS, NULL);
   page_key(page, "categories");
   page_open(page, "[");
   for (uint32_t i = 0; i < CATEGORY_COUNT; i++) page_string(page, i ? category_name(i) : "");
@@ -66,9 +68,9 @@ static void write_tasks(struct page *page) {
   for (uint32_t i = 0; i < model->thread_ids.count; i++) {
     if (!open_if(page, has_thread[i])) continue;
     const struct model_process *process = &model->processes[model->threads[i].process];
-    put_string(page, "name", model->threads[i].name);
+    put_string(page, "name", export_thread_name(page->export, i));
     put_integer(page, "tid", model->threads[i].tid);
-    put_string(page, "process", process->name);
+    put_string(page, "process", export_program(page->export, model->threads[i].process));
     put_integer(page, "pid", process->pid);
     page_close(page, "}");
   }

@@ -103,7 +103,7 @@ static void write_timeline(struct page *page, struct periods *periods) {
     periods->width = (uint64_t)llround(fmax((to - from) * SECOND, 1));
     periods->count = vmscope_rows_count(scratch.rows);
     page_key(page, "timeline");
-    page_rows(page, scratch.rows);
+    page_rows(page, scratch.rows, NULL);
   }
   export_scratch_end(&scratch);
 }

@@ -194,7 +194,7 @@ static struct text thread_labels(struct pprof *pprof, uint32_t thread) {
   const struct model_thread *known = &pprof->model->threads[thread];
   struct pool *pool = &pprof->export->view->pool;
   struct buffer fields = {0};
-  add_label(pprof, &fields, "thread", text_of(known->name));
+  add_label(pprof, &fields, "thread", text_of(export_thread_name(pprof->export, thread)));
   add_label(pprof, &fields, "tid", text_of(pool_format(pool, "%" PRId64, known->tid)));
   add_label(pprof, &fields, "pid",
             text_of(pool_format(pool, "%" PRId64, pprof->model->processes[known->process].pid)));

@@ -29,4 +29,11 @@ struct instruction instruction_decode(const void *bytes, size_t size, uint64_t a
 void instruction_format(const void *bytes, size_t size, uint64_t address, const char *name,
                         char *text, size_t text_size);
 
+/* For generated code that is to be shared. An operand may be the program's data if it is an
+ * immediate, or what LEA adds, and is neither very small nor about the stack. The first of these
+ * writes such operands as ?, and the second overwrites each of their bytes with that character. */
+void instruction_format_without_data(const void *bytes, size_t size, uint64_t address,
+                                     const char *name, char *text, size_t text_size);
+void instruction_erase_data(void *bytes, size_t size);
+
 #endif

@@ -34,6 +34,7 @@ struct disassembly {
   struct text bytes; /* empty if the profile has none */
   uint32_t patches;  /* how often the bytes had changed by the version shown */
   bool patched_later;
+  bool hides_data; /* it is to be listed without what may be the program's data */
   struct listed_instruction *instructions;
   struct listed_region *regions;
   struct listed_span *spans;

@@ -201,7 +201,12 @@ static void add_instruction(struct listing *listing, const struct listed_instruc
     name = view->model->codes[code->code].name;
   }
   const char *bytes = code->bytes.data + instruction->offset;
-  if (decoded->valid)
+  if (code->hides_data && decoded->valid)
+    instruction_format_without_data(bytes, decoded->size, decoded->address, name, text,
+                                    sizeof text);
+  else if (code->hides_data)
+    row.text = "db ?";
+  else if (decoded->valid)
     instruction_format(bytes, decoded->size, decoded->address, name, text, sizeof text);
   else
     for (size_t i = 0, used = 0; i < decoded->size; i++)

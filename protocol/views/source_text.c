@@ -50,7 +50,11 @@ uint32_t source_texts_count(struct source_texts *texts, uint32_t function) {
 
 struct text source_texts_line(struct source_texts *texts, uint32_t function, uint32_t line) {
   struct source_file file = file_of(texts, function);
-  return line && line <= file.count ? file.lines[line - 1] : (struct text){0};
+  if (!line || line > file.count) return (struct text){0};
+  if (!texts->only) return file.lines[line - 1];
+  const bool *given =
+      map_get_pointer(texts->only, (uint64_t)texts->view->model->functions[function].source);
+  return given && given[line] ? file.lines[line - 1] : (struct text){0};
 }
 
 static bool is_blank(char c) { return c == ' ' || c == '\t'; }

@@ -9,6 +9,8 @@
 struct source_texts {
   struct view *view;
   struct map files; /* a source's id -> its lines */
+  /* Unless NULL, the only lines to give: a source's id -> an array of bool, by line number. */
+  const struct map *only;
 };
 
 /* How many lines the file of a function has; 0 if its source is missing. */

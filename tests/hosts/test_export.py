@@ -89,7 +89,7 @@ def test_callgrind_has_our_totals(orchard):
 
 
 def test_objdump_finds_our_instructions_at_callgrinds_addresses(orchard):
-    path = export(orchard, ".callgrind", "--category", "jit")
+    path = export(orchard, ".callgrind", "--category", "jit", "--machinery")
     listing = run("objdump", "-d", "--insn-width=16", f"{path}.elf").stdout
     code = {int(address, 16): encoding.replace(" ", "") for address, encoding in
             re.findall(r"^ *([0-9a-f]+):\t([0-9a-f ]+)\t", listing, re.M)}
@@ -97,12 +97,18 @@ def test_objdump_finds_our_instructions_at_callgrinds_addresses(orchard):
     for address, count in re.findall(r"^0x(\w+) \d+ \d+ (\d+)$",
                                      re.sub(r"^calls=.*\n.*\n", "", path.read_text(), flags=re.M),
                                      re.M):
-        theirs[code[int(address, 16)]] += int(count)
+        theirs[int(address, 16)] += int(count)
     expected = Counter()
     for piece in orchard.report("code", "--category", "jit"):
         if piece["self"]:
             for row in orchard.annotate(f"#{piece['id']}", "--category", "jit"):
-                expected[row["bytes"]] += row["self"]
+                if not row["self"]:
+                    continue
+                expected[row["address"]] += row["self"]
+                differences = {found for found, byte in zip(
+                    bytes.fromhex(code[row["address"]]), bytes.fromhex(row["bytes"]), strict=True)
+                    if found != byte}
+                assert differences <= ({ord("?")} if "0x" in row["text"] else set())
     assert theirs.total() > 10 and +theirs == +expected
 
 

@@ -9,7 +9,7 @@ interface FunctionFacts {
   library?: string;
   line: number;
   lastLine: number;
-  source: number; // its lines are `source ${source}` in `part`
+  source: number; // its lines are `source ${source}` in `part`; null where the page lacks one
   part: number;
   uncertain: number; // the percentage that may be its own where it was inlined
 }
@@ -33,6 +33,7 @@ type ListingRow = [string, string, number, number, number, string | null];
 
 // An element that no exported sample needs is null.
 interface Data {
+  command?: string; // the program and its script
   filters: string;
   machinery: number;
   info: ViewRow[];

@@ -137,7 +137,7 @@ class Profile {
     return part || (file && !library) ? this.place(index, line) : library || "";
   }
 
-  /** @param {number} index of a function @returns {Promise<string[]>} */
+  /** @param {number} index of a function @returns {Promise<(string | null)[]>} */
   async source(index) {
     const {part, source} = this.data.functions[index];
     return part ? (await unpack(part))[`source ${source}`] : [];

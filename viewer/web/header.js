@@ -8,7 +8,7 @@ class Header {
     this.profile = profile;
     this.all = all;
     const {info: [info], notes, filters, categories} = profile.data;
-    const command = info.command || "A profile";
+    const command = profile.data.command || "A profile";
     document.title = `${command} – vmscope`;
     byId("command").textContent = byId("command").title = command;
     const time = `${seconds(all.whole / 1e6)} of ${info.mode === "cpu" ? "CPU" : "threads'"} time`;

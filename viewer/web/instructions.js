@@ -133,10 +133,12 @@ class InstructionsPane {
         !this.focus.startsWith(`${code} `));
     }
     this.focus = focus;
-    byId("instructions-note").textContent = !rows.length ? ""
+    const hides = rows.some(([kind, text]) => kind === "instruction" && text.includes("?"));
+    byId("instructions-note").textContent = (!rows.length ? ""
       : shared ? `Code that others use too. Only this ${state.line ? "line" : "function"}'s ` +
         "samples count here."
-        : "A timer lands on the instruction after the slow one: look just above a hot row.";
+        : "A timer lands on the instruction after the slow one: look just above a hot row.") +
+      (hides ? " A ? is a number that may be the program's data." : "");
   }
 
   /** @param {{code?: number, offset?: number}} target @param {number} code @param {State} state */
