@@ -44,6 +44,13 @@ static uint64_t key_of_name(const struct model *model, const struct model_thread
                     strlen(thread->name));
 }
 
+/* The kernel cuts a thread's name short. */
+static bool is_called_like_process(const struct model *model, const struct model_thread *thread) {
+  enum { NAME_SIZE = 15 };
+  const char *called = model->processes[thread->process].name;
+  return called && strncmp(thread->name, called, NAME_SIZE) == 0;
+}
+
 /* A process's title is the name of its main thread, and a new thread inherits its maker's name. */
 static const bool *find_titled_threads(struct export *export) {
   const struct model *model = export->model;
@@ -55,7 +62,8 @@ static const bool *find_titled_threads(struct export *export) {
     if (threads[i].tid == model->processes[threads[i].process].pid)
       pool->failed |= !map_put(&titles, key_of_name(model, &threads[i]), true);
   for (uint32_t i = 1; is_titled && i < model->thread_ids.count; i++)
-    is_titled[i] = map_get(&titles, key_of_name(model, &threads[i]));
+    is_titled[i] = map_get(&titles, key_of_name(model, &threads[i])) ||
+                   is_called_like_process(model, &threads[i]);
   map_free(&titles);
   return is_titled;
 }

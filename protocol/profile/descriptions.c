@@ -271,7 +271,7 @@ static bool add_thread(struct builder_stream *stream, const struct record *recor
   return true;
 }
 
-uint32_t thread_row(struct builder_stream *stream, uint32_t tid, uint64_t time) {
+static uint32_t row_of_thread(struct builder_stream *stream, uint32_t tid, uint64_t time) {
   uint64_t key = key_of(RECORD_THREAD, stream->serial, tid);
   const struct description *thread = map_get_pointer(&stream->descriptions, key);
   while (thread && thread->earlier && thread->record.time > time) thread = thread->earlier;
@@ -279,6 +279,16 @@ uint32_t thread_row(struct builder_stream *stream, uint32_t tid, uint64_t time) 
   uint32_t row =
       tables_row(stream->builder->tables, ROW_THREAD, thread ? thread->key : key, &fresh);
   if (fresh) write_thread(stream, row, tid, thread);
+  return row;
+}
+
+/* The main thread's name is the process's title, which an export must know to leave it out of the
+ * names of the other threads. So it has a row even without samples. */
+uint32_t thread_row(struct builder_stream *stream, uint32_t tid, uint64_t time) {
+  uint32_t row = row_of_thread(stream, tid, time);
+  if (tid != stream->pid &&
+      map_get(&stream->descriptions, key_of(RECORD_THREAD, stream->serial, stream->pid)))
+    row_of_thread(stream, stream->pid, time);
   return row;
 }
 

@@ -166,6 +166,16 @@ TEST(every_sample_taken_is_accounted_for) {
   assert_answer("SELECT samples, weight FROM tally", "1000,1000000000");
 }
 
+TEST(the_main_thread_has_a_row_without_samples) {
+  MAKE(record_process, "vm", "vm", {0, RECORD_PROCESS, 1}, .pid = 4000);
+  MAKE(record_thread, "title", NULL, {0, RECORD_THREAD, 1}, .tid = 4000);
+  make_sample(2, 0x9000); /* of another thread */
+  scene_finish();
+  assert_answer("SELECT name, (SELECT count(*) FROM tally WHERE thread = thread.id) FROM thread"
+                " WHERE tid = 4000",
+                "title,0");
+}
+
 TEST(a_rotated_file_stands_alone_and_merges_back) {
   make_everything(1);
   make_code(35, 2, "alive", 0x9000, 4);
@@ -307,6 +317,7 @@ int main(void) {
       SCENE_TEST(another_file_at_the_path_gives_no_names),
       SCENE_TEST(a_stale_path_is_resolved_through_the_process),
       SCENE_TEST(every_sample_taken_is_accounted_for),
+      SCENE_TEST(the_main_thread_has_a_row_without_samples),
       SCENE_TEST(a_rotated_file_stands_alone_and_merges_back),
       SCENE_TEST(rotation_cuts_samples_and_totals_at_one_moment),
       SCENE_TEST(samples_that_wait_past_a_rotation_keep_their_cpu_time),
