@@ -13,10 +13,13 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define PERF_MAP "/tmp/perf-%d.map"
@@ -24,7 +27,7 @@
 /* Holds the name of the process across the exec, and is gone again before main. */
 #define ADDED_VARIABLE "VMSCOPE_SWITCHES_ADDED"
 
-enum { PATH_SIZE = 64, PROCESS_NAME_SIZE = 16 };
+enum { PATH_SIZE = 64, PROCESS_NAME_SIZE = 16, REASON_SIZE = 320 };
 
 static struct buffer strays;
 
@@ -91,35 +94,66 @@ static void remove_strays(void) {
 /* It runs after the recorder's own destructor, which reads the files for the last time. */
 __attribute__((destructor(101))) static void on_exit_process(void) { remove_strays(); }
 
-/* The VM would empty a file that was left over, so removing it loses no more. */
-static bool make_stray(const char *path) {
+void switches_withhold(const char *format, ...) {
+  struct buffer text = {0};
+  char reason[REASON_SIZE];
+  va_list values;
+  va_start(values, format);
+  (void)vsnprintf(reason, sizeof reason, format, values);
+  va_end(values);
+  buffer_format(&text, "The VM was not asked to name its code, since %s.", reason);
+  report_note("switches", buffer_string(&text));
+  buffer_free(&text);
+}
+
+/* A VM maps its jitdump as code, so that perf finds it, and may abort if it cannot. */
+static bool can_map_as_code(int descriptor) {
+  void *page = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, descriptor, 0);
+  return page != MAP_FAILED && munmap(page, 1) == 0;
+}
+
+/* Returns what would keep the VM from using the file, or NULL. The VM would empty a file that was
+ * left over, so removing it loses no more. */
+static const char *make_stray(const char *path, bool is_mapped) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+    return "it could be killed for passing the limit on the size of files (ulimit -f)";
   struct stat old;
   if (lstat(path, &old) == 0 && old.st_uid == geteuid()) unlink(path);
-  int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (descriptor >= 0) {
-    close(descriptor);
+  int descriptor = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (descriptor < 0) return errno == EEXIST ? "that name is taken" : strerror(errno);
+  fchmod(descriptor, 0600); /* whatever the umask, the VM must be able to open it again */
+  bool is_usable = !is_mapped || can_map_as_code(descriptor);
+  close(descriptor);
+  if (is_usable)
     switches_add_stray(path);
-    return true;
-  }
-  char text[256];
-  (void)snprintf(text, sizeof text,
-                 "The VM was not asked to name its code, since it would write to %s: %s.", path,
-                 errno == EEXIST ? "another user owns that file" : strerror(errno));
-  report_note("switches", text);
-  return false;
+  else
+    unlink(path);
+  return is_usable ? NULL : "files there cannot be mapped as code (noexec)";
+}
+
+static bool make_or_withhold(const char *path, bool is_mapped) {
+  const char *problem = make_stray(path, is_mapped);
+  if (problem) switches_withhold("it would write to %s: %s", path, problem);
+  return !problem;
 }
 
 bool switches_make_perf_map(void) {
   char path[PATH_SIZE];
   (void)snprintf(path, sizeof path, PERF_MAP, getpid());
-  return make_stray(path);
+  return make_or_withhold(path, false);
 }
+
+bool switches_make_jitdump(const char *path) { return !make_stray(path, true); }
 
 void switches_add_arguments(char **arguments, const char *option, const char *value) {
   char dump[PATH_SIZE], name[PROCESS_NAME_SIZE] = "";
   (void)snprintf(dump, sizeof dump, JITDUMP, getpid());
-  /* Where the loader was run as a command, the program's file is the loader's. */
-  if (!*arguments || !getauxval(AT_BASE) || !make_stray(dump) || !switches_make_perf_map()) return;
+  /* The program's file is then the loader's. */
+  if (!getauxval(AT_BASE)) switches_withhold("it was started by running the loader as a command");
+  if (!*arguments || !getauxval(AT_BASE) || !make_or_withhold(dump, true) ||
+      !switches_make_perf_map())
+    return;
   struct buffer words = {0};
   buffer_add(&words, (const char *[]){arguments[0], option, value}, 3 * sizeof *arguments);
   do buffer_add(&words, (const void *)++arguments, sizeof *arguments);

@@ -13,12 +13,18 @@ void switches_name_vm(const char *name, const void *inside);
 /* Tells the user what was added. */
 void switches_tell(const char *switches);
 
+/* Tells the user that nothing was added. The text completes "..., since". */
+__attribute__((format(printf, 1, 2))) void switches_withhold(const char *format, ...);
+
 /* Has a file that we made removed when the process has ended. `path` is absolute. */
 void switches_add_stray(const char *path);
 
 /* Makes the perf map for the VM to write to, as a stray that only this user can read. If that
  * fails, so would the VM, and a note says why. */
 bool switches_make_perf_map(void);
+
+/* The same for a jitdump, but without a note: a perf map may still do. */
+bool switches_make_jitdump(const char *path);
 
 /* For a VM that takes its switches only as arguments, and then writes a perf map and a jitdump in
  * /tmp. Starts the program again with `option` and `value` before its arguments, and does not

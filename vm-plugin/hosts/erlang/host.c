@@ -3,6 +3,7 @@
 #include "vm-plugin/host.h"
 
 #include "vm-plugin/code/switches.h"
+#include "vm-plugin/process.h"
 #include "vm-plugin/stack/walk_frame_pointers.h"
 
 #define OPTION "-JPperf" /* erl passes +JPperf on in this form */
@@ -14,16 +15,20 @@ static bool has_option(char **arguments) {
 }
 
 static void preload(char **arguments) {
-  const void *inside =
-      switches_find("erts_jit_perf_support"); /* only a JIT with the switch has it */
-  if (!inside) return;
+  const void *inside = switches_find("erl_start");
+  if (!inside || !switches_find("enif_alloc")) return;
   switches_name_vm("Erlang", inside);
   if (switches_were_added()) {
     switches_tell("+JPperf true");
     frame_pointers_trust();
-  } else if (!has_option(arguments)) {
-    switches_add_arguments(arguments, OPTION, "true");
+    return;
   }
+  if (has_option(arguments)) return;
+  /* An emulator without the switch ends with its usage, and another program has other options. */
+  if (switches_find("erts_jit_perf_support") && strncmp(basename(process_program), "beam", 4) == 0)
+    switches_add_arguments(arguments, OPTION, "true");
+  else
+    switches_withhold("this build of Erlang might refuse. To try it, set ERL_FLAGS='+JPperf true'");
 }
 
 static const struct host erlang_host = {"erlang", .preload = preload};

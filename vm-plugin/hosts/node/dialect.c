@@ -61,7 +61,7 @@ static bool read_name(struct text name, struct meaning *meaning) {
     if (read_wasm(rest, meaning)) return true;
     if (name_take_prefix(&rest, "~") || *name.data == 'I')
       meaning->category = CATEGORY_INTERPRETER;
-    else if (TAKE_ANY_PREFIX(&rest, "^", "+", "*"))
+    else if (TAKE_ANY_PREFIX(&rest, "^", "+", "*", "o+", "o*")) /* o: entered in a loop */
       name_take_prefix(&rest, "'"); /* not specialised for one closure */
     read_function(rest, &meaning->function);
   } else {

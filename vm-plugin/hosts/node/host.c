@@ -15,11 +15,17 @@
 
 #define NODE_START "_ZN4node5StartEiPPc"
 #define V8_SET_FLAGS "_ZN2v82V818SetFlagsFromStringEPKc"
-#define DUMP_SUFFIX ".dump"
+#define V8_GET_VERSION "_ZN2v82V810GetVersionEv"
+#define DUMP_FOLDER "/tmp"
+
+/* As from release_of. V8 aborts over a flag or file that it dislikes, so only the releases that
+ * tests/hosts/test_switches.py runs, and those between them, get any. */
+enum { OLDEST_TRIED = 904 /* Node 16 */, FIRST_WITH_PATH = 1204 /* 22 */, NEWEST_TRIED = 1406 };
 
 enum { EAGER_LOOKS = 10 };
 
 typedef void set_flags_function(const char *flags);
+typedef const char *version_function(void);
 
 static const void *_Atomic inside_v8;
 
@@ -53,31 +59,43 @@ static bool is_given(char **arguments, const char *const *options) {
 
 #define IS_GIVEN(arguments, ...) is_given(arguments, (const char *const[]){__VA_ARGS__, NULL})
 
-/* V8 writes the dump in the working directory, where the program would find it. So that name is a
- * link to a file in /tmp, and V8 is told to remove the name as soon as it has opened it. */
-static bool divert_dump(void) {
-  char folder[PATH_MAX], link[PATH_MAX + 32], dump[64];
+/* V8 14.6.202.34-node.34 is 1406. Returns 0 for a V8 that is not Node's own, such as Electron's. */
+static unsigned long release_of(const char *version) {
+  char *rest;
+  unsigned long major = strtoul(version, &rest, 10);
+  if (*rest != '.' || !strstr(rest, "-node.")) return 0;
+  return major * 100 + strtoul(rest + 1, NULL, 10);
+}
+
+/* An older V8 writes the dump in the working directory, where the program would find it. So that
+ * name is a link, and V8 is told to remove the name as soon as it has opened it. */
+static bool link_from_working_directory(const char *dump) {
+  char folder[PATH_MAX], link[PATH_MAX + 32];
   if (!getcwd(folder, sizeof folder)) return false;
   (void)snprintf(link, sizeof link, "%s/jit-%d.dump", folder, getpid());
-  (void)snprintf(dump, sizeof dump, "/tmp/jit-%d-XXXXXX" DUMP_SUFFIX, getpid());
-  int descriptor = mkstemps(dump, sizeof DUMP_SUFFIX - 1);
-  if (descriptor < 0) return false;
-  close(descriptor);
-  switches_add_stray(dump);
   if (symlink(dump, link) != 0) return false;
   switches_add_stray(link);
+  return true;
+}
+
+static bool divert_dump(set_flags_function *set_flags, unsigned long release) {
+  bool takes_path = release >= FIRST_WITH_PATH;
+  char dump[64]; /* the link needs another name, since the working directory may be this one */
+  (void)snprintf(dump, sizeof dump, DUMP_FOLDER "/jit-%d%s.dump", getpid(),
+                 takes_path ? "" : "-v8");
+  if (!switches_make_jitdump(dump) || (!takes_path && !link_from_working_directory(dump)))
+    return false;
+  set_flags(takes_path ? "--perf-prof-path=" DUMP_FOLDER : "--perf-prof-delete-file");
   announced_expect_dump(dump);
   return true;
 }
 
-static const char *choose_output(set_flags_function *set_flags) {
-  if (divert_dump()) {
-    set_flags("--perf-prof-delete-file");
-    return "--perf-prof";
-  }
+static const char *choose_output(set_flags_function *set_flags, unsigned long release) {
+  if (divert_dump(set_flags, release)) return "--perf-prof";
   if (!switches_make_perf_map()) return NULL;
-  report_note("switches", "Node cannot make its jitdump in the working directory, so its code has "
-                          "names but no lines.");
+  report_note("switches", "Node cannot make its jitdump, so its code has names but no lines. That "
+                          "needs a /tmp without noexec and, before Node 22, a working directory "
+                          "that it can write to.");
   return "--perf-basic-prof";
 }
 
@@ -89,13 +107,23 @@ static void preload(char **arguments) {
   switches_name_vm("Node", inside_v8);
   frame_pointers_trust();
   if (IS_GIVEN(arguments, "--perf-prof", "--perf-basic-prof*")) return;
-  /* V8 refuses our flags beside the first two, and a snapshot holds the flags that built it. */
-  if (IS_GIVEN(arguments, "--jitless", "--lite-mode", "--build-snapshot*", "--snapshot-blob")) {
-    report_note("switches", "Node was not asked to name its code, since that does not go with "
-                            "--jitless, --lite-mode or a snapshot of your own.");
+  version_function *get_version = (version_function *)switches_find(V8_GET_VERSION);
+  const char *version = get_version ? get_version() : "of an unknown version";
+  unsigned long release = release_of(version);
+  if (release < OLDEST_TRIED || release > NEWEST_TRIED) {
+    switches_withhold("V8 %s is not that of Node 16 to 26, and might refuse. To try it, give "
+                      "--perf-prof --interpreted-frames-native-stack yourself",
+                      version);
     return;
   }
-  const char *output = choose_output(set_flags);
+  /* V8 refuses our flags beside the first three, and a snapshot holds the flags that built it. */
+  if (IS_GIVEN(arguments, "--jitless", "--lite-mode", "--disallow-unsafe-flags",
+               "--build-snapshot*", "--snapshot-blob")) {
+    switches_withhold("that does not go with --jitless, --lite-mode, --disallow-unsafe-flags or a "
+                      "snapshot of your own");
+    return;
+  }
+  const char *output = choose_output(set_flags, release);
   if (!output) return;
   /* Either flag also begins V8's log, which is only wanted if the user asked for it. + is a
    * temporary file; given /dev/null, V8 would log to stdout. */

@@ -8,9 +8,13 @@
 #include "vm-plugin/output/standing.h"
 #include "vm-plugin/process.h"
 
+#include <fnmatch.h>
+
 #define SETTING "opcache.jit_debug="
 #define JITDUMP "32"
 #define NOTABLE_CPU (100 * MILLISECOND)
+
+enum { FIRST_UNTRIED = 80600 }; /* as from php_version_id */
 
 static bool is_watching, has_told;
 
@@ -20,17 +24,33 @@ static bool has_setting(char **arguments) {
   return false;
 }
 
+/* php, php8.2, php-cgi, php-fpm8.2 and their like. A program that embeds PHP has other options. */
+static bool takes_settings(const char *program) {
+  return fnmatch("?(zts-)php*([0-9.])?(-cgi|-fpm|-zts|dbg)*([0-9.])", program, FNM_EXTMATCH) == 0 &&
+         !switches_find("php_embed_init");
+}
+
+/* The setting is a set of bits, and others of them print listings. Before 8.3 this is 0. */
+static unsigned release(void) {
+  unsigned (*version_id)(void) = (unsigned (*)(void))switches_find("php_version_id");
+  return version_id ? version_id() : 0;
+}
+
 static void preload(char **arguments) {
-  /* A server that embeds PHP does not take its options. */
-  if (strncmp(basename(process_program), "php", 3) != 0) return;
+  const char *program = basename(process_program);
+  if (!strstr(program, "php")) return;
   const void *inside = switches_find("php_module_startup");
   if (!inside) return;
   switches_name_vm("PHP", inside);
   is_watching = switches_were_added();
-  if (is_watching)
-    switches_tell("-d " SETTING JITDUMP);
-  else if (!has_setting(arguments))
+  if (is_watching) switches_tell("-d " SETTING JITDUMP);
+  if (is_watching || has_setting(arguments)) return;
+  if (takes_settings(program) && release() < FIRST_UNTRIED)
     switches_add_arguments(arguments, "-d", SETTING JITDUMP);
+  else
+    switches_withhold("%s is no command of PHP 8.5 or earlier, and might refuse. To try it, set "
+                      "%s in php.ini",
+                      program, SETTING JITDUMP);
 }
 
 static void upkeep(bool is_last) {
