@@ -11,7 +11,7 @@ LINK_LIBRARY = $(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,now,-z,relro,-z,nodelet
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
-COMMON_SOURCES := $(call sources,protocol/base protocol/stream protocol/code_maps)
+COMMON_SOURCES := $(call sources,protocol/base protocol/stream protocol/code_maps protocol/launch)
 # A host's entry/ folder is a library of its own, which `vmscope run` preloads.
 RECORDER_SOURCES := $(filter-out $(wildcard vm-plugin/hosts/*/entry/*.c), \
   $(call sources,vm-plugin protocol/primitives))
@@ -48,10 +48,11 @@ $(RECORDER): $(RECORDER).0
 	@ln -sf $(<F) $@
 
 # The second search path serves when it is loaded through a link in a guest language's folder.
-$(BUILD)/lib/vmscope/hosts/%.so: $(BUILD)/objects/vm-plugin/hosts/%/entry/entry.o $(RECORDER)
+$(BUILD)/lib/vmscope/hosts/%.so: $$(call objects,$$(wildcard vm-plugin/hosts/$$*/entry/*.c)) $(RECORDER)
 	@mkdir -p $(@D)
 	@echo "LINK $@"
-	@$(LINK_LIBRARY) $< -L$(BUILD)/lib -lvmscope -Wl,-rpath,'$$ORIGIN/../..:$$ORIGIN/../../..' -o $@
+	@$(LINK_LIBRARY) $(filter %.o,$^) -L$(BUILD)/lib -lvmscope \
+	  -Wl,-rpath,'$$ORIGIN/../..:$$ORIGIN/../../..' -o $@
 
 # It is loaded into programs that may have an SQLite or zlib of their own on their search path. Only
 # an RPATH comes before that.

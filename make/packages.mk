@@ -4,7 +4,8 @@ BUILD_PACKAGES := gcc libc6-dev libffi-dev libsqlite3-dev libdw-dev libelf-dev l
 # Debian's luajit would displace luajit2, so any LuaJIT that is already there will do.
 VM_PACKAGES := $(if $(filter luajit,$(LUAJIT)),$(if $(shell command -v luajit),,luajit))
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist binutils g++ clang lld libc6-dbg \
-  libseccomp-dev linux-perf procps sqlite3 tmux lua5.1 lua-check libluajit-5.1-dev
+  libseccomp-dev linux-perf procps sqlite3 tmux lua5.1 lua-check libluajit-5.1-dev musl-tools \
+  libc6-i386 strace libclang-rt-dev
 
 PACKAGES_demo := $(VM_PACKAGES) lua-dkjson lua-check
 PACKAGES_test := $(VM_PACKAGES) $(TEST_PACKAGES) $(PACKAGES_demo)

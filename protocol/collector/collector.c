@@ -2,6 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "protocol/collector/missed.h"
 #include "protocol/collector/recent.h"
 #include "protocol/collector/shared_memory.h"
 #include "protocol/stream/options.h"
@@ -253,6 +254,7 @@ static vmscope_status describe_losses(const struct collector *collector, struct 
                    "samples are lost.",
                    collector->overwritten);
   if (collector->overwritten) status = builder_set_note(builder, "overwritten", text);
+  if (!status) status = missed_describe(&collector->memory.arena->launches, builder);
   uint32_t turned_away = collector->memory.arena->turned_away;
   if (status || !turned_away) return status;
   (void)snprintf(text, sizeof text, "%" PRIu32 " %s not profiled: at most %zu can be at one time.",

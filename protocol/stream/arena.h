@@ -13,10 +13,11 @@
 #ifndef PROTOCOL_STREAM_ARENA_H
 #define PROTOCOL_STREAM_ARENA_H
 
+#include "protocol/stream/launches.h"
 #include "protocol/stream/ring.h"
 
 #define ARENA_VARIABLE "VMSCOPE_ARENA"
-#define ARENA_MAGIC UINT64_C(0x32616e6572617376) /* changes with this layout or any record's */
+#define ARENA_MAGIC UINT64_C(0x33616e6572617376) /* changes with this layout or any record's */
 
 enum {
   ARENA_SLOTS = 1024,
@@ -65,6 +66,7 @@ struct arena {
   _Atomic uint32_t turned_away;     /* processes that found no free slot */
   _Atomic uint64_t collector_cost;  /* the collector's CPU time so far, for the budget */
   char options[ARENA_OPTIONS_SIZE]; /* for `start`; also the defaults of the program's own starts */
+  struct launches launches;         /* under `run` */
   _Atomic uint32_t note_count;
   char notes[ARENA_NOTES][ARENA_NOTE_SIZE]; /* the first from processes that have no stream */
   struct arena_slot slots[ARENA_SLOTS];

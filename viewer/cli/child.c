@@ -1,6 +1,8 @@
 #include "viewer/cli/child.h"
 
+#include "protocol/base/buffer.h"
 #include "protocol/base/error.h"
+#include "protocol/launch/launch.h"
 #include "viewer/cli/signals.h"
 
 #include <dirent.h>
@@ -42,21 +44,21 @@ void child_prepare(struct child *child) {
 }
 
 /* Returns only on failure, with errno set. */
-static void become_command(const struct child *child, char **words, const char *const *variables) {
-  for (; *variables; variables += 2)
-    if (setenv(variables[0], variables[1], 1) != 0) return;
+static void become_command(const struct child *child, char *const *words,
+                           char *const *environment) {
   sigaction(SIGCHLD, &child->original_child_action, NULL);
   sigprocmask(SIG_SETMASK, &child->original_mask, NULL);
-  execvp(words[0], words);
+  execvpe(words[0], words, environment);
 }
 
 /* Returns 0 once the command runs, or else the errno that kept it from it. */
-static int spawn(struct child *child, char **words, const char *const *variables) {
+static int spawn(const struct launch *launch, char *const *environment) {
+  struct child *child = launch->context;
   int report[2], error = 0;
   if (pipe2(report, O_CLOEXEC) != 0) return errno;
   pid_t pid = fork();
   if (pid == 0) {
-    become_command(child, words, variables);
+    become_command(child, launch->arguments, environment);
     error = errno;
     _exit(write(report[1], &error, sizeof error) < 0 ? EXIT_FAILURE : EXIT_CANNOT_RUN);
   }
@@ -66,6 +68,31 @@ static int spawn(struct child *child, char **words, const char *const *variables
     waitpid(pid, NULL, 0);
   close(report[0]);
   if (!error) child->pid = pid;
+  return error;
+}
+
+static bool is_among(const char *entry, const char *const *variables) {
+  size_t size = strcspn(entry, "=");
+  for (; *variables; variables += 2)
+    if (strlen(*variables) == size && memcmp(*variables, entry, size) == 0) return true;
+  return false;
+}
+
+/* Our own environment stays as it is, since the loader of any other child would read it too. */
+static int spawn_with(struct child *child, char **words, const char *const *variables,
+                      struct launches *launches) {
+  struct buffer added = {0}, entries = {0};
+  for (char **entry = environ; *entry; entry++)
+    if (!is_among(*entry, variables)) buffer_add(&entries, (const void *)entry, sizeof *entry);
+  for (; *variables; variables += 2)
+    buffer_format(&added, "%s=%s%c", variables[0], variables[1], 0);
+  for (size_t at = 0; !added.failed && at < added.size; at += strlen(added.data + at) + 1)
+    buffer_add(&entries, (const char *[]){added.data + at}, sizeof *environ);
+  buffer_add(&entries, (const char *[]){NULL}, sizeof *environ);
+  struct launch launch = {words[0], true, words, (char **)entries.data, spawn, child};
+  int error = added.failed || entries.failed ? ENOMEM : launch_program(&launch, launches);
+  buffer_free(&added);
+  buffer_free(&entries);
   return error;
 }
 
@@ -87,8 +114,9 @@ static void let_go_of_descriptors(void) {
   closedir(folder);
 }
 
-vmscope_status child_start(struct child *child, char **words, const char *const *variables) {
-  int error = spawn(child, words, variables);
+vmscope_status child_start(struct child *child, char **words, const char *const *variables,
+                           struct launches *launches) {
+  int error = spawn_with(child, words, variables, launches);
   if (error == ENOENT) child->status = W_EXITCODE(EXIT_NOT_FOUND, 0);
   if (error)
     return error_set(VMSCOPE_SYSTEM, "cannot run '%s': %s", words[0],

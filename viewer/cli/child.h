@@ -7,6 +7,7 @@
 #define VIEWER_CLI_CHILD_H
 
 #include "protocol/base/map.h"
+#include "protocol/stream/launches.h"
 #include "protocol/vmscope.h"
 #include "viewer/cli/witness.h"
 
@@ -28,8 +29,10 @@ struct child {
 /* From here on signals wait for child_wait, so none can end us with a file half made. */
 void child_prepare(struct child *child);
 
-/* `words` are the last of main's arguments. `variables` are names and values in turn, then NULL. */
-vmscope_status child_start(struct child *child, char **words, const char *const *variables);
+/* `words` are the last of main's arguments. `variables` are names and values in turn, then NULL.
+ * `launches` learns of a command that cannot be profiled. */
+vmscope_status child_start(struct child *child, char **words, const char *const *variables,
+                           struct launches *launches);
 
 /* Sleeps until `deadline`, by clock_now, or until a signal comes, a process ends or `descriptor`,
  * which may be -1, can be read. */

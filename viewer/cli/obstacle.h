@@ -2,10 +2,10 @@
 #ifndef VIEWER_CLI_OBSTACLE_H
 #define VIEWER_CLI_OBSTACLE_H
 
+#include "protocol/stream/launches.h"
 #include "protocol/vmscope.h"
 
-/* Fails with the cause and the way out, for a command that never loaded the recorder. `command` is
- * found as execvp finds it, and a script leads to its interpreter. */
-vmscope_status obstacle_explain(const char *command);
+/* Fails with the cause and the way out, for a command that never loaded the recorder. */
+vmscope_status obstacle_explain(const char *command, const struct launches *launches);
 
 #endif

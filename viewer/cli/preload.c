@@ -4,6 +4,7 @@
 #include "protocol/base/error.h"
 #include "protocol/code_maps/strays.h"
 #include "protocol/code_maps/writer_process.h"
+#include "protocol/launch/launch.h"
 #include "protocol/stream/publishing.h"
 #include "viewer/cli/installation.h"
 
@@ -17,10 +18,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define RECORDER "lib/libvmscope.so.0"
-#define HOSTS "lib/vmscope/hosts"
 #define IJIT_COLLECTOR "lib/vmscope/ijit.so"
-#define SEPARATORS " :"
 
 enum { LINK_SIZE = 64 };
 
@@ -47,9 +45,8 @@ static void add_inherited(struct buffer *value) {
   const char *inherited = getenv("LD_PRELOAD");
   char *copy = strdup(inherited ? inherited : ""), *rest = copy;
   if (!copy) value->failed = true;
-  for (const char *entry; (entry = strsep(&rest, SEPARATORS));)
-    if (*entry && fnmatch("*/" RECORDER, entry, 0) != 0 && fnmatch("*/" HOSTS "/*", entry, 0) != 0)
-      buffer_format(value, "%s:", entry);
+  for (const char *entry; (entry = strsep(&rest, LAUNCH_SEPARATORS));)
+    if (*entry && !launch_is_our_library(text_of(entry))) buffer_format(value, "%s:", entry);
   free(copy);
 }
 
@@ -60,7 +57,7 @@ static int is_library(const struct dirent *entry) {
 static void add_hosts(struct buffer *value, const char *prefix) {
   struct buffer folder = {0};
   struct dirent **entries = NULL;
-  buffer_format(&folder, "%s" HOSTS, prefix);
+  buffer_format(&folder, "%s" LAUNCH_HOSTS, prefix);
   int count = scandir(buffer_string(&folder), &entries, is_library, alphasort);
   for (int i = 0; i < count; i++) {
     buffer_format(value, ":%s/%s", folder.data, entries[i]->d_name);
@@ -81,16 +78,17 @@ static void name_collector(const char *prefix) {
 
 vmscope_status preload_create(struct preload *preload) {
   struct buffer prefix = {0};
-  vmscope_status status = installation_find(RECORDER, &prefix);
+  vmscope_status status = installation_find(LAUNCH_RECORDER, &prefix);
   if (!status) {
-    prefix.size -= strlen(RECORDER);
+    prefix.size -= strlen(LAUNCH_RECORDER);
     name_collector(buffer_string(&prefix));
     /* The loader also expands $LIB and its like. */
-    if (strpbrk(buffer_string(&prefix), SEPARATORS "$")) status = make_alias(preload, &prefix);
+    if (strpbrk(buffer_string(&prefix), LAUNCH_SEPARATORS "$"))
+      status = make_alias(preload, &prefix);
   }
   if (!status) {
     add_inherited(&preload->value);
-    buffer_format(&preload->value, "%s" RECORDER, buffer_string(&prefix));
+    buffer_format(&preload->value, "%s" LAUNCH_RECORDER, buffer_string(&prefix));
     add_hosts(&preload->value, buffer_string(&prefix));
     buffer_string(&preload->value);
     if (preload->value.failed || prefix.failed) status = error_no_memory();

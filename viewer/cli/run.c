@@ -63,7 +63,7 @@ static vmscope_status feed_finish(void *context) {
   if (collector_arena(run->collector)->is_loaded && collector_arena(run->collector)->is_optional)
     return error_set(VMSCOPE_NOT_FOUND, "no profile was written, because %s never started sampling",
                      run->command[0]);
-  return obstacle_explain(run->command[0]);
+  return obstacle_explain(run->command[0], &collector_arena(run->collector)->launches);
 }
 
 static const struct feed feed = {.due = feed_due,
@@ -117,7 +117,8 @@ static vmscope_status prepare(struct run *run) {
 static vmscope_status start(struct run *run) {
   const char *variables[] = {"LD_PRELOAD", run->preload.value.data, ARENA_VARIABLE,
                              collector_arena_path(run->collector), NULL};
-  vmscope_status status = child_start(&run->child, run->command, variables);
+  vmscope_status status =
+      child_start(&run->child, run->command, variables, &collector_arena(run->collector)->launches);
   if (status) return status;
   run->pid = run->child.pid;
   recording_allow_many_descriptors();

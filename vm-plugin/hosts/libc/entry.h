@@ -1,6 +1,8 @@
-/* What entry/entry.c gets from vmscope_host("libc"). */
+/* What the files of entry/ get from vmscope_host("libc"). */
 #ifndef HOSTS_LIBC_ENTRY_H
 #define HOSTS_LIBC_ENTRY_H
+
+#include "protocol/launch/launch.h"
 
 #include <stdbool.h>
 
@@ -8,6 +10,8 @@ struct libc_entry {
   /* Ends the sampler thread, and returns whether step_back must follow. Both keep errno. */
   bool (*step_aside)(void);
   void (*step_back)(void);
+  /* launch_program, for the run that this process is in. */
+  int (*launch)(const struct launch *launch);
 };
 
 #endif

@@ -8,6 +8,7 @@
 
 #include "vm-plugin/control.h"
 #include "vm-plugin/hosts/libc/entry.h"
+#include "vm-plugin/output/shared.h"
 
 #include <errno.h>
 
@@ -24,6 +25,17 @@ static void step_back(void) {
   errno = saved_errno;
 }
 
-static const struct libc_entry entry = {step_aside, step_back};
-static const struct host libc_host = {"libc", .entry = &entry};
+/* Kept, since a process in a new pid namespace cannot see that the collector lives. */
+static struct launches *launches;
+
+static void preload(char **arguments) {
+  (void)arguments;
+  struct arena *arena = shared_arena_of(SINK_SHARED);
+  if (arena) launches = &arena->launches;
+}
+
+static int launch(const struct launch *program) { return launch_program(program, launches); }
+
+static const struct libc_entry entry = {step_aside, step_back, launch};
+static const struct host libc_host = {"libc", .entry = &entry, .preload = preload};
 HOST(libc_host);

@@ -1,0 +1,162 @@
+#include "protocol/launch/launch.h"
+
+#include "protocol/base/hash.h"
+#include "protocol/launch/program.h"
+#include "protocol/stream/arena.h"
+
+#include <alloca.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#define PRELOAD "LD_PRELOAD="
+#define ASAN_OPTIONS "ASAN_OPTIONS="
+
+/* ---- The environment ---- */
+
+static bool has_prefix(const char *text, const char *prefix) {
+  return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* Of several values the loader takes the last. Returns "" if there is none. */
+static const char *value_of(char *const *environment, const char *prefix) {
+  const char *value = "";
+  for (; environment && *environment; environment++)
+    if (has_prefix(*environment, prefix)) value = *environment + strlen(prefix);
+  return value;
+}
+
+/* Takes the next entry of LD_PRELOAD, which is empty at the end. */
+static struct text take_entry(const char **list) {
+  *list += strspn(*list, LAUNCH_SEPARATORS);
+  struct text entry = {*list, strcspn(*list, LAUNCH_SEPARATORS)};
+  *list += entry.size;
+  return entry;
+}
+
+static bool contains(struct text text, const char *part) {
+  return memmem(text.data, text.size, part, strlen(part));
+}
+
+bool launch_is_our_library(struct text entry) {
+  return contains(entry, "/" LAUNCH_RECORDER) || contains(entry, "/" LAUNCH_HOSTS "/");
+}
+
+/* With `variable` in place of those that begin with `prefix`, or without any if it is no longer
+ * than that. */
+static int start_with(const struct launch *launch, const char *prefix, char *variable) {
+  size_t count = 0;
+  while (launch->environment[count]) count++;
+  char **environment = alloca((count + 2) * sizeof *environment), **end = environment;
+  for (size_t i = 0; i < count; i++)
+    if (!has_prefix(launch->environment[i], prefix)) *end++ = launch->environment[i];
+  if (variable[strlen(prefix)]) *end++ = variable;
+  *end = NULL;
+  return launch->start(launch, environment);
+}
+
+static int start_without_us(const struct launch *launch, const char *preload) {
+  char *variable = alloca(sizeof PRELOAD + strlen(preload));
+  char *value = stpcpy(variable, PRELOAD), *end = value;
+  for (struct text entry; (entry = take_entry(&preload)).size;) {
+    if (launch_is_our_library(entry)) continue;
+    if (end != value) *end++ = ':';
+    end = mempcpy(end, entry.data, entry.size);
+  }
+  *end = 0;
+  return start_with(launch, PRELOAD, variable);
+}
+
+/* For a program whose own default options displace those of our entry module. */
+static int start_with_asan_option(const struct launch *launch) {
+  const char *options = value_of(launch->environment, ASAN_OPTIONS);
+  if (strstr(options, LAUNCH_ASAN_OPTION)) return launch->start(launch, launch->environment);
+  char *variable = alloca(sizeof ASAN_OPTIONS LAUNCH_ASAN_OPTION ":" + strlen(options));
+  stpcpy(stpcpy(variable, ASAN_OPTIONS LAUNCH_ASAN_OPTION ":"), options);
+  return start_with(launch, ASAN_OPTIONS, variable);
+}
+
+/* ---- What the program will be able to open ---- */
+
+/* access leaves out the capabilities that exec takes from a process that has changed its user. Only
+ * open asks a sandbox such as Landlock, whose rules are for whole folders. */
+static bool can_read(struct text entry, bool asks_sandbox) {
+  if (entry.size >= PATH_MAX) return false;
+  const char *path = strndupa(entry.data, entry.size);
+  if (access(path, R_OK) != 0) return false;
+  if (!asks_sandbox) return true;
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return errno == EMFILE;
+  close(descriptor);
+  return true;
+}
+
+static enum obstacle check_libraries(const char *preload) {
+  size_t count = 0;
+  for (struct text entry; (entry = take_entry(&preload)).size;)
+    if (launch_is_our_library(entry) && !can_read(entry, count++ == 0)) return OBSTACLE_LIBRARIES;
+  return count ? OBSTACLE_NONE : OBSTACLE_ENVIRONMENT;
+}
+
+static enum obstacle choose_cause(struct program program, enum obstacle of_libraries,
+                                  const char *arena) {
+  if (program.obstacle) return program.obstacle;
+  if (getuid() != geteuid() || getgid() != getegid()) return OBSTACLE_PRIVILEGED;
+  if (!*arena) return OBSTACLE_ENVIRONMENT;
+  return access(arena, R_OK | W_OK) == 0 ? of_libraries : OBSTACLE_ARENA;
+}
+
+/* ---- Starting ---- */
+
+static struct missed_program *find_entry(struct missed_program *entries, const char *name) {
+  size_t size = strnlen(name, LAUNCHES_NAME_SIZE - 1);
+  uint64_t key = hash_bytes(0, name, size) | 1;
+  for (struct missed_program *entry = entries; entry < entries + LAUNCHES_NAMES; entry++) {
+    uint64_t found = 0;
+    if (atomic_compare_exchange_strong(&entry->key, &found, key)) memcpy(entry->name, name, size);
+    if (!found || found == key) return entry;
+  }
+  return &entries[LAUNCHES_NAMES];
+}
+
+/* A program that is started by its descriptor has only the name in its arguments. */
+static const char *name_of(const struct launch *launch) {
+  bool has_name = launch->arguments && *launch->arguments;
+  return basename(has_prefix(launch->path, LAUNCH_DESCRIPTORS) && has_name ? *launch->arguments
+                                                                           : launch->path);
+}
+
+int launch_program(const struct launch *launch, struct launches *launches) {
+  int saved_errno = errno, cancel_state;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state); /* exec is no cancellation point */
+  const char *path = launch->path, *preload = value_of(launch->environment, PRELOAD);
+  if (launch->searches) {
+    char *found = alloca(program_search_size(path));
+    path = program_search(path, found);
+  }
+  struct program program = program_inspect(path, launches);
+  enum obstacle of_libraries = check_libraries(preload);
+  enum obstacle cause =
+      choose_cause(program, of_libraries, value_of(launch->environment, ARENA_VARIABLE "="));
+  struct missed_program *missed =
+      cause && launches ? find_entry(launches->missed[cause], name_of(launch)) : NULL;
+  if (missed) missed->count++;
+  pthread_setcancelstate(cancel_state, NULL);
+  errno = saved_errno;
+
+  /* A static program keeps our variables, for the programs that it starts. */
+  bool is_foreign =
+      program.obstacle == OBSTACLE_PROCESSOR || program.obstacle == OBSTACLE_C_LIBRARY;
+  int result;
+  if (of_libraries == OBSTACLE_LIBRARIES || (!of_libraries && is_foreign))
+    result = start_without_us(launch, preload);
+  else if (!of_libraries && program.has_asan_options)
+    result = start_with_asan_option(launch);
+  else
+    result = launch->start(launch, launch->environment);
+  if (missed && result) missed->count--;
+  return result;
+}

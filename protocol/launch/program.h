@@ -1,0 +1,27 @@
+/* What a program's file says about whether the recorder can be preloaded into it.
+ *
+ * Nothing here allocates or locks, so it may run between vfork and exec. It changes errno. */
+#ifndef PROTOCOL_LAUNCH_PROGRAM_H
+#define PROTOCOL_LAUNCH_PROGRAM_H
+
+#include "protocol/stream/launches.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct program {
+  enum obstacle obstacle; /* none, if the file cannot be read or is of an unknown kind */
+  bool has_asan_options;  /* it links ASan's shared runtime, and has default options of its own */
+};
+
+/* How many bytes program_search may need. */
+size_t program_search_size(const char *command);
+
+/* Finds the file that execvp would run. Returns `path`, or else `command` itself. */
+const char *program_search(const char *command, char *path);
+
+/* For a script, looks at its interpreter. A file that `launches`, which may be NULL, knows to be
+ * ordinary is not read again. */
+struct program program_inspect(const char *path, struct launches *launches);
+
+#endif

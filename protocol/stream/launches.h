@@ -1,0 +1,36 @@
+/* The part of an arena in which the processes of a run keep track of the programs that they start.
+ * protocol/launch writes it, without locks, and the collector makes notes of it. */
+#ifndef PROTOCOL_STREAM_LAUNCHES_H
+#define PROTOCOL_STREAM_LAUNCHES_H
+
+#include <stdint.h>
+
+/* Why a program is not profiled. */
+enum obstacle {
+  OBSTACLE_NONE,
+  OBSTACLE_STATIC,
+  OBSTACLE_PRIVILEGED,  /* the loader ignores LD_PRELOAD */
+  OBSTACLE_PROCESSOR,   /* 32 bits, or emulated */
+  OBSTACLE_C_LIBRARY,   /* musl, or an older glibc */
+  OBSTACLE_ENVIRONMENT, /* it lacks our variables */
+  OBSTACLE_LIBRARIES,   /* it cannot read ours */
+  OBSTACLE_ARENA,       /* it cannot open it */
+  OBSTACLE_COUNT
+};
+
+enum { LAUNCHES_ORDINARY = 256, LAUNCHES_NAMES = 8, LAUNCHES_NAME_SIZE = 48 };
+
+/* A start is counted before exec, and taken back if that fails. */
+struct missed_program {
+  _Atomic uint64_t key; /* a hash of the name; 0 while the entry is free */
+  _Atomic uint32_t count;
+  char name[LAUNCHES_NAME_SIZE];
+};
+
+struct launches {
+  _Atomic uint64_t ordinary[LAUNCHES_ORDINARY]; /* hashes of files that had no obstacle */
+  /* The last entry of each has no name, and counts all that found no other. */
+  struct missed_program missed[OBSTACLE_COUNT][LAUNCHES_NAMES + 1];
+};
+
+#endif
