@@ -57,7 +57,7 @@ def test_stacks_are_those_that_the_line_hook_sees(tmp_path, library, true_stacks
                    lambda tally: {"drive", "clock.now"} & set(names(tally))) >= 98
     assert profile.info()["whole_stacks_percent"] >= 99
     for scenario in SCENARIOS[not options and not flags:]:
-        assert sum(tally.samples for tally in under(driven, f"scenarios.{scenario}")) > 20, scenario
+        assert percent(driven, lambda tally: f"scenarios.{scenario}" in names(tally)) > 3, scenario
 
     called_back = under(under(found, "scenarios.callbacks"), "leaf")
     between = ["call_back"] + ["descend"] * 4

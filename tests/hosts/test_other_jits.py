@@ -17,8 +17,10 @@ def assert_no_strays(profile, *files):
 
 @pytest.fixture(scope="module")
 def on_node(tmp_path_factory):
+    """The optimiser is held back, or `recursive` would leave its first tiers within a sample."""
     folder = tmp_path_factory.mktemp("node")
-    return record(folder, "node", PROGRAMS / "shares.js", 3, flags=("--rate", 4000), cwd=folder)
+    return record(folder, "node", "--concurrent-recompilation-delay=30", PROGRAMS / "shares.js", 3,
+                  flags=("--rate", 10000), cwd=folder)
 
 
 def test_nodes_functions_have_the_shares_of_their_own_clocks(on_node):
@@ -39,7 +41,7 @@ def test_node_has_lines_listings_and_one_row_for_all_tiers(on_node):
     tiers = {function: [name for name in code if f"{function} " in name]
              for function in ("arithmetic", "recursive", "sorting")}
     assert [functions.count(function) for function in tiers] == [1, 1, 1]
-    assert max(map(len, tiers.values())) > 1  # a function may leave a tier before its first sample
+    assert len(tiers["recursive"]) > 1
     assert any(row["text"].startswith("call") for row in on_node.annotate(tiers["recursive"][0]))
 
 

@@ -70,21 +70,30 @@ def test_the_hottest_line_is_in_the_inlined_callee(tmp_path, flags):
 
 @each_tier
 def test_an_inlined_callee_has_the_share_that_its_work_takes(tmp_path, flags):
-    """No clock fits into an inlined call. The loop is one chain of like divisions, a quarter of
-    them in the caller; a timer lands one instruction late, so within 3 points."""
-    profile = record_python(tmp_path, """
+    """No clock fits into an inlined call. The compiled loop is one chain of like divisions, a
+    quarter of them in the caller, and long enough that the loop's own instructions weigh little.
+    Within 1.5 points, which is four standard deviations."""
+    def divisions(count):
+        return "(" * count + "x" + " // d + B)" * count
+
+    def is_in_the_loop(tally):
+        return any((frame.code or "").startswith(("loop ", "bridge ")) for frame in tally.frames)
+
+    profile = record_python(tmp_path, f"""
         def callee(x, d):
-            return ((((((x // d + B) // d + B) // d + B) // d + B) // d + B) // d + B)
+            return {divisions(48)}
         def caller(d):
             x = B
-            for i in range(100000):
+            for i in range(20000):
                 x = callee(x, d)
-                x = (x // d + B) // d + B
+                x = {divisions(16)}
             return x
         B = 1 << 60
-        spend(1.5, caller, len(sys.argv) + 2)""", flags=flags)
+        spend(1.5, caller, len(sys.argv) + 2)""", rate=10000, flags=flags)
     found = under(tallies(profile), "caller")
-    expect_share(percent(found, lambda tally: "callee" in names(tally)), 75, within=3)
+    assert percent(found, is_in_the_loop) > 95
+    compiled = list(filter(is_in_the_loop, found))
+    expect_share(percent(compiled, lambda tally: "callee" in names(tally)), 75, within=1.5)
 
 
 def test_a_listing_has_source_bytecode_operations_and_instructions(tmp_path):

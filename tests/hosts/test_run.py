@@ -320,10 +320,12 @@ def test_follows_a_worker_that_changes_user_and_clears_its_environment(tmp_path)
         ffi.C.clearenv()
         ffi.C.chdir("/")
         assert(ffi.C.getuid() ~= 0 or ffi.C.setuid(65534) == 0)
-        while os.clock() < 0.5 do for _ = 1, 1e6 do end end"""
+        local function early() while os.clock() < 0.5 do for _ = 1, 1e6 do end end end
+        early()"""
     (tmp_path / "worker.lua").write_text(worker)
     profile = record(tmp_path, LUAJIT, tmp_path / "worker.lua")
     assert profile.info()["samples"] > 250
+    assert_names_and_code_resolve(profile)
     assert profile.annotate()[0]["file"].endswith("worker.lua")
 
 

@@ -123,10 +123,10 @@ def test_a_foreign_thread_gets_its_own_samples(tmp_path):
 
 def test_sb_sprof_works_beside_us(tmp_path):
     profile = record(tmp_path, SBCL, "--script", input=f"""(require :sb-sprof) (load "{WORK}")
-        (sb-sprof:with-profiling (:report :flat) (for-seconds 0.5 (steady 100000)))""")
+        (sb-sprof:with-profiling (:report :flat) (for-seconds 1 (steady 100000)))""",
+                     flags=("--rate", 2000))
     assert "STEADY" in profile.done.stdout.split("Function\n")[1].splitlines()[1]
-    # A busy machine gives fewer samples, but each then stands for more time.
-    assert seconds_of(tally for tally in tallies(profile) if names(tally)[-1:] == ["steady"]) > 0.35
+    assert profile.share("function", "steady", "self") > 1400  # of the 2,000 that are due
 
 
 def test_a_core_is_saved_while_we_sample_and_is_profiled_in_its_turn(tmp_path):

@@ -81,7 +81,7 @@ local outer = coroutine.create(function()
 end)
 
 local callback = ffi.cast("int (*)(int)", function(n)
-  return leaf(n + 20) + 1
+  return leaf(n + 300) + 1 -- long enough to get samples beside the cost of the callback
 end)
 
 local scenarios = {}
