@@ -136,7 +136,7 @@ static bool add(struct builder_stream *stream, const struct record *record) {
   case RECORD_PROPERTY:
   case RECORD_NOTE:
     return remarks_add(stream->builder->tables, &stream->remarks, stream->row, record);
-  case RECORD_THREAD:
+  case RECORD_THREAD: return threads_add(stream, record);
   case RECORD_SOURCE:
   case RECORD_FUNCTION:
   case RECORD_LABELS: return descriptions_add(stream, record);
@@ -212,7 +212,8 @@ static uint64_t horizon(const struct builder_stream *stream, uint64_t now, uint6
 
 static void forget(struct builder_stream *stream, uint64_t now) {
   uint64_t time = horizon(stream, now, MEMORY_TIME);
-  stream->survivors = generated_forget(stream, time) + mappings_forget(stream, time);
+  stream->survivors =
+      generated_forget(stream, time) + mappings_forget(stream, time) + threads_forget(stream, time);
   stream->additions = 0;
   stacks_forget_changes(stream, time);
 }
@@ -239,6 +240,7 @@ static void free_stream(struct builder *builder, struct builder_stream *stream) 
   samples_free(stream);
   generated_free(stream);
   mappings_free(stream);
+  threads_free(stream);
   descriptions_free(&stream->remarks);
   descriptions_free(&stream->descriptions);
   buffer_free(&stream->changes);
@@ -344,6 +346,7 @@ static void carry_over(struct builder_stream *stream, uint64_t now) {
   begin_process(stream);
   remarks_write(stream->builder->tables, &stream->remarks, stream->row);
   uint64_t time = least(less(now, HOLD_TIME), less(samples_earliest(stream), 1));
+  threads_carry_over(stream);
   mappings_carry_over(stream, time);
   generated_carry_over(stream, time);
 }

@@ -1,7 +1,8 @@
 /* What the parts of the builder share. Each part keeps one kind of record:
  *
- *   descriptions.c  functions, sources, threads, labels     generated.c   generated code
+ *   descriptions.c  functions, sources, labels              generated.c   generated code
  *   libraries.c     loaded libraries and hosts' symbols     samples.c     samples, until written
+ *   threads.c       threads and their names
  *
  * and stacks.c, native.c and references.c turn a sample's addresses into rows. A part keeps what it
  * needs to describe its things again in the next file. Functions that take a record return false if
@@ -76,15 +77,17 @@ struct builder_stream {
   struct buffer checkpoints; /* of the last HOLD_TIME, oldest first */
   uint64_t resumed_real;     /* the date from which this file has the process; 0 in its first */
 
-  struct map remarks, descriptions; /* the latter of threads and label sets */
+  struct map remarks, descriptions; /* the latter of label sets */
+  struct map threads;               /* by tid, the latest to have it */
+  struct map titles;                /* the hashes of all names that the main thread has had */
 
   struct map code; /* generated code by id */
   struct address_map code_map, library_map;
   struct buffer mappings;      /* pointers */
   struct buffer early_symbols; /* records that came before their library */
   struct buffer unreferenced;  /* the ids of sampled code whose references are to be written */
-  size_t additions;            /* to either map, since dead things were last forgotten */
-  size_t survivors;            /* of that */
+  size_t additions; /* of code, mappings and names, since dead things were last forgotten */
+  size_t survivors; /* of that */
 
   /* Equal frames mean an equal stack for as long as `era` stays the same. It changes with every
    * report, and whenever a sample's time leaves the span between two neighbouring `changes`. */
@@ -119,7 +122,6 @@ void remarks_write(struct tables *tables, const struct map *remarks, uint32_t pr
 
 /* Row numbers, 0 for an id of 0. What is not described yet gets a row to be filled in later. */
 uint32_t function_row(struct builder *builder, uint64_t id);
-uint32_t thread_row(struct builder_stream *stream, uint32_t tid, uint64_t time);
 uint32_t labels_row(struct builder_stream *stream, uint64_t id);
 
 /* Gives written functions the sources that came after them. */
@@ -128,6 +130,18 @@ void descriptions_attach_sources(struct builder *builder);
 /* Drops what the tables have not used, if by `time` the recorder would announce it again. */
 void descriptions_forget(struct map *descriptions, const struct tables *tables, uint64_t time);
 void descriptions_free(struct map *descriptions);
+
+/* ---- threads.c ---- */
+
+bool threads_add(struct builder_stream *stream, const struct record *record);
+
+/* The row of the sample's thread under the name that it had then. Call it once for each sample. */
+uint32_t thread_row(struct builder_stream *stream, const struct record_sample *sample);
+
+/* Forgets the names that were given up by `time`, and returns how many are left. */
+size_t threads_forget(struct builder_stream *stream, uint64_t time);
+void threads_carry_over(struct builder_stream *stream);
+void threads_free(struct builder_stream *stream);
 
 /* ---- generated.c ---- */
 

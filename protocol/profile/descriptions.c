@@ -6,29 +6,18 @@
 
 #include <stdlib.h>
 
-enum {
-  /* Sources and label sets are announced only once, so they are dropped only past this size. */
-  KEPT_SIZE_LIMIT = 64 << 20,
-  THREADS_PER_TID = 4
-};
+/* Sources and label sets are announced only once, so they are dropped only past this size. */
+enum { KEPT_SIZE_LIMIT = 64 << 20 };
 
 struct description {
-  struct description *earlier; /* of a thread, the one that had its tid before */
-  uint64_t key;                /* what the tables know its row by */
-  uint64_t announced;          /* the latest time */
-  uint64_t link;               /* a function's source id as a key; a source id's content as one */
-  struct record record;        /* and the rest of it */
+  uint64_t key;         /* what the tables know its row by */
+  uint64_t announced;   /* the latest time */
+  uint64_t link;        /* a function's source id as a key; a source id's content as one */
+  struct record record; /* and the rest of it */
 };
 
 static uint64_t key_of(enum record_kind kind, uint64_t scope, uint64_t id) {
   return hash_word(hash_word(hash_word(0, kind), scope), id);
-}
-
-static void free_chain(struct description *description) {
-  for (struct description *earlier; description; description = earlier) {
-    earlier = description->earlier;
-    free(description);
-  }
 }
 
 /* Stores a copy in the map's place for `key`. What was there is left to the caller. */
@@ -48,14 +37,14 @@ static struct description *replace(struct tables *tables, struct map *map, uint6
                                    const struct record *record) {
   struct description *old = map_get_pointer(map, key);
   struct description *description = keep(tables, map, key, record);
-  if (description) free_chain(old);
+  if (description) free(old);
   return description;
 }
 
 void descriptions_free(struct map *descriptions) {
   for (size_t i = 0; i < descriptions->capacity; i++)
     if (descriptions->entries[i].value)
-      free_chain(map_get_pointer(descriptions, descriptions->entries[i].key));
+      free(map_get_pointer(descriptions, descriptions->entries[i].key));
   map_free(descriptions);
 }
 
@@ -227,71 +216,6 @@ static bool add_function(struct builder_stream *stream, const struct record *rec
   return true;
 }
 
-/* ---- Threads ---- */
-
-static void write_thread(struct builder_stream *stream, uint32_t row, uint32_t tid,
-                         const struct description *description) {
-  struct text name = text_of(NULL);
-  if (description) {
-    struct record_thread thread;
-    struct cursor tail = record_open(&description->record, &thread, sizeof thread);
-    name = cursor_text(&tail);
-  }
-  TABLES_RUN(stream->builder->tables, PUT_THREAD, sql_integer(row), sql_integer(stream->row),
-             sql_integer(tid), sql_known_text(name));
-}
-
-/* A description's time is that of the thread's birth, and the first thread of a tid has the key
- * that samples got while it was not described. */
-static bool add_thread(struct builder_stream *stream, const struct record *record) {
-  struct tables *tables = stream->builder->tables;
-  struct record_thread thread;
-  struct cursor tail = record_open(record, &thread, sizeof thread);
-  cursor_text(&tail);
-  if (tail.failed) return false;
-  uint64_t key = key_of(RECORD_THREAD, stream->serial, thread.tid);
-  struct description *old = map_get_pointer(&stream->descriptions, key);
-  if (old && !thread.renamed && record->time <= old->record.time) return true;
-  struct description *description = keep(tables, &stream->descriptions, key, record);
-  if (!description) return true;
-  if (old && thread.renamed) {
-    description->earlier = old->earlier;
-    description->key = old->key;
-    description->record.time = old->record.time;
-    free(old);
-  } else if (old) {
-    description->earlier = old;
-    description->key = hash_word(key, record->time);
-    for (int i = 2; old->earlier && i < THREADS_PER_TID; i++) old = old->earlier;
-    free_chain(old->earlier);
-    old->earlier = NULL;
-  }
-  uint32_t row = tables_find_row(tables, ROW_THREAD, description->key);
-  if (row) write_thread(stream, row, thread.tid, description);
-  return true;
-}
-
-static uint32_t row_of_thread(struct builder_stream *stream, uint32_t tid, uint64_t time) {
-  uint64_t key = key_of(RECORD_THREAD, stream->serial, tid);
-  const struct description *thread = map_get_pointer(&stream->descriptions, key);
-  while (thread && thread->earlier && thread->record.time > time) thread = thread->earlier;
-  bool fresh;
-  uint32_t row =
-      tables_row(stream->builder->tables, ROW_THREAD, thread ? thread->key : key, &fresh);
-  if (fresh) write_thread(stream, row, tid, thread);
-  return row;
-}
-
-/* The main thread's name is the process's title, which an export must know to leave it out of the
- * names of the other threads. So it has a row even without samples. */
-uint32_t thread_row(struct builder_stream *stream, uint32_t tid, uint64_t time) {
-  uint32_t row = row_of_thread(stream, tid, time);
-  if (tid != stream->pid &&
-      map_get(&stream->descriptions, key_of(RECORD_THREAD, stream->serial, stream->pid)))
-    row_of_thread(stream, stream->pid, time);
-  return row;
-}
-
 /* ---- Labels ---- */
 
 /* With a row of 0, only checks the record. */
@@ -336,7 +260,6 @@ bool descriptions_add(struct builder_stream *stream, const struct record *record
   switch (record->kind) {
   case RECORD_SOURCE: return add_source(stream, record);
   case RECORD_FUNCTION: return add_function(stream, record);
-  case RECORD_THREAD: return add_thread(stream, record);
   default: return add_labels(stream, record);
   }
 }
@@ -346,7 +269,6 @@ static bool is_needed(const struct description *description, const struct tables
   if (description->announced + ANNOUNCEMENT_LIFE > time) return true;
   switch (description->record.kind) {
   case RECORD_FUNCTION: return tables_find_row(tables, ROW_FUNCTION, description->key);
-  case RECORD_THREAD: return tables_find_row(tables, ROW_THREAD, description->key);
   case RECORD_LABELS: return !crowded || tables_find_row(tables, ROW_LABELS, description->key);
   default:
     return !crowded || tables_find_row(tables, ROW_SOURCE,
@@ -369,7 +291,7 @@ void descriptions_forget(struct map *descriptions, const struct tables *tables, 
       i++;
       continue;
     }
-    free_chain(description);
+    free(description);
     map_remove(descriptions, entry.key); /* which may move another entry here */
   }
 }

@@ -63,9 +63,9 @@ static bool store(struct builder_stream *stream, const struct record_sample *sam
     enum category category;
     uint32_t stack = stacks_resolve(stream, sample, may_wait, &category);
     if (!stack) return !may_wait;
-    uint32_t tally = tables_tally(tables, stack, thread_row(stream, sample->tid, time),
-                                  labels_row(stream, sample->labels),
-                                  sample->category ? sample->category : category);
+    uint32_t tally =
+        tables_tally(tables, stack, thread_row(stream, sample), labels_row(stream, sample->labels),
+                     sample->category ? sample->category : category);
     tables_count(tables, tally, 1, sample->weight);
     pack(stream, (struct packed_sample){time, tally, sample->weight});
     stream->stored++;
