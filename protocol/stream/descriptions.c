@@ -27,7 +27,10 @@ static void need(struct needs *needs, uint32_t kind, uint64_t id) {
 void needs_add_thread(struct needs *needs, uint32_t tid) { need(needs, RECORD_THREAD, tid); }
 
 void needs_add_frame(struct needs *needs, const struct frame *frame) {
-  if (frame->kind == FRAME_GUEST) need(needs, RECORD_FUNCTION, frame->value);
+  if (frame->kind == FRAME_GUEST && !get(needs, RECORD_FUNCTION, frame->value)) {
+    need(needs, RECORD_FUNCTION, frame->value);
+    needs->function_count++;
+  }
   if (frame->kind == FRAME_CODE) need(needs, KEY_WANTED_CODE, frame->value);
   if (frame->kind == FRAME_ADDRESS) need(needs, KEY_SAMPLED_BLOCK, frame->value / BLOCK);
 }
@@ -110,6 +113,7 @@ static bool is_in_time(struct needs *needs, const struct record *record) {
     if (record->kind == RECORD_CODE_MOVE) need(needs, KEY_WANTED_CODE, id_of(record));
     if (!is_kept || record->kind != RECORD_CODE) return is_kept;
     if (ended && !may_be_sampled(needs, record)) return false;
+    if (ended) needs->dead_size += record->size;
     need_code(needs, record);
     return true;
   }
@@ -126,15 +130,37 @@ static bool is_in_time(struct needs *needs, const struct record *record) {
 }
 
 /* A recorder repeats what it announced more than ANNOUNCEMENT_LIFE ago before it uses it again. */
+static bool may_yet_be_used(const struct needs *needs, const struct record *record) {
+  return record->time + 2 * ANNOUNCEMENT_LIFE > needs->now;
+}
+
+/* Of the functions and sources that may yet be used, there is room only for the newest. */
+static void find_spares(struct needs *needs, const struct record *const *records, size_t count) {
+  size_t size = 0;
+  for (size_t i = count; i-- > 0 && !needs->newest_crowded_out;) {
+    const struct record *record = records[i];
+    if (record->kind != RECORD_FUNCTION && record->kind != RECORD_SOURCE) continue;
+    if (may_yet_be_used(needs, record)) size += record->size;
+    if (size > needs->spare_room) needs->newest_crowded_out = record;
+  }
+}
+
 static bool is_wanted(const struct needs *needs, const struct record *record, uint64_t id) {
-  return record->time + 2 * ANNOUNCEMENT_LIFE > needs->now || get(needs, record->kind, id);
+  bool has_room = !needs->newest_crowded_out || record > needs->newest_crowded_out;
+  return (has_room && may_yet_be_used(needs, record)) || get(needs, record->kind, id);
+}
+
+/* Of a thread's names from before the kept samples, only the last still applies. */
+static bool is_needed_name(struct needs *needs, const struct record *record, uint32_t tid) {
+  return (may_yet_be_used(needs, record) || get(needs, RECORD_THREAD, tid)) &&
+         (record->time >= needs->from || is_newest(needs, RECORD_THREAD, tid));
 }
 
 static bool is_referred_to(struct needs *needs, const struct record *record) {
   uint64_t id = id_of(record);
   if (record->kind == RECORD_CODE_REMOVE || record->kind == RECORD_CODE_CHANGE)
     return get(needs, RECORD_CODE, id);
-  if (record->kind == RECORD_THREAD) return is_wanted(needs, record, (uint32_t)id);
+  if (record->kind == RECORD_THREAD) return is_needed_name(needs, record, (uint32_t)id);
   if (record->kind != RECORD_FUNCTION) return true;
   struct record_function function;
   struct cursor tail = record_open(record, &function, sizeof function);
@@ -163,6 +189,7 @@ void descriptions_thin(struct buffer *records, struct needs *needs) {
   }
   const struct record **kept = (const struct record **)index.data;
   size_t count = index.size / sizeof(const struct record *);
+  find_spares(needs, kept, count);
 
   /* In this order: code needs functions, and functions need sources. */
   static bool (*const passes[])(struct needs *, const struct record *) = {
@@ -181,4 +208,15 @@ void descriptions_thin(struct buffer *records, struct needs *needs) {
     }
   }
   buffer_free(&index);
+}
+
+size_t descriptions_count_missing(const struct buffer *records, struct needs *needs) {
+  size_t found = 0;
+  for (size_t at = 0; at < records->size;) {
+    const struct record *record = (const struct record *)(records->data + at);
+    at += record->size;
+    found += record->kind == RECORD_FUNCTION && get(needs, RECORD_FUNCTION, id_of(record)) &&
+             is_newest(needs, RECORD_FUNCTION, id_of(record));
+  }
+  return needs->failed ? 0 : needs->function_count - found;
 }

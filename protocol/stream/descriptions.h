@@ -10,9 +10,14 @@
 struct needs {
   uint64_t from, to; /* their time span */
   uint64_t now;
+  size_t spare_room; /* for functions and sources that only a future sample could need */
   struct map keys;
+  size_t function_count; /* of those in the samples' frames */
   bool is_short_of_room;
   bool failed; /* out of memory, so the needs are not all known */
+  /* Set by descriptions_thin. */
+  size_t dead_size;                        /* of the dead code that it kept */
+  const struct record *newest_crowded_out; /* where `spare_room` ran out, or NULL */
 };
 
 void needs_add_thread(struct needs *needs, uint32_t tid);
@@ -21,5 +26,8 @@ void needs_free(struct needs *needs);
 
 /* Removes from `records` what no kept or future sample can need. */
 void descriptions_thin(struct buffer *records, struct needs *needs);
+
+/* How many of the samples' functions `records` does not describe. */
+size_t descriptions_count_missing(const struct buffer *records, struct needs *needs);
 
 #endif

@@ -1,5 +1,6 @@
 /* Samples are kept in segments, so that the oldest can be let go whole. All other records are the
- * "descriptions", kept as they came and thinned out whenever they have doubled. */
+ * "descriptions", kept as they came and thinned out whenever they have doubled, or grown by a
+ * quarter of the limit. */
 #include "protocol/stream/history.h"
 
 #include "protocol/base/hash.h"
@@ -8,7 +9,8 @@
 
 #include <stdlib.h>
 
-enum { SEGMENT_BYTES = 512 << 10, SEGMENTS_PER_WINDOW = 8, LEAST_TO_THIN = 1 << 20 };
+enum { SEGMENT_BYTES = 512 << 10, SEGMENTS_PER_WINDOW = 8 };
+enum { LEAST_TO_THIN = 1 << 20, MOST_SPARE_ROOM = 8 << 20, MOST_REMEMBERED = 1 << 16 };
 
 struct kept_sample {
   uint64_t time, weight, labels;
@@ -31,7 +33,13 @@ struct history {
   struct segment *oldest, *newest;
   size_t segment_bytes; /* of all segments but the newest */
   struct buffer descriptions;
-  size_t thin_at;
+  size_t thinned_size; /* of the descriptions, when they were last thinned */
+  size_t offered_size; /* of those that have come since, whether or not there was room */
+  bool is_crowded;     /* it has had to drop functions that a later sample may refer to */
+  /* The functions of discarded samples, which are the likeliest to be sampled again: of those
+   * discarded since `generation_began`, and in the ANNOUNCEMENT_LIFE before that. */
+  struct map sampled_lately[2];
+  uint64_t generation_began;
   uint64_t latest_time;
   uint64_t horizon; /* samples from before this time are gone */
   struct record_totals totals;
@@ -40,8 +48,7 @@ struct history {
 
 struct history *history_create(size_t limit, uint64_t window) {
   struct history *history = calloc(1, sizeof *history);
-  if (history)
-    *history = (struct history){.limit = limit, .window = window, .thin_at = LEAST_TO_THIN};
+  if (history) *history = (struct history){.limit = limit, .window = window};
   return history;
 }
 
@@ -72,6 +79,8 @@ void history_destroy(struct history *history) {
   if (!history) return;
   while (history->oldest) drop_oldest(history, &history->discarded);
   buffer_free(&history->descriptions);
+  map_free(&history->sampled_lately[0]);
+  map_free(&history->sampled_lately[1]);
   free(history);
 }
 
@@ -91,23 +100,79 @@ static void note_needs(struct needs *needs, const struct segment *segment) {
     needs_add_frame(needs, &frames[i]);
 }
 
-static void thin(struct history *history) {
+static size_t least(size_t a, size_t b) { return a < b ? a : b; }
+
+static struct needs needs_of(const struct history *history) {
   struct needs needs = {.from = history->oldest ? history->horizon : history->latest_time,
                         .to = history->newest ? history->newest->last_time : 0,
-                        .now = history->latest_time};
+                        .now = history->latest_time,
+                        .spare_room = least(history->limit / 8, MOST_SPARE_ROOM)};
   for (const struct segment *segment = history->oldest; segment; segment = segment->newer)
     note_needs(&needs, segment);
+  return needs;
+}
+
+/* Returns the size of the dead code that the samples still need. */
+static size_t thin(struct history *history) {
+  struct needs needs = needs_of(history);
+  for (const struct map *map = history->sampled_lately; map < history->sampled_lately + 2; map++)
+    for (size_t i = 0; i < map->capacity; i++)
+      if (map->entries[i].value)
+        needs_add_frame(&needs, &(struct frame){map->entries[i].key, .kind = FRAME_GUEST});
   descriptions_thin(&history->descriptions, &needs);
   needs_free(&needs);
-  size_t size = history->descriptions.size;
-  history->thin_at = size + (size > LEAST_TO_THIN ? size : LEAST_TO_THIN);
+  history->is_crowded |= needs.newest_crowded_out != NULL;
+  history->thinned_size = history->descriptions.size;
+  history->offered_size = 0;
+  return needs.dead_size;
+}
+
+static bool is_thinning_due(const struct history *history) {
+  size_t growth = history->thinned_size > LEAST_TO_THIN ? history->thinned_size : LEAST_TO_THIN;
+  return history->offered_size >= least(growth, history->limit / 4);
+}
+
+static bool has_older_segments(const struct history *history) {
+  return history->oldest && history->oldest != history->newest;
+}
+
+/* Samples hold on to the dead code that they fell in, so the oldest make way for new code. */
+static void thin_to_half(struct history *history) {
+  while (thin(history) > history->limit / 4 && history->thinned_size > history->limit / 2 &&
+         has_older_segments(history)) {
+    size_t goal = history->segment_bytes - history->segment_bytes / 4;
+    do drop_oldest(history, &history->lost);
+    while (has_older_segments(history) && history->segment_bytes > goal);
+  }
+}
+
+static void remember_function(struct map *lately, const struct frame *frame) {
+  if (frame->kind == FRAME_GUEST && lately->count < MOST_REMEMBERED)
+    map_put(lately, frame->value, 1);
+}
+
+static void remember_functions(struct history *history, const struct segment *segment) {
+  struct map *lately = history->sampled_lately;
+  if (history->latest_time - history->generation_began > ANNOUNCEMENT_LIFE) {
+    map_free(&lately[1]);
+    lately[1] = lately[0];
+    lately[0] = (struct map){0};
+    history->generation_began = history->latest_time;
+  }
+  const struct kept_sample *samples = (const struct kept_sample *)segment->samples.data;
+  for (size_t i = 0; i < sample_count(segment); i++) remember_function(lately, &samples[i].first);
+  const struct frame *frames = (const struct frame *)segment->frames.data;
+  for (size_t i = 0; i < segment->frames.size / sizeof *frames; i++)
+    remember_function(lately, &frames[i]);
 }
 
 static void make_room(struct history *history) {
-  while (history->oldest && history->oldest->last_time < window_start(history))
+  while (history->oldest && history->oldest->last_time < window_start(history)) {
+    remember_functions(history, history->oldest);
     drop_oldest(history, &history->discarded);
-  if (history->descriptions.size >= history->thin_at) thin(history);
-  while (history->oldest && history->oldest != history->newest &&
+  }
+  if (is_thinning_due(history)) thin_to_half(history);
+  while (has_older_segments(history) &&
          history->segment_bytes + history->descriptions.size > history->limit)
     drop_oldest(history, &history->lost);
 }
@@ -165,8 +230,13 @@ static bool keep_sample(struct history *history, const struct record *record) {
   return !segment->samples.failed;
 }
 
+/* An eighth of the limit is left to the samples. */
 static bool keep_description(struct history *history, const struct record *record) {
-  if (record->size % 8 || history->descriptions.size + record->size > history->limit) return false;
+  history->offered_size += record->size;
+  size_t room = history->limit - history->limit / 8;
+  /* Without the news that code has died, nothing could ever be thinned out again. */
+  if (record->kind != RECORD_CODE_REMOVE) room -= history->limit / 16;
+  if (record->size % 8 || history->descriptions.size + record->size > room) return false;
   history->descriptions.failed = false;
   buffer_add(&history->descriptions, record, record->size);
   return !history->descriptions.failed;
@@ -219,6 +289,14 @@ static vmscope_status supply_segment(const struct segment *segment, uint64_t fro
   return status;
 }
 
+static size_t count_missing(const struct history *history) {
+  if (!history->is_crowded) return 0;
+  struct needs needs = needs_of(history);
+  size_t count = descriptions_count_missing(&history->descriptions, &needs);
+  needs_free(&needs);
+  return count;
+}
+
 vmscope_status history_supply(void *context, record_visitor *visit, void *visit_context) {
   const struct history *history = context;
   vmscope_status status = VMSCOPE_OK;
@@ -239,6 +317,6 @@ vmscope_status history_supply(void *context, record_visitor *visit, void *visit_
   totals->taken = history->received + totals->lost + totals->discarded;
   totals->lost += history->lost;
   totals->discarded += history->discarded + skipped;
-  totals->lost_records += history->lost_records;
+  totals->lost_records += history->lost_records + count_missing(history);
   return visit(visit_context, &record.header);
 }

@@ -2,8 +2,8 @@
  *
  * A sample takes about 56 bytes, since equal stacks are kept once. With a `window`, older samples
  * are discarded, along with the code that died before them. Once there is much dead code, that in
- * which no sample fell is dropped. Past the memory `limit` the oldest samples go too, and count as
- * lost. */
+ * which no sample fell is dropped. So are the older functions and sources that nothing refers to.
+ * Past the memory `limit` the oldest samples go too, and count as lost. */
 #ifndef PROTOCOL_STREAM_HISTORY_H
 #define PROTOCOL_STREAM_HISTORY_H
 

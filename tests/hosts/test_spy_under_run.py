@@ -6,7 +6,7 @@ import pytest
 from luajit_support import record_code
 from pypy_support import record_python
 from smalltalk_support import smalltalk
-from support import LISP_ENVIRONMENT, SBCL, VMSCOPE, Profile, record
+from support import LISP_ENVIRONMENT, SBCL, VMSCOPE, Profile, as_shares, expect_share, record
 
 PHASES = "before", "inside", "after"
 LUA_PHASES = """
@@ -18,17 +18,16 @@ LUA_PHASES = """
 """
 
 
-def phases_of(profile: Profile) -> list[float]:
-    """Each phase's percentage of the three."""
-    rows = profile.report("function")
-    times = [sum(row["total_percent"] for row in rows if row["name"].endswith(phase))
-             for phase in PHASES]
-    return [100 * time / sum(times) for time in times]
+def phases_of(profile: Profile) -> dict[str, float]:
+    """The phases that were sampled, each with its percentage of those."""
+    return as_shares({phase: row["total_percent"] for row in profile.report("function")
+                      for phase in PHASES if row["name"].endswith(phase)})
 
 
 def check_both(folder: Path) -> None:
-    assert phases_of(Profile(folder / "own.vmscope")) == [0, pytest.approx(100), 0]
-    assert phases_of(Profile(folder / "profile.vmscope")) == pytest.approx([100 / 3] * 3, abs=6)
+    assert list(phases_of(Profile(folder / "own.vmscope"))) == ["inside"]
+    expect_share(phases_of(Profile(folder / "profile.vmscope")), dict.fromkeys(PHASES, 100 / 3),
+                 within=5)
 
 
 @pytest.mark.parametrize("flags", [(), ("--last", 60)])
@@ -95,11 +94,11 @@ def test_the_run_keeps_its_mode_and_the_program_is_told(tmp_path: Path) -> None:
         before()
         print(scope.spy({ mode = "wall" }, function() inside() os.execute "sleep 1" end))""")
     assert "so it had the mode of that" in profile.done.stdout
-    assert phases_of(profile) == pytest.approx([50, 50, 0], abs=6)
-    assert profile.share("function", "inside", "total_percent") > 40
+    expect_share({name: profile.share("function", name, "total_percent") for name in PHASES[:2]},
+                 {"before": 50, "inside": 50}, within=5)
 
 
 def test_a_paused_run_records_what_the_program_does(tmp_path: Path) -> None:
     profile = record_code(tmp_path, LUA_PHASES + """
         scope.spy(before) scope.clear() scope.spy(inside) after()""", flags=["--paused"])
-    assert phases_of(profile) == [0, pytest.approx(100), 0]
+    assert list(phases_of(profile)) == ["inside"]

@@ -118,11 +118,87 @@ static void code_churn_keeps_what_was_sampled_and_little_else(void **unused) {
   history_destroy(history);
 }
 
+/* For 30 s, ten new functions with their sources come in each millisecond. One is sampled. */
+static struct history *history_of_many_functions(struct story *story) {
+  struct history *history = history_create(16 << 20, 5 * SECOND);
+  story_begin(story, 1, "program");
+  for (uint64_t id = 1; id <= 300000; id++) {
+    STORY_ADD(story, RECORD_SOURCE, record_source, (.id = id), "return function() end", NULL);
+    STORY_ADD(story, RECORD_FUNCTION, record_function, (.id = id, .source = id), "f", "a", NULL);
+    if (id % 10 == 0) STORY_SAMPLES(story, 1, {id, 0, FRAME_GUEST, 0});
+    story_supply(story, history_add, history);
+  }
+  return history;
+}
+
+static void functions_that_nothing_refers_to_do_not_crowd_out_samples(void **unused) {
+  (void)unused;
+  struct story story = {0};
+  struct history *history = history_of_many_functions(&story);
+  struct contents kept = contents_of(history, 0);
+  assert_in_range(kept.counts[RECORD_SAMPLE], 5000, 5001);
+  assert_int_equal(kept.totals.lost, 0);
+  assert_int_equal(kept.totals.lost_records, 0);
+  STORY_SAMPLES(&story, 2, {220001, 0, FRAME_GUEST, 0}); /* announced 8 s ago, and dropped */
+  STORY_SAMPLES(&story, 2, {220000, 0, FRAME_GUEST, 0}); /* sampled then, so it was kept */
+  story_supply(&story, history_add, history);
+  assert_int_equal(contents_of(history, 0).totals.lost_records, 1);
+  buffer_free(&story.records);
+  history_destroy(history);
+}
+
+static void add_sampled_code(struct story *story, struct history *history, uint64_t id) {
+  static const char bytes[CODE_BYTES];
+  uint64_t address = CODE_BASE + id * 2 * CODE_BYTES;
+  story_add_code(
+      story, &(struct story_code){id, 0, address, "code", {bytes, sizeof bytes}, .begins = {0}});
+  STORY_SAMPLES(story, 1, {address, 0, FRAME_ADDRESS, 0});
+  story_supply(story, history_add, history);
+}
+
+static void the_oldest_samples_make_way_when_their_dead_code_fills_the_limit(void **unused) {
+  (void)unused;
+  struct history *history = history_create(16 << 20, 5 * SECOND);
+  struct story story = {0};
+  story_begin(&story, 1, "program");
+  for (uint64_t id = 1; id <= 20000; id++) {
+    add_sampled_code(&story, history, id);
+    STORY_ADD(&story, RECORD_CODE_REMOVE, record_code_update, (.id = id), NULL);
+  }
+  struct contents kept = contents_of(history, 20000);
+  assert_true(kept.has_wanted_code);
+  assert_in_range(kept.counts[RECORD_SAMPLE], 1000, 4000);
+  assert_int_equal(kept.totals.lost_records, 0);
+  buffer_free(&story.records);
+  history_destroy(history);
+}
+
+static void a_history_that_live_code_has_filled_recovers_when_that_dies(void **unused) {
+  (void)unused;
+  struct history *history = history_create(16 << 20, 5 * SECOND);
+  struct story story = {0};
+  story_begin(&story, 1, "program");
+  for (uint64_t id = 1; id <= 5000; id++) add_sampled_code(&story, history, id);
+  struct contents full = contents_of(history, 5000);
+  assert_false(full.has_wanted_code);
+  assert_int_equal(full.counts[RECORD_SAMPLE], 5000);
+  for (uint64_t id = 1; id <= 5000; id++)
+    STORY_ADD(&story, RECORD_CODE_REMOVE, record_code_update, (.id = id), NULL);
+  STORY_SAMPLES(&story, 6000, {1, 0, FRAME_ADDRESS, 0});
+  for (uint64_t id = 5001; id <= 6500; id++) add_sampled_code(&story, history, id);
+  assert_true(contents_of(history, 6500).has_wanted_code);
+  buffer_free(&story.records);
+  history_destroy(history);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(samples_come_back_as_they_went_in),
       cmocka_unit_test(a_window_keeps_the_recent_past),
       cmocka_unit_test(past_the_limit_the_oldest_samples_are_lost_and_counted),
-      cmocka_unit_test(code_churn_keeps_what_was_sampled_and_little_else)};
+      cmocka_unit_test(code_churn_keeps_what_was_sampled_and_little_else),
+      cmocka_unit_test(functions_that_nothing_refers_to_do_not_crowd_out_samples),
+      cmocka_unit_test(the_oldest_samples_make_way_when_their_dead_code_fills_the_limit),
+      cmocka_unit_test(a_history_that_live_code_has_filled_recovers_when_that_dies)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
