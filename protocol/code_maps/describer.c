@@ -76,7 +76,8 @@ static uint64_t add_inlined(struct description *description, struct guest_functi
 static uint64_t function_of(struct description *description, const struct load_line *line) {
   struct describer *describer = description->describer;
   const struct guest_function *own = &description->meaning.function;
-  struct guest_function found = {.file = line->file.size ? line->file : own->file};
+  struct guest_function found = {
+      .file = line->file.size ? dialect_hide_data(line->file, &describer->file_name) : own->file};
   bool is_own_file = is_same(found.file, own->file);
   if (!line->line) return description->function;
   if (!is_own_file) read_source(description, &found);
@@ -152,7 +153,9 @@ static void add_own_function(struct description *description, const struct load 
   struct guest_function *function = &description->meaning.function;
   const struct load_line *first = load->line_count ? load->lines : NULL;
   uint64_t id = id_of(function);
-  if (!function->file.size) function->file = load->file.size || !first ? load->file : first->file;
+  if (!function->file.size)
+    function->file = dialect_hide_data(load->file.size || !first ? load->file : first->file,
+                                       &description->describer->own_file_name);
   if (!description->dialect) id = id_of(function);
   if (!function->line && first && !first->inlined) function->line = first->line;
   if (description->dialect && description->dialect->skip_function)
@@ -163,7 +166,7 @@ static void add_own_function(struct description *description, const struct load 
 uint64_t describer_report_load(struct describer *describer, const struct load *load) {
   struct description description = {.describer = describer};
   struct buffer *records = &describer->records, unnamed = {0};
-  struct text name = bounded(load->name);
+  struct text name = bounded(dialect_hide_data(load->name, &describer->code_name));
   if (!name.size) {
     buffer_format(&unnamed, "code at 0x%" PRIx64, load->address);
     name = text_of(buffer_string(&unnamed));
@@ -217,4 +220,7 @@ void describer_free(struct describer *describer) {
   buffer_free(&describer->spans);
   buffer_free(&describer->order);
   buffer_free(&describer->name);
+  buffer_free(&describer->code_name);
+  buffer_free(&describer->file_name);
+  buffer_free(&describer->own_file_name);
 }

@@ -12,6 +12,7 @@ struct describer {
   bool is_paused; /* a report has asked for a pause */
   struct source_files sources;
   struct buffer records, spans, order, name;
+  struct buffer code_name, own_file_name, file_name; /* for dialect_hide_data */
 };
 
 /* The load must have its time and bytes. Returns the id of its code. */

@@ -1,5 +1,7 @@
 #include "protocol/code_maps/dialect.h"
 
+#include "protocol/base/hash.h"
+
 /* The linker gathers the section and defines its bounds. */
 extern const struct dialect *const dialects_start[] __asm__("__start_vmscope_dialects")
     __attribute__((weak, visibility("hidden")));
@@ -13,6 +15,21 @@ const struct dialect *dialect_read_name(struct text name, struct meaning *meanin
   }
   *meaning = (struct meaning){.function.name = name, .category = CATEGORY_JIT};
   return NULL;
+}
+
+struct text dialect_hide_data(struct text name, struct buffer *room) {
+  enum { HASHED_SIZE = 1024, HASH_MASK = 0xffffff }; /* a long name may come cut short */
+  for (const struct dialect *const *at = dialects_start; at < dialects_end; at++) {
+    struct text data = (*at)->find_data ? (*at)->find_data(name) : (struct text){0};
+    if (!data.size) continue;
+    uint64_t hash = hash_bytes(0, data.data, data.size < HASHED_SIZE ? data.size : HASHED_SIZE);
+    const char *rest = data.data + data.size;
+    buffer_reset(room);
+    buffer_format(room, "%.*s%06x%.*s", (int)(data.data - name.data), name.data,
+                  (unsigned)(hash & HASH_MASK), (int)(name.data + name.size - rest), rest);
+    return text_of(buffer_string(room));
+  }
+  return name;
 }
 
 void source_place_advance(struct source_place *place) {

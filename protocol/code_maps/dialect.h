@@ -3,6 +3,7 @@
 #ifndef PROTOCOL_CODE_MAPS_DIALECT_H
 #define PROTOCOL_CODE_MAPS_DIALECT_H
 
+#include "protocol/base/buffer.h"
 #include "protocol/code_maps/load.h"
 #include "protocol/stream/records.h"
 
@@ -28,6 +29,10 @@ struct dialect {
    * Moves `place` from the start of `function` to just past its end. Returns false if no such
    * function starts there. */
   bool (*skip_function)(const struct guest_function *function, struct source_place *place);
+
+  /* For a VM that names code or files by text that may come from the heap; else NULL. Gives that
+   * part of a name, which is empty if it has none. */
+  struct text (*find_data)(struct text name);
 };
 
 #define DIALECT(definition)                                                                        \
@@ -36,6 +41,10 @@ struct dialect {
 
 /* Gives the meaning of any name, and the dialect that knew it or else NULL. */
 const struct dialect *dialect_read_name(struct text name, struct meaning *meaning);
+
+/* Gives the name of some code or of a file, with a hash in place of any text from the heap. The
+ * result may lie in `room`. */
+struct text dialect_hide_data(struct text name, struct buffer *room);
 
 /* Steps over one byte. */
 void source_place_advance(struct source_place *place);

@@ -136,6 +136,18 @@ def test_a_lisp_form_that_was_built_around_data_is_shown_without_it(tmp_path: Pa
     assert str(PIN) not in compiled_text(profile)
 
 
+def test_node_names_no_code_by_text_from_the_heap(tmp_path: Path) -> None:
+    profile = record_script(tmp_path, "app.js", f"""
+        const token = process.env.API_TOKEN, pattern = new RegExp(`(${{token}}|a)*b`);
+        for (const end = Date.now() + 200; Date.now() < end;) pattern.test("a".repeat(500));
+        import(`data:text/javascript,const key = "${{token}}"; {SPIN_NODE}`);
+        """, "node", "app.js")
+    expect_in_no_file(profile)
+    rows = profile.report("function")
+    assert any(re.fullmatch("RegExp.[0-9a-f]{6}", row["name"]) for row in rows)
+    assert any(re.fullmatch("data:[0-9a-f]{6}", row["file"] or "") for row in rows)
+
+
 def test_exports_lack_the_data_that_is_folded_into_machine_code(tmp_path: Path) -> None:
     profile = record_script(tmp_path, "app.lua", """
         local a, b, c, d = os.getenv("API_TOKEN"):byte(1, 4)

@@ -70,5 +70,19 @@ static bool read_name(struct text name, struct meaning *meaning) {
   return true;
 }
 
-static const struct dialect v8_dialect = {read_name, javascript_skip_function};
+/* A regular expression is named by its pattern, and a data: URL holds a module's text. */
+static struct text find_data(struct text name) {
+  struct text rest = name;
+  if (TAKE_ANY_PREFIX(&rest, "RegExp:", "RegExp.", "data:")) return rest;
+  const char *url = name.size ? memmem(name.data, name.size, " data:", strlen(" data:")) : NULL;
+  if (!url) return (struct text){0};
+  url += strlen(" data:");
+  struct text place = rest = (struct text){url, (size_t)(name.data + name.size - url)};
+  uint32_t line, column;
+  bool has_place =
+      name_take_last_number(&place, ':', &column) && name_take_last_number(&place, ':', &line);
+  return has_place ? place : rest;
+}
+
+static const struct dialect v8_dialect = {read_name, javascript_skip_function, find_data};
 DIALECT(v8_dialect);
