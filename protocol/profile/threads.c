@@ -159,6 +159,18 @@ bool threads_add(struct builder_stream *stream, const struct record *record) {
   return true;
 }
 
+static uint32_t row_at(struct builder_stream *stream, struct thread *thread, uint64_t time) {
+  const struct name *name = name_at(thread, time);
+  bool is_first = time <= thread->first_until || !name || !thread->first_name ||
+                  strcmp(name->text, thread->first_name) == 0;
+  const char *text = is_first ? thread->first_name : name->text;
+  uint32_t row =
+      row_of(stream, is_first ? thread->key : hash_of(thread->key, text), thread->tid, text);
+  mark_if_title(stream, thread, text);
+  thread->is_in_file = true;
+  return row;
+}
+
 uint32_t thread_row(struct builder_stream *stream, const struct record_sample *sample) {
   uint64_t time = sample->header.time;
   struct thread *thread = thread_at(stream, sample->tid, time);
@@ -169,14 +181,10 @@ uint32_t thread_row(struct builder_stream *stream, const struct record_sample *s
     thread->is_settled = thread->first_weight > FIRST_MOMENTS;
     name_first_row(stream, thread);
   }
-  const struct name *name = name_at(thread, time);
-  bool is_first = time <= thread->first_until || !name || !thread->first_name ||
-                  strcmp(name->text, thread->first_name) == 0;
-  const char *text = is_first ? thread->first_name : name->text;
-  uint64_t key = is_first ? thread->key : hash_of(thread->key, text);
-  uint32_t row = row_of(stream, key, thread->tid, text);
-  mark_if_title(stream, thread, text);
-  thread->is_in_file = true;
+  uint32_t row = row_at(stream, thread, time);
+  /* The main thread has a row even without samples, since its name is the process's title. */
+  struct thread *leader = map_get_pointer(&stream->threads, stream->pid);
+  if (leader && !leader->is_in_file) row_at(stream, leader, time);
   return row;
 }
 

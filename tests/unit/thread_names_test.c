@@ -130,8 +130,8 @@ TEST(a_title_that_another_thread_inherited_stays_known_as_one) {
   assert_ok(builder_rotate(scene.builder, scene_file("next"), false));
   work(5);
   finish();
-  assert_string_equal(ask_file(scene_file("next"), "SELECT tid, name FROM thread ORDER BY 1"),
-                      "7,title;8,title");
+  assert_string_equal(ask_file(scene_file("next"), "SELECT tid, name FROM thread ORDER BY 1, 2"),
+                      "7,other title;7,title;8,title");
 }
 
 static vmscope_status count_names(void *count, const struct record *record) {
