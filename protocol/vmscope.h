@@ -45,7 +45,8 @@ vmscope_status vmscope_stop(void);
 /* Discards the samples taken so far. */
 vmscope_status vmscope_clear(void);
 
-/* Writes what has been sampled to a profile file. Replaces a profile, but no other kind of file. */
+/* Writes what has been sampled to a profile file. Replaces a profile, unless that is read-only or
+ * being recorded, and no other kind of file. */
 vmscope_status vmscope_save(const char *path);
 
 /* ---- Reporting generated code ---- */

@@ -44,6 +44,22 @@ sqlite3 *builder_take_database(struct builder *builder) {
   return tables_take_database(builder->tables);
 }
 
+void builder_outlive_files(struct builder *builder) { builder->outlives_files = true; }
+
+vmscope_status builder_file_status(const struct builder *builder) {
+  return tables_status(builder->tables);
+}
+
+struct unwritten builder_unwritten(const struct builder *builder) {
+  return builder->unwritten;
+}
+
+/* OK for as long as the builder takes records, even if it has no file to write them to. */
+static vmscope_status outcome(const struct builder *builder) {
+  bool goes_on = builder->outlives_files && tables_are_unwritable(builder->tables);
+  return goes_on ? VMSCOPE_OK : tables_status(builder->tables);
+}
+
 /* ---- One process ---- */
 
 static void write_process(struct builder_stream *stream) {
@@ -155,7 +171,7 @@ static bool add(struct builder_stream *stream, const struct record *record) {
 
 vmscope_status builder_add(void *context, const struct record *record) {
   struct builder_stream *stream = context;
-  vmscope_status status = tables_status(stream->builder->tables);
+  vmscope_status status = outcome(stream->builder);
   if (status != VMSCOPE_OK) return status;
   if (!stream->row) begin_process(stream);
   bool shaped = record->size >= sizeof *record && record->size <= RECORD_MAX_SIZE &&
@@ -166,7 +182,7 @@ vmscope_status builder_add(void *context, const struct record *record) {
   } else if (record->time > stream->latest) {
     stream->latest = record->time;
   }
-  return tables_status(stream->builder->tables);
+  return outcome(stream->builder);
 }
 
 /* Samples that are still held back count in no column. Those that the recorder took and never
@@ -197,7 +213,7 @@ static void write_totals(struct builder_stream *stream, const struct totals *now
 
 /* Writes what is ripe by `now`; FOREVER means that the process has ended. */
 static void flush(struct builder_stream *stream, uint64_t now) {
-  if (!stream->row || tables_status(stream->builder->tables) != VMSCOPE_OK) return;
+  if (!stream->row || outcome(stream->builder) != VMSCOPE_OK) return;
   samples_release(stream, now);
   samples_write(stream, false);
   generated_write_references(stream, less(now, HOLD_TIME));
@@ -219,7 +235,7 @@ static void forget(struct builder_stream *stream, uint64_t now) {
 }
 
 vmscope_status builder_open_stream(struct builder *builder, struct builder_stream **result) {
-  vmscope_status status = tables_status(builder->tables);
+  vmscope_status status = outcome(builder);
   if (status != VMSCOPE_OK) return status;
   struct builder_stream *stream = calloc(1, sizeof *stream);
   if (!stream) return error_no_memory();
@@ -253,7 +269,7 @@ vmscope_status builder_close_stream(struct builder_stream *stream) {
   struct builder *builder = stream->builder;
   flush(stream, FOREVER);
   free_stream(builder, stream);
-  return tables_status(builder->tables);
+  return outcome(builder);
 }
 
 /* ---- The whole run ---- */
@@ -268,7 +284,7 @@ static vmscope_status set_remark(struct builder *builder, enum record_kind kind,
   record_end(record, 0);
   if (tables_memory(builder->tables, !record->failed))
     remarks_add(builder->tables, &builder->remarks, 0, (const struct record *)record->data);
-  return tables_status(builder->tables);
+  return outcome(builder);
 }
 
 vmscope_status builder_set_property(struct builder *builder, const char *key, const char *value) {
@@ -279,11 +295,17 @@ vmscope_status builder_set_note(struct builder *builder, const char *key, const 
   return set_remark(builder, RECORD_NOTE, key, text);
 }
 
+vmscope_status builder_note_file(struct builder *builder, const char *key, const char *text) {
+  TABLES_RUN(builder->tables, PUT_NOTE, sql_integer(0), sql_text(text_of(key)),
+             sql_text(text_of(text)));
+  return outcome(builder);
+}
+
 vmscope_status builder_set_label(struct builder *builder, struct text key, struct text value) {
   record_add_text(&builder->labels, key);
   record_add_text(&builder->labels, value);
   tables_memory(builder->tables, !builder->labels.failed);
-  return tables_status(builder->tables);
+  return outcome(builder);
 }
 
 static vmscope_status commit(struct builder *builder, uint64_t now) {
@@ -292,7 +314,8 @@ static vmscope_status commit(struct builder *builder, uint64_t now) {
     if (stream->additions > stream->survivors + FORGET_LEAST_ADDITIONS) forget(stream, now);
   }
   descriptions_attach_sources(builder);
-  return tables_commit(builder->tables);
+  if (tables_commit(builder->tables) == VMSCOPE_OK) builder->unwritten = (struct unwritten){0};
+  return outcome(builder);
 }
 
 vmscope_status builder_commit(struct builder *builder) { return commit(builder, clock_now()); }
@@ -355,8 +378,13 @@ vmscope_status builder_rotate(struct builder *builder, const char *path, bool ov
   struct tables *next;
   uint64_t now = clock_now();
   vmscope_status status = commit(builder, now);
-  if (status == VMSCOPE_OK) status = tables_create(path ? path : "", overwrite, &next);
   if (status != VMSCOPE_OK) return status;
+  vmscope_status beginning = tables_create(path ? path : "", overwrite, &next);
+  if (beginning != VMSCOPE_OK) {
+    if (!tables_are_unwritable(builder->tables)) return beginning;
+    next = tables_create_failed(beginning); /* so that memory stays flat until there is a file */
+    if (!next) return error_no_memory();
+  }
   for (struct builder_stream *stream = builder->streams; stream; stream = stream->next)
     cut_stream(stream, now);
   status = commit(builder, now);
@@ -370,7 +398,7 @@ vmscope_status builder_rotate(struct builder *builder, const char *path, bool ov
   remarks_write(next, &builder->remarks, 0);
   for (struct builder_stream *stream = builder->streams; stream; stream = stream->next)
     carry_over(stream, now);
-  return tables_status(next);
+  return beginning == VMSCOPE_OK ? outcome(builder) : tables_status(next);
 }
 
 vmscope_status builder_finish(struct builder *builder) {
@@ -378,7 +406,8 @@ vmscope_status builder_finish(struct builder *builder) {
     flush(builder->streams, FOREVER);
     free_stream(builder, builder->streams);
   }
-  return builder_commit(builder);
+  builder_commit(builder);
+  return builder_file_status(builder);
 }
 
 void builder_destroy(struct builder *builder) {

@@ -3,7 +3,8 @@
  *
  * Samples are held back for a moment, since a report of code may come late, and written in batches.
  * A record that makes no sense is skipped and counted, and the profile gets a note. After a failed
- * write the file stays as it was last committed, and every later call fails the same way. */
+ * write the file stays as it was last committed, and every later call fails the same way,
+ * unless builder_outlive_files was called. */
 #ifndef PROTOCOL_PROFILE_BUILDER_H
 #define PROTOCOL_PROFILE_BUILDER_H
 
@@ -13,9 +14,25 @@ struct builder;
 struct builder_stream; /* one process, from its start, fork or exec to its end or next exec */
 
 /* Begins a profile, readable by its owner only, in a new file beside `path`. Fails if that cannot
- * be made, or if `path` holds something other than a profile and `overwrite` is false. An empty
- * file counts as nothing. What is at `path` is untouched until the first builder_commit. */
+ * be made, if someone else is writing to `path`, or if `overwrite` is false and `path` holds a
+ * read-only file or something other than a profile. An empty file counts as a profile. What is at
+ * `path` is untouched until the first builder_commit. */
 vmscope_status builder_create(const char *path, bool overwrite, struct builder **builder);
+
+/* From now on a file that cannot be written makes no call fail but builder_finish. The builder goes
+ * on following its streams and drops their samples, until builder_rotate gives it another file. */
+void builder_outlive_files(struct builder *builder);
+
+/* The failure that ended the present file, if one has. */
+vmscope_status builder_file_status(const struct builder *builder);
+
+/* The samples that were stored since the last commit that succeeded. Right after builder_rotate or
+ * builder_finish, these are lost. */
+struct unwritten {
+  uint64_t samples;
+  uint64_t from, until; /* their times */
+};
+struct unwritten builder_unwritten(const struct builder *builder);
 
 vmscope_status builder_open_stream(struct builder *builder, struct builder_stream **result);
 
@@ -30,6 +47,9 @@ vmscope_status builder_set_property(struct builder *builder, const char *key, co
 
 /* A sentence that every report must show. */
 vmscope_status builder_set_note(struct builder *builder, const char *key, const char *text);
+
+/* The same, but not carried over into the next file. */
+vmscope_status builder_note_file(struct builder *builder, const char *key, const char *text);
 
 /* A label for every sample of the run, unless the program gives that key a value of its own. Call
  * it before the first record. */

@@ -25,7 +25,8 @@ enum { CODE_CELL_BITS = 10, LIBRARY_CELL_BITS = 26 };
 
 struct builder {
   struct tables *tables;
-  bool in_memory;
+  bool in_memory, outlives_files;
+  struct unwritten unwritten;
   struct builder_stream *streams;
   uint64_t serial;              /* gives numbers that are never used again */
   struct map remarks;           /* properties and notes of the whole run, as descriptions */

@@ -3,6 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/hash.h"
+#include "protocol/profile/claim.h"
 #include "protocol/profile/format.h"
 
 #include <errno.h>
@@ -26,6 +27,8 @@ struct range {
 struct output {
   char *path; /* as it was given, for messages */
   bool overwrite, is_export;
+  enum claim_kind claim_kind;
+  int claim; /* on the name, or -1 */
   mode_t mode;
   int directory;                                     /* -1 if the output is thrown away */
   char name[NAME_MAX + 1], draft_name[NAME_MAX + 1]; /* the latter empty if it has none */
@@ -72,13 +75,23 @@ static vmscope_status follow(struct output *output) {
   return refuse(output, ELOOP);
 }
 
+bool output_is_read_only(int at, const char *path) {
+  struct stat status;
+  if (fstatat(at, path, &status, 0) != 0) return false;
+  return !(status.st_mode & S_IWUSR) ||
+         (faccessat(at, path, W_OK, AT_EACCESS) != 0 && errno == EACCES);
+}
+
 static vmscope_status check_replaceable(const struct output *output) {
   struct stat status;
   if (fstatat(output->directory, output->name, &status, 0) != 0)
     return errno == ENOENT ? VMSCOPE_OK : refuse(output, errno);
   if (!S_ISREG(status.st_mode))
     return error_set(VMSCOPE_INVALID, "cannot write %s: it is not a regular file", output->path);
-  if (output->overwrite || status.st_size == 0) return VMSCOPE_OK;
+  if (output->overwrite) return VMSCOPE_OK;
+  if (output_is_read_only(output->directory, output->name))
+    return error_set(VMSCOPE_INVALID, "%s is read-only, so it is not overwritten", output->path);
+  if (status.st_size == 0) return VMSCOPE_OK;
   int file = openat(output->directory, output->name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
   if (file < 0) return refuse(output, errno);
   unsigned char header[FORMAT_HEADER_SIZE];
@@ -167,26 +180,25 @@ static vmscope_status begin(struct output *output) {
                      S_ISDIR(found.st_mode) ? "a directory" : "not a regular file");
   }
   vmscope_status status = follow(output);
+  if (status == VMSCOPE_OK)
+    status = claim_take(output->directory, ".", output->name, output->claim_kind, output->path,
+                        &output->claim);
   if (status == VMSCOPE_OK) status = check_replaceable(output);
   if (status != VMSCOPE_OK || (output->is_export && create_nameless_draft(output))) return status;
   return create_draft(output);
 }
 
-static vmscope_status create(const char *path, bool overwrite, bool is_export, mode_t mode,
-                             struct output **result) {
+/* `wanted` says how the file is to be written. */
+static vmscope_status create(const char *path, struct output wanted, struct output **result) {
   struct output *output = malloc(sizeof *output);
   if (!output) return error_no_memory();
   struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
   getrlimit(RLIMIT_FSIZE, &limit);
-  *output = (struct output){.path = strdup(path),
-                            .overwrite = overwrite,
-                            .is_export = is_export,
-                            .mode = mode,
-                            .directory = -1,
-                            .draft = -1,
-                            .published = -1,
-                            .drafting = true,
-                            .size_limit = limit.rlim_cur};
+  *output = wanted;
+  output->path = strdup(path);
+  output->claim = output->directory = output->draft = output->published = -1;
+  output->drafting = true;
+  output->size_limit = limit.rlim_cur;
   vmscope_status status = output->path ? begin(output) : error_no_memory();
   if (status == VMSCOPE_OK)
     *result = output;
@@ -196,17 +208,27 @@ static vmscope_status create(const char *path, bool overwrite, bool is_export, m
 }
 
 vmscope_status output_create(const char *path, bool overwrite, struct output **result) {
-  return create(path, overwrite, false, PRIVATE_MODE, result);
+  struct output wanted = {
+      .overwrite = overwrite, .claim_kind = CLAIM_RECORDING, .mode = PRIVATE_MODE};
+  return create(path, wanted, result);
+}
+
+vmscope_status output_create_saved(const char *path, struct output **result) {
+  return create(path, (struct output){.claim_kind = CLAIM_SAVING, .mode = PRIVATE_MODE}, result);
 }
 
 vmscope_status output_create_export(const char *path, bool is_private, struct output **result) {
-  return create(path, false, true, is_private ? PRIVATE_MODE : ORDINARY_MODE, result);
+  struct output wanted = {.is_export = true,
+                          .claim_kind = CLAIM_SAVING,
+                          .mode = is_private ? PRIVATE_MODE : ORDINARY_MODE};
+  return create(path, wanted, result);
 }
 
 void output_destroy(struct output *output) {
   if (!output) return;
   remove_draft(output);
   close_file(&output->published);
+  claim_release(output->claim);
   close_file(&output->directory);
   buffer_free(&output->changes);
   buffer_free(&output->block);
@@ -307,6 +329,9 @@ static bool path_holds_published(const struct output *output) {
 
 static bool swap_names(struct output *output) {
   int directory = output->directory;
+  struct stat published; /* its owner may have changed the mode */
+  if (fstat(output->published, &published) == 0)
+    fchmod(output->draft, published.st_mode & ALLPERMS);
   if (renameat2(directory, output->draft_name, directory, output->name, RENAME_EXCHANGE) == 0)
     return true;
   char second_name[NAME_MAX + 1]; /* for file systems that cannot exchange, such as NFS */

@@ -14,13 +14,20 @@
 
 struct output;
 
-/* Makes an empty draft. See builder_create for what is refused. A symbolic link at `path` is
- * followed, and /dev/null takes everything. */
+/* Makes an empty draft, and claims `path` for a recording until output_destroy. See builder_create
+ * for what is refused. A symbolic link at `path` is followed, and /dev/null takes everything. */
 vmscope_status output_create(const char *path, bool overwrite, struct output **result);
+
+/* The same for a profile that is published once. Others may save to `path` meanwhile. */
+vmscope_status output_create_saved(const char *path, struct output **result);
 
 /* The same for a file that is no profile and is published once. It replaces any file but a profile.
  * Where the file system allows, the draft has no name, so that not even a kill leaves it behind. */
 vmscope_status output_create_export(const char *path, bool is_private, struct output **result);
+
+/* Whether a file is not to be replaced or removed unasked: we may not write it, or its owner may
+ * not, which also holds for root. `at` is as for openat. */
+bool output_is_read_only(int at, const char *path);
 
 /* Removes the draft, and leaves what was published. */
 void output_destroy(struct output *output);

@@ -52,6 +52,11 @@ static void pack(struct builder_stream *stream, struct packed_sample sample) {
   batch->changed = true;
 }
 
+static void count_unwritten(struct unwritten *unwritten, uint64_t time) {
+  if (unwritten->samples++ == 0 || time < unwritten->from) unwritten->from = time;
+  if (time > unwritten->until) unwritten->until = time;
+}
+
 /* Returns false if the sample is to wait. */
 static bool store(struct builder_stream *stream, const struct record_sample *sample,
                   bool may_wait) {
@@ -69,6 +74,7 @@ static bool store(struct builder_stream *stream, const struct record_sample *sam
     tables_count(tables, tally, 1, sample->weight);
     pack(stream, (struct packed_sample){time, tally, sample->weight});
     stream->stored++;
+    count_unwritten(&stream->builder->unwritten, time);
   }
   stream->totals_changed = true;
   return true;

@@ -91,6 +91,10 @@ static bool check(struct tables *tables, int result) {
   return false;
 }
 
+bool tables_are_unwritable(const struct tables *tables) {
+  return tables->status != VMSCOPE_OK && tables->status != VMSCOPE_NO_MEMORY;
+}
+
 void tables_lack_memory(struct tables *tables) { fail(tables, error_no_memory()); }
 
 vmscope_status tables_status(const struct tables *tables) {
@@ -111,6 +115,12 @@ vmscope_status tables_create(const char *path, bool overwrite, struct tables **r
   else
     tables_destroy(tables);
   return status;
+}
+
+struct tables *tables_create_failed(vmscope_status status) {
+  struct tables *tables = calloc(1, sizeof *tables);
+  if (tables) fail(tables, status);
+  return tables;
 }
 
 sqlite3 *tables_take_database(struct tables *tables) {
@@ -167,6 +177,7 @@ static sqlite3_stmt *execute(struct tables *tables, enum statement which,
 
 sqlite3_stmt *tables_run(struct tables *tables, enum statement statement,
                          const struct value *values, size_t count) {
+  if (tables->status != VMSCOPE_OK) return NULL;
   if (sqlite3_get_autocommit(tables->database)) execute(tables, BEGIN_TRANSACTION, NULL, 0);
   return execute(tables, statement, values, count);
 }
@@ -193,7 +204,8 @@ static void write_tallies(struct tables *tables) {
 
 vmscope_status tables_commit(struct tables *tables) {
   write_tallies(tables);
-  if (!sqlite3_get_autocommit(tables->database)) execute(tables, COMMIT_TRANSACTION, NULL, 0);
+  if (tables->status == VMSCOPE_OK && !sqlite3_get_autocommit(tables->database))
+    execute(tables, COMMIT_TRANSACTION, NULL, 0);
   if (tables->status == VMSCOPE_OK && tables->output) fail(tables, output_publish(tables->output));
   return tables_status(tables);
 }

@@ -106,6 +106,9 @@ struct frame_row {
 
 /* `path` is NULL for a profile in memory; else see builder_create. */
 vmscope_status tables_create(const char *path, bool overwrite, struct tables **result);
+
+/* Tables without a file, which have failed with `status` and the present error; or NULL. */
+struct tables *tables_create_failed(vmscope_status status);
 void tables_destroy(struct tables *tables);
 
 /* Puts all that was written at the path. Does nothing if nothing was. */
@@ -116,6 +119,9 @@ sqlite3 *tables_take_database(struct tables *tables);
 
 /* The first failure, with its message set again. */
 vmscope_status tables_status(const struct tables *tables);
+
+/* Whether they have failed for another reason than memory. */
+bool tables_are_unwritable(const struct tables *tables);
 
 void tables_lack_memory(struct tables *tables);
 

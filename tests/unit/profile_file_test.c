@@ -96,6 +96,11 @@ TEST(a_users_own_additions_do_no_harm) {
       "gc,2,zlibVersion,/;jit,3,odd,;unknown,1,,");
 }
 
+static void free_the_path(void) {
+  builder_destroy(scene.builder);
+  scene.builder = NULL;
+}
+
 TEST(saving_replaces_only_a_profile) {
   int64_t profile = build(1);
   const char *odd = scene_file("file:a b?mode=ro é");
@@ -104,9 +109,11 @@ TEST(saving_replaces_only_a_profile) {
   assert_string_equal(ask_file(odd, STORED), "6");
   struct stat status;
   assert_true(stat(odd, &status) == 0 && (status.st_mode & 0777) == 0600);
+  assert_int_equal(analysis_save(profile, scene.path), VMSCOPE_SYSTEM); /* it is being recorded */
   write_file(scene.path, "precious");
-  assert_int_equal(analysis_save(profile, scene.path), VMSCOPE_INVALID);
   assert_int_equal(builder_commit(scene.builder), VMSCOPE_INVALID);
+  free_the_path();
+  assert_int_equal(analysis_save(profile, scene.path), VMSCOPE_INVALID);
   assert_true(stat(scene.path, &status) == 0 && status.st_size == 8);
   assert_int_equal(symlink("target", scene_file("link")), 0);
   assert_ok(analysis_save(profile, scene_file("link")));
@@ -189,6 +196,7 @@ TEST(a_file_too_large_to_copy_stays_as_it_was_opened) {
   "SELECT sum(samples) = (" STORED "), sum(samples) = (SELECT sum(count) FROM batch) FROM tally"
 
 TEST(the_file_is_whole_whenever_its_writer_is_killed) {
+  free_the_path();
   for (unsigned round = 0; round < 25; round++) {
     int ready[2];
     assert_int_equal(pipe(ready), 0);
@@ -217,6 +225,7 @@ TEST(merging_shares_what_is_equal) {
   int64_t first = build(1), second = build(2), both;
   assert_ok(analysis_merge(first, second, &both));
   assert_ok(analysis_close(first) | analysis_close(second));
+  free_the_path();
   assert_ok(analysis_save(both, scene.path));
   assert_ok(analysis_close(both));
   assert_answer(CONSISTENT, "1,1");

@@ -3,15 +3,21 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/primitives/analysis.h"
+#include "protocol/profile/claim.h"
+#include "protocol/profile/output.h"
 #include "protocol/text/cells.h"
 #include "protocol/text/text.h"
 #include "viewer/cli/terminal.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define EXTENSION ".vmscope"
+#define SERIES_PATTERN ".*Z" EXTENSION
+#define RETRY_DELAY SECOND
 
 enum { MOST_FILES = 3 }; /* a profile, its export, and that one's companion */
 
@@ -29,7 +35,7 @@ static size_t stem_size(const char *path) {
   return extension && strcmp(extension, EXTENSION) == 0 ? (size_t)(extension - path) : strlen(path);
 }
 
-static void name_next_in_series(struct destination *destination) {
+static void name_next_in_series(struct destination *destination, struct buffer *name) {
   const char *path = destination->options.path;
   time_t now = (time_t)(clock_read(CLOCK_REALTIME) / SECOND);
   destination->stamp = now > destination->stamp ? now : destination->stamp + 1;
@@ -37,21 +43,61 @@ static void name_next_in_series(struct destination *destination) {
     char stamp[32];
     struct tm parts;
     (void)strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&destination->stamp, &parts));
-    buffer_reset(&destination->path);
-    buffer_format(&destination->path, "%.*s.%s" EXTENSION, (int)stem_size(path), path, stamp);
-    if (access(buffer_string(&destination->path), F_OK) != 0) return;
+    buffer_reset(name);
+    buffer_format(name, "%.*s.%s" EXTENSION, (int)stem_size(path), path, stamp);
+    if (access(buffer_string(name), F_OK) != 0) return;
   }
 }
 
-static vmscope_status name_next(struct destination *destination) {
+static vmscope_status name_next(struct destination *destination, struct buffer *name) {
   if (destination->options.period)
-    name_next_in_series(destination);
+    name_next_in_series(destination, name);
   else
-    buffer_add_string(&destination->path, destination->options.path);
-  destination->due =
-      destination->options.period ? clock_now() + destination->options.period : UINT64_MAX;
-  buffer_string(&destination->path);
-  return destination->path.failed ? error_no_memory() : VMSCOPE_OK;
+    buffer_add_string(name, destination->options.path);
+  buffer_string(name);
+  return name->failed ? error_no_memory() : VMSCOPE_OK;
+}
+
+/* Two runs would mix their files under one pattern, and a report of it would merge them. */
+static vmscope_status claim_series(struct destination *destination) {
+  const char *path = destination->options.path;
+  char *pattern = NULL, *folder = NULL;
+  if (asprintf(&pattern, "%.*s" SERIES_PATTERN, (int)stem_size(path), path) < 0)
+    return error_no_memory();
+  const char *slash = strrchr(pattern, '/');
+  folder = slash ? strndup(pattern, (size_t)(slash + 1 - pattern)) : strdup(".");
+  vmscope_status status = folder ? claim_take(AT_FDCWD, folder, slash ? slash + 1 : pattern,
+                                              CLAIM_RECORDING, pattern, &destination->series_claim)
+                                 : error_no_memory();
+  free(folder);
+  free(pattern);
+  return status;
+}
+
+static void name_export(const char *path, const struct export_format *format, struct buffer *name) {
+  buffer_format(name, "%.*s%s", (int)stem_size(path), path, format->extension);
+}
+
+static vmscope_status check_writable(struct buffer *name) {
+  struct output *output = NULL;
+  const char *path = buffer_string(name);
+  vmscope_status status =
+      name->failed ? error_no_memory() : output_create_export(path, true, &output);
+  output_destroy(output);
+  return status;
+}
+
+/* So that the user hears of it before the recording, and not after. */
+static vmscope_status check_export(const char *path, const struct export_format *format) {
+  struct buffer name = {0};
+  name_export(path, format, &name);
+  vmscope_status status = check_writable(&name);
+  if (!status && format->companion) {
+    buffer_add_string(&name, format->companion);
+    status = check_writable(&name);
+  }
+  buffer_free(&name);
+  return status;
 }
 
 static vmscope_status set_labels(struct builder *builder, const struct arguments *arguments) {
@@ -68,30 +114,36 @@ static vmscope_status set_labels(struct builder *builder, const struct arguments
 vmscope_status destination_open(struct destination *destination,
                                 const struct destination_options *options) {
   destination->options = *options;
-  vmscope_status status = name_next(destination);
+  destination->series_claim = -1;
+  destination->due = options->period ? clock_now() + options->period : UINT64_MAX;
+  destination->patience = RETRY_DELAY;
+  vmscope_status status = options->period ? claim_series(destination) : VMSCOPE_OK;
+  if (!status) status = name_next(destination, &destination->path);
   if (status) return status;
   status = builder_create(destination->path.data, options->overwrite, &destination->builder);
   struct stat facts;
   if (status == VMSCOPE_INVALID && stat(destination->path.data, &facts) == 0 &&
       S_ISREG(facts.st_mode))
     error_describe("%s; choose another name with -o, or give --force", vmscope_error());
+  if (!status && options->format) status = check_export(destination->path.data, options->format);
+  if (!status && options->period) builder_outlive_files(destination->builder);
   return status ? status : set_labels(destination->builder, options->arguments);
 }
 
 /* The rows name the files that were written. */
 static vmscope_status export_beside(const char *path, const struct export_format *format,
                                     vmscope_rows **rows) {
-  char *copy;
+  struct buffer name = {0};
   int64_t profile;
-  if (asprintf(&copy, "%.*s%s", (int)stem_size(path), path, format->extension) < 0)
-    return error_no_memory();
-  vmscope_status status = analysis_open(path, &profile);
+  name_export(path, format, &name);
+  const char *copy = buffer_string(&name);
+  vmscope_status status = name.failed ? error_no_memory() : analysis_open(path, &profile);
   if (!status) {
     status =
         export_write(profile, format->name, &(struct export_target){copy, .descriptor = -1}, rows);
     (void)analysis_close(profile);
   }
-  free(copy);
+  buffer_free(&name);
   return status;
 }
 
@@ -123,30 +175,144 @@ static bool is_as_we_left_it(const struct finished_file *file) {
          memcmp(&facts.st_mtim, &file->facts.st_mtim, sizeof facts.st_mtim) == 0;
 }
 
+static void remove_file(const char *path) {
+  if (output_is_read_only(AT_FDCWD, path))
+    terminal_say("%s is read-only, so --keep does not remove it", path);
+  else if (unlink(path) != 0)
+    terminal_say("cannot remove %s: %s", path, strerror(errno));
+}
+
 static void forget_oldest(struct destination *destination, bool remove) {
   struct finished_period *oldest = (struct finished_period *)destination->finished.data;
   for (struct finished_file *file = oldest->files; file < oldest->files + MOST_FILES; file++) {
-    if (remove && file->path && is_as_we_left_it(file)) unlink(file->path);
+    if (remove && file->path && is_as_we_left_it(file)) remove_file(file->path);
     free(file->path);
   }
   destination->finished.size -= sizeof *oldest;
   memmove(oldest, oldest + 1, destination->finished.size);
 }
 
-vmscope_status destination_rotate(struct destination *destination) {
+static bool is_profile(const char *path) {
+  int64_t profile;
+  return !analysis_open(path, &profile) && !analysis_close(profile);
+}
+
+/* Exports the file that has ended, and lists it for removal. */
+static vmscope_status retire(struct destination *destination) {
   struct finished_period *period = buffer_extend(&destination->finished, sizeof *period);
   if (period) *period = (struct finished_period){.files[0].path = strdup(destination->path.data)};
   if (!period || !period->files[0].path) return error_no_memory();
-  vmscope_status status = name_next(destination);
-  if (!status) status = builder_rotate(destination->builder, destination->path.data, false);
-  if (!status) status = builder_commit(destination->builder);
-  if (status) return status;
   if (destination->options.format) export_period(period, destination->options.format);
   for (struct finished_file *file = period->files; file < period->files + MOST_FILES; file++)
     if (file->path) (void)stat(file->path, &file->facts);
-  if (destination->finished.size / sizeof *period >= destination->options.keep)
-    forget_oldest(destination, destination->options.keep > 0);
   return VMSCOPE_OK;
+}
+
+/* A disk that fills up again and again must not make --keep remove a file every second. */
+static void notice_failure(struct destination *destination) {
+  if (destination->has_failed || !builder_file_status(destination->builder)) return;
+  destination->has_failed = true;
+  buffer_reset(&destination->trouble);
+  buffer_add_string(&destination->trouble, vmscope_error());
+  terminal_say("%s. Recording goes on in a new file as soon as one can be written.",
+               vmscope_error());
+  uint64_t retry = clock_now() + destination->patience;
+  if (retry < destination->due) destination->due = retry;
+  if (destination->patience < destination->options.period) destination->patience *= 2;
+}
+
+static void describe_loss(struct destination *destination, const char *cause, struct buffer *text) {
+  struct unwritten lost = builder_unwritten(destination->builder);
+  time_t from = (time_t)((clock_read(CLOCK_REALTIME) - (clock_now() - lost.from)) / SECOND);
+  char date[32] = "";
+  struct tm parts;
+  if (gmtime_r(&from, &parts)) (void)strftime(date, sizeof date, "%F %T UTC", &parts);
+  text_add_count(text, (int64_t)lost.samples);
+  buffer_format(text, " sample%s, of %.1f s from %s on, %s lost (%s)", lost.samples == 1 ? "" : "s",
+                (double)(lost.until - lost.from) / SECOND, date, lost.samples == 1 ? "was" : "were",
+                cause);
+}
+
+/* Commits the file at `path`, which the builder has just begun, with a note on the gap before it.
+ */
+static vmscope_status begin_file(struct destination *destination, const char *path) {
+  struct builder *builder = destination->builder;
+  struct buffer loss = {0};
+  vmscope_status status = VMSCOPE_OK;
+  if (builder_unwritten(builder).samples) {
+    describe_loss(destination,
+                  destination->has_failed ? buffer_string(&destination->trouble)
+                                          : "the file before could not be finished",
+                  &loss);
+    buffer_add_string(&loss, ".");
+    status = builder_note_file(builder, path, buffer_string(&loss));
+  }
+  if (!status) status = builder_commit(builder);
+  if (!status && !builder_file_status(builder)) {
+    if (loss.size || destination->trouble.size)
+      terminal_say("recording goes on in %s. %s", path,
+                   loss.size ? loss.data : "No sample was lost.");
+    if (!destination->has_failed) destination->patience = RETRY_DELAY;
+    destination->has_failed = false;
+    destination->due = clock_now() + destination->options.period;
+    buffer_reset(&destination->trouble);
+  }
+  buffer_free(&loss);
+  return status;
+}
+
+static void remove_surplus(struct destination *destination) {
+  size_t keep = destination->options.keep, room = keep ? keep - 1 : 0;
+  while (destination->finished.size / sizeof(struct finished_period) > room)
+    forget_oldest(destination, keep > 0);
+}
+
+/* Until a next file is on the disk no earlier one is removed, and we try again every second. */
+static vmscope_status rotate(struct destination *destination, bool *has_rotated) {
+  struct buffer next = {0};
+  vmscope_status status = builder_commit(destination->builder);
+  notice_failure(destination);
+  destination->due = clock_now() + RETRY_DELAY;
+  if (!status) status = name_next(destination, &next);
+  if (!status) status = builder_rotate(destination->builder, next.data, false);
+  if (status) {
+    buffer_free(&next);
+    if (status == VMSCOPE_NO_MEMORY) return status;
+    if (!destination->trouble.size && !builder_file_status(destination->builder)) {
+      buffer_add_string(&destination->trouble, vmscope_error());
+      terminal_say("%s. Recording stays in %s until a new file can be written.", vmscope_error(),
+                   destination->path.data);
+    }
+    return VMSCOPE_OK;
+  }
+  *has_rotated = true;
+  /* A file that failed may never have reached the disk, or another may have taken its name. */
+  bool is_ours = !destination->has_failed || is_profile(destination->path.data);
+  status = begin_file(destination, next.data);
+  if (!status && is_ours) status = retire(destination);
+  buffer_free(&destination->path);
+  destination->path = next;
+  if (!status && !builder_file_status(destination->builder)) remove_surplus(destination);
+  return status;
+}
+
+vmscope_status destination_advance(struct destination *destination, bool is_ending,
+                                   bool *has_rotated) {
+  *has_rotated = false;
+  if (!destination->options.period) return VMSCOPE_OK;
+  notice_failure(destination);
+  bool is_due = is_ending ? destination->has_failed : clock_now() >= destination->due;
+  return is_due ? rotate(destination, has_rotated) : VMSCOPE_OK;
+}
+
+void destination_explain_failure(struct destination *destination) {
+  if (!destination->options.period || !builder_unwritten(destination->builder).samples ||
+      !builder_file_status(destination->builder))
+    return;
+  struct buffer text = {0};
+  describe_loss(destination, vmscope_error(), &text);
+  error_describe("the last %s", buffer_string(&text));
+  buffer_free(&text);
 }
 
 void destination_add_words(const struct destination *destination, struct buffer *words) {
@@ -154,7 +320,7 @@ void destination_add_words(const struct destination *destination, struct buffer 
   char *start = strndup(path, destination->options.period ? stem_size(path) : strlen(path));
   if (path[0] == '-') buffer_add_string(words, "./");
   text_add_quoted(words, start ? start : path);
-  if (destination->options.period) buffer_add_string(words, ".*Z" EXTENSION);
+  if (destination->options.period) buffer_add_string(words, SERIES_PATTERN);
   free(start);
 }
 
@@ -163,5 +329,7 @@ void destination_close(struct destination *destination) {
   while (destination->finished.size) forget_oldest(destination, false);
   buffer_free(&destination->finished);
   buffer_free(&destination->path);
+  buffer_free(&destination->trouble);
+  if (destination->options.period) claim_release(destination->series_claim);
   *destination = (struct destination){0};
 }

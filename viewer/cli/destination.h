@@ -28,14 +28,25 @@ struct destination {
   struct buffer finished; /* the earlier files that we may yet remove, oldest first */
   time_t stamp;           /* in the present file's name */
   uint64_t due;           /* when the next file begins, by clock_now; UINT64_MAX for never */
+  int series_claim;       /* on the pattern of its names, or -1 */
+  bool has_failed;        /* samples are being lost, since the present file cannot be written */
+  struct buffer trouble;  /* the error that the user was told of, until a new file is written */
+  uint64_t patience;      /* how long after the next failure to try a new file */
 };
 
 /* Call destination_close whatever the outcome. */
 vmscope_status destination_open(struct destination *destination,
                                 const struct destination_options *options);
 
-/* Goes on in the next file, and removes the oldest that we wrote if there are too many. */
-vmscope_status destination_rotate(struct destination *destination);
+/* Call it after each poll of the feed, and with `is_ending` before finishing that. In a series, it
+ * goes on in the next file if that is due, and removes the oldest that we wrote if there are too
+ * many. A file that cannot be written is no failure: it says so, soon tries a new one, and then
+ * says what was lost. */
+vmscope_status destination_advance(struct destination *destination, bool is_ending,
+                                   bool *has_rotated);
+
+/* After the feed failed to finish: adds what was lost to the error, if the file was the cause. */
+void destination_explain_failure(struct destination *destination);
 
 /* Exports the present file, which the feed has finished, if that was asked for. */
 vmscope_status destination_finish(struct destination *destination);

@@ -12,14 +12,19 @@ uint64_t recording_due(const struct recording *recording, uint64_t deadline) {
   return due < deadline ? due : deadline;
 }
 
+static vmscope_status advance(struct recording *recording, bool is_ending) {
+  if (!recording->feed->has_heard(recording->context)) return VMSCOPE_OK;
+  bool has_rotated;
+  vmscope_status status = destination_advance(&recording->destination, is_ending, &has_rotated);
+  if (has_rotated) recording->feed->begin_file(recording->context);
+  return status;
+}
+
 bool recording_collect(struct recording *recording) {
   const struct feed *feed = recording->feed;
   if (!feed || clock_now() < feed->due(recording->context)) return true;
   vmscope_status status = feed->poll(recording->context);
-  if (!status && feed->has_heard(recording->context) && clock_now() >= recording->destination.due) {
-    status = destination_rotate(&recording->destination);
-    feed->begin_file(recording->context);
-  }
+  if (!status) status = advance(recording, false);
   if (!status) return true;
   if (!driver_say_failed(&recording->driver))
     terminal_say("%s. Recording has stopped; the program goes on.", vmscope_error());
@@ -29,7 +34,9 @@ bool recording_collect(struct recording *recording) {
 
 bool recording_finish(struct recording *recording, double expected_cpu) {
   if (!recording->feed) return false;
-  vmscope_status status = recording->feed->finish(recording->context);
+  vmscope_status status = advance(recording, true);
+  if (!status) status = recording->feed->finish(recording->context);
+  if (status) destination_explain_failure(&recording->destination);
   if (!status) status = destination_finish(&recording->destination);
   if (status)
     recording_fail(recording, status);

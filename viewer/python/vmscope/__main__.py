@@ -20,7 +20,7 @@ _OPTIONS = {
 _SWITCHES = {
     "--paused": "only load the profiler; the program calls start and stop",
     "--listen": "let 'vmscope attach' reach the program",
-    "--force": "replace FILE even if it is not a profile",
+    "--force": "replace FILE even if it is read-only or not a profile",
 }
 
 
