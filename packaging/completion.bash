@@ -28,7 +28,7 @@ _vmscope() {
     *,--format) _vmscope_offer "folded pprof callgrind html" ;;
     *,--mode) _vmscope_offer "cpu wall" ;;
     *,--publish) _vmscope_offer "jitdump perfmap vtune" ;;
-    *,--trigger) _vmscope_offer "auto thread perf" ;;
+    *,--trigger) _vmscope_offer "auto timer perf thread" ;;
     *)
       [[ $word != -* ]] ||
         _vmscope_offer "$("$vmscope" "$command" --help 2>/dev/null |

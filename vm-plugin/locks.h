@@ -11,6 +11,7 @@ enum lock {
   LOCK_HOSTS,   /* whatever a host shares between threads */
   LOCK_OUTPUT,  /* reports, and all that is kept to report again */
   LOCK_HISTORY, /* reading the ring in this process's memory */
+  LOCK_THREADS, /* the list of threads, and their timers */
   LOCK_COUNT
 };
 

@@ -3,19 +3,23 @@
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
 
+vmscope_status options_parse_trigger(const char *name, const char *option, unsigned *triggers) {
+  unsigned named = strcmp(name, "auto") == 0 ? OPTIONS_DEFAULT.triggers : 0;
+  for (unsigned trigger = TRIGGER_THREAD; trigger <= TRIGGER_TIMER; trigger *= 2)
+    if (strcmp(name, trigger_names(trigger)) == 0) named = trigger;
+  if (!named)
+    return error_set(VMSCOPE_INVALID, "%s must be auto, timer, perf or thread, not '%s'", option,
+                     name);
+  *triggers = named;
+  return VMSCOPE_OK;
+}
+
 static vmscope_status parse_words(struct options *options, const struct query *query) {
   const char *mode = query_get(query, "mode"), *trigger = query_get(query, "trigger");
   if (mode && strcmp(mode, "cpu") != 0 && strcmp(mode, "wall") != 0)
     return error_set(VMSCOPE_INVALID, "mode must be cpu or wall, not '%s'", mode);
   if (mode) options->mode = strcmp(mode, "wall") == 0 ? MODE_WALL : MODE_CPU;
-  if (!trigger) return VMSCOPE_OK;
-  options->triggers = strcmp(trigger, "auto") == 0     ? TRIGGER_THREAD | TRIGGER_PERF
-                      : strcmp(trigger, "thread") == 0 ? TRIGGER_THREAD
-                      : strcmp(trigger, "perf") == 0   ? TRIGGER_PERF
-                                                       : 0;
-  return options->triggers ? VMSCOPE_OK
-                           : error_set(VMSCOPE_INVALID,
-                                       "trigger must be auto, thread or perf, not '%s'", trigger);
+  return trigger ? options_parse_trigger(trigger, "trigger", &options->triggers) : VMSCOPE_OK;
 }
 
 vmscope_status options_apply(struct options *options, const char *text, bool is_from_outside) {

@@ -16,7 +16,10 @@ struct options {
 };
 
 #define OPTIONS_DEFAULT                                                                            \
-  ((struct options){.rate = RATE_DEFAULT, .triggers = TRIGGER_THREAD | TRIGGER_PERF})
+  ((struct options){.rate = RATE_DEFAULT, .triggers = TRIGGER_TIMER | TRIGGER_PERF})
+
+/* `option` is what the error calls it. */
+vmscope_status options_parse_trigger(const char *name, const char *option, unsigned *triggers);
 
 /* Puts the query `text` over `options`. */
 vmscope_status options_apply(struct options *options, const char *text, bool is_from_outside);

@@ -79,7 +79,15 @@ struct record_process {
 };
 
 enum mode { MODE_CPU, MODE_WALL };
-enum trigger { TRIGGER_THREAD = 1, TRIGGER_PERF = 2 };
+enum trigger { TRIGGER_THREAD = 1, TRIGGER_PERF = 2, TRIGGER_TIMER = 4 };
+
+/* The names of a set of them, or NULL for none. */
+static inline const char *trigger_names(uint64_t triggers) {
+  static const char *const names[] = {
+      NULL,    "thread",        "perf",        "thread, perf",
+      "timer", "thread, timer", "perf, timer", "thread, perf, timer"};
+  return names[triggers % (sizeof names / sizeof *names)];
+}
 
 /* Running totals since the stream began. RECORD_CLEAR does not reset them. */
 struct totals {

@@ -5,7 +5,6 @@
 
 vmscope_status status_rows(bool is_running, const struct totals *totals, const char *last_name,
                            int64_t last_value, vmscope_rows **result) {
-  static const char *const trigger_names[] = {NULL, "thread", "perf", "thread, perf"};
   const struct column columns[] = {
       {"running", "number"}, {"rate", "number"},  {"mode", "text"},       {"trigger", "text"},
       {"taken", "count"},    {"lost", "count"},   {"discarded", "count"}, {"elapsed", "seconds"},
@@ -15,7 +14,7 @@ vmscope_status status_rows(bool is_running, const struct totals *totals, const c
   rows_add_integer(rows, is_running);
   rows_add_integer(rows, (int64_t)totals->rate);
   rows_add_string(rows, totals->mode == MODE_WALL ? "wall" : "cpu");
-  rows_add_string(rows, trigger_names[totals->triggers & (TRIGGER_THREAD | TRIGGER_PERF)]);
+  rows_add_string(rows, trigger_names(totals->triggers));
   rows_add_integer(rows, (int64_t)totals->taken);
   rows_add_integer(rows, (int64_t)totals->lost);
   rows_add_integer(rows, (int64_t)totals->discarded);

@@ -49,8 +49,10 @@ static struct summary summarize(const struct view *view) {
     add_saturating(&sum->cpu, totals->cpu);
     add_saturating(&sum->cost, totals->cost);
     add_saturating(&summary.stored, process->stored);
-    if (totals->cpu > totals->seen) add_saturating(&summary.unseen, totals->cpu - totals->seen);
+    add_saturating(&sum->seen, totals->seen);
   }
+  /* Of many short processes, one has a sample for more than its time and the next has none. */
+  summary.unseen = sum->cpu > sum->seen ? sum->cpu - sum->seen : 0;
   return summary;
 }
 
@@ -83,6 +85,18 @@ static void note_cost(struct view *view, const struct totals *totals) {
                   "Profiling cost %.2f s of CPU time inside the program, %.1f%% of the run, and may"
                   " have slowed it. A lower rate or a budget costs less.",
                   seconds(totals->cost), share);
+}
+
+/* The recorder has notes of its own on the causes that it knows. */
+static void note_unseen(struct view *view, const struct summary *summary) {
+  const struct totals *totals = &summary->totals;
+  double share = percent_of(summary->unseen, totals->cpu);
+  double period = totals->taken && totals->seen ? seconds(totals->seen) / (double)totals->taken : 0;
+  if (totals->rate && period * (double)totals->rate < 1) period = 1 / (double)totals->rate;
+  if (totals->rate && share > NOTABLE_UNSEEN_PERCENT &&
+      seconds(summary->unseen) > period * NOTABLE_UNSEEN_PERIODS)
+    rows_add_note(view->rows, "%.1f%% of the CPU time (%.2f s) is in no sample.", share,
+                  seconds(summary->unseen));
 }
 
 static void explain_emptiness(struct view *view, const struct summary *summary) {
@@ -138,13 +152,7 @@ void view_add_common_notes(struct view *view) {
                   "%" PRIu64 " reports of code or names were lost for lack of room, so some samples"
                   " may be unknown or misnamed.",
                   totals->lost_records);
-  double unseen = percent_of(summary.unseen, totals->cpu);
-  if (unseen > NOTABLE_UNSEEN_PERCENT &&
-      seconds(summary.unseen) * (double)totals->rate > NOTABLE_UNSEEN_PERIODS)
-    rows_add_note(view->rows,
-                  "%.1f%% of the CPU time (%.2f s) is in no sample: a thread may have blocked the"
-                  " sampling signal, or ended before its turn.",
-                  unseen, seconds(summary.unseen));
+  note_unseen(view, &summary);
   note_cost(view, totals);
   if (summary.modes[MODE_CPU] && summary.modes[MODE_WALL])
     rows_add_note(view->rows, "This profile mixes CPU time and wall time.");
@@ -292,7 +300,6 @@ static void add_rate_reached(struct view *view, const struct summary *summary) {
 
 void show_info(struct view *view) {
   static const char *const modes[] = {NULL, "cpu", "wall", "cpu, wall"};
-  static const char *const triggers[] = {NULL, "thread", "perf", "thread, perf"};
   struct properties properties = {0};
   read_properties(view, &properties);
   if (!model_load_stacks(view->model)) return;
@@ -310,7 +317,7 @@ void show_info(struct view *view) {
   rows_add_integer(rows, summary.processes);
   add_sampled_threads(view);
   rows_add_string(rows, modes[summary.modes[MODE_CPU] + 2 * summary.modes[MODE_WALL]]);
-  rows_add_string(rows, triggers[totals->triggers & (TRIGGER_THREAD | TRIGGER_PERF)]);
+  rows_add_string(rows, trigger_names(totals->triggers));
   view_add_known(view, totals->rate);
   add_rate_reached(view, &summary);
   rows_add_integer(rows, (int64_t)view->selection.whole.samples);

@@ -19,6 +19,7 @@ static vmscope_status read_rate(const char *start_options, int64_t *rate) {
   /* What takes a recorder inside the process: the option, its value if that matters, the flag. */
   static const char *const beyond[][3] = {{"mode", "wall", "--mode wall"},
                                           {"trigger", "thread", "--trigger thread"},
+                                          {"trigger", "timer", "--trigger timer"},
                                           {"budget", NULL, "--budget"},
                                           {"exact_lines", NULL, "--exact-lines"}};
   struct query query;

@@ -3,6 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
+#include "protocol/stream/options.h"
 #include "protocol/stream/publishing.h"
 
 #include <stdlib.h>
@@ -16,7 +17,8 @@
   {"force", NULL, "replace FILE even if it is not a profile", 0},                                  \
   {"rate", "HZ", "samples a second in each thread, 1 to 10000 (1000)", 0},                         \
   {"mode", "MODE", "cpu: sample running threads (the default)\nwall: sample waiting ones too", 0}, \
-  {"trigger", "TRIGGER", "what interrupts a thread: auto, thread or perf", 0},                     \
+  {"trigger", "TRIGGER", "what interrupts a thread: auto, timer, perf, or\n"                         \
+                         "thread, which can cut system calls short", 0},                           \
   {"budget", "PERCENT", "lower the rate as needed to cost at most this much", 0},                  \
   {"rotate", "SECONDS", "begin a new file this often; for NAME.vmscope they\n"                     \
                         "are NAME.20260131T235959Z.vmscope, by UTC time", 0},                      \
@@ -63,10 +65,7 @@ static vmscope_status check_choices(const struct arguments *arguments) {
   const char *trigger = arguments_get(arguments, "trigger");
   if (mode && strcmp(mode, "cpu") != 0 && strcmp(mode, "wall") != 0)
     return error_set(VMSCOPE_INVALID, "--mode must be cpu or wall, not '%s'", mode);
-  if (trigger && strcmp(trigger, "auto") != 0 && strcmp(trigger, "thread") != 0 &&
-      strcmp(trigger, "perf") != 0)
-    return error_set(VMSCOPE_INVALID, "--trigger must be auto, thread or perf, not '%s'", trigger);
-  return VMSCOPE_OK;
+  return trigger ? options_parse_trigger(trigger, "--trigger", &(unsigned){0}) : VMSCOPE_OK;
 }
 
 static vmscope_status get_capacity(const char *text, size_t *capacity) {

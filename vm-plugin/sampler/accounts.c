@@ -4,7 +4,10 @@
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/signal_choice.h"
+#include "vm-plugin/sampler/summons.h"
 #include "vm-plugin/sampler/thread.h"
+#include "vm-plugin/sampler/timer.h"
+#include "vm-plugin/sampler/unseen.h"
 
 #include <unistd.h>
 
@@ -14,7 +17,7 @@ struct reading {
   uint64_t elapsed, cpu, seen, cost;
 };
 
-static pid_t sampler; /* 0 while the accounts are closed */
+static bool is_open, has_budget;
 static uint64_t rate, mode;
 static _Atomic uint64_t triggers, seen_by_sampler;
 static uint64_t delivery_cost;
@@ -25,9 +28,9 @@ static _Thread_local unsigned excuse_depth;
 
 /* The handler cannot time the kernel's part of a sample, so the sampler signals itself to see. The
  * interrupt that comes first cannot be timed at all; it is taken to cost as much again. */
-static uint64_t measure_delivery(void) {
-  int signal = signal_claim();
-  if (!signal) return 0;
+void accounts_measure_delivery(void) {
+  int signal = __builtin_ffsll((long long)signal_mask());
+  if (!signal || delivery_cost) return;
   sigset_t only;
   sigemptyset(&only);
   sigaddset(&only, signal);
@@ -40,7 +43,7 @@ static uint64_t measure_delivery(void) {
     uint64_t took = clock_now() - start;
     if (took < least) least = took;
   }
-  return 2 * least;
+  delivery_cost = 2 * least;
 }
 
 static uint64_t excused_time(void) {
@@ -54,19 +57,20 @@ static uint64_t excused_time(void) {
 }
 
 static struct reading read_clocks(void) {
-  uint64_t own = clock_read(thread_clock(sampler)), others = own + excused_time();
+  pid_t sampler = sampler_thread.tid;
+  uint64_t own = sampler ? clock_read(thread_clock(sampler)) : 0, others = own + excused_time();
   uint64_t process = clock_read(CLOCK_PROCESS_CPUTIME_ID);
   return (struct reading){clock_now(), process > others ? process - others : 0,
                           seen_by_sampler + (mode == MODE_CPU ? handler_state.weight : 0),
-                          own + handler_state.time + handler_state.samples * delivery_cost};
+                          own + handler_state.time + handler_state.signals * delivery_cost};
 }
 
 void accounts_open(const struct options *options) {
-  sampler = gettid();
+  is_open = true;
   rate = (uint64_t)options->rate;
   mode = options->mode;
+  has_budget = options->budget != 0;
   triggers = 0;
-  if (!delivery_cost) delivery_cost = measure_delivery();
   shared_take_collector_cost();
   settled = costed = read_clocks();
   accounts_settle();
@@ -80,7 +84,7 @@ static uint64_t advance(uint64_t *mark, uint64_t reading) {
 }
 
 void accounts_settle(void) {
-  if (!sampler) return;
+  if (!is_open) return;
   struct reading now = read_clocks();
   struct reading step = {advance(&settled.elapsed, now.elapsed), advance(&settled.cpu, now.cpu),
                          advance(&settled.seen, now.seen), advance(&settled.cost, now.cost)};
@@ -94,11 +98,13 @@ void accounts_settle(void) {
     totals->seen += step.seen;
     totals->cost += step.cost;
   }
+  uint64_t period = SECOND / rate > timer_tick() ? SECOND / rate : timer_tick();
+  unseen_add(step.cpu, step.seen, triggers & TRIGGER_TIMER && !has_budget ? period : 0);
 }
 
 void accounts_close(void) {
   accounts_settle();
-  sampler = 0;
+  is_open = false;
 }
 
 double accounts_take_cost(void) {
@@ -133,7 +139,8 @@ static void end_excuse(pid_t tid) {
     struct thread *thread = thread_find(tid);
     if (thread) {
       thread->excused += time;
-      thread->perf_cpu = cpu;
+      thread->ledger.signaled = cpu;
+      if (!handler_state.is_wall_mode) thread->ledger.settled += time;
     }
     handler_state.excused_count--;
     handler_state.excused[i] = 0;
@@ -146,7 +153,8 @@ void accounts_excuse(bool begins) {
 }
 
 void accounts_after_fork(void) {
-  sampler = 0;
+  unseen_after_fork();
+  is_open = false;
   excused_total = 0;
   handler_state.excused_count = 0;
   for (size_t i = 0; i < EXCUSED_MAX; i++) {

@@ -5,9 +5,12 @@
 
 #include "vm-plugin/options.h"
 
-/* The sampler thread opens the accounts when it starts and closes them when it ends. */
+/* They are opened before the sampler thread starts, and it closes them when it ends. */
 void accounts_open(const struct options *options);
 void accounts_close(void);
+
+/* For the sampler thread, once it turns out that the process lasts. */
+void accounts_measure_delivery(void);
 
 /* Brings the totals of every stream up to date. */
 void accounts_settle(void);
@@ -16,7 +19,7 @@ void accounts_settle(void);
  * time if that is more, since the last call. */
 double accounts_take_cost(void);
 
-/* For the sampler thread, without a lock. */
+/* Without a lock. */
 void accounts_add_trigger(enum trigger trigger);
 void accounts_add_seen(uint64_t cpu);
 

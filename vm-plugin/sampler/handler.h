@@ -18,14 +18,18 @@ enum { EXCUSED_MAX = 64, HANDLER_LONGEST = 200000 /* nanoseconds */ };
 extern struct handler_state {
   _Atomic bool is_sampling;
   _Atomic bool is_wall_mode;
+  _Atomic bool wants_perf;   /* a thread that runs for long is to have a perf event */
+  _Atomic bool wants_stream; /* a forked child has yet to begin its streams */
   /* The threads that are doing a viewer's work, which is not sampled. */
   _Atomic unsigned excused_count;
   _Atomic pid_t excused[EXCUSED_MAX];
   /* These only grow. */
-  _Atomic uint64_t samples;
-  _Atomic uint64_t weight;      /* of those samples */
-  _Atomic uint64_t time;        /* spent taking them */
-  _Atomic uint64_t interrupted; /* system calls that our signal cut short for good */
+  _Atomic uint64_t signals;
+  _Atomic uint64_t weight;     /* of the samples */
+  _Atomic uint64_t blocked;    /* CPU time that passed while a thread blocked the signal */
+  _Atomic uint64_t time;       /* spent in the handler */
+  _Atomic uint64_t shortened;  /* calls that the sampler thread's own signal may have cut short */
+  _Atomic uint64_t lengthened; /* waits in io_uring whose timeout may have begun again */
 } handler_state;
 
 bool handler_is_excused(pid_t tid);

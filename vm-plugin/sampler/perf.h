@@ -1,16 +1,22 @@
-/* The second trigger: a perf event on a thread's own CPU clock sends it the signal. The sampler
- * thread then need not get a CPU for every sample. It needs the right to count kernel time, or that
- * time would go unseen. Only for the sampler thread. */
+/* The second trigger, for rates above the kernel's tick: a perf event on a thread's CPU clock. It
+ * signals only when it finds the thread in user mode, so never during a call. Only for the sampler
+ * thread, whose descriptors the program cannot touch. */
 #ifndef VM_PLUGIN_SAMPLER_PERF_H
 #define VM_PLUGIN_SAMPLER_PERF_H
 
+#include "protocol/base/clock.h"
 #include "vm-plugin/sampler/thread.h"
 
-/* Returns false, with errno set, if the kernel refuses. */
-bool perf_attach(struct thread *thread, uint64_t period, int signal);
+/* The first signal comes after `first`, and stands for a whole period. With a random `first`, a
+ * thread that runs for less than a period gets a sample in proportion. The handler then asks for
+ * the period to be set. Returns false, with errno set, if the kernel refuses. */
+bool perf_attach(struct thread *thread, uint64_t first, uint64_t period);
 
 /* The kernel keeps a period exact, so the jitter comes from changing it now and then. */
 void perf_set_period(struct thread *thread, uint64_t period);
 void perf_detach(struct thread *thread);
+
+/* The shortest period that the kernel will not throttle. */
+uint64_t perf_least_period(void);
 
 #endif

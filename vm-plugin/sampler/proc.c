@@ -1,5 +1,7 @@
 #include "vm-plugin/sampler/proc.h"
 
+#include "vm-plugin/sampler/signal_choice.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -71,14 +73,29 @@ char proc_state(struct thread *thread) {
   return (char)(name_end && name_end[1] ? name_end[2] : 0);
 }
 
-void proc_read_name_and_mask(struct thread *thread, int signal) {
+void proc_read_name(const struct thread *thread, char name[THREAD_NAME_SIZE]) {
+  char text[THREAD_NAME_SIZE + 1];
+  read_file(thread, "comm", text, sizeof text);
+  if (!*text) return;
+  memset(name, 0, THREAD_NAME_SIZE);
+  memcpy(name, text, strlen(text) - 1);
+}
+
+bool proc_blocks_signal(const struct thread *thread, int signal) {
   char text[4096];
-  read_file(thread, "comm", text, THREAD_NAME_SIZE + 1);
-  if (*text) (void)snprintf(thread->name, sizeof thread->name, "%.*s", (int)strlen(text) - 1, text);
   read_file(thread, "status", text, sizeof text);
   static const char field[] = "\nSigBlk:";
   const char *mask = strstr(text, field);
-  thread->blocks_signal = mask && strtoull(mask + strlen(field), NULL, 16) >> (signal - 1) & 1;
+  return mask && strtoull(mask + strlen(field), NULL, 16) & signal_bit(signal) &&
+         !thread->is_walk_taken;
+}
+
+uint64_t proc_read_number(const char *path) {
+  char text[32];
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  read_text(descriptor, text, sizeof text);
+  if (descriptor >= 0) close(descriptor);
+  return strtoull(text, NULL, 10);
 }
 
 bool proc_waiting_registers(const struct thread *thread, struct registers *registers) {

@@ -18,8 +18,14 @@ void proc_each_thread(void (*visit)(pid_t tid, void *context), void *context);
 /* The letter that ps shows, such as 'R' for runnable; 0 if it cannot be read. */
 char proc_state(struct thread *thread);
 
-/* Sets the thread's `name` and `blocks_signal`. */
-void proc_read_name_and_mask(struct thread *thread, int signal);
+/* Leaves `name` as it is if that cannot be read. */
+void proc_read_name(const struct thread *thread, char name[THREAD_NAME_SIZE]);
+
+/* Not counting the moments in which our own handler blocks it. */
+bool proc_blocks_signal(const struct thread *thread, int signal);
+
+/* A setting of the kernel's; 0 if it cannot be read. */
+uint64_t proc_read_number(const char *path);
 
 /* The stack pointer and PC of a thread that waits in the kernel, without waking it. */
 bool proc_waiting_registers(const struct thread *thread, struct registers *registers);

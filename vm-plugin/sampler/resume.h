@@ -1,14 +1,16 @@
 /* Undoes what our signal does to a system call. Part of the signal handler.
  *
- * We only signal a thread that is running, but it may be just going into a call, or just waking in
- * one. SA_RESTART covers plain reads and waits. It does not cover sleeps, polls and calls with a
- * timeout, which fail with EINTR, nor a long transfer, which comes back short. Those are made
- * again, or finished, here. An interruption that may be due to one of the program's own signals is
- * left as it is. */
+ * The sampler thread's own signal may find a thread just going into a call, or just waking in one.
+ * SA_RESTART covers plain reads and waits. It does not cover sleeps, polls and calls with a
+ * timeout, which fail with EINTR, nor a long transfer, which comes back short. Those of the C
+ * library are made again, or finished, here, and the others are counted. An interruption that may
+ * be due to one of the program's own signals is left as it is.
+ *
+ * The kernel's triggers do not signal during a call. let_in.h has the calls that ask for it. */
 #ifndef VM_PLUGIN_SAMPLER_RESUME_H
 #define VM_PLUGIN_SAMPLER_RESUME_H
 
-#include "vm-plugin/machine/machine.h"
+#include "vm-plugin/sampler/interruption.h"
 
 enum resumption {
   RESUME_NOTHING,     /* nothing more is needed */
@@ -18,15 +20,17 @@ enum resumption {
 };
 
 /* Arranges for the call to be made again, or says how resume_finish is to deal with it. */
-enum resumption resume_prepare(ucontext_t *context, const struct system_call *call);
+enum resumption resume_prepare(struct interruption *interruption);
 
 /* Finishes the call inside the handler, under the program's signal mask. It may wait, or never
  * return, just as the call itself might have. */
-void resume_finish(ucontext_t *context, const struct system_call *call, enum resumption how,
-                   int our_signal);
+void resume_finish(const struct interruption *interruption, enum resumption how);
 
 /* Whether a signal that arrives in this call may have been blocked before it. */
 bool call_may_unblock(const struct system_call *call);
+
+/* Whether this is the call that sets a thread's signal mask. */
+bool call_sets_mask(const struct system_call *call);
 
 /* Whether a thread that is found at the end of this call has most likely just been woken. */
 bool call_is_a_wait(const struct system_call *call);

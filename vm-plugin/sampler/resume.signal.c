@@ -1,6 +1,8 @@
 #include "vm-plugin/sampler/resume.h"
 
 #include "vm-plugin/sampler/handler.h"
+#include "vm-plugin/sampler/let_in.h"
+#include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/stack/memory.h"
 
 #include <alloca.h>
@@ -15,7 +17,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { KERNEL_SIGSET_SIZE = 8, STACK_MARGIN = 256 };
+enum { STACK_MARGIN = 256 };
 enum { MEMORY_DEVICES = 1, LAST_ENDLESS_DEVICE = 9 }; /* from /dev/zero to /dev/urandom */
 
 /* Only the C library's code is known well enough to read a call's number from it. */
@@ -62,6 +64,13 @@ bool call_may_unblock(const struct system_call *call) {
   return call->number < 0 || traits_of(call->number) & TAKES_MASK;
 }
 
+bool call_sets_mask(const struct system_call *call) {
+  const long *argument = call->arguments;
+  return call->number == SYS_rt_sigprocmask ||
+         (call->number < 0 && call->result == 0 && argument[3] == KERNEL_SIGSET_SIZE &&
+          ((int)argument[0] == SIG_UNBLOCK || (int)argument[0] == SIG_SETMASK));
+}
+
 static bool is_blocking(long descriptor, struct stat *file) {
   return fstat((int)descriptor, file) == 0 && !(fcntl((int)descriptor, F_GETFL) & O_NONBLOCK);
 }
@@ -93,8 +102,9 @@ static struct handlers find_handlers(const ucontext_t *context) {
   sigpending(&pending);
   for (int signal = 1; signal < NSIG; signal++) {
     struct sigaction action;
-    if (is_fault(signal) || sigaction(signal, NULL, &action) != 0 || action.sa_handler == SIG_DFL ||
-        action.sa_handler == SIG_IGN || action.sa_sigaction == handler_on_signal)
+    if (is_fault(signal) || signal_action(signal, NULL, &action) != 0 ||
+        action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
+        action.sa_sigaction == handler_on_signal)
       continue;
     handlers.exist = true;
     handlers.use_signal_stack |= (action.sa_flags & SA_ONSTACK) != 0;
@@ -133,20 +143,86 @@ static bool is_short_transfer(const struct system_call *call) {
   return argument[3] == MSG_WAITALL && type == SOCK_STREAM;
 }
 
-enum resumption resume_prepare(ucontext_t *context, const struct system_call *call) {
+/* Whether a call that was not finished here has moved fewer bytes than it may have been asked to.
+ */
+static bool may_be_short(const struct system_call *call) {
+  const long *argument = call->arguments;
+  if (call->result <= 0) return false;
+  struct stat file;
+  switch (call->number) {
+  case SYS_sendmsg:
+  case SYS_sendmmsg:
+  case SYS_vmsplice:
+  case SYS_pwritev2: return is_blocking(argument[0], &file);
+  case SYS_recvmsg: return argument[2] & MSG_WAITALL;
+  case SYS_tee: return call->result < argument[2];
+  case SYS_sendfile: return call->result < argument[3];
+  case SYS_splice:
+  case SYS_copy_file_range: return call->result < argument[4];
+  case -1: /* any argument may be the count, or lead to it */
+    return is_blocking(argument[0], &file) || call->result < argument[1];
+  default: return false;
+  }
+}
+
+static enum resumption how_to_finish(struct handlers handlers) {
+  return handlers.exist ? RESUME_ON_OWN_STACK : RESUME_HERE;
+}
+
+static enum resumption after_own_signal(ucontext_t *context, const struct system_call *call) {
   bool has_failed = call->result == -EINTR;
-  if (!has_failed && !is_short_transfer(call)) return RESUME_NOTHING;
+  if (!has_failed && !is_short_transfer(call)) {
+    handler_state.shortened += may_be_short(call);
+    return RESUME_NOTHING;
+  }
   bool is_known = (!has_failed || traits_of(call->number) & REPEATS) && is_in_c_library(context);
   struct handlers handlers = find_handlers(context);
-  enum resumption finish = handlers.exist ? RESUME_ON_OWN_STACK : RESUME_HERE;
   /* poll can fail with EINTR at the very end of its wait, and does not say how much was left. */
-  if (is_known && call->number == SYS_poll) return finish;
-  if (may_be_the_programs(context, call, handlers)) return RESUME_NOTHING;
-  if (!has_failed) return is_known ? finish : RESUME_NOTHING;
-  if (is_known)
-    machine_repeat_system_call(&context->uc_mcontext, call->number);
-  else
-    handler_state.interrupted++;
+  if (is_known && call->number == SYS_poll) return how_to_finish(handlers);
+  if (!is_known || may_be_the_programs(context, call, handlers)) {
+    handler_state.shortened += !handlers.are_due;
+    return RESUME_NOTHING;
+  }
+  if (!has_failed) return how_to_finish(handlers);
+  machine_repeat_system_call(&context->uc_mcontext, call->number);
+  return RESUME_NOTHING;
+}
+
+/* A tick in user mode was in a handler of the program's, which has returned to the call. */
+static enum resumption after_tick_in_ring(struct interruption *interruption) {
+  ucontext_t *context = interruption->context;
+  struct system_call *call = &interruption->call;
+  struct handlers handlers = find_handlers(context);
+  if (!interruption->is_from_kernel || handlers.are_due ||
+      (handlers.exist && is_on_signal_stack(context, (uintptr_t)context) &&
+       machine_handler_returned_here(&context->uc_mcontext)))
+    return RESUME_NOTHING;
+  call->number = SYS_io_uring_enter;
+  if (call->result != -EINTR) return how_to_finish(handlers);
+  machine_repeat_system_call(&context->uc_mcontext, call->number);
+  return RESUME_NOTHING;
+}
+
+/* A stop, a debugger or io_uring can wake a call that the kernel then makes again by itself, but
+ * not once it has run a handler. Where the program has none, the EINTR can only be that. */
+static enum resumption after_tick(struct interruption *interruption) {
+  ucontext_t *context = interruption->context;
+  const struct system_call *call = &interruption->call;
+  if (let_in_is_unfinished_ring_wait(call)) return after_tick_in_ring(interruption);
+  if (call->result != -EINTR || !(traits_of(call->number) & REPEATS) ||
+      find_handlers(context).exist)
+    return RESUME_NOTHING;
+  return after_own_signal(context, call);
+}
+
+enum resumption resume_prepare(struct interruption *interruption) {
+  ucontext_t *context = interruption->context;
+  const struct system_call *call = &interruption->call;
+  if (interruption->trigger == TRIGGER_THREAD) return after_own_signal(context, call);
+  if (!interruption_was_let_in(interruption))
+    return interruption->trigger == TRIGGER_TIMER ? after_tick(interruption) : RESUME_NOTHING;
+  long number = let_in_number(call);
+  if (number >= 0) machine_repeat_system_call(&context->uc_mcontext, number);
   return RESUME_NOTHING;
 }
 
@@ -198,7 +274,9 @@ struct finishing {
 static long finish(const struct finishing *finishing) {
   const struct system_call *call = &finishing->call;
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, &finishing->mask, NULL, KERNEL_SIGSET_SIZE);
-  long result = call->number == SYS_poll ? finish_poll() : finish_transfer(call);
+  long result = call->number == SYS_poll             ? finish_poll()
+                : call->number == SYS_io_uring_enter ? let_in_finish_ring_wait(call)
+                                                     : finish_transfer(call);
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, NULL, KERNEL_SIGSET_SIZE);
   return result;
 }
@@ -212,11 +290,11 @@ static void finish_on_own_stack(void *argument) {
   ((struct finishing *)argument)->call.result = result;
 }
 
-void resume_finish(ucontext_t *context, const struct system_call *call, enum resumption how,
-                   int our_signal) {
-  struct finishing finishing = {.call = *call};
+void resume_finish(const struct interruption *interruption, enum resumption how) {
+  ucontext_t *context = interruption->context;
+  struct finishing finishing = {.call = interruption->call};
   memcpy(&finishing.mask, &context->uc_sigmask, KERNEL_SIGSET_SIZE);
-  finishing.mask |= UINT64_C(1) << (our_signal - 1);
+  finishing.mask |= signal_mask();
   finishing.in_use = (char *)__builtin_frame_address(0) - 2 * STACK_MARGIN;
   if (finishing.in_use < (char *)context->uc_stack.ss_sp)
     finishing.in_use = context->uc_stack.ss_sp;

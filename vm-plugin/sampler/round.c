@@ -1,131 +1,209 @@
 #include "vm-plugin/sampler/round.h"
 
 #include "protocol/base/hash.h"
+#include "vm-plugin/locks.h"
 #include "vm-plugin/output/standing.h"
+#include "vm-plugin/sampler/arming.h"
 #include "vm-plugin/sampler/own_thread.h"
-#include "vm-plugin/sampler/perf.h"
 #include "vm-plugin/sampler/proc.h"
 #include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/sampler/waiting.h"
 
-#include <signal.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
-enum { IDLE_LOOKS = 32 }; /* idle threads looked at in a round; the others wait their turn */
-#define LIST_AT_LEAST_EVERY (250 * MILLISECOND)
+#define LIST_AT_LEAST_EVERY SECOND
 
 uint64_t round_random(struct round *round, uint64_t limit) {
   return hash_word(hash_word(0, ++round->random), 0) % limit;
 }
 
-static void release(struct thread *thread) {
-  proc_forget(thread);
-  perf_detach(thread);
+uint64_t round_next_reading(const struct round *round, const struct thread *thread) {
+  uint64_t age = round->now - thread->found;
+  return round->now + (age < SECOND ? age / 2 : SECOND / 2);
+}
+
+bool round_is_needed(const struct options *options) {
+  return options->mode == MODE_WALL || options->triggers == TRIGGER_THREAD;
 }
 
 static void adopt(pid_t tid, void *context) {
   struct round *round = context;
   if (own_threads_include(tid) || thread_find(tid)) return;
+  lock(LOCK_THREADS);
   struct thread *thread = thread_add(tid);
-  if (!thread) return;
-  thread->active = round->now;
-  thread->covered = round->now - round->period / 2; /* on average it began so long ago */
+  unlock(LOCK_THREADS);
+  if (!thread || thread->timer.id >= 0) return;
+  thread->blocks_signal = proc_blocks_signal(thread, signal_for(thread));
+  if (!arming_expects_threads() || !thread->blocks_signal) round->found = round->now;
 }
 
 /* Counting the threads is much cheaper than listing them. */
+static bool has_list_changed(const struct round *round, size_t count) {
+  return count - thread_count != round->unlisted || round->now >= round->list_at;
+}
+
+/* As arming_announce_maker does, for threads that do not enlist. */
+static void announce_main_thread(const struct round *round) {
+  struct thread *thread = thread_find(round->pid);
+  if (!thread || thread_count < 2 || atomic_exchange(&thread->is_walk_taken, true)) return;
+  char name[THREAD_NAME_SIZE] = "";
+  proc_read_name(thread, name);
+  if (*name) thread_announce(thread, name, round->now);
+  thread->is_walk_taken = false;
+}
+
 static void list_threads(struct round *round) {
   size_t count = proc_thread_count();
-  if (count == round->threads_listed && round->now < round->list_at) return;
-  if (count > THREADS_MAX && round->threads_listed <= THREADS_MAX)
+  if (!has_list_changed(round, count)) return;
+  if (count > THREADS_MAX && !round->has_too_many)
     report_note("threads", "The process has more than 8,192 threads; the rest are not sampled.");
+  round->has_too_many = count > THREADS_MAX;
   proc_each_thread(adopt, round);
-  round->threads_listed = count;
+  announce_main_thread(round);
+  round->unlisted = count - thread_count;
   round->list_at = round->now + LIST_AT_LEAST_EVERY;
 }
 
-static void follow_signal(struct round *round) {
-  int signal = signal_claim();
-  if (signal == round->signal) return;
-  round->signal = signal;
+/* Returns whether the signal has changed. */
+static bool follow_signal(struct round *round) {
+  bool has_signal = signal_claim();
+  if (signal_mask() == round->signals) return false;
+  round->signals = signal_mask();
   for (size_t i = 0; i < thread_count; i++) {
-    perf_detach(threads[i]);
-    threads[i]->request = 0;
-    threads[i]->check_at = 0;
+    threads[i]->request.weight = 0;
+    threads[i]->mask_at = 0;
+    threads[i]->blocks_signal = false;
   }
-  if (!signal)
+  if (!has_signal)
     report_note("signal", "The program took every signal that vmscope can use, so some of its "
                           "time was not sampled.");
+  return true;
 }
 
-/* Returns whether a thread has ended. */
-static bool look_at_threads(struct round *round) {
+static void forget(struct round *round, size_t index) {
+  proc_forget(threads[index]);
+  arming_release(threads[index]);
+  lock(LOCK_THREADS);
+  thread_remove(index);
+  unlock(LOCK_THREADS);
+  round->ended_at = round->now;
+  round->list_at = 0; /* as many may have begun as have ended */
+}
+
+static bool has_stirred(const struct round *round, const struct thread *thread) {
+  return !thread->found || round->now - thread->active < IDLE_AFTER ||
+         thread->ledger.signaled > thread->cpu;
+}
+
+static void look_at_threads(struct round *round, bool is_round, size_t idle_looks) {
   size_t count = thread_count, first_idle = count ? round->next_idle % count : 0;
-  round->next_idle = first_idle + IDLE_LOOKS;
+  round->next_idle = first_idle + idle_looks;
   round->needed = round->ended_at;
   for (size_t i = count; i-- > 0;) {
     struct thread *thread = threads[i];
-    bool has_turn = (i + count - first_idle) % count < IDLE_LOOKS;
-    bool is_due = has_turn || round->now - thread->active < IDLE_AFTER;
+    bool is_due = (i + count - first_idle) % count < idle_looks || has_stirred(round, thread) ||
+                  (!is_round && round->now - thread->active < 5 * IDLE_AFTER / 2);
     /* One of ours may have been listed before it could say so. */
-    if (is_due && (own_threads_include(thread->tid) || !look_at(round, thread))) {
-      release(thread);
-      thread_remove(i);
-      round->ended_at = round->now;
-    } else if (!thread->perf_period && thread->active > round->needed) {
+    if (is_due && (own_threads_include(thread->tid) || !look_at(round, thread, is_round)))
+      forget(round, i);
+    else if (thread->active > round->needed)
       round->needed = thread->active;
-    }
   }
-  return thread_count < count;
+  round->cleared_at = thread_count;
+}
+
+static void look_at_newcomers(struct round *round, size_t known, bool is_round) {
+  list_threads(round);
+  for (size_t i = known; i < thread_count; i++) look_at(round, threads[i], is_round);
 }
 
 void round_run(struct round *round) {
-  follow_signal(round);
-  if (!round->signal) return;
-  list_threads(round);
-  if (!look_at_threads(round)) return;
-  /* As many may have begun as have ended, and a short life must not go unnoticed. */
-  size_t known = thread_count;
-  round->list_at = 0;
-  list_threads(round);
-  for (size_t i = known; i < thread_count; i++) look_at(round, threads[i]);
+  if (round->options->triggers == TRIGGER_THREAD) follow_signal(round);
+  look_at_threads(round, true, IDLE_LOOKS);
+  look_at_newcomers(round, thread_count, true);
 }
 
-void round_open(struct round *round, const struct options *options) {
+/* Where rounds read the clocks, nothing else may take that time from them. */
+static void tend(struct round *round, struct thread *thread) {
+  if (!round_is_needed(round->options))
+    look_at(round, thread, false);
+  else if (round->options->triggers != TRIGGER_THREAD || thread->timer.id >= 0)
+    arming_tend(round, thread);
+}
+
+static bool has_count_changed(const struct round *round) {
+  return proc_thread_count() - thread_count != round->unlisted;
+}
+
+void round_do_chores(struct round *round) {
+  bool has_new_signal = follow_signal(round);
+  arming_follow(round);
+  if (round_is_needed(round->options)) {
+    for (size_t i = 0; i < thread_count; i++)
+      if (has_new_signal || has_stirred(round, threads[i]) ||
+          round->now - threads[i]->found < 2 * IDLE_AFTER)
+        tend(round, threads[i]);
+    return;
+  }
+  bool is_thorough = has_new_signal || has_count_changed(round);
+  look_at_threads(round, false, is_thorough ? THREADS_MAX : 4 * IDLE_LOOKS);
+  look_at_newcomers(round, thread_count, false);
+}
+
+void round_answer_summons(struct round *round) {
+  bool has_new_signal = follow_signal(round);
+  if (has_new_signal) arming_follow(round);
+  for (size_t i = 0; i < thread_count; i++)
+    if (has_new_signal || threads[i]->needs_tending) tend(round, threads[i]);
+  if (!round_is_needed(round->options) && thread_count >= round->cleared_at + BIRTHS_PER_SUMMONS)
+    look_at_threads(round, false, 0);
+}
+
+/* A thread has every signal blocked as it begins, and so cannot be armed at the first look. */
+void round_find_threads(struct round *round) {
+  if (has_count_changed(round))
+    look_at_threads(round, false, 0);
+  else
+    for (size_t i = 0; i < thread_count; i++)
+      if (threads[i]->timer.id < 0 && round->now - threads[i]->found < IDLE_AFTER)
+        look_at(round, threads[i], false);
+  look_at_newcomers(round, thread_count, false);
+}
+
+void round_open(struct round *round, const struct options *options, uint64_t period) {
   uint64_t now = clock_now();
   *round = (struct round){.now = now,
+                          .period = period,
                           .needed = now,
                           .active = now,
                           .options = options,
                           .pid = getpid(),
-                          .signal = SIGURG,
+                          .signals = signal_mask(),
                           .random = now};
-  round->may_use_perf =
-      options->triggers & TRIGGER_PERF && options->mode == MODE_CPU && proc_is_private();
   if (options->mode == MODE_WALL) waiting_open();
   if (!proc_thread_count())
-    report_note("threads", "/proc is not mounted, so only the thread that started sampling is "
-                           "sampled.");
+    report_note("threads", "/proc is not mounted, so a thread is sampled only if it started the "
+                           "sampling, or began under `vmscope run`.");
   list_threads(round);
+  round->found = arming_expects_threads() ? 0 : now;
   for (size_t i = 0; i < thread_count; i++) {
     struct thread *thread = threads[i];
-    thread->cpu = clock_read(thread_clock(thread->tid));
-    thread->covered = thread->active = now;
-    thread->used = thread->check_at = 0;
+    bool is_armed = thread->timer.id >= 0;
+    thread->cpu = is_armed ? thread->ledger.origin : clock_read(thread_clock(thread->tid));
+    thread->found = thread->covered = thread->active = now;
+    thread->used = thread->mask_at = thread->name_at = thread->waited = 0;
     thread->excused = 0;
-    thread->request = 0;
-    thread->refund = 0;
-    thread->credit = 0;
-    thread->off_cpu_streak = 0;
-    thread->has_waiting_stack = false;
+    thread->request = (struct request){0};
+    thread->has_waiting_stack = thread->was_waiting = false;
+    if (is_armed || options->triggers == TRIGGER_THREAD) continue;
+    thread->checked = thread->cpu;
+    thread->blocks_signal = proc_blocks_signal(thread, signal_for(thread));
+    arming_tend(round, thread);
   }
 }
 
-void round_close(struct round *round) {
-  round->now = clock_now();
-  for (size_t i = 0; i < thread_count; i++) {
-    struct thread *thread = threads[i];
-    release(thread);
-    thread->check_at = 0;
-    if (thread->announced && thread->used && round->signal) look_up_name(round, thread);
-  }
+void round_close(void) {
+  arming_close();
+  for (size_t i = 0; i < thread_count; i++) proc_forget(threads[i]);
 }

@@ -1,5 +1,9 @@
-/* One round of the sampler thread: look at the threads, and ask for a sample from those that are
- * due one. round.c keeps the list of threads, and look.c deals with each. */
+/* What the sampler thread does with the program's threads. round.c keeps the list of them, and
+ * look.c deals with each.
+ *
+ * Its chores come several times a second, and keep the threads' triggers right. Rounds come at the
+ * sampling rate, and only where it has a part in each sample: in wall mode, and where its own
+ * signal is the trigger. */
 #ifndef VM_PLUGIN_SAMPLER_ROUND_H
 #define VM_PLUGIN_SAMPLER_ROUND_H
 
@@ -9,41 +13,60 @@
 
 #define IDLE_AFTER (100 * MILLISECOND)
 
+enum { IDLE_LOOKS = 32 }; /* idle threads looked at in a round; the others wait their turn */
+
+enum { BIRTHS_PER_SUMMONS = 128 }; /* after which the threads that have ended are cleared away */
+
 struct round {
   /* Set by the sampler for each round. */
   uint64_t now;
   uint64_t period; /* the time that a sample should stand for */
   uint64_t missed; /* how much longer than that it has been since the last round */
 
-  uint64_t watched; /* the time since the last round; 0 if the sampler chose to wait long */
-  /* A forked child often resets its handlers, and a real-time signal would then kill it. */
-  uint64_t quiet_until;
+  uint64_t watched;     /* the time since the last round; 0 if the sampler chose to wait long */
+  uint64_t quiet_until; /* as for arming_after_fork */
 
-  /* Set by round_run. */
-  uint64_t needed; /* when a thread without a perf event last ran, began or ended */
+  /* Set by the functions below. */
+  uint64_t needed; /* when a thread that needs rounds last ran, began or ended */
   uint64_t active; /* when a thread last ran */
+  uint64_t found;  /* when a thread that had not enlisted was last found */
 
   /* Its own, from one round to the next. */
   const struct options *options;
   pid_t pid;
-  int signal;
+  uint64_t signals; /* signal_mask, at the last look */
   uint64_t random;
-  size_t threads_listed, next_idle;
+  size_t unlisted;   /* how many more threads the process had than the list, when that was made */
+  size_t cleared_at; /* how many threads the list had when those that had ended last left it */
+  size_t next_idle;
   uint64_t list_at, ended_at;
-  bool may_use_perf;
+  bool has_too_many;
 };
 
-void round_open(struct round *round, const struct options *options);
+bool round_is_needed(const struct options *options);
+
+void round_open(struct round *round, const struct options *options, uint64_t period);
+
 void round_run(struct round *round);
-void round_close(struct round *round);
+void round_do_chores(struct round *round);
+void round_answer_summons(struct round *round);
+
+/* The part of the chores that finds new threads. */
+void round_find_threads(struct round *round);
+void round_close(void);
 
 /* A random number from 0 up to `limit`. */
 uint64_t round_random(struct round *round, uint64_t limit);
 
-/* Returns false if the thread has ended. */
-bool look_at(struct round *round, struct thread *thread);
+/* A thread names itself and sets its signal mask soon after it starts, so at first those are read
+ * often. Returns when to read one next. */
+uint64_t round_next_reading(const struct round *round, const struct thread *thread);
 
-/* Reads the thread's name, if that is due, and makes sure that the streams have it. */
-void look_up_name(struct round *round, struct thread *thread);
+/* Reads the thread's clock, and in a round takes or asks for the sample that it is due. Returns
+ * false if the thread has ended. */
+bool look_at(struct round *round, struct thread *thread, bool is_round);
+
+/* Whether its clock has moved since that look. */
+bool look_finds_on_a_cpu(const struct thread *thread);
 
 #endif

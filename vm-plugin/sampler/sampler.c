@@ -6,11 +6,11 @@
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/standing.h"
 #include "vm-plugin/sampler/accounts.h"
+#include "vm-plugin/sampler/arming.h"
 #include "vm-plugin/sampler/handler.h"
-#include "vm-plugin/sampler/own_thread.h"
 #include "vm-plugin/sampler/proc.h"
-#include "vm-plugin/sampler/round.h"
 #include "vm-plugin/sampler/signal_choice.h"
+#include "vm-plugin/sampler/summons.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -22,38 +22,43 @@
 
 #define SLOW_ROUND (10 * MILLISECOND) /* between rounds, while no thread needs the full rate */
 #define SLOW_AFTER (2 * SECOND)
+#define FIRST_CHORES (25 * MILLISECOND)
 #define CHILD_RESETS_WITHIN (20 * MILLISECOND)
 #define BUDGET_WINDOW (500 * MILLISECOND)
 /* The budget is a ceiling, and a sample also costs what no clock of ours sees, such as caches. */
 #define BUDGET_AIM 0.6
 #define FIRST_SAMPLE_COST (40 * MICROSECOND) /* assumed until it has been measured */
 
-static void run(void);
-
-static struct own_thread sampler = {.name = "vmscope", .run = run};
 static struct options options;
 static _Atomic bool is_running;
-static uint64_t interruptions_told, forked_at;
+static uint64_t started_at, forked_at, shortened_told, lengthened_told;
+static bool may_doze;
 
 struct schedule {
   struct round round;
-  uint64_t round_due, upkeep_due, budget_due;
+  uint64_t round_due, chores_due, budget_due;
   uint64_t last_round;
   bool is_slow;
 };
 
+static void tell_count(const char *key, uint64_t count, uint64_t *told, const char *before,
+                       const char *after) {
+  if (count == *told) return;
+  char text[300];
+  (void)snprintf(text, sizeof text, "%s %" PRIu64 " %s", before, *told = count, after);
+  report_note(key, text);
+}
+
 static void upkeep(bool is_last) {
   libraries_scan();
   FOR_HOSTS(host) if ((*host)->upkeep)(*host)->upkeep(is_last);
-  uint64_t interrupted = handler_state.interrupted;
-  if (interrupted != interruptions_told) {
-    char text[200];
-    (void)snprintf(text, sizeof text,
-                   "Sampling interrupted %" PRIu64 " system calls that it could not resume, since "
-                   "they were not made by a C library function that it knows; they got EINTR.",
-                   interruptions_told = interrupted);
-    report_note("interrupted", text);
-  }
+  tell_count("interrupted", handler_state.shortened, &shortened_told,
+             "The trigger thread may have cut short",
+             "system calls, which then failed with EINTR or moved fewer bytes than was asked. The "
+             "trigger auto does not do that.");
+  tell_count("lengthened", handler_state.lengthened, &lengthened_told, "Up to",
+             "waits in io_uring may have had their timeout twice: a sample fell in them, and the "
+             "kernel does not show whether the timeout had passed.");
   accounts_settle();
   output_flush();
 }
@@ -69,6 +74,10 @@ static uint64_t clamp_period(double period) {
   return (uint64_t)(period < least ? least : period > most ? most : period);
 }
 
+static uint64_t first_period(void) {
+  return clamp_period(options.budget == 0 ? 0 : FIRST_SAMPLE_COST * 100 / options.budget);
+}
+
 /* Slows down at once, and speeds up by steps. */
 static void follow_budget(struct schedule *schedule) {
   struct round *round = &schedule->round;
@@ -79,17 +88,33 @@ static void follow_budget(struct schedule *schedule) {
 }
 
 /* Returns false if nobody is left to read the samples. */
-static bool run_upkeep(struct schedule *schedule) {
+static bool do_chores(struct schedule *schedule) {
+  struct round *round = &schedule->round;
   /* A ring holds about 500 of the deepest stacks. */
-  uint64_t interval = schedule->round.period < MILLISECOND ? 30 * MILLISECOND : 100 * MILLISECOND;
-  schedule->upkeep_due = schedule->round.now + interval;
-  if (!try_lock(LOCK_UPKEEP)) return true; /* a fork is under way; its time must be sampled */
-  upkeep(false);
-  follow_budget(schedule);
-  unlock(LOCK_UPKEEP);
-  if (schedule->round.now - schedule->round.active > IDLE_AFTER)
-    own_thread_leave_if_alone(&sampler, proc_thread_count());
+  schedule->chores_due = round->now + (round->period < MILLISECOND ? 30 : 100) * MILLISECOND;
+  accounts_measure_delivery();
+  if (try_lock(LOCK_UPKEEP)) { /* or else a fork is under way, and rounds must go on */
+    upkeep(false);
+    follow_budget(schedule);
+    unlock(LOCK_UPKEEP);
+  }
+  round_do_chores(round);
+  if (round->now - round->active > IDLE_AFTER)
+    own_thread_leave_if_alone(&sampler_thread, proc_thread_count());
   return output_has_reader();
+}
+
+/* Opening a perf event can take many milliseconds, so a thread that waits is answered before. */
+static void answer_summons(struct round *round) {
+  uint32_t summons = summons_latest();
+  if (!summons) return;
+  if (handler_state.wants_stream) {
+    output_resume();
+    handler_state.wants_stream = false;
+    summons_answer(summons);
+  }
+  round_answer_summons(round);
+  summons_answer(summons);
 }
 
 /* Deadlines follow one another, so that waking a little late does not lower the rate. */
@@ -106,6 +131,15 @@ static void run_round(struct schedule *schedule) {
   schedule->round_due += mean / 2 + round_random(round, mean);
 }
 
+/* Threads that do not enlist are looked for often just after one was found, and then ever less. */
+static void find_threads(struct schedule *schedule) {
+  struct round *round = &schedule->round;
+  round_find_threads(round);
+  uint64_t wait = (round->now - round->found) / 32;
+  if (wait < MILLISECOND) wait = MILLISECOND;
+  schedule->round_due = wait < IDLE_AFTER ? round->now + wait : UINT64_MAX;
+}
+
 /* A short slice lets a waking thread run at once, without any privilege. From Linux 6.12 on. */
 static void ask_to_wake_promptly(void) {
   prctl(PR_SET_TIMERSLACK, 1);
@@ -120,67 +154,75 @@ static void ask_to_wake_promptly(void) {
   if (sched_getscheduler(0) == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-static void run(void) {
-  proc_open(sampler.has_own_descriptors);
+static bool sleep_until(uint64_t time) {
+  return summons_latest() ? !sampler_thread.must_end : own_thread_sleep(&sampler_thread, time);
+}
+
+static void work(void) {
+  proc_open(sampler_thread.has_own_descriptors);
   ask_to_wake_promptly();
   struct schedule schedule = {.last_round = clock_now()};
   struct round *round = &schedule.round;
-  round_open(round, &options);
+  round_open(round, &options, first_period());
   round->quiet_until = forked_at + CHILD_RESETS_WITHIN;
-  round->period = clamp_period(options.budget == 0 ? 0 : FIRST_SAMPLE_COST * 100 / options.budget);
   schedule.round_due = round->now + round_random(round, round->period);
-  schedule.upkeep_due = round->now + 30 * MILLISECOND;
+  schedule.chores_due = started_at + FIRST_CHORES;
   schedule.budget_due = round->now + BUDGET_WINDOW;
-  lock(LOCK_UPKEEP);
-  accounts_open(&options);
-  unlock(LOCK_UPKEEP);
+  bool has_rounds = round_is_needed(&options);
 
-  while (own_thread_sleep(&sampler, schedule.round_due < schedule.upkeep_due
-                                        ? schedule.round_due
-                                        : schedule.upkeep_due)) {
+  while (sleep_until(schedule.round_due < schedule.chores_due ? schedule.round_due
+                                                              : schedule.chores_due)) {
     round->now = clock_now();
-    if (round->now >= schedule.round_due) run_round(&schedule);
+    uint64_t found = round->found;
+    answer_summons(round);
+    if (round->now >= schedule.round_due) (has_rounds ? run_round : find_threads)(&schedule);
     /* Chores that are nearly due are done now, which saves waking for them. */
-    if (round->now + SLOW_ROUND >= schedule.upkeep_due && !run_upkeep(&schedule)) break;
+    if (round->now + MILLISECOND >= schedule.chores_due && !do_chores(&schedule)) break;
+    if (!has_rounds && round->found != found) schedule.round_due = round->now + MILLISECOND / 4;
   }
+}
 
+/* Most processes end before there is anything for this thread to do. */
+static void run(void) {
+  if (!may_doze || sleep_until(started_at + FIRST_CHORES)) work();
   handler_state.is_sampling = false;
-  round_close(round);
+  round_close();
   lock(LOCK_UPKEEP);
   upkeep(true);
   accounts_close();
   unlock(LOCK_UPKEEP);
 }
 
-/* The calling thread's first sample then needs no room on its own stack. */
-static void equip_caller(void) {
-  struct thread *thread = thread_find(gettid());
-  if (!thread) thread = thread_add(gettid());
-  stack_t stack;
-  if (!thread || !thread_equip(thread) || sigaltstack(NULL, &stack) != 0 || stack.ss_size) return;
-  struct workspace *workspace = thread->workspace;
-  stack = (stack_t){.ss_sp = workspace->signal_stack, .ss_size = sizeof workspace->signal_stack};
-  sigaltstack(&stack, NULL);
-}
-
 vmscope_status sampler_start(const struct options *wanted) {
   if (!signal_claim())
-    return error_set(VMSCOPE_SYSTEM, "the program handles SIGURG and every real-time signal, so "
-                                     "none is left to sample with");
+    return error_set(VMSCOPE_SYSTEM, "the program handles SIGURG, SIGSTKFLT and every real-time "
+                                     "signal, so none is left to sample with");
   options = *wanted;
-  if (!own_threads_include(gettid())) equip_caller();
+  started_at = clock_now();
+  may_doze = arming_expects_threads() && !program_has_threads() && !round_is_needed(&options);
+  lock(LOCK_UPKEEP);
+  accounts_open(&options);
+  unlock(LOCK_UPKEEP);
+  arming_open(&options, first_period());
   handler_state.is_wall_mode = options.mode == MODE_WALL;
   handler_state.is_sampling = true;
-  vmscope_status status = own_thread_start(&sampler);
+  sampler_thread.name = "vmscope";
+  sampler_thread.run = run;
+  vmscope_status status = own_thread_start(&sampler_thread);
   is_running = !status;
-  if (status) handler_state.is_sampling = false;
+  if (status) {
+    handler_state.is_sampling = false;
+    arming_close();
+  } else if (!own_threads_include(gettid())) {
+    arming_enlist_caller();
+  }
   return status;
 }
 
 void sampler_stop(bool is_exiting) {
   if (!is_running) return;
   handler_state.is_sampling = false;
-  own_thread_stop(&sampler, is_exiting);
+  own_thread_stop(&sampler_thread, is_exiting);
   is_running = false;
 }
 
@@ -191,7 +233,7 @@ const struct options *sampler_options(void) {
 bool sampler_step_aside(void) {
   if (!sampler_options()) return false;
   sampler_stop(false);
-  own_thread_await_gone(&sampler);
+  own_thread_await_gone(&sampler_thread);
   return true;
 }
 
@@ -203,9 +245,12 @@ void sampler_after_fork(int old_tid) {
   bool was_sampling = sampler_options();
   is_running = handler_state.is_sampling = false;
   forked_at = clock_now();
-  handler_state.interrupted = interruptions_told;
+  handler_state.shortened = shortened_told;
+  handler_state.lengthened = lengthened_told;
+  handler_state.wants_stream = was_sampling;
   own_threads_after_fork();
   threads_after_fork(old_tid);
+  arming_after_fork(forked_at + CHILD_RESETS_WITHIN);
   accounts_after_fork();
   if (was_sampling) sampler_step_back();
 }

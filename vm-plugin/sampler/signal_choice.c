@@ -1,6 +1,9 @@
 #include "vm-plugin/sampler/signal_choice.h"
 
+#include "vm-plugin/output/output.h"
 #include "vm-plugin/sampler/handler.h"
+#include "vm-plugin/sampler/signal_stack.h"
+#include "vm-plugin/sampler/summons.h"
 
 #include <string.h>
 #include <sys/syscall.h>
@@ -9,39 +12,95 @@
 /* Programs number their real-time signals from both ends. */
 enum { LEFT_TO_OTHERS = 4 };
 
-static int chosen = SIGURG;
-static unsigned kept_off;
+/* `plain` is handled on the thread's own stack. It is there only if some signal stacks won't do. */
+static _Atomic int usual, plain;
+static _Atomic uint64_t kept_off, given_up; /* for the moment, and for good */
 
-void signal_keep_off(unsigned what) { kept_off |= what; }
+void signal_keep_off_sigurg(void) { given_up |= signal_bit(SIGURG); }
 
 static bool is_free(int signal, const struct sigaction *action) {
   return action->sa_handler == SIG_DFL || action->sa_sigaction == handler_on_signal ||
          (signal == SIGURG && action->sa_handler == SIG_IGN); /* which is its default anyway */
 }
 
-static bool take(int signal) {
+static bool take(int signal, int flags, int other) {
   struct sigaction before;
-  if (signal == SIGURG && kept_off & KEEP_OFF_SIGURG) return false;
-  if (sigaction(signal, NULL, &before) != 0) return false;
+  if (!signal || signal == other || (kept_off | given_up) & signal_bit(signal) ||
+      signal_action(signal, NULL, &before) != 0)
+    return false;
   /* A program that saves and restores a handler with signal() loses its flags. */
-  if (before.sa_sigaction == handler_on_signal && before.sa_flags & SA_SIGINFO) return true;
+  if (before.sa_sigaction == handler_on_signal &&
+      (before.sa_flags & (SA_SIGINFO | SA_ONSTACK)) == (SA_SIGINFO | flags))
+    return true;
   if (!is_free(signal, &before)) return false;
-  struct sigaction ours = {.sa_sigaction = handler_on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
-  if (!(kept_off & KEEP_OFF_SIGNAL_STACKS)) ours.sa_flags |= SA_ONSTACK;
+  struct sigaction ours = {.sa_sigaction = handler_on_signal,
+                           .sa_flags = SA_SIGINFO | SA_RESTART | flags};
   /* sigfillset leaves out glibc's own two, for setuid and pthread_cancel. */
   memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
-  if (sigaction(signal, &ours, &before) != 0) return false;
+  if (signal_action(signal, &ours, &before) != 0) return false;
   if (is_free(signal, &before)) return true;
-  sigaction(signal, &before, NULL); /* the program took it between our two calls */
+  signal_action(signal, &before, NULL); /* the program took it between our two calls */
   return false;
 }
 
-int signal_claim(void) {
-  if (take(SIGURG)) return chosen = SIGURG;
-  if (take(chosen)) return chosen;
-  for (int signal = SIGRTMAX - LEFT_TO_OTHERS; signal >= SIGRTMIN + LEFT_TO_OTHERS; signal--)
-    if (take(signal)) return chosen = signal;
+/* A runtime that handles every signal, as Go's does, leaves only the first real-time one. */
+static int take_real_time(int last, int flags, int other) {
+  if (take(last, flags, other)) return last;
+  for (int signal = SIGRTMAX - LEFT_TO_OTHERS; signal >= SIGRTMIN; signal--)
+    if (take(signal, flags, other)) return signal;
   return 0;
+}
+
+bool signal_claim(void) {
+  usual = take(SIGURG, SA_ONSTACK, 0)      ? SIGURG
+          : take(SIGSTKFLT, SA_ONSTACK, 0) ? SIGSTKFLT
+                                           : take_real_time(usual, SA_ONSTACK, plain);
+  if (signal_stack_is_doubted()) plain = take_real_time(plain, 0, usual);
+  return usual;
+}
+
+int signal_for(const struct thread *thread) {
+  return signal_stack_is_doubted() && !thread->has_sound_stack ? plain : usual;
+}
+
+uint64_t signal_mask(void) { return signal_bit(usual) | signal_bit(plain); }
+
+static bool is_in_use(int signal) {
+  return signal > 0 && signal < NSIG && handler_state.is_sampling &&
+         (signal_mask() | kept_off) & signal_bit(signal) && output_is_ours();
+}
+
+void signal_give_way(int signal, void (*handler)(int)) {
+  bool is_harmless = handler == SIG_IGN || (signal == SIGURG && handler == SIG_DFL) ||
+                     (uintptr_t)handler == (uintptr_t)handler_on_signal;
+  if (is_harmless || !is_in_use(signal)) return;
+  kept_off |= signal_bit(signal);
+  summons_send_and_wait();
+}
+
+void signal_given(int signal) {
+  if (is_in_use(signal) && !(kept_off & signal_bit(signal))) summons_send();
+  if (signal > 0 && signal < NSIG) kept_off &= ~signal_bit(signal);
+}
+
+/* Any that is not ours is put back. */
+static void drop_pending(uint64_t mask) {
+  siginfo_t information;
+  long signal;
+  do signal = syscall(SYS_rt_sigtimedwait, &mask, &information, &(struct timespec){0}, sizeof mask);
+  while (signal > 0 && (information.si_code == SI_TIMER || information.si_code == POLL_IN));
+  if (signal > 0) syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, &information);
+}
+
+void signal_give_up(uint64_t mask) {
+  uint64_t ours = mask & signal_mask();
+  if (!ours || !output_is_ours() || (atomic_fetch_or(&given_up, mask) & ours) == ours) return;
+  summons_send_and_wait();
+  drop_pending(ours);
+}
+
+void signal_before_exec(void) {
+  if (usual == SIGSTKFLT) drop_pending(signal_bit(usual));
 }
 
 bool signal_send(pid_t pid, pid_t tid, int signal) {

@@ -2,21 +2,45 @@
  *
  * SIGURG is the first choice because it is ignored by default and does not queue. So one that is
  * still on its way cannot kill a program that resets its handlers or calls exec, and none pile up
- * in a thread that blocks it. If the program handles SIGURG we move to a free real-time signal. */
+ * in a thread that blocks it. Next comes SIGSTKFLT, which nothing sends and which does not queue
+ * either, and then the real-time signals. */
 #ifndef VM_PLUGIN_SAMPLER_SIGNAL_CHOICE_H
 #define VM_PLUGIN_SAMPLER_SIGNAL_CHOICE_H
 
-#include <stdbool.h>
-#include <sys/types.h>
+#include "vm-plugin/sampler/thread.h"
 
-/* Returns a signal that has our handler now, the same as last time if possible; 0 if all are taken.
- * The handler stays for good, since a signal may be on its way at any stop. */
-int signal_claim(void);
+#include <signal.h>
 
-/* For a host whose VM cannot bear one of our habits. To be called before sampling first starts. */
-enum { KEEP_OFF_SIGURG = 1, KEEP_OFF_SIGNAL_STACKS = 2 };
-void signal_keep_off(unsigned what);
+/* Makes sure that a signal has our handler, the same as last time if possible. Returns false if all
+ * are taken. The handler stays for good, since a signal may be on its way at any stop. */
+bool signal_claim(void);
+
+/* These are safe in a signal handler. The signal to send to a thread, or 0; and all that we send,
+ * as the kernel's mask. */
+int signal_for(const struct thread *thread);
+uint64_t signal_mask(void);
+
+static inline uint64_t signal_bit(int signal) { return signal ? UINT64_C(1) << (signal - 1) : 0; }
+static inline bool signal_queues(int signal) { return signal >= __SIGRTMIN; }
+
+/* Brackets a change that the program makes to a signal's action. The triggers leave the signal
+ * first, if they would do harm with that action. Safe in a signal handler. */
+void signal_give_way(int signal, void (*handler)(int));
+void signal_given(int signal);
+
+/* The program waits for these signals, so the triggers leave them for good. */
+void signal_give_up(uint64_t mask);
+
+/* Takes a signal that is pending in the caller, if exec would leave it to kill the next program. */
+void signal_before_exec(void);
+
+/* For a host whose VM uses SIGURG. To be called before sampling first starts. */
+void signal_keep_off_sigurg(void);
 
 bool signal_send(pid_t pid, pid_t tid, int signal);
+
+/* sigaction under the C library's other name, which no sanitizer and no entry module overrides. */
+int signal_action(int signal, const struct sigaction *action,
+                  struct sigaction *before) __asm__("__sigaction");
 
 #endif

@@ -1,5 +1,12 @@
 #include "vm-plugin/sampler/thread.h"
 
+#include "vm-plugin/output/fixed_writer.h"
+#include "vm-plugin/output/sink.h"
+
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 struct thread thread_table[THREADS_MAX];
 _Atomic pid_t thread_ids[THREADS_MAX];
 _Atomic size_t thread_reach;
@@ -10,4 +17,28 @@ struct thread *thread_find(pid_t tid) {
     if (thread_ids[index] == tid) return &thread_table[index];
   }
   return NULL;
+}
+
+void thread_announce(struct thread *thread, const char name[THREAD_NAME_SIZE], uint64_t now) {
+  if (memcmp(thread->name, name, THREAD_NAME_SIZE) == 0 && thread->epoch == output_epoch &&
+      now - thread->announced <= ANNOUNCEMENT_LIFE)
+    return;
+  _Alignas(struct record) char bytes[sizeof(struct record_thread) + 8 + THREAD_NAME_SIZE];
+  struct record_thread record = {
+      {.kind = RECORD_THREAD, .time = now}, (uint32_t)thread->tid, thread->announced != 0};
+  struct fixed_writer writer = fixed_writer_over(bytes, sizeof bytes);
+  fixed_write(&writer, &record, sizeof record);
+  fixed_write_text(&writer, text_of(name));
+  uint32_t epoch = output_epoch;
+  if (!sinks_announce(fixed_writer_finish(&writer))) return;
+  memmove(thread->name, name, THREAD_NAME_SIZE);
+  thread->announced = now;
+  thread->epoch = epoch;
+  thread->has_waiting_stack = false; /* walking it again announces its functions again */
+}
+
+void thread_announce_caller(struct thread *thread, uint64_t now) {
+  char name[THREAD_NAME_SIZE] = "";
+  syscall(SYS_prctl, PR_GET_NAME, name);
+  thread_announce(thread, name, now);
 }

@@ -64,8 +64,20 @@ static bool find_stack(struct thread *thread, struct walk *walk, uint64_t now) {
   return !has_run(thread);
 }
 
-bool waiting_sample(struct thread *thread, uint64_t now, uint64_t weight) {
+static void announce(const struct round *round, struct thread *thread) {
+  char name[THREAD_NAME_SIZE];
+  memcpy(name, thread->name, sizeof name);
+  if (!thread->has_waiting_stack || round->now >= thread->name_at) {
+    proc_read_name(thread, name);
+    thread->name_at = round_next_reading(round, thread);
+  }
+  thread_announce(thread, name, round->now);
+}
+
+bool waiting_sample(const struct round *round, struct thread *thread, uint64_t weight) {
   struct walk *walk = &thread->workspace->walk;
+  uint64_t now = round->now;
+  announce(round, thread);
   if (!thread->has_waiting_stack && !find_stack(thread, walk, now)) return false;
   thread->has_waiting_stack = true;
   walk->sample.header.time = now;

@@ -64,7 +64,7 @@ def start(**options: Value) -> None:
     :param mode: ``"cpu"``, or ``"wall"`` to see where threads wait too
     :param budget: lowers the rate to keep the cost under this percentage
     :param last: keeps only this many seconds of the recent past
-    :param trigger: ``"auto"``, ``"thread"`` or ``"perf"``
+    :param trigger: ``"auto"``, ``"timer"``, ``"perf"`` or ``"thread"``
     """
     with unsampled(), _State.lock:
         _start(options)

@@ -8,7 +8,12 @@
 
 #include "vm-plugin/control.h"
 #include "vm-plugin/hosts/libc/entry.h"
+#include "vm-plugin/hosts/libc/signals.h"
+#include "vm-plugin/output/output.h"
 #include "vm-plugin/output/shared.h"
+#include "vm-plugin/sampler/arming.h"
+#include "vm-plugin/sampler/sampler.h"
+#include "vm-plugin/sampler/signal_choice.h"
 
 #include <errno.h>
 
@@ -34,8 +39,37 @@ static void preload(char **arguments) {
   if (arena) launches = &arena->launches;
 }
 
-static int launch(const struct launch *program) { return launch_program(program, launches); }
+static int launch(const struct launch *program) {
+  signal_before_exec();
+  return launch_program(program, launches);
+}
 
-static const struct libc_entry entry = {step_aside, step_back, launch};
+extern const char vmscope_threads_enlist __attribute__((weak, visibility("default")));
+
+/* Before the recorder's own constructor, which may start sampling. */
+__attribute__((constructor(102))) static void on_load(void) {
+  if (&vmscope_threads_enlist) arming_expect_threads();
+}
+
+/* The linker's marks around the recorder's code, in which our own threads begin. */
+extern const char code_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+extern const char code_end[] __asm__("__etext") __attribute__((visibility("hidden")));
+
+static bool expect_thread(uintptr_t routine) {
+  bool is_ours = routine >= (uintptr_t)code_start && routine < (uintptr_t)code_end;
+  if (is_ours || !sampler_options() || !output_is_ours()) return false;
+  arming_announce_maker();
+  return true;
+}
+
+static void enlist_thread(void) {
+  arming_enlist_caller();
+  errno = 0;
+}
+
+static const struct libc_entry entry = {
+    step_aside,          step_back,         launch,
+    expect_thread,       enlist_thread,     signals_set_action,
+    signals_set_handler, signals_set_stack, signals_leave_ours_out};
 static const struct host libc_host = {"libc", .entry = &entry, .preload = preload};
 HOST(libc_host);

@@ -7,21 +7,31 @@
 #include "vm-plugin/hosts/sbcl/stack.h"
 #include "vm-plugin/output/standing.h"
 #include "vm-plugin/sampler/signal_choice.h"
+#include "vm-plugin/sampler/signal_stack.h"
+
+#include <pthread.h>
+#include <unistd.h>
 
 #define UNKNOWN_LAYOUT "sbcl layout"
 #define START_UP (100 * MILLISECOND) /* of CPU time; by then Lisp has its table of packages */
 
 static uint64_t loaded_at;
 
-/* Before the recorder's own constructor, which may start sampling.
- *
- * SBCL interrupts its threads with SIGURG. And its signal stacks will not do: a thread that stops
- * for a collection there ends the process, and a C thread that has called back into Lisp keeps one
- * that has been freed. */
+/* A Lisp thread's signal stack lies a little above its own stack, in one piece of memory. A C
+ * thread that calls back into Lisp gets such a piece too, of which it does not use the stack, and
+ * it still has the signal stack when the piece has been freed. */
+static bool is_sound_signal_stack(const stack_t *stack) {
+  uint64_t distance = (uintptr_t)stack->ss_sp - (uintptr_t)pthread_self();
+  return gettid() == getpid() || distance < runtime_thread_size();
+}
+
+/* Before the recorder's own constructor, which may start sampling. SBCL interrupts its threads with
+ * SIGURG. */
 __attribute__((constructor(102))) static void on_load(void) {
   if (!runtime_find()) return;
   loaded_at = clock_now();
-  signal_keep_off(KEEP_OFF_SIGURG | KEEP_OFF_SIGNAL_STACKS);
+  signal_keep_off_sigurg();
+  signal_stack_doubt(is_sound_signal_stack);
 }
 
 static void check_layout(bool is_last) {

@@ -107,6 +107,8 @@ bool runtime_find(void) {
     runtime.text_size = variable("text_space_size");
     runtime.dynamic_start = variable("DYNAMIC_SPACE_START");
     runtime.dynamic_size = variable("dynamic_space_size");
+    runtime.control_stack_size = dlsym(RTLD_DEFAULT, "thread_control_stack_size");
+    runtime.alien_stack_size = dlsym(RTLD_DEFAULT, "thread_alien_stack_size");
     runtime.decompress = dlsym(RTLD_DEFAULT, "ZSTD_decompress");
     for (; runtime.role_count < NAMED_ROLES; runtime.role_count++)
       runtime.roles[runtime.role_count] = range_of(&named_roles[runtime.role_count]);

@@ -32,6 +32,7 @@ struct runtime {
   const volatile uint64_t *routines_start, *routines_end;
   const volatile uint64_t *text_start, *dynamic_start, *dynamic_size;
   const volatile uint32_t *text_size;
+  const volatile uint64_t *control_stack_size, *alien_stack_size; /* these two may be NULL */
 
   /* ZSTD_decompress, in a build that has it. */
   size_t (*decompress)(void *plain, size_t room, const void *bytes, size_t size);
@@ -48,6 +49,13 @@ extern struct runtime runtime;
 
 /* Fills in `runtime`, and returns whether this process is an SBCL. */
 bool runtime_find(void);
+
+/* The least size of the memory that the runtime gives to each thread; 0 if that is not known. */
+static inline uint64_t runtime_thread_size(void) {
+  enum { BINDING_STACK_SIZE = 1 << 20 };
+  if (!runtime.control_stack_size || !runtime.alien_stack_size) return 0;
+  return *runtime.control_stack_size + BINDING_STACK_SIZE + *runtime.alien_stack_size;
+}
 
 /* Reports the VM's name, and the categories of its C code. */
 void runtime_describe(void);

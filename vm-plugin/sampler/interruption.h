@@ -1,0 +1,27 @@
+/* One of our signals, as the parts of the handler share it. */
+#ifndef VM_PLUGIN_SAMPLER_INTERRUPTION_H
+#define VM_PLUGIN_SAMPLER_INTERRUPTION_H
+
+#include "vm-plugin/sampler/thread.h"
+
+enum { KERNEL_SIGSET_SIZE = 8 };
+
+struct interruption {
+  struct thread *thread;
+  ucontext_t *context;
+  int signal;
+  enum trigger trigger; /* TRIGGER_THREAD for a stranger's signal too */
+  uint64_t now;
+  bool is_in_call;
+  struct system_call call;
+  bool is_from_kernel; /* a tick that found the thread in the kernel */
+};
+
+/* Whether the thread has the signal blocked, and a call let it in under a mask of the call's own.
+ */
+static inline bool interruption_was_let_in(const struct interruption *interruption) {
+  return interruption->is_in_call &&
+         interruption->context->uc_sigmask.__val[0] >> (interruption->signal - 1) & 1;
+}
+
+#endif

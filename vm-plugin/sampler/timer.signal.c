@@ -1,0 +1,102 @@
+#include "vm-plugin/sampler/timer.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/hash.h"
+
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static _Atomic uint64_t tick; /* its address marks the signals of our timers */
+
+uint64_t timer_tick(void) {
+  struct timespec step;
+  if (!tick && clock_getres(CLOCK_MONOTONIC_COARSE, &step) == 0) tick = (uint64_t)step.tv_nsec;
+  return tick;
+}
+
+static uint64_t random_below(struct timer *timer, uint64_t limit) {
+  return hash_word(hash_word(0, ++timer->random), 0) % limit;
+}
+
+/* Work that repeats must not fall in step with the samples. No gap is less than a tick. */
+static uint64_t next_gap(struct timer *timer, uint64_t period) {
+  uint64_t spread = period - tick < period / 2 ? period - tick : period / 2;
+  return period - spread + random_below(timer, 2 * spread + 1);
+}
+
+static struct timespec timespec_of(uint64_t time) {
+  return (struct timespec){(time_t)(time / SECOND), (long)(time % SECOND)};
+}
+
+/* It repeats by itself, so that a signal that the program ignores does not end it. A tick counts
+ * for less where the hypervisor has taken some of it, so "every tick" is a shorter interval. */
+static bool set(struct timer *timer, uint64_t due, uint64_t period) {
+  struct itimerspec times = {timespec_of(period ? period : tick / 8), timespec_of(due)};
+  timer->due = due;
+  return syscall(SYS_timer_settime, timer->id, TIMER_ABSTIME, &times, NULL) == 0;
+}
+
+static bool begin(struct thread *thread, uint64_t period) {
+  struct timer *timer = &thread->timer;
+  timer->period = period;
+  timer->all = clock_read(thread_clock_of(thread->tid, CLOCK_OF_TICKS));
+  timer->user = timer->all ? clock_read(thread_clock_of(thread->tid, CLOCK_OF_USER_TICKS)) : 0;
+  return set(timer, timer->all + 1 + (period ? random_below(timer, period) : 0), period);
+}
+
+static uint64_t usable(uint64_t period) { return period > timer_tick() ? period : 0; }
+
+bool timer_start(struct thread *thread, uint64_t period) {
+  timer_stop(thread);
+  struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
+                           .sigev_signo = thread->signal,
+                           .sigev_value.sival_ptr = (void *)&tick,
+                           ._sigev_un._tid = thread->tid};
+  int id;
+  if (syscall(SYS_timer_create, thread_clock_of(thread->tid, CLOCK_OF_TICKS), &event, &id) != 0)
+    return false;
+  thread->timer.id = id;
+  thread->timer.random = clock_now();
+  bool is_set = begin(thread, usable(period));
+  thread->timer.origin = thread->timer.all;
+  return is_set;
+}
+
+void timer_stop(struct thread *thread) {
+  int id = atomic_exchange(&thread->timer.id, -1);
+  if (id >= 0) syscall(SYS_timer_delete, id);
+}
+
+/* From one period to another, the handler makes the change with its next gap. */
+void timer_set_period(struct thread *thread, uint64_t period) {
+  struct timer *timer = &thread->timer;
+  period = usable(period);
+  if (timer->id >= 0 && !period != !timer->period)
+    begin(thread, period);
+  else
+    timer->period = period;
+}
+
+bool timer_has_sent(const siginfo_t *information) {
+  return information->si_code == SI_TIMER && information->si_value.sival_ptr == (void *)&tick;
+}
+
+static uint64_t advance(uint64_t *mark, enum thread_clock which) {
+  uint64_t before = *mark;
+  *mark = clock_read(thread_clock_of(0, which));
+  return *mark > before ? *mark - before : 0;
+}
+
+struct ticks timer_take(struct thread *thread) {
+  struct timer *timer = &thread->timer;
+  uint64_t period = timer->period;
+  uint64_t all = advance(&timer->all, CLOCK_OF_TICKS);
+  uint64_t user = advance(&timer->user, CLOCK_OF_USER_TICKS);
+  struct ticks ticks = {all, user, all > user ? all - user : 0, 3 * (period + tick) / 2};
+  if (!period) return ticks;
+  uint64_t due = timer->due;
+  for (ticks.due = 0; due <= timer->all; due += next_gap(timer, period)) ticks.due += period;
+  set(timer, due, period);
+  return ticks;
+}

@@ -1,0 +1,117 @@
+#include "vm-plugin/sampler/weight.h"
+
+#include "protocol/base/clock.h"
+#include "vm-plugin/sampler/handler.h"
+#include "vm-plugin/sampler/resume.h"
+#include "vm-plugin/sampler/summons.h"
+#include "vm-plugin/sampler/timer.h"
+
+enum { PERIODS_OF_SLACK = 3, PERIODS_KEPT = 16 };
+#define DELIVERY_LONGEST (100 * MICROSECOND)
+
+void weight_begin(struct thread *thread, uint64_t cpu) {
+  struct ledger *ledger = &thread->ledger;
+  ledger->origin = ledger->signaled = cpu;
+  ledger->settled = ledger->runnable = ledger->carried = 0;
+}
+
+static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
+
+/* A signal that comes late was either held up by a long system call, to which the time belongs, or
+ * blocked by the thread, and then we do not know where the time went. */
+static uint64_t take_request(const struct interruption *interruption) {
+  struct request *request = &interruption->thread->request;
+  const struct system_call *call = interruption->is_in_call ? &interruption->call : NULL;
+  uint64_t weight = request->weight;
+  if (!weight) return 0;
+  /* It was not stopped here in the middle of its work: it has woken, and has not run since. */
+  if (request->is_off_cpu && call && call_is_a_wait(call)) {
+    request->refund += weight;
+    return 0;
+  }
+  bool was_held_up = call && !call_may_unblock(call);
+  return was_held_up || handler_state.is_wall_mode ? weight + request->late : weight;
+}
+
+/* A tick that fell while the kernel delivered the perf event's signal found us, and not the
+ * program. The thread is then still where that signal found it. */
+static bool follows_perf_signal(const struct interruption *interruption) {
+  struct thread *thread = interruption->thread;
+  struct registers registers;
+  machine_registers(&interruption->context->uc_mcontext, &registers);
+  uint64_t pc = registers.value[REGISTER_PC], sp = registers.value[REGISTER_SP];
+  bool is_same = pc == thread->last_pc && sp == thread->last_sp &&
+                 interruption->now - thread->last_time < DELIVERY_LONGEST;
+  if (interruption->trigger == TRIGGER_PERF) {
+    thread->last_pc = pc;
+    thread->last_sp = sp;
+    thread->last_time = interruption->now;
+  }
+  return is_same;
+}
+
+static uint64_t take_period(const struct interruption *interruption) {
+  struct thread *thread = interruption->thread;
+  follows_perf_signal(interruption);
+  thread->perf_heard = thread->ledger.signaled;
+  if (!thread->perf_first) return thread->perf_period;
+  uint64_t weight = atomic_exchange(&thread->perf_first, 0);
+  summons_send_for(thread);
+  return weight;
+}
+
+static uint64_t take_ticks(struct interruption *interruption, bool *is_late) {
+  struct ticks ticks = timer_take(interruption->thread);
+  *is_late |= ticks.user > ticks.longest;
+  interruption->is_from_kernel = ticks.kernel && (!ticks.user || interruption->is_in_call);
+  if (!interruption->thread->perf_period) return ticks.due;
+  return interruption->is_from_kernel && !follows_perf_signal(interruption) ? ticks.due : 0;
+}
+
+/* How far the thread's samples are behind its time; negative if they are ahead. */
+static int64_t arrears_of(const struct ledger *ledger) {
+  uint64_t time = handler_state.is_wall_mode ? ledger->runnable : ledger->signaled - ledger->origin;
+  return (int64_t)(time - ledger->settled);
+}
+
+static int64_t beyond(int64_t value, uint64_t bound) {
+  int64_t edge = (int64_t)bound;
+  return value > edge ? value - edge : value < -edge ? value + edge : 0;
+}
+
+/* In wall mode the arrears are mostly time spent waiting for a CPU, which was spent here. */
+static uint64_t correct(struct ledger *ledger, uint64_t weight, uint64_t period) {
+  int64_t half = (int64_t)least(weight, period) / 2;
+  int64_t more = beyond(arrears_of(ledger) - (int64_t)weight, PERIODS_OF_SLACK * period);
+  if (!handler_state.is_wall_mode && more > half) more = half;
+  return weight + (uint64_t)(more < -half ? -half : more);
+}
+
+uint64_t weight_take(struct interruption *interruption) {
+  if (interruption->trigger == TRIGGER_THREAD) return take_request(interruption);
+  struct thread *thread = interruption->thread;
+  struct ledger *ledger = &thread->ledger;
+  uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+  uint64_t since = cpu - least(cpu, atomic_exchange(&ledger->signaled, cpu));
+  bool is_late = interruption_was_let_in(interruption) ||
+                 (interruption->is_in_call && call_sets_mask(&interruption->call));
+  bool is_from_perf = interruption->trigger == TRIGGER_PERF;
+  uint64_t weight = is_from_perf ? take_period(interruption) : take_ticks(interruption, &is_late);
+  if (handler_is_excused(thread->tid)) return 0;
+
+  uint64_t period = thread->timer.period ? thread->timer.period : timer_tick();
+  if (is_late) {
+    weight = least(weight, period);
+    uint64_t blocked = since - least(since, weight);
+    handler_state.blocked += blocked;
+    ledger->settled += blocked;
+  }
+  if (!weight) return 0;
+  weight += atomic_exchange(&ledger->carried, 0);
+  if (!is_late && (!is_from_perf || handler_state.is_wall_mode))
+    weight = correct(ledger, weight, period);
+  ledger->settled += weight;
+  if (!handler_state.is_wall_mode || is_late)
+    ledger->settled += (uint64_t)beyond(arrears_of(ledger), PERIODS_KEPT * period);
+  return weight;
+}
