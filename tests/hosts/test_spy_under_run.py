@@ -21,7 +21,8 @@ LUA_PHASES = """
 def phases_of(profile: Profile) -> dict[str, float]:
     """The phases that were sampled, each with its percentage of those."""
     return as_shares({phase: row["total_percent"] for row in profile.report("function")
-                      for phase in PHASES if row["name"].endswith(phase)})
+                      for phase in PHASES if row["name"] in
+                      (phase, f"phase-{phase}", f"Work class>>{phase}")})
 
 
 def check_both(folder: Path) -> None:
