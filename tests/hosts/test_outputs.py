@@ -103,6 +103,15 @@ def test_a_series_being_recorded_is_refused(tmp_path: Path) -> None:
     assert len(series(tmp_path)) == 2
 
 
+def test_a_run_that_only_listens_leaves_the_default_name_to_attach(tmp_path: Path) -> None:
+    command = LUAJIT, "-e", "require 'vmscope'.start()", *SERVER[1:]
+    with recording(tmp_path, "--paused", "--listen", command=command) as process:
+        run(VMSCOPE, "attach", process.pid, "--for", 0.3, cwd=tmp_path)
+        finish(tmp_path, process)
+    for name in "profile.vmscope", f"profile-{process.pid}.vmscope":
+        assert Profile(tmp_path / name).info()["samples"] > 0
+
+
 def test_of_runs_that_start_together_exactly_one_goes_ahead(tmp_path: Path) -> None:
     command = VMSCOPE, "run", "sh", "-c", "echo started; read line"
     runs = [subprocess.Popen(command, cwd=tmp_path, text=True, stdin=subprocess.PIPE,

@@ -28,6 +28,7 @@ struct run {
   struct recording recording;
   struct collector *collector; /* for as long as the recording has a feed */
   uint32_t notes_said;
+  char own_path[40]; /* the output, if the usual default is left to others */
 };
 
 /* ---- The feed ---- */
@@ -93,6 +94,22 @@ static vmscope_status check_sockets(void) {
   return status ? status : socket_folder_prepare(base);
 }
 
+/* Such a run is there for other profilers, and writes a file only if its program starts sampling.
+ */
+static bool is_optional(const struct run_options *options) {
+  return options->collector.paused && (options->listens || options->publishes);
+}
+
+/* An optional run leaves the default name to `attach`. */
+static vmscope_status open_destination(struct run *run) {
+  struct destination_options options = run->options->destination;
+  if (is_optional(run->options) && !arguments_get(options.arguments, "output")) {
+    (void)snprintf(run->own_path, sizeof run->own_path, "profile-%d.vmscope", getpid());
+    options.path = run->own_path;
+  }
+  return destination_open(&run->recording.destination, &options);
+}
+
 static vmscope_status prepare(struct run *run) {
   const struct run_options *options = run->options;
   struct recording *recording = &run->recording;
@@ -100,7 +117,7 @@ static vmscope_status prepare(struct run *run) {
   run->child.ignores_keyboard = recording->driver.is_there;
   vmscope_status status = options->listens ? check_sockets() : VMSCOPE_OK;
   if (!status) status = preload_create(&run->preload);
-  if (!status) status = destination_open(&recording->destination, &options->destination);
+  if (!status) status = open_destination(run);
   if (!status) status = describe_command(run);
   if (!status)
     status = collector_create(recording->destination.builder, &options->collector, &run->collector);
@@ -110,7 +127,7 @@ static vmscope_status prepare(struct run *run) {
   struct arena *arena = collector_arena(run->collector);
   arena->listens = options->listens;
   arena->publishes = options->publishes;
-  arena->is_optional = options->collector.paused && (options->listens || options->publishes);
+  arena->is_optional = is_optional(options);
   return VMSCOPE_OK;
 }
 
