@@ -1,5 +1,6 @@
 /* What was recorded, how and at what cost; and the notes on that which every view carries. */
 #include "protocol/base/clock.h"
+#include "protocol/base/map.h"
 #include "protocol/views/database.h"
 #include "protocol/views/view.h"
 
@@ -256,16 +257,18 @@ static void add_date(struct view *view, uint64_t real_time) {
   rows_add_string(view->rows, known ? text : NULL);
 }
 
+/* A thread has a row for each of its names. */
 static void add_sampled_threads(struct view *view) {
   const struct model *model = view->model;
-  bool *sampled = POOL_ARRAY(&view->pool, bool, model->thread_ids.count);
-  int64_t count = 0;
-  for (uint32_t i = 1; sampled && i < model->tally_ids.count; i++) {
+  struct map sampled = {0};
+  for (uint32_t i = 1; i < model->tally_ids.count; i++) {
     if (!view->selection.amounts[i].samples) continue;
-    count += !sampled[model->tallies[i].thread];
-    sampled[model->tallies[i].thread] = true;
+    const struct model_thread *thread = &model->threads[model->tallies[i].thread];
+    uint64_t key = (uint64_t)thread->process << 32 | (uint32_t)thread->tid;
+    view->pool.failed |= !map_put(&sampled, key, true);
   }
-  rows_add_integer(view->rows, count);
+  rows_add_integer(view->rows, (int64_t)sampled.count);
+  map_free(&sampled);
 }
 
 static void add_percent_if_known(struct view *view, uint64_t part, uint64_t whole) {

@@ -14,7 +14,7 @@
 // clang-format off
 #define RECORDING_FLAGS                                                                            \
   {"output", "FILE", "where to write the profile (" DEFAULT_PATH ")", 'o'},                        \
-  {"force", NULL, "replace FILE even if it is not a profile", 0},                                  \
+  {"force", NULL, "replace FILE even if read-only or not a profile", 0},                                  \
   {"rate", "HZ", "samples a second in each thread, 1 to 10000 (1000)", 0},                         \
   {"mode", "MODE", "cpu: sample running threads (the default)\nwall: sample waiting ones too", 0}, \
   {"trigger", "TRIGGER", "what interrupts a thread: auto, timer, perf, or\n"                         \
