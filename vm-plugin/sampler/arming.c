@@ -212,8 +212,9 @@ static void tend_perf(struct round *round, struct thread *thread) {
   bool is_wanted = wants_perf() && (thread->signal == SIGURG || !thread->blocks_signal);
   if (!is_wanted || thread->perf_signal != thread->signal) perf_detach(thread);
   if (thread->perf_period) {
-    if (!thread->perf_first && (thread->used >= thread->jitter_at || present < period / 2))
-      perf_set_period(thread, next_perf_period(round, thread));
+    bool is_new = !thread->jitter_at;
+    if (!thread->perf_first && (thread->used >= thread->jitter_at || present < period / 4))
+      perf_set_period(thread, next_perf_period(round, thread), is_new);
   } else if (is_wanted && thread->timer.id >= 0 && (thread->is_busy || !is_short_of_descriptors)) {
     attach_perf(round, thread);
   }

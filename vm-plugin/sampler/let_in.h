@@ -18,7 +18,8 @@ long let_in_number(const struct system_call *call);
 /* Whether this is an io_uring_enter that may have ended before what it waited for. */
 bool let_in_is_unfinished_ring_wait(const struct system_call *call);
 
-/* Waits on, for such a call that has not failed, and returns its result. */
-long let_in_finish_ring_wait(const struct system_call *call);
+/* Waits on, for such a call that has not failed, and returns its result. `is_first_kind` means that
+ * it was surely cut short. */
+long let_in_finish_ring_wait(const struct system_call *call, bool is_first_kind);
 
 #endif

@@ -117,11 +117,12 @@ static bool has_relative_timeout(const long *argument) {
 
 /* Nothing shows whether such a call was cut short or has timed out. Both are possible only if this
  * wait times out too. */
-long let_in_finish_ring_wait(const struct system_call *call) {
+long let_in_finish_ring_wait(const struct system_call *call, bool is_first_kind) {
   const long *argument = call->arguments;
   long result = syscall(SYS_io_uring_enter, argument[RING], 0, argument[TO_COMPLETE],
                         argument[FLAGS], argument[MORE], argument[MORE_SIZE]);
-  if (result < 0 && errno == ETIME && call->result && has_relative_timeout(argument))
+  if (result < 0 && errno == ETIME && !is_first_kind && call->result &&
+      has_relative_timeout(argument))
     handler_state.lengthened++;
   return call->result || result >= 0 ? call->result : -errno;
 }

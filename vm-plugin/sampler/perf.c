@@ -51,11 +51,14 @@ bool perf_attach(struct thread *thread, uint64_t first, uint64_t period) {
   return true;
 }
 
-/* That begins the count again, so the time since the last signal goes to the next one. */
-void perf_set_period(struct thread *thread, uint64_t period) {
+/* That begins the count again. The time since the last signal goes to the next one, which with
+ * `keeps_phase` comes so much the sooner. */
+void perf_set_period(struct thread *thread, uint64_t period, bool keeps_phase) {
   uint64_t cpu = clock_read(thread_clock(thread->tid)), heard = thread->perf_heard;
+  uint64_t passed = cpu > heard ? (cpu - heard) % thread->perf_period : 0;
+  if (keeps_phase) period -= passed < period / 2 ? passed : period / 2;
   if (ioctl(thread->perf_event, PERF_EVENT_IOC_PERIOD, &period) != 0) return;
-  if (cpu > heard) thread->ledger.carried += (cpu - heard) % thread->perf_period;
+  thread->ledger.carried += passed;
   thread->perf_period = period;
 }
 

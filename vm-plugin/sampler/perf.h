@@ -13,7 +13,7 @@
 bool perf_attach(struct thread *thread, uint64_t first, uint64_t period);
 
 /* The kernel keeps a period exact, so the jitter comes from changing it now and then. */
-void perf_set_period(struct thread *thread, uint64_t period);
+void perf_set_period(struct thread *thread, uint64_t period, bool keeps_phase);
 void perf_detach(struct thread *thread);
 
 /* The shortest period that the kernel will not throttle. */

@@ -221,6 +221,10 @@ enum resumption resume_prepare(struct interruption *interruption) {
   if (interruption->trigger == TRIGGER_THREAD) return after_own_signal(context, call);
   if (!interruption_was_let_in(interruption))
     return interruption->trigger == TRIGGER_TIMER ? after_tick(interruption) : RESUME_NOTHING;
+  if (call->result >= 0 && let_in_is_unfinished_ring_wait(call)) {
+    interruption->call.number = SYS_io_uring_enter;
+    return how_to_finish(find_handlers(context));
+  }
   long number = let_in_number(call);
   if (number >= 0) machine_repeat_system_call(&context->uc_mcontext, number);
   return RESUME_NOTHING;
@@ -266,6 +270,7 @@ static long finish_poll(void) {
 
 struct finishing {
   struct system_call call;
+  bool was_let_in;
   uint64_t mask;
   char *in_use; /* the part of the signal stack that holds our handler's frames */
   size_t in_use_size;
@@ -274,9 +279,10 @@ struct finishing {
 static long finish(const struct finishing *finishing) {
   const struct system_call *call = &finishing->call;
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, &finishing->mask, NULL, KERNEL_SIGSET_SIZE);
-  long result = call->number == SYS_poll             ? finish_poll()
-                : call->number == SYS_io_uring_enter ? let_in_finish_ring_wait(call)
-                                                     : finish_transfer(call);
+  long result = call->number == SYS_poll ? finish_poll()
+                : call->number == SYS_io_uring_enter
+                    ? let_in_finish_ring_wait(call, finishing->was_let_in)
+                    : finish_transfer(call);
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, NULL, KERNEL_SIGSET_SIZE);
   return result;
 }
@@ -292,7 +298,8 @@ static void finish_on_own_stack(void *argument) {
 
 void resume_finish(const struct interruption *interruption, enum resumption how) {
   ucontext_t *context = interruption->context;
-  struct finishing finishing = {.call = interruption->call};
+  struct finishing finishing = {interruption->call,
+                                .was_let_in = interruption_was_let_in(interruption)};
   memcpy(&finishing.mask, &context->uc_sigmask, KERNEL_SIGSET_SIZE);
   finishing.mask |= signal_mask();
   finishing.in_use = (char *)__builtin_frame_address(0) - 2 * STACK_MARGIN;

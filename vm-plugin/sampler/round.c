@@ -35,7 +35,8 @@ static void adopt(pid_t tid, void *context) {
   unlock(LOCK_THREADS);
   if (!thread || thread->timer.id >= 0) return;
   thread->blocks_signal = proc_blocks_signal(thread, signal_for(thread));
-  if (!arming_expects_threads() || !thread->blocks_signal) round->found = round->now;
+  bool may_yet_enlist = arming_expects_threads() && clock_read(thread_clock(tid)) < MILLISECOND;
+  if (!may_yet_enlist) round->found = round->now;
 }
 
 /* Counting the threads is much cheaper than listing them. */
@@ -88,7 +89,7 @@ static void forget(struct round *round, size_t index) {
   thread_remove(index);
   unlock(LOCK_THREADS);
   round->ended_at = round->now;
-  round->list_at = 0; /* as many may have begun as have ended */
+  if (!arming_expects_threads()) round->list_at = 0; /* as many may have begun as have ended */
 }
 
 static bool has_stirred(const struct round *round, const struct thread *thread) {
@@ -103,7 +104,7 @@ static void look_at_threads(struct round *round, bool is_round, size_t idle_look
   for (size_t i = count; i-- > 0;) {
     struct thread *thread = threads[i];
     bool is_due = (i + count - first_idle) % count < idle_looks || has_stirred(round, thread) ||
-                  (!is_round && round->now - thread->active < 5 * IDLE_AFTER / 2);
+                  (!is_round && round->now - thread->active < 3 * IDLE_AFTER / 2);
     /* One of ours may have been listed before it could say so. */
     if (is_due && (own_threads_include(thread->tid) || !look_at(round, thread, is_round)))
       forget(round, i);

@@ -101,7 +101,9 @@ uint64_t weight_take(struct interruption *interruption) {
 
   uint64_t period = thread->timer.period ? thread->timer.period : timer_tick();
   if (is_late) {
-    weight = least(weight, period);
+    /* A call that lets the signal in has spent none of that time. One that unblocks it has the same
+     * callers as the work before it. */
+ weight = interruption_was_let_in(interruption) ? 0 : least(weight, period);
     uint64_t blocked = since - least(since, weight);
     handler_state.blocked += blocked;
     ledger->settled += blocked;
