@@ -67,8 +67,8 @@ def test_node_in_an_awkward_working_directory(tmp_path: Path, node: Path, folder
 @each_node
 def test_node_with_options_that_refuse_ours(tmp_path: Path, node: Path) -> None:
     known = run(node, "--v8-options").stdout
-    for option in "--jitless", "--lite-mode", "--disallow-unsafe-flags":
-        if f"  {option} (" in known:
+    for option in "--jitless", "--lite-mode", "--disallow-unsafe-flags", "--perf-prof-path=/none":
+        if f"  {option.partition('=')[0]} (" in known:
             assert WITHHELD in notes(as_alone(tmp_path, node, option, "-p", "6 * 7"))
     assert WITHHELD in notes(as_alone(tmp_path, node, "-p", "1", env={"NODE_OPTIONS": "--jitless"}))
 

@@ -106,7 +106,8 @@ static void preload(char **arguments) {
   inside_v8 = (const void *)set_flags;
   switches_name_vm("Node", inside_v8);
   frame_pointers_trust();
-  if (IS_GIVEN(arguments, "--perf-prof", "--perf-basic-prof*")) return;
+  if (IS_GIVEN(arguments, "--perf-prof", "--perf-basic-prof", "--perf-basic-prof-only-functions"))
+    return;
   version_function *get_version = (version_function *)switches_find(V8_GET_VERSION);
   const char *version = get_version ? get_version() : "of an unknown version";
   unsigned long release = release_of(version);
@@ -121,6 +122,10 @@ static void preload(char **arguments) {
                "--build-snapshot*", "--snapshot-blob")) {
     switches_withhold("that does not go with --jitless, --lite-mode, --disallow-unsafe-flags or a "
                       "snapshot of your own");
+    return;
+  }
+  if (IS_GIVEN(arguments, "--perf-prof-path", "--perf-basic-prof-path")) {
+    switches_withhold("it might fail to write to the folder that you named. Add --perf-prof");
     return;
   }
   const char *output = choose_output(set_flags, release);
