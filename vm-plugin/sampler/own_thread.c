@@ -48,19 +48,25 @@ static void *thread_main(void *argument) {
   thread->run();
   while (own_thread_sleep(thread, UINT64_MAX)) { /* it may only end once it is counted again */
   }
+  thread->has_ended = true;
+  syscall(SYS_futex, &thread->has_ended, FUTEX_WAKE_PRIVATE, 1);
   return NULL;
 }
 
 vmscope_status own_thread_start(struct own_thread *thread) {
   remember(thread);
-  thread->must_end = false;
+  thread->must_end = thread->has_ended = false;
   pthread_attr_t attributes;
-  sigset_t all;
+  sigset_t all, before;
   sigfillset(&all);
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, STACK_SIZE);
-  int error = pthread_attr_setsigmask_np(&attributes, &all);
-  if (!error) error = pthread_create(&thread->handle, &attributes, thread_main, thread);
+  /* Not as an attribute: a sanitizer gives the new thread its maker's mask, whatever that says. */
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  thread->maker = pthread_self();
+  int error = pthread_create(&thread->handle, &attributes, thread_main, thread);
+  thread->maker = 0;
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
   pthread_attr_destroy(&attributes);
   if (error)
     return error_set(VMSCOPE_SYSTEM, "cannot start the thread %s: %s", thread->name,
@@ -88,11 +94,13 @@ void own_thread_stop(struct own_thread *thread, bool is_exiting) {
   thread->must_end = true;
   syscall(SYS_futex, &thread->must_end, FUTEX_WAKE_PRIVATE, 1);
   uint64_t end = is_exiting ? clock_now() + TIME_TO_END : UINT64_MAX;
-  for (int error = ETIMEDOUT; error == ETIMEDOUT && clock_now() < end;) {
+  while (!thread->has_ended && clock_now() < end) {
     if (thread->polls) interrupt(thread); /* again and again: it may come just before the poll */
-    struct timespec deadline = timespec_of(clock_now() + 5 * MILLISECOND);
-    error = pthread_clockjoin_np(thread->handle, NULL, CLOCK_MONOTONIC, &deadline);
+    struct timespec wait = timespec_of(5 * MILLISECOND);
+    syscall(SYS_futex, &thread->has_ended, FUTEX_WAIT_PRIVATE, false, &wait);
   }
+  /* A sanitizer does not see a join that has a time limit, and would report the thread as lost. */
+  if (thread->has_ended) pthread_join(thread->handle, NULL);
   thread->tid = 0;
 }
 
@@ -114,6 +122,7 @@ void own_thread_leave_if_alone(struct own_thread *thread, size_t threads) {
   struct process_facts facts;
   if (threads != ours + 1 || !process_facts_read(0, &facts) || facts.state != 'Z') return;
   thread->tid = 0;
+  thread->has_ended = true;
   if (!threads_counted) pthread_exit(NULL);
   syscall(SYS_exit, 0);
 }
@@ -121,6 +130,12 @@ void own_thread_leave_if_alone(struct own_thread *thread, size_t threads) {
 bool own_threads_include(pid_t tid) {
   for (size_t i = 0; i < OWN_THREADS_MOST && known[i]; i++)
     if (known[i]->tid == tid) return true;
+  return false;
+}
+
+bool own_thread_is_being_made(void) {
+  for (size_t i = 0; i < OWN_THREADS_MOST && known[i]; i++)
+    if (known[i]->maker == pthread_self()) return true;
   return false;
 }
 

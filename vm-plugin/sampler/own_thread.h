@@ -17,10 +17,11 @@ struct own_thread {
   bool shares_descriptors; /* the exception: it calls code that uses the program's */
 
   bool has_own_descriptors; /* set before `run`; false where the system refuses that */
-  _Atomic uint32_t must_end;
+  _Atomic uint32_t must_end, has_ended;
   _Atomic pid_t tid; /* 0 while it does not run */
   pid_t last_tid;
   pthread_t handle;
+  _Atomic pthread_t maker; /* the thread that is in pthread_create for it, or 0 */
 };
 
 vmscope_status own_thread_start(struct own_thread *thread);
@@ -40,6 +41,10 @@ bool own_thread_sleep(struct own_thread *thread, uint64_t until);
 void own_thread_leave_if_alone(struct own_thread *thread, size_t threads);
 
 bool own_threads_include(pid_t tid);
+
+/* For an override of pthread_create: whether this call is for one of them. Its start routine cannot
+ * tell, since a sanitizer may have put its own in between. */
+bool own_thread_is_being_made(void);
 
 /* In a forked child, which has none of them. */
 void own_threads_after_fork(void);

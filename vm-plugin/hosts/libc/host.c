@@ -12,6 +12,7 @@
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/sampler/arming.h"
+#include "vm-plugin/sampler/own_thread.h"
 #include "vm-plugin/sampler/sampler.h"
 #include "vm-plugin/sampler/signal_choice.h"
 
@@ -51,13 +52,9 @@ __attribute__((constructor(102))) static void on_load(void) {
   if (&vmscope_threads_enlist) arming_expect_threads();
 }
 
-/* The linker's marks around the recorder's code, in which our own threads begin. */
-extern const char code_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
-extern const char code_end[] __asm__("__etext") __attribute__((visibility("hidden")));
-
 static bool expect_thread(uintptr_t routine) {
-  bool is_ours = routine >= (uintptr_t)code_start && routine < (uintptr_t)code_end;
-  if (is_ours || !sampler_options() || !output_is_ours()) return false;
+  (void)routine;
+  if (own_thread_is_being_made() || !sampler_options() || !output_is_ours()) return false;
   arming_announce_maker();
   return true;
 }
