@@ -6,14 +6,13 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from measure import ROUNDS, Subject, Window, estimate, row, run_into, slowdowns
+from measure import ROUNDS, Subject, estimate, row, run_into, slowdowns
 from support import BUILD, VMSCOPE, Profile, run
 
 SOAK_SECONDS = int(os.environ.get("SOAK_SECONDS", 600))
 STEPS = 5_000_000  # about 10 ms
-TRIGGERS = ("thread", "perf")
 ONE_CPU = ("taskset", "-c", max(os.sched_getaffinity(0)))
-LOAD = 'scope = require "vmscope" core = require "vmscope.core"'
+LOAD = 'scope = require "vmscope"'
 
 
 def has_perf() -> bool:
@@ -21,110 +20,16 @@ def has_perf() -> bool:
                           capture_output=True, timeout=60).returncode == 0
 
 
-def window(subject: Subject, on: str = "", off: str = "", steps: int = STEPS) -> Window:
-    """Whatever starting costs is over before the clock starts."""
-    code = f"{on} deep({STEPS // 2}) local t = timed(deep, {steps}) {off} return t"
-    return lambda: subject(code)[0]
-
-
-def sampled_window(subject: Subject, options: str, steps: int = STEPS) -> Window:
-    return window(subject, f'assert(core.call("start", "{options}"))', 'core.call "stop"', steps)
-
-
-def perf_window(stack: ExitStack, folder: Path, subject: Subject, rate: int) -> Window:
-    pipes = [folder / f"{name}{rate}" for name in ("control", "done")]
-    for pipe in pipes:
-        os.mkfifo(pipe)
-    pid = int(subject('return status "Pid"')[0])
-    perf = subprocess.Popen(
-        f"perf record -q -g -e cpu-clock -F {rate} -D -1 -t {pid} -o {folder}/perf{rate}.data "
-        f"--control fifo:{pipes[0]},{pipes[1]}".split(), stderr=subprocess.DEVNULL)
-    stack.callback(perf.wait, 60)
-    stack.callback(perf.terminate)
-    control, done = (stack.enter_context(open(pipe, "r+b", buffering=0)) for pipe in pipes)
-
-    def between_commands() -> float:
-        control.write(b"enable\n")
-        done.read(16)
-        seconds = window(subject)()
-        control.write(b"disable\n")
-        done.read(16)
-        return seconds
-    return between_commands
-
-
-def added_time(folder: Path) -> None:
-    """Time added to the sampled thread, 20 Lua frames deep (target: 1.3x an empty handler)"""
-    for rate in (1000, 10000):
-        with ExitStack() as stack:
-            subject = stack.enter_context(Subject())
-            subject(f'{LOAD} floor = ffi.load "{BUILD}/bench/floor.so"')
-            subject('peer = require "jit.profile"')
-            windows = {"": window(subject), "an empty handler":
-                       window(subject, f"floor.floor_start({rate})", "floor.floor_stop()")}
-            for trigger in TRIGGERS:
-                windows[f"vmscope, {trigger} trigger"] = sampled_window(
-                    subject, f"rate={rate}&trigger={trigger}")
-            if has_perf():
-                windows["perf record -g"] = perf_window(stack, folder, subject, rate)
-            windows["luajit -jp"] = window(
-                subject, 'peer.start("fi1", function(thread) peer.dumpstack(thread, "F", 20) end)',
-                f"peer.stop() deep({STEPS // 10})")
-            found = {name: estimate(values) for name, values in slowdowns(windows, ROUNDS).items()}
-            for name, added in found.items():
-                ratio = added.median / found["an empty handler"].median
-                row(f"{rate} Hz, {name}", f"{added.show()}  {ratio:.2f}x")
-
-
-def one_cpu(_: Path) -> None:
-    """Slowdown at 1 kHz when the program and the sampler thread share one CPU"""
-    with Subject(*ONE_CPU) as subject:
-        subject(LOAD)
-        windows = {"": window(subject)}
-        for trigger in TRIGGERS:
-            windows[f"{trigger} trigger"] = sampled_window(subject, f"trigger={trigger}")
-        for name, values in slowdowns(windows, ROUNDS).items():
-            row(name, estimate(values).show())
-
-
-def all_in(folder: Path) -> None:
-    """All-in cost: slowdown, plus the CPU time of the sampler and the collector (target: 1%)"""
-    collector = """local f = io.open("/proc/" .. status "PPid" .. "/schedstat")
-        local collector = f:read "*n" / 1e9 f:close()
-        return thread_cpu(), process_cpu(), collector"""
-    for flags in (("--rate", 100), ("--budget", 1), ("--rate", 1000)):
-        for trigger in TRIGGERS:
-            with Subject(*run_into(folder / "p", *flags, "--trigger", trigger)) as subject:
-                before = subject(f"repeat_for(3, deep, {STEPS}) {collector}")
-                after = subject(f"repeat_for(8, deep, {STEPS}) {collector}")
-            program, process, outside = (b - a for a, b in zip(before, after))
-            rate = round(Profile(folder / "p").info()["rate_reached"])
-            with Subject() as subject:
-                subject(LOAD)
-                slowdown = estimate(slowdowns(
-                    {"": window(subject, steps=2 * STEPS),
-                     "on": sampled_window(subject, f"rate={rate}&trigger={trigger}", 2 * STEPS)},
-                    ROUNDS)["on"])
-            sampler, outside = (process - program) / program, outside / program
-            row(f"{flags[0]} {flags[1]}, {trigger} trigger ({rate} Hz)",
-                f"{100 * (slowdown.median + sampler + outside):.2f}% = {slowdown.show()} + "
-                f"{100 * sampler:.2f}% + {100 * outside:.2f}%")
-
-
-def delivered(folder: Path) -> None:
-    """Samples per CPU second when 10 kHz is asked for (target: 9,500)"""
-    for cpus in ((), ONE_CPU):
-        for trigger in TRIGGERS:
-            under = run_into(folder / "p", "--rate", 10000, "--trigger", trigger)
-            with Subject(*under, *cpus) as subject:
-                subject(f"repeat_for(3, deep, {STEPS})")
-            row(f"{trigger} trigger{', on one CPU' if cpus else ''}",
-                f"{Profile(folder / 'p').info()['rate_reached']:.0f}")
-    with Subject() as subject:
-        ticks, = subject(f"""local peer, ticks = require "jit.profile", 0
-            peer.start("fi1", function(_, count) ticks = ticks + count end)
-            repeat_for(3, deep, {STEPS}) peer.stop() return ticks / 3""")
-    row("luajit -jp, at its highest rate", f"{ticks:.0f}")
+def short_processes(folder: Path) -> None:
+    """A process that lives about 1 ms, under `run` (target: 0.4 ms more)"""
+    with Subject(*ONE_CPU) as plain, Subject(*run_into(folder / "p"), *ONE_CPU) as profiled:
+        pairs = [[subject('return spawn "/bin/true"')[0] for subject in (plain, profiled)]
+                 for _ in range(5 * ROUNDS)]
+    row("alone", estimate([alone for alone, _ in pairs]).show(1000, " ms"))
+    row("more under run", estimate([ours - alone for alone, ours in pairs]).show(1000, " ms"))
+    info = Profile(folder / "p").info()
+    row("the cost that info gives, with the collector's",
+        f"{1000 * info['cost_seconds'] / info['processes']:.2f} ms")
 
 
 def between_processes(setups: dict[str, tuple[tuple[object, ...], str]], work: str,
@@ -237,5 +142,4 @@ def drilling(_: Path) -> None:
     subprocess.run([BUILD / "bench" / "large_profile"], check=True, timeout=1800)
 
 
-SECTIONS = (added_time, one_cpu, all_in, delivered, stopped, reporting, latency, million, drilling,
-            memory)
+SECTIONS = (short_processes, stopped, reporting, latency, million, drilling, memory)

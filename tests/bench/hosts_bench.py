@@ -1,32 +1,34 @@
-"""PyPy and SBCL, each beside the profiler that it comes with."""
+"""What sampling costs, measured in one way on every host.
+
+Each subject has `window(SECONDS)`: under 20 frames, a compiled loop reads the clock about once a
+microsecond. A step of more than 4 microseconds was interrupted. The result is the window's length
+over what its steps would have taken undisturbed, which does not depend on the machine's speed from
+one moment to the next.
+"""
 
 import os
-from collections.abc import Callable, Sequence
+import socket
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from measure import ROUNDS, Subject, Window, estimate, row, run_into, slowdowns
-from support import PYPY, SBCL, Profile
+from measure import ROUNDS, SUBJECT, Subject, Window, estimate, row, run_into, slowdowns
+from support import BUILD, LUAJIT, PYPY, SBCL, Profile
 
 HERE = Path(__file__).parent
-Call = Callable[..., str]  # writes a call in the guest's language
+TICK_RATE = round(1 / time.clock_getres(6))  # CLOCK_MONOTONIC_COARSE
+WINDOW_SECONDS = 0.04
+TRIGGER_RATES = {"timer": TICK_RATE, "perf": 1000, "thread": 1000}
+ALL_IN = {"timer": f"rate={TICK_RATE}&trigger=timer", "100 Hz": "rate=100&trigger=auto",
+          "perf": "rate=1000&trigger=auto", "thread": "rate=1000&trigger=thread"}
 
 
-def steps_for(subject: Subject, call: Call, seconds: float) -> int:
-    times = [subject(call("window", 1000000))[0] for _ in range(50)]
-    return round(1000000 * seconds / min(times))
-
-
-def slowdown_by_rate(vm: Sequence[object], call: Call, peer: str) -> dict[int, float]:
-    with Subject(vm=vm) as subject:
-        def window(*words: object) -> Window:
-            return lambda: subject(call(*words))[0]
-        steps = steps_for(subject, call, 0.02)
-        windows = {f"{name} at {rate} Hz": window(function, rate, steps) for rate in (100, 1000)
-                   for name, function in (("vmscope", "ours"), (peer, "theirs"))}
-        found = slowdowns({"": window("window", steps), **windows}, ROUNDS)
-    for name, values in found.items():
-        row(f"slowdown: {name}", estimate(values).show())
-    return {rate: estimate(found[f"vmscope at {rate} Hz"]).median for rate in (100, 1000)}
+class Host(NamedTuple):
+    command: Sequence[object]
+    call: str  # the form of a call in its language
+    peer: str | None  # the profiler that it comes with, if that follows the tick
 
 
 def children_of(pid: int) -> list[int]:
@@ -38,51 +40,102 @@ def cpu_by_thread(pid: int) -> dict[int, int]:
             for tid in os.listdir(f"/proc/{pid}/task")}
 
 
-def all_in(folder: Path, vm: Sequence[object], call: Call, rate: int, slowdown: float) -> None:
-    with Subject(*run_into(folder / "p", "--rate", rate), vm=vm) as subject:
-        second = call("window", steps_for(subject, call, 1))
+@contextmanager
+def with_switchboard(folder: Path, host: Host) -> Iterator[tuple[Subject, Callable[[str], None]]]:
+    ours, theirs = socket.socketpair()
+    preload = (f'BENCH_SOCKET={theirs.fileno()} LD_PRELOAD="$LD_PRELOAD:$0" exec "$@"',
+               BUILD / "bench" / "switchboard.so")
+
+    def switch(order: str) -> None:
+        ours.sendall(f"{order}\n".encode())
+        assert ours.recv(1) == b"y", f"cannot do: {order}"
+    with ours, theirs, Subject(*run_into(folder / "p", "--paused"), "sh", "-c", *preload,
+                               vm=host.command, descriptors=[theirs.fileno()]) as subject:
+        yield subject, switch
+
+
+def added_time(folder: Path, host: Host) -> dict[str, float]:
+    """Each timed window follows one that is not, in which whatever starting costs is over."""
+    with with_switchboard(folder, host) as (subject, switch):
+        subject(host.call.format("window", 1))
+
+        def plain() -> float:
+            return subject(host.call.format("window", WINDOW_SECONDS))[0]
+
+        def switched(order: str) -> Window:
+            def window() -> float:
+                switch(order)
+                plain()
+                stretch = plain()
+                switch("off")
+                return stretch
+            return window
+        windows = {"": plain}
+        for name, options in ALL_IN.items():
+            windows[name] = switched(f"vmscope {options}")
+        for name, rate in TRIGGER_RATES.items():
+            windows[f"empty {name}"] = switched(f"{name} {rate}")
+        if host.peer:
+            windows[host.peer] = lambda: subject(host.call.format("theirs", WINDOW_SECONDS))[0]
+        found = {name: estimate(values) for name, values in slowdowns(windows, ROUNDS).items()}
+    for name, rate in TRIGGER_RATES.items():
+        ours, empty = found[name], found[f"empty {name}"]
+        row(f"added: {name} at {rate} Hz",
+            f"{ours.show()}; empty handler {empty.show()}; {ours.median / empty.median:.2f}x")
+    if host.peer:
+        row(f"added: {host.peer} at {TICK_RATE} Hz", found[host.peer].show())
+    return {name: found[name].median for name in ALL_IN}
+
+
+def beside(folder: Path, host: Host, options: str) -> tuple[float, float]:
+    """The CPU time of the sampler thread and of the collector, as shares of the main thread's."""
+    flags = [f"--{option}" for option in options.split("&")]
+    with Subject(*run_into(folder / "p", *flags), vm=host.command) as subject:
+        second = host.call.format("window", 1)
+        subject(second)
         collector, = children_of(subject.process.pid)
         program = max(children_of(collector), key=lambda pid: sum(cpu_by_thread(pid).values()))
+        sampler, = (tid for tid in cpu_by_thread(program)
+                    if Path(f"/proc/{tid}/comm").read_text() == "vmscope\n")
         readings = []
-        for seconds in 4, 8:
+        for seconds in 2, 6:
             for _ in range(seconds):
                 subject(second)
-            readings.append({**cpu_by_thread(program), **cpu_by_thread(collector)})
-    used = {tid: time - readings[0].get(tid, 0) for tid, time in readings[1].items()}
-    beside = sum(used.values()) / used[program] - 1
-    row(f"all in at {rate} Hz",
-        f"{100 * (slowdown + beside):.2f}% = {100 * slowdown:.2f}% + {100 * beside:.2f}% beside it")
+            own = cpu_by_thread(program)
+            readings.append((own[program], own[sampler], sum(cpu_by_thread(collector).values())))
+    main, inside, outside = (after - before for before, after in zip(*readings))
+    return inside / main, outside / main
 
 
-def delivered(folder: Path, vm: Sequence[object], call: Call) -> None:
-    with Subject(*run_into(folder / "p", "--rate", 10000), vm=vm) as subject:
-        subject(call("window", steps_for(subject, call, 8)))
-    row("vmscope's rate, when asked for 10 kHz",
+def measure(folder: Path, host: Host) -> None:
+    for name, slowdown in added_time(folder, host).items():
+        parts = slowdown, *beside(folder, host, ALL_IN[name])
+        row(f"all in: {ALL_IN[name]}",
+            f"{100 * sum(parts):.2f}% = " + " + ".join(f"{100 * part:.2f}%" for part in parts))
+    with Subject(*run_into(folder / "p", "--rate", 10000), vm=host.command) as subject:
+        subject(host.call.format("window", 4))
+    row("the rate reached, when 10 kHz is asked for",
         f"{Profile(folder / 'p').info()['rate_reached']:.0f}")
 
 
+def luajit(folder: Path) -> None:
+    """LuaJIT: a compiled loop under 20 frames. All in = slowdown + sampler thread + collector"""
+    measure(folder, Host((LUAJIT, SUBJECT), "return {}({})", "luajit -jp"))
+
+
 def pypy(folder: Path) -> None:
-    """PyPy: a compiled loop under 20 frames (target: under 1% all in at 100 Hz)"""
-    def call(function: str, *arguments: object) -> str:
-        return f"{function}(*{arguments})"
-    vm = PYPY, HERE / "subject.py"
-    for rate, slowdown in slowdown_by_rate(vm, call, "_vmprof").items():
-        all_in(folder, vm, call, rate, slowdown)
-    delivered(folder, vm, call)
+    """PyPy, likewise"""
+    measure(folder, Host((PYPY, HERE / "subject.py"), "{}({})", "_vmprof"))
 
 
 def sbcl(folder: Path) -> None:
-    """SBCL: a loop under 20 frames"""
-    def call(*words: object) -> str:
-        return f"({' '.join(map(str, words))})"
-    vm = SBCL, "--script", HERE / "subject.lisp"
-    for rate, slowdown in slowdown_by_rate(vm, call, "sb-sprof").items():
-        all_in(folder, vm, call, rate, slowdown)
-    delivered(folder, vm, call)
-    with Subject(vm=vm) as subject:
-        seconds, = subject(call("theirs", 10000, steps_for(subject, call, 3)))
-        samples, = subject(call("their-samples"))
-    row("sb-sprof's rate, when asked for 10 kHz", f"{samples / seconds / 2:.0f}")
+    """SBCL, likewise"""
+    measure(folder, Host((SBCL, "--script", HERE / "subject.lisp"), "({} {})", "sb-sprof"))
 
 
-SECTIONS = pypy, sbcl
+def node(folder: Path) -> None:
+    """Node, likewise"""
+    measure(folder, Host(("node", HERE / "subject.js"), "{}({})", None))
+
+
+SECTIONS = luajit, pypy, sbcl, node

@@ -49,9 +49,11 @@ def slowdowns(windows: dict[str, Window], rounds: int) -> dict[str, list[float]]
 class Subject:
     """A VM that runs each line that it is sent, perhaps under another command."""
 
-    def __init__(self, *under: object, vm: Sequence[object] = (LUAJIT, SUBJECT)) -> None:
+    def __init__(self, *under: object, vm: Sequence[object] = (LUAJIT, SUBJECT),
+                 descriptors: Sequence[int] = ()) -> None:
         self.process = subprocess.Popen(
             ["timeout", "3600", *map(str, (*under, *vm))], text=True, bufsize=1,
+            pass_fds=descriptors,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
             env={**os.environ, **LUA_ENVIRONMENT, **PYTHON_ENVIRONMENT, **LISP_ENVIRONMENT})
 

@@ -1,49 +1,39 @@
 ;;; Evaluates each form of its input, and prints the number that it gives.
 (eval-when (:compile-toplevel :load-toplevel :execute)
-  (require :asdf)
   (require :sb-sprof))
-(eval-when (:compile-toplevel :load-toplevel :execute)
-  (let ((*standard-output* (make-broadcast-stream)))
-    (asdf:load-system :vmscope)))
 
 (defpackage #:subject (:use #:common-lisp))
 (in-package #:subject)
 
-(defun deep (steps &optional (depth 20))
-  (declare (fixnum steps depth))
-  (if (plusp depth)
-      (1+ (the fixnum (deep steps (1- depth))))
-      (let ((x 0))
-        (declare (type (unsigned-byte 32) x))
-        (dotimes (i steps x)
-          (setf x (mod (+ (* x 31) (logand i 255)) 1000003))))))
+(defconstant +stall+ 4000)
 
 (defun now ()
   (multiple-value-bind (seconds nanoseconds) (sb-unix::clock-gettime 1) ; CLOCK_MONOTONIC
-    (+ seconds (* nanoseconds 1d-9))))
+    (+ (* seconds 1000000000) nanoseconds)))
 
-(defun window (steps)
-  (let ((start (now)))
-    (deep steps)
-    (- (now) start)))
+(defun watch (seconds)
+  (let* ((start (now)) (last start) (end (+ start (round (* seconds 1d9))))
+         (x 0) (steady 0) (steps 0) (stalls 0))
+    (declare (fixnum start last end steady steps stalls) (type (unsigned-byte 32) x))
+    (loop while (< last end)
+          do (dotimes (i 200) (setf x (mod (+ (* x 31) i) 1000003)))
+             (let ((step (- (now) last)))
+               (cond ((< step +stall+) (incf steady step) (incf steps))
+                     (t (incf stalls)))
+               (incf last step)))
+    (values (/ (- last start) (* steady (+ 1d0 (/ stalls steps)))) x)))
 
-(defun ours (rate steps)
-  (vmscope:start :rate rate)
-  (deep steps) ; the first sample after a start describes the code
-  (prog1 (window steps)
-    (vmscope:stop)
-    (vmscope:clear)))
+(defun window (seconds &optional (depth 20))
+  (if (plusp depth)
+      (abs (window seconds (1- depth)))
+      (watch seconds)))
 
-(defun theirs (rate steps)
+(defun theirs (seconds)
   (sb-sprof:reset)
-  (sb-sprof:start-profiling :sample-interval (/ 1.0 rate))
-  (deep steps) ; the first sample after a start describes the code
-  (prog1 (window steps)
+  (sb-sprof:start-profiling :sample-interval 0.001)
+  (window seconds)
+  (prog1 (window seconds)
     (sb-sprof:stop-profiling)))
-
-(defun their-samples ()
-  (let ((graph (sb-sprof:report :type :flat :stream (make-broadcast-stream))))
-    (sb-sprof::call-graph-nsamples graph)))
 
 (loop for form = (read *standard-input* nil)
       while form

@@ -6,8 +6,9 @@ ffi.cdef [[
   int clock_gettime(int, struct bench_time *);
   void *malloc(size_t);
   void free(void *);
-  void floor_start(int);
-  void floor_stop(void);
+  int posix_spawn(int *, const char *, void *, void *, const char **, char **);
+  int waitpid(int, int *, int);
+  extern char **environ;
 ]]
 local bench = setmetatable({ ffi = ffi }, { __index = _G })
 
@@ -17,8 +18,6 @@ local function clock(id)
   return tonumber(time.seconds) + tonumber(time.nanoseconds) / 1e9
 end
 function bench.wall() return clock(1) end
-function bench.process_cpu() return clock(2) end
-function bench.thread_cpu() return clock(3) end
 
 local function compute(steps)
   local x = 1.0
@@ -26,13 +25,34 @@ local function compute(steps)
   return x
 end
 
--- Twenty different functions, each a frame on the Lua stack, around a compiled loop.
-bench.deep = compute
-for level = 1, 20 do
-  local source = "local inner = ... return function(steps) return inner(steps) + 1 end"
-  bench.deep = assert(loadstring(source, "=level " .. level))(bench.deep)
-  jit.off(bench.deep)
+local STALL = 4e-6
+
+local function watch(seconds)
+  local start = bench.wall()
+  local last, steady, steps, stalls = start, 0, 0, 0
+  while last < start + seconds do
+    compute(400)
+    local now = bench.wall()
+    if now - last < STALL then
+      steady, steps = steady + now - last, steps + 1
+    else
+      stalls = stalls + 1
+    end
+    last = now
+  end
+  return (last - start) / (steady * (1 + stalls / steps))
 end
+
+-- Twenty different functions, each a frame on the Lua stack, around a compiled loop.
+local function under_frames(inner)
+  for level = 1, 20 do
+    local source = "local inner = ... return function(amount) return inner(amount) + 0 end"
+    inner = assert(loadstring(source, "=level " .. level))(inner)
+    jit.off(inner)
+  end
+  return inner
+end
+bench.deep, bench.window = under_frames(compute), under_frames(watch)
 
 function bench.allocate(count)
   for _ = 1, count do ffi.C.free(ffi.C.malloc(2000)) end
@@ -57,6 +77,24 @@ end
 function bench.timed(work, ...)
   local start = bench.wall()
   work(...)
+  return bench.wall() - start
+end
+
+function bench.theirs(seconds)
+  local peer = require "jit.profile"
+  peer.start("fi1", function(thread) peer.dumpstack(thread, "F", 20) end)
+  bench.window(seconds)
+  local stretch = bench.window(seconds)
+  peer.stop()
+  bench.window(seconds / 10)
+  return stretch
+end
+
+function bench.spawn(path)
+  local child, arguments = ffi.new "int[1]", ffi.new("const char *[2]", path, nil)
+  local start = bench.wall()
+  assert(ffi.C.posix_spawn(child, path, nil, nil, arguments, ffi.C.environ) == 0)
+  ffi.C.waitpid(child[0], nil, 0)
   return bench.wall() - start
 end
 

@@ -5,40 +5,38 @@ import sys
 import time
 
 import _vmprof
-import vmscope
+
+STALL = 4e-6
 
 
-def deep(steps, depth=20):
-    if depth:
-        return deep(steps, depth - 1) + 1
-    x = 0
-    for i in range(steps):
-        x = (x * 31 + i) % 1000003
-    return x
+def watch(seconds):
+    start = last = time.perf_counter()
+    x = steps = stalls = 0
+    steady = 0.0
+    while last < start + seconds:
+        for i in range(150):
+            x = (x * 31 + i) % 1000003
+        now = time.perf_counter()
+        if now - last < STALL:
+            steady += now - last
+            steps += 1
+        else:
+            stalls += 1
+        last = now
+    return (last - start) / (steady * (1 + stalls / steps))
 
 
-def window(steps):
-    start = time.perf_counter()
-    deep(steps)
-    return time.perf_counter() - start
+def window(seconds, depth=20):
+    return window(seconds, depth - 1) + 0 if depth else watch(seconds)
 
 
-def ours(rate, steps):
-    vmscope.start(rate=rate)
-    deep(steps)  # the first sample after a start describes the code
-    seconds = window(steps)
-    vmscope.stop()
-    vmscope.clear()
-    return seconds
-
-
-def theirs(rate, steps):
+def theirs(seconds):
     with open(os.devnull, "wb") as sink:
-        _vmprof.enable(sink.fileno(), 1 / rate, 0, 0, 0, 0)
-        deep(steps)  # the first sample after a start describes the code
-        seconds = window(steps)
+        _vmprof.enable(sink.fileno(), 0.001, 0, 0, 0, 0)
+        window(seconds)
+        stretch = window(seconds)
         _vmprof.disable()
-    return seconds
+    return stretch
 
 
 for line in sys.stdin:
