@@ -4,9 +4,9 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfo
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I.
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
 # Binding at load time keeps the loader out of the signal handler. Never unloading keeps the handler
-# and the sampler thread from losing their code.
+# and the sampler thread from losing their code. With fewer segments, every process starts sooner.
 LINK_LIBRARY = $(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,now,-z,relro,-z,nodelete,-z,defs \
-  -Wl,-Bsymbolic,--exclude-libs,ALL
+  -Wl,-z,noseparate-code,-Bsymbolic,--exclude-libs,ALL
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))

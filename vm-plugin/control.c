@@ -17,6 +17,7 @@
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/output/standing.h"
+#include "vm-plugin/process.h"
 #include "vm-plugin/publish/keeper.h"
 #include "vm-plugin/publish/publish.h"
 #include "vm-plugin/sampler/accounts.h"
@@ -317,6 +318,7 @@ static void in_parent(void) {
 
 static void in_child(void) {
   int saved_errno = errno;
+  uint64_t began = clock_now();
   if (had_threads) libraries_distrust_lock();
   output_after_fork();
   connections_after_fork();
@@ -326,6 +328,7 @@ static void in_child(void) {
   if (own.is_on && own.options.attached) control_stop_for_client();
   keeper_after_fork();
   listener_after_fork(true);
+  accounts_add_cost(clock_now() - began);
   errno = saved_errno;
 }
 
@@ -357,6 +360,7 @@ __attribute__((constructor)) static void on_load(int count, char **arguments) {
   shared_join_run();
   struct arena *arena = shared_arena_of(SINK_SHARED);
   if (arena) join_run(arena, arguments);
+  if (arena) accounts_add_cpu_cost(clock_read(CLOCK_THREAD_CPUTIME_ID) - process_loaded_at);
   errno = saved_errno;
 }
 

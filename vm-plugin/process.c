@@ -10,13 +10,14 @@
 #include <unistd.h>
 
 char process_program[PATH_MAX];
-uint64_t process_entry;
+uint64_t process_entry, process_loaded_at;
 static char command[4096];
 static char name[NAME_MAX + 1];
 
 /* glibc passes main's arguments to constructors. They are copied now, since a server may write its
  * title over them. */
 __attribute__((constructor(101))) static void remember_program(int count, char **arguments) {
+  process_loaded_at = clock_read(CLOCK_THREAD_CPUTIME_ID);
   size_t used = 0;
   for (int i = 0; i < count && arguments && arguments[i] && used < sizeof command; i++)
     used +=

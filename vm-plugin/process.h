@@ -14,5 +14,6 @@ extern char process_program[];
 
 /* The address of its first instruction. */
 extern uint64_t process_entry;
+extern uint64_t process_loaded_at; /* the CPU time of its thread when our code first ran */
 
 #endif

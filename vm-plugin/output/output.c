@@ -17,6 +17,7 @@
 static _Atomic bool is_put_off[SINK_COUNT]; /* to be opened by output_resume */
 static bool has_claimed[SINK_LOCAL];        /* or has tried to: it is turned away only once */
 static _Atomic bool has_history;
+static bool has_reported;
 static uint64_t local_window;
 static _Atomic pid_t owner;
 static bool *is_unforked; /* in a page that the kernel zeroes in any child with memory of its own */
@@ -45,7 +46,8 @@ static void drain_if_free(void) {
   unlock(LOCK_HISTORY);
 }
 
-/* Tells a new stream all that is alive. Libraries come first, since symbols refer to them. */
+/* Tells a new stream all that is alive. Libraries come first, since reports refer to them.
+ * Most processes end without a report or a sample, and are spared the list. */
 static void begin_stream(struct sink *sink) {
   take_ownership();
   struct buffer record = {0};
@@ -54,7 +56,7 @@ static void begin_stream(struct sink *sink) {
   buffer_free(&record);
   sink->is_open = true;
   output_epoch++;
-  libraries_scan();
+  if (has_reported) libraries_scan();
   standing_replay(sink);
   registry_replay(sink);
 }
@@ -137,6 +139,8 @@ void output_resume(void) {
 
 void output_send(const char *records, size_t size) {
   if (is_unforked ? !*is_unforked : !output_is_ours()) return;
+  if (!has_reported) libraries_scan();
+  has_reported = true;
   FOR_OPEN_SINKS(sink) sink_send(sink, records, size);
   /* While sampling is stopped there is no sampler thread to do this. */
   if (sinks[SINK_LOCAL].backlog.size) drain_if_free();

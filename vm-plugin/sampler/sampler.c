@@ -32,7 +32,8 @@
 static struct options options;
 static _Atomic bool is_running;
 static uint64_t started_at, forked_at, shortened_told, lengthened_told;
-static bool may_doze;
+enum stage { DOZING, WORKING, LEFT_DOZING };
+static _Atomic enum stage stage;
 
 struct schedule {
   struct round round;
@@ -50,7 +51,7 @@ static void tell_count(const char *key, uint64_t count, uint64_t *told, const ch
 }
 
 static void upkeep(bool is_last) {
-  libraries_scan();
+  if (stage != LEFT_DOZING || handler_state.signals) libraries_scan();
   FOR_HOSTS(host) if ((*host)->upkeep)(*host)->upkeep(is_last);
   tell_count("interrupted", handler_state.shortened, &shortened_told,
              "The trigger thread may have cut short",
@@ -182,15 +183,33 @@ static void work(void) {
   }
 }
 
-/* Most processes end before there is anything for this thread to do. */
-static void run(void) {
-  if (!may_doze || sleep_until(started_at + FIRST_CHORES)) work();
-  handler_state.is_sampling = false;
-  round_close();
-  lock(LOCK_UPKEEP);
+/* Under LOCK_UPKEEP, which it gives back. */
+static void finish(void) {
   upkeep(true);
   accounts_close();
   unlock(LOCK_UPKEEP);
+}
+
+/* Most processes end before there is anything for this thread to do, and do not wait for it. */
+static void run(void) {
+  bool may_work = stage == WORKING || sleep_until(started_at + FIRST_CHORES);
+  if (atomic_exchange(&stage, WORKING) == LEFT_DOZING) return;
+  if (may_work) work();
+  handler_state.is_sampling = false;
+  round_close();
+  lock(LOCK_UPKEEP);
+  finish();
+}
+
+static bool finish_while_it_dozes(void) {
+  if (!try_lock(LOCK_UPKEEP)) return false;
+  enum stage dozing = DOZING;
+  bool is_left = atomic_compare_exchange_strong(&stage, &dozing, LEFT_DOZING);
+  if (is_left)
+    finish();
+  else
+    unlock(LOCK_UPKEEP);
+  return is_left;
 }
 
 vmscope_status sampler_start(const struct options *wanted) {
@@ -199,7 +218,8 @@ vmscope_status sampler_start(const struct options *wanted) {
                                      "signal, so none is left to sample with");
   options = *wanted;
   started_at = clock_now();
-  may_doze = arming_expects_threads() && !program_has_threads() && !round_is_needed(&options);
+  bool may_doze = arming_expects_threads() && !program_has_threads() && !round_is_needed(&options);
+  stage = may_doze ? DOZING : WORKING;
   lock(LOCK_UPKEEP);
   accounts_open(&options);
   unlock(LOCK_UPKEEP);
@@ -222,7 +242,7 @@ vmscope_status sampler_start(const struct options *wanted) {
 void sampler_stop(bool is_exiting) {
   if (!is_running) return;
   handler_state.is_sampling = false;
-  own_thread_stop(&sampler_thread, is_exiting);
+  if (!is_exiting || !finish_while_it_dozes()) own_thread_stop(&sampler_thread, is_exiting);
   is_running = false;
 }
 

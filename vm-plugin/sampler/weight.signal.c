@@ -103,7 +103,7 @@ uint64_t weight_take(struct interruption *interruption) {
   if (is_late) {
     /* A call that lets the signal in has spent none of that time. One that unblocks it has the same
      * callers as the work before it. */
- weight = interruption_was_let_in(interruption) ? 0 : least(weight, period);
+    weight = interruption_was_let_in(interruption) ? 0 : least(weight, period);
     uint64_t blocked = since - least(since, weight);
     handler_state.blocked += blocked;
     ledger->settled += blocked;

@@ -6,7 +6,6 @@
 
 #include <signal.h>
 #include <stdbool.h>
-#include <stdint.h>
 
 typedef int action_setter(int signal, const struct sigaction *action, struct sigaction *before);
 typedef sighandler_t handler_setter(int signal, sighandler_t handler);
@@ -20,7 +19,7 @@ struct libc_entry {
   int (*launch)(const struct launch *launch);
 
   /* In the thread that makes another: whether that one is to call enlist_thread first. */
-  bool (*expect_thread)(uintptr_t routine);
+  bool (*expect_thread)(void);
   void (*enlist_thread)(void);
 
   /* As in signals.h. */

@@ -52,8 +52,7 @@ __attribute__((constructor(102))) static void on_load(void) {
   if (&vmscope_threads_enlist) arming_expect_threads();
 }
 
-static bool expect_thread(uintptr_t routine) {
-  (void)routine;
+static bool expect_thread(void) {
   if (own_thread_is_being_made() || !sampler_options() || !output_is_ours()) return false;
   arming_announce_maker();
   return true;

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <threads.h>
 
 enum { STARTS_MOST = 4096 }; /* threads that have been made and have yet to run */
@@ -16,7 +17,7 @@ static struct start {
 
 /* Returns NULL for a thread that is to start as it would alone. */
 static struct start *prepare(uintptr_t routine, void *argument) {
-  if (!routine || !recorder()->expect_thread(routine)) return NULL;
+  if (!routine || !recorder()->expect_thread()) return NULL;
   for (struct start *start = starts; start < starts + STARTS_MOST; start++) {
     uintptr_t vacant = 0;
     if (start->routine || !atomic_compare_exchange_strong(&start->routine, &vacant, routine))
