@@ -160,6 +160,12 @@ bool output_flush(void) {
   return is_clear;
 }
 
+void output_prepare(void) {
+  if (!try_lock(LOCK_OUTPUT)) return;
+  FOR_SAMPLED_SINKS(sink) sink_prepare(sink);
+  unlock(LOCK_OUTPUT);
+}
+
 vmscope_status output_supply_history(void *unused, record_visitor *visit, void *context) {
   lock(LOCK_OUTPUT);
   lock(LOCK_HISTORY);

@@ -38,6 +38,9 @@ void output_count_lost_record(void);
  * report still waits. */
 bool output_flush(void);
 
+/* sink_prepare, for every stream that takes samples. */
+void output_prepare(void);
+
 /* Passes this process's history, up to date, to `visit`. A record_supplier without a context. */
 vmscope_status output_supply_history(void *unused, record_visitor *visit, void *context);
 

@@ -1,5 +1,7 @@
 #include "vm-plugin/output/sink.h"
 
+#include <sys/mman.h>
+
 enum { BACKLOG_LIMIT = RECORD_MAX_SIZE + (4 << 20) };
 
 static size_t size_of(const char *record) {
@@ -62,4 +64,15 @@ void sink_send(struct sink *sink, const char *records, size_t size) {
     buffer_add(&sink->backlog, records, size);
     is_clear = sink_flush(sink);
   }
+}
+
+void sink_prepare(struct sink *sink) {
+  enum { PAGE = 4096, LEAST = 4 * PAGE };
+  const struct ring *ring = &sink->ring;
+  uint64_t head = ring->positions->head, before = sink->prepared_at;
+  sink->prepared_at = head;
+  if (head <= before || head >= ring->capacity) return;
+  size_t start = head / PAGE * PAGE, size = LEAST + 2 * (head - before);
+  if (size > ring->capacity - start) size = ring->capacity - start;
+  madvise(ring->data + start, size, MADV_POPULATE_WRITE);
 }

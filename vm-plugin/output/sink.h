@@ -14,6 +14,7 @@ struct sink {
   /* Under LOCK_OUTPUT: reports that wait for room in the ring, of which `sent` bytes have gone. */
   struct buffer backlog;
   size_t sent, unsent_of_record;
+  uint64_t prepared_at; /* the ring's head at the last sink_prepare */
 };
 
 enum sink_kind { SINK_SHARED, SINK_ATTACHED, SINK_LOCAL, SINK_COUNT };
@@ -33,6 +34,10 @@ extern _Atomic uint32_t output_epoch;
  * that a sample needs. One that fails is tried again with the next sample. */
 void sinks_write_sample(const struct record_sample *sample);
 bool sinks_announce(const struct record *record);
+
+/* Brings in the pages that the next samples will fill, which is much dearer one fault at a time in
+ * the handler. */
+void sink_prepare(struct sink *sink);
 
 /* Under LOCK_OUTPUT. Sends whole records, of any size, in order; what finds no room waits. */
 void sink_send(struct sink *sink, const char *records, size_t size);

@@ -38,13 +38,22 @@ static uint64_t count_time(struct thread *thread, uint64_t took) {
   return is_slow_again ? counted + rest : counted;
 }
 
+/* The C library keeps a thread's own record at the end of its stack, except for the first thread's.
+ */
+static uint64_t stack_end_of(const struct thread *thread) {
+  extern void *first_stack_end __asm__("__libc_stack_end");
+  return (uintptr_t)(thread->is_first ? first_stack_end : __builtin_thread_pointer());
+}
+
 static void write_sample(const struct interruption *interruption, uint64_t weight) {
   struct thread *thread = interruption->thread;
-  thread_announce_caller(thread, interruption->now);
   struct walk *walk = &thread->workspace->walk;
-  thread->has_waiting_stack = false;
   machine_registers(&interruption->context->uc_mcontext, &walk->registers);
-  walk_stack(walk, interruption->now, NULL);
+  memory_begin_own(&walk->memory, &walk->known_stack, walk->registers.value[REGISTER_SP],
+                   stack_end_of(thread));
+  thread_announce_caller(thread, interruption->now);
+  thread->has_waiting_stack = false;
+  walk_stack(walk, interruption->now);
   walk->sample.weight = weight;
   walk->sample.tid = (uint32_t)thread->tid;
   /* What a collector asks of the kernel is part of collecting, as VMs count it. */

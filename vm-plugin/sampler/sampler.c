@@ -100,6 +100,7 @@ static bool do_chores(struct schedule *schedule) {
     unlock(LOCK_UPKEEP);
   }
   round_do_chores(round);
+  output_prepare();
   if (round->now - round->active > IDLE_AFTER)
     own_thread_leave_if_alone(&sampler_thread, proc_thread_count());
   return output_has_reader();

@@ -14,7 +14,11 @@ struct thread *thread_add(pid_t tid) {
     size_t index = ((size_t)tid + distance) % THREADS_MAX;
     if (thread_ids[index]) continue;
     struct thread *thread = &thread_table[index];
-    *thread = (struct thread){.tid = tid, .timer.id = -1, .state_file = -1, .perf_event = -1};
+    *thread = (struct thread){.tid = tid,
+                              .is_first = tid == getpid(),
+                              .timer.id = -1,
+                              .state_file = -1,
+                              .perf_event = -1};
     if (distance > thread_reach) thread_reach = distance;
     thread_ids[index] = tid;
     threads[thread_count] = thread;

@@ -54,6 +54,7 @@ struct thread {
   /* Shared with the handler. */
   struct workspace *_Atomic workspace;
   pid_t tid;
+  bool is_first;      /* of the process */
   _Atomic int signal; /* that its timer and its perf event send */
   struct timer timer;
   struct ledger ledger;

@@ -21,7 +21,7 @@ void waiting_open(void) {
 static int walk_with_loader_held(struct dl_phdr_info *object, size_t size, void *context) {
   (void)object, (void)size;
   struct walk *walk = context;
-  walk_stack(walk, walk->sample.header.time, copy_pipe);
+  walk_stack(walk, walk->sample.header.time);
   return 1;
 }
 
@@ -54,7 +54,8 @@ static bool find_stack(struct thread *thread, struct walk *walk, uint64_t now) {
   if (has_pipe && find_registers(thread, &walk->registers)) {
     if (!try_lock(LOCK_UPKEEP)) return false;
     walk->sample.header.time = now;
-    if (!libraries_each(walk_with_loader_held, walk)) walk_stack(walk, now, copy_pipe);
+    memory_begin(&walk->memory, copy_pipe);
+    if (!libraries_each(walk_with_loader_held, walk)) walk_stack(walk, now);
     unlock(LOCK_UPKEEP);
   } else if (proc_state(thread) == 'R' || has_run(thread)) {
     return false;

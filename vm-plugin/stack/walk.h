@@ -7,13 +7,15 @@
 #include "vm-plugin/machine/machine.h"
 #include "vm-plugin/stack/memory.h"
 
-enum { WALK_LIBRARIES = 8, WALK_HOST_BYTES = 20 << 10 };
+enum { WALK_LIBRARIES = 8, WALK_RETURNS = 64, WALK_HOST_BYTES = 20 << 10 };
 
 struct walk {
   struct registers registers; /* of the frame at hand */
   bool is_interrupted;        /* it was stopped between two instructions, and not in a call */
   bool is_in_chain;           /* it was reached by a frame pointer */
   struct memory memory;
+  struct known_stack known_stack;
+  uint64_t returns[WALK_RETURNS]; /* addresses that earlier walks found to follow a call */
   struct library libraries[WALK_LIBRARIES]; /* those met so far */
   size_t library_count;
 
@@ -27,9 +29,9 @@ struct walk {
   struct library_scratch scratch;
 };
 
-/* Fills in all of the sample but its weight and thread, from `registers`. `pipe` is as for
- * memory_begin. */
-void walk_stack(struct walk *walk, uint64_t now, const int *pipe);
+/* Fills in all of the sample but its weight and thread, from `registers`. Its `memory` has
+ * been begun. */
+void walk_stack(struct walk *walk, uint64_t now);
 
 /* Set by a walk that meets code which belongs to no library or host. Whoever reads it clears it. */
 extern _Atomic bool walk_met_foreign_code;

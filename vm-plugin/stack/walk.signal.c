@@ -141,8 +141,7 @@ static bool step_out(struct walk *walk) {
   return false;
 }
 
-void walk_stack(struct walk *walk, uint64_t now, const int *pipe) {
-  memory_begin(&walk->memory, pipe);
+void walk_stack(struct walk *walk, uint64_t now) {
   walk->is_interrupted = true;
   walk->is_in_chain = false;
   walk->library_count = 0;

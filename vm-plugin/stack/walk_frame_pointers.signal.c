@@ -1,5 +1,6 @@
 #include "vm-plugin/stack/walk_frame_pointers.h"
 
+#include "protocol/base/hash.h"
 #include "vm-plugin/machine/frames.h"
 
 enum { STUB_GAP = 64 << 10 };
@@ -32,6 +33,13 @@ static enum chain_step return_to(struct walk *walk, uint64_t slot, struct frame_
   return CHAIN_GOES_ON;
 }
 
+/* Reading the code before each would cost a system call for each page of it. */
+static bool is_return_address(struct walk *walk, uint64_t address) {
+  uint64_t *known = &walk->returns[hash_word(0, address) % WALK_RETURNS];
+  if (*known != address && machine_is_return_address(&walk->memory, address)) *known = address;
+  return address && *known == address;
+}
+
 enum chain_step frame_pointers_leave(struct walk *walk, bool is_in_library) {
   struct memory *memory = &walk->memory;
   const uint64_t *value = walk->registers.value;
@@ -48,7 +56,7 @@ enum chain_step frame_pointers_leave(struct walk *walk, bool is_in_library) {
   /* A VM may run native code on another stack than its own, so the chain may begin anywhere. */
   if (walk->is_in_chain && fp < sp) return fp ? CHAIN_BROKEN : CHAIN_ENDS;
   if (fp % sizeof fp || !memory_read(memory, fp, &link, sizeof link)) return CHAIN_BROKEN;
-  if (machine_is_return_address(memory, link.return_address))
+  if (is_return_address(walk, link.return_address))
     return return_to(walk, fp + offsetof(struct frame_link, return_address), link);
   /* The outermost frame of a stack that the VM made was not called. */
   return !link.caller && memory_u8(memory, link.return_address) ? CHAIN_ENDS : CHAIN_BROKEN;

@@ -147,9 +147,11 @@ static size_t next_compiled(const struct python_walk *python) {
 }
 
 static bool is_in_register(const struct walk *walk, uint64_t value) {
-  for (unsigned left = PRESERVED_REGISTERS; left; left &= left - 1)
-    if (walk->registers.value[__builtin_ctz(left)] == value) return true;
-  return false;
+  bool is_there = false;
+#pragma GCC unroll 17
+  for (unsigned name = 0; name < REGISTER_COUNT; name++)
+    is_there |= PRESERVED_REGISTERS >> name & 1 && walk->registers.value[name] == value;
+  return is_there;
 }
 
 static struct frame *last_frame(struct walk *walk) {
