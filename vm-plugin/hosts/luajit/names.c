@@ -92,10 +92,16 @@ static void check_for_wanted(void *context, const struct function *function, con
   chunk->has_wanted |= function_id_of(function_shape(NULL, function), chunk->name) == chunk->wanted;
 }
 
+/* One state parses all the texts of a batch. Making and closing one maps memory, which holds up the
+ * program's threads. */
+static lua_State *parser;
+
 /* Returns whether `text` is the source of the function wanted. */
 static bool try_source(void *context, struct text text) {
   struct chunk *chunk = context;
-  lua_State *L = text.size && *text.data != BYTECODE_MARK ? lua.newstate() : NULL;
+  if (!text.size || *text.data == BYTECODE_MARK) return false;
+  if (!parser) parser = lua.newstate();
+  lua_State *L = parser;
   if (!L) return false;
   struct function top;
   if (lua.loadbuffer(L, text.data, text.size, "=") == 0 &&
@@ -109,7 +115,7 @@ static bool try_source(void *context, struct text text) {
     declare(chunk, &top, "");
     declarations_each(&top, declare, chunk);
   }
-  lua.close(L);
+  lua.settop(L, 0);
   return chunk->has_wanted;
 }
 
@@ -143,4 +149,6 @@ void names_answer(void) {
   static struct ring_reader reader;
   reader.ring = name_requests;
   ring_read(&reader, answer, NULL);
+  if (parser) lua.close(parser);
+  parser = NULL;
 }
