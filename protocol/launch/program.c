@@ -187,6 +187,16 @@ static const char *interpreter_of(int descriptor, char line[NAME_SIZE]) {
   return name;
 }
 
+/* Closing any descriptor of a file ends the process's locks on it, and a script may lock itself. */
+static void close_unless_locked(int descriptor) {
+  struct flock held = {.l_type = F_WRLCK};
+  if (fcntl(descriptor, F_OFD_GETLK, &held) == 0 && held.l_type != F_UNLCK &&
+      held.l_pid == getpid())
+    fcntl(descriptor, F_SETFD, 0);
+  else
+    close(descriptor);
+}
+
 struct program program_inspect(const char *path, struct launches *launches) {
   struct program program = {0};
   char line[NAME_SIZE];
@@ -200,7 +210,7 @@ struct program program_inspect(const char *path, struct launches *launches) {
     bool is_elf = is_read && memcmp(elf.header.e_ident, ELFMAG, SELFMAG) == 0;
     if (is_script) path = interpreter_of(elf.descriptor, line);
     if (is_elf) program = inspect_elf(&elf, path, launches);
-    if (elf.descriptor >= 0) close(elf.descriptor);
+    if (elf.descriptor >= 0) close_unless_locked(elf.descriptor);
     if (is_script) continue;
 
     if (!program.obstacle && gains_rights(path, &file)) program.obstacle = OBSTACLE_PRIVILEGED;

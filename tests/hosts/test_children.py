@@ -189,3 +189,18 @@ def test_a_program_is_read_once_in_a_run(tmp_path: Path) -> None:
     run("strace", "-f", "-e", "trace=openat", "-o", trace, VMSCOPE, "run", "sh", "-c",
         "/bin/true; /bin/true; /bin/true", cwd=tmp_path)
     assert trace.read_text().count('"/bin/true"') == 1
+
+
+def test_a_script_that_locks_itself_keeps_the_lock_when_it_starts_itself(tmp_path):
+    script = tmp_path / "once"
+    script.write_text(f"""#!{sys.executable}
+import fcntl, os, sys
+itself = open(__file__, "r")
+if len(sys.argv) == 1:
+    fcntl.lockf(itself, fcntl.LOCK_SH)
+    os.waitpid(os.posix_spawn(__file__, [__file__, "again"], os.environ), 0)
+    print(open("/proc/locks").read().count(f" {{os.getpid()}} "))
+""")
+    script.chmod(0o755)
+    assert run(script).stdout == "1\n"
+    assert as_alone(tmp_path, script) == ""

@@ -11,10 +11,10 @@ from support import BUILD, ROOT, WITH_RECORDER, Profile, compile_c, expect_share
 
 # What code in the signal handler may import: system calls, and functions that take no lock.
 HANDLER_IMPORTS = set("""
-    __errno_location __stack_chk_fail _dl_find_object clock_gettime fcntl fstat getauxval getsockopt
-    gettid gnu_dev_major gnu_dev_minor memcmp memcpy memset sigaction sigaddset sigemptyset
-    sigismember sigpending strcmp strlen strnlen syscall _GLOBAL_OFFSET_TABLE_
-    __start_vmscope_hosts __stop_vmscope_hosts
+    __errno_location __stack_chk_fail _dl_find_object clock_getres clock_gettime fcntl fstat getauxval
+    getsockopt gettid gnu_dev_major gnu_dev_minor memcmp memcpy memmove memset __sigaction sigaddset
+    sigemptyset sigismember sigpending strcmp strlen strnlen syscall _GLOBAL_OFFSET_TABLE_
+    __libc_stack_end __start_vmscope_hosts __stop_vmscope_hosts
 """.split())
 
 
@@ -77,7 +77,7 @@ def test_storms_of_malloc_dlopen_and_throw_go_on(tmp_path, trigger):
     assert profile.share("category", "unknown") < 1
 
 
-@pytest.mark.parametrize("trigger, mode", [("thread", "cpu"), ("perf", "cpu"), ("thread", "wall")])
+@pytest.mark.parametrize("trigger, mode", [("thread", "cpu"), ("auto", "cpu"), ("thread", "wall")])
 def test_not_one_sleep_in_10000_is_cut_short(tmp_path, trigger, mode):
     profile = play(tmp_path, "system_calls.c", "sleeps", 10000, trigger=trigger,
                    flags=(*TOP_RATE, "--mode", mode))
@@ -96,6 +96,30 @@ def test_only_the_programs_own_signals_interrupt_its_calls(tmp_path, scenario, t
 def test_sampling_goes_on_when_the_program_takes_our_signal(tmp_path, scenario, trigger):
     info = play(tmp_path, "system_calls.c", scenario, trigger=trigger).info()
     assert info["cpu_seconds"] - info["unseen_seconds"] > 0.25
+
+
+@pytest.mark.parametrize("how", ["handles", "waits"])
+def test_a_program_that_takes_our_signal_gets_none_of_ours(tmp_path, how):
+    info = play(tmp_path, "system_calls.c", "takes_our_signal_at_once", how).info()
+    assert info["cpu_seconds"] - info["unseen_seconds"] > 0.3
+
+
+@pytest.mark.parametrize("first", ["handler", "stack"])
+@pytest.mark.parametrize("signal", ["fault", "other"])
+def test_a_handler_may_fill_its_small_signal_stack(tmp_path, signal, first):
+    profile = play(tmp_path, "guard_pages.c", "full_signal_stack", signal, first)
+    assert profile.info()["samples"] > 50
+
+
+def test_a_signal_stack_too_small_for_any_signal_gets_none(tmp_path):
+    profile = play(tmp_path, "guard_pages.c", "tiny_signal_stack")
+    assert "had no room for a signal" in profile.done.stderr
+    assert profile.info()["unseen_seconds"] == pytest.approx(0.2, abs=0.05)
+
+
+def test_a_threads_first_sample_may_come_next_to_its_guard_page(tmp_path):
+    profile = play(tmp_path, "guard_pages.c", "threads_at_their_guard")
+    assert profile.share("function", "work_at", "total_percent") > 80
 
 
 def test_a_signal_that_was_taken_before_we_came_is_left_alone():
@@ -128,7 +152,7 @@ def test_10000_starts_and_stops_leave_nothing_behind():
     run(program("lifecycle.c"), "starts_and_stops", env={"RECORDER": str(RECORDER)})
 
 
-@pytest.mark.parametrize("arguments", [(), ("urgent",)], ids=["SIGURG", "real-time signal"])
+@pytest.mark.parametrize("arguments", [(), ("urgent",)], ids=["SIGURG", "another signal"])
 def test_no_late_signal_kills_what_exec_starts(tmp_path, arguments):
     play(tmp_path, "lifecycle.c", "execs", *arguments)
 
@@ -179,9 +203,9 @@ def test_works_for_an_ordinary_user_without_perf_events_or_ptrace(deny):
         shutil.copytree(BUILD / part, home / part)
     os.chmod(home, 0o777)
     run(program("sandbox.c", "-lseccomp"), home / "bin" / "vmscope", "run", "-o", home / "p",
-        "--", program("shares.c"), "functions", 0.5, env=deny, cwd=home)
+        "--", program("shares.c"), "functions", 2, env=deny, cwd=home)
     profile = Profile(home / "p")
-    assert profile.info()["trigger"] == "thread"
+    assert profile.info()["trigger"] == "timer"
     heavy = profile.share("function", "heavy", "total_percent")
     expect_share(heavy, 60, within=12)  # 5 standard deviations
 

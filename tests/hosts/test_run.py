@@ -184,7 +184,7 @@ def test_ends_with_a_summary_and_a_command_that_works(tmp_path):
 
 @pytest.mark.parametrize("flags, complaint", [
     ("--rate 0", "from 1 to 10000"), ("--rate 10001", "from 1 to 10000"), ("--rate 1k", "'1k'"),
-    ("--mode idle", "cpu or wall"), ("--trigger x", "auto, thread or perf"),
+    ("--mode idle", "cpu or wall"), ("--trigger x", "timer, perf or thread"),
     ("--budget nan", "--budget"), ("--last -1", "--last"), ("--rotate 0", "--rotate"),
     ("--keep 2", "needs --rotate"), ("--rotate 1 --last 1", "not both"),
     ("--buffer 100K", "power of two"), ("--fast", "unknown option '--fast'"),

@@ -144,3 +144,17 @@ def test_our_reading_of_debug_information_is_sbcls_own_for_the_whole_image(tmp_p
                             tmp_path / "work.lisp").stdout)
     assert counts["objects"] > 10000 and counts["forms"] > 100
     assert (counts["vague"], counts["different"], counts["wrong"]) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("place", ["(funcall #'overflow)",
+                                   "(sb-thread:join-thread (sb-thread:make-thread #'overflow))"],
+                         ids=["main thread", "another"])
+def test_a_stack_overflow_is_survived(tmp_path, place):
+    profile = record(
+        tmp_path, SBCL, "--noinform", "--non-interactive", "--no-userinit",
+        "--eval", "(defun down (depth) (1+ (down (1+ depth))))",
+        "--eval", """(defun overflow ()
+                       (loop repeat 1500 count (handler-case (down 0) (storage-condition () t))))""",
+        "--eval", f"(princ {place})", flags=("--rate", 10000))
+    assert profile.done.stdout == "1500"
+    assert profile.share("function", "down", "total_percent") > 20

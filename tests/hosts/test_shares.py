@@ -1,26 +1,14 @@
 """Shares agree with the program's own clocks. Tolerances are in points, and at least four standard
 deviations of the sampling error."""
 
-import os
 import re
 
 import pytest
 
-from native import each_trigger, play, program
-from support import ROOT, WITH_RECORDER, Profile, as_shares, compile_c, expect_share, run
+from native import ONE_CPU, assert_shares, each_trigger, play, program
+from support import ROOT, WITH_RECORDER, Profile, compile_c, expect_share, run
 
-ONE_CPU = ("taskset", "-c", min(os.sched_getaffinity(0)))
 each_machine = pytest.mark.parametrize("under", [(), ONE_CPU], ids=["all CPUs", "one CPU"])
-
-
-def assert_shares(profile, by, tolerance):
-    """Compares the rows that the program has timed, as shares of their sum."""
-    truth = {name: float(seconds) for name, seconds in
-             (line.rsplit(" ", 1) for line in profile.done.stdout.splitlines())}
-    found = {row["name"]: row["total_percent"] for row in profile.report(by)
-             if row["name"] in truth}
-    assert sum(found.values()) > 80  # the rest is the kernel's, and reading the clock
-    expect_share(as_shares(found), as_shares(truth), within=tolerance)
 
 
 @each_trigger
@@ -67,20 +55,14 @@ def test_a_thread_that_is_mostly_idle(tmp_path, trigger):
         expected, abs=4 * expected ** 0.5)
 
 
-def test_work_that_follows_a_long_sleep(tmp_path):
-    assert_shares(play(tmp_path, "shares.c", "after_long_sleeps", trigger="thread"), "function", 8)
+@each_trigger
+def test_work_that_follows_a_long_sleep(tmp_path, trigger):
+    assert_shares(play(tmp_path, "shares.c", "after_long_sleeps", trigger=trigger), "function", 8)
 
 
-def test_perf_takes_over_by_itself_on_one_cpu_where_it_is_allowed(tmp_path):
-    def triggers(trigger):
-        profile = play(tmp_path, "shares.c", "functions", 0.3, under=ONE_CPU, trigger=trigger)
-        return profile.info()["trigger"]
-    assert triggers("thread") == "thread"
-    assert triggers("auto") == triggers("perf")
-
-
-def test_the_lowest_rate(tmp_path):
-    profile = play(tmp_path, "shares.c", "functions", 3, flags=("--rate", "1"), trigger="thread")
+@each_trigger
+def test_the_lowest_rate(tmp_path, trigger):
+    profile = play(tmp_path, "shares.c", "functions", 3, flags=("--rate", "1"), trigger=trigger)
     assert 1 <= profile.info()["samples"] <= 8
 
 
@@ -92,8 +74,9 @@ def test_a_budget_lowers_the_rate_and_shares_stay_true(tmp_path):
     assert_shares(profile, "function", 400 * (0.25 / info["samples"]) ** 0.5 + 1)
 
 
-def test_wall_mode_shows_where_threads_wait_without_waking_them(tmp_path):
-    profile = play(tmp_path, "shares.c", "waits", flags=("--mode", "wall"))
+@pytest.mark.parametrize("trigger", ["auto", "timer", "thread"])
+def test_wall_mode_shows_where_threads_wait_without_waking_them(tmp_path, trigger):
+    profile = play(tmp_path, "shares.c", "waits", flags=("--mode", "wall"), trigger=trigger)
     assert_shares(profile, "function", 3)
     expect_share(profile.share("thread", "reader"), 50, within=3)
 

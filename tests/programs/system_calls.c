@@ -181,6 +181,26 @@ SEPARATE static void takes_our_signal(char **unused) {
   EXPECT(raise(SIGURG) == 0 && urgent == 1);
 }
 
+/* Under `vmscope run` it gets not one of ours, as a handler or as one who waits. */
+static void takes_our_signal_at_once(char **arguments) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, SIGURG);
+  work(0.1);
+  if (strcmp(arguments[0], "handles") == 0) {
+    signal(SIGURG, on_urgent);
+    work(0.3);
+    EXPECT(urgent == 0);
+    return;
+  }
+  sigprocmask(SIG_BLOCK, &only, NULL);
+  for (int i = 0; i < 30; i++) {
+    work(0.01);
+    EXPECT(sigtimedwait(&only, NULL, &(struct timespec){0}) < 0);
+  }
+  EXPECT(raise(SIGURG) == 0 && sigtimedwait(&only, NULL, &(struct timespec){0}) == SIGURG);
+}
+
 /* What a daemon does before it starts work. */
 static void resets_every_signal(char **unused) {
   (void)unused;
@@ -191,7 +211,7 @@ static void resets_every_signal(char **unused) {
 
 static void takes_every_signal(char **unused) {
   (void)unused;
-  for (int number = SIGURG; number < NSIG; number++) signal(number, on_urgent);
+  for (int number = SIGSTKFLT; number < NSIG; number++) signal(number, on_urgent);
   work(0.3);
 }
 
@@ -215,5 +235,5 @@ static void blocks_signals(char **unused) {
 
 PLAY(SCENARIO(sleeps), SCENARIO(handlers_keep_their_stack), SCENARIO(unblocks_only_to_wait),
      SCENARIO(own_signals), SCENARIO(plain_sleeps_interrupted), SCENARIO(long_transfers),
-     SCENARIO(takes_our_signal), SCENARIO(resets_every_signal), SCENARIO(takes_every_signal),
-     SCENARIO(blocks_signals))
+     SCENARIO(takes_our_signal), SCENARIO(takes_our_signal_at_once), SCENARIO(resets_every_signal),
+     SCENARIO(takes_every_signal), SCENARIO(blocks_signals))

@@ -77,20 +77,6 @@ static void idle_threads(char **unused) {
   printf("request %f\nhousekeeping %f\n", (double)served / 1e9, total);
 }
 
-static void *change_names(void *unused) {
-  double first = 0, second = 0;
-  pthread_setname_np(pthread_self(), "reading");
-  TIMED(first, work(0.6));
-  pthread_setname_np(pthread_self(), "writing");
-  TIMED(second, work(0.3));
-  pthread_setname_np(pthread_self(), "resting");
-  usleep(200000);
-  printf("reading %f\nwriting %f\n", first, second);
-  return unused;
-}
-
-static void renamed_thread(char **unused) { pthread_join(start_thread(change_names, unused), NULL); }
-
 /* Wakes just after each tick, and sleeps again well before the next. */
 static void between_ticks(char **unused) {
   (void)unused;
@@ -99,7 +85,8 @@ static void between_ticks(char **unused) {
   while (cpu_seconds() < 0.6) {
     double last = seconds_on(CLOCK_MONOTONIC_COARSE);
     while (seconds_on(CLOCK_MONOTONIC_COARSE) == last) usleep(100);
-    for (double end = wall_seconds() + (double)tick.tv_nsec / 2e9; wall_seconds() < end;) spin(1000);
+    for (double end = wall_seconds() + (double)tick.tv_nsec / 2e9; wall_seconds() < end;)
+      spin(1000);
   }
 }
 
@@ -108,7 +95,8 @@ static void starves_the_sampler(char **unused) {
   (void)unused;
   work(0.1);
   for (pid_t tid = getpid() + 1; tid < getpid() + 100; tid++)
-    if (tgkill(getpid(), tid, 0) == 0) sched_setscheduler(tid, SCHED_IDLE, &(struct sched_param){0});
+    if (tgkill(getpid(), tid, 0) == 0)
+      sched_setscheduler(tid, SCHED_IDLE, &(struct sched_param){0});
   work(1);
 }
 
@@ -142,6 +130,5 @@ static void short_children(char **unused) {
   printf("in_a_child %f\nin_user_mode %f\n", 300 * 0.003, own);
 }
 
-PLAY(SCENARIO(kernel_time), SCENARIO(idle_threads), SCENARIO(renamed_thread),
-     SCENARIO(between_ticks), SCENARIO(starves_the_sampler), SCENARIO(blocks_for_a_while),
-     SCENARIO(short_children))
+PLAY(SCENARIO(kernel_time), SCENARIO(idle_threads), SCENARIO(between_ticks),
+     SCENARIO(starves_the_sampler), SCENARIO(blocks_for_a_while), SCENARIO(short_children))

@@ -12,8 +12,7 @@
 /* Programs number their real-time signals from both ends. */
 enum { LEFT_TO_OTHERS = 4 };
 
-/* `plain` is handled on the thread's own stack. It is there only if some signal stacks won't do. */
-static _Atomic int usual, plain;
+struct signal_choice signal_choice;
 static _Atomic uint64_t kept_off, given_up; /* for the moment, and for good */
 
 void signal_keep_off_sigurg(void) { given_up |= signal_bit(SIGURG); }
@@ -52,18 +51,14 @@ static int take_real_time(int last, int flags, int other) {
 }
 
 bool signal_claim(void) {
-  usual = take(SIGURG, SA_ONSTACK, 0)      ? SIGURG
-          : take(SIGSTKFLT, SA_ONSTACK, 0) ? SIGSTKFLT
-                                           : take_real_time(usual, SA_ONSTACK, plain);
-  if (signal_stack_is_doubted()) plain = take_real_time(plain, 0, usual);
-  return usual;
+  signal_choice.usual = take(SIGURG, SA_ONSTACK, 0) ? SIGURG
+                        : take(SIGSTKFLT, SA_ONSTACK, 0)
+                            ? SIGSTKFLT
+                            : take_real_time(signal_choice.usual, SA_ONSTACK, signal_choice.plain);
+  if (signal_stack_is_doubted())
+    signal_choice.plain = take_real_time(signal_choice.plain, 0, signal_choice.usual);
+  return signal_choice.usual;
 }
-
-int signal_for(const struct thread *thread) {
-  return signal_stack_is_doubted() && !thread->has_sound_stack ? plain : usual;
-}
-
-uint64_t signal_mask(void) { return signal_bit(usual) | signal_bit(plain); }
 
 static bool is_in_use(int signal) {
   return signal > 0 && signal < NSIG && handler_state.is_sampling &&
@@ -100,7 +95,7 @@ void signal_give_up(uint64_t mask) {
 }
 
 void signal_before_exec(void) {
-  if (usual == SIGSTKFLT) drop_pending(signal_bit(usual));
+  if (signal_choice.usual == SIGSTKFLT) drop_pending(signal_bit(signal_choice.usual));
 }
 
 bool signal_send(pid_t pid, pid_t tid, int signal) {

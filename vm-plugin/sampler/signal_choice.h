@@ -7,7 +7,7 @@
 #ifndef VM_PLUGIN_SAMPLER_SIGNAL_CHOICE_H
 #define VM_PLUGIN_SAMPLER_SIGNAL_CHOICE_H
 
-#include "vm-plugin/sampler/thread.h"
+#include "vm-plugin/sampler/signal_stack.h"
 
 #include <signal.h>
 
@@ -15,12 +15,21 @@
  * are taken. The handler stays for good, since a signal may be on its way at any stop. */
 bool signal_claim(void);
 
-/* These are safe in a signal handler. The signal to send to a thread, or 0; and all that we send,
- * as the kernel's mask. */
-int signal_for(const struct thread *thread);
-uint64_t signal_mask(void);
+/* Each is 0 for none. `plain` is handled on the thread's own stack, and is there only where some
+ * signal stacks will not do. */
+extern struct signal_choice { _Atomic int usual, plain; } signal_choice;
+
+static inline int signal_for(const struct thread *thread) {
+  bool is_plain = signal_stack_is_doubted() && !thread->has_sound_stack;
+  return is_plain ? signal_choice.plain : signal_choice.usual;
+}
 
 static inline uint64_t signal_bit(int signal) { return signal ? UINT64_C(1) << (signal - 1) : 0; }
+
+/* All that we send, as the kernel's mask. */
+static inline uint64_t signal_mask(void) {
+  return signal_bit(signal_choice.usual) | signal_bit(signal_choice.plain);
+}
 static inline bool signal_queues(int signal) { return signal >= __SIGRTMIN; }
 
 /* Brackets a change that the program makes to a signal's action. The triggers leave the signal

@@ -1,0 +1,87 @@
+"""A sample stands for time near it, in the kernel too, and time that is in none has its cause told.
+Tolerances are in points, and at least four standard deviations of the sampling error."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from native import ONE_CPU, assert_shares, play, without_perf
+from stacks import notes
+from support import LUAJIT, PROGRAMS, PYPY, SBCL, record
+
+each_default = pytest.mark.parametrize("trigger", ["auto", "timer"])
+PHASES = {"LuaJIT": (LUAJIT, "phases.lua"), "PyPy": (PYPY, "phases.py"),
+          "SBCL": (SBCL, "--script", "phases.lisp"), "Node": ("node", "phases.js")}
+
+
+def heaviest_seconds(profile):
+    with closing(sqlite3.connect(profile.path)) as database:
+        return database.execute("SELECT max(weight * 1e-9 / samples) FROM tally").fetchone()[0]
+
+
+@pytest.mark.parametrize("has_perf", [True, False], ids=["with perf", "without"])
+@pytest.mark.parametrize("host", PHASES)
+def test_shares_agree_with_the_programs_clock_on_every_host(tmp_path, host, has_perf):
+    *vm, script = PHASES[host]
+    profile = record(tmp_path, *(() if has_perf else without_perf()), *vm, PROGRAMS / script)
+    assert has_perf or profile.info()["trigger"] == "timer"
+    assert_shares(profile, "function", 1.5)
+
+
+@each_default
+def test_kernel_time_goes_to_the_call_or_instruction_that_spent_it(tmp_path, trigger):
+    profile = play(tmp_path, "weights.c", "kernel_time", 5, trigger=trigger, flags=())
+    assert profile.info()["unseen_seconds"] < 0.25
+    assert_shares(profile, "function", 5)
+
+
+@pytest.mark.parametrize("trigger, tolerance", [("auto", 4), ("timer", 8), ("thread", 8)])
+def test_a_thousand_mostly_idle_threads_get_their_share(tmp_path, trigger, tolerance):
+    profile = play(tmp_path, "weights.c", "idle_threads", trigger=trigger, flags=())
+    assert_shares(profile, "function", tolerance)
+
+
+@each_default
+def test_children_that_live_for_three_milliseconds(tmp_path, trigger):
+    profile = play(tmp_path, "weights.c", "short_children", trigger=trigger, flags=())
+    assert_shares(profile, "function", 9)
+
+
+@pytest.mark.parametrize("trigger", ["auto", "timer", "thread"])
+def test_no_sample_stands_for_the_time_that_the_sampler_thread_was_kept_waiting(tmp_path, trigger):
+    profile = play(tmp_path, "weights.c", "starves_the_sampler", trigger=trigger, flags=(),
+                   under=ONE_CPU)
+    assert heaviest_seconds(profile) < 0.025
+    if trigger == "thread":
+        assert "had to wait for a CPU" in notes(profile)
+    else:
+        assert profile.info()["unseen_seconds"] < 0.1
+    assert "blocked" not in notes(profile)
+
+
+@pytest.mark.parametrize("trigger", ["auto", "timer", "thread"])
+def test_no_sample_stands_for_the_time_that_the_signal_was_blocked(tmp_path, trigger):
+    profile = play(tmp_path, "weights.c", "blocks_for_a_while", trigger=trigger, flags=())
+    assert heaviest_seconds(profile) < 0.025
+    assert profile.info()["unseen_seconds"] == pytest.approx(0.6, abs=0.08)
+    assert "blocked the sampling signal" in notes(profile)
+
+
+def test_work_that_keeps_between_the_ticks_is_told_by_the_timer_and_seen_by_perf(tmp_path):
+    missed = play(tmp_path, "weights.c", "between_ticks", trigger="timer", flags=())
+    assert "disagree with the threads' CPU clocks" in notes(missed)
+    assert "blocked" not in notes(missed)
+    assert play(tmp_path, "weights.c", "between_ticks", flags=()).info()["unseen_seconds"] < 0.2
+
+
+@each_default
+def test_our_own_work_on_compiled_code_is_not_unseen_time(tmp_path, trigger):
+    code = r"""
+for turn in range(200):
+    scope = {}
+    exec("def loop():\n x = 1\n for i in range(3000):\n" + "  x = (x + i) * 7 % 8191\n" * 25, scope)
+    scope["loop"]()"""
+    profile = record(tmp_path, PYPY, "-c", code, flags=("--trigger", trigger))
+    assert "blocked" not in notes(profile)
+    assert profile.info()["unseen_seconds"] < 0.05 * profile.info()["cpu_seconds"]
