@@ -141,8 +141,9 @@ int launch_program(const struct launch *launch, struct launches *launches) {
   enum obstacle of_libraries = check_libraries(preload);
   enum obstacle cause =
       choose_cause(program, of_libraries, value_of(launch->environment, ARENA_VARIABLE "="));
+  const char *name = *program.interpreter ? basename(program.interpreter) : name_of(launch);
   struct missed_program *missed =
-      cause && launches ? find_entry(launches->missed[cause], name_of(launch)) : NULL;
+      cause && launches ? find_entry(launches->missed[cause], name) : NULL;
   if (missed) missed->count++;
   pthread_setcancelstate(cancel_state, NULL);
   errno = saved_errno;

@@ -20,7 +20,7 @@
 
 enum {
   SCRIPTS_DEEP = 5, /* as in the kernel */
-  NAME_SIZE = 256,  /* likewise, for the first line of a script */
+  NAME_SIZE = PROGRAM_NAME_SIZE,
   CHUNK_SIZE = 1024
 };
 
@@ -214,6 +214,7 @@ struct program program_inspect(const char *path, struct launches *launches) {
     if (is_script) continue;
 
     if (!program.obstacle && gains_rights(path, &file)) program.obstacle = OBSTACLE_PRIVILEGED;
+    if (program.obstacle && depth) memcpy(program.interpreter, path, strlen(path));
     if (is_elf && !program.obstacle && !program.has_asan_options &&
         !(file.st_mode & (S_ISUID | S_ISGID)) && !has_capabilities(path))
       remember(launches, identity_of(&file));

@@ -9,9 +9,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum { PROGRAM_NAME_SIZE = 256 }; /* the kernel reads no more of a script's first line */
+
 struct program {
   enum obstacle obstacle; /* none, if the file cannot be read or is of an unknown kind */
   bool has_asan_options;  /* it links ASan's shared runtime, and has default options of its own */
+  char interpreter[PROGRAM_NAME_SIZE]; /* for a script with an obstacle, which is then this one's */
 };
 
 /* How many bytes program_search may need. */

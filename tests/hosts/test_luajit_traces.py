@@ -182,7 +182,7 @@ def test_every_category_is_given_to_the_work_that_is_of_it(tmp_path):
         jit.off(of.interpreter)
         for name, work in pairs(of) do
           require "vmscope".label("of", name)
-          spend(0.1, work)
+          spend(name == "system" and 0.6 or 0.1, work) -- only ticks sample the kernel
         end
         assert(#heap > 0)""", build_library(tmp_path))
     found = tallies(profile)

@@ -98,7 +98,7 @@ def test_forked_children_compile_and_keep_their_own_samples(tmp_path):
 import os, threading
 def busy():
     while going: crunch()
-def in_child(): spend(0.004, lambda: sum(i * i % 7 for i in range(3000)))
+def in_child(): spend(0.02, lambda: sum(i * i % 7 for i in range(3000)))
 going = True
 thread = threading.Thread(target=busy)
 thread.start()

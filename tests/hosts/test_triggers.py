@@ -75,5 +75,6 @@ def test_the_guest_api_does_not_pick_the_thread_trigger(options):
     trigger = lua(f"""local scope = require "vmscope"
         scope.start({options})
         while os.clock() < 0.1 do end
-        io.write(scope.stop():info()[1].trigger)""")
+        scope.stop()
+        io.write(scope.status().trigger)""")
     assert trigger in ("timer", "perf, timer")

@@ -11,8 +11,8 @@ from stacks import notes
 from support import LUAJIT, PROGRAMS, PYPY, SBCL, record
 
 each_default = pytest.mark.parametrize("trigger", ["auto", "timer"])
-PHASES = {"LuaJIT": (LUAJIT, "phases.lua"), "PyPy": (PYPY, "phases.py"),
-          "SBCL": (SBCL, "--script", "phases.lisp"), "Node": ("node", "phases.js")}
+TURNS = {"LuaJIT": (LUAJIT, "turns.lua"), "PyPy": (PYPY, "turns.py"),
+          "SBCL": (SBCL, "--script", "turns.lisp"), "Node": ("node", "turns.js")}
 
 
 def heaviest_seconds(profile):
@@ -21,9 +21,9 @@ def heaviest_seconds(profile):
 
 
 @pytest.mark.parametrize("has_perf", [True, False], ids=["with perf", "without"])
-@pytest.mark.parametrize("host", PHASES)
+@pytest.mark.parametrize("host", TURNS)
 def test_shares_agree_with_the_programs_clock_on_every_host(tmp_path, host, has_perf):
-    *vm, script = PHASES[host]
+    *vm, script = TURNS[host]
     profile = record(tmp_path, *(() if has_perf else without_perf()), *vm, PROGRAMS / script)
     assert has_perf or profile.info()["trigger"] == "timer"
     assert_shares(profile, "function", 1.5)

@@ -1,27 +1,31 @@
--- Two functions take turns, and print their CPU seconds.
-local function first(finish)
-  local x = 0
-  while os.clock() < finish do
-    for i = 1, 100000 do x = (x * 31 + i) % 1000003 end
-  end
-  return x
-end
+-- phases.lua PHASE SECONDS...: spends that much CPU time in each of the named functions, in turn.
+-- "ready 0" prints the line "ready"; "serve SECONDS" works until the file "stop" is there.
+local phases = {}
 
-local function second(finish)
+function phases.early(deadline)
   local x = 1
-  while os.clock() < finish do
-    for i = 1, 100000 do x = (x * 37 + i) % 1000003 end
+  while os.clock() < deadline do
+    for i = 1, 1e5 do x = (x * 31 + i) % 1009 end
   end
   return x
 end
 
-local spent = { [first] = 0, [second] = 0 }
-for _ = 1, 4 do
-  for phase, seconds in pairs { [first] = 0.45, [second] = 0.15 } do
-    local start = os.clock()
-    phase(start + seconds)
-    spent[phase] = spent[phase] + os.clock() - start
+function phases.late(deadline)
+  local x = 1
+  while os.clock() < deadline do
+    for i = 1, 1e5 do x = math.sqrt(x + i) end
   end
+  return x
 end
-print("first " .. spent[first])
-print("second " .. spent[second])
+
+function phases.serve(deadline)
+  while os.clock() < deadline and not io.open("stop") do phases.early(os.clock() + 0.01) end
+  print("served")
+end
+
+function phases.ready()
+  print("ready")
+  io.stdout:flush()
+end
+
+for i = 1, #arg, 2 do phases[arg[i]](os.clock() + arg[i + 1]) end

@@ -1,6 +1,7 @@
 #include "vm-plugin/sampler/weight.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/hash.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/resume.h"
 #include "vm-plugin/sampler/summons.h"
@@ -34,17 +35,16 @@ static uint64_t take_request(const struct interruption *interruption) {
 }
 
 /* A tick that fell while the kernel delivered the perf event's signal found us, and not the
- * program. The thread is then still where that signal found it. */
+ * program. The thread is then still just as that signal found it. */
 static bool follows_perf_signal(const struct interruption *interruption) {
   struct thread *thread = interruption->thread;
   struct registers registers;
   machine_registers(&interruption->context->uc_mcontext, &registers);
-  uint64_t pc = registers.value[REGISTER_PC], sp = registers.value[REGISTER_SP];
-  bool is_same = pc == thread->last_pc && sp == thread->last_sp &&
-                 interruption->now - thread->last_time < DELIVERY_LONGEST;
+  uint64_t state = hash_bytes(0, &registers, sizeof registers);
+  bool is_same =
+      state == thread->last_state && interruption->now - thread->last_time < DELIVERY_LONGEST;
   if (interruption->trigger == TRIGGER_PERF) {
-    thread->last_pc = pc;
-    thread->last_sp = sp;
+    thread->last_state = state;
     thread->last_time = interruption->now;
   }
   return is_same;

@@ -2,6 +2,7 @@
 
 #include "protocol/base/hash.h"
 #include "vm-plugin/host.h"
+#include "vm-plugin/output/sink.h"
 #include "vm-plugin/process.h"
 #include "vm-plugin/stack/unwind_table.h"
 #include "vm-plugin/stack/walk_frame_pointers.h"
@@ -141,7 +142,17 @@ static bool step_out(struct walk *walk) {
   return false;
 }
 
+/* Readers take a stream's first library for the program. */
+static void announce_program(struct walk *walk, uint64_t now) {
+  static _Atomic uint32_t announced_in;
+  uint32_t epoch = output_epoch;
+  if (announced_in == epoch) return;
+  library_find(process_entry, now, &(struct library){0}, &walk->scratch);
+  announced_in = epoch;
+}
+
 void walk_stack(struct walk *walk, uint64_t now) {
+  announce_program(walk, now);
   walk->is_interrupted = true;
   walk->is_in_chain = false;
   walk->library_count = 0;
