@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-static const double NOTABLE_SKEW_POINTS = 3;
+static const double NOTABLE_SKEW_POINTS = 0.25;
 
 /* flamegraph.pl takes a number at the end of a stack for a second count. */
 static void join_final_number(struct buffer *name) {
@@ -36,7 +36,8 @@ static const char *frame_name(struct view *view, uint32_t function) {
   return result;
 }
 
-static void note_skew(struct export *export, const struct tree *tree) {
+/* Whether some samples stand for so much more time than others that counting them would mislead. */
+static bool is_skewed(struct export *export, const struct tree *tree) {
   struct view *view = export->view;
   struct amount *self = POOL_ARRAY(&view->pool, struct amount, export->model->function_count);
   double skew = 0;
@@ -45,12 +46,20 @@ static void note_skew(struct export *export, const struct tree *tree) {
   for (uint32_t i = 0; self && i < export->model->function_count; i++)
     skew = fmax(skew, fabs(view_percent(view, self[i].weight) -
                            percent_of(self[i].samples, view->selection.whole.samples)));
-  if (skew >= NOTABLE_SKEW_POINTS)
-    rows_add_note(view->rows,
-                  "Folded stacks count samples, but some of these stand for more time than others:"
-                  " a function's share is off by up to %.0f points. The other formats have the"
-                  " time.",
-                  skew);
+  return skew >= NOTABLE_SKEW_POINTS;
+}
+
+/* Shares the profile's samples out by time. What rounding leaves over goes to the next stack. */
+struct sharing {
+  double samples_per_weight;
+  uint64_t weight, given; /* so far */
+};
+
+static uint64_t take_share(struct sharing *sharing, uint64_t weight) {
+  uint64_t before = sharing->given;
+  sharing->weight += weight;
+  sharing->given = (uint64_t)((double)sharing->weight * sharing->samples_per_weight + 0.5);
+  return sharing->given - before;
 }
 
 void write_folded(struct export *export) {
@@ -60,8 +69,14 @@ void write_folded(struct export *export) {
   const char **names = POOL_ARRAY(&view->pool, const char *, export->model->function_count);
   uint32_t *path = POOL_ARRAY(&view->pool, uint32_t, MODEL_MAX_DEPTH);
   if (!tree_make(export, TREE_OF_FUNCTIONS, &tree)) return;
+  struct amount whole = view->selection.whole;
+  bool is_by_time = whole.weight && is_skewed(export, &tree);
+  struct sharing sharing = {.samples_per_weight =
+                                is_by_time ? (double)whole.samples / (double)whole.weight : 0};
   for (uint32_t node = 1; node < tree.count && sink_drain(sink); node++) {
-    if (!tree.self[node].samples) continue;
+    struct amount self = tree.self[node];
+    uint64_t count = is_by_time ? take_share(&sharing, self.weight) : self.samples;
+    if (!count) continue;
     export_progress(export, "writing stacks", node, tree.count);
     size_t depth = 0;
     for (uint32_t at = node; at; at = tree.parents[at])
@@ -71,8 +86,7 @@ void write_folded(struct export *export) {
       sink_add(sink, names[path[depth]]);
       sink_add(sink, depth ? ";" : " ");
     }
-    sink_add_number(sink, tree.self[node].samples);
+    sink_add_number(sink, count);
     sink_add(sink, "\n");
   }
-  note_skew(export, &tree);
 }

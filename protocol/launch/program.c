@@ -160,7 +160,8 @@ static struct program inspect_elf(const struct elf *elf, const char *path,
   if (find_segment(elf, PT_INTERP, 0, &segment)) {
     char loader[NAME_SIZE];
     read_name(elf->descriptor, loader, segment.p_offset);
-    return (struct program){judge_loader(loader, launches), has_asan_options(elf)};
+    return (struct program){judge_loader(loader, launches),
+                            .has_asan_options = has_asan_options(elf)};
   }
   bool is_loader = elf->header.e_type == ET_DYN && !(find_dynamic(elf, DT_FLAGS_1) & DF_1_PIE);
   return (struct program){.obstacle = is_loader ? judge_loader(path, launches) : OBSTACLE_STATIC};

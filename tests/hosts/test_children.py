@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -64,8 +66,8 @@ def greeters() -> Path:
 @each_way
 def test_an_ordinary_child_is_profiled_without_a_word(tmp_path: Path, way: str) -> None:
     assert as_alone(tmp_path, program("launcher.c"), way, "none", "/usr/bin/seq", 3) == ""
-    commands = [row["name"] for row in Profile(tmp_path / "profile.vmscope").report("process")]
-    assert any("seq" in command for command in commands), commands
+    with closing(sqlite3.connect(tmp_path / "profile.vmscope")) as database:
+        assert ("seq",) in database.execute("SELECT name FROM vmscope_processes").fetchall()
 
 
 @each_way
@@ -152,7 +154,8 @@ KINDS = [("musl", "another C library"), ("script", "another C library"), ("old",
 def test_a_program_of_another_kind(tmp_path: Path, greeters: Path, name: str, cause: str) -> None:
     path = greeters / name
     said = as_alone(tmp_path, "sh", "-c", '"$0"; "$0"', path)
-    assert said.startswith(f"{path.name} (2 times) was not profiled") and cause in said
+    culprit = "musl" if name == "script" else path.name  # the script's interpreter
+    assert said.startswith(f"{culprit} (2 times) was not profiled") and cause in said
     as_alone(tmp_path, path)
     assert cause in run(VMSCOPE, "run", path, status=None, cwd=tmp_path).stderr
 

@@ -8,7 +8,7 @@ import pytest
 
 from native import ONE_CPU, assert_shares, play, without_perf
 from stacks import notes
-from support import LUAJIT, PROGRAMS, PYPY, SBCL, record
+from support import LUAJIT, PROGRAMS, PYPY, SBCL, VMSCOPE, record, run
 
 each_default = pytest.mark.parametrize("trigger", ["auto", "timer"])
 TURNS = {"LuaJIT": (LUAJIT, "turns.lua"), "PyPy": (PYPY, "turns.py"),
@@ -34,6 +34,17 @@ def test_kernel_time_goes_to_the_call_or_instruction_that_spent_it(tmp_path, tri
     profile = play(tmp_path, "weights.c", "kernel_time", 5, trigger=trigger, flags=())
     assert profile.info()["unseen_seconds"] < 0.25
     assert_shares(profile, "function", 5)
+
+
+def test_folded_stacks_have_the_shares_of_the_report_though_weights_differ(tmp_path):
+    profile = play(tmp_path, "weights.c", "kernel_time", 1, flags=())
+    folded = run(VMSCOPE, "export", profile.path, "--format", "folded").stdout
+    counts = [line.rsplit(" ", 1) for line in folded.splitlines()]
+    total = sum(int(count) for _, count in counts)
+    assert total == profile.info()["samples"]
+    for name in "in_user_mode", "in_short_calls", "in_a_long_call", "in_page_faults":
+        share = 100 * sum(int(count) for stack, count in counts if name in stack) / total
+        assert share == pytest.approx(profile.share("function", name, "total_percent"), abs=0.7)
 
 
 @pytest.mark.parametrize("trigger, tolerance", [("auto", 4), ("timer", 8), ("thread", 8)])
