@@ -12,7 +12,7 @@ cd "$build/deb"
 
 rm $root/usr/share/vmscope/installed-files # dpkg keeps its own list
 mkdir -p $root/DEBIAN $root/usr/share/doc/vmscope
-cp -R "$source/README.md" "$source/docs" "$source/examples" $root/usr/share/doc/vmscope
+cp -R "$source/README.md" "$source/CHANGELOG.md" "$source/docs" "$source/examples" $root/usr/share/doc/vmscope
 mv $root/usr/share/zsh/site-functions $root/usr/share/zsh/vendor-completions
 gzip -9n $root/usr/share/man/man1/vmscope.1
 chmod -R u+rw,go=rX $root

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-static const double NOTABLE_SKEW_POINTS = 0.25;
+static const double NOTABLE_SKEW_POINTS = 0.5;
 
 /* flamegraph.pl takes a number at the end of a stack for a second count. */
 static void join_final_number(struct buffer *name) {

@@ -43,7 +43,8 @@ vmscope_status format_check_header(const unsigned char *file, uint64_t size, con
                      "%s is from a newer version of vmscope (format %" PRIu32
                      "; this one reads format %d): upgrade to open it",
                      name, version, FORMAT_VERSION);
-  if (version != FORMAT_VERSION) return format_error(SQLITE_CORRUPT, name);
+  /* Each version so far has the same tables, and only allows more values in them. */
+  if (!version) return format_error(SQLITE_CORRUPT, name);
   uint64_t page_size = big_endian(file + AT_PAGE_SIZE, 2);
   uint64_t whole = (page_size == 1 ? 65536 : page_size) * big_endian(file + AT_PAGE_COUNT, 4);
   if (size < whole)

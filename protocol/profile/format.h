@@ -9,7 +9,7 @@
 
 enum {
   FORMAT_APPLICATION_ID = 0x766d7363, /* "vmsc" */
-  FORMAT_VERSION = 1,
+  FORMAT_VERSION = 2,
   FORMAT_HEADER_SIZE = 100
 };
 

@@ -51,8 +51,8 @@ def percent(found, holds):
     """The share of the time for which `holds` is true; there must be enough to tell."""
     total = sum(tally.samples for tally in found)
     assert total >= 50, f"only {total} samples"
-    return (100 * sum(tally.seconds for tally in found if holds(tally))
-            / sum(tally.seconds for tally in found))
+    return 100 * (sum(tally.seconds for tally in found if holds(tally))
+                  / sum(tally.seconds for tally in found))
 
 
 def view(profile, query):

@@ -4,8 +4,10 @@ import os
 import pty
 import re
 import resource
+import sqlite3
 import subprocess
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -112,23 +114,33 @@ def test_objdump_finds_our_instructions_at_callgrinds_addresses(orchard):
     assert theirs.total() > 10 and +theirs == +expected
 
 
-def test_folded_stacks_have_our_totals_and_heed_filters(orchard):
-    stacks = folded_stacks(export(orchard, ".folded"))
-    assert sum(count for _, count in stacks) == ours(orchard).total()
+@pytest.fixture
+def even(orchard, tmp_path):
+    """The orchard, with samples that all stand for the same time."""
+    copy = Profile(tmp_path / "even.vmscope")
+    copy.path.write_bytes(orchard.path.read_bytes())
+    with closing(sqlite3.connect(copy.path)) as database, database:
+        database.execute("UPDATE tally SET weight = samples * 1000000")
+    return copy
+
+
+def test_folded_stacks_have_our_totals_and_heed_filters(even):
+    stacks = folded_stacks(export(even, ".folded"))
+    assert sum(count for _, count in stacks) == ours(even).total()
     end = ["harvest (viewer_orchard.lua:20)", "press (viewer_orchard.lua:4)"]
-    assert sum(count for names, count in stacks if names[-2:] == end) == ours(orchard)["press"]
-    in_jit = folded_stacks(export(orchard, ".folded", "--category", "jit"))
+    assert sum(count for names, count in stacks if names[-2:] == end) == ours(even)["press"]
+    in_jit = folded_stacks(export(even, ".folded", "--category", "jit"))
     assert [sum(count for _, count in in_jit)] == [
-        row["self"] for row in orchard.report("category") if row["name"] == "jit"]
+        row["self"] for row in even.report("category") if row["name"] == "jit"]
 
 
-def test_flamegraph_pl_draws_our_totals(orchard):
-    picture = run("perl", FLAMEGRAPH, "--minwidth=0", export(orchard, ".folded")).stdout
+def test_flamegraph_pl_draws_our_totals(even):
+    picture = run("perl", FLAMEGRAPH, "--minwidth=0", export(even, ".folded")).stdout
     drawn = Counter()
     for name, count in re.findall(r"<title>(.*?) \(([\d,]+) samples, ", picture):
         drawn[name] += int(count.replace(",", ""))
-    assert drawn["all"] == ours(orchard).total()
-    [press] = [row for row in orchard.report("function") if row["name"] == "press"]
+    assert drawn["all"] == ours(even).total()
+    [press] = [row for row in even.report("function") if row["name"] == "press"]
     assert drawn["press (viewer_orchard.lua:4)"] == press["total"]
 
 
@@ -201,3 +213,16 @@ def test_a_profile_of_format_version_1_opens_whole(tmp_path):
     for suffix in SUFFIXES:
         assert export(stored, suffix).stat().st_size
     assert pprof_top(stored.path.with_suffix(".pb.gz"))[0] == ours(stored)
+
+
+def test_a_profile_of_format_version_2_opens_whole(tmp_path):
+    """Never record this file again. It is a run of renamed_thread.c, from which the machine code of
+    other people's libraries was deleted."""
+    stored = Profile(tmp_path / "copy.vmscope")
+    stored.path.write_bytes((ROOT / "tests" / "profiles" / "version-2.vmscope").read_bytes())
+    info = stored.info()
+    assert (info["trigger"], info["threads"], info["samples"]) == ("perf, timer", 1, 599)
+    assert [row["name"] for row in stored.report("thread")][:2] == ["parse", "render"]
+    assert any("volatile" in row["text"] for row in stored.annotate("--source", "work_as"))
+    for suffix in SUFFIXES:
+        assert export(stored, suffix).stat().st_size

@@ -68,7 +68,7 @@ TEST(bad_files_are_refused_with_the_cause) {
     assert_int_equal(truncate(path = fresh_profile(), size), 0);
     assert_refused(path, "cut short");
   }
-  run_sql(path = fresh_profile(), "PRAGMA user_version = 2");
+  run_sql(path = fresh_profile(), "PRAGMA user_version = 3");
   assert_refused(path, "newer version");
   run_sql(path = fresh_profile(),
           "DROP TABLE stack; CREATE VIEW stack AS SELECT 1 AS id, 1 AS caller, 1 AS frame");
