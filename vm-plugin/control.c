@@ -42,6 +42,8 @@ struct wish {
 static struct wish own, runs, clients;
 static _Atomic uint64_t client_arena; /* its identity, or 0 */
 static bool is_exiting;
+static unsigned steps_aside; /* by threads that have yet to step back */
+static _Atomic bool leaves_children_aside;
 static int cancel_state; /* of the thread that holds the lock */
 
 static pid_t forking_thread;
@@ -279,14 +281,21 @@ bool control_step_aside(void) {
     return false;
   listener_step_aside();
   recording_enter();
+  steps_aside++;
   sampler_step_aside();
   keeper_stop(false);
   recording_leave();
   return true;
 }
 
+bool control_step_aside_for_fork(void) {
+  leaves_children_aside = true;
+  return control_step_aside();
+}
+
 void control_step_back(void) {
   recording_enter();
+  if (steps_aside) steps_aside--;
   if (proceed()) report_note("start", vmscope_error());
   if (keeper_start()) report_note("publish", vmscope_error());
   recording_leave();
@@ -323,7 +332,8 @@ static void in_child(void) {
   output_after_fork();
   connections_after_fork();
   unlock_all();
-  sampler_after_fork(forking_thread);
+  sampler_after_fork(forking_thread, steps_aside && !leaves_children_aside && wanted());
+  steps_aside = 0;
   /* The connection whose end would stop it is the parent's. */
   if (own.is_on && own.options.attached) control_stop_for_client();
   keeper_after_fork();

@@ -32,4 +32,7 @@ void control_stop_for_client(void);
 bool control_step_aside(void);
 void control_step_back(void);
 
+/* The same, for a caller that decides for itself whether the child of a fork steps back. */
+bool control_step_aside_for_fork(void);
+
 #endif

@@ -1,6 +1,6 @@
-/* Preloaded into a VM under `vmscope run --paused`, it turns sampling of the main thread on and off,
- * in the same way for every VM. It reads lines on the socket that BENCH_SOCKET names, and answers
- * each with one byte:
+/* Preloaded into a VM under `vmscope run --paused`, it turns sampling of the main thread on and
+ * off, in the same way for every VM. It reads lines on the socket that BENCH_SOCKET names, and
+ * answers each with one byte:
  *
  *   vmscope OPTIONS      start, with these options
  *   timer|perf|thread HZ the least that this trigger can cost: it signals an empty handler
@@ -50,7 +50,8 @@ static bool start_perf(void) {
                                        .sample_period = period,
                                        .exclude_kernel = 1};
   event = (int)syscall(SYS_perf_event_open, &attributes, getpid(), -1, -1, 0);
-  return event >= 0 && fcntl(event, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, getpid()}) == 0 &&
+  return event >= 0 &&
+         fcntl(event, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, getpid()}) == 0 &&
          fcntl(event, F_SETSIG, EMPTY_SIGNAL) == 0 && fcntl(event, F_SETFL, O_ASYNC) == 0;
 }
 

@@ -11,9 +11,9 @@ from support import BUILD, ROOT, WITH_RECORDER, Profile, compile_c, expect_share
 
 # What code in the signal handler may import: system calls, and functions that take no lock.
 HANDLER_IMPORTS = set("""
-    __errno_location __stack_chk_fail _dl_find_object clock_getres clock_gettime fcntl fstat getauxval
-    getsockopt gettid gnu_dev_major gnu_dev_minor memcmp memcpy memmove memset __sigaction sigaddset
-    sigemptyset sigismember sigpending strcmp strlen strnlen syscall _GLOBAL_OFFSET_TABLE_
+    __errno_location __stack_chk_fail _dl_find_object clock_getres clock_gettime fcntl fstat
+    getauxval getsockopt gettid gnu_dev_major gnu_dev_minor memcmp memcpy memmove memset __sigaction
+    sigaddset sigemptyset sigismember sigpending strcmp strlen strnlen syscall _GLOBAL_OFFSET_TABLE_
     __libc_stack_end __start_vmscope_hosts __stop_vmscope_hosts
 """.split())
 

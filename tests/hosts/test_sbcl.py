@@ -154,7 +154,8 @@ def test_a_stack_overflow_is_survived(tmp_path, place):
         tmp_path, SBCL, "--noinform", "--non-interactive", "--no-userinit",
         "--eval", "(defun down (depth) (1+ (down (1+ depth))))",
         "--eval", """(defun overflow ()
-                       (loop repeat 1500 count (handler-case (down 0) (storage-condition () t))))""",
+                       (loop repeat 1500
+                             count (handler-case (down 0) (storage-condition () t))))""",
         "--eval", f"(princ {place})", flags=("--rate", 10000))
     assert profile.done.stdout == "1500"
     assert profile.share("function", "down", "total_percent") > 20

@@ -12,7 +12,7 @@ from support import LUAJIT, PROGRAMS, PYPY, SBCL, VMSCOPE, record, run
 
 each_default = pytest.mark.parametrize("trigger", ["auto", "timer"])
 TURNS = {"LuaJIT": (LUAJIT, "turns.lua"), "PyPy": (PYPY, "turns.py"),
-          "SBCL": (SBCL, "--script", "turns.lisp"), "Node": ("node", "turns.js")}
+         "SBCL": (SBCL, "--script", "turns.lisp"), "Node": ("node", "turns.js")}
 
 
 def heaviest_seconds(profile):

@@ -38,9 +38,9 @@ static long by_copy_file_range(void) {
   return copy_file_range(source, &(off_t){0}, target, &(off_t){0}, SIZE, 0);
 }
 
-static long (*const kinds[])(void) = {by_write,         by_raw_write, by_writev,
-                                      by_send,          by_sendfile,  by_getrandom,
-                                      by_reading_noise, by_sendmsg,   by_sendfile_to_file,
+static long (*const kinds[])(void) = {by_write,          by_raw_write, by_writev,
+                                      by_send,           by_sendfile,  by_getrandom,
+                                      by_reading_noise,  by_sendmsg,   by_sendfile_to_file,
                                       by_copy_file_range};
 
 static void *drain(void *descriptor) {

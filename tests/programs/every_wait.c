@@ -109,7 +109,8 @@ static long enter(unsigned to_submit, unsigned to_complete) {
 /* So many that ticks fall in the call. Only the last can leave a completion. */
 static void queue_requests(uint8_t last_flags) {
   for (unsigned i = 0; i < REQUESTS; i++) {
-    ring.requests[i] = (struct io_uring_sqe){.opcode = IORING_OP_NOP, .flags = i + 1 < REQUESTS ? IOSQE_CQE_SKIP_SUCCESS : last_flags};
+    ring.requests[i] = (struct io_uring_sqe){
+        .opcode = IORING_OP_NOP, .flags = i + 1 < REQUESTS ? IOSQE_CQE_SKIP_SUCCESS : last_flags};
     in_queues(ring.layout.sq_off.array)[i] = i;
   }
   *in_queues(ring.layout.sq_off.tail) += REQUESTS;
@@ -154,7 +155,8 @@ static const struct kind {
   bool (*wait)(void);
   int every;
 } kinds[] = {
-#define KIND(wait, every) {#wait, wait, every}
+#define KIND(wait, every)                                                                          \
+  { #wait, wait, every }
     KIND(in_nanosleep, 1),
     KIND(in_raw_nanosleep, 1),
     KIND(in_select, 1),

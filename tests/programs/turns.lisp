@@ -10,12 +10,12 @@
   (define one 31)
   (define other 37))
 
-(defun timed (phase seconds)
+(defun time-phase (phase seconds)
   (let ((start (now)))
     (funcall phase (+ start seconds))
     (- (now) start)))
 
 (loop repeat 4
-      sum (timed #'one 0.45) into one
-      sum (timed #'other 0.15) into other
+      sum (time-phase #'one 0.45) into one
+      sum (time-phase #'other 0.15) into other
       finally (format t "one ~F~%other ~F~%" one other))

@@ -25,4 +25,5 @@ $(BUILD)/objects/protocol/export/html.o: override CPPFLAGS += -DPAGE_TEMPLATE='"
 lint-web: export NODE_PATH = /usr/share/nodejs:/usr/lib/nodejs
 lint-web:
 	eslint --format unix viewer/web
+	eslint --format unix --config viewer/web/.eslintrc.json --env node $(wildcard tests/*/*.js)
 	tsc --project viewer/web

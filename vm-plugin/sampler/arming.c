@@ -52,7 +52,6 @@ void arming_open(const struct options *options, uint64_t first_period) {
   is_perf_refused = is_short_of_descriptors = has_told_rate = false;
   least_perf_period = 0;
   handler_state.wants_perf = wants_perf();
-  for (size_t i = 0; i < thread_count; i++) threads[i]->is_busy = false;
   unlock(LOCK_THREADS);
   signal_stack_shield_all();
 }
@@ -97,9 +96,21 @@ static bool caller_blocks(int signal) {
   return pthread_sigmask(SIG_BLOCK, NULL, &mask) == 0 && sigismember(&mask, signal) == 1;
 }
 
-void arming_enlist_caller(void) {
+/* The entry is that of an ended thread with the same id, or the sampler thread has just made it. */
+static void take_over(struct thread *thread) {
+  thread->is_reborn = true;
+  thread->perf_period = thread->perf_first = 0;
+  thread->is_busy = false;
+  thread->announced = 0;
+  thread->epoch = 0;
+  if (thread->workspace) thread->workspace->walk.known_stack = (struct known_stack){0};
+}
+
+void arming_enlist_caller(bool is_new) {
   lock(LOCK_THREADS);
+  struct thread *known = thread_find(gettid());
   struct thread *thread = is_open ? thread_add(gettid()) : NULL;
+  if (thread && known && is_new) take_over(thread);
   if (thread && thread_equip(thread)) {
     signal_stack_equip(thread);
     thread->blocks_signal = !expects_threads && caller_blocks(signal_for(thread));

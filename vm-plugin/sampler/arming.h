@@ -16,8 +16,9 @@ void arming_close(void);
  * none is sent before `until`. */
 void arming_after_fork(uint64_t until);
 
-/* For one of the program's threads, which is then sampled from here on. */
-void arming_enlist_caller(void);
+/* For one of the program's threads, which is then sampled from here on. `is_new` if it has just
+ * begun. */
+void arming_enlist_caller(bool is_new);
 
 /* For a thread that makes another. A new thread has its maker's name, and exports must know if that
  * is the main thread's, which is the process's title. */

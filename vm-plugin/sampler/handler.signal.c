@@ -4,7 +4,7 @@
 #include "vm-plugin/output/sink.h"
 
 #include "vm-plugin/sampler/resume.h"
-#include "vm-plugin/sampler/signal_stack.h"
+#include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/sampler/summons.h"
 #include "vm-plugin/sampler/timer.h"
 #include "vm-plugin/sampler/weight.h"
@@ -65,7 +65,7 @@ static void write_sample(const struct interruption *interruption, uint64_t weigh
 
 static void take_sample(struct interruption *interruption) {
   struct thread *thread = interruption->thread;
-  uint64_t weight = weight_take(interruption);
+  uint64_t weight = interruption->trigger ? weight_take(interruption) : 0;
   if (!weight || handler_is_excused(thread->tid)) return;
   /* The triggers' clocks run on in here. Slow samples must leave the program most of its time. */
   if (interruption->trigger != TRIGGER_THREAD && !interruption->is_from_kernel &&
@@ -106,16 +106,17 @@ static void on_walk_stack(void *argument) {
 }
 
 static enum trigger trigger_of(const siginfo_t *information) {
-  return information->si_code == POLL_IN ? TRIGGER_PERF
-         : timer_has_sent(information)   ? TRIGGER_TIMER
-                                         : TRIGGER_THREAD;
+  if (information->si_code == POLL_IN) return TRIGGER_PERF;
+  if (information->si_code != SI_TIMER) return 0;
+  return timer_has_sent(information) ? TRIGGER_TIMER : TRIGGER_THREAD;
 }
 
 void handler_on_signal(int signal, siginfo_t *information, void *context) {
   int saved_errno = errno;
   struct thread *thread = thread_find(gettid());
   struct workspace *workspace = thread ? thread->workspace : NULL;
-  if (workspace && information && context) {
+  /* A program that has taken a signal from us may still call the handler that it found there. */
+  if (workspace && information && context && signal_mask() & signal_bit(signal)) {
     struct handling handling = {{thread, context, signal, .trigger = trigger_of(information)},
                                 RESUME_NOTHING};
     machine_call_on_stack(on_walk_stack, &handling,

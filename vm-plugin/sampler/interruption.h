@@ -10,7 +10,7 @@ struct interruption {
   struct thread *thread;
   ucontext_t *context;
   int signal;
-  enum trigger trigger; /* TRIGGER_THREAD for a stranger's signal too */
+  enum trigger trigger; /* 0 for a stranger's signal, which alone would be ignored */
   uint64_t now;
   bool is_in_call;
   struct system_call call;

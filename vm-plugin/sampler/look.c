@@ -7,6 +7,7 @@
 #include "vm-plugin/sampler/accounts.h"
 #include "vm-plugin/sampler/arming.h"
 #include "vm-plugin/sampler/handler.h"
+#include "vm-plugin/sampler/perf.h"
 #include "vm-plugin/sampler/proc.h"
 #include "vm-plugin/sampler/request.h"
 #include "vm-plugin/sampler/unseen.h"
@@ -71,6 +72,12 @@ static void meet(struct round *round, struct thread *thread) {
 }
 
 bool look_at(struct round *round, struct thread *thread, bool is_round) {
+  if (thread->is_reborn && atomic_exchange(&thread->is_reborn, false)) {
+    perf_detach(thread);
+    proc_forget(thread);
+    thread->found = thread->used = thread->waited = 0;
+    thread->has_waiting_stack = thread->was_waiting = false;
+  }
   if (!thread->found) meet(round, thread);
   uint64_t cpu = clock_read(thread_clock(thread->tid));
   if (!cpu) return thread->cpu == 0 && proc_state(thread) != 0; /* it may not have run yet */

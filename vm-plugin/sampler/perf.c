@@ -34,6 +34,7 @@ static int open_event(const struct thread *thread, uint64_t period) {
 }
 
 bool perf_attach(struct thread *thread, uint64_t first, uint64_t period) {
+  perf_detach(thread);
   int event = open_event(thread, first);
   if (event < 0) return false;
   thread->perf_event = event;

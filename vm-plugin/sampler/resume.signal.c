@@ -169,10 +169,13 @@ static enum resumption how_to_finish(struct handlers handlers) {
   return handlers.exist ? RESUME_ON_OWN_STACK : RESUME_HERE;
 }
 
-static enum resumption after_own_signal(ucontext_t *context, const struct system_call *call) {
+static enum resumption after_signal_in_call(const struct interruption *interruption) {
+  ucontext_t *context = interruption->context;
+  const struct system_call *call = &interruption->call;
+  bool is_counted = interruption->trigger == TRIGGER_THREAD;
   bool has_failed = call->result == -EINTR;
   if (!has_failed && !is_short_transfer(call)) {
-    handler_state.shortened += may_be_short(call);
+    handler_state.shortened += is_counted && may_be_short(call);
     return RESUME_NOTHING;
   }
   bool is_known = (!has_failed || traits_of(call->number) & REPEATS) && is_in_c_library(context);
@@ -180,7 +183,7 @@ static enum resumption after_own_signal(ucontext_t *context, const struct system
   /* poll can fail with EINTR at the very end of its wait, and does not say how much was left. */
   if (is_known && call->number == SYS_poll) return how_to_finish(handlers);
   if (!is_known || may_be_the_programs(context, call, handlers)) {
-    handler_state.shortened += !handlers.are_due;
+    handler_state.shortened += is_counted && !handlers.are_due;
     return RESUME_NOTHING;
   }
   if (!has_failed) return how_to_finish(handlers);
@@ -212,13 +215,14 @@ static enum resumption after_tick(struct interruption *interruption) {
   if (call->result != -EINTR || !(traits_of(call->number) & REPEATS) ||
       find_handlers(context).exist)
     return RESUME_NOTHING;
-  return after_own_signal(context, call);
+  return after_signal_in_call(interruption);
 }
 
 enum resumption resume_prepare(struct interruption *interruption) {
   ucontext_t *context = interruption->context;
   const struct system_call *call = &interruption->call;
-  if (interruption->trigger == TRIGGER_THREAD) return after_own_signal(context, call);
+  if (!(interruption->trigger & (TRIGGER_TIMER | TRIGGER_PERF)))
+    return after_signal_in_call(interruption);
   if (!interruption_was_let_in(interruption))
     return interruption->trigger == TRIGGER_TIMER ? after_tick(interruption) : RESUME_NOTHING;
   if (call->result >= 0 && let_in_is_unfinished_ring_wait(call)) {

@@ -83,17 +83,18 @@ static bool follow_signal(struct round *round) {
 }
 
 static void forget(struct round *round, size_t index) {
-  proc_forget(threads[index]);
-  arming_release(threads[index]);
+  struct thread *thread = threads[index];
+  proc_forget(thread);
+  arming_release(thread);
   lock(LOCK_THREADS);
-  thread_remove(index);
+  if (!thread->is_reborn) thread_remove(index);
   unlock(LOCK_THREADS);
   round->ended_at = round->now;
   if (!arming_expects_threads()) round->list_at = 0; /* as many may have begun as have ended */
 }
 
 static bool has_stirred(const struct round *round, const struct thread *thread) {
-  return !thread->found || round->now - thread->active < IDLE_AFTER ||
+  return !thread->found || thread->is_reborn || round->now - thread->active < IDLE_AFTER ||
          thread->ledger.signaled > thread->cpu;
 }
 
@@ -197,9 +198,9 @@ void round_open(struct round *round, const struct options *options, uint64_t per
     thread->excused = 0;
     thread->request = (struct request){0};
     thread->has_waiting_stack = thread->was_waiting = false;
-    if (is_armed || options->triggers == TRIGGER_THREAD) continue;
+    if ((is_armed && !thread->is_busy) || options->triggers == TRIGGER_THREAD) continue;
     thread->checked = thread->cpu;
-    thread->blocks_signal = proc_blocks_signal(thread, signal_for(thread));
+    if (!is_armed) thread->blocks_signal = proc_blocks_signal(thread, signal_for(thread));
     arming_tend(round, thread);
   }
 }

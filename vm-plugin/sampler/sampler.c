@@ -218,8 +218,10 @@ vmscope_status sampler_start(const struct options *wanted) {
     return error_set(VMSCOPE_SYSTEM, "the program handles SIGURG, SIGSTKFLT and every real-time "
                                      "signal, so none is left to sample with");
   options = *wanted;
+  bool is_first = started_at <= forked_at;
   started_at = clock_now();
-  bool may_doze = arming_expects_threads() && !program_has_threads() && !round_is_needed(&options);
+  bool may_doze =
+      is_first && arming_expects_threads() && !program_has_threads() && !round_is_needed(&options);
   stage = may_doze ? DOZING : WORKING;
   lock(LOCK_UPKEEP);
   accounts_open(&options);
@@ -235,7 +237,7 @@ vmscope_status sampler_start(const struct options *wanted) {
     handler_state.is_sampling = false;
     arming_close();
   } else if (!own_threads_include(gettid())) {
-    arming_enlist_caller();
+    arming_enlist_caller(false);
   }
   return status;
 }
@@ -262,8 +264,8 @@ void sampler_step_back(void) {
   if (sampler_start(&options)) report_note("start", vmscope_error());
 }
 
-void sampler_after_fork(int old_tid) {
-  bool was_sampling = sampler_options();
+void sampler_after_fork(int old_tid, bool is_aside) {
+  bool was_sampling = sampler_options() || is_aside;
   is_running = handler_state.is_sampling = false;
   forked_at = clock_now();
   handler_state.shortened = shortened_told;

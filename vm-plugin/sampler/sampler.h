@@ -21,7 +21,8 @@ void sampler_catch_up(void);
 bool sampler_step_aside(void);
 void sampler_step_back(void);
 
-/* In a forked child, whose only thread was `old_tid`: goes on sampling if the parent was. */
-void sampler_after_fork(int old_tid);
+/* In a forked child, whose only thread was `old_tid`: goes on sampling if the parent was, or if
+ * `is_aside` says that it had only stepped aside. */
+void sampler_after_fork(int old_tid, bool is_aside);
 
 #endif

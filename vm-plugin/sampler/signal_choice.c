@@ -13,6 +13,7 @@
 enum { LEFT_TO_OTHERS = 4 };
 
 struct signal_choice signal_choice;
+static _Atomic bool was_sigurg_ignored;
 static _Atomic uint64_t kept_off, given_up; /* for the moment, and for good */
 
 void signal_keep_off_sigurg(void) { given_up |= signal_bit(SIGURG); }
@@ -37,6 +38,8 @@ static bool take(int signal, int flags, int other) {
   /* sigfillset leaves out glibc's own two, for setuid and pthread_cancel. */
   memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
   if (signal_action(signal, &ours, &before) != 0) return false;
+  if (signal == SIGURG && before.sa_sigaction != handler_on_signal)
+    was_sigurg_ignored = before.sa_handler == SIG_IGN;
   if (is_free(signal, &before)) return true;
   signal_action(signal, &before, NULL); /* the program took it between our two calls */
   return false;
@@ -65,12 +68,36 @@ static bool is_in_use(int signal) {
          (signal_mask() | kept_off) & signal_bit(signal) && output_is_ours();
 }
 
+/* In the caller. Returns false if one was not ours, which is put back. */
+static bool drop_pending(uint64_t mask) {
+  siginfo_t information;
+  long signal;
+  do signal = syscall(SYS_rt_sigtimedwait, &mask, &information, &(struct timespec){0}, sizeof mask);
+  while (signal > 0 && (information.si_code == SI_TIMER || information.si_code == POLL_IN));
+  if (signal > 0) syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, &information);
+  return signal <= 0;
+}
+
+/* A thread that blocks the signal may still have one pending. Ignoring it ends those in every
+ * thread. */
+static void leave(int signal) {
+  summons_send_and_wait();
+  struct sigaction ours;
+  if (drop_pending(signal_bit(signal)) && program_has_threads() &&
+      signal_action(signal, &(struct sigaction){.sa_handler = SIG_IGN}, &ours) == 0)
+    signal_action(signal, &ours, NULL);
+}
+
+sighandler_t signal_displaced(int signal) {
+  return signal == SIGURG && was_sigurg_ignored ? SIG_IGN : SIG_DFL;
+}
+
 void signal_give_way(int signal, void (*handler)(int)) {
   bool is_harmless = handler == SIG_IGN || (signal == SIGURG && handler == SIG_DFL) ||
                      (uintptr_t)handler == (uintptr_t)handler_on_signal;
   if (is_harmless || !is_in_use(signal)) return;
   kept_off |= signal_bit(signal);
-  summons_send_and_wait();
+  leave(signal);
 }
 
 void signal_given(int signal) {
@@ -78,20 +105,10 @@ void signal_given(int signal) {
   if (signal > 0 && signal < NSIG) kept_off &= ~signal_bit(signal);
 }
 
-/* Any that is not ours is put back. */
-static void drop_pending(uint64_t mask) {
-  siginfo_t information;
-  long signal;
-  do signal = syscall(SYS_rt_sigtimedwait, &mask, &information, &(struct timespec){0}, sizeof mask);
-  while (signal > 0 && (information.si_code == SI_TIMER || information.si_code == POLL_IN));
-  if (signal > 0) syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, &information);
-}
-
 void signal_give_up(uint64_t mask) {
   uint64_t ours = mask & signal_mask();
   if (!ours || !output_is_ours() || (atomic_fetch_or(&given_up, mask) & ours) == ours) return;
-  summons_send_and_wait();
-  drop_pending(ours);
+  for (; ours; ours &= ours - 1) leave(1 + __builtin_ctzll(ours));
 }
 
 void signal_before_exec(void) {

@@ -37,6 +37,9 @@ static inline bool signal_queues(int signal) { return signal >= __SIGRTMIN; }
 void signal_give_way(int signal, void (*handler)(int));
 void signal_given(int signal);
 
+/* The action that a signal had before it got our handler. */
+sighandler_t signal_displaced(int signal);
+
 /* The program waits for these signals, so the triggers leave them for good. */
 void signal_give_up(uint64_t mask);
 

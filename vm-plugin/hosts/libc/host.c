@@ -59,7 +59,7 @@ static bool expect_thread(void) {
 }
 
 static void enlist_thread(void) {
-  arming_enlist_caller();
+  arming_enlist_caller(true);
   errno = 0;
 }
 

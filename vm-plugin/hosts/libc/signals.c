@@ -1,6 +1,7 @@
 #include "vm-plugin/hosts/libc/signals.h"
 
 #include "vm-plugin/sampler/arming.h"
+#include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/sampler/signal_stack.h"
 
@@ -28,6 +29,8 @@ int signals_set_action(action_setter *set, int signal, const struct sigaction *a
   }
   int result = set(signal, action ? &shielded : NULL, before);
   if (result == 0 && before) before->sa_mask.__val[0] &= ~signal_stack_shields[signal];
+  if (result == 0 && before && before->sa_sigaction == handler_on_signal)
+    *before = (struct sigaction){.sa_handler = signal_displaced(signal)};
   if (result == 0 && action) signal_stack_shields[signal] = added;
   if (action) KEEPING_ERRNO(signal_given(signal));
   return result;
@@ -37,7 +40,7 @@ sighandler_t signals_set_handler(handler_setter *set, int signal, sighandler_t h
   KEEPING_ERRNO(signal_give_way(signal, handler));
   sighandler_t before = set(signal, handler);
   KEEPING_ERRNO(signal_given(signal));
-  return before;
+  return (uintptr_t)before == (uintptr_t)handler_on_signal ? signal_displaced(signal) : before;
 }
 
 static void notice(struct thread *thread, const stack_t *stack) {
@@ -59,7 +62,8 @@ int signals_set_stack(stack_setter *set, const stack_t *stack, stack_t *before) 
 }
 
 const sigset_t *signals_leave_ours_out(const sigset_t *set, sigset_t *copy) {
-  uint64_t waited = set ? set->__val[0] : 0;
+  if (!set) return NULL;
+  uint64_t waited = set->__val[0];
   if (__builtin_popcountll(waited) < MANY_SIGNALS) {
     if (waited & signal_mask()) KEEPING_ERRNO(signal_give_up(waited));
     return set;

@@ -7,7 +7,7 @@
 #include "vm-plugin/hosts/libc/entry.h"
 
 /* The triggers move to another signal before the program takes theirs. A handler that runs on a
- * small signal stack blocks ours, which the program is not shown. */
+ * small signal stack blocks ours. The program is shown neither that nor our handler. */
 int signals_set_action(action_setter *set, int signal, const struct sigaction *action,
                        struct sigaction *before);
 sighandler_t signals_set_handler(handler_setter *set, int signal, sighandler_t handler);

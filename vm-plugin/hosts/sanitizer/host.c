@@ -86,7 +86,7 @@ static bool may_start_threads(void) { return !threaded_parent || threaded_parent
 static void before_fork(void) {
   int saved_errno = errno;
   pthread_mutex_lock(&fork_lock);
-  has_stepped_aside = control_step_aside();
+  has_stepped_aside = control_step_aside_for_fork();
   if (program_has_threads() && !threaded_parent) threaded_parent = getpid();
   errno = saved_errno;
 }

@@ -1,21 +1,28 @@
-/* The functions of the C library that `vmscope run` overrides; host.c says why. */
-#include "vm-plugin/hosts/libc/entry.h"
+/* The functions of the C library that change a process's rights; host.c says why they are
+ * overridden. */
+#include "vm-plugin/hosts/libc/entry/override.h"
 
-#include "protocol/vmscope.h"
-
-#include <dlfcn.h>
 #include <grp.h>
 #include <sched.h>
 #include <unistd.h>
 
+/* The linker gathers what NEXT has put in this section, from all the files of this folder. */
+extern struct next_function next_start[] __asm__("__start_next_functions")
+    __attribute__((visibility("hidden")));
+extern struct next_function next_end[] __asm__("__stop_next_functions")
+    __attribute__((visibility("hidden")));
+
+__attribute__((constructor)) static void find_next_functions(void) {
+  for (struct next_function *function = next_start; function < next_end; function++)
+    next_address(function);
+}
+
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define WITHOUT_SAMPLER(name, parameters, arguments)                                               \
-  __attribute__((visibility("default"))) int name parameters {                                     \
-    const struct libc_entry *entry = vmscope_host("libc");                                         \
-    int(*real) parameters = (int(*) parameters)dlsym(RTLD_NEXT, #name);                            \
-    bool has_stepped_aside = entry->step_aside();                                                  \
-    int result = real arguments;                                                                   \
-    if (has_stepped_aside) entry->step_back();                                                     \
+  EXPORTED int name parameters {                                                                   \
+    bool has_stepped_aside = recorder()->step_aside();                                             \
+    int result = NEXT(name) arguments;                                                             \
+    if (has_stepped_aside) recorder()->step_back();                                                \
     return result;                                                                                 \
   }
 // NOLINTEND(bugprone-macro-parentheses)

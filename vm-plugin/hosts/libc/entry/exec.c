@@ -1,11 +1,8 @@
 /* The functions of the C library that start a program. Each goes through launch_program, which says
  * why. The library's own calls among them do not pass the loader, so all must be overridden. */
-#include "vm-plugin/hosts/libc/entry.h"
-
-#include "protocol/vmscope.h"
+#include "vm-plugin/hosts/libc/entry/override.h"
 
 #include <alloca.h>
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <paths.h>
@@ -15,34 +12,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define EXPORTED __attribute__((visibility("default")))
-
-/* dlsym locks and may allocate, which exec may not do, so these are found ahead. */
-static struct {
-  __typeof__(execve) *execve, *execvpe;
-  __typeof__(fexecve) *fexecve;
-  __typeof__(execveat) *execveat;
-} next;
-
-__attribute__((constructor)) static void find_next(void) {
-  if (next.execveat) return;
-  next.execve = dlsym(RTLD_NEXT, "execve");
-  next.execvpe = dlsym(RTLD_NEXT, "execvpe");
-  next.fexecve = dlsym(RTLD_NEXT, "fexecve");
-  next.execveat = dlsym(RTLD_NEXT, "execveat");
-}
-
 static int guard(const struct launch *launch) {
-  const struct libc_entry *entry = vmscope_host("libc");
-  find_next(); /* another library's constructor may come before ours */
-  return launch->path ? entry->launch(launch) : launch->start(launch, launch->environment);
+  return launch->path ? recorder()->launch(launch) : launch->start(launch, launch->environment);
 }
 
 /* ---- exec by path ---- */
 
 static int start_by_path(const struct launch *launch, char *const *environment) {
-  return (launch->searches ? next.execvpe : next.execve)(launch->path, launch->arguments,
-                                                         environment);
+  return (launch->searches ? NEXT(execvpe) : NEXT(execve))(launch->path, launch->arguments,
+                                                           environment);
 }
 
 static int exec(const char *path, bool searches, char *const *arguments, char *const *environment) {
@@ -102,9 +80,9 @@ struct place {
 
 static int start_at_place(const struct launch *launch, char *const *environment) {
   const struct place *place = launch->context;
-  if (place->is_fexecve) return next.fexecve(place->descriptor, launch->arguments, environment);
-  return next.execveat(place->descriptor, place->path, launch->arguments, environment,
-                       place->flags);
+  if (place->is_fexecve) return NEXT(fexecve)(place->descriptor, launch->arguments, environment);
+  return NEXT(execveat)(place->descriptor, place->path, launch->arguments, environment,
+                        place->flags);
 }
 
 static int exec_at(struct place place, char *const *arguments, char *const *environment) {
@@ -138,8 +116,7 @@ struct spawn {
 
 static int start_spawn(const struct launch *launch, char *const *environment) {
   const struct spawn *spawn = launch->context;
-  __typeof__(posix_spawn) *real =
-      dlsym(RTLD_NEXT, launch->searches ? "posix_spawnp" : "posix_spawn");
+  __typeof__(posix_spawn) *real = launch->searches ? NEXT(posix_spawnp) : NEXT(posix_spawn);
   return real(spawn->pid, launch->path, spawn->actions, spawn->attributes, launch->arguments,
               environment);
 }
@@ -181,13 +158,11 @@ static void guard_shell(void) {
 }
 
 EXPORTED int system(const char *command) {
-  __typeof__(system) *real = dlsym(RTLD_NEXT, "system");
   guard_shell();
-  return real(command);
+  return NEXT(system)(command);
 }
 
 EXPORTED FILE *popen(const char *command, const char *mode) {
-  __typeof__(popen) *real = dlsym(RTLD_NEXT, "popen");
   guard_shell();
-  return real(command, mode);
+  return NEXT(popen)(command, mode);
 }

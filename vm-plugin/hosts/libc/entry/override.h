@@ -9,12 +9,24 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-/* The function that is overridden. It is looked up at its first use, which locks. */
-#define NEXT(name)                                                                                 \
+struct next_function {
+  const char *name;
+  void *_Atomic address;
+};
+
+static inline void *next_address(struct next_function *function) {
+  if (!function->address) function->address = dlsym(RTLD_NEXT, function->name);
+  return function->address;
+}
+
+/* The function that is overridden. dlsym takes the loader's lock and may allocate, which most of
+ * these must not, so entry.c finds them all as it is loaded. Only another library's constructor can
+ * come before that. */
+#define NEXT(function)                                                                             \
   __extension__({                                                                                  \
-    static __typeof__(name) *_Atomic next;                                                         \
-    if (!next) next = (__typeof__(name) *)dlsym(RTLD_NEXT, #name);                                 \
-    next;                                                                                          \
+    __attribute__((section("next_functions"), used)) static struct next_function next = {          \
+        .name = #function};                                                                        \
+    (__typeof__(function) *)next_address(&next);                                                   \
   })
 
 static inline const struct libc_entry *recorder(void) {

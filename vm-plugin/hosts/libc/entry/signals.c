@@ -5,29 +5,16 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-/* These may be called in a signal handler, where dlsym may not be, so they are found ahead. */
-static action_setter *next_sigaction(void) { return NEXT(sigaction); }
-static stack_setter *next_sigaltstack(void) { return NEXT(sigaltstack); }
-static handler_setter *next_signal(void) { return NEXT(signal); }
-static handler_setter *next_sysv_signal(void) { return NEXT(sysv_signal); }
-
-__attribute__((constructor)) static void find_ahead(void) {
-  next_sigaction();
-  next_sigaltstack();
-  next_signal();
-  next_sysv_signal();
-}
-
 EXPORTED int sigaction(int number, const struct sigaction *action, struct sigaction *before) {
-  return recorder()->set_action(next_sigaction(), number, action, before);
+  return recorder()->set_action(NEXT(sigaction), number, action, before);
 }
 
 EXPORTED sighandler_t signal(int number, sighandler_t handler) {
-  return recorder()->set_handler(next_signal(), number, handler);
+  return recorder()->set_handler(NEXT(signal), number, handler);
 }
 
 EXPORTED sighandler_t sysv_signal(int number, sighandler_t handler) {
-  return recorder()->set_handler(next_sysv_signal(), number, handler);
+  return recorder()->set_handler(NEXT(sysv_signal), number, handler);
 }
 
 /* What `signal` is in a program that was compiled as strict C. */
@@ -35,7 +22,7 @@ EXPORTED __typeof__(signal) strict_signal __asm__("__sysv_signal")
     __attribute__((alias("sysv_signal"), nothrow, leaf));
 
 EXPORTED int sigaltstack(const stack_t *stack, stack_t *before) {
-  return recorder()->set_stack(next_sigaltstack(), stack, before);
+  return recorder()->set_stack(NEXT(sigaltstack), stack, before);
 }
 
 #define WITHOUT_OURS(set) recorder()->leave_ours_out(set, &(sigset_t){0})
