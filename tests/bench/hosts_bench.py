@@ -11,7 +11,9 @@ import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from measure import ROUNDS, SUBJECT, Subject, Window, estimate, row, run_into, slowdowns
@@ -88,7 +90,8 @@ def added_time(folder: Path, host: Host) -> dict[str, float]:
 
 
 def beside(folder: Path, host: Host, options: str) -> tuple[float, float]:
-    """The CPU time of the sampler thread and of the collector, as shares of the main thread's."""
+    """The CPU time of the sampler thread and of the collector, as shares of the main thread's,
+    in the median second: reading a library's symbols is done only once."""
     flags = [f"--{option}" for option in options.split("&")]
     with Subject(*run_into(folder / "p", *flags), vm=host.command) as subject:
         second = host.call.format("window", 1)
@@ -98,13 +101,13 @@ def beside(folder: Path, host: Host, options: str) -> tuple[float, float]:
         sampler, = (tid for tid in cpu_by_thread(program)
                     if Path(f"/proc/{tid}/comm").read_text() == "vmscope\n")
         readings = []
-        for seconds in 2, 6:
-            for _ in range(seconds):
-                subject(second)
+        for _ in range(8):
+            subject(second)
             own = cpu_by_thread(program)
             readings.append((own[program], own[sampler], sum(cpu_by_thread(collector).values())))
-    main, inside, outside = (after - before for before, after in zip(*readings))
-    return inside / main, outside / main
+    steps = [[after - before for before, after in zip(*pair)] for pair in pairwise(readings)]
+    return (median(inside / main for main, inside, _ in steps),
+            median(outside / main for main, _, outside in steps))
 
 
 def measure(folder: Path, host: Host) -> None:

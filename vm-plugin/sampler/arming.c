@@ -70,10 +70,10 @@ void arming_after_fork(uint64_t until) {
 }
 
 /* A thread that blocks our signal may be about to wait for signals, and must not get ours. Under
- * `vmscope run` those waits leave it out. */
+ * `vmscope run` those waits leave it out, and no handler is reset without our knowing. */
 static int harmless_signal_for(const struct thread *thread) {
   int signal = signal_for(thread);
-  bool is_quiet = signal != SIGURG && clock_now() < quiet_until;
+  bool is_quiet = signal != SIGURG && !expects_threads && clock_now() < quiet_until;
   bool may_wait_for_it = thread->blocks_signal && !expects_threads;
   return is_quiet || may_wait_for_it || thread->has_tiny_stack ? 0 : signal;
 }

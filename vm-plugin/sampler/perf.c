@@ -56,7 +56,9 @@ bool perf_attach(struct thread *thread, uint64_t first, uint64_t period) {
  * `keeps_phase` comes so much the sooner. */
 void perf_set_period(struct thread *thread, uint64_t period, bool keeps_phase) {
   uint64_t cpu = clock_read(thread_clock(thread->tid)), heard = thread->perf_heard;
-  uint64_t passed = cpu > heard ? (cpu - heard) % thread->perf_period : 0;
+  uint64_t present = thread->perf_period; /* 0 if a new thread has just taken over its id */
+  if (!present) return;
+  uint64_t passed = cpu > heard ? (cpu - heard) % present : 0;
   if (keeps_phase) period -= passed < period / 2 ? passed : period / 2;
   if (ioctl(thread->perf_event, PERF_EVENT_IOC_PERIOD, &period) != 0) return;
   thread->ledger.carried += passed;

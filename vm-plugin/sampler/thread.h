@@ -67,7 +67,7 @@ struct thread {
   _Atomic bool is_busy;              /* it has run for long enough to need a perf event at once */
   _Atomic bool is_reborn;      /* a new thread has enlisted under its id, and has its workspace */
   _Atomic bool needs_tending;  /* it has summoned the sampler thread for its own sake */
-  _Atomic uint64_t perf_heard; /* its CPU clock at that event's last signal */
+  _Atomic uint64_t perf_heard; /* its CPU clock at the perf event's last signal */
   _Atomic uint64_t perf_first; /* the weight of that event's first sample, until it is taken */
 
   /* The rest of this part is for whoever has taken the walk: the handler, or the sampler for a

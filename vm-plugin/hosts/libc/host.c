@@ -1,5 +1,8 @@
-/* The C library is host to every program. Under `vmscope run`, our threads step aside while
- * the program changes its user, its capabilities or its namespaces.
+/* The C library is host to every program. Under `vmscope run`, entry/ overrides those of its
+ * functions that start threads and programs, and those in signals.h.
+ *
+ * And our threads step aside while the program changes its user, its capabilities or its
+ * namespaces.
  *
  * glibc repeats a change of user in every thread, and aborts if one lacks the capability that the
  * caller has. Namespaces can only be changed by a process with one thread. And the thread that
