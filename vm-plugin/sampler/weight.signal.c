@@ -65,7 +65,10 @@ static uint64_t take_ticks(struct interruption *interruption, bool *is_late) {
   *is_late |= ticks.user > ticks.longest;
   interruption->is_from_kernel = ticks.kernel && (!ticks.user || interruption->is_in_call);
   if (!interruption->thread->perf_period) return ticks.due;
-  return interruption->is_from_kernel && !follows_perf_signal(interruption) ? ticks.due : 0;
+  if (!interruption->is_from_kernel) return 0;
+  if (!follows_perf_signal(interruption)) return ticks.due;
+  handler_state.time += timer_tick(); /* such ticks are the only measure of that cost */
+  return 0;
 }
 
 /* How far the thread's samples are behind its time; negative if they are ahead. */
