@@ -1,4 +1,4 @@
-# `make bench` takes about 25 minutes; BENCH="luajit latency" chooses sections of it.
+# `make bench` takes about 40 minutes; BENCH="luajit latency" chooses sections of it.
 $(BUILD)/bench/large_profile: $(call objects,tests/bench/large_profile.c tests/unit/story.c \
     $(ANALYSIS_SOURCES) $(COMMON_SOURCES))
 	@mkdir -p $(@D)
