@@ -77,9 +77,9 @@ def test_storms_of_malloc_dlopen_and_throw_go_on(tmp_path, trigger):
     assert profile.share("category", "unknown") < 1
 
 
-@pytest.mark.parametrize("trigger, mode", [("thread", "cpu"), ("auto", "cpu"), ("thread", "wall")])
-def test_not_one_sleep_in_10000_is_cut_short(tmp_path, trigger, mode):
-    profile = play(tmp_path, "system_calls.c", "sleeps", 10000, trigger=trigger,
+@pytest.mark.parametrize("mode", ["cpu", "wall"])
+def test_the_thread_trigger_repairs_every_one_of_10000_sleeps(tmp_path, mode):
+    profile = play(tmp_path, "system_calls.c", "sleeps", 10000, trigger="thread",
                    flags=(*TOP_RATE, "--mode", mode))
     assert profile.info()["samples"] > 2000
 

@@ -13,7 +13,7 @@ each_machine = pytest.mark.parametrize("under", [(), ONE_CPU], ids=["all CPUs", 
 
 @each_trigger
 @each_machine
-@pytest.mark.parametrize("count, seconds, tolerance", [(2, 0.5, 2), (64, 0.02, 0.6)])
+@pytest.mark.parametrize("count, seconds, tolerance", [(2, 0.5, 2), (64, 0.03, 0.6)])
 def test_threads(tmp_path, count, seconds, tolerance, under, trigger):
     profile = play(tmp_path, "shares.c", "threads", count, seconds, under=under, trigger=trigger)
     assert_shares(profile, "thread", tolerance)

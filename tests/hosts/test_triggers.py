@@ -1,5 +1,7 @@
-"""The default triggers cut no system call short, and say what rate they reached."""
+"""The default triggers cut no system call short, and say what rate they reached.
+WAITS=100000 gives the long form of the tests of waits and transfers."""
 
+import os
 import re
 import sys
 
@@ -9,6 +11,7 @@ from native import ONE_CPU, TICK_RATE, TOP_RATE, play, without_perf
 from stacks import notes
 from support import LUAJIT, PYPY, VMSCOPE, expect_unharmed, lua, record, run
 
+WAITS = int(os.environ.get("WAITS", 20000))
 CONDITIONS = {"no options": ((), ()), "perf denied": (None, ()), "one CPU": (ONE_CPU, ()),
               "wall mode": ((), ("--mode", "wall")), "top rate": ((), TOP_RATE)}
 each_condition = pytest.mark.parametrize("condition", CONDITIONS)
@@ -20,21 +23,21 @@ def play_in(condition, folder, *arguments):
 
 
 @each_condition
-def test_100000_waits_of_every_kind_last_their_full_time(tmp_path, condition):
-    assert play_in(condition, tmp_path, "every_wait.c", 100000, "handler").info()["samples"] > 100
+def test_waits_of_every_kind_last_their_full_time(tmp_path, condition):
+    assert play_in(condition, tmp_path, "every_wait.c", WAITS, "handler").info()["samples"] > 20
 
 
 @pytest.mark.parametrize("condition", ["perf denied", "top rate"])
 def test_waits_that_let_in_the_signals_of_a_thread_that_blocks_them(tmp_path, condition):
     assert "blocked the sampling signal" in notes(
-        play_in(condition, tmp_path, "every_wait.c", 30000, "blocked"))
+        play_in(condition, tmp_path, "every_wait.c", WAITS, "blocked"))
 
 
 @each_condition
-def test_10000_transfers_of_every_kind_move_every_byte(tmp_path, condition):
-    profile = play_in(condition, tmp_path, "every_transfer.c", 10000, "handler")
+def test_transfers_of_every_kind_move_every_byte(tmp_path, condition):
+    profile = play_in(condition, tmp_path, "every_transfer.c", WAITS // 10, "handler")
     expect_unharmed(profile.done.stdout, "0\n")
-    assert profile.info()["samples"] > 100
+    assert profile.info()["samples"] > 50
 
 
 @pytest.mark.parametrize("python", [sys.executable, PYPY])

@@ -1,6 +1,6 @@
 // One hot loop, for as many CPU seconds as the argument says.
 function step(x, i) {
-  return x / 1.0001 + Math.sqrt(i); // the inlined line
+  return x / 1.0001 / 1.0003 + Math.sqrt(i); // the inlined line
 }
 
 function hot(x) {

@@ -77,7 +77,7 @@ struct thread {
   _Atomic bool has_waiting_stack; /* the workspace holds its stack, and it has not run since */
   _Atomic bool was_slow;          /* its last sample took longer than HANDLER_LONGEST */
   _Atomic uint64_t rest_until;    /* no sample before then */
-  uint64_t last_state, last_time; /* at the perf event's last signal: a hash of the registers */
+  uint64_t last_state;            /* a hash of the registers at the perf event's last signal */
   uint64_t announced;             /* when; 0 if never */
   uint32_t epoch;
   char name[THREAD_NAME_SIZE];

@@ -8,7 +8,7 @@
 #include "vm-plugin/sampler/timer.h"
 
 enum { PERIODS_OF_SLACK = 3, PERIODS_KEPT = 16 };
-#define DELIVERY_LONGEST (100 * MICROSECOND)
+#define DELIVERY_LONGEST (200 * MICROSECOND) /* of CPU time, since the tick may end its turn */
 
 void weight_begin(struct thread *thread, uint64_t cpu) {
   struct ledger *ledger = &thread->ledger;
@@ -41,12 +41,9 @@ static bool follows_perf_signal(const struct interruption *interruption) {
   struct registers registers;
   machine_registers(&interruption->context->uc_mcontext, &registers);
   uint64_t state = hash_bytes(0, &registers, sizeof registers);
-  bool is_same =
-      state == thread->last_state && interruption->now - thread->last_time < DELIVERY_LONGEST;
-  if (interruption->trigger == TRIGGER_PERF) {
-    thread->last_state = state;
-    thread->last_time = interruption->now;
-  }
+  bool is_same = state == thread->last_state &&
+                 thread->ledger.signaled - thread->perf_heard < DELIVERY_LONGEST;
+  if (interruption->trigger == TRIGGER_PERF) thread->last_state = state;
   return is_same;
 }
 
