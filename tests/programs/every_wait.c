@@ -19,6 +19,9 @@
 #include <sys/syscall.h>
 
 enum { THREADS = 4, BRIEF = 100000 /* nanoseconds */, MASK_SIZE = 8, REQUESTS = 512 };
+enum {
+  LONG = 10 * BRIEF
+}; /* for the waits in which only the time shows that they were cut short */
 #define TIMEOUT (&(struct timespec){0, BRIEF})
 
 static sigset_t nothing_blocked;
@@ -101,7 +104,8 @@ static bool in_aio(void) {
 static unsigned *in_queues(unsigned offset) { return (unsigned *)(ring.queues + offset); }
 
 static long enter(unsigned to_submit, unsigned to_complete) {
-  struct io_uring_getevents_arg more = {(uintptr_t)mask, MASK_SIZE, .ts = (uintptr_t)TIMEOUT};
+  struct timespec timeout = {0, to_submit ? LONG : BRIEF};
+  struct io_uring_getevents_arg more = {(uintptr_t)mask, MASK_SIZE, .ts = (uintptr_t)&timeout};
   return inline_call(SYS_io_uring_enter, ring.descriptor, to_submit, to_complete,
                      IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG, (long)&more, sizeof more);
 }
@@ -116,20 +120,25 @@ static void queue_requests(uint8_t last_flags) {
   *in_queues(ring.layout.sq_off.tail) += REQUESTS;
 }
 
+static bool submit_and_wait(unsigned to_complete) {
+  double start = wall_seconds();
+  return enter(REQUESTS, to_complete) == REQUESTS && wall_seconds() - start >= LONG / 1e9;
+}
+
 static bool in_ring(void) { return ring.descriptor < 0 ? in_futex() : enter(0, 1) == -ETIME; }
 
 static bool in_ring_after_submitting(void) {
   if (ring.descriptor < 0) return in_futex();
   queue_requests(IOSQE_CQE_SKIP_SUCCESS);
-  return enter(REQUESTS, 1) == REQUESTS;
+  return submit_and_wait(1);
 }
 
 static bool in_ring_for_two_of_one(void) {
   if (ring.descriptor < 0) return in_futex();
   queue_requests(0);
-  bool has_submitted = enter(REQUESTS, 2) == REQUESTS;
+  bool has_waited = submit_and_wait(2);
   *in_queues(ring.layout.cq_off.head) = *in_queues(ring.layout.cq_off.tail);
-  return has_submitted;
+  return has_waited;
 }
 
 static void open_ring(void) {

@@ -14,7 +14,8 @@ struct interruption {
   uint64_t now;
   bool is_in_call;
   struct system_call call;
-  bool is_from_kernel; /* a tick that found the thread in the kernel */
+  /* Where a tick found the thread. Neither is known if the signal was no sample. */
+  bool is_from_kernel, is_from_user;
 };
 
 /* Whether the thread has the signal blocked, and a call let it in under a mask of the call's own.

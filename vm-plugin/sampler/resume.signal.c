@@ -196,7 +196,7 @@ static enum resumption after_tick_in_ring(struct interruption *interruption) {
   ucontext_t *context = interruption->context;
   struct system_call *call = &interruption->call;
   struct handlers handlers = find_handlers(context);
-  if (!interruption->is_from_kernel || handlers.are_due ||
+  if (interruption->is_from_user || handlers.are_due ||
       (handlers.exist && is_on_signal_stack(context, (uintptr_t)context) &&
        machine_handler_returned_here(&context->uc_mcontext)))
     return RESUME_NOTHING;
@@ -297,6 +297,8 @@ static void finish_on_own_stack(void *argument) {
   char *copy = memcpy(alloca(finishing.in_use_size), finishing.in_use, finishing.in_use_size);
   long result = finish(&finishing);
   memcpy(finishing.in_use, copy, finishing.in_use_size);
+  memset(copy, 0, finishing.in_use_size); /* it would pass for the frame of the program's handler */
+  __asm__ volatile("" : : "r"(copy) : "memory");
   ((struct finishing *)argument)->call.result = result;
 }
 

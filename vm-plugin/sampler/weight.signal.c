@@ -61,6 +61,7 @@ static uint64_t take_ticks(struct interruption *interruption, bool *is_late) {
   struct ticks ticks = timer_take(interruption->thread);
   *is_late |= ticks.user > ticks.longest;
   interruption->is_from_kernel = ticks.kernel && (!ticks.user || interruption->is_in_call);
+  interruption->is_from_user = ticks.user && !ticks.kernel;
   if (!interruption->thread->perf_period) return ticks.due;
   if (!interruption->is_from_kernel) return 0;
   if (!follows_perf_signal(interruption)) return ticks.due;
