@@ -208,9 +208,10 @@ def test_only_the_same_user_or_root_gets_in(tmp_path, public, servant):
         assert "only the user of this process" in json.loads(stranger.stdout)["error"]["message"]
 
 
-def test_a_folder_that_others_can_enter_is_not_used(tmp_path):
-    (tmp_path / f"vmscope-{os.getuid()}").mkdir(0o755)
-    printed = lua('print(pcall(require "vmscope".listen))', env={"VMSCOPE_TMPDIR": str(tmp_path)})
+def test_a_folder_that_others_can_enter_is_not_used(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("open")  # a socket's path must be short
+    (folder / f"vmscope-{os.getuid()}").mkdir(0o755)
+    printed = lua('print(pcall(require "vmscope".listen))', env={"VMSCOPE_TMPDIR": str(folder)})
     assert "not a folder that only its user can enter" in printed
 
 

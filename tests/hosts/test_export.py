@@ -114,14 +114,18 @@ def test_objdump_finds_our_instructions_at_callgrinds_addresses(orchard):
     assert theirs.total() > 10 and +theirs == +expected
 
 
-@pytest.fixture
-def even(orchard, tmp_path):
-    """The orchard, with samples that all stand for the same time."""
-    copy = Profile(tmp_path / "even.vmscope")
-    copy.path.write_bytes(orchard.path.read_bytes())
+def evened(profile, folder):
+    """A copy whose samples all stand for the same time, so that folded stacks just count them."""
+    copy = Profile(folder / "even.vmscope")
+    copy.path.write_bytes(profile.path.read_bytes())
     with closing(sqlite3.connect(copy.path)) as database, database:
         database.execute("UPDATE tally SET weight = samples * 1000000")
     return copy
+
+
+@pytest.fixture
+def even(orchard, tmp_path):
+    return evened(orchard, tmp_path)
 
 
 def test_folded_stacks_have_our_totals_and_heed_filters(even):
@@ -144,14 +148,14 @@ def test_flamegraph_pl_draws_our_totals(even):
     assert drawn["press (viewer_orchard.lua:4)"] == press["total"]
 
 
-def test_an_odd_name_stays_one_name(odd):
+def test_an_odd_name_stays_one_name(odd, tmp_path):
     spelled = "</script><b id=odd>\"a\";'b'\\nc\\xff 7"
     (_, count), = ours(odd).most_common(1)
     assert callgrind_top(export(odd, ".callgrind"))[spelled] == count
     assert pprof_top(export(odd, ".pb.gz"))[0][spelled.split("\\n")[0]] == count
     assert pprof(odd.path.with_suffix(".pb.gz"), "-raw").count("'b'\nc\ufffd 7") >= 2
     folded = spelled.replace(";", "\\x3b").replace(" 7", "_7")
-    assert sum(number for names, number in folded_stacks(export(odd, ".folded"))
+    assert sum(number for names, number in folded_stacks(export(evened(odd, tmp_path), ".folded"))
                if names[-1] == folded) == count
 
 
