@@ -4,4 +4,4 @@ ANALYSIS_LIBS += -ljansson
 
 PACKAGES_test += socat
 
-$(BUILD)/objects/fuzzed.a: $(call objects,vm-plugin/listener/conversation.c)
+$(BUILD)/objects/fuzzed.a: $(call objects,vm-plugin/control/conversation.c)

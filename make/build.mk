@@ -13,10 +13,10 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 COMMON_SOURCES := $(call sources,protocol/base protocol/stream protocol/code_maps protocol/launch)
 # A host's entry/ folder is a library of its own, which `vmscope run` preloads.
-RECORDER_SOURCES := $(filter-out $(wildcard vm-plugin/hosts/*/entry/*.c), \
+RECORDER_SOURCES := $(filter-out $(wildcard vm-plugin/hosts/*/entry/*.c vm-plugin/libc/entry/*.c), \
   $(call sources,vm-plugin protocol/primitives))
-ANALYSIS_SOURCES := $(filter-out $(COMMON_SOURCES) $(RECORDER_SOURCES),$(call sources,protocol))
-COMMAND_SOURCES := $(call sources,viewer/cli)
+ANALYSIS_SOURCES := $(call sources,analysis recording/collector recording/remote recording/observer)
+COMMAND_SOURCES := $(call sources,viewer/cli recording/supervisor)
 
 RECORDER_LIBS := -l:libffi_pic.a
 ANALYSIS_LIBS := -lsqlite3 -ldw -lelf -lZydis -lZycore -lm
@@ -26,7 +26,7 @@ RECORDER := $(BUILD)/lib/libvmscope.so
 ANALYSIS := $(BUILD)/lib/vmscope/analysis.so
 COMMAND := $(BUILD)/bin/vmscope
 ENTRIES := $(patsubst vm-plugin/hosts/%/entry/entry.c,$(BUILD)/lib/vmscope/hosts/%.so, \
-  $(wildcard vm-plugin/hosts/*/entry/entry.c))
+  $(wildcard vm-plugin/hosts/*/entry/entry.c)) $(BUILD)/lib/vmscope/hosts/libc.so
 
 all: $(RECORDER) $(ENTRIES) $(ANALYSIS) $(COMMAND) $(BUILD)/include/vmscope.h
 
@@ -48,7 +48,7 @@ $(RECORDER): $(RECORDER).0
 	@ln -sf $(<F) $@
 
 # The second search path serves when it is loaded through a link in a guest language's folder.
-$(BUILD)/lib/vmscope/hosts/%.so: $$(call objects,$$(wildcard vm-plugin/hosts/$$*/entry/*.c)) $(RECORDER)
+$(BUILD)/lib/vmscope/hosts/%.so: $$(call objects,$$(wildcard vm-plugin/hosts/$$*/entry/*.c vm-plugin/$$*/entry/*.c)) $(RECORDER)
 	@mkdir -p $(@D)
 	@echo "LINK $@"
 	@$(LINK_LIBRARY) $(filter %.o,$^) -L$(BUILD)/lib -lvmscope \

@@ -1,6 +1,5 @@
 # The command reads the code maps of a process that has no recorder, so it needs the dialects too.
-DIALECT_SOURCES := $(filter-out %/host.c %/builtins.c %.signal.c,$(foreach dialect,$(wildcard vm-plugin/hosts/*/dialect.c), \
-  $(wildcard $(dir $(dialect))*.c)))
+DIALECT_SOURCES := $(wildcard vm-plugin/hosts/*/outside/*.c)
 
 $(COMMAND): $(call objects,$(DIALECT_SOURCES))
 $(BUILD)/code_maps_fuzz: $(call objects,$(DIALECT_SOURCES))

@@ -1,5 +1,5 @@
 # clang-tidy is slow, so it runs on every core, and only on what has changed since it last passed.
-files = $(sort $(shell find protocol vm-plugin viewer examples tests make packaging -name '$(1)' 2>/dev/null))
+files = $(sort $(shell find protocol vm-plugin analysis recording viewer examples tests make packaging -name '$(1)' 2>/dev/null))
 LINT_HEADERS := $(call files,*.h)
 LINT_SOURCES := $(call files,*.c)
 LINTERS := lint-format lint-lua lint-shell lint-python

@@ -1,8 +1,8 @@
 /* vmscope_call: checks the arguments against the table and calls the primitive through libffi. */
 #include "protocol/base/error.h"
-#include "protocol/primitives/analysis_library.h"
 #include "protocol/primitives/recording.h"
 #include "protocol/primitives/table.h"
+#include "vm-plugin/process/analysis_library.h"
 
 #include <ffi.h>
 #include <string.h>

@@ -8,8 +8,8 @@
  *
  * "first" is a step's time when it follows those above it in a freshly opened file, so it includes
  * reading whatever tables they did not need. "again" is the best of three repeats. */
+#include "analysis/profile/builder.h"
 #include "protocol/primitives/analysis.h"
-#include "protocol/profile/builder.h"
 #include "tests/unit/story.h"
 
 #include "protocol/base/hash.h"

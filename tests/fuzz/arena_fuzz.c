@@ -1,7 +1,7 @@
 /* Shared memory as a hostile process leaves it: the input is one slot, then its ring. The collector
  * must come through with a profile that opens. */
-#include "protocol/collector/collector.h"
 #include "protocol/stream/arena.h"
+#include "recording/collector/collector.h"
 #include "tests/fuzz/support.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Any bytes from a client of the socket. Every line of the answer must be JSON. */
 #include "protocol/base/error.h"
 #include "tests/fuzz/support.h"
-#include "vm-plugin/listener/conversation.h"
+#include "vm-plugin/control/conversation.h"
 
 #include <jansson.h>
 

@@ -1,5 +1,5 @@
 /* The address map against the plainest reading of its contract. */
-#include "protocol/profile/address_map.h"
+#include "analysis/profile/address_map.h"
 
 #include "tests/unit/scene.h"
 

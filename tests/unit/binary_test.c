@@ -1,5 +1,5 @@
 /* Reading ELF files: the names that a user expects, and no harm from a damaged file. */
-#include "protocol/symbols/binary.h"
+#include "analysis/symbols/binary.h"
 
 #include "tests/unit/scene.h"
 

@@ -1,7 +1,7 @@
 /* From records to rows: lifetimes, late reports, frames, totals and rotation. */
 #include "tests/unit/scene.h"
 
-#include "protocol/profile/building.h"
+#include "analysis/profile/building.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

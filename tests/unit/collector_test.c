@@ -1,8 +1,8 @@
 /* The collector, with this test playing the recorders. */
 #include "protocol/base/clock.h"
-#include "protocol/collector/collector.h"
 #include "protocol/primitives/analysis.h"
 #include "protocol/stream/arena.h"
+#include "recording/collector/collector.h"
 #include "viewer/cli/cells.h"
 
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "protocol/symbols/demangle.h"
+#include "analysis/symbols/demangle.h"
 #include "tests/unit/unit.h"
 
 static void check(const char *symbol, enum demangling how, const char *expected) {

@@ -1,6 +1,6 @@
 /* The decoder, on known bytes and against objdump on all of the C library's code. */
+#include "analysis/machine/instruction.h"
 #include "protocol/base/buffer.h"
-#include "protocol/machine/instruction.h"
 
 #include <dlfcn.h>
 #include <setjmp.h>

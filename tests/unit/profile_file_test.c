@@ -2,7 +2,7 @@
  */
 #include "tests/unit/scene.h"
 
-#include "protocol/profile/format.h"
+#include "analysis/profile/format.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 /* The primitive `render`. */
+#include "analysis/text/cells.h"
+#include "analysis/text/text.h"
 #include "protocol/base/rows.h"
 #include "protocol/primitives/analysis.h"
-#include "protocol/text/cells.h"
-#include "protocol/text/text.h"
 #include "tests/unit/unit.h"
 
 static vmscope_rows *example(void) {

@@ -1,7 +1,7 @@
 #include "tests/unit/scene.h"
 
-#include "protocol/profile/profile.h"
-#include "protocol/symbols/elf_file.h"
+#include "analysis/profile/profile.h"
+#include "analysis/symbols/elf_file.h"
 
 #include <dirent.h>
 #include <dlfcn.h>

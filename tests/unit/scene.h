@@ -3,9 +3,9 @@
 #ifndef TESTS_UNIT_SCENE_H
 #define TESTS_UNIT_SCENE_H
 
+#include "analysis/profile/builder.h"
 #include "protocol/base/clock.h"
 #include "protocol/primitives/analysis.h"
-#include "protocol/profile/builder.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,8 +1,8 @@
 /* Whatever a profile's tables hold, and whenever memory runs out, every view gives a sane table or
  * an error. */
+#include "analysis/profile/profile.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
-#include "protocol/profile/profile.h"
 #include "tests/unit/view_example.h"
 
 #include <stdlib.h>

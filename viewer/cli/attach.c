@@ -1,11 +1,11 @@
 /* vmscope attach: records a running process and its workers, and leaves them as they were. */
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
-#include "protocol/remote/attachment.h"
+#include "recording/remote/attachment.h"
+#include "recording/supervisor/signals.h"
 #include "viewer/cli/fallback.h"
 #include "viewer/cli/recording.h"
 #include "viewer/cli/run_options.h"
-#include "viewer/cli/signals.h"
 #include "viewer/cli/terminal.h"
 
 #include <stdlib.h>

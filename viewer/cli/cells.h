@@ -1,1 +1,1 @@
-#include "protocol/text/cells.h"
+#include "analysis/text/cells.h"

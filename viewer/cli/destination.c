@@ -1,12 +1,12 @@
 #include "viewer/cli/destination.h"
 
+#include "analysis/profile/claim.h"
+#include "analysis/profile/output.h"
+#include "analysis/text/cells.h"
+#include "analysis/text/text.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/primitives/analysis.h"
-#include "protocol/profile/claim.h"
-#include "protocol/profile/output.h"
-#include "protocol/text/cells.h"
-#include "protocol/text/text.h"
 #include "viewer/cli/terminal.h"
 
 #include <errno.h>

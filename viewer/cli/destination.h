@@ -5,8 +5,8 @@
 #ifndef VIEWER_CLI_DESTINATION_H
 #define VIEWER_CLI_DESTINATION_H
 
-#include "protocol/export/export.h"
-#include "protocol/profile/builder.h"
+#include "analysis/export/export.h"
+#include "analysis/profile/builder.h"
 #include "viewer/cli/command.h"
 
 #include <time.h>

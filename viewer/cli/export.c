@@ -1,10 +1,10 @@
 /* vmscope export: a profile in another tool's format. */
-#include "protocol/export/export.h"
+#include "analysis/export/export.h"
 
+#include "analysis/text/cells.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
-#include "protocol/text/cells.h"
 #include "viewer/cli/reading.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
-#include "protocol/observer/observer.h"
+#include "recording/observer/observer.h"
 #include "viewer/cli/terminal.h"
 
 static uint64_t due(void *observer) { return observer_due(observer); }

@@ -1,13 +1,13 @@
 /* vmscope run: starts a command with the recorder preloaded, and collects until its tree has ended.
  * Once the command runs, no failure of ours stops it or changes the exit status. */
+#include "analysis/text/text.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/socket_path.h"
-#include "protocol/text/text.h"
-#include "viewer/cli/child.h"
-#include "viewer/cli/installation.h"
-#include "viewer/cli/obstacle.h"
-#include "viewer/cli/preload.h"
+#include "recording/supervisor/child.h"
+#include "recording/supervisor/installation.h"
+#include "recording/supervisor/obstacle.h"
+#include "recording/supervisor/preload.h"
 #include "viewer/cli/recording.h"
 #include "viewer/cli/run_options.h"
 #include "viewer/cli/terminal.h"

@@ -2,7 +2,7 @@
 #ifndef VIEWER_CLI_RUN_OPTIONS_H
 #define VIEWER_CLI_RUN_OPTIONS_H
 
-#include "protocol/collector/collector.h"
+#include "recording/collector/collector.h"
 #include "viewer/cli/command.h"
 #include "viewer/cli/destination.h"
 

@@ -1,9 +1,9 @@
 #include "viewer/cli/summary.h"
 
+#include "analysis/text/cells.h"
+#include "analysis/text/text.h"
 #include "protocol/primitives/analysis.h"
-#include "protocol/text/cells.h"
-#include "protocol/text/text.h"
-#include "viewer/cli/installation.h"
+#include "recording/supervisor/installation.h"
 #include "viewer/cli/terminal.h"
 
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 #include "viewer/cli/table.h"
 
-#include "protocol/text/table.h"
+#include "analysis/text/table.h"
 
 static struct table_format format_of(const struct terminal *terminal) {
   return (struct table_format){

@@ -1,4 +1,4 @@
-/* Prints the tables of protocol/text/table.h. A failed write is left in the stream's error flag. */
+/* Prints the tables of analysis/text/table.h. A failed write is left in the stream's error flag. */
 #ifndef VIEWER_CLI_TABLE_H
 #define VIEWER_CLI_TABLE_H
 

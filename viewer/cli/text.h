@@ -1,1 +1,1 @@
-#include "protocol/text/text.h"
+#include "analysis/text/text.h"

@@ -1,6 +1,6 @@
 /* vmscope view: hands over to the browser, which is written in Lua. */
 #include "protocol/base/error.h"
-#include "viewer/cli/installation.h"
+#include "recording/supervisor/installation.h"
 #include "viewer/cli/reading.h"
 
 #include <errno.h>

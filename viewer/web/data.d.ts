@@ -1,4 +1,4 @@
-// What protocol/export/page_*.c write, and what the page's scripts share. A function, code, frame,
+// What analysis/export/page_*.c write, and what the page's scripts share. A function, code, frame,
 // place, thread or tally is an index into these arrays, and 0 is "none" or "not known".
 
 interface FunctionFacts {

@@ -1,4 +1,4 @@
-# The web page is one document with its style and scripts inside, which protocol/export/html.c
+# The web page is one document with its style and scripts inside, which analysis/export/html.c
 # embeds. D3's hierarchy module lays out the flame graph; D3_HIERARCHY may name another copy of it.
 D3_HIERARCHY ?= /usr/share/nodejs/d3-hierarchy/dist/d3-hierarchy.min.js
 WEB_SCRIPTS := $(patsubst %,viewer/web/%.js,support data counts list timeline flame table source \
@@ -17,8 +17,8 @@ $(WEB_PAGE): viewer/web/page.html viewer/web/page.css $(D3_HIERARCHY) $(WEB_SCRI
 	@sed -e '/^\/\* style \*\/$$/r viewer/web/page.css' -e '/^\/\/ library$$/r $(D3_HIERARCHY)' \
 	  $(foreach script,$(WEB_SCRIPTS),-e '/^\/\/ scripts$$/r $(script)') $< >$@
 
-$(BUILD)/objects/protocol/export/html.o: $(WEB_PAGE)
-$(BUILD)/objects/protocol/export/html.o: override CPPFLAGS += -DPAGE_TEMPLATE='"$(WEB_PAGE)"'
+$(BUILD)/objects/analysis/export/html.o: $(WEB_PAGE)
+$(BUILD)/objects/analysis/export/html.o: override CPPFLAGS += -DPAGE_TEMPLATE='"$(WEB_PAGE)"'
 
 # Only Debian's own Node.js looks for Debian's modules unasked.
 .PHONY: lint-web

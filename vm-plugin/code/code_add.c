@@ -5,7 +5,7 @@
 #include "protocol/primitives/recording.h"
 #include "vm-plugin/code/describe.h"
 #include "vm-plugin/code/registry.h"
-#include "vm-plugin/stack/memory.h"
+#include "vm-plugin/machine/memory.h"
 #include "vm-plugin/stack/walk_frame_pointers.h"
 
 enum { NAME_MAX_SIZE = 4096 };

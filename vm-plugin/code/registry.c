@@ -5,10 +5,10 @@
 #include "protocol/base/map.h"
 #include "protocol/base/rows.h"
 #include "protocol/primitives/recording.h"
-#include "vm-plugin/locks.h"
+#include "vm-plugin/machine/memory.h"
 #include "vm-plugin/output/output.h"
+#include "vm-plugin/process/locks.h"
 #include "vm-plugin/publish/publish.h"
-#include "vm-plugin/stack/memory.h"
 
 #include <inttypes.h>
 #include <search.h>

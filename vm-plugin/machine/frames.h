@@ -3,7 +3,7 @@
 #define VM_PLUGIN_MACHINE_FRAMES_H
 
 #include "protocol/base/cursor.h"
-#include "vm-plugin/stack/memory.h"
+#include "vm-plugin/machine/memory.h"
 
 /* What a frame pointer points to. */
 struct frame_link {

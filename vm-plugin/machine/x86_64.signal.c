@@ -1,7 +1,7 @@
 #include "vm-plugin/machine/machine.h"
 
 #include "protocol/base/clock.h"
-#include "vm-plugin/stack/memory.h"
+#include "vm-plugin/machine/memory.h"
 
 #include <sys/auxv.h>
 

@@ -2,13 +2,13 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
-#include "vm-plugin/code/libraries.h"
 #include "vm-plugin/code/registry.h"
-#include "vm-plugin/locks.h"
 #include "vm-plugin/output/local.h"
+#include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
-#include "vm-plugin/output/standing.h"
-#include "vm-plugin/process.h"
+#include "vm-plugin/process/identity.h"
+#include "vm-plugin/process/locks.h"
+#include "vm-plugin/stack/libraries.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

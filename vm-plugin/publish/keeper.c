@@ -2,12 +2,12 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/process_facts.h"
-#include "vm-plugin/host.h"
-#include "vm-plugin/locks.h"
 #include "vm-plugin/output/output.h"
+#include "vm-plugin/process/locks.h"
+#include "vm-plugin/process/own_thread.h"
 #include "vm-plugin/publish/publish.h"
-#include "vm-plugin/sampler/own_thread.h"
 #include "vm-plugin/sampler/sampler.h"
+#include "vm-plugin/stack/host.h"
 
 #include <unistd.h>
 

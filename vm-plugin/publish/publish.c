@@ -5,9 +5,9 @@
 #include "protocol/primitives/recording.h"
 #include "protocol/stream/publishing.h"
 #include "vm-plugin/code/registry.h"
-#include "vm-plugin/locks.h"
 #include "vm-plugin/output/output.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/process/locks.h"
 #include "vm-plugin/publish/keeper.h"
 #include "vm-plugin/publish/writer.h"
 

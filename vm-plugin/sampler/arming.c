@@ -1,7 +1,7 @@
 #include "vm-plugin/sampler/arming.h"
 
-#include "vm-plugin/locks.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/process/locks.h"
 #include "vm-plugin/sampler/accounts.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/perf.h"

@@ -1,9 +1,9 @@
 #include "vm-plugin/sampler/resume.h"
 
+#include "vm-plugin/machine/memory.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/let_in.h"
 #include "vm-plugin/sampler/signal_choice.h"
-#include "vm-plugin/stack/memory.h"
 
 #include <alloca.h>
 #include <dlfcn.h>

@@ -1,10 +1,10 @@
 #include "vm-plugin/sampler/round.h"
 
 #include "protocol/base/hash.h"
-#include "vm-plugin/locks.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/process/locks.h"
+#include "vm-plugin/process/own_thread.h"
 #include "vm-plugin/sampler/arming.h"
-#include "vm-plugin/sampler/own_thread.h"
 #include "vm-plugin/sampler/proc.h"
 #include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/sampler/waiting.h"

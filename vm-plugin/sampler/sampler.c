@@ -1,16 +1,16 @@
 #include "vm-plugin/sampler/sampler.h"
 
 #include "protocol/base/error.h"
-#include "vm-plugin/host.h"
-#include "vm-plugin/locks.h"
 #include "vm-plugin/output/output.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/process/locks.h"
 #include "vm-plugin/sampler/accounts.h"
 #include "vm-plugin/sampler/arming.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/proc.h"
 #include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/sampler/summons.h"
+#include "vm-plugin/stack/host.h"
 
 #include <inttypes.h>
 #include <sched.h>

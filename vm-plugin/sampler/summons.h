@@ -3,7 +3,7 @@
 #ifndef VM_PLUGIN_SAMPLER_SUMMONS_H
 #define VM_PLUGIN_SAMPLER_SUMMONS_H
 
-#include "vm-plugin/sampler/own_thread.h"
+#include "vm-plugin/process/own_thread.h"
 #include "vm-plugin/sampler/thread.h"
 
 extern struct own_thread sampler_thread;

@@ -1,7 +1,7 @@
 #include "vm-plugin/sampler/unseen.h"
 
 #include "protocol/base/clock.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
 #include "vm-plugin/sampler/handler.h"
 
 enum { NOTABLE_PERCENT = 3, DEVIATIONS = 4, DISAGREEMENT_PERCENT = 10 };

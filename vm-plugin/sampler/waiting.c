@@ -1,9 +1,9 @@
 #include "vm-plugin/sampler/waiting.h"
 
 #include "protocol/base/clock.h"
-#include "vm-plugin/locks.h"
+#include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/sink.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/process/locks.h"
 #include "vm-plugin/sampler/proc.h"
 
 #include <fcntl.h>

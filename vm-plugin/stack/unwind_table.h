@@ -4,8 +4,8 @@
 #ifndef VM_PLUGIN_STACK_UNWIND_TABLE_H
 #define VM_PLUGIN_STACK_UNWIND_TABLE_H
 
-#include "vm-plugin/code/libraries.h"
 #include "vm-plugin/machine/machine.h"
+#include "vm-plugin/stack/libraries.h"
 
 enum rule_kind {
   RULE_NONE,     /* no way to the caller is known */

@@ -3,9 +3,9 @@
 #ifndef VM_PLUGIN_STACK_WALK_H
 #define VM_PLUGIN_STACK_WALK_H
 
-#include "vm-plugin/code/libraries.h"
 #include "vm-plugin/machine/machine.h"
-#include "vm-plugin/stack/memory.h"
+#include "vm-plugin/machine/memory.h"
+#include "vm-plugin/stack/libraries.h"
 
 enum { WALK_LIBRARIES = 8, WALK_RETURNS = 64, WALK_HOST_BYTES = 20 << 10 };
 

@@ -1,9 +1,9 @@
 #include "vm-plugin/stack/walk.h"
 
 #include "protocol/base/hash.h"
-#include "vm-plugin/host.h"
 #include "vm-plugin/output/sink.h"
-#include "vm-plugin/process.h"
+#include "vm-plugin/process/identity.h"
+#include "vm-plugin/stack/host.h"
 #include "vm-plugin/stack/unwind_table.h"
 #include "vm-plugin/stack/walk_frame_pointers.h"
 

@@ -1,9 +1,9 @@
 /* Erlang: has the JIT keep frame pointers and write a jitdump. The switch goes to the emulator
  * itself, so it works whether erl, escript, elixir or a release's script started that. */
-#include "vm-plugin/host.h"
+#include "vm-plugin/stack/host.h"
 
-#include "vm-plugin/code/switches.h"
-#include "vm-plugin/process.h"
+#include "vm-plugin/kit/switches.h"
+#include "vm-plugin/process/identity.h"
 #include "vm-plugin/stack/walk_frame_pointers.h"
 
 #define OPTION "-JPperf" /* erl passes +JPperf on in this form */

@@ -2,17 +2,17 @@
  *
  * A load is reported at once. Inlined methods may follow it, so the latest loads are kept, and one
  * that has gained some is reported again in its own place. */
-#include "vm-plugin/host.h"
+#include "vm-plugin/stack/host.h"
 
 #include "protocol/code_maps/describer.h"
 #include "protocol/stream/publishing.h"
-#include "vm-plugin/code/announced.h"
 #include "vm-plugin/code/registry.h"
 #include "vm-plugin/hosts/ijit/entry.h"
 #include "vm-plugin/hosts/ijit/methods.h"
-#include "vm-plugin/locks.h"
+#include "vm-plugin/kit/announced.h"
+#include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/process/locks.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "vm-plugin/hosts/ijit/methods.h"
 
 #include "protocol/base/clock.h"
-#include "vm-plugin/stack/memory.h"
+#include "vm-plugin/machine/memory.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "vm-plugin/hosts/luajit/api.h"
 
-#include "vm-plugin/locks.h"
+#include "vm-plugin/process/locks.h"
 
 #include <dlfcn.h>
 #include <link.h>

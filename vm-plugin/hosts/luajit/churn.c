@@ -1,7 +1,7 @@
 #include "vm-plugin/hosts/luajit/churn.h"
 
 #include "protocol/base/clock.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
 #include "vm-plugin/sampler/sampler.h"
 
 /* Each dropped trace is a debt that time pays off: 200 a second are free, and 2,000 at once. */

@@ -6,7 +6,7 @@
 #include "vm-plugin/hosts/luajit/names.h"
 #include "vm-plugin/hosts/luajit/trace_log.h"
 #include "vm-plugin/hosts/luajit/traces.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
 #include "vm-plugin/sampler/accounts.h"
 
 enum { CAUSE_STACK_BYTES = 8 << 10, TRACES_MAX = 65536 };

@@ -6,7 +6,7 @@
 #define HOSTS_LUAJIT_FRAMES_H
 
 #include "vm-plugin/hosts/luajit/layout.h"
-#include "vm-plugin/stack/memory.h"
+#include "vm-plugin/machine/memory.h"
 
 static inline bool vm_read(struct memory *memory, uint64_t address, void *value, size_t size) {
   if (memory) return memory_read(memory, address, value, size);

@@ -1,15 +1,15 @@
 /* The LuaJIT host: gets into the program's Lua states, or says why it could not. */
 #include "protocol/base/clock.h"
-#include "protocol/primitives/analysis_library.h"
 #include "vm-plugin/hosts/luajit/entry.h"
 #include "vm-plugin/hosts/luajit/listing.h"
 #include "vm-plugin/hosts/luajit/names.h"
 #include "vm-plugin/hosts/luajit/stack.h"
 #include "vm-plugin/hosts/luajit/state.h"
-#include "vm-plugin/locks.h"
+#include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
-#include "vm-plugin/output/standing.h"
-#include "vm-plugin/process.h"
+#include "vm-plugin/process/analysis_library.h"
+#include "vm-plugin/process/identity.h"
+#include "vm-plugin/process/locks.h"
 #include "vm-plugin/sampler/accounts.h"
 
 #include <dlfcn.h>

@@ -1,6 +1,6 @@
 #include "vm-plugin/hosts/luajit/line_marks.h"
 
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
 #include "vm-plugin/sampler/sampler.h"
 
 #include <signal.h>

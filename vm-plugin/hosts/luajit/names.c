@@ -3,13 +3,13 @@
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 #include "vm-plugin/code/describe.h"
-#include "vm-plugin/code/source_files.h"
 #include "vm-plugin/hosts/luajit/api.h"
 #include "vm-plugin/hosts/luajit/declarations.h"
 #include "vm-plugin/hosts/luajit/functions.h"
 #include "vm-plugin/hosts/luajit/sources.h"
-#include "vm-plugin/locks.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/kit/source_files.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/process/locks.h"
 
 enum { DECLARED_BYTES = 1 << 20, BYTECODE_MARK = 0x1b };
 

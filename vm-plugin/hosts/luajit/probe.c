@@ -5,9 +5,9 @@
 #include "vm-plugin/code/describe.h"
 #include "vm-plugin/hosts/luajit/api.h"
 #include "vm-plugin/hosts/luajit/layout.h"
-#include "vm-plugin/output/standing.h"
-#include "vm-plugin/process.h"
-#include "vm-plugin/stack/memory.h"
+#include "vm-plugin/machine/memory.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/process/identity.h"
 #include "vm-plugin/stack/unwind_table.h"
 
 #include <stdlib.h>

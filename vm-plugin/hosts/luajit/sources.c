@@ -2,8 +2,8 @@
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/hash.h"
-#include "vm-plugin/code/source_files.h"
-#include "vm-plugin/locks.h"
+#include "vm-plugin/kit/source_files.h"
+#include "vm-plugin/process/locks.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -7,9 +7,9 @@
 #include "vm-plugin/hosts/luajit/line_marks.h"
 #include "vm-plugin/hosts/luajit/trace_log.h"
 #include "vm-plugin/hosts/luajit/traces.h"
-#include "vm-plugin/labels.h"
-#include "vm-plugin/locks.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/kit/labels.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/process/locks.h"
 
 #include <errno.h>
 #include <stdlib.h>

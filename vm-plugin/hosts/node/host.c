@@ -1,12 +1,12 @@
 /* Node: has V8 write a jitdump. The flags go straight to V8 before main, so the program sees none
  * of them in its arguments or environment. */
-#include "vm-plugin/host.h"
+#include "vm-plugin/stack/host.h"
 
 #include "protocol/base/clock.h"
-#include "vm-plugin/code/announced.h"
-#include "vm-plugin/code/switches.h"
 #include "vm-plugin/hosts/node/builtins.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/kit/announced.h"
+#include "vm-plugin/kit/switches.h"
+#include "vm-plugin/output/reports.h"
 #include "vm-plugin/stack/walk_frame_pointers.h"
 
 #include <stdio.h>

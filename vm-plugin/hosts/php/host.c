@@ -1,12 +1,12 @@
 /* PHP: has opcache's JIT write a jitdump. Turning the JIT on is left to the user, since a profile
  * of it would not be one of the program as it runs. */
-#include "vm-plugin/host.h"
+#include "vm-plugin/stack/host.h"
 
 #include "protocol/base/clock.h"
-#include "vm-plugin/code/announced.h"
-#include "vm-plugin/code/switches.h"
-#include "vm-plugin/output/standing.h"
-#include "vm-plugin/process.h"
+#include "vm-plugin/kit/announced.h"
+#include "vm-plugin/kit/switches.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/process/identity.h"
 
 #include <fnmatch.h>
 

@@ -7,7 +7,7 @@
 #include "vm-plugin/hosts/pypy/heap.h"
 #include "vm-plugin/hosts/pypy/lines.h"
 #include "vm-plugin/hosts/pypy/sources.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
 
 #include <stdlib.h>
 

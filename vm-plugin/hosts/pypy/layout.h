@@ -4,7 +4,7 @@
 #ifndef HOSTS_PYPY_LAYOUT_H
 #define HOSTS_PYPY_LAYOUT_H
 
-#include "vm-plugin/stack/memory.h"
+#include "vm-plugin/machine/memory.h"
 
 #include <stdatomic.h>
 

@@ -4,7 +4,7 @@
 #include "protocol/base/hash.h"
 #include "vm-plugin/code/describe.h"
 #include "vm-plugin/hosts/pypy/codemap.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
 #include "vm-plugin/stack/unwind_table.h"
 
 #include <dlfcn.h>

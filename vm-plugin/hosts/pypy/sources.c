@@ -2,8 +2,8 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
-#include "vm-plugin/code/source_files.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/kit/source_files.h"
+#include "vm-plugin/output/reports.h"
 
 #include <fcntl.h>
 #include <limits.h>

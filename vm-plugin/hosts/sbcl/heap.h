@@ -7,8 +7,8 @@
 #define HOSTS_SBCL_HEAP_H
 
 #include "vm-plugin/hosts/sbcl/runtime.h"
+#include "vm-plugin/machine/memory.h"
 #include "vm-plugin/output/fixed_writer.h"
-#include "vm-plugin/stack/memory.h"
 
 #define WORD UINT64_C(8)
 

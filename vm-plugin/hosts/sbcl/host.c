@@ -5,7 +5,7 @@
 #include "vm-plugin/hosts/sbcl/heap.h"
 #include "vm-plugin/hosts/sbcl/reports.h"
 #include "vm-plugin/hosts/sbcl/stack.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
 #include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/sampler/signal_stack.h"
 

@@ -7,7 +7,7 @@
 #include "vm-plugin/code/registry.h"
 #include "vm-plugin/hosts/sbcl/listing.h"
 #include "vm-plugin/hosts/sbcl/snapshot.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>

@@ -6,7 +6,7 @@
 #ifndef HOSTS_SBCL_REPORTS_H
 #define HOSTS_SBCL_REPORTS_H
 
-#include "vm-plugin/stack/memory.h"
+#include "vm-plugin/machine/memory.h"
 
 /* Reports what the snapshots taken so far have to tell. */
 void reports_catch_up(void);

@@ -2,8 +2,8 @@
 
 #include "protocol/base/hash.h"
 #include "vm-plugin/code/describe.h"
-#include "vm-plugin/code/libraries.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/stack/libraries.h"
 
 #include <ctype.h>
 #include <dlfcn.h>

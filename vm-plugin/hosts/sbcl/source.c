@@ -2,9 +2,9 @@
 
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
-#include "vm-plugin/code/source_files.h"
 #include "vm-plugin/hosts/sbcl/forms.h"
 #include "vm-plugin/hosts/sbcl/runtime.h"
+#include "vm-plugin/kit/source_files.h"
 
 #include <stdlib.h>
 

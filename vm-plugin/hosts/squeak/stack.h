@@ -2,7 +2,7 @@
 #ifndef HOSTS_SQUEAK_STACK_H
 #define HOSTS_SQUEAK_STACK_H
 
-#include "vm-plugin/host.h"
+#include "vm-plugin/stack/host.h"
 
 extern const struct host squeak_host;
 

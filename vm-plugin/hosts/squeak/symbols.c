@@ -2,9 +2,9 @@
 
 #include "protocol/base/hash.h"
 #include "vm-plugin/code/describe.h"
-#include "vm-plugin/code/libraries.h"
 #include "vm-plugin/hosts/squeak/vm.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/stack/libraries.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "vm-plugin/hosts/squeak/vm.h"
 
 #include "vm-plugin/hosts/squeak/symbols.h"
-#include "vm-plugin/output/standing.h"
-#include "vm-plugin/stack/memory.h"
+#include "vm-plugin/machine/memory.h"
+#include "vm-plugin/output/reports.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

@@ -6,7 +6,7 @@
 #include "vm-plugin/code/describe.h"
 #include "vm-plugin/code/registry.h"
 #include "vm-plugin/hosts/squeak/methods.h"
-#include "vm-plugin/output/standing.h"
+#include "vm-plugin/output/reports.h"
 
 #include <inttypes.h>
 #include <stdio.h>

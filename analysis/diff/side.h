@@ -1,0 +1,52 @@
+/* One side of a comparison: what a diff needs of a profile, copied out so that only one profile is
+ * held at a time. */
+#ifndef ANALYSIS_DIFF_SIDE_H
+#define ANALYSIS_DIFF_SIDE_H
+
+#include "analysis/views/model.h"
+
+enum { OLD, NEW, SIDES };
+
+struct side_function {
+  const char *name;
+  const char *home;  /* its file, else its library, else "" */
+  const char *where; /* as the views show it; may be NULL */
+  const char *file;
+  uint32_t line, last_line;
+  const uint64_t *texts; /* a hash of each line of its file, from line 1; NULL without source */
+  uint32_t text_count;
+  struct amount self, total;
+  uint64_t compiled, interpreted; /* parts of the weight of `self` */
+  bool may_be_inlined;            /* generated code that was sampled may have run it */
+  const char *obstacle;           /* why the JIT gave up on it, or NULL */
+  uint32_t match;                 /* set by functions_match; the same for the same function */
+};
+
+struct side_line {
+  const struct side_function *function; /* NULL for the time that has no line */
+  uint32_t line, last_line;
+  const char *short_file, *text;
+  struct amount self;
+};
+
+struct side {
+  struct pool pool;
+  struct amount whole, categories[CATEGORY_COUNT];
+  struct side_function *functions;
+  struct side_line *lines;
+  uint32_t function_count, line_count;
+  bool is_wall;
+  const char *filters; /* their description, or "" */
+  vmscope_rows *notes; /* rows with the notes that every view of the profile has */
+};
+
+/* Reads the samples that pass `filters`, a query. Call side_free whatever the outcome. */
+vmscope_status side_read(struct side *side, int64_t profile, const char *filters, bool with_lines);
+void side_free(struct side *side);
+
+/* The hash of a line of a function's file, or 0. */
+static inline uint64_t side_text(const struct side_function *function, int64_t line) {
+  return line > 0 && line <= function->text_count ? function->texts[line - 1] : 0;
+}
+
+#endif

@@ -1,0 +1,298 @@
+/* Callgrind's format, with a cost for each instruction. It knows only callers and callees, so an
+ * inlined function is one that is called from the instruction that it runs in. */
+#include "analysis/export/code_file.h"
+#include "analysis/text/text.h"
+#include "protocol/base/hash.h"
+#include "protocol/base/map.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define OWN_COST UINT32_MAX
+
+struct cost {
+  uint32_t function, line;
+  uint32_t callee; /* a function, or OWN_COST */
+  uint64_t address;
+  struct amount amount;
+};
+
+struct callgrind {
+  struct export *export;
+  const struct model *model;
+  struct sink *sink;
+  struct tree tree;
+  uint64_t *addresses; /* by frame: where its instruction begins in its function's object, or 0 */
+  struct cost *costs;
+  size_t cost_count;
+  const char **function_names;
+  struct map objects, files, functions; /* each -> the number that its name was given */
+};
+
+/* ---- Addresses ---- */
+
+/* A reader looks for a function's instructions in one file only. */
+static bool is_in_own_object(const struct model *model, const struct model_frame *frame) {
+  return model->codes[frame->code].library == model->functions[frame->function].library;
+}
+
+static struct text bytes_without_data(struct pool *pool, const struct disassembly *listing) {
+  char *bytes = POOL_ARRAY(pool, char, listing->bytes.size);
+  if (!bytes) return text_of("");
+  memset(bytes, '?', listing->bytes.size);
+  for (uint32_t i = 0; i < listing->count; i++) {
+    const struct listed_instruction *instruction = &listing->instructions[i];
+    if (!instruction->decoded.valid) continue;
+    memcpy(bytes + instruction->offset, listing->bytes.data + instruction->offset,
+           instruction->decoded.size);
+    instruction_erase_data(bytes + instruction->offset, instruction->decoded.size);
+  }
+  return (struct text){bytes, listing->bytes.size};
+}
+
+/* Gives the frames in some code the offsets of their instructions, plus one. */
+static struct code_piece locate(struct callgrind *callgrind, const struct code_index *index,
+                                uint32_t code) {
+  struct view scratch = export_scratch(callgrind->export);
+  struct code_piece piece = {code, .address = callgrind->model->codes[code].address};
+  struct disassembly listing;
+  bool native = callgrind->model->codes[code].library;
+  bool read = code_index_disassemble(index, &scratch, code, &listing);
+  for (uint32_t at = index->starts[code]; read && at < index->starts[code + 1]; at++) {
+    const struct model_frame *frame = &callgrind->model->frames[index->frames[at]];
+    uint32_t found = disassembly_find(&listing, frame->offset);
+    if (found < listing.count && is_in_own_object(callgrind->model, frame))
+      callgrind->addresses[index->frames[at]] = listing.instructions[found].offset + 1;
+  }
+  if (read && !native && listing.bytes.size) {
+    piece.address = listing.address;
+    piece.bytes = bytes_without_data(&callgrind->export->view->pool, &listing);
+  }
+  export_scratch_end(&scratch);
+  return piece;
+}
+
+static bool find_addresses(struct callgrind *callgrind) {
+  struct export *export = callgrind->export;
+  const struct model *model = callgrind->model;
+  struct pool *pool = &export->view->pool;
+  uint32_t code_count = model->code_ids.count;
+  struct code_index index;
+  bool *wanted = POOL_ARRAY(pool, bool, code_count);
+  uint64_t *starts = POOL_ARRAY(pool, uint64_t, code_count);
+  struct code_piece *pieces = POOL_ARRAY(pool, struct code_piece, code_count);
+  if (!code_index_make(export, &index)) return false;
+  for (uint32_t node = 1; node < callgrind->tree.count; node++)
+    wanted[tree_frame(model, &callgrind->tree, node)->code] = true;
+  size_t count = 0;
+  for (uint32_t code = 1; code < code_count && view_ok(export->view); code++) {
+    if (!wanted[code]) continue;
+    export_progress(export, "decoding instructions", code, code_count);
+    pieces[count] = locate(callgrind, &index, code);
+    starts[code] = pieces[count].address;
+    count += pieces[count].bytes.size > 0;
+  }
+  if (view_ok(export->view)) code_file_write(export, pieces, count);
+  for (size_t i = 0; i < count; i++) starts[pieces[i].code] = pieces[i].address;
+  for (uint32_t frame = 1; frame < model->frame_ids.count; frame++) {
+    uint64_t start = starts[model->frames[frame].code], *address = &callgrind->addresses[frame];
+    *address = start && *address ? start + *address - 1 : 0;
+  }
+  return view_ok(export->view);
+}
+
+/* ---- Costs ---- */
+
+static void add_cost(struct callgrind *callgrind, uint32_t node, uint32_t callee,
+                     struct amount amount) {
+  const struct model_frame *frame = tree_frame(callgrind->model, &callgrind->tree, node);
+  if (amount.samples)
+    callgrind->costs[callgrind->cost_count++] =
+        (struct cost){frame->function, frame->line, callee,
+                      callgrind->addresses[callgrind->tree.frames[node]], amount};
+}
+
+static uint64_t call_into(const struct callgrind *callgrind, uint32_t node) {
+  const struct tree *tree = &callgrind->tree;
+  return pair(tree_frame(callgrind->model, tree, tree->parents[node])->function,
+              tree_frame(callgrind->model, tree, node)->function);
+}
+
+/* Walks the tree depth first, so that under recursion only the outermost call from one function to
+ * another counts a sample. */
+static bool gather_costs(struct callgrind *callgrind) {
+  const struct tree *tree = &callgrind->tree;
+  struct pool *pool = &callgrind->export->view->pool;
+  uint32_t *children = POOL_ARRAY(pool, uint32_t, tree->count); /* the next to visit */
+  uint32_t *siblings = POOL_ARRAY(pool, uint32_t, tree->count);
+  callgrind->costs = POOL_ARRAY(pool, struct cost, 2 * (size_t)tree->count);
+  if (!view_ok(callgrind->export->view)) return false;
+  for (uint32_t node = 1; node < tree->count; node++) {
+    siblings[node] = children[tree->parents[node]];
+    children[tree->parents[node]] = node;
+  }
+  struct map open = {0}; /* a call that is on the way from the root -> the outermost node of it */
+  for (uint32_t node = 0; node || children[0];) {
+    uint32_t child = children[node];
+    if (!child) {
+      if (map_get(&open, call_into(callgrind, node)) == node)
+        map_remove(&open, call_into(callgrind, node));
+      node = tree->parents[node];
+      continue;
+    }
+    children[node] = siblings[child];
+    add_cost(callgrind, child, OWN_COST, tree->self[child]);
+    if (node && !map_get(&open, call_into(callgrind, child))) {
+      pool->failed |= !map_put(&open, call_into(callgrind, child), child);
+      add_cost(callgrind, node, tree_frame(callgrind->model, tree, child)->function,
+               tree->total[child]);
+    }
+    node = child;
+  }
+  map_free(&open);
+  return view_ok(callgrind->export->view);
+}
+
+static int compare_costs(const void *left, const void *right) {
+  const struct cost *a = left, *b = right;
+  if (a->function != b->function) return a->function < b->function ? -1 : 1;
+  if (a->address != b->address) return a->address < b->address ? -1 : 1;
+  if (a->line != b->line) return a->line < b->line ? -1 : 1;
+  return (a->callee < b->callee) - (a->callee > b->callee);
+}
+
+/* ---- Names ---- */
+
+static uint64_t hash_string(uint64_t hash, const char *string) {
+  return string ? hash_bytes(hash, string, strlen(string)) : hash;
+}
+
+/* Readers merge the functions that share a name and a file, so those get their line or number. */
+static void name_functions(struct callgrind *callgrind) {
+  const struct model *model = callgrind->model;
+  struct pool *pool = &callgrind->export->view->pool;
+  const char **names = callgrind->function_names;
+  for (uint32_t node = 1; node < callgrind->tree.count; node++) {
+    uint32_t function = tree_frame(model, &callgrind->tree, node)->function;
+    names[function] = model->functions[function].name;
+  }
+  for (int round = 0; round < 2; round++) {
+    struct map uses = {0};
+    for (int renaming = 0; renaming < 2; renaming++)
+      for (uint32_t i = 0; i < model->function_count; i++) {
+        if (!names[i]) continue;
+        uint64_t key = hash_string(hash_string(0, names[i]), model->functions[i].file);
+        if (!renaming)
+          pool->failed |= !map_put(&uses, key, map_get(&uses, key) + 1);
+        else if (map_get(&uses, key) > 1 && (round || model->functions[i].line))
+          names[i] = round ? pool_format(pool, "%s #%" PRId64, names[i],
+                                         view_function_id(callgrind->export->view, i))
+                           : pool_format(pool, "%s:%u", names[i], model->functions[i].line);
+      }
+    map_free(&uses);
+  }
+}
+
+/* Numbering every name also keeps one that begins with "(1)" from being taken for a number. */
+static void write_name(struct callgrind *callgrind, const char *field, struct map *numbers,
+                       uint64_t key, const char *name) {
+  uint64_t number = map_get(numbers, key);
+  struct sink *sink = callgrind->sink;
+  sink_add(sink, field);
+  sink_add(sink, "=(");
+  sink_add_number(sink, number ? number : numbers->count + 1);
+  sink_add(sink, number ? ")" : ") ");
+  if (!number) {
+    sink->bytes.failed |= !map_put(numbers, key, numbers->count + 1);
+    if (*name == ' ') sink_add(sink, "\\x20");
+    text_add_visible(&sink->bytes, text_of(name + (*name == ' ')));
+  }
+  sink_add(sink, "\n");
+}
+
+/* KCachegrind looks for an object without a folder beside the profile. */
+static const char *object_name(const struct callgrind *callgrind, uint32_t library) {
+  const struct model_library *known = &callgrind->model->libraries[library];
+  if (!library) return basename(callgrind->export->companion->path);
+  return known->path ? known->path : known->name;
+}
+
+static void write_function(struct callgrind *callgrind, uint32_t function, bool called) {
+  const struct model_function *known = &callgrind->model->functions[function];
+  const char *file = known->file ? known->file : "???";
+  write_name(callgrind, called ? "cob" : "ob", &callgrind->objects, known->library,
+             object_name(callgrind, known->library));
+  write_name(callgrind, called ? "cfi" : "fl", &callgrind->files, hash_string(0, file), file);
+  write_name(callgrind, called ? "cfn" : "fn", &callgrind->functions, function,
+             callgrind->function_names[function]);
+}
+
+/* ---- The file ---- */
+
+static void write_header(struct callgrind *callgrind) {
+  struct view *view = callgrind->export->view;
+  struct buffer *out = &callgrind->sink->bytes;
+  buffer_add_string(out, "# callgrind format\nversion: 1\ncreator: vmscope " VMSCOPE_VERSION "\n");
+  const char *command = export_title(callgrind->export);
+  if (command) {
+    buffer_add_string(out, "cmd: ");
+    text_add_visible(out, text_of(command));
+    buffer_add_string(out, "\n");
+  }
+  buffer_add_string(out, "desc: Note: In generated code, bytes of 0x3f stand for numbers that may "
+                         "be the program's data.\n");
+  for (const char *const *note = export_notes(callgrind->export); *note; note++) {
+    buffer_add_string(out, "desc: Note: ");
+    text_add_visible(out, text_of(*note));
+    buffer_add_string(out, "\n");
+  }
+  buffer_format(
+      out, "positions: instr line\nevents: Nanoseconds Samples\nsummary: %" PRIu64 " %" PRIu64 "\n",
+      view->selection.whole.weight, view->selection.whole.samples);
+}
+
+/* How often a function was called is not known; its samples stand in, since 0 would mislead. */
+static void write_cost(struct callgrind *callgrind, const struct cost *cost) {
+  struct buffer *out = &callgrind->sink->bytes;
+  if (cost->callee != OWN_COST) {
+    write_function(callgrind, cost->callee, true);
+    buffer_format(out, "calls=%" PRIu64 " 0 %u\n", cost->amount.samples,
+                  callgrind->model->functions[cost->callee].line);
+  }
+  buffer_format(out, "0x%" PRIx64 " %u %" PRIu64 " %" PRIu64 "\n", cost->address, cost->line,
+                cost->amount.weight, cost->amount.samples);
+}
+
+static void write_costs(struct callgrind *callgrind) {
+  struct cost *costs = callgrind->costs;
+  size_t count = callgrind->cost_count;
+  qsort(costs, count, sizeof *costs, compare_costs);
+  for (size_t at = 0, next; at < count && sink_drain(callgrind->sink); at = next) {
+    export_progress(callgrind->export, "writing costs", at, count);
+    if (!at || costs[at - 1].function != costs[at].function) {
+      sink_add(callgrind->sink, "\n");
+      write_function(callgrind, costs[at].function, false);
+    }
+    for (next = at + 1; next < count && compare_costs(&costs[at], &costs[next]) == 0; next++)
+      amount_add(&costs[at].amount, costs[next].amount);
+    write_cost(callgrind, &costs[at]);
+  }
+}
+
+void write_callgrind(struct export *export) {
+  const struct model *model = export->model;
+  struct pool *pool = &export->view->pool;
+  struct callgrind callgrind = {
+      export, model, export->sink, .addresses = POOL_ARRAY(pool, uint64_t, model->frame_ids.count),
+      .function_names = POOL_ARRAY(pool, const char *, model->function_count)};
+  if (!tree_make(export, TREE_OF_FRAMES, &callgrind.tree) || !find_addresses(&callgrind) ||
+      !gather_costs(&callgrind))
+    return;
+  tree_note_ranges(export, &callgrind.tree);
+  name_functions(&callgrind);
+  write_header(&callgrind);
+  write_costs(&callgrind);
+  map_free(&callgrind.objects);
+  map_free(&callgrind.files);
+  map_free(&callgrind.functions);
+}

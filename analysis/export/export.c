@@ -1,0 +1,182 @@
+/* The table of formats, and one export from its query to its files. */
+#include "analysis/export/exporting.h"
+#include "analysis/views/inlined.h"
+#include "analysis/views/selection.h"
+#include "protocol/primitives/analysis.h"
+
+static const double NOTABLE_UNCERTAIN_PERCENT = 5;
+
+static const struct format_entry {
+  struct export_format format;
+  export_writer *write;
+  const char *other_extension;
+} FORMATS[] = {
+    {{"folded", ".folded", .is_text = true}, write_folded, ".collapsed"},
+    {{"pprof", ".pb.gz", .is_text = false}, write_pprof, ".pprof"},
+    {{"callgrind", ".callgrind", .companion = ".elf", .is_private = true}, write_callgrind, NULL},
+    {{"html", ".html", .is_private = true}, write_html, ".htm"},
+};
+enum { FORMAT_COUNT = sizeof FORMATS / sizeof *FORMATS };
+
+static const struct format_entry *find_format(struct text name) {
+  struct buffer names = {0};
+  for (size_t i = 0; i < FORMAT_COUNT; i++)
+    if (strlen(FORMATS[i].format.name) == name.size &&
+        memcmp(FORMATS[i].format.name, name.data, name.size) == 0)
+      return &FORMATS[i];
+  for (size_t i = 0; i < FORMAT_COUNT; i++)
+    buffer_format(&names, "%s%s", i ? ", " : "", FORMATS[i].format.name);
+  error_describe("no format '%.*s'; the formats are: %s", name.size < 80 ? (int)name.size : 80,
+                 name.data, buffer_string(&names));
+  buffer_free(&names);
+  return NULL;
+}
+
+const struct export_format *export_format_named(const char *name) {
+  const struct format_entry *entry = find_format(text_of(name));
+  return entry ? &entry->format : NULL;
+}
+
+static bool ends_in(const char *text, const char *end) {
+  return end && strlen(text) >= strlen(end) &&
+         strcasecmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+const struct export_format *export_format_of_path(const char *path) {
+  static const char VALGRIND_NAME[] = "callgrind.out";
+  for (size_t i = 0; i < FORMAT_COUNT; i++)
+    if (ends_in(path, FORMATS[i].format.extension) || ends_in(path, FORMATS[i].other_extension))
+      return &FORMATS[i].format;
+  if (strncmp(basename(path), VALGRIND_NAME, strlen(VALGRIND_NAME)) != 0) return NULL;
+  return export_format_named("callgrind");
+}
+
+struct view export_scratch(const struct export *export) {
+  struct view scratch = {.model = export->model,
+                         .name = "instructions",
+                         .selection = export->view->selection,
+                         .room = INT64_MAX};
+  scratch.selection.description = (struct buffer){0};
+  return scratch;
+}
+
+bool export_scratch_rows(struct view *scratch) {
+  vmscope_rows *rows = scratch->rows;
+  scratch->rows = NULL;
+  if (view_ok(scratch))
+    scratch->model->status = rows_finish(rows, &scratch->rows);
+  else
+    vmscope_rows_free(rows);
+  return scratch->rows;
+}
+
+bool export_scratch_end(struct view *scratch) {
+  bool ok = view_ok(scratch);
+  vmscope_rows_free(scratch->rows);
+  pool_free(&scratch->pool);
+  buffer_free(&scratch->scratch);
+  return ok;
+}
+
+const char *const *export_notes(struct export *export) {
+  static const char *const none[] = {NULL};
+  struct pool *pool = &export->view->pool;
+  struct view scratch = export_scratch(export);
+  scratch.rows = rows_create(&(struct column){"note", "text"}, 1);
+  view_add_common_notes(&scratch);
+  const vmscope_rows *sources[] = {export->view->rows, scratch.rows};
+  struct buffer notes = {0};
+  for (size_t source = 0; source < 2; source++) {
+    const char *note;
+    for (size_t i = 0; sources[source] && (note = vmscope_rows_note(sources[source], i)); i++) {
+      note = pool_string(pool, text_of(note));
+      buffer_add(&notes, &note, sizeof note);
+    }
+  }
+  buffer_add(&notes, none, sizeof none);
+  export_scratch_end(&scratch);
+  const char *const *result = pool_adopt(pool, &notes);
+  return result ? result : none;
+}
+
+static void note_inlining(struct view *view) {
+  const uint64_t *uncertain = inlined_uncertain_weights(view);
+  uint32_t most = 0;
+  for (uint32_t i = 1; uncertain && i < view->model->function_count; i++)
+    if (uncertain[i] > uncertain[most]) most = i;
+  if (most && view_percent(view, uncertain[most]) >= NOTABLE_UNCERTAIN_PERCENT)
+    rows_add_note(view->rows,
+                  "Some time cannot be split between a function and those inlined into it, and"
+                  " counts for the caller: up to %.1f%% more may belong to %s.",
+                  view_percent(view, uncertain[most]), view->model->functions[most].name);
+}
+
+/* The second file appears first, so that the first never names one that is not there. */
+static void write_files(struct export *export, const struct format_entry *entry) {
+  const struct export_format *format = &entry->format;
+  struct view *view = export->view;
+  struct sink sinks[] = {
+      {export->model, export->target->path, .descriptor = export->target->descriptor},
+      {export->model, .descriptor = -1}};
+  size_t count = format->companion ? 2 : 1;
+  export->sink = &sinks[0];
+  export->programs = POOL_ARRAY(&view->pool, const char *, export->model->process_ids.count);
+  if (format->companion) {
+    sinks[1].path = pool_format(&view->pool, "%s%s", sinks[0].path, format->companion);
+    export->companion = &sinks[1];
+  }
+  for (size_t i = 0; i < count && view_ok(view); i++) sink_open(&sinks[i], format->is_private);
+  export_progress(export, "reading stacks", 0, 1);
+  if (view_ok(view) && model_load_stacks(export->model)) note_inlining(view);
+  if (view_ok(view)) entry->write(export);
+  for (size_t i = 0; i < count && view_ok(view); i++) sink_finish(&sinks[i]);
+  for (size_t i = count; i-- > 0 && view_ok(view);) sink_publish(&sinks[i]);
+  for (size_t i = 0; i < count; i++) {
+    rows_add_string(view->rows, sinks[i].path);
+    rows_add_integer(view->rows, (int64_t)sinks[i].written);
+    sink_close(&sinks[i]);
+  }
+  export->sink = export->companion = NULL;
+}
+
+struct request {
+  const struct format_entry *entry;
+  const struct export_target *target;
+  int64_t machinery;
+};
+
+static void run(struct view *view, void *context) {
+  static const struct column columns[] = {{"path", "text"}, {"bytes", "count"}};
+  const struct request *request = context;
+  VIEW_BEGIN(view, columns,
+             pool_format(&view->pool, "Exported as %s", request->entry->format.name));
+  write_files(&(struct export){view, view->model, request->target, .machinery = request->machinery},
+              request->entry);
+}
+
+vmscope_status export_write(int64_t profile, const char *query, const struct export_target *target,
+                            vmscope_rows **rows) {
+  size_t name_size = strcspn(query, "?");
+  struct request request = {find_format((struct text){query, name_size}), .target = target};
+  if (!request.entry) return VMSCOPE_INVALID;
+  if (request.entry->format.companion && target->descriptor >= 0)
+    return error_set(VMSCOPE_INVALID, "%s is two files, so it needs the name of a file, not %s",
+                     request.entry->format.name, target->path);
+  struct query parameters;
+  struct buffer filters = {0};
+  vmscope_status status = query_parse(&parameters, query[name_size] ? query + name_size + 1 : NULL);
+  if (!status) status = query_allow(&parameters, "machinery " SELECTION_FILTERS);
+  if (!status) status = query_integer(&parameters, "machinery", 0, 1, &request.machinery);
+  if (!status) selection_append_filters(&parameters, "", &filters);
+  const char *text = buffer_string(&filters);
+  if (!status && filters.failed) status = error_no_memory();
+  if (!status) status = view_with_filters(profile, text, run, &request, rows);
+  query_free(&parameters);
+  buffer_free(&filters);
+  return status;
+}
+
+vmscope_status analysis_export(int64_t profile, const char *format, const char *path,
+                               vmscope_rows **rows) {
+  return export_write(profile, format, &(struct export_target){path, .descriptor = -1}, rows);
+}

@@ -1,0 +1,106 @@
+/* What the writers of the formats share.
+ *
+ *   tree.c      the stacks that are exported         sink.c       bytes on their way out
+ *   public_names.c  what a program and its threads are called
+ *   folded.c    pprof.c    callgrind.c, with code_file.c    html.c, with page_*.c
+ *
+ * An export is for sharing: docs/export.md says what it may hold. A writer never reads a process's
+ * name or command, or a thread's name, from the model.
+ *
+ * An export is a view that writes a file. As in a view, a failure goes to the model and a writer
+ * just returns, and notes go to `view->rows`. */
+#ifndef ANALYSIS_EXPORT_EXPORTING_H
+#define ANALYSIS_EXPORT_EXPORTING_H
+
+#include "analysis/export/export.h"
+#include "analysis/export/sink.h"
+#include "analysis/views/disassembly.h"
+
+/* The stacks of the selected samples. Node 0 is above the roots, and a parent comes before its
+ * children. */
+struct tree {
+  uint32_t count;
+  uint32_t *parents, *frames;
+  struct amount *self, *total;
+  uint32_t *node_of_tally; /* 0 for a tally that is not selected */
+};
+
+struct export {
+  struct view *view;
+  struct model *model;
+  const struct export_target *target;
+  bool machinery;         /* the VM's own frames are to be kept */
+  struct sink *sink;      /* the file */
+  struct sink *companion; /* the second file, if the format has one */
+  const char **programs;  /* by process, as export_program has found them */
+  const bool *is_titled;  /* by thread: its name is its process's title. NULL until needed */
+};
+
+static inline void export_progress(const struct export *export, const char *step, size_t done,
+                                   size_t whole) {
+  if (export->target->progress)
+    export->target->progress(export->target->context, step, (double)done / (double)whole);
+}
+
+/* A view with the export's selection and memory of its own. Ending it frees its rows too. */
+struct view export_scratch(const struct export *export);
+bool export_scratch_end(struct view *scratch);
+
+/* Whether the rows that it made are whole, and can be read. */
+bool export_scratch_rows(struct view *scratch);
+
+/* The export's notes so far and those of every view, for the file itself. Ends in NULL. */
+const char *const *export_notes(struct export *export);
+
+/* ---- public_names.c ---- */
+
+const char *export_program(struct export *export, uint32_t process);
+const char *export_thread_name(struct export *export, uint32_t thread);
+
+/* "PROGRAM SCRIPT" for each of the few processes with the most time. NULL if there is no process.
+ */
+const char *export_title(struct export *export);
+
+/* Whether a process was given a file of this name as an argument. */
+bool export_is_script(struct export *export, const char *file);
+
+/* ---- tree.c ---- */
+
+enum tree_kind {
+  TREE_OF_FUNCTIONS, /* frames of one function are one node, which has the first of them */
+  TREE_OF_FRAMES
+};
+
+/* Leaves machinery out as the views of functions do, unless it is asked for. */
+bool tree_make(struct export *export, enum tree_kind kind, struct tree *tree);
+
+static inline const struct model_frame *tree_frame(const struct model *model,
+                                                   const struct tree *tree, uint32_t node) {
+  return &model->frames[tree->frames[node]];
+}
+
+/* For formats with one number for a line: says how much time has only a range of lines. */
+void tree_note_ranges(struct export *export, const struct tree *tree);
+
+/* ---- code_index.c ---- */
+
+/* The frames in each piece of code. */
+struct code_index {
+  uint32_t *starts; /* by code, into the two below; the next code's start is its end */
+  uint32_t *frames;
+  bool *sampled; /* by frame: any sample fell there, selected or not */
+};
+
+bool code_index_make(struct export *export, struct code_index *index);
+
+/* Takes some code apart in the pool of `scratch`, a view that export_scratch made. Generated
+ * code is marked as `hides_data`. */
+bool code_index_disassemble(const struct code_index *index, struct view *scratch, uint32_t code,
+                            struct disassembly *result);
+
+/* ---- The formats ---- */
+
+typedef void export_writer(struct export *export);
+export_writer write_folded, write_pprof, write_callgrind, write_html;
+
+#endif

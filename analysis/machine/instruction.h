@@ -1,0 +1,39 @@
+/* Decoding machine code. All that the analysis knows about a processor is behind this header. */
+#ifndef ANALYSIS_MACHINE_INSTRUCTION_H
+#define ANALYSIS_MACHINE_INSTRUCTION_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* What an ELF header calls this processor. */
+extern const uint16_t INSTRUCTION_ELF_MACHINE;
+
+enum flow { FLOW_NEXT, FLOW_CALL, FLOW_BRANCH, FLOW_JUMP, FLOW_RETURN, FLOW_TRAP };
+
+struct instruction {
+  uint64_t address;
+  uint64_t target; /* of a direct call, branch or jump; else 0 */
+  uint64_t memory; /* the address of an operand that is relative to the instruction; else 0 */
+  uint8_t size;    /* at least 1 */
+  bool valid;      /* false: one byte that starts no instruction */
+  bool sets_up;    /* of the kind a prolog is made of: saves a register, makes a frame */
+  bool tears_down; /* of the kind an epilog is made of */
+  enum flow flow;
+};
+
+/* Decodes the instruction at the start of `size` bytes, at least one, that lay at `address`. */
+struct instruction instruction_decode(const void *bytes, size_t size, uint64_t address);
+
+/* Writes the instruction in Intel syntax. `name`, unless NULL, stands for its target or memory. */
+void instruction_format(const void *bytes, size_t size, uint64_t address, const char *name,
+                        char *text, size_t text_size);
+
+/* For generated code that is to be shared. An operand may be the program's data if it is an
+ * immediate, or what LEA adds, and is neither very small nor about the stack. The first of these
+ * writes such operands as ?, and the second overwrites each of their bytes with that character. */
+void instruction_format_without_data(const void *bytes, size_t size, uint64_t address,
+                                     const char *name, char *text, size_t text_size);
+void instruction_erase_data(void *bytes, size_t size);
+
+#endif

@@ -1,0 +1,185 @@
+#include "analysis/machine/instruction.h"
+
+#include "protocol/base/privacy.h"
+
+#include <Zydis/Zydis.h>
+#include <elf.h>
+#include <stdio.h>
+#include <string.h>
+
+const uint16_t INSTRUCTION_ELF_MACHINE = EM_X86_64;
+
+struct decoded {
+  ZydisDecodedInstruction instruction;
+  ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+};
+
+static bool decode(const void *bytes, size_t size, struct decoded *decoded) {
+  ZydisDecoder decoder;
+  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  return ZYAN_SUCCESS(
+      ZydisDecoderDecodeFull(&decoder, bytes, size, &decoded->instruction, decoded->operands));
+}
+
+static enum flow flow_of(const ZydisDecodedInstruction *instruction) {
+  switch (instruction->meta.category) {
+  case ZYDIS_CATEGORY_CALL: return FLOW_CALL;
+  case ZYDIS_CATEGORY_COND_BR: return FLOW_BRANCH;
+  case ZYDIS_CATEGORY_UNCOND_BR: return FLOW_JUMP;
+  case ZYDIS_CATEGORY_RET: return FLOW_RETURN;
+  default: break;
+  }
+  ZydisMnemonic mnemonic = instruction->mnemonic;
+  bool traps = mnemonic == ZYDIS_MNEMONIC_UD2 || mnemonic == ZYDIS_MNEMONIC_INT3 ||
+               mnemonic == ZYDIS_MNEMONIC_HLT;
+  return traps ? FLOW_TRAP : FLOW_NEXT;
+}
+
+static bool is_register(const ZydisDecodedOperand *operand, ZydisRegister name) {
+  return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->reg.value == name;
+}
+
+static void classify_frame_use(const struct decoded *decoded, struct instruction *result) {
+  const ZydisDecodedOperand *operands = decoded->operands;
+  bool to_stack_pointer = is_register(&operands[0], ZYDIS_REGISTER_RSP);
+  switch (decoded->instruction.mnemonic) {
+  case ZYDIS_MNEMONIC_ENDBR64:
+  case ZYDIS_MNEMONIC_PUSH: result->sets_up = true; break;
+  case ZYDIS_MNEMONIC_SUB:
+  case ZYDIS_MNEMONIC_AND: result->sets_up = to_stack_pointer; break;
+  case ZYDIS_MNEMONIC_MOV:
+    result->sets_up = is_register(&operands[0], ZYDIS_REGISTER_RBP) &&
+                      is_register(&operands[1], ZYDIS_REGISTER_RSP);
+    result->tears_down = to_stack_pointer;
+    break;
+  case ZYDIS_MNEMONIC_ADD:
+  case ZYDIS_MNEMONIC_LEA: result->tears_down = to_stack_pointer; break;
+  case ZYDIS_MNEMONIC_POP:
+  case ZYDIS_MNEMONIC_LEAVE:
+  case ZYDIS_MNEMONIC_RET: result->tears_down = true; break;
+  default: break;
+  }
+}
+
+struct instruction instruction_decode(const void *bytes, size_t size, uint64_t address) {
+  struct instruction result = {.address = address, .size = 1};
+  struct decoded decoded;
+  if (!decode(bytes, size, &decoded)) return result;
+  result.valid = true;
+  result.size = decoded.instruction.length;
+  result.flow = flow_of(&decoded.instruction);
+  classify_frame_use(&decoded, &result);
+  for (size_t i = 0; i < decoded.instruction.operand_count_visible; i++) {
+    const ZydisDecodedOperand *operand = &decoded.operands[i];
+    if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)
+      ZydisCalcAbsoluteAddress(&decoded.instruction, operand, address, &result.target);
+    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_RIP)
+      ZydisCalcAbsoluteAddress(&decoded.instruction, operand, address, &result.memory);
+  }
+  return result;
+}
+
+static bool immediate_may_be_data(const struct decoded *decoded, size_t index) {
+  const struct ZydisDecodedInstructionRawImm_ *raw = &decoded->instruction.raw.imm[index];
+  if (!raw->size || raw->is_relative || is_register(&decoded->operands[0], ZYDIS_REGISTER_RSP))
+    return false;
+  unsigned unused_bits = 64U - raw->size;
+  return !number_is_too_small_to_hide((int64_t)(raw->value.u << unused_bits) >> unused_bits);
+}
+
+static bool displacement_may_be_data(const struct decoded *decoded) {
+  if (decoded->instruction.mnemonic != ZYDIS_MNEMONIC_LEA) return false;
+  ZydisRegister base = decoded->operands[1].mem.base;
+  return base != ZYDIS_REGISTER_RSP && base != ZYDIS_REGISTER_RIP &&
+         !number_is_too_small_to_hide(decoded->instruction.raw.disp.value);
+}
+
+void instruction_erase_data(void *bytes, size_t size) {
+  struct decoded decoded;
+  if (!decode(bytes, size, &decoded)) return;
+  const ZydisDecodedInstructionRaw *raw = &decoded.instruction.raw;
+  for (size_t i = 0; i < 2; i++)
+    if (immediate_may_be_data(&decoded, i))
+      memset((char *)bytes + raw->imm[i].offset, '?', raw->imm[i].size / 8);
+  if (displacement_may_be_data(&decoded))
+    memset((char *)bytes + raw->disp.offset, '?', raw->disp.size / 8);
+}
+
+static ZyanStatus print_text(ZydisFormatterBuffer *buffer, const char *text) {
+  ZyanString *string;
+  ZyanStringView view;
+  ZYAN_CHECK(ZydisFormatterBufferAppend(buffer, ZYDIS_TOKEN_SYMBOL));
+  ZYAN_CHECK(ZydisFormatterBufferGetString(buffer, &string));
+  ZYAN_CHECK(ZyanStringViewInsideBuffer(&view, text));
+  return ZyanStringAppend(string, &view);
+}
+
+static ZyanStatus print_mark(const ZydisFormatter *formatter, ZydisFormatterBuffer *buffer,
+                             ZydisFormatterContext *context) {
+  (void)formatter;
+  const ZydisDecodedOperand *operand = context->operand;
+  bool is_added =
+      operand->type == ZYDIS_OPERAND_TYPE_MEMORY && (operand->mem.base || operand->mem.index);
+  return print_text(buffer, is_added ? "+?" : "?");
+}
+
+static ZyanStatus print_name(const ZydisFormatter *formatter, ZydisFormatterBuffer *buffer,
+                             ZydisFormatterContext *context) {
+  (void)formatter;
+  return print_text(buffer, context->user_data);
+}
+
+/* Such a number reads best with a sign; a large one, or a byte, is a mask or a tag and does not. */
+static bool has_small_negative(const struct decoded *decoded) {
+  if (decoded->instruction.operand_width == 8) return false;
+  for (size_t i = 0; i < decoded->instruction.operand_count_visible; i++) {
+    const ZydisDecodedOperand *operand = &decoded->operands[i];
+    if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_signed &&
+        operand->imm.value.s < 0 && operand->imm.value.s >= INT16_MIN)
+      return true;
+  }
+  return false;
+}
+
+static bool format(const struct decoded *decoded, uint64_t address, const char *name,
+                   bool hides_data, char *text, size_t text_size) {
+  ZydisFormatter formatter;
+  ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL);
+  ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
+  if (has_small_negative(decoded))
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_IMM_SIGNEDNESS,
+                              ZYDIS_SIGNEDNESS_AUTO);
+  static const ZydisFormatterProperty paddings[] = {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
+                                                    ZYDIS_FORMATTER_PROP_DISP_PADDING,
+                                                    ZYDIS_FORMATTER_PROP_IMM_PADDING};
+  for (size_t i = 0; i < sizeof paddings / sizeof *paddings; i++)
+    ZydisFormatterSetProperty(&formatter, paddings[i], ZYDIS_PADDING_DISABLED);
+  if (name) formatter.func_print_address_abs = print_name;
+  if (hides_data && (immediate_may_be_data(decoded, 0) || immediate_may_be_data(decoded, 1)))
+    formatter.func_print_imm = print_mark;
+  if (hides_data && displacement_may_be_data(decoded))
+    formatter.func_print_disp = formatter.func_print_address_abs = print_mark;
+  return ZYAN_SUCCESS(ZydisFormatterFormatInstruction(
+      &formatter, &decoded->instruction, decoded->operands,
+      decoded->instruction.operand_count_visible, text, text_size, address, (void *)name));
+}
+
+static void format_bytes(const void *bytes, size_t size, uint64_t address, const char *name,
+                         bool hides_data, char *text, size_t text_size) {
+  struct decoded decoded;
+  bool done =
+      decode(bytes, size, &decoded) &&
+      (format(&decoded, address, name, hides_data, text, text_size) ||
+       format(&decoded, address, NULL, hides_data, text, text_size)); /* the name was too long */
+  if (!done) (void)snprintf(text, text_size, "db 0x%02x", *(const unsigned char *)bytes);
+}
+
+void instruction_format(const void *bytes, size_t size, uint64_t address, const char *name,
+                        char *text, size_t text_size) {
+  format_bytes(bytes, size, address, name, false, text, text_size);
+}
+
+void instruction_format_without_data(const void *bytes, size_t size, uint64_t address,
+                                     const char *name, char *text, size_t text_size) {
+  format_bytes(bytes, size, address, name, true, text, text_size);
+}

@@ -1,0 +1,161 @@
+#include "analysis/profile/format.h"
+
+#include "protocol/base/embed.h"
+#include "protocol/base/error.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+EMBED(profile_tables_sql, "analysis/profile/schema.sql");
+EMBED(profile_views_sql, "analysis/profile/stable_views.sql");
+
+/* From SQLite's file format: offsets in the header, and the bytes that a reader locks. */
+enum { AT_PAGE_SIZE = 16, AT_PAGE_COUNT = 28, AT_VERSION = 60, AT_APPLICATION_ID = 68 };
+enum { LOCK_START = 0x40000002, LOCK_SIZE = 510 };
+static const char magic[] = "SQLite format 3";
+
+static uint32_t big_endian(const unsigned char *bytes, size_t size) {
+  uint32_t value = 0;
+  while (size--) value = value << 8 | *bytes++;
+  return value;
+}
+
+bool format_is_ours(const unsigned char *header, size_t size) {
+  return size >= AT_APPLICATION_ID + 4 && memcmp(header, magic, sizeof magic) == 0 &&
+         big_endian(header + AT_APPLICATION_ID, 4) == FORMAT_APPLICATION_ID;
+}
+
+vmscope_status format_check_header(const unsigned char *file, uint64_t size, const char *name) {
+  if (size == 0) return error_set(VMSCOPE_BAD_FILE, "%s is empty, not a profile", name);
+  if (memcmp(file, magic, size < sizeof magic ? size : sizeof magic) != 0)
+    return error_set(VMSCOPE_BAD_FILE, "%s is not a vmscope profile", name);
+  if (size < FORMAT_HEADER_SIZE)
+    return error_set(VMSCOPE_BAD_FILE, "%s is cut short: it has only %" PRIu64 " bytes", name,
+                     size);
+  if (!format_is_ours(file, size))
+    return error_set(VMSCOPE_BAD_FILE, "%s is not a vmscope profile, but another SQLite database",
+                     name);
+  uint32_t version = big_endian(file + AT_VERSION, 4);
+  if (version > FORMAT_VERSION)
+    return error_set(VMSCOPE_BAD_FILE,
+                     "%s is from a newer version of vmscope (format %" PRIu32
+                     "; this one reads format %d): upgrade to open it",
+                     name, version, FORMAT_VERSION);
+  /* Each version so far has the same tables, and only allows more values in them. */
+  if (!version) return format_error(SQLITE_CORRUPT, name);
+  uint64_t page_size = big_endian(file + AT_PAGE_SIZE, 2);
+  uint64_t whole = (page_size == 1 ? 65536 : page_size) * big_endian(file + AT_PAGE_COUNT, 4);
+  if (size < whole)
+    return error_set(VMSCOPE_BAD_FILE,
+                     "%s is cut short: it has %" PRIu64 " of its %" PRIu64 " bytes", name, size,
+                     whole);
+  return VMSCOPE_OK;
+}
+
+vmscope_status format_error(int result, const char *name) {
+  if ((result & 0xff) == SQLITE_NOMEM || result == SQLITE_IOERR_NOMEM) return error_no_memory();
+  return error_set(VMSCOPE_BAD_FILE, "%s is damaged: %s", name, sqlite3_errstr(result));
+}
+
+int format_connect(const char *vfs, sqlite3 **database) {
+  static const struct {
+    int option, value;
+  } settings[] = {{SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0},
+                  {SQLITE_DBCONFIG_ENABLE_TRIGGER, 0},
+                  {SQLITE_DBCONFIG_ENABLE_VIEW, 0}};
+  int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+  int result = sqlite3_open_v2(vfs ? "profile" : ":memory:", database, flags, vfs);
+  for (size_t i = 0; result == SQLITE_OK && i < sizeof settings / sizeof *settings; i++)
+    result = sqlite3_db_config(*database, settings[i].option, settings[i].value, NULL);
+  if (result != SQLITE_OK) return result;
+  return sqlite3_exec(*database,
+                      "PRAGMA temp_store = MEMORY; PRAGMA cell_size_check = ON;"
+                      "PRAGMA ignore_check_constraints = ON",
+                      NULL, NULL, NULL);
+}
+
+int format_create(sqlite3 *database) {
+  char marks[256];
+  (void)snprintf(marks, sizeof marks,
+                 "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF;"
+                 "BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d",
+                 FORMAT_APPLICATION_ID, FORMAT_VERSION);
+  const char *scripts[] = {marks, profile_tables_sql, profile_views_sql, "COMMIT"};
+  int result = SQLITE_OK;
+  for (size_t i = 0; result == SQLITE_OK && i < sizeof scripts / sizeof *scripts; i++)
+    result = sqlite3_exec(database, scripts[i], NULL, NULL, NULL);
+  return result;
+}
+
+/* Appends one line for each row that a pragma gives about `table`: two of its columns. */
+static int add_pragma(sqlite3 *database, const char *pragma, const char *table, int first,
+                      int second, struct buffer *shape) {
+  char text[128];
+  (void)snprintf(text, sizeof text, "PRAGMA main.%s(%s)", pragma, table);
+  sqlite3_stmt *statement;
+  int result = sqlite3_prepare_v2(database, text, -1, &statement, NULL);
+  if (result != SQLITE_OK) return result;
+  while (sqlite3_step(statement) == SQLITE_ROW) {
+    const char *name = (const char *)sqlite3_column_text(statement, first);
+    if (!name) shape->failed = true;
+    buffer_format(shape, "%s %d\n", name ? name : "", sqlite3_column_int(statement, second));
+  }
+  result = sqlite3_finalize(statement);
+  return shape->failed ? SQLITE_NOMEM : result;
+}
+
+/* The names of a table's columns and which of them are computed. A view has no metadata. */
+static int add_shape(sqlite3 *database, const char *table, struct buffer *shape) {
+  enum { COLUMN_NAME = 1, COLUMN_HIDDEN = 6 };
+  int result =
+      sqlite3_table_column_metadata(database, "main", table, NULL, NULL, NULL, NULL, NULL, NULL);
+  if (result != SQLITE_OK) return result == SQLITE_ERROR ? SQLITE_OK : result;
+  return add_pragma(database, "table_xinfo", table, COLUMN_NAME, COLUMN_HIDDEN, shape);
+}
+
+struct comparison {
+  sqlite3 *model, *database;
+  int result;
+  char wrong[64]; /* the table that differs */
+};
+
+static int compare_table(void *context, int count, char **values, char **names) {
+  (void)count, (void)names;
+  struct comparison *comparison = context;
+  struct buffer wanted = {0}, found = {0};
+  int result = add_shape(comparison->model, values[0], &wanted);
+  if (result == SQLITE_OK) result = add_shape(comparison->database, values[0], &found);
+  /* A later release may add columns at the end without changing the format's version. */
+  bool same =
+      wanted.size && found.size >= wanted.size && memcmp(found.data, wanted.data, wanted.size) == 0;
+  if (result == SQLITE_OK && !same)
+    (void)snprintf(comparison->wrong, sizeof comparison->wrong, "%s", values[0]);
+  buffer_free(&wanted);
+  buffer_free(&found);
+  comparison->result = result;
+  return result != SQLITE_OK || !same;
+}
+
+vmscope_status format_check_tables(sqlite3 *database, const char *name) {
+  struct comparison comparison = {.database = database};
+  int result = sqlite3_drop_modules(database, NULL); /* no virtual table can pose as one of ours */
+  if (result == SQLITE_OK) result = format_connect(NULL, &comparison.model);
+  if (result == SQLITE_OK)
+    result = sqlite3_exec(comparison.model, profile_tables_sql, NULL, NULL, NULL);
+  if (result == SQLITE_OK)
+    result = sqlite3_exec(comparison.model, "SELECT name FROM sqlite_schema WHERE type = 'table'",
+                          compare_table, &comparison, NULL);
+  sqlite3_close(comparison.model);
+  if (comparison.wrong[0])
+    return error_set(VMSCOPE_BAD_FILE, "%s is damaged: its table \"%s\" is missing or altered",
+                     name, comparison.wrong);
+  if (comparison.result != SQLITE_OK) result = comparison.result;
+  return result == SQLITE_OK ? VMSCOPE_OK : format_error(result, name);
+}
+
+bool format_lock(int descriptor, short type) {
+  struct flock lock = {.l_type = type, .l_start = LOCK_START, .l_len = LOCK_SIZE};
+  return fcntl(descriptor, F_OFD_SETLK, &lock) == 0 || (errno != EAGAIN && errno != EACCES);
+}

@@ -1,0 +1,48 @@
+/* What marks an SQLite file as a profile, and how its readers and its writer keep apart. */
+#ifndef ANALYSIS_PROFILE_FORMAT_H
+#define ANALYSIS_PROFILE_FORMAT_H
+
+#include "protocol/base/buffer.h"
+#include "protocol/vmscope.h"
+
+#include <sqlite3.h>
+
+enum {
+  FORMAT_APPLICATION_ID = 0x766d7363, /* "vmsc" */
+  FORMAT_VERSION = 2,
+  FORMAT_HEADER_SIZE = 100
+};
+
+/* Whether a file that starts with these bytes is meant to be a profile, of whatever version. */
+bool format_is_ours(const unsigned char *header, size_t size);
+
+/* Fails unless the `size` bytes of the file `name` can be a whole profile of this version. */
+vmscope_status format_check_header(const unsigned char *file, uint64_t size, const char *name);
+
+/* Fails unless the database has the tables of schema.sql, as plain tables. */
+vmscope_status format_check_tables(sqlite3 *database, const char *name);
+
+/* Opens a connection that touches no other file and runs no code that a database brings along.
+ * `vfs` is NULL for a database in memory. Close it whatever the SQLite status that is returned. */
+int format_connect(const char *vfs, sqlite3 **database);
+
+/* Gives an empty database the marks, tables and views of a profile. Returns an SQLite status. */
+int format_create(sqlite3 *database);
+
+/* Sets the error for SQLite's `result` on the profile `name`, and returns the matching status. */
+vmscope_status format_error(int result, const char *name);
+
+/* Takes or drops the lock that SQLite's own readers take: `type` is F_RDLCK, F_WRLCK or F_UNLCK. It
+ * lasts until the file is closed and unmapped. False if someone else's lock is in the way. */
+bool format_lock(int descriptor, short type);
+
+/* Appends a number of a blob; cursor_varint reads it. */
+static inline void format_add_number(struct buffer *blob, uint64_t number) {
+  unsigned char bytes[10];
+  size_t size = 0;
+  for (; number >= 0x80; number >>= 7) bytes[size++] = (unsigned char)(number | 0x80);
+  bytes[size++] = (unsigned char)number;
+  buffer_add(blob, bytes, size);
+}
+
+#endif

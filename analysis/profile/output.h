@@ -1,0 +1,58 @@
+/* A profile on its way to a path, where it is only ever seen whole. Not thread-safe.
+ *
+ * Writes go to a draft beside the path, and publishing swaps the two names in one step. The file
+ * that was swapped out becomes the next draft, once it has been given the writes that it missed. If
+ * a reader still holds it, the reader keeps it and the draft is a fresh copy. So there is no moment
+ * at which a kill or a failed write leaves half a change at the path. */
+#ifndef ANALYSIS_PROFILE_OUTPUT_H
+#define ANALYSIS_PROFILE_OUTPUT_H
+
+#include "protocol/vmscope.h"
+
+#include <sqlite3.h>
+#include <stdbool.h>
+
+struct output;
+
+/* Makes an empty draft, and claims `path` for a recording until output_destroy. See builder_create
+ * for what is refused. A symbolic link at `path` is followed, and /dev/null takes everything. */
+vmscope_status output_create(const char *path, bool overwrite, struct output **result);
+
+/* The same for a profile that is published once. Others may save to `path` meanwhile. */
+vmscope_status output_create_saved(const char *path, struct output **result);
+
+/* The same for a file that is no profile and is published once. It replaces any file but a profile.
+ * Where the file system allows, the draft has no name, so that not even a kill leaves it behind. */
+vmscope_status output_create_export(const char *path, bool is_private, struct output **result);
+
+/* Whether a file is not to be replaced or removed unasked: we may not write it, or its owner may
+ * not, which also holds for root. `at` is as for openat. */
+bool output_is_read_only(int at, const char *path);
+
+/* Removes the draft, and leaves what was published. */
+void output_destroy(struct output *output);
+
+vmscope_status output_write(struct output *output, const void *bytes, size_t size, uint64_t offset);
+
+/* Reads what was written, published or not; there are output_size bytes of it. */
+vmscope_status output_read(struct output *output, void *bytes, size_t size, uint64_t offset);
+uint64_t output_size(const struct output *output);
+
+/* Waits until the draft is on the disk. */
+vmscope_status output_sync(struct output *output);
+
+/* Puts all that was written at the path. */
+vmscope_status output_publish(struct output *output);
+
+/* A way for SQLite to use an output as a database file, with journal_mode=OFF. */
+struct output_vfs {
+  sqlite3_vfs base; /* open the database with its `zName` */
+  struct output *output;
+  vmscope_status status; /* of the read or write that failed; vmscope_error has the reason */
+  char name[32];
+};
+
+/* `vfs` must not move until it is unregistered. Returns an SQLite status. */
+int output_vfs_register(struct output_vfs *vfs, struct output *output);
+
+#endif

@@ -1,0 +1,280 @@
+#include "analysis/profile/tables.h"
+
+#include "analysis/profile/format.h"
+#include "analysis/profile/output.h"
+#include "protocol/base/error.h"
+#include "protocol/base/hash.h"
+#include "protocol/base/map.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static const char *const statement_texts[STATEMENT_COUNT] = {
+    [PUT_PROPERTY] = "REPLACE INTO property (process, key, value) VALUES (?, ?, ?)",
+    [DELETE_PROPERTY] = "DELETE FROM property WHERE process = ? AND key = ?",
+    [PUT_NOTE] = "REPLACE INTO note (process, key, text) VALUES (?, ?, ?)",
+    [DELETE_NOTE] = "DELETE FROM note WHERE process = ? AND key = ?",
+    [PUT_PROCESS] = "REPLACE INTO process (id, pid, parent_pid, name, command, started,"
+                    " started_real) VALUES (?, ?, ?, ?, ?, ?, ?)",
+    [PUT_TOTALS] = "UPDATE process SET (ended, rate, mode, triggers, taken, stored, lost,"
+                   " lost_records, discarded, elapsed, cpu, seen, cost)"
+                   " = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
+    [PUT_THREAD] = "REPLACE INTO thread (id, process, tid, name) VALUES (?, ?, ?, ?)",
+    [PUT_LIBRARY] = "REPLACE INTO library (id, name, path, build_id, problem)"
+                    " VALUES (?, ?, ?, ?, ?)",
+    [PUT_MAPPING] = "REPLACE INTO mapping (rowid, process, library, address, size, bias, loaded,"
+                    " unloaded) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+    [PUT_SOURCE] = "INSERT INTO source (id, content) VALUES (?, ?)",
+    [PUT_FUNCTION] = "REPLACE INTO function (id, name, file, line, last_line, source, library)"
+                     " VALUES (?, ?, ?, ?, ?, ?, ?)",
+    [PUT_CODE] = "INSERT INTO code (id, name, category, library, process, address, size, parent,"
+                 " function, line, born, died, allocates)"
+                 " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    [PUT_CODE_DEATH] = "UPDATE code SET died = ? WHERE id = ?",
+    [PUT_CODE_PARENT] = "UPDATE code SET parent = ? WHERE id = ?",
+    [PUT_CODE_FUNCTION] = "UPDATE code SET function = ?, line = ? WHERE id = ?",
+    [PUT_CODE_VERSION] = "INSERT INTO code_version (code, time, address, bytes)"
+                         " VALUES (?, ?, ?, ?)",
+    [PUT_REFERENCE] = "REPLACE INTO reference (code, address, name, target) VALUES (?, ?, ?, ?)",
+    [PUT_REGION] = "REPLACE INTO region (code, offset, kind, name) VALUES (?, ?, ?, ?)",
+    [PUT_SPAN] = "REPLACE INTO span (code, offset, positions, steps, ir) VALUES (?, ?, ?, ?, ?)",
+    [PUT_EVENT] = "INSERT INTO event (process, time, kind, begins_function, begins_line, function,"
+                  " line, reason) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+    [PUT_LABEL] = "REPLACE INTO label (labels, key, value) VALUES (?, ?, ?)",
+    [PUT_FRAME] = "INSERT INTO frame (id, code, offset, function, line, last_line, inlined,"
+                  " machinery, cut) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    [PUT_STACK] = "INSERT INTO stack (id, caller, frame) VALUES (?, ?, ?)",
+    [PUT_TALLY] = "REPLACE INTO tally (id, stack, thread, labels, category, samples, weight)"
+                  " VALUES (?, ?, ?, ?, ?, ?, ?)",
+    [DELETE_TALLY] = "DELETE FROM tally WHERE id = ?",
+    [PUT_BATCH] = "REPLACE INTO batch (id, process, first_time, last_time, count, samples)"
+                  " VALUES (?, ?, ?, ?, ?, ?)",
+    [DELETE_BATCH] = "DELETE FROM batch WHERE id = ?",
+    [NEXT_EARLY_BATCH] = "SELECT id, first_time, samples FROM batch"
+                         " WHERE id > ? AND process = ? AND first_time < ? ORDER BY id LIMIT 1",
+    [BEGIN_TRANSACTION] = "BEGIN",
+    [COMMIT_TRANSACTION] = "COMMIT"};
+
+struct tally {
+  uint32_t stack, thread, labels;
+  uint16_t category;
+  bool changed; /* since the last commit */
+  uint64_t samples, weight;
+};
+
+struct tables {
+  sqlite3 *database;
+  struct output *output; /* NULL in memory */
+  struct output_vfs vfs;
+  sqlite3_stmt *statements[STATEMENT_COUNT]; /* each prepared at its first use */
+  sqlite3_stmt *unfinished;                  /* the one whose row the caller is reading */
+  uint32_t last_rows[ROW_KIND_COUNT];
+  struct map rows[ROW_KIND_COUNT];
+  struct buffer tallies; /* by number, from 1 */
+  struct buffer changed; /* the numbers of the changed ones */
+  vmscope_status status;
+  char message[1024];
+};
+
+static void fail(struct tables *tables, vmscope_status status) {
+  if (tables->status != VMSCOPE_OK || status == VMSCOPE_OK) return;
+  tables->status = status;
+  (void)snprintf(tables->message, sizeof tables->message, "%s", vmscope_error());
+}
+
+static bool check(struct tables *tables, int result) {
+  if (result == SQLITE_OK || result == SQLITE_DONE || result == SQLITE_ROW) return true;
+  if (tables->vfs.status != VMSCOPE_OK)
+    fail(tables, tables->vfs.status);
+  else if (tables_memory(tables, result != SQLITE_NOMEM))
+    fail(tables, error_set(VMSCOPE_SYSTEM, "cannot write the profile: %s", sqlite3_errstr(result)));
+  return false;
+}
+
+bool tables_are_unwritable(const struct tables *tables) {
+  return tables->status != VMSCOPE_OK && tables->status != VMSCOPE_NO_MEMORY;
+}
+
+void tables_lack_memory(struct tables *tables) { fail(tables, error_no_memory()); }
+
+vmscope_status tables_status(const struct tables *tables) {
+  return tables->status ? error_set(tables->status, "%s", tables->message) : VMSCOPE_OK;
+}
+
+vmscope_status tables_create(const char *path, bool overwrite, struct tables **result) {
+  struct tables *tables = calloc(1, sizeof *tables);
+  if (!tables) return error_no_memory();
+  if (path) fail(tables, output_create(path, overwrite, &tables->output));
+  if (tables->output) check(tables, output_vfs_register(&tables->vfs, tables->output));
+  if (tables->status == VMSCOPE_OK &&
+      check(tables, format_connect(tables->vfs.base.zName, &tables->database)))
+    check(tables, format_create(tables->database));
+  vmscope_status status = tables_status(tables);
+  if (status == VMSCOPE_OK)
+    *result = tables;
+  else
+    tables_destroy(tables);
+  return status;
+}
+
+struct tables *tables_create_failed(vmscope_status status) {
+  struct tables *tables = calloc(1, sizeof *tables);
+  if (tables) fail(tables, status);
+  return tables;
+}
+
+sqlite3 *tables_take_database(struct tables *tables) {
+  sqlite3 *database = tables->database;
+  for (size_t i = 0; i < STATEMENT_COUNT; i++) {
+    sqlite3_finalize(tables->statements[i]);
+    tables->statements[i] = NULL;
+  }
+  tables->database = NULL;
+  return database;
+}
+
+void tables_destroy(struct tables *tables) {
+  if (!tables) return;
+  sqlite3_close(tables_take_database(tables));
+  if (tables->vfs.output) sqlite3_vfs_unregister(&tables->vfs.base);
+  output_destroy(tables->output);
+  for (size_t i = 0; i < ROW_KIND_COUNT; i++) map_free(&tables->rows[i]);
+  buffer_free(&tables->tallies);
+  buffer_free(&tables->changed);
+  free(tables);
+}
+
+static int bind(sqlite3_stmt *statement, int index, const struct value *value) {
+  struct text bytes = value->bytes;
+  switch (value->type) {
+  case SQLITE_INTEGER: return sqlite3_bind_int64(statement, index, (int64_t)value->integer);
+  case SQLITE_TEXT:
+    return sqlite3_bind_text(statement, index, bytes.size ? bytes.data : "", (int)bytes.size,
+                             SQLITE_STATIC);
+  case SQLITE_BLOB:
+    return sqlite3_bind_blob(statement, index, bytes.data, (int)bytes.size, SQLITE_STATIC);
+  default: return sqlite3_bind_null(statement, index);
+  }
+}
+
+static sqlite3_stmt *execute(struct tables *tables, enum statement which,
+                             const struct value *values, size_t count) {
+  sqlite3_stmt **statement = &tables->statements[which];
+  if (tables->status != VMSCOPE_OK) return NULL;
+  sqlite3_reset(tables->unfinished);
+  tables->unfinished = NULL;
+  int result = *statement ? SQLITE_OK
+                          : sqlite3_prepare_v2(tables->database, statement_texts[which], -1,
+                                               statement, NULL);
+  for (size_t i = 0; result == SQLITE_OK && i < count; i++)
+    result = bind(*statement, (int)i + 1, &values[i]);
+  if (result == SQLITE_OK) result = sqlite3_step(*statement);
+  if (result == SQLITE_ROW) return tables->unfinished = *statement;
+  check(tables, result);
+  sqlite3_reset(*statement);
+  return NULL;
+}
+
+sqlite3_stmt *tables_run(struct tables *tables, enum statement statement,
+                         const struct value *values, size_t count) {
+  if (tables->status != VMSCOPE_OK) return NULL;
+  if (sqlite3_get_autocommit(tables->database)) execute(tables, BEGIN_TRANSACTION, NULL, 0);
+  return execute(tables, statement, values, count);
+}
+
+static struct tally *tally_at(const struct tables *tables, uint64_t number) {
+  bool exists = number >= 1 && number <= tables->tallies.size / sizeof(struct tally);
+  return exists ? (struct tally *)tables->tallies.data + (number - 1) : NULL;
+}
+
+static void write_tallies(struct tables *tables) {
+  const uint64_t *numbers = (const uint64_t *)tables->changed.data;
+  for (size_t i = 0; i < tables->changed.size / sizeof *numbers; i++) {
+    struct tally *tally = tally_at(tables, numbers[i]);
+    tally->changed = false;
+    if (tally->samples == 0)
+      TABLES_RUN(tables, DELETE_TALLY, sql_integer(numbers[i]));
+    else
+      TABLES_RUN(tables, PUT_TALLY, sql_integer(numbers[i]), sql_integer(tally->stack),
+                 sql_integer(tally->thread), sql_known(tally->labels), sql_integer(tally->category),
+                 sql_integer(tally->samples), sql_integer(tally->weight));
+  }
+  tables->changed.size = 0;
+}
+
+vmscope_status tables_commit(struct tables *tables) {
+  write_tallies(tables);
+  if (tables->status == VMSCOPE_OK && !sqlite3_get_autocommit(tables->database))
+    execute(tables, COMMIT_TRANSACTION, NULL, 0);
+  if (tables->status == VMSCOPE_OK && tables->output) fail(tables, output_publish(tables->output));
+  return tables_status(tables);
+}
+
+uint32_t tables_new_row(struct tables *tables, enum row_kind kind) {
+  return ++tables->last_rows[kind];
+}
+
+uint32_t tables_find_row(const struct tables *tables, enum row_kind kind, uint64_t key) {
+  return (uint32_t)map_get(&tables->rows[kind], key);
+}
+
+uint32_t tables_row(struct tables *tables, enum row_kind kind, uint64_t key, bool *fresh) {
+  uint32_t row = tables_find_row(tables, kind, key);
+  *fresh = row == 0;
+  if (row) return row;
+  row = tables_new_row(tables, kind);
+  tables_memory(tables, map_put(&tables->rows[kind], key, row));
+  return row;
+}
+
+uint32_t tables_source(struct tables *tables, struct text content) {
+  bool fresh;
+  uint32_t row = tables_row(tables, ROW_SOURCE, hash_bytes(0, content.data, content.size), &fresh);
+  if (fresh) TABLES_RUN(tables, PUT_SOURCE, sql_integer(row), sql_blob(content.data, content.size));
+  return row;
+}
+
+uint32_t tables_frame(struct tables *tables, const struct frame_row *frame) {
+  _Static_assert(sizeof *frame == 32, "padding would spoil the hash");
+  bool fresh;
+  uint32_t row = tables_row(tables, ROW_FRAME, hash_bytes(0, frame, sizeof *frame), &fresh);
+  if (!fresh) return row;
+  bool has_offset = frame->code || (!frame->function && !frame->cut);
+  uint32_t last_line =
+      frame->line && frame->last_line > frame->line ? frame->last_line : frame->line;
+  TABLES_RUN(tables, PUT_FRAME, sql_integer(row), sql_known(frame->code),
+             has_offset ? sql_integer(frame->offset) : SQL_NULL, sql_known(frame->function),
+             sql_known(frame->line), sql_known(last_line), sql_integer(frame->inlined),
+             sql_integer(frame->machinery), sql_known(frame->cut));
+  return row;
+}
+
+uint32_t tables_stack(struct tables *tables, uint32_t caller, uint32_t frame) {
+  bool fresh;
+  uint32_t row = tables_row(tables, ROW_STACK, (uint64_t)caller << 32 | frame, &fresh);
+  if (fresh) TABLES_RUN(tables, PUT_STACK, sql_integer(row), sql_known(caller), sql_integer(frame));
+  return row;
+}
+
+uint32_t tables_tally(struct tables *tables, uint32_t stack, uint32_t thread, uint32_t labels,
+                      uint32_t category) {
+  uint32_t key[] = {stack, thread, labels, category};
+  bool fresh;
+  uint32_t row = tables_row(tables, ROW_TALLY, hash_bytes(0, key, sizeof key), &fresh);
+  if (!fresh) return row;
+  struct tally tally = {stack, thread, labels, (uint16_t)category, false, 0, 0};
+  buffer_add(&tables->tallies, &tally, sizeof tally);
+  tables_memory(tables, !tables->tallies.failed);
+  return row;
+}
+
+void tables_count(struct tables *tables, uint64_t number, int samples, uint64_t weight) {
+  struct tally *tally = tally_at(tables, number);
+  if (!tally) return;
+  tally->samples += (uint64_t)(int64_t)samples;
+  tally->weight += (uint64_t)(int64_t)samples * weight;
+  if (tally->changed) return;
+  tally->changed = true;
+  buffer_add(&tables->changed, &number, sizeof number);
+  tables_memory(tables, !tables->changed.failed);
+}

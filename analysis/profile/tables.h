@@ -1,0 +1,157 @@
+/* Writing the tables of one profile, in a file or in memory. Not thread-safe.
+ *
+ * The first failure is remembered and makes every later call do nothing, so a writer checks once,
+ * with tables_status. Row numbers stay usable as numbers after a failure, but may be 0. */
+#ifndef ANALYSIS_PROFILE_TABLES_H
+#define ANALYSIS_PROFILE_TABLES_H
+
+#include "protocol/base/cursor.h"
+#include "protocol/vmscope.h"
+
+#include <sqlite3.h>
+
+struct tables;
+
+/* tables.c has their text, which gives the order of their values. */
+enum statement {
+  PUT_PROPERTY,
+  DELETE_PROPERTY,
+  PUT_NOTE,
+  DELETE_NOTE,
+  PUT_PROCESS,
+  PUT_TOTALS,
+  PUT_THREAD,
+  PUT_LIBRARY,
+  PUT_MAPPING,
+  PUT_SOURCE,
+  PUT_FUNCTION,
+  PUT_CODE,
+  PUT_CODE_DEATH,
+  PUT_CODE_PARENT,
+  PUT_CODE_FUNCTION,
+  PUT_CODE_VERSION,
+  PUT_REFERENCE,
+  PUT_REGION,
+  PUT_SPAN,
+  PUT_EVENT,
+  PUT_LABEL,
+  PUT_FRAME,
+  PUT_STACK,
+  PUT_TALLY,
+  DELETE_TALLY,
+  PUT_BATCH,
+  DELETE_BATCH,
+  NEXT_EARLY_BATCH,
+  BEGIN_TRANSACTION,
+  COMMIT_TRANSACTION,
+  STATEMENT_COUNT
+};
+
+enum row_kind {
+  ROW_PROCESS,
+  ROW_THREAD,
+  ROW_LIBRARY,
+  ROW_MAPPING,
+  ROW_SOURCE,
+  ROW_FUNCTION,
+  ROW_CODE,
+  ROW_LABELS,
+  ROW_FRAME,
+  ROW_STACK,
+  ROW_TALLY,
+  ROW_BATCH,
+  ROW_KIND_COUNT
+};
+
+struct value {
+  int type; /* SQLITE_NULL, SQLITE_INTEGER, SQLITE_TEXT or SQLITE_BLOB */
+  uint64_t integer;
+  struct text bytes;
+};
+
+#define SQL_NULL ((struct value){.type = SQLITE_NULL})
+
+static inline struct value sql_integer(uint64_t integer) {
+  return (struct value){.type = SQLITE_INTEGER, .integer = integer};
+}
+
+static inline struct value sql_text(struct text text) {
+  return (struct value){.type = SQLITE_TEXT, .bytes = text};
+}
+
+static inline struct value sql_blob(const void *bytes, size_t size) {
+  return (struct value){.type = SQLITE_BLOB, .bytes = {size ? bytes : "", size}};
+}
+
+/* For columns in which 0, an empty text or an end that has not come yet is NULL. */
+static inline struct value sql_known(uint64_t integer) {
+  return integer ? sql_integer(integer) : SQL_NULL;
+}
+
+static inline struct value sql_known_text(struct text text) {
+  return text.size ? sql_text(text) : SQL_NULL;
+}
+
+static inline struct value sql_end(uint64_t time) {
+  return time == UINT64_MAX ? SQL_NULL : sql_integer(time);
+}
+
+/* A row of `frame`, with 0 for NULL. */
+struct frame_row {
+  uint64_t offset;
+  uint32_t code, function, line, last_line;
+  uint16_t inlined, machinery;
+  uint32_t cut;
+};
+
+/* `path` is NULL for a profile in memory; else see builder_create. */
+vmscope_status tables_create(const char *path, bool overwrite, struct tables **result);
+
+/* Tables without a file, which have failed with `status` and the present error; or NULL. */
+struct tables *tables_create_failed(vmscope_status status);
+void tables_destroy(struct tables *tables);
+
+/* Puts all that was written at the path. Does nothing if nothing was. */
+vmscope_status tables_commit(struct tables *tables);
+
+/* Hands over the committed database of a profile in memory. Only tables_destroy may follow. */
+sqlite3 *tables_take_database(struct tables *tables);
+
+/* The first failure, with its message set again. */
+vmscope_status tables_status(const struct tables *tables);
+
+/* Whether they have failed for another reason than memory. */
+bool tables_are_unwritable(const struct tables *tables);
+
+void tables_lack_memory(struct tables *tables);
+
+/* Returns `enough`, and fails for lack of memory if that is false. */
+static inline bool tables_memory(struct tables *tables, bool enough) {
+  if (!enough) tables_lack_memory(tables);
+  return enough;
+}
+
+/* Returns the statement if it gave a row, which is valid until the next statement is run. */
+sqlite3_stmt *tables_run(struct tables *tables, enum statement statement,
+                         const struct value *values, size_t count);
+#define TABLES_RUN(tables, statement, ...)                                                         \
+  tables_run(tables, statement, (const struct value[]){__VA_ARGS__},                               \
+             sizeof((const struct value[]){__VA_ARGS__}) / sizeof(struct value))
+
+/* Numbers for rows that the caller writes: a new one; the one given to `key`, or 0; and the one
+ * given to `key`, which is `fresh` if there was none. */
+uint32_t tables_new_row(struct tables *tables, enum row_kind kind);
+uint32_t tables_find_row(const struct tables *tables, enum row_kind kind, uint64_t key);
+uint32_t tables_row(struct tables *tables, enum row_kind kind, uint64_t key, bool *fresh);
+
+/* These write the row unless there is an equal one, and return its number. */
+uint32_t tables_source(struct tables *tables, struct text content);
+uint32_t tables_frame(struct tables *tables, const struct frame_row *frame);
+uint32_t tables_stack(struct tables *tables, uint32_t caller, uint32_t frame);
+uint32_t tables_tally(struct tables *tables, uint32_t stack, uint32_t thread, uint32_t labels,
+                      uint32_t category);
+
+/* Adds to a tally's totals, or takes from them. They are written at the commit. */
+void tables_count(struct tables *tables, uint64_t number, int samples, uint64_t weight);
+
+#endif

@@ -1,0 +1,368 @@
+/* A piece is found by asking, in turn, the host's symbols, the symbol tables, the unwind entries
+ * and the sections. One that does not hold the address still narrows what the later ones may claim,
+ * and a piece keeps a symbol's name only if it starts where the symbol does. */
+#include "analysis/symbols/binary.h"
+
+#include "analysis/machine/instruction.h"
+#include "analysis/symbols/demangle.h"
+#include "analysis/symbols/extents.h"
+#include "analysis/symbols/locate.h"
+#include "protocol/base/hash.h"
+#include "protocol/base/map.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+  MAX_HOST_SYMBOLS = 1 << 16,
+  MAX_TRIMMED_SIZE = 1 << 20,
+  MAX_SOURCE_SIZE = 16 << 20,
+  CHEAP_LINES_COST = 2 << 20
+};
+
+struct host_symbol {
+  struct record_symbol record;
+  char *name;   /* or NULL */
+  uint64_t end; /* worked out with the `hosts` list */
+};
+
+struct binary {
+  struct buffer path, build_id;
+  uint64_t checksum;
+  struct elf_file *file, *debug; /* either may be NULL */
+  const char *problem;
+  bool tables_read, hosts_settled, exports_read, lines_tried, failed;
+  struct buffer sections, unwind_entries, symbols, slots, hosts; /* lists of extents */
+  struct buffer host_symbols;
+  struct map host_symbols_seen; /* by hash: every process of a tree reports the same ones */
+  struct map exports;           /* hash of the name -> address + 1 */
+  uint64_t revision;
+  struct lines *lines;
+  struct buffer name, scratch;
+};
+
+static struct host_symbol *host_symbols_of(const struct binary *binary, size_t *count) {
+  *count = binary->host_symbols.size / sizeof(struct host_symbol);
+  return (struct host_symbol *)binary->host_symbols.data;
+}
+
+struct binary *binary_create(const struct binary_identity *identity) {
+  struct binary *binary = calloc(1, sizeof *binary);
+  if (!binary) return NULL;
+  buffer_add(&binary->path, identity->path.data, identity->path.size);
+  buffer_add(&binary->build_id, identity->build_id.data, identity->build_id.size);
+  buffer_string(&binary->path);
+  buffer_string(&binary->build_id);
+  binary->checksum = identity->checksum;
+  if (identity->image.size) binary->file = elf_file_from_image(identity->image);
+  if (!binary->path.failed && !binary->build_id.failed) return binary;
+  binary_destroy(binary);
+  return NULL;
+}
+
+static void forget_file(struct binary *binary) {
+  struct buffer *lists[] = {&binary->sections, &binary->unwind_entries, &binary->symbols,
+                            &binary->slots, &binary->hosts};
+  for (size_t i = 0; i < sizeof lists / sizeof(struct buffer *); i++) buffer_free(lists[i]);
+  map_free(&binary->exports);
+  lines_close(binary->lines);
+  elf_file_close(binary->debug);
+  elf_file_close(binary->file);
+  binary->lines = NULL;
+  binary->file = binary->debug = NULL;
+  binary->tables_read = binary->hosts_settled = binary->exports_read = binary->lines_tried = false;
+  binary->revision++;
+}
+
+void binary_destroy(struct binary *binary) {
+  if (!binary) return;
+  forget_file(binary);
+  size_t count;
+  struct host_symbol *symbols = host_symbols_of(binary, &count);
+  for (size_t i = 0; i < count; i++) free(symbols[i].name);
+  buffer_free(&binary->host_symbols);
+  map_free(&binary->host_symbols_seen);
+  buffer_free(&binary->path);
+  buffer_free(&binary->build_id);
+  buffer_free(&binary->name);
+  buffer_free(&binary->scratch);
+  free(binary);
+}
+
+void binary_locate(struct binary *binary, uint32_t pid, uint64_t address) {
+  if (binary->file) return;
+  struct wanted_file wanted = {binary_build_id(binary), binary->checksum, pid, address};
+  struct elf_file *file = locate_file(&wanted, &binary->path, &binary->problem);
+  if (!file) return;
+  forget_file(binary);
+  binary->file = file;
+}
+
+const char *binary_path(const struct binary *binary) { return binary->path.data; }
+
+const char *binary_name(const struct binary *binary) {
+  const char *name = file_name_of(binary_path(binary));
+  return name[0] ? name : "(unnamed)";
+}
+
+struct text binary_build_id(const struct binary *binary) {
+  return (struct text){binary->build_id.data, binary->build_id.size};
+}
+
+const char *binary_problem(const struct binary *binary) { return binary->problem; }
+uint64_t binary_revision(const struct binary *binary) { return binary->revision; }
+
+bool binary_failed(const struct binary *binary) {
+  return binary->failed || binary->sections.failed || binary->unwind_entries.failed ||
+         binary->symbols.failed || binary->slots.failed || binary->hosts.failed ||
+         binary->host_symbols.failed || binary->name.failed || binary->scratch.failed ||
+         binary->path.failed;
+}
+
+/* The address after the first jump, return or trap that no earlier branch leads past. */
+static uint64_t trimmed_end(struct binary *binary, uint64_t start, uint64_t end) {
+  struct buffer *bytes = &binary->scratch;
+  bytes->size = 0;
+  if (end - start > MAX_TRIMMED_SIZE) end = start + MAX_TRIMMED_SIZE;
+  if (!binary->file || !elf_file_read(binary->file, start, end - start, bytes)) return end;
+  struct map targets = {0};
+  uint64_t at = start;
+  while (at < end) {
+    struct instruction instruction = instruction_decode(bytes->data + (at - start), end - at, at);
+    enum flow flow = instruction.flow;
+    at += instruction.size;
+    if ((flow == FLOW_BRANCH || flow == FLOW_JUMP) && !map_put(&targets, instruction.target, 1))
+      binary->failed = true;
+    if ((flow == FLOW_JUMP || flow == FLOW_RETURN || flow == FLOW_TRAP) && !map_get(&targets, at))
+      break;
+  }
+  map_free(&targets);
+  return at;
+}
+
+/* A symbol without a size reaches no further than the unwind entry, or the gap, that it lies in. */
+static void bound_unsized_symbols(struct binary *binary) {
+  struct extent *symbols = extents_of(&binary->symbols);
+  for (size_t i = 0; i < extents_count(&binary->symbols); i++) {
+    struct extent *symbol = &symbols[i];
+    if (!(symbol->flags & EXTENT_UNSIZED)) continue;
+    const struct extent *entry = extents_find(&binary->unwind_entries, symbol->start, symbol);
+    if (symbol->flags & EXTENT_EXPORTED && !(entry && entry->start == symbol->start))
+      symbol->end = trimmed_end(binary, symbol->start, symbol->end);
+  }
+}
+
+static void read_tables(struct binary *binary) {
+  if (binary->tables_read || !binary->file) return;
+  binary->tables_read = true;
+  if (!lines_cost(binary->file))
+    binary->debug = elf_file_open_debug(binary->file, binary_path(binary));
+  extents_add_code_sections(&binary->sections, binary->file);
+  extents_settle(&binary->sections);
+  extents_add_unwind_entries(&binary->unwind_entries, binary->file);
+  extents_settle(&binary->unwind_entries);
+  extents_add_symbols(&binary->symbols, binary->file);
+  if (binary->debug) extents_add_symbols(&binary->symbols, binary->debug);
+  extents_settle(&binary->symbols);
+  extents_add_slots(&binary->slots, binary->file, &binary->symbols);
+  extents_settle(&binary->slots);
+  extents_add_stubs(&binary->symbols, binary->file, &binary->slots);
+  extents_settle(&binary->symbols);
+  bound_unsized_symbols(binary);
+  if (elf_file_unchanged(binary->file)) return;
+  forget_file(binary);
+  binary->problem = "its file was overwritten after it was loaded";
+}
+
+void binary_add_symbol(struct binary *binary, const struct record_symbol *symbol,
+                       struct text name) {
+  uint64_t hash = hash_word(hash_word(0, symbol->address), symbol->size);
+  hash =
+      hash_bytes(hash_word(hash_word(hash, symbol->category), symbol->flags), name.data, name.size);
+  struct map *seen = &binary->host_symbols_seen;
+  if (map_get(seen, hash) || seen->count >= MAX_HOST_SYMBOLS) return;
+  struct host_symbol *added = buffer_extend(&binary->host_symbols, sizeof *added);
+  if (!added) return;
+  *added = (struct host_symbol){*symbol, name.size ? strndup(name.data, name.size) : NULL, 0};
+  if ((name.size && !added->name) || !map_put(seen, hash, 1)) binary->failed = true;
+  binary->hosts_settled = false;
+  binary->revision++;
+}
+
+static uint64_t claimed_end(const struct binary *binary, const struct record_symbol *symbol) {
+  if (symbol->size) return symbol->address + symbol->size;
+  const struct extent *entry = extents_find(&binary->unwind_entries, symbol->address, NULL);
+  if (!entry) entry = extents_find(&binary->symbols, symbol->address, NULL);
+  return entry ? entry->end : symbol->address + 1;
+}
+
+/* Where a host gives only a limit, a table's size that lies within the limit is the better one. */
+static void refine_host_extent(struct binary *binary, struct extent *extent,
+                               const struct record_symbol *symbol) {
+  const struct extent *listed = extents_find(&binary->symbols, extent->start, NULL);
+  if (listed && listed->start != extent->start) listed = NULL;
+  if (listed) {
+    extent->name = listed->name;
+    extent->flags = listed->flags;
+  }
+  bool trim = symbol->flags & SYMBOL_TRIM;
+  if (symbol->size && !trim) return;
+  if (listed && !(listed->flags & EXTENT_UNSIZED) && listed->end <= extent->end) {
+    extent->end = listed->end;
+    return;
+  }
+  struct extent limit = *extent;
+  if (!extents_find(&binary->symbols, extent->start, &limit) || !listed) extent->end = limit.end;
+  if (trim) extent->end = trimmed_end(binary, extent->start, extent->end);
+}
+
+static void settle_hosts(struct binary *binary) {
+  if (binary->hosts_settled) return;
+  binary->hosts_settled = true;
+  binary->hosts.size = 0;
+  size_t count;
+  struct host_symbol *symbols = host_symbols_of(binary, &count);
+  for (size_t i = 0; i < count; i++) {
+    symbols[i].end = claimed_end(binary, &symbols[i].record);
+    if (symbols[i].name)
+      extents_add(&binary->hosts, (struct extent){symbols[i].record.address, symbols[i].end,
+                                                  symbols[i].name, 0, (uint32_t)i});
+  }
+  extents_settle(&binary->hosts);
+  for (size_t i = 0; i < extents_count(&binary->hosts); i++) {
+    struct extent *extent = &extents_of(&binary->hosts)[i];
+    refine_host_extent(binary, extent, &symbols[extent->rank].record);
+    symbols[extent->rank].end = extent->end;
+  }
+}
+
+/* Code without a name is split where the host's ranges begin and end. */
+static void narrow_to_host_ranges(const struct binary *binary, uint64_t address,
+                                  struct extent *bounds) {
+  size_t count;
+  const struct host_symbol *symbols = host_symbols_of(binary, &count);
+  for (size_t i = 0; i < 2 * count; i++) {
+    if (symbols[i / 2].name) continue;
+    uint64_t edge = i % 2 ? symbols[i / 2].end : symbols[i / 2].record.address;
+    if (edge <= address && edge > bounds->start) bounds->start = edge;
+    if (edge > address && edge < bounds->end) bounds->end = edge;
+  }
+}
+
+static void classify(const struct binary *binary, struct piece *piece) {
+  size_t count;
+  const struct host_symbol *symbols = host_symbols_of(binary, &count);
+  uint64_t narrowest = UINT64_MAX;
+  piece->category = CATEGORY_NATIVE;
+  for (size_t i = 0; i < count; i++) {
+    const struct record_symbol *symbol = &symbols[i].record;
+    if (piece->start < symbol->address || piece->start >= symbols[i].end) continue;
+    if (symbol->flags & SYMBOL_ALLOCATES) piece->allocates = true;
+    if (symbol->category == CATEGORY_NONE || symbols[i].end - symbol->address > narrowest) continue;
+    narrowest = symbols[i].end - symbol->address;
+    piece->category = symbol->category;
+  }
+}
+
+/* Sets the binary's `name`, leaving out a version. Returns whether the symbol was mangled. */
+static bool name_symbol(struct binary *binary, const char *symbol) {
+  struct buffer *bare = &binary->scratch;
+  binary->name.size = bare->size = 0;
+  buffer_add(bare, symbol, symbol[0] ? strcspn(symbol + 1, "@") + 1 : 0);
+  if (demangle(&binary->name, buffer_string(bare), DEMANGLE_SIGNATURE)) return true;
+  buffer_add(&binary->name, bare->data, bare->size);
+  return false;
+}
+
+struct piece binary_piece(struct binary *binary, uint64_t address) {
+  read_tables(binary);
+  settle_hosts(binary);
+  struct extent bounds = {.end = UINT64_MAX};
+  struct piece piece = {.executable = extents_find(&binary->sections, address, &bounds) != NULL};
+  const struct extent *symbol = extents_find(&binary->hosts, address, &bounds);
+  if (!symbol && piece.executable) symbol = extents_find(&binary->symbols, address, &bounds);
+  if (!symbol && !piece.executable) bounds = (struct extent){.start = address, .end = address + 1};
+  if (symbol && symbol->start != bounds.start) symbol = NULL;
+  binary->name.size = 0;
+  if (symbol) {
+    if (symbol->flags & EXTENT_STUB) piece.import = symbol->name;
+    piece.demangled = name_symbol(binary, symbol->name);
+    buffer_add_string(&binary->name, piece.import ? "@plt" : "");
+  } else {
+    extents_find(&binary->unwind_entries, address, &bounds);
+    narrow_to_host_ranges(binary, address, &bounds);
+    buffer_format(&binary->name, "%s+0x%" PRIx64, binary_name(binary), bounds.start);
+  }
+  piece.named = symbol != NULL;
+  piece.start = bounds.start;
+  piece.end = bounds.end;
+  piece.name = buffer_string(&binary->name);
+  classify(binary, &piece);
+  return piece;
+}
+
+const char *binary_data_name(struct binary *binary, uint64_t address, const char **import) {
+  read_tables(binary);
+  const struct extent *slot = extents_find(&binary->slots, address, NULL);
+  const struct extent *found = slot ? slot : extents_find(&binary->symbols, address, NULL);
+  *import = slot ? slot->name : NULL;
+  if (!found || (!slot && !(found->flags & EXTENT_DATA))) return NULL;
+  name_symbol(binary, found->name);
+  buffer_add_string(&binary->name, slot ? "@got" : "");
+  if (address != found->start) buffer_format(&binary->name, "+0x%" PRIx64, address - found->start);
+  return buffer_string(&binary->name);
+}
+
+static void add_export(void *context, const char *name, uint64_t address) {
+  struct binary *binary = context;
+  if (address != UINT64_MAX &&
+      !map_put(&binary->exports, hash_bytes(0, name, strlen(name)), address + 1))
+    binary->failed = true;
+}
+
+bool binary_exports(struct binary *binary, const char *name, uint64_t *address) {
+  if (!binary->exports_read && binary->file) {
+    binary->exports_read = true;
+    exports_visit(binary->file, add_export, binary);
+    if (!elf_file_unchanged(binary->file)) map_free(&binary->exports);
+  }
+  uint64_t found = map_get(&binary->exports, hash_bytes(0, name, strlen(name)));
+  if (found) *address = found - 1;
+  return found != 0;
+}
+
+bool binary_read(struct binary *binary, const struct piece *piece, struct buffer *bytes) {
+  return binary->file && piece->executable && piece->end - piece->start <= RECORD_MAX_SIZE &&
+         elf_file_read(binary->file, piece->start, piece->end - piece->start, bytes);
+}
+
+struct lines *binary_lines(struct binary *binary, bool insist) {
+  read_tables(binary);
+  if (binary->lines_tried) return binary->lines;
+  const struct elf_file *file = binary->debug ? binary->debug : binary->file;
+  uint64_t cost = lines_cost(file);
+  if (cost > CHEAP_LINES_COST && !insist) return NULL;
+  binary->lines_tried = true;
+  if (cost) binary->lines = lines_open(file);
+  return binary->lines;
+}
+
+static bool is_newer(struct timespec first, struct timespec second) {
+  return first.tv_sec != second.tv_sec ? first.tv_sec > second.tv_sec
+                                       : first.tv_nsec > second.tv_nsec;
+}
+
+bool binary_read_source(const struct binary *binary, const char *path, struct buffer *content) {
+  struct stat status;
+  int descriptor = binary->file && path[0] == '/' ? regular_file_open(path, &status) : -1;
+  if (descriptor < 0) return false;
+  size_t size = (size_t)status.st_size;
+  bool whole = size > 0 && size <= MAX_SOURCE_SIZE &&
+               !is_newer(status.st_mtim, binary->file->status.st_mtim) &&
+               buffer_reserve(content, size) &&
+               read(descriptor, content->data + content->size, size) == (ssize_t)size;
+  close(descriptor);
+  if (whole) content->size += size;
+  return whole;
+}

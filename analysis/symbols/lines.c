@@ -1,0 +1,303 @@
+#include "analysis/symbols/lines.h"
+
+#include "analysis/symbols/extents.h"
+#include "analysis/symbols/function_names.h"
+#include "protocol/base/map.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <setjmp.h>
+#include <stdlib.h>
+
+enum { TREE_MAX_DEPTH = 128, PACKING_RATIO = 4 };
+
+/* One address range of a function or of an inlined call. Inner ones come later in a list. */
+struct scope {
+  uint64_t start, end;
+  Dwarf_Off entry;
+  uint32_t depth; /* 0 for a function, else how deep it is inlined */
+};
+
+struct unit {
+  Dwarf_Die entry;
+  struct buffer scopes;
+  bool scopes_read;
+};
+
+struct lines {
+  Dwarf *dwarf, *shared; /* `shared` holds what dwz moved to a file of its own */
+  struct elf_file *shared_file;
+  struct function_names names;
+  struct buffer units;
+  struct buffer ranges; /* extents, whose rank is the index of their unit */
+  struct buffer nearby; /* the scopes that overlap the range being visited */
+  struct buffer starts; /* the addresses in it at which the places may change */
+  bool broken;          /* libdw ran out of memory, and is not to be asked again */
+};
+
+/* libdw's answer to a failed allocation is to call a handler that must not return, and that by
+ * default exits. */
+static _Thread_local jmp_buf escape;
+__attribute__((noreturn)) static void out_of_memory(void) { longjmp(escape, 1); }
+
+uint64_t lines_cost(const struct elf_file *file) {
+  GElf_Shdr header;
+  if (!elf_file_section(file, ".debug_info", &header)) return 0;
+  return header.sh_size * (header.sh_flags & SHF_COMPRESSED ? PACKING_RATIO : 1);
+}
+
+/* libdw would look for the shared file itself, and open whatever the path leads to. */
+static bool open_shared(struct lines *lines) {
+  const char *path;
+  const void *build_id;
+  ssize_t size = dwelf_dwarf_gnu_debugaltlink(lines->dwarf, &path, &build_id);
+  if (size <= 0) return size == 0;
+  lines->shared_file = elf_file_open_by_id((struct text){build_id, (size_t)size}, path);
+  if (lines->shared_file)
+    lines->shared = dwarf_begin_elf(lines->shared_file->elf, DWARF_C_READ, NULL);
+  if (!lines->shared) return false;
+  dwarf_new_oom_handler(lines->shared, out_of_memory);
+  dwarf_setalt(lines->dwarf, lines->shared);
+  return true;
+}
+
+/* .debug_aranges would be quicker, but clang does not write it. */
+static void index_units(struct lines *lines) {
+  size_t header_size;
+  for (Dwarf_Off at = 0, next;
+       dwarf_nextcu(lines->dwarf, at, &next, &header_size, NULL, NULL, NULL) == 0; at = next) {
+    struct unit unit = {0};
+    if (!dwarf_offdie(lines->dwarf, at + header_size, &unit.entry)) continue;
+    struct extent range = {.rank = (uint32_t)(lines->units.size / sizeof unit)};
+    Dwarf_Addr base;
+    for (ptrdiff_t i = 0; (i = dwarf_ranges(&unit.entry, i, &base, &range.start, &range.end)) > 0;)
+      if (range.start) extents_add(&lines->ranges, range); /* 0: the linker dropped the code */
+    buffer_add(&lines->units, &unit, sizeof unit);
+  }
+  extents_settle(&lines->ranges);
+}
+
+static bool read_index(struct lines *lines) {
+  if (setjmp(escape)) return false;
+  dwarf_new_oom_handler(lines->dwarf, out_of_memory);
+  if (!open_shared(lines)) return false;
+  index_units(lines);
+  return !lines->units.failed && !lines->ranges.failed;
+}
+
+struct lines *lines_open(const struct elf_file *file) {
+  struct lines *lines = calloc(1, sizeof *lines);
+  if (!lines) return NULL;
+  lines->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+  if (lines->dwarf && read_index(lines) && elf_file_unchanged(file)) return lines;
+  lines_close(lines);
+  return NULL;
+}
+
+void lines_close(struct lines *lines) {
+  if (!lines) return;
+  struct unit *units = (struct unit *)lines->units.data;
+  for (size_t i = 0; i < lines->units.size / sizeof *units; i++) buffer_free(&units[i].scopes);
+  function_names_free(&lines->names);
+  buffer_free(&lines->units);
+  buffer_free(&lines->ranges);
+  buffer_free(&lines->nearby);
+  buffer_free(&lines->starts);
+  dwarf_end(lines->dwarf);
+  dwarf_end(lines->shared);
+  elf_file_close(lines->shared_file);
+  free(lines);
+}
+
+static void add_ranges(struct unit *unit, Dwarf_Die *entry, uint32_t depth) {
+  struct scope scope = {.entry = dwarf_dieoffset(entry), .depth = depth};
+  Dwarf_Addr base;
+  for (ptrdiff_t i = 0; (i = dwarf_ranges(entry, i, &base, &scope.start, &scope.end)) > 0;)
+    buffer_add(&unit->scopes, &scope, sizeof scope);
+}
+
+static bool may_hold_code(int tag) {
+  return tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine ||
+         tag == DW_TAG_lexical_block || tag == DW_TAG_namespace || tag == DW_TAG_module ||
+         tag == DW_TAG_class_type || tag == DW_TAG_structure_type;
+}
+
+static void read_scopes(struct unit *unit) {
+  struct {
+    Dwarf_Die entry;
+    uint32_t depth; /* that of the scope around it */
+  } path[TREE_MAX_DEPTH] = {0};
+  unit->scopes_read = true;
+  int level = dwarf_child(&unit->entry, &path[0].entry) == 0 ? 0 : -1;
+  while (level >= 0) {
+    Dwarf_Die *entry = &path[level].entry;
+    int tag = dwarf_tag(entry);
+    uint32_t depth = tag == DW_TAG_subprogram ? 0 : path[level].depth;
+    if (tag == DW_TAG_inlined_subroutine) depth++;
+    if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine)
+      add_ranges(unit, entry, depth);
+    if (may_hold_code(tag) && level + 1 < TREE_MAX_DEPTH &&
+        dwarf_child(entry, &path[level + 1].entry) == 0) {
+      path[++level].depth = depth;
+      continue;
+    }
+    while (level >= 0 && dwarf_siblingof(&path[level].entry, &path[level].entry) != 0) level--;
+  }
+}
+
+static uint32_t number_of(Dwarf_Die *entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word value;
+  return dwarf_formudata(dwarf_attr_integrate(entry, name, &attribute), &value) == 0
+             ? (uint32_t)value
+             : 0;
+}
+
+static const char *string_of(Dwarf_Die *entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
+}
+
+/* Unlike dwarf_decl_file, this knows that DWARF 5 counts files from 0. */
+static const char *file_of(Dwarf_Die *entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word index;
+  Dwarf_Die unit;
+  Dwarf_Half version;
+  Dwarf_Files *files;
+  if (dwarf_formudata(dwarf_attr_integrate(entry, name, &attribute), &index) != 0 ||
+      !dwarf_cu_die(attribute.cu, &unit, &version, NULL, NULL, NULL, NULL, NULL) ||
+      (index == 0 && version < 5) || dwarf_getsrcfiles(&unit, &files, NULL) != 0)
+    return NULL;
+  return dwarf_filesrc(files, index, NULL, NULL);
+}
+
+/* Adds the place of `line` of `file` in the function `entry`, which may be NULL. A line from a file
+ * that is included in the function's body gets a place of its own, as if it were inlined. */
+static size_t add_place(struct lines *lines, struct native_place *places, Dwarf_Die *entry,
+                        bool inlined, struct native_place at) {
+  const char *name = entry ? function_names_get(&lines->names, entry) : NULL;
+  const char *home = entry ? file_of(entry, DW_AT_decl_file) : NULL;
+  const char *shown = name ? name : "(inlined)";
+  size_t count = 0;
+  if (home && at.file && strcmp(file_name_of(home), file_name_of(at.file)) != 0) {
+    places[count++] = (struct native_place){shown, at.file, at.directory, 0, at.line, NULL};
+    at.line = 0;
+  }
+  places[count++] = (struct native_place){inlined ? shown : NULL,
+                                          home ? home : at.file,
+                                          at.directory,
+                                          home ? number_of(entry, DW_AT_decl_line) : 0,
+                                          at.line,
+                                          name};
+  return count;
+}
+
+static size_t find_places(struct lines *lines, struct unit *unit, uint64_t address,
+                          struct native_place *places) {
+  Dwarf_Off chain[LINES_MAX_DEPTH / 2];
+  size_t depth = 0, count = 0;
+  const struct scope *scopes = (const struct scope *)lines->nearby.data;
+  bool too_deep = false;
+  for (size_t i = 0; i < lines->nearby.size / sizeof *scopes; i++) {
+    if (address < scopes[i].start || address >= scopes[i].end || scopes[i].depth > depth) continue;
+    too_deep = scopes[i].depth >= sizeof chain / sizeof *chain;
+    if (too_deep) break;
+    chain[scopes[i].depth] = scopes[i].entry;
+    depth = scopes[i].depth + 1;
+  }
+  struct native_place at = {.directory = string_of(&unit->entry, DW_AT_comp_dir)};
+  Dwarf_Line *row = too_deep ? NULL : dwarf_getsrc_die(&unit->entry, address);
+  int line;
+  if (row && dwarf_lineno(row, &line) == 0 && line > 0) {
+    at.file = dwarf_linesrc(row, NULL, NULL);
+    at.line = (uint32_t)line;
+  }
+  if (depth == 0) return at.file ? add_place(lines, places, NULL, false, at) : 0;
+  while (depth-- > 0) {
+    Dwarf_Die entry;
+    if (!dwarf_offdie(lines->dwarf, chain[depth], &entry)) return 0;
+    count += add_place(lines, places + count, &entry, depth > 0, at);
+    at.file = file_of(&entry, DW_AT_call_file);
+    at.line = number_of(&entry, DW_AT_call_line);
+  }
+  return count;
+}
+
+static void add_start(struct lines *lines, uint64_t address, const struct extent *range) {
+  if (address >= range->start && address < range->end)
+    buffer_add(&lines->starts, &address, sizeof address);
+}
+
+static uint64_t row_address(Dwarf_Lines *rows, size_t index) {
+  Dwarf_Addr address = 0;
+  dwarf_lineaddr(dwarf_onesrcline(rows, index), &address);
+  return address;
+}
+
+static void add_row_starts(struct lines *lines, struct unit *unit, const struct extent *range) {
+  Dwarf_Lines *rows;
+  size_t count, low = 0;
+  if (dwarf_getsrclines(&unit->entry, &rows, &count) != 0) return;
+  for (size_t high = count; low < high;) {
+    size_t middle = low + (high - low) / 2;
+    if (row_address(rows, middle) < range->start)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  for (; low < count && row_address(rows, low) < range->end; low++)
+    add_start(lines, row_address(rows, low), range);
+}
+
+static int compare_addresses(const void *left, const void *right) {
+  uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+  return (a > b) - (a < b);
+}
+
+static bool visit_unit(struct lines *lines, struct unit *unit, const struct extent *range,
+                       lines_visitor *visit, void *context) {
+  if (!unit->scopes_read) read_scopes(unit);
+  buffer_reset(&lines->nearby);
+  buffer_reset(&lines->starts);
+  add_start(lines, range->start, range);
+  const struct scope *scopes = (const struct scope *)unit->scopes.data;
+  for (size_t i = 0; i < unit->scopes.size / sizeof *scopes; i++) {
+    if (scopes[i].start >= range->end || scopes[i].end <= range->start) continue;
+    buffer_add(&lines->nearby, &scopes[i], sizeof *scopes);
+    add_start(lines, scopes[i].start, range);
+    add_start(lines, scopes[i].end, range);
+  }
+  add_row_starts(lines, unit, range);
+  if (unit->scopes.failed || lines->nearby.failed || lines->starts.failed) return false;
+  uint64_t *starts = (uint64_t *)lines->starts.data;
+  size_t count = lines->starts.size / sizeof *starts;
+  qsort(starts, count, sizeof *starts, compare_addresses);
+  for (size_t i = 0; i < count; i++) {
+    struct native_place places[LINES_MAX_DEPTH];
+    if (i == 0 || starts[i] != starts[i - 1])
+      visit(context, starts[i], places, find_places(lines, unit, starts[i], places));
+  }
+  return true;
+}
+
+static bool visit_units(struct lines *lines, uint64_t start, uint64_t end, lines_visitor *visit,
+                        void *context) {
+  while (start < end) {
+    struct extent range = {.start = start, .end = end};
+    const struct extent *found = extents_find(&lines->ranges, start, &range);
+    if (!found)
+      visit(context, start, NULL, 0);
+    else if (!visit_unit(lines, (struct unit *)lines->units.data + found->rank, &range, visit,
+                         context))
+      return false;
+    start = range.end;
+  }
+  return true;
+}
+
+bool lines_visit(struct lines *lines, uint64_t start, uint64_t end, lines_visitor *visit,
+                 void *context) {
+  if (setjmp(escape)) lines->broken = true;
+  return !lines->broken && visit_units(lines, start, end, visit, context);
+}

@@ -1,0 +1,42 @@
+/* From native code to source, through DWARF. A unit is read when it is first asked about. */
+#ifndef ANALYSIS_SYMBOLS_LINES_H
+#define ANALYSIS_SYMBOLS_LINES_H
+
+#include "analysis/symbols/elf_file.h"
+
+enum { LINES_MAX_DEPTH = 64 };
+
+struct lines;
+
+/* A line in a function. The strings last as long as the `struct lines`. */
+struct native_place {
+  const char *function;         /* NULL: the function that the machine code itself is */
+  const char *file;             /* NULL if not known */
+  const char *directory;        /* where the compiler ran, or NULL */
+  uint32_t function_line, line; /* 0 if not known */
+  const char *declared; /* the function's name in the source, also without `function`; or NULL */
+};
+
+/* Compilers spell one file in several ways, so files are compared by this last part of a path. */
+static inline const char *file_name_of(const char *path) {
+  const char *slash = path ? strrchr(path, '/') : NULL;
+  return slash ? slash + 1 : path;
+}
+
+/* Receives the places, innermost first, of the code from `address` up to that of the next call. The
+ * last one has no `function`. A count of 0 means that nothing is known. */
+typedef void lines_visitor(void *context, uint64_t address, const struct native_place *places,
+                           size_t count);
+
+/* The number of bytes that opening would read and unpack; 0 if the file, or NULL, has no DWARF. */
+uint64_t lines_cost(const struct elf_file *file);
+
+/* NULL if the file has no DWARF that can be used. It must stay open until lines_close. */
+struct lines *lines_open(const struct elf_file *file);
+void lines_close(struct lines *lines);
+
+/* Visits the code from `start` to `end` in order. Returns false when out of memory. */
+bool lines_visit(struct lines *lines, uint64_t start, uint64_t end, lines_visitor *visit,
+                 void *context);
+
+#endif

@@ -1,0 +1,286 @@
+#include "analysis/views/disassembly.h"
+
+#include "analysis/views/database.h"
+#include "analysis/views/ranking.h"
+#include "protocol/base/map.h"
+
+#include <inttypes.h>
+
+/* What is known about an offset before decoding. */
+enum { STARTS_SPAN = 1, WAS_SAMPLED = 2, STARTS_REGION = 4, STARTS_DATA = 8, IS_TARGET = 16 };
+
+enum { DATA_PER_ROW = 8, TRAP_DATA_MOST = 24 };
+
+static void read_bytes(struct view *view, struct disassembly *result) {
+  struct buffer latest = {0};
+  bool found = false;
+  struct reading versions = READING(
+      view->model, "SELECT time, address, bytes FROM code_version WHERE code = ?1 ORDER BY time",
+      view->model->code_ids.of[result->code]);
+  while (reading_next(&versions)) {
+    struct text bytes = cell_bytes(versions.cells[2]);
+    if (bytes.size > RECORD_MAX_SIZE) bytes.size = RECORD_MAX_SIZE;
+    bool patched = found && (bytes.size != latest.size ||
+                             memcmp(bytes.data, buffer_string(&latest), latest.size) != 0);
+    if (found && cell_count(versions.cells[0]) >= view->selection.to) {
+      result->patched_later |= patched;
+      continue;
+    }
+    found = true;
+    result->patches += patched;
+    result->address = cell_count(versions.cells[1]);
+    latest.size = 0;
+    buffer_add(&latest, bytes.data, bytes.size);
+  }
+  result->bytes.size = latest.size;
+  result->bytes.data = pool_adopt(&view->pool, &latest);
+}
+
+static struct text keep(struct view *view, sqlite3_value *cell) {
+  struct text text = cell_bytes(cell);
+  return (struct text){pool_string(&view->pool, text), text.size};
+}
+
+static void read_spans(struct view *view, struct disassembly *result) {
+  struct buffer spans = {0};
+  struct reading reading = READING(
+      view->model, "SELECT offset, positions, steps, ir FROM span WHERE code = ?1 ORDER BY offset",
+      view->model->code_ids.of[result->code]);
+  while (reading_next(&reading)) {
+    struct listed_span span = {cell_count(reading.cells[0]), keep(view, reading.cells[1]),
+                               keep(view, reading.cells[2]), keep(view, reading.cells[3])};
+    buffer_add(&spans, &span, sizeof span);
+  }
+  result->span_count = (uint32_t)(spans.size / sizeof(struct listed_span));
+  result->spans = pool_adopt(&view->pool, &spans);
+}
+
+/* Returns whether the host has said that the code holds data. */
+static bool mark_regions(struct view *view, const struct disassembly *result, uint8_t *anchors) {
+  struct reading reading = READING(view->model, "SELECT offset, kind FROM region WHERE code = ?1",
+                                   view->model->code_ids.of[result->code]);
+  bool has_data = false;
+  while (reading_next(&reading)) {
+    uint64_t offset = cell_count(reading.cells[0]);
+    bool is_data = cell_count(reading.cells[1]) == REGION_DATA;
+    if (offset < result->bytes.size) anchors[offset] |= is_data ? STARTS_DATA : STARTS_REGION;
+    has_data |= is_data;
+  }
+  return has_data;
+}
+
+static uint8_t *find_anchors(struct view *view, const struct disassembly *result,
+                             const uint64_t *sampled, size_t sampled_count) {
+  uint8_t *anchors = POOL_ARRAY(&view->pool, uint8_t, result->bytes.size);
+  if (!view_ok(view)) return NULL;
+  for (uint32_t i = 0; i < result->span_count; i++)
+    if (result->spans[i].offset < result->bytes.size)
+      anchors[result->spans[i].offset] = STARTS_SPAN;
+  for (size_t i = 0; i < sampled_count; i++)
+    if (sampled[i] < result->bytes.size) anchors[sampled[i]] |= WAS_SAMPLED;
+  return anchors;
+}
+
+/* Data among the instructions would throw the decoder out of step, so no instruction may run over
+ * a sampled offset. A span's start is weaker evidence, since a JIT may have shortened the code
+ * after noting it: it counts only where data could lie, after an instruction that does not go on.
+ */
+static struct instruction decode_at(const struct disassembly *result, const uint8_t *anchors,
+                                    uint32_t offset, bool maybe_data) {
+  uint64_t address = result->address + offset;
+  struct instruction decoded =
+      instruction_decode(result->bytes.data + offset, result->bytes.size - offset, address);
+  unsigned barriers = WAS_SAMPLED | STARTS_DATA | (maybe_data ? STARTS_SPAN : 0);
+  for (uint32_t i = 1; i < decoded.size; i++)
+    if (anchors[offset + i] & barriers) return (struct instruction){.address = address, .size = 1};
+  return decoded;
+}
+
+/* Where data ends: at the next offset with one of the `marks`, within `most` bytes. */
+static uint32_t end_of_data(const struct disassembly *result, const uint8_t *anchors,
+                            uint32_t offset, unsigned marks, uint32_t most) {
+  for (; most && offset < result->bytes.size && !(anchors[offset] & marks); most--) offset++;
+  return offset;
+}
+
+static bool is_padding(struct text bytes, size_t offset) {
+  while (offset < bytes.size && !bytes.data[offset]) offset++;
+  return offset == bytes.size;
+}
+
+static void decode(struct view *view, struct disassembly *result, uint8_t *anchors) {
+  struct buffer instructions = {0};
+  bool maybe_data = true, has_data = mark_regions(view, result, anchors);
+  for (uint32_t offset = 0, data_end = 0; offset < result->bytes.size;) {
+    if (anchors[offset] & (STARTS_SPAN | WAS_SAMPLED)) maybe_data = false;
+    if (anchors[offset] & STARTS_DATA)
+      data_end = end_of_data(result, anchors, offset + 1, STARTS_REGION | STARTS_DATA, UINT32_MAX);
+    struct instruction decoded = {.address = result->address + offset};
+    if (offset < data_end)
+      decoded.size = data_end - offset < DATA_PER_ROW ? data_end - offset : DATA_PER_ROW;
+    else
+      decoded = decode_at(result, anchors, offset, maybe_data);
+    maybe_data |= !decoded.valid || decoded.flow == FLOW_JUMP || decoded.flow == FLOW_RETURN ||
+                  decoded.flow == FLOW_TRAP;
+    if (decoded.target && decoded.target - result->address < result->bytes.size)
+      anchors[decoded.target - result->address] |= IS_TARGET;
+    struct listed_instruction instruction = {decoded, .offset = offset};
+    buffer_add(&instructions, &instruction, sizeof instruction);
+    offset += decoded.size;
+    if (has_data && decoded.flow == FLOW_TRAP)
+      data_end = end_of_data(result, anchors, offset, UINT8_MAX, TRAP_DATA_MOST);
+    if (has_data && (decoded.flow == FLOW_JUMP || decoded.flow == FLOW_RETURN) &&
+        is_padding(result->bytes, offset))
+      data_end = (uint32_t)result->bytes.size;
+  }
+  result->count = (uint32_t)(instructions.size / sizeof(struct listed_instruction));
+  result->instructions = pool_adopt(&view->pool, &instructions);
+}
+
+uint32_t disassembly_find(const struct disassembly *disassembly, uint64_t offset) {
+  if (offset >= disassembly->bytes.size) return disassembly->count;
+  uint32_t low = 0;
+  uint32_t high = disassembly->count;
+  while (high - low > 1) {
+    uint32_t middle = low + (high - low) / 2;
+    if (disassembly->instructions[middle].offset <= offset)
+      low = middle;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+static void place_labels(struct disassembly *result) {
+  struct listed_instruction *instructions = result->instructions;
+  for (uint32_t i = 0; i < result->count; i++) {
+    const struct instruction *decoded = &instructions[i].decoded;
+    if (!decoded->target || (decoded->flow == FLOW_CALL && decoded->target == result->address))
+      continue;
+    uint32_t target = disassembly_find(result, decoded->target - result->address);
+    if (target == result->count || instructions[target].decoded.address != decoded->target)
+      continue;
+    instructions[i].target = target + 1;
+    instructions[target].label = 1;
+  }
+  for (uint32_t i = 0, count = 0; i < result->count; i++)
+    if (instructions[i].label) instructions[i].label = ++count;
+}
+
+static uint32_t instruction_of_stack(const struct ranking *ranking, uint32_t stack) {
+  const struct model_frame *frame = model_stack_frame(ranking->model, stack);
+  if (frame->code != ranking->subject) return NO_KEY;
+  return disassembly_find(ranking->context, frame->offset);
+}
+
+static uint32_t instruction_of_tally(const struct ranking *ranking, uint32_t tally) {
+  return instruction_of_stack(ranking, ranking->model->tallies[tally].stack);
+}
+
+static bool count_samples(struct view *view, struct disassembly *result) {
+  struct ranking ranking = {.key_count = result->count + 1,
+                            .self_key = instruction_of_tally,
+                            .forest = forest_of_stacks(view->model),
+                            .node_key = instruction_of_stack,
+                            .subject = result->code,
+                            .context = result};
+  if (!ranking_count(view, &ranking)) return false;
+  for (const struct rank *rank = ranking.ranks; rank < ranking.ranks + ranking.count; rank++) {
+    amount_add(&result->self, rank->self);
+    if (rank->key == result->count) {
+      result->beyond_bytes = rank->self.samples;
+      continue;
+    }
+    result->instructions[rank->key].self = rank->self;
+    result->instructions[rank->key].in_calls = rank->total.samples - rank->self.samples;
+  }
+  return true;
+}
+
+static bool is_sampled_indirect_call(const struct listed_instruction *instruction) {
+  return instruction->in_calls && instruction->decoded.flow == FLOW_CALL &&
+         !instruction->decoded.target;
+}
+
+/* For each stack, the one that its innermost frame in this code called; else 0. */
+static const uint32_t *find_called_stacks(struct view *view, uint32_t code) {
+  const struct model *model = view->model;
+  uint32_t *called = POOL_ARRAY(&view->pool, uint32_t, model->stack_ids.count);
+  for (uint32_t stack = 1; called && stack < model->stack_ids.count; stack++) {
+    uint32_t caller = model->callers[stack];
+    if (model_stack_frame(model, stack)->code == code) continue;
+    called[stack] = model_stack_frame(model, caller)->code == code ? stack : called[caller];
+  }
+  return called;
+}
+
+/* The bytes do not say where an indirect call leads, but the samples do. */
+static void find_callees(struct view *view, struct disassembly *result) {
+  const struct model *model = view->model;
+  const uint32_t *called = find_called_stacks(view, result->code);
+  uint64_t *most = POOL_ARRAY(&view->pool, uint64_t, result->count);
+  struct map samples = {0}; /* an instruction and a callee -> their samples */
+  for (uint32_t tally = 1; called && most && tally < model->tally_ids.count; tally++) {
+    uint32_t stack = called[model->tallies[tally].stack];
+    uint64_t count = view->selection.amounts[tally].samples;
+    if (!stack || !count) continue;
+    uint32_t callee = model_stack_frame(model, stack)->code;
+    uint32_t at = disassembly_find(result, model_stack_frame(model, model->callers[stack])->offset);
+    if (!callee || at == result->count || !is_sampled_indirect_call(&result->instructions[at]))
+      continue;
+    count += map_get(&samples, pair(at, callee));
+    view->pool.failed |= !map_put(&samples, pair(at, callee), count);
+    if (count <= most[at]) continue;
+    most[at] = count;
+    result->instructions[at].callee = callee;
+  }
+  map_free(&samples);
+}
+
+bool disassembly_read(struct view *view, uint32_t code, const uint64_t *sampled,
+                      size_t sampled_count, struct disassembly *result) {
+  *result = (struct disassembly){.code = code};
+  read_bytes(view, result);
+  read_spans(view, result);
+  uint8_t *anchors = find_anchors(view, result, sampled, sampled_count);
+  if (!anchors) return false;
+  decode(view, result, anchors);
+  if (!view_ok(view)) return false;
+  place_labels(result);
+  return true;
+}
+
+/* All samples count here, so that a filter does not change how the bytes are read. */
+static const uint64_t *sampled_offsets(struct view *view, uint32_t code, size_t *count) {
+  struct buffer offsets = {0};
+  for (uint32_t tally = 1; tally < view->model->tally_ids.count; tally++) {
+    const struct model_frame *frame = model_first_frame(view->model, tally);
+    if (frame->code == code) buffer_add(&offsets, &frame->offset, sizeof frame->offset);
+  }
+  *count = offsets.size / sizeof(uint64_t);
+  return pool_adopt(&view->pool, &offsets);
+}
+
+bool disassemble(struct view *view, uint32_t code, struct disassembly *result) {
+  *result = (struct disassembly){.code = code};
+  if (!model_load_stacks(view->model)) return false;
+  size_t sampled_count;
+  const uint64_t *sampled = sampled_offsets(view, code, &sampled_count);
+  if (!disassembly_read(view, code, sampled, sampled_count, result) || !count_samples(view, result))
+    return false;
+  bool calls_indirectly = false;
+  for (uint32_t i = 0; i < result->count; i++)
+    calls_indirectly |= is_sampled_indirect_call(&result->instructions[i]);
+  if (calls_indirectly) find_callees(view, result);
+  return disassembly_find_regions(view, result);
+}
+
+const char *disassembly_title(struct view *view, const struct disassembly *disassembly) {
+  const struct model_code *code = &view->model->codes[disassembly->code];
+  const char *library = code->library ? view->model->libraries[code->library].name : "";
+  bool named = strncmp(code->name, library, strlen(library)) == 0;
+  return pool_format(&view->pool, "%s%s%s: %.1f%% of the time, %" PRIu64 " sample%s", code->name,
+                     named ? "" : " in ", named ? "" : library,
+                     view_percent(view, disassembly->self.weight), disassembly->self.samples,
+                     disassembly->self.samples == 1 ? "" : "s");
+}

@@ -1,0 +1,66 @@
+/* A tree that tallies hang from, and the walk that gives totals in time linear in its size. */
+#ifndef ANALYSIS_VIEWS_FOREST_H
+#define ANALYSIS_VIEWS_FOREST_H
+
+#include "analysis/views/model.h"
+
+struct forest_stop {
+  uint32_t tally, node;
+};
+
+struct forest {
+  const uint32_t *parents; /* each smaller than its child; node 0 is above the roots */
+  uint32_t node_count;
+  struct forest_stop *tour; /* every tally, with those of any subtree together; then zeros */
+  uint32_t stop_count;
+};
+
+/* Hangs each tally from `node_of_stack[its stack]`, or with NULL from the stack itself. The result
+ * is the model's, or NULL. */
+const struct forest *forest_create(struct model *model, const uint32_t *parents, uint32_t count,
+                                   const uint32_t *node_of_stack);
+
+/* The forest of the stacks as they were recorded, or NULL. */
+const struct forest *forest_of_stacks(struct model *model);
+
+/* A walk leaps about in memory, and would spend its time waiting for it. So all that it needs about
+ * nodes and tallies is first put into these small arrays, in order, and it fetches ahead in them.
+ */
+struct forest_marks {
+  const uint32_t *of_node;  /* 0 for a node that does not matter */
+  const uint32_t *of_tally; /* 0 for a tally to skip */
+  const struct amount *amounts;
+};
+
+/* Calls `visit` for each marked tally. By then, `cross` has entered (+1) just the marked nodes from
+ * that tally's up to its root, and left (-1) all others. It ends outside all of them. */
+static inline void forest_walk(const struct forest *forest, struct forest_marks marks,
+                               void (*cross)(void *context, uint32_t mark, int direction),
+                               void (*visit)(void *context, uint32_t mark, struct amount amount),
+                               void *context) {
+  enum { AHEAD = 16 };
+  uint32_t at = 0;
+  for (uint32_t i = 0; i <= forest->stop_count; i++) {
+    if (i + AHEAD < forest->stop_count) {
+      struct forest_stop later = forest->tour[i + AHEAD];
+      __builtin_prefetch(&marks.of_tally[later.tally]);
+      __builtin_prefetch(&marks.amounts[later.tally]);
+      __builtin_prefetch(&marks.of_node[later.node]);
+      __builtin_prefetch(&forest->parents[later.node]);
+    }
+    struct forest_stop stop = forest->tour[i];
+    if (stop.tally && !marks.of_tally[stop.tally]) continue;
+    for (uint32_t to = stop.node; at != to;) {
+      uint32_t node = at > to ? at : to;
+      if (marks.of_node[node]) cross(context, marks.of_node[node], node == at ? -1 : 1);
+      if (node == at)
+        at = forest->parents[node];
+      else
+        to = forest->parents[node];
+    }
+    at = stop.node;
+    if (stop.tally) visit(context, marks.of_tally[stop.tally], marks.amounts[stop.tally]);
+  }
+}
+
+#endif

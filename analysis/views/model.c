@@ -1,0 +1,358 @@
+#include "analysis/views/model.h"
+
+#include "analysis/views/database.h"
+#include "protocol/base/hash.h"
+#include "protocol/base/map.h"
+
+#include <stdlib.h>
+
+static const char UNKNOWN[] = "(unknown)";
+
+bool model_ok(struct model *model) {
+  if (model->pool.failed) return model_fail(model, VMSCOPE_NO_MEMORY, "out of memory");
+  return model->status == VMSCOPE_OK;
+}
+
+bool model_damaged(struct model *model, const char *what) {
+  return model_fail(model, VMSCOPE_BAD_FILE, "%s is damaged: %s", model->profile->name, what);
+}
+
+uint32_t ids_search(const struct ids *ids, int64_t id) {
+  uint32_t low = 1;
+  uint32_t high = ids->count;
+  while (low < high) {
+    uint32_t middle = low + (high - low) / 2;
+    if (ids->of[middle] < id)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low < ids->count && ids->of[low] == id ? low : 0;
+}
+
+/* ---- Any table whose first column is its id ---- */
+
+struct table {
+  struct model *model;
+  void (*read)(struct table *table, void *row, sqlite3_value **cells);
+  size_t row_size;
+  struct buffer rows, ids;
+  struct buffer more[2]; /* arrays beside `rows`, for `read` to fill */
+  int64_t last_id;
+  uint32_t count;
+};
+
+static void add_row(void *context, sqlite3_value **cells) {
+  struct table *table = context;
+  int64_t id = sqlite3_value_int64(cells[0]);
+  if (table->count == MODEL_MAX_ROWS) model_damaged(table->model, "a table is too large");
+  if (id <= table->last_id || table->model->status) return;
+  void *row = buffer_extend(&table->rows, table->row_size);
+  if (!row) return;
+  buffer_add(&table->ids, &id, sizeof id);
+  table->last_id = id;
+  table->read(table, row, cells + 1);
+  table->count++;
+}
+
+/* Returns the rows, with a zeroed one before them and another after. */
+static void *load(struct table *table, const char *sql, struct ids *ids) {
+  struct pool *pool = &table->model->pool;
+  table->count = 1;
+  buffer_extend(&table->rows, table->row_size);
+  buffer_extend(&table->ids, sizeof(int64_t));
+  model_scan(table->model, sql, add_row, table);
+  buffer_extend(&table->rows, table->row_size);
+  *ids =
+      (struct ids){pool_adopt(pool, &table->ids), table->count, table->last_id == table->count - 1};
+  return pool_adopt(pool, &table->rows);
+}
+
+#define TABLE(model, type, read) (&(struct table){model, read, sizeof(type), .count = 0})
+
+static const char *name_in(struct table *table, sqlite3_value *cell) {
+  const char *name = cell_string(cell, &table->model->pool);
+  return name ? name : UNKNOWN;
+}
+
+static uint8_t category_in(sqlite3_value *cell) {
+  uint64_t category = cell_count(cell);
+  return category && category < CATEGORY_COUNT ? (uint8_t)category : CATEGORY_UNKNOWN;
+}
+
+/* ---- Processes, threads, labels and tallies ---- */
+
+static void read_process(struct table *table, void *row, sqlite3_value **cells) {
+  struct model_process *process = row;
+  *process = (struct model_process){
+      name_in(table, cells[0]),
+      cell_string(cells[1], &table->model->pool),
+      sqlite3_value_int64(cells[2]),
+      sqlite3_value_int64(cells[3]),
+      cell_count(cells[4]),
+      cell_count(cells[5]),
+      cell_count(cells[6]),
+      {cell_count(cells[7]), cell_count(cells[8]), cell_count(cells[9]), cell_count(cells[10]),
+       cell_count(cells[11]), cell_count(cells[12]), cell_count(cells[13]), cell_count(cells[14]),
+       cell_count(cells[15]), cell_count(cells[16]), cell_count(cells[17])}};
+  uint64_t *origin = &table->model->origin;
+  if (process->started && (!*origin || process->started < *origin)) *origin = process->started;
+}
+
+static void read_thread(struct table *table, void *row, sqlite3_value **cells) {
+  *(struct model_thread *)row =
+      (struct model_thread){name_in(table, cells[0]), sqlite3_value_int64(cells[1]),
+                            cell_index(cells[2], &table->model->process_ids)};
+}
+
+static void read_nothing(struct table *table, void *row, sqlite3_value **cells) {
+  (void)table, (void)row, (void)cells;
+}
+
+static void load_labels(struct model *model) {
+  load(TABLE(model, char, read_nothing), "SELECT scan(labels) FROM label", &model->label_set_ids);
+  if (!model_ok(model)) return;
+  struct buffer labels = {0};
+  struct reading reading =
+      reading_begin(model, "SELECT labels, key || '=' || value FROM label ORDER BY 1, 2", NULL);
+  while (reading_next(&reading)) {
+    struct model_label label = {cell_string(reading.cells[1], &model->pool),
+                                cell_index(reading.cells[0], &model->label_set_ids)};
+    if (label.name && label.set) buffer_add(&labels, &label, sizeof label);
+  }
+  model->label_count = (uint32_t)(labels.size / sizeof(struct model_label));
+  model->labels = pool_adopt(&model->pool, &labels);
+}
+
+static void read_tally(struct table *table, void *row, sqlite3_value **cells) {
+  struct model *model = table->model;
+  *(struct model_tally *)row =
+      (struct model_tally){0, cell_index(cells[0], &model->thread_ids),
+                           cell_index(cells[1], &model->label_set_ids), category_in(cells[2])};
+  int64_t stack = sqlite3_value_int64(cells[3]);
+  struct amount amount = {cell_count(cells[4]), cell_count(cells[5])};
+  if (!amount.samples) amount.weight = 0;
+  amount_add(&model->whole, amount);
+  if (model->whole.samples > INT64_MAX || model->whole.weight > INT64_MAX)
+    model_damaged(model, "its totals are too large to be true");
+  buffer_add(&table->more[0], &stack, sizeof stack);
+  buffer_add(&table->more[1], &amount, sizeof amount);
+}
+
+static void load_tallies(struct model *model) {
+  struct table *table = TABLE(model, struct model_tally, read_tally);
+  buffer_extend(&table->more[0], sizeof *model->tally_stack_ids);
+  buffer_extend(&table->more[1], sizeof *model->amounts);
+  model->tallies =
+      load(table, "SELECT scan(id, thread, labels, category, stack, samples, weight) FROM tally",
+           &model->tally_ids);
+  model->tally_stack_ids = pool_adopt(&model->pool, &table->more[0]);
+  model->amounts = pool_adopt(&model->pool, &table->more[1]);
+}
+
+static void load_basics(struct model *model) {
+  model->processes =
+      load(TABLE(model, struct model_process, read_process),
+           "SELECT scan(id, name, command, pid, parent_pid, started, started_real, stored, rate,"
+           " mode, triggers, taken, lost, lost_records, discarded, elapsed, cpu, seen, cost)"
+           " FROM process",
+           &model->process_ids);
+  model->threads = load(TABLE(model, struct model_thread, read_thread),
+                        "SELECT scan(id, name, tid, process) FROM thread", &model->thread_ids);
+  load_labels(model);
+  load_tallies(model);
+  if (model_ok(model)) model->processes[0].name = model->threads[0].name = UNKNOWN;
+}
+
+/* ---- Libraries, functions and code ---- */
+
+static void read_library(struct table *table, void *row, sqlite3_value **cells) {
+  struct pool *pool = &table->model->pool;
+  *(struct model_library *)row = (struct model_library){
+      name_in(table, cells[0]), cell_string(cells[1], pool), cell_string(cells[2], pool)};
+}
+
+static void read_function(struct table *table, void *row, sqlite3_value **cells) {
+  struct pool *pool = &table->model->pool;
+  *(struct model_function *)row =
+      (struct model_function){.name = cell_string(cells[0], pool),
+                              .file = cell_string(cells[1], pool),
+                              .line = cell_line(cells[2]),
+                              .last_line = cell_line(cells[3]),
+                              .source = sqlite3_value_int64(cells[4]),
+                              .library = cell_index(cells[5], &table->model->library_ids)};
+}
+
+static void read_code(struct table *table, void *row, sqlite3_value **cells) {
+  struct model *model = table->model;
+  struct model_code *code = row;
+  *code = (struct model_code){.name = name_in(table, cells[0]),
+                              .category = category_in(cells[1]),
+                              .library = cell_index(cells[2], &model->library_ids),
+                              .process = cell_index(cells[3], &model->process_ids),
+                              .address = cell_count(cells[4]),
+                              .size = cell_count(cells[5]),
+                              .parent = sqlite3_value_int64(cells[6]),
+                              .function = cell_index(cells[7], &model->function_ids),
+                              .line = cell_line(cells[8]),
+                              .born = cell_count(cells[9]),
+                              .died = cell_count(cells[10]),
+                              .allocates = cell_count(cells[11]) != 0};
+  if (code->library && code->function && !model->functions[code->function].code)
+    model->functions[code->function].code = table->count;
+}
+
+/* The last `parts` parts of a path. A file name that quotes text is no path, and stays whole. */
+static const char *path_end(const char *path, unsigned parts) {
+  if (strchr(path, '"')) return path;
+  const char *at = path + strlen(path);
+  while (at > path && (at[-1] != '/' || !*at || --parts > 0)) at--;
+  return at;
+}
+
+static uint64_t hash_string(const char *string) {
+  return hash_bytes(0, string, strlen(string)) | 1;
+}
+
+/* Gives each function its file's base name, and the folder too where two files share one. */
+static void shorten_files(struct model *model) {
+  enum { SHARED = 2 };    /* even, so no hash */
+  struct map paths = {0}; /* the hash of a base name -> that of its path, or SHARED */
+  struct model_function *end = model->functions + model->function_count;
+  for (struct model_function *function = model->functions; function < end; function++) {
+    if (!function->file) continue;
+    function->short_file = path_end(function->file, 1);
+    uint64_t base = hash_string(function->short_file);
+    uint64_t path = hash_string(function->file);
+    uint64_t known = map_get(&paths, base);
+    if (known != path && !map_put(&paths, base, known ? SHARED : path)) model->pool.failed = true;
+  }
+  for (struct model_function *function = model->functions; function < end; function++)
+    if (function->file && map_get(&paths, hash_string(function->short_file)) == SHARED)
+      function->short_file = path_end(function->file, 2);
+  map_free(&paths);
+}
+
+static void name_functions(struct model *model) {
+  model->functions[0].name = UNKNOWN;
+  model->functions[model->cut].name = "(cut)";
+  for (uint32_t i = 1; i < model->cut; i++) {
+    struct model_function *function = &model->functions[i];
+    if (function->name) continue;
+    if (function->file && function->line)
+      function->name =
+          pool_format(&model->pool, "function at %s:%u", function->short_file, function->line);
+    else if (function->file)
+      function->name = pool_format(&model->pool, "function in %s", function->short_file);
+    else
+      function->name = "(unnamed function)";
+  }
+}
+
+bool model_load_names(struct model *model) {
+  if (model->codes) return model_ok(model);
+  model->libraries = load(TABLE(model, struct model_library, read_library),
+                          "SELECT scan(id, name, path, problem) FROM library", &model->library_ids);
+  model->functions =
+      load(TABLE(model, struct model_function, read_function),
+           "SELECT scan(id, name, file, line, last_line, source, library) FROM function",
+           &model->function_ids);
+  model->codes = load(TABLE(model, struct model_code, read_code),
+                      "SELECT scan(id, name, category, library, process, address, size, parent,"
+                      " function, line, born, died, allocates) FROM code",
+                      &model->code_ids);
+  if (!model_ok(model)) return false;
+  model->libraries[0].name = model->codes[0].name = UNKNOWN;
+  model->codes[0].category = CATEGORY_UNKNOWN;
+  model->cut = model->function_ids.count;
+  model->function_count = model->cut + 1;
+  shorten_files(model);
+  name_functions(model);
+  return model_ok(model);
+}
+
+/* ---- Frames and stacks ---- */
+
+static void read_frame(struct table *table, void *row, sqlite3_value **cells) {
+  struct model *model = table->model;
+  struct model_frame *frame = row;
+  if (cell_count(cells[7])) {
+    frame->function = model->cut;
+    return;
+  }
+  *frame = (struct model_frame){.code = cell_index(cells[0], &model->code_ids),
+                                .offset = (uint64_t)sqlite3_value_int64(cells[1]),
+                                .function = cell_index(cells[2], &model->function_ids),
+                                .line = cell_line(cells[3]),
+                                .last_line = cell_line(cells[4]),
+                                .inlined = cell_count(cells[5]) != 0,
+                                .machinery = cell_count(cells[6]) != 0};
+  if (!frame->function) frame->line = 0;
+  if (frame->last_line < frame->line || !frame->line) frame->last_line = frame->line;
+}
+
+static void read_stack(struct table *table, void *row, sqlite3_value **cells) {
+  if (table->ids.failed || table->more[1].failed) return;
+  /* Looking only among the rows before this one is what rules out cycles. */
+  struct ids earlier = {(int64_t *)table->ids.data, table->count, table->last_id == table->count};
+  uint32_t caller = cell_index(cells[0], &earlier);
+  uint32_t frame = cell_index(cells[1], &table->model->frame_ids);
+  uint16_t depth = (uint16_t)(((uint16_t *)table->more[1].data)[caller] + 1);
+  if (depth > MODEL_MAX_DEPTH) model_damaged(table->model, "a stack is too deep to be true");
+  *(uint32_t *)row = caller;
+  buffer_add(&table->more[0], &frame, sizeof frame);
+  buffer_add(&table->more[1], &depth, sizeof depth);
+}
+
+bool model_load_stacks(struct model *model) {
+  if (model->callers) return model_ok(model);
+  if (!model_load_names(model)) return false;
+  model->frames = load(TABLE(model, struct model_frame, read_frame),
+                       "SELECT scan(id, code, offset, function, line, last_line, inlined,"
+                       " machinery, cut) FROM frame",
+                       &model->frame_ids);
+  struct table *table = TABLE(model, uint32_t, read_stack);
+  buffer_extend(&table->more[0], sizeof(uint32_t));
+  buffer_extend(&table->more[1], sizeof(uint16_t));
+  model->callers = load(table, "SELECT scan(id, caller, frame) FROM stack", &model->stack_ids);
+  model->stack_frames = pool_adopt(&model->pool, &table->more[0]);
+  model->pool.failed |= table->more[1].failed;
+  buffer_free(&table->more[1]);
+  if (!model_ok(model)) return false;
+  for (uint32_t i = 1; i < model->tally_ids.count; i++)
+    model->tallies[i].stack = ids_find(&model->stack_ids, model->tally_stack_ids[i]);
+  return true;
+}
+
+/* ---- Lifetime ---- */
+
+static void destroy(void *cache) {
+  struct model *model = cache;
+  if (model) pool_free(&model->pool);
+  free(model);
+}
+
+vmscope_status model_enter(struct profile *profile, struct model **model) {
+  *model = profile->cache;
+  if (*model) return VMSCOPE_OK;
+  *model = calloc(1, sizeof **model);
+  if (!*model) return error_no_memory();
+  (*model)->profile = profile;
+  profile->cache = *model;
+  profile->free_cache = destroy;
+  load_basics(*model);
+  return (*model)->status;
+}
+
+vmscope_status model_leave(struct model *model) {
+  if (!model) return VMSCOPE_NO_MEMORY;
+  model_ok(model);
+  vmscope_status status = model->status;
+  model->status = VMSCOPE_OK;
+  if (status == VMSCOPE_NO_MEMORY || status == VMSCOPE_BAD_FILE || model->pool.failed) {
+    model->profile->cache = NULL;
+    model->profile->free_cache = NULL;
+    destroy(model);
+  }
+  return status;
+}

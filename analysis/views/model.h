@@ -1,0 +1,176 @@
+/* The model: a profile's large tables as arrays, read when a view first needs them and kept for as
+ * long as the profile is open.
+ *
+ * Here the untrusted file becomes something that views can trust. Ids turn into indexes, which are
+ * always in range; element 0 of each array stands for "none" or "not known", and is where a
+ * dangling id leads. A stack's caller has a smaller index than the stack, no stack is deeper than
+ * MODEL_MAX_DEPTH, and no sum of amounts overflows.
+ *
+ * A failure is remembered in `status`, so functions only say whether they succeeded. */
+#ifndef ANALYSIS_VIEWS_MODEL_H
+#define ANALYSIS_VIEWS_MODEL_H
+
+#include "analysis/profile/profile.h"
+#include "analysis/views/pool.h"
+#include "protocol/base/error.h"
+#include "protocol/stream/records.h"
+
+enum { MODEL_MAX_DEPTH = 1 << 14, MODEL_MAX_ROWS = 1 << 27 };
+
+/* Samples, and the nanoseconds that they stand for. */
+struct amount {
+  uint64_t samples, weight;
+};
+
+static inline void amount_add(struct amount *sum, struct amount more) {
+  sum->samples += more.samples;
+  sum->weight += more.weight;
+}
+
+/* Two indexes as one key of a map. */
+static inline uint64_t pair(uint64_t high, uint32_t low) {
+  return high * (UINT64_C(1) << 32) + low;
+}
+
+/* The ids of a table's rows, by index. */
+struct ids {
+  int64_t *of;    /* ascending from index 1 */
+  uint32_t count; /* including index 0 */
+  bool dense;     /* every id is its own index */
+};
+
+/* Strings are NULL where not known, but every `name` is there. */
+
+struct model_process {
+  const char *name, *command;
+  int64_t pid, parent_pid;
+  uint64_t started, started_real, stored;
+  struct totals totals;
+};
+
+struct model_thread {
+  const char *name;
+  int64_t tid;
+  uint32_t process;
+};
+
+struct model_label {
+  const char *name; /* KEY=VALUE */
+  uint32_t set;
+};
+
+struct model_tally {
+  uint32_t stack; /* 0 until model_load_stacks */
+  uint32_t thread, labels, category;
+};
+
+struct model_library {
+  const char *name, *path, *problem;
+};
+
+struct model_function {
+  const char *name, *file;
+  const char *short_file; /* as much of the end of `file` as tells it from the others */
+  int64_t source;         /* an id; 0 if the source is missing */
+  uint32_t line, last_line, library;
+  uint32_t code; /* the native code that is this function */
+};
+
+struct model_code {
+  const char *name;
+  uint64_t address, size, born, died;
+  int64_t parent; /* an id */
+  uint32_t library, process, function, line;
+  uint8_t category;
+  bool allocates;
+};
+
+struct model_frame {
+  uint64_t offset; /* without code: an address, or 0 */
+  uint32_t code, function;
+  uint32_t line, last_line; /* the same unless it is a range; 0 if not known */
+  bool inlined, machinery;
+};
+
+struct model {
+  struct profile *profile;
+  struct pool pool;
+  vmscope_status status;
+  struct model_scan *scan; /* the one in progress */
+
+  /* Always there. */
+  struct ids process_ids, thread_ids, label_set_ids, tally_ids;
+  struct model_process *processes;
+  struct model_thread *threads;
+  struct model_label *labels; /* by ascending set; there is no element for "none" */
+  uint32_t label_count;
+  struct model_tally *tallies;
+  struct amount *amounts; /* by tally */
+  int64_t *tally_stack_ids;
+  struct amount whole;
+  uint64_t origin; /* when the first process started */
+
+  /* After model_load_names. */
+  struct ids library_ids, function_ids, code_ids;
+  struct model_library *libraries;
+  struct model_function *functions;
+  struct model_code *codes;
+  uint32_t cut;            /* the function, with no id, of a frame that marks missing frames */
+  uint32_t function_count; /* including that one */
+
+  /* After model_load_stacks. */
+  struct ids frame_ids, stack_ids;
+  struct model_frame *frames;
+  uint32_t *callers, *stack_frames; /* by stack */
+
+  /* What other files work out from the above, once. */
+  const struct forest *stack_forest;
+  const struct call_tree *call_tree;
+  const struct line_index *line_index;
+  const struct inlined_index *inlined_index;
+  const struct prolog_index *prolog_index;
+};
+
+/* The profile's model, made if need be. Call model_leave whatever the outcome. */
+vmscope_status model_enter(struct profile *profile, struct model **model);
+
+/* Gives the status and clears it. A model that may be incomplete is thrown away. */
+vmscope_status model_leave(struct model *model);
+
+bool model_load_names(struct model *model);
+bool model_load_stacks(struct model *model); /* and names */
+
+/* Whether nothing has failed, memory from the model's pool included. */
+bool model_ok(struct model *model);
+
+/* Records a failure, unless there is one already, and gives false. */
+#define model_fail(model, failure, ...)                                                            \
+  ((model)->status ? (void)0 : (void)((model)->status = error_set(failure, __VA_ARGS__)),          \
+   model_failed())
+static inline bool model_failed(void) { return false; }
+
+bool model_damaged(struct model *model, const char *what);
+
+/* The index of an id, or 0. */
+uint32_t ids_search(const struct ids *ids, int64_t id);
+static inline uint32_t ids_find(const struct ids *ids, int64_t id) {
+  if (!ids->dense) return ids_search(ids, id);
+  return id > 0 && id < ids->count ? (uint32_t)id : 0;
+}
+
+static inline const struct model_frame *model_stack_frame(const struct model *model,
+                                                          uint32_t stack) {
+  return &model->frames[model->stack_frames[stack]];
+}
+
+/* Where the thread was. */
+static inline const struct model_frame *model_first_frame(const struct model *model,
+                                                          uint32_t tally) {
+  return model_stack_frame(model, model->tallies[tally].stack);
+}
+
+static inline bool model_is_generated(const struct model *model, uint32_t code) {
+  return code && !model->codes[code].library && model->codes[code].process;
+}
+
+#endif

@@ -1,0 +1,81 @@
+/* A ranking: the selected samples, added up by a key such as a function or a line.
+ *
+ * Each sample counts as `self` for at most one key, and as `total` for every key on its stack, once
+ * however often it is there. The cost is linear in the number of stacks, whatever their depth. */
+#ifndef ANALYSIS_VIEWS_RANKING_H
+#define ANALYSIS_VIEWS_RANKING_H
+
+#include "analysis/views/forest.h"
+#include "analysis/views/view.h"
+
+#define NO_KEY UINT32_MAX
+
+struct rank {
+  uint32_t key;
+  uint32_t open; /* how often the key is on the stack being counted */
+  struct amount self, total;
+  uint64_t by_category[CATEGORY_COUNT]; /* the weights of `self`, or without any of `total` */
+};
+
+struct ranking;
+typedef uint32_t ranking_key(const struct ranking *ranking, uint32_t tally_or_node);
+
+struct ranking {
+  /* Given by the caller. A key is below `key_count`, or NO_KEY. */
+  uint32_t key_count;
+  ranking_key *self_key; /* of a tally */
+  const struct forest *forest;
+  ranking_key *node_key; /* of a node of `forest`; without the two, `total` is `self` */
+  uint32_t subject;      /* for the key functions */
+  const void *context;   /* likewise */
+
+  struct view *view;
+  const struct model *model;
+  struct rank *ranks; /* in no order */
+  uint32_t count;
+  uint32_t *rank_of_key; /* an index plus one */
+  struct rank passed;    /* the total of the tallies counted so far */
+};
+
+/* Counts the selection; without `self_key`, only makes an empty ranking. */
+bool ranking_count(struct view *view, struct ranking *ranking);
+
+/* The rank of a key, which is added if need be. */
+struct rank *ranking_get(struct ranking *ranking, uint32_t key);
+
+/* The rank of a key, or one that is all zeros. */
+const struct rank *ranking_find(const struct ranking *ranking, uint32_t key);
+
+enum order { BY_SELF, BY_TOTAL };
+
+/* The ranks, hottest first and then by key, with NULL after them. Never NULL itself. */
+const struct rank *const *ranking_sort(const struct ranking *ranking, enum order order);
+
+/* The same, cut to the rows that `limit` allows, which it takes. */
+const struct rank *const *ranking_rows(const struct ranking *ranking, enum order order);
+
+/* Adds the self time of a rank in another ranking to one that has only self time. */
+void rank_add_self(struct rank *rank, const struct rank *more);
+
+/* Where most of the time fell; CATEGORY_NONE if there was none. */
+uint32_t rank_category(const struct rank *rank);
+
+/* The columns that every ranking starts with, given the styles of those it may hide. */
+/* clang-format off */
+#define SHARE_COLUMNS(total_style)                                                                 \
+  {"self_percent", "percent"}, {"self", "count"}, {"total_percent", total_style},                  \
+  {"total", "hidden"}
+#define NAME_COLUMNS(category_style)                                                               \
+  {"category", category_style}, {"name", "text"}, {"file", "hidden"}, {"line", "hidden"}
+#define RANK_COLUMNS(total_style, category_style)                                                  \
+  SHARE_COLUMNS(total_style), NAME_COLUMNS(category_style)
+/* clang-format on */
+
+/* Add the cells of SHARE_COLUMNS, of NAME_COLUMNS, and of both. */
+void rank_add_shares(struct view *view, const struct rank *rank);
+void rank_add_name(struct view *view, const struct rank *rank, const char *name, const char *file,
+                   uint32_t line);
+void rank_add_cells(struct view *view, const struct rank *rank, const char *name, const char *file,
+                    uint32_t line);
+
+#endif

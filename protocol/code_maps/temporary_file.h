@@ -1,0 +1,23 @@
+/* The files that VMs write only because we asked them to. A process removes its own when it exits.
+ * For those that are killed, `vmscope run` keeps a list: a memfd of this name, which recorders find
+ * among its descriptors, and to which they append `struct stray`s. */
+#ifndef PROTOCOL_CODE_MAPS_TEMPORARY_FILE_H
+#define PROTOCOL_CODE_MAPS_TEMPORARY_FILE_H
+
+#include <limits.h>
+#include <sys/types.h>
+
+#define STRAYS_NAME "vmscope-strays"
+
+/* Followed by `path_size` bytes of absolute path, of which the last is NUL. */
+struct stray {
+  pid_t pid;
+  unsigned path_size;
+  dev_t device;
+  ino_t inode;
+};
+
+/* Removes the file, unless another has taken its name. */
+void stray_remove(const struct stray *stray, const char *path);
+
+#endif

@@ -1,0 +1,14 @@
+/* What the user is told about the programs of a run that were not profiled. */
+#ifndef RECORDING_COLLECTOR_MISSED_H
+#define RECORDING_COLLECTOR_MISSED_H
+
+#include "analysis/profile/builder.h"
+#include "protocol/stream/launches.h"
+
+/* The cause and the way out, to follow the word "it". */
+const char *missed_explain(enum obstacle obstacle);
+
+/* Sets one note for each obstacle that a program has met. It trusts nothing in `launches`. */
+vmscope_status missed_describe(const struct launches *launches, struct builder *builder);
+
+#endif

@@ -1,0 +1,56 @@
+/* The executable memory of a process that we watch from outside, and the files behind it. */
+#ifndef RECORDING_OBSERVER_ADDRESS_SPACE_H
+#define RECORDING_OBSERVER_ADDRESS_SPACE_H
+
+#include "analysis/symbols/elf_file.h"
+#include "protocol/base/map.h"
+#include "protocol/base/memory_map.h"
+
+#include <elfutils/libdw.h>
+
+/* One for all the processes that map it. */
+struct mapped_file {
+  char *path;
+  struct elf_file *elf; /* NULL if the very file that was mapped cannot be had */
+  size_t users;
+  uint64_t key;
+  Dwarf_CFI *unwind_table;
+  struct map frames; /* by address in the file, the Dwarf_Frames asked for so far */
+};
+
+struct area {
+  uint64_t start, end;
+  uint64_t bias;                       /* the address in memory less the address in the file */
+  struct mapped_file *file;            /* NULL for memory that may hold generated code */
+  uint64_t library_start, library_end; /* of all that belongs to the file, its data too */
+};
+
+/* What the kernel tells of a new mapping. */
+/* Start from {.files}, which all address spaces share. */
+struct address_space {
+  struct map *files;
+  struct buffer areas; /* ascending, and no two overlap */
+};
+
+/* Adds a mapping of process `pid` in place of what it overlaps. Returns NULL when out of memory. */
+const struct area *address_space_add(struct address_space *space, pid_t pid,
+                                     const struct memory_range *news);
+
+/* `copy` must be empty. Returns false when out of memory. */
+bool address_space_copy(struct address_space *copy, const struct address_space *original);
+void address_space_clear(struct address_space *space);
+
+const struct area *address_space_find(const struct address_space *space, uint64_t address);
+
+static inline struct area *areas_of(const struct address_space *space, size_t *count) {
+  *count = space->areas.size / sizeof(struct area);
+  return (struct area *)space->areas.data;
+}
+
+/* Appends the RECORD_LIBRARY of an area that has a file. */
+void area_describe(const struct area *area, uint64_t time, struct buffer *record);
+
+/* How to leave the frame of the instruction at `address`, or NULL. Valid until the next call. */
+Dwarf_Frame *area_frame(const struct area *area, uint64_t address);
+
+#endif

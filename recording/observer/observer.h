@@ -1,0 +1,43 @@
+/* The observer profiles a tree of processes that have no vmscope inside, through perf events and
+ * whatever code maps they write. It stops none of them, and changes nothing in them. Not
+ * thread-safe.
+ *
+ * It is driven as the collector is: observer_poll whenever observer_due has come, and at the end
+ * observer_finish. After a failure only observer_destroy is left to call. */
+#ifndef RECORDING_OBSERVER_OBSERVER_H
+#define RECORDING_OBSERVER_OBSERVER_H
+
+#include "analysis/profile/builder.h"
+
+#include <sys/types.h>
+
+struct observer;
+
+struct observer_options {
+  pid_t pid; /* with its descendants, present and future */
+  uint64_t rate;
+  /* If not 0, only this many nanoseconds are kept, in memory, and written by observer_finish. */
+  uint64_t window;
+};
+
+/* Sampling is on when it returns. A refusal names the setting that stands in the way. `builder`
+ * stays the caller's, and must outlive the observer. */
+vmscope_status observer_create(struct builder *builder, const struct observer_options *options,
+                               struct observer **result);
+
+uint64_t observer_due(const struct observer *observer);
+vmscope_status observer_poll(struct observer *observer);
+
+/* Whether all the processes have gone. */
+bool observer_has_ended(const struct observer *observer);
+
+/* Call it after builder_rotate, so that each file has only its own part of our cost. */
+void observer_begin_file(struct observer *observer);
+
+/* Ends the sampling, and finishes the builder. */
+vmscope_status observer_finish(struct observer *observer);
+
+/* Accepts NULL. */
+void observer_destroy(struct observer *observer);
+
+#endif

@@ -1,0 +1,18 @@
+/* Walks the copy of a stack's innermost part that came with a perf event's sample. */
+#ifndef RECORDING_OBSERVER_STACK_COPY_H
+#define RECORDING_OBSERVER_STACK_COPY_H
+
+#include "recording/observer/address_space.h"
+#include "recording/observer/perf_registers.h"
+
+struct stack_copy {
+  uint64_t registers[SAMPLED_COUNT];
+  struct text bytes; /* from the stack pointer up */
+  bool is_partial;   /* the stack goes on after them */
+};
+
+/* Appends the sample's `struct frame`s, at least one, and returns how many. */
+uint16_t stack_copy_walk(const struct stack_copy *copy, const struct address_space *space,
+                         struct buffer *frames);
+
+#endif

@@ -1,0 +1,40 @@
+#include "recording/supervisor/signals.h"
+
+#include "protocol/base/clock.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#define BLIND_WAIT (20 * MILLISECOND) /* when descriptors have run out */
+
+void signals_block(const sigset_t *watched, sigset_t *original) {
+  sigset_t blocked = *watched;
+  sigaddset(&blocked, SIGPIPE);
+  sigaddset(&blocked, SIGXFSZ);
+  sigprocmask(SIG_BLOCK, &blocked, original);
+}
+
+static struct timespec timeout_of(uint64_t delay) {
+  return (struct timespec){(time_t)(delay / SECOND), (long)(delay % SECOND)};
+}
+
+int signals_wait(const sigset_t *watched, int descriptor, uint64_t deadline) {
+  uint64_t now = clock_now(), delay = deadline > now ? deadline - now : 0;
+  struct timespec timeout = timeout_of(delay);
+  if (descriptor >= 0) {
+    struct pollfd watches[] = {{descriptor, POLLIN, 0},
+                               {signalfd(-1, watched, SFD_CLOEXEC), POLLIN, 0}};
+    if (watches[1].fd < 0 && delay > BLIND_WAIT) timeout = timeout_of(BLIND_WAIT);
+    ppoll(watches, 2, &timeout, NULL);
+    if (watches[1].fd >= 0) close(watches[1].fd);
+    timeout = timeout_of(0);
+  }
+  int signal = sigtimedwait(watched, NULL, &timeout);
+  return signal > 0 ? signal : 0;
+}
+
+bool signal_is_ignored(int signal) {
+  struct sigaction action;
+  return sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}

@@ -1,0 +1,38 @@
+/* What the rest of the recorder asks of control.c. All but the first three take LOCK_CONTROL. */
+#ifndef VM_PLUGIN_CONTROL_CONTROL_H
+#define VM_PLUGIN_CONTROL_CONTROL_H
+
+#include "vm-plugin/control/options.h"
+
+/* The options that the program is sampling itself with, or NULL. Unlike sampler_options, it leaves
+ * out sampling that is only for `vmscope run` or an attached client. Under LOCK_CONTROL. */
+const struct options *control_own_options(void);
+
+/* Whether `vmscope run` is being given samples, whatever the program does. Under LOCK_CONTROL. */
+bool control_is_run_sampling(void);
+
+/* Whether a client who has attached is being given samples. Under LOCK_CONTROL. */
+bool control_is_attached(void);
+
+/* Records into the arena in `descriptor`, sampling or paused as that says, and gives its identity.
+ * Called again with the same arena, it catches up and follows what that says by now. */
+vmscope_status control_attach(int descriptor, uint64_t *identity);
+
+/* The client of that arena has gone: all who record into it stop. */
+void control_detach(uint64_t identity);
+
+/* Stops if the client has paused, finished or died. Returns whether one is still attached. */
+bool control_follow_client(void);
+
+/* Stops the sampling that a client began with `start`, unless the program has taken it over. */
+void control_stop_for_client(void);
+
+/* Ends our threads for a call that needs the process to be without them. Returns whether
+ * control_step_back must follow. */
+bool control_step_aside(void);
+void control_step_back(void);
+
+/* The same, for a caller that decides for itself whether the child of a fork steps back. */
+bool control_step_aside_for_fork(void);
+
+#endif

@@ -1,0 +1,110 @@
+/* The primitives that read what this process has recorded. */
+#include "protocol/base/clock.h"
+#include "protocol/base/error.h"
+#include "protocol/base/rows.h"
+#include "protocol/primitives/analysis.h"
+#include "protocol/primitives/recording.h"
+#include "protocol/stream/status.h"
+#include "vm-plugin/control/control.h"
+#include "vm-plugin/output/output.h"
+#include "vm-plugin/process/analysis_library.h"
+#include "vm-plugin/sampler/sampler.h"
+
+static double seconds(uint64_t nanoseconds) { return (double)nanoseconds / (double)SECOND; }
+
+static void catch_up(void) {
+  output_resume();
+  sampler_catch_up();
+}
+
+/* Under `vmscope run` the samples go to its file alone, until the program calls start itself. */
+static vmscope_status check_history(void) {
+  if (sinks[SINK_LOCAL].is_open) return VMSCOPE_OK;
+  if (!control_is_run_sampling()) return output_open_local(0, false);
+  return error_set(VMSCOPE_NOT_FOUND, "the samples are going to the file of `vmscope run`; "
+                                      "call start to keep them in this process too");
+}
+
+static vmscope_status note_totals(void *totals, const struct record *record) {
+  if (record->kind == RECORD_TOTALS)
+    *(struct totals *)totals = ((const struct record_totals *)record)->totals;
+  return VMSCOPE_OK;
+}
+
+vmscope_status recording_status(vmscope_rows **result) {
+  recording_enter();
+  catch_up();
+  struct totals totals = {0};
+  if (sinks[SINK_LOCAL].is_open) output_supply_history(NULL, note_totals, &totals);
+  const struct options *options = control_own_options();
+  if (options) {
+    totals.rate = (uint64_t)options->rate;
+    totals.mode = options->mode;
+  }
+  bool is_attached = control_is_attached() || control_is_run_sampling();
+  recording_leave();
+  return status_rows(options != NULL, &totals, "attached", is_attached, result);
+}
+
+struct sample_list {
+  vmscope_rows *rows;
+  uint64_t began;
+};
+
+static vmscope_status list_sample(void *context, const struct record *record) {
+  struct sample_list *list = context;
+  if (record->kind == RECORD_PROCESS) list->began = record->time;
+  if (record->kind == RECORD_TOTALS && ((const struct record_totals *)record)->totals.lost)
+    rows_add_note(list->rows, "%llu samples were lost.",
+                  (unsigned long long)((const struct record_totals *)record)->totals.lost);
+  if (record->kind != RECORD_SAMPLE) return VMSCOPE_OK;
+  const struct record_sample *sample = (const struct record_sample *)record;
+  const struct frame *first = (const struct frame *)(sample + 1);
+  if (first->kind == FRAME_ADDRESS)
+    rows_add_integer(list->rows, (int64_t)first->value);
+  else
+    rows_add_nothing(list->rows);
+  rows_add_double(list->rows, record->time > list->began ? seconds(record->time - list->began) : 0);
+  rows_add_integer(list->rows, sample->tid);
+  return VMSCOPE_OK;
+}
+
+vmscope_status recording_samples(vmscope_rows **result) {
+  static const struct column columns[] = {
+      {"address", "address"}, {"time", "seconds"}, {"thread", "number"}};
+  struct sample_list list = {ROWS_CREATE(columns), 0};
+  rows_set_title(list.rows, "Samples");
+  recording_enter();
+  output_resume();
+  vmscope_status status = check_history();
+  if (!status) status = output_supply_history(NULL, list_sample, &list);
+  recording_leave();
+  if (!status) return rows_finish(list.rows, result);
+  vmscope_rows_free(list.rows);
+  return status;
+}
+
+vmscope_status recording_profile(int64_t *profile) {
+  void (*build)(void);
+  vmscope_status status = analysis_library_find("analysis_build", &build);
+  if (status) return status;
+  recording_enter();
+  catch_up();
+  status = check_history();
+  if (!status)
+    status = analysis_library_result(
+        ((__typeof__(analysis_build) *)build)(output_supply_history, NULL, profile));
+  recording_leave();
+  return status;
+}
+
+vmscope_status vmscope_save(const char *path) {
+  if (!path) return error_set(VMSCOPE_INVALID, "vmscope_save needs a path");
+  vmscope_value arguments[] = {{.type = VMSCOPE_INTEGER},
+                               {VMSCOPE_STRING, strlen(path), {.data = path}}};
+  vmscope_status status = recording_profile(&arguments[0].as.integer);
+  if (status) return status;
+  status = vmscope_call("save", arguments, 2, NULL);
+  vmscope_call("close", arguments, 1, NULL);
+  return status;
+}

@@ -1,0 +1,105 @@
+#include "vm-plugin/kit/labels.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/hash.h"
+#include "protocol/base/map.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/process/locks.h"
+
+enum { STEPS_MAX = 4 * LABEL_SETS_MAX };
+
+static struct buffer sets[LABEL_SETS_MAX]; /* each a RECORD_LABELS, with its keys in order */
+static size_t set_count = 1;
+static struct map by_content; /* hash -> set */
+static struct map steps;      /* hash of set, key and value -> 1 + the set that results */
+
+static int compare(struct text a, struct text b) {
+  int order = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);
+  return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+static void add_pair(struct buffer *record, struct text key, struct text value, uint32_t *count) {
+  if (!value.data) return;
+  record_add_text(record, key);
+  record_add_text(record, value);
+  ++*count;
+}
+
+static uint32_t write_pairs(struct buffer *record, uint64_t set, struct text key,
+                            struct text value) {
+  struct record_labels old = {0};
+  struct cursor pairs = cursor_over("", 0);
+  if (set) pairs = record_open((const struct record *)sets[set].data, &old, sizeof old);
+  uint32_t count = 0;
+  for (uint32_t i = 0; i < old.count; i++) {
+    struct text old_key = cursor_text(&pairs), old_value = cursor_text(&pairs);
+    int order = compare(old_key, key);
+    if (order >= 0) {
+      add_pair(record, key, value, &count);
+      value.data = NULL;
+    }
+    if (order != 0) add_pair(record, old_key, old_value, &count);
+  }
+  add_pair(record, key, value, &count);
+  return count;
+}
+
+static void tell_limit(void) {
+  static bool has_told;
+  if (!has_told)
+    report_note("labels", "Some labels were left out or cut short: the limits are 16,384 different "
+                          "sets, of 16 labels each, of 256 bytes each.");
+  has_told = true;
+}
+
+/* Returns false past a limit. */
+static bool find_or_make(uint64_t *set, struct text key, struct text value) {
+  struct record_labels fixed = {{.kind = RECORD_LABELS, .time = clock_now()}, .id = set_count};
+  struct buffer record = {0};
+  record_begin(&record, &fixed, sizeof fixed);
+  uint32_t count = write_pairs(&record, *set, key, value);
+  record_end(&record, 0);
+  bool is_found = false;
+  if (!record.failed && count <= LABELS_PER_SET) {
+    uint64_t content = hash_bytes(0, record.data + sizeof fixed, record.size - sizeof fixed);
+    uint64_t found = map_get(&by_content, content);
+    if (count && !found && set_count < LABEL_SETS_MAX && map_put(&by_content, content, set_count)) {
+      ((struct record_labels *)record.data)->count = count;
+      standing_report(hash_word(RECORD_LABELS, set_count), STANDING_ALWAYS, &record);
+      *set = set_count++;
+      sets[*set] = record;
+      return true;
+    }
+    is_found = !count || found;
+    if (is_found) *set = found;
+  }
+  buffer_free(&record);
+  return is_found;
+}
+
+static struct text bounded(struct text text) {
+  if (text.size <= LABEL_MAX_SIZE) return text;
+  tell_limit();
+  return (struct text){text.data, LABEL_MAX_SIZE};
+}
+
+uint64_t labels_with(uint64_t set, struct text key, struct text value) {
+  uint64_t step = hash_bytes(set, key.data, key.size);
+  if (value.data) step = hash_bytes(step, value.data, value.size);
+  lock(LOCK_HOSTS);
+  uint64_t known = map_get(&steps, step);
+  if (known) {
+    set = known - 1;
+  } else {
+    if (set >= set_count) set = 0;
+    if (!find_or_make(&set, bounded(key), bounded(value))) {
+      tell_limit();
+      /* No label is better than the old value, which is wrong now. */
+      if (!find_or_make(&set, bounded(key), (struct text){0})) set = 0;
+    }
+    if (steps.count >= STEPS_MAX) map_free(&steps);
+    map_put(&steps, step, set + 1);
+  }
+  unlock(LOCK_HOSTS);
+  return set;
+}

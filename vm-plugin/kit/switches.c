@@ -1,0 +1,180 @@
+#include "vm-plugin/kit/switches.h"
+
+#include "protocol/base/hash.h"
+#include "protocol/code_maps/temporary_file.h"
+#include "vm-plugin/code/describe.h"
+#include "vm-plugin/kit/announced.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/output/shared.h"
+#include "vm-plugin/process/identity.h"
+#include "vm-plugin/stack/libraries.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define PERF_MAP "/tmp/perf-%d.map"
+#define JITDUMP "/tmp/jit-%d.dump"
+/* Holds the name of the process across the exec, and is gone again before main. */
+#define ADDED_VARIABLE "VMSCOPE_SWITCHES_ADDED"
+
+enum { PATH_SIZE = 64, PROCESS_NAME_SIZE = 16, REASON_SIZE = 320 };
+
+static struct buffer strays;
+
+void *switches_find(const char *symbol) {
+  void *found = dlsym(RTLD_DEFAULT, symbol);
+  if (!found) dlerror();
+  return found;
+}
+
+void switches_name_vm(const char *name, const void *inside) {
+  report_property("vm", name);
+  struct dl_find_object object;
+  if (!library_find_object((uintptr_t)inside, &object)) return;
+  uint64_t start = (uintptr_t)object.dlfo_map_start, end = (uintptr_t)object.dlfo_map_end;
+  struct buffer record = {0};
+  describe_symbol(
+      &record,
+      (struct record_symbol){.address = start, .size = end - start, .category = CATEGORY_RUNTIME},
+      text_of(""));
+  standing_report(hash_word(RECORD_SYMBOL, start), STANDING_ALWAYS, &record);
+  buffer_free(&record);
+}
+
+void switches_tell(const char *switches) { report_property("switches", switches); }
+
+static void tell_collector(const char *bytes, size_t size) {
+  static const char wanted[] = "/memfd:" STRAYS_NAME " (deleted)";
+  const struct arena *arena = shared_arena();
+  char path[PATH_SIZE], target[sizeof wanted];
+  (void)snprintf(path, sizeof path, "/proc/%u/fd", arena ? arena->collector_pid : 0);
+  DIR *folder = opendir(path);
+  if (!folder) return;
+  for (const struct dirent *entry; (entry = readdir(folder));) {
+    if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target) != sizeof wanted - 1 ||
+        memcmp(target, wanted, sizeof wanted - 1) != 0)
+      continue;
+    int list = openat(dirfd(folder), entry->d_name, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (list < 0) break;
+    (void)!write(list, bytes, size);
+    close(list);
+  }
+  closedir(folder);
+}
+
+void switches_add_stray(const char *path) {
+  struct stat file;
+  if (lstat(path, &file) != 0) return;
+  struct stray stray = {getpid(), (unsigned)strlen(path) + 1, file.st_dev, file.st_ino};
+  size_t begin = strays.size;
+  buffer_add(&strays, &stray, sizeof stray);
+  buffer_add(&strays, path, stray.path_size);
+  if (!strays.failed) tell_collector(strays.data + begin, strays.size - begin);
+}
+
+static void remove_strays(void) {
+  struct stray stray;
+  for (struct cursor list = cursor_over(strays.data, strays.failed ? 0 : strays.size);
+       list.left && cursor_read(&list, &stray, sizeof stray);) {
+    const char *path = cursor_take(&list, stray.path_size).data;
+    if (stray.pid == getpid()) stray_remove(&stray, path);
+  }
+}
+
+/* It runs after the recorder's own destructor, which reads the files for the last time. */
+__attribute__((destructor(101))) static void on_exit_process(void) { remove_strays(); }
+
+void switches_withhold(const char *format, ...) {
+  struct buffer text = {0};
+  char reason[REASON_SIZE];
+  va_list values;
+  va_start(values, format);
+  (void)vsnprintf(reason, sizeof reason, format, values);
+  va_end(values);
+  buffer_format(&text, "The VM was not asked to name its code, since %s.", reason);
+  report_note("switches", buffer_string(&text));
+  buffer_free(&text);
+}
+
+/* A VM maps its jitdump as code, so that perf finds it, and may abort if it cannot. */
+static bool can_map_as_code(int descriptor) {
+  void *page = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, descriptor, 0);
+  return page != MAP_FAILED && munmap(page, 1) == 0;
+}
+
+/* Returns what would keep the VM from using the file, or NULL. The VM would empty a file that was
+ * left over, so removing it loses no more. */
+static const char *make_stray(const char *path, bool is_mapped) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+    return "it could be killed for passing the limit on the size of files (ulimit -f)";
+  struct stat old;
+  if (lstat(path, &old) == 0 && old.st_uid == geteuid()) unlink(path);
+  int descriptor = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (descriptor < 0) return errno == EEXIST ? "that name is taken" : strerror(errno);
+  fchmod(descriptor, 0600); /* whatever the umask, the VM must be able to open it again */
+  bool is_usable = !is_mapped || can_map_as_code(descriptor);
+  close(descriptor);
+  if (is_usable)
+    switches_add_stray(path);
+  else
+    unlink(path);
+  return is_usable ? NULL : "files there cannot be mapped as code (noexec)";
+}
+
+static bool make_or_withhold(const char *path, bool is_mapped) {
+  const char *problem = make_stray(path, is_mapped);
+  if (problem) switches_withhold("it would write to %s: %s", path, problem);
+  return !problem;
+}
+
+bool switches_make_perf_map(void) {
+  char path[PATH_SIZE];
+  (void)snprintf(path, sizeof path, PERF_MAP, getpid());
+  return make_or_withhold(path, false);
+}
+
+bool switches_make_jitdump(const char *path) { return !make_stray(path, true); }
+
+void switches_add_arguments(char **arguments, const char *option, const char *value) {
+  char dump[PATH_SIZE], name[PROCESS_NAME_SIZE] = "";
+  (void)snprintf(dump, sizeof dump, JITDUMP, getpid());
+  /* The program's file is then the loader's. */
+  if (!getauxval(AT_BASE)) switches_withhold("it was started by running the loader as a command");
+  if (!*arguments || !getauxval(AT_BASE) || !make_or_withhold(dump, true) ||
+      !switches_make_perf_map())
+    return;
+  struct buffer words = {0};
+  buffer_add(&words, (const char *[]){arguments[0], option, value}, 3 * sizeof *arguments);
+  do buffer_add(&words, (const void *)++arguments, sizeof *arguments);
+  while (*arguments);
+  prctl(PR_GET_NAME, name);
+  if (!words.failed && setenv(ADDED_VARIABLE, name, true) == 0)
+    execv(process_program, (char **)words.data);
+  unsetenv(ADDED_VARIABLE);
+  buffer_free(&words);
+}
+
+bool switches_were_added(void) {
+  const char *name = getenv(ADDED_VARIABLE);
+  if (!name) return false;
+  prctl(PR_SET_NAME, name);
+  unsetenv(ADDED_VARIABLE);
+  char path[PATH_SIZE];
+  (void)snprintf(path, sizeof path, PERF_MAP, getpid());
+  switches_add_stray(path);
+  (void)snprintf(path, sizeof path, JITDUMP, getpid());
+  switches_add_stray(path);
+  announced_expect_dump(path);
+  return true;
+}

@@ -1,0 +1,37 @@
+/* For the `preload` of a host whose VM announces its code once it is given a switch. */
+#ifndef VM_PLUGIN_KIT_SWITCHES_H
+#define VM_PLUGIN_KIT_SWITCHES_H
+
+#include <stdbool.h>
+
+/* The VM's function or variable of that name, or NULL. */
+void *switches_find(const char *symbol);
+
+/* Gives all of the library that holds `inside` the category of a VM's runtime. */
+void switches_name_vm(const char *name, const void *inside);
+
+/* Tells the user what was added. */
+void switches_tell(const char *switches);
+
+/* Tells the user that nothing was added. The text completes "..., since". */
+__attribute__((format(printf, 1, 2))) void switches_withhold(const char *format, ...);
+
+/* Has a file that we made removed when the process has ended. `path` is absolute. */
+void switches_add_stray(const char *path);
+
+/* Makes the perf map for the VM to write to, as a stray that only this user can read. If that
+ * fails, so would the VM, and a note says why. */
+bool switches_make_perf_map(void);
+
+/* The same for a jitdump, but without a note: a perf map may still do. */
+bool switches_make_jitdump(const char *path);
+
+/* For a VM that takes its switches only as arguments, and then writes a perf map and a jitdump in
+ * /tmp. Starts the program again with `option` and `value` before its arguments, and does not
+ * return unless that fails. switches_were_added must have been asked first. */
+void switches_add_arguments(char **arguments, const char *option, const char *value);
+
+/* Whether this is the program that switches_add_arguments started. */
+bool switches_were_added(void);
+
+#endif

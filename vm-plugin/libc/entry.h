@@ -1,0 +1,33 @@
+/* What the files of entry/ get from vmscope_host("libc"). */
+#ifndef VM_PLUGIN_LIBC_ENTRY_H
+#define VM_PLUGIN_LIBC_ENTRY_H
+
+#include "protocol/launch/launch.h"
+
+#include <signal.h>
+#include <stdbool.h>
+
+typedef int action_setter(int signal, const struct sigaction *action, struct sigaction *before);
+typedef sighandler_t handler_setter(int signal, sighandler_t handler);
+typedef int stack_setter(const stack_t *stack, stack_t *before);
+
+struct libc_entry {
+  /* Ends the sampler thread, and returns whether step_back must follow. Both keep errno. */
+  bool (*step_aside)(void);
+  void (*step_back)(void);
+  /* launch_program, for the run that this process is in. */
+  int (*launch)(const struct launch *launch);
+
+  /* In the thread that makes another: whether that one is to call enlist_thread first. */
+  bool (*expect_thread)(void);
+  void (*enlist_thread)(void);
+
+  /* As in signals.h. */
+  int (*set_action)(action_setter *set, int signal, const struct sigaction *action,
+                    struct sigaction *before);
+  sighandler_t (*set_handler)(handler_setter *set, int signal, sighandler_t handler);
+  int (*set_stack)(stack_setter *set, const stack_t *stack, stack_t *before);
+  const sigset_t *(*leave_ours_out)(const sigset_t *set, sigset_t *copy);
+};
+
+#endif

@@ -1,0 +1,134 @@
+#include "vm-plugin/output/reports.h"
+
+#include "protocol/base/clock.h"
+#include "protocol/base/hash.h"
+#include "protocol/base/map.h"
+#include "vm-plugin/output/output.h"
+#include "vm-plugin/output/shared.h"
+#include "vm-plugin/process/locks.h"
+
+#include <stdlib.h>
+#include <sys/queue.h>
+
+enum { ROOM = 6 << 20 };
+
+struct report {
+  TAILQ_ENTRY(report) order;
+  uint64_t key;
+  uint64_t sent; /* when */
+  enum standing how;
+  size_t size;
+  _Alignas(struct record) char records[];
+};
+
+static struct map by_key;
+static TAILQ_HEAD(, report) lists[] = {TAILQ_HEAD_INITIALIZER(lists[STANDING_ALWAYS]),
+                                       TAILQ_HEAD_INITIALIZER(lists[STANDING_WHILE_ROOM])};
+static size_t list_sizes[2];
+
+static void forget(struct report *report) {
+  map_remove(&by_key, report->key);
+  TAILQ_REMOVE(&lists[report->how], report, order);
+  list_sizes[report->how] -= sizeof *report + report->size;
+  free(report);
+}
+
+static void keep(uint64_t key, enum standing how, const struct buffer *records) {
+  struct report *report = map_get_pointer(&by_key, key);
+  if (report) forget(report);
+  while (list_sizes[STANDING_WHILE_ROOM] > ROOM) forget(TAILQ_FIRST(&lists[STANDING_WHILE_ROOM]));
+  report = malloc(sizeof *report + records->size);
+  if (!report || !map_put_pointer(&by_key, key, report)) {
+    free(report);
+    return;
+  }
+  *report = (struct report){.key = key, .sent = clock_now(), .how = how, .size = records->size};
+  memcpy(report->records, records->data, records->size);
+  TAILQ_INSERT_TAIL(&lists[how], report, order);
+  list_sizes[how] += sizeof *report + report->size;
+}
+
+void report_once(const struct buffer *records) {
+  lock(LOCK_OUTPUT);
+  if (records->failed)
+    output_count_lost_record();
+  else if (records->size)
+    output_send(records->data, records->size);
+  unlock(LOCK_OUTPUT);
+}
+
+void standing_report(uint64_t key, enum standing how, const struct buffer *records) {
+  if (!records->failed && records->size) {
+    lock(LOCK_OUTPUT);
+    keep(key, how, records);
+    unlock(LOCK_OUTPUT);
+  }
+  report_once(records);
+}
+
+static void redate(struct report *report, uint64_t time) {
+  for (size_t at = 0; at < report->size;) {
+    struct record *record = (struct record *)(report->records + at);
+    record->time = time;
+    at += record->size;
+  }
+}
+
+bool standing_refresh(uint64_t key) {
+  lock(LOCK_OUTPUT);
+  struct report *report = map_get_pointer(&by_key, key);
+  uint64_t now = clock_now();
+  if (report && now - report->sent > ANNOUNCEMENT_LIFE / 2) {
+    report->sent = now;
+    redate(report, now);
+    TAILQ_REMOVE(&lists[report->how], report, order);
+    TAILQ_INSERT_TAIL(&lists[report->how], report, order);
+    output_send(report->records, report->size);
+  }
+  unlock(LOCK_OUTPUT);
+  return report != NULL;
+}
+
+static struct buffer describe_pair(enum record_kind kind, const char *key, const char *value) {
+  struct buffer record = {0};
+  struct record header = {.kind = kind, .time = clock_now()};
+  record_begin(&record, &header, sizeof header);
+  record_add_text(&record, text_of(key));
+  record_add_text(&record, text_of(value));
+  record_end(&record, 0);
+  return record;
+}
+
+void report_note_to(enum sink_kind kind, const char *key, const char *text) {
+  struct buffer record = describe_pair(RECORD_NOTE, key, text);
+  lock(LOCK_OUTPUT);
+  if (sinks[kind].is_open && !record.failed) sink_send(&sinks[kind], record.data, record.size);
+  unlock(LOCK_OUTPUT);
+  buffer_free(&record);
+}
+
+static void report_pair(enum record_kind kind, const char *key, const char *value) {
+  struct buffer record = describe_pair(kind, key, value);
+  standing_report(hash_bytes(kind, key, strlen(key)), STANDING_ALWAYS, &record);
+  buffer_free(&record);
+}
+
+void report_property(const char *key, const char *value) {
+  report_pair(RECORD_PROPERTY, key, value);
+}
+
+void report_note(const char *key, const char *text) {
+  report_pair(RECORD_NOTE, key, text);
+  shared_leave_note(text);
+}
+
+void standing_replay(struct sink *sink) {
+  uint64_t now = clock_now();
+  for (size_t how = STANDING_ALWAYS; how <= STANDING_WHILE_ROOM; how++) {
+    struct report *report;
+    TAILQ_FOREACH(report, &lists[how], order) {
+      redate(report, now);
+      sink_send(sink, report->records, report->size);
+    }
+  }
+}

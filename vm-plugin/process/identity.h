@@ -1,0 +1,19 @@
+/* Who this process is. */
+#ifndef VM_PLUGIN_PROCESS_IDENTITY_H
+#define VM_PLUGIN_PROCESS_IDENTITY_H
+
+#include "protocol/base/buffer.h"
+
+#include <stdint.h>
+
+/* Appends a RECORD_PROCESS. */
+void process_describe(struct buffer *records);
+
+/* The program's file, as an absolute path if that is known. Safe in the signal handler. */
+extern char process_program[];
+
+/* The address of its first instruction. */
+extern uint64_t process_entry;
+extern uint64_t process_loaded_at; /* the CPU time of its thread when our code first ran */
+
+#endif

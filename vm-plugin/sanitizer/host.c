@@ -1,0 +1,171 @@
+/* The runtimes of the address, leak, thread and memory sanitizers. They replace much of the C
+ * library, and would take the recorder for a part of the program: one that reads red zones, leaks,
+ * and races. Nor can their functions be called from a signal that they did not deliver.
+ *
+ * So the recorder's imports are bound to the C library itself. Two kinds stay with the sanitizer:
+ * the allocator, since the C library hands us memory from it, and the start and end of threads,
+ * since that allocator needs to know each thread. For those it is told to look away. */
+#include "vm-plugin/control/control.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/process/own_thread.h"
+#include "vm-plugin/sanitizer/imports.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <gnu/lib-names.h>
+#include <link.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* gcc's static runtimes export none of these. */
+#define RUNTIMES __attribute__((weak, visibility("default")))
+RUNTIMES size_t __sanitizer_get_current_allocated_bytes(void);
+RUNTIMES void __lsan_disable(void);
+RUNTIMES void __lsan_enable(void);
+RUNTIMES void AnnotateIgnoreWritesBegin(const char *file, int line);
+RUNTIMES void AnnotateIgnoreWritesEnd(const char *file, int line);
+
+static void *c_library;
+
+static struct {
+  __typeof__(malloc) *malloc;
+  __typeof__(calloc) *calloc;
+  __typeof__(realloc) *realloc;
+  __typeof__(free) *free;
+  __typeof__(pthread_create) *pthread_create;
+} theirs;
+
+/* ---- Memory ---- */
+
+static void look_away(void) {
+  if (__lsan_disable) __lsan_disable();
+  if (AnnotateIgnoreWritesBegin) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+}
+
+static void *look_back(void *result) {
+  if (AnnotateIgnoreWritesEnd) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+  if (__lsan_enable) __lsan_enable();
+  return result;
+}
+
+static void *unseen_malloc(size_t size) {
+  look_away();
+  return look_back(theirs.malloc(size));
+}
+
+static void *unseen_calloc(size_t count, size_t size) {
+  look_away();
+  return look_back(theirs.calloc(count, size));
+}
+
+static void *unseen_realloc(void *block, size_t size) {
+  look_away();
+  return look_back(theirs.realloc(block, size));
+}
+
+static void unseen_free(void *block) {
+  if (!block) return; /* after fork, another thread may have left the allocator locked */
+  look_away();
+  theirs.free(block);
+  look_back(NULL);
+}
+
+/* ---- Forks ---- */
+
+/* A sanitizer cannot repair what other threads held at a fork. ASan's allocator may stay locked,
+ * LSan warns of each thread that is gone, and TSan ends a child that starts a thread. So ours step
+ * aside, and come back in the child only if there were no others. */
+static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool has_stepped_aside;        /* under that lock */
+static _Atomic pid_t threaded_parent; /* set during a fork with threads; its descendants keep it */
+
+static bool may_start_threads(void) { return !threaded_parent || threaded_parent == getpid(); }
+
+static void before_fork(void) {
+  int saved_errno = errno;
+  pthread_mutex_lock(&fork_lock);
+  has_stepped_aside = control_step_aside_for_fork();
+  if (program_has_threads() && !threaded_parent) threaded_parent = getpid();
+  errno = saved_errno;
+}
+
+static void after_fork(void) {
+  int saved_errno = errno;
+  if (has_stepped_aside && may_start_threads()) control_step_back();
+  if (has_stepped_aside && threaded_parent == getpid())
+    report_note("sanitizer", "A program with a sanitizer forked while it, or the sanitizer, had "
+                             "other threads. Such a child is not sampled until it calls exec.");
+  if (may_start_threads()) threaded_parent = 0;
+  pthread_mutex_unlock(&fork_lock);
+  errno = saved_errno;
+}
+
+/* It must come after the recorder's own, which takes the locks that stepping aside needs. */
+static void watch_forks(void) { pthread_atfork(before_fork, after_fork, after_fork); }
+
+/* ---- Threads ---- */
+
+struct start {
+  void *(*run)(void *argument);
+  void *argument;
+};
+
+static void *run_unseen(void *context) {
+  struct start start = *(struct start *)context;
+  look_away();
+  theirs.free(context);
+  return look_back(start.run(start.argument));
+}
+
+static int unseen_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                                 void *(*run)(void *argument), void *argument) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
+  if (!may_start_threads()) return ENOTSUP;
+  struct start *start = unseen_malloc(sizeof *start);
+  if (!start) return EAGAIN;
+  *start = (struct start){run, argument};
+  int error = theirs.pthread_create(thread, attributes, run_unseen, start);
+  if (error) unseen_free(start);
+  return error;
+}
+
+/* ---- Binding ---- */
+
+static void *choose(const char *name) {
+  static const struct {
+    const char *name;
+    void *function; /* NULL leaves the sanitizer's */
+  } exceptions[] = {{"malloc", unseen_malloc},
+                    {"calloc", unseen_calloc},
+                    {"realloc", unseen_realloc},
+                    {"free", unseen_free},
+                    {"pthread_create", unseen_pthread_create},
+                    {"pthread_join", NULL}};
+  for (size_t i = 0; i < sizeof exceptions / sizeof *exceptions; i++)
+    if (strcmp(name, exceptions[i].name) == 0) return exceptions[i].function;
+  /* One that cannot be told to look away must see the locks that guard our memory. */
+  if (!__sanitizer_get_current_allocated_bytes && strstr(name, "pthread_mutex_")) return NULL;
+  return dlsym(c_library, name);
+}
+
+static bool is_in_program(void *function) {
+  struct dl_find_object object;
+  return _dl_find_object(function, &object) == 0 && !*object.dlfo_link_map->l_name;
+}
+
+/* No allocator but a sanitizer's comes with all three. */
+static bool has_sanitizer(void) {
+  return __sanitizer_get_current_allocated_bytes ||
+         (is_in_program(malloc) && is_in_program(pthread_create) && is_in_program(sigaction));
+}
+
+__attribute__((constructor(101))) static void on_load(void) {
+  if (!has_sanitizer() || is_in_program(on_load)) return;
+  theirs = (__typeof__(theirs)){malloc, calloc, realloc, free, pthread_create};
+  c_library = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+  if (c_library) imports_rebind(choose);
+  dlerror();
+}
