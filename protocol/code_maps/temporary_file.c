@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-void stray_remove(const struct stray *stray, const char *path) {
+void temporary_file_remove(const struct temporary_file *entry, const char *path) {
   struct stat file;
-  if (lstat(path, &file) == 0 && file.st_dev == stray->device && file.st_ino == stray->inode)
+  if (lstat(path, &file) == 0 && file.st_dev == entry->device && file.st_ino == entry->inode)
     unlink(path);
 }

@@ -1,16 +1,16 @@
 /* The files that VMs write only because we asked them to. A process removes its own when it exits.
  * For those that are killed, `vmscope run` keeps a list: a memfd of this name, which recorders find
- * among its descriptors, and to which they append `struct stray`s. */
+ * among its descriptors, and to which they append `struct temporary_file`s. */
 #ifndef PROTOCOL_CODE_MAPS_TEMPORARY_FILE_H
 #define PROTOCOL_CODE_MAPS_TEMPORARY_FILE_H
 
 #include <limits.h>
 #include <sys/types.h>
 
-#define STRAYS_NAME "vmscope-strays"
+#define TEMPORARY_FILES_NAME "vmscope-temporary-files"
 
 /* Followed by `path_size` bytes of absolute path, of which the last is NUL. */
-struct stray {
+struct temporary_file {
   pid_t pid;
   unsigned path_size;
   dev_t device;
@@ -18,6 +18,6 @@ struct stray {
 };
 
 /* Removes the file, unless another has taken its name. */
-void stray_remove(const struct stray *stray, const char *path);
+void temporary_file_remove(const struct temporary_file *entry, const char *path);
 
 #endif

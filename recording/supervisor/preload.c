@@ -94,23 +94,23 @@ vmscope_status preload_create(struct preload *preload) {
     if (preload->value.failed || prefix.failed) status = error_no_memory();
   }
   buffer_free(&prefix);
-  preload->strays = memfd_create(STRAYS_NAME, MFD_CLOEXEC);
-  preload->has_strays = preload->strays >= 0;
+  preload->file_list = memfd_create(TEMPORARY_FILES_NAME, MFD_CLOEXEC);
+  preload->has_file_list = preload->file_list >= 0;
   return status;
 }
 
 /* A process that lives on removes its own files when it exits. */
-static void remove_strays(int descriptor, bool still_used) {
+static void remove_temporary_files(int descriptor, bool still_used) {
   char path[LINK_SIZE];
   struct buffer bytes = {0};
   (void)snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
   file_read_whole(path, SIZE_MAX, &bytes);
-  struct stray stray;
+  struct temporary_file entry;
   for (struct cursor list = cursor_over(bytes.data, bytes.size);
-       list.left && cursor_read(&list, &stray, sizeof stray);) {
-    struct text name = cursor_take(&list, stray.path_size);
-    if (name.size && !name.data[name.size - 1] && !(still_used && kill(stray.pid, 0) == 0))
-      stray_remove(&stray, name.data);
+       list.left && cursor_read(&list, &entry, sizeof entry);) {
+    struct text name = cursor_take(&list, entry.path_size);
+    if (name.size && !name.data[name.size - 1] && !(still_used && kill(entry.pid, 0) == 0))
+      temporary_file_remove(&entry, name.data);
   }
   buffer_free(&bytes);
   close(descriptor);
@@ -118,8 +118,8 @@ static void remove_strays(int descriptor, bool still_used) {
 
 void preload_destroy(struct preload *preload, bool still_used) {
   buffer_free(&preload->value);
-  if (preload->has_strays) remove_strays(preload->strays, still_used);
-  preload->has_strays = false;
+  if (preload->has_file_list) remove_temporary_files(preload->file_list, still_used);
+  preload->has_file_list = false;
   if (!*preload->alias || still_used) return;
   char link[LINK_SIZE];
   name_link(preload, link);

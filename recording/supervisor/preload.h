@@ -11,8 +11,8 @@ struct preload {
   /* LD_PRELOAD has no way to quote a space or a colon. Where our path has one, this is a temporary
    * folder with a link to the installation; else it is empty. */
   char alias[32];
-  bool has_strays;
-  int strays; /* the list of the files that VMs write for us, to be removed at the end */
+  bool has_file_list;
+  int file_list; /* the list of the files that VMs write for us, to be removed at the end */
 };
 
 /* Also names the collector for Intel's JIT profiling API in our environment, for the command. */

@@ -8,7 +8,7 @@ from stacks import line_of, names, notes, percent, tallies, under
 from support import PROGRAMS, as_shares, expect_share, record, run
 
 
-def assert_no_strays(profile, *files):
+def assert_no_files_left(profile, *files):
     assert sorted(os.listdir(profile.path.parent)) == sorted(["profile.vmscope", *files])
     for process in profile.report("process"):
         assert [path for kind in ("perf", "jit")
@@ -47,7 +47,7 @@ def test_node_has_lines_listings_and_one_row_for_all_tiers(on_node):
 
 def test_run_says_what_it_added_and_leaves_nothing_behind(on_node):
     assert "--perf-prof" in on_node.done.stderr
-    assert_no_strays(on_node)
+    assert_no_files_left(on_node)
 
 
 @pytest.mark.parametrize("switches", [[], ["--jitless"], ["--perf-prof"]], ids=str)
@@ -80,7 +80,7 @@ def test_erlang(tmp_path):
         "work:main/0", "work:outer/0", "work:crunch/2"]) > 90
     assert profile.report("line", "--category", "jit")[0]["name"] == "work.erl:4"
     assert profile.annotate()[0]["code"] == "work:crunch/2"
-    assert_no_strays(profile, "work.erl", "work.beam")
+    assert_no_files_left(profile, "work.erl", "work.beam")
 
 
 PHP = """<?php
@@ -101,7 +101,7 @@ def test_php(tmp_path, mode):
     assert "opcache.jit_debug" in profile.done.stderr
     assert profile.share("function", "crunch") > 70
     assert any("0x3f1" in row["text"] for row in profile.annotate())
-    assert_no_strays(profile, "work.php")
+    assert_no_files_left(profile, "work.php")
 
 
 def test_php_without_its_jit_is_told_how_to_turn_it_on(tmp_path):

@@ -62,11 +62,11 @@ bool announced_report(void *unused, const struct buffer *records) {
     const struct record_code_update *move = (const struct record_code_update *)record;
     registry_move_late(move->id, move->address, record->time);
   } else if (record->kind == RECORD_SOURCE) {
-    standing_report(((const struct record_source *)record)->id, STANDING_WHILE_ROOM, records);
+    report_retained(((const struct record_source *)record)->id, RETAIN_WHILE_ROOM, records);
   } else {
     struct cursor tail = cursor_over(record + 1, record->size - sizeof *record);
     struct text key = cursor_text(&tail);
-    standing_report(hash_bytes(RECORD_NOTE, key.data, key.size), STANDING_ALWAYS, records);
+    report_retained(hash_bytes(RECORD_NOTE, key.data, key.size), RETAIN_ALWAYS, records);
   }
   return true;
 }

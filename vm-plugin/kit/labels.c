@@ -65,7 +65,7 @@ static bool find_or_make(uint64_t *set, struct text key, struct text value) {
     uint64_t found = map_get(&by_content, content);
     if (count && !found && set_count < LABEL_SETS_MAX && map_put(&by_content, content, set_count)) {
       ((struct record_labels *)record.data)->count = count;
-      standing_report(hash_word(RECORD_LABELS, set_count), STANDING_ALWAYS, &record);
+      report_retained(hash_word(RECORD_LABELS, set_count), RETAIN_ALWAYS, &record);
       *set = set_count++;
       sets[*set] = record;
       return true;

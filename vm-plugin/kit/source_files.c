@@ -25,7 +25,7 @@ uint64_t source_id(struct text text) { return hash_bytes(0, text.data, text.size
 
 static uint64_t key_of(uint64_t id) { return hash_word(RECORD_SOURCE, id); }
 
-bool source_refresh(uint64_t id) { return standing_refresh(key_of(id)); }
+bool source_refresh(uint64_t id) { return report_refresh(key_of(id)); }
 
 void source_report(uint64_t id, struct text text) {
   if (source_refresh(id)) return;
@@ -34,6 +34,6 @@ void source_report(uint64_t id, struct text text) {
   record_begin(&record, &source, sizeof source);
   record_add_text(&record, text);
   record_end(&record, 0);
-  standing_report(key_of(id), STANDING_WHILE_ROOM, &record);
+  report_retained(key_of(id), RETAIN_WHILE_ROOM, &record);
   buffer_free(&record);
 }

@@ -29,7 +29,7 @@
 
 enum { PATH_SIZE = 64, PROCESS_NAME_SIZE = 16, REASON_SIZE = 320 };
 
-static struct buffer strays;
+static struct buffer file_list;
 
 void *switches_find(const char *symbol) {
   void *found = dlsym(RTLD_DEFAULT, symbol);
@@ -47,14 +47,14 @@ void switches_name_vm(const char *name, const void *inside) {
       &record,
       (struct record_symbol){.address = start, .size = end - start, .category = CATEGORY_RUNTIME},
       text_of(""));
-  standing_report(hash_word(RECORD_SYMBOL, start), STANDING_ALWAYS, &record);
+  report_retained(hash_word(RECORD_SYMBOL, start), RETAIN_ALWAYS, &record);
   buffer_free(&record);
 }
 
 void switches_tell(const char *switches) { report_property("switches", switches); }
 
 static void tell_collector(const char *bytes, size_t size) {
-  static const char wanted[] = "/memfd:" STRAYS_NAME " (deleted)";
+  static const char wanted[] = "/memfd:" TEMPORARY_FILES_NAME " (deleted)";
   const struct arena *arena = shared_arena();
   char path[PATH_SIZE], target[sizeof wanted];
   (void)snprintf(path, sizeof path, "/proc/%u/fd", arena ? arena->collector_pid : 0);
@@ -72,27 +72,27 @@ static void tell_collector(const char *bytes, size_t size) {
   closedir(folder);
 }
 
-void switches_add_stray(const char *path) {
+void switches_remove_at_exit(const char *path) {
   struct stat file;
   if (lstat(path, &file) != 0) return;
-  struct stray stray = {getpid(), (unsigned)strlen(path) + 1, file.st_dev, file.st_ino};
-  size_t begin = strays.size;
-  buffer_add(&strays, &stray, sizeof stray);
-  buffer_add(&strays, path, stray.path_size);
-  if (!strays.failed) tell_collector(strays.data + begin, strays.size - begin);
+  struct temporary_file entry = {getpid(), (unsigned)strlen(path) + 1, file.st_dev, file.st_ino};
+  size_t begin = file_list.size;
+  buffer_add(&file_list, &entry, sizeof entry);
+  buffer_add(&file_list, path, entry.path_size);
+  if (!file_list.failed) tell_collector(file_list.data + begin, file_list.size - begin);
 }
 
-static void remove_strays(void) {
-  struct stray stray;
-  for (struct cursor list = cursor_over(strays.data, strays.failed ? 0 : strays.size);
-       list.left && cursor_read(&list, &stray, sizeof stray);) {
-    const char *path = cursor_take(&list, stray.path_size).data;
-    if (stray.pid == getpid()) stray_remove(&stray, path);
+static void remove_temporary_files(void) {
+  struct temporary_file entry;
+  for (struct cursor list = cursor_over(file_list.data, file_list.failed ? 0 : file_list.size);
+       list.left && cursor_read(&list, &entry, sizeof entry);) {
+    const char *path = cursor_take(&list, entry.path_size).data;
+    if (entry.pid == getpid()) temporary_file_remove(&entry, path);
   }
 }
 
 /* It runs after the recorder's own destructor, which reads the files for the last time. */
-__attribute__((destructor(101))) static void on_exit_process(void) { remove_strays(); }
+__attribute__((destructor(101))) static void on_exit_process(void) { remove_temporary_files(); }
 
 void switches_withhold(const char *format, ...) {
   struct buffer text = {0};
@@ -114,7 +114,7 @@ static bool can_map_as_code(int descriptor) {
 
 /* Returns what would keep the VM from using the file, or NULL. The VM would empty a file that was
  * left over, so removing it loses no more. */
-static const char *make_stray(const char *path, bool is_mapped) {
+static const char *make_temporary(const char *path, bool is_mapped) {
   struct rlimit limit;
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
     return "it could be killed for passing the limit on the size of files (ulimit -f)";
@@ -126,14 +126,14 @@ static const char *make_stray(const char *path, bool is_mapped) {
   bool is_usable = !is_mapped || can_map_as_code(descriptor);
   close(descriptor);
   if (is_usable)
-    switches_add_stray(path);
+    switches_remove_at_exit(path);
   else
     unlink(path);
   return is_usable ? NULL : "files there cannot be mapped as code (noexec)";
 }
 
 static bool make_or_withhold(const char *path, bool is_mapped) {
-  const char *problem = make_stray(path, is_mapped);
+  const char *problem = make_temporary(path, is_mapped);
   if (problem) switches_withhold("it would write to %s: %s", path, problem);
   return !problem;
 }
@@ -144,7 +144,7 @@ bool switches_make_perf_map(void) {
   return make_or_withhold(path, false);
 }
 
-bool switches_make_jitdump(const char *path) { return !make_stray(path, true); }
+bool switches_make_jitdump(const char *path) { return !make_temporary(path, true); }
 
 void switches_add_arguments(char **arguments, const char *option, const char *value) {
   char dump[PATH_SIZE], name[PROCESS_NAME_SIZE] = "";
@@ -172,9 +172,9 @@ bool switches_were_added(void) {
   unsetenv(ADDED_VARIABLE);
   char path[PATH_SIZE];
   (void)snprintf(path, sizeof path, PERF_MAP, getpid());
-  switches_add_stray(path);
+  switches_remove_at_exit(path);
   (void)snprintf(path, sizeof path, JITDUMP, getpid());
-  switches_add_stray(path);
+  switches_remove_at_exit(path);
   announced_expect_dump(path);
   return true;
 }

@@ -17,10 +17,10 @@ void switches_tell(const char *switches);
 __attribute__((format(printf, 1, 2))) void switches_withhold(const char *format, ...);
 
 /* Has a file that we made removed when the process has ended. `path` is absolute. */
-void switches_add_stray(const char *path);
+void switches_remove_at_exit(const char *path);
 
-/* Makes the perf map for the VM to write to, as a stray that only this user can read. If that
- * fails, so would the VM, and a note says why. */
+/* Makes the perf map for the VM to write to, as a temporary file that only this user can read. If
+ * that fails, so would the VM, and a note says why. */
 bool switches_make_perf_map(void);
 
 /* The same for a jitdump, but without a note: a perf map may still do. */

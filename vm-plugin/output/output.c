@@ -57,7 +57,7 @@ static void begin_stream(struct sink *sink) {
   sink->is_open = true;
   output_epoch++;
   if (has_reported) libraries_scan();
-  standing_replay(sink);
+  reports_replay(sink);
   registry_replay(sink);
 }
 

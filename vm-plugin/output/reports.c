@@ -16,14 +16,14 @@ struct report {
   TAILQ_ENTRY(report) order;
   uint64_t key;
   uint64_t sent; /* when */
-  enum standing how;
+  enum retention how;
   size_t size;
   _Alignas(struct record) char records[];
 };
 
 static struct map by_key;
-static TAILQ_HEAD(, report) lists[] = {TAILQ_HEAD_INITIALIZER(lists[STANDING_ALWAYS]),
-                                       TAILQ_HEAD_INITIALIZER(lists[STANDING_WHILE_ROOM])};
+static TAILQ_HEAD(, report) lists[] = {TAILQ_HEAD_INITIALIZER(lists[RETAIN_ALWAYS]),
+                                       TAILQ_HEAD_INITIALIZER(lists[RETAIN_WHILE_ROOM])};
 static size_t list_sizes[2];
 
 static void forget(struct report *report) {
@@ -33,10 +33,10 @@ static void forget(struct report *report) {
   free(report);
 }
 
-static void keep(uint64_t key, enum standing how, const struct buffer *records) {
+static void keep(uint64_t key, enum retention how, const struct buffer *records) {
   struct report *report = map_get_pointer(&by_key, key);
   if (report) forget(report);
-  while (list_sizes[STANDING_WHILE_ROOM] > ROOM) forget(TAILQ_FIRST(&lists[STANDING_WHILE_ROOM]));
+  while (list_sizes[RETAIN_WHILE_ROOM] > ROOM) forget(TAILQ_FIRST(&lists[RETAIN_WHILE_ROOM]));
   report = malloc(sizeof *report + records->size);
   if (!report || !map_put_pointer(&by_key, key, report)) {
     free(report);
@@ -57,7 +57,7 @@ void report_once(const struct buffer *records) {
   unlock(LOCK_OUTPUT);
 }
 
-void standing_report(uint64_t key, enum standing how, const struct buffer *records) {
+void report_retained(uint64_t key, enum retention how, const struct buffer *records) {
   if (!records->failed && records->size) {
     lock(LOCK_OUTPUT);
     keep(key, how, records);
@@ -74,7 +74,7 @@ static void redate(struct report *report, uint64_t time) {
   }
 }
 
-bool standing_refresh(uint64_t key) {
+bool report_refresh(uint64_t key) {
   lock(LOCK_OUTPUT);
   struct report *report = map_get_pointer(&by_key, key);
   uint64_t now = clock_now();
@@ -109,7 +109,7 @@ void report_note_to(enum sink_kind kind, const char *key, const char *text) {
 
 static void report_pair(enum record_kind kind, const char *key, const char *value) {
   struct buffer record = describe_pair(kind, key, value);
-  standing_report(hash_bytes(kind, key, strlen(key)), STANDING_ALWAYS, &record);
+  report_retained(hash_bytes(kind, key, strlen(key)), RETAIN_ALWAYS, &record);
   buffer_free(&record);
 }
 
@@ -122,9 +122,9 @@ void report_note(const char *key, const char *text) {
   shared_leave_note(text);
 }
 
-void standing_replay(struct sink *sink) {
+void reports_replay(struct sink *sink) {
   uint64_t now = clock_now();
-  for (size_t how = STANDING_ALWAYS; how <= STANDING_WHILE_ROOM; how++) {
+  for (size_t how = RETAIN_ALWAYS; how <= RETAIN_WHILE_ROOM; how++) {
     struct report *report;
     TAILQ_FOREACH(report, &lists[how], order) {
       redate(report, now);

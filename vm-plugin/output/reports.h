@@ -5,16 +5,16 @@
 
 #include "vm-plugin/output/sink.h"
 
-enum standing {
-  STANDING_ALWAYS,
-  STANDING_WHILE_ROOM /* the least recently reported of these are forgotten past a few megabytes */
+enum retention {
+  RETAIN_ALWAYS,
+  RETAIN_WHILE_ROOM /* the least recently reported of these are forgotten past a few megabytes */
 };
 
 /* Sends the records and keeps them under `key`, in place of what was there. */
-void standing_report(uint64_t key, enum standing how, const struct buffer *records);
+void report_retained(uint64_t key, enum retention how, const struct buffer *records);
 
 /* Makes sure that the streams hold what is kept under `key`. False if nothing is. */
-bool standing_refresh(uint64_t key);
+bool report_refresh(uint64_t key);
 
 /* An empty value withdraws the property or note. */
 void report_property(const char *key, const char *value);
@@ -27,6 +27,6 @@ void report_note_to(enum sink_kind kind, const char *key, const char *text);
 void report_once(const struct buffer *records);
 
 /* Under LOCK_OUTPUT. */
-void standing_replay(struct sink *sink);
+void reports_replay(struct sink *sink);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef VM_PLUGIN_SAMPLER_ACCOUNTS_H
 #define VM_PLUGIN_SAMPLER_ACCOUNTS_H
 
-#include "vm-plugin/control/options.h"
+#include "protocol/stream/options.h"
 
 /* They are opened before the sampler thread starts, and it closes them when it ends. */
 void accounts_open(const struct options *options);

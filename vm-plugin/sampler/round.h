@@ -8,7 +8,7 @@
 #define VM_PLUGIN_SAMPLER_ROUND_H
 
 #include "protocol/base/clock.h"
-#include "vm-plugin/control/options.h"
+#include "protocol/stream/options.h"
 #include "vm-plugin/sampler/thread.h"
 
 #define IDLE_AFTER (100 * MILLISECOND)

@@ -2,7 +2,7 @@
 #ifndef VM_PLUGIN_SAMPLER_SAMPLER_H
 #define VM_PLUGIN_SAMPLER_SAMPLER_H
 
-#include "vm-plugin/control/options.h"
+#include "protocol/stream/options.h"
 
 /* For a sampler that is stopped. */
 vmscope_status sampler_start(const struct options *options);

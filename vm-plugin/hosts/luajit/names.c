@@ -130,7 +130,7 @@ static vmscope_status answer(void *unused, const struct record *record) {
   uint64_t source = look_up(chunk.wanted, &name), key = hash_word(RECORD_FUNCTION, chunk.wanted);
   bool has_source = source && source_refresh(source);
   /* What is known to have no source is not searched for again. */
-  if (!standing_refresh(key) || (source && !has_source)) {
+  if (!report_refresh(key) || (source && !has_source)) {
     if (!has_source)
       source = sources_try(chunk.name, try_source, &chunk) ? look_up(chunk.wanted, &name) : 0;
     char file[FILE_NAME_MAX];
@@ -138,7 +138,7 @@ static vmscope_status answer(void *unused, const struct record *record) {
         .id = chunk.wanted, .source = source, .line = request.line, .last_line = request.last_line};
     describe_function(&records, function, text_of(buffer_string(&name)),
                       chunk_file(chunk.name, file));
-    standing_report(key, STANDING_WHILE_ROOM, &records);
+    report_retained(key, RETAIN_WHILE_ROOM, &records);
   }
   buffer_free(&name);
   buffer_free(&records);

@@ -219,7 +219,7 @@ bool layout_probe(void) {
                 "LuaJIT's jit/vmdef.lua is missing or is another build's, so bytecodes, IR "
                 "operations and abort reasons are shown by number.");
   if (L) lua.close(L);
-  standing_report(hash_word(RECORD_SYMBOL, lua.start), STANDING_ALWAYS, &symbols);
+  report_retained(hash_word(RECORD_SYMBOL, lua.start), RETAIN_ALWAYS, &symbols);
   buffer_free(&symbols);
   return true;
 }

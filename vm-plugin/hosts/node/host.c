@@ -74,7 +74,7 @@ static bool link_from_working_directory(const char *dump) {
   if (!getcwd(folder, sizeof folder)) return false;
   (void)snprintf(link, sizeof link, "%s/jit-%d.dump", folder, getpid());
   if (symlink(dump, link) != 0) return false;
-  switches_add_stray(link);
+  switches_remove_at_exit(link);
   return true;
 }
 

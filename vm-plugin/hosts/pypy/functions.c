@@ -161,7 +161,7 @@ void pypy_function_answer(const struct function_request *request) {
   struct buffer records = {0};
   describe_as(function, function->id, &records);
   describe_as(function, request->id, &records);
-  standing_report(request->id, STANDING_WHILE_ROOM, &records);
+  report_retained(request->id, RETAIN_WHILE_ROOM, &records);
   buffer_free(&records);
 }
 

@@ -188,6 +188,6 @@ void pypy_search_markers(const struct pypy_library *library) {
   FOR_SEGMENTS(library, segment, PF_R | PF_X)
   mark_users(&marking, (const uint8_t *)(library->base + segment->p_vaddr), segment->p_filesz);
   libraries_scan();
-  standing_report(hash_word(RECORD_SYMBOL, pypy.library_start), STANDING_ALWAYS, &marking.symbols);
+  report_retained(hash_word(RECORD_SYMBOL, pypy.library_start), RETAIN_ALWAYS, &marking.symbols);
   buffer_free(&marking.symbols);
 }

@@ -134,6 +134,6 @@ void runtime_describe(void) {
     if (symbol.size && symbol.flags)
       describe_symbol(&records, symbol, text_of(named_roles[i].name));
   }
-  standing_report(hash_word(RECORD_SYMBOL, runtime.start), STANDING_ALWAYS, &records);
+  report_retained(hash_word(RECORD_SYMBOL, runtime.start), RETAIN_ALWAYS, &records);
   buffer_free(&records);
 }

@@ -151,7 +151,7 @@ static void name_built_in_primitives(struct buffer *records) {
 }
 
 static void report(uint64_t start, struct buffer *records) {
-  standing_report(hash_bytes(start, "squeak", strlen("squeak")), STANDING_ALWAYS, records);
+  report_retained(hash_bytes(start, "squeak", strlen("squeak")), RETAIN_ALWAYS, records);
   buffer_free(records);
 }
 
