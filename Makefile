@@ -14,11 +14,8 @@ CFLAGS ?= -O2 -g
 .SECONDARY:
 .PHONY: all clean
 
-FIRST := make/packages.mk make/build.mk make/lint.mk
-include $(FIRST)
-include $(filter-out $(FIRST) make/provide.mk,$(wildcard make/*.mk))
+include $(addprefix make/,packages.mk build.mk test.mk lint.mk fuzz.mk install.mk)
 include $(wildcard vm-plugin/hosts/*/host.mk viewer/*/viewer.mk)
-include make/provide.mk
 
 clean:
 	rm -rf $(BUILD)

@@ -11,30 +11,32 @@ LINK_LIBRARY = $(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,now,-z,relro,-z,nodelet
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
-COMMON_SOURCES := $(call sources,protocol/base protocol/stream protocol/code_maps protocol/launch)
-# A host's entry/ folder is a library of its own, which `vmscope run` preloads.
-RECORDER_SOURCES := $(filter-out $(wildcard vm-plugin/hosts/*/entry/*.c vm-plugin/libc/entry/*.c), \
-  $(call sources,vm-plugin protocol/primitives))
-ANALYSIS_SOURCES := $(call sources,analysis recording/collector recording/remote recording/observer)
-COMMAND_SOURCES := $(call sources,viewer/cli recording/supervisor)
+# A folder named entry/ is a small library of its own, which a VM or `vmscope run` loads. One named
+# outside/ also goes into the command, which reads the code maps of processes that have no recorder.
+ENTRY_FOLDERS := $(wildcard vm-plugin/*/entry vm-plugin/hosts/*/entry)
+OUTSIDE_SOURCES := $(wildcard vm-plugin/hosts/*/outside/*.c)
+COMMON_SOURCES := $(call sources,protocol)
+RECORDER_SOURCES := $(filter-out $(ENTRY_FOLDERS:=/%),$(call sources,vm-plugin))
+ANALYSIS_SOURCES := $(call sources,analysis recording)
+COMMAND_SOURCES := $(call sources,viewer/cli)
 
-RECORDER_LIBS := -l:libffi_pic.a
-ANALYSIS_LIBS := -lsqlite3 -ldw -lelf -lZydis -lZycore -lm
-COMMAND_LIBS := -ljansson $(ANALYSIS_LIBS)
+# The recorder has a libffi and a Jansson of its own, whose symbols the program cannot see.
+RECORDER_LIBS := -l:libffi_pic.a -l:libjansson.a
+ANALYSIS_LIBS := -l:libffi_pic.a -lsqlite3 -ldw -lelf -lZydis -lZycore -ljansson -liberty -lz -lm
 
 RECORDER := $(BUILD)/lib/libvmscope.so
 ANALYSIS := $(BUILD)/lib/vmscope/analysis.so
 COMMAND := $(BUILD)/bin/vmscope
-ENTRIES := $(patsubst vm-plugin/hosts/%/entry/entry.c,$(BUILD)/lib/vmscope/hosts/%.so, \
-  $(wildcard vm-plugin/hosts/*/entry/entry.c)) $(BUILD)/lib/vmscope/hosts/libc.so
+ENTRIES := $(patsubst %,$(BUILD)/lib/vmscope/hosts/%.so, \
+  $(notdir $(patsubst %/entry/entry.c,%,$(wildcard $(ENTRY_FOLDERS:=/entry.c)))))
 
-all: $(RECORDER) $(ENTRIES) $(ANALYSIS) $(COMMAND) $(BUILD)/include/vmscope.h
+all: $(RECORDER) $(ENTRIES) $(ANALYSIS) $(COMMAND) $(BUILD)/include/vmscope.h | goal-packages
 
 # A C file may embed the files of these kinds that lie beside it.
 EMBEDDED_KINDS := sql lua py lisp
 
 .SECONDEXPANSION:
-$(BUILD)/objects/%.o: %.c $$(wildcard $$(addprefix $$(dir $$*)*.,$(EMBEDDED_KINDS)))
+$(BUILD)/objects/%.o: %.c $$(wildcard $$(addprefix $$(dir $$*)*.,$(EMBEDDED_KINDS))) | goal-packages
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(COMPILE) -MMD -MP -c $< -o $@
@@ -42,13 +44,15 @@ $(BUILD)/objects/%.o: %.c $$(wildcard $$(addprefix $$(dir $$*)*.,$(EMBEDDED_KIND
 $(RECORDER).0: $(call objects,$(RECORDER_SOURCES) $(COMMON_SOURCES))
 	@mkdir -p $(@D)
 	@echo "LINK $@"
-	@$(LINK_LIBRARY) -Wl,-soname,$(@F),--version-script,protocol/vmscope.map $^ $(RECORDER_LIBS) -o $@
+	@$(LINK_LIBRARY) -Wl,-soname,$(@F),--version-script,protocol/vmscope.map,--wrap=stdin \
+	  $^ $(RECORDER_LIBS) -o $@
 
 $(RECORDER): $(RECORDER).0
 	@ln -sf $(<F) $@
 
 # The second search path serves when it is loaded through a link in a guest language's folder.
-$(BUILD)/lib/vmscope/hosts/%.so: $$(call objects,$$(wildcard vm-plugin/hosts/$$*/entry/*.c vm-plugin/$$*/entry/*.c)) $(RECORDER)
+$(BUILD)/lib/vmscope/hosts/%.so: $$(call objects,$$(wildcard vm-plugin/hosts/$$*/entry/*.c \
+    vm-plugin/$$*/entry/*.c)) $(RECORDER)
 	@mkdir -p $(@D)
 	@echo "LINK $@"
 	@$(LINK_LIBRARY) $(filter %.o,$^) -L$(BUILD)/lib -lvmscope \
@@ -61,12 +65,12 @@ OUR_LIBRARIES = $(dir $(realpath $(shell $(CC) -print-file-name=libsqlite3.so)))
 $(ANALYSIS): $(call objects,$(ANALYSIS_SOURCES) $(COMMON_SOURCES))
 	@mkdir -p $(@D)
 	@echo "LINK $@"
-	@$(LINK_LIBRARY) $^ $(ANALYSIS_LIBS) -Wl,--disable-new-dtags,-rpath,$(OUR_LIBRARIES) -o $@
+	@$(LINK_LIBRARY) $^ $(ANALYSIS_LIBS) -Wl,--gc-sections,--disable-new-dtags,-rpath,$(OUR_LIBRARIES) -o $@
 
-$(COMMAND): $(call objects,$(COMMAND_SOURCES) $(ANALYSIS_SOURCES) $(COMMON_SOURCES))
+$(COMMAND): $(call objects,$(COMMAND_SOURCES) $(OUTSIDE_SOURCES) $(ANALYSIS_SOURCES) $(COMMON_SOURCES))
 	@mkdir -p $(@D)
 	@echo "LINK $@"
-	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ $(COMMAND_LIBS) -o $@
+	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ $(ANALYSIS_LIBS) -o $@
 
 $(BUILD)/include/vmscope.h: protocol/vmscope.h
 	@install -D -m 644 $< $@

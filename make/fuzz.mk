@@ -11,7 +11,7 @@ FUZZ_SANITIZE := -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recov
 
 fuzz: FUZZ_FLAGS = -max_total_time=$(FUZZ_SECONDS)
 fuzz-quick: FUZZ_FLAGS = -seed=1 -runs=$(FUZZ_RUNS)
-fuzz fuzz-quick:
+fuzz fuzz-quick: goal-packages
 	@rm -rf $(BUILD)/fuzz/fuzz-quick
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz CC=clang CFLAGS='-O1 -g' WERROR= \
 	  SANITIZE='$(FUZZ_SANITIZE)' FUZZ_FLAGS='$(FUZZ_FLAGS)' CORPUS=$(BUILD)/fuzz/$@ fuzz-all
@@ -20,13 +20,15 @@ fuzz fuzz-quick:
 fuzz-all: $(FUZZERS:%=fuzz-one-%)
 
 $(BUILD)/objects/fuzzed.a: $(call objects,tests/fuzz/support.c tests/fuzz/example.c \
-    $(COMMON_SOURCES) $(ANALYSIS_SOURCES) $(filter-out %/main.c,$(COMMAND_SOURCES)))
+    vm-plugin/control/conversation.c $(COMMON_SOURCES) $(ANALYSIS_SOURCES) \
+    $(filter-out %/main.c,$(COMMAND_SOURCES)))
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
+$(BUILD)/code_maps_fuzz: $(call objects,$(OUTSIDE_SOURCES))
 $(BUILD)/%_fuzz: $(BUILD)/objects/tests/fuzz/%_fuzz.o $(BUILD)/objects/fuzzed.a
 	@echo "LINK $@"
-	@$(CC) $(SANITIZE) -fsanitize=fuzzer $(LDFLAGS) $^ $(COMMAND_LIBS) -o $@
+	@$(CC) $(SANITIZE) -fsanitize=fuzzer $(LDFLAGS) $^ $(ANALYSIS_LIBS) -o $@
 
 fuzz-one-%: $(BUILD)/%_fuzz
 	@mkdir -p $(CORPUS)/$*

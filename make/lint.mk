@@ -6,7 +6,7 @@ LINTERS := lint-format lint-lua lint-shell lint-python
 
 .PHONY: lint lint-format lint-tidy lint-lua lint-shell lint-python
 
-lint:
+lint: goal-packages
 	@$(MAKE) --no-print-directory --keep-going --output-sync $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) \
 	  $(LINTERS) lint-tidy
 

@@ -7,7 +7,7 @@ UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
 UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
 UNITS ?= $(patsubst tests/unit/%_test.c,%,$(UNIT_SOURCES))
 
-.PHONY: test unit-programs test-unit test-hosts
+.PHONY: test unit-programs test-unit test-hosts bench demo
 
 $(BUILD)/objects/everything.a: $(call objects,$(UNIT_SUPPORT) $(COMMON_SOURCES) \
     $(RECORDER_SOURCES) $(ANALYSIS_SOURCES) $(filter-out %/main.c,$(COMMAND_SOURCES)))
@@ -17,7 +17,14 @@ $(BUILD)/objects/everything.a: $(call objects,$(UNIT_SUPPORT) $(COMMON_SOURCES) 
 $(BUILD)/tests/%_test: $(BUILD)/objects/tests/unit/%_test.o $(BUILD)/objects/everything.a
 	@mkdir -p $(@D)
 	@echo "LINK $@"
-	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ -lcmocka $(RECORDER_LIBS) $(COMMAND_LIBS) -o $@
+	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ -lcmocka $(ANALYSIS_LIBS) -o $@
+
+# These tests decide which allocation or write fails.
+wrap = $(patsubst %,-Xlinker --wrap=%,$(1))
+$(BUILD)/tests/recorder_test: private override LDFLAGS += $(call wrap,malloc calloc realloc)
+$(BUILD)/tests/view_damage_test: private override LDFLAGS += $(call wrap,calloc realloc)
+$(BUILD)/tests/profile_faults_test: private override LDFLAGS += \
+  $(call wrap,malloc calloc realloc strdup strndup pwrite renameat renameat2)
 
 # This one is also built under TSan, where the rest of the project would only take time.
 $(BUILD)/tests/ring_test: $(call objects,tests/unit/ring_test.c $(wildcard protocol/stream/ring*.c) \
@@ -29,11 +36,16 @@ unit-programs: $(UNITS:%=$(BUILD)/tests/%_test)
 
 test-unit: $(UNITS:%=run-unit-%)
 
-run-unit-%: $(BUILD)/tests/%_test
+run-unit-%: $(BUILD)/tests/%_test | goal-packages
 	@timeout 300 $< >$<.log 2>&1 || { cat $<.log; exit 1; }
 	@echo "$*: $$(grep -a PASSED $<.log | tail -n 1)"
 
-test-hosts: all
+# Real programs that embed LuaJIT, which the tests profile unedited.
+$(BUILD)/real-hosts/unpacked: tests/unpack_hosts.sh | goal-packages
+	@sh $< $(@D)
+	@touch $@
+
+test-hosts: all $(BUILD)/real-hosts/unpacked
 	VMSCOPE_BUILD=$(abspath $(BUILD)) LUAJIT=$(LUAJIT) $(PYTEST) \
 	  $(or $(TESTS),-n $(TEST_JOBS) --dist loadfile tests/hosts)
 
@@ -41,5 +53,27 @@ test-hosts: all
 test: test-unit all
 	@$(MAKE) --no-print-directory test-hosts
 
-# This test decides which allocation fails.
-$(BUILD)/tests/recorder_test: override LDFLAGS += -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
+# `make bench` takes about 40 minutes; BENCH="luajit latency" chooses sections of it.
+$(BUILD)/bench/large_profile: $(call objects,tests/bench/large_profile.c tests/unit/story.c \
+    $(ANALYSIS_SOURCES) $(COMMON_SOURCES))
+	@mkdir -p $(@D)
+	@echo "LINK $@"
+	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ $(ANALYSIS_LIBS) -o $@
+
+$(BUILD)/bench/switchboard.so: $(call objects,tests/bench/switchboard.c) $(RECORDER)
+	@mkdir -p $(@D)
+	@echo "LINK $@"
+	@$(LINK_LIBRARY) $< -L$(BUILD)/lib -lvmscope -o $@
+
+bench: all $(BUILD)/bench/large_profile $(BUILD)/bench/switchboard.so
+	@VMSCOPE_BUILD=$(abspath $(BUILD)) LUAJIT=$(LUAJIT) PYTHONPATH=tests/hosts \
+	  $(PYTHON) -B tests/bench/bench.py $(BENCH)
+
+# Profiles two pure-Lua libraries from Debian, and ends with their hottest machine code.
+DEMO_PROFILE := $(BUILD)/demo.vmscope
+
+demo: export LUA_PATH = /usr/share/lua/5.1/?.lua;/usr/share/lua/5.1/?/init.lua;;
+demo: all
+	$(COMMAND) run -o $(DEMO_PROFILE) -- $(LUAJIT) tests/programs/demo.lua
+	$(COMMAND) report $(DEMO_PROFILE)
+	$(COMMAND) annotate $(DEMO_PROFILE)

@@ -1,8 +1,6 @@
-/* vmscope_call: checks the arguments against the table and calls the primitive through libffi. */
+/* Checks the arguments against the table, and calls the primitive through libffi. */
 #include "protocol/base/error.h"
-#include "protocol/primitives/recording.h"
 #include "protocol/primitives/table.h"
-#include "vm-plugin/process/analysis_library.h"
 
 #include <ffi.h>
 #include <string.h>
@@ -60,7 +58,7 @@ static vmscope_status pass_argument(struct call *call, const struct primitive *p
   return VMSCOPE_OK;
 }
 
-static vmscope_status invoke(struct call *call, void (*function)(void)) {
+vmscope_status call_invoke(struct call *call, void (*function)(void)) {
   ffi_cif interface;
   if (ffi_prep_cif(&interface, FFI_DEFAULT_ABI, call->count, &ffi_type_sint, call->types) != FFI_OK)
     return error_set(VMSCOPE_SYSTEM, "libffi cannot make the call");
@@ -69,18 +67,8 @@ static vmscope_status invoke(struct call *call, void (*function)(void)) {
   return (vmscope_status)status;
 }
 
-static vmscope_status invoke_analysis(struct call *call, const char *symbol) {
-  void (*function)(void);
-  vmscope_status status = analysis_library_find(symbol, &function);
-  if (status) return status;
-  recording_enter();
-  status = analysis_library_result(invoke(call, function));
-  recording_leave();
-  return status;
-}
-
-vmscope_status vmscope_call(const char *name, const vmscope_value *arguments, size_t count,
-                            vmscope_value *result) {
+vmscope_status primitive_call(primitive_invoker *invoke, const char *name,
+                              const vmscope_value *arguments, size_t count, vmscope_value *result) {
   vmscope_value returned = {0};
   if (result) *result = returned;
   const struct primitive *primitive = primitive_find(name ? name : "");
@@ -99,8 +87,7 @@ vmscope_status vmscope_call(const char *name, const vmscope_value *arguments, si
     if (status) return status;
   }
   if (primitive->result != VMSCOPE_NOTHING) pass(&call, &ffi_type_pointer, &call.result);
-  vmscope_status status = primitive->function ? invoke(&call, primitive->function)
-                                              : invoke_analysis(&call, primitive->analysis_symbol);
+  vmscope_status status = invoke((size_t)(primitive - primitives), &call);
   if (status) return status;
   returned.type = primitive->result;
   if (result)

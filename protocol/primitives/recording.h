@@ -16,9 +16,14 @@ vmscope_status recording_code_change(int64_t id);
 vmscope_status recording_code_remove(int64_t id);
 vmscope_status recording_publish(const char *formats);
 
-/* Bracket the work of a primitive: it is not sampled, and neither another primitive nor a fork
- * happens inside it. They do not nest. */
-void recording_enter(void);
-void recording_leave(void);
+/* Those by which processes reach each other. */
+vmscope_status recording_listen(void);
+vmscope_status recording_connect(int64_t pid, int64_t *connection);
+vmscope_status recording_remote_start(int64_t connection, const char *options);
+vmscope_status recording_remote_stop(int64_t connection);
+vmscope_status recording_remote_clear(int64_t connection);
+vmscope_status recording_remote_status(int64_t connection, vmscope_rows **rows);
+vmscope_status recording_remote_profile(int64_t connection, int64_t *profile);
+vmscope_status recording_disconnect(int64_t connection);
 
 #endif

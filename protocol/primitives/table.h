@@ -1,4 +1,6 @@
-/* The one table of primitives. Every binding, and the reference page, is made from it. */
+/* What table.def says of each primitive, and how to call one. The table names the functions but
+ * does not link to them: each binary has a vmscope_call of its own, which finds the function and
+ * hands it to primitive_call. All of this may be called from any thread, and takes no lock. */
 #ifndef PROTOCOL_PRIMITIVES_TABLE_H
 #define PROTOCOL_PRIMITIVES_TABLE_H
 
@@ -13,8 +15,6 @@ enum { PRIMITIVE_MAX_PARAMETERS = 4 };
  * pointer to that. */
 struct primitive {
   const char *name;
-  void (*function)(void); /* NULL: it is `analysis_symbol` in the analysis library */
-  const char *analysis_symbol;
   struct {
     const char *name;
     vmscope_type type;
@@ -24,8 +24,27 @@ struct primitive {
   const char *help;
 };
 
+/* In the order of table.def. */
+extern const struct primitive primitives[];
+
 const struct primitive *primitive_find(const char *name);
 size_t primitive_parameter_count(const struct primitive *primitive);
 const char *type_name(vmscope_type type);
+
+/* The primitive `primitives`. */
+vmscope_status primitives_list(vmscope_rows **result);
+
+/* A call whose arguments have been checked and converted. */
+struct call;
+
+/* Calls `function` with those arguments, through libffi. */
+vmscope_status call_invoke(struct call *call, void (*function)(void));
+
+/* Finds the function of primitives[index], and returns what call_invoke makes of it. */
+typedef vmscope_status primitive_invoker(size_t index, struct call *call);
+
+/* vmscope_call, for a binary whose functions `invoke` knows. */
+vmscope_status primitive_call(primitive_invoker *invoke, const char *name,
+                              const vmscope_value *arguments, size_t count, vmscope_value *result);
 
 #endif

@@ -10,7 +10,7 @@ $(SMALLTALK_VIEWER): viewer/smalltalk/Classes.st $(sort $(wildcard viewer/smallt
 
 # Debian's interpreter, and a working copy of the one image that Debian has. Its wrapper script takes
 # no folder of plugins.
-SQUEAK ?= $(firstword $(wildcard /usr/lib/squeak/*/squeakvm))
+SQUEAK ?= $(firstword $(shell echo /usr/lib/squeak/*/squeakvm))
 SCRATCH_IMAGE ?= /usr/share/scratch/Scratch.image
 WORKING_IMAGE := $(BUILD)/smalltalk/working.image
 export SQUEAK
@@ -18,7 +18,7 @@ export SQUEAK
 PACKAGES_demo-smalltalk := squeak-vm scratch python3
 PACKAGES_test += $(PACKAGES_demo-smalltalk) xvfb xdotool
 
-$(WORKING_IMAGE): tests/smalltalk/prepare_image.py
+$(WORKING_IMAGE): tests/smalltalk/prepare_image.py | goal-packages
 	@mkdir -p $(@D)
 	$(PYTHON) $< $(SCRATCH_IMAGE) $@
 

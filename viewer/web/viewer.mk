@@ -11,7 +11,8 @@ PACKAGES_bench += chromium chromium-driver python3-selenium
 PACKAGES_lint += eslint node-typescript
 LINTERS += lint-web
 
-$(WEB_PAGE): viewer/web/page.html viewer/web/page.css $(D3_HIERARCHY) $(WEB_SCRIPTS)
+$(D3_HIERARCHY): | goal-packages
+$(WEB_PAGE): viewer/web/page.html viewer/web/page.css $(D3_HIERARCHY) $(WEB_SCRIPTS) | goal-packages
 	@mkdir -p $(@D)
 	@echo "PAGE $@"
 	@sed -e '/^\/\* style \*\/$$/r viewer/web/page.css' -e '/^\/\/ library$$/r $(D3_HIERARCHY)' \

@@ -8,7 +8,6 @@
 #include "vm-plugin/machine/memory.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/process/locks.h"
-#include "vm-plugin/publish/publish.h"
 
 #include <inttypes.h>
 #include <search.h>
@@ -25,6 +24,9 @@ struct code {
   size_t records_size;
   _Alignas(struct record) char records[];
 };
+
+void (*registry_on_add)(const struct buffer *records);
+void (*registry_on_move)(uint64_t id, uint64_t old_address);
 
 /* All under LOCK_OUTPUT. */
 static TAILQ_HEAD(, code) oldest_first = TAILQ_HEAD_INITIALIZER(oldest_first);
@@ -103,7 +105,7 @@ vmscope_status registry_add(const struct buffer *records) {
     output_count_lost_record();
   }
   unlock(LOCK_OUTPUT);
-  if (is_kept) publish_code(records);
+  if (is_kept && registry_on_add) registry_on_add(records);
   return is_kept ? VMSCOPE_OK : error_no_memory();
 }
 
@@ -175,7 +177,7 @@ vmscope_status vmscope_code_move(uint64_t id, const void *address) {
   uint64_t old_address = code ? code->address : 0;
   vmscope_status status = code ? move(code, (uintptr_t)address) : no_such_code(id);
   unlock(LOCK_OUTPUT);
-  if (!status) publish_move(id, old_address);
+  if (!status && registry_on_move) registry_on_move(id, old_address);
   return status;
 }
 
@@ -188,10 +190,12 @@ vmscope_status vmscope_code_remove(uint64_t id) {
   return status;
 }
 
-void registry_replay(struct sink *sink) {
+static void replay(struct sink *sink) {
   const struct code *code;
   TAILQ_FOREACH(code, &oldest_first, order) sink_send(sink, code->records, code->records_size);
 }
+
+__attribute__((constructor(101))) static void register_replay(void) { output_replay_code = replay; }
 
 void registry_copy(uint64_t id, struct buffer *records) {
   lock(LOCK_OUTPUT);

@@ -23,7 +23,9 @@ void registry_move_late(uint64_t id, uint64_t address, uint64_t time);
 /* Appends the records of the living code `id`, or with 0 of all, oldest first. */
 void registry_copy(uint64_t id, struct buffer *records);
 
-/* Under LOCK_OUTPUT. */
-void registry_replay(struct sink *sink);
+/* publish.c sets these at load time. They are called without LOCK_OUTPUT, once the code in
+ * `records` has been added, or some has been moved. */
+extern void (*registry_on_add)(const struct buffer *records);
+extern void (*registry_on_move)(uint64_t id, uint64_t old_address);
 
 #endif

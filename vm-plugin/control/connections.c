@@ -7,10 +7,10 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/primitives/recording.h"
-#include "protocol/primitives/remote.h"
 #include "recording/remote/connection.h"
-#include "vm-plugin/process/analysis_library.h"
+#include "vm-plugin/control/analysis_library.h"
 #include "vm-plugin/process/own_thread.h"
+#include "vm-plugin/sampler/sampler.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -34,33 +34,33 @@ static vmscope_status find_calls(void) {
 static void run(void) {
   find_calls(); /* which readies this thread for the library */
   for (uint64_t due = 0; own_thread_sleep(&thread, due);) {
-    recording_enter();
+    sampler_control_begin();
     due = calls->work();
-    recording_leave();
+    sampler_control_end();
   }
 }
 
 /* A wake-up may come just before the thread sleeps, so whoever waits repeats it. */
 static void wake_and_wait(void) {
-  recording_leave();
+  sampler_control_end();
   syscall(SYS_futex, &thread.must_end, FUTEX_WAKE_PRIVATE, 1);
   usleep(1000);
-  recording_enter();
+  sampler_control_begin();
 }
 
 static void end_thread_if_idle(void) {
   if (!is_running || is_ending || calls->count()) return;
   is_ending = true;
-  recording_leave();
+  sampler_control_end();
   own_thread_stop(&thread, false);
-  recording_enter();
+  sampler_control_begin();
   is_running = is_ending = false;
 }
 
 static vmscope_status enter(void) {
   vmscope_status status = find_calls();
   recording_viewer(true);
-  recording_enter();
+  sampler_control_begin();
   if (!status && is_inherited) calls->forget_all();
   is_inherited = is_inherited && status;
   return status;
@@ -68,7 +68,7 @@ static vmscope_status enter(void) {
 
 static vmscope_status leave(vmscope_status status) {
   end_thread_if_idle();
-  recording_leave();
+  sampler_control_end();
   recording_viewer(false);
   return status;
 }

@@ -9,7 +9,6 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/primitives/recording.h"
-#include "protocol/primitives/remote.h"
 #include "vm-plugin/control/connections.h"
 #include "vm-plugin/control/listener.h"
 #include "vm-plugin/output/output.h"
@@ -44,7 +43,6 @@ static _Atomic uint64_t client_arena; /* its identity, or 0 */
 static bool is_exiting;
 static unsigned steps_aside; /* by threads that have yet to step back */
 static _Atomic bool leaves_children_aside;
-static int cancel_state; /* of the thread that holds the lock */
 
 static pid_t forking_thread;
 static bool had_threads; /* at the fork */
@@ -149,29 +147,29 @@ vmscope_status vmscope_start(const char *text) {
   vmscope_status status = check_process();
   if (!status) status = options_parse(&options, text, own_threads_include(gettid()));
   if (status) return status;
-  recording_enter();
+  sampler_control_begin();
   status = start(&options);
-  recording_leave();
+  sampler_control_end();
   return status;
 }
 
 vmscope_status vmscope_stop(void) {
   vmscope_status status = check_process();
   if (status) return status;
-  recording_enter();
+  sampler_control_begin();
   own.is_on = false;
   follow_wishes();
-  recording_leave();
+  sampler_control_end();
   return VMSCOPE_OK;
 }
 
 vmscope_status vmscope_clear(void) {
   vmscope_status status = check_process();
   if (status) return status;
-  recording_enter();
+  sampler_control_begin();
   sampler_catch_up();
   status = output_clear(!runs.is_on);
-  recording_leave();
+  sampler_control_end();
   return status;
 }
 
@@ -183,10 +181,10 @@ vmscope_status recording_listen(void) {
 /* ---- Clients ---- */
 
 void control_stop_for_client(void) {
-  recording_enter();
+  sampler_control_begin();
   if (own.options.attached) own.is_on = false;
   follow_wishes();
-  recording_leave();
+  sampler_control_end();
 }
 
 static void follow_client(void) {
@@ -225,29 +223,29 @@ static vmscope_status attach(int descriptor, uint64_t identity) {
 vmscope_status control_attach(int descriptor, uint64_t *identity) {
   struct stat file;
   if (fstat(descriptor, &file) != 0) return error_set(VMSCOPE_SYSTEM, "%s", strerror(errno));
-  recording_enter();
+  sampler_control_begin();
   vmscope_status status = attach(descriptor, file.st_ino);
   if (client_arena == file.st_ino) *identity = file.st_ino;
-  recording_leave();
+  sampler_control_end();
   return status;
 }
 
 void control_detach(uint64_t identity) {
-  recording_enter();
+  sampler_control_begin();
   struct arena *arena = shared_arena_of(SINK_ATTACHED);
   if (arena && identity == client_arena) arena->finished = true;
   follow_client();
-  recording_leave();
+  sampler_control_end();
 }
 
 bool control_is_attached(void) { return clients.is_on && sampler_options(); }
 
 bool control_follow_client(void) {
   if (!client_arena) return false;
-  recording_enter();
+  sampler_control_begin();
   follow_client();
   output_flush(); /* while it is paused there is no sampler thread to do this */
-  recording_leave();
+  sampler_control_end();
   return client_arena != 0;
 }
 
@@ -260,31 +258,16 @@ vmscope_status recording_viewer(int64_t is_working) {
   return VMSCOPE_OK;
 }
 
-void recording_enter(void) {
-  int state;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-  accounts_excuse(true);
-  lock(LOCK_CONTROL);
-  cancel_state = state;
-}
-
-void recording_leave(void) {
-  int state = cancel_state;
-  unlock(LOCK_CONTROL);
-  accounts_excuse(false);
-  pthread_setcancelstate(state, NULL);
-}
-
 /* The listener goes first, since it could start the sampler again. */
 bool control_step_aside(void) {
   if ((!sampler_options() && !listener_is_on() && !keeper_is_running()) || !output_is_ours())
     return false;
   listener_step_aside();
-  recording_enter();
+  sampler_control_begin();
   steps_aside++;
   sampler_step_aside();
   keeper_stop(false);
-  recording_leave();
+  sampler_control_end();
   return true;
 }
 
@@ -294,11 +277,11 @@ bool control_step_aside_for_fork(void) {
 }
 
 void control_step_back(void) {
-  recording_enter();
+  sampler_control_begin();
   if (steps_aside) steps_aside--;
   if (proceed()) report_note("start", vmscope_error());
   if (keeper_start()) report_note("publish", vmscope_error());
-  recording_leave();
+  sampler_control_end();
   listener_step_back();
 }
 

@@ -2,7 +2,7 @@
 #ifndef VM_PLUGIN_CONTROL_CONTROL_H
 #define VM_PLUGIN_CONTROL_CONTROL_H
 
-#include "vm-plugin/control/options.h"
+#include "vm-plugin/sampler/options.h"
 
 /* The options that the program is sampling itself with, or NULL. Unlike sampler_options, it leaves
  * out sampling that is only for `vmscope run` or an attached client. Under LOCK_CONTROL. */

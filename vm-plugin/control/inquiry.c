@@ -5,9 +5,9 @@
 #include "protocol/primitives/analysis.h"
 #include "protocol/primitives/recording.h"
 #include "protocol/stream/status.h"
+#include "vm-plugin/control/analysis_library.h"
 #include "vm-plugin/control/control.h"
 #include "vm-plugin/output/output.h"
-#include "vm-plugin/process/analysis_library.h"
 #include "vm-plugin/sampler/sampler.h"
 
 static double seconds(uint64_t nanoseconds) { return (double)nanoseconds / (double)SECOND; }
@@ -32,7 +32,7 @@ static vmscope_status note_totals(void *totals, const struct record *record) {
 }
 
 vmscope_status recording_status(vmscope_rows **result) {
-  recording_enter();
+  sampler_control_begin();
   catch_up();
   struct totals totals = {0};
   if (sinks[SINK_LOCAL].is_open) output_supply_history(NULL, note_totals, &totals);
@@ -42,7 +42,7 @@ vmscope_status recording_status(vmscope_rows **result) {
     totals.mode = options->mode;
   }
   bool is_attached = control_is_attached() || control_is_run_sampling();
-  recording_leave();
+  sampler_control_end();
   return status_rows(options != NULL, &totals, "attached", is_attached, result);
 }
 
@@ -74,11 +74,11 @@ vmscope_status recording_samples(vmscope_rows **result) {
       {"address", "address"}, {"time", "seconds"}, {"thread", "number"}};
   struct sample_list list = {ROWS_CREATE(columns), 0};
   rows_set_title(list.rows, "Samples");
-  recording_enter();
+  sampler_control_begin();
   output_resume();
   vmscope_status status = check_history();
   if (!status) status = output_supply_history(NULL, list_sample, &list);
-  recording_leave();
+  sampler_control_end();
   if (!status) return rows_finish(list.rows, result);
   vmscope_rows_free(list.rows);
   return status;
@@ -88,13 +88,13 @@ vmscope_status recording_profile(int64_t *profile) {
   void (*build)(void);
   vmscope_status status = analysis_library_find("analysis_build", &build);
   if (status) return status;
-  recording_enter();
+  sampler_control_begin();
   catch_up();
   status = check_history();
   if (!status)
     status = analysis_library_result(
         ((__typeof__(analysis_build) *)build)(output_supply_history, NULL, profile));
-  recording_leave();
+  sampler_control_end();
   return status;
 }
 

@@ -2,16 +2,17 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
-#include "vm-plugin/code/registry.h"
 #include "vm-plugin/output/local.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/identity.h"
 #include "vm-plugin/process/locks.h"
-#include "vm-plugin/stack/libraries.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
+
+void (*output_list_libraries)(void);
+void (*output_replay_code)(struct sink *sink);
 
 /* All under LOCK_OUTPUT. */
 static _Atomic bool is_put_off[SINK_COUNT]; /* to be opened by output_resume */
@@ -56,9 +57,9 @@ static void begin_stream(struct sink *sink) {
   buffer_free(&record);
   sink->is_open = true;
   output_epoch++;
-  if (has_reported) libraries_scan();
+  if (has_reported && output_list_libraries) output_list_libraries();
   reports_replay(sink);
-  registry_replay(sink);
+  if (output_replay_code) output_replay_code(sink);
 }
 
 static void open_shared(enum sink_kind kind) {
@@ -139,7 +140,7 @@ void output_resume(void) {
 
 void output_send(const char *records, size_t size) {
   if (is_unforked ? !*is_unforked : !output_is_ours()) return;
-  if (!has_reported) libraries_scan();
+  if (!has_reported && output_list_libraries) output_list_libraries();
   has_reported = true;
   FOR_OPEN_SINKS(sink) sink_send(sink, records, size);
   /* While sampling is stopped there is no sampler thread to do this. */

@@ -4,6 +4,11 @@
 
 #include "vm-plugin/output/sink.h"
 
+/* Higher floors set these at load time. They are called under LOCK_OUTPUT: the first before a
+ * stream's first report, the second to tell a new stream of the code that is alive. */
+extern void (*output_list_libraries)(void);
+extern void (*output_replay_code)(struct sink *sink);
+
 /* Begins a stream to that arena's collector, if there is one and it has none yet. */
 void output_open_shared(enum sink_kind kind);
 

@@ -3,14 +3,17 @@
 #include "protocol/base/clock.h"
 #include "protocol/stream/records.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
 char process_program[PATH_MAX];
 uint64_t process_entry, process_loaded_at;
+static char folder[PATH_MAX];
 static char command[4096];
 static char name[NAME_MAX + 1];
 
@@ -28,8 +31,16 @@ __attribute__((constructor(101))) static void remember_program(int count, char *
   if (readlink("/proc/self/exe", process_program, sizeof process_program - 1) <= 0 &&
       getauxval(AT_EXECFN))
     (void)snprintf(process_program, sizeof process_program, "%s", (char *)getauxval(AT_EXECFN));
+  /* Now, since the path may be relative and the program may change its directory. */
+  Dl_info self;
+  if (dladdr(folder, &self) && realpath(self.dli_fname, folder))
+    *strrchr(folder, '/') = '\0';
+  else
+    folder[0] = '\0';
   errno = saved_errno;
 }
+
+const char *recorder_folder(void) { return folder; }
 
 void process_describe(struct buffer *records) {
   struct record_process process = {{.kind = RECORD_PROCESS, .time = clock_now()},

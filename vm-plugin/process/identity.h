@@ -12,7 +12,10 @@ void process_describe(struct buffer *records);
 /* The program's file, as an absolute path if that is known. Safe in the signal handler. */
 extern char process_program[];
 
-/* The address of its first instruction. */
+/* The absolute path of the folder that the recorder was loaded from. */
+const char *recorder_folder(void);
+
+/* The address of the program's first instruction. */
 extern uint64_t process_entry;
 extern uint64_t process_loaded_at; /* the CPU time of its thread when our code first ran */
 

@@ -10,6 +10,7 @@
 #include "vm-plugin/process/locks.h"
 #include "vm-plugin/publish/keeper.h"
 #include "vm-plugin/publish/writer.h"
+#include "vm-plugin/sampler/sampler.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -155,14 +156,19 @@ void publish_catch_up(void) {
   buffer_free(&records);
 }
 
-void publish_code(const struct buffer *records) { announce(records, 0); }
+static void publish_code(const struct buffer *records) { announce(records, 0); }
 
-void publish_move(uint64_t id, uint64_t old_address) {
+static void publish_move(uint64_t id, uint64_t old_address) {
   if (!publish_is_on()) return;
   struct buffer records = {0};
   registry_copy(id, &records);
   announce(&records, old_address);
   buffer_free(&records);
+}
+
+__attribute__((constructor(101))) static void watch_registry(void) {
+  registry_on_add = publish_code;
+  registry_on_move = publish_move;
 }
 
 static void in_child(void) {
@@ -202,10 +208,10 @@ vmscope_status recording_publish(const char *list) {
   if (status) return status;
   if (!output_is_ours())
     return error_set(VMSCOPE_SYSTEM, "this process was not made by fork(), so it cannot publish");
-  recording_enter();
+  sampler_control_begin();
   struct visit visit = enter();
   status = turn_on(formats);
   leave(visit);
-  recording_leave();
+  sampler_control_end();
   return status;
 }

@@ -22,10 +22,6 @@ bool publish_is_writing(const char *path);
 /* Code that the calling thread reports between true and false is not announced. They nest. */
 void publish_pause(bool begins);
 
-/* For the registry, without LOCK_OUTPUT: it has added the code in `records`, or moved some. */
-void publish_code(const struct buffer *records);
-void publish_move(uint64_t id, uint64_t old_address);
-
 /* For the keeper: announces what a forked child has inherited, and what had to wait for it. */
 void publish_catch_up(void);
 

@@ -13,6 +13,7 @@
 #include "vm-plugin/stack/host.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -276,4 +277,21 @@ void sampler_after_fork(int old_tid, bool is_aside) {
   arming_after_fork(forked_at + CHILD_RESETS_WITHIN);
   accounts_after_fork();
   if (was_sampling) sampler_step_back();
+}
+
+static int cancel_state; /* of the thread that holds LOCK_CONTROL */
+
+void sampler_control_begin(void) {
+  int state;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+  accounts_excuse(true);
+  lock(LOCK_CONTROL);
+  cancel_state = state;
+}
+
+void sampler_control_end(void) {
+  int state = cancel_state;
+  unlock(LOCK_CONTROL);
+  accounts_excuse(false);
+  pthread_setcancelstate(state, NULL);
 }

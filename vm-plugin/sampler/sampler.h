@@ -4,6 +4,11 @@
 
 #include "protocol/stream/options.h"
 
+/* Take and release LOCK_CONTROL for the work of a primitive. That work is not sampled, and the
+ * thread cannot be cancelled in it. They do not nest. */
+void sampler_control_begin(void);
+void sampler_control_end(void);
+
 /* For a sampler that is stopped. */
 vmscope_status sampler_start(const struct options *options);
 

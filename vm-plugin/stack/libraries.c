@@ -3,7 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/rows.h"
 #include "protocol/primitives/recording.h"
-#include "vm-plugin/output/sink.h"
+#include "vm-plugin/output/output.h"
 #include "vm-plugin/process/identity.h"
 #include "vm-plugin/process/locks.h"
 
@@ -74,6 +74,10 @@ void libraries_scan(void) {
     scan_known();
   else
     dl_iterate_phdr(scan_object, &(size_t){0});
+}
+
+__attribute__((constructor(101))) static void register_scan(void) {
+  output_list_libraries = libraries_scan;
 }
 
 static int list_object(struct dl_phdr_info *object, size_t size, void *rows) {

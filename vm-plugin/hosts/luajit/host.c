@@ -7,7 +7,6 @@
 #include "vm-plugin/hosts/luajit/state.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
-#include "vm-plugin/process/analysis_library.h"
 #include "vm-plugin/process/identity.h"
 #include "vm-plugin/process/locks.h"
 #include "vm-plugin/sampler/accounts.h"

@@ -3,6 +3,9 @@ MICROMAMBA ?= $(shell command -v micromamba)
 NODE_RELEASES ?= $(if $(MICROMAMBA),16 18 20 22 24 26)
 export NODE_RELEASES
 
+PACKAGES_test += $(call unless_found,node,nodejs)
+PACKAGES_bench += $(call unless_found,node,nodejs)
+
 .PHONY: node-releases
 test-hosts: node-releases
 

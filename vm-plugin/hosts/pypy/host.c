@@ -11,11 +11,11 @@
 #include "vm-plugin/hosts/pypy/stack.h"
 #include "vm-plugin/kit/labels.h"
 #include "vm-plugin/output/reports.h"
-#include "vm-plugin/process/analysis_library.h"
 #include "vm-plugin/process/identity.h"
 #include "vm-plugin/process/locks.h"
 #include "vm-plugin/publish/publish.h"
 #include "vm-plugin/sampler/accounts.h"
+#include "vm-plugin/sampler/options.h"
 #include "vm-plugin/sampler/sampler.h"
 
 #include <dlfcn.h>

@@ -1,6 +1,6 @@
 /* Where the options of `start` come from. */
-#ifndef VM_PLUGIN_CONTROL_OPTIONS_H
-#define VM_PLUGIN_CONTROL_OPTIONS_H
+#ifndef VM_PLUGIN_SAMPLER_OPTIONS_H
+#define VM_PLUGIN_SAMPLER_OPTIONS_H
 
 #include "protocol/stream/options.h"
 

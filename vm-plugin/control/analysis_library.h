@@ -2,19 +2,16 @@
  *
  * It goes into a link-map namespace of its own, with its own libc, so that neither it nor the
  * program can ever get the other's SQLite, zlib or malloc, whatever is loaded before or after. */
-#ifndef VM_PLUGIN_PROCESS_ANALYSIS_LIBRARY_H
-#define VM_PLUGIN_PROCESS_ANALYSIS_LIBRARY_H
+#ifndef VM_PLUGIN_CONTROL_ANALYSIS_LIBRARY_H
+#define VM_PLUGIN_CONTROL_ANALYSIS_LIBRARY_H
 
 #include "protocol/vmscope.h"
 
 /* Finds a function of analysis.h, and readies this thread to call it. It takes the loader's lock,
- * so it comes before recording_enter; the call itself comes after. */
+ * so it comes before sampler_control_begin; the call itself comes after. */
 vmscope_status analysis_library_find(const char *symbol, void (**function)(void));
 
 /* Returns what that function returned, bringing its message over if it failed. */
 vmscope_status analysis_library_result(vmscope_status status);
-
-/* The absolute path of the folder that the recorder was loaded from. Callable at any time. */
-const char *recorder_folder(void);
 
 #endif

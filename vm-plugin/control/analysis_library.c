@@ -1,7 +1,8 @@
-#include "vm-plugin/process/analysis_library.h"
+#include "vm-plugin/control/analysis_library.h"
 
 #include "protocol/base/error.h"
 #include "protocol/primitives/recording.h"
+#include "vm-plugin/process/identity.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -9,27 +10,13 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-static char folder[PATH_MAX];
 static void *_Atomic library;
 static const char *(*_Atomic library_error)(void);
 
-/* At load time, since the path may be relative and the program may change its directory. */
-__attribute__((constructor(101))) static void find_folder(void) {
-  Dl_info self;
-  if (dladdr(folder, &self) && realpath(self.dli_fname, folder))
-    *strrchr(folder, '/') = '\0';
-  else
-    folder[0] = '\0';
-}
-
-const char *recorder_folder(void) { return folder; }
-
 static vmscope_status load(void) {
   char path[PATH_MAX + 32];
-  (void)snprintf(path, sizeof path, "%s/vmscope/analysis.so", folder);
+  (void)snprintf(path, sizeof path, "%s/vmscope/analysis.so", recorder_folder());
   void *loaded = dlmopen(LM_ID_NEWLM, path, RTLD_NOW | RTLD_LOCAL), *none = NULL;
   if (!loaded) return error_set(VMSCOPE_SYSTEM, "cannot load the analysis library: %s", dlerror());
   if (!atomic_compare_exchange_strong(&library, &none, loaded)) dlclose(loaded);
@@ -45,7 +32,8 @@ vmscope_status analysis_library_find(const char *symbol, void (**function)(void)
   library_error = (const char *(*)(void))dlsym(library, "vmscope_error");
   locale_t (*use_locale)(locale_t) = (locale_t(*)(locale_t))dlsym(library, "uselocale");
   if (!*function || !library_error || !use_locale)
-    return error_set(VMSCOPE_SYSTEM, "the analysis library in %s is from another release", folder);
+    return error_set(VMSCOPE_SYSTEM, "the analysis library in %s is from another release",
+                     recorder_folder());
   /* Only the program's libc sets up a new thread. This gives the other its character tables. */
   use_locale(LC_GLOBAL_LOCALE);
   return VMSCOPE_OK;

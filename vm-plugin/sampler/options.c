@@ -1,4 +1,4 @@
-#include "vm-plugin/control/options.h"
+#include "vm-plugin/sampler/options.h"
 
 #include "vm-plugin/output/shared.h"
 
