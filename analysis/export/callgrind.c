@@ -1,9 +1,9 @@
 /* Callgrind's format, with a cost for each instruction. It knows only callers and callees, so an
  * inlined function is one that is called from the instruction that it runs in. */
 #include "analysis/export/code_file.h"
-#include "analysis/text/text.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
+#include "protocol/base/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

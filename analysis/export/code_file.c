@@ -1,8 +1,8 @@
 #include "analysis/export/code_file.h"
 
-#include "analysis/text/text.h"
 #include "analysis/views/database.h"
 #include "protocol/base/map.h"
+#include "protocol/base/text.h"
 
 #include <elf.h>
 #include <stdlib.h>

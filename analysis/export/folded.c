@@ -1,6 +1,6 @@
 /* Folded stacks: one line for each stack, "outer;inner COUNT". The format has no escapes. */
 #include "analysis/export/exporting.h"
-#include "analysis/text/text.h"
+#include "protocol/base/text.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 #include "analysis/export/page.h"
-#include "analysis/text/text.h"
+#include "protocol/base/text.h"
 
 #include <math.h>
 

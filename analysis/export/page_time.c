@@ -1,8 +1,8 @@
 /* The page's samples: for each period of the timeline, what each tally had in it. The page adds
  * these up, so that its reader can narrow everything to a time. */
 #include "analysis/export/page.h"
-#include "analysis/text/cells.h"
 #include "analysis/views/selection.h"
+#include "protocol/base/cells.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/map.h"
 

@@ -2,11 +2,11 @@
  * function, mapping and location is written when it is first needed. */
 #include "analysis/export/exporting.h"
 #include "analysis/profile/format.h"
-#include "analysis/text/text.h"
 #include "analysis/views/database.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
+#include "protocol/base/text.h"
 
 #include <inttypes.h>
 

@@ -1,9 +1,9 @@
 /* The primitive `render`. */
 #include "analysis/text/table.h"
-#include "analysis/text/text.h"
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
 #include "protocol/base/rows.h"
+#include "protocol/base/text.h"
 #include "protocol/primitives/analysis.h"
 
 struct rendering {

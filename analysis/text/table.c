@@ -1,10 +1,10 @@
 #include "analysis/text/table.h"
 
-#include "analysis/text/cells.h"
-#include "analysis/text/text.h"
 #include "analysis/text/value.h"
+#include "protocol/base/cells.h"
 #include "protocol/base/error.h"
 #include "protocol/base/rows.h"
+#include "protocol/base/text.h"
 
 enum {
   MOST_COLUMNS = 64,

@@ -1,6 +1,6 @@
 #include "analysis/text/value.h"
 
-#include "analysis/text/text.h"
+#include "protocol/base/text.h"
 
 #include <inttypes.h>
 

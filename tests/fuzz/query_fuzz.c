@@ -1,6 +1,6 @@
 /* Any text as a query, on a sound profile. */
+#include "protocol/base/cells.h"
 #include "tests/fuzz/support.h"
-#include "viewer/cli/cells.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "tests/fuzz/support.h"
 
+#include "protocol/base/cells.h"
 #include "protocol/base/hash.h"
-#include "viewer/cli/cells.h"
 #include "viewer/cli/table.h"
 
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 /* The collector, with this test playing the recorders. */
+#include "protocol/base/cells.h"
 #include "protocol/base/clock.h"
 #include "protocol/primitives/analysis.h"
 #include "protocol/stream/arena.h"
 #include "recording/collector/collector.h"
-#include "viewer/cli/cells.h"
 
 #include <fcntl.h>
 #include <setjmp.h>

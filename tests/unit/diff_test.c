@@ -1,5 +1,5 @@
 /* The diff of imagined runs: what is matched with what, and what is called a change. */
-#include "analysis/text/cells.h"
+#include "protocol/base/cells.h"
 #include "tests/unit/unit.h"
 #include "tests/unit/view_example.h"
 

@@ -1,7 +1,7 @@
 /* The primitive `render`. */
-#include "analysis/text/cells.h"
-#include "analysis/text/text.h"
+#include "protocol/base/cells.h"
 #include "protocol/base/rows.h"
+#include "protocol/base/text.h"
 #include "protocol/primitives/analysis.h"
 #include "tests/unit/unit.h"
 

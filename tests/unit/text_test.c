@@ -1,6 +1,6 @@
 /* Users' text on its way out of the command. */
 #include "protocol/base/hash.h"
-#include "viewer/cli/text.h"
+#include "protocol/base/text.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

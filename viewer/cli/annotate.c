@@ -1,9 +1,9 @@
 /* vmscope annotate: the listings of one piece of code, or of one function's source. */
 #include "viewer/cli/annotate.h"
 
+#include "protocol/base/cells.h"
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
-#include "viewer/cli/cells.h"
 
 #include <sys/stat.h>
 

@@ -2,10 +2,10 @@
 
 #include "analysis/profile/claim.h"
 #include "analysis/profile/output.h"
-#include "analysis/text/cells.h"
-#include "analysis/text/text.h"
+#include "protocol/base/cells.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "protocol/base/text.h"
 #include "protocol/primitives/analysis.h"
 #include "viewer/cli/terminal.h"
 

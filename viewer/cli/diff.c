@@ -1,8 +1,8 @@
 /* vmscope diff: what changed between two profiles, as a table, as two listings, or as a gate. */
-#include "analysis/text/cells.h"
-#include "analysis/text/text.h"
+#include "protocol/base/cells.h"
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
+#include "protocol/base/text.h"
 #include "protocol/primitives/analysis.h"
 #include "viewer/cli/annotate.h"
 #include "viewer/cli/json.h"

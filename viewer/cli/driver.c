@@ -1,7 +1,7 @@
 #include "viewer/cli/driver.h"
 
-#include "analysis/text/text.h"
 #include "protocol/base/error.h"
+#include "protocol/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

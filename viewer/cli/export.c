@@ -1,7 +1,7 @@
 /* vmscope export: a profile in another tool's format. */
 #include "analysis/export/export.h"
 
-#include "analysis/text/cells.h"
+#include "protocol/base/cells.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"

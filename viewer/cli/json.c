@@ -1,8 +1,8 @@
 #include "viewer/cli/json.h"
 
+#include "protocol/base/cells.h"
 #include "protocol/base/error.h"
-#include "viewer/cli/cells.h"
-#include "viewer/cli/text.h"
+#include "protocol/base/text.h"
 
 #include <jansson.h>
 #include <math.h>

@@ -1,9 +1,9 @@
 #include "viewer/cli/reading.h"
 
+#include "protocol/base/cells.h"
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
 #include "protocol/primitives/analysis.h"
-#include "viewer/cli/cells.h"
 #include "viewer/cli/json.h"
 #include "viewer/cli/table.h"
 

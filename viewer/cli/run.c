@@ -1,9 +1,9 @@
 /* vmscope run: starts a command with the recorder preloaded, and collects until its tree has ended.
  * Once the command runs, no failure of ours stops it or changes the exit status. */
-#include "analysis/text/text.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/socket_path.h"
+#include "protocol/base/text.h"
 #include "recording/supervisor/child.h"
 #include "recording/supervisor/installation.h"
 #include "recording/supervisor/obstacle.h"

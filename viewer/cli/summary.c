@@ -1,7 +1,7 @@
 #include "viewer/cli/summary.h"
 
-#include "analysis/text/cells.h"
-#include "analysis/text/text.h"
+#include "protocol/base/cells.h"
+#include "protocol/base/text.h"
 #include "protocol/primitives/analysis.h"
 #include "recording/supervisor/installation.h"
 #include "viewer/cli/terminal.h"

@@ -1,6 +1,6 @@
 #include "viewer/cli/terminal.h"
 
-#include "viewer/cli/text.h"
+#include "protocol/base/text.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

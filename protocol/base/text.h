@@ -1,7 +1,7 @@
 /* Users' text on its way out: to a terminal, into JSON, into a shell command. The input may be any
  * bytes. Each function appends to `out`, and what it appends is valid UTF-8. */
-#ifndef ANALYSIS_TEXT_TEXT_H
-#define ANALYSIS_TEXT_TEXT_H
+#ifndef PROTOCOL_BASE_TEXT_H
+#define PROTOCOL_BASE_TEXT_H
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/cursor.h"

@@ -1,6 +1,6 @@
 /* Reading rows by the names of their columns. A column that is not there holds nothing. */
-#ifndef ANALYSIS_TEXT_CELLS_H
-#define ANALYSIS_TEXT_CELLS_H
+#ifndef PROTOCOL_BASE_CELLS_H
+#define PROTOCOL_BASE_CELLS_H
 
 #include "protocol/vmscope.h"
 

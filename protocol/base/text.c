@@ -1,4 +1,4 @@
-#include "analysis/text/text.h"
+#include "protocol/base/text.h"
 
 #include <inttypes.h>
 #include <locale.h>
