@@ -43,5 +43,18 @@ vmscope_status analysis_render(const vmscope_rows *rows, const char *options,
 /* What changed from one profile to another. `query` has by, total, same_work and the filters. */
 vmscope_status analysis_diff(int64_t old, int64_t new, const char *query, vmscope_rows **rows);
 
+/* The overview as lines of text: a summary, the categories, the hottest functions and code, and
+ * each note once. `filters` may have `limit`, and `options` are those of render; with layout=parts
+ * the result is the queries of the tables instead. It costs four views. */
+vmscope_status analysis_overview(int64_t profile, const char *filters, const char *options,
+                                 vmscope_rows **result);
+
+/* One row, with the `query` that opens row `row` (from 0) of `rows`. `how` is open, callers,
+ * callees, source, instructions, mixed or histogram, with filters and parameters after "?". The
+ * query holds the filters of the row's table and then those, so pass it to analysis_view as it is.
+ * VMSCOPE_NOT_FOUND if the row does not open that way. It may cost a few views. */
+vmscope_status analysis_row_query(int64_t profile, const vmscope_rows *rows, int64_t row,
+                                  const char *how, vmscope_rows **result);
+
 #pragma GCC visibility pop
 #endif
