@@ -1,6 +1,6 @@
 #include "vm-plugin/sampler/thread.h"
 
-#include "vm-plugin/output/fixed_writer.h"
+#include "protocol/base/fixed_writer.h"
 #include "vm-plugin/output/sink.h"
 
 #include <sys/prctl.h>

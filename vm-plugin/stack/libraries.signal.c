@@ -1,8 +1,8 @@
 #include "vm-plugin/stack/libraries.h"
 
+#include "protocol/base/fixed_writer.h"
 #include "protocol/base/hash.h"
 #include "vm-plugin/machine/memory.h"
-#include "vm-plugin/output/fixed_writer.h"
 #include "vm-plugin/output/sink.h"
 #include "vm-plugin/process/identity.h"
 

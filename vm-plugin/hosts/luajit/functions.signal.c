@@ -1,7 +1,7 @@
 #include "vm-plugin/hosts/luajit/functions.h"
 
+#include "protocol/base/fixed_writer.h"
 #include "protocol/base/hash.h"
-#include "vm-plugin/output/fixed_writer.h"
 #include "vm-plugin/output/sink.h"
 
 enum {

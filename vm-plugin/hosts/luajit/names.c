@@ -7,7 +7,7 @@
 #include "vm-plugin/hosts/luajit/declarations.h"
 #include "vm-plugin/hosts/luajit/functions.h"
 #include "vm-plugin/hosts/luajit/sources.h"
-#include "vm-plugin/kit/source_files.h"
+#include "vm-plugin/kit/sources.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/process/locks.h"
 

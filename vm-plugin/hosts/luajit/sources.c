@@ -2,7 +2,7 @@
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/hash.h"
-#include "vm-plugin/kit/source_files.h"
+#include "vm-plugin/kit/sources.h"
 #include "vm-plugin/process/locks.h"
 
 #include <limits.h>

@@ -2,7 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
-#include "vm-plugin/kit/source_files.h"
+#include "vm-plugin/kit/sources.h"
 #include "vm-plugin/output/reports.h"
 
 #include <fcntl.h>

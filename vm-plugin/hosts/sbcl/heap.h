@@ -6,9 +6,9 @@
 #ifndef HOSTS_SBCL_HEAP_H
 #define HOSTS_SBCL_HEAP_H
 
+#include "protocol/base/fixed_writer.h"
 #include "vm-plugin/hosts/sbcl/runtime.h"
 #include "vm-plugin/machine/memory.h"
-#include "vm-plugin/output/fixed_writer.h"
 
 #define WORD UINT64_C(8)
 

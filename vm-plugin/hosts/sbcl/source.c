@@ -4,7 +4,7 @@
 #include "protocol/base/map.h"
 #include "vm-plugin/hosts/sbcl/forms.h"
 #include "vm-plugin/hosts/sbcl/runtime.h"
-#include "vm-plugin/kit/source_files.h"
+#include "vm-plugin/kit/sources.h"
 
 #include <stdlib.h>
 

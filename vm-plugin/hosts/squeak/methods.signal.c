@@ -1,9 +1,9 @@
 #include "vm-plugin/hosts/squeak/methods.h"
 
+#include "protocol/base/fixed_writer.h"
 #include "vm-plugin/hosts/squeak/objects.h"
 #include "vm-plugin/hosts/squeak/vm.h"
 #include "vm-plugin/hosts/squeak/zone.h"
-#include "vm-plugin/output/fixed_writer.h"
 #include "vm-plugin/output/sink.h"
 
 enum { KNOWN_FUNCTIONS = 8192, WORD_MAX = 256, METHOD_NAME_MAX = 2 * WORD_MAX + 16 };

@@ -1,4 +1,4 @@
-#include "vm-plugin/kit/source_files.h"
+#include "vm-plugin/kit/sources.h"
 
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"

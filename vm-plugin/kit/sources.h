@@ -1,6 +1,6 @@
 /* Reads a guest program's source files and reports their text. Not for the signal handler. */
-#ifndef VM_PLUGIN_KIT_SOURCE_FILES_H
-#define VM_PLUGIN_KIT_SOURCE_FILES_H
+#ifndef VM_PLUGIN_KIT_SOURCES_H
+#define VM_PLUGIN_KIT_SOURCES_H
 
 #include "protocol/stream/records.h"
 

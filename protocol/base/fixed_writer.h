@@ -1,6 +1,6 @@
 /* Writes one record into memory of a fixed size, for the signal handler, which cannot allocate. */
-#ifndef VM_PLUGIN_OUTPUT_FIXED_WRITER_H
-#define VM_PLUGIN_OUTPUT_FIXED_WRITER_H
+#ifndef PROTOCOL_BASE_FIXED_WRITER_H
+#define PROTOCOL_BASE_FIXED_WRITER_H
 
 #include "protocol/stream/records.h"
 
