@@ -1,15 +1,15 @@
-/* Writes one record into memory of a fixed size, for the signal handler, which cannot allocate. */
+/* Appends bytes to memory of a fixed size: a buffer for the signal handler, which cannot allocate.
+ * A write that does not fit turns the writer `failed`, and it then ignores what follows. */
 #ifndef PROTOCOL_BASE_FIXED_WRITER_H
 #define PROTOCOL_BASE_FIXED_WRITER_H
 
-#include "protocol/stream/records.h"
+#include "protocol/base/cursor.h"
 
 struct fixed_writer {
   char *start, *at, *end;
   bool failed;
 };
 
-/* `bytes` is aligned for a record. */
 static inline struct fixed_writer fixed_writer_over(char *bytes, size_t size) {
   return (struct fixed_writer){bytes, bytes, bytes + size, false};
 }
@@ -21,17 +21,18 @@ static inline void fixed_write(struct fixed_writer *writer, const void *bytes, s
   writer->at += size;
 }
 
+static inline void fixed_write_string(struct fixed_writer *writer, const char *string) {
+  fixed_write(writer, string, strlen(string));
+}
+
+/* A 32-bit length and the bytes, as cursor_text reads them. */
 static inline void fixed_write_text(struct fixed_writer *writer, struct text text) {
   fixed_write(writer, &(uint32_t){(uint32_t)text.size}, sizeof(uint32_t));
   fixed_write(writer, text.data, text.size);
 }
 
-/* Pads the record and sets its size. Returns NULL if it did not fit. */
-static inline const struct record *fixed_writer_finish(struct fixed_writer *writer) {
-  fixed_write(writer, &(uint64_t){0}, -(size_t)(writer->at - writer->start) & 7);
-  struct record *record = (struct record *)writer->start;
-  record->size = (uint32_t)(writer->at - writer->start);
-  return writer->failed ? NULL : record;
+static inline struct text fixed_written(const struct fixed_writer *writer) {
+  return (struct text){writer->start, (size_t)(writer->at - writer->start)};
 }
 
 #endif

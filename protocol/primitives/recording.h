@@ -10,6 +10,8 @@ vmscope_status recording_code(vmscope_rows **rows);
 vmscope_status recording_libraries(vmscope_rows **rows);
 vmscope_status recording_profile(int64_t *profile);
 vmscope_status recording_viewer(int64_t is_working);
+vmscope_status recording_label(const char *key, const char *value);
+vmscope_status recording_remove_label(const char *key);
 vmscope_status recording_code_add(const char *name, int64_t address, int64_t size, int64_t *id);
 vmscope_status recording_code_move(int64_t id, int64_t address);
 vmscope_status recording_code_change(int64_t id);

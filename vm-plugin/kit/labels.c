@@ -1,14 +1,17 @@
 #include "vm-plugin/kit/labels.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/error.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
+#include "protocol/primitives/recording.h"
+#include "vm-plugin/kit/thread_tags.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/process/locks.h"
 
 enum { STEPS_MAX = 4 * LABEL_SETS_MAX };
 
-static struct buffer sets[LABEL_SETS_MAX]; /* each a RECORD_LABELS, with its keys in order */
+/* Under LOCK_HOSTS. */
 static size_t set_count = 1;
 static struct map by_content; /* hash -> set */
 static struct map steps;      /* hash of set, key and value -> 1 + the set that results */
@@ -25,13 +28,12 @@ static void add_pair(struct buffer *record, struct text key, struct text value, 
   ++*count;
 }
 
+/* Keeps the keys in order, so that equal sets have equal bytes. */
 static uint32_t write_pairs(struct buffer *record, uint64_t set, struct text key,
                             struct text value) {
-  struct record_labels old = {0};
-  struct cursor pairs = cursor_over("", 0);
-  if (set) pairs = record_open((const struct record *)sets[set].data, &old, sizeof old);
+  struct cursor pairs = cursor_over(label_sets[set].pairs.data, label_sets[set].pairs.size);
   uint32_t count = 0;
-  for (uint32_t i = 0; i < old.count; i++) {
+  for (uint32_t i = 0; i < label_sets[set].count; i++) {
     struct text old_key = cursor_text(&pairs), old_value = cursor_text(&pairs);
     int order = compare(old_key, key);
     if (order >= 0) {
@@ -58,16 +60,17 @@ static bool find_or_make(uint64_t *set, struct text key, struct text value) {
   struct buffer record = {0};
   record_begin(&record, &fixed, sizeof fixed);
   uint32_t count = write_pairs(&record, *set, key, value);
+  size_t size = record.size - sizeof fixed;
   record_end(&record, 0);
   bool is_found = false;
   if (!record.failed && count <= LABELS_PER_SET) {
-    uint64_t content = hash_bytes(0, record.data + sizeof fixed, record.size - sizeof fixed);
+    uint64_t content = hash_bytes(0, record.data + sizeof fixed, size);
     uint64_t found = map_get(&by_content, content);
     if (count && !found && set_count < LABEL_SETS_MAX && map_put(&by_content, content, set_count)) {
       ((struct record_labels *)record.data)->count = count;
       report_retained(hash_word(RECORD_LABELS, set_count), RETAIN_ALWAYS, &record);
       *set = set_count++;
-      sets[*set] = record;
+      label_sets[*set] = (struct label_set){{record.data + sizeof fixed, size}, count};
       return true;
     }
     is_found = !count || found;
@@ -102,4 +105,26 @@ uint64_t labels_with(uint64_t set, struct text key, struct text value) {
   }
   unlock(LOCK_HOSTS);
   return set;
+}
+
+void labels_use_for_task(uint64_t set) {
+  struct thread_tags *tags = thread_tags_own(set != 0);
+  if (tags) atomic_store_explicit(&tags->task_labels, (uint32_t)set, memory_order_release);
+}
+
+static vmscope_status change_thread_label(const char *key, struct text value) {
+  if (!*key) return error_set(VMSCOPE_INVALID, "a label's key must not be empty");
+  struct thread_tags *tags = thread_tags_own(value.data != NULL);
+  if (tags) tags->labels = (uint32_t)labels_with(tags->labels, text_of(key), value);
+  return tags || !value.data
+             ? VMSCOPE_OK
+             : error_set(VMSCOPE_NO_MEMORY, "there is no room for the labels of another thread");
+}
+
+vmscope_status recording_label(const char *key, const char *value) {
+  return change_thread_label(key, text_of(value));
+}
+
+vmscope_status recording_remove_label(const char *key) {
+  return change_thread_label(key, (struct text){0});
 }

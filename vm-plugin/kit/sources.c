@@ -1,27 +1,110 @@
 #include "vm-plugin/kit/sources.h"
 
 #include "protocol/base/clock.h"
-#include "protocol/base/hash.h"
+#include "protocol/base/map.h"
+#include "protocol/code_maps/writer_process.h"
 #include "vm-plugin/output/reports.h"
 
-#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-/* Opening a device or a pipe could have effects, so the file is looked at first. */
-bool source_file_read(const char *path, struct buffer *text, struct stat *file) {
-  buffer_reset(text);
-  if (stat(path, file) != 0 || !S_ISREG(file->st_mode) || file->st_size > SOURCE_MAX_SIZE ||
-      !buffer_reserve(text, (size_t)file->st_size))
-    return false;
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-  if (descriptor < 0) return false;
-  ssize_t size = read(descriptor, text->data, (size_t)file->st_size);
-  if (fstat(descriptor, file) == 0 && size == file->st_size) text->size = (size_t)size;
-  close(descriptor);
-  return text->size > 0;
+enum { KEPT_BYTES = 8 << 20 };
+
+static char first_folder[PATH_MAX];
+static uint64_t started; /* rounded up, since the kernel counts it in ticks */
+
+/* By path and version. One with an id of 0 has changed since the start, and so will never count. */
+static struct map files;
+static size_t kept_bytes;
+
+__attribute__((constructor)) static void note_first_folder(void) {
+  if (!getcwd(first_folder, sizeof first_folder)) first_folder[0] = '\0';
 }
 
-uint64_t source_id(struct text text) { return hash_bytes(0, text.data, text.size) | 1; }
+void sources_note_start(void) {
+  struct writer_process self;
+  writer_process_open(&self, 0);
+  started = self.born + SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
+static void empty_file(struct checked_file *file) {
+  buffer_free(&file->bytes);
+  buffer_free(&file->line_starts);
+  *file = (struct checked_file){0};
+}
+
+void source_files_forget(void) {
+  for (size_t i = 0; i < files.capacity; i++) {
+    struct checked_file *file = (struct checked_file *)(uintptr_t)files.entries[i].value;
+    if (file) empty_file(file);
+    free(file);
+  }
+  map_free(&files);
+  kept_bytes = 0;
+}
+
+static bool index_lines(struct checked_file *file) {
+  for (uint32_t offset = 0; offset < file->text.size; offset++)
+    if (!offset || file->text.data[offset - 1] == '\n')
+      buffer_add(&file->line_starts, &offset, sizeof offset);
+  return !file->line_starts.failed;
+}
+
+static void load(struct checked_file *file, struct text path, source_check *check,
+                 const void *context) {
+  struct buffer absolute = {0};
+  if (*path.data != '/' && *first_folder) buffer_format(&absolute, "%s/", first_folder);
+  buffer_add(&absolute, path.data, path.size);
+  struct stat facts;
+  bool is_read = source_file_read(buffer_string(&absolute), SOURCE_MAX_SIZE, &file->bytes, &facts);
+  buffer_free(&absolute);
+  file->text = (struct text){file->bytes.data, file->bytes.size};
+  bool is_current = is_read && (check ? check(context, file->text, &facts)
+                                      : source_file_is_unchanged_since(&facts, started));
+  if (is_current && index_lines(file))
+    file->id = source_id(file->text);
+  else
+    empty_file(file);
+}
+
+const struct checked_file *source_file_find(struct text path, uint64_t version, source_check *check,
+                                            const void *context) {
+  uint64_t key = hash_bytes(version, path.data, path.size);
+  struct checked_file *file = map_get_pointer(&files, key);
+  if (file) return file->id ? file : NULL;
+  if (kept_bytes > KEPT_BYTES) source_files_forget();
+  if (!path.size || !(file = calloc(1, sizeof *file))) return NULL;
+  load(file, path, check, context);
+  if ((check && !file->id) || !map_put_pointer(&files, key, file)) {
+    empty_file(file);
+    free(file);
+    return NULL;
+  }
+  kept_bytes += sizeof *file + file->bytes.size + file->line_starts.size;
+  return file->id ? file : NULL;
+}
+
+uint32_t source_file_line_at(const struct checked_file *file, uint32_t offset) {
+  const uint32_t *starts = (const uint32_t *)file->line_starts.data;
+  size_t low = 0;
+  for (size_t high = file->line_starts.size / sizeof *starts; low < high;) {
+    size_t middle = low + (high - low) / 2;
+    if (starts[middle] <= offset)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return (uint32_t)low;
+}
+
+struct text source_file_line(const struct checked_file *file, uint32_t line) {
+  const uint32_t *starts = (const uint32_t *)file->line_starts.data;
+  size_t count = file->line_starts.size / sizeof *starts;
+  if (!line || line > count) return text_of("");
+  size_t end = line < count ? starts[line] : file->text.size;
+  return (struct text){file->text.data + starts[line - 1], end - starts[line - 1]};
+}
 
 static uint64_t key_of(uint64_t id) { return hash_word(RECORD_SOURCE, id); }
 

@@ -1,21 +1,50 @@
-/* Reads a guest program's source files and reports their text. Not for the signal handler. */
+/* Finds the text that a guest's code was compiled from, and reports it. Not for the signal handler.
+ *
+ * A file may be edited while its old code still runs, and wrong source is worse than none. So a
+ * file counts only once it has passed a check: the host's own, such as compiling it again or
+ * comparing a date that the VM kept, or else that it has not changed since the program started.
+ *
+ * A host takes a file from source_file_find, calls source_report, and puts the id in the `source`
+ * of its functions. Text that comes from no file is reported in the same way, under its source_id.
+ */
 #ifndef VM_PLUGIN_KIT_SOURCES_H
 #define VM_PLUGIN_KIT_SOURCES_H
 
-#include "protocol/stream/records.h"
-
-#include <sys/stat.h>
+#include "protocol/base/source_file.h"
 
 enum { SOURCE_MAX_SIZE = 4 << 20 };
 
-/* Replaces `text` by all of a regular file that is neither empty nor too large. `file` receives
- * what the system says of it once it is read. */
-bool source_file_read(const char *path, struct buffer *text, struct stat *file);
+struct checked_file {
+  uint64_t id;
+  struct text text;
+  struct buffer bytes, line_starts; /* private */
+};
 
-/* An id for a RECORD_SOURCE with this text. */
-uint64_t source_id(struct text text);
+/* Whether the file is what the VM compiled. */
+typedef bool source_check(const void *context, struct text text, const struct stat *facts);
 
-/* Makes sure that the streams have it. source_refresh does so without the text, if it can. */
+/* Under LOCK_UPKEEP. Returns the file at `path` if it passes `check`, and else NULL. A relative
+ * path starts from the folder that was current when the recorder was loaded. With a `check` of
+ * NULL, the file must not have changed since the time that sources_note_start found.
+ *
+ * A file that has passed is kept under its path and `version`, up to 8 MB in all, and is then
+ * neither read nor checked again. The result is valid until the next call, or source_files_forget.
+ */
+const struct checked_file *source_file_find(struct text path, uint64_t version, source_check *check,
+                                            const void *context);
+void source_files_forget(void);
+
+/* Reads when this process started. Call it on entering the VM: a forked child, whose code may have
+ * been loaded by its parent, must go by the parent's start. */
+void sources_note_start(void);
+
+/* Lines count from 1. The text of a line includes its end, and is empty past the last. */
+uint32_t source_file_line_at(const struct checked_file *file, uint32_t offset);
+struct text source_file_line(const struct checked_file *file, uint32_t line);
+
+/* Makes sure that every stream has the text. Call it each time that a function is described with
+ * this id; that is cheap. source_refresh does the same without the text, and returns false if that
+ * is no longer kept. Any thread; they take LOCK_OUTPUT. */
 void source_report(uint64_t id, struct text text);
 bool source_refresh(uint64_t id);
 

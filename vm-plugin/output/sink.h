@@ -4,6 +4,7 @@
 #ifndef VM_PLUGIN_OUTPUT_SINK_H
 #define VM_PLUGIN_OUTPUT_SINK_H
 
+#include "protocol/base/fixed_writer.h"
 #include "protocol/stream/arena.h"
 
 struct sink {
@@ -34,6 +35,14 @@ extern _Atomic uint32_t output_epoch;
  * that a sample needs. One that fails is tried again with the next sample. */
 void sinks_write_sample(const struct record_sample *sample);
 bool sinks_announce(const struct record *record);
+
+/* Pads the record that `writer` holds, and sets its size. Returns NULL if it did not fit. */
+static inline const struct record *fixed_writer_finish(struct fixed_writer *writer) {
+  fixed_write(writer, &(uint64_t){0}, -(size_t)(writer->at - writer->start) & 7);
+  struct record *record = (struct record *)writer->start;
+  record->size = (uint32_t)(writer->at - writer->start);
+  return writer->failed ? NULL : record;
+}
 
 /* Brings in the pages that the next samples will fill, which is much dearer one fault at a time in
  * the handler. */

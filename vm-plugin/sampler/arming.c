@@ -103,7 +103,11 @@ static void take_over(struct thread *thread) {
   thread->is_busy = false;
   thread->announced = 0;
   thread->epoch = 0;
-  if (thread->workspace) thread->workspace->walk.known_stack = (struct known_stack){0};
+  if (!thread->workspace) return;
+  struct walk *walk = &thread->workspace->walk;
+  walk->known_stack = (struct known_stack){0};
+  walk->host_hint = NULL;
+  walk->thread_name[0] = '\0';
 }
 
 void arming_enlist_caller(bool is_new) {

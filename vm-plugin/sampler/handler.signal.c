@@ -51,11 +51,12 @@ static void write_sample(const struct interruption *interruption, uint64_t weigh
   machine_registers(&interruption->context->uc_mcontext, &walk->registers);
   memory_begin_own(&walk->memory, &walk->known_stack, walk->registers.value[REGISTER_SP],
                    stack_end_of(thread));
-  thread_announce_caller(thread, interruption->now);
   thread->has_waiting_stack = false;
   walk_stack(walk, interruption->now);
   walk->sample.weight = weight;
   walk->sample.tid = (uint32_t)thread->tid;
+  if (thread_tag_sample) thread_tag_sample(walk);
+  thread_announce_caller(thread, interruption->now);
   /* What a collector asks of the kernel is part of collecting, as VMs count it. */
   if (interruption->is_in_call && walk->sample.category != CATEGORY_GC)
     walk->sample.category = CATEGORY_SYSTEM;

@@ -9,7 +9,7 @@
 
 #include <sys/types.h>
 
-enum { THREADS_MAX = 8192, THREAD_NAME_SIZE = 16 };
+enum { THREADS_MAX = 8192 };
 
 /* The memory that the handler needs in one thread. Most of it is never touched. */
 struct workspace {
@@ -113,8 +113,12 @@ bool thread_equip(struct thread *thread);
 /* In a forked child: only the calling thread is left, which was `old_tid`. */
 void threads_after_fork(pid_t old_tid);
 
-/* Makes sure that the streams know the thread by this name. Safe in the signal handler, for
- * whoever has taken the walk. */
+/* Adds the thread's labels to a sample that has its tid, and the guest's name for the thread to the
+ * walk. The kit sets this when a thread first gets either; whoever has taken the walk calls it. */
+extern void (*_Atomic thread_tag_sample)(struct walk *walk);
+
+/* Makes sure that the streams know the thread by its guest's name for it, or else by this one. Safe
+ * in the signal handler, for whoever has taken the walk. */
 void thread_announce(struct thread *thread, const char name[THREAD_NAME_SIZE], uint64_t now);
 void thread_announce_caller(struct thread *thread, uint64_t now);
 

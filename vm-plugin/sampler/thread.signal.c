@@ -10,6 +10,7 @@
 struct thread thread_table[THREADS_MAX];
 _Atomic pid_t thread_ids[THREADS_MAX];
 _Atomic size_t thread_reach;
+void (*_Atomic thread_tag_sample)(struct walk *walk);
 
 struct thread *thread_find(pid_t tid) {
   for (size_t distance = 0; distance <= thread_reach; distance++) {
@@ -19,7 +20,13 @@ struct thread *thread_find(pid_t tid) {
   return NULL;
 }
 
+/* The first thread's name is the title of the process, so a guest does not replace it. */
+static bool has_guest_name(const struct thread *thread) {
+  return !thread->is_first && thread->workspace && *thread->workspace->walk.thread_name;
+}
+
 void thread_announce(struct thread *thread, const char name[THREAD_NAME_SIZE], uint64_t now) {
+  if (has_guest_name(thread)) name = thread->workspace->walk.thread_name;
   if (memcmp(thread->name, name, THREAD_NAME_SIZE) == 0 && thread->epoch == output_epoch &&
       now - thread->announced <= ANNOUNCEMENT_LIFE)
     return;
@@ -39,6 +46,6 @@ void thread_announce(struct thread *thread, const char name[THREAD_NAME_SIZE], u
 
 void thread_announce_caller(struct thread *thread, uint64_t now) {
   char name[THREAD_NAME_SIZE] = "";
-  syscall(SYS_prctl, PR_GET_NAME, name);
+  if (!has_guest_name(thread)) syscall(SYS_prctl, PR_GET_NAME, name);
   thread_announce(thread, name, now);
 }

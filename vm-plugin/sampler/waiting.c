@@ -79,11 +79,15 @@ bool waiting_sample(const struct round *round, struct thread *thread, uint64_t w
   struct walk *walk = &thread->workspace->walk;
   uint64_t now = round->now;
   announce(round, thread);
-  if (!thread->has_waiting_stack && !find_stack(thread, walk, now)) return false;
+  if (!thread->has_waiting_stack) {
+    if (!find_stack(thread, walk, now)) return false;
+    walk->sample.tid = (uint32_t)thread->tid;
+    if (thread_tag_sample) thread_tag_sample(walk);
+    thread_announce(thread, thread->name, now); /* the walk may have found the guest's name */
+  }
   thread->has_waiting_stack = true;
   walk->sample.header.time = now;
   walk->sample.weight = weight;
-  walk->sample.tid = (uint32_t)thread->tid;
   walk->sample.category = CATEGORY_SYSTEM;
   sinks_write_sample(&walk->sample);
   return true;

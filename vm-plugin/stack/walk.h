@@ -7,7 +7,7 @@
 #include "vm-plugin/machine/memory.h"
 #include "vm-plugin/stack/libraries.h"
 
-enum { WALK_LIBRARIES = 8, WALK_RETURNS = 64, WALK_HOST_BYTES = 20 << 10 };
+enum { WALK_LIBRARIES = 8, WALK_RETURNS = 64, WALK_HOST_BYTES = 20 << 10, THREAD_NAME_SIZE = 64 };
 
 struct walk {
   struct registers registers; /* of the frame at hand */
@@ -21,6 +21,7 @@ struct walk {
 
   const struct host *host; /* the one that has added frames, if any */
   void *host_hint;         /* a host's own; it lasts from one sample of the thread to the next */
+  char thread_name[THREAD_NAME_SIZE]; /* the guest's name for the thread, or ""; it lasts too */
 
   struct record_sample sample; /* its time is set; a host may set its category and labels */
   struct frame frames[SAMPLE_MAX_FRAMES];

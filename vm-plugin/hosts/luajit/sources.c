@@ -84,7 +84,7 @@ static bool try_file(struct trial *trial, const char *folder) {
   buffer_format(&path, "%s%s%.*s", folder, *folder ? "/" : "", (int)trial->chunk_name.size - 1,
                 trial->chunk_name.data + 1);
   bool is_found =
-      source_file_read(buffer_string(&path), &trial->text, &(struct stat){0}) &&
+      source_file_read(buffer_string(&path), SOURCE_MAX_SIZE, &trial->text, &(struct stat){0}) &&
       trial->try_text(trial->context, (struct text){trial->text.data, trial->text.size});
   buffer_free(&path);
   return is_found;

@@ -42,7 +42,7 @@ static void load(struct text file) {
   buffer_add(&path, file.data, file.size);
   struct stat facts;
   bool is_good =
-      source_file_read(buffer_string(&path), &text, &facts) &&
+      source_file_read(buffer_string(&path), SOURCE_MAX_SIZE, &text, &facts) &&
       (uint64_t)facts.st_ctim.tv_sec * SECOND + (uint64_t)facts.st_ctim.tv_nsec <= started;
   id_of_text = is_good ? source_id((struct text){text.data, text.size}) : 0;
   buffer_free(&path);

@@ -59,7 +59,7 @@ static const struct file *file_of(const struct component *component, const char 
   if (kept_bytes > KEPT_BYTES) forget_files();
   struct stat facts;
   if (*path != '/' || !(file = calloc(1, sizeof *file))) return NULL;
-  if (!source_file_read(path, &file->text, &facts) ||
+  if (!source_file_read(path, SOURCE_MAX_SIZE, &file->text, &facts) ||
       (selection.size ? !find_selection(file, selection)
                       : facts.st_mtime + UNIX_EPOCH != (int64_t)component->date) ||
       !index_lines(file) || !map_put_pointer(&files, key, file)) {

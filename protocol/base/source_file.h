@@ -1,0 +1,25 @@
+/* Reading a guest program's source file, and the rule for whether it is what the program loaded.
+ * Not for the signal handler. */
+#ifndef PROTOCOL_BASE_SOURCE_FILE_H
+#define PROTOCOL_BASE_SOURCE_FILE_H
+
+#include "protocol/base/buffer.h"
+#include "protocol/base/cursor.h"
+#include "protocol/base/hash.h"
+
+#include <sys/stat.h>
+
+/* Replaces `text` by all of a regular file that is not empty and has at most `limit` bytes. `facts`
+ * receives what the system says of the file once it has been read. */
+bool source_file_read(const char *path, size_t limit, struct buffer *text, struct stat *facts);
+
+/* Whether the file has not been written or replaced since `time`, on CLOCK_MONOTONIC. It goes by
+ * the change time, since a deployment may install a new file with an old modification time. */
+bool source_file_is_unchanged_since(const struct stat *facts, uint64_t time);
+
+/* The id of the RECORD_SOURCE that holds this text. */
+static inline uint64_t source_id(struct text text) {
+  return hash_bytes(0, text.data, text.size) | 1;
+}
+
+#endif

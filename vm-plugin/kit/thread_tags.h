@@ -1,0 +1,40 @@
+/* Private to the kit: the labels and names that threads have been given. The sampler's own list of
+ * threads exists only while it samples, and these must be there whenever it starts. */
+#ifndef VM_PLUGIN_KIT_THREAD_TAGS_H
+#define VM_PLUGIN_KIT_THREAD_TAGS_H
+
+#include "vm-plugin/kit/labels.h"
+#include "vm-plugin/sampler/thread.h"
+
+/* Entries are taken, and names written, under LOCK_HOSTS. thread_tags_apply reads without it. */
+struct thread_tags {
+  _Atomic pid_t tid;                    /* 0 while the entry is free */
+  _Atomic uint32_t labels, task_labels; /* sets; only the thread itself writes them */
+  /* Goes up before and after `name` is written. thread_tags_apply uses its copy of the name only if
+   * this was even, and stayed the same. */
+  _Atomic uint32_t name_version;
+  char name[THREAD_NAME_SIZE];
+};
+
+/* A thread's entry lies fewer than `thread_tags_reach` places after tid % THREADS_MAX. */
+extern struct thread_tags thread_tags[THREADS_MAX];
+extern _Atomic size_t thread_tags_reach;
+
+/* NULL if it has none. Safe in the signal handler. */
+struct thread_tags *thread_tags_find(pid_t tid);
+
+/* The calling thread's, which is freed when it ends. NULL if it has none and `may_add` is false, or
+ * there is no room. */
+struct thread_tags *thread_tags_own(bool may_add);
+
+/* The sampler's thread_tag_sample, from the first entry on. */
+void thread_tags_apply(struct walk *walk);
+
+/* By set: its pairs as in a RECORD_LABELS. An entry is written once, before its number is given
+ * out, and stays. */
+extern struct label_set {
+  struct text pairs;
+  uint32_t count;
+} label_sets[LABEL_SETS_MAX];
+
+#endif

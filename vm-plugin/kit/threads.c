@@ -1,0 +1,74 @@
+#include "vm-plugin/kit/threads.h"
+
+#include "vm-plugin/kit/thread_tags.h"
+#include "vm-plugin/process/locks.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+static pthread_key_t own_tags;
+static _Atomic bool has_key;
+
+static void release(void *entry) {
+  struct thread_tags *tags = entry;
+  lock(LOCK_HOSTS);
+  tags->labels = tags->task_labels = tags->name_version = 0;
+  tags->tid = 0;
+  unlock(LOCK_HOSTS);
+}
+
+/* The one thread of a forked child keeps its labels, under its new id. */
+static void in_child(void) {
+  const struct thread_tags *old = thread_tags_own(false);
+  uint32_t labels = old ? old->labels : 0, task_labels = old ? old->task_labels : 0;
+  for (struct thread_tags *tags = thread_tags; tags < thread_tags + THREADS_MAX; tags++)
+    if (tags->tid) release(tags);
+  pthread_setspecific(own_tags, NULL);
+  struct thread_tags *tags = thread_tags_own(labels || task_labels);
+  if (!tags) return;
+  tags->labels = labels;
+  tags->task_labels = task_labels;
+}
+
+/* in_child is registered after the recorder's own fork handlers, which have freed the locks. */
+static void begin(void) {
+  has_key = pthread_key_create(&own_tags, release) == 0;
+  if (has_key) pthread_atfork(NULL, NULL, in_child);
+  thread_tag_sample = thread_tags_apply;
+}
+
+static struct thread_tags *find_or_add(pid_t tid) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, begin);
+  if (!has_key) return NULL;
+  lock(LOCK_HOSTS);
+  struct thread_tags *found = thread_tags_find(tid);
+  for (size_t distance = 0; !found && distance < THREADS_MAX; distance++) {
+    struct thread_tags *tags = &thread_tags[((size_t)tid + distance) % THREADS_MAX];
+    if (tags->tid) continue;
+    if (distance >= thread_tags_reach) thread_tags_reach = distance + 1;
+    tags->tid = tid;
+    found = tags;
+  }
+  unlock(LOCK_HOSTS);
+  return found;
+}
+
+struct thread_tags *thread_tags_own(bool may_add) {
+  struct thread_tags *tags = has_key ? pthread_getspecific(own_tags) : NULL;
+  if (tags || !may_add || !(tags = find_or_add(gettid()))) return tags;
+  if (pthread_setspecific(own_tags, tags) == 0) return tags;
+  release(tags);
+  return NULL;
+}
+
+void thread_set_name(pid_t tid, struct text name) {
+  struct thread_tags *tags = tid == gettid() ? thread_tags_own(true) : find_or_add(tid);
+  lock(LOCK_HOSTS);
+  if (tags && tags->tid == tid) { /* or else the thread has just ended */
+    tags->name_version++;
+    thread_name_copy(tags->name, name);
+    tags->name_version++;
+  }
+  unlock(LOCK_HOSTS);
+}
