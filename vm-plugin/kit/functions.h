@@ -1,4 +1,4 @@
-/* Names guest functions from the signal handler. All of this is safe there, on any thread.
+/* Names guest functions from the signal handler. All of this is safe there, and also outside it.
  *
  * A sample refers to a function by an id, and every stream must have been told what that id is in
  * the last ANNOUNCEMENT_LIFE. Reading a name out of a VM is slow, so a host keeps a cache of what
@@ -9,8 +9,7 @@
  *   uint64_t id = cache_get(key);
  *   if (id) return id;
  *   id = ...a hash of what the function is, never 0...;
- *   if (function_announce(walk, (struct record_function){.id = id}, name, file)) cache_put(key,
- * id);
+ *   if (function_announce((struct record_function){.id = id}, name, file, now)) cache_put(key, id);
  *
  * An entry expires by itself, and when a stream begins. Make the key before announcing, so that a
  * stream that begins in between is told next time. A hit costs three loads.
@@ -21,14 +20,14 @@
 #define VM_PLUGIN_KIT_FUNCTIONS_H
 
 #include "protocol/base/hash.h"
-#include "vm-plugin/kit/frames.h"
 #include "vm-plugin/output/sink.h"
 
-/* Tells every stream of a function, as of the sample's time. It fills in the header; `file` is
- * empty for a built-in. Returns false if there was no room, or name and file exceed 16,000 bytes.
- */
-bool function_announce(struct walk *walk, struct record_function function, struct text name,
-                       struct text file);
+enum { FUNCTION_TEXT_MAX = 1024 };
+
+/* Tells every stream of a function as of `now`, and returns false if there was no room. It fills in
+ * the header. `file` is empty for a built-in; it and `name` are cut to FUNCTION_TEXT_MAX bytes. */
+bool function_announce(struct record_function function, struct text name, struct text file,
+                       uint64_t now);
 
 /* Changes whenever a stream begins, which knows nothing of what was announced before. */
 static inline uint32_t stream_generation(void) { return output_epoch; }

@@ -28,6 +28,16 @@ void sources_note_start(void) {
   started = self.born + SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
 }
 
+bool source_read(const char *folder, struct text path, struct buffer *text, struct stat *facts) {
+  struct buffer whole = {0};
+  if (!folder) folder = *first_folder ? first_folder : ".";
+  if (path.size && *path.data != '/') buffer_format(&whole, "%s/", folder);
+  buffer_add(&whole, path.data, path.size);
+  bool is_read = source_file_read(buffer_string(&whole), SOURCE_MAX_SIZE, text, facts);
+  buffer_free(&whole);
+  return is_read;
+}
+
 static void empty_file(struct checked_file *file) {
   buffer_free(&file->bytes);
   buffer_free(&file->line_starts);
@@ -53,12 +63,8 @@ static bool index_lines(struct checked_file *file) {
 
 static void load(struct checked_file *file, struct text path, source_check *check,
                  const void *context) {
-  struct buffer absolute = {0};
-  if (*path.data != '/' && *first_folder) buffer_format(&absolute, "%s/", first_folder);
-  buffer_add(&absolute, path.data, path.size);
   struct stat facts;
-  bool is_read = source_file_read(buffer_string(&absolute), SOURCE_MAX_SIZE, &file->bytes, &facts);
-  buffer_free(&absolute);
+  bool is_read = source_read(NULL, path, &file->bytes, &facts);
   file->text = (struct text){file->bytes.data, file->bytes.size};
   bool is_current = is_read && (check ? check(context, file->text, &facts)
                                       : source_file_is_unchanged_since(&facts, started));
@@ -74,7 +80,8 @@ const struct checked_file *source_file_find(struct text path, uint64_t version, 
   struct checked_file *file = map_get_pointer(&files, key);
   if (file) return file->id ? file : NULL;
   if (kept_bytes > KEPT_BYTES) source_files_forget();
-  if (!path.size || !(file = calloc(1, sizeof *file))) return NULL;
+  file = calloc(1, sizeof *file);
+  if (!file) return NULL;
   load(file, path, check, context);
   if ((check && !file->id) || !map_put_pointer(&files, key, file)) {
     empty_file(file);

@@ -20,12 +20,16 @@ struct checked_file {
   struct buffer bytes, line_starts; /* private */
 };
 
+/* Replaces `text` by all of a file, with no check. A relative path starts from `folder`, or if that
+ * is NULL, from the folder that was current when the recorder was loaded. Any thread. */
+bool source_read(const char *folder, struct text path, struct buffer *text, struct stat *facts);
+
 /* Whether the file is what the VM compiled. */
 typedef bool source_check(const void *context, struct text text, const struct stat *facts);
 
-/* Under LOCK_UPKEEP. Returns the file at `path` if it passes `check`, and else NULL. A relative
- * path starts from the folder that was current when the recorder was loaded. With a `check` of
- * NULL, the file must not have changed since the time that sources_note_start found.
+/* Under LOCK_UPKEEP. Returns the file that source_read finds with no folder, if it passes `check`,
+ * and else NULL. With a `check` of NULL, the file must not have changed since the time that
+ * sources_note_start found.
  *
  * A file that has passed is kept under its path and `version`, up to 8 MB in all, and is then
  * neither read nor checked again. The result is valid until the next call, or source_files_forget.
