@@ -18,11 +18,13 @@ enum { LUA_NIL, LUA_BOOLEAN, LUA_NUMBER = 3, LUA_STRING, LUA_TABLE, LUA_FUNCTION
 #define LUA_API_FUNCTIONS(X) \
   X(lua_, gettop, int, (lua_State *)) \
   X(lua_, settop, void, (lua_State *, int)) \
+  X(lua_, checkstack, int, (lua_State *, int)) \
   X(lua_, type, int, (lua_State *, int)) \
   X(lua_, typename, const char *, (lua_State *, int)) \
   X(lua_, toboolean, int, (lua_State *, int)) \
   X(lua_, tonumber, double, (lua_State *, int)) \
   X(lua_, tolstring, const char *, (lua_State *, int, size_t *)) \
+  X(lua_, objlen, size_t, (lua_State *, int)) \
   X(lua_, topointer, const void *, (lua_State *, int)) \
   X(lua_, touserdata, void *, (lua_State *, int)) \
   X(lua_, pushnil, void, (lua_State *)) \

@@ -1,25 +1,9 @@
 #include "vm-plugin/hosts/luajit/binding.h"
 
 #include "protocol/base/error.h"
+#include "protocol/base/rows.h"
 #include "protocol/primitives/table.h"
 #include "vm-plugin/hosts/luajit/line_marks.h"
-
-static vmscope_status read_argument(lua_State *L, int index, vmscope_value *value) {
-  switch (lua.type(L, index)) {
-  case LUA_NIL: *value = (vmscope_value){0}; break;
-  case LUA_NUMBER:
-    *value = (vmscope_value){VMSCOPE_DOUBLE, 0, {.real = lua.tonumber(L, index)}};
-    break;
-  case LUA_STRING:
-    value->type = VMSCOPE_STRING;
-    value->as.data = lua.tolstring(L, index, &value->size);
-    break;
-  default:
-    return error_set(VMSCOPE_INVALID, "%s: argument %d must be a number or a string, not a %s",
-                     lua.tolstring(L, 1, NULL), index - 1, lua.typename(L, lua.type(L, index)));
-  }
-  return VMSCOPE_OK;
-}
 
 static void push_value(lua_State *L, vmscope_value value) {
   switch (value.type) {
@@ -31,9 +15,15 @@ static void push_value(lua_State *L, vmscope_value value) {
   }
 }
 
-static int free_rows(lua_State *L) {
-  vmscope_rows **owner = lua.touserdata(L, 1);
+/* Frees the rows now: Lua's collector does not know their size, and would be late. */
+static void release_rows(vmscope_rows **owner) {
+  if (!owner) return;
   vmscope_rows_free(*owner);
+  *owner = NULL;
+}
+
+static int free_rows(lua_State *L) {
+  release_rows(lua.touserdata(L, 1));
   return 0;
 }
 
@@ -77,6 +67,105 @@ static void push_rows(lua_State *L, const vmscope_rows *rows) {
   }
 }
 
+/* A field of the table at `index`, which stays on the stack. NULL unless it is a string. */
+static const char *push_string_field(lua_State *L, int index, const char *name) {
+  lua.getfield(L, index, name);
+  return lua.type(L, -1) == LUA_STRING ? lua.tolstring(L, -1, NULL) : NULL;
+}
+
+/* Adds the value on top. Lua has one type of number and one of string, so the style decides. */
+static void add_cell(lua_State *L, vmscope_rows *rows, const char *style) {
+  if (lua.type(L, -1) == LUA_NUMBER) {
+    double real = lua.tonumber(L, -1);
+    bool is_whole = real > -0x1p63 && real < 0x1p63 && (double)(int64_t)real == real;
+    if (is_whole && strcmp(style, "percent") != 0 && strcmp(style, "seconds") != 0)
+      rows_add_integer(rows, (int64_t)real);
+    else
+      rows_add_double(rows, real);
+    return;
+  }
+  if (lua.type(L, -1) != LUA_STRING && lua.type(L, -1) != LUA_NIL) {
+    lua.getfield(L, LUA_GLOBALS, "tostring");
+    lua.pushvalue(L, -2);
+    lua.call(L, 1, 1);
+  }
+  struct text text;
+  text.data = lua.tolstring(L, -1, &text.size);
+  if (!text.data)
+    rows_add_nothing(rows);
+  else if (strcmp(style, "bytes") == 0)
+    rows_add_bytes(rows, text.data, text.size);
+  else
+    rows_add_text(rows, text);
+}
+
+/* Copies a table of the shape that push_rows makes. What it leaves on the stack keeps the rows and
+ * their columns' strings alive until the primitive has returned. */
+static vmscope_status read_rows(lua_State *L, int index, vmscope_rows ***result) {
+  enum { MOST_COLUMNS = 256 };
+  struct column columns[MOST_COLUMNS];
+  lua.getfield(L, index, "columns");
+  int list = lua.gettop(L), count = lua.type(L, list) == LUA_TABLE ? (int)lua.objlen(L, list) : 0;
+  bool is_valid = count > 0 && count <= MOST_COLUMNS && lua.checkstack(L, 3 * count + 16);
+  for (int i = 0; is_valid && i < count; i++) {
+    lua.rawgeti(L, list, i + 1);
+    is_valid = lua.type(L, -1) == LUA_TABLE &&
+               (columns[i].name = push_string_field(L, -1, "name")) &&
+               (columns[i].style = push_string_field(L, -2, "style"));
+  }
+  if (!is_valid)
+    return error_set(VMSCOPE_INVALID, "rows need 1 to %d columns, each with a name and a style",
+                     MOST_COLUMNS);
+  vmscope_rows **owner = push_owner(L), *rows = *owner = rows_create(columns, (size_t)count);
+  const char *title = push_string_field(L, index, "title");
+  if (title) rows_set_title(rows, "%s", title);
+  lua.getfield(L, index, "notes");
+  int top = lua.gettop(L);
+  for (size_t i = 1; lua.type(L, top) == LUA_TABLE && i <= lua.objlen(L, top); i++) {
+    lua.rawgeti(L, top, (int)i);
+    if (lua.tolstring(L, -1, NULL)) rows_add_note(rows, "%s", lua.tolstring(L, -1, NULL));
+    lua.settop(L, top);
+  }
+  for (size_t row = 1; row <= lua.objlen(L, index); row++) {
+    lua.rawgeti(L, index, (int)row);
+    if (lua.type(L, -1) != LUA_TABLE) return error_set(VMSCOPE_INVALID, "row %zu is no table", row);
+    for (int i = 0; i < count; i++) {
+      lua.getfield(L, top + 1, columns[i].name);
+      add_cell(L, rows, columns[i].style);
+      lua.settop(L, top + 1);
+    }
+    lua.settop(L, top);
+  }
+  *owner = NULL;
+  *result = owner;
+  return rows_finish(rows, owner);
+}
+
+static vmscope_status read_argument(lua_State *L, int index, vmscope_value *value,
+                                    vmscope_rows ***owner) {
+  switch (lua.type(L, index)) {
+  case LUA_NIL: *value = (vmscope_value){0}; break;
+  case LUA_NUMBER:
+    *value = (vmscope_value){VMSCOPE_DOUBLE, 0, {.real = lua.tonumber(L, index)}};
+    break;
+  case LUA_STRING:
+    value->type = VMSCOPE_STRING;
+    value->as.data = lua.tolstring(L, index, &value->size);
+    break;
+  case LUA_TABLE: {
+    vmscope_status status = read_rows(L, index, owner);
+    if (status) return status;
+    *value = (vmscope_value){VMSCOPE_ROWS, 0, {.rows = **owner}};
+    break;
+  }
+  default:
+    return error_set(VMSCOPE_INVALID,
+                     "%s: argument %d must be a number, a string or rows, not a %s",
+                     lua.tolstring(L, 1, NULL), index - 1, lua.typename(L, lua.type(L, index)));
+  }
+  return VMSCOPE_OK;
+}
+
 static int push_failure(lua_State *L, vmscope_status status) {
   static const char *const names[] = {"ok",       "invalid",   "not_found", "ambiguous",
                                       "bad_file", "no_memory", "system"};
@@ -92,21 +181,22 @@ int binding_call(lua_State *L) {
   const char *name = lua.tolstring(L, 1, NULL);
   int count = lua.gettop(L) - 1;
   vmscope_value arguments[PRIMITIVE_MAX_PARAMETERS], result;
+  vmscope_rows **copied = NULL; /* the owner of an argument's rows */
   vmscope_status status = VMSCOPE_OK;
   /* vmscope_call reads no arguments if there are too many. */
   for (int i = 0; i < count && i < PRIMITIVE_MAX_PARAMETERS && !status; i++)
-    status = read_argument(L, i + 2, &arguments[i]);
+    status = read_argument(L, i + 2, &arguments[i], &copied);
   const struct primitive *primitive = primitive_find(name);
   vmscope_rows **owner = primitive && primitive->result == VMSCOPE_ROWS ? push_owner(L) : NULL;
   if (!status) status = vmscope_call(name, arguments, (size_t)count, &result);
+  release_rows(copied);
   if (status) return push_failure(L, status);
 
   if (strcmp(name, "start") == 0 || strcmp(name, "stop") == 0)
     line_marks_follow_options(L, state_of_closure(L));
   if (owner) {
     push_rows(L, *owner = result.as.rows);
-    vmscope_rows_free(*owner);
-    *owner = NULL;
+    release_rows(owner);
   } else if (result.type == VMSCOPE_NOTHING) {
     lua.pushboolean(L, true);
   } else {
