@@ -14,13 +14,14 @@ struct rendering {
 
 static vmscope_status read_options(const struct query *query, struct rendering *rendering) {
   int64_t width = 0, first = 0, limit = INT64_MAX;
-  int64_t unicode = 0, colour = 0, numbered = 0, title = 1, notes = 1, more = 1;
+  int64_t unicode = 0, colour = 0, ascii = 0, numbered = 0, title = 1, notes = 1, more = 1;
   vmscope_status status =
-      query_allow(query, "width first limit unicode colour numbered title notes more layout");
+      query_allow(query, "width first limit unicode ascii colour numbered title notes more layout");
   if (!status) status = query_integer(query, "width", 0, INT32_MAX, &width);
   if (!status) status = query_integer(query, "first", 0, INT64_MAX, &first);
   if (!status) status = query_integer(query, "limit", 0, INT64_MAX, &limit);
   if (!status) status = query_integer(query, "unicode", 0, 1, &unicode);
+  if (!status) status = query_integer(query, "ascii", 0, 1, &ascii);
   if (!status) status = query_integer(query, "colour", 0, 1, &colour);
   if (!status) status = query_integer(query, "numbered", 0, 1, &numbered);
   if (!status) status = query_integer(query, "title", 0, 1, &title);
@@ -28,7 +29,7 @@ static vmscope_status read_options(const struct query *query, struct rendering *
   if (!status) status = query_integer(query, "more", 0, 1, &more);
   const char *layout = query_get(query, "layout");
   *rendering = (struct rendering){
-      {(size_t)width, (size_t)first, (size_t)limit, NULL, colour, unicode, numbered, !title},
+      {(size_t)width, (size_t)first, (size_t)limit, NULL, colour, unicode, numbered, !title, ascii},
       layout ? layout : "table",
       notes,
       more};
@@ -66,9 +67,12 @@ static vmscope_status render(const vmscope_rows *rows, const struct rendering *r
                              vmscope_rows **result) {
   const struct table_format *format = &rendering->format;
   if (strcmp(rendering->layout, "cells") == 0) return table_cells(rows, format, result);
+  if (strcmp(rendering->layout, "screen") == 0) return table_screen(rows, format, result);
+  if (strcmp(rendering->layout, "lines") == 0) return table_lines(rows, format, result);
   bool is_record = strcmp(rendering->layout, "record") == 0;
   if (!is_record && strcmp(rendering->layout, "table") != 0)
-    return error_set(VMSCOPE_INVALID, "layout must be table, record or cells, not '%s'",
+    return error_set(VMSCOPE_INVALID,
+                     "layout must be table, record, cells, screen or lines, not '%s'",
                      rendering->layout);
   struct buffer out = {0};
   vmscope_status status =

@@ -1,19 +1,20 @@
 #include "analysis/text/table.h"
 
-#include "analysis/text/value.h"
 #include "protocol/base/cells.h"
 #include "protocol/base/error.h"
 #include "protocol/base/rows.h"
 #include "protocol/base/text.h"
+
+#include <inttypes.h>
 
 enum {
   MOST_COLUMNS = 64,
   GAP = 2,
   BAR_WIDTH = 8,
   NARROWEST_TEXT = 10, /* a column is not squeezed below this */
+  READABLE_TEXT = 24,  /* on a screen, the count of samples goes before text is cut shorter */
   WIDEST_PADDING = 72, /* in a file, one long cell does not push every other line apart */
-  INDENT = 2,
-  DEEPEST_INDENT = 16 /* deeper levels of a tree are numbered instead */
+  DEEPEST_INDENT = 16  /* deeper levels of a tree are numbered instead */
 };
 
 #define PLAIN ""
@@ -41,35 +42,55 @@ struct field {
 struct table {
   const struct table_format *format;
   const vmscope_rows *rows;
-  size_t first, end; /* the rows that are shown */
-  bool is_listing;
-  double full_bar; /* the percentage that fills a bar */
+  size_t first, end; /* the rows that are shown; on a screen, that the columns are sized for */
+  bool is_listing, is_screen;
+  bool hides_zeros;       /* most rows have no samples, and the eye should find those that do */
+  const char *bar_column; /* the percentage that has a bar */
+  double full_bar;        /* the percentage that fills a bar */
+  int indent, deepest;    /* a tree's spaces for each level, and the last level that gets them */
+  double base_depth;      /* the level that is not indented */
   struct field fields[MOST_COLUMNS];
   size_t field_count;
   bool lacks_columns; /* for which the terminal has no room */
   struct buffer cell, *out;
-  size_t owed; /* spaces that the line gets only if something follows them */
+  size_t pending_spaces; /* spaces that the line gets only if something follows them */
 };
 
 static bool same(const char *a, const char *b) { return strcmp(a, b) == 0; }
+
+static bool has_column(const vmscope_rows *rows, const char *name) {
+  const char *found;
+  for (size_t column = 0; (found = vmscope_rows_column_name(rows, column)); column++)
+    if (same(found, name)) return true;
+  return false;
+}
 
 /* ---- Lines ---- */
 
 static void put(struct table *table, const char *colour, struct text text) {
   if (!text.size) return;
   bool coloured = table->format->colour && *colour;
-  buffer_format(table->out, "%*s%s", (int)table->owed, "", coloured ? colour : "");
+  buffer_format(table->out, "%*s%s", (int)table->pending_spaces, "", coloured ? colour : "");
   buffer_add(table->out, text.data, text.size);
   if (coloured) buffer_add_string(table->out, RESET);
-  table->owed = 0;
+  table->pending_spaces = 0;
 }
 
 static void end_line(struct table *table) {
   buffer_add_string(table->out, "\n");
-  table->owed = 0;
+  table->pending_spaces = 0;
 }
 
-/* Puts the cell, cut to `width` on a terminal, and returns the columns that it took. */
+/* The ":12" or ":12-15" that ends a place in the source, or nothing for any other text. */
+static struct text line_number_of(struct text text) {
+  const char *end = text.data + text.size, *start = end;
+  while (start > text.data && strchr("0123456789-", start[-1])) start--;
+  bool is_place = start < end && start > text.data && start[-1] == ':';
+  return is_place ? (struct text){start - 1, (size_t)(end - start) + 1} : text_of("");
+}
+
+/* Puts the cell, cut to `width` on a terminal, and returns the columns that it took. A place in the
+ * source keeps its line number, since a part of a number would read as another line. */
 static size_t put_cut(struct table *table, const char *colour, size_t width, bool keep_end) {
   struct text text = text_in(&table->cell);
   if (!table->format->width || text_width(text) <= width) {
@@ -78,23 +99,31 @@ static size_t put_cut(struct table *table, const char *colour, size_t width, boo
   }
   struct text dots = text_of(table->format->unicode ? "\u2026" : "..");
   size_t room = width > text_width(dots) ? width - text_width(dots) : 0;
-  text = keep_end ? text_tail(text, room) : text_head(text, room);
-  put(table, colour, keep_end ? dots : text);
-  put(table, colour, keep_end ? text : dots);
-  return text_width(text) + text_width(dots);
+  struct text tail = keep_end ? text_tail(text, room) : line_number_of(text);
+  if (text_width(tail) > room) tail.size = 0;
+  struct text head = text_head(text, keep_end ? 0 : room - tail.size);
+  dots = text_head(dots, width);
+  put(table, colour, head);
+  put(table, colour, dots);
+  put(table, colour, tail);
+  return text_width(head) + text_width(dots) + text_width(tail);
 }
 
 /* Puts the cell from the column `indent` on, over as many lines as the terminal needs. */
 static void put_wrapped(struct table *table, const char *colour, size_t indent) {
   struct text text = text_in(&table->cell);
   size_t width = table->format->width;
-  while (width > indent + NARROWEST_TEXT && text_width(text) > width - indent) {
+  if (width && indent && indent + NARROWEST_TEXT >= width) {
+    end_line(table);
+    indent = 0;
+  }
+  while (width > NARROWEST_TEXT && text_width(text) > width - indent) {
     struct text head = text_head(text, width - indent);
     const char *space = memrchr(head.data, ' ', head.size + 1);
     if (space) head.size = (size_t)(space - head.data);
     put(table, colour, head);
     end_line(table);
-    table->owed = indent;
+    table->pending_spaces = indent;
     size_t used = head.size + (space != NULL);
     text = (struct text){text.data + used, text.size - used};
   }
@@ -102,9 +131,13 @@ static void put_wrapped(struct table *table, const char *colour, size_t indent) 
   end_line(table);
 }
 
+static void add_text(struct table *table, struct text text) {
+  (table->format->ascii ? text_add_ascii : text_add_visible)(&table->cell, text);
+}
+
 static void set_cell(struct table *table, const char *text) {
   table->cell.size = 0;
-  text_add_visible(&table->cell, text_of(text));
+  add_text(table, text_of(text));
 }
 
 static void print_title(struct table *table) {
@@ -120,12 +153,42 @@ static vmscope_status finish(struct table *table) {
 
 /* ---- Cells ---- */
 
+static void add_integer(struct buffer *out, const char *style, int64_t value) {
+  if (same(style, "count"))
+    text_add_count(out, value);
+  else if (same(style, "address"))
+    buffer_format(out, "0x%" PRIx64, (uint64_t)value);
+  else
+    buffer_format(out, same(style, "offset") ? "%" PRIx64 : "%" PRId64, value);
+}
+
+static void add_double(struct buffer *out, const char *style, double value) {
+  if (same(style, "percent") && value > 0 && value < 0.05)
+    buffer_add_string(out, "<0.1%");
+  else if (same(style, "percent"))
+    buffer_format(out, "%.1f%%", value);
+  else
+    buffer_format(out, same(style, "seconds") ? "%.3f s" : "%.6g", value);
+}
+
+/* In one of the styles of docs/views.md. What is not known adds nothing. */
+static void add_value(struct table *table, const char *style, vmscope_value value) {
+  switch (value.type) {
+  case VMSCOPE_INTEGER: add_integer(&table->cell, style, value.as.integer); break;
+  case VMSCOPE_DOUBLE: add_double(&table->cell, style, value.as.real); break;
+  case VMSCOPE_STRING: add_text(table, (struct text){value.as.data, value.size}); break;
+  case VMSCOPE_BYTES: text_add_hex(&table->cell, (struct text){value.as.data, value.size}); break;
+  default: break;
+  }
+}
+
 static void add_bar(struct table *table, double percent) {
   static const char *const eighths[] = {"",       "\u258f", "\u258e", "\u258d", "\u258c",
                                         "\u258b", "\u258a", "\u2589", "\u2588"};
   if (!(percent > 0)) return;
   double part = percent < table->full_bar ? percent / table->full_bar : 1;
-  for (int left = (int)(part * BAR_WIDTH * 8 + 0.5); left > 0; left -= 8) {
+  int length = (int)(part * BAR_WIDTH * 8 + 0.5);
+  for (int left = table->is_screen && !length ? 1 : length; left > 0; left -= 8) {
     if (table->format->unicode)
       buffer_add_string(&table->cell, eighths[left < 8 ? left : 8]);
     else
@@ -146,23 +209,23 @@ static void format_cell(struct table *table, size_t row, const struct field *fie
   vmscope_value value = vmscope_rows_value(table->rows, row, field->column);
   table->cell.size = 0;
   if (field->is_bar) {
-    if (!is_heading(table, row)) add_bar(table, cell_number(table->rows, row, HEAT_COLUMN));
+    if (!is_heading(table, row)) add_bar(table, cell_number(table->rows, row, field->name));
     return;
   }
   if (same(field->name, NUMBER_COLUMN))
     value = (vmscope_value){VMSCOPE_INTEGER, 0, {(int64_t)row + 1}};
-  /* Most lines of a listing have no samples, and the eye should find those that do. */
-  if (table->is_listing && is_zero(value) && !is_heading(table, row) &&
+  if (table->hides_zeros && is_zero(value) && !is_heading(table, row) &&
       (same(field->style, "count") || same(field->style, "percent")))
     return;
   /* Without self time, the category is only that of what the row calls. */
   if (same(field->name, "category") && is_zero(cell_value(table->rows, row, "self"))) return;
   double depth = same(field->name, "name") ? cell_number(table->rows, row, "depth") : 0;
-  if (depth > DEEPEST_INDENT)
-    buffer_format(&table->cell, "%*s[%.0f] ", INDENT * DEEPEST_INDENT, "", depth);
-  else if (depth > 0)
-    buffer_format(&table->cell, "%*s", INDENT * (int)depth, "");
-  value_add(&table->cell, field->style, value);
+  double level = depth - table->base_depth;
+  if (level > table->deepest)
+    buffer_format(&table->cell, "%*s[%.0f] ", table->indent * table->deepest, "", depth);
+  else if (level > 0)
+    buffer_format(&table->cell, "%*s", table->indent * (int)level, "");
+  add_value(table, field->style, value);
 }
 
 /* "self_percent" is headed "self", since its cells have the sign, and "self" then "samples". */
@@ -194,16 +257,17 @@ static void add_field(struct table *table, struct field field) {
   }
   if (!field.width || table->field_count == MOST_COLUMNS) return;
   format_heading(table, field.name, field.style);
-  if (!field.is_bar && table->cell.size > field.width) field.width = table->cell.size;
+  size_t heading = text_width(text_in(&table->cell));
+  if (!field.is_bar && heading > field.width) field.width = heading;
   if (!table->format->width && field.width > WIDEST_PADDING) field.width = WIDEST_PADDING;
   table->fields[table->field_count++] = field;
 }
 
 static void choose_fields(struct table *table) {
-  /* A listing spreads its samples thin, so there the hottest line fills the bar. */
-  table->full_bar = table->is_listing ? WARM_PERCENT : 100;
+  /* A listing spreads its samples thin, so there the hottest line fills the bar, as on a screen. */
+  table->full_bar = table->is_listing || table->is_screen ? WARM_PERCENT : 100;
   for (size_t row = table->first; row < table->end; row++) {
-    double heat = cell_number(table->rows, row, HEAT_COLUMN);
+    double heat = cell_number(table->rows, row, table->bar_column);
     if (heat > table->full_bar && !is_heading(table, row)) table->full_bar = heat;
   }
   if (table->format->numbered)
@@ -213,7 +277,7 @@ static void choose_fields(struct table *table) {
     const char *style = vmscope_rows_column_style(table->rows, column);
     if (same(style, "hidden")) continue;
     add_field(table, (struct field){column, name, style, 0, holds_text(table, column), false});
-    if (same(name, HEAT_COLUMN))
+    if (same(name, table->bar_column))
       add_field(table, (struct field){column, name, style, 0, true, true});
   }
 }
@@ -232,25 +296,37 @@ static bool names_row(const struct field *field) {
   return same(field->name, "name") || same(field->name, "text");
 }
 
+static void drop_field(struct table *table, size_t index) {
+  struct field *field = &table->fields[index];
+  memmove(field, field + 1, (--table->field_count - index) * sizeof *field);
+  table->lacks_columns = true;
+}
+
+/* On a screen, the column that names the row keeps more of its width than the others. */
+static size_t weighted_width(const struct table *table, const struct field *field) {
+  return field->width * (table->is_screen && names_row(field) ? 1 : 2);
+}
+
 /* The widest text gives way. Where that cannot be enough, columns go first, from the right. Numbers
  * are never cut. */
 static void fit(struct table *table) {
   size_t width = table->format->width;
   if (!width) return;
-  for (size_t i = table->field_count; i-- > 1 && line_width(table, NARROWEST_TEXT) > width;) {
-    struct field *field = &table->fields[i];
-    if (names_row(field)) continue;
-    memmove(field, field + 1, (--table->field_count - i) * sizeof *field);
-    table->lacks_columns = true;
-  }
+  for (size_t i = table->field_count; i-- > 1 && line_width(table, READABLE_TEXT) > width;)
+    if (table->is_screen && same(table->fields[i].name, "self")) drop_field(table, i);
+  for (size_t i = table->field_count; i-- > 1 && line_width(table, NARROWEST_TEXT) > width;)
+    if (!names_row(&table->fields[i])) drop_field(table, i);
   for (size_t needed = line_width(table, SIZE_MAX); needed > width; needed--) {
     struct field *widest = NULL;
     for (struct field *field = table->fields; field < table->fields + table->field_count; field++)
       if (field->is_text && field->width > NARROWEST_TEXT &&
-          (!widest || field->width > widest->width))
+          (!widest || weighted_width(table, field) > weighted_width(table, widest)))
         widest = field;
     if (!widest) return;
     widest->width--;
+    /* A tree's indentation leaves half of its column to the names. */
+    if (same(widest->name, "name") && widest->width / 2 < (size_t)table->indent * table->deepest)
+      table->deepest = (int)widest->width / 2 / table->indent;
   }
 }
 
@@ -260,19 +336,38 @@ static void put_field(struct table *table, const struct field *field, const char
   size_t width = text_width(text_in(&table->cell));
   if (field->is_text) {
     width = put_cut(table, colour, field->width, same(field->name, "where"));
-    table->owed += width < field->width ? field->width - width : 0;
+    table->pending_spaces += width < field->width ? field->width - width : 0;
   } else {
-    table->owed += width < field->width ? field->width - width : 0;
+    table->pending_spaces += width < field->width ? field->width - width : 0;
     put(table, colour, text_in(&table->cell));
   }
-  table->owed += GAP;
+  table->pending_spaces += GAP;
+}
+
+/* The colours of the categories are also in viewer/lua/vmscope/screen.lua, for the timeline. */
+static const char *screen_colour_of(const struct table *table, size_t row,
+                                    const struct field *field) {
+  static const char *const colours[][2] = {{"jit", "\033[32m"},     {"interpreter", "\033[34m"},
+                                           {"gc", "\033[35m"},      {"compiler", "\033[33m"},
+                                           {"runtime", "\033[36m"}, {"native", "\033[31m"},
+                                           {"system", "\033[90m"},  {"source", SOURCE},
+                                           {"bytecode", FAINT},     {"IR", FAINT},
+                                           {"where", FAINT},        {"self", FAINT}};
+  const char *category = cell_string(table->rows, row, "category");
+  const char *key =
+      category && cell_is(table->rows, row, field->name, category) ? category : field->name;
+  for (size_t i = 0; i < sizeof colours / sizeof *colours; i++)
+    if (same(key, colours[i][0]) && !same(field->style, "percent")) return colours[i][1];
+  return NULL;
 }
 
 static const char *colour_of(const struct table *table, size_t row, const struct field *field) {
-  double heat = cell_number(table->rows, row, HEAT_COLUMN);
+  double heat = cell_number(table->rows, row, table->bar_column);
   if (is_heading(table, row)) return BOLD;
+  const char *colour = table->is_screen ? screen_colour_of(table, row, field) : NULL;
+  if (colour) return colour;
   if (same(field->style, "bytes") || same(field->style, "offset")) return FAINT;
-  if (table->is_listing || same(field->name, HEAT_COLUMN)) {
+  if (table->is_listing || same(field->name, table->bar_column)) {
     if (heat >= HOT_PERCENT) return HOT;
     if (heat >= WARM_PERCENT) return WARM;
   }
@@ -286,17 +381,18 @@ static void print_headings(struct table *table) {
     format_heading(table, field->is_bar ? "" : field->name, field->style);
     put_field(table, field, FAINT);
   }
-  end_line(table);
 }
 
-static void print_row(struct table *table, size_t row) {
-  if (row > table->first && is_heading(table, row)) end_line(table);
+/* Adds the whole text of the cells that do not fit to `cut`, unless that is NULL. */
+static void print_row(struct table *table, size_t row, struct buffer *cut) {
   for (const struct field *field = table->fields; field < table->fields + table->field_count;
        field++) {
     format_cell(table, row, field);
     put_field(table, field, colour_of(table, row, field));
+    if (!cut || text_width(text_in(&table->cell)) <= field->width) continue;
+    const char *whole = buffer_string(&table->cell);
+    buffer_format(cut, "%s%s", cut->size ? "  " : "", whole + strspn(whole, " "));
   }
-  end_line(table);
 }
 
 static void print_remark(struct table *table, const char *remark) {
@@ -313,6 +409,10 @@ static struct table table_of(const vmscope_rows *rows, const struct table_format
                         .first = first,
                         .end = count - first < format->limit ? count : first + format->limit,
                         .is_listing = table_is_listing(rows),
+                        .hides_zeros = table_is_listing(rows),
+                        .bar_column = HEAT_COLUMN,
+                        .indent = 2,
+                        .deepest = DEEPEST_INDENT,
                         .out = out};
 }
 
@@ -325,8 +425,15 @@ vmscope_status table_add(struct buffer *out, const vmscope_rows *rows,
   fit(&table);
 
   print_title(&table);
-  if (table.first < table.end) print_headings(&table);
-  for (size_t row = table.first; row < table.end; row++) print_row(&table, row);
+  if (table.first < table.end) {
+    print_headings(&table);
+    end_line(&table);
+  }
+  for (size_t row = table.first; row < table.end; row++) {
+    if (row > table.first && is_heading(&table, row)) end_line(&table);
+    print_row(&table, row, NULL);
+    end_line(&table);
+  }
   if (table.first == table.end) print_remark(&table, "(nothing)");
   if (table.end < vmscope_rows_count(rows) && format->more) print_remark(&table, format->more);
   if (table.lacks_columns) print_remark(&table, "(a wider terminal shows more columns)");
@@ -345,8 +452,8 @@ vmscope_status table_add_record(struct buffer *out, const vmscope_rows *rows,
   size_t indent = 0;
   for (size_t column = 0; (name = vmscope_rows_column_name(rows, column)); column++) {
     format_heading(&table, name, vmscope_rows_column_style(rows, column));
-    if (is_in_record(&table, column) && table.cell.size + GAP > indent)
-      indent = table.cell.size + GAP;
+    if (is_in_record(&table, column) && text_width(text_in(&table.cell)) + GAP > indent)
+      indent = text_width(text_in(&table.cell)) + GAP;
   }
   print_title(&table);
   for (size_t column = 0; (name = vmscope_rows_column_name(rows, column)); column++) {
@@ -354,9 +461,9 @@ vmscope_status table_add_record(struct buffer *out, const vmscope_rows *rows,
     const char *style = vmscope_rows_column_style(rows, column);
     format_heading(&table, name, style);
     put(&table, FAINT, text_in(&table.cell));
-    table.owed = indent - table.cell.size;
+    table.pending_spaces = indent - text_width(text_in(&table.cell));
     table.cell.size = 0;
-    value_add(&table.cell, style, vmscope_rows_value(rows, table.first, column));
+    add_value(&table, style, vmscope_rows_value(rows, table.first, column));
     put_wrapped(&table, PLAIN, indent);
   }
   return finish(&table);
@@ -370,6 +477,70 @@ vmscope_status table_add_note(struct buffer *out, const char *note,
   set_cell(&table, note);
   put_wrapped(&table, PLAIN, strlen(lead));
   return finish(&table);
+}
+
+static vmscope_status finish_rows(struct table *table, vmscope_rows *rows, vmscope_rows **result) {
+  vmscope_status status = finish(table);
+  buffer_free(table->out);
+  if (status) vmscope_rows_free(rows);
+  return status ? status : rows_finish(rows, result);
+}
+
+/* Moves what was printed into the next cell of `rows`. */
+static void take_line(struct table *table, vmscope_rows *rows) {
+  rows_add_text(rows, text_in(table->out));
+  table->out->size = table->pending_spaces = 0;
+}
+
+vmscope_status table_screen(const vmscope_rows *rows, const struct table_format *format,
+                            vmscope_rows **result) {
+  static const struct column columns[] = {{"line", "text"}, {"cut", "text"}};
+  struct buffer line = {0}, cut = {0};
+  struct table table = table_of(rows, format, &line);
+  size_t first = table.first, end = table.end;
+  table.first = 0;
+  table.end = vmscope_rows_count(rows);
+  table.is_screen = true;
+  table.indent = 1;
+  table.hides_zeros |= has_column(rows, "to") || has_column(rows, "end"); /* a chart's buckets */
+  if (has_column(rows, "depth") && has_column(rows, "total_percent"))
+    table.bar_column = "total_percent";
+  choose_fields(&table);
+  fit(&table);
+  /* A tree moves as far to the left as the rows in sight allow. */
+  for (size_t row = first; row < end; row++)
+    if (row == first || cell_number(rows, row, "depth") < table.base_depth)
+      table.base_depth = cell_number(rows, row, "depth");
+
+  vmscope_rows *lines = ROWS_CREATE(columns);
+  print_headings(&table);
+  take_line(&table, lines);
+  rows_add_nothing(lines);
+  for (size_t row = first; row < end; row++, cut.size = 0) {
+    print_row(&table, row, &cut);
+    take_line(&table, lines);
+    rows_add_string(lines, cut.size ? buffer_string(&cut) : NULL);
+  }
+  line.failed |= cut.failed;
+  buffer_free(&cut);
+  return finish_rows(&table, lines, result);
+}
+
+vmscope_status table_lines(const vmscope_rows *rows, const struct table_format *format,
+                           vmscope_rows **result) {
+  static const struct column columns[] = {{"line", "text"}, {"width", "count"}};
+  struct buffer line = {0};
+  struct table table = table_of(rows, format, &line);
+  struct field field = {.name = vmscope_rows_column_name(rows, 0),
+                        .style = vmscope_rows_column_style(rows, 0)};
+  vmscope_rows *lines = ROWS_CREATE(columns);
+  for (size_t row = table.first; row < table.end; row++) {
+    format_cell(&table, row, &field);
+    size_t width = put_cut(&table, PLAIN, format->width, same(field.name, "where"));
+    take_line(&table, lines);
+    rows_add_integer(lines, (int64_t)width);
+  }
+  return finish_rows(&table, lines, result);
 }
 
 vmscope_status table_cells(const vmscope_rows *rows, const struct table_format *format,
@@ -401,7 +572,5 @@ vmscope_status table_cells(const vmscope_rows *rows, const struct table_format *
       format_cell(&table, row, &table.fields[i]);
       rows_add_text(cells, text_in(&table.cell));
     }
-  vmscope_status status = finish(&table);
-  if (status) vmscope_rows_free(cells);
-  return status ? status : rows_finish(cells, result);
+  return finish_rows(&table, cells, result);
 }

@@ -11,6 +11,7 @@ struct table_format {
   size_t first, limit; /* the rows to show */
   const char *more;    /* what to say if other rows follow those, or NULL */
   bool colour, unicode, numbered, untitled;
+  bool ascii; /* spell out the characters that are not ASCII */
 };
 
 /* A listing is source or machine code: its rows are read in order, and not from the top few. */
@@ -31,6 +32,15 @@ vmscope_status table_add_note(struct buffer *out, const char *note,
 /* For a viewer that does its own layout: the columns that table_add would show, as visible strings,
  * with the headings in the first row. */
 vmscope_status table_cells(const vmscope_rows *rows, const struct table_format *format,
+                           vmscope_rows **result);
+
+/* For a viewer that scrolls: the headings and exactly one `line` for each row that is shown, with
+ * the whole text of the cells that were `cut`. The columns are sized for all the rows. */
+vmscope_status table_screen(const vmscope_rows *rows, const struct table_format *format,
+                            vmscope_rows **result);
+
+/* The first cell of each row as a `line`, cut to fit, and the `width` that it takes. */
+vmscope_status table_lines(const vmscope_rows *rows, const struct table_format *format,
                            vmscope_rows **result);
 
 #endif

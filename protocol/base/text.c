@@ -8,7 +8,7 @@
 enum { NOT_UTF8 = -1, TAB_STOP = 4 };
 
 struct character {
-  int32_t code; /* NOT_UTF8 for a single stray byte */
+  int32_t code; /* NOT_UTF8 for a byte that is not part of a character */
   struct text bytes;
 };
 
@@ -48,11 +48,11 @@ static size_t width_of(int32_t code) {
   return width < 0 ? 1 : (size_t)width;
 }
 
-void text_add_visible(struct buffer *out, struct text text) {
+static void add_escaped(struct buffer *out, struct text text, int32_t highest) {
   size_t tab_origin = out->size;
   while (text.size) {
     struct character next = take(&text);
-    if (is_visible(next.code))
+    if (is_visible(next.code) && next.code <= highest)
       buffer_add(out, next.bytes.data, next.bytes.size);
     else if (next.code == '\t')
       buffer_format(out, "%*s", (int)(TAB_STOP - (out->size - tab_origin) % TAB_STOP), "");
@@ -61,9 +61,13 @@ void text_add_visible(struct buffer *out, struct text text) {
     else if (next.bytes.size == 1)
       buffer_format(out, "\\x%02x", (unsigned char)next.bytes.data[0]);
     else
-      buffer_format(out, "\\u%04x", (unsigned)next.code);
+      buffer_format(out, next.code > 0xffff ? "\\U%08x" : "\\u%04x", (unsigned)next.code);
   }
 }
+
+void text_add_visible(struct buffer *out, struct text text) { add_escaped(out, text, INT32_MAX); }
+
+void text_add_ascii(struct buffer *out, struct text text) { add_escaped(out, text, '~'); }
 
 void text_add_valid(struct buffer *out, struct text text) {
   while (text.size) {

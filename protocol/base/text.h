@@ -9,6 +9,9 @@
 /* Spells out what a terminal would obey or hide, and bytes that are not UTF-8: \x1b, \u202e. */
 void text_add_visible(struct buffer *out, struct text text);
 
+/* As text_add_visible, and also spells out every character that is not ASCII. */
+void text_add_ascii(struct buffer *out, struct text text);
+
 /* Replaces each byte that is not UTF-8 by U+FFFD. */
 void text_add_valid(struct buffer *out, struct text text);
 

@@ -22,21 +22,49 @@ static vmscope_rows *example(void) {
   return rows;
 }
 
-static vmscope_rows *render(const char *options) {
-  vmscope_rows *rows = example(), *result = NULL;
+/* A chain of 30 calls. */
+static vmscope_rows *tree(void) {
+  static const struct column columns[] = {
+      {"total_percent", "percent"}, {"name", "text"}, {"depth", "hidden"}};
+  vmscope_rows *rows = ROWS_CREATE(columns);
+  for (int depth = 0; depth < 30; depth++) {
+    rows_add_double(rows, 8.0 / (1 + depth * depth));
+    rows_add_format(rows, "call%d", depth);
+    rows_add_integer(rows, depth);
+  }
+  assert_int_equal(rows_finish(rows, &rows), VMSCOPE_OK);
+  return rows;
+}
+
+static vmscope_rows *one_cell(const char *name, const char *text) {
+  vmscope_rows *rows = rows_create(&(struct column){name, "text"}, 1);
+  rows_add_string(rows, text);
+  assert_int_equal(rows_finish(rows, &rows), VMSCOPE_OK);
+  return rows;
+}
+
+/* Frees `rows`. */
+static vmscope_rows *render_rows(vmscope_rows *rows, const char *options) {
+  vmscope_rows *result = NULL;
   assert_int_equal(analysis_render(rows, options, &result), VMSCOPE_OK);
   vmscope_rows_free(rows);
   return result;
 }
 
-static void assert_lines(const char *options, const char *expected) {
-  vmscope_rows *lines = render(options);
+static vmscope_rows *render(const char *options) { return render_rows(example(), options); }
+
+static void assert_rendered(vmscope_rows *rows, const char *options, const char *expected) {
+  vmscope_rows *lines = render_rows(rows, options);
   struct buffer text = {0};
   for (size_t i = 0; i < vmscope_rows_count(lines); i++)
     buffer_format(&text, "%s\n", cell_string(lines, i, "line"));
   assert_string_equal(buffer_string(&text), expected);
   buffer_free(&text);
   vmscope_rows_free(lines);
+}
+
+static void assert_lines(const char *options, const char *expected) {
+  assert_rendered(example(), options, expected);
 }
 
 static void shows_the_rows_that_were_asked_for(void **state) {
@@ -81,6 +109,56 @@ static void gives_cells_for_another_layout(void **state) {
   vmscope_rows_free(cells);
 }
 
+static void a_cut_place_keeps_its_line_number(void **state) {
+  (void)state;
+  assert_rendered(one_cell("name", "orchard.lua:125-146"), "width=14", "name\norch..:125-146\n");
+  assert_rendered(one_cell("name", "orchard of 125-146"), "width=14", "name\norchard of 1..\n");
+  assert_rendered(one_cell("where", "old/orchard.lua:12"), "width=14", "where\n..chard.lua:12\n");
+}
+
+static void a_deep_tree_keeps_its_names_in_sight(void **state) {
+  (void)state;
+  assert_rendered(tree(), "width=30&first=29", "total  name\n<0.1%            [29] call29\n");
+}
+
+static void a_record_keeps_to_a_narrow_width(void **state) {
+  (void)state;
+  assert_rendered(one_cell("a_long_heading", "one two three four five"), "layout=record&width=20",
+                  "a long heading\none two three four\nfive\n");
+}
+
+static void a_small_number_is_not_shown_as_zero(void **state) {
+  (void)state;
+  vmscope_rows *rows = rows_create(&(struct column){"\u6f22\u5b57\u6f22", "number"}, 1);
+  rows_add_double(rows, 0.004);
+  assert_int_equal(rows_finish(rows, &rows), VMSCOPE_OK);
+  assert_rendered(rows, "", "\u6f22\u5b57\u6f22\n 0.004\n");
+}
+
+static void a_screen_has_one_line_for_each_row(void **state) {
+  (void)state;
+  /* The columns and the bar's scale are those of all the rows, and the tree has moved left. */
+  assert_rendered(tree(), "layout=screen&first=20&limit=2",
+                  "total            name\n<0.1%  .         call20\n<0.1%  .          call21\n");
+  vmscope_rows *lines = render("layout=screen&width=30&first=1");
+  assert_int_equal(vmscope_rows_count(lines), 3);
+  assert_string_equal(cell_string(lines, 1, "line"), "25.0%  ####      a\\n\\x1bb");
+  assert_null(cell_string(lines, 1, "cut"));
+  assert_string_equal(cell_string(lines, 2, "cut"), "\u6f22\u5b57 and a long tail to cut");
+  vmscope_rows_free(lines);
+}
+
+static void single_lines_come_with_their_width(void **state) {
+  (void)state;
+  vmscope_rows *lines =
+      render_rows(one_cell("text", "\u6f22\u5b57\u6f22"), "layout=lines&width=4&unicode");
+  assert_string_equal(cell_string(lines, 0, "line"), "\u6f22\u2026");
+  assert_int_equal(cell_number(lines, 0, "width"), 3);
+  vmscope_rows_free(lines);
+  assert_rendered(one_cell("text", "\u00e9\U0001f34e\033"), "layout=lines&ascii",
+                  "\\u00e9\\U0001f34e\\x1b\n");
+}
+
 static void names_a_wrong_argument(void **state) {
   (void)state;
   static const char *const wrong[][2] = {
@@ -96,8 +174,15 @@ static void names_a_wrong_argument(void **state) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {
-      cmocka_unit_test(shows_the_rows_that_were_asked_for), cmocka_unit_test(keeps_to_the_width),
-      cmocka_unit_test(gives_cells_for_another_layout), cmocka_unit_test(names_a_wrong_argument)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(shows_the_rows_that_were_asked_for),
+                                     cmocka_unit_test(keeps_to_the_width),
+                                     cmocka_unit_test(gives_cells_for_another_layout),
+                                     cmocka_unit_test(a_cut_place_keeps_its_line_number),
+                                     cmocka_unit_test(a_deep_tree_keeps_its_names_in_sight),
+                                     cmocka_unit_test(a_record_keeps_to_a_narrow_width),
+                                     cmocka_unit_test(a_small_number_is_not_shown_as_zero),
+                                     cmocka_unit_test(a_screen_has_one_line_for_each_row),
+                                     cmocka_unit_test(single_lines_come_with_their_width),
+                                     cmocka_unit_test(names_a_wrong_argument)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
