@@ -1,4 +1,6 @@
 /* The primitive `row_query`: which query opens a row in a given way. */
+#include "analysis/browser/row_query.h"
+
 #include "analysis/views/selection.h"
 #include "protocol/base/cells.h"
 #include "protocol/base/error.h"
@@ -24,6 +26,14 @@ enum { WAY_COUNT = sizeof WAYS / sizeof *WAYS };
 static bool names_view(const char *query, const char *view) {
   return strcspn(query, "?") == strlen(view) && strncmp(query, view, strlen(view)) == 0;
 }
+
+static const struct way *find_way(const char *how) {
+  for (const struct way *way = WAYS; way < WAYS + WAY_COUNT; way++)
+    if (names_view(how, way->name)) return way;
+  return NULL;
+}
+
+bool row_way_exists(const char *how) { return find_way(how) != NULL; }
 
 static const char *parameters_of(const char *query) {
   const char *mark = strchr(query, '?');
@@ -123,9 +133,8 @@ static bool is_filter(const char *name) {
 
 vmscope_status analysis_row_query(int64_t profile, const vmscope_rows *rows, int64_t row,
                                   const char *how, vmscope_rows **result) {
-  const struct way *way = WAYS;
-  while (way < WAYS + WAY_COUNT && !names_view(how, way->name)) way++;
-  if (way == WAYS + WAY_COUNT)
+  const struct way *way = find_way(how);
+  if (!way)
     return error_set(VMSCOPE_INVALID,
                      "a row opens by open, callers, callees, source, instructions, mixed or "
                      "histogram, not by '%.80s'",

@@ -56,5 +56,15 @@ vmscope_status analysis_overview(int64_t profile, const char *filters, const cha
 vmscope_status analysis_row_query(int64_t profile, const vmscope_rows *rows, int64_t row,
                                   const char *how, vmscope_rows **result);
 
+/* The prompt browser. analysis_browse starts at the table of `query`, or with "" at the functions,
+ * and puts `filters` on every view that the user names. Each call gives one row: the `text` to
+ * print, the `prompt` to show, which is unknown once the user has quit, and the `state` to pass to
+ * analysis_browse_step with the next typed line. Nothing else is kept, so nothing needs closing. A
+ * mistake in the line is no failure: its message is the text. A step costs a view, or a few. */
+vmscope_status analysis_browse(int64_t profile, const char *filters, const char *query,
+                               const char *options, vmscope_rows **result);
+vmscope_status analysis_browse_step(int64_t profile, const char *state, const char *line,
+                                    const char *options, vmscope_rows **result);
+
 #pragma GCC visibility pop
 #endif
