@@ -9,6 +9,8 @@ vmscope_status recording_samples(vmscope_rows **rows);
 vmscope_status recording_code(vmscope_rows **rows);
 vmscope_status recording_libraries(vmscope_rows **rows);
 vmscope_status recording_profile(int64_t *profile);
+vmscope_status recording_spy_begin(const char *options, int64_t *spy);
+vmscope_status recording_spy_end(int64_t spy, int64_t *profile);
 vmscope_status recording_viewer(int64_t is_working);
 vmscope_status recording_label(const char *key, const char *value);
 vmscope_status recording_remove_label(const char *key);

@@ -27,6 +27,10 @@ struct segment {
   struct map stacks; /* hash of callers -> 1 + index; only in the newest segment */
 };
 
+struct known_library {
+  uint64_t start, end, hash;
+};
+
 struct history {
   size_t limit;
   uint64_t window;
@@ -41,7 +45,9 @@ struct history {
   struct map sampled_lately[2];
   uint64_t generation_began;
   uint64_t latest_time;
-  uint64_t horizon; /* samples from before this time are gone */
+  uint64_t window_end; /* of the latest sample or totals, so it stands still while sampling does */
+  struct buffer libraries; /* of struct known_library: those that are loaded */
+  uint64_t horizon;        /* samples from before this time are gone */
   struct record_totals totals;
   uint64_t received, lost, discarded, lost_records;
 };
@@ -79,14 +85,15 @@ void history_destroy(struct history *history) {
   if (!history) return;
   while (history->oldest) drop_oldest(history, &history->discarded);
   buffer_free(&history->descriptions);
+  buffer_free(&history->libraries);
   map_free(&history->sampled_lately[0]);
   map_free(&history->sampled_lately[1]);
   free(history);
 }
 
 static uint64_t window_start(const struct history *history) {
-  bool is_full = history->window && history->latest_time > history->window;
-  return is_full ? history->latest_time - history->window : 0;
+  bool is_full = history->window && history->window_end > history->window;
+  return is_full ? history->window_end - history->window : 0;
 }
 
 static void note_needs(struct needs *needs, const struct segment *segment) {
@@ -242,10 +249,34 @@ static bool keep_description(struct history *history, const struct record *recor
   return !history->descriptions.failed;
 }
 
+/* Whenever any stream begins, the recorder reports every library to all of them again. Only news is
+ * kept, or a long recording would fill up with those repeats. */
+static bool keep_library_news(struct history *history, const struct record *record) {
+  struct record_library library = {0};
+  record_open(record, &library,
+              record->kind == RECORD_LIBRARY ? sizeof library : sizeof(struct record_library_gone));
+  struct known_library new = {library.start, library.end ? library.end : library.start + 1,
+                              hash_bytes(record->kind, record + 1, record->size - sizeof *record)};
+  struct known_library *known = (struct known_library *)history->libraries.data;
+  for (size_t count = history->libraries.size / sizeof new, i = count; i-- > 0;) {
+    if (known[i].hash == new.hash) return true;
+    if (known[i].start >= new.end || known[i].end <= new.start) continue;
+    known[i] = known[--count];
+    history->libraries.size -= sizeof new;
+  }
+  bool is_kept = keep_description(history, record);
+  if (is_kept && record->kind == RECORD_LIBRARY) buffer_add(&history->libraries, &new, sizeof new);
+  return is_kept;
+}
+
 vmscope_status history_add(void *context, const struct record *record) {
   struct history *history = context;
   if (record->time > history->latest_time) history->latest_time = record->time;
+  bool is_progress = record->kind == RECORD_SAMPLE || record->kind == RECORD_TOTALS;
+  if (is_progress && record->time > history->window_end) history->window_end = record->time;
   switch (record->kind) {
+  case RECORD_LIBRARY:
+  case RECORD_LIBRARY_GONE: history->lost_records += !keep_library_news(history, record); break;
   case RECORD_SAMPLE:
     history->received++;
     history->lost += !keep_sample(history, record);

@@ -4,9 +4,7 @@ from pathlib import Path
 
 import pytest
 from luajit_support import record_code
-from pypy_support import record_python
-from smalltalk_support import smalltalk
-from support import LISP_ENVIRONMENT, SBCL, VMSCOPE, Profile, as_shares, expect_share, record
+from support import Profile, as_shares, expect_share
 
 PHASES = "before", "inside", "after"
 LUA_PHASES = """
@@ -21,8 +19,7 @@ LUA_PHASES = """
 def phases_of(profile: Profile) -> dict[str, float]:
     """The phases that were sampled, each with its percentage of those."""
     return as_shares({phase: row["total_percent"] for row in profile.report("function")
-                      for phase in PHASES if row["name"] in
-                      (phase, f"phase-{phase}", f"Work class>>{phase}")})
+                      for phase in PHASES if row["name"] == phase})
 
 
 def check_both(folder: Path) -> None:
@@ -33,9 +30,9 @@ def check_both(folder: Path) -> None:
 
 @pytest.mark.parametrize("flags", [(), ("--last", 60)])
 @pytest.mark.parametrize("middle", [
-    "scope.spy(inside)", "scope.spy({ rate = 1, mode = 'wall' }, inside)",
+    "scope.stop() scope.clear() scope.spy({ rate = 1, mode = 'wall' }, inside)",
     "scope.stop() scope.clear() scope.start() inside() scope.stop()"])
-def test_lua(tmp_path: Path, middle: str, flags: tuple[object, ...]) -> None:
+def test_the_run_goes_on(tmp_path: Path, middle: str, flags: tuple[object, ...]) -> None:
     record_code(tmp_path, LUA_PHASES + f"""
         before() {middle} after()
         assert(not scope.status().running and scope.status().attached)
@@ -43,51 +40,11 @@ def test_lua(tmp_path: Path, middle: str, flags: tuple[object, ...]) -> None:
     check_both(tmp_path)
 
 
-def test_python(tmp_path: Path) -> None:
-    record_python(tmp_path, """
-        import vmscope
-        def spin(): return sum(range(10000))
-        def before(): spend(0.3, spin)
-        def inside(): spend(0.3, spin)
-        def after(): spend(0.3, spin)
-        before()
-        with vmscope.spy():
-            inside()
-        vmscope.stop()
-        after()
-        vmscope.save("own.vmscope")""", cwd=tmp_path)
-    check_both(tmp_path)
-
-
-def test_lisp(tmp_path: Path) -> None:
-    (tmp_path / "script.lisp").write_text("""
-        (require :asdf)
-        (asdf:load-system "vmscope")
-        (defun spend ()
-          (loop with end = (+ (get-internal-run-time) (* 3/10 internal-time-units-per-second))
-                while (< (get-internal-run-time) end)
-                sum (loop for i below 100000 sum (logand i 7))))
-        (defun phase-before () (1+ (spend)))
-        (defun phase-inside () (1+ (spend)))
-        (defun phase-after () (1+ (spend)))
-        (phase-before)
-        (vmscope:with-profiling () (phase-inside))
-        (phase-after)
-        (vmscope:save "own.vmscope")""")
-    record(tmp_path, SBCL, "--script", "script.lisp", cwd=tmp_path,
-           env={**LISP_ENVIRONMENT, "XDG_CACHE_HOME": str(tmp_path)})
-    check_both(tmp_path)
-
-
-def test_smalltalk(tmp_path: Path) -> None:
-    smalltalk(tmp_path, """
-        #('before' 'inside' 'after') do: [:name |
-            Work class compile: name, ' 100 timesRepeat: [self light]'].
-        Work perform: #before.
-        VMScope spyOn: [Work perform: #inside].
-        Work perform: #after.
-        VMScope save: 'FOLDER/own.vmscope'""", under=(VMSCOPE, "run", "--"))
-    check_both(tmp_path)
+def test_a_spy_leaves_the_recent_past_of_a_run(tmp_path: Path) -> None:
+    record_code(tmp_path, LUA_PHASES + """
+        before() scope.spy(inside) after()
+        scope.save "own.vmscope" """, rate=1000, flags=("--last", 60), cwd=tmp_path)
+    assert sorted(phases_of(Profile(tmp_path / "own.vmscope"))) == sorted(PHASES)
 
 
 def test_the_run_keeps_its_mode_and_the_program_is_told(tmp_path: Path) -> None:

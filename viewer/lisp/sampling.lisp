@@ -51,41 +51,23 @@ BUDGET lowers the rate to keep the cost under that percentage. LAST keeps only s
   "Stops a connection's sampling and frees its samples. Profiles that were taken stay open."
   (release connection))
 
-(declaim (ftype (function () (values double-float &optional)) monotonic-seconds))
-(defun monotonic-seconds ()
-  (sb-alien:with-alien ((time (array sb-alien:long 2)))
-    (sb-alien:alien-funcall
-     (sb-alien:extern-alien "clock_gettime" (function sb-alien:int sb-alien:int (* t)))
-     1 (sb-alien:addr time))
-    (+ (sb-alien:deref time 0) (/ (sb-alien:deref time 1) 1d9))))
-
-(declaim (ftype (function (double-float double-float) (values profile &optional)) profile-between))
-(defun profile-between (began ended)
-  (let* ((profile (profile))
-         (origin (cell (first (rows (view :info :profile profile))) :origin-seconds)))
-    (reinitialize-instance profile :filters (list :from (max (- began origin) 0)
-                                                  :to (- ended origin)))))
-
 (declaim (ftype (function (function &rest t &key (:report t) &allow-other-keys) *)
                 call-with-profiling))
 (defun call-with-profiling (body &rest options &key (report t) &allow-other-keys)
-  (let ((joins (getf (status) :running))
-        (began (monotonic-seconds)))
-    (unless joins
-      (call "start" (encode (list* :fresh t (without options :report)))))
+  (let ((spy (call "spy_begin" (encode (without options :report))))
+        (profile nil))
     (multiple-value-prog1 (unwind-protect (funcall body)
-                            (unless joins (stop)))
-      (when report
-        (unsampled
-          (let ((profile (if joins (profile-between began (monotonic-seconds)) (profile))))
-            (if (functionp report)
-                (funcall report profile)
-                (report :profile profile :by (and (keywordp report) report)))))))))
+                            (setf profile (make-instance 'profile :handle (call "spy_end" spy))))
+      (unsampled
+        (typecase report
+          (null (release profile))
+          (function (funcall report profile))
+          (t (report :profile profile :by (and (keywordp report) report))))))))
 
 (defmacro with-profiling ((&rest options &key report rate mode budget last trigger) &body body)
   "Evaluates BODY under the profiler, and returns its values. The options are those of START.
 REPORT is T to print an overview, the name of a view, a function to call with the profile, or NIL.
-The samples replace any earlier ones, and stay for REPORT, ANNOTATE, BROWSE and SAVE. But if
-sampling is on already it goes on as it is, and the report is filtered to the time of BODY."
+Uses of it may nest and overlap, and leave any other recording as it was. Unless START has begun
+one, the samples stay for REPORT, ANNOTATE, BROWSE and SAVE."
   (declare (ignore report rate mode budget last trigger))
   `(call-with-profiling (lambda () ,@body) ,@options))

@@ -4,7 +4,7 @@ This is written in what Squeak 2.8 and today's Squeak have in common. So it has 
 
 Object subclass: #VMScope
 	instanceVariableNames: ''
-	classVariableNames: 'CogReporter Statistics'
+	classVariableNames: 'CogReporter Statistics Unprotected'
 	poolDictionaries: ''
 	category: 'VMScope'!
 

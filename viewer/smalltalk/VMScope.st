@@ -12,15 +12,27 @@ spyOn: aBlock
 	^ self spyOn: aBlock options: ''
 !
 spyOn: aBlock options: aString
-	"The options are as for #start:."
+	"The options are as for #start:. Spies may nest and overlap, and leave any other recording as it was."
 
-	self stop.
-	self statistics clear.
-	self start: aString, '&fresh=1'.
+	| counts spy profile end |
+	VMScopePrimitives session.	"Without the plugin, fail before anything has changed."
+	self endAbandonedSpies.
+	self cogReporter report.
+	spy := VMScopePrimitives spyBegin: (VMScopePrimitives encode: aString).
+	counts := VMScopeStatistics new start.
+	self cogReporter watch.
+	end :=
+		[counts stop.
+		self cogReporter report.
+		profile := VMScopeProfile handle: (VMScopePrimitives spyEnd: spy)].
 	(aBlock respondsTo: #ensure:)
-		ifTrue: [aBlock ensure: [self stop]]
-		ifFalse: [aBlock value.  self stop].
-	^ self profile
+		ifTrue: [aBlock ensure: end]
+		ifFalse:
+			[self unprotected at: spy put: thisContext.
+			aBlock value.
+			self unprotected removeKey: spy.
+			end value].
+	^ profile statistics: counts sinceClear
 !
 start
 	"Start sampling, or go on after #stop."
@@ -40,8 +52,10 @@ stop
 	"Pause, and keep the samples."
 
 	VMScopePrimitives stop.
+	self endAbandonedSpies.
 	self statistics stop.
-	self cogReporter finish
+	self cogReporter finish.
+	self isRunning ifTrue: [self cogReporter watch]
 !
 clear
 	"Discard the samples taken so far."
@@ -83,6 +97,19 @@ browse
 ! !
 
 !VMScope class methodsFor: 'private'!
+endAbandonedSpies
+	"An image without #ensure: cannot end a spy whose block was left by an error or a return. Its context then has no sender."
+
+	self unprotected keys asSortedCollection do:
+		[:spy |
+		(Unprotected at: spy) sender isNil ifTrue:
+			[Unprotected removeKey: spy.
+			[VMScopePrimitives close: (VMScopePrimitives spyEnd: spy)] ifError: [:text :receiver | nil]]]
+!
+unprotected
+	Unprotected isNil ifTrue: [Unprotected := Dictionary new].
+	^ Unprotected
+!
 cogReporter
 	CogReporter isNil ifTrue: [CogReporter := VMScopeCogReporter new].
 	^ CogReporter

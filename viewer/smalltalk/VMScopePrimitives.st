@@ -37,6 +37,14 @@ saveSamples: path
 	<primitive: 'primitiveSaveSamples' module: 'VMScopePlugin'>
 	^ self failed
 !
+spyBegin: options
+	<primitive: 'primitiveSpyBegin' module: 'VMScopePlugin'>
+	^ self failed
+!
+spyEnd: spy
+	<primitive: 'primitiveSpyEnd' module: 'VMScopePlugin'>
+	^ self failed
+!
 viewer: working
 	<primitive: 'primitiveViewer' module: 'VMScopePlugin'>
 	^ self failed

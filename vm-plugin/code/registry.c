@@ -190,9 +190,9 @@ vmscope_status vmscope_code_remove(uint64_t id) {
   return status;
 }
 
-static void replay(struct sink *sink) {
+static void replay(record_sender *send, void *stream) {
   const struct code *code;
-  TAILQ_FOREACH(code, &oldest_first, order) sink_send(sink, code->records, code->records_size);
+  TAILQ_FOREACH(code, &oldest_first, order) send(stream, code->records, code->records_size);
 }
 
 __attribute__((constructor(101))) static void register_replay(void) { output_replay_code = replay; }

@@ -1,7 +1,9 @@
 #include "vm-plugin/control/analysis_library.h"
 
 #include "protocol/base/error.h"
+#include "protocol/primitives/analysis.h"
 #include "protocol/primitives/recording.h"
+#include "vm-plugin/output/local.h"
 #include "vm-plugin/process/identity.h"
 
 #include <dlfcn.h>
@@ -41,4 +43,10 @@ vmscope_status analysis_library_find(const char *symbol, void (**function)(void)
 
 vmscope_status analysis_library_result(vmscope_status status) {
   return status ? error_set(status, "%s", library_error()) : VMSCOPE_OK;
+}
+
+vmscope_status analysis_library_build(void (*build)(void), struct local_stream *stream,
+                                      int64_t *profile) {
+  return analysis_library_result(
+      ((__typeof__(analysis_build) *)build)(local_supply, stream, profile));
 }

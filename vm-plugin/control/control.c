@@ -1,16 +1,21 @@
-/* The primitives that drive the recorder, and its part in the life of the process: load, fork and
- * exit.
+/* The primitives that start and stop sampling, and the recorder's part in the life of the process:
+ * load, fork and exit.
  *
  * Three parties may want samples: the program, `vmscope run`, and a client who has attached. None
  * starts, stops or clears another's recording, except that `run --paused` records whenever the
- * program does. There is one sampler, and `wanted` says whose options it has. */
+ * program does. There is one sampler, and joint_options says how it serves them all.
+ *
+ * To change who gets samples: set the demand, call finish_old_demands, open any new stream, and
+ * call meet_demands. */
 #include "vm-plugin/control/control.h"
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/primitives/recording.h"
+#include "vm-plugin/control/analysis_library.h"
 #include "vm-plugin/control/connections.h"
 #include "vm-plugin/control/listener.h"
+#include "vm-plugin/control/recordings.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
@@ -24,6 +29,7 @@
 #include "vm-plugin/stack/host.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -32,13 +38,8 @@
 #define LAST_REPORTS_WAIT SECOND
 #define LAST_LOCK_WAIT (200 * MILLISECOND)
 
-struct wish {
-  bool is_on;
-  struct options options;
-};
-
 /* Under LOCK_CONTROL. */
-static struct wish own, runs, clients;
+static struct demand run, client;
 static _Atomic uint64_t client_arena; /* its identity, or 0 */
 static bool is_exiting;
 static unsigned steps_aside; /* by threads that have yet to step back */
@@ -59,47 +60,47 @@ static uint64_t window_of(const struct options *options) {
 }
 
 /* The program's options come before those of `run`, and those before a client's. But the program
- * cannot change what the weights in the file of `run` mean, or make its samples fewer. The result
- * is NULL if nobody wants samples, and lasts until the next call. */
-static const struct options *wanted(void) {
+ * cannot lower the rate of `run`, or lift its budget. The result is NULL if nobody wants samples,
+ * and lasts until the next call. */
+static const struct options *joint_options(void) {
   static struct options joint;
-  if (runs.is_on && !shared_arena()) runs.is_on = false;
-  if (!own.is_on) return runs.is_on ? &runs.options : clients.is_on ? &clients.options : NULL;
-  if (!runs.is_on) return &own.options;
-  joint = own.options;
-  joint.mode = runs.options.mode;
-  joint.budget = runs.options.budget;
+  if (run.is_on && !shared_arena()) run.is_on = false;
+  const struct options *programs = recordings_options(NULL);
+  if (!programs) return run.is_on ? &run.options : client.is_on ? &client.options : NULL;
+  if (!run.is_on) return programs;
+  joint = *programs;
+  joint.budget = run.options.budget;
   joint.attached = false;
-  if (joint.rate < runs.options.rate) joint.rate = runs.options.rate;
+  if (joint.rate < run.options.rate) joint.rate = run.options.rate;
   return &joint;
 }
 
-static bool is_overruled(const struct wish *wish, const struct options *options) {
-  return wish->is_on &&
-         (wish->options.rate != options->rate || wish->options.mode != options->mode);
+static bool is_overruled(const struct options *asked) {
+  const struct options *joint = joint_options();
+  return asked->rate != joint->rate || asked->mode != joint->mode;
 }
 
-/* A change of wishes has two halves, between which streams may begin. This one ends the past. */
-static void settle(void) {
-  const struct options *running = sampler_options();
-  if (running && wanted() && samples_alike(running, wanted()))
+/* Gives the samples and totals until now to the streams that were on until now, and stops the
+ * sampler unless it can go on as it is. */
+static void finish_old_demands(void) {
+  const struct options *running = sampler_options(), *joint = joint_options();
+  if (running && joint && samples_alike(running, joint))
     sampler_catch_up();
   else
     sampler_stop(false);
 }
 
-static vmscope_status proceed(void) {
-  const struct options *options = wanted();
-  sinks[SINK_SHARED].is_muted = !runs.is_on && !own.is_on;
-  sinks[SINK_LOCAL].is_muted = !own.is_on;
-  sinks[SINK_ATTACHED].is_muted = !clients.is_on;
+/* Switches each stream on or off, and starts the sampler if it is needed and stopped. */
+static vmscope_status meet_demands(void) {
+  const struct options *options = joint_options();
+  bool is_program_on = recordings_options(NULL);
+  recordings_switch();
+  sinks[SINK_SHARED].is_muted = !run.is_on && !is_program_on;
+  sinks[SINK_LOCAL].is_muted = !is_program_on;
+  sinks[SINK_ATTACHED].is_muted = !client.is_on;
   if (!options) return VMSCOPE_OK;
-  if (is_overruled(&own, options))
-    report_note_to(SINK_LOCAL, "options",
-                   "This process was also being sampled by `vmscope run`, so it had the mode of "
-                   "that, and at least its rate.");
-  if (is_overruled(&clients, options))
-    report_note_to(SINK_ATTACHED, "options",
+  if (client.is_on && sinks[SINK_ATTACHED].is_open && is_overruled(&client.options))
+    report_note_to(sink_send, &sinks[SINK_ATTACHED], "options",
                    "A process was also being sampled by itself or by `vmscope run`, and meanwhile "
                    "had the rate and mode of that.");
   if (sampler_options() || is_exiting) return VMSCOPE_OK;
@@ -107,34 +108,41 @@ static vmscope_status proceed(void) {
   return sampler_start(options);
 }
 
-static void follow_wishes(void) {
-  settle();
-  if (proceed()) report_note("start", vmscope_error());
+/* For a change that opens no stream, and whose failure has no caller to go to. */
+static void change_demand(struct demand *demand, struct demand changed) {
+  *demand = changed;
+  finish_old_demands();
+  if (meet_demands()) report_note("start", vmscope_error());
 }
 
-/* Gives up a wish that cannot be met, so that the others go on. Returns `status`. */
-static vmscope_status withdraw(struct wish *wish, struct wish before, vmscope_status status) {
-  *wish = before;
-  follow_wishes();
-  return status;
-}
+static void end_demand(struct demand *demand) { change_demand(demand, (struct demand){0}); }
 
-/* ---- The program's own sampling ---- */
+/* ---- The program's recordings ---- */
 
-const struct options *control_own_options(void) { return own.is_on ? sampler_options() : NULL; }
+bool control_is_run_sampling(void) { return run.is_on && shared_arena() && sampler_options(); }
 
-bool control_is_run_sampling(void) { return runs.is_on && shared_arena() && sampler_options(); }
-
-static vmscope_status start(const struct options *options) {
-  struct wish before = own;
-  own = (struct wish){true, *options};
-  own.options.attached &= !before.is_on || before.options.attached;
-  settle();
+/* The mode says what a weight means, so a recording that begins takes that of those under way. */
+static vmscope_status start_recording(struct recording *recording, const struct options *asked) {
+  struct demand before = recording->demand;
+  struct local_stream *stream = &recording->stream;
+  const struct options *others =
+      run.is_on && shared_arena() ? &run.options : recordings_options(recording);
+  recording->demand = (struct demand){true, *asked};
+  if (others) recording->demand.options.mode = others->mode;
+  recording->demand.options.attached &= !before.is_on || before.options.attached;
+  finish_old_demands();
   output_resume();
   output_open_shared(SINK_SHARED);
-  vmscope_status status = output_open_local(window_of(options), options->fresh);
-  if (!status) status = proceed();
-  return status ? withdraw(&own, before, status) : VMSCOPE_OK;
+  bool goes_on = stream->is_open && stream->window == window_of(asked) && !asked->fresh;
+  vmscope_status status = goes_on ? VMSCOPE_OK : output_open_local(stream, window_of(asked));
+  if (!status) status = meet_demands();
+  if (status)
+    change_demand(&recording->demand, before);
+  else if (is_overruled(asked))
+    report_note_to(local_send, stream, "options",
+                   "This process was also being sampled by `vmscope run`, `start` or a spy, so it "
+                   "had the mode of that, and at least its rate.");
+  return status;
 }
 
 static vmscope_status check_process(void) {
@@ -148,7 +156,9 @@ vmscope_status vmscope_start(const char *text) {
   if (!status) status = options_parse(&options, text, own_threads_include(gettid()));
   if (status) return status;
   sampler_control_begin();
-  status = start(&options);
+  struct recording *own = recordings_own();
+  status = start_recording(own, &options);
+  own->is_kept |= !status;
   sampler_control_end();
   return status;
 }
@@ -157,8 +167,7 @@ vmscope_status vmscope_stop(void) {
   vmscope_status status = check_process();
   if (status) return status;
   sampler_control_begin();
-  own.is_on = false;
-  follow_wishes();
+  end_demand(&recordings_own()->demand);
   sampler_control_end();
   return VMSCOPE_OK;
 }
@@ -167,8 +176,59 @@ vmscope_status vmscope_clear(void) {
   vmscope_status status = check_process();
   if (status) return status;
   sampler_control_begin();
+  struct recording *own = recordings_own();
   sampler_catch_up();
-  status = output_clear(!runs.is_on);
+  if (!run.is_on) output_clear_run();
+  if (own->stream.is_open) status = output_open_local(&own->stream, own->stream.window);
+  if (!status) own->is_kept = own->demand.is_on;
+  sampler_control_end();
+  return status;
+}
+
+static vmscope_status begin_spy(const char *text, int64_t *handle) {
+  struct options options;
+  vmscope_status status = options_parse(&options, "", false);
+  if (recordings_options(NULL)) options = *recordings_options(NULL);
+  options.last = 0;
+  if (!status) status = options_apply(&options, text, false);
+  if (status) return status;
+  struct recording *spy = recordings_add_spy();
+  if (!spy) return error_no_memory();
+  *handle = spy->spy;
+  status = start_recording(spy, &options);
+  if (status) recordings_remove_spy(spy);
+  return status;
+}
+
+vmscope_status recording_spy_begin(const char *options, int64_t *spy) {
+  vmscope_status status = check_process();
+  if (status) return status;
+  sampler_control_begin();
+  status = begin_spy(options, spy);
+  sampler_control_end();
+  return status;
+}
+
+/* The spy ends first, so that it does even if there can be no profile, and so that loading the
+ * analysis is no part of its stretch. */
+vmscope_status recording_spy_end(int64_t handle, int64_t *profile) {
+  vmscope_status status = check_process();
+  if (status) return status;
+  sampler_control_begin();
+  struct recording *spy = recordings_find_spy(handle);
+  if (spy) {
+    output_resume();
+    spy->spy = 0; /* so that no second call finds it */
+    end_demand(&spy->demand);
+  }
+  sampler_control_end();
+  if (!spy) return error_set(VMSCOPE_NOT_FOUND, "no spy %" PRId64 " is running", handle);
+
+  void (*build)(void);
+  status = analysis_library_find("analysis_build", &build);
+  sampler_control_begin();
+  if (!status) status = analysis_library_build(build, &spy->stream, profile);
+  recordings_remove_spy(spy);
   sampler_control_end();
   return status;
 }
@@ -182,17 +242,14 @@ vmscope_status recording_listen(void) {
 
 void control_stop_for_client(void) {
   sampler_control_begin();
-  if (own.options.attached) own.is_on = false;
-  follow_wishes();
+  struct demand *own = &recordings_own()->demand;
+  if (own->options.attached) end_demand(own);
   sampler_control_end();
 }
 
 static void follow_client(void) {
   const struct arena *arena = shared_arena_of(SINK_ATTACHED);
-  if (clients.is_on && (!arena || arena->paused)) {
-    clients.is_on = false;
-    follow_wishes();
-  }
+  if (client.is_on && (!arena || arena->paused)) end_demand(&client);
   if (client_arena && !arena) {
     output_close_attached();
     client_arena = 0;
@@ -213,11 +270,12 @@ static vmscope_status attach(int descriptor, uint64_t identity) {
   struct options options;
   status = options_of_arena(&options, arena, true);
   if (status) return status;
-  clients = (struct wish){true, options};
-  settle();
+  client = (struct demand){true, options};
+  finish_old_demands();
   output_open_shared(SINK_ATTACHED);
-  status = proceed();
-  return status ? withdraw(&clients, (struct wish){0}, status) : VMSCOPE_OK;
+  status = meet_demands();
+  if (status) end_demand(&client);
+  return status;
 }
 
 vmscope_status control_attach(int descriptor, uint64_t *identity) {
@@ -238,7 +296,7 @@ void control_detach(uint64_t identity) {
   sampler_control_end();
 }
 
-bool control_is_attached(void) { return clients.is_on && sampler_options(); }
+bool control_is_attached(void) { return client.is_on && sampler_options(); }
 
 bool control_follow_client(void) {
   if (!client_arena) return false;
@@ -279,7 +337,7 @@ bool control_step_aside_for_fork(void) {
 void control_step_back(void) {
   sampler_control_begin();
   if (steps_aside) steps_aside--;
-  if (proceed()) report_note("start", vmscope_error());
+  if (meet_demands()) report_note("start", vmscope_error());
   if (keeper_start()) report_note("publish", vmscope_error());
   sampler_control_end();
   listener_step_back();
@@ -315,10 +373,15 @@ static void in_child(void) {
   output_after_fork();
   connections_after_fork();
   unlock_all();
-  sampler_after_fork(forking_thread, steps_aside && !leaves_children_aside && wanted());
+  sampler_after_fork(forking_thread, steps_aside && !leaves_children_aside && joint_options());
   steps_aside = 0;
-  /* The connection whose end would stop it is the parent's. */
-  if (own.is_on && own.options.attached) control_stop_for_client();
+  /* The connection whose end would stop a client's `start` is the parent's. */
+  struct demand *own = &recordings_own()->demand;
+  if (recordings_after_fork(forking_thread) || own->options.attached) {
+    sampler_control_begin();
+    change_demand(own, own->options.attached ? (struct demand){0} : *own);
+    sampler_control_end();
+  }
   keeper_after_fork();
   listener_after_fork(true);
   accounts_add_cost(clock_now() - began);
@@ -327,14 +390,16 @@ static void in_child(void) {
 
 static void join_run(struct arena *arena, char **arguments) {
   if (!arena->is_optional) output_open_shared(SINK_SHARED);
-  vmscope_status status = options_parse(&runs.options, "", false);
-  runs.is_on = !status && !arena->paused;
+  vmscope_status status = options_parse(&run.options, "", false);
+  run.is_on = !status && !arena->paused;
   /* With a window, the program can save the recent past itself when something goes wrong. */
-  if (!status && runs.options.last > 0) {
-    status = output_open_local(window_of(&runs.options), false);
-    if (!status) own = runs;
+  if (!status && run.options.last > 0) {
+    struct recording *own = recordings_own();
+    status = output_open_local(&own->stream, window_of(&run.options));
+    if (!status) own->demand = run;
+    own->is_kept = own->demand.is_on;
   }
-  if (!status) status = proceed();
+  if (!status) status = meet_demands();
   if (status) report_note("start", vmscope_error());
   publish_inherit(arena->publishes);
   FOR_HOSTS(host) if ((*host)->preload)(*host)->preload(arguments);

@@ -1,12 +1,8 @@
-/* What the rest of the recorder asks of control.c. All but the first three take LOCK_CONTROL. */
+/* What the rest of the recorder asks of control.c. All but the first two take LOCK_CONTROL. */
 #ifndef VM_PLUGIN_CONTROL_CONTROL_H
 #define VM_PLUGIN_CONTROL_CONTROL_H
 
 #include "vm-plugin/sampler/options.h"
-
-/* The options that the program is sampling itself with, or NULL. Unlike sampler_options, it leaves
- * out sampling that is only for `vmscope run` or an attached client. Under LOCK_CONTROL. */
-const struct options *control_own_options(void);
 
 /* Whether `vmscope run` is being given samples, whatever the program does. Under LOCK_CONTROL. */
 bool control_is_run_sampling(void);

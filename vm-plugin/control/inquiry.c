@@ -2,11 +2,11 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/rows.h"
-#include "protocol/primitives/analysis.h"
 #include "protocol/primitives/recording.h"
 #include "protocol/stream/status.h"
 #include "vm-plugin/control/analysis_library.h"
 #include "vm-plugin/control/control.h"
+#include "vm-plugin/control/recordings.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/sampler/sampler.h"
 
@@ -18,9 +18,10 @@ static void catch_up(void) {
 }
 
 /* Under `vmscope run` the samples go to its file alone, until the program calls start itself. */
-static vmscope_status check_history(void) {
-  if (sinks[SINK_LOCAL].is_open) return VMSCOPE_OK;
-  if (!control_is_run_sampling()) return output_open_local(0, false);
+static vmscope_status find_stream(struct local_stream **stream) {
+  *stream = &recordings_current()->stream;
+  if ((*stream)->is_open) return VMSCOPE_OK;
+  if (!control_is_run_sampling()) return output_open_local(*stream, 0);
   return error_set(VMSCOPE_NOT_FOUND, "the samples are going to the file of `vmscope run`; "
                                       "call start to keep them in this process too");
 }
@@ -35,9 +36,10 @@ vmscope_status recording_status(vmscope_rows **result) {
   sampler_control_begin();
   catch_up();
   struct totals totals = {0};
-  if (sinks[SINK_LOCAL].is_open) output_supply_history(NULL, note_totals, &totals);
-  const struct options *options = control_own_options();
-  if (options) {
+  struct local_stream *stream = &recordings_current()->stream;
+  local_supply(stream, note_totals, &totals);
+  const struct options *options = recordings_options(NULL) ? sampler_options() : NULL;
+  if (options && stream->is_on) {
     totals.rate = (uint64_t)options->rate;
     totals.mode = options->mode;
   }
@@ -76,8 +78,9 @@ vmscope_status recording_samples(vmscope_rows **result) {
   rows_set_title(list.rows, "Samples");
   sampler_control_begin();
   output_resume();
-  vmscope_status status = check_history();
-  if (!status) status = output_supply_history(NULL, list_sample, &list);
+  struct local_stream *stream;
+  vmscope_status status = find_stream(&stream);
+  if (!status) status = local_supply(stream, list_sample, &list);
   sampler_control_end();
   if (!status) return rows_finish(list.rows, result);
   vmscope_rows_free(list.rows);
@@ -90,10 +93,9 @@ vmscope_status recording_profile(int64_t *profile) {
   if (status) return status;
   sampler_control_begin();
   catch_up();
-  status = check_history();
-  if (!status)
-    status = analysis_library_result(
-        ((__typeof__(analysis_build) *)build)(output_supply_history, NULL, profile));
+  struct local_stream *stream;
+  status = find_stream(&stream);
+  if (!status) status = analysis_library_build(build, stream, profile);
   sampler_control_end();
   return status;
 }

@@ -1,21 +1,52 @@
-/* The sink in this process's own memory: a ring that is drained into a history. All of these need
- * LOCK_HISTORY. */
+/* The sink in this process's own memory. It has one ring, which is drained into any number of local
+ * streams: one for the program's `start`, and one for each spy. Every stream gets all reports, but
+ * only the samples, events and totals of the times when it was switched on.
+ *
+ * output_open_local begins a stream; then call local_switch and local_supply in any order, and
+ * local_close last. Each function takes the locks that it needs, unless it says otherwise. None is
+ * for the signal handler. A stream costs a copy of the living code, and 56 bytes for a sample. */
 #ifndef VM_PLUGIN_OUTPUT_LOCAL_H
 #define VM_PLUGIN_OUTPUT_LOCAL_H
 
 #include "vm-plugin/output/sink.h"
 
-/* Sets the sink's ring and totals, and begins an empty history that keeps the last `window`
- * nanoseconds, or all. Also needs LOCK_OUTPUT. */
-bool local_begin(struct sink *sink, uint64_t window);
+#include <sys/queue.h>
 
-/* Moves what is in the ring to the history. */
-void local_drain(void);
+/* Start from {0}, which is switched off. It must not move while it is open. Under LOCK_HISTORY. */
+struct local_stream {
+  LIST_ENTRY(local_stream) link;
+  bool is_open, is_on;
+  struct history *history; /* NULL in a forked child, until output_resume */
+  uint64_t window;         /* the nanoseconds of the recent past that it keeps, or 0 for all */
+  uint64_t switched_on, switched_off; /* the latest times of each */
+  struct totals totals;
+};
 
-/* A record_supplier of the history. It needs no context. */
-vmscope_status local_supply(void *unused, record_visitor *visit, void *context);
+/* Catch the sampler up first, so that the totals until now go to those who were on until now. */
+void local_switch(struct local_stream *stream, bool is_on);
 
-/* In a forked child: lets go of the parent's ring and history. */
-void local_leave(struct sink *sink);
+/* A record_supplier of a stream, up to date. */
+vmscope_status local_supply(void *stream, record_visitor *visit, void *context);
+
+/* Frees its samples. Does nothing if it is not open. */
+void local_close(struct local_stream *stream);
+
+/* ---- For output.c, under LOCK_OUTPUT ---- */
+
+/* Gives the stream an empty history. False, with the stream as it was, if there is no memory. */
+bool local_begin(struct local_stream *stream, uint64_t window);
+
+/* A record_sender to one stream alone. */
+void local_send(void *stream, const char *records, size_t size);
+
+/* The open stream after this one, or with NULL the first. */
+struct local_stream *local_next(struct local_stream *stream);
+
+/* Empties the sink into the streams, unless another thread is reading one. With `has_output_lock`
+ * that includes the reports that wait for room in the ring; without, it needs no lock. */
+void local_try_drain(bool has_output_lock);
+
+/* In a forked child: lets go of the parent's ring and histories. The streams stay open. */
+void local_after_fork(void);
 
 #endif

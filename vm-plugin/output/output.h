@@ -2,12 +2,12 @@
 #ifndef VM_PLUGIN_OUTPUT_OUTPUT_H
 #define VM_PLUGIN_OUTPUT_OUTPUT_H
 
-#include "vm-plugin/output/sink.h"
+#include "vm-plugin/output/local.h"
 
 /* Higher floors set these at load time. They are called under LOCK_OUTPUT: the first before a
  * stream's first report, the second to tell a new stream of the code that is alive. */
 extern void (*output_list_libraries)(void);
-extern void (*output_replay_code)(struct sink *sink);
+extern void (*output_replay_code)(record_sender *send, void *stream);
 
 /* Begins a stream to that arena's collector, if there is one and it has none yet. */
 void output_open_shared(enum sink_kind kind);
@@ -15,12 +15,12 @@ void output_open_shared(enum sink_kind kind);
 /* Ends the stream to a client, and lets go of its arena. */
 void output_close_attached(void);
 
-/* Begins a stream to this process's history, unless there is one with that window and `afresh` is
- * false. */
-vmscope_status output_open_local(uint64_t window, bool afresh);
+/* Begins that local stream, or begins it again with no samples. It keeps the last `window`
+ * nanoseconds, or with 0 all. */
+vmscope_status output_open_local(struct local_stream *stream, uint64_t window);
 
-/* Discards the samples so far in this process's history and, if asked, in the stream to `run`. */
-vmscope_status output_clear(bool includes_run);
+/* Discards the samples so far in the stream to `vmscope run`. */
+void output_clear_run(void);
 
 /* A forked child begins its streams only once it turns out to do more than exec. Until then its
  * reports are only kept. Call output_resume before the first sample. */
@@ -45,8 +45,5 @@ bool output_flush(void);
 
 /* sink_prepare, for every stream that takes samples. */
 void output_prepare(void);
-
-/* Passes this process's history, up to date, to `visit`. A record_supplier without a context. */
-vmscope_status output_supply_history(void *unused, record_visitor *visit, void *context);
 
 #endif

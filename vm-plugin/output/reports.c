@@ -99,10 +99,10 @@ static struct buffer describe_pair(enum record_kind kind, const char *key, const
   return record;
 }
 
-void report_note_to(enum sink_kind kind, const char *key, const char *text) {
+void report_note_to(record_sender *send, void *stream, const char *key, const char *text) {
   struct buffer record = describe_pair(RECORD_NOTE, key, text);
   lock(LOCK_OUTPUT);
-  if (sinks[kind].is_open && !record.failed) sink_send(&sinks[kind], record.data, record.size);
+  if (!record.failed) send(stream, record.data, record.size);
   unlock(LOCK_OUTPUT);
   buffer_free(&record);
 }
@@ -122,13 +122,13 @@ void report_note(const char *key, const char *text) {
   shared_leave_note(text);
 }
 
-void reports_replay(struct sink *sink) {
+void reports_replay(record_sender *send, void *stream) {
   uint64_t now = clock_now();
   for (size_t how = RETAIN_ALWAYS; how <= RETAIN_WHILE_ROOM; how++) {
     struct report *report;
     TAILQ_FOREACH(report, &lists[how], order) {
       redate(report, now);
-      sink_send(sink, report->records, report->size);
+      send(stream, report->records, report->size);
     }
   }
 }

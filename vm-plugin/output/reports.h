@@ -21,12 +21,12 @@ void report_property(const char *key, const char *value);
 void report_note(const char *key, const char *text);
 
 /* A note that is only for one stream. */
-void report_note_to(enum sink_kind kind, const char *key, const char *text);
+void report_note_to(record_sender *send, void *stream, const char *key, const char *text);
 
 /* Sends records that no later stream needs. */
 void report_once(const struct buffer *records);
 
 /* Under LOCK_OUTPUT. */
-void reports_replay(struct sink *sink);
+void reports_replay(record_sender *send, void *stream);
 
 #endif

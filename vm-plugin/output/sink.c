@@ -51,7 +51,8 @@ static bool make_room(struct sink *sink, size_t size) {
          buffer_reserve(&sink->backlog, size);
 }
 
-void sink_send(struct sink *sink, const char *records, size_t size) {
+void sink_send(void *to, const char *records, size_t size) {
+  struct sink *sink = to;
   bool is_clear = sink_flush(sink);
   for (const char *end = records + size; records < end; records += size) {
     size = size_of(records);

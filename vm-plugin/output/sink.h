@@ -48,8 +48,11 @@ static inline const struct record *fixed_writer_finish(struct fixed_writer *writ
  * the handler. */
 void sink_prepare(struct sink *sink);
 
-/* Under LOCK_OUTPUT. Sends whole records, of any size, in order; what finds no room waits. */
-void sink_send(struct sink *sink, const char *records, size_t size);
+/* Sends whole records, of any size, in order, to one stream. Under LOCK_OUTPUT. */
+typedef void record_sender(void *stream, const char *records, size_t size);
+
+/* The record_sender of a struct sink. What finds no room waits. */
+void sink_send(void *sink, const char *records, size_t size);
 
 /* Under LOCK_OUTPUT. Sends what waits, and returns whether that was all. */
 bool sink_flush(struct sink *sink);

@@ -34,7 +34,7 @@ def before_start(options: "dict[str, Any]") -> None:
     sys.modules[_MODULE].before_start(options)
 
 
-def after_stop() -> None:
+def follow_sampling() -> None:
     sys.modules[_MODULE].follow_sampling()
 
 

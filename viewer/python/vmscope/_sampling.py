@@ -7,9 +7,8 @@ import functools
 import importlib
 import os
 import sys
-import time
 import warnings
-from threading import RLock, get_ident
+from threading import get_ident
 from types import ModuleType
 from typing import Any, Callable, Iterator, Protocol, TypeVar, cast, overload
 
@@ -40,21 +39,21 @@ def _depth_of_caller() -> int:
     return depth
 
 
-class _State:
-    lock = RLock()
-    options: dict[str, Value] = {}  # of our latest `start`, while it lasts
-    spies = 0  # blocks that are being spied on
-    spies_stop = False  # a spy started sampling, so the last one to end stops it
+def _begin(primitive: str, options: dict[str, Value]) -> Any:
+    with unsampled():
+        if host := _host():
+            host.before_start(options)
+        return _switch(primitive, encode(options))
 
 
-os.register_at_fork(after_in_child=lambda: setattr(_State, "lock", RLock()))
-
-
-def _start(options: dict[str, Value], fresh: bool = False) -> None:
-    asked = dict(options)
-    if host := _host():
-        host.before_start(asked)
-    call("start", encode({"fresh": fresh, **asked}))
+def _switch(primitive: str, *arguments: int | bytes | str) -> Any:
+    """Calls a primitive that changes how sampling runs, and lets the host follow."""
+    with unsampled():
+        try:
+            return call(primitive, *arguments)
+        finally:
+            if _host.cache_info().currsize and (host := _host()):
+                host.follow_sampling()
 
 
 def start(**options: Value) -> None:
@@ -66,18 +65,12 @@ def start(**options: Value) -> None:
     :param last: keeps only this many seconds of the recent past
     :param trigger: ``"auto"``, ``"timer"``, ``"perf"`` or ``"thread"``
     """
-    with unsampled(), _State.lock:
-        _start(options)
-        _State.options, _State.spies_stop = options, False
+    _begin("start", options)
 
 
 def stop() -> None:
     """Pauses sampling and keeps the samples."""
-    with unsampled(), _State.lock:
-        call("stop")
-        _State.options = {}
-        if _host.cache_info().currsize and (host := _host()):
-            host.after_stop()
+    _switch("stop")
 
 
 def clear() -> None:
@@ -139,38 +132,20 @@ class Spy:
     def __init__(self, report: Callable[[Profile], object] | None,
                  options: dict[str, Value]) -> None:
         self._report, self._options = report, options
-        self._blocks: list[tuple[int, Profile, float | None]] = []  # thread, result, beginning
+        self._blocks: list[tuple[int, int, Profile]] = []  # thread, spy, result
 
     def __enter__(self) -> Profile:
-        with unsampled(), _State.lock:
-            options = {**_State.options, **self._options}
-            joins = bool(status().running)
-            _start(options, fresh=not joins)
-            if not joins:
-                _State.options, _State.spies_stop = options, True
-            elif not _State.spies:
-                _State.spies_stop = False
-            _State.spies += 1
+        with unsampled():
             result = Profile()
-            self._blocks.append((get_ident(), result, time.monotonic() if joins else None))
+            self._blocks.append((get_ident(), _begin("spy_begin", self._options), result))
         return result
 
     def __exit__(self, *exception: object) -> None:
         with unsampled():
-            ended = time.monotonic()
-            with _State.lock:
-                own = [block for block in self._blocks if block[0] == get_ident()]
-                _, result, began = block = (own or self._blocks)[-1]
-                self._blocks.remove(block)
-                _State.spies -= 1
-                if _State.spies_stop and not _State.spies:
-                    stop()
-                elif began is not None and self._options and status().running:
-                    _start(_State.options)
-                result._handle = profile()._handle
-            if began is not None:
-                origin = result.info().origin_seconds
-                result._filters = {"from_": max(began - origin, 0), "to": ended - origin}
+            own = [block for block in list(self._blocks) if block[0] == get_ident()]
+            _, spy, result = block = (own or self._blocks)[-1]
+            self._blocks.remove(block)
+            result._handle = Profile(_switch("spy_end", spy))._handle
             if self._report:
                 self._report(result)
 
@@ -241,6 +216,6 @@ def spy(function: Function | None = None, /, *,
         def work(): ...
 
     `report` is called with each profile. A decorated function keeps the latest as ``work.profile``.
-    If sampling is on already it stays on, and the profile is filtered to the time of the block.
+    Spies may nest and overlap, and leave any other recording as it was.
     """
     return Spy(report, options) if function is None else Spy(report, options)(function)

@@ -1,0 +1,187 @@
+"""A spy means the same in every guest: one table of scenarios is translated into each of them."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from luajit_support import WITH_PROGRAMS, write_script
+from pypy_support import write_script as write_python
+from smalltalk_support import smalltalk
+from support import (LISP_ENVIRONMENT, LUA_ENVIRONMENT, LUAJIT, PYPY, PYTHON_ENVIRONMENT, SBCL,
+                     VMSCOPE, Profile, as_shares, expect_share, run)
+
+PHASES = "abcd"
+
+
+# A scenario is a list of steps. A letter runs the function of that phase for 40 ms. A step that
+# makes a profile names the phases that must be in it, and no others may.
+def spy(phases, *steps):
+    return "spy", phases, steps
+
+
+def saved(phases):
+    return "save", phases, ()
+
+
+def task(*steps):
+    """Runs the steps in another thread or coroutine, until "pause". "resume" lets it finish."""
+    return "task", None, steps
+
+
+def failing(*steps):
+    return "catch", None, steps
+
+
+SCENARIOS = {
+    "alone": ["a", spy("b", "b"), "is_off", "c", saved("b")],
+    "one_after_another": [spy("a", "a"), spy("b", "b"), saved("b")],
+    "nested": [spy("abc", "a", spy("b", "b"), "is_on", "c"), "is_off", saved("abc")],
+    "overlapping": [task(spy("ab", "a", "pause")), spy("bc", "b", "resume", "is_on", "c"),
+                    "is_off"],
+    "in_a_running_recording": ["start", "a", spy("b", "b"), "is_on", "c", "stop", saved("abc")],
+    "in_a_paused_recording": ["start", "a", "stop", spy("b", "b"), "is_off", saved("a"),
+                              "start", "c", "stop", saved("ac")],
+    "around_start_and_stop": [spy("abc", "a", "start", "b", "stop", "c"), saved("b")],
+    "around_start": [spy("a", "a", "start", "clear"), "is_on", "b", "stop", saved("b")],
+    "around_clear": ["start", "a", spy("bc", "b", "clear", "c"), "stop", saved("c")],
+    "around_an_error": [failing(spy(None, "a", "fail")), "stop", "is_off", "b", saved("a")],
+    "around_an_error_in_a_spy": [spy("ab", failing(spy(None, "a", "fail")), "b"), "stop", "is_off"],
+}
+
+# In each guest's steps, BODY stands for the steps inside and FILE for the name of a profile.
+LUA = dict(
+    separator="\n", phase="phase_NAME()", start="scope.start()", stop="scope.stop()",
+    clear="scope.clear()", save='scope.save "FILE"', is_on="assert(scope.status().running)",
+    is_off="assert(not scope.status().running)", spy='scope.spy(function() BODY end):save "FILE"',
+    task="resume = coroutine.wrap(function() BODY end) resume()", pause="coroutine.yield()",
+    resume="resume()", fail="error 'as planned'", catch="assert(not pcall(function() BODY end))",
+    define="local function phase_NAME() spend(0.04, spin) end", program="""
+        local scope, resume = require "vmscope"
+        local function spin() local x = 1 for i = 1, 1e4 do x = (x * 31 + i) % 1009 end return x end
+        BODY""")
+PYTHON = dict(
+    separator=", ", phase="phase_NAME()", start="vmscope.start()", stop="vmscope.stop()",
+    clear="vmscope.clear()", save='vmscope.save("FILE")', is_on="check(True)",
+    is_off="check(False)", spy='spy(lambda: (BODY)).save("FILE")', task="task(lambda: (BODY))",
+    pause="paused.release(), resumed.acquire()", resume="resumed.release(), threads.pop().join()",
+    fail="1 / 0", catch="catch(lambda: (BODY))",
+    define='exec("def phase_NAME(): spend(0.04, sum, range(10000))")', program="""
+        import threading, unittest, vmscope
+        paused, resumed, threads = threading.Semaphore(0), threading.Semaphore(0), []
+        def check(is_on): assert vmscope.status().running == is_on
+        def catch(work): unittest.TestCase().assertRaises(ZeroDivisionError, work)
+        def spy(work):
+            with vmscope.spy() as profile:
+                work()
+            return profile
+        def task(work):
+            threads.append(threading.Thread(target=work))
+            threads[-1].start()
+            paused.acquire()
+        BODY""")
+LISP = dict(
+    separator="\n", phase="(phase_NAME)", start="(vmscope:start)", stop="(vmscope:stop)",
+    clear="(vmscope:clear)", save='(vmscope:save "FILE")',
+    is_on="(assert (getf (vmscope:status) :running))",
+    is_off="(assert (not (getf (vmscope:status) :running)))",
+    spy='(vmscope:with-profiling (:report (lambda (it) (vmscope:save "FILE" :profile it))) BODY)',
+    task="(setf *task* (sb-thread:make-thread (lambda () BODY))) (await *paused*)",
+    pause="(sb-thread:signal-semaphore *paused*) (await *resumed*)",
+    resume="(sb-thread:signal-semaphore *resumed*) (sb-thread:join-thread *task*)",
+    fail="(throw 'out t)", catch="(assert (catch 'out BODY nil))",
+    define="(defun phase_NAME () (1+ (spend)))", program="""
+        (require :asdf)
+        (asdf:load-system "vmscope")
+        (defvar *task*)
+        (defvar *paused* (sb-thread:make-semaphore))
+        (defvar *resumed* (sb-thread:make-semaphore))
+        (defun await (semaphore) (sb-thread:wait-on-semaphore semaphore))
+        (defun spend ()
+          (loop with end = (+ (get-internal-run-time) (* 4/100 internal-time-units-per-second))
+                while (< (get-internal-run-time) end)
+                sum (loop for i below 100000 sum (logand i 7))))
+        BODY""")
+SMALLTALK = dict(
+    separator=".\n", phase="Work perform: #phaseNAME", start="VMScope start", stop="VMScope stop",
+    clear="VMScope clear", save="VMScope save: 'FOLDER/FILE'",
+    is_on="VMScope isRunning ifFalse: [Work say: 'FAILED:' is: 'off']",
+    is_off="VMScope isRunning ifTrue: [Work say: 'FAILED:' is: 'on']",
+    spy="(VMScope spyOn: [BODY]) save: 'FOLDER/FILE'",
+    task="[BODY. (Smalltalk at: #Paused) signal] fork. (Smalltalk at: #Paused) wait",
+    pause="(Smalltalk at: #Paused) signal. (Smalltalk at: #Resumed) wait",
+    resume="(Smalltalk at: #Resumed) signal. (Smalltalk at: #Paused) wait",
+    fail="Work error: 'as planned'", catch="Work whyNot: [BODY]",
+    define="Work class compile: 'phaseNAME 12 timesRepeat: [self light]'", program="""
+        Smalltalk at: #Paused put: Semaphore new; at: #Resumed put: Semaphore new.
+        BODY""")
+
+
+def translate(guest, steps, scenario, expected):
+    """Adds the profiles that the steps will write to `expected`."""
+    def translate_step(step):
+        if isinstance(step, str):
+            return guest["phase"].replace("NAME", step) if step in PHASES else guest[step]
+        kind, phases, inside = step
+        file = f"{scenario}-{kind}-{phases}.vmscope"
+        if phases:
+            expected[file] = phases
+        body = translate(guest, inside, scenario, expected)
+        return guest[kind].replace("FILE", file).replace("BODY", body)
+    return guest["separator"].join(map(translate_step, steps))
+
+
+def program_for(guest, expected):
+    """Phase d is between the scenarios, where only `vmscope run` may see it."""
+    parts = [guest["define"].replace("NAME", phase) for phase in PHASES]
+    for name, steps in SCENARIOS.items():
+        part = translate(guest, [*steps, "stop", "clear", "d"], name, expected)
+        # This compiler takes only so many literals in one method.
+        quoted = part.replace("'", "''")
+        parts.append(f"Compiler evaluate: '{quoted}'" if guest is SMALLTALK else part)
+    return guest["program"].replace("BODY", guest["separator"].join(parts))
+
+
+def run_lua(folder, code, under):
+    path = f"{WITH_PROGRAMS['LUA_PATH']};{LUA_ENVIRONMENT['LUA_PATH']}"
+    run(*under, LUAJIT, write_script(folder, code), cwd=folder, env={"LUA_PATH": path})
+
+
+def run_python(folder, code, under):
+    run(*under, PYPY, write_python(folder, code), cwd=folder, env=PYTHON_ENVIRONMENT)
+
+
+def run_lisp(folder, code, under):
+    (folder / "script.lisp").write_text(code)
+    run(*under, SBCL, "--script", "script.lisp", cwd=folder,
+        env={**LISP_ENVIRONMENT, "XDG_CACHE_HOME": str(folder.parent / "lisp-cache")})
+
+
+def run_smalltalk(folder, code, under):
+    smalltalk(folder, code, under=under)
+
+
+def phases_of(path):
+    """The phases that were sampled, each with its percentage of those."""
+    return as_shares({row["name"][-1].lower(): row["total_percent"]
+                      for row in Profile(path).report("function")
+                      if re.search("(^|>>)phase_?[a-d]$", row["name"].lower())})
+
+
+def count_phases(steps):
+    return sum((Counter([step] if step in PHASES else []) if isinstance(step, str)
+                else count_phases(step[2]) for step in steps), Counter())
+
+
+@pytest.mark.parametrize("under", [(), (VMSCOPE, "run", "--")], ids=["alone", "under_run"])
+@pytest.mark.parametrize("guest, run_guest", [
+    (LUA, run_lua), (PYTHON, run_python), (LISP, run_lisp), (SMALLTALK, run_smalltalk)],
+    ids=["lua", "python", "lisp", "smalltalk"])
+def test_the_scenarios(tmp_path: Path, guest, run_guest, under):
+    expected = {}
+    run_guest(tmp_path, program_for(guest, expected), under)
+    found = {file: phases_of(tmp_path / file) for file in expected}
+    assert {file: "".join(sorted(shares)) for file, shares in found.items()} == expected
+    if under:
+        counts = count_phases([step for steps in SCENARIOS.values() for step in (*steps, "d")])
+        expect_share(phases_of(tmp_path / "profile.vmscope"), as_shares(counts), within=6)
