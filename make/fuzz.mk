@@ -20,8 +20,7 @@ fuzz fuzz-quick: goal-packages
 fuzz-all: $(FUZZERS:%=fuzz-one-%)
 
 $(BUILD)/objects/fuzzed.a: $(call objects,tests/fuzz/support.c tests/fuzz/example.c \
-    vm-plugin/control/conversation.c $(COMMON_SOURCES) $(ANALYSIS_SOURCES) \
-    $(filter-out %/main.c,$(COMMAND_SOURCES)))
+    vm-plugin/control/conversation.c $(COMMON_SOURCES) $(ANALYSIS_SOURCES))
 	@rm -f $@
 	@$(AR) qcs $@ $^
 

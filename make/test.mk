@@ -10,7 +10,7 @@ UNITS ?= $(patsubst tests/unit/%_test.c,%,$(UNIT_SOURCES))
 .PHONY: test unit-programs test-unit test-hosts bench demo
 
 $(BUILD)/objects/everything.a: $(call objects,$(UNIT_SUPPORT) $(COMMON_SOURCES) \
-    $(RECORDER_SOURCES) $(ANALYSIS_SOURCES) $(filter-out %/main.c,$(COMMAND_SOURCES)))
+    $(RECORDER_SOURCES) $(ANALYSIS_SOURCES))
 	@rm -f $@
 	@$(AR) qcs $@ $^
 

@@ -35,13 +35,6 @@ static vmscope_status add_lines(struct overview *overview, const vmscope_rows *r
   return status;
 }
 
-static bool has_note(const vmscope_rows *rows, const char *wanted) {
-  const char *note;
-  for (size_t i = 0; (note = vmscope_rows_note(rows, i)); i++)
-    if (strcmp(note, wanted) == 0) return true;
-  return false;
-}
-
 /* Gives the first `limit` rows of a view under the filters, and keeps its notes. */
 static vmscope_status read_view(struct overview *overview, const char *name, size_t limit,
                                 vmscope_rows **rows) {
@@ -51,7 +44,7 @@ static vmscope_status read_view(struct overview *overview, const char *name, siz
   vmscope_status status =
       overview->text.failed ? error_no_memory() : analysis_view(overview->profile, query, rows);
   for (size_t i = 0; !status && (note = vmscope_rows_note(*rows, i)); i++)
-    if (!has_note(overview->parts, note)) rows_add_note(overview->parts, "%s", note);
+    if (!rows_has_note(overview->parts, note)) rows_add_note(overview->parts, "%s", note);
   return status;
 }
 

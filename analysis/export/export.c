@@ -2,7 +2,23 @@
 #include "analysis/export/exporting.h"
 #include "analysis/views/inlined.h"
 #include "analysis/views/selection.h"
+#include "protocol/base/clock.h"
 #include "protocol/primitives/analysis.h"
+
+#include <stdio.h>
+
+#define PROGRESS_PERIOD (100 * MILLISECOND)
+
+enum { PROGRESS_WIDTH = 44 };
+
+struct export_target {
+  const char *path;   /* with a descriptor, only for messages */
+  int64_t descriptor; /* a stream to write to instead of the path, or -1 */
+  int64_t progress;   /* the descriptor of a terminal for the line of progress, or -1 */
+  const char *step;   /* what that line shows now; NULL before it is first drawn */
+  int percent;
+  uint64_t redraw_due;
+};
 
 static const double NOTABLE_UNCERTAIN_PERCENT = 5;
 
@@ -49,6 +65,36 @@ const struct export_format *export_format_of_path(const char *path) {
       return &FORMATS[i].format;
   if (strncmp(basename(path), VALGRIND_NAME, strlen(VALGRIND_NAME)) != 0) return NULL;
   return export_format_named("callgrind");
+}
+
+vmscope_status analysis_export_format(const char *name, const char *path, vmscope_rows **result) {
+  static const struct column columns[] = {
+      {"name", "text"}, {"extension", "text"}, {"is_text", "hidden"}};
+  const struct export_format *format =
+      *name ? export_format_named(name) : export_format_of_path(path);
+  if (!format)
+    return *name ? VMSCOPE_INVALID
+                 : error_set(VMSCOPE_NOT_FOUND, "the name '%s' suggests no format", path);
+  vmscope_rows *rows = ROWS_CREATE(columns);
+  rows_add_string(rows, format->name);
+  rows_add_string(rows, format->extension);
+  rows_add_integer(rows, format->is_text);
+  return rows_finish(rows, result);
+}
+
+void export_progress(const struct export *export, const char *step, size_t done, size_t whole) {
+  struct export_target *target = export->target;
+  if (target->progress < 0) return;
+  int percent = whole ? (int)(100 * done / whole) : 0;
+  if (step == target->step && (percent == target->percent || clock_now() < target->redraw_due))
+    return;
+  target->step = step;
+  target->percent = percent;
+  target->redraw_due = clock_now() + PROGRESS_PERIOD;
+  char line[PROGRESS_WIDTH + 1];
+  (void)snprintf(line, sizeof line, percent ? "vmscope: %s... %d%%" : "vmscope: %s...", step,
+                 percent);
+  (void)dprintf((int)target->progress, "\r%-*s", PROGRESS_WIDTH, line);
 }
 
 struct view export_scratch(const struct export *export) {
@@ -116,7 +162,7 @@ static void write_files(struct export *export, const struct format_entry *entry)
   const struct export_format *format = &entry->format;
   struct view *view = export->view;
   struct sink sinks[] = {
-      {export->model, export->target->path, .descriptor = export->target->descriptor},
+      {export->model, export->target->path, .descriptor = (int)export->target->descriptor},
       {export->model, .descriptor = -1}};
   size_t count = format->companion ? 2 : 1;
   export->sink = &sinks[0];
@@ -141,7 +187,7 @@ static void write_files(struct export *export, const struct format_entry *entry)
 
 struct request {
   const struct format_entry *entry;
-  const struct export_target *target;
+  struct export_target *target;
   int64_t machinery;
 };
 
@@ -154,29 +200,30 @@ static void run(struct view *view, void *context) {
               request->entry);
 }
 
-vmscope_status export_write(int64_t profile, const char *query, const struct export_target *target,
-                            vmscope_rows **rows) {
-  size_t name_size = strcspn(query, "?");
-  struct request request = {find_format((struct text){query, name_size}), .target = target};
+vmscope_status analysis_export(int64_t profile, const char *format, const char *path,
+                               vmscope_rows **rows) {
+  size_t name_size = strcspn(format, "?");
+  struct export_target target = {path, .descriptor = -1, .progress = -1};
+  struct request request = {find_format((struct text){format, name_size}), .target = &target};
   if (!request.entry) return VMSCOPE_INVALID;
-  if (request.entry->format.companion && target->descriptor >= 0)
-    return error_set(VMSCOPE_INVALID, "%s is two files, so it needs the name of a file, not %s",
-                     request.entry->format.name, target->path);
   struct query parameters;
   struct buffer filters = {0};
-  vmscope_status status = query_parse(&parameters, query[name_size] ? query + name_size + 1 : NULL);
-  if (!status) status = query_allow(&parameters, "machinery " SELECTION_FILTERS);
+  vmscope_status status =
+      query_parse(&parameters, format[name_size] ? format + name_size + 1 : NULL);
+  if (!status)
+    status = query_allow(&parameters, "machinery descriptor progress " SELECTION_FILTERS);
   if (!status) status = query_integer(&parameters, "machinery", 0, 1, &request.machinery);
+  if (!status) status = query_integer(&parameters, "descriptor", 0, INT32_MAX, &target.descriptor);
+  if (!status) status = query_integer(&parameters, "progress", 0, INT32_MAX, &target.progress);
+  if (!status && request.entry->format.companion && target.descriptor >= 0)
+    status = error_set(VMSCOPE_INVALID, "%s is two files, so it needs the name of a file, not %s",
+                       request.entry->format.name, path);
   if (!status) selection_append_filters(&parameters, "", &filters);
   const char *text = buffer_string(&filters);
   if (!status && filters.failed) status = error_no_memory();
   if (!status) status = view_with_filters(profile, text, run, &request, rows);
+  if (target.step) (void)dprintf((int)target.progress, "\r%*s\r", PROGRESS_WIDTH, "");
   query_free(&parameters);
   buffer_free(&filters);
   return status;
-}
-
-vmscope_status analysis_export(int64_t profile, const char *format, const char *path,
-                               vmscope_rows **rows) {
-  return export_write(profile, format, &(struct export_target){path, .descriptor = -1}, rows);
 }

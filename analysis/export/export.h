@@ -1,8 +1,6 @@
-/* Writes a profile in another tool's format. docs/export.md says what each format holds. */
+/* The formats of the primitive `export`. docs/export.md says what each format holds. */
 #ifndef ANALYSIS_EXPORT_EXPORT_H
 #define ANALYSIS_EXPORT_EXPORT_H
-
-#include "protocol/vmscope.h"
 
 #include <stdbool.h>
 
@@ -19,19 +17,5 @@ const struct export_format *export_format_named(const char *name);
 
 /* The format that a file's name suggests, or NULL. */
 const struct export_format *export_format_of_path(const char *path);
-
-struct export_target {
-  const char *path; /* with a descriptor, only for messages */
-  int descriptor;   /* a stream to write to instead of the path, or -1 */
-  /* May be NULL. Called often, with a static string and how much of that step is done, 0 to 1. */
-  void (*progress)(void *context, const char *step, double done);
-  void *context;
-};
-
-/* `query` is a format's name, with `machinery` and the views' filters after "?". A file appears
- * whole or not at all, and replaces any but a profile. The rows have the `path` and `bytes` of each
- * file, and notes. */
-vmscope_status export_write(int64_t profile, const char *query, const struct export_target *target,
-                            vmscope_rows **rows);
 
 #endif

@@ -28,7 +28,7 @@ struct tree {
 struct export {
   struct view *view;
   struct model *model;
-  const struct export_target *target;
+  struct export_target *target;
   bool machinery;         /* the VM's own frames are to be kept */
   struct sink *sink;      /* the file */
   struct sink *companion; /* the second file, if the format has one */
@@ -36,11 +36,8 @@ struct export {
   const bool *is_titled;  /* by thread: its name is its process's title. NULL until needed */
 };
 
-static inline void export_progress(const struct export *export, const char *step, size_t done,
-                                   size_t whole) {
-  if (export->target->progress)
-    export->target->progress(export->target->context, step, (double)done / (double)whole);
-}
+/* May be called often. `step` is a static string, and `done` of its `whole` parts are done. */
+void export_progress(const struct export *export, const char *step, size_t done, size_t whole);
 
 /* A view with the export's selection and memory of its own. Ending it frees its rows too. */
 struct view export_scratch(const struct export *export);

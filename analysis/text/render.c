@@ -15,8 +15,8 @@ struct rendering {
 static vmscope_status read_options(const struct query *query, struct rendering *rendering) {
   int64_t width = 0, first = 0, limit = INT64_MAX;
   int64_t unicode = 0, colour = 0, ascii = 0, numbered = 0, title = 1, notes = 1, more = 1;
-  vmscope_status status =
-      query_allow(query, "width first limit unicode ascii colour numbered title notes more layout");
+  vmscope_status status = query_allow(
+      query, "width first limit unicode ascii colour numbered title notes more more_text layout");
   if (!status) status = query_integer(query, "width", 0, INT32_MAX, &width);
   if (!status) status = query_integer(query, "first", 0, INT64_MAX, &first);
   if (!status) status = query_integer(query, "limit", 0, INT64_MAX, &limit);
@@ -28,11 +28,12 @@ static vmscope_status read_options(const struct query *query, struct rendering *
   if (!status) status = query_integer(query, "notes", 0, 1, &notes);
   if (!status) status = query_integer(query, "more", 0, 1, &more);
   const char *layout = query_get(query, "layout");
-  *rendering = (struct rendering){
-      {(size_t)width, (size_t)first, (size_t)limit, NULL, colour, unicode, numbered, !title, ascii},
-      layout ? layout : "table",
-      notes,
-      more};
+  *rendering =
+      (struct rendering){{(size_t)width, (size_t)first, (size_t)limit,
+                          query_get(query, "more_text"), colour, unicode, numbered, !title, ascii},
+                         layout ? layout : "table",
+                         notes,
+                         more};
   return status;
 }
 
@@ -41,7 +42,7 @@ static vmscope_status add_table(struct buffer *out, const vmscope_rows *rows,
   struct table_format format = rendering->format;
   struct buffer more = {0};
   size_t count = vmscope_rows_count(rows), end = format.first + format.limit;
-  if (rendering->more && end < count) {
+  if (rendering->more && !format.more && end < count) {
     buffer_add_string(&more, "(and ");
     text_add_count(&more, (int64_t)(count - end));
     buffer_format(&more, " more row%s)", count - end == 1 ? "" : "s");

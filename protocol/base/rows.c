@@ -72,6 +72,13 @@ void rows_add_note(vmscope_rows *rows, const char *format, ...) {
   buffer_add(&rows->notes, &offset, sizeof offset);
 }
 
+bool rows_has_note(const vmscope_rows *rows, const char *note) {
+  const char *found;
+  for (size_t i = 0; rows && !rows->strings.failed && (found = vmscope_rows_note(rows, i)); i++)
+    if (strcmp(found, note) == 0) return true;
+  return false;
+}
+
 static void add(vmscope_rows *rows, vmscope_value value) {
   if (rows) buffer_add(&rows->cells, &value, sizeof value);
 }

@@ -24,6 +24,7 @@ void rows_set_title(vmscope_rows *rows, const char *format, ...)
 /* A sentence that a viewer must show with the table: a loss, a caveat, what is not known. */
 void rows_add_note(vmscope_rows *rows, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+bool rows_has_note(const vmscope_rows *rows, const char *note);
 
 void rows_add_nothing(vmscope_rows *rows);
 void rows_add_integer(vmscope_rows *rows, int64_t value);

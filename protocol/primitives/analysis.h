@@ -21,10 +21,15 @@ vmscope_status analysis_merge(int64_t first, int64_t second, int64_t *profile);
 /* Writes all or nothing, readable by its owner only. Replaces a profile, but no other file. */
 vmscope_status analysis_save(int64_t profile, const char *path);
 
-/* `format` is folded, pprof, callgrind or html, with filters after "?". Writes all or nothing, and
- * replaces any file but a profile. The rows are the files written. */
+/* `format` is folded, pprof, callgrind or html, with filters and the options of docs/protocol.md
+ * after "?". Writes all or nothing, and replaces any file but a profile. The rows are the files
+ * written. */
 vmscope_status analysis_export(int64_t profile, const char *format, const char *path,
                                vmscope_rows **rows);
+
+/* One row: name, extension, is_text. VMSCOPE_NOT_FOUND if `name` is empty and `path` suggests no
+ * format. */
+vmscope_status analysis_export_format(const char *name, const char *path, vmscope_rows **rows);
 
 vmscope_status analysis_close(int64_t profile);
 

@@ -2,7 +2,6 @@
 
 #include "protocol/base/cells.h"
 #include "protocol/base/hash.h"
-#include "viewer/cli/table.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -66,15 +65,12 @@ vmscope_status fuzz_supply(void *bytes, record_visitor *visit, void *context) {
 vmscope_rows *fuzz_show(int64_t profile, const char *query) {
   vmscope_rows *rows = NULL;
   if (analysis_view(profile, query, &rows) != VMSCOPE_OK) return NULL;
-  char *shown;
-  size_t size;
-  struct terminal terminal = {.stream = open_memstream(&shown, &size), .width = 60};
-  REQUIRE(table_print(&terminal, rows, 5) == VMSCOPE_OK);
-  for (size_t i = 0; vmscope_rows_note(rows, i); i++)
-    REQUIRE(table_print_note(&terminal, vmscope_rows_note(rows, i)) == VMSCOPE_OK);
-  fclose(terminal.stream);
-  for (size_t i = 0; i < size; i++) REQUIRE((unsigned char)shown[i] >= ' ' || shown[i] == '\n');
-  free(shown);
+  vmscope_rows *lines;
+  REQUIRE(analysis_render(rows, "width=60&limit=5", &lines) == VMSCOPE_OK);
+  for (size_t i = 0; i < vmscope_rows_count(lines); i++)
+    for (const char *at = cell_string(lines, i, "line"); *at; at++)
+      REQUIRE((unsigned char)*at >= ' ');
+  vmscope_rows_free(lines);
   return rows;
 }
 

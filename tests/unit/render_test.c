@@ -78,6 +78,10 @@ static void shows_the_rows_that_were_asked_for(void **state) {
   assert_lines("first=1&limit=1&numbered&unicode&title=0&notes=0&more=0",
                "#   self      samples  name\n"
                "2  25.0%  \u2588\u2588    1,000  a\\n\\x1bb\n");
+  assert_lines("first=1&limit=1&title=0&notes=0&more_text=(see --all)",
+               " self      samples  name\n"
+               "25.0%  ##    1,000  a\\n\\x1bb\n"
+               "(see --all)\n");
   assert_lines("first=9223372036854775807&notes=0", "Functions\n(nothing)\n");
   assert_lines("layout=record&first=1&title=0&notes=0",
                "self     25.0%\nsamples  1,000\nname     a\\n\\x1bb\n");

@@ -2,13 +2,11 @@
 #include "viewer/cli/annotate.h"
 
 #include "protocol/base/cells.h"
-#include "protocol/base/error.h"
-#include "protocol/base/query.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
 
-/* Code is often named after a file, so that being a file is not enough to be taken for a profile.
- */
+/* Code is often named after its source file, so an existing file need not be a profile. */
 static bool looks_like_profile(const char *word) {
   static const char magic[] = "SQLite format 3";
   const char *extension = strrchr(word, '.');
@@ -22,51 +20,46 @@ static bool looks_like_profile(const char *word) {
   return matches;
 }
 
-/* Appends to `query` the `column` of the first row of `view` that has one. */
-static vmscope_status first_key(struct reading *reading, const char *view, const char *column,
-                                bool keep_notes, struct buffer *query) {
-  vmscope_rows *rows;
-  vmscope_status status = reading_view(reading, view, SIZE_MAX, &rows);
-  if (status) return status;
+/* Opens the first row of `rows` that has a query in `column`, and frees `rows`. */
+static vmscope_status open_first(struct display *display, vmscope_rows *rows, const char *column,
+                                 bool fold, vmscope_rows **listing) {
   const char *key = NULL;
   for (size_t row = 0; row < vmscope_rows_count(rows) && !key; row++)
     key = cell_string(rows, row, column);
-  if (keep_notes) reading_keep_notes(reading, rows);
-  if (key) buffer_add_string(query, key);
-  vmscope_rows_free(rows);
-  return key ? VMSCOPE_OK
-             : error_set(VMSCOPE_NOT_FOUND, "no sample fell in a function whose source is known");
-}
-
-static vmscope_status find_source(struct reading *reading, const char *name, struct buffer *query) {
-  if (!name) return first_key(reading, "functions", "source_key", false, query);
-  buffer_add_string(query, "source?");
-  query_append(query, "function", name);
-  return VMSCOPE_OK;
-}
-
-static vmscope_status find_code(struct reading *reading, const char *name, bool mixed,
-                                struct buffer *query) {
-  struct buffer match = {0};
-  buffer_add_string(&match, "match?");
-  if (name) query_append(&match, "text", name);
   vmscope_status status =
-      first_key(reading, buffer_string(&match), mixed ? "mixed_key" : "key", true, query);
-  buffer_free(&match);
+      key ? display_query(display, key, fold ? "fold" : NULL, "1", ALL_ROWS, listing)
+          : error_set(VMSCOPE_NOT_FOUND, "no sample fell in a function whose source is known");
+  vmscope_rows_free(rows);
   return status;
 }
 
-vmscope_status annotate_show(struct reading *reading, const char *name, bool source) {
-  bool mixed = arguments_get(reading->arguments, "mixed") != NULL;
-  struct buffer query = {0};
+static vmscope_status list_source(struct display *display, const char *name,
+                                  vmscope_rows **listing) {
+  if (name) return display_query(display, "source", "function", name, ALL_ROWS, listing);
+  vmscope_rows *functions;
+  vmscope_status status = display_query(display, "functions", NULL, NULL, ALL_ROWS, &functions);
+  return status ? status : open_first(display, functions, "source_key", false, listing);
+}
+
+static vmscope_status list_code(struct display *display, const char *name, bool mixed,
+                                vmscope_rows **listing) {
+  vmscope_rows *matches;
   vmscope_status status =
-      source ? find_source(reading, name, &query) : find_code(reading, name, mixed, &query);
-  if (!source && !reading->json && !arguments_get(reading->arguments, "all"))
-    query_append(&query, "fold", "1");
+      display_query(display, "match", name ? "text" : NULL, name, ALL_ROWS, &matches);
+  if (status) return status;
+  display_keep_notes(display, matches);
+  bool fold = !display->json && !arguments_get(display->arguments, "all");
+  return open_first(display, matches, mixed ? "mixed_key" : "key", fold, listing);
+}
+
+vmscope_status annotate_show(struct display *display, const char *name, bool source) {
+  bool mixed = arguments_get(display->arguments, "mixed") != NULL;
+  vmscope_rows *listing = NULL;
+  vmscope_status status =
+      source ? list_source(display, name, &listing) : list_code(display, name, mixed, &listing);
   if (!status)
-    status = reading_show(reading, buffer_string(&query), SIZE_MAX,
-                          source || mixed ? NULL : "instruction");
-  buffer_free(&query);
+    status = display_print(display, listing, ALL_ROWS, source || mixed ? NULL : "instruction");
+  vmscope_rows_free(listing);
   return status;
 }
 
@@ -78,10 +71,10 @@ static int annotate(const struct arguments *arguments) {
   if (file_count > 1 && !looks_like_profile(arguments->operands[file_count - 1]))
     name = arguments->operands[--file_count];
 
-  struct reading reading;
-  vmscope_status status = reading_open(&reading, arguments, file_count);
-  if (!status) status = annotate_show(&reading, name, arguments_get(arguments, "source"));
-  return reading_close(&reading, status);
+  struct display display;
+  vmscope_status status = display_open(&display, arguments, file_count);
+  if (!status) status = annotate_show(&display, name, arguments_get(arguments, "source"));
+  return display_close(&display, status);
 }
 
 static const struct flag flags[] = {
@@ -99,5 +92,5 @@ const struct command annotate_command = {
         "Shows the samples on each instruction of the code that matches NAME, or else of\n"
         "the hottest generated code. Several files are merged.",
     .flags = flags,
-    .filters = reading_filters,
+    .filters = display_filters,
     .run = annotate};

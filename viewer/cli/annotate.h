@@ -2,10 +2,10 @@
 #ifndef VIEWER_CLI_ANNOTATE_H
 #define VIEWER_CLI_ANNOTATE_H
 
-#include "viewer/cli/reading.h"
+#include "viewer/cli/display.h"
 
 /* Lists the code or the source that `name` selects, or with NULL the hottest. It heeds --mixed and
  * --all. */
-vmscope_status annotate_show(struct reading *reading, const char *name, bool source);
+vmscope_status annotate_show(struct display *display, const char *name, bool source);
 
 #endif

@@ -1,11 +1,11 @@
 #include "viewer/cli/command.h"
 
 #include "protocol/base/error.h"
+#include "protocol/base/query.h"
 #include "viewer/cli/terminal.h"
 
 #include <errno.h>
 #include <getopt.h>
-#include <stdarg.h>
 #include <stdlib.h>
 
 static const struct command *const commands[] = {&run_command,    &attach_command,   &info_command,
@@ -22,11 +22,39 @@ const char *arguments_get(const struct arguments *arguments, const char *name) {
   return NULL;
 }
 
-int arguments_reject(const struct arguments *arguments, const char *format, ...) {
-  va_list values;
-  va_start(values, format);
-  terminal_say_list(format, values);
-  va_end(values);
+/* A query of one parameter, so that a flag is checked, and its error worded, like any option. */
+static struct query query_of(const struct arguments *arguments, const char *dashed_name) {
+  return (struct query){.count = 1,
+                        .parameters = {{dashed_name, arguments_get(arguments, dashed_name + 2)}}};
+}
+
+vmscope_status arguments_integer(const struct arguments *arguments, const char *dashed_name,
+                                 int64_t least, int64_t most, int64_t *value) {
+  struct query query = query_of(arguments, dashed_name);
+  return query_integer(&query, dashed_name, least, most, value);
+}
+
+vmscope_status arguments_number(const struct arguments *arguments, const char *dashed_name,
+                                double least, double most, double *value) {
+  struct query query = query_of(arguments, dashed_name);
+  return query_number(&query, dashed_name, least, most, value);
+}
+
+void arguments_pass(const struct arguments *arguments, const char *name, const char *parameter,
+                    struct buffer *query) {
+  const char *value = arguments_get(arguments, name);
+  if (value) query_append(query, parameter, value);
+}
+
+void arguments_pass_filters(const struct arguments *arguments, struct buffer *query) {
+  for (size_t i = 0; i < arguments->flag_count; i++)
+    for (const struct flag *filter = arguments->command->filters; filter && filter->name; filter++)
+      if (filter == arguments->flags[i].flag)
+        query_append(query, filter->name, arguments->flags[i].value);
+}
+
+int arguments_reject_with_error(const struct arguments *arguments) {
+  terminal_say("%s", vmscope_error());
   if (arguments->command)
     (void)fprintf(stderr, "Try 'vmscope %s --help'.\n", arguments->command->name);
   else
@@ -167,11 +195,11 @@ static int dispatch(int count, char **words) {
                           name[0] == '-' ? "option" : "command", name);
 }
 
-int command_main(int count, char **words) {
+int main(int count, char **words) {
   terminal_set_up();
   int status = dispatch(count, words);
   if (fflush(stdout) == 0 && !ferror(stdout)) return status;
-  /* A reader that has seen enough, such as head, is no news to the user. */
+  /* A reader that has seen enough, such as head, needs no message. */
   if (errno != EPIPE) terminal_say("cannot write the output: %s", strerror(errno));
   return status ? status : EXIT_FAILURE;
 }

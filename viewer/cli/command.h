@@ -4,7 +4,7 @@
 #define VIEWER_CLI_COMMAND_H
 
 #include "protocol/base/buffer.h"
-#include "protocol/vmscope.h"
+#include "protocol/base/error.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -43,13 +43,24 @@ extern const struct command run_command, attach_command, info_command, report_co
 /* The last value given for the flag `name`, or NULL. */
 const char *arguments_get(const struct arguments *arguments, const char *name);
 
-/* Says what is wrong with the command line and where to find help. Returns EXIT_USAGE. */
-int arguments_reject(const struct arguments *arguments, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+/* As query_integer and query_number, for a flag such as "--limit". */
+vmscope_status arguments_integer(const struct arguments *arguments, const char *dashed_name,
+                                 int64_t least, int64_t most, int64_t *value);
+vmscope_status arguments_number(const struct arguments *arguments, const char *dashed_name,
+                                double least, double most, double *value);
+
+/* These append to `query` the flag `name` as `parameter`, if it was given; and each filter given.
+ */
+void arguments_pass(const struct arguments *arguments, const char *name, const char *parameter,
+                    struct buffer *query);
+void arguments_pass_filters(const struct arguments *arguments, struct buffer *query);
+
+/* These say what is wrong with the command line and where to find help, and return EXIT_USAGE. */
+int arguments_reject_with_error(const struct arguments *arguments);
+#define arguments_reject(arguments, ...)                                                           \
+  (error_describe(__VA_ARGS__), arguments_reject_with_error(arguments))
 
 /* The exit status for `status`, after telling the user about a failure. */
 int command_outcome(vmscope_status status);
-
-int command_main(int count, char **words);
 
 #endif

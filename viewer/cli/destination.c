@@ -139,8 +139,7 @@ static vmscope_status export_beside(const char *path, const struct export_format
   const char *copy = buffer_string(&name);
   vmscope_status status = name.failed ? error_no_memory() : analysis_open(path, &profile);
   if (!status) {
-    status =
-        export_write(profile, format->name, &(struct export_target){copy, .descriptor = -1}, rows);
+    status = analysis_export(profile, format->name, copy, rows);
     (void)analysis_close(profile);
   }
   buffer_free(&name);

@@ -1,12 +1,8 @@
 /* vmscope diff: what changed between two profiles, as a table, as two listings, or as a gate. */
 #include "protocol/base/cells.h"
-#include "protocol/base/error.h"
-#include "protocol/base/query.h"
 #include "protocol/base/text.h"
-#include "protocol/primitives/analysis.h"
 #include "viewer/cli/annotate.h"
-#include "viewer/cli/json.h"
-#include "viewer/cli/table.h"
+#include "viewer/cli/terminal.h"
 
 #include <stdlib.h>
 
@@ -22,80 +18,66 @@ static void print_line(const char *prefix, const char *text) {
 }
 
 /* For a function that ran only in the interpreter, the VM's own code would say nothing. */
-static bool has_only_source(struct reading *reading, const char *name) {
-  static const char *const views[][2] = {{"match?", "text"}, {"source?", "function"}};
-  vmscope_rows *rows[2] = {0};
-  for (size_t i = 0; i < 2; i++) {
-    struct buffer query = {0};
-    buffer_add_string(&query, views[i][0]);
-    query_append(&query, views[i][1], name);
-    if (reading_view(reading, buffer_string(&query), 1, &rows[i])) rows[i] = NULL;
-    buffer_free(&query);
-  }
-  bool answer = rows[0] && rows[1] && !cell_is(rows[0], 0, "category", "jit") &&
-                !cell_is(rows[0], 0, "name", name);
-  vmscope_rows_free(rows[0]);
-  vmscope_rows_free(rows[1]);
+static bool has_only_source(struct display *display, const char *name) {
+  vmscope_rows *matches, *source = NULL;
+  bool answer = !display_query(display, "match", "text", name, 1, &matches) &&
+                !display_query(display, "source", "function", name, 1, &source) &&
+                !cell_is(matches, 0, "category", "jit") && !cell_is(matches, 0, "name", name);
+  vmscope_rows_free(matches);
+  vmscope_rows_free(source);
   return answer;
 }
 
-static vmscope_status show_listing(struct reading *reading, int64_t profile, size_t side) {
-  const struct arguments *arguments = reading->arguments;
+static vmscope_status show_listing(struct display *display, int64_t profile, size_t side) {
+  const struct arguments *arguments = display->arguments;
   print_line(side ? "\n+++ " : "--- ", arguments->operands[side]);
-  reading->shown = 0;
-  int64_t own = reading->profile;
-  reading->profile = profile;
+  int64_t own = display->profile;
+  display->profile = profile;
   const char *name = arguments->operands[2];
   bool source = arguments_get(arguments, "source");
-  if (!source && (source = has_only_source(reading, name)))
+  if (!source && (source = has_only_source(display, name)))
     print_line("No generated code was sampled, so this is the source of ", name);
-  vmscope_status status = annotate_show(reading, name, source);
-  reading->profile = own;
+  vmscope_status status = annotate_show(display, name, source);
+  display->profile = own;
   return status;
 }
 
 /* A function that only one run has is still shown there. */
-static vmscope_status show_listings(struct reading *reading, int64_t new) {
+static vmscope_status show_listings(struct display *display, int64_t new) {
   vmscope_status statuses[2];
   for (size_t side = 0; side < 2; side++) {
-    statuses[side] = show_listing(reading, side ? new : reading->profile, side);
+    statuses[side] = show_listing(display, side ? new : display->profile, side);
     if (statuses[side] && statuses[side] != VMSCOPE_NOT_FOUND) return statuses[side];
     if (statuses[side]) print_line("", vmscope_error());
   }
   return statuses[0] && statuses[1] ? statuses[1] : VMSCOPE_OK;
 }
 
-static vmscope_status compare(struct reading *reading, int64_t new, vmscope_rows **rows) {
-  static const char *const parameters[][2] = {
-      {"by", "by"}, {"total", "total"}, {"same-work", "same_work"}};
+static vmscope_status compare(struct display *display, int64_t new, vmscope_rows **rows) {
   struct buffer query = {0};
-  for (size_t i = 0; i < sizeof parameters / sizeof *parameters; i++) {
-    const char *value = arguments_get(reading->arguments, parameters[i][0]);
-    if (value) query_append(&query, parameters[i][1], value);
-  }
-  reading_add_filters(reading, &query);
-  const char *text = buffer_string(&query);
-  vmscope_status status =
-      query.failed ? error_no_memory() : analysis_diff(reading->profile, new, text, rows);
+  arguments_pass(display->arguments, "by", "by", &query);
+  arguments_pass(display->arguments, "total", "total", &query);
+  arguments_pass(display->arguments, "same-work", "same_work", &query);
+  arguments_pass_filters(display->arguments, &query);
+  vmscope_status status = CALL_FOR_ROWS(rows, "diff", integer_value(display->profile),
+                                        integer_value(new), buffer_value(&query));
   buffer_free(&query);
   return status;
 }
 
 /* The real changes come first, and are shown unless they are very many. */
-static vmscope_status show_changes(struct reading *reading, const vmscope_rows *rows) {
+static vmscope_status show_changes(struct display *display, const vmscope_rows *rows) {
   size_t real = 0;
   while (real < vmscope_rows_count(rows) && !cell_is(rows, real, "verdict", "noise")) real++;
   size_t limit = real < LEAST_ROWS ? LEAST_ROWS : real < MOST_ROWS ? real : MOST_ROWS;
-  if (arguments_get(reading->arguments, "all")) limit = SIZE_MAX;
-  reading_keep_notes(reading, rows);
-  if (reading->json) return json_print_rows(rows, NULL);
-  vmscope_status status = table_print(&reading->terminal, rows, limit);
-  if (!status && !real) puts("\nNo change is greater than its sampling error.");
+  if (arguments_get(display->arguments, "all")) limit = ALL_ROWS;
+  vmscope_status status = display_print(display, rows, limit, NULL);
+  if (!status && !real && !display->json) puts("\nNo change is greater than its sampling error.");
   return status;
 }
 
 /* A row fails only if it rose by more than `points` even at the low end of its error. */
-static int judge(const vmscope_rows *rows, double points) {
+static int check_regressions(const vmscope_rows *rows, double points) {
   size_t failed = 0, doubtful = SIZE_MAX;
   (void)fflush(stdout);
   for (size_t row = 0; row < vmscope_rows_count(rows); row++) {
@@ -137,25 +119,23 @@ static const char *misuse(const struct arguments *arguments) {
 
 static int diff(const struct arguments *arguments) {
   if (misuse(arguments)) return arguments_reject(arguments, "%s", misuse(arguments));
-  const char *gate = arguments_get(arguments, "fail-above");
-  struct query given = {.count = 1, .parameters = {{"--fail-above", gate}}};
   double points = 0;
-  if (query_number(&given, "--fail-above", 0, 1e6, &points) != VMSCOPE_OK)
-    return arguments_reject(arguments, "%s", vmscope_error());
+  if (arguments_number(arguments, "--fail-above", 0, 1e6, &points))
+    return arguments_reject_with_error(arguments);
 
-  struct reading reading;
+  struct display display;
   int64_t new = 0;
   vmscope_rows *rows = NULL;
-  vmscope_status status = reading_open(&reading, arguments, 1);
-  if (!status) status = analysis_open(arguments->operands[1], &new);
+  vmscope_status status = display_open(&display, arguments, 1);
+  if (!status) status = CALL_FOR_PROFILE(&new, "open", string_value(arguments->operands[1]));
   if (!status)
-    status = arguments->operand_count == 3 ? show_listings(&reading, new)
-                                           : compare(&reading, new, &rows);
-  if (!status && rows) status = show_changes(&reading, rows);
-  int outcome = reading_close(&reading, status) ? EXIT_TROUBLE : EXIT_SUCCESS;
-  if (!outcome && gate) outcome = judge(rows, points);
+    status = arguments->operand_count == 3 ? show_listings(&display, new)
+                                           : compare(&display, new, &rows);
+  if (!status && rows) status = show_changes(&display, rows);
+  int outcome = display_close(&display, status) ? EXIT_TROUBLE : EXIT_SUCCESS;
+  if (!outcome && arguments_get(arguments, "fail-above")) outcome = check_regressions(rows, points);
   vmscope_rows_free(rows);
-  if (new) analysis_close(new);
+  close_profile(new);
   return outcome;
 }
 
@@ -179,5 +159,5 @@ const struct command diff_command = {
         "points, with the sampling error. With NAME, shows that function's two listings.\n"
         "Exits with 1 if --fail-above finds a regression, and with 2 on an error.",
     .flags = flags,
-    .filters = reading_filters,
+    .filters = display_filters,
     .run = diff};

@@ -1,19 +1,19 @@
 /* vmscope info: the view `info`, transposed. */
+#include "viewer/cli/display.h"
 #include "viewer/cli/json.h"
-#include "viewer/cli/reading.h"
-#include "viewer/cli/table.h"
+#include "viewer/cli/terminal.h"
 
 static int info(const struct arguments *arguments) {
-  struct reading reading;
+  struct display display;
   vmscope_rows *rows = NULL;
-  vmscope_status status = reading_open(&reading, arguments, arguments->operand_count);
-  if (!status) status = reading_view(&reading, "info", SIZE_MAX, &rows);
+  vmscope_status status = display_open(&display, arguments, arguments->operand_count);
+  if (!status) status = display_query(&display, "info", NULL, NULL, ALL_ROWS, &rows);
   if (!status) {
-    status = reading.json ? json_print_record(rows) : table_print_record(&reading.terminal, rows);
-    reading_keep_notes(&reading, rows);
+    status = display.json ? json_print_record(rows) : terminal_print(rows, "layout=record&notes=0");
+    display_keep_notes(&display, rows);
   }
   vmscope_rows_free(rows);
-  return reading_close(&reading, status);
+  return display_close(&display, status);
 }
 
 const struct command info_command = {

@@ -6,6 +6,7 @@
 
 #include <jansson.h>
 #include <math.h>
+#include <stdio.h>
 
 static json_t *convert_text(vmscope_value value) {
   struct buffer text = {0};

@@ -1,11 +1,12 @@
 /* vmscope report: the rankings, and any other view by its query. */
-#include "protocol/base/query.h"
-#include "protocol/primitives/analysis.h"
+#include "protocol/base/cells.h"
+#include "viewer/cli/display.h"
 #include "viewer/cli/json.h"
-#include "viewer/cli/reading.h"
-#include "viewer/cli/table.h"
+#include "viewer/cli/terminal.h"
 
-enum { OVERVIEW_ROWS = 10, RANKING_ROWS = 30 };
+#include <inttypes.h>
+
+enum { RANKING_ROWS = 30 };
 
 static const char *ranking_view(const char *by) {
   static const char *const views[][2] = {{"category", "categories"}, {"library", "libraries"},
@@ -19,31 +20,51 @@ static const char *ranking_view(const char *by) {
 
 static vmscope_status list_views(bool json) {
   vmscope_rows *rows;
-  vmscope_status status = analysis_views(&rows);
-  if (status) return status;
-  struct terminal terminal = terminal_of(stdout);
-  terminal.width = 0; /* help that is cut off is no help */
-  status = json ? json_print_rows(rows, NULL) : table_print(&terminal, rows, SIZE_MAX);
+  vmscope_status status = call_by_name("views", &(vmscope_value){0}, &rows, NULL);
+  /* Help is never cut to the terminal's width. */
+  if (!status)
+    status = json ? json_print_rows(rows, NULL) : terminal_print(rows, "width=0&notes=0");
   vmscope_rows_free(rows);
   return status;
 }
 
-/* `limit` comes in as the default for a table. */
-static vmscope_status choose_limit(const struct arguments *arguments, size_t *limit) {
-  struct query query = {.count = 1, .parameters = {{"--limit", arguments_get(arguments, "limit")}}};
-  int64_t given = 0;
-  vmscope_status status = query_integer(&query, "--limit", 1, INT32_MAX - 1, &given);
-  if (given)
-    *limit = (size_t)given;
-  else if (arguments_get(arguments, "all") || arguments_get(arguments, "json"))
-    *limit = SIZE_MAX;
+/* How many of the first `limit` rows have self samples; all of them if none has. */
+static size_t rows_with_self(const vmscope_rows *rows, size_t limit) {
+  size_t count = 0;
+  while (count < limit && count < vmscope_rows_count(rows) && cell_number(rows, count, "self") > 0)
+    count++;
+  return count ? count : limit;
+}
+
+/* A `limit` of 0 is the default: the hottest rows that have self samples. */
+static vmscope_status show_view(struct display *display, const char *query, size_t limit) {
+  bool is_default = !limit;
+  if (is_default) limit = RANKING_ROWS;
+  /* A table is given one row more than it shows, so that it can say that there are more. */
+  size_t wanted = display->json || limit == ALL_ROWS ? limit : limit + 1;
+  vmscope_rows *rows;
+  vmscope_status status = display_query(display, query, NULL, NULL, wanted, &rows);
+  if (!status)
+    status = display_print(display, rows, is_default ? rows_with_self(rows, limit) : limit, NULL);
+  vmscope_rows_free(rows);
   return status;
 }
 
-static vmscope_status show_overview(struct reading *reading, size_t limit) {
-  vmscope_status status = reading_show(reading, "categories", SIZE_MAX, NULL);
-  if (!status) status = reading_show(reading, "functions", limit, NULL);
-  return status ? status : reading_show(reading, "code", limit, NULL);
+/* A `limit` of 0 is the default. */
+static vmscope_status show_overview(const struct display *display, int64_t limit) {
+  struct buffer filters = {0}, options = {0};
+  arguments_pass_filters(display->arguments, &filters);
+  if (limit) buffer_format(&filters, "&limit=%" PRId64, limit);
+  terminal_add_options(&options);
+  buffer_add_string(&options, "&title=0&more_text=" MORE_ROWS);
+  vmscope_rows *lines;
+  vmscope_status status = CALL_FOR_ROWS(&lines, "overview", integer_value(display->profile),
+                                        buffer_value(&filters), buffer_value(&options));
+  if (!status) terminal_print_lines(lines);
+  vmscope_rows_free(lines);
+  buffer_free(&filters);
+  buffer_free(&options);
+  return status;
 }
 
 static int report(const struct arguments *arguments) {
@@ -59,17 +80,17 @@ static int report(const struct arguments *arguments) {
                             "process or label, not '%s'",
                             by);
 
-  size_t limit = query ? SIZE_MAX : by ? RANKING_ROWS : OVERVIEW_ROWS;
-  vmscope_status status = choose_limit(arguments, &limit);
+  int64_t limit = 0; /* for the default */
+  vmscope_status status = arguments_integer(arguments, "--limit", 1, INT32_MAX - 1, &limit);
   if (status) return command_outcome(status);
+  if (!limit && (query || json || arguments_get(arguments, "all"))) limit = ALL_ROWS;
   if (!query && (by || json)) query = ranking_view(by ? by : "function");
 
-  struct reading reading;
-  status = reading_open(&reading, arguments, arguments->operand_count);
-  reading.only_self = limit != SIZE_MAX && !arguments_get(arguments, "limit");
+  struct display display;
+  status = display_open(&display, arguments, arguments->operand_count);
   if (!status)
-    status = query ? reading_show(&reading, query, limit, NULL) : show_overview(&reading, limit);
-  return reading_close(&reading, status);
+    status = query ? show_view(&display, query, (size_t)limit) : show_overview(&display, limit);
+  return display_close(&display, status);
 }
 
 static const struct flag flags[] = {
@@ -90,5 +111,5 @@ const struct command report_command = {
         "Shows where the time went: the categories, then the hottest functions and code.\n"
         "With --json the default is --by function. Several files are merged.",
     .flags = flags,
-    .filters = reading_filters,
+    .filters = display_filters,
     .run = report};

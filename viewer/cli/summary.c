@@ -2,8 +2,8 @@
 
 #include "protocol/base/cells.h"
 #include "protocol/base/text.h"
-#include "protocol/primitives/analysis.h"
 #include "recording/supervisor/installation.h"
+#include "viewer/cli/call.h"
 #include "viewer/cli/terminal.h"
 
 #include <sys/stat.h>
@@ -54,22 +54,22 @@ void summary_say(const struct destination *destination, double expected_cpu) {
   if (stat(destination->path.data, &facts) == 0 && S_ISCHR(facts.st_mode)) return; /* /dev/null */
   int64_t profile = 0;
   vmscope_rows *info = NULL, *categories = NULL;
-  vmscope_status status = analysis_open(destination->path.data, &profile);
-  if (!status) status = analysis_view(profile, "info", &info);
-  if (!status) status = analysis_view(profile, "categories", &categories);
+  vmscope_status status = CALL_FOR_PROFILE(&profile, "open", string_value(destination->path.data));
+  if (!status) status = CALL_FOR_ROWS(&info, "view", integer_value(profile), string_value("info"));
+  if (!status)
+    status = CALL_FOR_ROWS(&categories, "view", integer_value(profile), string_value("categories"));
   if (status) {
     terminal_say("%s", vmscope_error());
   } else {
     const char *switches = cell_string(info, 0, "switches");
     if (switches) terminal_say("added switches that make the VM name its code: %s", switches);
     say_samples(destination, info, categories);
-    const char *note;
-    for (size_t i = 0; (note = vmscope_rows_note(info, i)); i++) terminal_say("%s", note);
+    terminal_say_notes(info);
     say_if_much_is_missing(info, expected_cpu);
     if (destination->options.period || vmscope_rows_count(categories))
       say_next_command(destination);
   }
   vmscope_rows_free(info);
   vmscope_rows_free(categories);
-  if (profile) analysis_close(profile);
+  close_profile(profile);
 }

@@ -1,15 +1,19 @@
 #include "viewer/cli/terminal.h"
 
+#include "protocol/base/cells.h"
 #include "protocol/base/text.h"
+#include "viewer/cli/call.h"
 
 #include <fcntl.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 enum { USUAL_WIDTH = 80 };
 
-/* The stand-ins cannot be written, and a program that we start finds the numbers closed again. */
+/* Fills a closed one with /dev/null, read-only so that writes still fail, and close-on-exec so that
+ * a program that we start finds it closed. */
 void terminal_set_up(void) {
   for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
     if (fcntl(descriptor, F_GETFD) < 0) (void)open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -27,31 +31,48 @@ static bool locale_is_utf8(void) {
   return locale && (strcasestr(locale, "utf-8") || strcasestr(locale, "utf8"));
 }
 
-struct terminal terminal_of(FILE *stream) {
-  struct terminal terminal = {.stream = stream, .unicode = locale_is_utf8()};
+void terminal_add_options(struct buffer *options) {
+  buffer_format(options, "unicode=%d", locale_is_utf8());
   struct winsize size;
-  if (ioctl(fileno(stream), TIOCGWINSZ, &size) != 0) return terminal;
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return;
   const char *kind = variable("TERM");
-  terminal.width = size.ws_col ? size.ws_col : USUAL_WIDTH;
-  terminal.colour = !variable("NO_COLOR") && !(kind && strcmp(kind, "dumb") == 0);
-  return terminal;
+  buffer_format(options, "&width=%d&colour=%d", size.ws_col ? size.ws_col : USUAL_WIDTH,
+                !variable("NO_COLOR") && !(kind && strcmp(kind, "dumb") == 0));
 }
 
-void terminal_say_list(const char *format, va_list values) {
+void terminal_print_lines(const vmscope_rows *lines) {
+  for (size_t row = 0; row < vmscope_rows_count(lines); row++)
+    puts(cell_string(lines, row, "line"));
+}
+
+vmscope_status terminal_print(const vmscope_rows *rows, const char *options) {
+  struct buffer all = {0};
+  vmscope_rows *lines;
+  terminal_add_options(&all);
+  buffer_format(&all, "&%s", options);
+  vmscope_status status = CALL_FOR_ROWS(&lines, "render", rows_value(rows), buffer_value(&all));
+  if (!status) terminal_print_lines(lines);
+  vmscope_rows_free(lines);
+  buffer_free(&all);
+  return status;
+}
+
+void terminal_say(const char *format, ...) {
+  va_list values;
+  va_start(values, format);
   char *message;
   struct buffer line = {0};
   if (vasprintf(&message, format, values) >= 0) {
     text_add_visible(&line, text_of(message));
     free(message);
   }
+  va_end(values);
   (void)fflush(stdout);
   (void)fprintf(stderr, "vmscope: %s\n", line.size ? buffer_string(&line) : "out of memory");
   buffer_free(&line);
 }
 
-void terminal_say(const char *format, ...) {
-  va_list values;
-  va_start(values, format);
-  terminal_say_list(format, values);
-  va_end(values);
+void terminal_say_notes(const vmscope_rows *rows) {
+  const char *note;
+  for (size_t i = 0; (note = vmscope_rows_note(rows, i)); i++) terminal_say("%s", note);
 }

@@ -1,25 +1,29 @@
-/* What an output stream can show, and the command's own words, which go to stderr. */
+/* The command's output: tables go to stdout, and its own messages to stderr. A failed write is left
+ * in the stream's error flag. */
 #ifndef VIEWER_CLI_TERMINAL_H
 #define VIEWER_CLI_TERMINAL_H
 
-#include <stdarg.h>
-#include <stdbool.h>
-#include <stdio.h>
+#include "protocol/base/buffer.h"
+#include "protocol/vmscope.h"
 
-struct terminal {
-  FILE *stream;
-  size_t width; /* in columns; 0 if it is no terminal, and nothing is cut */
-  bool colour;
-  bool unicode; /* the user's locale has the characters for bars */
-};
+#include <stdio.h>
 
 /* Call it first: keeps the files that we open from becoming stdin, stdout or stderr. */
 void terminal_set_up(void);
 
-struct terminal terminal_of(FILE *stream);
+/* Appends the options of `render` that suit stdout: its width, colours and characters. */
+void terminal_add_options(struct buffer *options);
+
+/* Prints a result of `render`. */
+void terminal_print_lines(const vmscope_rows *lines);
+
+/* Renders and prints `rows`. `options` of `render` override those that suit stdout. */
+vmscope_status terminal_print(const vmscope_rows *rows, const char *options);
 
 /* One line on stderr, after "vmscope: ". Its text is made visible, so it may hold users' text. */
 void terminal_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
-void terminal_say_list(const char *format, va_list values) __attribute__((format(printf, 1, 0)));
+
+/* Says each note of `rows`. */
+void terminal_say_notes(const vmscope_rows *rows);
 
 #endif
