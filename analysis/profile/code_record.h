@@ -1,23 +1,15 @@
-/* Reading a RECORD_CODE. What these return points into the record. */
+/* Checking a RECORD_CODE, and storing its regions and spans in the profile. */
 #ifndef ANALYSIS_PROFILE_CODE_RECORD_H
 #define ANALYSIS_PROFILE_CODE_RECORD_H
 
 #include "analysis/profile/building.h"
-
-struct code_record {
-  struct record_code fixed;
-  struct text name, bytes;
-  struct cursor regions; /* and then the spans */
-};
+#include "protocol/stream/code_record.h"
 
 /* Where the stack of a span is to be found. */
 struct span_entry {
   uint32_t offset, depth;
   uint32_t positions; /* their offset in the record */
 };
-
-/* Reads up to the regions. */
-struct code_record code_record_open(const struct record *record);
 
 /* Checks the whole record, and appends a `struct span_entry` for each span. */
 bool code_record_index(const struct record *record, struct buffer *spans);

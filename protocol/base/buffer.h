@@ -5,9 +5,7 @@
 #ifndef PROTOCOL_BASE_BUFFER_H
 #define PROTOCOL_BASE_BUFFER_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <string.h>
+#include "protocol/base/cursor.h"
 
 struct buffer {
   char *data;
@@ -30,6 +28,11 @@ static inline void buffer_add(struct buffer *buffer, const void *bytes, size_t s
 
 static inline void buffer_add_string(struct buffer *buffer, const char *text) {
   buffer_add(buffer, text, strlen(text));
+}
+
+/* The contents, until the buffer next changes. */
+static inline struct text buffer_text(const struct buffer *buffer) {
+  return (struct text){buffer->data ? buffer->data : "", buffer->size};
 }
 
 void buffer_format(struct buffer *buffer, const char *format, ...)

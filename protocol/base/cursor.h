@@ -18,6 +18,10 @@ static inline struct text text_of(const char *string) {
   return (struct text){string ? string : "", string ? strlen(string) : 0};
 }
 
+static inline bool text_equals(struct text a, struct text b) {
+  return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
+}
+
 struct cursor {
   const char *at;
   size_t left;

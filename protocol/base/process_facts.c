@@ -1,17 +1,26 @@
 #include "protocol/base/process_facts.h"
 
 #include "protocol/base/buffer.h"
+#include "protocol/base/clock.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+static int open_entry(pid_t pid, const char *name) {
+  char path[32];
+  if (pid)
+    (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+  else
+    (void)snprintf(path, sizeof path, "/proc/self/%s", name);
+  return open(path, O_RDONLY | O_CLOEXEC);
+}
+
 /* A long list of groups comes before the count of threads, so the file has no fixed size. */
 static void read_status(pid_t pid, struct buffer *text) {
-  char path[32] = "/proc/self/status", part[2048];
-  if (pid) (void)snprintf(path, sizeof path, "/proc/%d/status", pid);
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+  char part[2048];
+  int descriptor = open_entry(pid, "status");
   if (descriptor < 0) return;
   for (ssize_t size; (size = read(descriptor, part, sizeof part)) > 0;)
     buffer_add(text, part, (size_t)size);
@@ -34,4 +43,33 @@ bool process_facts_read(pid_t pid, struct process_facts *facts) {
                              .threads = strtoul(after(text, "\nThreads:"), NULL, 10)};
   buffer_free(&status);
   return facts->state != 0;
+}
+
+bool process_stat_parse(const char *text, struct process_stat *stat) {
+  enum { STATE = 3, PARENT = 4, START_TIME = 22 }; /* numbered as in proc(5) */
+  *stat = (struct process_stat){0};
+  /* The name may hold any character, but no later field has a parenthesis. */
+  const char *at = strrchr(text, ')');
+  at = at ? strchr(at, ' ') : NULL;
+  if (at) stat->state = at[1];
+  const char *end;
+  for (int field = STATE; at && field <= START_TIME && (end = strchr(at + 1, ' '));
+       field++, at = end) {
+    if (field == PARENT) stat->parent = (pid_t)strtol(at, NULL, 10);
+    if (field != START_TIME) continue;
+    uint64_t tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    stat->started_after = strtoull(at, NULL, 10) * tick;
+    stat->started_before = stat->started_after + tick;
+  }
+  return stat->state != 0;
+}
+
+bool process_stat_read(pid_t pid, struct process_stat *stat) {
+  char text[1024] = "";
+  int descriptor = open_entry(pid, "stat");
+  if (descriptor >= 0) {
+    (void)!read(descriptor, text, sizeof text - 1);
+    close(descriptor);
+  }
+  return process_stat_parse(text, stat);
 }

@@ -1,6 +1,5 @@
 #include "protocol/code_maps/describer.h"
 
-#include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
 
 #include <inttypes.h>
@@ -15,8 +14,6 @@ struct description {
   struct meaning meaning;
   uint64_t function; /* the id of the meaning's */
   struct map described;
-  uint32_t span_count;
-  size_t last_span; /* where it begins in the describer's `spans` */
 };
 
 static void report(struct describer *describer, struct buffer *records) {
@@ -24,10 +21,6 @@ static void report(struct describer *describer, struct buffer *records) {
   if (records->size && !records->failed && !client->report(client->context, records))
     describer->is_paused = true;
   buffer_reset(records);
-}
-
-static bool is_same(struct text a, struct text b) {
-  return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
 }
 
 static struct text bounded(struct text text) {
@@ -55,16 +48,10 @@ static uint64_t add_function(struct description *description, uint64_t id,
   if (map_get(&description->described, id)) return id;
   if (wants_source) map_put(&description->described, id, 1);
   uint64_t source = wants_source ? read_source(description, &function) : 0;
-  struct record_function fixed = {{.kind = RECORD_FUNCTION, .time = clock_now()},
-                                  id,
-                                  source,
-                                  function.line,
-                                  .last_line = function.last_line};
-  struct buffer *records = &description->describer->records;
-  size_t begin = record_begin(records, &fixed, sizeof fixed);
-  record_add_text(records, bounded(function.name));
-  record_add_text(records, bounded(function.file));
-  record_end(records, begin);
+  struct record_function fixed = {
+      .id = id, .source = source, .line = function.line, .last_line = function.last_line};
+  record_add_function(&description->describer->writer.records, fixed, bounded(function.name),
+                      bounded(function.file));
   return id;
 }
 
@@ -78,7 +65,7 @@ static uint64_t function_of(struct description *description, const struct load_l
   const struct guest_function *own = &description->meaning.function;
   struct guest_function found = {
       .file = line->file.size ? dialect_hide_data(line->file, &describer->file_name) : own->file};
-  bool is_own_file = is_same(found.file, own->file);
+  bool is_own_file = text_equals(found.file, own->file);
   if (!line->line) return description->function;
   if (!is_own_file) read_source(description, &found);
   if (source_files_function_at(&describer->sources, description->dialect, found.file, line->line,
@@ -93,26 +80,17 @@ static uint64_t function_of(struct description *description, const struct load_l
 
 static void add_span(struct description *description, uint32_t offset,
                      const struct load_line *line) {
-  struct position stack[INLINED_MAX_DEPTH + 1] = {0};
-  uint16_t depth = 0;
-  for (const struct inlined *at = line->inlined; at && depth < INLINED_MAX_DEPTH; at = at->caller)
-    stack[depth++].function = add_inlined(description, at->function);
-  if (!depth) stack[depth++].function = function_of(description, line);
-  if (stack[depth - 1].function != description->function)
-    stack[depth++].function = description->function;
-  stack[0].line = stack[0].last_line = line->line;
-
-  struct buffer *spans = &description->describer->spans;
-  struct span span = {offset, .depth = depth};
-  size_t size = depth * sizeof *stack;
-  if (spans->size - description->last_span == sizeof span + size + sizeof(uint32_t) &&
-      memcmp(spans->data + description->last_span + sizeof span, stack, size) == 0)
-    return;
-  description->last_span = spans->size;
-  description->span_count++;
-  buffer_add(spans, &span, sizeof span);
-  buffer_add(spans, stack, size);
-  record_add_text(spans, text_of(""));
+  struct code_writer *writer = &description->describer->writer;
+  const struct inlined *at = line->inlined;
+  uint64_t function = at ? add_inlined(description, at->function) : function_of(description, line);
+  code_writer_add_frame(writer, (struct position){function, line->line, line->line});
+  for (unsigned depth = 1; at && (at = at->caller) && depth < INLINED_MAX_DEPTH; depth++) {
+    function = add_inlined(description, at->function);
+    code_writer_add_frame(writer, (struct position){.function = function});
+  }
+  if (function != description->function)
+    code_writer_add_frame(writer, (struct position){.function = description->function});
+  code_writer_merge_span(writer, offset);
 }
 
 struct ordered_line {
@@ -141,7 +119,7 @@ static void add_spans(struct description *description, const struct load *load) 
   for (size_t i = 0; i < count && order[i].offset < (int64_t)load->size; i++) {
     int64_t offset = order[i].offset < 0 ? 0 : order[i].offset;
     if (i + 1 < count && order[i + 1].offset <= offset) continue;
-    bool is_full = describer->spans.size + describer->records.size > DETAILS_LIMIT;
+    bool is_full = describer->writer.spans.size + describer->writer.records.size > DETAILS_LIMIT;
     add_span(description, (uint32_t)offset, is_full ? &(struct load_line){0} : order[i].line);
     if (is_full) break;
   }
@@ -165,33 +143,27 @@ static void add_own_function(struct description *description, const struct load 
 
 uint64_t describer_report_load(struct describer *describer, const struct load *load) {
   struct description description = {.describer = describer};
-  struct buffer *records = &describer->records, unnamed = {0};
+  struct buffer unnamed = {0};
   struct text name = bounded(dialect_hide_data(load->name, &describer->code_name));
   if (!name.size) {
     buffer_format(&unnamed, "code at 0x%" PRIx64, load->address);
     name = text_of(buffer_string(&unnamed));
   }
   source_files_trim(&describer->sources);
-  buffer_reset(&describer->spans);
+  code_writer_reset(&describer->writer);
   description.dialect = dialect_read_name(name, &description.meaning);
   if (description.meaning.function.name.size) add_own_function(&description, load);
   if (description.function && load->line_count) add_spans(&description, load);
 
   uint32_t line = description.meaning.function.line;
-  struct record_code fixed = {.header = {.kind = RECORD_CODE, .time = load->time},
+  struct record_code fixed = {.header.time = load->time,
                               .id = describer->client->new_id(describer->client->context),
                               .address = load->address,
                               .begins = {description.function, line, line},
                               .category = description.meaning.category,
-                              .span_count = description.span_count,
                               .flags = description.function ? 0 : CODE_MACHINERY};
-  size_t begin = record_begin(records, &fixed, sizeof fixed);
-  record_add_text(records, name);
-  record_add_text(records, load->bytes);
-  buffer_add(records, describer->spans.data, describer->spans.size);
-  record_end(records, begin);
-  records->failed |= describer->spans.failed;
-  report(describer, records);
+  code_writer_finish(&describer->writer, fixed, name, load->bytes);
+  report(describer, &describer->writer.records);
   map_free(&description.described);
   buffer_free(&unnamed);
   return fixed.id;
@@ -200,24 +172,18 @@ uint64_t describer_report_load(struct describer *describer, const struct load *l
 void describer_report_move(struct describer *describer, uint64_t id, uint64_t address,
                            uint64_t time) {
   struct record_code_update move = {{sizeof move, RECORD_CODE_MOVE, time}, id, address};
-  buffer_add(&describer->records, &move, sizeof move);
-  report(describer, &describer->records);
+  buffer_add(&describer->writer.records, &move, sizeof move);
+  report(describer, &describer->writer.records);
 }
 
 void describer_report_note(struct describer *describer, const char *key, const char *text) {
-  struct buffer *records = &describer->records;
-  struct record header = {.kind = RECORD_NOTE, .time = clock_now()};
-  size_t begin = record_begin(records, &header, sizeof header);
-  record_add_text(records, text_of(key));
-  record_add_text(records, text_of(text));
-  record_end(records, begin);
-  report(describer, records);
+  record_add_pair(&describer->writer.records, RECORD_NOTE, key, text);
+  report(describer, &describer->writer.records);
 }
 
 void describer_free(struct describer *describer) {
   source_files_free(&describer->sources);
-  buffer_free(&describer->records);
-  buffer_free(&describer->spans);
+  code_writer_free(&describer->writer);
   buffer_free(&describer->order);
   buffer_free(&describer->name);
   buffer_free(&describer->code_name);

@@ -5,13 +5,15 @@
 
 #include "protocol/code_maps/code_maps.h"
 #include "protocol/code_maps/sources.h"
+#include "protocol/stream/code_record.h"
 
 struct describer {
   const struct writer_process *process;
   const struct code_maps_client *client;
   bool is_paused; /* a report has asked for a pause */
   struct source_files sources;
-  struct buffer records, spans, order, name;
+  struct code_writer writer;
+  struct buffer order, name;
   struct buffer code_name, own_file_name, file_name; /* for dialect_hide_data */
 };
 

@@ -2,6 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/memory_map.h"
+#include "protocol/base/process_facts.h"
 #include "protocol/code_maps/dialect.h"
 
 #include <dirent.h>
@@ -12,7 +13,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { READ_SIZE = 16 << 10, PROC_FILE_LIMIT = 64 << 20, START_TIME_FIELD = 22 };
+enum { READ_SIZE = 16 << 10, PROC_FILE_LIMIT = 64 << 20 };
 
 bool file_read_whole(const char *path, size_t limit, struct buffer *content) {
   int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
@@ -55,12 +56,10 @@ static size_t read_field(const char *status, const char *label, long *numbers, s
   return count;
 }
 
-static uint64_t read_birth(const char *stat) {
-  const char *at = strrchr(stat, ')');
-  for (int field = 2; at && field < START_TIME_FIELD; field++) at = strchr(at + 1, ' ');
-  if (!at) return 0;
-  uint64_t since_boot = strtoull(at, NULL, 10) * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
-  uint64_t now = clock_now(), age = clock_read(CLOCK_BOOTTIME) - since_boot;
+static uint64_t read_birth(pid_t pid) {
+  struct process_stat stat;
+  if (!process_stat_read(pid, &stat)) return 0;
+  uint64_t now = clock_now(), age = clock_read(CLOCK_BOOTTIME) - stat.started_after;
   return age < now ? now - age : 0;
 }
 
@@ -80,7 +79,7 @@ void writer_process_open(struct writer_process *process, pid_t pid) {
         depth <= 1 && read_field(status, "\nPPid:", numbers, 1) ? (pid_t)numbers[0] : 0;
     if (read_field(status, "\nUid:", numbers, 2) == 2) process->first_user = (uid_t)numbers[1];
   }
-  process->born = read_birth(read_entry(process, "stat", &content));
+  process->born = read_birth(pid);
   buffer_free(&content);
 }
 

@@ -1,6 +1,7 @@
 #include "protocol/stream/descriptions.h"
 
 #include "protocol/base/hash.h"
+#include "protocol/stream/code_record.h"
 
 /* Beside the record kinds, more families of keys. */
 enum { KEY_NAMED_FUNCTION = 100, KEY_ALREADY_KEPT, KEY_SAMPLED_BLOCK, KEY_WANTED_CODE };
@@ -37,33 +38,16 @@ void needs_add_frame(struct needs *needs, const struct frame *frame) {
 
 void needs_free(struct needs *needs) { map_free(&needs->keys); }
 
-static void need_position(struct needs *needs, struct cursor *cursor) {
-  struct position position;
-  cursor_read(cursor, &position, sizeof position);
-  need(needs, RECORD_FUNCTION, position.function);
-}
-
 static void need_code(struct needs *needs, const struct record *record) {
-  struct record_code code;
-  struct cursor tail = record_open(record, &code, sizeof code);
-  need(needs, RECORD_CODE, code.id);
-  need(needs, KEY_WANTED_CODE, code.parent);
-  need(needs, RECORD_FUNCTION, code.begins.function);
-  cursor_text(&tail); /* name */
-  cursor_text(&tail); /* bytes */
-  for (uint32_t i = 0; i < code.region_count && !tail.failed; i++) {
-    cursor_take(&tail, 2 * sizeof(uint32_t));
-    cursor_text(&tail);
-  }
-  for (uint32_t i = 0; i < code.span_count && !tail.failed; i++) {
-    struct span span;
-    cursor_read(&tail, &span, sizeof span);
-    for (unsigned k = 0; k < span.depth && !tail.failed; k++) need_position(needs, &tail);
-    for (unsigned k = 0; k < span.step_count && !tail.failed; k++) {
-      need_position(needs, &tail);
-      cursor_text(&tail);
-    }
-    cursor_text(&tail); /* IR */
+  struct code_record code = code_record_open(record);
+  need(needs, RECORD_CODE, code.fixed.id);
+  need(needs, KEY_WANTED_CODE, code.fixed.parent);
+  need(needs, RECORD_FUNCTION, code.fixed.begins.function);
+  for (struct code_span span; code_record_next_span(&code, &span);) {
+    struct position at;
+    struct text bytecode;
+    while (code_span_next_frame(&span, &at) || code_span_next_step(&span, &at, &bytecode))
+      need(needs, RECORD_FUNCTION, at.function);
   }
 }
 
@@ -85,13 +69,11 @@ static bool is_newest(struct needs *needs, uint32_t kind, uint64_t id) {
 }
 
 static bool may_be_sampled(struct needs *needs, const struct record *record) {
-  struct record_code code;
-  struct cursor tail = record_open(record, &code, sizeof code);
-  cursor_text(&tail); /* name */
-  uint64_t blocks = (code.address % BLOCK + cursor_text(&tail).size) / BLOCK + 1;
-  bool is_wanted = !needs->is_short_of_room || get(needs, KEY_WANTED_CODE, code.id);
+  struct code_record code = code_record_open(record);
+  uint64_t address = code.fixed.address, blocks = (address % BLOCK + code.bytes.size) / BLOCK + 1;
+  bool is_wanted = !needs->is_short_of_room || get(needs, KEY_WANTED_CODE, code.fixed.id);
   for (uint64_t i = 0; i < blocks && !is_wanted; i++)
-    is_wanted = get(needs, KEY_SAMPLED_BLOCK, code.address / BLOCK + i);
+    is_wanted = get(needs, KEY_SAMPLED_BLOCK, address / BLOCK + i);
   return is_wanted;
 }
 

@@ -18,6 +18,7 @@
 
 enum {
   RECORD_MAX_SIZE = 16 << 20, /* a larger record is never written */
+  CODE_MAX_SIZE = 8 << 20,    /* the most bytes that one piece of code may have */
   SAMPLE_MAX_FRAMES = 512,
   RATE_LEAST = 1,
   RATE_DEFAULT = 1000,
@@ -290,5 +291,11 @@ static inline struct cursor record_open(const struct record *record, void *fixed
 size_t record_begin(struct buffer *buffer, const void *fixed, size_t size);
 void record_add_text(struct buffer *buffer, struct text text);
 void record_end(struct buffer *buffer, size_t begin);
+
+/* Each appends a whole record, dated now. `kind` is RECORD_PROPERTY or RECORD_NOTE. */
+void record_add_function(struct buffer *buffer, struct record_function function, struct text name,
+                         struct text file);
+void record_add_pair(struct buffer *buffer, enum record_kind kind, const char *key,
+                     const char *value);
 
 #endif

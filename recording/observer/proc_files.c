@@ -75,11 +75,3 @@ void proc_files_command(pid_t pid, struct buffer *command) {
   while (size && !text[size - 1]) size--;
   for (size_t i = 0; i < size; i++) buffer_add(command, text[i] ? &text[i] : " ", 1);
 }
-
-pid_t proc_files_parent(pid_t pid) {
-  char text[256];
-  read_file(pid, pid, "stat", text, sizeof text);
-  const char *name_end = strrchr(text, ')');
-  if (!name_end || strlen(name_end) < sizeof ") S ") return 0;
-  return (pid_t)strtol(name_end + strlen(") S "), NULL, 10);
-}

@@ -15,6 +15,5 @@ void proc_files_each_mapping(pid_t pid, void (*visit)(void *context, const struc
 
 void proc_files_thread_name(pid_t pid, pid_t tid, char *name, size_t size);
 void proc_files_command(pid_t pid, struct buffer *command);
-pid_t proc_files_parent(pid_t pid);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "protocol/base/process_facts.h"
 #include "protocol/code_maps/code_maps.h"
 #include "recording/observer/proc_files.h"
 #include "recording/observer/stack_copy.h"
@@ -172,7 +173,9 @@ static struct subject *create(struct observation *observation, pid_t pid, uint64
 struct subject *subject_find(struct observation *observation, pid_t pid, uint64_t time) {
   struct subject *subject = create(observation, pid, time);
   if (!subject) return NULL;
-  subject->parent = proc_files_parent(pid);
+  struct process_stat stat;
+  process_stat_read(pid, &stat);
+  subject->parent = stat.parent;
   subject->cpu_before = read_cpu(pid);
   proc_files_each_thread(pid, add_found_thread, subject);
   proc_files_each_mapping(pid, add_found_mapping, subject);

@@ -1,6 +1,7 @@
 #include "recording/remote/tree.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/process_facts.h"
 #include "protocol/base/socket_path.h"
 
 #include <dirent.h>
@@ -65,17 +66,8 @@ static bool names_listener(FILE *file, void *unused) {
 bool process_has_listener(pid_t pid) { return each_thread(pid, "comm", names_listener, NULL); }
 
 bool process_is_young(pid_t pid) {
-  enum { FIELDS_FROM_NAME_TO_START = 20 };
-  char path[PATH_SIZE], text[1024] = "";
-  (void)snprintf(path, sizeof path, "/proc/%d/stat", pid);
-  FILE *file = fopen(path, "re");
-  if (!file) return false;
-  text[fread(text, 1, sizeof text - 1, file)] = '\0';
-  (void)fclose(file);
-  const char *at = strrchr(text, ')');
-  for (int i = 0; at && i < FIELDS_FROM_NAME_TO_START; i++) at = strchr(at + 1, ' ');
-  uint64_t tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
-  return at && clock_read(CLOCK_BOOTTIME) < strtoull(at, NULL, 10) * tick + YOUTH;
+  struct process_stat stat;
+  return process_stat_read(pid, &stat) && clock_read(CLOCK_BOOTTIME) < stat.started_after + YOUTH;
 }
 
 bool process_shares_our_pids(pid_t pid) {

@@ -3,7 +3,7 @@
 #include "protocol/base/error.h"
 #include "protocol/base/hash.h"
 #include "protocol/primitives/recording.h"
-#include "vm-plugin/code/describe.h"
+#include "protocol/stream/code_record.h"
 #include "vm-plugin/code/registry.h"
 #include "vm-plugin/machine/memory.h"
 #include "vm-plugin/stack/walk_frame_pointers.h"
@@ -47,31 +47,26 @@ static struct text bounded(const char *name) {
   return name ? (struct text){name, strnlen(name, NAME_MAX_SIZE)} : text_of("");
 }
 
-static void describe(struct buffer *records, const vmscope_code *code, uint64_t id) {
+static void describe(struct code_writer *writer, const vmscope_code *code, uint64_t id) {
   struct text name = bounded(code->name), file = bounded(code->file);
   uint64_t function =
       hash_bytes(hash_bytes(code->line, name.data, name.size), file.data, file.size);
-  describe_function(records, (struct record_function){.id = function, .line = code->line}, name,
-                    file);
-  struct record_code fixed = {.header.time = code->time,
+  record_add_function(&writer->records,
+                      (struct record_function){.id = function, .line = code->line}, name, file);
+  for (size_t i = 0; i < code->region_count; i++)
+    code_writer_add_region(writer, code->regions[i].offset, code->regions[i].kind, "");
+  for (size_t i = 0; i < code->line_count; i++) {
+    uint32_t line = code->lines[i].line;
+    code_writer_add_frame(writer, (struct position){function, line, line});
+    code_writer_end_span(writer, code->lines[i].offset);
+  }
+  struct record_code fixed = {.header.time = code->time ? code->time : clock_now(),
                               .id = id,
                               .parent = code->parent,
                               .address = (uintptr_t)code->address,
                               .begins = {function, code->line, code->line},
-                              .category = CATEGORY_JIT,
-                              .region_count = (uint32_t)code->region_count,
-                              .span_count = (uint32_t)code->line_count};
-  size_t begin = describe_code(records, fixed, name, code->size);
-  for (size_t i = 0; i < code->region_count; i++)
-    describe_region(records, code->regions[i].offset, code->regions[i].kind, "");
-  for (size_t i = 0; i < code->line_count; i++) {
-    struct span span = {code->lines[i].offset, .depth = 1};
-    struct position position = {function, code->lines[i].line, code->lines[i].line};
-    buffer_add(records, &span, sizeof span);
-    buffer_add(records, &position, sizeof position);
-    record_add_text(records, text_of(""));
-  }
-  record_end(records, begin);
+                              .category = CATEGORY_JIT};
+  code_writer_finish(writer, fixed, name, (struct text){code->address, code->size});
 }
 
 vmscope_status vmscope_code_add(const vmscope_code *given, uint64_t *id) {
@@ -84,10 +79,10 @@ vmscope_status vmscope_code_add(const vmscope_code *given, uint64_t *id) {
 
   frame_pointers_learn((struct text){code.address, code.size});
   uint64_t new_id = registry_new_id();
-  struct buffer records = {0};
-  describe(&records, &code, new_id);
-  status = registry_add(&records);
-  buffer_free(&records);
+  struct code_writer writer = {0};
+  describe(&writer, &code, new_id);
+  status = registry_add(&writer.records);
+  code_writer_free(&writer);
   if (!status && id) *id = new_id;
   return status;
 }

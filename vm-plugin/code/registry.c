@@ -5,6 +5,7 @@
 #include "protocol/base/map.h"
 #include "protocol/base/rows.h"
 #include "protocol/primitives/recording.h"
+#include "protocol/stream/code_record.h"
 #include "vm-plugin/machine/memory.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/process/locks.h"
@@ -83,12 +84,11 @@ static struct code *code_create(const struct buffer *records) {
   struct record *record = memcpy(code->records, records->data, records->size);
   while (record->kind != RECORD_CODE) record = (struct record *)((char *)record + record->size);
   code->record = (struct record_code *)record;
-  struct cursor tail = cursor_over(code->record + 1, record->size - sizeof *code->record);
-  code->name = cursor_text(&tail);
-  struct text bytes = cursor_text(&tail);
-  code->bytes = (char *)bytes.data;
-  code->address = code->record->address;
-  code->size = bytes.size;
+  struct code_record parsed = code_record_open(record);
+  code->name = parsed.name;
+  code->bytes = (char *)parsed.bytes.data;
+  code->address = parsed.fixed.address;
+  code->size = parsed.bytes.size;
   return code;
 }
 

@@ -5,9 +5,6 @@
 
 #include "vm-plugin/output/sink.h"
 
-/* The most bytes that one piece of code may have. */
-enum { CODE_MAX_SIZE = 8 << 20 };
-
 /* An id for a RECORD_CODE. */
 uint64_t registry_new_id(void);
 

@@ -2,6 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
+#include "protocol/stream/code_record.h"
 #include "vm-plugin/code/registry.h"
 #include "vm-plugin/kit/unwritten.h"
 #include "vm-plugin/output/output.h"
@@ -37,14 +38,11 @@ uint64_t announced_new_id(void *unused) {
 }
 
 static void add_code(const struct buffer *records, const struct record *record) {
-  struct record_code code;
-  struct cursor tail = record_open(record, &code, sizeof code);
-  cursor_text(&tail);
-  struct text bytes = cursor_text(&tail);
-  if (code.flags & CODE_MACHINERY)
-    frame_pointers_add_stub(code.address, bytes.size);
+  struct code_record code = code_record_open(record);
+  if (code.fixed.flags & CODE_MACHINERY)
+    frame_pointers_add_stub(code.fixed.address, code.bytes.size);
   else
-    frame_pointers_learn(bytes);
+    frame_pointers_learn(code.bytes);
   has_code = true;
   publish_pause(true);
   registry_add(records);

@@ -89,18 +89,9 @@ bool report_refresh(uint64_t key) {
   return report != NULL;
 }
 
-static struct buffer describe_pair(enum record_kind kind, const char *key, const char *value) {
-  struct buffer record = {0};
-  struct record header = {.kind = kind, .time = clock_now()};
-  record_begin(&record, &header, sizeof header);
-  record_add_text(&record, text_of(key));
-  record_add_text(&record, text_of(value));
-  record_end(&record, 0);
-  return record;
-}
-
 void report_note_to(record_sender *send, void *stream, const char *key, const char *text) {
-  struct buffer record = describe_pair(RECORD_NOTE, key, text);
+  struct buffer record = {0};
+  record_add_pair(&record, RECORD_NOTE, key, text);
   lock(LOCK_OUTPUT);
   if (!record.failed) send(stream, record.data, record.size);
   unlock(LOCK_OUTPUT);
@@ -108,7 +99,8 @@ void report_note_to(record_sender *send, void *stream, const char *key, const ch
 }
 
 static void report_pair(enum record_kind kind, const char *key, const char *value) {
-  struct buffer record = describe_pair(kind, key, value);
+  struct buffer record = {0};
+  record_add_pair(&record, kind, key, value);
   report_retained(hash_bytes(kind, key, strlen(key)), RETAIN_ALWAYS, &record);
   buffer_free(&record);
 }

@@ -1,6 +1,7 @@
 #include "vm-plugin/publish/announcement.h"
 
 #include "protocol/base/map.h"
+#include "protocol/stream/code_record.h"
 
 struct reading {
   struct map functions; /* by id, the latest RECORD_FUNCTION */
@@ -16,55 +17,41 @@ static struct text file_of(const struct reading *reading, uint64_t function) {
   return cursor_text(&tail);
 }
 
-static bool is_same(struct text first, struct text second) {
-  return first.size == second.size && memcmp(first.data, second.data, first.size) == 0;
-}
-
 static void add_line(struct reading *reading, struct announced_line line) {
   if (reading->lines.size) {
     const struct announced_line *last =
         (const struct announced_line *)(reading->lines.data + reading->lines.size) - 1;
     if (!line.file.size) line.file = last->file;
     if (line.line == last->line && line.home_line == last->home_line &&
-        is_same(line.file, last->file))
+        text_equals(line.file, last->file))
       return;
   }
   if (line.file.size) buffer_add(&reading->lines, &line, sizeof line);
 }
 
-static void read_span(struct reading *reading, struct cursor *tail, struct announcement *code) {
-  struct span span;
-  struct position position;
-  cursor_read(tail, &span, sizeof span);
-  struct announced_line line = {.offset = span.offset};
-  for (size_t i = 0; i < span.depth && cursor_read(tail, &position, sizeof position); i++) {
+static void read_span(struct reading *reading, struct code_span *span, struct announcement *code) {
+  struct announced_line line = {.offset = span->fixed.offset};
+  for (struct position position; code_span_next_frame(span, &position);) {
     struct text file = file_of(reading, position.function);
     if (!file.size || !position.line) continue;
     if (!code->file.size) code->file = file;
-    if (!line.line) line = (struct announced_line){span.offset, position.line, file, 0};
-    if (!line.home_line && is_same(file, code->file)) line.home_line = position.line;
+    if (!line.line) line = (struct announced_line){line.offset, position.line, file, 0};
+    if (!line.home_line && text_equals(file, code->file)) line.home_line = position.line;
   }
-  for (size_t i = 0; i < span.step_count && cursor_read(tail, &position, sizeof position); i++)
-    cursor_text(tail);
-  cursor_text(tail);
-  if (!tail->failed && span.offset < code->bytes.size) add_line(reading, line);
+  if (line.offset < code->bytes.size) add_line(reading, line);
 }
 
 static struct announcement read_code(struct reading *reading, const struct record *record) {
-  struct record_code fixed;
-  struct cursor tail = record_open(record, &fixed, sizeof fixed);
-  struct announcement code = {.id = fixed.id,
+  struct code_record parsed = code_record_open(record);
+  struct announcement code = {.id = parsed.fixed.id,
                               .time = record->time,
-                              .address = fixed.address,
-                              .file = file_of(reading, fixed.begins.function)};
-  code.name = cursor_text(&tail);
-  code.bytes = cursor_text(&tail);
-  for (size_t i = 0; i < fixed.region_count && !tail.failed; i++) {
-    cursor_take(&tail, sizeof(vmscope_region));
-    cursor_text(&tail);
-  }
+                              .address = parsed.fixed.address,
+                              .name = parsed.name,
+                              .bytes = parsed.bytes,
+                              .file = file_of(reading, parsed.fixed.begins.function)};
   reading->lines.size = 0;
-  for (size_t i = 0; i < fixed.span_count && !tail.failed; i++) read_span(reading, &tail, &code);
+  for (struct code_span span; code_record_next_span(&parsed, &span);)
+    read_span(reading, &span, &code);
   code.lines = (const struct announced_line *)reading->lines.data;
   code.line_count = reading->lines.size / sizeof *code.lines;
   return code;

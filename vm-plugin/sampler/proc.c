@@ -1,5 +1,6 @@
 #include "vm-plugin/sampler/proc.h"
 
+#include "protocol/base/process_facts.h"
 #include "vm-plugin/sampler/signal_choice.h"
 
 #include <dirent.h>
@@ -69,8 +70,9 @@ char proc_state(struct thread *thread) {
     thread->state_file = descriptor;
   else if (descriptor >= 0)
     close(descriptor);
-  const char *name_end = strrchr(text, ')');
-  return (char)(name_end && name_end[1] ? name_end[2] : 0);
+  struct process_stat stat;
+  process_stat_parse(text, &stat);
+  return stat.state;
 }
 
 void proc_read_name(const struct thread *thread, char name[THREAD_NAME_SIZE]) {

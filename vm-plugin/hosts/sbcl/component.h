@@ -47,10 +47,6 @@ struct component {
 
 #define COUNT_OF(buffer, type) ((buffer).size / sizeof(type))
 
-static inline bool text_equals(struct text a, struct text b) {
-  return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
-}
-
 /* `parts` are those of one whole snapshot, with each PART_MORE joined to the part before it, and
  * without padding. False if memory ran out. Free it in either case. */
 bool component_read(struct component *component, struct text parts);

@@ -1,0 +1,21 @@
+#include "vm-plugin/kit/host.h"
+
+#include "vm-plugin/publish/publish.h"
+#include "vm-plugin/sampler/accounts.h"
+#include "vm-plugin/sampler/options.h"
+#include "vm-plugin/sampler/sampler.h"
+#include "vm-plugin/sampler/signal_choice.h"
+
+const struct options *host_options(void) { return sampler_options(); }
+
+vmscope_status host_parse_options(const char *query, struct options *options) {
+  return options_parse(options, query, false);
+}
+
+bool host_is_publishing(void) { return publish_is_on(); }
+void host_work_begin(void) { accounts_excuse(true); }
+void host_work_end(void) { accounts_excuse(false); }
+void host_charge(uint64_t nanoseconds) { accounts_add_cost(nanoseconds); }
+void host_charge_cpu(uint64_t nanoseconds) { accounts_add_cpu_cost(nanoseconds); }
+void host_avoid_sigurg(void) { signal_keep_off_sigurg(); }
+void host_check_signal_stacks(bool (*is_sound)(const stack_t *)) { signal_stack_doubt(is_sound); }

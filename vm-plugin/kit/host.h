@@ -1,0 +1,63 @@
+/* Registering a host, and what any host uses outside the signal handler. docs/hosting.md is the
+ * guide to the whole kit.
+ *
+ * A host fills in a `struct host` and registers it with HOST; stack/host.h says when each of its
+ * functions is called. Besides the functions below, it may use these from the headers included
+ * here, on any thread, and nothing else from them:
+ *
+ *   report_property(key, value)     a fact for `info`, such as "vm"
+ *   report_note(key, text)          a sentence that every report shows; an empty one withdraws it
+ *   report_retained(key, how, ...)  records that every later stream is told again
+ *   report_refresh(key)             repeats those before a reader could forget them
+ *   report_once(records)            records that no later stream needs
+ *   lock, try_lock, unlock          LOCK_HOSTS for what a host shares between threads; LOCK_UPKEEP,
+ *                                   taken first, for what it shares with its `upkeep`
+ *   process_program                 the path of the program
+ *   recorder_folder()               the folder of libvmscope.so
+ *   memory_is_readable, memory_begin, memory_read, memory_read_slowly, memory_allows
+ *                                   reading the VM's memory without a fault
+ *
+ * A fork waits for both locks, so a child inherits neither held. Reports take a later lock of their
+ * own and never wait for a reader. The functions below take no lock. */
+#ifndef VM_PLUGIN_KIT_HOST_H
+#define VM_PLUGIN_KIT_HOST_H
+
+#include "protocol/stream/options.h"
+#include "vm-plugin/machine/memory.h"
+#include "vm-plugin/output/reports.h"
+#include "vm-plugin/process/identity.h"
+#include "vm-plugin/process/locks.h"
+#include "vm-plugin/stack/host.h"
+
+#include <signal.h>
+
+/* The options that sampling runs with, or NULL while it is off. */
+const struct options *host_options(void);
+
+/* The options that `start` would run with if it were given `query`. */
+vmscope_status host_parse_options(const char *query, struct options *options);
+
+/* Whether code is being published to other profilers. If so, a host reports all of its code, and
+ * its `upkeep` runs, even while sampling is off. */
+bool host_is_publishing(void);
+
+/* Brackets work of ours on one of the program's threads, which is then neither sampled nor counted
+ * as the program's time. Brackets nest. */
+void host_work_begin(void);
+void host_work_end(void);
+
+/* Adds time that the host has just spent to the cost that a profile states. The first takes wall
+ * time, which is cheap to measure but includes any wait for a CPU; the second takes CPU time. */
+void host_charge(uint64_t nanoseconds);
+void host_charge_cpu(uint64_t nanoseconds);
+
+/* The rest describe the VM, and are called before sampling first starts. */
+
+/* It uses SIGURG itself, so sampling takes another signal. */
+void host_avoid_sigurg(void);
+
+/* It may free a signal stack that a thread still has. A thread's signal is then handled on its own
+ * stack until `is_sound` approves. That runs in the thread, perhaps in the signal handler. */
+void host_check_signal_stacks(bool (*is_sound)(const stack_t *stack));
+
+#endif
