@@ -2,7 +2,7 @@
  * itself, so it works whether erl, escript, elixir or a release's script started that. */
 #include "vm-plugin/stack/host.h"
 
-#include "vm-plugin/kit/switches.h"
+#include "vm-plugin/kit/vm_switches.h"
 #include "vm-plugin/process/identity.h"
 #include "vm-plugin/stack/walk_frame_pointers.h"
 

@@ -9,7 +9,7 @@
 #include "vm-plugin/code/registry.h"
 #include "vm-plugin/hosts/ijit/entry.h"
 #include "vm-plugin/hosts/ijit/methods.h"
-#include "vm-plugin/kit/announced.h"
+#include "vm-plugin/kit/code_map_reader.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/locks.h"

@@ -4,8 +4,8 @@
 
 #include "protocol/base/clock.h"
 #include "vm-plugin/hosts/node/builtins.h"
-#include "vm-plugin/kit/announced.h"
-#include "vm-plugin/kit/switches.h"
+#include "vm-plugin/kit/code_map_reader.h"
+#include "vm-plugin/kit/vm_switches.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/stack/walk_frame_pointers.h"
 

@@ -3,8 +3,8 @@
 #include "vm-plugin/stack/host.h"
 
 #include "protocol/base/clock.h"
-#include "vm-plugin/kit/announced.h"
-#include "vm-plugin/kit/switches.h"
+#include "vm-plugin/kit/code_map_reader.h"
+#include "vm-plugin/kit/vm_switches.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/process/identity.h"
 

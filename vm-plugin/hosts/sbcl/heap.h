@@ -7,7 +7,7 @@
 #define HOSTS_SBCL_HEAP_H
 
 #include "protocol/base/fixed_writer.h"
-#include "vm-plugin/hosts/sbcl/runtime.h"
+#include "vm-plugin/hosts/sbcl/vm.h"
 #include "vm-plugin/machine/memory.h"
 
 #define WORD UINT64_C(8)

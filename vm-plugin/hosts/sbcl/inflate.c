@@ -1,6 +1,6 @@
 #include "vm-plugin/hosts/sbcl/inflate.h"
 
-#include "vm-plugin/hosts/sbcl/runtime.h"
+#include "vm-plugin/hosts/sbcl/vm.h"
 
 enum {
   /* Followed by 0, each stands for itself. Else a distance follows, and for the first a length. */

@@ -3,7 +3,7 @@
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 #include "vm-plugin/hosts/sbcl/forms.h"
-#include "vm-plugin/hosts/sbcl/runtime.h"
+#include "vm-plugin/hosts/sbcl/vm.h"
 #include "vm-plugin/kit/sources.h"
 
 #include <stdlib.h>

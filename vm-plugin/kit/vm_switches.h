@@ -1,6 +1,6 @@
 /* For the `preload` of a host whose VM announces its code once it is given a switch. */
-#ifndef VM_PLUGIN_KIT_SWITCHES_H
-#define VM_PLUGIN_KIT_SWITCHES_H
+#ifndef VM_PLUGIN_KIT_VM_SWITCHES_H
+#define VM_PLUGIN_KIT_VM_SWITCHES_H
 
 #include <stdbool.h>
 

@@ -1,4 +1,4 @@
-#include "vm-plugin/kit/announced.h"
+#include "vm-plugin/kit/code_map_reader.h"
 
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"

@@ -1,4 +1,4 @@
-#include "vm-plugin/hosts/sbcl/runtime.h"
+#include "vm-plugin/hosts/sbcl/vm.h"
 
 #include "protocol/base/hash.h"
 #include "vm-plugin/code/describe.h"

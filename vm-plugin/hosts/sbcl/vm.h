@@ -1,7 +1,7 @@
 /* What SBCL's C runtime exports. We read its variables and call none of its functions: those trust
  * the heap, and end the process where it is not as they expect. */
-#ifndef HOSTS_SBCL_RUNTIME_H
-#define HOSTS_SBCL_RUNTIME_H
+#ifndef HOSTS_SBCL_VM_H
+#define HOSTS_SBCL_VM_H
 
 #include <stdbool.h>
 #include <stddef.h>

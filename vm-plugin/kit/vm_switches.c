@@ -1,9 +1,9 @@
-#include "vm-plugin/kit/switches.h"
+#include "vm-plugin/kit/vm_switches.h"
 
 #include "protocol/base/hash.h"
 #include "protocol/code_maps/temporary_file.h"
 #include "vm-plugin/code/describe.h"
-#include "vm-plugin/kit/announced.h"
+#include "vm-plugin/kit/code_map_reader.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/identity.h"

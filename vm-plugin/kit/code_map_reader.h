@@ -1,7 +1,7 @@
 /* Code that a VM announces in one of the standard ways, on its way into the registry. This also
  * follows the process's own jitdumps and perf map while sampling. Not for the signal handler. */
-#ifndef VM_PLUGIN_KIT_ANNOUNCED_H
-#define VM_PLUGIN_KIT_ANNOUNCED_H
+#ifndef VM_PLUGIN_KIT_CODE_MAP_READER_H
+#define VM_PLUGIN_KIT_CODE_MAP_READER_H
 
 #include "protocol/code_maps/code_maps.h"
 
