@@ -2,11 +2,11 @@
  * begin in it and those that were still there when it began, so a look-up reads one short list. */
 #include "analysis/profile/address_map.h"
 
-#include "protocol/base/buffer.h"
+#include "analysis/profile/containers.h"
 
 #include <stdlib.h>
 
-enum { ERA_LEAST_LIMIT = 32 };
+enum { ERA_MIN_LIMIT = 32 };
 
 struct era {
   uint64_t from;            /* it ends where the next begins; the first is from 0 */
@@ -14,12 +14,16 @@ struct era {
   struct buffer placements; /* pointers */
 };
 
-struct cell {
+struct address_cell {
   struct buffer eras; /* never empty */
 };
 
-static struct era *eras_of(const struct cell *cell) { return (struct era *)cell->eras.data; }
-static size_t era_count(const struct cell *cell) { return cell->eras.size / sizeof(struct era); }
+static struct era *eras_of(const struct address_cell *cell) {
+  return (struct era *)cell->eras.data;
+}
+static size_t era_count(const struct address_cell *cell) {
+  return cell->eras.size / sizeof(struct era);
+}
 
 static struct placement **members_of(const struct era *era) {
   return (struct placement **)era->placements.data;
@@ -34,27 +38,19 @@ static bool add_member(struct era *era, struct placement *placement) {
   return !era->placements.failed;
 }
 
-static size_t era_at(const struct cell *cell, uint64_t time) {
-  size_t low = 0;
-  for (size_t high = era_count(cell); high - low > 1;) {
-    size_t middle = low + (high - low) / 2;
-    if (eras_of(cell)[middle].from <= time)
-      low = middle;
-    else
-      high = middle;
-  }
-  return low;
+static size_t era_at(const struct address_cell *cell, uint64_t time) {
+  return PARTITION_POINT(i, era_count(cell) - 1, eras_of(cell)[i + 1].from <= time);
 }
 
-static void free_cell(struct cell *cell) {
+static void free_cell(struct address_cell *cell) {
   if (!cell) return;
   for (size_t i = 0; i < era_count(cell); i++) buffer_free(&eras_of(cell)[i].placements);
   buffer_free(&cell->eras);
   free(cell);
 }
 
-static struct cell *need_cell(struct address_map *map, uint64_t number) {
-  struct cell *cell = map_get_pointer(&map->cells, number);
+static struct address_cell *get_cell(struct address_map *map, uint64_t number) {
+  struct address_cell *cell = map_get_pointer(&map->cells, number);
   if (cell) return cell;
   cell = calloc(1, sizeof *cell);
   if (cell && buffer_extend(&cell->eras, sizeof(struct era)) &&
@@ -65,13 +61,12 @@ static struct cell *need_cell(struct address_map *map, uint64_t number) {
 }
 
 static int compare_times(const void *left, const void *right) {
-  uint64_t a = (*(struct placement *const *)left)->from;
-  uint64_t b = (*(struct placement *const *)right)->from;
-  return (a > b) - (a < b);
+  struct placement *const *a = left, *const *b = right;
+  return COMPARE((*a)->from, (*b)->from);
 }
 
-/* Splits an era at the middle of its beginnings, if enough had ended by then to make that pay. */
-static bool split(struct cell *cell, size_t index) {
+/* Splits an era at the median start time of its placements, if enough had ended by then. */
+static bool split(struct address_cell *cell, size_t index) {
   if (!buffer_reserve(&cell->eras, sizeof(struct era))) return false;
   struct era *era = &eras_of(cell)[index];
   struct placement **members = members_of(era);
@@ -97,8 +92,9 @@ static bool split(struct cell *cell, size_t index) {
   return true;
 }
 
-static void settle_overlaps(const struct cell *cell, struct placement *added,
-                            placement_ended *ended, void *context) {
+/* Of two placements that overlap, the earlier ends when the later begins. */
+static void end_overlapped(const struct address_cell *cell, struct placement *added,
+                           placement_ended *ended, void *context) {
   size_t first = era_at(cell, added->from);
   for (size_t i = first;
        i == first || (i < era_count(cell) && eras_of(cell)[i].from < added->until); i++) {
@@ -116,14 +112,14 @@ static void settle_overlaps(const struct cell *cell, struct placement *added,
   }
 }
 
-static bool enter(struct cell *cell, struct placement *placement) {
+static bool add_to_cell(struct address_cell *cell, struct placement *placement) {
   size_t first = era_at(cell, placement->from);
   for (size_t i = first;
        i == first || (i < era_count(cell) && eras_of(cell)[i].from < placement->until); i++)
     if (!add_member(&eras_of(cell)[i], placement)) return false;
   const struct era *era = &eras_of(cell)[first];
   size_t count = member_count(era);
-  return count < ERA_LEAST_LIMIT || count < era->limit || split(cell, first);
+  return count < ERA_MIN_LIMIT || count < era->limit || split(cell, first);
 }
 
 bool address_map_add(struct address_map *map, struct placement *placement, placement_ended *ended,
@@ -131,17 +127,17 @@ bool address_map_add(struct address_map *map, struct placement *placement, place
   uint64_t first = placement->start >> map->cell_bits;
   uint64_t last = (placement->end - 1) >> map->cell_bits;
   for (uint64_t number = first; number <= last; number++) {
-    const struct cell *cell = need_cell(map, number);
+    const struct address_cell *cell = get_cell(map, number);
     if (!cell) return false;
-    settle_overlaps(cell, placement, ended, context);
+    end_overlapped(cell, placement, ended, context);
   }
   for (uint64_t number = first; number <= last; number++)
-    if (!enter(map_get_pointer(&map->cells, number), placement)) return false;
+    if (!add_to_cell(map_get_pointer(&map->cells, number), placement)) return false;
   return true;
 }
 
 struct placement *address_map_find(const struct address_map *map, uint64_t address, uint64_t time) {
-  const struct cell *cell = map_get_pointer(&map->cells, address >> map->cell_bits);
+  const struct address_cell *cell = map_get_pointer(&map->cells, address >> map->cell_bits);
   if (!cell) return NULL;
   const struct era *era = &eras_of(cell)[era_at(cell, time)];
   for (size_t i = member_count(era); i-- > 0;) {
@@ -154,7 +150,7 @@ struct placement *address_map_find(const struct address_map *map, uint64_t addre
 }
 
 /* Returns whether anything is left. */
-static bool forget_in_cell(struct cell *cell, uint64_t time) {
+static bool forget_in_cell(struct address_cell *cell, uint64_t time) {
   struct era *eras = eras_of(cell);
   size_t eras_kept = 0;
   for (size_t i = 0; i < era_count(cell); i++) {
@@ -176,21 +172,14 @@ static bool forget_in_cell(struct cell *cell, uint64_t time) {
 }
 
 void address_map_forget(struct address_map *map, uint64_t time) {
-  for (size_t i = 0; i < map->cells.capacity;) {
-    struct map_entry entry = map->cells.entries[i];
-    struct cell *cell = entry.value ? map_get_pointer(&map->cells, entry.key) : NULL;
-    if (!cell || forget_in_cell(cell, time)) {
-      i++;
-      continue;
-    }
-    free_cell(cell);
-    map_remove(&map->cells, entry.key); /* which may move another entry here */
+  for (struct map_walk walk = map_walk(&map->cells); map_next(&walk);) {
+    if (forget_in_cell(walk.value, time)) continue;
+    free_cell(walk.value);
+    map_remove_visited(&walk);
   }
 }
 
 void address_map_free(struct address_map *map) {
-  for (size_t i = 0; i < map->cells.capacity; i++)
-    if (map->cells.entries[i].value)
-      free_cell(map_get_pointer(&map->cells, map->cells.entries[i].key));
+  for (struct map_walk walk = map_walk(&map->cells); map_next(&walk);) free_cell(walk.value);
   map_free(&map->cells);
 }

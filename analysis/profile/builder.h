@@ -1,13 +1,20 @@
-/* The builder turns streams of records into a profile: every address becomes (code, offset) against
- * what lay there at the sample's instant. Not thread-safe.
+/* The builder turns streams of records into a profile. It resolves each address of a sample to the
+ * code that lay there at the sample's time.
  *
- * Samples are held back for a moment, since a report of code may come late, and written in batches.
- * A record that makes no sense is skipped and counted, and the profile gets a note. After a failed
- * write the file stays as it was last committed, and every later call fails the same way,
- * unless builder_outlive_files was called. */
+ * Order: builder_create; for each process builder_open_stream, builder_add and
+ * builder_close_stream, with builder_commit and builder_rotate in between; builder_finish;
+ * builder_destroy. Use a builder and its streams on one thread at a time.
+ *
+ * builder_add mostly copies. Samples are held back for 0.4 s, since a report of code may come late,
+ * so the work of resolving them, which may read symbols and DWARF, falls in builder_commit.
+ *
+ * A malformed record is skipped and counted, and the profile gets a note. After a failed write the
+ * file stays as it was last committed, and every later call fails the same way, unless
+ * builder_outlive_files was called. */
 #ifndef ANALYSIS_PROFILE_BUILDER_H
 #define ANALYSIS_PROFILE_BUILDER_H
 
+#include "analysis/profile/unwritten.h"
 #include "protocol/stream/records.h"
 
 struct builder;
@@ -19,19 +26,19 @@ struct builder_stream; /* one process, from its start, fork or exec to its end o
  * `path` is untouched until the first builder_commit. */
 vmscope_status builder_create(const char *path, bool overwrite, struct builder **builder);
 
-/* From now on a file that cannot be written makes no call fail but builder_finish. The builder goes
+/* A builder without a file. After builder_finish, its database can be taken once; the caller closes
+ * it. profile_adopt does both. */
+vmscope_status builder_create_in_memory(struct builder **builder);
+struct sqlite3 *builder_take_database(struct builder *builder);
+
+/* From now on, only builder_finish fails because the file cannot be written. The builder goes
  * on following its streams and drops their samples, until builder_rotate gives it another file. */
 void builder_outlive_files(struct builder *builder);
 
-/* The failure that ended the present file, if one has. */
+/* The failure that ended the current file, if one has. */
 vmscope_status builder_file_status(const struct builder *builder);
 
-/* The samples that were stored since the last commit that succeeded. Right after builder_rotate or
- * builder_finish, these are lost. */
-struct unwritten {
-  uint64_t samples;
-  uint64_t from, until; /* their times */
-};
+/* Right after builder_rotate or builder_finish, these are the samples that were lost. */
 struct unwritten builder_unwritten(const struct builder *builder);
 
 vmscope_status builder_open_stream(struct builder *builder, struct builder_stream **result);
@@ -59,9 +66,9 @@ vmscope_status builder_set_label(struct builder *builder, struct text key, struc
  * little has happened; call it a few times a second. */
 vmscope_status builder_commit(struct builder *builder);
 
-/* Finishes the present file and goes on in a new one, which stands alone: what is still alive is
+/* Finishes the current file and goes on in a new one, which stands alone: what is still alive is
  * carried over. A process's samples and totals are both cut at one of its RECORD_TOTALS of the last
- * half second. If the new file cannot be begun, the present one goes on. */
+ * half second. If the new file cannot be begun, the current one goes on. */
 vmscope_status builder_rotate(struct builder *builder, const char *path, bool overwrite);
 
 /* Closes the streams that are still open, and commits everything. */

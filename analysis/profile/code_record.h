@@ -2,7 +2,7 @@
 #ifndef ANALYSIS_PROFILE_CODE_RECORD_H
 #define ANALYSIS_PROFILE_CODE_RECORD_H
 
-#include "analysis/profile/building.h"
+#include "analysis/profile/descriptions.h"
 #include "protocol/stream/code_record.h"
 
 /* Where the stack of a span is to be found. */
@@ -15,6 +15,6 @@ struct span_entry {
 bool code_record_index(const struct record *record, struct buffer *spans);
 
 /* Writes the regions and spans of a checked record. */
-void code_record_write(struct builder *builder, uint32_t row, const struct record *record);
+void code_record_write(struct function_set *functions, uint32_t row, const struct record *record);
 
 #endif

@@ -1,118 +1,112 @@
-/* The rows of native code, which all processes share: a piece's name, bytes, lines and source. Each
- * is written when a sample first needs it. */
-#include "analysis/profile/building.h"
+#include "analysis/profile/native.h"
 
-#include "protocol/base/hash.h"
+#include "analysis/profile/format.h"
 
-/* What this file has of a piece, beside its row: these bits, and its function's row above them. */
+/* A value of `pieces`: these bits, and the row of the piece's function above them. */
 enum { HAS_BYTES = 1, HAS_REFERENCES = 2, HAS_LINES = 4, FUNCTION_SHIFT = 32 };
 enum { TARGET_MAX_SIZE = 4096 };
 
-struct native {
-  struct builder *builder;
-  struct library *library;
+/* One piece while its rows are written. */
+struct native_writer {
+  struct native_set *set;
+  struct tables *tables;
+  struct shared_library *library;
   struct piece piece;
   struct buffer name; /* a copy of the piece's */
   uint32_t row, function;
   uint32_t has;
-  struct native_place home; /* of its function, once the lines are asked */
+  struct native_place home; /* where its function is defined, once DWARF has been read */
   struct buffer span, last; /* the positions of the span being written, and of the one before */
   bool machinery;
+  struct buffer *frames; /* receives the rows of a sample's frames */
 };
 
-static uint64_t hash_string(uint64_t hash, const char *string) {
-  return hash_bytes(hash, string, string ? strlen(string) : 0);
-}
-
-static void open_native(struct native *code, struct builder *builder, struct library *library,
-                        const struct piece *piece) {
-  *code = (struct native){.builder = builder, .library = library, .piece = *piece};
+static void open_native(struct native_writer *code, struct native_set *set, struct tables *tables,
+                        struct shared_library *library, const struct piece *piece) {
+  *code = (struct native_writer){set, tables, library, .piece = *piece};
   buffer_add_string(&code->name, piece->name);
   code->piece.name = buffer_string(&code->name);
   uint64_t identity[] = {library->key, piece->start, piece->end, piece->category, piece->allocates};
   uint64_t key = hash_string(hash_bytes(0, identity, sizeof identity), code->piece.name);
   bool fresh;
-  code->row = tables_row(builder->tables, ROW_CODE, key, &fresh);
-  uint64_t state = map_get(&builder->native_code, code->row);
+  code->row = tables_row(tables, ROW_CODE, key, &fresh);
+  uint64_t state = map_get(&set->pieces, code->row);
   code->has = (uint32_t)state;
   code->function = (uint32_t)(state >> FUNCTION_SHIFT);
   if (fresh)
-    TABLES_RUN(builder->tables, PUT_CODE, sql_integer(code->row),
-               sql_text(text_of(code->piece.name)), sql_integer(piece->category),
-               sql_integer(library_row(builder, library)), SQL_NULL, sql_integer(piece->start),
-               sql_integer(piece->end - piece->start), SQL_NULL, SQL_NULL, SQL_NULL, SQL_NULL,
-               SQL_NULL, sql_integer(piece->allocates));
+    TABLES_RUN(tables, PUT_CODE, sql_integer(code->row), sql_text(text_of(code->piece.name)),
+               sql_integer(piece->category), sql_integer(library_row(tables, library)), SQL_NULL,
+               sql_integer(piece->start), sql_integer(piece->end - piece->start), SQL_NULL,
+               SQL_NULL, SQL_NULL, SQL_NULL, SQL_NULL, sql_integer(piece->allocates));
 }
 
-static void close_native(struct native *code) {
+static void close_native(struct native_writer *code) {
   uint64_t state = (uint64_t)code->function << FUNCTION_SHIFT | code->has;
-  tables_memory(code->builder->tables,
-                (!state || map_put(&code->builder->native_code, code->row, state)) &&
-                    !code->name.failed && !code->span.failed && !code->last.failed &&
-                    !binary_failed(code->library->binary));
+  tables_check_memory(code->tables, (!state || map_put(&code->set->pieces, code->row, state)) &&
+                                        !code->name.failed && !code->span.failed &&
+                                        !code->last.failed &&
+                                        !binary_failed(code->library->binary));
   buffer_free(&code->name);
   buffer_free(&code->span);
   buffer_free(&code->last);
 }
 
-/* Returns the bytes, to be freed; none if they are not to be had. */
-static struct buffer store_bytes(struct native *code) {
+/* Returns the bytes, to be freed; none if they cannot be read. */
+static struct buffer store_bytes(struct native_writer *code) {
   struct buffer bytes = {0};
   if (!binary_read(code->library->binary, &code->piece, &bytes)) bytes.size = 0;
-  tables_memory(code->builder->tables, !bytes.failed);
+  tables_check_memory(code->tables, !bytes.failed);
   if (bytes.size == 0 || code->has & HAS_BYTES) return bytes;
   code->has |= HAS_BYTES;
-  TABLES_RUN(code->builder->tables, PUT_CODE_VERSION, sql_integer(code->row), sql_integer(0),
+  TABLES_RUN(code->tables, PUT_CODE_VERSION, sql_integer(code->row), sql_integer(0),
              sql_integer(code->piece.start), sql_blob(bytes.data, bytes.size));
   return bytes;
 }
 
 /* The row of the source at `path`, or 0. The file is read once for each library. */
-static uint32_t source_row(struct native *code, const char *path) {
-  struct builder *builder = code->builder;
+static uint32_t source_row(struct native_writer *code, const char *path) {
   uint64_t key = hash_string(code->library->key, path);
-  uint64_t known = map_get(&builder->native_sources, key);
+  uint64_t known = map_get(&code->set->sources, key);
   if (known) return (uint32_t)(known - 1);
   struct buffer content = {0};
   uint32_t row = binary_read_source(code->library->binary, path, &content)
-                     ? tables_source(builder->tables, (struct text){content.data, content.size})
+                     ? tables_source(code->tables, (struct text){content.data, content.size})
                      : 0;
-  tables_memory(builder->tables,
-                !content.failed && map_put(&builder->native_sources, key, row + 1));
+  tables_check_memory(code->tables, !content.failed && map_put(&code->set->sources, key, row + 1));
   buffer_free(&content);
   return row;
 }
 
-static void write_function(struct native *code, uint32_t row, const char *name,
+static void write_function(struct native_writer *code, uint32_t row, const char *name,
                            const struct native_place *place) {
   struct buffer path = {0};
   if (place->file && place->file[0] != '/' && place->directory && place->directory[0] == '/')
     buffer_format(&path, "%s/", place->directory);
   if (place->file) buffer_add_string(&path, place->file);
   const char *file = buffer_string(&path);
-  TABLES_RUN(code->builder->tables, PUT_FUNCTION, sql_integer(row), sql_text(text_of(name)),
+  TABLES_RUN(code->tables, PUT_FUNCTION, sql_integer(row), sql_text(text_of(name)),
              sql_known_text(text_of(file)), sql_known(place->function_line), SQL_NULL,
              sql_known(file[0] ? source_row(code, file) : 0),
-             sql_integer(library_row(code->builder, code->library)));
-  tables_memory(code->builder->tables, !path.failed);
+             sql_integer(library_row(code->tables, code->library)));
+  tables_check_memory(code->tables, !path.failed);
   buffer_free(&path);
 }
 
 /* A function that is inlined in one place and called in another is one function. Without a file,
  * only the address tells two static functions of one name apart. */
-static uint32_t named_function_row(struct native *code, const char *name,
+static uint32_t named_function_row(struct native_writer *code, const char *name,
                                    const struct native_place *place) {
   uint64_t key = hash_string(hash_string(code->library->key, name), file_name_of(place->file));
   key = hash_word(key, place->file ? place->function_line : code->piece.start);
   bool fresh;
-  uint32_t row = tables_row(code->builder->tables, ROW_FUNCTION, key, &fresh);
+  uint32_t row = tables_row(code->tables, ROW_FUNCTION, key, &fresh);
   if (fresh) write_function(code, row, name, place);
   return row;
 }
 
 /* Code is named by its symbol, with the parameters and a suffix such as .cold. The function is
  * named as where it is inlined, unless the symbol is an alias: malloc, not __libc_malloc. */
-static const char *function_name(const struct native *code) {
+static const char *function_name(const struct native_writer *code) {
   const char *symbol = code->piece.name, *declared = code->home.declared;
   if (!declared || !code->home.function_line) return symbol;
   size_t size = strlen(declared);
@@ -120,24 +114,24 @@ static const char *function_name(const struct native *code) {
   return code->piece.demangled || is_clone ? declared : symbol;
 }
 
-static void set_function(struct native *code) {
+static void set_function(struct native_writer *code) {
   if (!code->function)
     code->function = named_function_row(code, function_name(code), &code->home);
   else if (code->home.file) /* it was written before the library's DWARF was opened */
     write_function(code, code->function, function_name(code), &code->home);
-  TABLES_RUN(code->builder->tables, PUT_CODE_FUNCTION, sql_integer(code->function),
+  TABLES_RUN(code->tables, PUT_CODE_FUNCTION, sql_integer(code->function),
              sql_known(code->home.function_line), sql_integer(code->row));
 }
 
 static void find_home(void *context, uint64_t address, const struct native_place *places,
                       size_t count) {
   (void)address;
-  struct native *code = context;
+  struct native_writer *code = context;
   if (count) code->home = places[count - 1];
 }
 
 /* A line of the piece's own function counts only if it is in that function's file. */
-static struct frame_row frame_of(struct native *code, const struct native_place *place) {
+static struct frame_row frame_of(struct native_writer *code, const struct native_place *place) {
   struct frame_row frame = {.function = code->function, .line = place->line};
   if (place->function)
     frame.function = named_function_row(code, place->function, place);
@@ -150,7 +144,7 @@ static struct frame_row frame_of(struct native *code, const struct native_place 
 
 static void write_span(void *context, uint64_t address, const struct native_place *places,
                        size_t count) {
-  struct native *code = context;
+  struct native_writer *code = context;
   struct buffer span = code->span;
   span.size = 0;
   for (size_t i = 0; i < count; i++) {
@@ -161,7 +155,7 @@ static void write_span(void *context, uint64_t address, const struct native_plac
   }
   if (span.size != code->last.size ||
       (span.size && memcmp(span.data, code->last.data, span.size) != 0))
-    TABLES_RUN(code->builder->tables, PUT_SPAN, sql_integer(code->row),
+    TABLES_RUN(code->tables, PUT_SPAN, sql_integer(code->row),
                sql_integer(address - code->piece.start), sql_blob(span.data, span.size), SQL_NULL,
                SQL_NULL);
   code->span = code->last;
@@ -170,7 +164,7 @@ static void write_span(void *context, uint64_t address, const struct native_plac
 
 static void add_frames(void *context, uint64_t address, const struct native_place *places,
                        size_t count) {
-  struct native *code = context;
+  struct native_writer *code = context;
   static const struct native_place nowhere;
   for (size_t i = 0; i < count || i == 0; i++) {
     struct frame_row frame = frame_of(code, count ? &places[i] : &nowhere);
@@ -178,18 +172,18 @@ static void add_frames(void *context, uint64_t address, const struct native_plac
     frame.offset = address - code->piece.start;
     frame.inlined = i + 1 < count;
     frame.machinery = code->machinery;
-    stacks_add_frame(code->builder, frame);
+    tables_add_frame(code->tables, frame, code->frames);
   }
 }
 
-static void visit(struct native *code, struct lines *lines, uint64_t start, uint64_t end,
+static void visit(struct native_writer *code, struct lines *lines, uint64_t start, uint64_t end,
                   lines_visitor *visitor) {
-  tables_memory(code->builder->tables, lines_visit(lines, start, end, visitor, code));
+  tables_check_memory(code->tables, lines_visit(lines, start, end, visitor, code));
 }
 
-/* Every stack has a caller in the C library, whose DWARF takes long to unpack. So only a sample in
- * a library itself insists on its lines. */
-static void make_frames(struct native *code, uint64_t address, bool leaf) {
+/* Every stack has a caller in the C library, whose DWARF takes long to unpack. So costly DWARF is
+ * opened only for a sample in the library itself. */
+static void make_frames(struct native_writer *code, uint64_t address, bool leaf) {
   const struct piece *piece = &code->piece;
   struct lines *lines = piece->executable ? binary_lines(code->library->binary, leaf) : NULL;
   if (lines) visit(code, lines, piece->start, piece->start + 1, find_home);
@@ -205,71 +199,66 @@ static void make_frames(struct native *code, uint64_t address, bool leaf) {
     add_frames(code, address, NULL, 0);
 }
 
-static enum category describe(struct builder_stream *stream, struct mapping *mapping,
-                              uint64_t address, uint64_t time, bool machinery, bool leaf) {
-  struct library *library = mapping->library;
-  struct piece piece = binary_piece(library->binary, address);
-  struct native code;
-  open_native(&code, stream->builder, library, &piece);
-  code.machinery = machinery;
-  make_frames(&code, address, leaf);
-  struct buffer bytes = code.has & HAS_REFERENCES ? (struct buffer){0} : store_bytes(&code);
-  if (bytes.size) code.has |= HAS_REFERENCES;
-  close_native(&code);
-  references_write(
-      stream,
-      &(struct referrer){code.row, {bytes.data, bytes.size}, piece.start, time, mapping, false});
-  buffer_free(&bytes);
-  library_row(stream->builder, library);
-  library_note_problem(stream->builder, library);
-  return piece.category;
-}
-
 /* In `site_frames`, this is followed by the rows of the frames. */
-struct site {
+struct sampled_site {
   uint32_t category, count;
 };
 
-enum category native_add_frames(struct builder_stream *stream, struct mapping *mapping,
-                                uint64_t address, uint64_t time, bool machinery, bool leaf) {
-  struct builder *builder = stream->builder;
-  struct buffer *frames = &builder->frames, *sites = &builder->site_frames;
-  const struct library *library = mapping->library;
+enum category native_add_frames(struct native_set *set, struct recorded_process *process,
+                                struct mapping *mapping, uint64_t address, uint64_t time,
+                                bool machinery, bool leaf, struct buffer *frames) {
+  struct tables *tables = process->tables;
+  struct buffer *sites = &set->site_frames;
+  struct shared_library *library = mapping->library;
   uint64_t identity[] = {library->serial, binary_revision(library->binary), address,
                          (uint64_t)machinery << 1 | leaf};
-  uint64_t key = hash_bytes(0, identity, sizeof identity), known = map_get(&builder->sites, key);
+  uint64_t key = hash_bytes(0, identity, sizeof identity), known = map_get(&set->sites, key);
   if (known) {
-    const struct site *site = (const struct site *)(sites->data + known - 1);
+    const struct sampled_site *site = (const struct sampled_site *)(sites->data + known - 1);
     buffer_add(frames, site + 1, site->count * sizeof(uint32_t));
     return site->category;
   }
   size_t first = frames->size, index = sites->size;
-  struct site site = {describe(stream, mapping, address, time, machinery, leaf), 0};
-  site.count = (uint32_t)((frames->size - first) / sizeof(uint32_t));
+  struct piece piece = binary_piece(library->binary, address);
+  struct native_writer code;
+  open_native(&code, set, tables, library, &piece);
+  code.machinery = machinery;
+  code.frames = frames;
+  make_frames(&code, address, leaf);
+  struct buffer bytes = code.has & HAS_REFERENCES ? (struct buffer){0} : store_bytes(&code);
+  if (bytes.size) code.has |= HAS_REFERENCES;
+  close_native(&code);
+  process_queue_referrer(process,
+                         (struct referrer){code.row, bytes, piece.start, time, mapping, false});
+  library_row(tables, library);
+  library_note_problem(tables, library);
+
+  struct sampled_site site = {piece.category,
+                              (uint32_t)((frames->size - first) / sizeof(uint32_t))};
   buffer_add(sites, &site, sizeof site);
   if (site.count) buffer_add(sites, frames->data + first, frames->size - first);
-  tables_memory(builder->tables, !sites->failed && map_put(&builder->sites, key, index + 1));
+  tables_check_memory(tables, !sites->failed && map_put(&set->sites, key, index + 1));
   return site.category;
 }
 
-uint32_t native_target_row(struct builder_stream *stream, struct mapping *mapping,
-                           const struct piece *piece, uint64_t time) {
-  struct native code;
-  open_native(&code, stream->builder, mapping->library, piece);
+uint32_t native_target_row(struct native_set *set, struct recorded_process *process,
+                           struct mapping *mapping, const struct piece *piece, uint64_t time) {
+  struct native_writer code;
+  open_native(&code, set, process->tables, mapping->library, piece);
   bool wanted = !(code.has & HAS_BYTES) && piece->end - piece->start <= TARGET_MAX_SIZE;
   struct buffer bytes = wanted ? store_bytes(&code) : (struct buffer){0};
   close_native(&code);
   if (piece->import) /* so that the call can be followed through the stub */
-    references_write(
-        stream,
-        &(struct referrer){code.row, {bytes.data, bytes.size}, piece->start, time, mapping, true});
-  buffer_free(&bytes);
+    process_queue_referrer(process,
+                           (struct referrer){code.row, bytes, piece->start, time, mapping, true});
+  else
+    buffer_free(&bytes);
   return code.row;
 }
 
-void native_reset(struct builder *builder) {
-  map_free(&builder->native_code);
-  map_free(&builder->native_sources);
-  map_free(&builder->sites);
-  buffer_free(&builder->site_frames);
+void native_reset(struct native_set *set) {
+  map_free(&set->pieces);
+  map_free(&set->sources);
+  map_free(&set->sites);
+  buffer_free(&set->site_frames);
 }

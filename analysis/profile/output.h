@@ -9,7 +9,6 @@
 
 #include "protocol/vmscope.h"
 
-#include <sqlite3.h>
 #include <stdbool.h>
 
 struct output;
@@ -43,16 +42,5 @@ vmscope_status output_sync(struct output *output);
 
 /* Puts all that was written at the path. */
 vmscope_status output_publish(struct output *output);
-
-/* A way for SQLite to use an output as a database file, with journal_mode=OFF. */
-struct output_vfs {
-  sqlite3_vfs base; /* open the database with its `zName` */
-  struct output *output;
-  vmscope_status status; /* of the read or write that failed; vmscope_error has the reason */
-  char name[32];
-};
-
-/* `vfs` must not move until it is unregistered. Returns an SQLite status. */
-int output_vfs_register(struct output_vfs *vfs, struct output *output);
 
 #endif

@@ -1,15 +1,15 @@
-/* SQLite's view of an output: one file, with no journal, no lock and no sync. */
-#include "analysis/profile/output.h"
+#include "analysis/profile/output_vfs.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-struct file {
+struct output_file {
   sqlite3_file base;
   struct output_vfs *vfs;
 };
 
-static struct output_vfs *vfs_of(sqlite3_file *file) { return ((struct file *)file)->vfs; }
+static struct output_vfs *vfs_of(sqlite3_file *file) { return ((struct output_file *)file)->vfs; }
 
 static int file_read(sqlite3_file *file, void *bytes, int size, sqlite3_int64 offset) {
   struct output_vfs *vfs = vfs_of(file);
@@ -77,7 +77,7 @@ static int vfs_open(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int 
   (void)name;
   file->pMethods = NULL;
   if (!(flags & SQLITE_OPEN_MAIN_DB)) return SQLITE_CANTOPEN;
-  *(struct file *)file = (struct file){{&methods}, (struct output_vfs *)vfs};
+  *(struct output_file *)file = (struct output_file){{&methods}, (struct output_vfs *)vfs};
   if (granted) *granted = flags;
   return SQLITE_OK;
 }
@@ -99,16 +99,22 @@ static int vfs_full_path(sqlite3_vfs *vfs, const char *name, int size, char *ful
   return SQLITE_OK;
 }
 
-int output_vfs_register(struct output_vfs *vfs, struct output *output) {
+int output_vfs_create(struct output *output, struct output_vfs **result) {
   const sqlite3_vfs *system = sqlite3_vfs_find(NULL);
-  if (!system) return SQLITE_NOMEM;
+  struct output_vfs *vfs = *result = system ? malloc(sizeof *vfs) : NULL;
+  if (!vfs) return SQLITE_NOMEM;
   *vfs = (struct output_vfs){.base = *system, .output = output};
   (void)snprintf(vfs->name, sizeof vfs->name, "vmscope-%p", (void *)vfs);
   vfs->base.zName = vfs->name;
-  vfs->base.szOsFile = sizeof(struct file);
+  vfs->base.szOsFile = sizeof(struct output_file);
   vfs->base.xOpen = vfs_open;
   vfs->base.xDelete = vfs_delete;
   vfs->base.xAccess = vfs_access;
   vfs->base.xFullPathname = vfs_full_path;
   return sqlite3_vfs_register(&vfs->base, 0);
+}
+
+void output_vfs_destroy(struct output_vfs *vfs) {
+  if (vfs) sqlite3_vfs_unregister(&vfs->base);
+  free(vfs);
 }

@@ -1,11 +1,12 @@
 /* The open profiles and their handles, and the primitives that make, save and close them. */
 #include "analysis/profile/profile.h"
 
-#include "analysis/profile/building.h"
+#include "analysis/profile/builder.h"
 #include "analysis/profile/image.h"
 #include "analysis/profile/merge.h"
 #include "analysis/profile/output.h"
 #include "protocol/base/error.h"
+#include "protocol/base/map.h"
 #include "protocol/primitives/analysis.h"
 
 #include <inttypes.h>
@@ -33,8 +34,8 @@ static void destroy(struct open_profile *open) {
 }
 
 /* Takes over the database and the image, whatever the outcome. */
-static vmscope_status give_handle(sqlite3 *database, struct image image, const char *name,
-                                  int64_t *handle) {
+static vmscope_status open_with_handle(sqlite3 *database, struct image image, const char *name,
+                                       int64_t *handle) {
   size_t name_size = strlen(name) + 1;
   struct open_profile *open = malloc(sizeof *open + name_size);
   if (!open) {
@@ -59,7 +60,7 @@ static vmscope_status no_such_profile(int64_t handle) {
                    handle);
 }
 
-static void let_go(struct open_profile *open) {
+static void drop_holder(struct open_profile *open) {
   pthread_mutex_lock(&handles_lock);
   bool last = --open->holders == 0;
   pthread_mutex_unlock(&handles_lock);
@@ -80,7 +81,7 @@ vmscope_status profile_acquire(int64_t handle, struct profile **profile) {
 void profile_release(struct profile *profile) {
   struct open_profile *open = (struct open_profile *)profile;
   pthread_mutex_unlock(&open->in_use);
-  let_go(open);
+  drop_holder(open);
 }
 
 vmscope_status analysis_close(int64_t profile) {
@@ -89,14 +90,14 @@ vmscope_status analysis_close(int64_t profile) {
   map_remove(&handles, (uint64_t)profile);
   pthread_mutex_unlock(&handles_lock);
   if (!open) return no_such_profile(profile);
-  let_go(open);
+  drop_holder(open);
   return VMSCOPE_OK;
 }
 
 vmscope_status profile_adopt(struct builder *builder, const char *name, int64_t *handle) {
   vmscope_status status = builder_finish(builder);
   if (status != VMSCOPE_OK) return status;
-  return give_handle(builder_take_database(builder), (struct image){0}, name, handle);
+  return open_with_handle(builder_take_database(builder), (struct image){0}, name, handle);
 }
 
 vmscope_status analysis_build(record_supplier *supply, void *context, int64_t *profile) {
@@ -114,7 +115,7 @@ vmscope_status analysis_open(const char *path, int64_t *profile) {
   struct image image;
   sqlite3 *database;
   vmscope_status status = image_open(path, &image, &database);
-  return status == VMSCOPE_OK ? give_handle(database, image, path, profile) : status;
+  return status == VMSCOPE_OK ? open_with_handle(database, image, path, profile) : status;
 }
 
 static vmscope_status merge_handle(sqlite3 *merged, int64_t handle) {
@@ -132,7 +133,7 @@ vmscope_status analysis_merge(int64_t first, int64_t second, int64_t *profile) {
   if (status == VMSCOPE_OK) status = merge_handle(merged, first);
   if (status == VMSCOPE_OK) status = merge_handle(merged, second);
   if (status == VMSCOPE_OK)
-    return give_handle(merged, (struct image){0}, "the merged profile", profile);
+    return open_with_handle(merged, (struct image){0}, "the merged profile", profile);
   sqlite3_close(merged);
   return status;
 }

@@ -1,69 +1,83 @@
-/* Names the addresses that sampled code calls, jumps to and loads from, while we still can. */
-#include "analysis/profile/building.h"
+#include "analysis/profile/references.h"
 
 #include "analysis/machine/instruction.h"
 
 #include <inttypes.h>
 
-struct reference {
+struct named_address {
   struct buffer name; /* empty if nothing is known */
   uint32_t target;
 };
 
-static void name_code(struct reference *reference, struct text name, uint64_t offset) {
+/* Generated code may lie in a library's data, and is then the better answer. But it gives way to
+ * the code of a library that was loaded over it. */
+struct code_location location_at(struct process_code *all, uint64_t address, uint64_t time) {
+  const struct placement *placement;
+  struct generated *code = generated_at(&all->generated, address, time, &placement);
+  struct mapping *mapping = mapping_at(&all->mappings, address, time);
+  if (code && (!mapping || mapping->placement.from <= placement->from ||
+               !binary_piece(mapping->library->binary, address - mapping->bias).executable))
+    return (struct code_location){code, NULL, address - placement->start};
+  return (struct code_location){NULL, mapping, mapping ? address - mapping->bias : address};
+}
+
+static void name_code(struct named_address *reference, struct text name, uint64_t offset) {
   buffer_add(&reference->name, name.data, name.size);
   if (offset) buffer_format(&reference->name, "+0x%" PRIx64, offset);
 }
 
-static uint32_t imported_row(struct builder_stream *stream, const char *name, uint64_t time) {
+static uint32_t imported_row(struct process_code *all, const char *name, uint64_t time) {
   uint64_t address;
-  struct mapping *mapping = mapping_exporting(stream, name, time, &address);
+  struct mapping *mapping = mapping_exporting(&all->mappings, name, time, &address);
   if (!mapping) return 0;
   struct piece piece = binary_piece(mapping->library->binary, address);
-  return piece.executable && !piece.import ? native_target_row(stream, mapping, &piece, time) : 0;
+  return piece.executable && !piece.import
+             ? native_target_row(all->native, all->process, mapping, &piece, time)
+             : 0;
 }
 
-static void name_native(struct builder_stream *stream, struct reference *reference,
-                        struct location location, const struct referrer *code) {
+static void name_native(struct process_code *all, struct named_address *reference,
+                        struct code_location location, const struct referrer *code) {
   uint64_t time = code->time;
   struct binary *binary = location.mapping->library->binary;
   const char *import, *name = binary_data_name(binary, location.offset, &import);
   if (name) {
     name_code(reference, text_of(name), 0);
-    if (import) reference->target = imported_row(stream, import, time);
+    if (import) reference->target = imported_row(all, import, time);
     return;
   }
   struct piece piece = binary_piece(binary, location.offset);
-  if (!piece.executable || code->stub) return;
+  if (!piece.executable || code->is_stub) return;
   if (piece.named)
     name_code(reference, text_of(piece.name), location.offset - piece.start);
   else
     name_code(reference, text_of(binary_name(binary)), location.offset);
-  if (piece.import) reference->target = imported_row(stream, piece.import, time);
+  if (piece.import) reference->target = imported_row(all, piece.import, time);
   if (reference->target) return;
-  piece = binary_piece(binary, location.offset); /* its name did not outlast that search */
-  reference->target = native_target_row(stream, location.mapping, &piece, time);
+  piece = binary_piece(binary, location.offset); /* that search overwrote its name */
+  reference->target = native_target_row(all->native, all->process, location.mapping, &piece, time);
 }
 
-static void write_reference(struct builder_stream *stream, const struct referrer *code,
+static void write_reference(struct process_code *all, const struct referrer *code,
                             uint64_t address) {
-  struct location location = code->mapping ? (struct location){NULL, code->mapping, address}
-                                           : location_at(stream, address, code->time);
-  struct reference reference = {0};
+  struct code_location location = code->mapping
+                                      ? (struct code_location){NULL, code->mapping, address}
+                                      : location_at(all, address, code->time);
+  struct named_address reference = {0};
   if (location.code) {
     name_code(&reference, generated_name(location.code), location.offset);
-    reference.target = generated_row(stream, location.code);
+    reference.target = generated_row(&all->generated, location.code);
   } else if (location.mapping) {
-    name_native(stream, &reference, location, code);
+    name_native(all, &reference, location, code);
   }
-  if (tables_memory(stream->builder->tables, !reference.name.failed) && reference.name.size)
-    TABLES_RUN(stream->builder->tables, PUT_REFERENCE, sql_integer(code->row), sql_integer(address),
+  if (tables_check_memory(all->process->tables, !reference.name.failed) && reference.name.size)
+    TABLES_RUN(all->process->tables, PUT_REFERENCE, sql_integer(code->row), sql_integer(address),
                sql_text((struct text){reference.name.data, reference.name.size}),
                sql_known(reference.target));
   buffer_free(&reference.name);
 }
 
-void references_write(struct builder_stream *stream, const struct referrer *code) {
+static void write_referrer(struct process_code *all, const struct referrer *code) {
   struct map seen = {0};
   for (size_t at = 0; at < code->bytes.size;) {
     struct instruction instruction =
@@ -73,8 +87,19 @@ void references_write(struct builder_stream *stream, const struct referrer *code
     bool recursive = instruction.flow == FLOW_CALL && address == code->address;
     bool inside = address - code->address < code->bytes.size;
     if (address == 0 || (inside && !recursive) || map_get(&seen, address)) continue;
-    if (!tables_memory(stream->builder->tables, map_put(&seen, address, 1))) break;
-    write_reference(stream, code, address);
+    if (!tables_check_memory(all->process->tables, map_put(&seen, address, 1))) break;
+    write_reference(all, code, address);
   }
   map_free(&seen);
+}
+
+/* Naming a target may queue another referrer, and so move the queue. */
+void references_write(struct process_code *all) {
+  struct buffer *queue = &all->process->referrers;
+  for (size_t i = 0; i < ITEM_COUNT(*queue, struct referrer); i++) {
+    struct referrer code = ITEMS(*queue, struct referrer)[i];
+    write_referrer(all, &code);
+    buffer_free(&code.bytes);
+  }
+  buffer_reset(queue);
 }

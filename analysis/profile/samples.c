@@ -1,47 +1,47 @@
-/* Samples wait here for late reports of code, and then go into batches, in time order. */
-#include "analysis/profile/building.h"
+#include "analysis/profile/samples.h"
 
 #include <stdlib.h>
 
 enum {
   BATCH_SIZE = 3950, /* with its other columns, a row then still fits one page */
-  HELD_LEAST_LIMIT = 1 << 20,
+  HELD_MIN_LIMIT = 1 << 20,
   HELD_MAX_SIZE = 64 << 20 /* past this, samples are written without waiting */
 };
 #define SAMPLE_MAX_WEIGHT (3600 * SECOND)
+#define UNKNOWN_HOLD_TIME (3 * SECOND) /* how long a sample in no known code waits */
 
-struct held {
+struct held_sample {
   uint64_t time;
   size_t offset;
 };
 
-static struct held *held_of(const struct builder_stream *stream, size_t *count) {
-  *count = stream->held_index.size / sizeof(struct held);
-  return (struct held *)stream->held_index.data;
+static struct held_sample *held_of(const struct sample_queue *queue, size_t *count) {
+  *count = queue->held_index.size / sizeof(struct held_sample);
+  return (struct held_sample *)queue->held_index.data;
 }
 
-static void write_batch(struct builder_stream *stream, struct open_batch *batch, bool close) {
-  struct tables *tables = stream->builder->tables;
-  if (batch->changed && tables_memory(tables, !batch->samples.failed))
-    TABLES_RUN(tables, PUT_BATCH, sql_integer(batch->row), sql_integer(stream->row),
+static void write_batch(struct sample_queue *queue, struct open_batch *batch, bool close) {
+  struct tables *tables = queue->process->tables;
+  if (batch->changed && tables_check_memory(tables, !batch->samples.failed))
+    TABLES_RUN(tables, PUT_BATCH, sql_integer(batch->row), sql_integer(queue->process->row),
                sql_integer(batch->first_time), sql_integer(batch->last.time),
                sql_integer(batch->count), sql_blob(batch->samples.data, batch->samples.size));
   batch->changed = false;
   if (close) batch->row = 0;
 }
 
-void samples_write(struct builder_stream *stream, bool close) {
-  write_batch(stream, &stream->batches[0], close);
-  write_batch(stream, &stream->batches[1], close);
+void samples_write(struct sample_queue *queue, bool close) {
+  write_batch(queue, &queue->batches[0], close);
+  write_batch(queue, &queue->batches[1], close);
 }
 
-static void pack(struct builder_stream *stream, struct packed_sample sample) {
-  struct open_batch *batch = &stream->batches[0];
+static void pack(struct sample_queue *queue, struct packed_sample sample) {
+  struct open_batch *batch = &queue->batches[0];
   if (batch->row && sample.time < batch->last.time) batch++;
   if (sample.time < batch->last.time || batch->samples.size >= BATCH_SIZE)
-    write_batch(stream, batch, true);
+    write_batch(queue, batch, true);
   if (!batch->row) {
-    batch->row = tables_new_row(stream->builder->tables, ROW_BATCH);
+    batch->row = tables_new_row(queue->process->tables, ROW_BATCH);
     batch->count = 0;
     batch->samples.size = 0;
     batch->first_time = sample.time;
@@ -58,67 +58,67 @@ static void count_unwritten(struct unwritten *unwritten, uint64_t time) {
 }
 
 /* Returns false if the sample is to wait. */
-static bool store(struct builder_stream *stream, const struct record_sample *sample,
-                  bool may_wait) {
-  struct tables *tables = stream->builder->tables;
+static bool store(struct sample_queue *queue, const struct record_sample *sample, bool may_wait) {
+  struct tables *tables = queue->process->tables;
   uint64_t time = sample->header.time;
-  if (time < stream->cleared) {
-    stream->discarded++;
+  if (time < queue->cleared) {
+    queue->discarded++;
   } else {
     enum category category;
-    uint32_t stack = stacks_resolve(stream, sample, may_wait, &category);
+    uint32_t stack = stacks_resolve(queue->stack_cache, queue->code, sample, may_wait, &category);
     if (!stack) return !may_wait;
-    uint32_t tally =
-        tables_tally(tables, stack, thread_row(stream, sample), labels_row(stream, sample->labels),
-                     sample->category ? sample->category : category);
+    uint32_t tally = tables_tally(tables, stack, thread_row(queue->threads, sample),
+                                  labels_row(queue->labels, sample->labels),
+                                  sample->category ? sample->category : category);
     tables_count(tables, tally, 1, sample->weight);
-    pack(stream, (struct packed_sample){time, tally, sample->weight});
-    stream->stored++;
-    count_unwritten(&stream->builder->unwritten, time);
+    pack(queue, (struct packed_sample){time, tally, sample->weight});
+    queue->stored++;
+    count_unwritten(queue->unwritten, time);
   }
-  stream->totals_changed = true;
+  queue->process->totals_changed = true;
   return true;
 }
 
 static int compare_times(const void *left, const void *right) {
-  const struct held *a = left, *b = right;
-  if (a->time != b->time) return a->time < b->time ? -1 : 1;
-  return (a->offset > b->offset) - (a->offset < b->offset);
+  const struct held_sample *a = left, *b = right;
+  return COMPARE(a->time, b->time) ?: COMPARE(a->offset, b->offset);
 }
 
 static int compare_offsets(const void *left, const void *right) {
-  const struct held *a = left, *b = right;
-  return (a->offset > b->offset) - (a->offset < b->offset);
+  const struct held_sample *a = left, *b = right;
+  return COMPARE(a->offset, b->offset);
 }
 
-static void sort(struct held *held, size_t count, int (*compare)(const void *, const void *)) {
+static void sort(struct held_sample *held, size_t count,
+                 int (*compare)(const void *, const void *)) {
   size_t sorted = 1;
   while (sorted < count && compare(&held[sorted - 1], &held[sorted]) <= 0) sorted++;
   if (sorted < count) qsort(held, count, sizeof *held, compare);
 }
 
-void samples_release(struct builder_stream *stream, uint64_t now) {
+void samples_release(struct sample_queue *queue, uint64_t now) {
   size_t count, kept = 0, size = 0;
-  struct held *held = held_of(stream, &count);
+  struct held_sample *held = held_of(queue, &count);
   sort(held, count, compare_times);
   for (size_t i = 0; i < count; i++) {
-    const void *sample = stream->held.data + held[i].offset;
-    bool ripe = held[i].time + HOLD_TIME <= now || held[i].time < stream->cleared;
-    if (!ripe || !store(stream, sample, held[i].time + PATIENCE > now)) held[kept++] = held[i];
+    const void *sample = queue->held.data + held[i].offset;
+    bool is_due = held[i].time + HOLD_TIME <= now || held[i].time < queue->cleared;
+    if (!is_due || !store(queue, sample, held[i].time + UNKNOWN_HOLD_TIME > now))
+      held[kept++] = held[i];
   }
   sort(held, kept, compare_offsets);
   for (size_t i = 0; i < kept; i++) {
-    const struct record *sample = (const struct record *)(stream->held.data + held[i].offset);
+    const struct record *sample = (const struct record *)(queue->held.data + held[i].offset);
     held[i].offset = size;
     size += sample->size;
-    memmove(stream->held.data + held[i].offset, sample, sample->size);
+    memmove(queue->held.data + held[i].offset, sample, sample->size);
   }
-  stream->held.size = size;
-  stream->held_index.size = kept * sizeof *held;
-  stream->held_limit = 2 * size;
+  queue->held.size = size;
+  queue->held_index.size = kept * sizeof *held;
+  queue->held_limit = 2 * size;
 }
 
-bool samples_add(struct builder_stream *stream, const struct record *record) {
+bool samples_add(struct sample_queue *queue, const struct record *record) {
   struct record_sample sample;
   struct cursor tail = record_open(record, &sample, sizeof sample);
   if (tail.failed || sample.frame_count > SAMPLE_MAX_FRAMES || sample.category >= CATEGORY_COUNT ||
@@ -127,92 +127,89 @@ bool samples_add(struct builder_stream *stream, const struct record *record) {
   const struct frame *frames = (const struct frame *)tail.at;
   for (size_t i = 0; i < sample.frame_count; i++)
     if (frames[i].kind < FRAME_ADDRESS || frames[i].kind > FRAME_CUT) return false;
-  struct held held = {record->time, stream->held.size};
-  buffer_add(&stream->held, record, record->size);
-  if (!stream->held.failed) buffer_add(&stream->held_index, &held, sizeof held);
-  tables_memory(stream->builder->tables, !stream->held.failed && !stream->held_index.failed);
-  stream->received++;
-  stream->received_weight += sample.weight;
-  if (stream->held.size > HELD_LEAST_LIMIT && stream->held.size > stream->held_limit)
-    samples_release(stream, stream->held.size > HELD_MAX_SIZE ? FOREVER : record->time);
+  struct held_sample held = {record->time, queue->held.size};
+  if (tables_append(queue->process->tables, &queue->held, record, record->size))
+    tables_append(queue->process->tables, &queue->held_index, &held, sizeof held);
+  queue->received++;
+  queue->received_weight += sample.weight;
+  if (queue->held.size > HELD_MIN_LIMIT && queue->held.size > queue->held_limit)
+    samples_release(queue, queue->held.size > HELD_MAX_SIZE ? FOREVER : record->time);
   return true;
 }
 
-uint64_t samples_earliest(const struct builder_stream *stream) {
+uint64_t samples_earliest(const struct sample_queue *queue) {
   size_t count;
-  const struct held *held = held_of(stream, &count);
+  const struct held_sample *held = held_of(queue, &count);
   uint64_t earliest = FOREVER;
   for (size_t i = 0; i < count; i++)
     if (held[i].time < earliest) earliest = held[i].time;
   return earliest;
 }
 
-static uint64_t weight_of(const struct builder_stream *stream, const struct held *held) {
-  return ((const struct record_sample *)(stream->held.data + held->offset))->weight;
+static uint64_t weight_of(const struct sample_queue *queue, const struct held_sample *held) {
+  return ((const struct record_sample *)(queue->held.data + held->offset))->weight;
 }
 
-uint64_t samples_time_of_weight(const struct builder_stream *stream, uint64_t weight,
+uint64_t samples_time_of_weight(const struct sample_queue *queue, uint64_t weight,
                                 uint64_t earliest) {
   size_t count;
-  const struct held *held = held_of(stream, &count);
-  uint64_t sum = stream->received_weight;
+  const struct held_sample *held = held_of(queue, &count);
+  uint64_t sum = queue->received_weight;
   if (sum <= weight) return FOREVER;
   for (size_t i = count; i-- > 0 && held[i].time > earliest;) {
     if (sum <= weight) return held[i].time;
-    sum -= weight_of(stream, &held[i]);
+    sum -= weight_of(queue, &held[i]);
   }
   return FOREVER;
 }
 
-uint64_t samples_waiting_weight(const struct builder_stream *stream, uint64_t time) {
+uint64_t samples_waiting_weight(const struct sample_queue *queue, uint64_t time) {
   size_t count;
-  const struct held *held = held_of(stream, &count);
+  const struct held_sample *held = held_of(queue, &count);
   uint64_t weight = 0;
   for (size_t i = 0; i < count; i++)
-    if (held[i].time <= time) weight += weight_of(stream, &held[i]);
+    if (held[i].time <= time) weight += weight_of(queue, &held[i]);
   return weight;
 }
 
 /* Takes a batch apart: its samples from before `time` are discarded, the others packed again. */
-static void clear_batch(struct builder_stream *stream, sqlite3_stmt *row, uint64_t time) {
-  struct tables *tables = stream->builder->tables;
+static void clear_batch(struct sample_queue *queue, sqlite3_stmt *row, uint64_t time) {
+  struct tables *tables = queue->process->tables;
   uint64_t id = (uint64_t)sqlite3_column_int64(row, 0);
   struct packed_sample sample = {.time = (uint64_t)sqlite3_column_int64(row, 1)};
   const void *blob = sqlite3_column_blob(row, 2);
-  struct buffer copy = {0};
   size_t size = (size_t)sqlite3_column_bytes(row, 2);
-  if (!tables_memory(tables, blob && buffer_extend(&copy, size))) return;
-  memcpy(copy.data, blob, size);
+  char *copy = tables_check_memory(tables, blob != NULL) ? tables_copy(tables, blob, size) : NULL;
+  if (!copy) return;
   TABLES_RUN(tables, DELETE_BATCH, sql_integer(id));
-  for (struct cursor cursor = cursor_over(copy.data, copy.size); batch_unpack(&cursor, &sample);) {
+  for (struct cursor cursor = cursor_over(copy, size); batch_unpack(&cursor, &sample);) {
     if (sample.time >= time) {
-      pack(stream, sample);
+      pack(queue, sample);
       continue;
     }
     tables_count(tables, sample.tally, -1, sample.weight);
-    stream->stored--;
-    stream->discarded++;
+    queue->stored--;
+    queue->discarded++;
   }
-  buffer_free(&copy);
+  free(copy);
 }
 
-void samples_clear(struct builder_stream *stream, uint64_t time) {
-  if (time <= stream->cleared) return;
-  stream->cleared = time;
-  stream->totals_changed = true;
-  samples_write(stream, true);
+void samples_clear(struct sample_queue *queue, uint64_t time) {
+  if (time <= queue->cleared) return;
+  queue->cleared = time;
+  queue->process->totals_changed = true;
+  samples_write(queue, true);
   sqlite3_stmt *row;
-  for (uint64_t id = 0;
-       (row = TABLES_RUN(stream->builder->tables, NEXT_EARLY_BATCH, sql_integer(id),
-                         sql_integer(stream->row), sql_integer(time)));) {
+  for (uint64_t id = 0; (row = TABLES_RUN(queue->process->tables, NEXT_EARLY_BATCH, sql_integer(id),
+                                          sql_integer(queue->process->row), sql_integer(time)));) {
     id = (uint64_t)sqlite3_column_int64(row, 0);
-    clear_batch(stream, row, time);
+    clear_batch(queue, row, time);
   }
 }
 
-void samples_free(struct builder_stream *stream) {
-  buffer_free(&stream->held);
-  buffer_free(&stream->held_index);
-  buffer_free(&stream->batches[0].samples);
-  buffer_free(&stream->batches[1].samples);
+void samples_free(struct sample_queue *queue) {
+  buffer_free(&queue->held);
+  buffer_free(&queue->held_index);
+  buffer_free(&queue->batches[0].samples);
+  buffer_free(&queue->batches[1].samples);
 }

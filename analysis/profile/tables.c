@@ -1,13 +1,13 @@
 #include "analysis/profile/tables.h"
 
 #include "analysis/profile/format.h"
-#include "analysis/profile/output.h"
+#include "analysis/profile/output_vfs.h"
 #include "protocol/base/error.h"
-#include "protocol/base/hash.h"
-#include "protocol/base/map.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+
+enum { SPARE_ROOM_SIZE = 4 << 20 };
 
 static const char *const statement_texts[STATEMENT_COUNT] = {
     [PUT_PROPERTY] = "REPLACE INTO property (process, key, value) VALUES (?, ?, ?)",
@@ -64,8 +64,9 @@ struct tally {
 
 struct tables {
   sqlite3 *database;
-  struct output *output; /* NULL in memory */
-  struct output_vfs vfs;
+  struct output *output;  /* NULL in memory */
+  struct output_vfs *vfs; /* likewise */
+  size_t spare_room_used;
   sqlite3_stmt *statements[STATEMENT_COUNT]; /* each prepared at its first use */
   sqlite3_stmt *unfinished;                  /* the one whose row the caller is reading */
   uint32_t last_rows[ROW_KIND_COUNT];
@@ -84,9 +85,9 @@ static void fail(struct tables *tables, vmscope_status status) {
 
 static bool check(struct tables *tables, int result) {
   if (result == SQLITE_OK || result == SQLITE_DONE || result == SQLITE_ROW) return true;
-  if (tables->vfs.status != VMSCOPE_OK)
-    fail(tables, tables->vfs.status);
-  else if (tables_memory(tables, result != SQLITE_NOMEM))
+  if (tables->vfs && tables->vfs->status != VMSCOPE_OK)
+    fail(tables, tables->vfs->status);
+  else if (tables_check_memory(tables, result != SQLITE_NOMEM))
     fail(tables, error_set(VMSCOPE_SYSTEM, "cannot write the profile: %s", sqlite3_errstr(result)));
   return false;
 }
@@ -95,7 +96,19 @@ bool tables_are_unwritable(const struct tables *tables) {
   return tables->status != VMSCOPE_OK && tables->status != VMSCOPE_NO_MEMORY;
 }
 
-void tables_lack_memory(struct tables *tables) { fail(tables, error_no_memory()); }
+void tables_fail_for_memory(struct tables *tables) { fail(tables, error_no_memory()); }
+
+void *tables_copy(struct tables *tables, const void *bytes, size_t size) {
+  void *copy = malloc(size);
+  return tables_check_memory(tables, copy != NULL) ? memcpy(copy, bytes, size) : NULL;
+}
+
+void *tables_new_entry(struct tables *tables, struct map *map, uint64_t key, size_t size) {
+  void *entry = calloc(1, size);
+  if (tables_check_memory(tables, entry && map_put_pointer(map, key, entry))) return entry;
+  free(entry);
+  return NULL;
+}
 
 vmscope_status tables_status(const struct tables *tables) {
   return tables->status ? error_set(tables->status, "%s", tables->message) : VMSCOPE_OK;
@@ -105,9 +118,9 @@ vmscope_status tables_create(const char *path, bool overwrite, struct tables **r
   struct tables *tables = calloc(1, sizeof *tables);
   if (!tables) return error_no_memory();
   if (path) fail(tables, output_create(path, overwrite, &tables->output));
-  if (tables->output) check(tables, output_vfs_register(&tables->vfs, tables->output));
+  if (tables->output) check(tables, output_vfs_create(tables->output, &tables->vfs));
   if (tables->status == VMSCOPE_OK &&
-      check(tables, format_connect(tables->vfs.base.zName, &tables->database)))
+      check(tables, format_connect(tables->vfs ? tables->vfs->name : NULL, &tables->database)))
     check(tables, format_create(tables->database));
   vmscope_status status = tables_status(tables);
   if (status == VMSCOPE_OK)
@@ -136,12 +149,30 @@ sqlite3 *tables_take_database(struct tables *tables) {
 void tables_destroy(struct tables *tables) {
   if (!tables) return;
   sqlite3_close(tables_take_database(tables));
-  if (tables->vfs.output) sqlite3_vfs_unregister(&tables->vfs.base);
+  output_vfs_destroy(tables->vfs);
   output_destroy(tables->output);
   for (size_t i = 0; i < ROW_KIND_COUNT; i++) map_free(&tables->rows[i]);
   buffer_free(&tables->tallies);
   buffer_free(&tables->changed);
   free(tables);
+}
+
+void tables_replace(struct tables *tables, struct tables *next) {
+  struct tables finished = *tables;
+  *tables = *next;
+  *next = finished;
+  tables_destroy(next);
+}
+
+bool tables_are_in_memory(const struct tables *tables) {
+  return tables->database && !tables->output;
+}
+
+/* A profile in memory is no larger than the stream that it is built from, so it needs no limit. */
+bool tables_take_spare_room(struct tables *tables, size_t size) {
+  if (!tables_are_in_memory(tables) && tables->spare_room_used >= SPARE_ROOM_SIZE) return false;
+  tables->spare_room_used += size;
+  return true;
 }
 
 static int bind(sqlite3_stmt *statement, int index, const struct value *value) {
@@ -223,7 +254,7 @@ uint32_t tables_row(struct tables *tables, enum row_kind kind, uint64_t key, boo
   *fresh = row == 0;
   if (row) return row;
   row = tables_new_row(tables, kind);
-  tables_memory(tables, map_put(&tables->rows[kind], key, row));
+  tables_check_memory(tables, map_put(&tables->rows[kind], key, row));
   return row;
 }
 
@@ -234,19 +265,18 @@ uint32_t tables_source(struct tables *tables, struct text content) {
   return row;
 }
 
-uint32_t tables_frame(struct tables *tables, const struct frame_row *frame) {
-  _Static_assert(sizeof *frame == 32, "padding would spoil the hash");
+void tables_add_frame(struct tables *tables, struct frame_row frame, struct buffer *rows) {
+  _Static_assert(sizeof frame == 32, "padding would spoil the hash");
   bool fresh;
-  uint32_t row = tables_row(tables, ROW_FRAME, hash_bytes(0, frame, sizeof *frame), &fresh);
-  if (!fresh) return row;
-  bool has_offset = frame->code || (!frame->function && !frame->cut);
-  uint32_t last_line =
-      frame->line && frame->last_line > frame->line ? frame->last_line : frame->line;
-  TABLES_RUN(tables, PUT_FRAME, sql_integer(row), sql_known(frame->code),
-             has_offset ? sql_integer(frame->offset) : SQL_NULL, sql_known(frame->function),
-             sql_known(frame->line), sql_known(last_line), sql_integer(frame->inlined),
-             sql_integer(frame->machinery), sql_known(frame->cut));
-  return row;
+  uint32_t row = tables_row(tables, ROW_FRAME, hash_bytes(0, &frame, sizeof frame), &fresh);
+  tables_append(tables, rows, &row, sizeof row);
+  if (!fresh) return;
+  bool has_offset = frame.code || (!frame.function && !frame.cut);
+  uint32_t last_line = frame.line && frame.last_line > frame.line ? frame.last_line : frame.line;
+  TABLES_RUN(tables, PUT_FRAME, sql_integer(row), sql_known(frame.code),
+             has_offset ? sql_integer(frame.offset) : SQL_NULL, sql_known(frame.function),
+             sql_known(frame.line), sql_known(last_line), sql_integer(frame.inlined),
+             sql_integer(frame.machinery), sql_known(frame.cut));
 }
 
 uint32_t tables_stack(struct tables *tables, uint32_t caller, uint32_t frame) {
@@ -261,10 +291,8 @@ uint32_t tables_tally(struct tables *tables, uint32_t stack, uint32_t thread, ui
   uint32_t key[] = {stack, thread, labels, category};
   bool fresh;
   uint32_t row = tables_row(tables, ROW_TALLY, hash_bytes(0, key, sizeof key), &fresh);
-  if (!fresh) return row;
   struct tally tally = {stack, thread, labels, (uint16_t)category, false, 0, 0};
-  buffer_add(&tables->tallies, &tally, sizeof tally);
-  tables_memory(tables, !tables->tallies.failed);
+  if (fresh) tables_append(tables, &tables->tallies, &tally, sizeof tally);
   return row;
 }
 
@@ -275,6 +303,5 @@ void tables_count(struct tables *tables, uint64_t number, int samples, uint64_t 
   tally->weight += (uint64_t)(int64_t)samples * weight;
   if (tally->changed) return;
   tally->changed = true;
-  buffer_add(&tables->changed, &number, sizeof number);
-  tables_memory(tables, !tables->changed.failed);
+  tables_append(tables, &tables->changed, &number, sizeof number);
 }

@@ -1,10 +1,14 @@
 /* Writing the tables of one profile, in a file or in memory. Not thread-safe.
  *
+ * Order: tables_create; statements and tables_commit, as often as wanted; tables_destroy. Nothing
+ * reaches the path before a commit.
+ *
  * The first failure is remembered and makes every later call do nothing, so a writer checks once,
  * with tables_status. Row numbers stay usable as numbers after a failure, but may be 0. */
 #ifndef ANALYSIS_PROFILE_TABLES_H
 #define ANALYSIS_PROFILE_TABLES_H
 
+#include "analysis/profile/containers.h"
 #include "protocol/base/cursor.h"
 #include "protocol/vmscope.h"
 
@@ -107,9 +111,17 @@ struct frame_row {
 /* `path` is NULL for a profile in memory; else see builder_create. */
 vmscope_status tables_create(const char *path, bool overwrite, struct tables **result);
 
-/* Tables without a file, which have failed with `status` and the present error; or NULL. */
+/* Tables without a file, which have failed with `status` and the current error; or NULL. */
 struct tables *tables_create_failed(vmscope_status status);
 void tables_destroy(struct tables *tables);
+
+/* Ends the file of `tables`, which then write that of `next`. Frees `next`. */
+void tables_replace(struct tables *tables, struct tables *next);
+
+bool tables_are_in_memory(const struct tables *tables);
+
+/* Whether `size` more bytes may be spent on code that no sample needs. If so, they are counted. */
+bool tables_take_spare_room(struct tables *tables, size_t size);
 
 /* Puts all that was written at the path. Does nothing if nothing was. */
 vmscope_status tables_commit(struct tables *tables);
@@ -123,13 +135,23 @@ vmscope_status tables_status(const struct tables *tables);
 /* Whether they have failed for another reason than memory. */
 bool tables_are_unwritable(const struct tables *tables);
 
-void tables_lack_memory(struct tables *tables);
+void tables_fail_for_memory(struct tables *tables);
 
 /* Returns `enough`, and fails for lack of memory if that is false. */
-static inline bool tables_memory(struct tables *tables, bool enough) {
-  if (!enough) tables_lack_memory(tables);
+static inline bool tables_check_memory(struct tables *tables, bool enough) {
+  if (!enough) tables_fail_for_memory(tables);
   return enough;
 }
+
+/* These allocate for the caller. When memory runs out the tables fail, and they give false or NULL.
+ * An entry is `size` zeroed bytes, to be freed, that become the value of `key` in `map`. */
+static inline bool tables_append(struct tables *tables, struct buffer *buffer, const void *bytes,
+                                 size_t size) {
+  buffer_add(buffer, bytes, size);
+  return tables_check_memory(tables, !buffer->failed);
+}
+void *tables_copy(struct tables *tables, const void *bytes, size_t size);
+void *tables_new_entry(struct tables *tables, struct map *map, uint64_t key, size_t size);
 
 /* Returns the statement if it gave a row, which is valid until the next statement is run. */
 sqlite3_stmt *tables_run(struct tables *tables, enum statement statement,
@@ -138,18 +160,20 @@ sqlite3_stmt *tables_run(struct tables *tables, enum statement statement,
   tables_run(tables, statement, (const struct value[]){__VA_ARGS__},                               \
              sizeof((const struct value[]){__VA_ARGS__}) / sizeof(struct value))
 
-/* Numbers for rows that the caller writes: a new one; the one given to `key`, or 0; and the one
- * given to `key`, which is `fresh` if there was none. */
+/* Numbers for rows that the caller writes. tables_find_row gives 0 for a key that has none yet;
+ * tables_row then gives it a new one, and sets `fresh`. */
 uint32_t tables_new_row(struct tables *tables, enum row_kind kind);
 uint32_t tables_find_row(const struct tables *tables, enum row_kind kind, uint64_t key);
 uint32_t tables_row(struct tables *tables, enum row_kind kind, uint64_t key, bool *fresh);
 
 /* These write the row unless there is an equal one, and return its number. */
 uint32_t tables_source(struct tables *tables, struct text content);
-uint32_t tables_frame(struct tables *tables, const struct frame_row *frame);
 uint32_t tables_stack(struct tables *tables, uint32_t caller, uint32_t frame);
 uint32_t tables_tally(struct tables *tables, uint32_t stack, uint32_t thread, uint32_t labels,
                       uint32_t category);
+
+/* The same for a frame, but appends its number to `rows`, an array of uint32_t. */
+void tables_add_frame(struct tables *tables, struct frame_row frame, struct buffer *rows);
 
 /* Adds to a tally's totals, or takes from them. They are written at the commit. */
 void tables_count(struct tables *tables, uint64_t number, int samples, uint64_t weight);

@@ -1,206 +1,190 @@
-/* The threads of one process, and the names that they had over time. A thread has a row for each
- * name under which it was sampled.
- *
- * A new thread bears its creator's name until it sets its own. So all the samples of its first
- * moments share one row, which takes the last name that the thread had in those moments. */
-#include "analysis/profile/building.h"
-
-#include "protocol/base/hash.h"
+#include "analysis/profile/threads.h"
 
 #include <stdlib.h>
 
-#define FIRST_MOMENTS (10 * MILLISECOND) /* of a thread's samples' weights */
+#define STARTUP_WEIGHT (10 * MILLISECOND) /* of a thread's samples' weights */
 
-enum { MOST_TITLES = 1 << 16 };
+enum { MAX_TITLES = 1 << 16 };
 
-struct name {
+struct dated_name {
   uint64_t from;
   char *text;
 };
 
-struct thread {
-  struct thread *earlier; /* the one that had its tid before */
+struct named_thread {
+  struct named_thread *earlier; /* the one that had its tid before */
   uint32_t tid;
   uint64_t key;             /* of its first row; the keys of the others derive from it */
   uint64_t born, announced; /* the times of its first and latest record */
   struct buffer names;      /* in time order; empty if so far it has only been sampled */
   char *first_name;         /* of its first row, or NULL */
-  uint64_t first_weight;    /* of the samples in its first moments */
-  uint64_t first_until;     /* the time of the last of those */
-  bool is_settled;          /* its first moments are over */
-  bool is_in_file;          /* it has a row in the present one */
+  uint64_t startup_weight;  /* of the samples of its startup */
+  uint64_t startup_until;   /* the time of the last of those */
+  bool is_past_startup;
+  bool is_in_file; /* it has a row in the current file */
 };
 
-static struct name *names_of(const struct thread *thread, size_t *count) {
-  *count = thread->names.size / sizeof(struct name);
-  return (struct name *)thread->names.data;
+static struct dated_name *names_of(const struct named_thread *thread, size_t *count) {
+  *count = thread->names.size / sizeof(struct dated_name);
+  return (struct dated_name *)thread->names.data;
 }
 
-static size_t count_names_until(const struct thread *thread, uint64_t time) {
-  size_t high, low = 0;
-  for (const struct name *names = names_of(thread, &high); low < high;) {
-    size_t middle = low + (high - low) / 2;
-    if (names[middle].from <= time)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low;
+static size_t count_names_until(const struct named_thread *thread, uint64_t time) {
+  size_t count;
+  const struct dated_name *names = names_of(thread, &count);
+  return PARTITION_POINT(i, count, names[i].from <= time);
 }
 
 /* The earliest name also stands for the time before it. NULL if there is none. */
-static const struct name *name_at(const struct thread *thread, uint64_t time) {
+static const struct dated_name *name_at(const struct named_thread *thread, uint64_t time) {
   size_t count, until = count_names_until(thread, time);
-  const struct name *names = names_of(thread, &count);
+  const struct dated_name *names = names_of(thread, &count);
   return count ? &names[until ? until - 1 : 0] : NULL;
 }
 
-static void write_row(struct builder_stream *stream, uint32_t row, uint32_t tid, const char *name) {
-  TABLES_RUN(stream->builder->tables, PUT_THREAD, sql_integer(row), sql_integer(stream->row),
-             sql_integer(tid), sql_known_text(text_of(name)));
+static void write_row(struct thread_set *threads, uint32_t row, uint32_t tid, const char *name) {
+  TABLES_RUN(threads->process->tables, PUT_THREAD, sql_integer(row),
+             sql_integer(threads->process->row), sql_integer(tid), sql_known_text(text_of(name)));
 }
 
-static uint64_t hash_of(uint64_t seed, const char *name) {
-  return hash_bytes(seed, name, strlen(name));
-}
-
-static uint32_t row_of(struct builder_stream *stream, uint64_t key, uint32_t tid,
-                       const char *name) {
+static uint32_t row_of(struct thread_set *threads, uint64_t key, uint32_t tid, const char *name) {
   bool fresh;
-  uint32_t row = tables_row(stream->builder->tables, ROW_THREAD, key, &fresh);
-  if (fresh) write_row(stream, row, tid, name);
+  uint32_t row = tables_row(threads->process->tables, ROW_THREAD, key, &fresh);
+  if (fresh) write_row(threads, row, tid, name);
   return row;
 }
 
 /* A name of the main thread is a title of the process, which exports leave out of the names of all
- * threads. So if another thread bears one, the main thread has a row under it, sampled or not. */
-static void mark_if_title(struct builder_stream *stream, const struct thread *thread,
+ * threads. So if another thread has one, the main thread has a row under it, sampled or not. */
+static void mark_if_title(struct thread_set *threads, const struct named_thread *thread,
                           const char *name) {
-  if (!name || thread->tid == stream->pid || !map_get(&stream->titles, hash_of(0, name))) return;
-  const struct thread *leader = map_get_pointer(&stream->threads, stream->pid);
+  if (!name || thread->tid == threads->process->pid ||
+      !map_get(&threads->titles, hash_string(0, name)))
+    return;
+  const struct named_thread *leader = map_get_pointer(&threads->by_tid, threads->process->pid);
   if (!leader) return;
-  bool is_first = leader->is_settled && leader->first_name && strcmp(leader->first_name, name) == 0;
-  row_of(stream, is_first ? leader->key : hash_of(leader->key, name), leader->tid, name);
+  bool is_first =
+      leader->is_past_startup && leader->first_name && strcmp(leader->first_name, name) == 0;
+  row_of(threads, is_first ? leader->key : hash_string(leader->key, name), leader->tid, name);
 }
 
-/* A thread that has set a name may never be sampled under it, and is still known by it. */
-static void name_first_row(struct builder_stream *stream, struct thread *thread) {
-  struct tables *tables = stream->builder->tables;
+/* During startup the row takes a name that the thread has set, even one after its last sample. */
+static void name_first_row(struct thread_set *threads, struct named_thread *thread) {
+  struct tables *tables = threads->process->tables;
   size_t count;
-  const struct name *names = names_of(thread, &count), *name = name_at(thread, thread->first_until);
-  if (!thread->is_settled && name == names && count > 1) name++;
+  const struct dated_name *names = names_of(thread, &count),
+                          *name = name_at(thread, thread->startup_until);
+  if (!thread->is_past_startup && name == names && count > 1) name++;
   if (!name || (thread->first_name && strcmp(thread->first_name, name->text) == 0)) return;
   free(thread->first_name);
   thread->first_name = strdup(name->text);
-  tables_memory(tables, thread->first_name != NULL);
+  tables_check_memory(tables, thread->first_name != NULL);
   uint32_t row = tables_find_row(tables, ROW_THREAD, thread->key);
   if (!row) return;
-  write_row(stream, row, thread->tid, thread->first_name);
-  mark_if_title(stream, thread, thread->first_name);
+  write_row(threads, row, thread->tid, thread->first_name);
+  mark_if_title(threads, thread, thread->first_name);
 }
 
-static struct thread *begin_thread(struct builder_stream *stream, uint32_t tid) {
-  struct thread *thread = malloc(sizeof *thread);
-  struct thread *earlier = map_get_pointer(&stream->threads, tid);
-  if (!tables_memory(stream->builder->tables,
-                     thread && map_put_pointer(&stream->threads, tid, thread))) {
-    free(thread);
-    return NULL;
-  }
-  *thread = (struct thread){earlier, tid, .key = hash_word(0, ++stream->builder->serial)};
+static struct named_thread *begin_thread(struct thread_set *threads, uint32_t tid) {
+  struct named_thread *earlier = map_get_pointer(&threads->by_tid, tid);
+  struct named_thread *thread =
+      tables_new_entry(threads->process->tables, &threads->by_tid, tid, sizeof *thread);
+  if (thread)
+    *thread = (struct named_thread){earlier, tid, .key = process_new_key(threads->process)};
   return thread;
 }
 
-static struct thread *thread_at(struct builder_stream *stream, uint32_t tid, uint64_t time) {
-  struct thread *thread = map_get_pointer(&stream->threads, tid);
+static struct named_thread *thread_at(struct thread_set *threads, uint32_t tid, uint64_t time) {
+  struct named_thread *thread = map_get_pointer(&threads->by_tid, tid);
   while (thread && thread->earlier && thread->born > time) thread = thread->earlier;
-  return thread ? thread : begin_thread(stream, tid);
+  return thread ? thread : begin_thread(threads, tid);
 }
 
-static void add_name(struct builder_stream *stream, struct thread *thread, uint64_t time,
+static void add_name(struct thread_set *threads, struct named_thread *thread, uint64_t time,
                      struct text text) {
-  const struct name *known = name_at(thread, time);
+  const struct dated_name *known = name_at(thread, time);
   if (known && strlen(known->text) == text.size && memcmp(known->text, text.data, text.size) == 0)
     return;
   size_t count, place = count_names_until(thread, time);
   char *copy = strndup(text.data, text.size);
-  if (!tables_memory(stream->builder->tables,
-                     copy && buffer_extend(&thread->names, sizeof(struct name)))) {
+  if (!tables_check_memory(threads->process->tables,
+                           copy && buffer_extend(&thread->names, sizeof(struct dated_name)))) {
     free(copy);
     return;
   }
-  struct name *names = names_of(thread, &count);
+  struct dated_name *names = names_of(thread, &count);
   memmove(names + place + 1, names + place, (count - 1 - place) * sizeof *names);
-  names[place] = (struct name){time, copy};
-  stream->additions++;
-  if (thread->tid == stream->pid && stream->titles.count < MOST_TITLES)
-    tables_memory(stream->builder->tables, map_put(&stream->titles, hash_of(0, copy), true));
-  if (!thread->is_settled || !thread->first_name) name_first_row(stream, thread);
+  names[place] = (struct dated_name){time, copy};
+  threads->process->additions++;
+  if (thread->tid == threads->process->pid && threads->titles.count < MAX_TITLES)
+    tables_check_memory(threads->process->tables,
+                        map_put(&threads->titles, hash_string(0, copy), true));
+  if (!thread->is_past_startup || !thread->first_name) name_first_row(threads, thread);
 }
 
-bool threads_add(struct builder_stream *stream, const struct record *record) {
+bool threads_add(struct thread_set *threads, const struct record *record) {
   struct record_thread fixed;
   struct cursor tail = record_open(record, &fixed, sizeof fixed);
   struct text name = cursor_text(&tail);
   if (tail.failed) return false;
-  struct thread *thread = thread_at(stream, fixed.tid, FOREVER);
+  struct named_thread *thread = thread_at(threads, fixed.tid, FOREVER);
   if (thread && thread->names.size && !fixed.renamed) {
     if (record->time <= thread->born) return true;
-    thread = begin_thread(stream, fixed.tid);
+    thread = begin_thread(threads, fixed.tid);
   }
   if (!thread) return true;
   if (!thread->names.size) {
     thread->born = record->time;
-    thread->is_settled |= fixed.renamed != 0; /* it is older than this stream */
+    thread->is_past_startup |= fixed.renamed != 0; /* it is older than this stream */
   }
   if (record->time > thread->announced) thread->announced = record->time;
   /* A change that is dated before the thread's first record still comes after that. */
-  add_name(stream, thread, record->time > thread->born ? record->time : thread->born, name);
+  add_name(threads, thread, record->time > thread->born ? record->time : thread->born, name);
   return true;
 }
 
-static uint32_t row_at(struct builder_stream *stream, struct thread *thread, uint64_t time) {
-  const struct name *name = name_at(thread, time);
-  bool is_first = time <= thread->first_until || !name || !thread->first_name ||
+static uint32_t row_at(struct thread_set *threads, struct named_thread *thread, uint64_t time) {
+  const struct dated_name *name = name_at(thread, time);
+  bool is_first = time <= thread->startup_until || !name || !thread->first_name ||
                   strcmp(name->text, thread->first_name) == 0;
   const char *text = is_first ? thread->first_name : name->text;
   uint32_t row =
-      row_of(stream, is_first ? thread->key : hash_of(thread->key, text), thread->tid, text);
-  mark_if_title(stream, thread, text);
+      row_of(threads, is_first ? thread->key : hash_string(thread->key, text), thread->tid, text);
+  mark_if_title(threads, thread, text);
   thread->is_in_file = true;
   return row;
 }
 
-uint32_t thread_row(struct builder_stream *stream, const struct record_sample *sample) {
+uint32_t thread_row(struct thread_set *threads, const struct record_sample *sample) {
   uint64_t time = sample->header.time;
-  struct thread *thread = thread_at(stream, sample->tid, time);
+  struct named_thread *thread = thread_at(threads, sample->tid, time);
   if (!thread) return 0;
-  if (!thread->is_settled) {
-    if (time > thread->first_until) thread->first_until = time;
-    thread->first_weight += sample->weight;
-    thread->is_settled = thread->first_weight > FIRST_MOMENTS;
-    name_first_row(stream, thread);
+  if (!thread->is_past_startup) {
+    if (time > thread->startup_until) thread->startup_until = time;
+    thread->startup_weight += sample->weight;
+    thread->is_past_startup = thread->startup_weight > STARTUP_WEIGHT;
+    name_first_row(threads, thread);
   }
-  uint32_t row = row_at(stream, thread, time);
+  uint32_t row = row_at(threads, thread, time);
   /* The main thread has a row even without samples, since its name is the process's title. */
-  struct thread *leader = map_get_pointer(&stream->threads, stream->pid);
-  if (leader && !leader->is_in_file) row_at(stream, leader, time);
+  struct named_thread *leader = map_get_pointer(&threads->by_tid, threads->process->pid);
+  if (leader && !leader->is_in_file) row_at(threads, leader, time);
   return row;
 }
 
-static void drop_names(struct thread *thread, size_t dropped) {
+static void drop_names(struct named_thread *thread, size_t dropped) {
   size_t count;
-  struct name *names = names_of(thread, &count);
+  struct dated_name *names = names_of(thread, &count);
   if (!dropped) return;
   for (size_t i = 0; i < dropped; i++) free(names[i].text);
   thread->names.size -= dropped * sizeof *names;
   memmove(names, names + dropped, thread->names.size);
 }
 
-static void free_with_earlier(struct thread *thread) {
-  for (struct thread *earlier; thread; thread = earlier) {
+static void free_with_earlier(struct named_thread *thread) {
+  for (struct named_thread *earlier; thread; thread = earlier) {
     earlier = thread->earlier;
-    drop_names(thread, thread->names.size / sizeof(struct name));
+    drop_names(thread, thread->names.size / sizeof(struct dated_name));
     buffer_free(&thread->names);
     free(thread->first_name);
     free(thread);
@@ -208,15 +192,15 @@ static void free_with_earlier(struct thread *thread) {
 }
 
 /* Of a thread and those that had its tid before. Returns how many names are left. */
-static size_t forget_names(struct thread *thread, uint64_t time) {
+static size_t forget_names(struct named_thread *thread, uint64_t time) {
   size_t left = 0;
   for (; thread; thread = thread->earlier) {
     size_t past = count_names_until(thread, time);
     if (past > 1) {
-      thread->is_settled = true;
+      thread->is_past_startup = true;
       drop_names(thread, past - 1);
     }
-    left += thread->names.size / sizeof(struct name);
+    left += thread->names.size / sizeof(struct dated_name);
     if (thread->born > time) continue;
     free_with_earlier(thread->earlier);
     thread->earlier = NULL;
@@ -224,35 +208,30 @@ static size_t forget_names(struct thread *thread, uint64_t time) {
   return left;
 }
 
-static struct thread *entry_at(const struct builder_stream *stream, size_t index) {
-  const struct map_entry *entry = &stream->threads.entries[index];
-  return entry->value ? map_get_pointer(&stream->threads, entry->key) : NULL;
-}
-
-size_t threads_forget(struct builder_stream *stream, uint64_t time) {
+size_t threads_forget(struct thread_set *threads, uint64_t time) {
   size_t left = 0;
-  for (size_t i = 0; i < stream->threads.capacity;) {
-    struct thread *thread = entry_at(stream, i);
-    if (!thread || thread->is_in_file || thread->tid == stream->pid ||
+  for (struct map_walk walk = map_walk(&threads->by_tid); map_next(&walk);) {
+    struct named_thread *thread = walk.value;
+    if (thread->is_in_file || thread->tid == threads->process->pid ||
         thread->announced + ANNOUNCEMENT_LIFE > time) {
       left += forget_names(thread, time);
-      i++;
-      continue;
+    } else {
+      free_with_earlier(thread);
+      map_remove_visited(&walk);
     }
-    map_remove(&stream->threads, thread->tid); /* which may move another entry here */
-    free_with_earlier(thread);
   }
   return left;
 }
 
-void threads_carry_over(struct builder_stream *stream) {
-  for (size_t i = 0; i < stream->threads.capacity; i++)
-    for (struct thread *thread = entry_at(stream, i); thread; thread = thread->earlier)
+void threads_carry_over(struct thread_set *threads) {
+  for (struct map_walk walk = map_walk(&threads->by_tid); map_next(&walk);)
+    for (struct named_thread *thread = walk.value; thread; thread = thread->earlier)
       thread->is_in_file = false;
 }
 
-void threads_free(struct builder_stream *stream) {
-  for (size_t i = 0; i < stream->threads.capacity; i++) free_with_earlier(entry_at(stream, i));
-  map_free(&stream->threads);
-  map_free(&stream->titles);
+void threads_free(struct thread_set *threads) {
+  for (struct map_walk walk = map_walk(&threads->by_tid); map_next(&walk);)
+    free_with_earlier(walk.value);
+  map_free(&threads->by_tid);
+  map_free(&threads->titles);
 }

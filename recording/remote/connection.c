@@ -3,7 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 
-#include "analysis/profile/building.h"
+#include "analysis/profile/builder.h"
 #include "analysis/profile/profile.h"
 #include "protocol/stream/options.h"
 #include "protocol/stream/status.h"

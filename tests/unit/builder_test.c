@@ -1,7 +1,7 @@
 /* From records to rows: lifetimes, late reports, frames, totals and rotation. */
 #include "tests/unit/scene.h"
 
-#include "analysis/profile/building.h"
+#include "analysis/profile/stream.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -246,7 +246,8 @@ TEST(dead_code_is_forgotten_without_losing_a_sample) {
     make_code(time, id, "code", address, 32);
     make_sample(time + 1, address);
     if (id % 500 == 0) scene_commit();
-    if (scene.stream->code.count > most) most = scene.stream->code.count;
+    size_t remembered = scene.stream->code.generated.by_id.count;
+    if (remembered > most) most = remembered;
   }
   scene_finish();
   assert_in_range(most, 2500,

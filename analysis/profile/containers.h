@@ -1,0 +1,58 @@
+/* Small helpers for the arrays and maps of the builder, the views and the exports. */
+#ifndef ANALYSIS_PROFILE_CONTAINERS_H
+#define ANALYSIS_PROFILE_CONTAINERS_H
+
+#include "protocol/base/buffer.h"
+#include "protocol/base/hash.h"
+#include "protocol/base/map.h"
+
+/* A buffer that holds an array of `type`. */
+#define ITEMS(buffer, type) ((type *)(buffer).data)
+#define ITEM_COUNT(buffer, type) ((buffer).size / sizeof(type))
+
+/* -1, 0 or 1, for qsort. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* A binary search: the first `index` below `count` for which `condition` is false, or `count`. The
+ * condition must be true for all earlier indexes and false for all later ones. */
+#define PARTITION_POINT(index, count, condition)                                                   \
+  ({                                                                                               \
+    size_t low_ = 0;                                                                               \
+    for (size_t high_ = (count); low_ < high_;) {                                                  \
+      size_t index = low_ + (high_ - low_) / 2;                                                    \
+      if (condition)                                                                               \
+        low_ = (index) + 1;                                                                        \
+      else                                                                                         \
+        high_ = index;                                                                             \
+    }                                                                                              \
+    low_;                                                                                          \
+  })
+
+/* NULL counts as "". */
+static inline uint64_t hash_string(uint64_t hash, const char *string) {
+  return hash_bytes(hash, string, string ? strlen(string) : 0);
+}
+
+/* Visits the values of a map of pointers, in no order. Nothing may be added meanwhile.
+ *
+ *   for (struct map_walk walk = map_walk(&map); map_next(&walk);) use(walk.value); */
+struct map_walk {
+  struct map *map;
+  size_t next;
+  void *value;
+};
+
+static inline struct map_walk map_walk(struct map *map) { return (struct map_walk){map, 0, NULL}; }
+
+static inline bool map_next(struct map_walk *walk) {
+  for (walk->value = NULL; !walk->value && walk->next < walk->map->capacity; walk->next++)
+    walk->value = (void *)(uintptr_t)walk->map->entries[walk->next].value;
+  return walk->value;
+}
+
+/* Removes the entry being visited. The walk may then visit one of the others a second time. */
+static inline void map_remove_visited(struct map_walk *walk) {
+  map_remove(walk->map, walk->map->entries[--walk->next].key);
+}
+
+#endif

@@ -1,0 +1,54 @@
+/* The generated code of one process: where each piece lay and when, whatever the order of the
+ * reports. process.h has the conventions.
+ *
+ * Every piece gets a row. Its details (bytes, regions and spans) take far more room, so once the
+ * file's spare room is used up, they are written only when a sample needs them. */
+#ifndef ANALYSIS_PROFILE_GENERATED_H
+#define ANALYSIS_PROFILE_GENERATED_H
+
+#include "analysis/profile/descriptions.h"
+
+struct generated; /* one piece, valid until generated_forget */
+
+/* Start from {process, functions, {CODE_CELL_BITS}}. */
+enum { CODE_CELL_BITS = 10 };
+struct generated_set {
+  struct recorded_process *process;
+  struct function_set *functions;
+  struct address_map by_address;
+  struct map by_id;
+  struct buffer unreferenced; /* the ids of sampled code whose references are to be written */
+};
+
+/* The first takes a RECORD_CODE, the second a move, change or removal. */
+bool generated_add(struct generated_set *set, const struct record *record);
+bool generated_update(struct generated_set *set, const struct record *record);
+
+/* The code at an address, or NULL; `placement` receives where it lay. */
+struct generated *generated_at(const struct generated_set *set, uint64_t address, uint64_t time,
+                               const struct placement **placement);
+
+/* NULL unless the code has been reported and has that offset. */
+struct generated *generated_by_id(const struct generated_set *set, uint64_t id, uint64_t offset);
+
+/* Also writes its details, if the file lacks them. */
+uint32_t generated_row(struct generated_set *set, struct generated *code);
+struct text generated_name(const struct generated *code);
+enum category generated_category(const struct generated *code);
+
+/* Appends to `frames` the rows of a sample's frames at `offset`. `stand_in` says that the sample's
+ * next frame is a FRAME_STAND_IN. Returns whether a span gave the guest stack, which replaces it.
+ */
+bool generated_add_frames(struct generated_set *set, struct generated *code, uint64_t offset,
+                          uint64_t time, bool machinery, bool stand_in, struct buffer *frames);
+
+/* Queues as referrers the sampled code that lacks references, unless it was patched after `time`.
+ */
+void generated_queue_referrers(struct generated_set *set, uint64_t time);
+
+/* Returns how many pieces are left. */
+size_t generated_forget(struct generated_set *set, uint64_t time);
+void generated_carry_over(struct generated_set *set, uint64_t time);
+void generated_free(struct generated_set *set);
+
+#endif

@@ -1,0 +1,60 @@
+/* The libraries of all processes, and where and when each process had them mapped. A library's file
+ * stays open for as long as a process has it mapped. process.h has the conventions. */
+#ifndef ANALYSIS_PROFILE_LIBRARIES_H
+#define ANALYSIS_PROFILE_LIBRARIES_H
+
+#include "analysis/profile/process.h"
+#include "analysis/symbols/binary.h"
+
+struct shared_library {
+  uint64_t key;    /* a hash of its identity */
+  uint64_t serial; /* differs each time that it is opened */
+  struct binary *binary;
+  size_t users;        /* mappings */
+  const char *problem; /* as the current file has it */
+};
+
+uint32_t library_row(struct tables *tables, struct shared_library *library);
+
+/* To be called when a sample needs the library: adds a note if it has no names. */
+void library_note_problem(struct tables *tables, const struct shared_library *library);
+
+/* Closes those of `libraries`, a map by key, that no process has mapped. */
+void libraries_forget(struct map *libraries);
+
+struct mapping {
+  struct placement placement;
+  struct shared_library *library;
+  uint64_t bias; /* the address in memory less the address in the file */
+  uint32_t row;
+  bool located; /* the file was looked for through this process */
+};
+
+/* The mappings of one process. Start from {process, libraries, {LIBRARY_CELL_BITS}}. */
+enum { LIBRARY_CELL_BITS = 26 };
+struct mapping_set {
+  struct recorded_process *process;
+  struct map *libraries; /* of the whole run */
+  struct address_map by_address;
+  struct buffer all;           /* pointers */
+  struct buffer early_symbols; /* records that came before their library */
+};
+
+/* RECORD_LIBRARY, RECORD_LIBRARY_GONE and RECORD_SYMBOL. */
+bool mappings_add(struct mapping_set *set, const struct record *record);
+bool mappings_remove(struct mapping_set *set, const struct record *record);
+bool mappings_add_symbol(struct mapping_set *set, const struct record *record);
+
+/* The mapping at an address, or NULL. The first call for a mapping looks for its file. */
+struct mapping *mapping_at(struct mapping_set *set, uint64_t address, uint64_t time);
+
+/* The mapping and file address of the function `name`, if exactly one library exports it. */
+struct mapping *mapping_exporting(struct mapping_set *set, const char *name, uint64_t time,
+                                  uint64_t *address);
+
+/* Returns how many are left. */
+size_t mappings_forget(struct mapping_set *set, uint64_t time);
+void mappings_carry_over(struct mapping_set *set, uint64_t time);
+void mappings_free(struct mapping_set *set);
+
+#endif

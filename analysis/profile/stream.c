@@ -1,0 +1,277 @@
+#include "analysis/profile/stream.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { FORGET_MIN_ADDITIONS = 256 };
+#define CHECKPOINT_SPACING (10 * MILLISECOND)
+#define NUMBER_MAX (UINT64_C(1) << 62) /* of a time or a total, so that sums cannot overflow */
+
+static uint64_t minimum(uint64_t a, uint64_t b) { return a < b ? a : b; }
+
+/* Stops at 0. */
+static uint64_t minus(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
+
+/* The totals as they were at one moment, at which a file can therefore end. */
+struct checkpoint {
+  uint64_t time;
+  struct totals totals;
+};
+
+struct builder_stream *stream_create(struct run_parts *run, uint64_t serial) {
+  struct builder_stream *stream = calloc(1, sizeof *stream);
+  if (!stream) return NULL;
+  struct recorded_process *process = &stream->process;
+  *process = (struct recorded_process){run->tables, .serial = serial};
+  stream->code =
+      (struct process_code){process,
+                            &run->native,
+                            {process, &run->functions, .by_address.cell_bits = CODE_CELL_BITS},
+                            {process, &run->libraries, .by_address.cell_bits = LIBRARY_CELL_BITS}};
+  stream->threads.process = process;
+  stream->labels = (struct label_sets){process, .of_run = &run->labels};
+  stream->samples =
+      (struct sample_queue){process,         &stream->code,     &stream->threads,
+                            &stream->labels, &run->stack_cache, .unwritten = &run->unwritten};
+  return stream;
+}
+
+void stream_destroy(struct builder_stream *stream) {
+  samples_free(&stream->samples);
+  generated_free(&stream->code.generated);
+  mappings_free(&stream->code.mappings);
+  threads_free(&stream->threads);
+  descriptions_free(&stream->remarks);
+  descriptions_free(&stream->labels.descriptions);
+  buffer_free(&stream->process.changes);
+  buffer_free(&stream->process.referrers);
+  buffer_free(&stream->checkpoints);
+  free(stream->process_record);
+  free(stream);
+}
+
+/* ---- Records ---- */
+
+static void write_process(struct builder_stream *stream) {
+  struct record_process fixed = {0};
+  struct text name = text_of(NULL), command = name;
+  if (stream->process_record) {
+    struct cursor tail = record_open(stream->process_record, &fixed, sizeof fixed);
+    name = cursor_text(&tail);
+    command = cursor_text(&tail);
+  }
+  if (fixed.real_time && stream->resumed_real) fixed.real_time = stream->resumed_real;
+  TABLES_RUN(stream->process.tables, PUT_PROCESS, sql_integer(stream->process.row),
+             sql_known(fixed.pid), sql_known(fixed.parent_pid), sql_known_text(name),
+             sql_known_text(command),
+             stream->process_record ? sql_integer(fixed.header.time) : SQL_NULL,
+             sql_known(fixed.real_time));
+  stream->process.totals_changed = true;
+}
+
+/* A process gets its row with its first record, so one that never said anything has none. */
+static void begin_process(struct builder_stream *stream) {
+  stream->process.row = tables_new_row(stream->process.tables, ROW_PROCESS);
+  write_process(stream);
+}
+
+static bool add_process(struct builder_stream *stream, const struct record *record) {
+  struct record_process fixed;
+  struct cursor tail = record_open(record, &fixed, sizeof fixed);
+  cursor_text(&tail);
+  cursor_text(&tail);
+  if (tail.failed) return false;
+  if (stream->process_record) return true;
+  stream->process_record = tables_copy(stream->process.tables, record, record->size);
+  stream->process.pid = fixed.pid;
+  write_process(stream);
+  return true;
+}
+
+/* A recorder brings its times up to date only now and then. In CPU mode the samples' weights add up
+ * to `seen`, which tells when that was. */
+static void add_checkpoint(struct builder_stream *stream, uint64_t time) {
+  if (stream->totals.mode != MODE_WALL)
+    time = minimum(time, samples_time_of_weight(&stream->samples, stream->totals.seen,
+                                                minus(time, HOLD_TIME)));
+  size_t count = ITEM_COUNT(stream->checkpoints, struct checkpoint), kept = 0;
+  struct checkpoint *all = ITEMS(stream->checkpoints, struct checkpoint),
+                    latest = {time, stream->totals};
+  if (count && time < all[count - 1].time + CHECKPOINT_SPACING) return;
+  for (size_t i = 0; i < count; i++)
+    if (all[i].time + HOLD_TIME >= time) all[kept++] = all[i];
+  stream->checkpoints.size = kept * sizeof latest;
+  tables_append(stream->process.tables, &stream->checkpoints, &latest, sizeof latest);
+}
+
+static bool add_totals(struct builder_stream *stream, const struct record *record) {
+  struct record_totals fixed;
+  if (record_open(record, &fixed, sizeof fixed).failed) return false;
+  uint64_t numbers[sizeof fixed.totals / sizeof(uint64_t)];
+  memcpy(numbers, &fixed.totals, sizeof numbers);
+  for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+    if (numbers[i] > NUMBER_MAX / 4) return false;
+  if (memcmp(&stream->totals, &fixed.totals, sizeof fixed.totals) != 0)
+    stream->process.totals_changed = true;
+  stream->totals = fixed.totals;
+  add_checkpoint(stream, record->time);
+  return true;
+}
+
+static bool add_event(struct builder_stream *stream, const struct record *record) {
+  struct record_event event;
+  struct cursor tail = record_open(record, &event, sizeof event);
+  struct text reason = cursor_text(&tail);
+  if (tail.failed || event.kind < EVENT_FLUSH || event.kind > EVENT_BLACKLIST) return false;
+  struct function_set *functions = stream->code.generated.functions;
+  TABLES_RUN(stream->process.tables, PUT_EVENT, sql_integer(stream->process.row),
+             sql_integer(record->time), sql_integer(event.kind),
+             sql_known(function_row(functions, event.begins.function)),
+             sql_known(event.begins.line), sql_known(function_row(functions, event.where.function)),
+             sql_known(event.where.line), sql_known_text(reason));
+  return true;
+}
+
+static bool dispatch(struct builder_stream *stream, const struct record *record) {
+  struct function_set *functions = stream->code.generated.functions;
+  switch (record->kind) {
+  case RECORD_SAMPLE: return samples_add(&stream->samples, record);
+  case RECORD_PROCESS: return add_process(stream, record);
+  case RECORD_TOTALS: return add_totals(stream, record);
+  case RECORD_PROPERTY:
+  case RECORD_NOTE:
+    return remarks_add(stream->process.tables, &stream->remarks, stream->process.row, record);
+  case RECORD_THREAD: return threads_add(&stream->threads, record);
+  case RECORD_SOURCE: return functions_add_source(functions, stream->process.serial, record);
+  case RECORD_FUNCTION: return functions_add(functions, stream->process.serial, record);
+  case RECORD_LABELS: return labels_add(&stream->labels, record);
+  case RECORD_LIBRARY: return mappings_add(&stream->code.mappings, record);
+  case RECORD_LIBRARY_GONE: return mappings_remove(&stream->code.mappings, record);
+  case RECORD_SYMBOL: return mappings_add_symbol(&stream->code.mappings, record);
+  case RECORD_CODE: return generated_add(&stream->code.generated, record);
+  case RECORD_CODE_MOVE:
+  case RECORD_CODE_CHANGE:
+  case RECORD_CODE_REMOVE: return generated_update(&stream->code.generated, record);
+  case RECORD_EVENT: return add_event(stream, record);
+  case RECORD_CLEAR: samples_clear(&stream->samples, record->time); return true;
+  default: return false;
+  }
+}
+
+void stream_add(struct builder_stream *stream, const struct record *record) {
+  if (!stream->process.row) begin_process(stream);
+  bool has_valid_header = record->size >= sizeof *record && record->size <= RECORD_MAX_SIZE &&
+                          record->size % 8 == 0 && record->time < NUMBER_MAX;
+  if (!has_valid_header || !dispatch(stream, record)) {
+    stream->process.malformed++;
+    stream->process.totals_changed = true;
+  } else if (record->time > stream->latest) {
+    stream->latest = record->time;
+  }
+}
+
+/* ---- Flushing and forgetting ---- */
+
+/* Samples that are still held back count in no column. Those that the recorder took and never
+ * delivered, because it was killed in between or they made no sense, count as lost at the end. */
+static void write_totals(struct builder_stream *stream, const struct totals *now, bool ended) {
+  struct tables *tables = stream->process.tables;
+  const struct totals *before = &stream->totals_before;
+  uint64_t lost = minus(now->lost, before->lost);
+  if (ended) lost += minus(now->taken, stream->samples.received + now->lost + now->discarded);
+  uint64_t discarded = minus(now->discarded, before->discarded) + stream->samples.discarded;
+  TABLES_RUN(tables, PUT_TOTALS, sql_known(ended ? stream->latest : 0), sql_integer(now->rate),
+             sql_integer(now->mode), sql_integer(now->triggers),
+             sql_integer(stream->samples.stored + lost + discarded),
+             sql_integer(stream->samples.stored), sql_integer(lost),
+             sql_integer(minus(now->lost_records, before->lost_records)), sql_integer(discarded),
+             sql_integer(minus(now->elapsed, before->elapsed)),
+             sql_integer(minus(now->cpu, before->cpu)), sql_integer(minus(now->seen, before->seen)),
+             sql_integer(minus(now->cost, before->cost)), sql_integer(stream->process.row));
+  stream->process.totals_changed = false;
+  if (!stream->process.malformed) return;
+  char text[128];
+  (void)snprintf(text, sizeof text,
+                 "%" PRIu64 " record%s from process %" PRIu32 " made no sense and %s skipped.",
+                 stream->process.malformed, stream->process.malformed == 1 ? "" : "s",
+                 stream->process.pid, stream->process.malformed == 1 ? "was" : "were");
+  TABLES_RUN(tables, PUT_NOTE, sql_integer(stream->process.row),
+             sql_text(text_of("skipped_records")), sql_text(text_of(text)));
+}
+
+void stream_flush(struct builder_stream *stream, uint64_t now) {
+  if (!stream->process.row) return;
+  samples_release(&stream->samples, now);
+  samples_write(&stream->samples, false);
+  generated_queue_referrers(&stream->code.generated, minus(now, HOLD_TIME));
+  references_write(&stream->code);
+  if (stream->process.totals_changed || now == FOREVER)
+    write_totals(stream, &stream->totals, now == FOREVER);
+}
+
+/* No sample that is still to come, or still held, is expected to be older than this. */
+static uint64_t horizon(const struct builder_stream *stream, uint64_t now) {
+  return minimum(minus(minimum(now, stream->latest), DEAD_CODE_TIME),
+                 minus(samples_earliest(&stream->samples), 1));
+}
+
+static void forget(struct builder_stream *stream, uint64_t now) {
+  uint64_t time = horizon(stream, now);
+  stream->survivors = generated_forget(&stream->code.generated, time) +
+                      mappings_forget(&stream->code.mappings, time) +
+                      threads_forget(&stream->threads, time);
+  stream->process.additions = 0;
+  process_forget_changes(&stream->process, time);
+}
+
+void stream_forget(struct builder_stream *stream, uint64_t now) {
+  if (stream->process.additions > stream->survivors + FORGET_MIN_ADDITIONS) forget(stream, now);
+}
+
+/* ---- Rotation ---- */
+
+/* The earliest moment with known totals that the samples written by `now` have not passed. */
+static struct checkpoint choose_cut(const struct builder_stream *stream, uint64_t now) {
+  const struct checkpoint *all = ITEMS(stream->checkpoints, struct checkpoint);
+  uint64_t written = minus(now, HOLD_TIME);
+  for (size_t i = 0; i < ITEM_COUNT(stream->checkpoints, struct checkpoint); i++)
+    if (all[i].time >= written && all[i].time <= now) return all[i];
+  return (struct checkpoint){written, stream->totals};
+}
+
+/* Samples from before the cut that still wait for their code go into the next file, and take the
+ * CPU time that they stand for with them. */
+void stream_cut(struct builder_stream *stream, uint64_t now) {
+  if (!stream->process.row) return;
+  struct checkpoint cut = choose_cut(stream, now);
+  samples_release(&stream->samples, cut.time + HOLD_TIME);
+  if (cut.totals.mode != MODE_WALL) {
+    const struct totals *before = &stream->totals_before;
+    uint64_t most =
+        minimum(minus(cut.totals.cpu, before->cpu), minus(cut.totals.seen, before->seen));
+    uint64_t waiting = minimum(samples_waiting_weight(&stream->samples, cut.time), most);
+    cut.totals.cpu -= waiting;
+    cut.totals.seen -= waiting;
+  }
+  write_totals(stream, &cut.totals, false);
+  stream->totals_before = cut.totals;
+  stream->resumed_real = minus(clock_read(CLOCK_REALTIME), clock_now() - cut.time);
+}
+
+void stream_leave_file(struct builder_stream *stream, uint64_t now) {
+  forget(stream, now);
+  samples_write(&stream->samples, true);
+  descriptions_forget(&stream->labels.descriptions, stream->process.tables, horizon(stream, now));
+}
+
+void stream_carry_over(struct builder_stream *stream, uint64_t now) {
+  stream->samples.stored = stream->samples.discarded = stream->process.malformed = 0;
+  if (!stream->process.row) return;
+  begin_process(stream);
+  remarks_carry_over(stream->process.tables, &stream->remarks, stream->process.row);
+  uint64_t time = minimum(minus(now, HOLD_TIME), minus(samples_earliest(&stream->samples), 1));
+  threads_carry_over(&stream->threads);
+  mappings_carry_over(&stream->code.mappings, time);
+  generated_carry_over(&stream->code.generated, time);
+}
