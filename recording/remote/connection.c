@@ -1,4 +1,4 @@
-#include "recording/remote/connection.h"
+#include "protocol/primitives/connection.h"
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"

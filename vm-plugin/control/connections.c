@@ -1,13 +1,13 @@
-/* The work is the analysis library's (recording/remote/connection.h). Here is the thread on which
- * it runs: that holds the descriptors, and keeps the rings empty while the guest does other things.
- * A caller leaves its request and waits without a lock, so a process that does not answer holds up
- * no other thread. */
+/* The work is the analysis library's (protocol/primitives/connection.h). Here is the thread on
+ * which it runs: that holds the descriptors, and keeps the rings empty while the guest does other
+ * things. A caller leaves its request and waits without a lock, so a process that does not answer
+ * holds up no other thread. */
 #include "vm-plugin/control/connections.h"
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "protocol/primitives/connection.h"
 #include "protocol/primitives/recording.h"
-#include "recording/remote/connection.h"
 #include "vm-plugin/control/analysis_library.h"
 #include "vm-plugin/process/own_thread.h"
 #include "vm-plugin/sampler/sampler.h"

@@ -15,9 +15,9 @@
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/own_thread.h"
-#include "vm-plugin/sampler/arming.h"
 #include "vm-plugin/sampler/sampler.h"
 #include "vm-plugin/sampler/signal_choice.h"
+#include "vm-plugin/sampler/triggers.h"
 
 #include <errno.h>
 

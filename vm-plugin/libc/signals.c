@@ -1,9 +1,9 @@
 #include "vm-plugin/libc/signals.h"
 
-#include "vm-plugin/sampler/arming.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/sampler/signal_stack.h"
+#include "vm-plugin/sampler/triggers.h"
 
 #include <errno.h>
 #include <unistd.h>

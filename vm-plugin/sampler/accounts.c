@@ -4,10 +4,10 @@
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/signal_choice.h"
-#include "vm-plugin/sampler/summons.h"
 #include "vm-plugin/sampler/thread.h"
-#include "vm-plugin/sampler/timer.h"
+#include "vm-plugin/sampler/trigger_timer.h"
 #include "vm-plugin/sampler/unseen.h"
+#include "vm-plugin/sampler/wakeup.h"
 
 #include <unistd.h>
 

@@ -3,10 +3,10 @@
 #include "protocol/base/clock.h"
 #include "vm-plugin/output/sink.h"
 
-#include "vm-plugin/sampler/resume.h"
+#include "vm-plugin/sampler/restart.h"
 #include "vm-plugin/sampler/signal_choice.h"
-#include "vm-plugin/sampler/summons.h"
-#include "vm-plugin/sampler/timer.h"
+#include "vm-plugin/sampler/trigger_timer.h"
+#include "vm-plugin/sampler/wakeup.h"
 #include "vm-plugin/sampler/weight.h"
 
 #include <errno.h>

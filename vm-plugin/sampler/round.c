@@ -4,9 +4,9 @@
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/process/locks.h"
 #include "vm-plugin/process/own_thread.h"
-#include "vm-plugin/sampler/arming.h"
 #include "vm-plugin/sampler/proc.h"
 #include "vm-plugin/sampler/signal_choice.h"
+#include "vm-plugin/sampler/triggers.h"
 #include "vm-plugin/sampler/waiting.h"
 
 #include <stdatomic.h>

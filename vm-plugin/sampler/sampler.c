@@ -5,11 +5,11 @@
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/process/locks.h"
 #include "vm-plugin/sampler/accounts.h"
-#include "vm-plugin/sampler/arming.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/proc.h"
 #include "vm-plugin/sampler/signal_choice.h"
-#include "vm-plugin/sampler/summons.h"
+#include "vm-plugin/sampler/triggers.h"
+#include "vm-plugin/sampler/wakeup.h"
 #include "vm-plugin/stack/host.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/signal_stack.h"
-#include "vm-plugin/sampler/summons.h"
+#include "vm-plugin/sampler/wakeup.h"
 
 #include <string.h>
 #include <sys/syscall.h>

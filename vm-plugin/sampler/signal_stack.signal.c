@@ -2,7 +2,7 @@
 
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/signal_choice.h"
-#include "vm-plugin/sampler/summons.h"
+#include "vm-plugin/sampler/wakeup.h"
 
 #include <sys/auxv.h>
 #include <sys/syscall.h>

@@ -3,9 +3,9 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
 #include "vm-plugin/sampler/handler.h"
-#include "vm-plugin/sampler/resume.h"
-#include "vm-plugin/sampler/summons.h"
-#include "vm-plugin/sampler/timer.h"
+#include "vm-plugin/sampler/restart.h"
+#include "vm-plugin/sampler/trigger_timer.h"
+#include "vm-plugin/sampler/wakeup.h"
 
 enum { PERIODS_OF_SLACK = 3, PERIODS_KEPT = 16 };
 #define DELIVERY_LONGEST (200 * MICROSECOND) /* of CPU time, since the tick may end its turn */

@@ -5,8 +5,8 @@
  * fall at random instants, which makes the samples fair, and each thread's CPU clock keeps them
  * honest: its `credit` is the CPU time that it has used less the weight of its samples. A thread
  * that is ahead is passed over, and one that falls behind gets a heavier sample. */
-#ifndef VM_PLUGIN_SAMPLER_REQUEST_H
-#define VM_PLUGIN_SAMPLER_REQUEST_H
+#ifndef VM_PLUGIN_SAMPLER_TRIGGER_THREAD_H
+#define VM_PLUGIN_SAMPLER_TRIGGER_THREAD_H
 
 #include "vm-plugin/sampler/round.h"
 

@@ -7,8 +7,8 @@
  * be due to one of the program's own signals is left as it is.
  *
  * The kernel's triggers do not signal during a call. let_in.h has the calls that ask for it. */
-#ifndef VM_PLUGIN_SAMPLER_RESUME_H
-#define VM_PLUGIN_SAMPLER_RESUME_H
+#ifndef VM_PLUGIN_SAMPLER_RESTART_H
+#define VM_PLUGIN_SAMPLER_RESTART_H
 
 #include "vm-plugin/sampler/interruption.h"
 

@@ -3,8 +3,8 @@
  * Every thread has a timer, from its start if it can say so itself. Where the rate is above the
  * tick's, the sampler thread gives it a perf event as well: at its next chores, or at once if the
  * thread is busy. */
-#ifndef VM_PLUGIN_SAMPLER_ARMING_H
-#define VM_PLUGIN_SAMPLER_ARMING_H
+#ifndef VM_PLUGIN_SAMPLER_TRIGGERS_H
+#define VM_PLUGIN_SAMPLER_TRIGGERS_H
 
 #include "vm-plugin/sampler/round.h"
 

@@ -5,11 +5,11 @@
  * triggers take the samples that stand for it. */
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/sampler/accounts.h"
-#include "vm-plugin/sampler/arming.h"
 #include "vm-plugin/sampler/handler.h"
-#include "vm-plugin/sampler/perf.h"
 #include "vm-plugin/sampler/proc.h"
-#include "vm-plugin/sampler/request.h"
+#include "vm-plugin/sampler/trigger_perf.h"
+#include "vm-plugin/sampler/trigger_thread.h"
+#include "vm-plugin/sampler/triggers.h"
 #include "vm-plugin/sampler/unseen.h"
 #include "vm-plugin/sampler/waiting.h"
 

@@ -1,4 +1,4 @@
-#include "vm-plugin/sampler/summons.h"
+#include "vm-plugin/sampler/wakeup.h"
 
 #include "protocol/base/clock.h"
 #include "vm-plugin/sampler/handler.h"

@@ -1,4 +1,4 @@
-#include "vm-plugin/sampler/let_in.h"
+#include "vm-plugin/sampler/interruptible.h"
 
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/interruption.h"

@@ -1,4 +1,4 @@
-#include "vm-plugin/sampler/timer.h"
+#include "vm-plugin/sampler/trigger_timer.h"
 
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"

@@ -1,10 +1,10 @@
-#include "vm-plugin/sampler/request.h"
+#include "vm-plugin/sampler/trigger_thread.h"
 
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/sampler/accounts.h"
-#include "vm-plugin/sampler/arming.h"
 #include "vm-plugin/sampler/proc.h"
 #include "vm-plugin/sampler/signal_choice.h"
+#include "vm-plugin/sampler/triggers.h"
 #include "vm-plugin/sampler/unseen.h"
 
 #include <stdatomic.h>

@@ -6,8 +6,8 @@
  * - io_uring_enter, which does inside its wait what the kernel has put off until the call's end.
  *
  * A handler is not told a call's number, but these few can be told apart by their arguments. */
-#ifndef VM_PLUGIN_SAMPLER_LET_IN_H
-#define VM_PLUGIN_SAMPLER_LET_IN_H
+#ifndef VM_PLUGIN_SAMPLER_INTERRUPTIBLE_H
+#define VM_PLUGIN_SAMPLER_INTERRUPTIBLE_H
 
 #include "vm-plugin/machine/machine.h"
 

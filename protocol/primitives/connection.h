@@ -2,8 +2,8 @@
  *
  * All that touches a descriptor happens in `work`, which one thread calls whenever it is due or a
  * request waits. Other threads leave requests. None of these waits, and no two may run at once. */
-#ifndef RECORDING_REMOTE_CONNECTION_H
-#define RECORDING_REMOTE_CONNECTION_H
+#ifndef PROTOCOL_PRIMITIVES_CONNECTION_H
+#define PROTOCOL_PRIMITIVES_CONNECTION_H
 
 #include "protocol/vmscope.h"
 

@@ -1,16 +1,16 @@
-#include "vm-plugin/sampler/arming.h"
+#include "vm-plugin/sampler/triggers.h"
 
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/process/locks.h"
 #include "vm-plugin/sampler/accounts.h"
 #include "vm-plugin/sampler/handler.h"
-#include "vm-plugin/sampler/perf.h"
 #include "vm-plugin/sampler/proc.h"
 #include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/sampler/signal_stack.h"
-#include "vm-plugin/sampler/summons.h"
-#include "vm-plugin/sampler/timer.h"
+#include "vm-plugin/sampler/trigger_perf.h"
+#include "vm-plugin/sampler/trigger_timer.h"
 #include "vm-plugin/sampler/unseen.h"
+#include "vm-plugin/sampler/wakeup.h"
 #include "vm-plugin/sampler/weight.h"
 
 #include <errno.h>

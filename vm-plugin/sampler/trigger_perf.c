@@ -1,4 +1,4 @@
-#include "vm-plugin/sampler/perf.h"
+#include "vm-plugin/sampler/trigger_perf.h"
 
 #include "vm-plugin/sampler/proc.h"
 

@@ -1,7 +1,7 @@
 /* How the program's threads get the sampler thread to do its chores at once. Safe in a signal
  * handler. */
-#ifndef VM_PLUGIN_SAMPLER_SUMMONS_H
-#define VM_PLUGIN_SAMPLER_SUMMONS_H
+#ifndef VM_PLUGIN_SAMPLER_WAKEUP_H
+#define VM_PLUGIN_SAMPLER_WAKEUP_H
 
 #include "vm-plugin/process/own_thread.h"
 #include "vm-plugin/sampler/thread.h"

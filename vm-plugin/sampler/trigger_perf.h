@@ -1,8 +1,8 @@
 /* The second trigger, for rates above the kernel's tick: a perf event on a thread's CPU clock. It
  * signals only when it finds the thread in user mode, so never during a call. Only for the sampler
  * thread, whose descriptors the program cannot touch. */
-#ifndef VM_PLUGIN_SAMPLER_PERF_H
-#define VM_PLUGIN_SAMPLER_PERF_H
+#ifndef VM_PLUGIN_SAMPLER_TRIGGER_PERF_H
+#define VM_PLUGIN_SAMPLER_TRIGGER_PERF_H
 
 #include "protocol/base/clock.h"
 #include "vm-plugin/sampler/thread.h"

@@ -6,8 +6,8 @@
  *
  * It runs on the clock that counts those ticks, and not on the exact one. A thread that runs for
  * less than a tick then has a sample in proportion, and is neither missed nor overweighted. */
-#ifndef VM_PLUGIN_SAMPLER_TIMER_H
-#define VM_PLUGIN_SAMPLER_TIMER_H
+#ifndef VM_PLUGIN_SAMPLER_TRIGGER_TIMER_H
+#define VM_PLUGIN_SAMPLER_TRIGGER_TIMER_H
 
 #include "vm-plugin/sampler/thread.h"
 

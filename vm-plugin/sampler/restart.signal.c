@@ -1,8 +1,8 @@
-#include "vm-plugin/sampler/resume.h"
+#include "vm-plugin/sampler/restart.h"
 
 #include "vm-plugin/machine/memory.h"
 #include "vm-plugin/sampler/handler.h"
-#include "vm-plugin/sampler/let_in.h"
+#include "vm-plugin/sampler/interruptible.h"
 #include "vm-plugin/sampler/signal_choice.h"
 
 #include <alloca.h>
