@@ -23,4 +23,9 @@ static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
   return hash_word(hash, word);
 }
 
+/* The next pseudo-random number from 0 up to `limit`. Any value will do as the first `state`. */
+static inline uint64_t hash_random(uint64_t *state, uint64_t limit) {
+  return hash_word(hash_word(0, ++*state), 0) % limit;
+}
+
 #endif

@@ -1,4 +1,5 @@
-/* The primitives that the recorder implements, beside the C functions of vmscope.h. */
+/* The primitives that the recorder implements, beside the C functions of vmscope.h. table.def and
+ * docs/protocol.md say what each does. Any thread may call them, but not a signal handler. */
 #ifndef PROTOCOL_PRIMITIVES_RECORDING_H
 #define PROTOCOL_PRIMITIVES_RECORDING_H
 

@@ -33,10 +33,6 @@ static atomic_bool is_sending;
 
 static void ignore(int signal) { (void)signal; }
 
-static struct timespec timespec_of(uint64_t time) {
-  return (struct timespec){(time_t)(time / SECOND), (long)(time % SECOND)};
-}
-
 /* An interval below the tick fires at every tick. */
 static bool start_timer(void) {
   struct timespec half = timespec_of(period / 2);

@@ -39,7 +39,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   struct conversation conversation = {.call = call};
   struct buffer said = {0};
   for (size_t at = 0, step = size % 61 + 1; at < size; at += step) {
-    conversation_hear(&conversation, (const char *)data + at, size - at < step ? size - at : step);
+    conversation_receive(&conversation, (const char *)data + at,
+                         size - at < step ? size - at : step);
     while (conversation_is_busy(&conversation)) {
       REQUIRE(conversation_step(&conversation));
       buffer_add(&said, conversation.answer.data, conversation.answer.size);

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 from luajit_support import WITH_PROGRAMS, write_script
-from pypy_support import write_script as write_python
+from pypy_support import python, write_script as write_python
 from smalltalk_support import smalltalk
 from support import (LISP_ENVIRONMENT, LUA_ENVIRONMENT, LUAJIT, PYPY, PYTHON_ENVIRONMENT, SBCL,
-                     VMSCOPE, Profile, as_shares, expect_share, run)
+                     VMSCOPE, Profile, as_shares, expect_share, lua, run)
 
 PHASES = "abcd"
 
@@ -185,3 +185,54 @@ def test_the_scenarios(tmp_path: Path, guest, run_guest, under):
     if under:
         counts = count_phases([step for steps in SCENARIOS.values() for step in (*steps, "d")])
         expect_share(phases_of(tmp_path / "profile.vmscope"), as_shares(counts), within=6)
+
+
+def test_a_spy_has_its_own_totals_and_leaves_the_options_as_they_were(tmp_path: Path):
+    printed = python(tmp_path, """
+        import vmscope
+        def work(): spend(0.2, sum, range(10000))
+        vmscope.start(rate=100)
+        work()
+        with vmscope.spy(rate=2000, mode="wall") as fast: work()
+        with vmscope.spy() as plain: work()
+        print(fast.info().rate, fast.info().mode, plain.info().rate, vmscope.status().rate)
+        print("so it had the mode of that" in str(fast), "the mode of that" in str(plain))
+        vmscope.stop()
+        before = vmscope.status()
+        with vmscope.spy(): work()
+        after = vmscope.status()
+        print((after.taken, after.cpu, after.rate) == (before.taken, before.cpu, before.rate))
+        print(100 * fast.info().cpu_seconds / after.cpu)""").splitlines()
+    assert printed[:3] == ["2000 cpu 100 100", "True False", "True"]
+    expect_share(float(printed[3]), 100 / 3, within=6)
+
+
+def test_a_forked_child_keeps_only_the_spies_of_its_own_thread(tmp_path: Path):
+    assert python(tmp_path, """
+        import os, threading, vmscope
+        begun, done = threading.Event(), threading.Event()
+        def wait():
+            with vmscope.spy(): begun.set(), done.wait()
+        def in_parent(): spend(0.05, sum, range(10000))
+        def in_child(): spend(0.05, sum, range(10000))
+        threading.Thread(target=wait).start()
+        begun.wait()
+        with vmscope.spy() as profile:
+            in_parent()
+            child = os.fork()
+            if not child: in_child()
+        if child: os.waitpid(child, 0)
+        print([row.name for row in profile.functions() if row.name.startswith("in_")],
+              bool(vmscope.status().running), flush=True)
+        if not child: os._exit(0)
+        done.set()""") == "['in_child'] False\n['in_parent'] True\n"
+
+
+def test_a_spy_ends_only_once():
+    assert lua("""
+        require "vmscope"
+        local call = require "vmscope.core".call
+        local spy = call("spy_begin", "")
+        assert(call("spy_end", spy))
+        print((select(2, call("spy_end", spy))), (select(2, call("spy_end", 0))))
+        """) == "no spy 1 is running\tno spy 0 is running\n"

@@ -191,10 +191,48 @@ static void a_history_that_live_code_has_filled_recovers_when_that_dies(void **u
   history_destroy(history);
 }
 
+static void code_that_comes_while_sampling_is_stopped_leaves_the_window_alone(void **unused) {
+  (void)unused;
+  struct history *history = history_of_samples(64 << 20, SECOND, 500, &(struct contents){0});
+  struct story story = {.time = STORY_START + 60 * SECOND};
+  story_add_code(&story,
+                 &(struct story_code){1, 0, CODE_BASE, .name = "late", .bytes = text_of("bytes")});
+  story_supply(&story, history_add, history);
+  assert_int_equal(contents_of(history, 0).counts[RECORD_SAMPLE], 500);
+  buffer_free(&story.records);
+  history_destroy(history);
+}
+
+static void add_library(struct story *story, uint64_t start, const char *path) {
+  STORY_ADD(story, RECORD_LIBRARY, record_library, (.start = start, .end = start + 100), path, "",
+            "", NULL);
+}
+
+static void a_library_is_kept_again_only_after_it_was_gone(void **unused) {
+  (void)unused;
+  struct story story = {0};
+  for (int i = 0; i < 3; i++) {
+    add_library(&story, 1000, "first");
+    add_library(&story, 2000, "second");
+  }
+  add_library(&story, 1050, "overlaps the first");
+  add_library(&story, 1000, "first");
+  STORY_ADD(&story, RECORD_LIBRARY_GONE, record_library_gone, (.start = 2000), NULL);
+  add_library(&story, 2000, "second");
+  add_library(&story, 1000, "first");
+  struct history *history = history_create(64 << 20, 0);
+  story_supply(&story, history_add, history);
+  assert_int_equal(contents_of(history, 0).counts[RECORD_LIBRARY], 5);
+  buffer_free(&story.records);
+  history_destroy(history);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(samples_come_back_as_they_went_in),
       cmocka_unit_test(a_window_keeps_the_recent_past),
+      cmocka_unit_test(code_that_comes_while_sampling_is_stopped_leaves_the_window_alone),
+      cmocka_unit_test(a_library_is_kept_again_only_after_it_was_gone),
       cmocka_unit_test(past_the_limit_the_oldest_samples_are_lost_and_counted),
       cmocka_unit_test(code_churn_keeps_what_was_sampled_and_little_else),
       cmocka_unit_test(functions_that_nothing_refers_to_do_not_crowd_out_samples),

@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define PATIENCE (10 * SECOND) /* with a client that does not read */
+#define READ_TIMEOUT (10 * SECOND) /* with a client that does not read */
 
 struct client {
   int socket;
@@ -60,7 +60,7 @@ static bool send_answer(struct client *client) {
   struct buffer *answer = &client->conversation.answer;
   ssize_t sent = answer->size ? send(client->socket, answer->data, answer->size, MSG_NOSIGNAL) : 0;
   if (sent < 0)
-    return (errno == EAGAIN || errno == EINTR) && clock_now() - client->last_read < PATIENCE;
+    return (errno == EAGAIN || errno == EINTR) && clock_now() - client->last_read < READ_TIMEOUT;
   client->last_read = clock_now();
   answer->size -= (size_t)sent;
   if (answer->size) memmove(answer->data, answer->data + sent, answer->size);
@@ -84,7 +84,7 @@ static bool receive(struct client *client) {
   }
   client->last_read = clock_now();
   client->has_finished = size == 0;
-  conversation_hear(&client->conversation, size ? bytes : "\n", size ? (size_t)size : 1);
+  conversation_receive(&client->conversation, size ? bytes : "\n", size ? (size_t)size : 1);
   return true;
 }
 
@@ -113,7 +113,7 @@ static void drop(size_t index) {
   clients[index] = clients[--client_count];
 }
 
-static void send_away(int socket, const char *reason) {
+static void refuse(int socket, const char *reason) {
   struct client client = {.socket = socket};
   conversation_refuse(&client.conversation, reason);
   send_answer(&client);
@@ -126,9 +126,9 @@ void clients_admit(int socket) {
   struct client *client;
   if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0 ||
       !is_allowed(peer.uid)) {
-    send_away(socket, "only the user of this process, or root, may connect");
+    refuse(socket, "only the user of this process, or root, may connect");
   } else if (client_count == CLIENTS_MOST) {
-    send_away(socket, "this process has too many clients already");
+    refuse(socket, "this process has too many clients already");
   } else if (!(client = malloc(sizeof *client))) {
     close(socket);
   } else {

@@ -42,8 +42,8 @@
 static struct demand run, client;
 static _Atomic uint64_t client_arena; /* its identity, or 0 */
 static bool is_exiting;
-static unsigned steps_aside; /* by threads that have yet to step back */
-static _Atomic bool leaves_children_aside;
+static unsigned suspensions; /* by threads that have yet to call control_resume */
+static _Atomic bool leaves_children_suspended;
 
 static pid_t forking_thread;
 static bool had_threads; /* at the fork */
@@ -131,7 +131,7 @@ static vmscope_status start_recording(struct recording *recording, const struct 
   if (others) recording->demand.options.mode = others->mode;
   recording->demand.options.attached &= !before.is_on || before.options.attached;
   finish_old_demands();
-  output_resume();
+  output_open_deferred();
   output_open_shared(SINK_SHARED);
   bool goes_on = stream->is_open && stream->window == window_of(asked) && !asked->fresh;
   vmscope_status status = goes_on ? VMSCOPE_OK : output_open_local(stream, window_of(asked));
@@ -217,7 +217,7 @@ vmscope_status recording_spy_end(int64_t handle, int64_t *profile) {
   sampler_control_begin();
   struct recording *spy = recordings_find_spy(handle);
   if (spy) {
-    output_resume();
+    output_open_deferred();
     spy->spy = 0; /* so that no second call finds it */
     end_demand(&spy->demand);
   }
@@ -317,30 +317,30 @@ vmscope_status recording_viewer(int64_t is_working) {
 }
 
 /* The listener goes first, since it could start the sampler again. */
-bool control_step_aside(void) {
+bool control_suspend(void) {
   if ((!sampler_options() && !listener_is_on() && !keeper_is_running()) || !output_is_ours())
     return false;
-  listener_step_aside();
+  listener_suspend();
   sampler_control_begin();
-  steps_aside++;
-  sampler_step_aside();
+  suspensions++;
+  sampler_suspend();
   keeper_stop(false);
   sampler_control_end();
   return true;
 }
 
-bool control_step_aside_for_fork(void) {
-  leaves_children_aside = true;
-  return control_step_aside();
+bool control_suspend_for_fork(void) {
+  leaves_children_suspended = true;
+  return control_suspend();
 }
 
-void control_step_back(void) {
+void control_resume(void) {
   sampler_control_begin();
-  if (steps_aside) steps_aside--;
+  if (suspensions) suspensions--;
   if (meet_demands()) report_note("start", vmscope_error());
   if (keeper_start()) report_note("publish", vmscope_error());
   sampler_control_end();
-  listener_step_back();
+  listener_resume();
 }
 
 /* ---- The life of the process ---- */
@@ -373,8 +373,8 @@ static void in_child(void) {
   output_after_fork();
   connections_after_fork();
   unlock_all();
-  sampler_after_fork(forking_thread, steps_aside && !leaves_children_aside && joint_options());
-  steps_aside = 0;
+  sampler_after_fork(forking_thread, suspensions && !leaves_children_suspended && joint_options());
+  suspensions = 0;
   /* The connection whose end would stop a client's `start` is the parent's. */
   struct demand *own = &recordings_own()->demand;
   if (recordings_after_fork(forking_thread) || own->options.attached) {

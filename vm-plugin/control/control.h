@@ -1,4 +1,6 @@
-/* What the rest of the recorder asks of control.c. All but the first two take LOCK_CONTROL. */
+/* What the listener, the C library's overrides and the other primitives ask of control.c. Any
+ * thread may call these, but not the signal handler. The two that only ask need LOCK_CONTROL; the
+ * others take it, and may start or stop the sampler thread. */
 #ifndef VM_PLUGIN_CONTROL_CONTROL_H
 #define VM_PLUGIN_CONTROL_CONTROL_H
 
@@ -24,11 +26,11 @@ bool control_follow_client(void);
 void control_stop_for_client(void);
 
 /* Ends our threads for a call that needs the process to be without them. Returns whether
- * control_step_back must follow. */
-bool control_step_aside(void);
-void control_step_back(void);
+ * control_resume must follow. */
+bool control_suspend(void);
+void control_resume(void);
 
-/* The same, for a caller that decides for itself whether the child of a fork steps back. */
-bool control_step_aside_for_fork(void);
+/* The same, for a caller that decides for itself whether the child of a fork resumes. */
+bool control_suspend_for_fork(void);
 
 #endif

@@ -254,7 +254,7 @@ static void read_line(struct conversation *self) {
   self->is_skipping = false;
 }
 
-void conversation_hear(struct conversation *conversation, const char *bytes, size_t size) {
+void conversation_receive(struct conversation *conversation, const char *bytes, size_t size) {
   buffer_add(&conversation->heard, bytes, size);
 }
 

@@ -34,7 +34,7 @@ struct conversation {
 };
 
 /* Only while it is not busy, so that what it holds stays bounded. */
-void conversation_hear(struct conversation *conversation, const char *bytes, size_t size);
+void conversation_receive(struct conversation *conversation, const char *bytes, size_t size);
 
 /* Whether conversation_step has work to do. */
 bool conversation_is_busy(const struct conversation *conversation);

@@ -16,9 +16,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SETTLES_AFTER (20 * MILLISECOND) /* by then most children have called exec, or setuid */
-#define IDLE_LOOK (2 * SECOND)
-#define ATTACHED_LOOK (100 * MILLISECOND)
+#define START_DELAY (20 * MILLISECOND) /* by then most children have called exec, or setuid */
+#define IDLE_TIMEOUT (2 * SECOND)
+#define ATTACHED_TIMEOUT (100 * MILLISECOND)
 #define LONGEST_REST (100 * MILLISECOND)
 
 enum state { STATE_CLOSED, STATE_OPEN, STATE_FAILED };
@@ -29,7 +29,7 @@ static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER; /* comes before all
 static struct own_thread thread = {.name = LISTENER_NAME, .run = run, .polls = true};
 static _Atomic pid_t owner; /* this process, if it listens */
 static bool is_running;
-static unsigned asides;
+static unsigned suspensions;
 static uint64_t opens_at;
 static char base[SOCKET_BASE_SIZE]; /* kept, since a server may clear its environment */
 static _Atomic bool is_awaited;     /* a caller will be told of a failure */
@@ -39,45 +39,45 @@ static _Atomic bool is_exiting;
 static _Atomic enum state state;
 static char failure[512];
 static struct sockaddr_un address;
-static int door = -1; /* the listening socket */
-static struct stat door_file;
+static int listening = -1; /* the listening socket */
+static struct stat socket_file;
 
 /* ---- The socket ---- */
 
-static bool door_is_in_place(void) {
+static bool socket_is_in_place(void) {
   struct stat file;
-  return door >= 0 && lstat(address.sun_path, &file) == 0 && file.st_ino == door_file.st_ino &&
-         file.st_dev == door_file.st_dev;
+  return listening >= 0 && lstat(address.sun_path, &file) == 0 &&
+         file.st_ino == socket_file.st_ino && file.st_dev == socket_file.st_dev;
 }
 
-static void close_door(void) {
+static void close_socket(void) {
   state = STATE_CLOSED;
-  if (door_is_in_place()) unlink(address.sun_path);
-  if (door >= 0) close(door);
-  door = -1;
+  if (socket_is_in_place()) unlink(address.sun_path);
+  if (listening >= 0) close(listening);
+  listening = -1;
 }
 
-static vmscope_status make_door(void) {
+static vmscope_status open_socket(void) {
   if (!thread.has_own_descriptors)
     return error_set(VMSCOPE_SYSTEM, "listening needs the system call close_range, and glibc");
   vmscope_status status = socket_folder_prepare(base);
   if (status) return status;
   socket_address(base, geteuid(), getpid(), &address);
   socket_remove_if_dead(&address);
-  door = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  if (door >= 0 && bind(door, (const struct sockaddr *)&address, sizeof address) == 0 &&
-      listen(door, 4 * CLIENTS_MOST) == 0 && chmod(address.sun_path, S_IRUSR | S_IWUSR) == 0 &&
-      lstat(address.sun_path, &door_file) == 0)
+  listening = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (listening >= 0 && bind(listening, (const struct sockaddr *)&address, sizeof address) == 0 &&
+      listen(listening, 4 * CLIENTS_MOST) == 0 && chmod(address.sun_path, S_IRUSR | S_IWUSR) == 0 &&
+      lstat(address.sun_path, &socket_file) == 0)
     return VMSCOPE_OK;
   return error_set(VMSCOPE_SYSTEM, "cannot listen on %s: %s", address.sun_path, strerror(errno));
 }
 
 /* The program may have changed user or root, or /tmp may have been cleaned. */
-static void keep_door_open(void) {
-  if (is_exiting || (door_is_in_place() && door_file.st_uid == geteuid())) return;
+static void keep_listening(void) {
+  if (is_exiting || (socket_is_in_place() && socket_file.st_uid == geteuid())) return;
   bool had_failed = state == STATE_FAILED;
-  close_door();
-  if (make_door() == VMSCOPE_OK) {
+  close_socket();
+  if (open_socket() == VMSCOPE_OK) {
     if (had_failed) report_note("listen", "");
     state = STATE_OPEN;
     socket_folder_sweep(base);
@@ -85,7 +85,7 @@ static void keep_door_open(void) {
   }
   (void)snprintf(failure, sizeof failure, "%s", vmscope_error());
   if (!had_failed && !is_awaited) report_note("listen", failure);
-  close_door();
+  close_socket();
   state = STATE_FAILED;
 }
 
@@ -97,38 +97,39 @@ static void leave_if_alone(void) {
 }
 
 /* Returns false if the system refuses, as it does when descriptors have run out. */
-static bool serve(const struct pollfd *door_watch, const struct pollfd *watches) {
+static bool serve(const struct pollfd *socket_watch, const struct pollfd *watches) {
   accounts_excuse(true);
   clients_serve(watches);
-  int socket = door_watch->revents ? accept4(door, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
+  int socket =
+      socket_watch->revents ? accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
   if (socket >= 0) clients_admit(socket);
   accounts_excuse(false);
-  return socket >= 0 || !door_watch->revents;
+  return socket >= 0 || !socket_watch->revents;
 }
 
 static void run(void) {
-  door = -1;
-  uint64_t door_due = 0;
+  listening = -1;
+  uint64_t check_due = 0;
   for (uint64_t rest_until = opens_at; own_thread_sleep(&thread, rest_until);) {
     if (clock_now() < rest_until) continue;
-    if (clock_now() >= door_due) {
-      keep_door_open();
-      if (door_due) leave_if_alone();
-      door_due = clock_now() + IDLE_LOOK / 2;
+    if (clock_now() >= check_due) {
+      keep_listening();
+      if (check_due) leave_if_alone();
+      check_due = clock_now() + IDLE_TIMEOUT / 2;
     }
-    struct pollfd watches[1 + CLIENTS_MOST] = {{door, POLLIN, 0}};
-    uint64_t timeout = control_follow_client() ? ATTACHED_LOOK : IDLE_LOOK;
+    struct pollfd watches[1 + CLIENTS_MOST] = {{listening, POLLIN, 0}};
+    uint64_t timeout = control_follow_client() ? ATTACHED_TIMEOUT : IDLE_TIMEOUT;
     int ready = poll(watches, 1 + clients_watch(watches + 1), (int)(timeout / MILLISECOND));
     bool is_interrupted = ready < 0 && errno == EINTR; /* as it is when the program changes user */
-    if (is_interrupted) door_due = 0;
+    if (is_interrupted) check_due = 0;
     /* However much the clients ask, they get about a quarter of a CPU, and leave the locks free. */
     uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
     bool is_well = ready >= 0 && serve(watches, watches + 1);
     uint64_t rest = 3 * (clock_read(CLOCK_THREAD_CPUTIME_ID) - before);
-    if (!is_well) rest = is_interrupted ? SETTLES_AFTER : LONGEST_REST;
+    if (!is_well) rest = is_interrupted ? START_DELAY : LONGEST_REST;
     rest_until = clock_now() + (rest < LONGEST_REST ? rest : LONGEST_REST);
   }
-  close_door();
+  close_socket();
   clients_drop_all();
 }
 
@@ -165,15 +166,15 @@ static void end(void) {
 }
 
 static void begin_again(void) {
-  if (begin(SETTLES_AFTER)) report_note("listen", vmscope_error());
+  if (begin(START_DELAY)) report_note("listen", vmscope_error());
 }
 
 static vmscope_status start(bool at_once) {
-  if (owner && (state == STATE_OPEN || asides)) return VMSCOPE_OK;
+  if (owner && (state == STATE_OPEN || suspensions)) return VMSCOPE_OK;
   end();
   vmscope_status status = owner ? VMSCOPE_OK : socket_base_find(base);
   is_awaited = at_once;
-  if (!status) status = begin(at_once ? 0 : SETTLES_AFTER);
+  if (!status) status = begin(at_once ? 0 : START_DELAY);
   while (!status && at_once && state == STATE_CLOSED && !is_exiting) usleep(100);
   if (!status && state == STATE_FAILED && at_once) {
     end();
@@ -195,18 +196,18 @@ vmscope_status listener_start(bool at_once) {
 
 bool listener_is_on(void) { return owner && owner == getpid(); }
 
-void listener_step_aside(void) {
+void listener_suspend(void) {
   if (!listener_is_on()) return;
   begin_change();
-  asides++;
+  suspensions++;
   end();
   end_change();
 }
 
-void listener_step_back(void) {
+void listener_resume(void) {
   if (!listener_is_on()) return;
   begin_change();
-  if (asides && --asides == 0) begin_again();
+  if (suspensions && --suspensions == 0) begin_again();
   end_change();
 }
 
@@ -215,7 +216,7 @@ void listener_before_fork(void) { pthread_mutex_lock(&changing); }
 void listener_after_fork(bool is_child) {
   if (is_child && owner) {
     owner = getpid();
-    asides = 0;
+    suspensions = 0;
     clients_after_fork();
     begin_again();
   }

@@ -18,8 +18,8 @@ bool listener_is_on(void);
 
 /* End the thread and start it again, around a call that needs the process to be without it. They
  * nest, and do nothing in a process that does not listen. */
-void listener_step_aside(void);
-void listener_step_back(void);
+void listener_suspend(void);
+void listener_resume(void);
 
 void listener_before_fork(void);
 void listener_after_fork(bool is_child);

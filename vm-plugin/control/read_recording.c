@@ -13,7 +13,7 @@
 static double seconds(uint64_t nanoseconds) { return (double)nanoseconds / (double)SECOND; }
 
 static void catch_up(void) {
-  output_resume();
+  output_open_deferred();
   sampler_catch_up();
 }
 
@@ -77,7 +77,7 @@ vmscope_status recording_samples(vmscope_rows **result) {
   struct sample_list list = {ROWS_CREATE(columns), 0};
   rows_set_title(list.rows, "Samples");
   sampler_control_begin();
-  output_resume();
+  output_open_deferred();
   struct local_stream *stream;
   vmscope_status status = find_stream(&stream);
   if (!status) status = local_supply(stream, list_sample, &list);

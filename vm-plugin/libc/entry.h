@@ -12,15 +12,15 @@ typedef sighandler_t handler_setter(int signal, sighandler_t handler);
 typedef int stack_setter(const stack_t *stack, stack_t *before);
 
 struct libc_entry {
-  /* Ends the sampler thread, and returns whether step_back must follow. Both keep errno. */
-  bool (*step_aside)(void);
-  void (*step_back)(void);
+  /* Ends the sampler thread, and returns whether resume must follow. Both keep errno. */
+  bool (*suspend)(void);
+  void (*resume)(void);
   /* launch_program, for the run that this process is in. */
   int (*launch)(const struct launch *launch);
 
-  /* In the thread that makes another: whether that one is to call enlist_thread first. */
+  /* In the thread that makes another: whether that one is to call register_thread first. */
   bool (*expect_thread)(void);
-  void (*enlist_thread)(void);
+  void (*register_thread)(void);
 
   /* As in signals.h. */
   int (*set_action)(action_setter *set, int signal, const struct sigaction *action,

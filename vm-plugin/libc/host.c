@@ -1,8 +1,8 @@
 /* The C library is host to every program. Under `vmscope run`, entry/ overrides those of its
  * functions that start threads and programs, and those in signals.h.
  *
- * And our threads step aside while the program changes its user, its capabilities or its
- * namespaces.
+ * Our threads are also suspended, that is ended and started again, while the program changes its
+ * user, its capabilities or its namespaces.
  *
  * glibc repeats a change of user in every thread, and aborts if one lacks the capability that the
  * caller has. Namespaces can only be changed by a process with one thread. And the thread that
@@ -21,16 +21,16 @@
 
 #include <errno.h>
 
-static bool step_aside(void) {
+static bool suspend(void) {
   int saved_errno = errno;
-  bool has_stepped_aside = control_step_aside();
+  bool is_suspended = control_suspend();
   errno = saved_errno;
-  return has_stepped_aside;
+  return is_suspended;
 }
 
-static void step_back(void) {
+static void resume(void) {
   int saved_errno = errno;
-  control_step_back();
+  control_resume();
   errno = saved_errno;
 }
 
@@ -48,27 +48,32 @@ static int launch(const struct launch *program) {
   return launch_program(program, launches);
 }
 
-extern const char vmscope_threads_enlist __attribute__((weak, visibility("default")));
+extern const char vmscope_threads_register __attribute__((weak, visibility("default")));
 
 /* Before the recorder's own constructor, which may start sampling. */
 __attribute__((constructor(102))) static void on_load(void) {
-  if (&vmscope_threads_enlist) arming_expect_threads();
+  if (&vmscope_threads_register) triggers_expect_threads();
 }
 
 static bool expect_thread(void) {
   if (own_thread_is_being_made() || !sampler_options() || !output_is_ours()) return false;
-  arming_announce_maker();
+  triggers_announce_creator();
   return true;
 }
 
-static void enlist_thread(void) {
-  arming_enlist_caller(true);
+static void register_thread(void) {
+  triggers_register_caller(true);
   errno = 0;
 }
 
-static const struct libc_entry entry = {
-    step_aside,          step_back,         launch,
-    expect_thread,       enlist_thread,     signals_set_action,
-    signals_set_handler, signals_set_stack, signals_leave_ours_out};
+static const struct libc_entry entry = {suspend,
+                                        resume,
+                                        launch,
+                                        expect_thread,
+                                        register_thread,
+                                        signals_set_action,
+                                        signals_set_handler,
+                                        signals_set_stack,
+                                        signals_leave_ours_out};
 static const struct host libc_host = {"libc", .entry = &entry, .preload = preload};
 HOST(libc_host);

@@ -20,35 +20,35 @@ enum { MANY_SIGNALS = 20 };
 int signals_set_action(action_setter *set, int signal, const struct sigaction *action,
                        struct sigaction *before) {
   if (signal <= 0 || signal >= NSIG) return set(signal, action, before);
-  struct sigaction shielded;
+  struct sigaction masked;
   uint64_t added = 0;
   if (action) {
-    shielded = *action;
-    KEEPING_ERRNO(signal_give_way(signal, action->sa_handler));
-    added = signal_stack_shield(&shielded);
+    masked = *action;
+    KEEPING_ERRNO(signal_before_action(signal, action->sa_handler));
+    added = signal_stack_mask_action(&masked);
   }
-  int result = set(signal, action ? &shielded : NULL, before);
-  if (result == 0 && before) before->sa_mask.__val[0] &= ~signal_stack_shields[signal];
+  int result = set(signal, action ? &masked : NULL, before);
+  if (result == 0 && before) before->sa_mask.__val[0] &= ~signal_stack_added_masks[signal];
   if (result == 0 && before && before->sa_sigaction == handler_on_signal)
     *before = (struct sigaction){.sa_handler = signal_displaced(signal)};
-  if (result == 0 && action) signal_stack_shields[signal] = added;
-  if (action) KEEPING_ERRNO(signal_given(signal));
+  if (result == 0 && action) signal_stack_added_masks[signal] = added;
+  if (action) KEEPING_ERRNO(signal_after_action(signal));
   return result;
 }
 
 sighandler_t signals_set_handler(handler_setter *set, int signal, sighandler_t handler) {
-  KEEPING_ERRNO(signal_give_way(signal, handler));
+  KEEPING_ERRNO(signal_before_action(signal, handler));
   sighandler_t before = set(signal, handler);
-  KEEPING_ERRNO(signal_given(signal));
+  KEEPING_ERRNO(signal_after_action(signal));
   return (uintptr_t)before == (uintptr_t)handler_on_signal ? signal_displaced(signal) : before;
 }
 
 static void notice(struct thread *thread, const stack_t *stack) {
-  if (signal_stack_notice(thread, stack)) arming_renew(thread);
+  if (signal_stack_notice(thread, stack)) triggers_renew(thread);
 }
 
-static void equip(struct thread *thread) {
-  if (thread && thread->workspace && signal_stack_equip(thread)) arming_renew(thread);
+static void install_stack(struct thread *thread) {
+  if (thread && thread->workspace && signal_stack_install(thread)) triggers_renew(thread);
 }
 
 int signals_set_stack(stack_setter *set, const stack_t *stack, stack_t *before) {
@@ -57,7 +57,7 @@ int signals_set_stack(stack_setter *set, const stack_t *stack, stack_t *before) 
   int result = set(stack, before);
   if (result == 0 && before && signal_stack_is_ours(thread, before))
     *before = (stack_t){.ss_flags = SS_DISABLE};
-  if (stack) KEEPING_ERRNO(equip(thread));
+  if (stack) KEEPING_ERRNO(install_stack(thread));
   return result;
 }
 

@@ -16,7 +16,7 @@
 struct local_stream {
   LIST_ENTRY(local_stream) link;
   bool is_open, is_on;
-  struct history *history; /* NULL in a forked child, until output_resume */
+  struct history *history; /* NULL in a forked child, until output_open_deferred */
   uint64_t window;         /* the nanoseconds of the recent past that it keeps, or 0 for all */
   uint64_t switched_on, switched_off; /* the latest times of each */
   struct totals totals;

@@ -14,8 +14,8 @@ void (*output_list_libraries)(void);
 void (*output_replay_code)(record_sender *send, void *stream);
 
 /* All under LOCK_OUTPUT. */
-static _Atomic bool is_put_off[SINK_COUNT]; /* to be opened by output_resume */
-static bool has_claimed[SINK_LOCAL];        /* or has tried to: it is turned away only once */
+static _Atomic bool is_deferred[SINK_COUNT]; /* to be opened by output_open_deferred */
+static bool has_claimed[SINK_LOCAL];         /* or has tried to: it is turned away only once */
 static bool has_reported;
 static _Atomic pid_t owner;
 static bool *is_unforked; /* in a page that the kernel zeroes in any child with memory of its own */
@@ -49,7 +49,7 @@ static void begin_stream(enum sink_kind kind, record_sender *send, void *stream)
 }
 
 static void open_shared(enum sink_kind kind) {
-  is_put_off[kind] = false;
+  is_deferred[kind] = false;
   has_claimed[kind] = true;
   if (!shared_claim(kind)) return;
   struct buffer record = {0};
@@ -74,7 +74,7 @@ void output_open_shared(enum sink_kind kind) {
 void output_close_attached(void) {
   struct sink *sink = &sinks[SINK_ATTACHED];
   lock(LOCK_OUTPUT);
-  sink->is_open = is_put_off[SINK_ATTACHED] = has_claimed[SINK_ATTACHED] = false;
+  sink->is_open = is_deferred[SINK_ATTACHED] = has_claimed[SINK_ATTACHED] = false;
   sink_drop_backlog(sink);
   shared_release_client();
   unlock(LOCK_OUTPUT);
@@ -97,7 +97,7 @@ void output_clear_run(void) {
 void output_after_fork(void) {
   take_ownership();
   FOR_OPEN_SINKS(sink) {
-    is_put_off[sink - sinks] = true;
+    is_deferred[sink - sinks] = true;
     sink->is_open = false;
     sink_drop_backlog(sink);
   }
@@ -106,12 +106,12 @@ void output_after_fork(void) {
   local_after_fork();
 }
 
-void output_resume(void) {
-  if (!is_put_off[SINK_SHARED] && !is_put_off[SINK_ATTACHED] && !is_put_off[SINK_LOCAL]) return;
+void output_open_deferred(void) {
+  if (!is_deferred[SINK_SHARED] && !is_deferred[SINK_ATTACHED] && !is_deferred[SINK_LOCAL]) return;
   lock(LOCK_OUTPUT);
-  if (is_put_off[SINK_SHARED]) open_shared(SINK_SHARED);
-  if (is_put_off[SINK_ATTACHED]) open_shared(SINK_ATTACHED);
-  is_put_off[SINK_LOCAL] = false;
+  if (is_deferred[SINK_SHARED]) open_shared(SINK_SHARED);
+  if (is_deferred[SINK_ATTACHED]) open_shared(SINK_ATTACHED);
+  is_deferred[SINK_LOCAL] = false;
   for (struct local_stream *stream = NULL; (stream = local_next(stream));)
     if (!stream->history) open_local(stream, stream->window);
   unlock(LOCK_OUTPUT);

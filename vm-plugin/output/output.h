@@ -1,4 +1,12 @@
-/* Begins and ends this process's streams, and sends reports to them. Not for the signal handler. */
+/* Begins and ends this process's streams of records, and sends reports to them. A report is any
+ * record but a sample: of code, a function, a library, a note.
+ *
+ * A stream goes to `vmscope run` or to an attached client (shared.h), or stays in this process
+ * (local.h). It stands alone, so beginning one sends it all living code and retained reports.
+ * Nothing here waits for a reader: a report that finds no room is queued until output_flush.
+ *
+ * Any thread may call these, but not the signal handler, which has sink.h. They take LOCK_OUTPUT
+ * unless they say that they need it. */
 #ifndef VM_PLUGIN_OUTPUT_OUTPUT_H
 #define VM_PLUGIN_OUTPUT_OUTPUT_H
 
@@ -23,9 +31,9 @@ vmscope_status output_open_local(struct local_stream *stream, uint64_t window);
 void output_clear_run(void);
 
 /* A forked child begins its streams only once it turns out to do more than exec. Until then its
- * reports are only kept. Call output_resume before the first sample. */
+ * reports are only kept. Call output_open_deferred before the first sample. */
 void output_after_fork(void);
-void output_resume(void);
+void output_open_deferred(void);
 
 /* Whether samples can still reach anyone. */
 bool output_has_reader(void);

@@ -1,5 +1,9 @@
-/* Reports that stand until they are replaced, and that every new stream is told again: properties,
- * notes, symbols, label sets, the names and source of functions. Not for the signal handler. */
+/* Sends reports, and retains those that every later stream needs too: properties, notes, symbols,
+ * label sets, the names and source of functions. A retained report has a key, and stays until
+ * another replaces it.
+ *
+ * Any thread may call these, but not the signal handler. They take LOCK_OUTPUT, copy what they are
+ * given, and cannot fail: a report that is lost for lack of memory is counted in the totals. */
 #ifndef VM_PLUGIN_OUTPUT_REPORTS_H
 #define VM_PLUGIN_OUTPUT_REPORTS_H
 

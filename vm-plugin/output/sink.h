@@ -1,6 +1,9 @@
 /* Where the stream of records goes: through shared memory to `vmscope run` and to a client who has
- * attached, and to this process's own history once the program has called start. Each is a ring
- * with its totals. */
+ * attached, and to this process's own recordings. Each is a ring with its totals, which any number
+ * of threads and handlers write without a lock.
+ *
+ * output.c sets `ring` and `totals` and then `is_open`; a writer reads them in the opposite order.
+ * control.c sets `is_muted`, which a writer may see a moment late. */
 #ifndef VM_PLUGIN_OUTPUT_SINK_H
 #define VM_PLUGIN_OUTPUT_SINK_H
 

@@ -7,10 +7,10 @@
 
 enum lock {
   LOCK_CONTROL, /* start, stop, clear, and calls into the analysis library */
-  LOCK_UPKEEP,  /* the sampler thread's chores, which call the loader and the hosts */
+  LOCK_UPKEEP,  /* the sampler thread's housekeeping, which calls the loader and the hosts */
   LOCK_HOSTS,   /* whatever a host shares between threads */
   LOCK_OUTPUT,  /* reports, and all that is kept to report again */
-  LOCK_HISTORY, /* reading the ring in this process's memory */
+  LOCK_HISTORY, /* the local streams, and reading the ring that feeds them */
   LOCK_THREADS, /* the list of threads, and their timers */
   LOCK_COUNT
 };

@@ -84,10 +84,6 @@ static void interrupt(const struct own_thread *thread) {
   if (tid) syscall(SYS_rt_tgsigqueueinfo, getpid(), tid, SIGNAL_OF_SETUID, &information);
 }
 
-static struct timespec timespec_of(uint64_t time) {
-  return (struct timespec){(time_t)(time / SECOND), (long)(time % SECOND)};
-}
-
 void own_thread_stop(struct own_thread *thread, bool is_exiting) {
   /* In an exit that the last thread's end began, the count is 0 and must not get there again. */
   if (threads_counted) *threads_counted += is_exiting ? 2 : 1;

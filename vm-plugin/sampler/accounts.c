@@ -21,7 +21,7 @@ static bool is_open, has_budget;
 static uint64_t rate, mode;
 static _Atomic uint64_t triggers, seen_by_sampler;
 static uint64_t delivery_cost;
-static struct reading settled, costed;
+static struct reading accounted, costed;
 
 static _Atomic uint64_t excused_total, excused_since[EXCUSED_MAX];
 static _Thread_local unsigned excuse_depth;
@@ -72,8 +72,8 @@ void accounts_open(const struct options *options) {
   has_budget = options->budget != 0;
   triggers = 0;
   shared_take_collector_cost();
-  settled = costed = read_clocks();
-  accounts_settle();
+  accounted = costed = read_clocks();
+  accounts_update();
 }
 
 /* Clocks that are read one after another can make a difference seem to step back. */
@@ -83,11 +83,11 @@ static uint64_t advance(uint64_t *mark, uint64_t reading) {
   return step;
 }
 
-void accounts_settle(void) {
+void accounts_update(void) {
   if (!is_open) return;
   struct reading now = read_clocks();
-  struct reading step = {advance(&settled.elapsed, now.elapsed), advance(&settled.cpu, now.cpu),
-                         advance(&settled.seen, now.seen), advance(&settled.cost, now.cost)};
+  struct reading step = {advance(&accounted.elapsed, now.elapsed), advance(&accounted.cpu, now.cpu),
+                         advance(&accounted.seen, now.seen), advance(&accounted.cost, now.cost)};
   FOR_SAMPLED_SINKS(sink) {
     struct live_totals *totals = sink->totals;
     totals->rate = rate;
@@ -103,14 +103,14 @@ void accounts_settle(void) {
 }
 
 void accounts_close(void) {
-  accounts_settle();
+  accounts_update();
   is_open = false;
 }
 
 double accounts_take_cost(void) {
-  uint64_t elapsed = advance(&costed.elapsed, settled.elapsed);
-  uint64_t cpu = advance(&costed.cpu, settled.cpu);
-  uint64_t cost = advance(&costed.cost, settled.cost) + shared_take_collector_cost();
+  uint64_t elapsed = advance(&costed.elapsed, accounted.elapsed);
+  uint64_t cpu = advance(&costed.cpu, accounted.cpu);
+  uint64_t cost = advance(&costed.cost, accounted.cost) + shared_take_collector_cost();
   return elapsed ? (double)cost / (double)(cpu > elapsed ? cpu : elapsed) : 0;
 }
 
@@ -140,7 +140,7 @@ static void end_excuse(pid_t tid) {
     if (thread) {
       thread->excused += time;
       thread->ledger.signaled = cpu;
-      if (!handler_state.is_wall_mode) thread->ledger.settled += time;
+      if (!handler_state.is_wall_mode) thread->ledger.accounted += time;
     }
     handler_state.excused_count--;
     handler_state.excused[i] = 0;

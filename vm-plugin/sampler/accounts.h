@@ -13,7 +13,7 @@ void accounts_close(void);
 void accounts_measure_delivery(void);
 
 /* Brings the totals of every stream up to date. */
-void accounts_settle(void);
+void accounts_update(void);
 
 /* What we cost, the collector included, as a fraction of the program's CPU time, or of the wall
  * time if that is more, since the last call. */

@@ -19,7 +19,7 @@ struct handler_state handler_state;
 
 struct handling {
   struct interruption interruption;
-  enum resumption resumption;
+  enum restart restart;
 };
 
 bool handler_is_excused(pid_t tid) {
@@ -71,7 +71,7 @@ static void take_sample(struct interruption *interruption) {
   /* The triggers' clocks run on in here. Slow samples must leave the program most of its time. */
   if (interruption->trigger != TRIGGER_THREAD && !interruption->is_from_kernel &&
       interruption->now < thread->rest_until) {
-    thread->ledger.settled -= weight;
+    thread->ledger.accounted -= weight;
     thread->ledger.carried += weight;
     return;
   }
@@ -84,7 +84,7 @@ static void ask_for_perf(struct thread *thread) {
   if (handler_state.wants_perf && !thread->is_busy && !thread->perf_period &&
       thread->ledger.signaled - thread->ledger.origin >= BUSY_AFTER) {
     thread->is_busy = true;
-    summons_send_for(thread);
+    wakeup_send_for(thread);
   }
 }
 
@@ -93,7 +93,7 @@ static void on_walk_stack(void *argument) {
   struct interruption *interruption = &handling->interruption;
   struct thread *thread = interruption->thread;
   ucontext_t *context = interruption->context;
-  if (handler_state.wants_stream) summons_send_and_wait();
+  if (handler_state.wants_stream) wakeup_send_and_wait();
   interruption->now = clock_now();
   interruption->is_in_call = machine_find_system_call(&context->uc_mcontext, &interruption->call);
   if (handler_state.is_sampling && !atomic_exchange(&thread->is_walk_taken, true)) {
@@ -102,7 +102,7 @@ static void on_walk_stack(void *argument) {
     thread->is_walk_taken = false;
     ask_for_perf(thread);
   }
-  if (interruption->is_in_call) handling->resumption = resume_prepare(interruption);
+  if (interruption->is_in_call) handling->restart = restart_prepare(interruption);
   signal_stack_review(thread, context);
 }
 
@@ -119,13 +119,13 @@ void handler_on_signal(int signal, siginfo_t *information, void *context) {
   /* A program that has taken a signal from us may still call the handler that it found there. */
   if (workspace && information && context && signal_mask() & signal_bit(signal)) {
     struct handling handling = {{thread, context, signal, .trigger = trigger_of(information)},
-                                RESUME_NOTHING};
+                                RESTART_NOTHING};
     machine_call_on_stack(on_walk_stack, &handling,
                           workspace->walk_stack + sizeof workspace->walk_stack);
-    thread->resumed = handling.resumption ? &handling.interruption.context->uc_mcontext : NULL;
+    thread->resumed = handling.restart ? &handling.interruption.context->uc_mcontext : NULL;
     thread->request.weight = 0;
-    if (handling.resumption) {
-      resume_finish(&handling.interruption, handling.resumption);
+    if (handling.restart) {
+      restart_finish(&handling.interruption, handling.restart);
       thread->resumed = NULL;
     }
   }

@@ -1,4 +1,4 @@
-/* The calls that let in a signal of the kernel's triggers, and so end early. Part of the signal
+/* The system calls that even a timer's or a perf event's signal can end early. Part of the signal
  * handler. There are two kinds:
  *
  * - A wait with a signal mask of its own, such as ppoll, in a thread that otherwise blocks our
@@ -13,13 +13,13 @@
 
 /* For a call that is known to be of the first kind: its number, or -1 if it is not to be repeated.
  */
-long let_in_number(const struct system_call *call);
+long interruptible_number(const struct system_call *call);
 
 /* Whether this is an io_uring_enter that may have ended before what it waited for. */
-bool let_in_is_unfinished_ring_wait(const struct system_call *call);
+bool interruptible_is_unfinished_ring_wait(const struct system_call *call);
 
 /* Waits on, for such a call that has not failed, and returns its result. `is_first_kind` means that
  * it was surely cut short. */
-long let_in_finish_ring_wait(const struct system_call *call, bool is_first_kind);
+long interruptible_finish_ring_wait(const struct system_call *call, bool is_first_kind);
 
 #endif

@@ -51,7 +51,7 @@ static bool leads_to_mask(long argument) {
 
 /* The calls with more arguments come first, since a register that a call does not use may hold
  * anything. Only a descriptor, a count or an array of descriptors can be the first argument. */
-long let_in_number(const struct system_call *call) {
+long interruptible_number(const struct system_call *call) {
   const long *argument = call->arguments;
   if (call->result != -EINTR) return -1;
   if (call->number >= 0) return call->number;
@@ -100,7 +100,7 @@ static bool has_completion(const struct system_call *call) {
 }
 
 /* A call that has submitted something returns how much, however its wait has ended. */
-bool let_in_is_unfinished_ring_wait(const struct system_call *call) {
+bool interruptible_is_unfinished_ring_wait(const struct system_call *call) {
   const long *argument = call->arguments;
   if (call->result == -EINTR) return is_ring_wait(call);
   if (call->result != (uint32_t)argument[TO_SUBMIT] || !is_ring_wait(call)) return false;
@@ -117,7 +117,7 @@ static bool has_relative_timeout(const long *argument) {
 
 /* Nothing shows whether such a call was cut short or has timed out. Both are possible only if this
  * wait times out too. */
-long let_in_finish_ring_wait(const struct system_call *call, bool is_first_kind) {
+long interruptible_finish_ring_wait(const struct system_call *call, bool is_first_kind) {
   const long *argument = call->arguments;
   long result = syscall(SYS_io_uring_enter, argument[RING], 0, argument[TO_COMPLETE],
                         argument[FLAGS], argument[MORE], argument[MORE_SIZE]);

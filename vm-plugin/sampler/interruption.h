@@ -10,7 +10,7 @@ struct interruption {
   struct thread *thread;
   ucontext_t *context;
   int signal;
-  enum trigger trigger; /* 0 for a stranger's signal, which alone would be ignored */
+  enum trigger trigger; /* 0 for a signal that is not ours, which the program would ignore */
   uint64_t now;
   bool is_in_call;
   struct system_call call;
@@ -18,9 +18,9 @@ struct interruption {
   bool is_from_kernel, is_from_user;
 };
 
-/* Whether the thread has the signal blocked, and a call let it in under a mask of the call's own.
+/* Whether the thread has the signal blocked, and a call unblocked it with a mask of the call's own.
  */
-static inline bool interruption_was_let_in(const struct interruption *interruption) {
+static inline bool interruption_was_unblocked(const struct interruption *interruption) {
   return interruption->is_in_call &&
          interruption->context->uc_sigmask.__val[0] >> (interruption->signal - 1) & 1;
 }

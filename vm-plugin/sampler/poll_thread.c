@@ -1,4 +1,4 @@
-/* One look at one thread.
+/* Reads one thread's CPU clock, and acts on how far it has moved.
  *
  * In wall mode each round stands for the time since the last. If the thread waits, the sampler
  * thread walks its stack from outside. If it is runnable, the time goes to its ledger, and its own
@@ -15,9 +15,9 @@
 
 enum { LONG_GAP_PERIODS = 4 };
 
-#define SETTLES_AFTER (2 * MILLISECOND) /* of a thread's CPU time; most forks exec before that */
+#define STREAM_DELAY (2 * MILLISECOND) /* of a thread's CPU time; most forks exec before that */
 
-bool look_finds_on_a_cpu(const struct thread *thread) {
+bool poll_finds_on_a_cpu(const struct thread *thread) {
   return clock_read(thread_clock(thread->tid)) > thread->cpu;
 }
 
@@ -48,42 +48,42 @@ static void split_long_gap(struct round *round, struct thread *thread, uint64_t 
   thread->covered = round->now - round->period;
 }
 
-static void look_in_wall_mode(struct round *round, struct thread *thread, uint64_t used) {
+static void poll_in_wall_mode(struct round *round, struct thread *thread, uint64_t used) {
   round->needed = round->now;
   if (used) thread->has_waiting_stack = false;
   if (!thread->blocks_signal) accounts_add_seen(used);
-  output_resume();
-  if (round->now == thread->covered || !thread_equip(thread)) return;
+  output_open_deferred();
+  if (round->now == thread->covered || !thread_map_workspace(thread)) return;
   if (used) split_long_gap(round, thread, used);
   uint64_t time = round->now - thread->covered;
   char state = thread->has_waiting_stack     ? 'S'
-               : look_finds_on_a_cpu(thread) ? 'R'
+               : poll_finds_on_a_cpu(thread) ? 'R'
                                              : proc_state(thread);
   thread->was_waiting = state != 'R';
   if (state == 'Z' || (state == 'R' ? cover_running : cover_waiting)(round, thread, time))
     thread->covered = round->now;
 }
 
-/* A thread that has enlisted is first seen here. */
-static void meet(struct round *round, struct thread *thread) {
+/* For the first poll of a thread. */
+static void begin_polling(struct round *round, struct thread *thread) {
   thread->found = thread->active = round->now;
   thread->cpu = thread->ledger.origin;
   thread->covered = round->now - round->period / 2; /* on average it began so long ago */
 }
 
-bool look_at(struct round *round, struct thread *thread, bool is_round) {
-  if (thread->is_reborn && atomic_exchange(&thread->is_reborn, false)) {
+bool poll_thread(struct round *round, struct thread *thread, bool is_round) {
+  if (thread->is_reused && atomic_exchange(&thread->is_reused, false)) {
     perf_detach(thread);
     proc_forget(thread);
     thread->found = thread->used = thread->waited = 0;
     thread->has_waiting_stack = thread->was_waiting = false;
   }
-  if (!thread->found) meet(round, thread);
+  if (!thread->found) begin_polling(round, thread);
   uint64_t cpu = clock_read(thread_clock(thread->tid));
   if (!cpu) return thread->cpu == 0 && proc_state(thread) != 0; /* it may not have run yet */
   if (cpu < thread->cpu) return false;                          /* another thread has its id now */
   bool is_own_signal = round->options->triggers == TRIGGER_THREAD;
-  if (handler_is_excused(thread->tid) && (is_round || is_own_signal)) {
+  if (handler_is_excused(thread->tid) && is_round) {
     thread->covered = round->now;
     return true;
   }
@@ -93,12 +93,12 @@ bool look_at(struct round *round, struct thread *thread, bool is_round) {
   thread->cpu = cpu;
   thread->used += used;
   if (used) round->active = thread->active = round->now;
-  if (thread->used >= SETTLES_AFTER) output_resume();
+  if (thread->used >= STREAM_DELAY) output_open_deferred();
   if (!is_own_signal && thread->timer.id < 0 && !thread->blocks_signal)
     unseen_blame(thread->used == used ? UNSEEN_BEFORE_FOUND : UNSEEN_UNARMED, used);
-  if (!is_own_signal && (!is_round || thread->timer.id < 0)) arming_tend(round, thread);
+  if (!is_own_signal && (!is_round || thread->timer.id < 0)) triggers_update(round, thread);
   if (is_round && round->options->mode == MODE_WALL)
-    look_in_wall_mode(round, thread, used);
+    poll_in_wall_mode(round, thread, used);
   else if (is_round)
     request_in_cpu_mode(round, thread, used);
   return true;

@@ -6,25 +6,26 @@
  * library are made again, or finished, here, and the others are counted. An interruption that may
  * be due to one of the program's own signals is left as it is.
  *
- * The kernel's triggers do not signal during a call. let_in.h has the calls that ask for it. */
+ * The kernel's triggers do not signal during a call. interruptible.h has the calls that ask for it.
+ */
 #ifndef VM_PLUGIN_SAMPLER_RESTART_H
 #define VM_PLUGIN_SAMPLER_RESTART_H
 
 #include "vm-plugin/sampler/interruption.h"
 
-enum resumption {
-  RESUME_NOTHING,     /* nothing more is needed */
-  RESUME_HERE,        /* the call is to be finished in the handler */
-  RESUME_ON_OWN_STACK /* and the program's handlers, which may run meanwhile, expect its own stack
-                       */
+enum restart {
+  RESTART_NOTHING,     /* nothing more is needed */
+  RESTART_HERE,        /* the call is to be finished in the handler */
+  RESTART_ON_OWN_STACK /* and the program's handlers, which may run meanwhile, expect its own stack
+                        */
 };
 
-/* Arranges for the call to be made again, or says how resume_finish is to deal with it. */
-enum resumption resume_prepare(struct interruption *interruption);
+/* Arranges for the call to be made again, or says how restart_finish is to deal with it. */
+enum restart restart_prepare(struct interruption *interruption);
 
 /* Finishes the call inside the handler, under the program's signal mask. It may wait, or never
  * return, just as the call itself might have. */
-void resume_finish(const struct interruption *interruption, enum resumption how);
+void restart_finish(const struct interruption *interruption, enum restart how);
 
 /* Whether a signal that arrives in this call may have been blocked before it. */
 bool call_may_unblock(const struct system_call *call);

@@ -165,18 +165,18 @@ static bool may_be_short(const struct system_call *call) {
   }
 }
 
-static enum resumption how_to_finish(struct handlers handlers) {
-  return handlers.exist ? RESUME_ON_OWN_STACK : RESUME_HERE;
+static enum restart how_to_finish(struct handlers handlers) {
+  return handlers.exist ? RESTART_ON_OWN_STACK : RESTART_HERE;
 }
 
-static enum resumption after_signal_in_call(const struct interruption *interruption) {
+static enum restart after_signal_in_call(const struct interruption *interruption) {
   ucontext_t *context = interruption->context;
   const struct system_call *call = &interruption->call;
   bool is_counted = interruption->trigger == TRIGGER_THREAD;
   bool has_failed = call->result == -EINTR;
   if (!has_failed && !is_short_transfer(call)) {
     handler_state.shortened += is_counted && may_be_short(call);
-    return RESUME_NOTHING;
+    return RESTART_NOTHING;
   }
   bool is_known = (!has_failed || traits_of(call->number) & REPEATS) && is_in_c_library(context);
   struct handlers handlers = find_handlers(context);
@@ -184,54 +184,54 @@ static enum resumption after_signal_in_call(const struct interruption *interrupt
   if (is_known && call->number == SYS_poll) return how_to_finish(handlers);
   if (!is_known || may_be_the_programs(context, call, handlers)) {
     handler_state.shortened += is_counted && !handlers.are_due;
-    return RESUME_NOTHING;
+    return RESTART_NOTHING;
   }
   if (!has_failed) return how_to_finish(handlers);
   machine_repeat_system_call(&context->uc_mcontext, call->number);
-  return RESUME_NOTHING;
+  return RESTART_NOTHING;
 }
 
 /* A tick in user mode was in a handler of the program's, which has returned to the call. */
-static enum resumption after_tick_in_ring(struct interruption *interruption) {
+static enum restart after_tick_in_ring(struct interruption *interruption) {
   ucontext_t *context = interruption->context;
   struct system_call *call = &interruption->call;
   struct handlers handlers = find_handlers(context);
   if (interruption->is_from_user || handlers.are_due ||
       (handlers.exist && is_on_signal_stack(context, (uintptr_t)context) &&
        machine_handler_returned_here(&context->uc_mcontext)))
-    return RESUME_NOTHING;
+    return RESTART_NOTHING;
   call->number = SYS_io_uring_enter;
   if (call->result != -EINTR) return how_to_finish(handlers);
   machine_repeat_system_call(&context->uc_mcontext, call->number);
-  return RESUME_NOTHING;
+  return RESTART_NOTHING;
 }
 
 /* A stop, a debugger or io_uring can wake a call that the kernel then makes again by itself, but
  * not once it has run a handler. Where the program has none, the EINTR can only be that. */
-static enum resumption after_tick(struct interruption *interruption) {
+static enum restart after_tick(struct interruption *interruption) {
   ucontext_t *context = interruption->context;
   const struct system_call *call = &interruption->call;
-  if (let_in_is_unfinished_ring_wait(call)) return after_tick_in_ring(interruption);
+  if (interruptible_is_unfinished_ring_wait(call)) return after_tick_in_ring(interruption);
   if (call->result != -EINTR || !(traits_of(call->number) & REPEATS) ||
       find_handlers(context).exist)
-    return RESUME_NOTHING;
+    return RESTART_NOTHING;
   return after_signal_in_call(interruption);
 }
 
-enum resumption resume_prepare(struct interruption *interruption) {
+enum restart restart_prepare(struct interruption *interruption) {
   ucontext_t *context = interruption->context;
   const struct system_call *call = &interruption->call;
   if (!(interruption->trigger & (TRIGGER_TIMER | TRIGGER_PERF)))
     return after_signal_in_call(interruption);
-  if (!interruption_was_let_in(interruption))
-    return interruption->trigger == TRIGGER_TIMER ? after_tick(interruption) : RESUME_NOTHING;
-  if (call->result >= 0 && let_in_is_unfinished_ring_wait(call)) {
+  if (!interruption_was_unblocked(interruption))
+    return interruption->trigger == TRIGGER_TIMER ? after_tick(interruption) : RESTART_NOTHING;
+  if (call->result >= 0 && interruptible_is_unfinished_ring_wait(call)) {
     interruption->call.number = SYS_io_uring_enter;
     return how_to_finish(find_handlers(context));
   }
-  long number = let_in_number(call);
+  long number = interruptible_number(call);
   if (number >= 0) machine_repeat_system_call(&context->uc_mcontext, number);
-  return RESUME_NOTHING;
+  return RESTART_NOTHING;
 }
 
 static long transfer(const struct system_call *call, char *bytes, size_t size) {
@@ -285,7 +285,7 @@ static long finish(const struct finishing *finishing) {
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, &finishing->mask, NULL, KERNEL_SIGSET_SIZE);
   long result = call->number == SYS_poll ? finish_poll()
                 : call->number == SYS_io_uring_enter
-                    ? let_in_finish_ring_wait(call, finishing->was_let_in)
+                    ? interruptible_finish_ring_wait(call, finishing->was_let_in)
                     : finish_transfer(call);
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, NULL, KERNEL_SIGSET_SIZE);
   return result;
@@ -302,10 +302,10 @@ static void finish_on_own_stack(void *argument) {
   ((struct finishing *)argument)->call.result = result;
 }
 
-void resume_finish(const struct interruption *interruption, enum resumption how) {
+void restart_finish(const struct interruption *interruption, enum restart how) {
   ucontext_t *context = interruption->context;
   struct finishing finishing = {interruption->call,
-                                .was_let_in = interruption_was_let_in(interruption)};
+                                .was_let_in = interruption_was_unblocked(interruption)};
   memcpy(&finishing.mask, &context->uc_sigmask, KERNEL_SIGSET_SIZE);
   finishing.mask |= signal_mask();
   finishing.in_use = (char *)__builtin_frame_address(0) - 2 * STACK_MARGIN;
@@ -315,7 +315,7 @@ void resume_finish(const struct interruption *interruption, enum resumption how)
       (size_t)((char *)context->uc_stack.ss_sp + context->uc_stack.ss_size - finishing.in_use);
   uint64_t top = machine_free_stack(&context->uc_mcontext);
   size_t room = finishing.in_use_size + 4 * STACK_MARGIN;
-  if (how == RESUME_ON_OWN_STACK && is_on_signal_stack(context, (uintptr_t)context) &&
+  if (how == RESTART_ON_OWN_STACK && is_on_signal_stack(context, (uintptr_t)context) &&
       !is_on_signal_stack(context, top) && memory_is_readable(top - room, room))
     machine_call_on_stack(finish_on_own_stack, &finishing, (void *)top);
   else

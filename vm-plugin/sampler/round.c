@@ -15,7 +15,7 @@
 #define LIST_AT_LEAST_EVERY SECOND
 
 uint64_t round_random(struct round *round, uint64_t limit) {
-  return hash_word(hash_word(0, ++round->random), 0) % limit;
+  return hash_random(&round->random, limit);
 }
 
 uint64_t round_next_reading(const struct round *round, const struct thread *thread) {
@@ -35,16 +35,16 @@ static void adopt(pid_t tid, void *context) {
   unlock(LOCK_THREADS);
   if (!thread || thread->timer.id >= 0) return;
   thread->blocks_signal = proc_blocks_signal(thread, signal_for(thread));
-  bool may_yet_enlist = arming_expects_threads() && clock_read(thread_clock(tid)) < MILLISECOND;
-  if (!may_yet_enlist) round->found = round->now;
+  bool may_yet_register = triggers_expects_threads() && clock_read(thread_clock(tid)) < MILLISECOND;
+  if (!may_yet_register) round->found = round->now;
 }
 
 /* Counting the threads is much cheaper than listing them. */
-static bool has_list_changed(const struct round *round, size_t count) {
-  return count - thread_count != round->unlisted || round->now >= round->list_at;
+static bool has_count_changed(const struct round *round, size_t count) {
+  return count - thread_count != round->unlisted;
 }
 
-/* As arming_announce_maker does, for threads that do not enlist. */
+/* As triggers_announce_creator does, for threads that do not register themselves. */
 static void announce_main_thread(const struct round *round) {
   struct thread *thread = thread_find(round->pid);
   if (!thread || thread_count < 2 || atomic_exchange(&thread->is_walk_taken, true)) return;
@@ -56,7 +56,7 @@ static void announce_main_thread(const struct round *round) {
 
 static void list_threads(struct round *round) {
   size_t count = proc_thread_count();
-  if (!has_list_changed(round, count)) return;
+  if (!has_count_changed(round, count) && round->now < round->list_at) return;
   if (count > THREADS_MAX && !round->has_too_many)
     report_note("threads", "The process has more than 8,192 threads; the rest are not sampled.");
   round->has_too_many = count > THREADS_MAX;
@@ -85,29 +85,29 @@ static bool follow_signal(struct round *round) {
 static void forget(struct round *round, size_t index) {
   struct thread *thread = threads[index];
   proc_forget(thread);
-  arming_release(thread);
+  triggers_release(thread);
   lock(LOCK_THREADS);
-  if (!thread->is_reborn) thread_remove(index);
+  if (!thread->is_reused) thread_remove(index);
   unlock(LOCK_THREADS);
   round->ended_at = round->now;
-  if (!arming_expects_threads()) round->list_at = 0; /* as many may have begun as have ended */
+  if (!triggers_expects_threads()) round->list_at = 0; /* as many may have begun as have ended */
 }
 
-static bool has_stirred(const struct round *round, const struct thread *thread) {
-  return !thread->found || thread->is_reborn || round->now - thread->active < IDLE_AFTER ||
+static bool is_active(const struct round *round, const struct thread *thread) {
+  return !thread->found || thread->is_reused || round->now - thread->active < IDLE_AFTER ||
          thread->ledger.signaled > thread->cpu;
 }
 
-static void look_at_threads(struct round *round, bool is_round, size_t idle_looks) {
+static void poll_threads(struct round *round, bool is_round, size_t idle_polls) {
   size_t count = thread_count, first_idle = count ? round->next_idle % count : 0;
-  round->next_idle = first_idle + idle_looks;
+  round->next_idle = first_idle + idle_polls;
   round->needed = round->ended_at;
   for (size_t i = count; i-- > 0;) {
     struct thread *thread = threads[i];
-    bool is_due = (i + count - first_idle) % count < idle_looks || has_stirred(round, thread) ||
+    bool is_due = (i + count - first_idle) % count < idle_polls || is_active(round, thread) ||
                   (!is_round && round->now - thread->active < 3 * IDLE_AFTER / 2);
     /* One of ours may have been listed before it could say so. */
-    if (is_due && (own_threads_include(thread->tid) || !look_at(round, thread, is_round)))
+    if (is_due && (own_threads_include(thread->tid) || !poll_thread(round, thread, is_round)))
       forget(round, i);
     else if (thread->active > round->needed)
       round->needed = thread->active;
@@ -115,62 +115,59 @@ static void look_at_threads(struct round *round, bool is_round, size_t idle_look
   round->cleared_at = thread_count;
 }
 
-static void look_at_newcomers(struct round *round, size_t known, bool is_round) {
+static void poll_new_threads(struct round *round, size_t known, bool is_round) {
   list_threads(round);
-  for (size_t i = known; i < thread_count; i++) look_at(round, threads[i], is_round);
+  for (size_t i = known; i < thread_count; i++) poll_thread(round, threads[i], is_round);
 }
 
 void round_run(struct round *round) {
   if (round->options->triggers == TRIGGER_THREAD) follow_signal(round);
-  look_at_threads(round, true, IDLE_LOOKS);
-  look_at_newcomers(round, thread_count, true);
+  poll_threads(round, true, IDLE_POLLS);
+  poll_new_threads(round, thread_count, true);
 }
 
 /* Where rounds read the clocks, nothing else may take that time from them. */
-static void tend(struct round *round, struct thread *thread) {
+static void update_thread(struct round *round, struct thread *thread) {
   if (!round_is_needed(round->options))
-    look_at(round, thread, false);
+    poll_thread(round, thread, false);
   else if (round->options->triggers != TRIGGER_THREAD || thread->timer.id >= 0)
-    arming_tend(round, thread);
+    triggers_update(round, thread);
 }
 
-static bool has_count_changed(const struct round *round) {
-  return proc_thread_count() - thread_count != round->unlisted;
-}
-
-void round_do_chores(struct round *round) {
+void round_do_housekeeping(struct round *round) {
   bool has_new_signal = follow_signal(round);
-  arming_follow(round);
+  triggers_set_period(round);
   if (round_is_needed(round->options)) {
     for (size_t i = 0; i < thread_count; i++)
-      if (has_new_signal || has_stirred(round, threads[i]) ||
+      if (has_new_signal || is_active(round, threads[i]) ||
           round->now - threads[i]->found < 2 * IDLE_AFTER)
-        tend(round, threads[i]);
+        update_thread(round, threads[i]);
     return;
   }
-  bool is_thorough = has_new_signal || has_count_changed(round);
-  look_at_threads(round, false, is_thorough ? THREADS_MAX : 4 * IDLE_LOOKS);
-  look_at_newcomers(round, thread_count, false);
+  bool is_thorough = has_new_signal || has_count_changed(round, proc_thread_count());
+  poll_threads(round, false, is_thorough ? THREADS_MAX : 4 * IDLE_POLLS);
+  poll_new_threads(round, thread_count, false);
 }
 
-void round_answer_summons(struct round *round) {
+void round_handle_wakeup(struct round *round) {
   bool has_new_signal = follow_signal(round);
-  if (has_new_signal) arming_follow(round);
+  if (has_new_signal) triggers_set_period(round);
   for (size_t i = 0; i < thread_count; i++)
-    if (has_new_signal || threads[i]->needs_tending) tend(round, threads[i]);
-  if (!round_is_needed(round->options) && thread_count >= round->cleared_at + BIRTHS_PER_SUMMONS)
-    look_at_threads(round, false, 0);
+    if (has_new_signal || threads[i]->needs_update) update_thread(round, threads[i]);
+  if (!round_is_needed(round->options) &&
+      thread_count >= round->cleared_at + NEW_THREADS_PER_WAKEUP)
+    poll_threads(round, false, 0);
 }
 
-/* A thread has every signal blocked as it begins, and so cannot be armed at the first look. */
+/* A thread has every signal blocked as it begins, and so cannot be armed at the first poll. */
 void round_find_threads(struct round *round) {
-  if (has_count_changed(round))
-    look_at_threads(round, false, 0);
+  if (has_count_changed(round, proc_thread_count()))
+    poll_threads(round, false, 0);
   else
     for (size_t i = 0; i < thread_count; i++)
       if (threads[i]->timer.id < 0 && round->now - threads[i]->found < IDLE_AFTER)
-        look_at(round, threads[i], false);
-  look_at_newcomers(round, thread_count, false);
+        poll_thread(round, threads[i], false);
+  poll_new_threads(round, thread_count, false);
 }
 
 void round_open(struct round *round, const struct options *options, uint64_t period) {
@@ -188,7 +185,7 @@ void round_open(struct round *round, const struct options *options, uint64_t per
     report_note("threads", "/proc is not mounted, so a thread is sampled only if it started the "
                            "sampling, or began under `vmscope run`.");
   list_threads(round);
-  round->found = arming_expects_threads() ? 0 : now;
+  round->found = triggers_expects_threads() ? 0 : now;
   for (size_t i = 0; i < thread_count; i++) {
     struct thread *thread = threads[i];
     bool is_armed = thread->timer.id >= 0;
@@ -201,11 +198,11 @@ void round_open(struct round *round, const struct options *options, uint64_t per
     if ((is_armed && !thread->is_busy) || options->triggers == TRIGGER_THREAD) continue;
     thread->checked = thread->cpu;
     if (!is_armed) thread->blocks_signal = proc_blocks_signal(thread, signal_for(thread));
-    arming_tend(round, thread);
+    triggers_update(round, thread);
   }
 }
 
 void round_close(void) {
-  arming_close();
+  triggers_close();
   for (size_t i = 0; i < thread_count; i++) proc_forget(threads[i]);
 }

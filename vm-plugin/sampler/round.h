@@ -1,9 +1,10 @@
 /* What the sampler thread does with the program's threads. round.c keeps the list of them, and
- * look.c deals with each.
+ * poll_thread.c reads each one's clock and acts on it. Only for the sampler thread, from round_open
+ * to round_close.
  *
- * Its chores come several times a second, and keep the threads' triggers right. Rounds come at the
- * sampling rate, and only where it has a part in each sample: in wall mode, and where its own
- * signal is the trigger. */
+ * Housekeeping comes about ten times a second: it finds threads, and keeps their triggers right.
+ * A round comes at the sampling rate, and is needed only in wall mode and for the thread trigger.
+ * Each costs a system call or two for every thread that has run lately. */
 #ifndef VM_PLUGIN_SAMPLER_ROUND_H
 #define VM_PLUGIN_SAMPLER_ROUND_H
 
@@ -13,9 +14,11 @@
 
 #define IDLE_AFTER (100 * MILLISECOND)
 
-enum { IDLE_LOOKS = 32 }; /* idle threads looked at in a round; the others wait their turn */
+enum { IDLE_POLLS = 32 }; /* idle threads polled in a round; the others wait their turn */
 
-enum { BIRTHS_PER_SUMMONS = 128 }; /* after which the threads that have ended are cleared away */
+enum {
+  NEW_THREADS_PER_WAKEUP = 128
+}; /* after which the threads that have ended are cleared away */
 
 struct round {
   /* Set by the sampler for each round. */
@@ -24,17 +27,17 @@ struct round {
   uint64_t missed; /* how much longer than that it has been since the last round */
 
   uint64_t watched;     /* the time since the last round; 0 if the sampler chose to wait long */
-  uint64_t quiet_until; /* as for arming_after_fork */
+  uint64_t quiet_until; /* as for triggers_after_fork */
 
   /* Set by the functions below. */
   uint64_t needed; /* when a thread that needs rounds last ran, began or ended */
   uint64_t active; /* when a thread last ran */
-  uint64_t found;  /* when a thread that had not enlisted was last found */
+  uint64_t found;  /* when a thread that had not registered itself was last found */
 
   /* Its own, from one round to the next. */
   const struct options *options;
   pid_t pid;
-  uint64_t signals; /* signal_mask, at the last look */
+  uint64_t signals; /* signal_mask, at the last housekeeping */
   uint64_t random;
   size_t unlisted;   /* how many more threads the process had than the list, when that was made */
   size_t cleared_at; /* how many threads the list had when those that had ended last left it */
@@ -48,10 +51,10 @@ bool round_is_needed(const struct options *options);
 void round_open(struct round *round, const struct options *options, uint64_t period);
 
 void round_run(struct round *round);
-void round_do_chores(struct round *round);
-void round_answer_summons(struct round *round);
+void round_do_housekeeping(struct round *round);
+void round_handle_wakeup(struct round *round);
 
-/* The part of the chores that finds new threads. */
+/* The part of housekeeping that finds new threads. */
 void round_find_threads(struct round *round);
 void round_close(void);
 
@@ -64,9 +67,9 @@ uint64_t round_next_reading(const struct round *round, const struct thread *thre
 
 /* Reads the thread's clock, and in a round takes or asks for the sample that it is due. Returns
  * false if the thread has ended. */
-bool look_at(struct round *round, struct thread *thread, bool is_round);
+bool poll_thread(struct round *round, struct thread *thread, bool is_round);
 
-/* Whether its clock has moved since that look. */
-bool look_finds_on_a_cpu(const struct thread *thread);
+/* Whether its clock has moved since that poll. */
+bool poll_finds_on_a_cpu(const struct thread *thread);
 
 #endif

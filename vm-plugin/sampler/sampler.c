@@ -23,7 +23,7 @@
 
 #define SLOW_ROUND (10 * MILLISECOND) /* between rounds, while no thread needs the full rate */
 #define SLOW_AFTER (2 * SECOND)
-#define FIRST_CHORES (25 * MILLISECOND)
+#define FIRST_HOUSEKEEPING (25 * MILLISECOND)
 #define CHILD_RESETS_WITHIN (20 * MILLISECOND)
 #define BUDGET_WINDOW (500 * MILLISECOND)
 /* The budget is a ceiling, and a sample also costs what no clock of ours sees, such as caches. */
@@ -33,18 +33,21 @@
 static struct options options;
 static _Atomic bool is_running;
 static uint64_t started_at, forked_at, shortened_told, lengthened_told;
-enum stage { DOZING, WORKING, LEFT_DOZING };
+/* The first sampler thread of a process waits before it does anything, since most processes end
+ * sooner. `run` and finish_while_delayed race to move it on, and the winner makes the last reports.
+ */
+enum stage { DELAYED, WORKING, ABANDONED };
 static _Atomic enum stage stage;
 
 struct schedule {
   struct round round;
-  uint64_t round_due, chores_due, budget_due;
+  uint64_t round_due, housekeeping_due, budget_due;
   uint64_t last_round;
   bool is_slow;
 };
 
-static void tell_count(const char *key, uint64_t count, uint64_t *told, const char *before,
-                       const char *after) {
+static void report_count(const char *key, uint64_t count, uint64_t *told, const char *before,
+                         const char *after) {
   if (count == *told) return;
   char text[300];
   (void)snprintf(text, sizeof text, "%s %" PRIu64 " %s", before, *told = count, after);
@@ -52,16 +55,17 @@ static void tell_count(const char *key, uint64_t count, uint64_t *told, const ch
 }
 
 static void upkeep(bool is_last) {
-  if (stage != LEFT_DOZING || handler_state.signals) libraries_scan();
+  if (stage != ABANDONED || handler_state.signals) libraries_scan();
   FOR_HOSTS(host) if ((*host)->upkeep)(*host)->upkeep(is_last);
-  tell_count("interrupted", handler_state.shortened, &shortened_told,
-             "The trigger thread may have cut short",
-             "system calls, which then failed with EINTR or moved fewer bytes than was asked. The "
-             "trigger auto does not do that.");
-  tell_count("lengthened", handler_state.lengthened, &lengthened_told, "Up to",
-             "waits in io_uring may have had their timeout twice: a sample fell in them, and the "
-             "kernel does not show whether the timeout had passed.");
-  accounts_settle();
+  report_count(
+      "interrupted", handler_state.shortened, &shortened_told,
+      "The trigger thread may have cut short",
+      "system calls, which then failed with EINTR or moved fewer bytes than was asked. The "
+      "trigger auto does not do that.");
+  report_count("lengthened", handler_state.lengthened, &lengthened_told, "Up to",
+               "waits in io_uring may have had their timeout twice: a sample fell in them, and the "
+               "kernel does not show whether the timeout had passed.");
+  accounts_update();
   output_flush();
 }
 
@@ -90,17 +94,17 @@ static void follow_budget(struct schedule *schedule) {
 }
 
 /* Returns false if nobody is left to read the samples. */
-static bool do_chores(struct schedule *schedule) {
+static bool do_housekeeping(struct schedule *schedule) {
   struct round *round = &schedule->round;
   /* A ring holds about 500 of the deepest stacks. */
-  schedule->chores_due = round->now + (round->period < MILLISECOND ? 30 : 100) * MILLISECOND;
+  schedule->housekeeping_due = round->now + (round->period < MILLISECOND ? 30 : 100) * MILLISECOND;
   accounts_measure_delivery();
   if (try_lock(LOCK_UPKEEP)) { /* or else a fork is under way, and rounds must go on */
     upkeep(false);
     follow_budget(schedule);
     unlock(LOCK_UPKEEP);
   }
-  round_do_chores(round);
+  round_do_housekeeping(round);
   output_prepare();
   if (round->now - round->active > IDLE_AFTER)
     own_thread_leave_if_alone(&sampler_thread, proc_thread_count());
@@ -108,16 +112,16 @@ static bool do_chores(struct schedule *schedule) {
 }
 
 /* Opening a perf event can take many milliseconds, so a thread that waits is answered before. */
-static void answer_summons(struct round *round) {
-  uint32_t summons = summons_latest();
-  if (!summons) return;
+static void handle_wakeup(struct round *round) {
+  uint32_t wakeup = wakeup_pending();
+  if (!wakeup) return;
   if (handler_state.wants_stream) {
-    output_resume();
+    output_open_deferred();
     handler_state.wants_stream = false;
-    summons_answer(summons);
+    wakeup_acknowledge(wakeup);
   }
-  round_answer_summons(round);
-  summons_answer(summons);
+  round_handle_wakeup(round);
+  wakeup_acknowledge(wakeup);
 }
 
 /* Deadlines follow one another, so that waking a little late does not lower the rate. */
@@ -134,7 +138,8 @@ static void run_round(struct schedule *schedule) {
   schedule->round_due += mean / 2 + round_random(round, mean);
 }
 
-/* Threads that do not enlist are looked for often just after one was found, and then ever less. */
+/* Threads that do not register themselves are looked for often just after one was found, and then
+ * ever less. */
 static void find_threads(struct schedule *schedule) {
   struct round *round = &schedule->round;
   round_find_threads(round);
@@ -158,7 +163,7 @@ static void ask_to_wake_promptly(void) {
 }
 
 static bool sleep_until(uint64_t time) {
-  return summons_latest() ? !sampler_thread.must_end : own_thread_sleep(&sampler_thread, time);
+  return wakeup_pending() ? !sampler_thread.must_end : own_thread_sleep(&sampler_thread, time);
 }
 
 static void work(void) {
@@ -169,18 +174,18 @@ static void work(void) {
   round_open(round, &options, first_period());
   round->quiet_until = forked_at + CHILD_RESETS_WITHIN;
   schedule.round_due = round->now + round_random(round, round->period);
-  schedule.chores_due = started_at + FIRST_CHORES;
+  schedule.housekeeping_due = started_at + FIRST_HOUSEKEEPING;
   schedule.budget_due = round->now + BUDGET_WINDOW;
   bool has_rounds = round_is_needed(&options);
 
-  while (sleep_until(schedule.round_due < schedule.chores_due ? schedule.round_due
-                                                              : schedule.chores_due)) {
+  while (sleep_until(schedule.round_due < schedule.housekeeping_due ? schedule.round_due
+                                                                    : schedule.housekeeping_due)) {
     round->now = clock_now();
     uint64_t found = round->found;
-    answer_summons(round);
+    handle_wakeup(round);
     if (round->now >= schedule.round_due) (has_rounds ? run_round : find_threads)(&schedule);
-    /* Chores that are nearly due are done now, which saves waking for them. */
-    if (round->now + MILLISECOND >= schedule.chores_due && !do_chores(&schedule)) break;
+    /* Housekeeping that is nearly due is done now, which saves waking for it. */
+    if (round->now + MILLISECOND >= schedule.housekeeping_due && !do_housekeeping(&schedule)) break;
     if (!has_rounds && round->found != found) schedule.round_due = round->now + MILLISECOND / 4;
   }
 }
@@ -194,8 +199,8 @@ static void finish(void) {
 
 /* Most processes end before there is anything for this thread to do, and do not wait for it. */
 static void run(void) {
-  bool may_work = stage == WORKING || sleep_until(started_at + FIRST_CHORES);
-  if (atomic_exchange(&stage, WORKING) == LEFT_DOZING) return;
+  bool may_work = stage == WORKING || sleep_until(started_at + FIRST_HOUSEKEEPING);
+  if (atomic_exchange(&stage, WORKING) == ABANDONED) return;
   if (may_work) work();
   handler_state.is_sampling = false;
   round_close();
@@ -203,10 +208,10 @@ static void run(void) {
   finish();
 }
 
-static bool finish_while_it_dozes(void) {
+static bool finish_while_delayed(void) {
   if (!try_lock(LOCK_UPKEEP)) return false;
-  enum stage dozing = DOZING;
-  bool is_left = atomic_compare_exchange_strong(&stage, &dozing, LEFT_DOZING);
+  enum stage dozing = DELAYED;
+  bool is_left = atomic_compare_exchange_strong(&stage, &dozing, ABANDONED);
   if (is_left)
     finish();
   else
@@ -221,13 +226,13 @@ vmscope_status sampler_start(const struct options *wanted) {
   options = *wanted;
   bool is_first = started_at <= forked_at;
   started_at = clock_now();
-  bool may_doze =
-      is_first && arming_expects_threads() && !program_has_threads() && !round_is_needed(&options);
-  stage = may_doze ? DOZING : WORKING;
+  bool may_delay = is_first && triggers_expects_threads() && !program_has_threads() &&
+                   !round_is_needed(&options);
+  stage = may_delay ? DELAYED : WORKING;
   lock(LOCK_UPKEEP);
   accounts_open(&options);
   unlock(LOCK_UPKEEP);
-  arming_open(&options, first_period());
+  triggers_open(&options, first_period());
   handler_state.is_wall_mode = options.mode == MODE_WALL;
   handler_state.is_sampling = true;
   sampler_thread.name = "vmscope";
@@ -236,9 +241,9 @@ vmscope_status sampler_start(const struct options *wanted) {
   is_running = !status;
   if (status) {
     handler_state.is_sampling = false;
-    arming_close();
+    triggers_close();
   } else if (!own_threads_include(gettid())) {
-    arming_enlist_caller(false);
+    triggers_register_caller(false);
   }
   return status;
 }
@@ -246,7 +251,7 @@ vmscope_status sampler_start(const struct options *wanted) {
 void sampler_stop(bool is_exiting) {
   if (!is_running) return;
   handler_state.is_sampling = false;
-  if (!is_exiting || !finish_while_it_dozes()) own_thread_stop(&sampler_thread, is_exiting);
+  if (!is_exiting || !finish_while_delayed()) own_thread_stop(&sampler_thread, is_exiting);
   is_running = false;
 }
 
@@ -254,19 +259,19 @@ const struct options *sampler_options(void) {
   return is_running && handler_state.is_sampling ? &options : NULL;
 }
 
-bool sampler_step_aside(void) {
+bool sampler_suspend(void) {
   if (!sampler_options()) return false;
   sampler_stop(false);
   own_thread_await_gone(&sampler_thread);
   return true;
 }
 
-void sampler_step_back(void) {
+void sampler_resume(void) {
   if (sampler_start(&options)) report_note("start", vmscope_error());
 }
 
-void sampler_after_fork(int old_tid, bool is_aside) {
-  bool was_sampling = sampler_options() || is_aside;
+void sampler_after_fork(int old_tid, bool is_suspended) {
+  bool was_sampling = sampler_options() || is_suspended;
   is_running = handler_state.is_sampling = false;
   forked_at = clock_now();
   handler_state.shortened = shortened_told;
@@ -274,9 +279,9 @@ void sampler_after_fork(int old_tid, bool is_aside) {
   handler_state.wants_stream = was_sampling;
   own_threads_after_fork();
   threads_after_fork(old_tid);
-  arming_after_fork(forked_at + CHILD_RESETS_WITHIN);
+  triggers_after_fork(forked_at + CHILD_RESETS_WITHIN);
   accounts_after_fork();
-  if (was_sampling) sampler_step_back();
+  if (was_sampling) sampler_resume();
 }
 
 static int cancel_state; /* of the thread that holds LOCK_CONTROL */

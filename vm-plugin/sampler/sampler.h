@@ -1,4 +1,15 @@
-/* The sampler thread. It exists only while sampling is on. Call these under LOCK_CONTROL. */
+/* Starts and stops sampling. Read this folder in this order:
+ *
+ *   sampler.c                     the sampler thread's loop
+ *   round.c, poll_thread.c        the program's threads, and what is done with each
+ *   triggers.c                    which of the three trigger_*.c a thread gets
+ *   handler.signal.c              one sample; weight.signal.c gives it its weight
+ *   accounts.c, unseen.c          the totals of time, and why some of it is in no sample
+ *   restart.signal.c, signal_*.c  keeping our signal from harming the program
+ *
+ * There is one sampler, and its thread exists only between sampler_start and sampler_stop. Call
+ * these between sampler_control_begin and sampler_control_end, unless they say otherwise. Starting
+ * makes a thread and stopping waits for it, so neither is for a hot path. */
 #ifndef VM_PLUGIN_SAMPLER_SAMPLER_H
 #define VM_PLUGIN_SAMPLER_SAMPLER_H
 
@@ -22,12 +33,12 @@ const struct options *sampler_options(void);
 void sampler_catch_up(void);
 
 /* Ends the thread, if there is one, for a call that needs the process to be without it. Returns
- * whether there was: sampler_step_back then starts it again as it was. */
-bool sampler_step_aside(void);
-void sampler_step_back(void);
+ * whether there was: sampler_resume then starts it again as it was. */
+bool sampler_suspend(void);
+void sampler_resume(void);
 
 /* In a forked child, whose only thread was `old_tid`: goes on sampling if the parent was, or if
- * `is_aside` says that it had only stepped aside. */
-void sampler_after_fork(int old_tid, bool is_aside);
+ * `is_suspended` says that it was only suspended. */
+void sampler_after_fork(int old_tid, bool is_suspended);
 
 #endif

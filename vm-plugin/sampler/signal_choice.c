@@ -81,7 +81,7 @@ static bool drop_pending(uint64_t mask) {
 /* A thread that blocks the signal may still have one pending. Ignoring it ends those in every
  * thread. */
 static void leave(int signal) {
-  summons_send_and_wait();
+  wakeup_send_and_wait();
   struct sigaction ours;
   if (drop_pending(signal_bit(signal)) && program_has_threads() &&
       signal_action(signal, &(struct sigaction){.sa_handler = SIG_IGN}, &ours) == 0)
@@ -92,7 +92,7 @@ sighandler_t signal_displaced(int signal) {
   return signal == SIGURG && was_sigurg_ignored ? SIG_IGN : SIG_DFL;
 }
 
-void signal_give_way(int signal, void (*handler)(int)) {
+void signal_before_action(int signal, void (*handler)(int)) {
   bool is_harmless = handler == SIG_IGN || (signal == SIGURG && handler == SIG_DFL) ||
                      (uintptr_t)handler == (uintptr_t)handler_on_signal;
   if (is_harmless || !is_in_use(signal)) return;
@@ -100,8 +100,8 @@ void signal_give_way(int signal, void (*handler)(int)) {
   leave(signal);
 }
 
-void signal_given(int signal) {
-  if (is_in_use(signal) && !(kept_off & signal_bit(signal))) summons_send();
+void signal_after_action(int signal) {
+  if (is_in_use(signal) && !(kept_off & signal_bit(signal))) wakeup_send();
   if (signal > 0 && signal < NSIG) kept_off &= ~signal_bit(signal);
 }
 

@@ -34,8 +34,8 @@ static inline bool signal_queues(int signal) { return signal >= __SIGRTMIN; }
 
 /* Brackets a change that the program makes to a signal's action. The triggers leave the signal
  * first, if they would do harm with that action. Safe in a signal handler. */
-void signal_give_way(int signal, void (*handler)(int));
-void signal_given(int signal);
+void signal_before_action(int signal, void (*handler)(int));
+void signal_after_action(int signal);
 
 /* The action that a signal had before it got our handler. */
 sighandler_t signal_displaced(int signal);

@@ -12,9 +12,9 @@
 
 /* For the thread itself, which has a workspace: gives it a signal stack if it has none.
  * Returns as signal_stack_notice does. */
-bool signal_stack_equip(struct thread *thread);
+bool signal_stack_install(struct thread *thread);
 
-/* The same in the handler, for a thread that was sampled before it could be equipped. */
+/* The same in the handler, for a thread that was sampled before it could install one. */
 void signal_stack_review(struct thread *thread, ucontext_t *context);
 
 /* Takes note of the signal stack that the calling thread has, or is about to have. Returns whether
@@ -24,13 +24,13 @@ bool signal_stack_notice(struct thread *thread, const stack_t *stack);
 bool signal_stack_is_ours(const struct thread *thread, const stack_t *stack);
 
 /* Adds our signal to the mask of an action, if that needs it, and returns what was added. */
-uint64_t signal_stack_shield(struct sigaction *action);
+uint64_t signal_stack_mask_action(struct sigaction *action);
 
 /* Does so for all the actions that the program has now. */
-void signal_stack_shield_all(void);
+void signal_stack_mask_all_actions(void);
 
 /* What was added to the mask of each signal's present action. */
-extern _Atomic uint64_t signal_stack_shields[NSIG];
+extern _Atomic uint64_t signal_stack_added_masks[NSIG];
 
 /* For a host whose VM may free a signal stack that a thread still has. A thread's signal is then
  * handled on its own stack, until `is_sound`, which runs in that thread and perhaps in the signal

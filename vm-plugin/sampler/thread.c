@@ -35,7 +35,7 @@ void thread_remove(size_t index) {
   threads[index] = threads[--thread_count];
 }
 
-bool thread_equip(struct thread *thread) {
+bool thread_map_workspace(struct thread *thread) {
   if (thread->workspace) return true;
   struct workspace *workspace =
       mmap(NULL, sizeof *workspace, PROT_READ | PROT_WRITE,

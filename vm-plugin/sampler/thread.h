@@ -1,7 +1,11 @@
 /* The program's threads, as the sampler thread and the signal handler share them.
  *
  * They are added and removed under LOCK_THREADS. Only the sampler thread removes them, so it reads
- * the list without the lock. */
+ * the list without the lock. thread_find takes no lock and makes no system call.
+ *
+ * Unless it says otherwise, an atomic here is between the thread's own handler and the sampler
+ * thread, and carries only its own value. `is_walk_taken` is the exception: it is a try-lock, which
+ * both take by exchange, and it orders the fields that follow it. */
 #ifndef VM_PLUGIN_SAMPLER_THREAD_H
 #define VM_PLUGIN_SAMPLER_THREAD_H
 
@@ -21,7 +25,7 @@ struct workspace {
   struct walk walk;
 };
 
-/* timer.h. Its times are those of the clocks that the kernel advances at each tick. */
+/* trigger_timer.h. Its times are those of the clocks that the kernel advances at each tick. */
 struct timer {
   _Atomic int id;          /* -1 while there is none */
   _Atomic uint64_t period; /* 0 for every tick */
@@ -33,14 +37,14 @@ struct timer {
 
 /* weight.h. What a thread's samples stand for, beside what its clock shows. */
 struct ledger {
-  _Atomic uint64_t origin;   /* its CPU clock when this began */
-  _Atomic uint64_t signaled; /* that clock at the last signal */
-  _Atomic uint64_t settled;  /* time since the origin that is in samples, or is written off */
-  _Atomic uint64_t runnable; /* in wall mode, the time since the origin that it did not wait */
-  _Atomic uint64_t carried;  /* for its next sample */
+  _Atomic uint64_t origin;    /* its CPU clock when this began */
+  _Atomic uint64_t signaled;  /* that clock at the last signal */
+  _Atomic uint64_t accounted; /* time since the origin that is in samples, or is written off */
+  _Atomic uint64_t runnable;  /* in wall mode, the time since the origin that it did not wait */
+  _Atomic uint64_t carried;   /* for its next sample */
 };
 
-/* request.h. A sample that the sampler thread has asked for with a signal of its own. */
+/* trigger_thread.h. A sample that the sampler thread has asked for with a signal of its own. */
 struct request {
   _Atomic uint64_t weight; /* 0 when no signal is out */
   _Atomic uint64_t late;   /* time that has passed since, for the handler to judge */
@@ -65,9 +69,9 @@ struct thread {
   _Atomic bool has_sound_stack;      /* signal_stack.h: the handler may run on its signal stack */
   _Atomic bool has_tiny_stack;       /* its signal stack has no room for the handler */
   _Atomic bool is_busy;              /* it has run for long enough to need a perf event at once */
-  _Atomic bool is_reborn;      /* a new thread has enlisted under its id, and has its workspace */
-  _Atomic bool needs_tending;  /* it has summoned the sampler thread for its own sake */
-  _Atomic uint64_t perf_heard; /* its CPU clock at the perf event's last signal */
+  _Atomic bool is_reused;            /* a new thread has taken over its id, and has its workspace */
+  _Atomic bool needs_update;         /* it has woken the sampler thread for its own sake */
+  _Atomic uint64_t perf_heard;       /* its CPU clock at the perf event's last signal */
   _Atomic uint64_t perf_first; /* the weight of that event's first sample, until it is taken */
 
   /* The rest of this part is for whoever has taken the walk: the handler, or the sampler for a
@@ -83,14 +87,14 @@ struct thread {
   char name[THREAD_NAME_SIZE];
 
   /* The sampler's own. */
-  _Alignas(64) uint64_t cpu; /* its CPU clock at the last look */
+  _Alignas(64) uint64_t cpu; /* its CPU clock at the last poll */
   uint64_t used;             /* CPU time since it was first seen */
   uint64_t covered;          /* in wall mode, the time up to which its samples reach */
   uint64_t waited;           /* in wall mode, time in a wait that it has since left */
   uint64_t active;           /* when its clock was last seen to have moved */
   uint64_t jitter_at;        /* the `used` at which its perf event gets a new period */
   uint64_t checked;          /* its CPU clock when its signal mask was last read */
-  uint64_t found;            /* when it was first looked at */
+  uint64_t found;            /* when it was first polled */
   uint64_t mask_at, name_at; /* in rounds, when to read those again */
   bool was_waiting;          /* at the last round */
   _Atomic bool blocks_signal;
@@ -108,7 +112,7 @@ struct thread *thread_add(pid_t tid);
 void thread_remove(size_t index);
 
 /* Gives it a workspace if it has none. */
-bool thread_equip(struct thread *thread);
+bool thread_map_workspace(struct thread *thread);
 
 /* In a forked child: only the calling thread is left, which was `old_tid`. */
 void threads_after_fork(pid_t old_tid);

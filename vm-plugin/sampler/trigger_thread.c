@@ -21,11 +21,11 @@ static void read_mask(struct round *round, struct thread *thread) {
 
 /* A thread that blocks our signal may be about to wait for signals, and must not get ours. */
 static void send_request(struct round *round, struct thread *thread, uint64_t weight) {
-  output_resume();
+  output_open_deferred();
   if (round->now >= thread->mask_at) read_mask(round, thread);
   if (thread->blocks_signal) unseen_blame(UNSEEN_BLOCKED, weight);
   int signal = signal_for(thread);
-  if (!thread_equip(thread) || thread->blocks_signal || thread->has_tiny_stack || !signal ||
+  if (!thread_map_workspace(thread) || thread->blocks_signal || thread->has_tiny_stack || !signal ||
       (signal != SIGURG && round->now < round->quiet_until))
     return;
   thread->request.late = 0;
@@ -56,16 +56,16 @@ static bool is_resting(const struct round *round, const struct thread *thread) {
   return thread->was_slow && round->now < thread->rest_until;
 }
 
-/* Among many idle threads each is looked at only now and then, so those are left to their timers
+/* Among many idle threads each is polled only now and then, so those are left to their timers
  * until they are busy again. */
 static bool is_left_to_timer(struct round *round, struct thread *thread) {
-  if (thread_count > IDLE_LOOKS && round->now - thread->active >= IDLE_AFTER / 2)
+  if (thread_count > IDLE_POLLS && round->now - thread->active >= IDLE_AFTER / 2)
     thread->request.busy_at = thread->used + NEAR;
   bool had_timer = thread->timer.id >= 0;
   if (thread->used < thread->request.busy_at)
-    arming_tend(round, thread);
+    triggers_update(round, thread);
   else if (had_timer)
-    arming_release(thread);
+    triggers_release(thread);
   return had_timer;
 }
 
@@ -88,7 +88,7 @@ void request_in_cpu_mode(struct round *round, struct thread *thread, uint64_t us
   /* A thread that is waiting for a CPU stands where it was stopped, which is a fair place unless it
    * has just woken. But it may have run only briefly, so it gets only the samples it has earned. */
   int64_t period = (int64_t)round->period, bound = CREDIT_PERIODS * period;
-  bool is_running = look_finds_on_a_cpu(thread);
+  bool is_running = poll_finds_on_a_cpu(thread);
   bool is_due = is_running ? request->credit > -bound
                            : request->credit > (int64_t)round_random(round, round->period) &&
                                  proc_state(thread) == 'R';

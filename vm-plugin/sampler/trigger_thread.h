@@ -1,5 +1,5 @@
 /* The third trigger, which only its name chooses: the sampler thread's own signal. It reaches any
- * rate with no privilege, but it can arrive during a system call; resume.h has the repairs.
+ * rate with no privilege, but it can arrive during a system call; restart.h has the repairs.
  *
  * In CPU mode a thread is signalled only while it is runnable, so sleepers are left alone. Rounds
  * fall at random instants, which makes the samples fair, and each thread's CPU clock keeps them
@@ -10,7 +10,7 @@
 
 #include "vm-plugin/sampler/round.h"
 
-/* For a thread that has used so much CPU time since the last look. */
+/* For a thread that has used so much CPU time since the last poll. */
 void request_in_cpu_mode(struct round *round, struct thread *thread, uint64_t used);
 
 /* For a runnable thread. Returns false if the time is to go to its next sample. */

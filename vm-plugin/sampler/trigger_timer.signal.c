@@ -15,18 +15,10 @@ uint64_t timer_tick(void) {
   return tick;
 }
 
-static uint64_t random_below(struct timer *timer, uint64_t limit) {
-  return hash_word(hash_word(0, ++timer->random), 0) % limit;
-}
-
 /* Work that repeats must not fall in step with the samples. No gap is less than a tick. */
 static uint64_t next_gap(struct timer *timer, uint64_t period) {
   uint64_t spread = period - tick < period / 2 ? period - tick : period / 2;
-  return period - spread + random_below(timer, 2 * spread + 1);
-}
-
-static struct timespec timespec_of(uint64_t time) {
-  return (struct timespec){(time_t)(time / SECOND), (long)(time % SECOND)};
+  return period - spread + hash_random(&timer->random, 2 * spread + 1);
 }
 
 /* It repeats by itself, so that a signal that the program ignores does not end it. A tick counts
@@ -42,7 +34,7 @@ static bool begin(struct thread *thread, uint64_t period) {
   timer->period = period;
   timer->all = clock_read(thread_clock_of(thread->tid, CLOCK_OF_TICKS));
   timer->user = timer->all ? clock_read(thread_clock_of(thread->tid, CLOCK_OF_USER_TICKS)) : 0;
-  return set(timer, timer->all + 1 + (period ? random_below(timer, period) : 0), period);
+  return set(timer, timer->all + 1 + (period ? hash_random(&timer->random, period) : 0), period);
 }
 
 static uint64_t usable(uint64_t period) { return period > timer_tick() ? period : 0; }

@@ -36,15 +36,15 @@ static bool expects_threads;
 static bool is_perf_refused, is_short_of_descriptors, has_told_rate;
 static uint64_t least_perf_period;
 
-void arming_expect_threads(void) { expects_threads = true; }
-bool arming_expects_threads(void) { return expects_threads; }
+void triggers_expect_threads(void) { expects_threads = true; }
+bool triggers_expects_threads(void) { return expects_threads; }
 
 static bool wants_perf(void) {
   return allowed & TRIGGER_PERF && !is_perf_refused &&
          (period < timer_tick() || allowed == TRIGGER_PERF);
 }
 
-void arming_open(const struct options *options, uint64_t first_period) {
+void triggers_open(const struct options *options, uint64_t first_period) {
   lock(LOCK_THREADS);
   is_open = true;
   allowed = options->triggers;
@@ -53,10 +53,10 @@ void arming_open(const struct options *options, uint64_t first_period) {
   least_perf_period = 0;
   handler_state.wants_perf = wants_perf();
   unlock(LOCK_THREADS);
-  signal_stack_shield_all();
+  signal_stack_mask_all_actions();
 }
 
-void arming_close(void) {
+void triggers_close(void) {
   lock(LOCK_THREADS);
   is_open = false;
   for (size_t i = 0; i < thread_count; i++) timer_stop(threads[i]);
@@ -64,7 +64,7 @@ void arming_close(void) {
   for (size_t i = 0; i < thread_count; i++) perf_detach(threads[i]);
 }
 
-void arming_after_fork(uint64_t until) {
+void triggers_after_fork(uint64_t until) {
   is_open = false;
   quiet_until = until;
 }
@@ -86,7 +86,8 @@ static bool arm(struct thread *thread) {
     return true;
   }
   weight_begin(thread, clock_read(thread_clock(thread->tid)));
-  if (!thread_equip(thread) || !timer_start(thread, thread->perf_period ? 0 : period)) return false;
+  if (!thread_map_workspace(thread) || !timer_start(thread, thread->perf_period ? 0 : period))
+    return false;
   accounts_add_trigger(TRIGGER_TIMER);
   return true;
 }
@@ -98,7 +99,7 @@ static bool caller_blocks(int signal) {
 
 /* The entry is that of an ended thread with the same id, or the sampler thread has just made it. */
 static void take_over(struct thread *thread) {
-  thread->is_reborn = true;
+  thread->is_reused = true;
   thread->perf_period = thread->perf_first = 0;
   thread->is_busy = false;
   thread->announced = 0;
@@ -110,23 +111,23 @@ static void take_over(struct thread *thread) {
   walk->thread_name[0] = '\0';
 }
 
-void arming_enlist_caller(bool is_new) {
+void triggers_register_caller(bool is_new) {
   lock(LOCK_THREADS);
   struct thread *known = thread_find(gettid());
   struct thread *thread = is_open ? thread_add(gettid()) : NULL;
   if (thread && known && is_new) take_over(thread);
-  if (thread && thread_equip(thread)) {
-    signal_stack_equip(thread);
+  if (thread && thread_map_workspace(thread)) {
+    signal_stack_install(thread);
     thread->blocks_signal = !expects_threads && caller_blocks(signal_for(thread));
     thread->checked = thread->blocks_signal ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
     if (allowed != TRIGGER_THREAD) arm(thread);
   }
-  bool is_time_to_clear = thread && ++births % BIRTHS_PER_SUMMONS == 0;
+  bool is_time_to_clear = thread && ++births % NEW_THREADS_PER_WAKEUP == 0;
   unlock(LOCK_THREADS);
-  if (is_time_to_clear) summons_send();
+  if (is_time_to_clear) wakeup_send();
 }
 
-void arming_announce_maker(void) {
+void triggers_announce_creator(void) {
   struct thread *thread = gettid() == getpid() ? thread_find(gettid()) : NULL;
   if (!thread || atomic_exchange(&thread->is_walk_taken, true)) return;
   thread_announce_caller(thread, clock_now());
@@ -134,18 +135,18 @@ void arming_announce_maker(void) {
 }
 
 /* The program may be in a signal handler that has interrupted the holder of the lock. */
-void arming_renew(struct thread *thread) {
+void triggers_renew(struct thread *thread) {
   bool is_done = !thread->perf_period && allowed != TRIGGER_THREAD && try_lock(LOCK_THREADS);
   if (is_done) {
     arm(thread);
     unlock(LOCK_THREADS);
   } else {
-    thread->needs_tending = true;
-    summons_send_and_wait();
+    thread->needs_update = true;
+    wakeup_send_and_wait();
   }
 }
 
-void arming_release(struct thread *thread) {
+void triggers_release(struct thread *thread) {
   if (thread->perf_event >= 0) is_short_of_descriptors = false;
   perf_detach(thread);
   lock(LOCK_THREADS);
@@ -170,12 +171,12 @@ static void refuse_perf(const char *cause) {
     report_note("trigger", "There were no perf events to be had, so the timer took the samples.");
 }
 
-void arming_follow(struct round *round) {
+void triggers_set_period(struct round *round) {
   lock(LOCK_THREADS);
   period = round->period;
   unlock(LOCK_THREADS);
   handler_state.wants_perf = wants_perf();
-  signal_stack_shield_all();
+  signal_stack_mask_all_actions();
   if (allowed == TRIGGER_TIMER)
     tell_rate(timer_tick(), "the timer goes no faster than the kernel's tick. With the trigger "
                             "auto, perf events would reach it.");
@@ -222,7 +223,7 @@ static void attach_perf(struct round *round, struct thread *thread) {
   }
 }
 
-static void tend_perf(struct round *round, struct thread *thread) {
+static void update_perf(struct round *round, struct thread *thread) {
   uint64_t present = thread->perf_period;
   bool is_wanted = wants_perf() && (thread->signal == SIGURG || !thread->blocks_signal);
   if (!is_wanted || thread->perf_signal != thread->signal) perf_detach(thread);
@@ -249,7 +250,7 @@ static void check_mask(struct thread *thread) {
   thread->checked = thread->cpu;
   if (!thread->blocks_signal && !did_block) return;
   handler_state.blocked += thread->cpu - heard;
-  thread->ledger.settled += thread->cpu - heard;
+  thread->ledger.accounted += thread->cpu - heard;
   thread->ledger.signaled = thread->cpu;
 }
 
@@ -261,8 +262,8 @@ static void compare_ticks(struct thread *thread) {
     unseen_compare_ticks(thread->cpu - origin, ticks - thread->timer.origin, timer_tick());
 }
 
-void arming_tend(struct round *round, struct thread *thread) {
-  thread->needs_tending = false;
+void triggers_update(struct round *round, struct thread *thread) {
+  thread->needs_update = false;
   check_mask(thread);
   int signal = harmless_signal_for(thread);
   if (signal != thread->signal || (signal && thread->timer.id < 0)) {
@@ -278,6 +279,6 @@ void arming_tend(struct round *round, struct thread *thread) {
     report_note("stack", "A thread was not sampled while its signal stack had no room for a "
                          "signal.");
   compare_ticks(thread);
-  tend_perf(round, thread);
+  update_perf(round, thread);
   timer_set_period(thread, thread->perf_period ? 0 : period);
 }

@@ -1,5 +1,6 @@
-/* How the program's threads get the sampler thread to do its chores at once. Safe in a signal
- * handler. */
+/* How the program's threads wake the sampler thread, to have their triggers updated or a forked
+ * child's streams begun. Safe in a signal handler. Each wakeup has a number, and costs a system
+ * call. */
 #ifndef VM_PLUGIN_SAMPLER_WAKEUP_H
 #define VM_PLUGIN_SAMPLER_WAKEUP_H
 
@@ -8,19 +9,19 @@
 
 extern struct own_thread sampler_thread;
 
-void summons_send(void);
+void wakeup_send(void);
 
-static inline void summons_send_for(struct thread *thread) {
-  thread->needs_tending = true;
-  summons_send();
+static inline void wakeup_send_for(struct thread *thread) {
+  thread->needs_update = true;
+  wakeup_send();
 }
 
-/* Also waits for the chores, though only briefly: they may need a lock that the caller holds. */
-void summons_send_and_wait(void);
+/* Also waits for the work, for 50 ms at most, since that may need a lock that the caller holds. */
+void wakeup_send_and_wait(void);
 
-/* For the sampler thread: the number of the latest summons if one is out, else 0; and that it has
- * been dealt with. */
-uint32_t summons_latest(void);
-void summons_answer(uint32_t number);
+/* For the sampler thread: the number of the latest wakeup if one is pending, else 0; and that it
+ * has been dealt with. */
+uint32_t wakeup_pending(void);
+void wakeup_acknowledge(uint32_t number);
 
 #endif

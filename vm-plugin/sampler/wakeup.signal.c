@@ -10,17 +10,19 @@
 #define LONGEST_WAIT (50 * MILLISECOND)
 
 struct own_thread sampler_thread;
+/* wakeup_send counts up the first; wakeup_acknowledge sets the second, a futex that senders wait
+ * on. */
 static _Atomic uint32_t sent, answered;
 
-/* A thread that is just about to sleep misses this, and finds the summons when it next wakes. */
+/* A thread that is just about to sleep misses this, and finds the wakeup when it next wakes. */
 static void wake(void) { syscall(SYS_futex, &sampler_thread.must_end, FUTEX_WAKE_PRIVATE, 1); }
 
-void summons_send(void) {
+void wakeup_send(void) {
   sent++;
   wake();
 }
 
-void summons_send_and_wait(void) {
+void wakeup_send_and_wait(void) {
   uint32_t number = ++sent;
   uint64_t end = clock_now() + LONGEST_WAIT;
   for (uint32_t seen; (int32_t)((seen = answered) - number) < 0;) {
@@ -30,9 +32,9 @@ void summons_send_and_wait(void) {
   }
 }
 
-uint32_t summons_latest(void) { return sent == answered ? 0 : sent; }
+uint32_t wakeup_pending(void) { return sent == answered ? 0 : sent; }
 
-void summons_answer(uint32_t number) {
+void wakeup_acknowledge(uint32_t number) {
   answered = number;
   syscall(SYS_futex, &answered, FUTEX_WAKE_PRIVATE, INT32_MAX);
 }

@@ -13,7 +13,7 @@ enum { PERIODS_OF_SLACK = 3, PERIODS_KEPT = 16 };
 void weight_begin(struct thread *thread, uint64_t cpu) {
   struct ledger *ledger = &thread->ledger;
   ledger->origin = ledger->signaled = cpu;
-  ledger->settled = ledger->runnable = ledger->carried = 0;
+  ledger->accounted = ledger->runnable = ledger->carried = 0;
 }
 
 static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
@@ -53,7 +53,7 @@ static uint64_t take_period(const struct interruption *interruption) {
   thread->perf_heard = thread->ledger.signaled;
   if (!thread->perf_first) return thread->perf_period;
   uint64_t weight = atomic_exchange(&thread->perf_first, 0);
-  summons_send_for(thread);
+  wakeup_send_for(thread);
   return weight;
 }
 
@@ -70,9 +70,9 @@ static uint64_t take_ticks(struct interruption *interruption, bool *is_late) {
 }
 
 /* How far the thread's samples are behind its time; negative if they are ahead. */
-static int64_t arrears_of(const struct ledger *ledger) {
+static int64_t lag_of(const struct ledger *ledger) {
   uint64_t time = handler_state.is_wall_mode ? ledger->runnable : ledger->signaled - ledger->origin;
-  return (int64_t)(time - ledger->settled);
+  return (int64_t)(time - ledger->accounted);
 }
 
 static int64_t beyond(int64_t value, uint64_t bound) {
@@ -80,10 +80,10 @@ static int64_t beyond(int64_t value, uint64_t bound) {
   return value > edge ? value - edge : value < -edge ? value + edge : 0;
 }
 
-/* In wall mode the arrears are mostly time spent waiting for a CPU, which was spent here. */
+/* In wall mode the lag is mostly time spent waiting for a CPU, which was spent here. */
 static uint64_t correct(struct ledger *ledger, uint64_t weight, uint64_t period) {
   int64_t half = (int64_t)least(weight, period) / 2;
-  int64_t more = beyond(arrears_of(ledger) - (int64_t)weight, PERIODS_OF_SLACK * period);
+  int64_t more = beyond(lag_of(ledger) - (int64_t)weight, PERIODS_OF_SLACK * period);
   if (!handler_state.is_wall_mode && more > half) more = half;
   return weight + (uint64_t)(more < -half ? -half : more);
 }
@@ -94,7 +94,7 @@ uint64_t weight_take(struct interruption *interruption) {
   struct ledger *ledger = &thread->ledger;
   uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
   uint64_t since = cpu - least(cpu, atomic_exchange(&ledger->signaled, cpu));
-  bool is_late = interruption_was_let_in(interruption) ||
+  bool is_late = interruption_was_unblocked(interruption) ||
                  (interruption->is_in_call && call_sets_mask(&interruption->call));
   bool is_from_perf = interruption->trigger == TRIGGER_PERF;
   uint64_t weight = is_from_perf ? take_period(interruption) : take_ticks(interruption, &is_late);
@@ -104,17 +104,17 @@ uint64_t weight_take(struct interruption *interruption) {
   if (is_late) {
     /* A call that lets the signal in has spent none of that time. One that unblocks it has the same
      * callers as the work before it. */
-    weight = interruption_was_let_in(interruption) ? 0 : least(weight, period);
+    weight = interruption_was_unblocked(interruption) ? 0 : least(weight, period);
     uint64_t blocked = since - least(since, weight);
     handler_state.blocked += blocked;
-    ledger->settled += blocked;
+    ledger->accounted += blocked;
   }
   if (!weight) return 0;
   weight += atomic_exchange(&ledger->carried, 0);
   if (!is_late && (!is_from_perf || handler_state.is_wall_mode))
     weight = correct(ledger, weight, period);
-  ledger->settled += weight;
+  ledger->accounted += weight;
   if (!handler_state.is_wall_mode || is_late)
-    ledger->settled += (uint64_t)beyond(arrears_of(ledger), PERIODS_KEPT * period);
+    ledger->accounted += (uint64_t)beyond(lag_of(ledger), PERIODS_KEPT * period);
   return weight;
 }

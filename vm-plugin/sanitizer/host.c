@@ -4,7 +4,7 @@
  *
  * So the recorder's imports are bound to the C library itself. Two kinds stay with the sanitizer:
  * the allocator, since the C library hands us memory from it, and the start and end of threads,
- * since that allocator needs to know each thread. For those it is told to look away. */
+ * since that allocator needs to know each thread. For those it is told to ignore what we do. */
 #include "vm-plugin/control/control.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/process/own_thread.h"
@@ -39,46 +39,46 @@ static struct {
 
 /* ---- Memory ---- */
 
-static void look_away(void) {
+static void begin_ignoring(void) {
   if (__lsan_disable) __lsan_disable();
   if (AnnotateIgnoreWritesBegin) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
 }
 
-static void *look_back(void *result) {
+static void *end_ignoring(void *result) {
   if (AnnotateIgnoreWritesEnd) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
   if (__lsan_enable) __lsan_enable();
   return result;
 }
 
 static void *unseen_malloc(size_t size) {
-  look_away();
-  return look_back(theirs.malloc(size));
+  begin_ignoring();
+  return end_ignoring(theirs.malloc(size));
 }
 
 static void *unseen_calloc(size_t count, size_t size) {
-  look_away();
-  return look_back(theirs.calloc(count, size));
+  begin_ignoring();
+  return end_ignoring(theirs.calloc(count, size));
 }
 
 static void *unseen_realloc(void *block, size_t size) {
-  look_away();
-  return look_back(theirs.realloc(block, size));
+  begin_ignoring();
+  return end_ignoring(theirs.realloc(block, size));
 }
 
 static void unseen_free(void *block) {
   if (!block) return; /* after fork, another thread may have left the allocator locked */
-  look_away();
+  begin_ignoring();
   theirs.free(block);
-  look_back(NULL);
+  end_ignoring(NULL);
 }
 
 /* ---- Forks ---- */
 
 /* A sanitizer cannot repair what other threads held at a fork. ASan's allocator may stay locked,
- * LSan warns of each thread that is gone, and TSan ends a child that starts a thread. So ours step
- * aside, and come back in the child only if there were no others. */
+ * LSan warns of each thread that is gone, and TSan ends a child that starts a thread. So ours are
+ * suspended, and resume in the child only if there were no others. */
 static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
-static bool has_stepped_aside;        /* under that lock */
+static bool is_suspended;             /* under that lock */
 static _Atomic pid_t threaded_parent; /* set during a fork with threads; its descendants keep it */
 
 static bool may_start_threads(void) { return !threaded_parent || threaded_parent == getpid(); }
@@ -86,15 +86,15 @@ static bool may_start_threads(void) { return !threaded_parent || threaded_parent
 static void before_fork(void) {
   int saved_errno = errno;
   pthread_mutex_lock(&fork_lock);
-  has_stepped_aside = control_step_aside_for_fork();
+  is_suspended = control_suspend_for_fork();
   if (program_has_threads() && !threaded_parent) threaded_parent = getpid();
   errno = saved_errno;
 }
 
 static void after_fork(void) {
   int saved_errno = errno;
-  if (has_stepped_aside && may_start_threads()) control_step_back();
-  if (has_stepped_aside && threaded_parent == getpid())
+  if (is_suspended && may_start_threads()) control_resume();
+  if (is_suspended && threaded_parent == getpid())
     report_note("sanitizer", "A program with a sanitizer forked while it, or the sanitizer, had "
                              "other threads. Such a child is not sampled until it calls exec.");
   if (may_start_threads()) threaded_parent = 0;
@@ -102,7 +102,7 @@ static void after_fork(void) {
   errno = saved_errno;
 }
 
-/* It must come after the recorder's own, which takes the locks that stepping aside needs. */
+/* It must come after the recorder's own, which takes the locks that suspending needs. */
 static void watch_forks(void) { pthread_atfork(before_fork, after_fork, after_fork); }
 
 /* ---- Threads ---- */
@@ -114,9 +114,9 @@ struct start {
 
 static void *run_unseen(void *context) {
   struct start start = *(struct start *)context;
-  look_away();
+  begin_ignoring();
   theirs.free(context);
-  return look_back(start.run(start.argument));
+  return end_ignoring(start.run(start.argument));
 }
 
 static int unseen_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
@@ -146,7 +146,7 @@ static void *choose(const char *name) {
                     {"pthread_join", NULL}};
   for (size_t i = 0; i < sizeof exceptions / sizeof *exceptions; i++)
     if (strcmp(name, exceptions[i].name) == 0) return exceptions[i].function;
-  /* One that cannot be told to look away must see the locks that guard our memory. */
+  /* One that cannot be told to ignore us must see the locks that guard our memory. */
   if (!__sanitizer_get_current_allocated_bytes && strstr(name, "pthread_mutex_")) return NULL;
   return dlsym(c_library, name);
 }

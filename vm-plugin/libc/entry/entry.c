@@ -20,9 +20,9 @@ __attribute__((constructor)) static void find_next_functions(void) {
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define WITHOUT_SAMPLER(name, parameters, arguments)                                               \
   EXPORTED int name parameters {                                                                   \
-    bool has_stepped_aside = recorder()->step_aside();                                             \
+    bool is_suspended = recorder()->suspend();                                                     \
     int result = NEXT(name) arguments;                                                             \
-    if (has_stepped_aside) recorder()->step_back();                                                \
+    if (is_suspended) recorder()->resume();                                                        \
     return result;                                                                                 \
   }
 // NOLINTEND(bugprone-macro-parentheses)

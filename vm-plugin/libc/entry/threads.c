@@ -28,21 +28,21 @@ static struct start *prepare(uintptr_t routine, void *argument) {
   return NULL;
 }
 
-static uintptr_t enlist(struct start *start) {
+static uintptr_t register_thread(struct start *start) {
   uintptr_t routine = atomic_exchange(&start->routine, 0);
-  recorder()->enlist_thread();
+  recorder()->register_thread();
   return routine;
 }
 
 /* These end in a jump, and so are in no stack. */
 static void *begin_posix(void *start) {
   void *argument = ((struct start *)start)->argument;
-  return ((void *(*)(void *))enlist(start))(argument);
+  return ((void *(*)(void *))register_thread(start))(argument);
 }
 
 static int begin_standard(void *start) {
   void *argument = ((struct start *)start)->argument;
-  return ((thrd_start_t)enlist(start))(argument);
+  return ((thrd_start_t)register_thread(start))(argument);
 }
 
 EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
@@ -63,4 +63,4 @@ EXPORTED int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument) {
 }
 
 /* The recorder looks for this. */
-EXPORTED const char vmscope_threads_enlist = 1;
+EXPORTED const char vmscope_threads_register = 1;
