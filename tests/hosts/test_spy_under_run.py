@@ -51,7 +51,7 @@ def test_the_run_keeps_its_mode_and_the_program_is_told(tmp_path: Path) -> None:
     profile = record_code(tmp_path, LUA_PHASES + """
         before()
         print(scope.spy({ mode = "wall" }, function() inside() os.execute "sleep 1" end))""")
-    assert "so it had the mode of that" in profile.done.stdout
+    assert "so it had the mode of that" in " ".join(profile.done.stdout.split())
     expect_share({name: profile.share("function", name, "total_percent") for name in PHASES[:2]},
                  {"before": 50, "inside": 50}, within=5)
 
