@@ -90,16 +90,19 @@ static struct text line_number_of(struct text text) {
 }
 
 /* Puts the cell, cut to `width` on a terminal, and returns the columns that it took. A place in the
- * source keeps its line number, since a part of a number would read as another line. */
+ * source keeps its line number, since a part of a number would read as another line.
+ * `keep_end` cuts the beginning instead, unless the cell is only a file's name and a line. */
 static size_t put_cut(struct table *table, const char *colour, size_t width, bool keep_end) {
-  struct text text = text_in(&table->cell);
+  struct text text = text_of(buffer_string(&table->cell));
   if (!table->format->width || text_width(text) <= width) {
     put(table, colour, text);
     return text_width(text);
   }
   struct text dots = text_of(table->format->unicode ? "\u2026" : "..");
   size_t room = width > text_width(dots) ? width - text_width(dots) : 0;
-  struct text tail = keep_end ? text_tail(text, room) : line_number_of(text);
+  struct text tail = line_number_of(text);
+  keep_end = keep_end && (!tail.size || strpbrk(text.data, "/ "));
+  if (keep_end) tail = text_tail(text, room);
   if (text_width(tail) > room) tail.size = 0;
   struct text head = text_head(text, keep_end ? 0 : room - tail.size);
   dots = text_head(dots, width);
@@ -293,7 +296,8 @@ static size_t line_width(const struct table *table, size_t most) {
 }
 
 static bool names_row(const struct field *field) {
-  return same(field->name, "name") || same(field->name, "text");
+  return same(field->name, "name") || same(field->name, "text") ||
+         same(field->style, "instruction");
 }
 
 static void drop_field(struct table *table, size_t index) {
@@ -304,7 +308,7 @@ static void drop_field(struct table *table, size_t index) {
 
 /* On a screen, the column that names the row keeps more of its width than the others. */
 static size_t weighted_width(const struct table *table, const struct field *field) {
-  return field->width * (table->is_screen && names_row(field) ? 1 : 2);
+  return field->width * (table->is_screen && names_row(field) ? 2 : 3);
 }
 
 /* The widest text gives way. Where that cannot be enough, columns go first, from the right. Numbers
@@ -344,20 +348,20 @@ static void put_field(struct table *table, const struct field *field, const char
   table->pending_spaces += GAP;
 }
 
-/* The colours of the categories are also in viewer/lua/vmscope/screen.lua, for the timeline. */
+/* The colours of the categories are also in viewer/lua/vmscope/render.lua, for the timeline. */
 static const char *screen_colour_of(const struct table *table, size_t row,
                                     const struct field *field) {
   static const char *const colours[][2] = {{"jit", "\033[32m"},     {"interpreter", "\033[34m"},
                                            {"gc", "\033[35m"},      {"compiler", "\033[33m"},
                                            {"runtime", "\033[36m"}, {"native", "\033[31m"},
                                            {"system", "\033[90m"},  {"source", SOURCE},
-                                           {"bytecode", FAINT},     {"IR", FAINT},
+                                           {"bytecode", FAINT},     {"ir", FAINT},
                                            {"where", FAINT},        {"self", FAINT}};
   const char *category = cell_string(table->rows, row, "category");
   const char *key =
       category && cell_is(table->rows, row, field->name, category) ? category : field->name;
   for (size_t i = 0; i < sizeof colours / sizeof *colours; i++)
-    if (same(key, colours[i][0]) && !same(field->style, "percent")) return colours[i][1];
+    if (same(key, colours[i][0]) || same(field->style, colours[i][0])) return colours[i][1];
   return NULL;
 }
 

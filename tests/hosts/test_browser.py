@@ -17,10 +17,10 @@ harvest = dofile "{PROGRAMS}/viewer_orchard.lua"
 DEADLINE = 30
 
 
-def eventually(look, describe):
-    """Polls until `look` gives something true, and returns that."""
+def eventually(check, describe):
+    """Polls until `check` gives something true, and returns that."""
     deadline = time.monotonic() + DEADLINE
-    while not (seen := look()):
+    while not (seen := check()):
         assert time.monotonic() < deadline, describe()
         time.sleep(0.02)
     return seen
@@ -160,7 +160,7 @@ def test_search_sort_filter_help_and_save(terminal, saved, tmp_path):
     terminal.type("/no such thing")
     terminal.expect("No row matches 'no such thing'")
     terminal.press("O")
-    terminal.expect(r"↑.*\n▸ +0\.0%")
+    terminal.expect(r"by self ↑\n.*\n▸ *0\.0%")
     terminal.type("fname=label")
     terminal.expect(r"name=label$")
     terminal.press("1")
@@ -255,19 +255,24 @@ def test_inside_a_program(terminal):
     terminal.expect("Sampling is stopped")
     terminal.press("S")
     terminal.type("eerror 'bitter' or 0")
-    terminal.expect(r"Sampling is stopped\. prompt:1: bitter")
-    terminal.press("S", "q")
+    terminal.expect(r"● sampling.*\n prompt:1: bitter")
+    terminal.press("q")
     terminal.expect(r"^running\s+true")
     terminal.expect_restored()
 
 
 def test_a_view_from_the_prompt_that_is_long_and_has_hostile_names(terminal, saved):
     terminal.view(saved)
-    terminal.type(":function scope.views.many() local rows = {} for i = 1, 50000 do "
+    terminal.type(":function scope.views.many() local rows = {} for i = 1, 100000 do "
                   r"rows[i] = { name = '\27[2J林' .. i, self = i } end return rows end")
     terminal.expect(r"^▸ +1 +\\x1b\[2J林1$")
     terminal.press("End")
-    terminal.expect(r"^▸ *50,000 .*林50000$")
+    terminal.expect(r"^▸ *100,000 .*林100000$")
+    began = time.monotonic()
+    for row in range(99999, 99979, -1):
+        terminal.press("Up")
+        terminal.expect(f"^▸.*林{row}$")
+    assert time.monotonic() - began < 5
     terminal.type(":scope.views.broken = function() error 'rotten' end")
     terminal.expect("rotten")
     terminal.press("v")

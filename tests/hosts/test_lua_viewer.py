@@ -61,9 +61,28 @@ def test_spy_in_a_coroutine_that_yields():
       local step = coroutine.wrap(function()
         return scope.spy(function() return harvest(0.1, coroutine.yield "paused") end)
       end)
-      assert(step() == "paused" and scope.status().running)
+      assert(step() == "paused")
       local profile, result = step "resumed"
       assert(result == "resumed" and #profile:functions { name = "press" } > 0)
+    """)
+
+
+def test_a_spy_ends_when_its_coroutine_is_collected():
+    lua(PRELUDE + """
+      local function sampled()
+        local before = #scope.samples()
+        harvest(0.05)
+        return #scope.samples() > before
+      end
+      local step = coroutine.wrap(function() scope.spy(coroutine.yield) end)
+      step()
+      collectgarbage()
+      assert(sampled())
+      step = nil
+      collectgarbage()
+      assert(not sampled())
+      pcall(scope.spy, error)
+      assert(not sampled())
     """)
 
 
@@ -208,7 +227,7 @@ def test_several_files_merge(saved):
     ("profile:functions { colour = 1 }", "colour"),
     ("profile:view 'nonsense'", "nonsense"),
     ("profile:callers 'nobody'", "nobody"),
-    ("profile:categories()[1]:callers()", "has no callers(); it has "),
+    ("profile:categories()[1]:callers()", "has no callers; it has "),
     ("profile:code()[1].open()", "call it as row:open()"),
     ("profile:close(); profile:close(); profile:code()", "this profile is closed"),
     ("scope.views.bad = type; profile:bad()", "the result of the view 'bad' must be a table"),
@@ -293,12 +312,34 @@ def test_text_is_safe_and_aligned_by_display_width(saved):
     lines = with_profile(saved, NAMES, env=UTF8).splitlines()
     assert lines[2:10] == [
         "plain         |", "林檎          |", "e\u0301             |", r"\x1b[2J\x07   |",
-        r"\u{9b}        |", r"\u{202e}      |", r"\xff\xc0\xaf  |", r"é\x80         |"]
+        r"\u009b        |", r"\u202e        |", r"\xff\xc0\xaf  |", r"é\x80         |"]
 
 
 def test_other_locales_get_ascii(saved):
     printed = with_profile(saved, NAMES + "print(profile)", env={"LC_ALL": "C"})
-    assert printed.isascii() and r"\u{6797}\u{6a8e}" in printed
+    assert printed.isascii() and r"\u6797\u6a8e" in printed
+
+
+def test_any_value_in_a_users_view_is_printed(saved):
+    assert with_profile(saved, r"""
+      local own = setmetatable({}, { __tostring = function() return "own\27" end })
+      function scope.views.odd()
+        return { { name = own, ok = false, ratio = 0.004, self = 12345, self_percent = 50 } }
+      end
+      function scope.views.none() return {} end
+      print(unpack(profile:odd():render(), 3, 3))
+      print(unpack(profile:none():render(), 2, 2))
+    """, env={"LC_ALL": "C"}).split() == [
+        "50.0%", "####", "12,345", "0.004", r"own\x1b", "false", "(nothing)"]
+
+
+@pytest.mark.parametrize("rows, cause", [
+    ("{}", "columns"),
+    ("{ columns = { { name = 'a' } } }", "a name and a style"),
+    ("{ 5, columns = { { name = 'a', style = 'text' } } }", "row 1 is no table"),
+])
+def test_a_primitive_refuses_a_table_that_is_not_rows(rows, cause):
+    assert cause in lua(PRELUDE + f"print(require('vmscope.core').call('render', {rows}, ''))")
 
 
 def test_the_manuals_own_view(saved):

@@ -9,10 +9,11 @@ local Prompt = require "vmscope.prompt"
 local commands = require "vmscope.commands"
 local program = require "vmscope.program"
 local query = require "vmscope.query"
+local recordings = require "vmscope.recording"
 local screen = require "vmscope.screen"
 local terminal = require "vmscope.terminal"
 
-local Browser = { TABS = commands.TABS }
+local Browser = { TABS = commands.TABS, hints = commands.hints }
 Browser.__index = Browser
 
 local NOT_OURS = "vmscope: cannot browse here, because %s. Save the profile and run "
@@ -30,7 +31,7 @@ function Browser:show(page, how)
   page.profile, page.filters = page.profile or current.profile, page.filters or current.filters
   page = Page.new(page)
   if how == "root" then self.pages = {} end
-  local replaces = how ~= "root" and (how == "replace" or current.make)
+  local replaces = how ~= "root" and (how == "replace" or not current.query)
   self.pages[#self.pages + (replaces and 0 or 1)] = page
 end
 
@@ -49,16 +50,12 @@ end
 ---Shows a sentence until the next key.
 ---@param format string
 function Browser:say(format, ...)
-  self.message = { format:format(...), "note" }
+  self.message = { format:format(...), "warm" }
 end
 
 ---@param prompt table see prompt.lua
 function Browser:ask(prompt)
   self.prompt = Prompt.new(prompt)
-end
-
-function Browser:hints()
-  return commands.hints(self)
 end
 
 function Browser:press(key)
@@ -84,8 +81,9 @@ end
 function Browser:run()
   local changed = true
   while not self.is_done do
-    if (changed or terminal.is_stale()) and not (self:page().height and terminal.is_behind()) then
-      self.is_sampling = self.target and self.target.is_sampling()
+    -- Keys that are waiting go first, once the page has been drawn and so knows its height.
+    if (changed or terminal.is_stale()) and not (self:page().height and terminal.has_key()) then
+      self.is_sampling = self.recording and recordings.methods.status(self.recording).running
       terminal.show(screen.draw(self, terminal.size()))
       changed = false
     end
@@ -93,7 +91,7 @@ function Browser:run()
     if key then
       changed, self.message = true, nil
       local ok, problem = pcall(self.press, self, key)
-      if not ok then self.message = { tostring(problem), "error" } end
+      if not ok then self.message = { tostring(problem), "hot" } end
     else
       changed = program.keep_live(self) or changed
     end
@@ -103,10 +101,10 @@ end
 ---Browses a profile until the user leaves, or says why the terminal cannot be used.
 ---@param profile table
 ---@param first? string the query to start at
----@param target? table|false what to sample, as in program.lua: by default this process
+---@param recording? table|false what S, r and X act on: by default this process
 ---@return true? browsed
 ---@return string? why_not
-function Browser.browse(profile, first, target)
+function Browser.browse(profile, first, recording)
   local obstacle = terminal.obstacle()
   if obstacle then
     local message = NOT_OURS:format(obstacle)
@@ -117,8 +115,8 @@ function Browser.browse(profile, first, target)
   local page = Page.new {
     profile = profile, query = first, crumb = query.parse(first), filters = query.filters(first),
   }
-  if target == nil then target = not profile.state.is_foreign and program.here end
-  local browser = setmetatable({ pages = { page }, target = target }, Browser)
+  if recording == nil then recording = not profile.state.is_remote and recordings.here end
+  local browser = setmetatable({ pages = { page }, recording = recording }, Browser)
   terminal.occupy(browser.run, browser)
   return true
 end

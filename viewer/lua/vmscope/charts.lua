@@ -1,13 +1,11 @@
 -- The address histogram and the timeline, drawn with one column for each row of their view.
 --
--- A chart is a list of lines as layout.lua has them. It stands above the view's table, and points
--- at the row that is chosen there.
+-- A chart stands above its view's table, and points at the row that is chosen there.
 
 jit.off(true, true)
 
-local layout = require "vmscope.layout"
-local text = require "vmscope.text"
-local glyphs = text.glyphs
+local render = require "vmscope.render"
+local glyphs, paint = render.glyphs, render.paint
 
 local charts = {}
 
@@ -29,115 +27,94 @@ function charts.buckets(width)
   return math.max(width - AXIS - 1, 2)
 end
 
-local function share(row, category)
-  return row[category] or 0
-end
-
 local function fill_of(layer)
-  return text.colourful and glyphs.upward[8] or layer[2]
+  return render.has_colour and glyphs.upward[8] or layer[2]
 end
 
-local histogram = { first = "start", last = "end", style = "address" }
+-- A kind of chart names the columns that give a bucket's range and height, and their styles.
+-- `cell(row, height, level)` gives the character and style at one level of a bucket's column.
+local histogram = {
+  first = "start", last = "end", style = "address", value = "self_percent", unit = "percent",
+}
+local timeline = { first = "from", last = "to", style = "seconds", value = "self", unit = "count" }
+charts.kinds = { histogram = histogram, timeline = timeline }
 
-function histogram.value(row) return row.self_percent or 0 end
-
-function histogram.scale(top) return layout.cell(top, "percent") end
-
-function histogram.cell(row, filled, level)
-  local eighths = math.min(math.ceil((filled - level + 1) * 8), 8)
-  return glyphs.upward[eighths] or " ", layout.heat(row.self_percent) or "accent"
+function histogram.cell(row, height, level)
+  local eighths, share = math.min(math.ceil((height - level + 1) * 8), 8), row.self_percent or 0
+  return glyphs.upward[eighths], share >= 10 and "hot" or share >= 2 and "warm" or "accent"
 end
 
-local timeline = { first = "from", last = "to", style = "seconds" }
-
-function timeline.value(row) return row.self or 0 end
-
-timeline.scale = text.count
-
--- A cell belongs to the category at its middle.
-function timeline.cell(row, filled, level)
-  local height = math.ceil(filled - 0.25)
-  if filled > 0 and height == 0 then height = 1 end
-  if level > height then return " " end
-  local whole = 0
+-- A cell belongs to the category at its middle. The shares of the categories add up to 100.
+function timeline.cell(row, height, level)
+  height = height > 0 and math.max(math.ceil(height - 0.25), 1) or 0
+  local middle = (level - 0.5) / height * 100
   for _, layer in ipairs(LAYERS) do
-    whole = whole + share(row, layer[1])
-  end
-  local middle = (level - 0.5) / height * whole
-  for _, layer in ipairs(LAYERS) do
-    middle = middle - share(row, layer[1])
+    middle = middle - (row[layer[1]] or 0)
     if middle < 0 then return fill_of(layer), layer[1] end
   end
-  return " "
 end
 
-function timeline.mark(row)
+local function mark(row)
   for i = #EVENTS, 1, -1 do
     if (row[EVENTS[i][1]] or 0) > 0 then return EVENTS[i][2], EVENTS[i][3] end
   end
   return glyphs.rule, "dim"
 end
 
-function timeline.legend(list, lines)
-  local function add(symbol, style, name, amount)
+-- Explains the layers or events that occur in the list.
+local function legend(list, entries)
+  local line = ""
+  for _, entry in ipairs(entries) do
     for _, row in ipairs(list) do
-      if (amount(row, name) or 0) > 0 then
-        table.insert(lines[#lines], { " " .. symbol, style })
-        table.insert(lines[#lines], { " " .. name, "dim" })
-        return
+      if (row[entry[1]] or 0) > 0 then
+        local symbol = entry[3] and paint(entry[3], entry[2]) or paint(entry[1], fill_of(entry))
+        line = ("%s %s %s"):format(line, symbol, paint("dim", entry[1]))
+        break
       end
     end
   end
-  lines[#lines + 1] = {}
-  for _, layer in ipairs(LAYERS) do
-    add(fill_of(layer), layer[1], layer[1], share)
-  end
-  if #lines[#lines] > #LAYERS then lines[#lines + 1] = {} end
-  for _, event in ipairs(EVENTS) do
-    add(event[2], event[3], event[1], rawget)
-  end
+  return line
 end
-
-charts.kinds = { histogram = histogram, timeline = timeline }
 
 ---@param kind table one of `kinds`
 ---@param list table its view's rows
 ---@param width integer
 ---@param height integer of the columns
 ---@param chosen integer the row to point at
+---@return string[] lines
 function charts.draw(kind, list, width, height, chosen)
   local top, lines = 0, {}
   for _, row in ipairs(list) do
-    top = math.max(top, kind.value(row))
+    top = math.max(top, row[kind.value] or 0)
   end
   if top == 0 then return lines end
   local stretch = math.max(math.floor(charts.buckets(width) / #list), 1)
-  local function add(label, cell_of)
-    local line = { { text.pad(label, AXIS - 1, true) .. " ", "dim" } }
+  for level = height, 0, -1 do
+    local scale = level == height and render.text(top, nil, kind.unit) or ""
+    local line = { paint("dim", (" "):rep(AXIS - 1 - #scale) .. scale .. " ") }
     for i, row in ipairs(list) do
-      local cell, style = cell_of(row, i)
-      line[i + 1] = { cell:rep(stretch), style }
+      local cell, style
+      if level > 0 then
+        cell, style = kind.cell(row, (row[kind.value] or 0) / top * height, level)
+      elseif i == chosen then
+        cell, style = glyphs.pointer, "heading"
+      else
+        cell, style = mark(row)
+      end
+      if not cell then cell, style = i == chosen and glyphs.dot or " ", "dim" end
+      line[i + 1] = paint(style, cell:rep(stretch))
     end
-    lines[#lines + 1] = line
+    lines[#lines + 1] = table.concat(line)
   end
-
-  for level = height, 1, -1 do
-    add(level == height and kind.scale(top) or "", function(row, i)
-      local cell, style = kind.cell(row, kind.value(row) / top * height, level)
-      if i == chosen and cell == " " then return glyphs.dot, "dim" end
-      return cell, style
-    end)
-  end
-  add("", function(row, i)
-    if i == chosen then return glyphs.pointer, "heading" end
-    if kind.mark then return kind.mark(row) end
-    return glyphs.rule, "dim"
-  end)
-  local first = layout.cell(list[1][kind.first], kind.style)
-  local last = layout.cell(list[#list][kind.last], kind.style)
-  local span = first .. " " .. text.pad(last, #list * stretch - #first - 1, true)
-  lines[#lines + 1] = { { (" "):rep(AXIS) .. span, "dim" } }
-  if kind.legend then kind.legend(list, lines) end
+  local first = render.text(list[1][kind.first], nil, kind.style)
+  local last = render.text(list[#list][kind.last], nil, kind.style)
+  local gap = (" "):rep(math.max(#list * stretch - #first - #last, 1))
+  lines[#lines + 1] = paint("dim", (" "):rep(AXIS) .. first .. gap .. last)
+  if kind ~= timeline then return lines end
+  local layers, events = legend(list, LAYERS), legend(list, EVENTS)
+  local fits = #render.unpaint(layers .. events) <= width
+  lines[#lines + 1] = fits and layers .. events or layers
+  lines[#lines + 1] = not fits and events or nil
   return lines
 end
 

@@ -2,14 +2,13 @@
 
 jit.off(true, true)
 
-local layout = require "vmscope.layout"
 local native = require "vmscope.native"
 local profiles = require "vmscope.profile"
 local program = require "vmscope.program"
 local query = require "vmscope.query"
+local render = require "vmscope.render"
 local rows = require "vmscope.rows"
 local terminal = require "vmscope.terminal"
-local text = require "vmscope.text"
 local fail = native.fail
 
 local commands = { TABS = { "categories", "functions", "lines", "code", "tree", "timeline" } }
@@ -19,11 +18,7 @@ local PARTIAL = "This is only the first part of a long view: f narrows it."
 ---- Moving ----
 
 local function move(lines, screens)
-  return function(_, page)
-    local target = page.cursor + lines + (screens or 0) * (page.height or 1)
-    if target > page.sheet.count then page:extend() end
-    page:go(target)
-  end
+  return function(_, page) page:go(page.cursor + lines + (screens or 0) * (page.height or 1)) end
 end
 
 local function hotter(step)
@@ -41,8 +36,7 @@ end
 
 local function find(browser, page, start, step)
   local wanted = browser.wanted or fail "Nothing to search for yet: press / first."
-  page:extend(true)
-  if page:search(text.safe(wanted), start, step) then return end
+  if page:search(wanted, start, step) then return end
   fail("No row matches '%s'. %s", wanted, page.is_partial and PARTIAL or "")
 end
 
@@ -51,13 +45,11 @@ local function search(browser, page)
   browser:ask {
     label = "/",
     change = function(wanted)
-      if not page:search(text.safe(wanted), origin, 1) then page:go(origin) end
+      if not page:search(wanted, origin, 1) then page:go(origin) end
     end,
     accept = function(wanted)
       if wanted ~= "" then browser.wanted = wanted end
-      if wanted == "" or not page:matches(page.cursor, wanted:lower()) then
-        find(browser, page, origin + 1, 1)
-      end
+      find(browser, page, wanted == "" and origin + 1 or origin, 1)
     end,
     cancel = function() page:go(origin) end,
   }
@@ -66,17 +58,16 @@ end
 local function sort(reverses)
   return function(browser, page)
     if page:is_ordered() then fail "These rows keep their order." end
-    page:extend(true)
     if page.is_partial then browser:say(PARTIAL) end
-    local fields, sorted, place = page.sheet.fields, page.sorted, 0
+    local fields, sorted, place = page:cells().columns, page.sorted, 0
     for i, field in ipairs(fields) do
       if sorted and field.name == sorted.name then place = i end
     end
-    if reverses and sorted then
-      return page:sort { name = sorted.name, ascending = not sorted.ascending }
-    end
-    local field = fields[place + 1]
-    page:sort(field and { name = field.name, ascending = reverses or field.style == "text" })
+    local field = fields[reverses and sorted and place or place + 1]
+    local ascending = field and field.style == "text"
+    if reverses then ascending = not (sorted and sorted.ascending) end
+    local heading = field and page:cells()[1][field.name]
+    page:sort(field and { name = field.name, heading = heading, ascending = ascending })
   end
 end
 
@@ -99,18 +90,12 @@ local function open(browser, page)
   descend(browser, page, row.key, is_named and row.name or view == page.view and "zoom" or view)
 end
 
--- What a page is about serves when its row does not: the callers of the function whose source this
--- is, the histogram of the code whose instructions these are.
-local SUBJECTS = {
-  callers = "function", callees = "function", source = "function",
-  instructions = "code", mixed = "code", histogram = "code",
-}
-
+-- The query for another view of what the page is about: the callers of the function whose source
+-- this is, or the histogram of the code whose instructions these are.
 local function about_page(page, way)
   if not page.query or page.view == way then return nil end
-  local _, parameters = query.parse(page.query)
-  local subject, kept = SUBJECTS[way], query.filters(page.query)
-  kept[subject] = parameters[subject]
+  local subject, kept = profiles.subject(way), query.filters(page.query)
+  kept[subject] = page.parameters[subject]
   return kept[subject] and query.build(way, kept)
 end
 
@@ -120,9 +105,8 @@ local function open_as(way)
   return function(browser, page)
     local row = page.query and page:row()
     local key = row and rawget(row, way .. "_key")
-    local is_listing = page.list and layout.has(page.list, "kind")
-    key = key or is_listing and about_page(page, way)
-      or row and rows.route(row, way, page.profile) or about_page(page, way)
+    key = key or page:has "kind" and about_page(page, way)
+      or row and rows.query_of(row, way) or about_page(page, way)
     descend(browser, page, key or fail("This row leads to no %s.", NOUNS[way] or way), way)
   end
 end
@@ -171,10 +155,8 @@ local function next_tab(step)
 end
 
 local function menu(browser)
-  local list = { columns = {} }
-  for i, name in ipairs { "view", "shows" } do
-    list.columns[i] = { name = name, style = "text" }
-  end
+  local columns = { { name = "view", style = "text" }, { name = "shows", style = "text" } }
+  local list = { columns = columns }
   for name in pairs(profiles.user_views) do
     if profiles.user_view(name) then list[#list + 1] = { view = name, shows = "Your own view." } end
   end
@@ -183,11 +165,11 @@ local function menu(browser)
     list[#list + 1] = { view = view.name, shows = view.help }
   end
   browser:show {
-    crumb = "All views",
-    make = function(width) return layout.table(list, width) end,
+    crumb = "All views", list = list,
     choose = function(row)
-      local subject = profiles.required_subject(row.view)
+      local subject = profiles.subject(row.view)
       if not subject then return browser:switch(row.view) end
+      if pcall(browser.switch, browser, row.view) then return end -- it needs none
       browser:ask {
         label = subject .. ": ", hint = ("Which %s?"):format(subject),
         accept = function(name) browser:switch(query.build(row.view, { [subject] = name })) end,
@@ -213,33 +195,22 @@ local function filter(browser, page)
   }
 end
 
-local function show_definitions(browser, crumb, entries)
-  browser:show {
-    crumb = crumb, make = function(width) return layout.definitions(entries, width) end,
-  }
-end
-
 local function notes(browser, page)
-  local entries = {}
-  for i, note in ipairs(page.list and page.list.notes or {}) do
-    entries[i] = { "!", text.safe(note) }
-  end
-  if #entries == 0 then fail "This view has no notes." end
-  show_definitions(browser, "Notes", entries)
+  if not (page.query and page.list.notes[1]) then fail "This view has no notes." end
+  local list = { columns = page.list.columns, notes = page.list.notes }
+  browser:show { crumb = "Notes", list = list, is_record = true }
 end
 
 local function details(browser, page)
   local row = page.query and page:row() or fail "There is no row here."
-  browser:show {
-    crumb = "Row", make = function(width) return layout.record(row, page.list.columns, width) end,
-  }
+  browser:show { crumb = "Row", list = { row, columns = page.list.columns }, is_record = true }
 end
 
 local function write(browser, page)
   browser:ask {
     label = "save as: ",
     accept = function(path)
-      profiles.save(page.profile, path)
+      profiles.methods.save(page.profile, path)
       browser:say("Saved %s", path)
     end,
   }
@@ -249,11 +220,9 @@ end
 
 local function quit(browser) browser.is_done = true end
 
-local help
-
 -- {keys, action, how the help writes the keys, what it says}, or a heading of the help.
 local KEYS = {
-  "Look around",
+  "Move and search",
   { "up k ctrl-p", move(-1), "Up Down j k", "Move; PgUp, PgDn, Home and End (g, G) go further" },
   { "down j ctrl-n", move(1) },
   { "page-up ctrl-b", move(0, -1) },
@@ -296,23 +265,30 @@ local KEYS = {
   { "X", program.clear, "X", "Discard the samples", needs_program = true },
   "Leave",
   { "q ctrl-c ctrl-|", quit, "q Ctrl-C", "Quit; Ctrl-Z suspends" },
-  { "ctrl-l", terminal.forget },
-  { "?", function(browser) help(browser) end },
+  { "ctrl-l", terminal.redraw },
+  { "?", function(browser) commands.help(browser) end },
 }
 for i, view in ipairs(commands.TABS) do
   KEYS[#KEYS + 1] = { tostring(i), function(browser) browser:switch(view) end }
 end
 
-function help(browser)
-  local entries = {}
-  for _, command in ipairs(KEYS) do
-    if type(command) == "string" then
-      entries[#entries + 1] = { command }
-    elseif command[3] and not (command.needs_program and not browser.target) then
-      entries[#entries + 1] = { "  " .. command[3], command[4] }
+---@param browser table
+function commands.help(browser)
+  local function make(width)
+    local lines = {}
+    for _, command in ipairs(KEYS) do
+      if type(command) == "string" then
+        lines[#lines + 1] = render.paint("heading", command)
+      elseif command[3] and not (command.needs_program and not browser.recording) then
+        for i, part in ipairs(render.wrap(command[4], width - 15)) do
+          local keys = ("  %-13s"):format(i == 1 and command[3] or "")
+          lines[#lines + 1] = render.paint("accent", keys) .. part
+        end
+      end
     end
+    return lines
   end
-  show_definitions(browser, "Help", entries)
+  browser:show { crumb = "Help", make = make }
 end
 
 local by_key = {}
@@ -327,7 +303,7 @@ end
 function commands.run(browser, key)
   local command = by_key[key]
   if not command then return browser:say "That key does nothing here; ? lists those that do." end
-  if command.needs_program and not browser.target then
+  if command.needs_program and not browser.recording then
     fail "This is a saved profile: there is no program here to sample."
   end
   command[2](browser, browser:page())
@@ -341,11 +317,10 @@ function commands.hints(browser)
   local function add(key, word, when)
     if when then hints[#hints + 1] = { key, word } end
   end
-  local is_listing = page.list and layout.has(page.list, "kind")
   add("Enter", "open", row.key or page.choose)
   add("Bksp", "back", #browser.pages > 1)
   add("+ -", "zoom", page.chart)
-  add("h", "hottest", is_listing or page.chart)
+  add("h", "hottest", page:has "kind" or page.chart)
   add("c", "callers", row.callers_key or about_page(page, "callers"))
   add("C", "callees", row.callees_key or about_page(page, "callees"))
   add("s", "source", row.source_key and row.source_key ~= row.key)
@@ -353,8 +328,8 @@ function commands.hints(browser)
   add("a", "histogram", row.histogram_key or about_page(page, "histogram"))
   add("/", "search", true)
   add("f", "filter", page.query)
-  add("S", browser.is_sampling and "stop" or "start", browser.target)
-  add("e", "profile Lua", browser.target == program.here)
+  add("S", browser.is_sampling and "stop" or "start", browser.recording)
+  add("e", "profile Lua", browser.recording and not browser.recording.pid)
   add("o", "order", page.query and not page:is_ordered())
   return hints
 end

@@ -4,7 +4,7 @@
 
 jit.off(true, true)
 
-local GLIMPSE = 2 -- seconds for which a process is sampled, when it cannot be browsed
+local SECONDS = 2 -- for which a process is sampled, when it cannot be browsed
 
 -- A file goes before a process of the same name.
 local function pid_among(first, second)
@@ -13,32 +13,28 @@ local function pid_among(first, second)
   return not file and not second and first:find "^%d+$" and tonumber(first)
 end
 
-local function glimpse(connection)
+local function sample_briefly(connection)
   local ffi = require "ffi"
   ffi.cdef "unsigned sleep(unsigned seconds);"
   connection:start()
-  ffi.C.sleep(GLIMPSE)
+  ffi.C.sleep(SECONDS)
   connection:stop()
   return connection:profile()
 end
 
-local function show(...)
-  local terminal, connections = require "vmscope.terminal", require "vmscope.connection"
-  local pid, obstacle = pid_among(...), terminal.obstacle()
-  local connection = pid and connections.open(pid)
-  if connection and not obstacle then return connections.browse(connection) end
-  local profile = connection and glimpse(connection) or require("vmscope.profile").open(...)
-  if not obstacle then return require("vmscope.browser").browse(profile, nil, false) end
+local function view(...)
+  if select("#", ...) == 0 then error("vmscope: name a profile to view", 0) end
+  local scope = dofile(debug.getinfo(1, "S").source:match "^@(.-)[^/]*$" .. "../vmscope.lua")
+  package.loaded.vmscope = scope
+  local terminal, pid = require "vmscope.terminal", pid_among(...)
+  local obstacle = terminal.obstacle()
+  if pid and not obstacle then return scope.connect(pid):browse() end
+  local profile = pid and sample_briefly(scope.connect(pid)) or scope.open(...)
+  local browse = require("vmscope.native").unsampled(require("vmscope.browser").browse)
+  if not obstacle then return browse(profile, nil, false) end
   print(profile)
   io.stdout:flush()
   terminal.mention(("vmscope view: plain lines only, because %s"):format(obstacle))
-end
-
-local function view(...)
-  if select("#", ...) == 0 then error("vmscope: name a profile to view", 0) end
-  local home = debug.getinfo(1, "S").source:match "^@(.-)[^/]*$"
-  package.loaded.vmscope = dofile(home .. "../vmscope.lua")
-  require("vmscope.native").unsampled(show)(...)
 end
 
 local ok, problem = pcall(view, ...)

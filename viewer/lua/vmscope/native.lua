@@ -1,7 +1,7 @@
--- The two borders of the viewer: down to the recorder's primitives, and up to the program.
+-- How the viewer calls the primitives, and how the program calls the viewer.
 --
--- Inside the viewer a mistake is raised with `fail`. At the upper border it becomes an ordinary
--- error at the caller's line, and all that happens below that border is kept out of the samples.
+-- Inside the viewer a mistake of the caller's is raised with `fail`. A function that is wrapped by
+-- `unsampled` turns it into an ordinary error at the caller's line, and is kept out of the samples.
 
 jit.off(true, true)
 
@@ -10,7 +10,7 @@ if type(core) ~= "table" then
   error("vmscope cannot find LuaJIT's C API in this program: link the program with -Wl,-E", 0)
 end
 
-local native = { label = core.label }
+local native = { label = core.label, try = core.call }
 
 local Mistake = { __tostring = function(mistake) return mistake.message end }
 
@@ -48,6 +48,20 @@ function native.call(name, ...)
   return result
 end
 
+---Holds a `handle` until `release()` is called or the holder is collected.
+---@param handle integer
+---@param free function is called once; `release` returns its result
+function native.hold(handle, free)
+  local holder = { handle = handle, guard = newproxy(true) }
+  function holder.release()
+    if not holder.handle then return end
+    holder.handle = nil
+    return free()
+  end
+  getmetatable(holder.guard).__gc = function() pcall(native.unsampled(holder.release)) end
+  return holder
+end
+
 ---Calls `work(...)` and then `cleanup()`, whether or not there is an error to pass on.
 ---@param cleanup function
 ---@param work function
@@ -60,12 +74,19 @@ function native.finally(cleanup, work, ...)
   return finish(pcall(work, ...))
 end
 
+-- A message may quote a name or a path, and may be that the library behind `render` is missing.
+local function make_safe(line)
+  if not line:find "[^ -~]" then return line end
+  local ok, safe = pcall(require("vmscope.render").text, line)
+  return ok and safe or (line:gsub("[^ -~]", "?"))
+end
+
 -- Reached by a tail call, so that level 2 is the program.
 local function leave(ok, ...)
   core.call("viewer", 0)
   if ok then return ... end
   if getmetatable((...)) ~= Mistake then error((...), 0) end
-  error("vmscope: " .. require("vmscope.text").safe_lines((...).message), 2)
+  error("vmscope: " .. (...).message:gsub("[^\n]+", make_safe), 2)
 end
 
 ---Wraps a function for the program to call.
@@ -77,16 +98,17 @@ function native.unsampled(work)
   end
 end
 
----Wraps every function of a table.
+---A copy of a table with every function wrapped.
 ---@param functions table<string, function>
 function native.publish(functions)
+  local wrapped = {}
   for name, work in pairs(functions) do
-    functions[name] = native.unsampled(work)
+    wrapped[name] = native.unsampled(work)
   end
-  return functions
+  return wrapped
 end
 
----The way back: from inside the viewer, calls `work(...)` as the program's own.
+---From inside the viewer, calls `work(...)` as the program's own, so that it is sampled.
 ---@param work function
 function native.sampled(work, ...)
   core.call("viewer", 0)

@@ -1,60 +1,59 @@
 -- One page of the browser: a view's rows, their order, and the cursor among them.
 --
--- A page has a `query`, or else a `make(width)` that gives its sheet, as the help has. Its
--- `filters` are those that go along to any other view. A long view is fetched in growing parts.
+-- A page is given a `query`, or a ready `list` of rows, or a `make(width)` that gives lines of
+-- text. Its `filters` are those that go along to any other view. `shown` holds its rows in the
+-- order of the screen, or else its lines if it `is_text`.
 
 jit.off(true, true)
 
 local charts = require "vmscope.charts"
-local layout = require "vmscope.layout"
 local profiles = require "vmscope.profile"
 local query = require "vmscope.query"
+local render = require "vmscope.render"
+local rows = require "vmscope.rows"
+local side_by_side = require "vmscope.panes"
 local terminal = require "vmscope.terminal"
 
 local Page = {}
 Page.__index = Page
 
-Page.MARGIN = 2 -- cells: one for the cursor, one at the right edge
+local MARGIN = 2 -- cells: one for the cursor, one at the right edge
+local MOST_ROWS = 100000
+local BLOCK = 500 -- columns are sized for two such blocks of rows, so scrolling is quick
 
-local FIRST_PART, GROWTH, MOST_ROWS = 2000, 5, 50000
-
----@param page table with profile, filters, crumb, and query or make
+---@param page table with profile, filters, crumb, and query, list or make
 function Page.new(page)
-  page.cursor, page.top, page.limit = 1, 1, FIRST_PART
-  page.view = page.query and query.parse(page.query)
+  page.cursor, page.top = 1, 1
+  if page.query then page.view, page.parameters = query.parse(page.query) end
   page.chart = charts.kinds[page.view]
   setmetatable(page, Page):fit((terminal.size()))
-  for i, row in ipairs(page.sheet.rows or {}) do
-    if row.focus == 1 then page:go(i, "centre") end
-  end
+  page:go_to_row(function(row) return row.focus == 1 end)
   return page
+end
+
+---Whether the page's rows have a column.
+---@param name string
+function Page:has(name)
+  return self.list and rows.has_column(self.list, name)
+end
+
+---Whether the order of the rows carries meaning.
+function Page:is_ordered()
+  return not self.query or self.is_text or self.chart or self:has "kind" or self:has "depth"
 end
 
 function Page:fetch()
   if profiles.user_view(self.view) then
     self.list = terminal.lend(profiles.view, self.profile, self.query)
-  elseif self.chart then
-    local buckets = charts.buckets(self.width)
-    self.list = profiles.view(self.profile, query.with(self.query, { buckets = buckets }))
-  else
-    self.list = profiles.view(self.profile, query.with(self.query, { limit = self.limit }))
-    -- The code that merely called into a category is no part of it.
-    if self.view == "code" and query.filters(self.query).category then
-      layout.keep_self(self.list)
-    end
-    self.is_partial = #self.list >= self.limit
-    -- A listing's hottest row may be anywhere.
-    if self.is_partial and self.limit < MOST_ROWS and layout.has(self.list, "kind") then
-      self.limit = MOST_ROWS
-      self:fetch()
-    end
+    return
   end
-end
-
----Whether the order of the rows carries meaning.
-function Page:is_ordered()
-  if self.make or self.chart or not self.sheet.fields then return true end
-  return layout.has(self.list, "kind") or layout.has(self.list, "depth")
+  local size = self.chart and { buckets = charts.buckets(self.width) } or { limit = MOST_ROWS }
+  local list = profiles.view(self.profile, query.with(self.query, size))
+  self.list, self.is_partial = list, #list >= MOST_ROWS
+  -- The code that merely called into a category is no part of it.
+  while self.view == "code" and self.parameters.category and #list > 0 and list[#list].self == 0 do
+    list[#list] = nil
+  end
 end
 
 local function sorted_copy(list, sorted)
@@ -66,20 +65,25 @@ local function sorted_copy(list, sorted)
     local x, y = a[name], b[name]
     if x == nil or y == nil then return x ~= y and y == nil or x == y and place[a] < place[b] end
     if type(x) ~= "number" or type(y) ~= "number" then x, y = tostring(x), tostring(y) end
-    if x == y then return place[a] < place[b] end
+    if x == y or x ~= x or y ~= y then return place[a] < place[b] end
     return (x < y) == sorted.ascending
   end)
   return copy
 end
 
 function Page:arrange()
-  local width = self.width - Page.MARGIN
-  if self.make then
-    self.sheet = self.make(width)
+  local list, width = self.list, self.width - MARGIN
+  self.is_text = self.make or self.is_record or rows.layout(list) == "record"
+  self.panes = self:has "kind" and not self.is_text and side_by_side(list, width)
+  if self.is_text then
+    self.shown = self.make and self.make(width) or render.lines(render.rows(list, {
+      layout = "record", width = width, colour = render.has_colour,
+      title = false, notes = not self.query,
+    }))
   else
-    local list = self.sorted and sorted_copy(self.list, self.sorted) or self.list
-    self.sheet = layout.of(list, width, self.sorted)
+    self.shown = self.panes or self.sorted and sorted_copy(list, self.sorted) or list
   end
+  self.formatted, self.hot = nil, nil
   self:go(self.cursor)
 end
 
@@ -87,63 +91,106 @@ end
 ---@param width integer
 function Page:fit(width)
   if width == self.width then return end
-  local row = self.sheet and self:row()
+  local chosen = self.shown and self:row()
   self.width = width
   if self.query and (self.chart or not self.list) then self:fetch() end
   self:arrange()
-  for i, other in ipairs(row and self.sheet.rows or {}) do
-    if other == row then return self:go(i) end
-  end
-end
-
----Fetches more of a long view: the next part, or with `all` as much as the browser will hold.
----@param all? boolean
-function Page:extend(all)
-  if not self.is_partial or self.limit >= MOST_ROWS then return end
-  self.limit = all and MOST_ROWS or self.limit * GROWTH
-  self:fetch()
-  self:arrange()
+  self:go_to_row(function(row) return row == chosen end)
 end
 
 ---Shows the same view of a later profile. The cursor stays at the top, or else with its row.
 ---@param profile table
 function Page:renew(profile)
-  local chosen = self.cursor > 1 and self:row()
+  local chosen = self.cursor > 1 and self:row() or {}
   self.profile = profile
   self:fetch()
   self:arrange()
-  local function is_chosen(row)
-    return row and row.name == chosen.name and row.file == chosen.file and row.depth == chosen.depth
-  end
-  if not chosen or not chosen.name or is_chosen(self:row()) then return end
-  for i, row in ipairs(self.sheet.rows or {}) do
-    if is_chosen(row) then return self:go(i) end
-  end
+  self:go_to_row(function(row)
+    return chosen.name and row.name == chosen.name and row.file == chosen.file
+      and row.depth == chosen.depth
+  end)
 end
 
----@param sorted? table {name, ascending}; nil is the view's own order
+---@param sorted? table {name, heading, ascending}; nil is the view's own order
 function Page:sort(sorted)
   self.sorted, self.cursor = sorted, 1
   self:arrange()
 end
 
----The row under the cursor, if any.
-function Page:row()
-  return self.sheet.rows and self.sheet.rows[self.cursor]
+---The row on a line, if there is one.
+---@param line? integer by default the cursor's
+function Page:row(line)
+  local row = not self.is_text and self.shown[line or self.cursor] or nil
+  if row and self.panes then return row.origin end
+  return row
 end
 
 ---@param line integer
 ---@param centre? any show the lines around it too
 function Page:go(line, centre)
-  self.cursor, self.centre = math.max(math.min(line, self.sheet.count), 1), centre or self.centre
+  self.cursor, self.centre = math.max(math.min(line, #self.shown), 1), centre or self.centre
 end
 
----Scrolls so that the cursor is among `height` lines. A page without rows has no cursor to show,
----and scrolls as a whole.
+-- Goes to the first line from `start` on for which `is_wanted(line)`, wrapping around.
+local function find(page, start, step, is_wanted)
+  for distance = 0, #page.shown - 1 do
+    local line = (start - 1 + distance * step) % #page.shown + 1
+    if is_wanted(line) then
+      if line ~= page.cursor then page:go(line, "centre") end
+      return true
+    end
+  end
+end
+
+---@param is_wanted fun(row: table): any
+function Page:go_to_row(is_wanted)
+  find(self, self.cursor, 1, function(line) return is_wanted(self:row(line) or {}) end)
+end
+
+---The columns that are shown, with every cell as text. The first row holds the headings.
+function Page:cells()
+  self.formatted = self.formatted or render.rows(self.shown, { layout = "cells" })
+  return self.formatted
+end
+
+---Goes to the first line from `start` on that holds some text, in either case, wrapping around.
+---@param wanted string
+---@param start integer
+---@param step 1|-1
+---@return true? found
+function Page:search(wanted, start, step)
+  wanted = render.text(wanted):lower()
+  local function holds(text) return text:lower():find(wanted, 1, true) end
+  return find(self, start, step, function(line)
+    if self.is_text then return holds(render.unpaint(self.shown[line])) end
+    local cells = self:cells()
+    for _, column in ipairs(cells.columns) do
+      local is_amount = column.style == "percent" or column.style == "count"
+      if not is_amount and holds(cells[line + 1][column.name]) then return true end
+    end
+  end)
+end
+
+---The lines that have samples, hottest first. The subtotal of a region does not count.
+---@return integer[]
+function Page:hot_lines()
+  if self.hot then return self.hot end
+  local lines, heat = {}, {}
+  for line = 1, self.is_text and 0 or #self.shown do
+    local row = self.shown[line]
+    heat[line] = row.kind ~= "region" and tonumber(row.self_percent) or 0
+    if heat[line] > 0 then lines[#lines + 1] = line end
+  end
+  table.sort(lines, function(a, b) return heat[a] > heat[b] or heat[a] == heat[b] and a < b end)
+  self.hot = lines
+  return lines
+end
+
+---Scrolls so that the cursor is among `height` lines. Text has no cursor, and scrolls as a whole.
 ---@param height integer
 function Page:scroll(height)
-  local last_top = math.max(self.sheet.count - height + 1, 1)
-  if not self.sheet.rows then
+  local last_top = math.max(#self.shown - height + 1, 1)
+  if self.is_text then
     self.cursor = math.min(self.cursor, last_top)
     self.top = self.cursor
   elseif self.centre and (self.cursor < self.top + 2 or self.cursor > self.top + height - 3) then
@@ -153,49 +200,17 @@ function Page:scroll(height)
   self.height, self.centre = height, nil
 end
 
-local function contains(value, wanted)
-  return type(value) == "string" and value:lower():find(wanted, 1, true)
-end
-
-function Page:matches(line, wanted)
-  local sheet = self.sheet
-  if not sheet.fields then return contains(layout.flatten(sheet.line(line)), wanted) end
-  for _, field in ipairs(sheet.fields) do
-    local is_worth = field.style ~= "percent" and field.style ~= "count"
-    if is_worth and contains(field.show(sheet.rows[line]), wanted) then return true end
-  end
-end
-
----Goes to the first line from `start` on that holds some text, in either case, wrapping around.
----@param wanted string
----@param start integer
----@param step 1|-1
----@return boolean found
-function Page:search(wanted, start, step)
-  local count = self.sheet.count
-  wanted = wanted:lower()
-  for distance = 0, count - 1 do
-    local line = (start - 1 + distance * step) % count + 1
-    if self:matches(line, wanted) then
-      self:go(line, "centre")
-      return true
-    end
-  end
-  return false
-end
-
----The lines that have samples, hottest first.
----@return integer[]
-function Page:hot_lines()
-  local rows, lines = self.list and self.sheet.rows, {}
-  if not rows then return lines end
-  local share = layout.shares(self.list, "self_percent")
-  local function heat(line) return share(rows[line]) end
-  for line = 1, #rows do
-    if heat(line) > 0 then lines[#lines + 1] = line end
-  end
-  table.sort(lines, function(a, b) return heat(a) > heat(b) or heat(a) == heat(b) and a < b end)
-  return lines
+---The headings and the rows in sight, as the layout `screen` of `render` gives them.
+function Page:render()
+  local skipped = math.max(math.floor(self.top / BLOCK) - 1, 0) * BLOCK
+  local last = math.min(skipped + 2 * BLOCK + self.height, #self.shown)
+  local part = { columns = self.shown.columns, unpack(self.shown, skipped + 1, last) }
+  part[#part + 1] = self.shown[self:hot_lines()[1]] -- it sets the scale of the bars
+  local first = self.top - skipped - 1
+  return render.rows(part, {
+    layout = "screen", width = self.width - MARGIN, colour = render.has_colour,
+    first = first, limit = math.min(self.height, last - skipped - first),
+  })
 end
 
 return Page

@@ -1,135 +1,75 @@
 -- Source, bytecode, IR and machine code in columns of their own.
 --
--- The view gives them one after another, for each stretch of machine code. Here each stretch
--- becomes a block whose parts stand side by side. On a narrow screen they stay as they came.
+-- The view `mixed` gives them one after another, for each stretch of machine code. Here each
+-- stretch becomes a block of rows whose parts stand side by side.
 
 jit.off(true, true)
 
-local layout = require "vmscope.layout"
-local text = require "vmscope.text"
+local render = require "vmscope.render"
 
-local panes = {}
-
-local PANES = {
-  { kind = "source", heading = "source", style = "accent" },
-  { kind = "bytecode", heading = "bytecode", style = "dim" },
-  { kind = "ir", heading = "IR", style = "dim" },
-  { kind = "instruction", heading = "machine code, block by block" },
-}
-local PLACE = { source = 1, bytecode = 2, ir = 3, instruction = 4 }
-local BORDER = {} -- stands between two blocks
+local DIVIDER = render.glyphs.divider .. " "
 local NARROWEST_PANE = 28
-local DIVIDER = " " .. text.glyphs.divider .. " "
+local HEADINGS = { source = "source", bytecode = DIVIDER .. "bytecode", ir = DIVIDER .. "IR",
+  instruction = DIVIDER .. "machine code, block by block" }
 
 -- The headings make the view's own "bc" and "ir" needless, as the title does the `home` file.
-local function words(row, home)
-  local said = layout.cell(row.text, "text")
-  local is_at_home = row.kind == "source" and row.file == home
-  if is_at_home then return (said:gsub("^[^ ]*:(%d[%d-]*  )", "%1")) end
-  if row.kind == "label" then return ("%11s"):format(said) end
-  if row.kind ~= "instruction" then return (said:gsub("^  [bi][cr]  ", "")) end
-  local share = (row.self_percent or 0) > 0 and layout.cell(row.self_percent, "percent") or ""
-  return ("%6s %4s %s"):format(share, layout.cell(row.offset, "offset"), said)
+local function text_of(row, cells, home)
+  if row.kind == "source" then
+    return row.file == home and row.text:gsub("^[^ ]*:(%d[%d-]*  )", "%1") or row.text
+  end
+  if HEADINGS[row.kind] and row.kind ~= "instruction" then
+    return DIVIDER .. row.text:gsub("^  [bi][cr]  ", "")
+  end
+  return ("%s%6s %4s %s"):format(DIVIDER, cells.self_percent or "", cells.offset or "", row.text)
 end
 
--- Deals the rows into lines, each of which has a row for some of the panes, or one `across` them.
-local function deal(list)
-  local lines, start, filled, label = {}, 0, {}, nil
-  local function put(row, place)
-    filled[place] = (filled[place] or 0) + 1
-    local line = lines[start + filled[place]] or {}
-    line[place], lines[start + filled[place]] = row, line
-  end
-  for _, row in ipairs(list) do
-    local place = PLACE[row.kind]
-    if row.kind == "label" then
-      label = row -- it waits for its instruction, which may begin the next block
-    elseif place == PLACE.instruction then
-      if label then put(label, place) end
-      put(row, place)
-      label = nil
-    elseif place then
-      if filled[PLACE.instruction] then
-        lines[#lines + 1] = { across = BORDER }
-        start, filled = #lines, {}
-      end
-      if place == PLACE.source then
-        -- A source line stands beside the first of its bytecodes.
-        local level = math.max(filled[PLACE.source] or 0, filled[PLACE.bytecode] or 0)
-        filled[PLACE.source], filled[PLACE.bytecode] = level, level
-      end
-      put(row, place)
-    else
-      lines[#lines + 1] = { across = row }
-      start, filled = #lines, {}
-    end
-  end
-  return lines
-end
-
--- Takes from the widest pane until all fit. The machine code is the last to give.
-local function share_out(widths, room)
-  for _, width in pairs(widths) do
-    room = room - width - text.width(DIVIDER)
-  end
-  for _ = 1, -room - text.width(DIVIDER) do
-    local widest, most = nil, 0
-    for place, width in pairs(widths) do
-      local claim = place == #PANES and width * 0.6 or width
-      if claim > most then widest, most = place, claim end
-    end
-    widths[widest] = widths[widest] - 1
-  end
-end
-
----The sheet of a listing that has bytecode or IR, or nil for any other or if there is no room.
+---A listing with its kinds side by side, or nil if it has no bytecode or IR or there is no room.
+---Each of the rows has the `origin` that it stands for, except those that are borders of blocks.
 ---@param list table
----@param width? integer
-function panes.sheet(list, width)
-  if not (width and layout.has(list, "kind")) then return nil end
-  local widths, count, home = {}, 0, nil
+---@param width integer
+return function(list, width)
+  local kinds, home, panes = {}, nil, { columns = {} }
   for _, row in ipairs(list) do
-    local place = PLACE[row.kind]
-    home = home or row.file
-    if place and not widths[place] then widths[place], count = #PANES[place].heading, count + 1 end
-    if place then widths[place] = math.max(widths[place], text.width(words(row, home))) end
+    kinds[row.kind or ""], home = true, home or row.file
   end
-  if not (widths[PLACE.bytecode] or widths[PLACE.ir]) or width < count * NARROWEST_PANE then
-    return nil
+  for _, kind in ipairs { "source", "bytecode", "ir", "instruction" } do
+    if kinds[kind] then table.insert(panes.columns, { name = HEADINGS[kind], style = kind }) end
   end
-  share_out(widths, width)
+  if not (kinds.bytecode or kinds.ir) or width < #panes.columns * NARROWEST_PANE then return nil end
+  table.insert(panes.columns, { name = "kind", style = "hidden" })
+  table.insert(panes.columns, { name = "self_percent", style = "hidden" })
 
-  local function make_line(cell_of)
-    local line = {}
-    for place, pane in ipairs(PANES) do
-      if widths[place] then
-        local cell, style = cell_of(pane, place)
-        if #line > 0 then line[#line + 1] = { DIVIDER, "dim" } end
-        line[#line + 1] = { text.pad(text.clip(cell, widths[place]), widths[place]), style }
+  local cells, start, filled, label = render.rows(list, { layout = "cells" }), 0, {}, nil
+  local function put(i, pane)
+    local row = list[i]
+    filled[pane] = (filled[pane] or 0) + 1
+    local line = panes[start + filled[pane]]
+      or { kind = "instruction", origin = row, [HEADINGS.bytecode] = DIVIDER,
+        [HEADINGS.ir] = DIVIDER, [HEADINGS.instruction] = DIVIDER }
+    line[HEADINGS[pane]], panes[start + filled[pane]] = text_of(row, cells[i + 1], home), line
+    if pane == "instruction" then
+      line.origin, line.kind, line.self_percent = row, row.kind, row.self_percent
+    end
+  end
+  for i, row in ipairs(list) do
+    if row.kind == "label" then
+      label = i -- it waits for its instruction, which may begin the next block
+    elseif row.kind == "instruction" or row.kind == "gap" then
+      if label then put(label, "instruction") end
+      put(i, "instruction")
+      label = nil
+    else
+      if filled.instruction then
+        panes[#panes + 1] = {}
+        start, filled = #panes, {}
       end
+      if row.kind == "source" then -- it stands beside the first of its bytecodes
+        filled.source = math.max(filled.source or 0, filled.bytecode or 0)
+        filled.bytecode = filled.source
+      end
+      put(i, HEADINGS[row.kind] and row.kind or "instruction")
+      if not HEADINGS[row.kind] then start, filled = #panes, {} end -- a region's heading
     end
-    return line
   end
-  local lines = deal(list)
-  local sheet = { count = #lines, rows = {} }
-  sheet.header = make_line(function(pane) return pane.heading end)
-  for i, line in ipairs(lines) do
-    sheet.rows[i] = line.across or line[4] or line[1] or line[2] or line[3]
-  end
-  function sheet.line(i)
-    local line = lines[i]
-    local across = line.across
-    if across == BORDER then return { { text.glyphs.rule:rep(width), "dim" } } end
-    if across then
-      local share = layout.cell(across.self_percent, "percent")
-      return { { words(across), "heading" }, { "  " .. share, layout.heat(across.self_percent) } }
-    end
-    return make_line(function(pane, place)
-      local row = line[place]
-      return row and words(row, home) or "", pane.style or row and layout.heat(row.self_percent)
-    end)
-  end
-  return sheet
+  return panes
 end
-
-return panes

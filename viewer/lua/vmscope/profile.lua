@@ -5,35 +5,14 @@
 
 jit.off(true, true)
 
-local layout = require "vmscope.layout"
 local native = require "vmscope.native"
 local query = require "vmscope.query"
+local render = require "vmscope.render"
 local rows = require "vmscope.rows"
-local text = require "vmscope.text"
 local call, expect, fail = native.call, native.expect, native.fail
 
-local profiles = { user_views = {} }
-
 local Profile, meta = {}, {}
-local HOTTEST = 10
-
--- The parameter that a view's method takes before its filter, as in profile:callers "parse".
-local SUBJECTS = {
-  callees = "function", callers = "function", lines = "function", source = "function",
-  family = "code", histogram = "code", instructions = "code", mixed = "code", regions = "code",
-  code = "library", match = "text", ["code-at"] = "function", stack = "id",
-}
-
-local REQUIRES = {
-  callees = true, callers = true, source = true, instructions = true, mixed = true, regions = true,
-  ["code-at"] = true, stack = true,
-}
-
----The parameter without which a view has nothing to show, if it has one.
----@param name string
-function profiles.required_subject(name)
-  return REQUIRES[name] and SUBJECTS[name]
-end
+local profiles = { user_views = {}, methods = Profile }
 
 ---@param value any
 function profiles.is(value)
@@ -49,58 +28,34 @@ local function handle_of(profile)
   return state_of(profile).handle or fail "this profile is closed"
 end
 
-local function release(state)
-  local handle = state.handle
-  state.handle = nil
-  if handle then call("close", handle) end
-end
-
 ---@param handle integer
----@param path? string or what stands for one
----@param is_foreign? any it is of another process that is running
-function profiles.adopt(handle, path, is_foreign)
-  local state = { handle = handle, path = path, is_foreign = is_foreign, guard = newproxy(true) }
-  getmetatable(state.guard).__gc = function() pcall(release, state) end
+---@param name? string its path, or whatever else the browser is to call it
+---@param is_remote? boolean it is of another process that is running
+function profiles.adopt(handle, name, is_remote)
+  local state = native.hold(handle, function() call("close", handle) end)
+  state.name, state.is_remote = name, is_remote
   return setmetatable({ state = state, filters = {} }, meta)
 end
-local adopt = profiles.adopt
 
----A profile of what this process has sampled so far.
-function profiles.take()
-  return adopt(call "profile")
-end
-
+---Calls a method of a profile, and then closes the profile.
 ---@param profile table
-function profiles.close(profile)
-  release(state_of(profile))
+---@param method function
+function profiles.use_once(profile, method, ...)
+  return native.finally(profile.state.release, method, profile, ...)
 end
 
+---Reads a saved profile. Several are merged into one.
 ---@param path string
----@param ... string more files, to merge with it
+---@param ... string
 function profiles.open(path, ...)
-  local profile = adopt(call("open", native.path(path)), path)
+  local profile = profiles.adopt(call("open", native.path(path)), path)
   for i = 1, select("#", ...) do
-    local first, second = profile, profiles.open((select(i, ...)))
-    profile = adopt(call("merge", handle_of(first), handle_of(second)), ("%d files"):format(i + 1))
-    profiles.close(first)
-    profiles.close(second)
+    local first, second = profile.state, profiles.open((select(i, ...))).state
+    profile = profiles.adopt(call("merge", first.handle, second.handle), i + 1 .. " files")
+    first.release()
+    second.release()
   end
   return profile
-end
-
----@param profile table
----@param path string
-function profiles.save(profile, path)
-  call("save", handle_of(profile), native.path(path))
-end
-
----@param profile table
----@param address integer|ffi.cdata*
-function profiles.stack_at(profile, address)
-  if type(expect(address, "the address", "number", "cdata")) == "cdata" then
-    address = tonumber(require("ffi").cast("uintptr_t", address))
-  end
-  return rows.adopt(call("stack_at", handle_of(profile), address), profile)
 end
 
 local built_in
@@ -114,6 +69,16 @@ function profiles.built_in()
     end
   end
   return built_in
+end
+
+local SUBJECTS = { ["function"] = true, code = true, library = true, text = true, id = true }
+
+---The parameter that names what a view is about, if it has one, as in profile:callers "parse".
+---@param name string
+function profiles.subject(name)
+  local view = profiles.built_in()[name]
+  local first = view and view.parameters:match "%S+"
+  return SUBJECTS[first] and first or nil
 end
 
 ---The function behind a view's name, if the user wrote it. Built-in names stay built in.
@@ -146,45 +111,9 @@ end
 ---One line on what a profile holds.
 ---@param profile table
 function profiles.summary(profile)
-  local state = state_of(profile)
-  if not state.summary then
-    local info = profiles.view(profile, "info")[1]
-    state.summary = text.count(info.samples) .. (info.samples == 1 and " sample" or " samples")
-    if info.rate and info.mode then
-      state.summary = ("%s at %s Hz of %s time"):format(state.summary, text.count(info.rate),
-        info.mode == "cpu" and "CPU" or text.safe(info.mode))
-    end
-    if (info.lost or 0) > 0 then
-      state.summary = ("%s, %s lost"):format(state.summary, text.count(info.lost))
-    end
-  end
+  local state = profile.state
+  state.summary = state.summary or call("overview", state.handle, "limit=0", "layout=parts").title
   return state.summary
-end
-
--- The notes on the whole profile come with every view, and are shown once, at the end.
-local function overview(profile, width)
-  local lines, general = { profiles.summary(profile) }, profiles.view(profile, "info").notes
-  local is_general = {}
-  for _, note in ipairs(general) do
-    is_general[note] = true
-  end
-  local function add(more)
-    if #more > 0 then lines[#lines + 1] = "" end
-    for _, line in ipairs(more) do
-      lines[#lines + 1] = line
-    end
-  end
-  for _, name in ipairs { "categories", "functions", "code" } do
-    local list, own = profiles.view(profile, query.build(name, { limit = HOTTEST })), {}
-    for _, note in ipairs(list.notes) do
-      if not is_general[note] then own[#own + 1] = note end
-    end
-    list.notes = own
-    layout.keep_self(list)
-    if #list > 0 then add(layout.plain(list, width)) end
-  end
-  add(layout.notes(general, width))
-  return lines
 end
 
 ---Any view by its query, such as "functions?order=total" or a row's `key`.
@@ -198,7 +127,8 @@ end
 ---@param width? integer
 ---@return string[]
 function Profile:render(width)
-  return overview(self, expect(width, "the width", "number", "nil"))
+  local handle, options = handle_of(self), render.options { width = width }
+  return render.lines(call("overview", handle, query.encode(self.filters), options))
 end
 
 ---Browses the profile, full screen.
@@ -227,22 +157,39 @@ function Profile:export(format, path, filter)
   return rows.adopt(call("export", handle, asked, native.path(path)))
 end
 
-Profile.save, Profile.close, Profile.stack_at = profiles.save, profiles.close, profiles.stack_at
-native.publish(Profile)
+---@param path string
+function Profile:save(path)
+  call("save", handle_of(self), native.path(path))
+end
+
+---Frees the profile now, rather than when it is collected.
+function Profile:close()
+  state_of(self).release()
+end
+
+---@param address integer|ffi.cdata*
+function Profile:stack_at(address)
+  if type(expect(address, "the address", "number", "cdata")) == "cdata" then
+    address = tonumber(require("ffi").cast("uintptr_t", address))
+  end
+  return rows.adopt(call("stack_at", handle_of(self), address), self)
+end
 
 local function view_method(name)
   return native.unsampled(function(profile, subject, filter)
-    local parameter = SUBJECTS[name]
+    local parameter = profiles.subject(name)
     if not parameter or type(subject) == "table" then subject, filter = nil, subject end
     if parameter then expect(subject, "the " .. parameter, "string", "number", "nil") end
     local asked = query.with(query.build(name, subject and { [parameter] = subject }), filter)
     if (name == "instructions" or name == "mixed") and not select(2, query.parse(asked)).code then
       local hottest = profiles.view(profile, query.build("match", query.filters(asked)))[1]
-      asked = query.with(rows.route(hottest, name, profile) or asked, filter)
+      asked = hottest and rows.query_of(hottest, asked) or asked
     end
     return profiles.view(profile, asked)
   end)
 end
+
+local methods = native.publish(Profile)
 
 local find_view = native.unsampled(function(_, method)
   if type(method) ~= "string" then return nil end
@@ -252,11 +199,11 @@ local find_view = native.unsampled(function(_, method)
 end)
 
 function meta.__index(profile, method)
-  return Profile[method] or find_view(profile, method)
+  return methods[method] or find_view(profile, method)
 end
 
 meta.__tostring = native.unsampled(function(profile)
-  return profile.state.handle and table.concat(overview(profile), "\n") or "closed profile"
+  return profile.state.handle and table.concat(Profile.render(profile), "\n") or "closed profile"
 end)
 
 return profiles

@@ -2,13 +2,14 @@
 
 jit.off(true, true)
 
-local text = require "vmscope.text"
+local render = require "vmscope.render"
 
 local Prompt = {}
 Prompt.__index = Prompt
 
 local histories = {} -- by label
-local FIRST, LAST = "^" .. text.CHARACTER, text.CHARACTER .. "$"
+local CHARACTER = "[^\128-\191][\128-\191]*" -- in UTF-8
+local FIRST, LAST = "^" .. CHARACTER, CHARACTER .. "$"
 
 ---@param prompt table label, and `accept(line)`; maybe hint, before, `change(line)` and `cancel()`
 function Prompt.new(prompt)
@@ -38,6 +39,14 @@ EDITS["ctrl-a"], EDITS["ctrl-e"] = EDITS.home, EDITS["end"]
 
 function Prompt:line()
   return self.before .. self.after
+end
+
+---@param width integer
+function Prompt:draw(width)
+  local under = self.after:match(FIRST) or " "
+  return render.paint("accent", " " .. self.label)
+    .. render.text(self.before, width - #self.label - 2, "path")
+    .. render.paint("chosen", (render.text(under))) .. render.text(self.after:sub(#under + 1))
 end
 
 ---Keeps the line for the up arrow.

@@ -5,19 +5,17 @@
 
 jit.off(true, true)
 
-local layout = require "vmscope.layout"
 local native = require "vmscope.native"
 local query = require "vmscope.query"
+local render = require "vmscope.render"
 local fail = native.fail
 
 local rows = {}
 
-local Rows, Row = {}, {}
-local rows_meta = { __index = Rows }
+local Rows, Row, rows_meta = {}, {}, {}
 
----The table that a row belongs to, or nil for anything that is not a row.
----@param row any
-function rows.owner(row)
+-- The table that a row belongs to, or nil for anything that is not a row.
+local function owner(row)
   local meta = getmetatable(row)
   return type(meta) == "table" and rawget(meta, "vmscope_rows") or nil
 end
@@ -25,6 +23,31 @@ end
 ---@param value any
 function rows.is(value)
   return getmetatable(value) == rows_meta
+end
+
+---@param list table
+---@param name string
+function rows.has_column(list, name)
+  for _, column in ipairs(list.columns) do
+    if column.name == name then return true end
+  end
+end
+
+---The layout that suits a table: `info` and `status` are one row that reads better downwards.
+---@param list table
+function rows.layout(list)
+  return #list == 1 and rows.has_column(list, "taken") and "record" or "table"
+end
+
+---The query that opens a row, or nil and the reason why it does not open that way.
+---@param row table
+---@param how string as for the primitive row_query
+function rows.query_of(row, how)
+  local list = owner(row)
+  if not list.profile then return nil, "this table is not part of a profile" end
+  local handle = list.profile.state.handle or fail "this profile is closed"
+  local found, reason = native.try("row_query", handle, { row, columns = list.columns }, 0, how)
+  return found and found[1].query, reason
 end
 
 local function check(is_right, what, method)
@@ -40,7 +63,7 @@ end
 ---@return string[]
 function Rows:render(width)
   check(rows.is(self), "rows", "render")
-  return layout.plain(self, native.expect(width, "the width", "number", "nil"))
+  return render.lines(render.rows(self, { layout = rows.layout(self), width = width }))
 end
 
 ---Opens the browser at this table.
@@ -50,75 +73,23 @@ function Rows:browse()
   return require("vmscope.browser").browse(self.profile, self.query)
 end
 
+rows_meta.__index = native.publish(Rows)
 rows_meta.__tostring = native.unsampled(function(self)
-  return table.concat(layout.plain(self), "\n")
+  return table.concat(Rows.render(self), "\n")
 end)
 
--- The ways to open a row: the view that each leads to, and the key that leads straight there.
--- Without that key, those that `descend` go down through the hottest rows until they arrive.
-local WAYS = {
-  open = { key = "key" },
-  callers = { key = "callers_key" },
-  callees = { key = "callees_key" },
-  histogram = { key = "histogram_key", descend = true },
-  instructions = { descend = true },
-  mixed = { key = "mixed_key", descend = true },
-  source = { key = "source_key", descend = true },
-}
-local DEEPEST = 6
-
--- Only generated code has bytecode and IR, so on the way to `mixed` it comes before any other.
-local function hottest(list, way)
-  local best, most = nil, 0
-  for _, row in ipairs(list) do
-    local heat = row.key and row.self_percent or 0
-    if heat > 0 and way == "mixed" and row.category == "jit" then heat = heat + 100 end
-    if heat > most then best, most = row, heat end
-  end
-  return best
+for way in ("open callers callees source instructions mixed histogram"):gmatch "%S+" do
+  Row[way] = native.unsampled(function(row, filter)
+    check(owner(row), "row", way)
+    local found, reason = rows.query_of(row, query.with(way, filter))
+    return view(owner(row).profile, found or fail("%s", reason))
+  end)
 end
-
----The query that opens a row in one of the WAYS, or nil if it does not open that way.
----@param row table
----@param way string
----@param profile table
-function rows.route(row, way, profile)
-  for _ = 1, DEEPEST do
-    local direct, key = rawget(row, WAYS[way].key), rawget(row, "key")
-    if direct or not (key and WAYS[way].descend) then return direct end
-    if query.parse(key) == way then return key end
-    row = hottest(view(profile, key), way)
-    if not row then return nil end
-  end
-end
-
-local function explain(row, way, profile)
-  local others = {}
-  for other in pairs(WAYS) do
-    if profile and rows.route(row, other, profile) then table.insert(others, other .. "()") end
-  end
-  table.sort(others)
-  local name = rawget(row, "name") and ("'%s'"):format(row.name) or "this row"
-  if #others == 0 then fail("%s does not open any further", name) end
-  fail("%s has no %s(); it has %s", name, way, table.concat(others, ", "))
-end
-
-for way in pairs(WAYS) do
-  Row[way] = function(row, filter)
-    check(rows.owner(row), "row", way)
-    local profile = rows.owner(row).profile
-    local key = profile and rows.route(row, way, profile) or explain(row, way, profile)
-    return view(profile, query.with(key, filter))
-  end
-end
-
-native.publish(Rows)
-native.publish(Row)
 
 local show_row = native.unsampled(function(row)
-  local list = rows.owner(row)
-  local alone = { row, columns = list.columns, notes = list.notes, record = layout.is_record(list) }
-  return table.concat(layout.plain(alone), "\n")
+  local list = owner(row)
+  local alone = { row, columns = list.columns, notes = list.notes }
+  return table.concat(render.lines(render.rows(alone, { layout = rows.layout(list) })), "\n")
 end)
 
 ---Gives the rows that a primitive returned their methods.
@@ -162,6 +133,7 @@ local function guess_columns(list)
       end
     end
   end
+  if #columns == 0 then columns[1] = { name = "name", style = "text" } end
   table.sort(columns, function(a, b)
     if a.style ~= b.style then return STYLE_ORDER[a.style] < STYLE_ORDER[b.style] end
     if a.name == "name" or b.name == "name" then return b.name ~= "name" end
@@ -190,7 +162,7 @@ function rows.from(result, name, profile, text)
   for i, row in ipairs(result) do
     list[i] = copy_row(row, ("row %d of the view '%s'"):format(i, name))
   end
-  local origin = rows.is(result) and result or rows.owner(result[1])
+  local origin = rows.is(result) and result or owner(result[1])
   list.columns = origin and origin.columns or guess_columns(list)
   local seen, info = {}, view(profile, query.build("info", query.filters(text)))
   for _, notes in ipairs { result.notes or {}, info.notes } do

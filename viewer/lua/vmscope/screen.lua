@@ -1,169 +1,162 @@
--- What the browser looks like: turns its state into one screenful of styled lines.
+-- What the browser looks like: turns its state into one screenful of painted lines.
 --
---   tabs                                   whether sampling is on
---   breadcrumbs                                           filters
+--   tabs
+--   breadcrumbs                                 order and filters
 --   a chart, if the view has one; then the table
 --   notes
 --   the profile's summary                                position
 --   keys, a message or the prompt
+--
+-- Names, paths and messages are the user's text: they get here only through render.lua.
 
 jit.off(true, true)
 
 local charts = require "vmscope.charts"
-local layout = require "vmscope.layout"
 local profiles = require "vmscope.profile"
 local query = require "vmscope.query"
-local text = require "vmscope.text"
-local glyphs = text.glyphs
+local render = require "vmscope.render"
+local glyphs, paint, text = render.glyphs, render.paint, render.text
 
 local screen = {}
 
--- Each style's attributes, with colour and without. Only the terminal's own 16 colours are used,
--- so that they suit a light background as well as a dark one.
-local STYLES = {
-  heading = { "1", "1" }, dim = { "2", "2" }, header = { "1;4", "1;4" }, chosen = { "7", "7" },
-  accent = { "36" }, hot = { "1;31", "1" }, warm = { "33" }, note = { "33" },
-  tab = { "1;7;36", "1;7" }, error = { "1;31", "1" },
-  jit = { "32" }, interpreter = { "34" }, gc = { "35" }, compiler = { "33" },
-  runtime = { "36" }, native = { "31" }, system = { "90" }, unknown = { "37" },
-}
-local NOTE_LINES = 3
+local TALL = 16 -- lines from which there is room for a chart and for three lines of notes
 
 local function width_of(line)
-  local cells = 0
-  for _, span in ipairs(line) do
-    cells = cells + text.width(span[1])
-  end
-  return cells
+  return select(2, text(render.unpaint(line)))
 end
 
--- With `style`, the whole width gets that one style.
-local function paint(line, width, style)
-  if style then line = { { text.pad(layout.flatten(line), width), style } } end
-  local parts = {}
-  for _, span in ipairs(line) do
-    local shown = text.clip(span[1], width)
-    local attributes = STYLES[span[2]] and STYLES[span[2]][text.colourful and 1 or 2]
-    parts[#parts + 1] = attributes and ("\27[%sm%s\27[m"):format(attributes, shown) or shown
-    width = shown == span[1] and width - text.width(shown) or 0
-  end
-  return table.concat(parts)
-end
-
-local function append(line, more)
-  for _, span in ipairs(more) do
-    line[#line + 1] = span
-  end
-  return line
+local function clip(line, width)
+  if width_of(line) <= width then return line end
+  return (("\27[m" .. line):gsub("(\27%[[%d;]*m)([^\27]*)", function(attributes, run)
+    local shown, cells = text(run, width)
+    width = shown == run and width - cells or 0
+    return attributes .. shown
+  end))
 end
 
 -- `right` is left out if there is no room for it.
 local function spread(left, right, width, filler)
   local room = width - width_of(left) - width_of(right)
-  if room < 0 then return left end
-  return append(append(left, { { (filler or " "):rep(room), "dim" } }), right)
+  return room < 0 and left or left .. paint("dim", (filler or " "):rep(room)) .. right
+end
+
+-- Gives the whole width one style.
+local function highlight(style, line, width)
+  return paint(style, render.unpaint(line) .. (" "):rep(width - width_of(line)))
+end
+
+local function append(lines, more)
+  for _, line in ipairs(more) do
+    lines[#lines + 1] = line
+  end
+  return lines
 end
 
 local function tabs(browser)
-  local line, current = {}, browser.pages[1].view
-  local function add(key, name, is_current)
-    append(line, is_current and { { (" %s %s "):format(key, name), "tab" } }
-      or { { " " .. key, "accent" }, { " " .. name .. " " } })
+  local function tab(key, name, is_current)
+    if is_current then return paint("tab", (" %s %s "):format(key, name)) end
+    return paint("accent", " " .. key) .. " " .. name .. " "
   end
-  local is_other = true
+  local line, current, is_other = "", browser.pages[1].view, true
   for i, view in ipairs(browser.TABS) do
-    add(i, view:gsub("^.", string.upper), view == current)
+    line = line .. tab(i, view:gsub("^.", string.upper), view == current)
     is_other = is_other and view ~= current
   end
-  add("v", "All views", is_other)
-  return line
+  return line .. tab("v", "All views", is_other)
 end
 
 local function breadcrumbs(browser, width)
-  local page, words = browser:page(), {}
+  local page, trail = browser:page(), ""
   local filters = query.filters(page.query or "")
   for _, name in ipairs { "from", "to" } do
     filters[name] = filters[name] and filters[name]:gsub("(%.%d%d%d%d)%d+$", "%1")
   end
-  local described = text.clip(text.safe(query.describe(filters)), math.floor(width / 2))
-  local right = described == "" and {} or { { " " .. described .. " ", "note" } }
+  local right = text(query.describe(filters), width / 2)
+  local title = page.query and page.list.title or page.crumb
+  -- A title ends by naming the filters, which have a place of their own here.
+  if right ~= "" then right, title = " " .. right .. " ", title:gsub(" %b[]$", "") end
+  if page.sorted then
+    local arrow = page.sorted.ascending and glyphs.ascending or glyphs.descending
+    right = (" by %s %s %s"):format(page.sorted.heading, arrow, right)
+  end
   for i = 1, #browser.pages - 1 do
-    words[i] = text.clip(text.safe(browser.pages[i].crumb), 24) .. " " .. glyphs.crumb .. " "
+    trail = ("%s%s %s "):format(trail, text(browser.pages[i].crumb, 24), glyphs.crumb)
   end
   local room = width - width_of(right) - 1
-  local trail, title = table.concat(words), text.safe(page.list and page.list.title or page.crumb)
-  -- A title ends by naming the filters, which have a place of their own here.
-  if described ~= "" then title = title:gsub(" %b[]$", "") end
-  trail = text.clip(trail, math.max(room - text.width(title), math.floor(room / 3)), "keep end")
-  title = text.clip(title, room - text.width(trail))
-  return spread({ { " " .. trail, "dim" }, { title, "heading" } }, right, width)
+  trail = text(trail, math.max(room - select(2, text(title)), room / 3), "path")
+  title = text(title, room - width_of(trail))
+  return spread(paint("dim", " " .. trail) .. paint("heading", title), paint("warm", right), width)
 end
 
-local function notes(page, width, height)
-  local lines, most = {}, height >= 16 and NOTE_LINES or 1
-  for _, note in ipairs(page.list and page.list.notes or {}) do
-    for i, part in ipairs(text.wrap(text.safe(note), width - 4)) do
-      lines[#lines + 1] = { { i == 1 and " ! " or "   ", "note" }, { part, "dim" } }
+local function notes(page, width, most)
+  local lines = {}
+  for _, note in ipairs(page.query and page.list.notes or {}) do
+    for i, part in ipairs(render.wrap(note, width - 4)) do
+      lines[#lines + 1] = paint("warm", i == 1 and " ! " or "   ") .. paint("dim", part)
     end
   end
   if #lines <= most then return lines end
-  local pointer, last = " (! shows all)", lines[most]
-  last[2][1] = text.clip(last[2][1], width - 4 - #pointer)
-  last[3] = { pointer, "note" }
+  local pointer = " (! shows all)"
+  lines[most] = clip(lines[most], width - #pointer - 1) .. paint("warm", pointer)
   return { unpack(lines, 1, most) }
 end
 
 local function footer(browser, width)
-  local page, rule = browser:page(), glyphs.rule
-  local path = page.profile.state.path
-  local left, right = { { rule .. " ", "dim" } }, {}
-  if browser.is_sampling then
-    append(left, { { glyphs.live .. " sampling ", "hot" } })
-    if browser.target.name then append(left, { { browser.target.name .. ": " } }) end
-  elseif path then
-    append(left, { { text.clip(text.safe(path), math.floor(width / 4), "keep end") .. ": " } })
-  end
-  append(left, { { profiles.summary(page.profile) .. " ", "dim" } })
-  if page.sheet.count > 0 then
-    local place = (" %s/%s%s "):format(text.count(page.cursor), text.count(page.sheet.count),
-      page.is_partial and "+" or "")
-    right = { { place .. rule, "dim" } }
-  end
-  return spread(left, right, width, rule)
-end
-
-local function prompt_line(prompt, width)
-  local label = " " .. prompt.label
-  local room = width - text.width(label) - 1
-  local under, after = prompt.after:match("^(" .. text.CHARACTER .. ")(.*)$")
-  return {
-    { label, "accent" }, { text.clip(text.safe(prompt.before), room, "keep end") },
-    { text.safe(under or " "), "chosen" }, { text.safe(after or "") },
-  }
+  local page, left = browser:page(), paint("dim", glyphs.rule .. " ")
+  local name = page.profile.state.name
+  if browser.is_sampling then left = left .. paint("hot", glyphs.live .. " sampling ") end
+  if name then left = left .. text(name, width / 4, "path") .. ": " end
+  left = left .. paint("dim", text(profiles.summary(page.profile)) .. " ")
+  local position = (" %s/%s%s %s"):format(text(page.cursor, nil, "count"),
+    text(#page.shown, nil, "count"), page.is_partial and "+" or "", glyphs.rule)
+  return spread(left, paint("dim", #page.shown > 0 and position or ""), width, glyphs.rule)
 end
 
 local function hints(browser, width)
-  local function spans_of(key, word)
-    return { { " " .. key, "accent" }, { " " .. word .. " ", "dim" } }
+  local function hint(key, word)
+    return paint("accent", " " .. key) .. paint("dim", " " .. word .. " ")
   end
-  local line, always = {}, append(spans_of("?", "help"), spans_of("q", "quit"))
-  for _, hint in ipairs(browser:hints()) do
-    local spans = spans_of(hint[1], hint[2])
-    if width_of(line) + width_of(spans) + width_of(always) <= width then append(line, spans) end
+  local line, always = "", hint("?", "help") .. hint("q", "quit")
+  for _, pair in ipairs(browser:hints()) do
+    local longer = line .. hint(unpack(pair))
+    if width_of(longer .. always) <= width then line = longer end
   end
   return spread(line, always, width)
 end
 
 local function bottom(browser, width, height)
-  local lines, prompt = notes(browser:page(), width, height), browser.prompt
+  local lines, prompt = notes(browser:page(), width, height >= TALL and 3 or 1), browser.prompt
   lines[#lines + 1] = footer(browser, width)
   local message = browser.message or prompt and prompt.hint and { prompt.hint, "dim" }
-  for i, part in ipairs(message and text.wrap(text.safe(message[1]), width - 2) or {}) do
-    if i <= height / 3 then lines[#lines + 1] = { { " " .. part, message[2] } } end
+  for i, part in ipairs(message and render.wrap(message[1], width - 2) or {}) do
+    if i <= height / 3 then lines[#lines + 1] = paint(message[2], " " .. part) end
   end
   if prompt or not message then
-    lines[#lines + 1] = prompt and prompt_line(prompt, width) or hints(browser, width)
+    lines[#lines + 1] = prompt and prompt:draw(width) or hints(browser, width)
   end
+  return lines
+end
+
+-- The page's text, or its table. Under a table, one line spells out what the chosen row had cut.
+local function body(page, width, height)
+  local lines, is_table = {}, not page.is_text and #page.shown > 0
+  page:scroll(math.max(is_table and height - 2 or height, 1))
+  if not is_table then
+    for i = page.top, math.min(page.top + height - 1, #page.shown) do
+      lines[#lines + 1] = " " .. page.shown[i]
+    end
+    return #lines > 0 and lines or { paint("dim", " Nothing to show here.") }
+  end
+  local rendered = page:render()
+  lines[1] = highlight("header", " " .. rendered[1].line, width)
+  for i = 2, #rendered do
+    local at, line = page.top + i - 2, rendered[i].line
+    if not page:row(at) then line = paint("dim", glyphs.rule:rep(width - 2)) end -- between panes
+    lines[i] = " " .. line
+    if at == page.cursor then lines[i] = highlight("chosen", glyphs.cursor .. line, width) end
+  end
+  local cut = rendered[page.cursor - page.top + 2].cut
+  lines[#lines + 1] = cut and paint("dim", " " .. glyphs.more .. " ") .. paint("accent", cut)
   return lines
 end
 
@@ -172,42 +165,23 @@ end
 ---@param height integer
 ---@return string[] lines for terminal.show
 function screen.draw(browser, width, height)
-  local page, lines = browser:page(), { columns = width }
-  local function add(line, style)
-    if #lines < height then lines[#lines + 1] = paint(line, width, style) end
-  end
+  local page = browser:page()
   page:fit(width)
-  local sheet, below = page.sheet, bottom(browser, width, height)
-  add(tabs(browser))
-  add(breadcrumbs(browser, width))
-  if page.chart and height >= 16 then
-    local tall = math.floor(height / 3)
-    for _, line in ipairs(charts.draw(page.chart, page.list, width, tall, page.cursor)) do
-      add(line)
-    end
+  local lines = { tabs(browser), breadcrumbs(browser, width) }
+  if page.chart and height >= TALL then
+    append(lines, charts.draw(page.chart, page.list, width, math.floor(height / 3), page.cursor))
   end
-  if sheet.header then add(append({ { " " } }, sheet.header), "header") end
-
-  -- Where columns are squeezed, one line is kept for spelling out the chosen row.
-  local spells_out = height >= 16 and sheet.uncut and sheet.count > 0 and sheet.uncut(page.cursor)
-  page:scroll(math.max(height - #lines - #below - (spells_out and 1 or 0), 1))
-  if sheet.pan then sheet.pan(page.top, page.top + page.height - 1) end
-  for i = page.top, page.top + page.height - 1 do
-    if i <= sheet.count then
-      local is_chosen = sheet.rows and i == page.cursor
-      add(append({ { is_chosen and glyphs.cursor or " " } }, sheet.line(i)), is_chosen and "chosen")
-    else
-      add { { i == 1 and " Nothing to show here." or "", "dim" } }
-    end
+  local below = bottom(browser, width, height)
+  local last = math.max(height - #below, #lines + 2)
+  append(lines, body(page, width, last - #lines))
+  for i, line in ipairs(below) do
+    lines[last + i] = line
   end
-  if spells_out then
-    local uncut = sheet.uncut(page.cursor)
-    add { { uncut == "" and "" or " " .. glyphs.more .. " ", "dim" }, { uncut, "accent" } }
+  local clipped = { columns = width }
+  for i = 1, height do
+    clipped[i] = clip(lines[i] or "", width)
   end
-  for _, line in ipairs(below) do
-    add(line)
-  end
-  return lines
+  return clipped
 end
 
 return screen

@@ -11,7 +11,6 @@ jit.off(true, true)
 local bit = require "bit"
 local ffi = require "ffi"
 local native = require "vmscope.native"
-local text = require "vmscope.text"
 
 ffi.cdef [[
   int vmscope_isatty(int file) asm("isatty");
@@ -47,7 +46,7 @@ local SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP = 1, 2, 3, 15, 20
 local HELD = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP }
 
 local ENTER, LEAVE = "\27[?1049h\27[?7l\27[?25l", "\27[m\27[?25h\27[?7h\27[?1049l"
-local GLANCE, ESCAPE_PAUSE = 100, 40 -- milliseconds: between looks at the size; after a lone Esc
+local POLL_PERIOD, ESCAPE_PAUSE = 100, 40 -- ms: between checks of size and signals; after Esc
 
 local KEYS = {
   ["\r"] = "enter", ["\n"] = "enter", ["\t"] = "tab", ["\127"] = "backspace", ["\b"] = "backspace",
@@ -79,7 +78,7 @@ function terminal.obstacle()
   if is_raw(INPUT) then return "something else has the terminal in raw mode" end
 end
 
----Says one line where that disturbs nobody's screen, if there is such a place.
+---Writes one line to standard error, unless that would disturb another program's screen.
 ---@param line string
 function terminal.mention(line)
   if rawget(_G, "vim") then return print(line) end
@@ -111,7 +110,7 @@ local function write(bytes)
     if written >= 0 then
       bytes = bytes:sub(tonumber(written) + 1)
     elseif should_retry() then
-      wait(OUTPUT, POLLOUT, GLANCE)
+      wait(OUTPUT, POLLOUT, POLL_PERIOD)
     else
       return
     end
@@ -205,7 +204,9 @@ local function read_key(byte)
   if byte:find "[%z\1-\31\127]" then
     return KEYS[byte] or "ctrl-" .. string.char(byte:byte() + 96)
   end
-  for _ = 2, text.size_of(byte:byte()) do
+  -- The first byte of a character in UTF-8 says how many more follow.
+  local first = byte:byte()
+  for _ = 1, first >= 0xf0 and 3 or first >= 0xe0 and 2 or first >= 0xc0 and 1 or 0 do
     byte = byte .. (read_byte(ESCAPE_PAUSE) or "")
   end
   return byte
@@ -218,24 +219,24 @@ function terminal.key()
   local signal = pending_signal()
   if signal == SIGTSTP then return terminal.lend(function() end) end
   if signal then return "hang-up" end
-  local byte = read_byte(GLANCE)
+  local byte = read_byte(POLL_PERIOD)
   if byte == false then return "hang-up" end
   return byte and read_key(byte)
 end
 
 ---Whether a key is waiting.
-function terminal.is_behind()
+function terminal.has_key()
   return wait(INPUT, POLLIN, 0)
 end
 
----Whether the screen lacks a picture of its present size.
+---Whether nothing has been drawn at the present size.
 function terminal.is_stale()
   local columns, rows = terminal.size()
   return taken.shown.columns ~= columns or #taken.shown ~= rows
 end
 
 ---Makes the next `show` draw everything.
-function terminal.forget()
+function terminal.redraw()
   taken.shown = {}
 end
 

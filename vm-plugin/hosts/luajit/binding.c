@@ -192,7 +192,7 @@ int binding_call(lua_State *L) {
   release_rows(copied);
   if (status) return push_failure(L, status);
 
-  if (strcmp(name, "start") == 0 || strcmp(name, "stop") == 0)
+  if (strcmp(name, "start") == 0 || strcmp(name, "stop") == 0 || strncmp(name, "spy_", 4) == 0)
     line_marks_follow_options(L, state_of_closure(L));
   if (owner) {
     push_rows(L, *owner = result.as.rows);
