@@ -320,6 +320,8 @@ static void fit(struct table *table) {
     if (table->is_screen && same(table->fields[i].name, "self")) drop_field(table, i);
   for (size_t i = table->field_count; i-- > 1 && line_width(table, NARROWEST_TEXT) > width;)
     if (!names_row(&table->fields[i])) drop_field(table, i);
+  while (table->field_count > 2 && line_width(table, NARROWEST_TEXT) > width)
+    drop_field(table, table->field_count - 1);
   for (size_t needed = line_width(table, SIZE_MAX); needed > width; needed--) {
     struct field *widest = NULL;
     for (struct field *field = table->fields; field < table->fields + table->field_count; field++)
