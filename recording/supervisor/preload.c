@@ -6,7 +6,7 @@
 #include "protocol/code_maps/writer_process.h"
 #include "protocol/launch/launch.h"
 #include "protocol/stream/publishing.h"
-#include "recording/supervisor/installation.h"
+#include "viewer/cli/installation.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -3,8 +3,8 @@
 #define VIEWER_CLI_RUN_OPTIONS_H
 
 #include "recording/collector/collector.h"
+#include "recording/session/destination.h"
 #include "viewer/cli/command.h"
-#include "viewer/cli/destination.h"
 
 extern const struct flag run_flags[], attach_flags[];
 

@@ -2,8 +2,8 @@
 
 #include "protocol/base/cells.h"
 #include "protocol/base/text.h"
-#include "recording/supervisor/installation.h"
 #include "viewer/cli/call.h"
+#include "viewer/cli/installation.h"
 #include "viewer/cli/terminal.h"
 
 #include <sys/stat.h>

@@ -2,7 +2,7 @@
 #ifndef VIEWER_CLI_SUMMARY_H
 #define VIEWER_CLI_SUMMARY_H
 
-#include "viewer/cli/destination.h"
+#include "recording/session/destination.h"
 
 /* The destination's builder must have finished. `expected_cpu` is the seconds of CPU time that the
  * file should account for, or 0 if that is not known. */

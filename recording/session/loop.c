@@ -1,4 +1,4 @@
-#include "viewer/cli/recording.h"
+#include "recording/session/loop.h"
 
 #include "protocol/base/clock.h"
 #include "viewer/cli/summary.h"

@@ -1,6 +1,6 @@
 /* The program that drives a recording through --control. docs/attach.md describes the lines. */
-#ifndef VIEWER_CLI_DRIVER_H
-#define VIEWER_CLI_DRIVER_H
+#ifndef RECORDING_SESSION_DRIVER_H
+#define RECORDING_SESSION_DRIVER_H
 
 #include "viewer/cli/command.h"
 

@@ -1,4 +1,4 @@
-#include "viewer/cli/driver.h"
+#include "recording/session/driver.h"
 
 #include "protocol/base/error.h"
 #include "protocol/base/text.h"

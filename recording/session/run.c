@@ -4,11 +4,11 @@
 #include "protocol/base/error.h"
 #include "protocol/base/socket_path.h"
 #include "protocol/base/text.h"
+#include "recording/session/loop.h"
 #include "recording/supervisor/child.h"
-#include "recording/supervisor/installation.h"
 #include "recording/supervisor/obstacle.h"
 #include "recording/supervisor/preload.h"
-#include "viewer/cli/recording.h"
+#include "viewer/cli/installation.h"
 #include "viewer/cli/run_options.h"
 #include "viewer/cli/terminal.h"
 

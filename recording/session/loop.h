@@ -1,10 +1,10 @@
 /* What `run` and `attach` share: moving samples from a feed into the destination, and saying how
  * that ended, to the user or to a driver. */
-#ifndef VIEWER_CLI_RECORDING_H
-#define VIEWER_CLI_RECORDING_H
+#ifndef RECORDING_SESSION_LOOP_H
+#define RECORDING_SESSION_LOOP_H
 
-#include "viewer/cli/destination.h"
-#include "viewer/cli/driver.h"
+#include "recording/session/destination.h"
+#include "recording/session/driver.h"
 
 /* Whatever fills the destination's builder. Each is as the collector's function of that name. */
 struct feed {

@@ -2,9 +2,9 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "recording/remote/attachment.h"
+#include "recording/session/fallback.h"
+#include "recording/session/loop.h"
 #include "recording/supervisor/signals.h"
-#include "viewer/cli/fallback.h"
-#include "viewer/cli/recording.h"
 #include "viewer/cli/run_options.h"
 #include "viewer/cli/terminal.h"
 

@@ -1,6 +1,6 @@
 /* The other parts of vmscope, which are found relative to the command: PREFIX/bin/vmscope. */
-#ifndef RECORDING_SUPERVISOR_INSTALLATION_H
-#define RECORDING_SUPERVISOR_INSTALLATION_H
+#ifndef VIEWER_CLI_INSTALLATION_H
+#define VIEWER_CLI_INSTALLATION_H
 
 #include "protocol/base/buffer.h"
 #include "protocol/vmscope.h"

@@ -1,8 +1,8 @@
 /* What `attach` does with a process that does not listen: it watches it through perf events. */
-#ifndef VIEWER_CLI_FALLBACK_H
-#define VIEWER_CLI_FALLBACK_H
+#ifndef RECORDING_SESSION_FALLBACK_H
+#define RECORDING_SESSION_FALLBACK_H
 
-#include "viewer/cli/recording.h"
+#include "recording/session/loop.h"
 #include "viewer/cli/run_options.h"
 
 /* Gives a feed to a recording whose destination is open. vmscope_error must be saying that the

@@ -1,4 +1,4 @@
-#include "recording/supervisor/installation.h"
+#include "viewer/cli/installation.h"
 
 #include "protocol/base/error.h"
 

@@ -1,4 +1,4 @@
-#include "viewer/cli/destination.h"
+#include "recording/session/destination.h"
 
 #include "analysis/profile/claim.h"
 #include "analysis/profile/output.h"

@@ -2,8 +2,8 @@
  *
  * A series for NAME.vmscope is NAME.TIME.vmscope, where TIME is when the file began, in UTC:
  * 20260131T235959Z. So the names sort by time, and a later run leaves an earlier one's alone. */
-#ifndef VIEWER_CLI_DESTINATION_H
-#define VIEWER_CLI_DESTINATION_H
+#ifndef RECORDING_SESSION_DESTINATION_H
+#define RECORDING_SESSION_DESTINATION_H
 
 #include "analysis/export/export.h"
 #include "analysis/profile/builder.h"

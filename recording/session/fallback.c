@@ -1,4 +1,4 @@
-#include "viewer/cli/fallback.h"
+#include "recording/session/fallback.h"
 
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
