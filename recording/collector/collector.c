@@ -286,8 +286,8 @@ static void stop_recorders(struct collector *collector) {
 
 /* ---- The collector ---- */
 
-vmscope_status collector_direct(struct collector *collector, const char *start_options,
-                                bool paused) {
+vmscope_status collector_set_options(struct collector *collector, const char *start_options,
+                                     bool paused) {
   struct text text = text_of(start_options);
   if (text.size >= ARENA_OPTIONS_SIZE)
     return error_set(VMSCOPE_INVALID, "the options are longer than %d bytes", ARENA_OPTIONS_SIZE);
@@ -311,7 +311,7 @@ vmscope_status collector_create(struct builder *builder, const struct collector_
   self->cost_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
   self->polled = clock_now();
   vmscope_status status = shared_memory_create(&self->memory, options->ring_capacity);
-  if (!status) status = collector_direct(self, options->start_options, options->paused);
+  if (!status) status = collector_set_options(self, options->start_options, options->paused);
   if (status)
     collector_destroy(self);
   else
@@ -359,7 +359,9 @@ uint64_t collector_due(const struct collector *collector) {
 
 bool collector_has_heard(const struct collector *collector) { return collector->joined > 0; }
 
-size_t collector_member_count(const struct collector *collector) { return collector->member_count; }
+size_t collector_process_count(const struct collector *collector) {
+  return collector->member_count;
+}
 
 struct totals collector_totals(const struct collector *collector) {
   struct totals sum = collector->dismissed;

@@ -33,8 +33,8 @@ struct arena *collector_arena(const struct collector *collector);
 int collector_arena_descriptor(const struct collector *collector);
 
 /* Changes what the arena asks for. Processes that have attached follow when they are told. */
-vmscope_status collector_direct(struct collector *collector, const char *start_options,
-                                bool paused);
+vmscope_status collector_set_options(struct collector *collector, const char *start_options,
+                                     bool paused);
 
 /* Reads every ring, lets go of the processes that have ended, and commits if it is time to. After a
  * failure the recorders have been told to stop, and only collector_destroy is left to call. */
@@ -50,7 +50,7 @@ uint64_t collector_due(const struct collector *collector);
 bool collector_has_heard(const struct collector *collector);
 
 /* How many processes are being read now. */
-size_t collector_member_count(const struct collector *collector);
+size_t collector_process_count(const struct collector *collector);
 
 /* Of all processes so far: counts and times are summed, but `elapsed` is the longest. */
 struct totals collector_totals(const struct collector *collector);

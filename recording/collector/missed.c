@@ -1,14 +1,18 @@
 #include "recording/collector/missed.h"
 
 #include "protocol/base/error.h"
+#include "protocol/launch/program.h"
 #include "protocol/stream/arena.h"
 
+#include <alloca.h>
 #include <inttypes.h>
 #include <stdio.h>
 
+#define UNLOADED "no profile was written, because %s never loaded the recorder"
 #define ATTACH "To profile it from outside, run: vmscope attach PID"
 #define ATTACH_AS_ROOT "To profile it from outside, run as root: vmscope attach PID"
 
+/* The cause and the way out, to follow the word "it". */
 static const char *const explanations[OBSTACLE_COUNT] = {
     [OBSTACLE_STATIC] = "is statically linked, so it ignores LD_PRELOAD. " ATTACH,
     [OBSTACLE_PRIVILEGED] = "is setuid or setgid, or has file capabilities, so it ignores "
@@ -23,7 +27,16 @@ static const char *const explanations[OBSTACLE_COUNT] = {
     [OBSTACLE_ARENA] = "runs as another user or with another /proc, so it cannot open our "
                        "shared memory. Put `vmscope run` directly before it"};
 
-const char *missed_explain(enum obstacle obstacle) { return explanations[obstacle]; }
+vmscope_status missed_explain_command(const struct launches *launches, const char *command) {
+  const char *path = program_search(command, alloca(program_search_size(command)));
+  struct program program = program_inspect(path, NULL);
+  if (*program.interpreter) path = program.interpreter;
+  for (enum obstacle obstacle = OBSTACLE_NONE + 1; obstacle < OBSTACLE_COUNT; obstacle++)
+    if (launches->missed[obstacle][0].count)
+      return error_set(VMSCOPE_NOT_FOUND, UNLOADED ": %s %s", command, path,
+                       explanations[obstacle]);
+  return error_set(VMSCOPE_NOT_FOUND, UNLOADED ". It may have ended before that", command);
+}
 
 /* Adds "a (3 times), b, 2 more", and returns how many parts that has. */
 static size_t add_names(struct buffer *names, const struct missed_program *entries) {

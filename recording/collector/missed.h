@@ -5,8 +5,8 @@
 #include "analysis/profile/builder.h"
 #include "protocol/stream/launches.h"
 
-/* The cause and the way out, to follow the word "it". */
-const char *missed_explain(enum obstacle obstacle);
+/* Always fails, with the cause and the way out, for a command that never loaded the recorder. */
+vmscope_status missed_explain_command(const struct launches *launches, const char *command);
 
 /* Sets one note for each obstacle that a program has met. It trusts nothing in `launches`. */
 vmscope_status missed_describe(const struct launches *launches, struct builder *builder);

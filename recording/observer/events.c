@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -110,9 +109,6 @@ static vmscope_status open_rings(struct events *events) {
 vmscope_status events_create(pid_t pid, uint64_t period, struct events **result) {
   struct events *events = calloc(1, sizeof *events);
   if (!events) return error_no_memory();
-  struct rlimit limit;
-  if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
   events->attributes = attributes_for(period);
   events->attributes.exclude_kernel = try_event(&events->attributes, 0) != 0;
   int error = try_event(&events->attributes, pid); /* its first thread may have ended */

@@ -21,7 +21,8 @@ struct observer_options {
 };
 
 /* Sampling is on when it returns. A refusal names the setting that stands in the way. `builder`
- * stays the caller's, and must outlive the observer. */
+ * stays the caller's, and must outlive the observer. It needs a descriptor for each thread on each
+ * CPU. */
 vmscope_status observer_create(struct builder *builder, const struct observer_options *options,
                                struct observer **result);
 

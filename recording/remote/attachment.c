@@ -202,9 +202,9 @@ uint64_t attachment_due(const struct attachment *attachment) {
 }
 
 /* Newcomers keep coming to a busy server, so they are not waited for without end. */
-bool attachment_is_settled(const struct attachment *attachment) {
-  return attachment->polled >= attachment->told + PATIENCE ||
-         (!attachment->awaits_socket && !awaits_answer(attachment));
+bool attachment_is_waiting(const struct attachment *attachment) {
+  return attachment->polled < attachment->told + PATIENCE &&
+         (attachment->awaits_socket || awaits_answer(attachment));
 }
 
 bool attachment_has_ended(const struct attachment *attachment) {

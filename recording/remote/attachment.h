@@ -4,7 +4,7 @@
  * by inheritance, and others are found by looking again a few times a second. When the connections
  * close, also by our death, the processes stop. It never waits, and is not thread-safe.
  *
- * To change anything, change the arena, call attachment_tell, and poll until it is settled. */
+ * To change anything, change the arena, call attachment_tell, and poll while it is waiting. */
 #ifndef RECORDING_REMOTE_ATTACHMENT_H
 #define RECORDING_REMOTE_ATTACHMENT_H
 
@@ -23,11 +23,11 @@ void attachment_tell(struct attachment *attachment, int descriptor);
 void attachment_poll(struct attachment *attachment);
 uint64_t attachment_due(const struct attachment *attachment);
 
-/* Whether all have answered what they were last told, or have had time enough. */
-bool attachment_is_settled(const struct attachment *attachment);
+/* Whether an answer to attachment_tell may still come. It gives up after three seconds. */
+bool attachment_is_waiting(const struct attachment *attachment);
 
-/* Once settled: fails if the process itself refused, or none agreed. If none listens, and only
- * then, the status is VMSCOPE_NOT_FOUND. */
+/* Once it is not waiting: fails if the process itself refused, or none agreed. If none listens, and
+ * only then, the status is VMSCOPE_NOT_FOUND. */
 vmscope_status attachment_outcome(const struct attachment *attachment);
 
 /* How many processes are connected, and whether the first is among them. */

@@ -77,7 +77,7 @@ static vmscope_status start(struct connection *self) {
   uint64_t window = options.last > 0 ? (uint64_t)(options.last * (double)SECOND) : ALL_TIME;
   if (!self->collector || options.fresh || window != self->window)
     status = renew_collector(self, self->request_options, window);
-  if (!status) status = collector_direct(self->collector, self->request_options, false);
+  if (!status) status = collector_set_options(self->collector, self->request_options, false);
   if (status) return status;
   memcpy(self->options, self->request_options, sizeof self->options);
   self->is_sampling = true;
@@ -86,7 +86,7 @@ static vmscope_status start(struct connection *self) {
 
 static vmscope_status stop(struct connection *self) {
   self->is_sampling = false;
-  return self->collector ? collector_direct(self->collector, self->options, true) : VMSCOPE_OK;
+  return self->collector ? collector_set_options(self->collector, self->options, true) : VMSCOPE_OK;
 }
 
 static vmscope_status begin_request(struct connection *self) {
@@ -150,7 +150,7 @@ static uint64_t work_on(struct connection *self) {
   }
   if (!self->attachment) return UINT64_MAX;
   if (clock_now() >= attachment_due(self->attachment)) attachment_poll(self->attachment);
-  if (self->stage == STAGE_WAITING && attachment_is_settled(self->attachment))
+  if (self->stage == STAGE_WAITING && !attachment_is_waiting(self->attachment))
     end_request(self, true);
   if (!self->attachment) return UINT64_MAX;
   if (self->collector && clock_now() >= collector_due(self->collector)) collect(self);
@@ -214,7 +214,7 @@ static vmscope_status give_status(int64_t handle, vmscope_rows **rows) {
   if (status) return status;
   struct totals totals = self->collector ? collector_totals(self->collector) : (struct totals){0};
   size_t processes = attachment_count(self->attachment);
-  size_t members = self->collector ? collector_member_count(self->collector) : 0;
+  size_t members = self->collector ? collector_process_count(self->collector) : 0;
   return status_rows(self->is_sampling && members, &totals, "processes",
                      (int64_t)(processes > members ? processes : members), rows);
 }

@@ -1,174 +1,139 @@
-/* vmscope attach: records a running process and its workers, and leaves them as they were. */
+/* `vmscope attach`: records a running process and its descendants, and leaves them as they were.
+ * Those that listen send their samples to a collector. If none does, an observer samples them. */
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
-#include "recording/remote/attachment.h"
-#include "recording/session/fallback.h"
+#include "protocol/stream/options.h"
 #include "recording/session/loop.h"
 #include "recording/supervisor/signals.h"
-#include "viewer/cli/run_options.h"
-#include "viewer/cli/terminal.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-/* ---- The feed of processes that listen ---- */
+/* ---- Processes that listen ---- */
 
-struct listeners {
-  struct attachment *attachment;
-  struct collector *collector;
-  struct builder *builder;
-  const char *start_options;
-};
-
-static uint64_t listeners_due(void *context) {
-  const struct listeners *self = context;
-  uint64_t due = attachment_due(self->attachment);
-  return collector_due(self->collector) < due ? collector_due(self->collector) : due;
-}
-
-static vmscope_status listeners_poll(void *context) {
-  struct listeners *self = context;
-  if (clock_now() >= attachment_due(self->attachment)) attachment_poll(self->attachment);
-  return clock_now() >= collector_due(self->collector) ? collector_poll(self->collector)
-                                                       : VMSCOPE_OK;
-}
-
-static bool listeners_have_heard(void *context) {
-  return collector_has_heard(((struct listeners *)context)->collector);
-}
-
-static bool listeners_have_ended(void *context) {
-  const struct listeners *self = context;
-  return attachment_has_ended(self->attachment) && !collector_member_count(self->collector);
-}
-
-static void listeners_begin_file(void *context) {
-  collector_begin_file(((struct listeners *)context)->collector);
-}
-
-/* Nothing is collected meanwhile, so that a start that is refused writes no file. */
-static void tell(struct listeners *self) {
-  attachment_tell(self->attachment, collector_arena_descriptor(self->collector));
-  while (!attachment_is_settled(self->attachment)) {
+/* Has them follow the collector's arena, and waits for their answers. Nothing is collected
+ * meanwhile, so that a start that is refused writes no file. */
+static void tell_listeners(struct session *session) {
+  attachment_tell(session->attachment, collector_arena_descriptor(session->collector));
+  while (attachment_is_waiting(session->attachment)) {
     usleep(1000);
-    attachment_poll(self->attachment);
+    attachment_poll(session->attachment);
   }
 }
 
-static vmscope_status listeners_finish(void *context) {
-  struct listeners *self = context;
-  vmscope_status status = attachment_describe(self->attachment, self->builder);
-  if (!status) status = collector_direct(self->collector, self->start_options, true);
+static void say_who_listens(const struct session *session, pid_t pid) {
+  size_t count = attachment_count(session->attachment);
+  if (!attachment_has_root(session->attachment))
+    session->hint("process %d does not listen, but %zu process%s that it started %s", pid, count,
+                  count == 1 ? "" : "es", count == 1 ? "does" : "do");
+  else if (count > 1)
+    session->hint("process %d has %zu descendant%s, recorded too", pid, count - 1,
+                  count == 2 ? "" : "s");
+}
+
+static vmscope_status finish_listeners(struct session *session) {
+  vmscope_status status = attachment_describe(session->attachment, session->destination.builder);
+  if (!status)
+    status = collector_set_options(session->collector, session->options.start_options, true);
   if (status) return status;
-  if (attachment_count(self->attachment)) tell(self);
-  status = collector_finish(self->collector);
-  if (status || collector_has_heard(self->collector)) return status;
+  if (attachment_count(session->attachment)) tell_listeners(session);
+  status = collector_finish(session->collector);
+  if (status || collector_has_heard(session->collector)) return status;
   return error_set(VMSCOPE_SYSTEM,
                    "no profile was written, because no process could map the buffer of samples");
 }
 
-static void listeners_destroy(void *context) {
-  struct listeners *self = context;
-  collector_destroy(self->collector);
-  attachment_destroy(self->attachment);
+/* ---- Processes that do not ---- */
+
+/* The flag that needs a recorder inside the process, or NULL. */
+static const char *flag_needing_recorder(const struct options *options) {
+  if (options->mode == MODE_WALL) return "--mode wall";
+  if (options->triggers == TRIGGER_THREAD) return "--trigger thread";
+  if (options->triggers == TRIGGER_TIMER) return "--trigger timer";
+  return options->budget > 0 ? "--budget" : NULL;
 }
 
-static const struct feed listeners_feed = {
-    listeners_due,        listeners_poll,   listeners_have_heard, listeners_have_ended,
-    listeners_begin_file, listeners_finish, listeners_destroy};
-
-/* ---- The command ---- */
-
-static void say_who(const struct attachment *attachment, pid_t pid) {
-  size_t count = attachment_count(attachment);
-  const char *plural = count == 1 ? "" : "es";
-  if (!attachment_has_root(attachment))
-    terminal_say("process %d does not listen, but %zu process%s that it started %s", pid, count,
-                 plural, count == 1 ? "does" : "do");
-  else if (count > 1)
-    terminal_say("process %d has %zu descendant%s, recorded too", pid, count - 1,
-                 count == 2 ? "" : "s");
-}
-
-static vmscope_status begin(struct recording *recording, struct listeners *listeners,
-                            const struct run_options *options) {
-  recording->feed = &listeners_feed;
-  recording->context = listeners;
-  listeners->start_options = options->collector.start_options;
-  vmscope_status status = attachment_create(options->pid, &listeners->attachment);
-  if (!status) status = destination_open(&recording->destination, &options->destination);
-  listeners->builder = recording->destination.builder;
-  if (!status)
-    status = collector_create(listeners->builder, &options->collector, &listeners->collector);
+static vmscope_status create_observer(struct session *session, pid_t pid) {
+  struct options options = OPTIONS_DEFAULT;
+  vmscope_status status = options_apply(&options, session->options.start_options, true);
   if (status) return status;
-  tell(listeners);
-  status = attachment_outcome(listeners->attachment);
-  if (!status && !recording->driver.is_there) say_who(listeners->attachment, options->pid);
-  if (status != VMSCOPE_NOT_FOUND) return status;
-  listeners_destroy(listeners);
-  recording->feed = NULL;
-  return fallback_begin(recording, options);
+  const char *flag = flag_needing_recorder(&options);
+  if (flag) return error_set(VMSCOPE_SYSTEM, "perf events cannot do %s", flag);
+  struct observer_options wanted = {pid, (uint64_t)options.rate, session->collector_options.window};
+  return observer_create(session->destination.builder, &wanted, &session->observer);
+}
+
+/* vmscope_error says that the process does not listen, and a failure adds to that. */
+static vmscope_status fall_back(struct session *session, pid_t pid) {
+  struct buffer advice = {0};
+  buffer_add_string(&advice, vmscope_error());
+  loop_close_sources(session);
+  vmscope_status status = create_observer(session, pid);
+  if (status)
+    error_describe("%s. Nor can it be profiled from outside: %s", buffer_string(&advice),
+                   vmscope_error());
+  else
+    session->hint("process %d does not listen, so it is sampled from outside, by perf events", pid);
+  buffer_free(&advice);
+  return status;
+}
+
+/* ---- The session ---- */
+
+static vmscope_status begin(struct session *session, pid_t pid) {
+  vmscope_status status = attachment_create(pid, &session->attachment);
+  if (!status) status = destination_open(&session->destination, &session->options, session->format);
+  if (!status)
+    status = collector_create(session->destination.builder, &session->collector_options,
+                              &session->collector);
+  if (status) return status;
+  tell_listeners(session);
+  status = attachment_outcome(session->attachment);
+  if (!status) say_who_listens(session, pid);
+  return status == VMSCOPE_NOT_FOUND ? fall_back(session, pid) : status;
 }
 
 /* Ctrl-C is a driver's to deal with, and under nohup SIGHUP means nothing. */
-static bool means_end(const struct recording *recording, int signal) {
-  if (signal == SIGINT || signal == SIGQUIT) return !recording->driver.is_there;
+static bool means_end(const struct session *session, int signal) {
+  if (signal == SIGINT || signal == SIGQUIT) return !session->driver.is_there;
   return signal == SIGTERM || (signal == SIGHUP && !signal_is_ignored(SIGHUP));
 }
 
-static void follow(struct recording *recording, const struct run_options *options,
-                   const sigset_t *watched) {
-  driver_say_recording(&recording->driver, options->pid);
-  if (!recording->driver.is_there && options->duration)
-    terminal_say("recording process %d for %g s", options->pid, (double)options->duration / SECOND);
-  else if (!recording->driver.is_there)
-    terminal_say("recording process %d. To finish, press Ctrl-C or run: kill %d", options->pid,
-                 getpid());
-  uint64_t end = options->duration ? clock_now() + options->duration : UINT64_MAX;
-  for (bool goes_on = true; goes_on;) {
-    int signal = signals_wait(watched, recording->driver.socket, recording_due(recording, end));
-    goes_on = !means_end(recording, signal) && !driver_has_left(&recording->driver) &&
-              clock_now() < end && recording_collect(recording) &&
-              !recording->feed->has_ended(recording->context);
-  }
+static bool have_processes_ended(const struct session *session) {
+  if (session->observer) return observer_has_ended(session->observer);
+  return attachment_has_ended(session->attachment) && !collector_process_count(session->collector);
 }
 
-static int record(struct recording *recording, const struct run_options *options) {
-  static const int ending[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+/* Returns whether it went well. */
+static bool record(struct session *session, pid_t pid, double duration, const sigset_t *watched) {
+  driver_say_recording(&session->driver, pid);
+  if (duration > 0)
+    session->hint("recording process %d for %g s", pid, duration);
+  else
+    session->hint("recording process %d. To finish, press Ctrl-C or run: kill %d", pid, getpid());
+  uint64_t end = duration > 0 ? clock_now() + (uint64_t)(duration * SECOND) : UINT64_MAX;
+  do {
+    int signal = signals_wait(watched, session->driver.socket, loop_due(session, end));
+    if (means_end(session, signal) || driver_has_left(&session->driver) || clock_now() >= end)
+      break;
+    if (!loop_collect(session)) return false;
+  } while (!have_processes_ended(session));
+  vmscope_status status = loop_advance(session, true);
+  if (!status)
+    status = session->observer ? observer_finish(session->observer) : finish_listeners(session);
+  return loop_finish(session, status, 0);
+}
+
+int session_attach(struct session *session, pid_t pid, double duration) {
   sigset_t watched;
-  sigemptyset(&watched);
-  for (size_t i = 0; i < sizeof ending / sizeof *ending; i++) sigaddset(&watched, ending[i]);
-  signals_block(&watched, NULL);
-  recording_allow_many_descriptors();
-
-  struct listeners listeners = {0};
-  vmscope_status status = begin(recording, &listeners, options);
-  if (status) {
-    int refusal = recording_fail(recording, status);
-    recording_close(recording);
-    return refusal;
-  }
-  follow(recording, options, &watched);
-  return recording_finish(recording, 0) ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
-static int attach(const struct arguments *arguments) {
-  struct recording recording = {0};
-  struct run_options options = {0};
-  vmscope_status status = driver_open(&recording.driver, arguments);
-  if (!status) status = attach_options_parse(&options, arguments);
-  int outcome = status ? recording_reject(&recording, arguments) : record(&recording, &options);
-  buffer_free(&options.start_options);
+  signals_block((const int[]){SIGINT, SIGTERM, SIGHUP, SIGQUIT, 0}, &watched, NULL);
+  loop_allow_many_descriptors();
+  if (!session->options.output) session->options.output = SESSION_DEFAULT_PATH;
+  vmscope_status status = begin(session, pid);
+  int outcome = status                                     ? loop_fail(session, status)
+                : record(session, pid, duration, &watched) ? EXIT_SUCCESS
+                                                           : EXIT_FAILURE;
+  loop_close(session);
+  free(session);
   return outcome;
 }
-
-const struct command attach_command = {
-    .name = "attach",
-    .operands = "PID",
-    .summary = "profile a running process and its workers, then let go",
-    .description =
-        "Profiles the process PID and its descendants, present and future, until Ctrl-C\n"
-        "or their end. To have them listen, start them with 'vmscope run --paused --listen'\n"
-        "or have them call listen(). Others are sampled from outside, by perf events.",
-    .flags = attach_flags,
-    .run = attach};

@@ -7,10 +7,10 @@
 #include "protocol/base/error.h"
 #include "protocol/base/text.h"
 #include "protocol/primitives/analysis.h"
-#include "viewer/cli/terminal.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -36,7 +36,7 @@ static size_t stem_size(const char *path) {
 }
 
 static void name_next_in_series(struct destination *destination, struct buffer *name) {
-  const char *path = destination->options.path;
+  const char *path = destination->options->output;
   time_t now = (time_t)(clock_read(CLOCK_REALTIME) / SECOND);
   destination->stamp = now > destination->stamp ? now : destination->stamp + 1;
   for (;; destination->stamp++) {
@@ -50,17 +50,17 @@ static void name_next_in_series(struct destination *destination, struct buffer *
 }
 
 static vmscope_status name_next(struct destination *destination, struct buffer *name) {
-  if (destination->options.period)
+  if (destination->period)
     name_next_in_series(destination, name);
   else
-    buffer_add_string(name, destination->options.path);
+    buffer_add_string(name, destination->options->output);
   buffer_string(name);
   return name->failed ? error_no_memory() : VMSCOPE_OK;
 }
 
 /* Two runs would mix their files under one pattern, and a report of it would merge them. */
 static vmscope_status claim_series(struct destination *destination) {
-  const char *path = destination->options.path;
+  const char *path = destination->options->output;
   char *pattern = NULL, *folder = NULL;
   if (asprintf(&pattern, "%.*s" SERIES_PATTERN, (int)stem_size(path), path) < 0)
     return error_no_memory();
@@ -87,7 +87,7 @@ static vmscope_status check_writable(struct buffer *name) {
   return status;
 }
 
-/* So that the user hears of it before the recording, and not after. */
+/* An export that cannot be written should fail before the recording, and not after. */
 static vmscope_status check_export(const char *path, const struct export_format *format) {
   struct buffer name = {0};
   name_export(path, format, &name);
@@ -100,34 +100,36 @@ static vmscope_status check_export(const char *path, const struct export_format 
   return status;
 }
 
-static vmscope_status set_labels(struct builder *builder, const struct arguments *arguments) {
+static vmscope_status set_labels(struct builder *builder, const char *const *labels) {
   vmscope_status status = VMSCOPE_OK;
-  for (size_t i = 0; !status && i < arguments->flag_count; i++) {
-    if (strcmp(arguments->flags[i].flag->name, "label") != 0) continue;
-    const char *label = arguments->flags[i].value;
-    size_t size = strcspn(label, "=");
-    status = builder_set_label(builder, (struct text){label, size}, text_of(label + size + 1));
+  for (; !status && *labels; labels++) {
+    size_t size = strcspn(*labels, "=");
+    status = builder_set_label(builder, (struct text){*labels, size}, text_of(*labels + size + 1));
   }
   return status;
 }
 
 vmscope_status destination_open(struct destination *destination,
-                                const struct destination_options *options) {
-  destination->options = *options;
-  destination->series_claim = -1;
-  destination->due = options->period ? clock_now() + options->period : UINT64_MAX;
-  destination->patience = RETRY_DELAY;
-  vmscope_status status = options->period ? claim_series(destination) : VMSCOPE_OK;
+                                const struct session_options *options,
+                                const struct export_format *format) {
+  uint64_t period = (uint64_t)(options->rotate * SECOND);
+  *destination = (struct destination){options,
+                                      format,
+                                      period,
+                                      .due = clock_now() + period,
+                                      .series_claim = -1,
+                                      .retry_delay = RETRY_DELAY};
+  vmscope_status status = period ? claim_series(destination) : VMSCOPE_OK;
   if (!status) status = name_next(destination, &destination->path);
   if (status) return status;
-  status = builder_create(destination->path.data, options->overwrite, &destination->builder);
+  status = builder_create(destination->path.data, options->force, &destination->builder);
   struct stat facts;
   if (status == VMSCOPE_INVALID && stat(destination->path.data, &facts) == 0 &&
       S_ISREG(facts.st_mode))
     error_describe("%s; choose another name with -o, or give --force", vmscope_error());
-  if (!status && options->format) status = check_export(destination->path.data, options->format);
-  if (!status && options->period) builder_outlive_files(destination->builder);
-  return status ? status : set_labels(destination->builder, options->arguments);
+  if (!status && format) status = check_export(destination->path.data, format);
+  if (!status && period) builder_outlive_files(destination->builder);
+  return status ? status : set_labels(destination->builder, options->labels);
 }
 
 /* The rows name the files that were written. */
@@ -146,20 +148,11 @@ static vmscope_status export_beside(const char *path, const struct export_format
   return status;
 }
 
-vmscope_status destination_finish(struct destination *destination) {
-  const struct export_format *format = destination->options.format;
-  vmscope_rows *rows = NULL;
-  vmscope_status status =
-      format ? export_beside(destination->path.data, format, &rows) : VMSCOPE_OK;
-  vmscope_rows_free(rows);
-  return status;
-}
-
 /* A failure here loses nothing, so it does not stop the recording. */
-static void export_period(struct finished_period *period, const struct export_format *format) {
+static void export_period(const struct destination *destination, struct finished_period *period) {
   vmscope_rows *rows = NULL;
-  if (export_beside(period->files[0].path, format, &rows)) {
-    terminal_say("%s. The profile itself is whole.", vmscope_error());
+  if (export_beside(period->files[0].path, destination->format, &rows)) {
+    destination->options->say("%s. The profile itself is whole.", vmscope_error());
     return;
   }
   for (size_t row = 0; row < vmscope_rows_count(rows) && row + 1 < MOST_FILES; row++)
@@ -167,24 +160,24 @@ static void export_period(struct finished_period *period, const struct export_fo
   vmscope_rows_free(rows);
 }
 
-static bool is_as_we_left_it(const struct finished_file *file) {
+static bool is_unchanged(const struct finished_file *file) {
   struct stat facts;
   return stat(file->path, &facts) == 0 && facts.st_dev == file->facts.st_dev &&
          facts.st_ino == file->facts.st_ino && facts.st_size == file->facts.st_size &&
          memcmp(&facts.st_mtim, &file->facts.st_mtim, sizeof facts.st_mtim) == 0;
 }
 
-static void remove_file(const char *path) {
+static void remove_file(const struct destination *destination, const char *path) {
   if (output_is_read_only(AT_FDCWD, path))
-    terminal_say("%s is read-only, so --keep does not remove it", path);
+    destination->options->say("%s is read-only, so --keep does not remove it", path);
   else if (unlink(path) != 0)
-    terminal_say("cannot remove %s: %s", path, strerror(errno));
+    destination->options->say("cannot remove %s: %s", path, strerror(errno));
 }
 
 static void forget_oldest(struct destination *destination, bool remove) {
   struct finished_period *oldest = (struct finished_period *)destination->finished.data;
   for (struct finished_file *file = oldest->files; file < oldest->files + MOST_FILES; file++) {
-    if (remove && file->path && is_as_we_left_it(file)) remove_file(file->path);
+    if (remove && file->path && is_unchanged(file)) remove_file(destination, file->path);
     free(file->path);
   }
   destination->finished.size -= sizeof *oldest;
@@ -197,27 +190,28 @@ static bool is_profile(const char *path) {
 }
 
 /* Exports the file that has ended, and lists it for removal. */
-static vmscope_status retire(struct destination *destination) {
+static vmscope_status add_finished_file(struct destination *destination) {
   struct finished_period *period = buffer_extend(&destination->finished, sizeof *period);
   if (period) *period = (struct finished_period){.files[0].path = strdup(destination->path.data)};
   if (!period || !period->files[0].path) return error_no_memory();
-  if (destination->options.format) export_period(period, destination->options.format);
+  if (destination->format) export_period(destination, period);
   for (struct finished_file *file = period->files; file < period->files + MOST_FILES; file++)
     if (file->path) (void)stat(file->path, &file->facts);
   return VMSCOPE_OK;
 }
 
-/* A disk that fills up again and again must not make --keep remove a file every second. */
-static void notice_failure(struct destination *destination) {
+/* Tells the user if the present file has failed, and plans the next. The delay doubles, so that a
+ * disk that fills up again and again does not make --keep remove a file every second. */
+static void check_for_failure(struct destination *destination) {
   if (destination->has_failed || !builder_file_status(destination->builder)) return;
   destination->has_failed = true;
-  buffer_reset(&destination->trouble);
-  buffer_add_string(&destination->trouble, vmscope_error());
-  terminal_say("%s. Recording goes on in a new file as soon as one can be written.",
-               vmscope_error());
-  uint64_t retry = clock_now() + destination->patience;
+  buffer_reset(&destination->reported_error);
+  buffer_add_string(&destination->reported_error, vmscope_error());
+  destination->options->say("%s. Recording goes on in a new file as soon as one can be written.",
+                            vmscope_error());
+  uint64_t retry = clock_now() + destination->retry_delay;
   if (retry < destination->due) destination->due = retry;
-  if (destination->patience < destination->options.period) destination->patience *= 2;
+  if (destination->retry_delay < destination->period) destination->retry_delay *= 2;
 }
 
 static void describe_loss(struct destination *destination, const char *cause, struct buffer *text) {
@@ -240,7 +234,7 @@ static vmscope_status begin_file(struct destination *destination, const char *pa
   vmscope_status status = VMSCOPE_OK;
   if (builder_unwritten(builder).samples) {
     describe_loss(destination,
-                  destination->has_failed ? buffer_string(&destination->trouble)
+                  destination->has_failed ? buffer_string(&destination->reported_error)
                                           : "the file before could not be finished",
                   &loss);
     buffer_add_string(&loss, ".");
@@ -248,20 +242,20 @@ static vmscope_status begin_file(struct destination *destination, const char *pa
   }
   if (!status) status = builder_commit(builder);
   if (!status && !builder_file_status(builder)) {
-    if (loss.size || destination->trouble.size)
-      terminal_say("recording goes on in %s. %s", path,
-                   loss.size ? loss.data : "No sample was lost.");
-    if (!destination->has_failed) destination->patience = RETRY_DELAY;
+    if (loss.size || destination->reported_error.size)
+      destination->options->say("recording goes on in %s. %s", path,
+                                loss.size ? loss.data : "No sample was lost.");
+    if (!destination->has_failed) destination->retry_delay = RETRY_DELAY;
     destination->has_failed = false;
-    destination->due = clock_now() + destination->options.period;
-    buffer_reset(&destination->trouble);
+    destination->due = clock_now() + destination->period;
+    buffer_reset(&destination->reported_error);
   }
   buffer_free(&loss);
   return status;
 }
 
 static void remove_surplus(struct destination *destination) {
-  size_t keep = destination->options.keep, room = keep ? keep - 1 : 0;
+  size_t keep = (size_t)destination->options->keep, room = keep ? keep - 1 : 0;
   while (destination->finished.size / sizeof(struct finished_period) > room)
     forget_oldest(destination, keep > 0);
 }
@@ -270,17 +264,17 @@ static void remove_surplus(struct destination *destination) {
 static vmscope_status rotate(struct destination *destination, bool *has_rotated) {
   struct buffer next = {0};
   vmscope_status status = builder_commit(destination->builder);
-  notice_failure(destination);
+  check_for_failure(destination);
   destination->due = clock_now() + RETRY_DELAY;
   if (!status) status = name_next(destination, &next);
   if (!status) status = builder_rotate(destination->builder, next.data, false);
   if (status) {
     buffer_free(&next);
     if (status == VMSCOPE_NO_MEMORY) return status;
-    if (!destination->trouble.size && !builder_file_status(destination->builder)) {
-      buffer_add_string(&destination->trouble, vmscope_error());
-      terminal_say("%s. Recording stays in %s until a new file can be written.", vmscope_error(),
-                   destination->path.data);
+    if (!destination->reported_error.size && !builder_file_status(destination->builder)) {
+      buffer_add_string(&destination->reported_error, vmscope_error());
+      destination->options->say("%s. Recording stays in %s until a new file can be written.",
+                                vmscope_error(), destination->path.data);
     }
     return VMSCOPE_OK;
   }
@@ -288,7 +282,7 @@ static vmscope_status rotate(struct destination *destination, bool *has_rotated)
   /* A file that failed may never have reached the disk, or another may have taken its name. */
   bool is_ours = !destination->has_failed || is_profile(destination->path.data);
   status = begin_file(destination, next.data);
-  if (!status && is_ours) status = retire(destination);
+  if (!status && is_ours) status = add_finished_file(destination);
   buffer_free(&destination->path);
   destination->path = next;
   if (!status && !builder_file_status(destination->builder)) remove_surplus(destination);
@@ -298,28 +292,37 @@ static vmscope_status rotate(struct destination *destination, bool *has_rotated)
 vmscope_status destination_advance(struct destination *destination, bool is_ending,
                                    bool *has_rotated) {
   *has_rotated = false;
-  if (!destination->options.period) return VMSCOPE_OK;
-  notice_failure(destination);
+  if (!destination->period) return VMSCOPE_OK;
+  check_for_failure(destination);
   bool is_due = is_ending ? destination->has_failed : clock_now() >= destination->due;
   return is_due ? rotate(destination, has_rotated) : VMSCOPE_OK;
 }
 
-void destination_explain_failure(struct destination *destination) {
-  if (!destination->options.period || !builder_unwritten(destination->builder).samples ||
-      !builder_file_status(destination->builder))
-    return;
-  struct buffer text = {0};
-  describe_loss(destination, vmscope_error(), &text);
-  error_describe("the last %s", buffer_string(&text));
-  buffer_free(&text);
+vmscope_status destination_finish(struct destination *destination, vmscope_status status) {
+  if (!status && destination->format) {
+    vmscope_rows *rows = NULL;
+    status = export_beside(destination->path.data, destination->format, &rows);
+    vmscope_rows_free(rows);
+  } else if (status && destination->period && builder_unwritten(destination->builder).samples &&
+             builder_file_status(destination->builder)) {
+    struct buffer text = {0};
+    describe_loss(destination, vmscope_error(), &text);
+    error_describe("the last %s", buffer_string(&text));
+    buffer_free(&text);
+  }
+  return status;
 }
 
-void destination_add_words(const struct destination *destination, struct buffer *words) {
-  const char *path = destination->options.path;
-  char *start = strndup(path, destination->options.period ? stem_size(path) : strlen(path));
-  if (path[0] == '-') buffer_add_string(words, "./");
-  text_add_quoted(words, start ? start : path);
-  if (destination->options.period) buffer_add_string(words, SERIES_PATTERN);
+void destination_summarize(const struct destination *destination, double expected_cpu) {
+  const char *path = destination->options->output;
+  char *start = strndup(path, destination->period ? stem_size(path) : strlen(path));
+  struct buffer words = {0};
+  if (path[0] == '-') buffer_add_string(&words, "./");
+  text_add_quoted(&words, start ? start : path);
+  if (destination->period) buffer_add_string(&words, SERIES_PATTERN);
+  destination->options->summarize(&(struct session_summary){
+      destination->path.data, buffer_string(&words), destination->period != 0, expected_cpu});
+  buffer_free(&words);
   free(start);
 }
 
@@ -328,7 +331,7 @@ void destination_close(struct destination *destination) {
   while (destination->finished.size) forget_oldest(destination, false);
   buffer_free(&destination->finished);
   buffer_free(&destination->path);
-  buffer_free(&destination->trouble);
-  if (destination->options.period) claim_release(destination->series_claim);
+  buffer_free(&destination->reported_error);
+  if (destination->period) claim_release(destination->series_claim);
   *destination = (struct destination){0};
 }

@@ -7,52 +7,44 @@
 
 #include "analysis/export/export.h"
 #include "analysis/profile/builder.h"
-#include "viewer/cli/command.h"
+#include "recording/session/session.h"
 
 #include <time.h>
 
-struct destination_options {
-  const char *path;
-  bool overwrite;  /* also a file that is not a profile */
-  uint64_t period; /* nanoseconds to a file; 0 for a single file */
-  size_t keep;     /* the most files of the series to keep, the present one included; 0 for all */
-  const struct export_format *format; /* of a copy beside each finished file; may be NULL */
-  const struct arguments *arguments;  /* for their labels, each of which has an "=" */
-};
-
 /* Start from {0}. */
 struct destination {
-  struct destination_options options;
+  const struct session_options *options;
+  const struct export_format *format; /* of a copy beside each finished file; may be NULL */
+  uint64_t period;                    /* nanoseconds to a file; 0 for a single file */
   struct builder *builder;
   struct buffer path;     /* of the present file */
   struct buffer finished; /* the earlier files that we may yet remove, oldest first */
   time_t stamp;           /* in the present file's name */
-  uint64_t due;           /* when the next file begins, by clock_now; UINT64_MAX for never */
+  uint64_t due;           /* when the next file of a series begins, by clock_now */
   int series_claim;       /* on the pattern of its names, or -1 */
   bool has_failed;        /* samples are being lost, since the present file cannot be written */
-  struct buffer trouble;  /* the error that the user was told of, until a new file is written */
-  uint64_t patience;      /* how long after the next failure to try a new file */
+  struct buffer reported_error; /* what the user was told, until a new file is written */
+  uint64_t retry_delay;         /* how long after the next failure to try a new file */
 };
 
-/* Call destination_close whatever the outcome. */
+/* `options` must outlive it, and name an output. Call destination_close whatever the outcome. */
 vmscope_status destination_open(struct destination *destination,
-                                const struct destination_options *options);
+                                const struct session_options *options,
+                                const struct export_format *format);
 
-/* Call it after each poll of the feed, and with `is_ending` before finishing that. In a series, it
- * goes on in the next file if that is due, and removes the oldest that we wrote if there are too
+/* Call it after each poll of the source, and with `is_ending` before finishing that. In a series,
+ * it goes on in the next file if that is due, and removes the oldest that we wrote if there are too
  * many. A file that cannot be written is no failure: it says so, soon tries a new one, and then
  * says what was lost. */
 vmscope_status destination_advance(struct destination *destination, bool is_ending,
                                    bool *has_rotated);
 
-/* After the feed failed to finish: adds what was lost to the error, if the file was the cause. */
-void destination_explain_failure(struct destination *destination);
+/* `status` is the outcome of finishing the source. After success, exports the present file if that
+ * was asked for. After a failure to write the file, adds what was lost to the error. */
+vmscope_status destination_finish(struct destination *destination, vmscope_status status);
 
-/* Exports the present file, which the feed has finished, if that was asked for. */
-vmscope_status destination_finish(struct destination *destination);
-
-/* Appends the words by which a shell names the file, or the whole series. */
-void destination_add_words(const struct destination *destination, struct buffer *words);
+/* Calls the options' `summarize`. */
+void destination_summarize(const struct destination *destination, double expected_cpu);
 
 void destination_close(struct destination *destination);
 

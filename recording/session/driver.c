@@ -11,19 +11,18 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-vmscope_status driver_open(struct driver *driver, const struct arguments *arguments) {
+vmscope_status driver_open(struct driver *driver, const char *control) {
   *driver = (struct driver){.socket = -1};
-  const char *text = arguments_get(arguments, "control");
-  if (!text) return VMSCOPE_OK;
+  if (!control) return VMSCOPE_OK;
   char *end;
-  long socket = strtol(text, &end, 10);
+  long socket = strtol(control, &end, 10);
   int type = 0;
   if (*end || socket <= STDERR_FILENO || socket > INT_MAX ||
       getsockopt((int)socket, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) != 0 ||
       type != SOCK_STREAM)
     return error_set(VMSCOPE_INVALID,
                      "--control must be the descriptor of a stream socket, from 3 up, not '%s'",
-                     text);
+                     control);
   fcntl((int)socket, F_SETFD, FD_CLOEXEC);
   *driver = (struct driver){.is_there = true, .socket = (int)socket};
   return VMSCOPE_OK;

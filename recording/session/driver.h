@@ -1,9 +1,12 @@
-/* The program that drives a recording through --control. docs/attach.md describes the lines. */
+/* The program that drives a recording through --control. docs/attach.md describes the lines that it
+ * is sent: first `recording`, then `finished` or `failed`, after which its socket is closed.
+ * Nothing here waits. */
 #ifndef RECORDING_SESSION_DRIVER_H
 #define RECORDING_SESSION_DRIVER_H
 
-#include "viewer/cli/command.h"
+#include "protocol/vmscope.h"
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 struct driver {
@@ -12,8 +15,8 @@ struct driver {
   bool has_heard_start;
 };
 
-/* Fills in `driver` whatever the outcome. */
-vmscope_status driver_open(struct driver *driver, const struct arguments *arguments);
+/* `control` is the value of --control, or NULL for no driver. */
+vmscope_status driver_open(struct driver *driver, const char *control);
 
 /* These do nothing without a driver, or a second time. */
 void driver_say_recording(struct driver *driver, pid_t pid);
@@ -22,7 +25,7 @@ void driver_say_finished(struct driver *driver);
 /* Says vmscope_error() to the driver. Returns false if none heard it, and the user must be told. */
 bool driver_say_failed(struct driver *driver);
 
-/* Whether its input has ended. Never waits. */
+/* Whether its input has ended. */
 bool driver_has_left(const struct driver *driver);
 
 #endif

@@ -1,69 +1,80 @@
 #include "recording/session/loop.h"
 
 #include "protocol/base/clock.h"
-#include "viewer/cli/summary.h"
-#include "viewer/cli/terminal.h"
 
 #include <stdlib.h>
 #include <sys/resource.h>
 
-uint64_t recording_due(const struct recording *recording, uint64_t deadline) {
-  uint64_t due = recording->feed ? recording->feed->due(recording->context) : UINT64_MAX;
-  return due < deadline ? due : deadline;
+enum { EXIT_USAGE = 2 };
+
+static uint64_t earlier(uint64_t a, uint64_t b) { return a < b ? a : b; }
+
+uint64_t loop_due(const struct session *session, uint64_t deadline) {
+  if (session->collector) deadline = earlier(deadline, collector_due(session->collector));
+  if (session->attachment) deadline = earlier(deadline, attachment_due(session->attachment));
+  return session->observer ? earlier(deadline, observer_due(session->observer)) : deadline;
 }
 
-static vmscope_status advance(struct recording *recording, bool is_ending) {
-  if (!recording->feed->has_heard(recording->context)) return VMSCOPE_OK;
+/* One of the sources must be due. */
+static vmscope_status poll_sources(struct session *session) {
+  if (session->observer) return observer_poll(session->observer);
+  if (session->attachment && clock_now() >= attachment_due(session->attachment))
+    attachment_poll(session->attachment);
+  return clock_now() >= collector_due(session->collector) ? collector_poll(session->collector)
+                                                          : VMSCOPE_OK;
+}
+
+vmscope_status loop_advance(struct session *session, bool is_ending) {
+  if (session->collector && !collector_has_heard(session->collector)) return VMSCOPE_OK;
   bool has_rotated;
-  vmscope_status status = destination_advance(&recording->destination, is_ending, &has_rotated);
-  if (has_rotated) recording->feed->begin_file(recording->context);
+  vmscope_status status = destination_advance(&session->destination, is_ending, &has_rotated);
+  if (has_rotated && session->collector) collector_begin_file(session->collector);
+  if (has_rotated && session->observer) observer_begin_file(session->observer);
   return status;
 }
 
-bool recording_collect(struct recording *recording) {
-  const struct feed *feed = recording->feed;
-  if (!feed || clock_now() < feed->due(recording->context)) return true;
-  vmscope_status status = feed->poll(recording->context);
-  if (!status) status = advance(recording, false);
+bool loop_collect(struct session *session) {
+  if (clock_now() < loop_due(session, UINT64_MAX)) return true;
+  vmscope_status status = poll_sources(session);
+  if (!status) status = loop_advance(session, false);
   if (!status) return true;
-  if (!driver_say_failed(&recording->driver))
-    terminal_say("%s. Recording has stopped; the program goes on.", vmscope_error());
-  recording_close(recording);
+  if (!driver_say_failed(&session->driver))
+    session->options.say("%s. Recording has stopped; the program goes on.", vmscope_error());
+  loop_close(session);
   return false;
 }
 
-bool recording_finish(struct recording *recording, double expected_cpu) {
-  if (!recording->feed) return false;
-  vmscope_status status = advance(recording, true);
-  if (!status) status = recording->feed->finish(recording->context);
-  if (status) destination_explain_failure(&recording->destination);
-  if (!status) status = destination_finish(&recording->destination);
+bool loop_finish(struct session *session, vmscope_status status, double expected_cpu) {
+  status = destination_finish(&session->destination, status);
   if (status)
-    recording_fail(recording, status);
-  else if (!recording->driver.is_there)
-    summary_say(&recording->destination, expected_cpu);
-  recording_close(recording);
-  driver_say_finished(&recording->driver);
+    loop_fail(session, status);
+  else if (!session->driver.is_there)
+    destination_summarize(&session->destination, expected_cpu);
+  loop_close(session);
+  driver_say_finished(&session->driver);
   return !status;
 }
 
-int recording_reject(struct recording *recording, const struct arguments *arguments) {
-  return driver_say_failed(&recording->driver) ? EXIT_USAGE
-                                               : arguments_reject(arguments, "%s", vmscope_error());
-}
-
-int recording_fail(struct recording *recording, vmscope_status status) {
-  if (!driver_say_failed(&recording->driver)) return command_outcome(status);
+int loop_fail(struct session *session, vmscope_status status) {
+  if (!driver_say_failed(&session->driver)) session->options.say("%s", vmscope_error());
   return status == VMSCOPE_INVALID ? EXIT_USAGE : EXIT_FAILURE;
 }
 
-void recording_close(struct recording *recording) {
-  if (recording->feed) recording->feed->destroy(recording->context);
-  recording->feed = NULL;
-  destination_close(&recording->destination);
+void loop_close_sources(struct session *session) {
+  collector_destroy(session->collector);
+  attachment_destroy(session->attachment);
+  observer_destroy(session->observer);
+  session->collector = NULL;
+  session->attachment = NULL;
+  session->observer = NULL;
 }
 
-void recording_allow_many_descriptors(void) {
+void loop_close(struct session *session) {
+  loop_close_sources(session);
+  destination_close(&session->destination);
+}
+
+void loop_allow_many_descriptors(void) {
   struct rlimit limit;
   if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});

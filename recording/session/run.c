@@ -1,78 +1,33 @@
-/* vmscope run: starts a command with the recorder preloaded, and collects until its tree has ended.
- * Once the command runs, no failure of ours stops it or changes the exit status. */
+/* `vmscope run`: starts a command with the recorder preloaded, and collects until it and its
+ * descendants have ended. */
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/socket_path.h"
 #include "protocol/base/text.h"
+#include "recording/collector/missed.h"
 #include "recording/session/loop.h"
 #include "recording/supervisor/child.h"
-#include "recording/supervisor/obstacle.h"
 #include "recording/supervisor/preload.h"
-#include "viewer/cli/installation.h"
-#include "viewer/cli/run_options.h"
-#include "viewer/cli/terminal.h"
 
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* What outlives the command by less than this is only winding down, and is not worth a word. */
+/* A descendant that outlives the command by less than this is not worth a message. */
 #define GRACE (300 * MILLISECOND)
 #define LAST_REPORTS (150 * MILLISECOND) /* within this a recorder sees that we have finished */
 
 struct run {
+  struct session *session; /* it is recording for as long as it has a collector */
   char **command;
-  const struct run_options *options;
   pid_t pid; /* the command's, also after it has ended */
   struct child child;
   struct preload preload;
-  struct recording recording;
-  struct collector *collector; /* for as long as the recording has a feed */
   uint32_t notes_said;
-  char own_path[40]; /* the output, if the usual default is left to others */
+  char own_path[40]; /* the output, if the usual default is left to `attach` */
 };
-
-/* ---- The feed ---- */
-
-static uint64_t feed_due(void *run) { return collector_due(((struct run *)run)->collector); }
-static bool feed_has_heard(void *run) {
-  return collector_has_heard(((struct run *)run)->collector);
-}
-static void feed_begin_file(void *run) { collector_begin_file(((struct run *)run)->collector); }
-static void feed_destroy(void *run) { collector_destroy(((struct run *)run)->collector); }
-
-static void pass_on_news(struct run *run, bool is_last) {
-  const struct arena *arena = collector_arena(run->collector);
-  if (arena->is_loaded) driver_say_recording(&run->recording.driver, run->pid);
-  for (; run->notes_said < arena->note_count && run->notes_said < ARENA_NOTES; run->notes_said++) {
-    const char *note = arena->notes[run->notes_said];
-    if (!*note && !is_last) return; /* it is still being written */
-    terminal_say("%.*s", ARENA_NOTE_SIZE, note);
-  }
-}
-
-static vmscope_status feed_poll(void *context) {
-  struct run *run = context;
-  pass_on_news(run, false);
-  return collector_poll(run->collector);
-}
-
-static vmscope_status feed_finish(void *context) {
-  struct run *run = context;
-  pass_on_news(run, true);
-  vmscope_status status = collector_finish(run->collector);
-  if (status || collector_has_heard(run->collector)) return status;
-  if (collector_arena(run->collector)->is_loaded && collector_arena(run->collector)->is_optional)
-    return error_set(VMSCOPE_NOT_FOUND, "no profile was written, because %s never started sampling",
-                     run->command[0]);
-  return obstacle_explain(run->command[0], &collector_arena(run->collector)->launches);
-}
-
-static const struct feed feed = {.due = feed_due,
-                                 .poll = feed_poll,
-                                 .has_heard = feed_has_heard,
-                                 .begin_file = feed_begin_file,
-                                 .finish = feed_finish,
-                                 .destroy = feed_destroy};
 
 /* ---- Beginning ---- */
 
@@ -83,7 +38,7 @@ static vmscope_status describe_command(struct run *run) {
     text_add_quoted(&line, *word);
   }
   vmscope_status status =
-      builder_set_property(run->recording.destination.builder, "command", buffer_string(&line));
+      builder_set_property(run->session->destination.builder, "command", buffer_string(&line));
   buffer_free(&line);
   return status;
 }
@@ -94,93 +49,116 @@ static vmscope_status check_sockets(void) {
   return status ? status : socket_folder_prepare(base);
 }
 
-/* Such a run is there for other profilers, and writes a file only if its program starts sampling.
- */
-static bool is_optional(const struct run_options *options) {
-  return options->collector.paused && (options->listens || options->publishes);
-}
-
-/* An optional run leaves the default name to `attach`. */
-static vmscope_status open_destination(struct run *run) {
-  struct destination_options options = run->options->destination;
-  if (is_optional(run->options) && !arguments_get(options.arguments, "output")) {
-    (void)snprintf(run->own_path, sizeof run->own_path, "profile-%d.vmscope", getpid());
-    options.path = run->own_path;
-  }
-  return destination_open(&run->recording.destination, &options);
+/* Such a run is there for `attach` or another profiler, and writes a file only if its program
+ * starts sampling. */
+static bool is_optional(const struct session *session) {
+  return session->options.paused && (session->options.listen || session->publishes);
 }
 
 static vmscope_status prepare(struct run *run) {
-  const struct run_options *options = run->options;
-  struct recording *recording = &run->recording;
+  struct session *session = run->session;
   child_prepare(&run->child);
-  run->child.ignores_keyboard = recording->driver.is_there;
-  vmscope_status status = options->listens ? check_sockets() : VMSCOPE_OK;
+  run->child.ignores_keyboard = session->driver.is_there;
+  (void)snprintf(run->own_path, sizeof run->own_path, "profile-%d.vmscope", getpid());
+  if (!session->options.output)
+    session->options.output = is_optional(session) ? run->own_path : SESSION_DEFAULT_PATH;
+  vmscope_status status = session->options.listen ? check_sockets() : VMSCOPE_OK;
   if (!status) status = preload_create(&run->preload);
-  if (!status) status = open_destination(run);
+  if (!status) status = destination_open(&session->destination, &session->options, session->format);
   if (!status) status = describe_command(run);
   if (!status)
-    status = collector_create(recording->destination.builder, &options->collector, &run->collector);
+    status = collector_create(session->destination.builder, &session->collector_options,
+                              &session->collector);
   if (status) return status;
-  recording->feed = &feed;
-  recording->context = run;
-  struct arena *arena = collector_arena(run->collector);
-  arena->listens = options->listens;
-  arena->publishes = options->publishes;
-  arena->is_optional = is_optional(options);
+  struct arena *arena = collector_arena(session->collector);
+  arena->listens = session->options.listen;
+  arena->publishes = session->publishes;
+  arena->is_optional = is_optional(session);
   return VMSCOPE_OK;
 }
 
 static vmscope_status start(struct run *run) {
+  const struct session *session = run->session;
   const char *variables[] = {"LD_PRELOAD", run->preload.value.data, ARENA_VARIABLE,
-                             collector_arena_path(run->collector), NULL};
-  vmscope_status status =
-      child_start(&run->child, run->command, variables, &collector_arena(run->collector)->launches);
+                             collector_arena_path(session->collector), NULL};
+  vmscope_status status = child_start(&run->child, run->command, variables,
+                                      &collector_arena(session->collector)->launches);
   if (status) return status;
   run->pid = run->child.pid;
-  recording_allow_many_descriptors();
-  if (run->options->listens && !run->recording.driver.is_there)
-    terminal_say("listening; to profile it, run: %s attach %d", installation_command(), run->pid);
+  loop_allow_many_descriptors();
+  if (session->options.listen)
+    session->hint("listening; to profile it, run: %s attach %d", program_invocation_name, run->pid);
   return VMSCOPE_OK;
 }
 
-/* ---- Following ---- */
+/* ---- Collecting and finishing ---- */
 
-/* Processes that go on stop sampling, and name the functions of their last samples. */
-static void wind_down(struct run *run) {
-  if (!run->recording.feed || !run->child.has_descendants) return;
-  collector_arena(run->collector)->finished = true;
+/* Passes on what the recorders have put into the arena for the driver and the user. */
+static void relay_messages(struct run *run, bool is_last) {
+  const struct arena *arena = collector_arena(run->session->collector);
+  if (arena->is_loaded) driver_say_recording(&run->session->driver, run->pid);
+  for (; run->notes_said < arena->note_count && run->notes_said < ARENA_NOTES; run->notes_said++) {
+    const char *note = arena->notes[run->notes_said];
+    if (!*note && !is_last) return; /* it is still being written */
+    run->session->options.say("%.*s", ARENA_NOTE_SIZE, note);
+  }
+}
+
+/* Gives the processes that live on time to stop sampling, and to name the functions of their last
+ * samples. */
+static void stop_descendants(struct run *run) {
+  if (!run->session->collector || !run->child.has_descendants) return;
+  collector_arena(run->session->collector)->finished = true;
   for (uint64_t end = clock_now() + LAST_REPORTS; run->child.has_descendants && clock_now() < end;)
     child_wait(&run->child, -1, end);
 }
 
+static vmscope_status finish_collector(struct run *run) {
+  struct collector *collector = run->session->collector;
+  const struct arena *arena = collector_arena(collector);
+  relay_messages(run, true);
+  vmscope_status status = collector_finish(collector);
+  if (status || collector_has_heard(collector)) return status;
+  if (arena->is_loaded && arena->is_optional)
+    return error_set(VMSCOPE_NOT_FOUND, "no profile was written, because %s never started sampling",
+                     run->command[0]);
+  return missed_explain_command(&arena->launches, run->command[0]);
+}
+
+static void finish(struct run *run, double expected_cpu) {
+  if (!run->session->collector) return;
+  vmscope_status status = loop_advance(run->session, true);
+  loop_finish(run->session, status ? status : finish_collector(run), expected_cpu);
+}
+
 /* Waits until something happens or `deadline` comes, and collects if it is time to. */
 static void step(struct run *run, uint64_t deadline) {
-  struct recording *recording = &run->recording;
-  child_wait(&run->child, recording->driver.socket, recording_due(recording, deadline));
-  recording_collect(recording);
-  if (!driver_has_left(&recording->driver)) return;
-  wind_down(run);
-  recording_finish(recording, 0);
+  struct session *session = run->session;
+  child_wait(&run->child, session->driver.socket, loop_due(session, deadline));
+  if (session->collector) relay_messages(run, false);
+  loop_collect(session);
+  if (!driver_has_left(&session->driver)) return;
+  stop_descendants(run);
+  finish(run, 0);
 }
 
 static bool has_more_to_record(const struct run *run) {
-  return run->recording.feed && run->child.has_descendants;
+  return run->session->collector && run->child.has_descendants;
 }
 
-static void follow(struct run *run) {
+static void collect_until_end(struct run *run) {
+  const struct session *session = run->session;
   const struct child *child = &run->child;
   while (child->pid) step(run, UINT64_MAX);
   for (uint64_t end = clock_now() + GRACE; has_more_to_record(run) && clock_now() < end;)
     step(run, end);
   if (!has_more_to_record(run) || child->asked_to_end) return;
-  if (!run->recording.driver.is_there)
-    terminal_say("%s has ended, but processes that it started live on: still %s. To finish, "
-                 "press Ctrl-C or run: kill %d",
-                 run->command[0], collector_has_heard(run->collector) ? "recording" : "waiting",
-                 getpid());
-  if (!run->recording.driver.is_there && run->options->listens)
-    terminal_say("to profile them, run: %s attach %d", installation_command(), getpid());
+  session->hint("%s has ended, but processes that it started live on: still %s. To finish, "
+                "press Ctrl-C or run: kill %d",
+                run->command[0], collector_has_heard(session->collector) ? "recording" : "waiting",
+                getpid());
+  if (session->options.listen)
+    session->hint("to profile them, run: %s attach %d", program_invocation_name, getpid());
   while (has_more_to_record(run) && !child->asked_to_end) step(run, UINT64_MAX);
 }
 
@@ -188,48 +166,29 @@ static double seconds(struct timeval time) {
   return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
-/* All that our children have used, unless the options leave a part of that out on purpose. */
-static double expected_cpu(const struct run_options *options) {
+/* All that our children have used; or 0 if the options leave a part of that out on purpose. */
+static double expected_cpu(const struct session_options *options) {
   struct rusage usage;
-  if (options->collector.paused || options->collector.window || options->destination.period ||
+  if (options->paused || options->last > 0 || options->rotate > 0 ||
       getrusage(RUSAGE_CHILDREN, &usage) != 0)
     return 0;
   return seconds(usage.ru_utime) + seconds(usage.ru_stime);
 }
 
-static int record(struct run *run) {
-  vmscope_status status = prepare(run);
-  int refusal = status ? recording_fail(&run->recording, status) : 0;
-  if (!status && (status = start(run))) recording_fail(&run->recording, status);
+int session_run(struct session *session, char **command) {
+  struct run run = {session, .command = command};
+  vmscope_status status = prepare(&run);
+  int refusal = status ? loop_fail(session, status) : 0;
+  if (!status && (status = start(&run))) loop_fail(session, status);
   if (!status) {
-    double earlier = expected_cpu(run->options); /* of the shell that we replaced */
-    follow(run);
-    wind_down(run);
-    recording_finish(&run->recording, expected_cpu(run->options) - earlier);
+    double earlier = expected_cpu(&session->options); /* of the shell that we replaced */
+    collect_until_end(&run);
+    stop_descendants(&run);
+    finish(&run, expected_cpu(&session->options) - earlier);
   }
-  recording_close(&run->recording);
-  preload_destroy(&run->preload, run->child.has_descendants);
-  return refusal;
-}
-
-static int run(const struct arguments *arguments) {
-  struct run_options options = {0};
-  struct run run = {.command = arguments->operands, .options = &options};
-  vmscope_status status = driver_open(&run.recording.driver, arguments);
-  if (!status) status = run_options_parse(&options, arguments);
-  int refusal = status ? recording_reject(&run.recording, arguments) : record(&run);
-  buffer_free(&options.start_options);
-  int outcome = child_imitate(&run.child);
+  loop_close(session);
+  free(session);
+  preload_destroy(&run.preload, run.child.has_descendants);
+  int outcome = child_end_alike(&run.child);
   return refusal ? refusal : outcome;
 }
-
-const struct command run_command = {
-    .name = "run",
-    .operands = "[--] COMMAND [ARGUMENT]...",
-    .summary = "profile a command, unedited, from its first moment",
-    .description =
-        "Profiles COMMAND and every process that it starts. It keeps its input, output,\n"
-        "signals and exit status; vmscope's own words go to stderr.",
-    .flags = run_flags,
-    .takes_command = true,
-    .run = run};

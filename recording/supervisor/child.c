@@ -31,15 +31,12 @@ static size_t list_children(struct map *pids) {
 
 void child_prepare(struct child *child) {
   static const int watched[] = {SIGINT,  SIGTERM, SIGHUP,   SIGQUIT, SIGUSR1,
-                                SIGUSR2, SIGALRM, SIGWINCH, SIGCHLD};
+                                SIGUSR2, SIGALRM, SIGWINCH, SIGCHLD, 0};
   *child = (struct child){.status = W_EXITCODE(EXIT_CANNOT_RUN, 0)};
-  sigemptyset(&child->watched);
-  for (size_t i = 0; i < sizeof watched / sizeof *watched; i++)
-    sigaddset(&child->watched, watched[i]);
-  signals_block(&child->watched, &child->original_mask);
+  signals_block(watched, &child->watched, &child->original_mask);
   /* If this were ignored, the exit status would be thrown away. */
   sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &child->original_child_action);
-  list_children(&child->strangers);
+  list_children(&child->inherited);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
@@ -98,7 +95,7 @@ static int spawn_with(struct child *child, char **words, const char *const *vari
 
 /* Whoever holds the other end of a pipe should see it close when the command closes it. All that we
  * opened ourselves is close-on-exec, and nothing that we inherited can be. */
-static void let_go_of_descriptors(void) {
+static void close_inherited_descriptors(void) {
   int null = open("/dev/null", O_RDWR | O_CLOEXEC);
   if (null >= 0) {
     dup2(null, STDIN_FILENO);
@@ -125,7 +122,7 @@ vmscope_status child_start(struct child *child, char **words, const char *const 
   child->has_descendants = true;
   while (words[1]) words++;
   witness_start(&child->witness, *words);
-  let_go_of_descriptors();
+  close_inherited_descriptors();
   return VMSCOPE_OK;
 }
 
@@ -133,15 +130,15 @@ static void reap(struct child *child) {
   int status;
   pid_t pid;
   while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
-    map_remove(&child->strangers, (uint64_t)pid);
+    map_remove(&child->inherited, (uint64_t)pid);
     if (pid == child->witness.pid) witness_stop(&child->witness);
     if (pid != child->pid) continue;
     child->pid = 0;
     child->status = status;
     witness_stop(&child->witness);
   }
-  size_t strangers = child->strangers.count;
-  child->has_descendants = pid == 0 && (!strangers || list_children(NULL) > strangers);
+  size_t inherited = child->inherited.count;
+  child->has_descendants = pid == 0 && (!inherited || list_children(NULL) > inherited);
 }
 
 /* To a running server SIGHUP means "reload", and under nohup it means nothing. */
@@ -157,12 +154,12 @@ void child_wait(struct child *child, int descriptor, uint64_t deadline) {
   if (signal == SIGCHLD || !signal) return;
   if (means_end(child, signal)) child->asked_to_end = true;
   if (!child->pid) return;
-  bool has_it = witness_saw(&child->witness, signal) && getpgid(child->pid) == getpgrp();
-  if (!has_it) kill(child->pid, signal);
+  bool has_received = witness_saw(&child->witness, signal) && getpgid(child->pid) == getpgrp();
+  if (!has_received) kill(child->pid, signal);
 }
 
-int child_imitate(struct child *child) {
-  map_free(&child->strangers);
+int child_end_alike(struct child *child) {
+  map_free(&child->inherited);
   if (!WIFSIGNALED(child->status)) return WEXITSTATUS(child->status);
   int signal = WTERMSIG(child->status);
   sigset_t set;

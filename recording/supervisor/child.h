@@ -2,7 +2,10 @@
  *
  * The command gets our descriptors, signal mask, dispositions, limits and process group as we were
  * given them. A signal meant for it reaches it once, and we end the way it ended. Orphans among its
- * descendants become our children, which is how we know that a daemon lives on. */
+ * descendants become our children, which is how we know that a daemon lives on.
+ *
+ * Call child_prepare, child_start, child_wait as often as needed, and child_end_alike, all on the
+ * main thread. */
 #ifndef RECORDING_SUPERVISOR_CHILD_H
 #define RECORDING_SUPERVISOR_CHILD_H
 
@@ -20,7 +23,7 @@ struct child {
   bool asked_to_end;     /* by a signal to us */
   bool ignores_keyboard; /* SIGINT and SIGQUIT are passed on, but do not ask us to end */
   /* The pids of children that we had from the start, as `2> >(tee log)` makes: not of the tree. */
-  struct map strangers;
+  struct map inherited;
   struct witness witness;
   sigset_t watched, original_mask;
   struct sigaction original_child_action;
@@ -39,6 +42,6 @@ vmscope_status child_start(struct child *child, char **words, const char *const 
 void child_wait(struct child *child, int descriptor, uint64_t deadline);
 
 /* Frees `child`. Returns the command's exit status, or dies of the signal that killed it. */
-int child_imitate(struct child *child);
+int child_end_alike(struct child *child);
 
 #endif

@@ -2,11 +2,11 @@
 
 #include "protocol/base/cursor.h"
 #include "protocol/base/error.h"
+#include "protocol/base/installation.h"
 #include "protocol/code_maps/temporary_file.h"
 #include "protocol/code_maps/writer_process.h"
 #include "protocol/launch/launch.h"
 #include "protocol/stream/publishing.h"
-#include "viewer/cli/installation.h"
 
 #include <dirent.h>
 #include <errno.h>

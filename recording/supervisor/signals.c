@@ -6,9 +6,12 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#define BLIND_WAIT (20 * MILLISECOND) /* when descriptors have run out */
+#define POLL_INTERVAL                                                                              \
+  (20 * MILLISECOND) /* between checks, if no descriptor is left for a signalfd */
 
-void signals_block(const sigset_t *watched, sigset_t *original) {
+void signals_block(const int *signals, sigset_t *watched, sigset_t *original) {
+  sigemptyset(watched);
+  while (*signals) sigaddset(watched, *signals++);
   sigset_t blocked = *watched;
   sigaddset(&blocked, SIGPIPE);
   sigaddset(&blocked, SIGXFSZ);
@@ -25,7 +28,7 @@ int signals_wait(const sigset_t *watched, int descriptor, uint64_t deadline) {
   if (descriptor >= 0) {
     struct pollfd watches[] = {{descriptor, POLLIN, 0},
                                {signalfd(-1, watched, SFD_CLOEXEC), POLLIN, 0}};
-    if (watches[1].fd < 0 && delay > BLIND_WAIT) timeout = timeout_of(BLIND_WAIT);
+    if (watches[1].fd < 0 && delay > POLL_INTERVAL) timeout = timeout_of(POLL_INTERVAL);
     ppoll(watches, 2, &timeout, NULL);
     if (watches[1].fd >= 0) close(watches[1].fd);
     timeout = timeout_of(0);

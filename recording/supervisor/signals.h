@@ -6,11 +6,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Blocks the signals in `watched`. A write of ours that fails then returns an error, too. */
-void signals_block(const sigset_t *watched, sigset_t *original);
+/* Blocks `signals`, which end in 0, and makes the set `watched` of them. Also blocks SIGPIPE and
+ * SIGXFSZ, so that a write of ours fails with an error. `original` may be NULL. */
+void signals_block(const int *signals, sigset_t *watched, sigset_t *original);
 
-/* Sleeps until one of them comes and returns it; or returns 0 at `deadline`, by clock_now, or when
- * `descriptor`, which may be -1, can be read. */
+/* Sleeps until one of `watched` comes and returns it; or returns 0 at `deadline`, by clock_now, or
+ * when `descriptor`, which may be -1, can be read. */
 int signals_wait(const sigset_t *watched, int descriptor, uint64_t deadline);
 
 bool signal_is_ignored(int signal);

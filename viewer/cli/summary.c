@@ -3,9 +3,9 @@
 #include "protocol/base/cells.h"
 #include "protocol/base/text.h"
 #include "viewer/cli/call.h"
-#include "viewer/cli/installation.h"
 #include "viewer/cli/terminal.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 
 enum { CATEGORIES_NAMED = 3 };
@@ -13,13 +13,13 @@ enum { CATEGORIES_NAMED = 3 };
 #define STARTING_SECONDS 0.005 /* that a process may use before the recorder is loaded */
 #define NOTABLE_SECONDS 0.2
 
-static void say_samples(const struct destination *destination, const vmscope_rows *info,
+static void say_samples(const struct session_summary *summary, const vmscope_rows *info,
                         const vmscope_rows *categories) {
   struct buffer line = {0};
   int64_t samples = (int64_t)cell_number(info, 0, "samples");
   text_add_count(&line, samples);
   buffer_format(&line, " sample%s in %s%s", samples == 1 ? "" : "s",
-                destination->options.period ? "the last file, " : "", destination->path.data);
+                summary->is_series ? "the last file, " : "", summary->path);
   for (size_t row = 0; row < vmscope_rows_count(categories) && row < CATEGORIES_NAMED; row++) {
     const char *name = cell_string(categories, row, "name");
     double percent = cell_number(categories, row, "self_percent");
@@ -40,21 +40,19 @@ static void say_if_much_is_missing(const vmscope_rows *info, double expected_cpu
       expected_cpu, cell_number(info, 0, "cpu_seconds"));
 }
 
-static void say_next_command(const struct destination *destination) {
+static void say_next_command(const struct session_summary *summary) {
   struct buffer line = {0};
-  text_add_quoted(&line, installation_command());
-  buffer_add_string(&line, " report ");
-  destination_add_words(destination, &line);
-  terminal_say("next, try: %s", buffer_string(&line));
+  text_add_quoted(&line, program_invocation_name);
+  terminal_say("next, try: %s report %s", buffer_string(&line), summary->shell_words);
   buffer_free(&line);
 }
 
-void summary_say(const struct destination *destination, double expected_cpu) {
+void summary_say(const struct session_summary *summary) {
   struct stat facts;
-  if (stat(destination->path.data, &facts) == 0 && S_ISCHR(facts.st_mode)) return; /* /dev/null */
+  if (stat(summary->path, &facts) == 0 && S_ISCHR(facts.st_mode)) return; /* /dev/null */
   int64_t profile = 0;
   vmscope_rows *info = NULL, *categories = NULL;
-  vmscope_status status = CALL_FOR_PROFILE(&profile, "open", string_value(destination->path.data));
+  vmscope_status status = CALL_FOR_PROFILE(&profile, "open", string_value(summary->path));
   if (!status) status = CALL_FOR_ROWS(&info, "view", integer_value(profile), string_value("info"));
   if (!status)
     status = CALL_FOR_ROWS(&categories, "view", integer_value(profile), string_value("categories"));
@@ -63,11 +61,10 @@ void summary_say(const struct destination *destination, double expected_cpu) {
   } else {
     const char *switches = cell_string(info, 0, "switches");
     if (switches) terminal_say("added switches that make the VM name its code: %s", switches);
-    say_samples(destination, info, categories);
+    say_samples(summary, info, categories);
     terminal_say_notes(info);
-    say_if_much_is_missing(info, expected_cpu);
-    if (destination->options.period || vmscope_rows_count(categories))
-      say_next_command(destination);
+    say_if_much_is_missing(info, summary->expected_cpu);
+    if (summary->is_series || vmscope_rows_count(categories)) say_next_command(summary);
   }
   vmscope_rows_free(info);
   vmscope_rows_free(categories);

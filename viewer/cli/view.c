@@ -1,7 +1,7 @@
 /* vmscope view: hands over to the browser, which is written in Lua. */
 #include "protocol/base/error.h"
+#include "protocol/base/installation.h"
 #include "viewer/cli/command.h"
-#include "viewer/cli/installation.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,14 +1,11 @@
 /* The other parts of vmscope, which are found relative to the command: PREFIX/bin/vmscope. */
-#ifndef VIEWER_CLI_INSTALLATION_H
-#define VIEWER_CLI_INSTALLATION_H
+#ifndef PROTOCOL_BASE_INSTALLATION_H
+#define PROTOCOL_BASE_INSTALLATION_H
 
 #include "protocol/base/buffer.h"
 #include "protocol/vmscope.h"
 
 /* Appends PREFIX, a slash and `part` to the empty `path`. Fails if there is no such file. */
 vmscope_status installation_find(const char *part, struct buffer *path);
-
-/* How the user calls the command, for the hints that it gives. */
-const char *installation_command(void);
 
 #endif

@@ -1,4 +1,4 @@
-#include "viewer/cli/installation.h"
+#include "protocol/base/installation.h"
 
 #include "protocol/base/error.h"
 
@@ -17,5 +17,3 @@ vmscope_status installation_find(const char *part, struct buffer *path) {
   return error_set(VMSCOPE_SYSTEM, "cannot read %s, which is a part of vmscope: %s", path->data,
                    strerror(errno));
 }
-
-const char *installation_command(void) { return program_invocation_name; }
