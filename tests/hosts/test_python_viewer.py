@@ -1,7 +1,9 @@
 """The Python viewer, on CPython and on PyPy. The checks in tests/python run inside each."""
 
+import ast
 import shutil
 import sys
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -103,3 +105,15 @@ def test_a_copy_of_the_package_finds_the_recorder_or_says_how(tmp_path, orchard)
     other_release = "import vmscope._native as native; native._SONAME = 'libvmscope.so.999'; "
     done = run(sys.executable, "-c", other_release + code, cwd=tmp_path, status=1)
     assert "vmscope.Error: cannot load vmscope's recorder" in done.stderr
+
+
+def test_the_modules_import_each_other_without_a_cycle():
+    """Imports inside functions, and those only for types, count too."""
+    imports = {path.stem: {module for node in ast.walk(ast.parse(path.read_text()))
+                           if isinstance(node, ast.ImportFrom) and node.level
+                           for module in ([node.module] if node.module
+                                          else [alias.name for alias in node.names])}
+               for path in (ROOT / "viewer/python/vmscope").glob("*.py")}
+    assert "_native" in imports["_pypy"]  # it is inside a function
+    assert set().union(*imports.values()) <= set(imports)
+    TopologicalSorter(imports).prepare()  # raises CycleError

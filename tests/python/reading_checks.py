@@ -112,6 +112,11 @@ class Views(Case):
         labelled = self.profile.info(label={"crop": "a&b=%"}).samples
         self.assertEqual(labelled, self.profile.labels()[0].self)
 
+    def test_a_call_opens_its_target_without_the_category_of_a_filtered_profile(self):
+        call = next(row for code in self.profile.filter(category="runtime").code() if code.self
+                    for row in code.instructions() if row.key and "category" not in row.key)
+        self.assertNotIn("[category", call.open().title)
+
     def test_samples_come_in_order_and_whole_across_pages(self):
         whole = list(self.profile.samples())
         self.assertEqual(len(whole), self.profile.info().samples)
@@ -177,7 +182,7 @@ class Files(Case):
 
     def test_a_forgotten_profile_is_freed(self):
         row = vmscope.open(PROFILE).functions()[0]
-        handle = row._profile._number
+        handle = row._origin.handle.number
         gc.collect()
         self.assertTrue(row.open())
         del row
@@ -217,12 +222,12 @@ class Text(Case):
 
 
 class Prompt(Case):
-    def walk(self, *lines):
+    def walk(self, *lines, start=None):
         """What was shown at first, and after each line."""
         with mock.patch("sys.stdin", io.StringIO("".join(f"{line}\n" for line in lines))), \
                 mock.patch.dict(os.environ, LINES="20", COLUMNS="200"), \
                 contextlib.redirect_stdout(io.StringIO()) as screen:
-            self.profile.browse()
+            (start or self.profile).browse()
         return screen.getvalue().split("(vmscope) ")
 
     def test_down_and_back(self):
@@ -248,6 +253,14 @@ class Prompt(Case):
         self.assertEqual(["[category jit]" in text for text in (filtered, kept, whole)],
                          [True, True, False])
         self.assertEqual(vmscope.open(path).info().samples, self.profile.info().samples)
+
+    def test_it_starts_from_any_table_and_keeps_the_profiles_filters(self):
+        jit = self.profile.filter(category="jit")
+        first, lines, *_ = self.walk("lines", start=jit.code())
+        self.assertTrue(first.startswith("Code [category jit]"))
+        self.assertIn("[category jit]", lines)
+        address = [row.address for row in jit.instructions("press") if row.address][-3]
+        self.assertIn("press", self.walk(start=jit.stack_at(address))[0])
 
     def test_a_mistake_leaves_the_prompt_open(self):
         mistakes = {"9999": "no row", "0": "no row", "nonsense": "try help", "source '": "quot",

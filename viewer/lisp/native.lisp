@@ -1,4 +1,4 @@
-;;;; The border to the recorder: calls primitives, and reads the rows that they return.
+;;;; Calls the recorder's primitives, and reads the rows that they return.
 
 (in-package #:vmscope)
 
@@ -26,14 +26,14 @@
     (format nil "~A/../../../../lib/~A" (subseq source 0 (position #\/ source :from-end t))
             *soname*)))
 
-(defvar *era* (list :era)
+(defvar *session* (list :session)
   "Handles and pointers hold only while this is the same object: until the image is saved.")
 
-(declaim (ftype (function () (values cons &optional)) end-era))
-(defun end-era ()
-  (setf *era* (list :era)))
+(declaim (ftype (function () (values cons &optional)) end-session))
+(defun end-session ()
+  (setf *session* (list :session)))
 
-(pushnew 'end-era sb-ext:*save-hooks*)
+(pushnew 'end-session sb-ext:*save-hooks*)
 
 (declaim (ftype (function (string fixnum) (values (or null integer) &optional)) open-library))
 (defun open-library (name flags)
@@ -78,7 +78,7 @@
 
 (defstruct (native-rows (:constructor wrap-rows (address)) (:copier nil) (:predicate nil))
   (address 0 :type integer :read-only t)
-  (era *era* :type cons :read-only t))
+  (session *session* :type cons :read-only t))
 
 (declaim (ftype (function (integer) (values native-rows &optional)) adopt-rows))
 (defun adopt-rows (address)
@@ -86,9 +86,9 @@
     (sb-ext:finalize rows (lambda () (call-c "vmscope_rows_free" address)) :dont-save t)
     rows))
 
-(declaim (ftype (function (cons) (values null &optional)) check-era))
-(defun check-era (era)
-  (unless (eq era *era*)
+(declaim (ftype (function (cons) (values null &optional)) check-session))
+(defun check-session (session)
+  (unless (eq session *session*)
     (fail 'not-found "this comes from before the image was saved; save profiles to files instead")))
 
 (declaim (ftype (function (integer fixnum) (values octets &optional)) read-octets))
@@ -138,7 +138,7 @@
       (etypecase argument
         (null (funcall continue))
         (integer (put 1 0 argument))
-        (native-rows (check-era (native-rows-era argument))
+        (native-rows (check-session (native-rows-session argument))
                      (sb-sys:with-pinned-objects (argument)
                        (put 5 0 (native-rows-address argument))))
         (string (let ((text (sb-ext:string-to-octets argument :external-format :utf-8
@@ -148,7 +148,8 @@
 
 ;;; Primitives
 
-(declaim (ftype (function (string &rest (or string integer native-rows)) (values t &optional)) call))
+(declaim (ftype (function (string &rest (or string integer native-rows)) (values t &optional))
+                call))
 (defun call (primitive &rest arguments)
   "Calls a primitive of docs/protocol.md."
   (let ((function (address-of "vmscope_call"))
@@ -204,6 +205,11 @@
                                         ;; A struct is returned through a hidden first argument.
                                         do (call-c value-of (sb-sys:sap-int value) address row index)
                                         collect column collect (read-value value))))))))))
+
+(declaim (ftype (function (native-rows) (values list &optional)) cells-of))
+(defun cells-of (rows)
+  "A property list for each row."
+  (values (nth-value 2 (read-rows rows))))
 
 ;;; Queries
 

@@ -7,7 +7,7 @@
    #:with-profiling #:start #:stop #:clear #:status #:listen #:connect #:disconnect #:connection
    ;; Profiles
    #:profile #:open-profile #:close-profile #:save #:export-profile
-   ;; Looking
+   ;; Reading a profile
    #:report #:annotate #:browse #:view #:diff
    #:table #:title #:notes #:rows #:row #:cells #:cell #:open-row
    ;; Conditions

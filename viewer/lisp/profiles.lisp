@@ -4,11 +4,10 @@
 
 (defclass resource ()
   ((handle :initarg :handle :type (or null integer))
-   (era :initform *era* :type cons))
+   (session :initform *session* :type cons))
   (:documentation "Something that the recorder holds for us, until it is released or collected."))
 
-(defclass profile (resource)
-  ((filters :initarg :filters :initform '() :reader filters :type list)))
+(defclass profile (resource) ())
 
 (defclass connection (resource)
   ((pid :initarg :pid :reader pid :type integer)))
@@ -27,7 +26,7 @@
 
 (declaim (ftype (function (resource) (values integer &optional)) handle))
 (defun handle (resource)
-  (check-era (slot-value resource 'era))
+  (check-session (slot-value resource 'session))
   (or (slot-value resource 'handle) (fail 'not-found "~S is closed" resource)))
 
 (declaim (ftype (function (string resource &rest t) (values t &optional)) call-on))
@@ -37,9 +36,9 @@
 
 (declaim (ftype (function (resource) (values null &optional)) release))
 (defun release (resource)
-  (with-slots (handle era) resource
+  (with-slots (handle session) resource
     (sb-ext:cancel-finalization resource)
-    (when (and handle (eq era *era*))
+    (when (and handle (eq session *session*))
       (call (releasing-primitive resource) handle))
     (setf handle nil)))
 
@@ -84,31 +83,22 @@
   (call-on "save" (profile profile) (native-path path))
   path)
 
-(declaim (ftype (function (profile (or string symbol) list) (values string &optional))
-                filtered-query))
-(defun filtered-query (profile name parameters)
-  (query name (append (without parameters :profile)
-                      (loop for (filter value) on (filters profile) by #'cddr
-                            unless (or (getf parameters filter)
-                                       (search (format nil "~(~A~)=" filter) (string name)))
-                              collect filter and collect value))))
-
 (declaim (ftype (function ((or string keyword) &rest t) (values table &optional)) view))
 (defun view (name &rest parameters)
   "One view of :PROFILE, such as :FUNCTIONS, with its parameters and filters as keywords."
   (unsampled
-    (let ((profile (profile (getf parameters :profile))))
-      (make-table (call-on "view" profile (filtered-query profile name parameters)) profile))))
+    (let ((profile (profile (getf parameters :profile)))
+          (query (query name (without parameters :profile))))
+      (make-table (call-on "view" profile query) profile query))))
 
 (declaim (ftype (function (keyword path &rest t) (values list &optional)) export-profile))
 (defun export-profile (format path &rest parameters)
   "Writes :PROFILE as :FOLDED, :PPROF, :CALLGRIND or :HTML, and returns the names of the files."
   (unsampled
-    (let ((profile (profile (getf parameters :profile))))
-      (loop for row in (rows (make-table (call-on "export" profile
-                                                  (filtered-query profile format parameters)
-                                                  (native-path path))))
-            collect (cell row :path)))))
+    (loop for cells in (cells-of (call-on "export" (profile (getf parameters :profile))
+                                          (query format (without parameters :profile))
+                                          (native-path path)))
+          collect (getf cells :path))))
 
 (declaim (ftype (function (profile-designator profile-designator &rest t) (values table &optional))
                 diff))
@@ -119,19 +109,20 @@
       (sb-sys:with-pinned-objects (new)
         (make-table (call-on "diff" (profile old) (handle new) (encode parameters)))))))
 
-(deftype opening () '(member nil :callers :callees :source :mixed :histogram))
+(declaim (ftype (function (table) (values profile &optional)) profile-of))
+(defun profile-of (table)
+  (or (table-profile table) (fail 'not-found "~S is not part of a profile" table)))
 
-(declaim (ftype (function (row opening) (values (or null string) &optional)) key-of))
-(defun key-of (row how)
-  (and (table-profile (row-table row))
-       (getf (cells row) (if how (intern (format nil "~A-KEY" how) :keyword) :key))))
-
-(declaim (ftype (function (row &optional opening) (values table &optional)) open-row))
-(defun open-row (row &optional how)
-  "The next level: a category's code, a function's source, a line's code, a call's target."
-  (view (or (key-of row how)
-            (fail 'not-found "~S ~:[does not open any further~;has no ~:*~(~A~)~]" row how))
-        :profile (table-profile (row-table row))))
+(declaim (ftype (function (row &optional symbol &rest t) (values table &optional)) open-row))
+(defun open-row (row &optional how &rest parameters)
+  "The next level: a category's code, a function's source, a line's code, a call's target.
+HOW may be :CALLERS, :CALLEES, :SOURCE, :INSTRUCTIONS, :MIXED or :HISTOGRAM. The filters of the
+row's table go along, and PARAMETERS may add more."
+  (unsampled
+    (let* ((table (row-table row))
+           (found (call-on "row_query" (profile-of table) (table-native table)
+                           (position row (rows table)) (query (or how :open) parameters))))
+      (view (getf (first (cells-of found)) :query) :profile (profile-of table)))))
 
 (defmethod slot-unbound (class (row row) name)
   (declare (ignore class))

@@ -2,21 +2,6 @@
 
 (in-package #:vmscope)
 
-(declaim (ftype (function (profile stream list) (values null &optional)) write-overview))
-(defun write-overview (profile stream filters)
-  (let ((tables (loop for name in '(:categories :functions)
-                      collect (apply #'view name :profile profile
-                                     :limit (getf filters :limit 15) (without filters :limit))))
-        (info (first (rows (apply #'view :info :profile profile (without filters :limit))))))
-    (format stream "~&~:D sample~:P~@[ at ~:D Hz~]~%" (cell info :samples) (cell info :rate))
-    (dolist (table tables)
-      (let ((warm (count-if #'plusp (rows table) :key (lambda (row) (cell row :self)))))
-        (when (plusp warm)
-          (terpri stream)
-          (write-table table stream :limit warm :notes 0 :more 0))))
-    (format stream "~@[~%~{Note: ~A~%~}~]"
-            (remove-duplicates (loop for table in tables append (notes table)) :test #'string=))))
-
 (declaim (ftype (function (table) (values boolean &optional)) rankingp))
 (defun rankingp (table)
   "Whether its first rows are the ones that matter, as those of a listing or a tree are not."
@@ -28,7 +13,7 @@
                           (values &optional))
                 report))
 (defun report (&rest parameters &key profile by limit (stream *standard-output*) &allow-other-keys)
-  "Prints where the time went: by default the categories and the hottest functions.
+  "Prints where the time went: by default the categories, and the hottest functions and code.
 BY names any view, such as :LINES, :TREE or :TIMELINE. Other keywords are filters."
   (unsampled
     (let ((filters (without parameters :profile :by :stream)))
@@ -36,16 +21,18 @@ BY names any view, such as :LINES, :TREE or :TIMELINE. Other keywords are filter
           (let ((table (apply #'view by :profile profile filters)))
             (write-table table stream :layout (and (eq by :info) :record)
                                       :limit (and (not limit) (rankingp table) 30)))
-          (write-overview (profile profile) stream filters))))
+          (write-lines (call-on "overview" (profile profile) (encode filters) (format-for stream))
+                       stream))))
   (values))
 
-(declaim (ftype (function (&rest t) (values &optional)) annotate))
+(declaim (ftype (function (list) (values table &optional)) hottest-source))
 (defun hottest-source (filters)
-  (open-row (or (find-if (lambda (row) (key-of row :source))
+  (open-row (or (find-if (lambda (row) (cell row :source-key))
                          (rows (apply #'view :functions filters)))
                 (fail 'not-found "no sample fell in a function whose source is known"))
             :source))
 
+(declaim (ftype (function (&rest t) (values &optional)) annotate))
 (defun annotate (&rest arguments)
   "(annotate [FUNCTION] &key profile source all stream)
 Prints the samples on each instruction, or with SOURCE on each line, of FUNCTION: a function, its
@@ -58,8 +45,7 @@ stretches without samples. Other keywords are filters."
       (let* ((filters (list* :profile (profile profile)
                              (without parameters :profile :source :all :stream)))
              (code (first (rows (apply #'view :match :text function filters)))))
-        (write-table (cond ((not source) (view (cell code :key) :fold (not all)
-                                               :profile (getf filters :profile)))
+        (write-table (cond ((not source) (open-row code :instructions :fold (not all)))
                            (function (apply #'view :source :function function filters))
                            (t (hottest-source filters)))
                      stream))))

@@ -8,6 +8,7 @@
           :documentation "What was lost or is not known. Printing shows these too.")
    (rows :reader rows :type list)
    (profile :initarg :profile :reader table-profile)
+   (query :initarg :query :reader table-query :type (or null string))
    (native :initarg :native :reader table-native :type native-rows))
   (:documentation "A view of a profile. PRINC prints it in full."))
 
@@ -31,10 +32,11 @@
   (:documentation "One row of a table. OPEN-ROW, or any inspector, leads on from it.")
   (:metaclass eager-class))
 
-(declaim (ftype (function (native-rows &optional t) (values table &optional)) make-table))
-(defun make-table (native &optional profile)
+(declaim (ftype (function (native-rows &optional t t) (values table &optional)) make-table))
+(defun make-table (native &optional profile query)
   (multiple-value-bind (title notes rows) (read-rows native)
-    (let ((table (make-instance 'table :title title :notes notes :native native :profile profile)))
+    (let ((table (make-instance 'table :title title :notes notes :native native
+                                       :profile profile :query query)))
       (setf (slot-value table 'rows)
             (loop for cells in rows collect (make-instance 'row :cells cells :table table)))
       table)))
@@ -55,13 +57,18 @@
     (file-stream (and (search "UTF" (princ-to-string (stream-external-format stream))) t))
     (t t)))
 
+(declaim (ftype (function (stream &rest t) (values string &optional)) format-for))
+(defun format-for (stream &rest options)
+  "The options of the primitive render. Lines are cut at *PRINT-RIGHT-MARGIN*, if it is set."
+  (encode (list* :width *print-right-margin* :unicode (takes-unicode-p stream) options)))
+
+(declaim (ftype (function (native-rows stream) (values null &optional)) write-lines))
+(defun write-lines (lines stream)
+  (loop for (nil line) in (cells-of lines) do (format stream "~&~A~%" line)))
+
 (declaim (ftype (function (table stream &rest t) (values null &optional)) write-table))
 (defun write-table (table stream &rest options)
-  "OPTIONS are those of the primitive render. Lines are cut at *PRINT-RIGHT-MARGIN*, if it is set."
-  (let ((options (list* :width *print-right-margin* :unicode (takes-unicode-p stream) options)))
-    (loop for (nil line) in (nth-value 2 (read-rows (call "render" (table-native table)
-                                                          (encode options))))
-          do (format stream "~&~A~%" line))))
+  (write-lines (call "render" (table-native table) (apply #'format-for stream options)) stream))
 
 (defmethod print-object ((table table) stream)
   (if *print-escape*

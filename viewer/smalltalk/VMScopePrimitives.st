@@ -79,6 +79,14 @@ render: table options: options
 	<primitive: 'primitiveRender' module: 'VMScopePlugin'>
 	^ self failed
 !
+overview: profile filters: filters options: options
+	<primitive: 'primitiveOverview' module: 'VMScopePlugin'>
+	^ self failed
+!
+rowQuery: profile rows: table row: index how: how
+	<primitive: 'primitiveRowQuery' module: 'VMScopePlugin'>
+	^ self failed
+!
 primitives
 	<primitive: 'primitivePrimitives' module: 'VMScopePlugin'>
 	^ self failed

@@ -56,6 +56,12 @@ statistics
 report
 	^ String streamContents: [:stream | VMScopeReport new write: self on: stream]
 !
+overview
+	"Answer the short text that the other viewers print: the categories, and the hottest methods and code."
+
+	^ String streamContents:
+		[:stream | VMScopeTable write: (VMScopePrimitives overview: self handle filters: '' options: '') on: stream]
+!
 browse
 	^ VMScopeBrowser openOn: self
 !

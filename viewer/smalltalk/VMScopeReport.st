@@ -9,7 +9,7 @@ write: aProfile on: aStream
 	categories isEmpty ifFalse: [self writeTotals; writeMethods; writeCode].
 	profile statistics notNil ifTrue: [self writeStatistics].
 	categories notes isEmpty ifFalse: [stream cr].
-	categories notes do: [:each | stream nextPutAll: 'Note: '; nextPutAll: each; cr]
+	(categories select: [:row | false]) printOn: stream options: 'layout=record&title=0'	"only the notes"
 ! !
 
 !VMScopeReport methodsFor: 'sections'!

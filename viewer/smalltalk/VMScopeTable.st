@@ -7,6 +7,13 @@ on: parts profile: aProfile
 	^ self new setParts: parts profile: aProfile
 ! !
 
+!VMScopeTable class methodsFor: 'printing'!
+write: parts on: aStream
+	"parts is a table of lines, as the primitives render and overview answer."
+
+	parts last do: [:line | aStream nextPutAll: (VMScopePrimitives decode: line first); cr]
+! !
+
 !VMScopeTable methodsFor: 'accessing'!
 title
 	^ VMScopePrimitives decode: title
@@ -38,9 +45,7 @@ named: aString
 	^ self rows detect: [:row | row name = aString] ifNone: [nil]
 !
 select: aBlock
-	^ self class
-		on: {title. names. styles. notes. (self rows select: aBlock) collect: [:row | row cells]}
-		profile: profile
+	^ self class on: (self partsWith: ((self rows select: aBlock) collect: [:row | row cells])) profile: profile
 !
 profile
 	^ profile
@@ -53,13 +58,12 @@ printOn: aStream
 printOn: aStream options: aString
 	"The options are those of the primitive render."
 
-	(self rendered: aString) do:
-		[:line | aStream nextPutAll: (VMScopePrimitives decode: line first); cr]
+	self class write: (self rendered: aString) on: aStream
 !
 texts
 	"Answer the headings, and then each row, as Arrays of the strings to show."
 
-	^ self rendered: 'layout=cells'
+	^ (self rendered: 'layout=cells') last
 ! !
 
 !VMScopeTable methodsFor: 'private'!
@@ -71,8 +75,11 @@ setParts: parts profile: aProfile
 	notes := parts at: 4.
 	cells := parts at: 5
 !
+partsWith: someCells
+	^ {title. names. styles. notes. someCells}
+!
 rendered: options
-	^ (VMScopePrimitives render: {title. names. styles. notes. cells} options: options) last
+	^ VMScopePrimitives render: (self partsWith: cells) options: options
 ! !
 
 VMScopeRow comment: 'I am one row of a VMScopeTable.'!
@@ -107,7 +114,15 @@ key
 open
 	"Answer the next view down, or nil."
 
-	^ self key isNil ifTrue: [nil] ifFalse: [table profile view: self key]
+	^ self key isNil ifTrue: [nil] ifFalse: [self open: 'open']
+!
+open: how
+	"how is 'callers', 'callees', 'source', 'instructions', 'mixed' or 'histogram', and may have filters after a question mark. Those of my table go along."
+
+	| found |
+	found := VMScopePrimitives
+		rowQuery: table profile handle rows: (table partsWith: {cells}) row: 0 how: (VMScopePrimitives encode: how).
+	^ table profile view: found last first first
 !
 isMethod
 	^ (self name findString: '>>' startingAt: 1) > 0
@@ -116,7 +131,9 @@ cells
 	^ cells
 !
 printOn: aStream
-	(table select: [:row | row cells == cells]) printOn: aStream options: 'layout=record&title=0&notes=0'
+	VMScopeTable
+		write: (VMScopePrimitives render: (table partsWith: {cells}) options: 'layout=record&title=0&notes=0')
+		on: aStream
 ! !
 
 !VMScopeRow methodsFor: 'private'!

@@ -1,4 +1,4 @@
-"""The border to the recorder: calls primitives, and reads the tables that they return."""
+"""Calls the recorder's primitives, and reads the tables that they return."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import ctypes
 import functools
 import os
 import struct
+import sys
 import weakref
-from typing import Any, Iterator, Mapping, Union
+from typing import IO, Any, Iterator, Mapping, Union
 
 from . import _installation
 
@@ -16,6 +17,7 @@ Value = Union[str, int, float, Mapping[str, object], None]
 Path = Union[str, "os.PathLike[str]"]
 
 _SONAME = "libvmscope.so.0"
+_PROFILE_BYTES = 1 << 20  # about what a small profile holds outside Python's heap
 _NOTHING, _INTEGER, _DOUBLE, _STRING, _BYTES, _ROWS = range(6)
 
 
@@ -106,6 +108,23 @@ class Table:
                 for row in range(len(self))]
 
 
+class Handle:
+    """An open profile in the analysis library."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+        self.close = weakref.finalize(self, call, "close", number)
+        self.close.atexit = False
+        if sys.implementation.name == "pypy":
+            sys.modules["__pypy__"].add_memory_pressure(_PROFILE_BYTES)
+
+    @property
+    def number(self) -> int:
+        if not self.close.alive:
+            raise Error("this profile is closed")
+        return self._number
+
+
 def _decode(text: bytes) -> str:
     return text.decode("utf-8", "surrogateescape")
 
@@ -173,3 +192,12 @@ def encode(parameters: Mapping[str, Value]) -> str:
             pairs.append((name, str(int(value) if isinstance(value, bool) else value)))
     escapes = {ord(special): f"%{ord(special):02X}" for special in "%&\0"}
     return "&".join(f"{name.rstrip('_')}={text.translate(escapes)}" for name, text in pairs)
+
+
+def format_for(stream: IO[str] | None) -> dict[str, Value]:
+    """The options of `render` that suit a stream."""
+    try:
+        width = os.get_terminal_size(stream.fileno()).columns if stream else 0
+    except (AttributeError, OSError, ValueError):
+        width = 0
+    return {"width": width, "unicode": "utf" in str(getattr(stream, "encoding", "")).lower()}

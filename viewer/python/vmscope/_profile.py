@@ -3,27 +3,11 @@
 from __future__ import annotations
 
 import os
-import sys
-import weakref
 from typing import Iterator
 
-from ._native import Error, Path, Value, call, encode, unsampled
-from ._rows import Row, Rows, html_notes
+from ._native import Error, Handle, Path, Value, call, encode, unsampled
+from ._rows import Origin, Row, Rows, html_notes, text
 from ._samples import Sample, read_samples
-
-_HOTTEST = 10
-_PROFILE_BYTES = 1 << 20  # about what a small profile holds outside Python's heap
-
-
-class _Handle:
-    """An open profile in the analysis library."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
-        self.close = weakref.finalize(self, call, "close", number)
-        self.close.atexit = False
-        if sys.implementation.name == "pypy":
-            sys.modules["__pypy__"].add_memory_pressure(_PROFILE_BYTES)
 
 
 class Profile:
@@ -37,23 +21,23 @@ class Profile:
     __module__ = "vmscope"
 
     def __init__(self, handle: int | None = None) -> None:
-        self._handle = None if handle is None else _Handle(handle)
+        self._handle = None if handle is None else Handle(handle)
         self._filters: dict[str, Value] = {}
 
     @property
-    def _number(self) -> int:
+    def _ready(self) -> Handle:
         if self._handle is None:
             raise Error("this profile is not ready until its 'with' block ends")
-        if not self._handle.close.alive:
-            raise Error("this profile is closed")
-        return self._handle.number
+        return self._handle
+
+    def _origin(self, query: str) -> Origin:
+        return Origin(self._ready, encode(self._filters), query)
 
     @unsampled()
     def view(self, query: str, /, **parameters: Value) -> Rows:
         """Any view, by its name or by a query such as ``"functions?order=total"``."""
         name, _, own = query.partition("?")
-        parts = filter(None, [encode(self._filters), own, encode(parameters)])
-        return Rows(call("view", self._number, f"{name}?{'&'.join(parts)}"), self)
+        return self._origin(f"{name}?{encode(self._filters)}&{own}&{encode(parameters)}").view()
 
     def filter(self, **filters: Value) -> Profile:
         """The same profile, with these filters on every view."""
@@ -139,17 +123,18 @@ class Profile:
             return self.view(view, code=code, **parameters)
         filters = {name: value for name, value in parameters.items()
                    if name not in ("at", "fold", "limit")}
-        listing: Rows = getattr(self.view("match", **filters)[0], view)(**parameters)
-        return listing
+        own = {name: value for name, value in parameters.items() if name not in filters}
+        return self.view("match", **filters)[0]._open(view, own)
 
     @unsampled()
     def stack_at(self, address: int) -> Rows:
         """The guest's stack at an address in generated code, innermost call first."""
-        return Rows(call("stack_at", self._number, address), self)
+        return Rows(call("stack_at", self._ready.number, address),
+                    self._origin(f"stack_at?address={address}"))
 
     def samples(self, **filters: Value) -> Iterator[Sample]:
         """Every sample, in order of time."""
-        return read_samples(self.filter(**filters))
+        return read_samples(self._ready, self.filter(**filters)._filters)
 
     @unsampled()
     def diff(self, new: Profile, **parameters: Value) -> Rows:
@@ -158,10 +143,9 @@ class Profile:
         Takes ``by="line"`` or ``"category"``, ``total=True``, ``same_work=True``, and filters.
         """
         if self._filters != new._filters:
-            raise Error("diff needs profiles with the same filters; a spy inside other sampling "
-                        "is filtered to its own time")
+            raise Error("diff needs profiles with the same filters")
         query = encode({**self._filters, **parameters})
-        return Rows(call("diff", self._number, new._number, query))
+        return Rows(call("diff", self._ready.number, new._ready.number, query))
 
     def browse(self) -> None:
         """Walks the profile at a prompt; ``help`` there lists the commands."""
@@ -169,12 +153,12 @@ class Profile:
 
     def save(self, path: Path) -> None:
         """Writes the whole profile, whatever its filters. Replaces a profile, but no other file."""
-        call("save", self._number, os.fsencode(path))
+        call("save", self._ready.number, os.fsencode(path))
 
     def export(self, format: str, path: Path, **filters: Value) -> Rows:
         """Writes ``"folded"``, ``"pprof"``, ``"callgrind"`` or ``"html"``, and lists the files."""
         query = f"{format}?{encode({**self._filters, **filters})}"
-        return Rows(call("export", self._number, query, os.fsencode(path)))
+        return Rows(call("export", self._ready.number, query, os.fsencode(path)))
 
     def close(self) -> None:
         """Frees the profile now, rather than when it is collected."""
@@ -187,44 +171,24 @@ class Profile:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _summary(self) -> str:
-        info = self.info()
-        text = f"{info.samples:,} sample{'' if info.samples == 1 else 's'}"
-        if info.rate and info.mode:
-            text += f" at {info.rate:,} Hz of {info.mode.replace('cpu', 'CPU')} time"
-        return f"{text}, {info.lost:,} lost" if info.lost else text
-
-    def _overview(self) -> list[Rows]:
-        """The top of the main rankings, down to the last row that has time of its own."""
-        rankings = (self.view(name, limit=_HOTTEST) for name in ("categories", "functions", "code"))
-        return [Rows(rows._table, self, range(sum(row.self > 0 for row in rows)))
-                for rows in rankings]
-
-    @unsampled()
     def __str__(self) -> str:
         """The categories, then the hottest functions and code."""
-        rankings = self._overview()
-        tables = [rows._render(notes=False) for rows in rankings if rows]
-        notes = "\n".join(f"Note: {note}" for note in _notes_of(rankings))
-        return "\n\n".join(filter(None, [self._summary(), *tables, notes]))
+        return text("overview", self._ready.number, encode(self._filters))
 
     @unsampled()
     def _repr_html_(self) -> str:
-        rankings = self._overview()
-        tables = "".join(rows._html(_HOTTEST, notes=False) for rows in rankings if rows)
-        return f"<p>{self._summary()}</p>{tables}{html_notes(_notes_of(rankings))}"
+        parts = call("overview", self._ready.number, encode(self._filters), "layout=parts")
+        tables = [self._origin(key).view() for key, in parts.select("key")]
+        body = "".join(rows._html(len(rows), notes=False) for rows in tables)
+        return f"<p>{parts.title}</p>{body}{html_notes(parts)}"
 
     def __repr__(self) -> str:
         try:
-            return f"<vmscope.Profile: {self._summary()}>"
+            filters = encode({**self._filters, "limit": 0})
+            summary = call("overview", self._ready.number, filters, "layout=parts").title
         except Error as error:
-            return f"<vmscope.Profile: {error}>"
-
-
-def _notes_of(views: list[Rows]) -> list[str]:
-    """Each note once, and safe to print."""
-    tables = (call("render", rows._table, "layout=cells&limit=0") for rows in views)
-    return list(dict.fromkeys(note for table in tables for note in table.notes))
+            summary = error
+        return f"<vmscope.Profile: {summary}>"
 
 
 @unsampled()
@@ -235,4 +199,4 @@ def open(path: Path, *more: Path) -> Profile:
     # Merging by halves copies each file's samples only a few times.
     half = len(more) // 2
     with open(path, *more[:half]) as first, open(*more[half:]) as second:
-        return Profile(call("merge", first._number, second._number))
+        return Profile(call("merge", first._ready.number, second._ready.number))

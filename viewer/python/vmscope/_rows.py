@@ -2,36 +2,37 @@
 
 from __future__ import annotations
 
-import os
 import sys
-from typing import IO, TYPE_CHECKING, Any, Iterator, Mapping, Sequence, overload
+from typing import Any, Iterator, Mapping, NamedTuple, Sequence, overload
 
-from ._native import Error, Table, Value, call, encode, unsampled
-
-if TYPE_CHECKING:
-    from ._profile import Profile
+from ._browser import Browser
+from ._native import Error, Handle, Table, Value, call, encode, format_for, unsampled
 
 _REPR_ROWS = 40
-_DEEPEST = 6  # steps from a category down to an instruction, with some to spare
 
 
-def format_for(stream: IO[str] | None) -> dict[str, Value]:
-    """The options of `render` that suit a stream."""
-    try:
-        width = os.get_terminal_size(stream.fileno()).columns if stream else 0
-    except (AttributeError, OSError, ValueError):
-        width = 0
-    return {"width": width, "unicode": "utf" in str(getattr(stream, "encoding", "")).lower()}
+class Origin(NamedTuple):
+    """Where a table came from: a profile, that profile's filters, and the table's own query."""
+
+    handle: Handle
+    filters: str
+    query: str
+
+    @unsampled()
+    def view(self) -> Rows:
+        return Rows(call("view", self.handle.number, self.query), self)
 
 
 @unsampled()
-def render(table: Table, **options: Value) -> str:
-    lines = call("render", table, encode({**format_for(sys.stdout), **options}))
+def text(primitive: str, *arguments: object, **options: Value) -> str:
+    """The lines of `render` or `overview`, laid out for the standard output."""
+    lines = call(primitive, *arguments, encode({**format_for(sys.stdout), **options}))
     return "\n".join(line for line, in lines.select("line"))
 
 
-def html_notes(notes: Sequence[str]) -> str:
+def html_notes(table: Table) -> str:
     from html import escape
+    notes = call("render", table, "layout=cells&limit=0").notes
     return "".join(f"<p><b>Note:</b> {escape(note)}</p>" for note in notes)
 
 
@@ -40,9 +41,9 @@ class Rows(Sequence["Row"]):
 
     __module__ = "vmscope"
 
-    def __init__(self, table: Table, profile: Profile | None = None,
+    def __init__(self, table: Table, origin: Origin | None = None,
                  span: range | None = None) -> None:
-        self._table, self._profile = table, profile
+        self._table, self._origin = table, origin
         self._span = range(len(table)) if span is None else span
 
     @property
@@ -72,25 +73,20 @@ class Rows(Sequence["Row"]):
         if isinstance(index, slice):
             span = self._span[index]
             if span.step == 1:
-                return Rows(self._table, self._profile, span)
-            return [Row(self._table, self._profile, row) for row in span]
+                return Rows(self._table, self._origin, span)
+            return [Row(self._table, self._origin, row) for row in span]
         if not -len(self) <= index < len(self):
             raise IndexError(f"no row {index} among the {len(self)} of {self.title!r}")
-        return Row(self._table, self._profile, self._span[index])
+        return Row(self._table, self._origin, self._span[index])
 
     def browse(self) -> None:
         """Walks the profile at a prompt, starting from this table."""
-        from ._browser import Browser
-        if self._profile is None:
+        if self._origin is None:
             raise Error("this table is not part of a profile")
-        Browser(self._profile, self).run()
-
-    def _render(self, **options: Value) -> str:
-        shown: dict[str, Value] = {"first": self._span.start, "limit": len(self), "more": False}
-        return render(self._table, **{**shown, **options})
+        Browser(self._origin.handle).run(self._origin.filters, self._origin.query)
 
     def __str__(self) -> str:
-        return self._render()
+        return text("render", self._table, first=self._span.start, limit=len(self), more=False)
 
     def __repr__(self) -> str:
         """The table, cut short if it is long; `print` shows all of it."""
@@ -117,7 +113,7 @@ class Rows(Sequence["Row"]):
         body = "".join(line(row, "td") for row in range(1, len(cells)))
         more = f"<p>{len(self):,} rows in all</p>" if len(shown) < len(self) else ""
         return (f"<table><caption>{escape(cells.title)}</caption><thead>{head}</thead>"
-                f"<tbody>{body}</tbody></table>{more}{html_notes(cells.notes) if notes else ''}")
+                f"<tbody>{body}</tbody></table>{more}{html_notes(self._table) if notes else ''}")
 
     def _repr_html_(self) -> str:
         return self._html(len(self) if "kind" in self.columns else _REPR_ROWS)
@@ -132,8 +128,8 @@ class Row(Mapping[str, Any]):
 
     __module__ = "vmscope"
 
-    def __init__(self, table: Table, profile: Profile | None, index: int) -> None:
-        self._table, self._profile, self._index = table, profile, index
+    def __init__(self, table: Table, origin: Origin | None, index: int) -> None:
+        self._table, self._origin, self._index = table, origin, index
         with unsampled():
             self._cells = table.row(index)
 
@@ -158,64 +154,42 @@ class Row(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         if "key" not in self and len(self._table) == 1:
-            return render(self._table, layout="record")
-        return render(self._table, first=self._index, limit=1, title=False, notes=False,
-                      more=False)
+            return text("render", self._table, layout="record")
+        return text("render", self._table, first=self._index, limit=1, title=False, notes=False,
+                    more=False)
 
     def open(self, **filters: Value) -> Rows:
         """The next level: a category's code, a function's source, a call's target."""
-        return self._follow(self.get("key"), "does not open any further", filters)
+        return self._open("open", filters)
 
     def callers(self, **filters: Value) -> Rows:
         """The functions that call this one."""
-        return self._follow(self.get("callers_key"), "has no callers", filters)
+        return self._open("callers", filters)
 
     def callees(self, **filters: Value) -> Rows:
         """The functions that this one calls."""
-        return self._follow(self.get("callees_key"), "has no callees", filters)
+        return self._open("callees", filters)
 
     def source(self, **filters: Value) -> Rows:
         """Annotated source."""
-        return self._follow(self._route("source"), "has no source", filters)
+        return self._open("source", filters)
 
     def instructions(self, **filters: Value) -> Rows:
         """Annotated machine code; the hottest, if this row stands for several pieces."""
-        return self._follow(self._route("instructions"), "has no instructions", filters)
+        return self._open("instructions", filters)
 
     def mixed(self, **filters: Value) -> Rows:
         """Source, bytecode, the JIT's operations and machine code together."""
-        return self._follow(self._route("mixed"), "has no machine code", filters)
+        return self._open("mixed", filters)
 
     def histogram(self, **filters: Value) -> Rows:
         """Samples by address."""
-        return self._follow(self._route("histogram"), "has no histogram", filters)
-
-    def _follow(self, query: str | None, refusal: str, filters: Mapping[str, Value]) -> Rows:
-        if query is None or self._profile is None:
-            raise Error(f"{repr(self['name']) if self.get('name') else 'this row'} {refusal}")
-        return self._profile.view(query, **filters)
+        return self._open("histogram", filters)
 
     @unsampled()
-    def _route(self, view: str) -> str | None:
-        """The query for a view of this row, found by going down through the hottest rows."""
-        def rank(row: Row) -> tuple[bool, float]:
-            # Only generated code has bytecode and operations to mix in.
-            return view == "mixed" and row.get("category") == "jit", row.self_percent
-
-        row = self
-        for _ in range(_DEEPEST):
-            direct: str | None = row.get(f"{view}_key")
-            key: str | None = row.get("key")
-            if direct or not key or self._profile is None:
-                return direct
-            opens, _, parameters = key.partition("?")
-            if opens == view:
-                return key
-            if opens in ("callers", "callees"):  # those lead away from the function, not into it
-                key = f"code-at?{parameters}"
-            warm = [row for row in self._profile.view(key)
-                    if row.get("key") and row.get("self_percent")]
-            if not warm:
-                break
-            row = max(warm, key=rank)
-        return None
+    def _open(self, way: str, filters: Mapping[str, Value]) -> Rows:
+        if self._origin is None:
+            raise Error("this row is not part of a profile")
+        found = call("row_query", self._origin.handle.number, self._table, self._index,
+                     f"{way}?{encode(filters)}")
+        return self._origin._replace(query=found.cell(0, 0)).view()

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Iterator, NamedTuple
+from typing import Iterator, Mapping, NamedTuple
 
-from ._native import call, unsampled
-
-if TYPE_CHECKING:
-    from ._profile import Profile
+from ._native import Handle, Value, call, encode, unsampled
 
 _PAGE = 20_000  # samples that are fetched at a time
 
@@ -36,25 +33,26 @@ class Sample(NamedTuple):
     weight: float  #: the seconds that the sample stands for
 
 
-def read_samples(profile: Profile) -> Iterator[Sample]:
+def read_samples(handle: Handle, filters: Mapping[str, Value]) -> Iterator[Sample]:
     frame = functools.lru_cache(maxsize=None)(Frame)
 
     @functools.lru_cache(maxsize=None)
     def stack(query: str) -> tuple[Frame, ...]:
-        rows = call("view", profile._number, query).select(
+        rows = call("view", handle.number, query).select(
             "name", "file", "line", "last_line", "role")
         calls = [row for row in rows if row[-1] != "machinery"] or rows
         return tuple(frame(*place, role == "inlined") for *place, role in calls)
 
     @unsampled()
     def read(since: float | None, limit: int | None) -> list[Sample]:
-        rows = profile.view("samples", from_=since, limit=limit)._table.select(
+        query = f"samples?{encode(filters)}&{encode({'from': since, 'limit': limit})}"
+        rows = call("view", handle.number, query).select(
             "address", "thread", "thread_name", "time", "key", "process", "category", "weight")
         return [Sample(address, thread, name, time, stack(key.partition("&")[0]) if key else (),
                        process, category, weight / 1e9)
                 for address, thread, name, time, key, process, category, weight in rows]
 
-    if profile._filters.get("limit") is not None:
+    if filters.get("limit") is not None:
         yield from read(None, None)
         return
     since, size = None, _PAGE
