@@ -1,9 +1,14 @@
-#include "analysis/text/table.h"
-
+/* The primitive `render`: rows as text for a person. docs/protocol.md has its options and layouts.
+ *
+ * The names and styles of the columns alone decide what a table looks like, so this knows no view.
+ * A cell is formatted once to measure its column and once to print it. All text is the user's, and
+ * gets into a cell only through add_text. */
 #include "protocol/base/cells.h"
 #include "protocol/base/error.h"
+#include "protocol/base/query.h"
 #include "protocol/base/rows.h"
 #include "protocol/base/text.h"
+#include "protocol/primitives/analysis.h"
 
 #include <inttypes.h>
 
@@ -39,11 +44,18 @@ struct field {
   bool is_bar;
 };
 
+struct render_options {
+  size_t width;          /* in columns; with 0, nothing is cut */
+  const char *more_text; /* NULL counts the rows that follow */
+  int64_t unicode, ascii, colour, numbered, title, notes, more;
+};
+
 struct table {
-  const struct table_format *format;
+  struct render_options options;
   const vmscope_rows *rows;
   size_t first, end; /* the rows that are shown; on a screen, that the columns are sized for */
-  bool is_listing, is_screen;
+  bool is_listing;   /* source or machine code, whose rows have a `kind` */
+  bool is_screen;
   bool hides_zeros;       /* most rows have no samples, and the eye should find those that do */
   const char *bar_column; /* the percentage that has a bar */
   double full_bar;        /* the percentage that fills a bar */
@@ -52,7 +64,8 @@ struct table {
   struct field fields[MOST_COLUMNS];
   size_t field_count;
   bool lacks_columns; /* for which the terminal has no room */
-  struct buffer cell, *out;
+  struct buffer cell, line;
+  vmscope_rows *result;
   size_t pending_spaces; /* spaces that the line gets only if something follows them */
 };
 
@@ -69,16 +82,17 @@ static bool has_column(const vmscope_rows *rows, const char *name) {
 
 static void put(struct table *table, const char *colour, struct text text) {
   if (!text.size) return;
-  bool coloured = table->format->colour && *colour;
-  buffer_format(table->out, "%*s%s", (int)table->pending_spaces, "", coloured ? colour : "");
-  buffer_add(table->out, text.data, text.size);
-  if (coloured) buffer_add_string(table->out, RESET);
+  bool coloured = table->options.colour && *colour;
+  buffer_format(&table->line, "%*s%s", (int)table->pending_spaces, "", coloured ? colour : "");
+  buffer_add(&table->line, text.data, text.size);
+  if (coloured) buffer_add_string(&table->line, RESET);
   table->pending_spaces = 0;
 }
 
+/* Makes the line the next cell of the result. */
 static void end_line(struct table *table) {
-  buffer_add_string(table->out, "\n");
-  table->pending_spaces = 0;
+  rows_add_text(table->result, text_in(&table->line));
+  table->line.size = table->pending_spaces = 0;
 }
 
 /* The ":12" or ":12-15" that ends a place in the source, or nothing for any other text. */
@@ -94,11 +108,11 @@ static struct text line_number_of(struct text text) {
  * `keep_end` cuts the beginning instead, unless the cell is only a file's name and a line. */
 static size_t put_cut(struct table *table, const char *colour, size_t width, bool keep_end) {
   struct text text = text_of(buffer_string(&table->cell));
-  if (!table->format->width || text_width(text) <= width) {
+  if (!table->options.width || text_width(text) <= width) {
     put(table, colour, text);
     return text_width(text);
   }
-  struct text dots = text_of(table->format->unicode ? "\u2026" : "..");
+  struct text dots = text_of(table->options.unicode ? "\u2026" : "..");
   size_t room = width > text_width(dots) ? width - text_width(dots) : 0;
   struct text tail = line_number_of(text);
   keep_end = keep_end && (!tail.size || strpbrk(text.data, "/ "));
@@ -115,7 +129,7 @@ static size_t put_cut(struct table *table, const char *colour, size_t width, boo
 /* Puts the cell from the column `indent` on, over as many lines as the terminal needs. */
 static void put_wrapped(struct table *table, const char *colour, size_t indent) {
   struct text text = text_in(&table->cell);
-  size_t width = table->format->width;
+  size_t width = table->options.width;
   if (width && indent && indent + NARROWEST_TEXT >= width) {
     end_line(table);
     indent = 0;
@@ -135,23 +149,12 @@ static void put_wrapped(struct table *table, const char *colour, size_t indent) 
 }
 
 static void add_text(struct table *table, struct text text) {
-  (table->format->ascii ? text_add_ascii : text_add_visible)(&table->cell, text);
+  (table->options.ascii ? text_add_ascii : text_add_visible)(&table->cell, text);
 }
 
 static void set_cell(struct table *table, const char *text) {
   table->cell.size = 0;
   add_text(table, text_of(text));
-}
-
-static void print_title(struct table *table) {
-  set_cell(table, vmscope_rows_title(table->rows));
-  if (table->cell.size && !table->format->untitled) put_wrapped(table, BOLD, 0);
-}
-
-static vmscope_status finish(struct table *table) {
-  bool failed = table->cell.failed || table->out->failed;
-  buffer_free(&table->cell);
-  return failed ? error_no_memory() : VMSCOPE_OK;
 }
 
 /* ---- Cells ---- */
@@ -192,7 +195,7 @@ static void add_bar(struct table *table, double percent) {
   double part = percent < table->full_bar ? percent / table->full_bar : 1;
   int length = (int)(part * BAR_WIDTH * 8 + 0.5);
   for (int left = table->is_screen && !length ? 1 : length; left > 0; left -= 8) {
-    if (table->format->unicode)
+    if (table->options.unicode)
       buffer_add_string(&table->cell, eighths[left < 8 ? left : 8]);
     else
       buffer_add_string(&table->cell, left > 4 ? "#" : ".");
@@ -241,7 +244,7 @@ static void format_heading(struct table *table, const char *name, const char *st
     if (table->cell.data[i] == '_') table->cell.data[i] = ' ';
 }
 
-/* ---- Layout ---- */
+/* ---- Columns ---- */
 
 static bool holds_text(const struct table *table, size_t column) {
   for (size_t row = table->first; row < table->end; row++) {
@@ -262,7 +265,7 @@ static void add_field(struct table *table, struct field field) {
   format_heading(table, field.name, field.style);
   size_t heading = text_width(text_in(&table->cell));
   if (!field.is_bar && heading > field.width) field.width = heading;
-  if (!table->format->width && field.width > WIDEST_PADDING) field.width = WIDEST_PADDING;
+  if (!table->options.width && field.width > WIDEST_PADDING) field.width = WIDEST_PADDING;
   table->fields[table->field_count++] = field;
 }
 
@@ -273,7 +276,7 @@ static void choose_fields(struct table *table) {
     double heat = cell_number(table->rows, row, table->bar_column);
     if (heat > table->full_bar && !is_heading(table, row)) table->full_bar = heat;
   }
-  if (table->format->numbered)
+  if (table->options.numbered)
     add_field(table, (struct field){.name = NUMBER_COLUMN, .style = "number"});
   const char *name;
   for (size_t column = 0; (name = vmscope_rows_column_name(table->rows, column)); column++) {
@@ -311,10 +314,10 @@ static size_t weighted_width(const struct table *table, const struct field *fiel
   return field->width * (table->is_screen && names_row(field) ? 2 : 3);
 }
 
-/* The widest text gives way. Where that cannot be enough, columns go first, from the right. Numbers
- * are never cut. */
+/* Narrows the widest text until the line fits. If that cannot be enough, columns are dropped first,
+ * from the right, and last of all those that name the row. Numbers are never cut. */
 static void fit(struct table *table) {
-  size_t width = table->format->width;
+  size_t width = table->options.width;
   if (!width) return;
   for (size_t i = table->field_count; i-- > 1 && line_width(table, READABLE_TEXT) > width;)
     if (table->is_screen && same(table->fields[i].name, "self")) drop_field(table, i);
@@ -387,6 +390,7 @@ static void print_headings(struct table *table) {
     format_heading(table, field->is_bar ? "" : field->name, field->style);
     put_field(table, field, FAINT);
   }
+  end_line(table);
 }
 
 /* Adds the whole text of the cells that do not fit to `cut`, unless that is NULL. */
@@ -399,6 +403,7 @@ static void print_row(struct table *table, size_t row, struct buffer *cut) {
     const char *whole = buffer_string(&table->cell);
     buffer_format(cut, "%s%s", cut->size ? "  " : "", whole + strspn(whole, " "));
   }
+  end_line(table);
 }
 
 static void print_remark(struct table *table, const char *remark) {
@@ -406,177 +411,205 @@ static void print_remark(struct table *table, const char *remark) {
   put_wrapped(table, FAINT, 0);
 }
 
-static struct table table_of(const vmscope_rows *rows, const struct table_format *format,
-                             struct buffer *out) {
-  size_t count = vmscope_rows_count(rows);
-  size_t first = format->first < count ? format->first : count;
-  return (struct table){.format = format,
-                        .rows = rows,
-                        .first = first,
-                        .end = count - first < format->limit ? count : first + format->limit,
-                        .is_listing = table_is_listing(rows),
-                        .hides_zeros = table_is_listing(rows),
-                        .bar_column = HEAT_COLUMN,
-                        .indent = 2,
-                        .deepest = DEEPEST_INDENT,
-                        .out = out};
+/* ---- The layouts ---- */
+
+static const struct column LINE_COLUMN = {"line", "text"};
+
+static void print_title(struct table *table) {
+  set_cell(table, vmscope_rows_title(table->rows));
+  if (table->cell.size && table->options.title) put_wrapped(table, BOLD, 0);
 }
 
-bool table_is_listing(const vmscope_rows *rows) { return cell_string(rows, 0, "kind") != NULL; }
-
-vmscope_status table_add(struct buffer *out, const vmscope_rows *rows,
-                         const struct table_format *format) {
-  struct table table = table_of(rows, format, out);
-  choose_fields(&table);
-  fit(&table);
-
-  print_title(&table);
-  if (table.first < table.end) {
-    print_headings(&table);
-    end_line(&table);
-  }
-  for (size_t row = table.first; row < table.end; row++) {
-    if (row > table.first && is_heading(&table, row)) end_line(&table);
-    print_row(&table, row, NULL);
-    end_line(&table);
-  }
-  if (table.first == table.end) print_remark(&table, "(nothing)");
-  if (table.end < vmscope_rows_count(rows) && format->more) print_remark(&table, format->more);
-  if (table.lacks_columns) print_remark(&table, "(a wider terminal shows more columns)");
-  return finish(&table);
-}
-
-static bool is_in_record(const struct table *table, size_t column) {
-  return !same(vmscope_rows_column_style(table->rows, column), "hidden") &&
-         vmscope_rows_value(table->rows, table->first, column).type != VMSCOPE_NOTHING;
-}
-
-vmscope_status table_add_record(struct buffer *out, const vmscope_rows *rows,
-                                const struct table_format *format) {
-  struct table table = table_of(rows, format, out);
-  const char *name;
-  size_t indent = 0;
-  for (size_t column = 0; (name = vmscope_rows_column_name(rows, column)); column++) {
-    format_heading(&table, name, vmscope_rows_column_style(rows, column));
-    if (is_in_record(&table, column) && text_width(text_in(&table.cell)) + GAP > indent)
-      indent = text_width(text_in(&table.cell)) + GAP;
-  }
-  print_title(&table);
-  for (size_t column = 0; (name = vmscope_rows_column_name(rows, column)); column++) {
-    if (!is_in_record(&table, column)) continue;
-    const char *style = vmscope_rows_column_style(rows, column);
-    format_heading(&table, name, style);
-    put(&table, FAINT, text_in(&table.cell));
-    table.pending_spaces = indent - text_width(text_in(&table.cell));
-    table.cell.size = 0;
-    add_value(&table, style, vmscope_rows_value(rows, table.first, column));
-    put_wrapped(&table, PLAIN, indent);
-  }
-  return finish(&table);
-}
-
-vmscope_status table_add_note(struct buffer *out, const char *note,
-                              const struct table_format *format) {
+static void print_notes(struct table *table) {
   static const char lead[] = "Note: ";
-  struct table table = {.format = format, .out = out};
-  put(&table, WARM, text_of(lead));
-  set_cell(&table, note);
-  put_wrapped(&table, PLAIN, strlen(lead));
-  return finish(&table);
+  const char *note;
+  for (size_t i = 0; table->options.notes && (note = vmscope_rows_note(table->rows, i)); i++) {
+    put(table, WARM, text_of(lead));
+    set_cell(table, note);
+    put_wrapped(table, PLAIN, strlen(lead));
+  }
 }
 
-static vmscope_status finish_rows(struct table *table, vmscope_rows *rows, vmscope_rows **result) {
-  vmscope_status status = finish(table);
-  buffer_free(table->out);
-  if (status) vmscope_rows_free(rows);
-  return status ? status : rows_finish(rows, result);
+static void render_table(struct table *table) {
+  table->result = rows_create(&LINE_COLUMN, 1);
+  choose_fields(table);
+  fit(table);
+  print_title(table);
+  if (table->first < table->end) print_headings(table);
+  for (size_t row = table->first; row < table->end; row++) {
+    if (row > table->first && is_heading(table, row)) end_line(table);
+    print_row(table, row, NULL);
+  }
+  if (table->first == table->end) print_remark(table, "(nothing)");
+  size_t left = vmscope_rows_count(table->rows) - table->end;
+  if (left && table->options.more_text) {
+    print_remark(table, table->options.more_text);
+  } else if (left && table->options.more) {
+    set_cell(table, "(and ");
+    text_add_count(&table->cell, (int64_t)left);
+    buffer_format(&table->cell, " more row%s)", left == 1 ? "" : "s");
+    put_wrapped(table, FAINT, 0);
+  }
+  if (table->lacks_columns) print_remark(table, "(a wider terminal shows more columns)");
+  print_notes(table);
 }
 
-/* Moves what was printed into the next cell of `rows`. */
-static void take_line(struct table *table, vmscope_rows *rows) {
-  rows_add_text(rows, text_in(table->out));
-  table->out->size = table->pending_spaces = 0;
+/* Formats the column's heading, and returns whether a record has a line for it. */
+static bool format_label(struct table *table, size_t column) {
+  const char *style = vmscope_rows_column_style(table->rows, column);
+  format_heading(table, vmscope_rows_column_name(table->rows, column), style);
+  return !same(style, "hidden") && vmscope_rows_value(table->rows, table->first, column).type;
 }
 
-vmscope_status table_screen(const vmscope_rows *rows, const struct table_format *format,
-                            vmscope_rows **result) {
+static void render_record(struct table *table) {
+  const vmscope_rows *rows = table->rows;
+  table->result = rows_create(&LINE_COLUMN, 1);
+  size_t indent = 0;
+  for (size_t column = 0; vmscope_rows_column_name(rows, column); column++)
+    if (format_label(table, column) && text_width(text_in(&table->cell)) + GAP > indent)
+      indent = text_width(text_in(&table->cell)) + GAP;
+  print_title(table);
+  for (size_t column = 0; vmscope_rows_column_name(rows, column); column++) {
+    if (!format_label(table, column)) continue;
+    put(table, FAINT, text_in(&table->cell));
+    table->pending_spaces = indent - text_width(text_in(&table->cell));
+    table->cell.size = 0;
+    add_value(table, vmscope_rows_column_style(rows, column),
+              vmscope_rows_value(rows, table->first, column));
+    put_wrapped(table, PLAIN, indent);
+  }
+  print_notes(table);
+}
+
+static void render_screen(struct table *table) {
   static const struct column columns[] = {{"line", "text"}, {"cut", "text"}};
-  struct buffer line = {0}, cut = {0};
-  struct table table = table_of(rows, format, &line);
-  size_t first = table.first, end = table.end;
-  table.first = 0;
-  table.end = vmscope_rows_count(rows);
-  table.is_screen = true;
-  table.indent = 1;
-  table.hides_zeros |= has_column(rows, "to") || has_column(rows, "end"); /* a chart's buckets */
+  const vmscope_rows *rows = table->rows;
+  size_t first = table->first, end = table->end;
+  table->result = ROWS_CREATE(columns);
+  table->first = 0;
+  table->end = vmscope_rows_count(rows);
+  table->is_screen = true;
+  table->indent = 1;
+  table->hides_zeros |= has_column(rows, "to") || has_column(rows, "end"); /* a chart's buckets */
   if (has_column(rows, "depth") && has_column(rows, "total_percent"))
-    table.bar_column = "total_percent";
-  choose_fields(&table);
-  fit(&table);
+    table->bar_column = "total_percent";
+  choose_fields(table);
+  fit(table);
   /* A tree moves as far to the left as the rows in sight allow. */
   for (size_t row = first; row < end; row++)
-    if (row == first || cell_number(rows, row, "depth") < table.base_depth)
-      table.base_depth = cell_number(rows, row, "depth");
+    if (row == first || cell_number(rows, row, "depth") < table->base_depth)
+      table->base_depth = cell_number(rows, row, "depth");
 
-  vmscope_rows *lines = ROWS_CREATE(columns);
-  print_headings(&table);
-  take_line(&table, lines);
-  rows_add_nothing(lines);
+  struct buffer cut = {0};
+  print_headings(table);
+  rows_add_nothing(table->result);
   for (size_t row = first; row < end; row++, cut.size = 0) {
-    print_row(&table, row, &cut);
-    take_line(&table, lines);
-    rows_add_string(lines, cut.size ? buffer_string(&cut) : NULL);
+    print_row(table, row, &cut);
+    rows_add_string(table->result, cut.size ? buffer_string(&cut) : NULL);
   }
-  line.failed |= cut.failed;
+  table->line.failed |= cut.failed;
   buffer_free(&cut);
-  return finish_rows(&table, lines, result);
 }
 
-vmscope_status table_lines(const vmscope_rows *rows, const struct table_format *format,
-                           vmscope_rows **result) {
+static void render_lines(struct table *table) {
   static const struct column columns[] = {{"line", "text"}, {"width", "count"}};
-  struct buffer line = {0};
-  struct table table = table_of(rows, format, &line);
-  struct field field = {.name = vmscope_rows_column_name(rows, 0),
-                        .style = vmscope_rows_column_style(rows, 0)};
-  vmscope_rows *lines = ROWS_CREATE(columns);
-  for (size_t row = table.first; row < table.end; row++) {
-    format_cell(&table, row, &field);
-    size_t width = put_cut(&table, PLAIN, format->width, same(field.name, "where"));
-    take_line(&table, lines);
-    rows_add_integer(lines, (int64_t)width);
+  struct field field = {.name = vmscope_rows_column_name(table->rows, 0),
+                        .style = vmscope_rows_column_style(table->rows, 0)};
+  table->result = ROWS_CREATE(columns);
+  for (size_t row = table->first; row < table->end; row++) {
+    format_cell(table, row, &field);
+    size_t width = put_cut(table, PLAIN, table->options.width, same(field.name, "where"));
+    end_line(table);
+    rows_add_integer(table->result, (int64_t)width);
   }
-  return finish_rows(&table, lines, result);
 }
 
-vmscope_status table_cells(const vmscope_rows *rows, const struct table_format *format,
-                           vmscope_rows **result) {
-  struct buffer unused = {0};
-  struct table table = table_of(rows, format, &unused);
+static void render_cells(struct table *table) {
   struct column columns[MOST_COLUMNS] = {{"name", "text"}};
-  choose_fields(&table);
-  size_t count = 0;
-  for (const struct field *field = table.fields; field < table.fields + table.field_count; field++)
-    if (!field->is_bar) {
-      columns[count] = (struct column){field->name, field->style};
-      table.fields[count++] = *field;
-    }
-  vmscope_rows *cells = rows_create(columns, count ? count : 1);
-  set_cell(&table, vmscope_rows_title(rows));
-  rows_set_title(cells, "%s", buffer_string(&table.cell));
+  table->bar_column = "";
+  choose_fields(table);
+  size_t count = table->field_count;
+  for (size_t i = 0; i < count; i++)
+    columns[i] = (struct column){table->fields[i].name, table->fields[i].style};
+  vmscope_rows *cells = table->result = rows_create(columns, count ? count : 1);
+  set_cell(table, vmscope_rows_title(table->rows));
+  rows_set_title(cells, "%s", buffer_string(&table->cell));
   const char *note;
-  for (size_t i = 0; (note = vmscope_rows_note(rows, i)); i++) {
-    set_cell(&table, note);
-    rows_add_note(cells, "%s", buffer_string(&table.cell));
+  for (size_t i = 0; (note = vmscope_rows_note(table->rows, i)); i++) {
+    set_cell(table, note);
+    rows_add_note(cells, "%s", buffer_string(&table->cell));
   }
   for (size_t i = 0; i < count; i++) {
-    format_heading(&table, columns[i].name, columns[i].style);
-    rows_add_text(cells, text_in(&table.cell));
+    format_heading(table, columns[i].name, columns[i].style);
+    rows_add_text(cells, text_in(&table->cell));
   }
-  for (size_t row = table.first; row < table.end; row++)
+  for (size_t row = table->first; row < table->end; row++)
     for (size_t i = 0; i < count; i++) {
-      format_cell(&table, row, &table.fields[i]);
-      rows_add_text(cells, text_in(&table.cell));
+      format_cell(table, row, &table->fields[i]);
+      rows_add_text(cells, text_in(&table->cell));
     }
-  return finish_rows(&table, cells, result);
+}
+
+/* ---- The primitive ---- */
+
+static vmscope_status read_options(struct table *table, const struct query *query) {
+  struct render_options *options = &table->options;
+  int64_t width = 0, first = 0, limit = INT64_MAX;
+  vmscope_status status = query_allow(
+      query, "width first limit unicode ascii colour numbered title notes more more_text layout");
+  if (!status) status = query_integer(query, "width", 0, INT32_MAX, &width);
+  if (!status) status = query_integer(query, "first", 0, INT64_MAX, &first);
+  if (!status) status = query_integer(query, "limit", 0, INT64_MAX, &limit);
+  if (!status) status = query_integer(query, "unicode", 0, 1, &options->unicode);
+  if (!status) status = query_integer(query, "ascii", 0, 1, &options->ascii);
+  if (!status) status = query_integer(query, "colour", 0, 1, &options->colour);
+  if (!status) status = query_integer(query, "numbered", 0, 1, &options->numbered);
+  if (!status) status = query_integer(query, "title", 0, 1, &options->title);
+  if (!status) status = query_integer(query, "notes", 0, 1, &options->notes);
+  if (!status) status = query_integer(query, "more", 0, 1, &options->more);
+  options->width = (size_t)width;
+  options->more_text = query_get(query, "more_text");
+  size_t count = vmscope_rows_count(table->rows);
+  table->first = (size_t)first < count ? (size_t)first : count;
+  table->end = (size_t)limit < count - table->first ? table->first + (size_t)limit : count;
+  return status;
+}
+
+static vmscope_status render(struct table *table, const char *layout) {
+  static const struct {
+    const char *name;
+    void (*render)(struct table *table);
+  } layouts[] = {{"table", render_table},
+                 {"record", render_record},
+                 {"cells", render_cells},
+                 {"screen", render_screen},
+                 {"lines", render_lines}};
+  for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++) {
+    if (!same(layout ? layout : "table", layouts[i].name)) continue;
+    layouts[i].render(table);
+    return table->cell.failed || table->line.failed ? error_no_memory() : VMSCOPE_OK;
+  }
+  return error_set(VMSCOPE_INVALID,
+                   "layout must be table, record, cells, screen or lines, not '%s'", layout);
+}
+
+vmscope_status analysis_render(const vmscope_rows *rows, const char *options,
+                               vmscope_rows **result) {
+  bool is_listing = cell_string(rows, 0, "kind") != NULL;
+  struct table table = {.options = {.title = 1, .notes = 1, .more = 1},
+                        .rows = rows,
+                        .is_listing = is_listing,
+                        .hides_zeros = is_listing,
+                        .bar_column = HEAT_COLUMN,
+                        .indent = 2,
+                        .deepest = DEEPEST_INDENT};
+  struct query query;
+  vmscope_status status = query_parse(&query, options);
+  if (!status) status = read_options(&table, &query);
+  if (!status) status = render(&table, query_get(&query, "layout"));
+  query_free(&query);
+  buffer_free(&table.cell);
+  buffer_free(&table.line);
+  if (status) vmscope_rows_free(table.result);
+  return status ? status : rows_finish(table.result, result);
 }

@@ -291,7 +291,13 @@ def test_a_relative_path_survives_a_change_of_directory(saved):
 
 def test_parts_that_are_elsewhere_are_found_by_require(tmp_path):
     shutil.copy(BUILD / "share/lua/5.1/vmscope.lua", tmp_path)
-    lua(PRELUDE + "assert(#scope.spy(harvest, 0.05):code() > 0)", env={
+    lua(PRELUDE + """
+      local profile = scope.spy(harvest, 0.05)
+      jit.flush()
+      jit.off(true, true)
+      for _ = 1, 200 do assert(#profile:code() > 0) end
+      assert(not require("jit.util").traceinfo(1))
+    """, env={
         "LUA_PATH": f"{tmp_path}/?.lua;{BUILD}/share/lua/5.1/?.lua",
         "LUA_CPATH": f"{BUILD}/lib/lua/5.1/?.so"})
 

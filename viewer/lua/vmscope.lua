@@ -6,27 +6,34 @@
 --   print(profile:code()[1]:instructions())
 --   profile:browse()
 --
--- This file finds the other parts relative to itself, and leaves to `require` those that are not
--- there. It sets no global and changes no search path. Every part turns the JIT off for its own
--- functions, so that the viewer adds no trace to the program's.
+-- This file finds the other parts beside itself, or else where `require` would. It sets no global
+-- and changes no search path. The JIT is off for every part, so the viewer compiles no trace.
 
 jit.off(true, true)
 
 local home = debug.getinfo(1, "S").source:match "^@(.-)[^/]*$"
 
--- Lets `require` find a part. It is read at once, since the program may change directory.
-local function preload(part)
-  local name, is_c = "vmscope." .. part, part == "core"
-  local path = (is_c and "../../../lib/lua/5.1/vmscope/%s.so" or "vmscope/%s.lua"):format(part)
-  local file = home and not package.preload[name] and io.open(home .. path)
-  if not file then return end
-  file:close()
-  local loader, problem = (is_c and package.loadlib or loadfile)(home .. path,
-    is_c and "luaopen_vmscope_core" or nil)
-  package.preload[name] = loader or error(problem, 0)
+local function is_beside(path)
+  local file = home and io.open(home .. path)
+  return file and file:close()
 end
 
-preload "core"
+-- Reads a part for a later `require`. That is done at once, since the program may change directory.
+local function preload(part)
+  local name, path = "vmscope." .. part, "vmscope/" .. part .. ".lua"
+  local loader = package.preload[name] or is_beside(path) and assert(loadfile(home .. path))
+  for _, search in ipairs(package.loaders) do
+    if type(loader) ~= "function" then loader = search(name) end
+  end
+  if type(loader) ~= "function" then return end
+  pcall(jit.off, loader, true) -- it refuses a loader that is written in C
+  package.preload[name] = loader
+end
+
+local CORE = "../../../lib/lua/5.1/vmscope/core.so"
+if not package.preload["vmscope.core"] and is_beside(CORE) then
+  package.preload["vmscope.core"] = assert(package.loadlib(home .. CORE, "luaopen_vmscope_core"))
+end
 preload "native"
 local native = require "vmscope.native"
 

@@ -2,8 +2,6 @@
 --
 -- commands.lua says what each key does, and screen.lua what it all looks like.
 
-jit.off(true, true)
-
 local Page = require "vmscope.page"
 local Prompt = require "vmscope.prompt"
 local commands = require "vmscope.commands"

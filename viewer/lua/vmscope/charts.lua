@@ -2,8 +2,6 @@
 --
 -- A chart stands above its view's table, and points at the row that is chosen there.
 
-jit.off(true, true)
-
 local render = require "vmscope.render"
 local glyphs, paint = render.glyphs, render.paint
 

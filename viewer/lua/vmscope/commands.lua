@@ -1,7 +1,5 @@
 -- What the browser's keys do. The help and the hints at the bottom are made from the same list.
 
-jit.off(true, true)
-
 local native = require "vmscope.native"
 local profiles = require "vmscope.profile"
 local program = require "vmscope.program"
@@ -28,9 +26,8 @@ local function hotter(step)
     -- After any other move, the round starts again at the hottest.
     local rank = page.rank or 1
     page.rank = page.cursor == lines[rank] and (rank - 1 + step) % #lines + 1 or 1
-    rank = page.rank
-    page:go(lines[rank], "centre")
-    browser:say("Hot row %d of %d, hottest first.", rank, #lines)
+    page:go(lines[page.rank], "centre")
+    browser:say("Hot row %d of %d, hottest first.", page.rank, #lines)
   end
 end
 
@@ -58,6 +55,7 @@ end
 local function sort(reverses)
   return function(browser, page)
     if page:is_ordered() then fail "These rows keep their order." end
+    if not page:cells()[1] then fail "There is nothing to order." end
     if page.is_partial then browser:say(PARTIAL) end
     local fields, sorted, place = page:cells().columns, page.sorted, 0
     for i, field in ipairs(fields) do
@@ -74,7 +72,7 @@ end
 ---- Opening ----
 
 -- A thread, process, label or stretch of time that was opened goes along to other views. A category
--- does not: it is the first step of every descent.
+-- does not, since nearly everyone begins by opening one.
 local function descend(browser, page, key, crumb)
   local filters = query.filters(key)
   filters.category = page.filters.category
@@ -261,7 +259,7 @@ local KEYS = {
   "Sampling",
   { "e", program.profile_expression, "e", "Profile an expression" },
   { "S", program.toggle, "S", "Start or stop sampling the program", needs_program = true },
-  { "r", program.refresh, "r", "Show what has been sampled by now", needs_program = true },
+  { "r", program.refresh, "r", "Show what has been sampled so far", needs_program = true },
   { "X", program.clear, "X", "Discard the samples", needs_program = true },
   "Leave",
   { "q ctrl-c ctrl-|", quit, "q Ctrl-C", "Quit; Ctrl-Z suspends" },

@@ -3,8 +3,6 @@
 -- Inside the viewer a mistake of the caller's is raised with `fail`. A function that is wrapped by
 -- `unsampled` turns it into an ordinary error at the caller's line, and is kept out of the samples.
 
-jit.off(true, true)
-
 local core = require "vmscope.core"
 if type(core) ~= "table" then
   error("vmscope cannot find LuaJIT's C API in this program: link the program with -Wl,-E", 0)
@@ -83,10 +81,12 @@ end
 
 -- Reached by a tail call, so that level 2 is the program.
 local function leave(ok, ...)
+  local is_mistake = not ok and getmetatable((...)) == Mistake
+  local message = is_mistake and (...).message:gsub("[^\n]+", make_safe)
   core.call("viewer", 0)
   if ok then return ... end
-  if getmetatable((...)) ~= Mistake then error((...), 0) end
-  error("vmscope: " .. (...).message:gsub("[^\n]+", make_safe), 2)
+  if is_mistake then error("vmscope: " .. message, 2) end
+  error((...), 0)
 end
 
 ---Wraps a function for the program to call.

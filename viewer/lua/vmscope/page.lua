@@ -4,8 +4,6 @@
 -- text. Its `filters` are those that go along to any other view. `shown` holds its rows in the
 -- order of the screen, or else its lines if it `is_text`.
 
-jit.off(true, true)
-
 local charts = require "vmscope.charts"
 local profiles = require "vmscope.profile"
 local query = require "vmscope.query"
@@ -74,7 +72,7 @@ end
 function Page:arrange()
   local list, width = self.list, self.width - MARGIN
   self.is_text = self.make or self.is_record or rows.layout(list) == "record"
-  self.panes = self:has "kind" and not self.is_text and side_by_side(list, width)
+  self.panes = not self.is_text and self:has "kind" and side_by_side(list, width)
   if self.is_text then
     self.shown = self.make and self.make(width) or render.lines(render.rows(list, {
       layout = "record", width = width, colour = render.has_colour,
@@ -164,7 +162,7 @@ function Page:search(wanted, start, step)
   return find(self, start, step, function(line)
     if self.is_text then return holds(render.unpaint(self.shown[line])) end
     local cells = self:cells()
-    for _, column in ipairs(cells.columns) do
+    for _, column in ipairs(cells[1] and cells.columns or {}) do
       local is_amount = column.style == "percent" or column.style == "count"
       if not is_amount and holds(cells[line + 1][column.name]) then return true end
     end

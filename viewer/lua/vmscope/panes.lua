@@ -3,8 +3,6 @@
 -- The view `mixed` gives them one after another, for each stretch of machine code. Here each
 -- stretch becomes a block of rows whose parts stand side by side.
 
-jit.off(true, true)
-
 local render = require "vmscope.render"
 
 local DIVIDER = render.glyphs.divider .. " "
@@ -14,13 +12,13 @@ local HEADINGS = { source = "source", bytecode = DIVIDER .. "bytecode", ir = DIV
 
 -- The headings make the view's own "bc" and "ir" needless, as the title does the `home` file.
 local function text_of(row, cells, home)
+  local text = cells.text or ""
   if row.kind == "source" then
-    return row.file == home and row.text:gsub("^[^ ]*:(%d[%d-]*  )", "%1") or row.text
+    return row.file == home and text:gsub("^[^ ]*:(%d[%d-]*  )", "%1") or text
+  elseif row.kind == "bytecode" or row.kind == "ir" then
+    return DIVIDER .. text:gsub("^  [bi][cr]  ", "")
   end
-  if HEADINGS[row.kind] and row.kind ~= "instruction" then
-    return DIVIDER .. row.text:gsub("^  [bi][cr]  ", "")
-  end
-  return ("%s%6s %4s %s"):format(DIVIDER, cells.self_percent or "", cells.offset or "", row.text)
+  return ("%s%6s %4s %s"):format(DIVIDER, cells.self_percent or "", cells.offset or "", text)
 end
 
 ---A listing with its kinds side by side, or nil if it has no bytecode or IR or there is no room.
@@ -60,7 +58,7 @@ return function(list, width)
       label = nil
     else
       if filled.instruction then
-        panes[#panes + 1] = {}
+        panes[#panes + 1] = { kind = "gap" }
         start, filled = #panes, {}
       end
       if row.kind == "source" then -- it stands beside the first of its bytecodes

@@ -3,8 +3,6 @@
 -- The methods come from the protocol's own list of views and from the user's, so a new view needs
 -- no edit here. The handle is given back by `close`, or when the profile is collected.
 
-jit.off(true, true)
-
 local native = require "vmscope.native"
 local query = require "vmscope.query"
 local render = require "vmscope.render"

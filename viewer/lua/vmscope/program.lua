@@ -1,7 +1,5 @@
 -- The browser's commands that reach into a running program: its sampling, and its Lua.
 
-jit.off(true, true)
-
 local native = require "vmscope.native"
 local profiles = require "vmscope.profile"
 local render = require "vmscope.render"

@@ -1,7 +1,5 @@
 -- The one line that the browser's user types into, with the usual editing keys and a history.
 
-jit.off(true, true)
-
 local render = require "vmscope.render"
 
 local Prompt = {}

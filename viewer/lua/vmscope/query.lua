@@ -3,8 +3,6 @@
 -- In Lua the parameters are a table. `label` may repeat, so it is also {KEY = VALUE} or a list of
 -- "KEY=VALUE".
 
-jit.off(true, true)
-
 local native = require "vmscope.native"
 
 local query = {}

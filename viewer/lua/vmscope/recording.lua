@@ -3,8 +3,6 @@
 -- The primitives of a connection are those of this process with "remote_" before their names. Its
 -- samples are kept and analysed here. Closing it, or its being collected, stops the sampling.
 
-jit.off(true, true)
-
 local native = require "vmscope.native"
 local profiles = require "vmscope.profile"
 local query = require "vmscope.query"

@@ -1,8 +1,6 @@
 -- Text for a terminal. The primitive `render` lays out, formats, escapes, measures and cuts all of
 -- it; this file chooses its options from the environment, and adds the browser's own styles.
 
-jit.off(true, true)
-
 local native = require "vmscope.native"
 local query = require "vmscope.query"
 

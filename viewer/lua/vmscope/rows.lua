@@ -3,8 +3,6 @@
 -- A table is a list of rows with `title`, `notes` and `columns`, and a row is a plain record. Both
 -- print themselves. A row's hidden keys are queries, which is how it opens into the next level.
 
-jit.off(true, true)
-
 local native = require "vmscope.native"
 local query = require "vmscope.query"
 local render = require "vmscope.render"

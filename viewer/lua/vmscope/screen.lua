@@ -9,8 +9,6 @@
 --
 -- Names, paths and messages are the user's text: they get here only through render.lua.
 
-jit.off(true, true)
-
 local charts = require "vmscope.charts"
 local profiles = require "vmscope.profile"
 local query = require "vmscope.query"

@@ -6,8 +6,6 @@
 --
 -- The C names are private aliases, so that they cannot clash with the program's own declarations.
 
-jit.off(true, true)
-
 local bit = require "bit"
 local ffi = require "ffi"
 local native = require "vmscope.native"
