@@ -126,7 +126,7 @@ static void add_trail(const struct prompt *prompt, struct buffer *state) {
 /* Takes the newest table off a trail, whose text it cuts up. False if there is none. */
 static bool pop_trail(struct prompt *prompt, char *trail) {
   const char *first = strsep(&trail, "\n"), *query = strsep(&trail, "\n");
-  if (!trail) return false;
+  if (!first || !trail) return false;
   prompt->first = strtoul(first, NULL, 10);
   prompt->query = query;
   prompt->trail = trail;

@@ -16,7 +16,7 @@ def lisp(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lisp")
     run(SBCL, "--script", input=f"""(require :asdf) (asdf:load-system "vmscope")
         (load "{CHECKS}") (save-lisp-and-die "{folder}/core")""",
-        env={**LISP_ENVIRONMENT, "XDG_CACHE_HOME": str(folder)})
+        env={**LISP_ENVIRONMENT, "XDG_CACHE_HOME": str(folder.parent / "lisp-cache")})
     return lambda name, *arguments: (
         SBCL, "--core", folder / "core", "--noinform", "--non-interactive", "--no-userinit",
         "--eval", f'(setf *load-truename* #p"{CHECKS}")', "--eval",

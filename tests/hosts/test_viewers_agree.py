@@ -62,7 +62,7 @@ def in_lisp(path):
                           collect (or (vmscope:cell row :self) 0)))))
         {steps('(show "{}" :{} {})', ':{} "{}"', " ")}
         (close *out*)""", cwd=path.parent,
-        env={**LISP_ENVIRONMENT, "XDG_CACHE_HOME": str(path.parent)})
+        env={**LISP_ENVIRONMENT, "XDG_CACHE_HOME": str(path.parents[1] / "lisp-cache")})
     return (path.parent / "out").read_text()
 
 
