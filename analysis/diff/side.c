@@ -1,7 +1,7 @@
 #include "analysis/diff/side.h"
 
-#include "analysis/views/aborts.h"
 #include "analysis/views/call_tree.h"
+#include "analysis/views/events.h"
 #include "analysis/views/inlined.h"
 #include "analysis/views/line_index.h"
 #include "analysis/views/source_text.h"

@@ -12,8 +12,8 @@
 #ifndef ANALYSIS_EXPORT_EXPORTING_H
 #define ANALYSIS_EXPORT_EXPORTING_H
 
+#include "analysis/export/encoder.h"
 #include "analysis/export/export.h"
-#include "analysis/export/sink.h"
 #include "analysis/views/disassembly.h"
 
 /* The stacks of the selected samples. Node 0 is above the roots, and a parent comes before its

@@ -1,5 +1,5 @@
 /* What happened beside the samples: what the JIT gave up on, its events, and libraries' lives. */
-#include "analysis/views/aborts.h"
+#include "analysis/views/events.h"
 #include "analysis/views/call_tree.h"
 #include "analysis/views/database.h"
 #include "analysis/views/selection.h"

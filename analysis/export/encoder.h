@@ -1,7 +1,7 @@
 /* Bytes on their way to a file or a stream. A writer appends to `bytes` and calls sink_drain now
  * and then. A failure goes to the model, and what follows it is dropped. */
-#ifndef ANALYSIS_EXPORT_SINK_H
-#define ANALYSIS_EXPORT_SINK_H
+#ifndef ANALYSIS_EXPORT_ENCODER_H
+#define ANALYSIS_EXPORT_ENCODER_H
 
 #include "analysis/views/model.h"
 

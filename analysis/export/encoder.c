@@ -1,4 +1,4 @@
-#include "analysis/export/sink.h"
+#include "analysis/export/encoder.h"
 
 #include "analysis/profile/output.h"
 

@@ -1,6 +1,6 @@
 /* What the JIT gave up on, for others than the view of that. */
-#ifndef ANALYSIS_VIEWS_ABORTS_H
-#define ANALYSIS_VIEWS_ABORTS_H
+#ifndef ANALYSIS_VIEWS_EVENTS_H
+#define ANALYSIS_VIEWS_EVENTS_H
 
 #include "analysis/views/view.h"
 
