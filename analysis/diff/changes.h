@@ -18,16 +18,17 @@ struct changes {
 };
 
 /* One function in both runs. A side that lacks it is NULL. */
-struct twins {
+struct function_pair {
   const struct side_function *of[SIDES];
 };
 
-/* These make their rows in `pool`, and leave some with no samples. `twins` is indexed by match. */
+/* These make their rows in `pool`, and leave some with no samples. `matched` is indexed by match.
+ */
 struct changes changes_of_categories(struct pool *pool, const struct side sides[SIDES]);
 struct changes changes_of_functions(struct pool *pool, const struct side sides[SIDES],
                                     uint32_t match_count, bool total);
 struct changes changes_of_lines(struct pool *pool, const struct side sides[SIDES],
-                                const struct twins *twins);
+                                const struct function_pair *matched);
 
 /* Drops the rows with no samples, and sets `points` and `error`: of the difference between the
  * shares, or with `same_work` between the times, in percent of the old run's whole time. Then sorts

@@ -1,13 +1,12 @@
 /* The diff primitive: two profiles as one table of changes. */
 #include "analysis/diff/changes.h"
 #include "analysis/diff/matching.h"
-#include "analysis/views/selection.h"
 #include "protocol/base/clock.h"
 #include "protocol/primitives/analysis.h"
 
 #include <inttypes.h>
 
-enum { MOST_JIT_NOTES = 10, LEAST_INTERPRETED_SAMPLES = 10 };
+enum { MAX_JIT_NOTES = 10, MIN_INTERPRETED_SAMPLES = 10 };
 static const double NOTABLE_INTERPRETED_PERCENT = 1;
 static const double NOTABLE_LENGTH_RATIO = 1.2;
 static const char *const SIDE_NAMES[] = {"old", "new"};
@@ -18,7 +17,7 @@ struct diff {
   enum by by;
   int64_t total, same_work, limit;
   struct side sides[SIDES];
-  struct twins *twins; /* by match */
+  struct function_pair *matched; /* by match */
   uint32_t match_count;
   struct pool pool;
 };
@@ -39,8 +38,8 @@ static vmscope_status read_options(struct diff *diff, const struct query *query)
 }
 
 static vmscope_status read_side(struct diff *diff, unsigned side, int64_t profile,
-                                const char *filters) {
-  vmscope_status status = side_read(&diff->sides[side], profile, filters, diff->by == BY_LINE);
+                                const struct query *query) {
+  vmscope_status status = side_read(&diff->sides[side], profile, query, diff->by == BY_LINE);
   if (status)
     return error_set(status, "in the %s profile: %s", SIDE_NAMES[side],
                      pool_string(&diff->pool, text_of(vmscope_error())));
@@ -50,15 +49,15 @@ static vmscope_status read_side(struct diff *diff, unsigned side, int64_t profil
                    SIDE_NAMES[side], why ? why : "");
 }
 
-static bool find_twins(struct diff *diff) {
+static bool pair_functions(struct diff *diff) {
   diff->match_count = functions_match(diff->sides);
-  diff->twins = POOL_ARRAY(&diff->pool, struct twins, (size_t)diff->match_count + 1);
-  if (!diff->match_count || !diff->twins) return false;
+  diff->matched = POOL_ARRAY(&diff->pool, struct function_pair, (size_t)diff->match_count + 1);
+  if (!diff->match_count || !diff->matched) return false;
   for (unsigned side = OLD; side < SIDES; side++)
     for (uint32_t i = 0; i < diff->sides[side].function_count; i++) {
       const struct side_function *function = &diff->sides[side].functions[i];
-      const struct side_function **twin = &diff->twins[function->match].of[side];
-      if (!*twin || function->self.weight > (*twin)->self.weight) *twin = function;
+      const struct side_function **best = &diff->matched[function->match].of[side];
+      if (!*best || function->self.weight > (*best)->self.weight) *best = function;
     }
   return true;
 }
@@ -66,28 +65,29 @@ static bool find_twins(struct diff *diff) {
 static double seconds(struct amount amount) { return (double)amount.weight / SECOND; }
 
 /* Mostly compiled before, if only inside its caller, and mostly interpreted now. */
-static bool fell_out_of_jit(const struct diff *diff, struct twins twins) {
-  const struct side_function *old = twins.of[OLD], *new = twins.of[NEW];
-  if (!old || !new || !new->file || new->self.samples < LEAST_INTERPRETED_SAMPLES) return false;
+static bool fell_out_of_jit(const struct diff *diff, struct function_pair matched) {
+  const struct side_function *old = matched.of[OLD], *new = matched.of[NEW];
+  if (!old || !new || !new->file || new->self.samples < MIN_INTERPRETED_SAMPLES) return false;
   double before = percent_of(old->interpreted, diff->sides[OLD].whole.weight);
   double now = percent_of(new->interpreted, diff->sides[NEW].whole.weight);
   bool was_compiled = old->compiled > 2 * old->interpreted ||
                       (old->may_be_inlined && before < NOTABLE_INTERPRETED_PERCENT / 2);
-  return was_compiled && new->interpreted > 2 * new->compiled &&now >=
-                             NOTABLE_INTERPRETED_PERCENT &&now > 2 * before;
+  bool has_risen = now >= NOTABLE_INTERPRETED_PERCENT && now > 2 * before;
+  return was_compiled && has_risen && new->interpreted > 2 * new->compiled;
 }
 
 static void note_jit(const struct diff *diff, vmscope_rows *rows) {
   size_t count = 0;
   for (uint32_t match = 1; match <= diff->match_count; match++) {
-    if (!fell_out_of_jit(diff, diff->twins[match]) || ++count > MOST_JIT_NOTES) continue;
-    const struct side_function *new = diff->twins[match].of[NEW];
+    if (!fell_out_of_jit(diff, diff->matched[match]) || ++count > MAX_JIT_NOTES) continue;
+    const struct side_function *new = diff->matched[match].of[NEW];
     rows_add_note(rows, "%s (%s) fell out of the JIT: interpreting it now takes %.1f%%.%s%s",
                   new->name, new->where,
                   percent_of(new->interpreted, diff->sides[NEW].whole.weight),
-                  new->obstacle ? " The JIT gave up at " : "", new->obstacle ? new->obstacle : "");
+                  new->abort_reason ? " The JIT gave up at " : "",
+                  new->abort_reason ? new->abort_reason : "");
   }
-  if (count > MOST_JIT_NOTES) rows_add_note(rows, "So did %zu more.", count - MOST_JIT_NOTES);
+  if (count > MAX_JIT_NOTES) rows_add_note(rows, "So did %zu more.", count - MAX_JIT_NOTES);
 }
 
 static void add_notes(const struct diff *diff, vmscope_rows *rows) {
@@ -157,7 +157,7 @@ static vmscope_status make_rows(struct diff *diff, vmscope_rows **result) {
   struct changes changes =
       diff->by == BY_CATEGORY ? changes_of_categories(&diff->pool, sides)
       : diff->by == BY_LINE
-          ? changes_of_lines(&diff->pool, sides, diff->twins)
+          ? changes_of_lines(&diff->pool, sides, diff->matched)
           : changes_of_functions(&diff->pool, sides, diff->match_count, diff->total);
   if (diff->pool.failed) return error_no_memory();
   changes_measure(&changes, sides, diff->same_work);
@@ -170,7 +170,7 @@ static vmscope_status make_rows(struct diff *diff, vmscope_rows **result) {
                  sides[NEW].whole.samples, *filters ? " [" : "", filters, *filters ? "]" : "");
   for (size_t i = 0; i < changes.count && (int64_t)i < diff->limit; i++)
     add_row(diff, rows, &changes.rows[i],
-            fell_out_of_jit(diff, diff->twins[changes.rows[i].match]));
+            fell_out_of_jit(diff, diff->matched[changes.rows[i].match]));
   add_notes(diff, rows);
   return rows_finish(rows, result);
 }
@@ -178,19 +178,14 @@ static vmscope_status make_rows(struct diff *diff, vmscope_rows **result) {
 vmscope_status analysis_diff(int64_t old, int64_t new, const char *text, vmscope_rows **rows) {
   struct diff diff = {.limit = INT64_MAX};
   struct query query;
-  struct buffer filters = {0};
   vmscope_status status = query_parse(&query, text);
   if (!status) status = read_options(&diff, &query);
-  if (!status) selection_append_filters(&query, "", &filters);
-  const char *wanted = buffer_string(&filters);
-  if (!status && filters.failed) status = error_no_memory();
-  if (!status) status = read_side(&diff, OLD, old, wanted);
-  if (!status) status = read_side(&diff, NEW, new, wanted);
-  if (!status) status = find_twins(&diff) ? make_rows(&diff, rows) : error_no_memory();
+  if (!status) status = read_side(&diff, OLD, old, &query);
+  if (!status) status = read_side(&diff, NEW, new, &query);
+  if (!status) status = pair_functions(&diff) ? make_rows(&diff, rows) : error_no_memory();
   side_free(&diff.sides[OLD]);
   side_free(&diff.sides[NEW]);
   pool_free(&diff.pool);
-  buffer_free(&filters);
   query_free(&query);
   return status;
 }

@@ -1,6 +1,6 @@
 /* How far sampling alone can move a row.
  *
- * Samples are taken to fall independently, each row's with its own mean weight. Each count gets one
+ * Samples are assumed to be independent, each row's with its own mean weight. Each count gets one
  * sample more, so that a row with none still has an error. The bound holds for all the rows of a
  * table together (Bonferroni): with a thousand rows, a bound for each alone would always find some
  * that changed. */
@@ -12,7 +12,7 @@
 static const double FALSE_ALARM = 0.01; /* the chance that noise passes the bound in any row */
 enum { LEAST_TESTED_SAMPLES = 5 };      /* a row with fewer in both runs together never passes it */
 
-/* The deviations that a normal variable passes, either way, with this chance. */
+/* How many standard deviations a normal variable exceeds, in either direction, with this chance. */
 static double deviations_for(double chance) {
   double low = 0, high = 10;
   while (high - low > 1e-6) {
@@ -42,16 +42,9 @@ static double share_variance(struct amount part, struct amount whole) {
 }
 
 static int compare_changes(const void *left, const void *right) {
-  const struct change *a = left;
-  const struct change *b = right;
+  const struct change *a = left, *b = right;
   bool is_real = change_is_real(a);
-  if (is_real != change_is_real(b)) return is_real ? -1 : 1;
-  double first = is_real ? a->points : fabs(a->points);
-  double second = is_real ? b->points : fabs(b->points);
-  if (first != second) return first > second ? -1 : 1;
-  if (a->amounts[NEW].weight != b->amounts[NEW].weight)
-    return a->amounts[NEW].weight > b->amounts[NEW].weight ? -1 : 1;
-  return strcmp(a->name, b->name);
+  return COMPARE(change_is_real(b), is_real) ?: (is_real ? COMPARE(b->points, a->points) : COMPARE(fabs(b->points), fabs(a->points))) ?: COMPARE(b->amounts[NEW].weight, a->amounts[NEW].weight) ?: strcmp(a->name, b->name);
 }
 
 void changes_measure(struct changes *changes, const struct side sides[SIDES], bool same_work) {
@@ -64,7 +57,7 @@ void changes_measure(struct changes *changes, const struct side sides[SIDES], bo
   }
   changes->count = kept;
   double deviations = deviations_for(FALSE_ALARM / (double)(tested ? tested : 1));
-  /* A run's whole time is read from a clock, so a part's time is as sure as its share. */
+  /* A run's whole time is read from a clock, so a part's time has only the error of its share. */
   double scale = same_work ? (double)sides[NEW].whole.weight / (double)sides[OLD].whole.weight : 1;
   for (struct change *row = changes->rows; row < changes->rows + kept; row++) {
     double shares[SIDES], variances[SIDES];

@@ -1,8 +1,5 @@
 #include "analysis/diff/matching.h"
 
-#include "protocol/base/hash.h"
-#include "protocol/base/map.h"
-
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -11,32 +8,28 @@ enum { CONTEXT_LINES = 3 };
 /* What two functions must share. */
 enum {
   NAME = 1,
-  HOME = 2,
-  LAST_NAME = 4, /* of the home: for a project that was checked out in another folder */
+  HOME = 2,      /* its file, else its library */
+  BASE_NAME = 4, /* of the home: for a project that was checked out in another folder */
   LINE = 8,
-  HEAD = 16,   /* the text of the line that defines it */
-  OPENING = 32 /* and of the next */
+  FIRST_TEXT = 16, /* the text of the line that defines it */
+  SECOND_TEXT = 32 /* and of the next */
 };
 
 /* From the most certain to the least. A rule without HOME is only for functions whose home the
  * other side does not have, so that `new` in one module is never taken for `new` in another. */
-static const unsigned RULES[] = {NAME | HOME | LINE | HEAD | OPENING,
-                                 NAME | HOME | HEAD | OPENING,
-                                 NAME | HOME | HEAD,
+static const unsigned RULES[] = {NAME | HOME | LINE | FIRST_TEXT | SECOND_TEXT,
+                                 NAME | HOME | FIRST_TEXT | SECOND_TEXT,
+                                 NAME | HOME | FIRST_TEXT,
                                  NAME | HOME,
                                  NAME | HOME | LINE,
-                                 NAME | LAST_NAME | LINE | HEAD | OPENING,
-                                 NAME | LAST_NAME | HEAD | OPENING,
-                                 NAME | LAST_NAME | HEAD,
-                                 NAME | LAST_NAME,
-                                 NAME | LINE | HEAD | OPENING,
-                                 NAME | HEAD | OPENING,
-                                 NAME | HEAD,
+                                 NAME | BASE_NAME | LINE | FIRST_TEXT | SECOND_TEXT,
+                                 NAME | BASE_NAME | FIRST_TEXT | SECOND_TEXT,
+                                 NAME | BASE_NAME | FIRST_TEXT,
+                                 NAME | BASE_NAME,
+                                 NAME | LINE | FIRST_TEXT | SECOND_TEXT,
+                                 NAME | FIRST_TEXT | SECOND_TEXT,
+                                 NAME | FIRST_TEXT,
                                  NAME};
-
-static uint64_t hash_string(uint64_t hash, const char *string) {
-  return hash_bytes(hash, string, strlen(string));
-}
 
 /* A function that has no name is called after its place, which may have changed. */
 static bool is_anonymous(const struct side_function *function) {
@@ -47,14 +40,13 @@ static bool is_anonymous(const struct side_function *function) {
 
 /* 0 if the rule says too little about the function. */
 static uint64_t key_of(const struct side_function *function, unsigned rule) {
-  uint64_t head = rule & HEAD ? side_text(function, function->line) : 0;
+  uint64_t head = rule & FIRST_TEXT ? side_text(function, function->line) : 0;
   if (is_anonymous(function) && !head && !(rule & LINE)) return 0;
-  const char *slash = strrchr(function->home, '/');
   uint64_t key = hash_string(head, is_anonymous(function) ? "" : function->name);
   if (rule & HOME) key = hash_string(key, function->home);
-  if (rule & LAST_NAME) key = hash_string(key, slash ? slash + 1 : function->home);
+  if (rule & BASE_NAME) key = hash_string(key, basename(function->home));
   if (rule & LINE) key = hash_word(key, function->line);
-  if (rule & OPENING && function->last_line != function->line)
+  if (rule & SECOND_TEXT && function->last_line != function->line)
     key = hash_word(key, side_text(function, (int64_t)function->line + 1));
   return key | 1;
 }
@@ -66,12 +58,8 @@ struct candidate {
 };
 
 static int compare_candidates(const void *left, const void *right) {
-  const struct candidate *a = left;
-  const struct candidate *b = right;
-  if (a->key != b->key) return a->key < b->key ? -1 : 1;
-  if (a->side != b->side) return a->side < b->side ? -1 : 1;
-  if (a->function->line != b->function->line) return a->function->line < b->function->line ? -1 : 1;
-  return a->function < b->function ? -1 : a->function > b->function;
+  const struct candidate *a = left, *b = right;
+  return COMPARE(a->key, b->key) ?: COMPARE(a->side, b->side) ?: COMPARE(a->function->line, b->function->line) ?: COMPARE(a->function, b->function);
 }
 
 struct matching {
@@ -81,8 +69,8 @@ struct matching {
   uint32_t count; /* of matches */
 };
 
-/* `group` has one key, the old side first. Twins at one place cannot be told apart and become one;
- * others with the same text are paired in order. */
+/* `group` has one key, the old side first. Functions at one place cannot be told apart and become
+ * one; others with the same text are paired in order. */
 static void match_group(struct matching *matching, struct candidate *group, size_t size,
                         unsigned rule) {
   size_t old = 0;
@@ -91,7 +79,7 @@ static void match_group(struct matching *matching, struct candidate *group, size
   if (rule & LINE && rule & HOME) {
     matching->count++;
     for (size_t i = 0; i < size; i++) group[i].function->match = matching->count;
-  } else if (size == 2 || (size == 2 * old && rule & OPENING && group->function->texts)) {
+  } else if (size == 2 || (size == 2 * old && rule & SECOND_TEXT && group->function->texts)) {
     for (size_t i = 0; i < old; i++)
       group[i].function->match = group[old + i].function->match = ++matching->count;
   }

@@ -3,7 +3,7 @@
 #ifndef ANALYSIS_DIFF_SIDE_H
 #define ANALYSIS_DIFF_SIDE_H
 
-#include "analysis/views/model.h"
+#include "analysis/views/view.h"
 
 enum { OLD, NEW, SIDES };
 
@@ -18,7 +18,7 @@ struct side_function {
   struct amount self, total;
   uint64_t compiled, interpreted; /* parts of the weight of `self` */
   bool may_be_inlined;            /* generated code that was sampled may have run it */
-  const char *obstacle;           /* why the JIT gave up on it, or NULL */
+  const char *abort_reason;       /* why the JIT gave up on it, or NULL */
   uint32_t match;                 /* set by functions_match; the same for the same function */
 };
 
@@ -40,8 +40,9 @@ struct side {
   vmscope_rows *notes; /* rows with the notes that every view of the profile has */
 };
 
-/* Reads the samples that pass `filters`, a query. Call side_free whatever the outcome. */
-vmscope_status side_read(struct side *side, int64_t profile, const char *filters, bool with_lines);
+/* Reads the samples that pass the query's filters. Call side_free whatever the outcome. */
+vmscope_status side_read(struct side *side, int64_t profile, const struct query *query,
+                         bool with_lines);
 void side_free(struct side *side);
 
 /* The hash of a line of a function's file, or 0. */

@@ -1,8 +1,6 @@
 /* Callgrind's format, with a cost for each instruction. It knows only callers and callees, so an
  * inlined function is one that is called from the instruction that it runs in. */
 #include "analysis/export/code_file.h"
-#include "protocol/base/hash.h"
-#include "protocol/base/map.h"
 #include "protocol/base/text.h"
 
 #include <inttypes.h>
@@ -18,10 +16,10 @@ struct cost {
 };
 
 struct callgrind {
-  struct export *export;
+  struct export_job *export;
   const struct model *model;
-  struct sink *sink;
-  struct tree tree;
+  struct encoder *encoder;
+  struct stack_tree tree;
   uint64_t *addresses; /* by frame: where its instruction begins in its function's object, or 0 */
   struct cost *costs;
   size_t cost_count;
@@ -73,7 +71,7 @@ static struct code_piece locate(struct callgrind *callgrind, const struct code_i
 }
 
 static bool find_addresses(struct callgrind *callgrind) {
-  struct export *export = callgrind->export;
+  struct export_job *export = callgrind->export;
   const struct model *model = callgrind->model;
   struct pool *pool = &export->view->pool;
   uint32_t code_count = model->code_ids.count;
@@ -113,7 +111,7 @@ static void add_cost(struct callgrind *callgrind, uint32_t node, uint32_t callee
 }
 
 static uint64_t call_into(const struct callgrind *callgrind, uint32_t node) {
-  const struct tree *tree = &callgrind->tree;
+  const struct stack_tree *tree = &callgrind->tree;
   return pair(tree_frame(callgrind->model, tree, tree->parents[node])->function,
               tree_frame(callgrind->model, tree, node)->function);
 }
@@ -121,7 +119,7 @@ static uint64_t call_into(const struct callgrind *callgrind, uint32_t node) {
 /* Walks the tree depth first, so that under recursion only the outermost call from one function to
  * another counts a sample. */
 static bool gather_costs(struct callgrind *callgrind) {
-  const struct tree *tree = &callgrind->tree;
+  const struct stack_tree *tree = &callgrind->tree;
   struct pool *pool = &callgrind->export->view->pool;
   uint32_t *children = POOL_ARRAY(pool, uint32_t, tree->count); /* the next to visit */
   uint32_t *siblings = POOL_ARRAY(pool, uint32_t, tree->count);
@@ -143,7 +141,7 @@ static bool gather_costs(struct callgrind *callgrind) {
     children[node] = siblings[child];
     add_cost(callgrind, child, OWN_COST, tree->self[child]);
     if (node && !map_get(&open, call_into(callgrind, child))) {
-      pool->failed |= !map_put(&open, call_into(callgrind, child), child);
+      pool_put(pool, &open, call_into(callgrind, child), child);
       add_cost(callgrind, node, tree_frame(callgrind->model, tree, child)->function,
                tree->total[child]);
     }
@@ -155,17 +153,10 @@ static bool gather_costs(struct callgrind *callgrind) {
 
 static int compare_costs(const void *left, const void *right) {
   const struct cost *a = left, *b = right;
-  if (a->function != b->function) return a->function < b->function ? -1 : 1;
-  if (a->address != b->address) return a->address < b->address ? -1 : 1;
-  if (a->line != b->line) return a->line < b->line ? -1 : 1;
-  return (a->callee < b->callee) - (a->callee > b->callee);
+  return COMPARE(a->function, b->function) ?: COMPARE(a->address, b->address) ?: COMPARE(a->line, b->line) ?: COMPARE(b->callee, a->callee);
 }
 
 /* ---- Names ---- */
-
-static uint64_t hash_string(uint64_t hash, const char *string) {
-  return string ? hash_bytes(hash, string, strlen(string)) : hash;
-}
 
 /* Readers merge the functions that share a name and a file, so those get their line or number. */
 static void name_functions(struct callgrind *callgrind) {
@@ -183,7 +174,7 @@ static void name_functions(struct callgrind *callgrind) {
         if (!names[i]) continue;
         uint64_t key = hash_string(hash_string(0, names[i]), model->functions[i].file);
         if (!renaming)
-          pool->failed |= !map_put(&uses, key, map_get(&uses, key) + 1);
+          pool_put(pool, &uses, key, map_get(&uses, key) + 1);
         else if (map_get(&uses, key) > 1 && (round || model->functions[i].line))
           names[i] = round ? pool_format(pool, "%s #%" PRId64, names[i],
                                          view_function_id(callgrind->export->view, i))
@@ -197,17 +188,17 @@ static void name_functions(struct callgrind *callgrind) {
 static void write_name(struct callgrind *callgrind, const char *field, struct map *numbers,
                        uint64_t key, const char *name) {
   uint64_t number = map_get(numbers, key);
-  struct sink *sink = callgrind->sink;
-  sink_add(sink, field);
-  sink_add(sink, "=(");
-  sink_add_number(sink, number ? number : numbers->count + 1);
-  sink_add(sink, number ? ")" : ") ");
+  struct encoder *encoder = callgrind->encoder;
+  encoder_add(encoder, field);
+  encoder_add(encoder, "=(");
+  buffer_add_decimal(&encoder->bytes, number ? number : numbers->count + 1);
+  encoder_add(encoder, number ? ")" : ") ");
   if (!number) {
-    sink->bytes.failed |= !map_put(numbers, key, numbers->count + 1);
-    if (*name == ' ') sink_add(sink, "\\x20");
-    text_add_visible(&sink->bytes, text_of(name + (*name == ' ')));
+    encoder->bytes.failed |= !map_put(numbers, key, numbers->count + 1);
+    if (*name == ' ') encoder_add(encoder, "\\x20");
+    text_add_visible(&encoder->bytes, text_of(name + (*name == ' ')));
   }
-  sink_add(sink, "\n");
+  encoder_add(encoder, "\n");
 }
 
 /* KCachegrind looks for an object without a folder beside the profile. */
@@ -231,7 +222,7 @@ static void write_function(struct callgrind *callgrind, uint32_t function, bool 
 
 static void write_header(struct callgrind *callgrind) {
   struct view *view = callgrind->export->view;
-  struct buffer *out = &callgrind->sink->bytes;
+  struct buffer *out = &callgrind->encoder->bytes;
   buffer_add_string(out, "# callgrind format\nversion: 1\ncreator: vmscope " VMSCOPE_VERSION "\n");
   const char *command = export_title(callgrind->export);
   if (command) {
@@ -251,9 +242,10 @@ static void write_header(struct callgrind *callgrind) {
       view->selection.whole.weight, view->selection.whole.samples);
 }
 
-/* How often a function was called is not known; its samples stand in, since 0 would mislead. */
+/* How often a function was called is not known; its samples are given instead, since 0 would
+ * mislead. */
 static void write_cost(struct callgrind *callgrind, const struct cost *cost) {
-  struct buffer *out = &callgrind->sink->bytes;
+  struct buffer *out = &callgrind->encoder->bytes;
   if (cost->callee != OWN_COST) {
     write_function(callgrind, cost->callee, true);
     buffer_format(out, "calls=%" PRIu64 " 0 %u\n", cost->amount.samples,
@@ -267,10 +259,10 @@ static void write_costs(struct callgrind *callgrind) {
   struct cost *costs = callgrind->costs;
   size_t count = callgrind->cost_count;
   qsort(costs, count, sizeof *costs, compare_costs);
-  for (size_t at = 0, next; at < count && sink_drain(callgrind->sink); at = next) {
+  for (size_t at = 0, next; at < count && encoder_drain(callgrind->encoder); at = next) {
     export_progress(callgrind->export, "writing costs", at, count);
     if (!at || costs[at - 1].function != costs[at].function) {
-      sink_add(callgrind->sink, "\n");
+      encoder_add(callgrind->encoder, "\n");
       write_function(callgrind, costs[at].function, false);
     }
     for (next = at + 1; next < count && compare_costs(&costs[at], &costs[next]) == 0; next++)
@@ -279,14 +271,15 @@ static void write_costs(struct callgrind *callgrind) {
   }
 }
 
-void write_callgrind(struct export *export) {
+void write_callgrind(struct export_job *export) {
   const struct model *model = export->model;
   struct pool *pool = &export->view->pool;
-  struct callgrind callgrind = {
-      export, model, export->sink, .addresses = POOL_ARRAY(pool, uint64_t, model->frame_ids.count),
-      .function_names = POOL_ARRAY(pool, const char *, model->function_count)};
-  if (!tree_make(export, TREE_OF_FRAMES, &callgrind.tree) || !find_addresses(&callgrind) ||
-      !gather_costs(&callgrind))
+  struct callgrind callgrind = {export, model, export->encoder,
+                                .addresses = POOL_ARRAY(pool, uint64_t, model->frame_ids.count),
+                                .function_names =
+                                    POOL_ARRAY(pool, const char *, model->function_count)};
+  if (!stack_tree_make(export, TREE_OF_FRAMES, export->machinery, &callgrind.tree) ||
+      !find_addresses(&callgrind) || !gather_costs(&callgrind))
     return;
   tree_note_ranges(export, &callgrind.tree);
   name_functions(&callgrind);

@@ -1,7 +1,6 @@
 #include "analysis/export/code_file.h"
 
 #include "analysis/views/database.h"
-#include "protocol/base/map.h"
 #include "protocol/base/text.h"
 
 #include <elf.h>
@@ -9,8 +8,8 @@
 
 enum {
   LAYER_SHIFT = 48, /* above any address that a program has */
-  MOST_LAYERS = 1 << 15,
-  MOST_GAP = 4096, /* between pieces of one section */
+  MAX_LAYERS = 1 << 15,
+  MAX_GAP = 4096, /* between pieces of one section */
   SYMBOLS_SECTION = 1,
   NAMES_SECTION,
   FIRST_CODE_SECTION
@@ -22,8 +21,7 @@ enum { SYMBOLS_NAME = 1, NAMES_NAME = 9, CODE_NAME = 17 };
 
 static int compare_pieces(const void *left, const void *right) {
   const struct code_piece *a = left, *b = right;
-  if (a->address != b->address) return a->address < b->address ? -1 : 1;
-  return (a->code > b->code) - (a->code < b->code);
+  return COMPARE(a->address, b->address) ?: COMPARE(a->code, b->code);
 }
 
 /* Puts each piece in the lowest layer in which its memory is free. */
@@ -31,8 +29,8 @@ static void separate(struct code_piece *pieces, size_t count, uint64_t *layer_en
   qsort(pieces, count, sizeof *pieces, compare_pieces);
   for (struct code_piece *piece = pieces; piece < pieces + count; piece++) {
     uint64_t layer = 0;
-    while (layer < MOST_LAYERS && layer_ends[layer] > piece->address) layer++;
-    if (layer == MOST_LAYERS || piece->address >> LAYER_SHIFT || !piece->address) {
+    while (layer < MAX_LAYERS && layer_ends[layer] > piece->address) layer++;
+    if (layer == MAX_LAYERS || piece->address >> LAYER_SHIFT || !piece->address) {
       piece->address = 0;
       continue;
     }
@@ -42,21 +40,21 @@ static void separate(struct code_piece *pieces, size_t count, uint64_t *layer_en
   qsort(pieces, count, sizeof *pieces, compare_pieces);
 }
 
-struct layout {
+struct elf_layout {
   struct buffer sections, symbols, names, contents;
   struct map named; /* the addresses that have a symbol */
 };
 
-static size_t section_count(const struct layout *layout) {
+static size_t section_count(const struct elf_layout *layout) {
   return layout->sections.size / sizeof(Elf64_Shdr);
 }
 
-static Elf64_Shdr *section_at(const struct layout *layout, size_t index) {
+static Elf64_Shdr *section_at(const struct elf_layout *layout, size_t index) {
   return (Elf64_Shdr *)layout->sections.data + index;
 }
 
-static void add_symbol(struct layout *layout, struct text name, size_t section, uint64_t address,
-                       uint64_t size) {
+static void add_symbol(struct elf_layout *layout, struct text name, size_t section,
+                       uint64_t address, uint64_t size) {
   Elf64_Sym symbol = {.st_name = (Elf64_Word)layout->names.size,
                       .st_info = ELF64_ST_INFO(STB_GLOBAL, size ? STT_FUNC : STT_NOTYPE),
                       .st_shndx = (Elf64_Section)section,
@@ -68,10 +66,10 @@ static void add_symbol(struct layout *layout, struct text name, size_t section, 
   buffer_add(&layout->names, "", 1);
 }
 
-static bool place(struct layout *layout, const struct code_piece *piece, const char *name) {
+static bool place(struct elf_layout *layout, const struct code_piece *piece, const char *name) {
   Elf64_Shdr *section = section_at(layout, section_count(layout) - 1);
   uint64_t gap = piece->address - (section->sh_addr + section->sh_size);
-  if (section->sh_type != SHT_PROGBITS || gap > MOST_GAP) {
+  if (section->sh_type != SHT_PROGBITS || gap > MAX_GAP) {
     if (section_count(layout) == SHN_LORESERVE - 1) return false;
     section = buffer_extend(&layout->sections, sizeof *section);
     if (!section) return false;
@@ -91,20 +89,21 @@ static bool place(struct layout *layout, const struct code_piece *piece, const c
 }
 
 /* Without these, objdump would call each target after the nearest piece below it. */
-static void name_targets(struct layout *layout, struct model *model,
+static void name_targets(struct elf_layout *layout, struct model *model,
                          const struct code_piece *piece) {
   uint64_t layer = piece->address >> LAYER_SHIFT << LAYER_SHIFT;
-  struct reading reading = READING(model, "SELECT address, name FROM reference WHERE code = ?1",
-                                   model->code_ids.of[piece->code]);
+  struct table_reading reading =
+      READING(model, "SELECT address, name FROM reference WHERE code = ?1",
+              model->code_ids.of[piece->code]);
   while (reading_next(&reading)) {
-    uint64_t address = cell_count(reading.cells[0]) | layer;
+    uint64_t address = field_number(reading.fields[0]) | layer;
     if (!map_get(&layout->named, address))
-      add_symbol(layout, cell_bytes(reading.cells[1]), SHN_ABS, address, 0);
+      add_symbol(layout, field_bytes(reading.fields[1]), SHN_ABS, address, 0);
   }
 }
 
 /* The header, the code, the names, the symbols and the sections, in that order. */
-static void write_layout(struct layout *layout, struct sink *sink) {
+static void write_layout(struct elf_layout *layout, struct encoder *encoder) {
   uint64_t names = sizeof(Elf64_Ehdr) + layout->contents.size;
   buffer_extend(&layout->names, -(names + layout->names.size) % sizeof(Elf64_Addr));
   uint64_t symbols = names + layout->names.size;
@@ -127,20 +126,20 @@ static void write_layout(struct layout *layout, struct sink *sink) {
                        .e_shentsize = sizeof(Elf64_Shdr),
                        .e_shnum = (Elf64_Half)section_count(layout),
                        .e_shstrndx = NAMES_SECTION};
-  buffer_add(&sink->bytes, &header, sizeof header);
+  buffer_add(&encoder->bytes, &header, sizeof header);
   const struct buffer *parts[] = {&layout->contents, &layout->names, &layout->symbols,
                                   &layout->sections};
   for (size_t i = 0; i < 4; i++) {
-    buffer_add(&sink->bytes, parts[i]->data, parts[i]->size);
-    sink->bytes.failed |= parts[i]->failed;
-    sink_drain(sink);
+    buffer_add(&encoder->bytes, parts[i]->data, parts[i]->size);
+    encoder->bytes.failed |= parts[i]->failed;
+    encoder_drain(encoder);
   }
 }
 
-void code_file_write(struct export *export, struct code_piece *pieces, size_t count) {
+void code_file_write(struct export_job *export, struct code_piece *pieces, size_t count) {
   struct view *view = export->view;
-  uint64_t *layer_ends = POOL_ARRAY(&view->pool, uint64_t, MOST_LAYERS);
-  struct layout layout = {0};
+  uint64_t *layer_ends = POOL_ARRAY(&view->pool, uint64_t, MAX_LAYERS);
+  struct elf_layout layout = {0};
   view->pool.failed |= !buffer_extend(&layout.sections, FIRST_CODE_SECTION * sizeof(Elf64_Shdr));
   if (view_ok(view)) {
     separate(pieces, count, layer_ends);

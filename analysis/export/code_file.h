@@ -13,6 +13,6 @@ struct code_piece {
 /* Writes the pieces to the export's second file, and sorts them. Each keeps its address unless
  * another lies there; then the address gets high bits, which leaves distances as they were. It
  * becomes 0 for a piece that there is no room for. */
-void code_file_write(struct export *export, struct code_piece *pieces, size_t count);
+void code_file_write(struct export_job *export, struct code_piece *pieces, size_t count);
 
 #endif

@@ -1,7 +1,7 @@
-/* Takes many pieces of code apart, without a pass over the whole profile for each. */
+/* Disassembles many pieces of code, without a pass over the whole profile for each. */
 #include "analysis/export/exporting.h"
 
-bool code_index_make(struct export *export, struct code_index *index) {
+bool code_index_make(struct export_job *export, struct code_index *index) {
   const struct model *model = export->model;
   struct pool *pool = &export->view->pool;
   uint32_t frame_count = model->frame_ids.count, code_count = model->code_ids.count;

@@ -17,24 +17,25 @@ enum {
   GZIP_MEMORY = 8
 };
 
-static bool check(struct sink *sink, vmscope_status status) {
-  if (!sink->model->status) sink->model->status = status;
-  return model_ok(sink->model);
+static bool check(struct encoder *encoder, vmscope_status status) {
+  if (!encoder->model->status) encoder->model->status = status;
+  return model_ok(encoder->model);
 }
 
-bool sink_open(struct sink *sink, bool is_private) {
-  if (!model_ok(sink->model)) return false;
-  return sink->descriptor >= 0 ||
-         check(sink, output_create_export(sink->path, is_private, &sink->output));
+bool encoder_open(struct encoder *encoder, bool is_private) {
+  if (!model_ok(encoder->model)) return false;
+  return encoder->descriptor >= 0 ||
+         check(encoder, output_create_export(encoder->path, is_private, &encoder->output));
 }
 
-static void write_stream(struct sink *sink, const char *bytes, size_t size) {
+static void write_stream(struct encoder *encoder, const char *bytes, size_t size) {
   while (size) {
-    ssize_t written = write(sink->descriptor, bytes, size);
+    ssize_t written = write(encoder->descriptor, bytes, size);
     if (written < 0 && errno == EAGAIN) {
-      poll(&(struct pollfd){.fd = sink->descriptor, .events = POLLOUT}, 1, -1);
+      poll(&(struct pollfd){.fd = encoder->descriptor, .events = POLLOUT}, 1, -1);
     } else if (written < 0 && errno != EINTR) {
-      model_fail(sink->model, VMSCOPE_SYSTEM, "cannot write %s: %s", sink->path, strerror(errno));
+      model_fail(encoder->model, VMSCOPE_SYSTEM, "cannot write %s: %s", encoder->path,
+                 strerror(errno));
       return;
     } else if (written > 0) {
       bytes += written;
@@ -43,19 +44,19 @@ static void write_stream(struct sink *sink, const char *bytes, size_t size) {
   }
 }
 
-static void write_out(struct sink *sink, const char *bytes, size_t size) {
-  if (!size || !model_ok(sink->model)) return;
-  if (sink->output)
-    check(sink, output_write(sink->output, bytes, size, sink->written));
+static void write_out(struct encoder *encoder, const char *bytes, size_t size) {
+  if (!size || !model_ok(encoder->model)) return;
+  if (encoder->output)
+    check(encoder, output_write(encoder->output, bytes, size, encoder->written));
   else
-    write_stream(sink, bytes, size);
-  sink->written += size;
+    write_stream(encoder, bytes, size);
+  encoder->written += size;
 }
 
 /* Unless they are the last, up to two bytes stay behind in `compressed`. */
-static void write_base64(struct sink *sink, bool last) {
+static void write_base64(struct encoder *encoder, bool last) {
   static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  struct buffer *bytes = &sink->compressed;
+  struct buffer *bytes = &encoder->compressed;
   size_t size = last ? bytes->size : bytes->size / 3 * 3;
   if (!size) return;
   struct buffer text = {0};
@@ -68,21 +69,21 @@ static void write_base64(struct sink *sink, bool last) {
     memset(out + count + 1, '=', 3 - count);
     buffer_add(&text, out, sizeof out);
   }
-  if (text.failed) check(sink, error_no_memory());
-  write_out(sink, text.data, text.size);
+  if (text.failed) check(encoder, error_no_memory());
+  write_out(encoder, text.data, text.size);
   buffer_free(&text);
   bytes->size -= size;
   memmove(bytes->data, bytes->data + size, bytes->size);
 }
 
-static void compress_bytes(struct sink *sink, bool last) {
-  z_stream *compressor = sink->compressor;
-  struct buffer *out = &sink->compressed;
-  compressor->next_in = (const unsigned char *)sink->bytes.data;
-  compressor->avail_in = (unsigned)sink->bytes.size;
+static void compress_bytes(struct encoder *encoder, bool last) {
+  z_stream *compressor = encoder->compressor;
+  struct buffer *out = &encoder->compressed;
+  compressor->next_in = (const unsigned char *)encoder->bytes.data;
+  compressor->avail_in = (unsigned)encoder->bytes.size;
   do {
     if (!buffer_reserve(out, BLOCK_SIZE)) {
-      check(sink, error_no_memory());
+      check(encoder, error_no_memory());
       return;
     }
     compressor->next_out = (unsigned char *)out->data + out->size;
@@ -90,58 +91,60 @@ static void compress_bytes(struct sink *sink, bool last) {
     deflate(compressor, last ? Z_FINISH : Z_NO_FLUSH);
     out->size += BLOCK_SIZE - compressor->avail_out;
   } while (!compressor->avail_out);
-  if (sink->encoding == SINK_GZIP_BASE64) {
-    write_base64(sink, last);
+  if (encoder->encoding == ENCODING_GZIP_BASE64) {
+    write_base64(encoder, last);
   } else {
-    write_out(sink, out->data, out->size);
+    write_out(encoder, out->data, out->size);
     out->size = 0;
   }
 }
 
-static bool flush(struct sink *sink, bool last) {
-  if (sink->bytes.failed || sink->bytes.size > UINT32_MAX)
-    model_fail(sink->model, VMSCOPE_NO_MEMORY, "out of memory");
-  if (model_ok(sink->model) && sink->compressor)
-    compress_bytes(sink, last);
+static bool flush(struct encoder *encoder, bool last) {
+  if (encoder->bytes.failed || encoder->bytes.size > UINT32_MAX)
+    model_fail(encoder->model, VMSCOPE_NO_MEMORY, "out of memory");
+  if (model_ok(encoder->model) && encoder->compressor)
+    compress_bytes(encoder, last);
   else
-    write_out(sink, sink->bytes.data, sink->bytes.size);
-  sink->bytes.size = 0;
-  return model_ok(sink->model);
+    write_out(encoder, encoder->bytes.data, encoder->bytes.size);
+  encoder->bytes.size = 0;
+  return model_ok(encoder->model);
 }
 
-bool sink_drain(struct sink *sink) {
-  return sink->bytes.size < DRAIN_SIZE ? model_ok(sink->model) : flush(sink, false);
+bool encoder_drain(struct encoder *encoder) {
+  return encoder->bytes.size < DRAIN_SIZE ? model_ok(encoder->model) : flush(encoder, false);
 }
 
-static void end_compressor(struct sink *sink) {
-  if (sink->compressor) deflateEnd(sink->compressor);
-  free(sink->compressor);
-  sink->compressor = NULL;
+static void end_compressor(struct encoder *encoder) {
+  if (encoder->compressor) deflateEnd(encoder->compressor);
+  free(encoder->compressor);
+  encoder->compressor = NULL;
 }
 
-void sink_encode(struct sink *sink, enum sink_encoding encoding) {
-  flush(sink, true);
-  end_compressor(sink);
-  sink->encoding = encoding;
-  if (encoding == SINK_PLAIN) return;
-  sink->compressor = calloc(1, sizeof *sink->compressor);
-  if (!sink->compressor || deflateInit2(sink->compressor, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW,
-                                        GZIP_MEMORY, Z_DEFAULT_STRATEGY) != Z_OK)
-    model_fail(sink->model, VMSCOPE_NO_MEMORY, "out of memory");
+void encoder_switch(struct encoder *encoder, enum encoding encoding) {
+  flush(encoder, true);
+  end_compressor(encoder);
+  encoder->encoding = encoding;
+  if (encoding == ENCODING_PLAIN) return;
+  encoder->compressor = calloc(1, sizeof *encoder->compressor);
+  if (!encoder->compressor || deflateInit2(encoder->compressor, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW,
+                                           GZIP_MEMORY, Z_DEFAULT_STRATEGY) != Z_OK)
+    model_fail(encoder->model, VMSCOPE_NO_MEMORY, "out of memory");
 }
 
-bool sink_finish(struct sink *sink) {
-  sink_encode(sink, SINK_PLAIN);
-  return model_ok(sink->model) && (!sink->output || check(sink, output_sync(sink->output)));
+bool encoder_finish(struct encoder *encoder) {
+  encoder_switch(encoder, ENCODING_PLAIN);
+  return model_ok(encoder->model) &&
+         (!encoder->output || check(encoder, output_sync(encoder->output)));
 }
 
-bool sink_publish(struct sink *sink) {
-  return model_ok(sink->model) && (!sink->output || check(sink, output_publish(sink->output)));
+bool encoder_publish(struct encoder *encoder) {
+  return model_ok(encoder->model) &&
+         (!encoder->output || check(encoder, output_publish(encoder->output)));
 }
 
-void sink_close(struct sink *sink) {
-  end_compressor(sink);
-  output_destroy(sink->output);
-  buffer_free(&sink->bytes);
-  buffer_free(&sink->compressed);
+void encoder_close(struct encoder *encoder) {
+  end_compressor(encoder);
+  output_destroy(encoder->output);
+  buffer_free(&encoder->bytes);
+  buffer_free(&encoder->compressed);
 }

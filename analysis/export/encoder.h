@@ -1,50 +1,44 @@
-/* Bytes on their way to a file or a stream. A writer appends to `bytes` and calls sink_drain now
- * and then. A failure goes to the model, and what follows it is dropped. */
+/* Writes an export's bytes to a file or a stream: as they are, in gzip, or in gzip and base64.
+ *
+ * Order: encoder_open; append to `bytes`, with encoder_drain now and then and encoder_switch to
+ * change the encoding; encoder_finish; encoder_publish; encoder_close. A failure goes to the model,
+ * and what follows it is dropped. */
 #ifndef ANALYSIS_EXPORT_ENCODER_H
 #define ANALYSIS_EXPORT_ENCODER_H
 
 #include "analysis/views/model.h"
 
-enum sink_encoding { SINK_PLAIN, SINK_GZIP, SINK_GZIP_BASE64 };
+enum encoding { ENCODING_PLAIN, ENCODING_GZIP, ENCODING_GZIP_BASE64 };
 
-/* Start from {model, path, descriptor}, and end with sink_close whatever happened. */
-struct sink {
+/* Start from {model, path, descriptor}, and end with encoder_close whatever happened. */
+struct encoder {
   struct model *model;
   const char *path;
   int descriptor; /* -1 to write the file at `path` */
   struct output *output;
   uint64_t written;
-  enum sink_encoding encoding;
+  enum encoding encoding;
   struct z_stream_s *compressor;
   struct buffer bytes, compressed;
 };
 
-bool sink_open(struct sink *sink, bool is_private);
+bool encoder_open(struct encoder *encoder, bool is_private);
 
 /* Passes on `bytes` if they are many. False once anything has failed. */
-bool sink_drain(struct sink *sink);
+bool encoder_drain(struct encoder *encoder);
 
-/* Ends the present encoding and begins another. */
-void sink_encode(struct sink *sink, enum sink_encoding encoding);
+/* Ends the current encoding and begins another. */
+void encoder_switch(struct encoder *encoder, enum encoding encoding);
 
-/* Writes all that is left, and then puts the file at its path. */
-bool sink_finish(struct sink *sink);
-bool sink_publish(struct sink *sink);
+/* The first writes all that is left, and the second puts the file at its path. */
+bool encoder_finish(struct encoder *encoder);
+bool encoder_publish(struct encoder *encoder);
 
 /* Removes a file that was not published. */
-void sink_close(struct sink *sink);
+void encoder_close(struct encoder *encoder);
 
-/* For millions of numbers, printf is too slow. */
-static inline void sink_add_number(struct sink *sink, uint64_t number) {
-  char digits[20];
-  size_t at = sizeof digits;
-  do digits[--at] = (char)('0' + number % 10);
-  while (number /= 10);
-  buffer_add(&sink->bytes, digits + at, sizeof digits - at);
-}
-
-static inline void sink_add(struct sink *sink, const char *text) {
-  buffer_add_string(&sink->bytes, text);
+static inline void encoder_add(struct encoder *encoder, const char *text) {
+  buffer_add_string(&encoder->bytes, text);
 }
 
 #endif

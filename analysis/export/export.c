@@ -1,7 +1,8 @@
 /* The table of formats, and one export from its query to its files. */
 #include "analysis/export/exporting.h"
+#include "analysis/views/info.h"
 #include "analysis/views/inlined.h"
-#include "analysis/views/selection.h"
+#include "analysis/views/views.h"
 #include "protocol/base/clock.h"
 #include "protocol/primitives/analysis.h"
 
@@ -24,7 +25,7 @@ static const double NOTABLE_UNCERTAIN_PERCENT = 5;
 
 static const struct format_entry {
   struct export_format format;
-  export_writer *write;
+  format_writer *write;
   const char *other_extension;
 } FORMATS[] = {
     {{"folded", ".folded", .is_text = true}, write_folded, ".collapsed"},
@@ -37,9 +38,7 @@ enum { FORMAT_COUNT = sizeof FORMATS / sizeof *FORMATS };
 static const struct format_entry *find_format(struct text name) {
   struct buffer names = {0};
   for (size_t i = 0; i < FORMAT_COUNT; i++)
-    if (strlen(FORMATS[i].format.name) == name.size &&
-        memcmp(FORMATS[i].format.name, name.data, name.size) == 0)
-      return &FORMATS[i];
+    if (text_equals(text_of(FORMATS[i].format.name), name)) return &FORMATS[i];
   for (size_t i = 0; i < FORMAT_COUNT; i++)
     buffer_format(&names, "%s%s", i ? ", " : "", FORMATS[i].format.name);
   error_describe("no format '%.*s'; the formats are: %s", name.size < 80 ? (int)name.size : 80,
@@ -82,7 +81,7 @@ vmscope_status analysis_export_format(const char *name, const char *path, vmscop
   return rows_finish(rows, result);
 }
 
-void export_progress(const struct export *export, const char *step, size_t done, size_t whole) {
+void export_progress(const struct export_job *export, const char *step, size_t done, size_t whole) {
   struct export_target *target = export->target;
   if (target->progress < 0) return;
   int percent = whole ? (int)(100 * done / whole) : 0;
@@ -97,11 +96,12 @@ void export_progress(const struct export *export, const char *step, size_t done,
   (void)dprintf((int)target->progress, "\r%-*s", PROGRESS_WIDTH, line);
 }
 
-struct view export_scratch(const struct export *export) {
+struct view export_scratch(const struct export_job *export) {
   struct view scratch = {.model = export->model,
                          .name = "instructions",
                          .selection = export->view->selection,
-                         .room = INT64_MAX};
+                         .rows_left = INT64_MAX,
+                         .allowed_lines = export->view->allowed_lines};
   scratch.selection.description = (struct buffer){0};
   return scratch;
 }
@@ -124,7 +124,7 @@ bool export_scratch_end(struct view *scratch) {
   return ok;
 }
 
-const char *const *export_notes(struct export *export) {
+const char *const *export_notes(struct export_job *export) {
   static const char *const none[] = {NULL};
   struct pool *pool = &export->view->pool;
   struct view scratch = export_scratch(export);
@@ -146,46 +146,43 @@ const char *const *export_notes(struct export *export) {
 }
 
 static void note_inlining(struct view *view) {
-  const uint64_t *uncertain = inlined_uncertain_weights(view);
-  uint32_t most = 0;
-  for (uint32_t i = 1; uncertain && i < view->model->function_count; i++)
-    if (uncertain[i] > uncertain[most]) most = i;
-  if (most && view_percent(view, uncertain[most]) >= NOTABLE_UNCERTAIN_PERCENT)
-    rows_add_note(view->rows,
-                  "Some time cannot be split between a function and those inlined into it, and"
-                  " counts for the caller: up to %.1f%% more may belong to %s.",
-                  view_percent(view, uncertain[most]), view->model->functions[most].name);
+  uint32_t most;
+  const uint64_t *uncertain = inlined_uncertain_weights(view, &most);
+  double share = most ? view_percent(view, uncertain[most]) : 0;
+  if (share >= NOTABLE_UNCERTAIN_PERCENT)
+    rows_add_note(view->rows, INLINED_NOTE, share, view->model->functions[most].name);
 }
 
 /* The second file appears first, so that the first never names one that is not there. */
-static void write_files(struct export *export, const struct format_entry *entry) {
+static void write_files(struct export_job *export, const struct format_entry *entry) {
   const struct export_format *format = &entry->format;
   struct view *view = export->view;
-  struct sink sinks[] = {
+  struct encoder encoders[] = {
       {export->model, export->target->path, .descriptor = (int)export->target->descriptor},
       {export->model, .descriptor = -1}};
   size_t count = format->companion ? 2 : 1;
-  export->sink = &sinks[0];
+  export->encoder = &encoders[0];
   export->programs = POOL_ARRAY(&view->pool, const char *, export->model->process_ids.count);
   if (format->companion) {
-    sinks[1].path = pool_format(&view->pool, "%s%s", sinks[0].path, format->companion);
-    export->companion = &sinks[1];
+    encoders[1].path = pool_format(&view->pool, "%s%s", encoders[0].path, format->companion);
+    export->companion = &encoders[1];
   }
-  for (size_t i = 0; i < count && view_ok(view); i++) sink_open(&sinks[i], format->is_private);
+  for (size_t i = 0; i < count && view_ok(view); i++)
+    encoder_open(&encoders[i], format->is_private);
   export_progress(export, "reading stacks", 0, 1);
   if (view_ok(view) && model_load_stacks(export->model)) note_inlining(view);
   if (view_ok(view)) entry->write(export);
-  for (size_t i = 0; i < count && view_ok(view); i++) sink_finish(&sinks[i]);
-  for (size_t i = count; i-- > 0 && view_ok(view);) sink_publish(&sinks[i]);
+  for (size_t i = 0; i < count && view_ok(view); i++) encoder_finish(&encoders[i]);
+  for (size_t i = count; i-- > 0 && view_ok(view);) encoder_publish(&encoders[i]);
   for (size_t i = 0; i < count; i++) {
-    rows_add_string(view->rows, sinks[i].path);
-    rows_add_integer(view->rows, (int64_t)sinks[i].written);
-    sink_close(&sinks[i]);
+    rows_add_string(view->rows, encoders[i].path);
+    rows_add_integer(view->rows, (int64_t)encoders[i].written);
+    encoder_close(&encoders[i]);
   }
-  export->sink = export->companion = NULL;
+  export->encoder = export->companion = NULL;
 }
 
-struct request {
+struct export_request {
   const struct format_entry *entry;
   struct export_target *target;
   int64_t machinery;
@@ -193,21 +190,23 @@ struct request {
 
 static void run(struct view *view, void *context) {
   static const struct column columns[] = {{"path", "text"}, {"bytes", "count"}};
-  const struct request *request = context;
+  const struct export_request *request = context;
   VIEW_BEGIN(view, columns,
              pool_format(&view->pool, "Exported as %s", request->entry->format.name));
-  write_files(&(struct export){view, view->model, request->target, .machinery = request->machinery},
-              request->entry);
+  write_files(
+      &(struct export_job){view, view->model, request->target, .machinery = request->machinery},
+      request->entry);
+  view_add_common_notes(view);
 }
 
 vmscope_status analysis_export(int64_t profile, const char *format, const char *path,
                                vmscope_rows **rows) {
   size_t name_size = strcspn(format, "?");
   struct export_target target = {path, .descriptor = -1, .progress = -1};
-  struct request request = {find_format((struct text){format, name_size}), .target = &target};
+  struct export_request request = {find_format((struct text){format, name_size}),
+                                   .target = &target};
   if (!request.entry) return VMSCOPE_INVALID;
   struct query parameters;
-  struct buffer filters = {0};
   vmscope_status status =
       query_parse(&parameters, format[name_size] ? format + name_size + 1 : NULL);
   if (!status)
@@ -218,12 +217,8 @@ vmscope_status analysis_export(int64_t profile, const char *format, const char *
   if (!status && request.entry->format.companion && target.descriptor >= 0)
     status = error_set(VMSCOPE_INVALID, "%s is two files, so it needs the name of a file, not %s",
                        request.entry->format.name, path);
-  if (!status) selection_append_filters(&parameters, "", &filters);
-  const char *text = buffer_string(&filters);
-  if (!status && filters.failed) status = error_no_memory();
-  if (!status) status = view_with_filters(profile, text, run, &request, rows);
+  if (!status) status = view_run(profile, &parameters, run, &request, rows);
   if (target.step) (void)dprintf((int)target.progress, "\r%*s\r", PROGRESS_WIDTH, "");
   query_free(&parameters);
-  buffer_free(&filters);
   return status;
 }

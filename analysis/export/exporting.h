@@ -1,8 +1,6 @@
 /* What the writers of the formats share.
+ * To add a format, write a format_writer and give it a line in FORMATS in export.c.
  *
- *   tree.c      the stacks that are exported         sink.c       bytes on their way out
- *   public_names.c  what a program and its threads are called
- *   folded.c    pprof.c    callgrind.c, with code_file.c    html.c, with page_*.c
  *
  * An export is for sharing: docs/export.md says what it may hold. A writer never reads a process's
  * name or command, or a thread's name, from the model.
@@ -18,66 +16,67 @@
 
 /* The stacks of the selected samples. Node 0 is above the roots, and a parent comes before its
  * children. */
-struct tree {
+struct stack_tree {
   uint32_t count;
   uint32_t *parents, *frames;
   struct amount *self, *total;
   uint32_t *node_of_tally; /* 0 for a tally that is not selected */
 };
 
-struct export {
+struct export_job {
   struct view *view;
   struct model *model;
   struct export_target *target;
-  bool machinery;         /* the VM's own frames are to be kept */
-  struct sink *sink;      /* the file */
-  struct sink *companion; /* the second file, if the format has one */
-  const char **programs;  /* by process, as export_program has found them */
-  const bool *is_titled;  /* by thread: its name is its process's title. NULL until needed */
+  bool machinery;            /* the VM's own frames are to be kept */
+  struct encoder *encoder;   /* the file */
+  struct encoder *companion; /* the second file, if the format has one */
+  const char **programs;     /* by process, as export_program has found them */
+  const bool *is_titled;     /* by thread: its name is its process's title. NULL until needed */
 };
 
 /* May be called often. `step` is a static string, and `done` of its `whole` parts are done. */
-void export_progress(const struct export *export, const char *step, size_t done, size_t whole);
+void export_progress(const struct export_job *export, const char *step, size_t done, size_t whole);
 
-/* A view with the export's selection and memory of its own. Ending it frees its rows too. */
-struct view export_scratch(const struct export *export);
+/* A view with the export's selection, but with memory of its own. Ending it frees its rows too. */
+struct view export_scratch(const struct export_job *export);
 bool export_scratch_end(struct view *scratch);
 
-/* Whether the rows that it made are whole, and can be read. */
+/* Finishes the rows that it made. False if they cannot be read. */
 bool export_scratch_rows(struct view *scratch);
 
 /* The export's notes so far and those of every view, for the file itself. Ends in NULL. */
-const char *const *export_notes(struct export *export);
+const char *const *export_notes(struct export_job *export);
 
 /* ---- public_names.c ---- */
 
-const char *export_program(struct export *export, uint32_t process);
-const char *export_thread_name(struct export *export, uint32_t thread);
+const char *export_program(struct export_job *export, uint32_t process);
+const char *export_thread_name(struct export_job *export, uint32_t thread);
 
 /* "PROGRAM SCRIPT" for each of the few processes with the most time. NULL if there is no process.
  */
-const char *export_title(struct export *export);
+const char *export_title(struct export_job *export);
 
 /* Whether a process was given a file of this name as an argument. */
-bool export_is_script(struct export *export, const char *file);
+bool export_is_script(struct export_job *export, const char *file);
 
-/* ---- tree.c ---- */
+/* ---- stack_tree.c ---- */
 
 enum tree_kind {
   TREE_OF_FUNCTIONS, /* frames of one function are one node, which has the first of them */
   TREE_OF_FRAMES
 };
 
-/* Leaves machinery out as the views of functions do, unless it is asked for. */
-bool tree_make(struct export *export, enum tree_kind kind, struct tree *tree);
+/* Without `machinery`, leaves it out as the views of functions do. */
+bool stack_tree_make(struct export_job *export, enum tree_kind kind, bool machinery,
+                     struct stack_tree *tree);
 
 static inline const struct model_frame *tree_frame(const struct model *model,
-                                                   const struct tree *tree, uint32_t node) {
+                                                   const struct stack_tree *tree, uint32_t node) {
   return &model->frames[tree->frames[node]];
 }
 
 /* For formats with one number for a line: says how much time has only a range of lines. */
-void tree_note_ranges(struct export *export, const struct tree *tree);
+void tree_note_ranges(struct export_job *export, const struct stack_tree *tree);
 
 /* ---- code_index.c ---- */
 
@@ -88,16 +87,16 @@ struct code_index {
   bool *sampled; /* by frame: any sample fell there, selected or not */
 };
 
-bool code_index_make(struct export *export, struct code_index *index);
+bool code_index_make(struct export_job *export, struct code_index *index);
 
-/* Takes some code apart in the pool of `scratch`, a view that export_scratch made. Generated
+/* Disassembles some code in the pool of `scratch`, a view that export_scratch made. Generated
  * code is marked as `hides_data`. */
 bool code_index_disassemble(const struct code_index *index, struct view *scratch, uint32_t code,
                             struct disassembly *result);
 
 /* ---- The formats ---- */
 
-typedef void export_writer(struct export *export);
-export_writer write_folded, write_pprof, write_callgrind, write_html;
+typedef void format_writer(struct export_job *export);
+format_writer write_folded, write_pprof, write_callgrind, write_html;
 
 #endif

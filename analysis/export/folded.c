@@ -37,7 +37,7 @@ static const char *frame_name(struct view *view, uint32_t function) {
 }
 
 /* Whether some samples stand for so much more time than others that counting them would mislead. */
-static bool is_skewed(struct export *export, const struct tree *tree) {
+static bool is_skewed(struct export_job *export, const struct stack_tree *tree) {
   struct view *view = export->view;
   struct amount *self = POOL_ARRAY(&view->pool, struct amount, export->model->function_count);
   double skew = 0;
@@ -49,7 +49,7 @@ static bool is_skewed(struct export *export, const struct tree *tree) {
   return skew >= NOTABLE_SKEW_POINTS;
 }
 
-/* Shares the profile's samples out by time. What rounding leaves over goes to the next stack. */
+/* Divides the samples among the stacks by time. What rounding leaves goes to the next stack. */
 struct sharing {
   double samples_per_weight;
   uint64_t weight, given; /* so far */
@@ -62,18 +62,18 @@ static uint64_t take_share(struct sharing *sharing, uint64_t weight) {
   return sharing->given - before;
 }
 
-void write_folded(struct export *export) {
+void write_folded(struct export_job *export) {
   struct view *view = export->view;
-  struct sink *sink = export->sink;
-  struct tree tree;
+  struct encoder *encoder = export->encoder;
+  struct stack_tree tree;
   const char **names = POOL_ARRAY(&view->pool, const char *, export->model->function_count);
   uint32_t *path = POOL_ARRAY(&view->pool, uint32_t, MODEL_MAX_DEPTH);
-  if (!tree_make(export, TREE_OF_FUNCTIONS, &tree)) return;
+  if (!stack_tree_make(export, TREE_OF_FUNCTIONS, export->machinery, &tree)) return;
   struct amount whole = view->selection.whole;
   bool is_by_time = whole.weight && is_skewed(export, &tree);
   struct sharing sharing = {.samples_per_weight =
                                 is_by_time ? (double)whole.samples / (double)whole.weight : 0};
-  for (uint32_t node = 1; node < tree.count && sink_drain(sink); node++) {
+  for (uint32_t node = 1; node < tree.count && encoder_drain(encoder); node++) {
     struct amount self = tree.self[node];
     uint64_t count = is_by_time ? take_share(&sharing, self.weight) : self.samples;
     if (!count) continue;
@@ -83,10 +83,10 @@ void write_folded(struct export *export) {
       path[depth++] = tree_frame(export->model, &tree, at)->function;
     while (depth-- > 0) {
       if (!names[path[depth]]) names[path[depth]] = frame_name(view, path[depth]);
-      sink_add(sink, names[path[depth]]);
-      sink_add(sink, depth ? ";" : " ");
+      encoder_add(encoder, names[path[depth]]);
+      encoder_add(encoder, depth ? ";" : " ");
     }
-    sink_add_number(sink, count);
-    sink_add(sink, "\n");
+    buffer_add_decimal(&encoder->bytes, count);
+    encoder_add(encoder, "\n");
   }
 }

@@ -12,18 +12,15 @@ EMBED(page_template, PAGE_TEMPLATE);
 static const char DATA_MARK[] = "<!-- data -->\n";
 
 static bool prepare(struct page *page) {
-  struct export *export = page->export;
+  struct export_job *export = page->export;
   const struct model *model = page->model;
   struct pool *pool = &export->view->pool;
   page->has_function = POOL_ARRAY(pool, bool, model->function_count);
   page->has_code = POOL_ARRAY(pool, bool, model->code_ids.count);
   page->source_parts = POOL_ARRAY(pool, uint32_t, model->function_count);
   page->listing_parts = POOL_ARRAY(pool, uint32_t, model->code_ids.count);
-  struct export with = *export, without = *export;
-  with.machinery = true;
-  without.machinery = false;
-  if (!tree_make(&with, TREE_OF_FRAMES, &page->stacks) ||
-      !tree_make(&without, TREE_OF_FUNCTIONS, &page->calls))
+  if (!stack_tree_make(export, TREE_OF_FRAMES, true, &page->stacks) ||
+      !stack_tree_make(export, TREE_OF_FUNCTIONS, false, &page->calls))
     return false;
   page->has_function[0] = page->has_code[0] = true;
   for (uint32_t node = 1; node < page->stacks.count; node++) {
@@ -31,22 +28,22 @@ static bool prepare(struct page *page) {
     page->has_function[frame->function] = page->has_code[frame->code] = true;
     page->has_function[model->codes[frame->code].function] = true;
   }
-  const uint64_t *uncertain = inlined_uncertain_weights(export->view);
+  const uint64_t *uncertain = inlined_uncertain_weights(export->view, NULL);
   for (uint32_t i = 0; uncertain && i < model->function_count; i++)
     page->has_function[i] |= uncertain[i] > 0;
   return view_ok(export->view);
 }
 
-void write_html(struct export *export) {
-  struct page page = {export, export->model, .sink = export->sink};
+void write_html(struct export_job *export) {
+  struct page page = {export, export->model, .encoder = export->encoder};
   if (!prepare(&page)) return;
   const char *mark = strstr(page_template, DATA_MARK);
-  buffer_add(&page.sink->bytes, page_template, (size_t)(mark - page_template));
+  buffer_add(&page.encoder->bytes, page_template, (size_t)(mark - page_template));
   page_write_listings(&page);
   page_begin_part(&page);
   page_write_profile(&page);
   page_write_time(&page);
   page_end_part(&page);
-  sink_add(page.sink, mark + strlen(DATA_MARK));
+  encoder_add(page.encoder, mark + strlen(DATA_MARK));
   buffer_free(&page.visible);
 }

@@ -8,14 +8,13 @@
 #define ANALYSIS_EXPORT_PAGE_H
 
 #include "analysis/export/exporting.h"
-#include "protocol/base/map.h"
 
 struct page {
-  struct export *export;
+  struct export_job *export;
   const struct model *model;
-  struct sink *sink;
-  struct tree stacks;            /* of frames, with machinery */
-  struct tree calls;             /* of functions, without */
+  struct encoder *encoder;
+  struct stack_tree stacks;      /* of frames, with machinery */
+  struct stack_tree calls;       /* of functions, without */
   bool *has_function, *has_code; /* it is in one of the stacks */
   uint32_t *source_parts;        /* by function: the part that has its file, or 0 */
   uint32_t *listing_parts;       /* by code, likewise */
@@ -26,13 +25,14 @@ struct page {
   struct buffer visible;
 };
 
-/* ---- page_json.c: each of these puts the commas that are due ---- */
+/* ---- page_json.c: these write JSON, with its commas ---- */
 
 /* A part is an object. Beginning one ends the one before. */
 void page_begin_part(struct page *page);
 void page_end_part(struct page *page);
 
-void page_open(struct page *page, const char *bracket);
+/* Opens an array or an object, as the value of `key` unless that is NULL. */
+void page_open(struct page *page, const char *key, const char *bracket);
 void page_close(struct page *page, const char *bracket);
 void page_key(struct page *page, const char *key);
 void page_integer(struct page *page, int64_t number);
@@ -50,8 +50,7 @@ void page_rows(struct page *page, const vmscope_rows *rows, const char *without)
 #define PAGE_COLUMN(page, key, index, count, number)                                               \
   do {                                                                                             \
     int64_t previous_ = 0;                                                                         \
-    page_key(page, key);                                                                           \
-    page_open(page, "[");                                                                          \
+    page_open(page, key, "[");                                                                     \
     for (size_t index = 0; (index) < (count); (index)++) {                                         \
       int64_t number_ = (int64_t)(number);                                                         \
       page_integer(page, number_ - previous_);                                                     \
@@ -60,9 +59,8 @@ void page_rows(struct page *page, const vmscope_rows *rows, const char *without)
     page_close(page, "]");                                                                         \
   } while (0)
 
-/* Fills `chosen` with the lines that the page may hold, in the form of source_texts' `only`. */
-struct source_texts;
-void page_choose_excerpts(struct page *page, struct source_texts *texts, struct map *chosen);
+/* Fills `chosen` with the lines that the page may hold, in the form of a view's `allowed_lines`. */
+void page_choose_excerpts(struct page *page, struct map *chosen);
 
 /* Writes parts of its own, and fills `source_parts` and `listing_parts`. */
 void page_write_listings(struct page *page);

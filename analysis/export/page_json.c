@@ -4,60 +4,61 @@
 #include <math.h>
 
 static void begin_value(struct page *page) {
-  sink_drain(page->sink);
-  if (page->needs_comma) sink_add(page->sink, ",");
+  encoder_drain(page->encoder);
+  if (page->needs_comma) encoder_add(page->encoder, ",");
   page->needs_comma = true;
 }
 
 void page_begin_part(struct page *page) {
   page_end_part(page);
-  sink_add(page->sink, "<script class=\"part\" type=\"application/gzip\">");
-  sink_encode(page->sink, SINK_GZIP_BASE64);
+  encoder_add(page->encoder, "<script class=\"part\" type=\"application/gzip\">");
+  encoder_switch(page->encoder, ENCODING_GZIP_BASE64);
   page->part++;
   page->in_part = true;
   page->needs_comma = false;
-  page_open(page, "{");
+  page_open(page, NULL, "{");
 }
 
 void page_end_part(struct page *page) {
   if (!page->in_part) return;
   page_close(page, "}");
-  sink_encode(page->sink, SINK_PLAIN);
-  sink_add(page->sink, "</script>\n");
+  encoder_switch(page->encoder, ENCODING_PLAIN);
+  encoder_add(page->encoder, "</script>\n");
   page->in_part = false;
 }
 
-void page_open(struct page *page, const char *bracket) {
+void page_open(struct page *page, const char *key, const char *bracket) {
+  if (key) page_key(page, key);
   begin_value(page);
-  sink_add(page->sink, bracket);
+  encoder_add(page->encoder, bracket);
   page->needs_comma = false;
 }
 
 void page_close(struct page *page, const char *bracket) {
-  sink_add(page->sink, bracket);
+  encoder_add(page->encoder, bracket);
   page->needs_comma = true;
 }
 
 void page_key(struct page *page, const char *key) {
   page_string(page, key);
-  sink_add(page->sink, ":");
+  encoder_add(page->encoder, ":");
   page->needs_comma = false;
 }
 
 void page_integer(struct page *page, int64_t number) {
   begin_value(page);
-  if (number < 0) sink_add(page->sink, "-");
-  sink_add_number(page->sink, number < 0 ? -(uint64_t)number : (uint64_t)number);
+  if (number < 0) encoder_add(page->encoder, "-");
+  buffer_add_decimal(&page->encoder->bytes, number < 0 ? -(uint64_t)number : (uint64_t)number);
 }
 
 void page_null(struct page *page) {
   begin_value(page);
-  sink_add(page->sink, "null");
+  encoder_add(page->encoder, "null");
 }
 
 /* Visible text has no control characters, so only two are left to escape. */
 static void add_escaped(struct page *page, struct text text) {
-  struct buffer *out = &page->sink->bytes;
+  struct buffer *out = &page->encoder->bytes;
   buffer_reset(&page->visible);
   text_add_visible(&page->visible, text);
   out->failed |= page->visible.failed;
@@ -70,15 +71,15 @@ static void add_escaped(struct page *page, struct text text) {
 
 void page_text(struct page *page, struct text text) {
   begin_value(page);
-  sink_add(page->sink, "\"");
+  encoder_add(page->encoder, "\"");
   for (const char *tab; text.size && (tab = memchr(text.data, '\t', text.size));) {
     size_t size = (size_t)(tab - text.data);
     add_escaped(page, (struct text){text.data, size});
-    sink_add(page->sink, "\\t");
+    encoder_add(page->encoder, "\\t");
     text = (struct text){tab + 1, text.size - size - 1};
   }
   add_escaped(page, text);
-  sink_add(page->sink, "\"");
+  encoder_add(page->encoder, "\"");
 }
 
 void page_string(struct page *page, const char *string) {
@@ -92,7 +93,7 @@ void page_string(struct page *page, const char *string) {
 static void add_real(struct page *page, double real) {
   bool small = fabs(real) < 1e9;
   page_integer(page, llround(small ? real * 1e9 : fmax(-1e18, fmin(real, 1e18))));
-  if (small) sink_add(page->sink, "e-9");
+  if (small) encoder_add(page->encoder, "e-9");
 }
 
 void page_value(struct page *page, vmscope_value value) {
@@ -107,9 +108,9 @@ void page_value(struct page *page, vmscope_value value) {
 }
 
 void page_rows(struct page *page, const vmscope_rows *rows, const char *without) {
-  page_open(page, "[");
+  page_open(page, NULL, "[");
   for (size_t row = 0; rows && row < vmscope_rows_count(rows); row++) {
-    page_open(page, "{");
+    page_open(page, NULL, "{");
     const char *name;
     for (size_t column = 0; (name = vmscope_rows_column_name(rows, column)); column++) {
       if (without && strcmp(name, without) == 0) continue;

@@ -1,27 +1,23 @@
 /* The source of the page's functions, and the instructions of its code. */
 #include "analysis/export/page.h"
+#include "analysis/views/instructions.h"
+#include "analysis/views/ranking.h"
 #include "analysis/views/source_text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 enum {
-  PART_ROWS = 10000,   /* about what a browser unpacks in a hundredth of a second */
-  MOST_ROWS = 1000000, /* of all listings */
-  MOST_UNFOLDED = 600  /* instructions; longer code shows only its warm stretches */
+  PART_ROWS = 10000,  /* about what a browser unpacks in a hundredth of a second */
+  MAX_ROWS = 1000000, /* of all listings */
+  MAX_UNFOLDED = 600  /* instructions; longer code shows only what is near a sample */
 };
 
 struct listings {
   struct page *page;
-  struct source_texts texts;
   struct code_index index;
   bool *has_frame;
   size_t part_rows, rows;
-};
-
-struct ranked_code {
-  uint32_t code;
-  uint64_t self, total; /* the latter counts recursion over and over, and only breaks ties */
 };
 
 /* Returns the part. */
@@ -32,20 +28,19 @@ static uint32_t begin_entry(struct listings *listings, const char *kind, int64_t
     listings->part_rows = 0;
   }
   listings->part_rows += rows;
-  page_key(page, pool_format(&page->export->view->pool, "%s %" PRId64, kind, id));
-  page_open(page, "[");
+  page_open(page, pool_format(&page->export->view->pool, "%s %" PRId64, kind, id), "[");
   return page->part;
 }
 
 /* Up to the last line that the page holds, with null for each that it does not. */
-static void write_lines(struct listings *listings, uint32_t function, uint32_t count) {
-  while (count && !source_texts_line(&listings->texts, function, count).data) count--;
+static void write_lines(struct page *page, uint32_t function, uint32_t count) {
+  while (count && !source_line(page->export->view, function, count).data) count--;
   for (uint32_t line = 1; line <= count; line++) {
-    struct text text = source_texts_line(&listings->texts, function, line);
+    struct text text = source_line(page->export->view, function, line);
     if (text.data)
-      page_text(listings->page, text);
+      page_text(page, text);
     else
-      page_null(listings->page);
+      page_null(page);
   }
 }
 
@@ -55,7 +50,7 @@ static void write_sources(struct listings *listings) {
   struct map parts = {0}; /* by source */
   for (uint32_t function = 1; function < model->function_count; function++) {
     uint32_t count =
-        page->has_function[function] ? source_texts_count(&listings->texts, function) : 0;
+        page->has_function[function] ? source_line_count(page->export->view, function) : 0;
     if (!count) continue;
     export_progress(page->export, "writing source", function, model->function_count);
     int64_t source = model->functions[function].source;
@@ -63,8 +58,8 @@ static void write_sources(struct listings *listings) {
     *part = (uint32_t)map_get(&parts, (uint64_t)source);
     if (*part) continue;
     *part = begin_entry(listings, "source", source, count);
-    page->export->view->pool.failed |= !map_put(&parts, (uint64_t)source, *part);
-    write_lines(listings, function, count);
+    pool_put(&page->export->view->pool, &parts, (uint64_t)source, *part);
+    write_lines(page, function, count);
     page_close(page, "]");
   }
   map_free(&parts);
@@ -79,7 +74,7 @@ static void write_rows(struct page *page, const vmscope_rows *rows) {
     for (size_t i = 0; i < WANTED_COUNT; i++)
       if (strcmp(name, wanted[i]) == 0) columns[i] = column;
   for (size_t row = 0; row < vmscope_rows_count(rows); row++) {
-    page_open(page, "[");
+    page_open(page, NULL, "[");
     for (size_t i = 0; i < WANTED_COUNT; i++)
       page_value(page, vmscope_rows_value(rows, row, columns[i]));
     page_close(page, "]");
@@ -87,7 +82,7 @@ static void write_rows(struct page *page, const vmscope_rows *rows) {
 }
 
 /* The page counts the samples, under its own filters. Here they only keep a stretch unfolded. */
-static void mark_warm(const struct listings *listings, struct disassembly *listing) {
+static void mark_sampled(const struct listings *listings, struct disassembly *listing) {
   const struct code_index *index = &listings->index;
   for (uint32_t at = index->starts[listing->code]; at < index->starts[listing->code + 1]; at++) {
     uint32_t frame = index->frames[at];
@@ -103,8 +98,8 @@ static void write_listing(struct listings *listings, uint32_t code) {
   struct disassembly listing;
   if (code_index_disassemble(&listings->index, &scratch, code, &listing) && listing.count &&
       disassembly_find_regions(&scratch, &listing)) {
-    mark_warm(listings, &listing);
-    disassembly_list(&scratch, &listing, &listings->texts, listing.count > MOST_UNFOLDED);
+    mark_sampled(listings, &listing);
+    disassembly_list(&scratch, &listing, listing.count > MAX_UNFOLDED);
     if (export_scratch_rows(&scratch)) {
       size_t count = vmscope_rows_count(scratch.rows);
       page->listing_parts[code] =
@@ -117,41 +112,34 @@ static void write_listing(struct listings *listings, uint32_t code) {
   export_scratch_end(&scratch);
 }
 
-static int compare_codes(const void *left, const void *right) {
-  const struct ranked_code *a = left, *b = right;
-  if (a->self != b->self) return a->self > b->self ? -1 : 1;
-  if (a->total != b->total) return a->total > b->total ? -1 : 1;
-  return (a->code > b->code) - (a->code < b->code);
-}
-
 /* Hottest first, so that what does not fit matters least. */
 static void write_code(struct listings *listings) {
   struct page *page = listings->page;
   struct view *view = page->export->view;
-  const struct tree *stacks = &page->stacks;
-  uint32_t count = page->model->code_ids.count;
-  struct ranked_code *ranked = POOL_ARRAY(&view->pool, struct ranked_code, count);
+  const struct stack_tree *stacks = &page->stacks;
+  struct ranking codes = {.key_count = page->model->code_ids.count};
   listings->has_frame = POOL_ARRAY(&view->pool, bool, page->model->frame_ids.count);
-  if (!code_index_make(page->export, &listings->index)) return;
+  if (!ranking_count(view, &codes) || !code_index_make(page->export, &listings->index)) return;
   for (uint32_t node = 1; node < stacks->count; node++) {
-    uint32_t code = tree_frame(page->model, stacks, node)->code;
-    ranked[code] = (struct ranked_code){code, ranked[code].self + stacks->self[node].weight,
-                                        ranked[code].total + stacks->total[node].weight};
+    struct rank *rank = ranking_get(&codes, tree_frame(page->model, stacks, node)->code);
+    amount_add(&rank->self, stacks->self[node]);
+    amount_add(&rank->total,
+               stacks->total[node]); /* too high under recursion, but only breaks ties */
     listings->has_frame[stacks->frames[node]] = true;
   }
-  qsort(ranked, count, sizeof *ranked, compare_codes);
+  const struct rank *const *ranked = ranking_sort(&codes, BY_SELF);
   size_t left_out = 0;
   uint64_t weight = 0;
-  for (uint32_t i = 0; i < count && view_ok(view); i++) {
-    if (!ranked[i].code) continue;
-    if (listings->rows < MOST_ROWS) {
-      bool fills = listings->rows * (uint64_t)count > (uint64_t)i * MOST_ROWS;
+  for (uint32_t i = 0, count = codes.count; i < count && view_ok(view); i++) {
+    if (!ranked[i]->key) continue;
+    if (listings->rows < MAX_ROWS) {
+      bool fills = listings->rows * (uint64_t)count > (uint64_t)i * MAX_ROWS;
       export_progress(page->export, "listing instructions", fills ? listings->rows : i,
-                      fills ? MOST_ROWS : count);
-      write_listing(listings, ranked[i].code);
+                      fills ? MAX_ROWS : count);
+      write_listing(listings, ranked[i]->key);
     } else {
       left_out++;
-      weight += ranked[i].self;
+      weight += ranked[i]->self.weight;
     }
   }
   if (left_out)
@@ -163,13 +151,13 @@ static void write_code(struct listings *listings) {
 }
 
 void page_write_listings(struct page *page) {
-  struct listings listings = {page, .texts = {.view = page->export->view}};
+  struct listings listings = {.page = page};
   struct map excerpts = {0};
-  page_choose_excerpts(page, &listings.texts, &excerpts);
-  listings.texts.only = &excerpts;
+  page_choose_excerpts(page, &excerpts);
+  page->export->view->allowed_lines = &excerpts;
   write_sources(&listings);
   write_code(&listings);
   page_end_part(page);
-  source_texts_free(&listings.texts);
+  page->export->view->allowed_lines = NULL;
   map_free(&excerpts);
 }

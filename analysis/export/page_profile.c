@@ -4,7 +4,7 @@
 #include "analysis/views/inlined.h"
 #include "analysis/views/line_index.h"
 
-enum { MOST_ABORTS = 2000 };
+enum { MAX_ABORTS = 2000 };
 
 static void put_string(struct page *page, const char *key, const char *string) {
   if (!string) return;
@@ -20,7 +20,7 @@ static void put_integer(struct page *page, const char *key, int64_t number) {
 /* Opens the next element of an array as an object, or else makes it null. */
 static bool open_if(struct page *page, bool wanted) {
   if (wanted)
-    page_open(page, "{");
+    page_open(page, NULL, "{");
   else
     page_null(page);
   return wanted;
@@ -29,26 +29,24 @@ static bool open_if(struct page *page, bool wanted) {
 static void put_view(struct page *page, const char *key, view_function *show, int64_t limit,
                      const char *without) {
   struct view scratch = export_scratch(page->export);
-  scratch.room = limit;
+  scratch.rows_left = limit;
   show(&scratch);
   page_key(page, key);
   page_rows(page, export_scratch_rows(&scratch) ? scratch.rows : NULL, without);
   export_scratch_end(&scratch);
 }
 
-static void write_words(struct page *page) {
+static void write_summary(struct page *page) {
   struct buffer *filters = &page->export->view->selection.description;
   put_string(page, "filters", buffer_string(filters));
   put_integer(page, "machinery", page->export->machinery);
   put_string(page, "command", export_title(page->export));
   put_view(page, "info", show_info, 1, "command");
-  put_view(page, "aborts", show_aborts, MOST_ABORTS, NULL);
-  page_key(page, "categories");
-  page_open(page, "[");
+  put_view(page, "aborts", show_aborts, MAX_ABORTS, NULL);
+  page_open(page, "categories", "[");
   for (uint32_t i = 0; i < CATEGORY_COUNT; i++) page_string(page, i ? category_name(i) : "");
   page_close(page, "]");
-  page_key(page, "notes");
-  page_open(page, "[");
+  page_open(page, "notes", "[");
   for (const char *const *note = export_notes(page->export); *note; note++)
     page_string(page, *note);
   page_close(page, "]");
@@ -63,8 +61,7 @@ static void write_tasks(struct page *page) {
   for (uint32_t i = 1; i < model->tally_ids.count; i++)
     if (page->stacks.node_of_tally[i])
       has_thread[model->tallies[i].thread] = has_set[model->tallies[i].labels] = true;
-  page_key(page, "threads");
-  page_open(page, "[");
+  page_open(page, "threads", "[");
   for (uint32_t i = 0; i < model->thread_ids.count; i++) {
     if (!open_if(page, has_thread[i])) continue;
     const struct model_process *process = &model->processes[model->threads[i].process];
@@ -75,12 +72,11 @@ static void write_tasks(struct page *page) {
     page_close(page, "}");
   }
   page_close(page, "]");
-  page_key(page, "labels");
-  page_open(page, "[");
+  page_open(page, "labels", "[");
   for (const struct model_label *label = model->labels; label < model->labels + model->label_count;
        label++) {
     if (!has_set[label->set]) continue;
-    page_open(page, "{");
+    page_open(page, NULL, "{");
     put_string(page, "name", label->name);
     put_integer(page, "set", label->set);
     page_close(page, "}");
@@ -91,9 +87,8 @@ static void write_tasks(struct page *page) {
 static void write_functions(struct page *page) {
   const struct model *model = page->model;
   struct view *view = page->export->view;
-  const uint64_t *uncertain = inlined_uncertain_weights(view);
-  page_key(page, "functions");
-  page_open(page, "[");
+  const uint64_t *uncertain = inlined_uncertain_weights(view, NULL);
+  page_open(page, "functions", "[");
   for (uint32_t i = 0; uncertain && i < model->function_count; i++) {
     if (!open_if(page, page->has_function[i])) continue;
     const struct model_function *function = &model->functions[i];
@@ -116,8 +111,7 @@ static void write_functions(struct page *page) {
 
 static void write_codes(struct page *page) {
   const struct model *model = page->model;
-  page_key(page, "codes");
-  page_open(page, "[");
+  page_open(page, "codes", "[");
   for (uint32_t i = 0; i < model->code_ids.count; i++) {
     if (!open_if(page, page->has_code[i])) continue;
     const struct model_code *code = &model->codes[i];
@@ -137,26 +131,22 @@ static void write_stacks(struct page *page, const struct line_index *lines) {
   const struct model *model = page->model;
   const struct model_frame *frames = model->frames;
   uint32_t count = model->frame_ids.count;
-  page_key(page, "frames");
-  page_open(page, "{");
+  page_open(page, "frames", "{");
   PAGE_COLUMN(page, "function", i, count, frames[i].function);
   PAGE_COLUMN(page, "code", i, count, frames[i].code);
   PAGE_COLUMN(page, "offset", i, count, frames[i].code ? (uint32_t)frames[i].offset : 0);
   PAGE_COLUMN(page, "place", i, count, frames[i].machinery ? 0 : lines->place_of_frame[i]);
   page_close(page, "}");
-  page_key(page, "places");
-  page_open(page, "{");
+  page_open(page, "places", "{");
   PAGE_COLUMN(page, "function", i, lines->count, lines->places[i].function);
   PAGE_COLUMN(page, "line", i, lines->count, lines->places[i].line);
   PAGE_COLUMN(page, "lastLine", i, lines->count, lines->places[i].last_line);
   page_close(page, "}");
-  page_key(page, "stacks");
-  page_open(page, "{");
+  page_open(page, "stacks", "{");
   PAGE_COLUMN(page, "parent", i, page->stacks.count, page->stacks.parents[i]);
   PAGE_COLUMN(page, "frame", i, page->stacks.count, page->stacks.frames[i]);
   page_close(page, "}");
-  page_key(page, "calls");
-  page_open(page, "{");
+  page_open(page, "calls", "{");
   PAGE_COLUMN(page, "parent", i, page->calls.count, page->calls.parents[i]);
   PAGE_COLUMN(page, "function", i, page->calls.count, frames[page->calls.frames[i]].function);
   page_close(page, "}");
@@ -165,8 +155,7 @@ static void write_stacks(struct page *page, const struct line_index *lines) {
 static void write_tallies(struct page *page) {
   const struct model *model = page->model;
   uint32_t count = model->tally_ids.count;
-  page_key(page, "tallies");
-  page_open(page, "{");
+  page_open(page, "tallies", "{");
   PAGE_COLUMN(page, "stack", i, count, page->stacks.node_of_tally[i]);
   PAGE_COLUMN(page, "call", i, count, page->calls.node_of_tally[i]);
   PAGE_COLUMN(page, "place", i, count, line_index_charged(model, (uint32_t)i));
@@ -180,7 +169,7 @@ void page_write_profile(struct page *page) {
   const struct line_index *lines = line_index_of(page->export->model);
   if (!lines) return;
   export_progress(page->export, "writing stacks", 0, 1);
-  write_words(page);
+  write_summary(page);
   write_tasks(page);
   write_functions(page);
   write_codes(page);

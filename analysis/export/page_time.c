@@ -4,27 +4,26 @@
 #include "analysis/views/selection.h"
 #include "protocol/base/cells.h"
 #include "protocol/base/clock.h"
-#include "protocol/base/map.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 enum {
-  MOST_PERIODS = 240,
-  LEAST_PERIOD_SAMPLES = 12, /* on average; fewer would make the timeline noise */
-  MOST_ENTRIES = 1000000,    /* beyond these, neighbouring periods are joined */
-  LEAST_PERIODS = 15,
+  MAX_PERIODS = 240,
+  MIN_PERIOD_SAMPLES = 12, /* on average; fewer would make the timeline noise */
+  MAX_ENTRIES = 1000000,   /* beyond these, neighbouring periods are joined */
+  MIN_PERIODS = 15,
   MICROSECOND_WEIGHT = 1000
 };
 
-struct entry {
+struct period_entry {
   uint32_t period, tally;
   struct amount amount;
 };
 
 struct periods {
-  struct export *export;
+  struct export_job *export;
   uint64_t start, width, count;
   uint32_t joined; /* how many of the timeline's periods make one of the entries' */
   struct buffer entries;
@@ -32,14 +31,14 @@ struct periods {
   uint64_t samples;   /* read so far */
 };
 
-static struct entry *entries_of(const struct periods *periods, size_t *count) {
-  *count = periods->entries.size / sizeof(struct entry);
-  return (struct entry *)periods->entries.data;
+static struct period_entry *entries_of(const struct periods *periods, size_t *count) {
+  *count = periods->entries.size / sizeof(struct period_entry);
+  return (struct period_entry *)periods->entries.data;
 }
 
-static void add_entry(struct periods *periods, struct entry entry) {
+static void add_entry(struct periods *periods, struct period_entry entry) {
   size_t count;
-  struct entry *entries = entries_of(periods, &count);
+  struct period_entry *entries = entries_of(periods, &count);
   uint64_t key = pair(entry.period, entry.tally), index = map_get(&periods->indexes, key);
   if (index) {
     amount_add(&entries[index - 1].amount, entry.amount);
@@ -52,13 +51,14 @@ static void add_entry(struct periods *periods, struct entry entry) {
 
 static void join_neighbours(struct periods *periods) {
   size_t count;
-  const struct entry *entries = entries_of(periods, &count);
+  const struct period_entry *entries = entries_of(periods, &count);
   struct buffer old = periods->entries;
   periods->entries = (struct buffer){0};
   map_free(&periods->indexes);
   periods->joined *= 2;
   for (size_t i = 0; i < count; i++)
-    add_entry(periods, (struct entry){entries[i].period / 2, entries[i].tally, entries[i].amount});
+    add_entry(periods,
+              (struct period_entry){entries[i].period / 2, entries[i].tally, entries[i].amount});
   buffer_free(&old);
 }
 
@@ -69,11 +69,11 @@ static void add_samples(void *context, const struct selected_sample *samples, si
     uint64_t time = samples[i].time, period = 0;
     if (time > periods->start) period = (time - periods->start) / periods->width;
     if (period >= periods->count) period = periods->count - 1;
-    add_entry(periods, (struct entry){(uint32_t)period / periods->joined,
-                                      samples[i].tally,
-                                      {1, samples[i].weight}});
+    add_entry(periods, (struct period_entry){(uint32_t)period / periods->joined,
+                                             samples[i].tally,
+                                             {1, samples[i].weight}});
   }
-  if (periods->indexes.count > MOST_ENTRIES && periods->count / periods->joined > LEAST_PERIODS)
+  if (periods->indexes.count > MAX_ENTRIES && periods->count / periods->joined > MIN_PERIODS)
     join_neighbours(periods);
   periods->samples += count;
   export_progress(periods->export, "reading samples", periods->samples,
@@ -81,17 +81,16 @@ static void add_samples(void *context, const struct selected_sample *samples, si
 }
 
 static int compare_entries(const void *left, const void *right) {
-  const struct entry *a = left, *b = right;
-  uint64_t first = pair(a->period, a->tally), second = pair(b->period, b->tally);
-  return (first > second) - (first < second);
+  const struct period_entry *a = left, *b = right;
+  return COMPARE(a->period, b->period) ?: COMPARE(a->tally, b->tally);
 }
 
-/* The view knows the span of time, and what the JIT did in it. */
+/* The view `timeline` chooses the periods, and counts what the JIT did in each. */
 static void write_timeline(struct page *page, struct periods *periods) {
   struct view *view = page->export->view;
-  uint64_t wanted = view->selection.whole.samples / LEAST_PERIOD_SAMPLES + 1;
+  uint64_t wanted = view->selection.whole.samples / MIN_PERIOD_SAMPLES + 1;
   struct view scratch = export_scratch(page->export);
-  if (wanted > MOST_PERIODS) wanted = MOST_PERIODS;
+  if (wanted > MAX_PERIODS) wanted = MAX_PERIODS;
   scratch.query = (struct query){
       .count = 1, .parameters = {{"buckets", pool_format(&view->pool, "%" PRIu64, wanted)}}};
   for (size_t i = 0; i < view->query.count && scratch.query.count < QUERY_MAX_PARAMETERS; i++)
@@ -114,13 +113,12 @@ void page_write_time(struct page *page) {
   write_timeline(page, &periods);
   if (periods.count) selection_read_samples(view, &view->selection.to, add_samples, &periods);
   size_t count;
-  struct entry *entries = entries_of(&periods, &count);
+  struct period_entry *entries = entries_of(&periods, &count);
   if (count) qsort(entries, count, sizeof *entries, compare_entries);
   export_progress(page->export, "writing samples", 0, 1);
   page_key(page, "joined");
   page_integer(page, periods.joined);
-  page_key(page, "entries");
-  page_open(page, "{");
+  page_open(page, "entries", "{");
   PAGE_COLUMN(page, "period", i, count, entries[i].period);
   PAGE_COLUMN(page, "tally", i, count, entries[i].tally);
   PAGE_COLUMN(page, "samples", i, count, entries[i].amount.samples);

@@ -4,8 +4,6 @@
 #include "analysis/profile/format.h"
 #include "analysis/views/database.h"
 #include "protocol/base/clock.h"
-#include "protocol/base/hash.h"
-#include "protocol/base/map.h"
 #include "protocol/base/text.h"
 
 #include <inttypes.h>
@@ -28,11 +26,11 @@ enum { WIRE_NUMBER = 0, WIRE_BYTES = 2 };
 static const char *const OWN_LABELS[] = {"thread", "tid", "pid", "category"};
 
 struct pprof {
-  struct export *export;
+  struct export_job *export;
   const struct model *model;
   struct buffer *out;
-  struct tree tree;
-  struct map strings;   /* a hash -> struct string */
+  struct stack_tree tree;
+  struct map strings;   /* a hash -> struct pprof_string */
   struct map locations; /* the location of the frames that it is inlined in, and a frame -> id */
   uint32_t *location_of_node;
   uint32_t *caller_of_node; /* the next node outwards that is at another address */
@@ -42,9 +40,8 @@ struct pprof {
   struct buffer inner, valid; /* for the duration of one call */
 };
 
-struct string {
-  const char *data;
-  size_t size;
+struct pprof_string {
+  struct text text;
   uint64_t index;
 };
 
@@ -79,13 +76,12 @@ static uint64_t index_of_text(struct pprof *pprof, struct text text) {
   text_add_valid(&pprof->valid, text);
   text = text_in(&pprof->valid);
   uint64_t key = hash_bytes(0, text.data, text.size);
-  struct string *known;
+  struct pprof_string *known;
   for (; (known = map_get_pointer(&pprof->strings, key)); key++)
-    if (known->size == text.size && memcmp(known->data, text.data, text.size) == 0)
-      return known->index;
-  known = POOL_ARRAY(pool, struct string, 1);
+    if (text_equals(known->text, text)) return known->index;
+  known = POOL_ARRAY(pool, struct pprof_string, 1);
   if (!known) return 0;
-  *known = (struct string){pool_string(pool, text), text.size, pprof->strings.count};
+  *known = (struct pprof_string){{pool_string(pool, text), text.size}, pprof->strings.count};
   pool->failed |= pprof->valid.failed;
   pool->failed = pool->failed || !map_put_pointer(&pprof->strings, key, known);
   add_bytes(pprof->out, PROFILE_STRING, text);
@@ -98,7 +94,7 @@ static uint64_t index_of(struct pprof *pprof, const char *text) {
 
 /* ---- Mappings, functions and locations ---- */
 
-/* Native addresses are those in the library's file, which a mapping of everything tells pprof.
+/* Native addresses are those in the library's file, so each mapping spans all addresses from 0.
  * Library 0 stands for generated code. */
 static uint64_t mapping_id(struct pprof *pprof, uint32_t library) {
   if (pprof->has_mapping[library]) return library + 1;
@@ -106,10 +102,10 @@ static uint64_t mapping_id(struct pprof *pprof, uint32_t library) {
   const struct model_library *known = &pprof->model->libraries[library];
   const char *file = !library ? "[generated]" : known->path ? known->path : known->name;
   struct buffer mapping = {0}, build_id = {0};
-  struct reading reading =
+  struct table_reading reading =
       READING(pprof->export->model, "SELECT build_id FROM library WHERE id = ?1",
               pprof->model->library_ids.of[library]);
-  while (reading_next(&reading)) text_add_hex(&build_id, cell_bytes(reading.cells[0]));
+  while (reading_next(&reading)) text_add_hex(&build_id, field_bytes(reading.fields[0]));
   add_number(&mapping, MAPPING_ID, library + 1);
   add_number(&mapping, MAPPING_LIMIT, UINT64_MAX);
   add_number(&mapping, MAPPING_FILE, index_of(pprof, file));
@@ -138,7 +134,7 @@ static uint64_t function_id(struct pprof *pprof, uint32_t function) {
 
 /* A location is a frame with those that it is inlined in. */
 static void number_locations(struct pprof *pprof) {
-  const struct tree *tree = &pprof->tree;
+  const struct stack_tree *tree = &pprof->tree;
   for (uint32_t node = 1; node < tree->count; node++) {
     uint32_t parent = tree->parents[node];
     const struct model_frame *frame = tree_frame(pprof->model, tree, node);
@@ -146,9 +142,8 @@ static void number_locations(struct pprof *pprof) {
     bool inlined =
         frame->inlined && parent && outer->code == frame->code && outer->offset == frame->offset;
     uint64_t key = pair(inlined ? pprof->location_of_node[parent] : 0, tree->frames[node]);
-    uint64_t id = map_get(&pprof->locations, key);
-    if (!id) pprof->export->view->pool.failed |= !map_put(&pprof->locations, key, id = node);
-    pprof->location_of_node[node] = (uint32_t)id;
+    pprof->location_of_node[node] =
+        pool_intern(&pprof->export->view->pool, &pprof->locations, key, node);
     pprof->caller_of_node[node] = inlined ? pprof->caller_of_node[parent] : parent;
   }
 }
@@ -183,7 +178,7 @@ static void add_label(struct pprof *pprof, struct buffer *fields, const char *ke
   nest(fields, SAMPLE_LABEL, &pprof->inner);
 }
 
-static struct text keep(struct pprof *pprof, struct buffer *fields) {
+static struct text move_to_pool(struct pprof *pprof, struct buffer *fields) {
   size_t size = fields->size;
   const char *data = pool_adopt(&pprof->export->view->pool, fields);
   return data ? (struct text){data, size} : text_of("");
@@ -198,14 +193,14 @@ static struct text thread_labels(struct pprof *pprof, uint32_t thread) {
   add_label(pprof, &fields, "tid", text_of(pool_format(pool, "%" PRId64, known->tid)));
   add_label(pprof, &fields, "pid",
             text_of(pool_format(pool, "%" PRId64, pprof->model->processes[known->process].pid)));
-  return pprof->thread_labels[thread] = keep(pprof, &fields);
+  return pprof->thread_labels[thread] = move_to_pool(pprof, &fields);
 }
 
 static struct text category_labels(struct pprof *pprof, uint32_t category) {
   if (pprof->category_labels[category].data) return pprof->category_labels[category];
   struct buffer fields = {0};
   add_label(pprof, &fields, "category", text_of(category_name(category)));
-  return pprof->category_labels[category] = keep(pprof, &fields);
+  return pprof->category_labels[category] = move_to_pool(pprof, &fields);
 }
 
 /* A store keeps one value for a key, so a user's key must not be one of ours. */
@@ -219,13 +214,13 @@ static struct text set_labels(struct pprof *pprof, uint32_t set) {
   if (pprof->set_labels[set].data) return pprof->set_labels[set];
   struct pool *pool = &pprof->export->view->pool;
   struct buffer fields = {0};
-  struct reading reading =
+  struct table_reading reading =
       READING(pprof->export->model, "SELECT key, value FROM label WHERE labels = ?1",
               pprof->model->label_set_ids.of[set]);
   while (reading_next(&reading))
-    add_label(pprof, &fields, user_key(pool, pool_string(pool, cell_bytes(reading.cells[0]))),
-              cell_bytes(reading.cells[1]));
-  return pprof->set_labels[set] = keep(pprof, &fields);
+    add_label(pprof, &fields, user_key(pool, pool_string(pool, field_bytes(reading.fields[0]))),
+              field_bytes(reading.fields[1]));
+  return pprof->set_labels[set] = move_to_pool(pprof, &fields);
 }
 
 /* ---- The profile ---- */
@@ -281,18 +276,19 @@ static void write_header(struct pprof *pprof) {
 
 /* pprof takes the first mapping for the program, which is the library that is reported first. */
 static void write_main_mapping(struct pprof *pprof) {
-  struct reading reading = reading_begin(
+  struct table_reading reading = reading_begin(
       pprof->export->model, "SELECT library FROM mapping ORDER BY rowid LIMIT 1", NULL);
   uint32_t library = 0;
-  while (reading_next(&reading)) library = cell_index(reading.cells[0], &pprof->model->library_ids);
+  while (reading_next(&reading))
+    library = field_index(reading.fields[0], &pprof->model->library_ids);
   mapping_id(pprof, library);
 }
 
-void write_pprof(struct export *export) {
+void write_pprof(struct export_job *export) {
   const struct model *model = export->model;
   struct pool *pool = &export->view->pool;
-  struct pprof pprof = {export, model, .out = &export->sink->bytes};
-  if (!tree_make(export, TREE_OF_FRAMES, &pprof.tree)) return;
+  struct pprof pprof = {export, model, .out = &export->encoder->bytes};
+  if (!stack_tree_make(export, TREE_OF_FRAMES, export->machinery, &pprof.tree)) return;
   pprof.location_of_node = POOL_ARRAY(pool, uint32_t, pprof.tree.count);
   pprof.caller_of_node = POOL_ARRAY(pool, uint32_t, pprof.tree.count);
   pprof.has_location = POOL_ARRAY(pool, bool, pprof.tree.count);
@@ -304,12 +300,13 @@ void write_pprof(struct export *export) {
 
   tree_note_ranges(export, &pprof.tree);
   number_locations(&pprof);
-  sink_encode(export->sink, SINK_GZIP);
+  encoder_switch(export->encoder, ENCODING_GZIP);
   index_of(&pprof, "");
   write_header(&pprof);
   write_main_mapping(&pprof);
   struct buffer sample = {0};
-  for (uint32_t tally = 1; tally < model->tally_ids.count && sink_drain(export->sink); tally++) {
+  for (uint32_t tally = 1; tally < model->tally_ids.count && encoder_drain(export->encoder);
+       tally++) {
     export_progress(export, "writing samples", tally, model->tally_ids.count);
     if (pprof.tree.node_of_tally[tally]) write_sample(&pprof, tally, &sample);
   }

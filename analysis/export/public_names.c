@@ -3,12 +3,9 @@
  */
 #include "analysis/export/exporting.h"
 #include "analysis/views/database.h"
-#include "protocol/base/hash.h"
-#include "protocol/base/map.h"
+#include "analysis/views/ranking.h"
 
-#include <stdlib.h>
-
-enum { MOST_NAMED = 3, MOST_EXAMINED = 64 }; /* processes */
+enum { MAX_NAMED = 3, MAX_EXAMINED = 64 }; /* processes */
 
 /* For interpreters whose functions the profile may not have. */
 static const struct {
@@ -24,15 +21,15 @@ static const struct {
 
 /* The program's file is the library that is reported first. Its name may have a version that the
  * command does not. */
-const char *export_program(struct export *export, uint32_t process) {
+const char *export_program(struct export_job *export, uint32_t process) {
   struct model *model = export->model;
   if (export->programs[process]) return export->programs[process];
   const char *file = "(unknown program)", *called = model->processes[process].name;
-  struct reading reading =
+  struct table_reading reading =
       READING(model, "SELECT library FROM mapping WHERE process = ?1 ORDER BY rowid LIMIT 1",
               model->process_ids.of[process]);
   while (reading_next(&reading)) {
-    uint32_t library = cell_index(reading.cells[0], &model->library_ids);
+    uint32_t library = field_index(reading.fields[0], &model->library_ids);
     if (library) file = model->libraries[library].name;
   }
   bool is_start = called && *called && strncmp(file, called, strlen(called)) == 0;
@@ -40,8 +37,7 @@ const char *export_program(struct export *export, uint32_t process) {
 }
 
 static uint64_t key_of_name(const struct model *model, const struct model_thread *thread) {
-  return hash_bytes((uint64_t)model->processes[thread->process].pid, thread->name,
-                    strlen(thread->name));
+  return hash_string((uint64_t)model->processes[thread->process].pid, thread->name);
 }
 
 /* The kernel cuts a thread's name short. */
@@ -52,7 +48,7 @@ static bool is_called_like_process(const struct model *model, const struct model
 }
 
 /* A process's title is the name of its main thread, and a new thread inherits its maker's name. */
-static const bool *find_titled_threads(struct export *export) {
+static const bool *find_titled_threads(struct export_job *export) {
   const struct model *model = export->model;
   const struct model_thread *threads = model->threads;
   struct pool *pool = &export->view->pool;
@@ -60,7 +56,7 @@ static const bool *find_titled_threads(struct export *export) {
   bool *is_titled = POOL_ARRAY(pool, bool, model->thread_ids.count);
   for (uint32_t i = 1; i < model->thread_ids.count; i++)
     if (threads[i].tid == model->processes[threads[i].process].pid)
-      pool->failed |= !map_put(&titles, key_of_name(model, &threads[i]), true);
+      pool_put(pool, &titles, key_of_name(model, &threads[i]), true);
   for (uint32_t i = 1; is_titled && i < model->thread_ids.count; i++)
     is_titled[i] = map_get(&titles, key_of_name(model, &threads[i])) ||
                    is_called_like_process(model, &threads[i]);
@@ -68,7 +64,7 @@ static const bool *find_titled_threads(struct export *export) {
   return is_titled;
 }
 
-const char *export_thread_name(struct export *export, uint32_t thread) {
+const char *export_thread_name(struct export_job *export, uint32_t thread) {
   const struct model_thread *known = &export->model->threads[thread];
   if (!export->is_titled) export->is_titled = find_titled_threads(export);
   bool is_title = !export->is_titled || export->is_titled[thread];
@@ -97,8 +93,8 @@ static const char *find_argument(const char *arguments, const char *name) {
 /* An argument that names the file of a guest function. One that follows an option may be its value,
  * and counts only if it is the only such argument. */
 static const char *script_that_ran(const struct model *model, const char *arguments) {
-  const char *first = NULL, *first_name = NULL, *doubtful = NULL, *tried = "";
-  bool has_rivals = false;
+  const char *first = NULL, *first_name = NULL, *after_option = NULL, *tried = "";
+  bool is_ambiguous = false;
   for (uint32_t i = 1; i < model->function_count; i++) {
     const struct model_function *function = &model->functions[i];
     if (function->library || !function->file || strcmp(function->file, tried) == 0) continue;
@@ -106,14 +102,14 @@ static const char *script_that_ran(const struct model *model, const char *argume
     const char *name = basename(tried), *word = find_argument(arguments, name);
     if (!word) continue;
     if (*start_of_word(arguments, word - 1) == '-') {
-      has_rivals |= doubtful && strcmp(doubtful, name) != 0;
-      doubtful = name;
+      is_ambiguous |= after_option && strcmp(after_option, name) != 0;
+      after_option = name;
     } else if (!first || word < first) {
       first = word;
       first_name = name;
     }
   }
-  return first ? first_name : has_rivals ? NULL : doubtful;
+  return first ? first_name : is_ambiguous ? NULL : after_option;
 }
 
 /* The first argument, if it has the extension of the interpreter's language. */
@@ -130,7 +126,7 @@ static const char *script_by_extension(struct pool *pool, const char *program,
   return NULL;
 }
 
-static const char *script_of(struct export *export, uint32_t process) {
+static const char *script_of(struct export_job *export, uint32_t process) {
   const char *command = export->model->processes[process].command;
   const char *arguments = command ? strchr(command, ' ') : NULL; /* with the blank before them */
   if (!arguments) return NULL;
@@ -141,42 +137,26 @@ static const char *script_of(struct export *export, uint32_t process) {
 
 /* ---- The whole run ---- */
 
-struct ranked_process {
-  uint32_t process;
-  uint64_t weight;
-};
-
-static int compare_processes(const void *left, const void *right) {
-  const struct ranked_process *a = left, *b = right;
-  if (a->weight != b->weight) return a->weight > b->weight ? -1 : 1;
-  return (a->process > b->process) - (a->process < b->process);
-}
-
-static struct ranked_process *rank_processes(struct export *export) {
-  const struct model *model = export->model;
-  uint32_t count = model->process_ids.count;
-  struct ranked_process *ranked = POOL_ARRAY(&export->view->pool, struct ranked_process, count);
-  if (!ranked) return NULL;
-  for (uint32_t i = 0; i < count; i++) ranked[i].process = i;
-  for (uint32_t i = 1; i < model->tally_ids.count; i++)
-    ranked[model->threads[model->tallies[i].thread].process].weight +=
-        export->view->selection.amounts[i].weight;
-  qsort(ranked + 1, count - 1, sizeof *ranked, compare_processes);
-  return ranked;
+static uint32_t process_of(const struct ranking *ranking, uint32_t tally) {
+  return ranking->model->threads[ranking->model->tallies[tally].thread].process ?: NO_KEY;
 }
 
 /* A launcher such as env or sh takes next to none of the time, and is left out. */
-const char *export_title(struct export *export) {
-  static const double LEAST_PERCENT = 5;
+const char *export_title(struct export_job *export) {
+  static const double MIN_PERCENT = 5;
   struct view *view = export->view;
-  const struct ranked_process *ranked = rank_processes(export);
-  const char *named[MOST_NAMED], *command = NULL;
+  struct ranking processes = {.key_count = export->model->process_ids.count,
+                              .self_key = process_of};
+  if (!ranking_count(view, &processes)) return NULL;
+  for (uint32_t i = 1; i < processes.key_count; i++) ranking_get(&processes, i);
+  const struct rank *const *ranked = ranking_sort(&processes, BY_SELF);
+  const char *named[MAX_NAMED], *command = NULL;
   size_t count = 0;
-  for (uint32_t i = 1; ranked && i < export->model->process_ids.count && i <= MOST_EXAMINED; i++) {
-    if (count == MOST_NAMED || (count && view_percent(view, ranked[i].weight) < LEAST_PERCENT))
+  for (uint32_t i = 0; ranked[i] && i < MAX_EXAMINED; i++) {
+    if (count == MAX_NAMED || (count && view_percent(view, ranked[i]->self.weight) < MIN_PERCENT))
       break;
-    const char *name = export_program(export, ranked[i].process);
-    const char *script = script_of(export, ranked[i].process);
+    const char *name = export_program(export, ranked[i]->key);
+    const char *script = script_of(export, ranked[i]->key);
     if (script) name = pool_format(&view->pool, "%s %s", name, script);
     size_t same = 0;
     while (same < count && strcmp(named[same], name) != 0) same++;
@@ -187,9 +167,9 @@ const char *export_title(struct export *export) {
   return command;
 }
 
-bool export_is_script(struct export *export, const char *file) {
+bool export_is_script(struct export_job *export, const char *file) {
   const struct model *model = export->model;
-  for (uint32_t i = 1; i < model->process_ids.count && i <= MOST_EXAMINED; i++) {
+  for (uint32_t i = 1; i < model->process_ids.count && i <= MAX_EXAMINED; i++) {
     const char *command = model->processes[i].command;
     const char *arguments = command ? strchr(command, ' ') : NULL;
     if (arguments && find_argument(arguments, basename(file))) return true;

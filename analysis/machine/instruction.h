@@ -25,15 +25,15 @@ struct instruction {
 /* Decodes the instruction at the start of `size` bytes, at least one, that lay at `address`. */
 struct instruction instruction_decode(const void *bytes, size_t size, uint64_t address);
 
-/* Writes the instruction in Intel syntax. `name`, unless NULL, stands for its target or memory. */
+/* Writes the instruction in Intel syntax. `name`, unless NULL, stands for its target or memory.
+ *
+ * `hides_data` is for generated code that is to be shared: it writes ? for each operand that may be
+ * the program's data. That is an immediate, or what LEA adds, unless it is very small or concerns
+ * the stack pointer. */
 void instruction_format(const void *bytes, size_t size, uint64_t address, const char *name,
-                        char *text, size_t text_size);
+                        bool hides_data, char *text, size_t text_size);
 
-/* For generated code that is to be shared. An operand may be the program's data if it is an
- * immediate, or what LEA adds, and is neither very small nor about the stack. The first of these
- * writes such operands as ?, and the second overwrites each of their bytes with that character. */
-void instruction_format_without_data(const void *bytes, size_t size, uint64_t address,
-                                     const char *name, char *text, size_t text_size);
+/* Overwrites each byte of such operands with the character ?. */
 void instruction_erase_data(void *bytes, size_t size);
 
 #endif

@@ -129,7 +129,7 @@ static ZyanStatus print_name(const ZydisFormatter *formatter, ZydisFormatterBuff
   return print_text(buffer, context->user_data);
 }
 
-/* Such a number reads best with a sign; a large one, or a byte, is a mask or a tag and does not. */
+/* A small negative immediate is shown with its sign. A large one, or a byte, is a mask or a tag. */
 static bool has_small_negative(const struct decoded *decoded) {
   if (decoded->instruction.operand_width == 8) return false;
   for (size_t i = 0; i < decoded->instruction.operand_count_visible; i++) {
@@ -164,22 +164,12 @@ static bool format(const struct decoded *decoded, uint64_t address, const char *
       decoded->instruction.operand_count_visible, text, text_size, address, (void *)name));
 }
 
-static void format_bytes(const void *bytes, size_t size, uint64_t address, const char *name,
-                         bool hides_data, char *text, size_t text_size) {
+void instruction_format(const void *bytes, size_t size, uint64_t address, const char *name,
+                        bool hides_data, char *text, size_t text_size) {
   struct decoded decoded;
   bool done =
       decode(bytes, size, &decoded) &&
       (format(&decoded, address, name, hides_data, text, text_size) ||
        format(&decoded, address, NULL, hides_data, text, text_size)); /* the name was too long */
   if (!done) (void)snprintf(text, text_size, "db 0x%02x", *(const unsigned char *)bytes);
-}
-
-void instruction_format(const void *bytes, size_t size, uint64_t address, const char *name,
-                        char *text, size_t text_size) {
-  format_bytes(bytes, size, address, name, false, text, text_size);
-}
-
-void instruction_format_without_data(const void *bytes, size_t size, uint64_t address,
-                                     const char *name, char *text, size_t text_size) {
-  format_bytes(bytes, size, address, name, true, text, text_size);
 }

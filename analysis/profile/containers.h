@@ -10,7 +10,7 @@
 #define ITEMS(buffer, type) ((type *)(buffer).data)
 #define ITEM_COUNT(buffer, type) ((buffer).size / sizeof(type))
 
-/* -1, 0 or 1, for qsort. */
+/* -1, 0 or 1, for qsort. Several keys chain as COMPARE(...) ?: COMPARE(...). */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* A binary search: the first `index` below `count` for which `condition` is false, or `count`. The
@@ -27,6 +27,15 @@
     }                                                                                              \
     low_;                                                                                          \
   })
+
+/* For a million numbers, printf is too slow. */
+static inline void buffer_add_decimal(struct buffer *text, uint64_t number) {
+  char digits[20];
+  size_t at = sizeof digits;
+  do digits[--at] = (char)('0' + number % 10);
+  while (number /= 10);
+  buffer_add(text, digits + at, sizeof digits - at);
+}
 
 /* NULL counts as "". */
 static inline uint64_t hash_string(uint64_t hash, const char *string) {

@@ -1,25 +1,21 @@
 #include "analysis/views/call_tree.h"
 
-#include "protocol/base/map.h"
-
-struct grower {
+struct call_tree_builder {
+  struct pool *pool;
   uint32_t *parents, *functions;
-  uint32_t *latest_child; /* by node: spares most searches, as like stacks come together */
+  uint32_t *latest_child; /* by node: avoids most look-ups, since similar stacks are adjacent */
   uint32_t count;
   struct map children; /* parent and function -> node */
-  bool failed;
 };
 
-static uint32_t child_of(struct grower *tree, uint32_t parent, uint32_t function) {
+static uint32_t child_of(struct call_tree_builder *tree, uint32_t parent, uint32_t function) {
   uint32_t node = tree->latest_child[parent];
   if (node && tree->functions[node] == function) return node;
-  uint64_t key = pair(parent, function);
-  node = (uint32_t)map_get(&tree->children, key);
-  if (!node) {
-    node = tree->count++;
+  node = pool_intern(tree->pool, &tree->children, pair(parent, function), tree->count);
+  if (node == tree->count) {
+    tree->count++;
     tree->parents[node] = parent;
     tree->functions[node] = function;
-    tree->failed |= !map_put(&tree->children, key, node);
   }
   return tree->latest_child[parent] = node;
 }
@@ -31,11 +27,11 @@ const struct call_tree *call_tree_of(struct model *model) {
   struct call_tree *result = POOL_ARRAY(&model->pool, struct call_tree, 1);
   uint32_t *shown = POOL_ARRAY(&model->pool, uint32_t, count);
   uint32_t *without_machinery = POOL_ARRAY(&scratch, uint32_t, count);
-  struct grower tree = {POOL_ARRAY(&model->pool, uint32_t, count),
-                        POOL_ARRAY(&model->pool, uint32_t, count),
-                        POOL_ARRAY(&scratch, uint32_t, count), .count = 1};
-  tree.failed = scratch.failed || model->pool.failed;
-  for (uint32_t stack = 1; stack < count && !tree.failed; stack++) {
+  struct call_tree_builder tree = {&model->pool, POOL_ARRAY(&model->pool, uint32_t, count),
+                                   POOL_ARRAY(&model->pool, uint32_t, count),
+                                   POOL_ARRAY(&scratch, uint32_t, count), .count = 1};
+  model->pool.failed |= scratch.failed;
+  for (uint32_t stack = 1; stack < count && !model->pool.failed; stack++) {
     const struct model_frame *frame = model_stack_frame(model, stack);
     uint32_t caller = model->callers[stack];
     uint32_t above = without_machinery[caller];
@@ -46,7 +42,6 @@ const struct call_tree *call_tree_of(struct model *model) {
   }
   map_free(&tree.children);
   pool_free(&scratch);
-  model->pool.failed |= tree.failed;
   if (!model_ok(model)) return NULL;
   *result = (struct call_tree){forest_create(model, tree.parents, tree.count, shown),
                                tree.functions, shown};

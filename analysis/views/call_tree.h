@@ -1,7 +1,7 @@
 /* The call tree: the stacks as the program's author thinks of them, with functions for frames.
  *
- * Machinery is left out, unless nothing else is known about who was running: when it reaches up to
- * the root or to a cut. */
+ * Machinery (the VM's own frames) is left out, unless it reaches up to the root or to a cut, so
+ * that nothing else says what was running. */
 #ifndef ANALYSIS_VIEWS_CALL_TREE_H
 #define ANALYSIS_VIEWS_CALL_TREE_H
 

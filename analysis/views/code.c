@@ -168,10 +168,10 @@ void show_match(struct view *view) {
 /* Without `line`, the function's self time. Without `last_line`, every place that covers `line`. */
 static uint32_t first_frame_if_at(const struct ranking *ranking, uint32_t tally) {
   const struct model *model = ranking->model;
-  const struct source_place *wanted = ranking->context;
+  const struct source_range *wanted = ranking->context;
   bool fits;
   if (wanted->line) {
-    const struct source_place *place = &model->line_index->places[line_index_charged(model, tally)];
+    const struct source_range *place = &model->line_index->places[line_index_charged(model, tally)];
     fits = place->function == wanted->function &&
            (wanted->last_line ? place->line == wanted->line && place->last_line == wanted->last_line
                               : place->line <= wanted->line && wanted->line <= place->last_line);
@@ -196,7 +196,7 @@ void show_code_at(struct view *view) {
       !view_integer(view, "last_line", line ? line : 1, INT32_MAX, &last_line) ||
       (line ? !line_index_of(model) : !call_tree_of(model)))
     return;
-  struct source_place place = {function, (uint32_t)line, (uint32_t)last_line};
+  struct source_range place = {function, (uint32_t)line, (uint32_t)last_line};
   struct ranking codes = {
       .key_count = model->code_ids.count, .self_key = code_if_at, .context = &place};
   struct ranking frames = {

@@ -13,8 +13,9 @@ static void fail(struct model *model) {
     model_damaged(model, sqlite3_errmsg(database));
 }
 
-struct reading reading_begin(struct model *model, const char *sql, const int64_t *parameters) {
-  struct reading reading = {.model = model};
+struct table_reading reading_begin(struct model *model, const char *sql,
+                                   const int64_t *parameters) {
+  struct table_reading reading = {.model = model};
   if (!model_ok(model)) return reading;
   if (sqlite3_prepare_v2(model->profile->database, sql, -1, &reading.statement, NULL) != SQLITE_OK)
     fail(model);
@@ -23,7 +24,7 @@ struct reading reading_begin(struct model *model, const char *sql, const int64_t
   return reading;
 }
 
-bool reading_next(struct reading *reading) {
+bool reading_next(struct table_reading *reading) {
   if (!reading->statement) return false;
   int outcome = reading->model->status ? SQLITE_DONE : sqlite3_step(reading->statement);
   if (outcome != SQLITE_ROW) {
@@ -33,19 +34,19 @@ bool reading_next(struct reading *reading) {
   }
   /* Only one thread is ever inside a profile, so SQLite's "unprotected" values are safe to read. */
   for (int i = sqlite3_column_count(reading->statement); i-- > 0;)
-    reading->cells[i] = sqlite3_column_value(reading->statement, i);
+    reading->fields[i] = sqlite3_column_value(reading->statement, i);
   return true;
 }
 
-void reading_end(struct reading *reading) {
+void reading_end(struct table_reading *reading) {
   sqlite3_finalize(reading->statement);
   reading->statement = NULL;
 }
 
-static void scan_row(sqlite3_context *call, int count, sqlite3_value **cells) {
+static void scan_row(sqlite3_context *call, int count, sqlite3_value **fields) {
   (void)count;
   const struct model_scan *scan = ((struct model *)sqlite3_user_data(call))->scan;
-  scan->visit(scan->context, cells);
+  scan->visit(scan->context, fields);
 }
 
 static void scan_end(sqlite3_context *call) { (void)call; }
@@ -56,19 +57,19 @@ bool model_scan(struct model *model, const char *sql, scan_visitor *visit, void 
     fail(model);
   struct model_scan scan = {visit, context};
   model->scan = &scan;
-  struct reading reading = reading_begin(model, sql, NULL);
+  struct table_reading reading = reading_begin(model, sql, NULL);
   reading_next(&reading);
   reading_end(&reading);
   model->scan = NULL;
   return model_ok(model);
 }
 
-struct text cell_bytes(sqlite3_value *cell) {
-  const char *data = sqlite3_value_blob(cell);
-  return data ? (struct text){data, (size_t)sqlite3_value_bytes(cell)} : text_of(NULL);
+struct text field_bytes(sqlite3_value *field) {
+  const char *data = sqlite3_value_blob(field);
+  return data ? (struct text){data, (size_t)sqlite3_value_bytes(field)} : text_of(NULL);
 }
 
-const char *cell_string(sqlite3_value *cell, struct pool *pool) {
-  struct text text = cell_bytes(cell);
+const char *field_string(sqlite3_value *field, struct pool *pool) {
+  struct text text = field_bytes(field);
   return text.size ? pool_string(pool, text) : NULL;
 }

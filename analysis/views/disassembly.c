@@ -2,33 +2,32 @@
 
 #include "analysis/views/database.h"
 #include "analysis/views/ranking.h"
-#include "protocol/base/map.h"
 
 #include <inttypes.h>
 
 /* What is known about an offset before decoding. */
 enum { STARTS_SPAN = 1, WAS_SAMPLED = 2, STARTS_REGION = 4, STARTS_DATA = 8, IS_TARGET = 16 };
 
-enum { DATA_PER_ROW = 8, TRAP_DATA_MOST = 24 };
+enum { DATA_PER_ROW = 8, MAX_TRAP_DATA = 24 };
 
 static void read_bytes(struct view *view, struct disassembly *result) {
   struct buffer latest = {0};
   bool found = false;
-  struct reading versions = READING(
+  struct table_reading versions = READING(
       view->model, "SELECT time, address, bytes FROM code_version WHERE code = ?1 ORDER BY time",
       view->model->code_ids.of[result->code]);
   while (reading_next(&versions)) {
-    struct text bytes = cell_bytes(versions.cells[2]);
+    struct text bytes = field_bytes(versions.fields[2]);
     if (bytes.size > RECORD_MAX_SIZE) bytes.size = RECORD_MAX_SIZE;
     bool patched = found && (bytes.size != latest.size ||
                              memcmp(bytes.data, buffer_string(&latest), latest.size) != 0);
-    if (found && cell_count(versions.cells[0]) >= view->selection.to) {
+    if (found && field_number(versions.fields[0]) >= view->selection.to) {
       result->patched_later |= patched;
       continue;
     }
     found = true;
     result->patches += patched;
-    result->address = cell_count(versions.cells[1]);
+    result->address = field_number(versions.fields[1]);
     latest.size = 0;
     buffer_add(&latest, bytes.data, bytes.size);
   }
@@ -36,19 +35,20 @@ static void read_bytes(struct view *view, struct disassembly *result) {
   result->bytes.data = pool_adopt(&view->pool, &latest);
 }
 
-static struct text keep(struct view *view, sqlite3_value *cell) {
-  struct text text = cell_bytes(cell);
+static struct text copy_field(struct view *view, sqlite3_value *field) {
+  struct text text = field_bytes(field);
   return (struct text){pool_string(&view->pool, text), text.size};
 }
 
 static void read_spans(struct view *view, struct disassembly *result) {
   struct buffer spans = {0};
-  struct reading reading = READING(
+  struct table_reading reading = READING(
       view->model, "SELECT offset, positions, steps, ir FROM span WHERE code = ?1 ORDER BY offset",
       view->model->code_ids.of[result->code]);
   while (reading_next(&reading)) {
-    struct listed_span span = {cell_count(reading.cells[0]), keep(view, reading.cells[1]),
-                               keep(view, reading.cells[2]), keep(view, reading.cells[3])};
+    struct listed_span span = {field_number(reading.fields[0]), copy_field(view, reading.fields[1]),
+                               copy_field(view, reading.fields[2]),
+                               copy_field(view, reading.fields[3])};
     buffer_add(&spans, &span, sizeof span);
   }
   result->span_count = (uint32_t)(spans.size / sizeof(struct listed_span));
@@ -57,12 +57,13 @@ static void read_spans(struct view *view, struct disassembly *result) {
 
 /* Returns whether the host has said that the code holds data. */
 static bool mark_regions(struct view *view, const struct disassembly *result, uint8_t *anchors) {
-  struct reading reading = READING(view->model, "SELECT offset, kind FROM region WHERE code = ?1",
-                                   view->model->code_ids.of[result->code]);
+  struct table_reading reading =
+      READING(view->model, "SELECT offset, kind FROM region WHERE code = ?1",
+              view->model->code_ids.of[result->code]);
   bool has_data = false;
   while (reading_next(&reading)) {
-    uint64_t offset = cell_count(reading.cells[0]);
-    bool is_data = cell_count(reading.cells[1]) == REGION_DATA;
+    uint64_t offset = field_number(reading.fields[0]);
+    bool is_data = field_number(reading.fields[1]) == REGION_DATA;
     if (offset < result->bytes.size) anchors[offset] |= is_data ? STARTS_DATA : STARTS_REGION;
     has_data |= is_data;
   }
@@ -83,7 +84,8 @@ static uint8_t *find_anchors(struct view *view, const struct disassembly *result
 
 /* Data among the instructions would throw the decoder out of step, so no instruction may run over
  * a sampled offset. A span's start is weaker evidence, since a JIT may have shortened the code
- * after noting it: it counts only where data could lie, after an instruction that does not go on.
+ * after noting it: it counts only where data could lie, after an instruction that does not fall
+ * through.
  */
 static struct instruction decode_at(const struct disassembly *result, const uint8_t *anchors,
                                     uint32_t offset, bool maybe_data) {
@@ -128,7 +130,7 @@ static void decode(struct view *view, struct disassembly *result, uint8_t *ancho
     buffer_add(&instructions, &instruction, sizeof instruction);
     offset += decoded.size;
     if (has_data && decoded.flow == FLOW_TRAP)
-      data_end = end_of_data(result, anchors, offset, UINT8_MAX, TRAP_DATA_MOST);
+      data_end = end_of_data(result, anchors, offset, UINT8_MAX, MAX_TRAP_DATA);
     if (has_data && (decoded.flow == FLOW_JUMP || decoded.flow == FLOW_RETURN) &&
         is_padding(result->bytes, offset))
       data_end = (uint32_t)result->bytes.size;
@@ -139,16 +141,9 @@ static void decode(struct view *view, struct disassembly *result, uint8_t *ancho
 
 uint32_t disassembly_find(const struct disassembly *disassembly, uint64_t offset) {
   if (offset >= disassembly->bytes.size) return disassembly->count;
-  uint32_t low = 0;
-  uint32_t high = disassembly->count;
-  while (high - low > 1) {
-    uint32_t middle = low + (high - low) / 2;
-    if (disassembly->instructions[middle].offset <= offset)
-      low = middle;
-    else
-      high = middle;
-  }
-  return low;
+  size_t past =
+      PARTITION_POINT(i, disassembly->count, disassembly->instructions[i].offset <= offset);
+  return past ? (uint32_t)past - 1 : 0;
 }
 
 static void place_labels(struct disassembly *result) {
@@ -229,7 +224,7 @@ static void find_callees(struct view *view, struct disassembly *result) {
     if (!callee || at == result->count || !is_sampled_indirect_call(&result->instructions[at]))
       continue;
     count += map_get(&samples, pair(at, callee));
-    view->pool.failed |= !map_put(&samples, pair(at, callee), count);
+    pool_put(&view->pool, &samples, pair(at, callee), count);
     if (count <= most[at]) continue;
     most[at] = count;
     result->instructions[at].callee = callee;
@@ -272,7 +267,7 @@ bool disassemble(struct view *view, uint32_t code, struct disassembly *result) {
   for (uint32_t i = 0; i < result->count; i++)
     calls_indirectly |= is_sampled_indirect_call(&result->instructions[i]);
   if (calls_indirectly) find_callees(view, result);
-  return disassembly_find_regions(view, result);
+  return view_ok(view);
 }
 
 const char *disassembly_title(struct view *view, const struct disassembly *disassembly) {

@@ -1,4 +1,4 @@
-/* One piece of code, taken apart: its instructions with their samples, its regions and its spans.
+/* One piece of code, disassembled: its instructions with their samples, and its spans.
  * Everything in it lies in the view's pool. */
 #ifndef ANALYSIS_VIEWS_DISASSEMBLY_H
 #define ANALYSIS_VIEWS_DISASSEMBLY_H
@@ -36,35 +36,23 @@ struct disassembly {
   bool patched_later;
   bool hides_data; /* it is to be listed without what may be the program's data */
   struct listed_instruction *instructions;
-  struct listed_region *regions;
+  struct listed_region *regions; /* after disassembly_find_regions */
   struct listed_span *spans;
   uint32_t count, region_count, span_count;
   struct amount self;    /* of all the code */
   uint64_t beyond_bytes; /* samples of that which lie in no instruction */
 };
 
-/* Takes the version of the code that is the last, or the last before the selection ends. */
+/* Of code that was patched, takes the last version before the selection ends. */
 bool disassemble(struct view *view, uint32_t code, struct disassembly *result);
 
-/* The same without samples or regions, at a cost that does not grow with the profile. `sampled` are
+/* The same without samples, at a cost that does not grow with the profile. `sampled` are
  * the offsets at which any sample fell. Needs model_load_names. */
 bool disassembly_read(struct view *view, uint32_t code, const uint64_t *sampled,
                       size_t sampled_count, struct disassembly *result);
 
-/* Makes the rows of the view `instructions`, without its notes. */
-struct source_texts;
-void disassembly_list(struct view *view, const struct disassembly *disassembly,
-                      struct source_texts *texts, bool folding);
-
 /* The index of the instruction that holds an offset; `count` if none does. */
 uint32_t disassembly_find(const struct disassembly *disassembly, uint64_t offset);
-
-/* Fills in the regions: the host's, or else those that the instructions suggest. */
-bool disassembly_find_regions(struct view *view, struct disassembly *disassembly);
-
-/* How many bytes at the start of some code set up its frame. Looks at PROLOG_MAX_SIZE at most. */
-enum { PROLOG_MAX_SIZE = 128 };
-uint32_t prolog_size(struct text bytes);
 
 /* "NAME in LIBRARY: 12.3% of the time, 45 samples". */
 const char *disassembly_title(struct view *view, const struct disassembly *disassembly);

@@ -3,12 +3,10 @@
 #include "analysis/views/call_tree.h"
 #include "analysis/views/database.h"
 #include "analysis/views/selection.h"
-#include "protocol/base/hash.h"
-#include "protocol/base/map.h"
 
 #include <stdlib.h>
 
-struct event {
+struct jit_event {
   uint64_t time, kind;
   uint32_t process;
   uint32_t begins, begins_line; /* a function and a line */
@@ -20,7 +18,7 @@ static bool has_name(const struct view *view, uint32_t function, const char *par
   return function && strstr(view->model->functions[function].name, part);
 }
 
-static struct reading read_events(struct view *view) {
+static struct table_reading read_events(struct view *view) {
   model_load_names(view->model);
   return reading_begin(view->model,
                        "SELECT time, kind, process, begins_function, begins_line, function, line,"
@@ -29,20 +27,20 @@ static struct reading read_events(struct view *view) {
 }
 
 /* The next event that passes the filters of process, time and name. */
-static bool next_event(struct view *view, struct reading *reading, struct event *event) {
+static bool next_event(struct view *view, struct table_reading *reading, struct jit_event *event) {
   const struct model *model = view->model;
   const char *name = query_get(&view->query, "name");
   while (reading_next(reading)) {
-    sqlite3_value **cells = reading->cells;
-    *event = (struct event){cell_count(cells[0]),
-                            cell_count(cells[1]),
-                            cell_index(cells[2], &model->process_ids),
-                            cell_index(cells[3], &model->function_ids),
-                            cell_line(cells[4]),
-                            cell_index(cells[5], &model->function_ids),
-                            cell_line(cells[6]),
-                            cell_bytes(cells[7])};
-    if (selection_has_moment(&view->selection, event->process, event->time) &&
+    sqlite3_value **fields = reading->fields;
+    *event = (struct jit_event){field_number(fields[0]),
+                                field_number(fields[1]),
+                                field_index(fields[2], &model->process_ids),
+                                field_index(fields[3], &model->function_ids),
+                                field_line(fields[4]),
+                                field_index(fields[5], &model->function_ids),
+                                field_line(fields[6]),
+                                field_bytes(fields[7])};
+    if (selection_has_event(&view->selection, event->process, event->time) &&
         (!name || has_name(view, event->begins, name) || has_name(view, event->function, name)))
       return true;
   }
@@ -59,8 +57,8 @@ void show_events(struct view *view) {
       {"stopped", "text"}, {"reason", "text"},    {"key", "hidden"}};
   static const char *const names[] = {"unknown", "flush", "abort", "blacklist"};
   VIEW_BEGIN(view, columns, "Events");
-  struct reading reading = read_events(view);
-  for (struct event event; next_event(view, &reading, &event) && view_take_row(view);) {
+  struct table_reading reading = read_events(view);
+  for (struct jit_event event; next_event(view, &reading, &event) && view_take_row(view);) {
     view_add_time(view, event.time);
     view_add_known(view, (uint64_t)view->model->processes[event.process].pid);
     rows_add_string(view->rows, names[event.kind <= EVENT_BLACKLIST ? event.kind : 0]);
@@ -75,7 +73,7 @@ void show_events(struct view *view) {
 /* ---- Aborts ---- */
 
 struct abort_group {
-  struct event event; /* the latest, with a lasting reason */
+  struct jit_event event; /* the latest; its reason is in the view's pool */
   uint64_t count;
   uint32_t number; /* in order of first appearance */
   const struct rank *interpreted;
@@ -88,7 +86,7 @@ struct aborts {
   struct map compiled;    /* a function and line -> when code that begins there was last made */
 };
 
-static void add_abort(struct view *view, struct aborts *aborts, struct event event) {
+static void add_abort(struct view *view, struct aborts *aborts, struct jit_event event) {
   uint64_t hash = hash_word(hash_word(0, pair(event.begins, event.begins_line)),
                             pair(event.function, event.line));
   hash = hash_bytes(hash, event.reason.data, event.reason.size);
@@ -108,18 +106,18 @@ static void add_abort(struct view *view, struct aborts *aborts, struct event eve
 
 static void gather_aborts(struct view *view, struct aborts *aborts) {
   const struct model *model = view->model;
-  struct reading reading = read_events(view);
-  for (struct event event; next_event(view, &reading, &event);)
+  struct table_reading reading = read_events(view);
+  for (struct jit_event event; next_event(view, &reading, &event);)
     if (event.kind == EVENT_ABORT)
       add_abort(view, aborts, event);
     else if (event.kind == EVENT_BLACKLIST)
-      view->pool.failed |= !map_put(&aborts->blacklisted, pair(event.begins, event.begins_line), 1);
+      pool_put(&view->pool, &aborts->blacklisted, pair(event.begins, event.begins_line), 1);
   for (uint32_t i = 1; aborts->groups.size && i < model->code_ids.count; i++) {
     const struct model_code *code = &model->codes[i];
     uint64_t begins = pair(code->function, code->line);
     if (model_is_generated(model, i) && code->function &&
         code->born > map_get(&aborts->compiled, begins))
-      view->pool.failed |= !map_put(&aborts->compiled, begins, code->born);
+      pool_put(&view->pool, &aborts->compiled, begins, code->born);
   }
 }
 
@@ -130,26 +128,26 @@ static void free_aborts(struct aborts *aborts) {
   map_free(&aborts->compiled);
 }
 
-static bool was_compiled_after(const struct aborts *aborts, const struct event *event) {
+static bool was_compiled_after(const struct aborts *aborts, const struct jit_event *event) {
   return map_get(&aborts->compiled, pair(event->begins, event->begins_line)) > event->time;
 }
 
-const char *const *aborts_obstacles(struct view *view) {
+const char *const *abort_reasons_by_function(struct view *view) {
   struct aborts aborts = {0};
   gather_aborts(view, &aborts);
-  const char **obstacles = POOL_ARRAY(&view->pool, const char *, view->model->function_count);
+  const char **reasons = POOL_ARRAY(&view->pool, const char *, view->model->function_count);
   uint64_t *counts = POOL_ARRAY(&view->pool, uint64_t, view->model->function_count);
   for (size_t i = 0; view_ok(view) && i < aborts.groups.size / sizeof(struct abort_group); i++) {
     const struct abort_group *group = (const struct abort_group *)aborts.groups.data + i;
-    const struct event *event = &group->event;
+    const struct jit_event *event = &group->event;
     if (group->count <= counts[event->begins] || was_compiled_after(&aborts, event)) continue;
     counts[event->begins] = group->count;
-    obstacles[event->begins] =
+    reasons[event->begins] =
         pool_format(&view->pool, "%s: %s", view_place(view, event->function, event->line, 0),
                     event->reason.data);
   }
   free_aborts(&aborts);
-  return view_ok(view) ? obstacles : NULL;
+  return view_ok(view) ? reasons : NULL;
 }
 
 static uint32_t function_if_interpreted(const struct ranking *ranking, uint32_t tally) {
@@ -159,17 +157,13 @@ static uint32_t function_if_interpreted(const struct ranking *ranking, uint32_t 
 }
 
 static int compare_groups(const void *left, const void *right) {
-  const struct abort_group *a = left;
-  const struct abort_group *b = right;
-  if (a->interpreted->self.weight != b->interpreted->self.weight)
-    return a->interpreted->self.weight > b->interpreted->self.weight ? -1 : 1;
-  if (a->count != b->count) return a->count > b->count ? -1 : 1;
-  return a->number < b->number ? -1 : a->number > b->number;
+  const struct abort_group *a = left, *b = right;
+  return COMPARE(b->interpreted->self.weight, a->interpreted->self.weight) ?: COMPARE(b->count, a->count) ?: COMPARE(a->number, b->number);
 }
 
 static void add_abort_row(struct view *view, const struct aborts *aborts,
                           const struct abort_group *group) {
-  const struct event *event = &group->event;
+  const struct jit_event *event = &group->event;
   const struct model_function *function = &view->model->functions[event->begins];
   bool blacklisted = map_get(&aborts->blacklisted, pair(event->begins, event->begins_line));
   bool compiled = was_compiled_after(aborts, event);
@@ -230,21 +224,21 @@ void show_mappings(struct view *view) {
   const struct selection *selection = &view->selection;
   if (!model_load_names(model)) return;
   VIEW_BEGIN(view, columns, "Loaded libraries");
-  struct reading reading =
+  struct table_reading reading =
       READING(model,
               "SELECT process, library, address, size, loaded, unloaded FROM mapping"
               " WHERE ifnull(unloaded, ?1) >= ?1 AND ifnull(loaded, 0) < ?2 ORDER BY process, "
               "address, loaded",
               (int64_t)selection->from, (int64_t)selection->to);
   while (reading_next(&reading)) {
-    uint32_t process = cell_index(reading.cells[0], &model->process_ids);
-    uint32_t library = cell_index(reading.cells[1], &model->library_ids);
+    uint32_t process = field_index(reading.fields[0], &model->process_ids);
+    uint32_t library = field_index(reading.fields[1], &model->library_ids);
     if ((selection->processes && !selection->processes[process]) || !view_take_row(view)) continue;
     view_add_known(view, (uint64_t)model->processes[process].pid);
-    rows_add_integer(view->rows, sqlite3_value_int64(reading.cells[2]));
-    view_add_known(view, cell_count(reading.cells[3]));
-    view_add_time(view, cell_count(reading.cells[4]));
-    view_add_time(view, cell_count(reading.cells[5]));
+    rows_add_integer(view->rows, sqlite3_value_int64(reading.fields[2]));
+    view_add_known(view, field_number(reading.fields[3]));
+    view_add_time(view, field_number(reading.fields[4]));
+    view_add_time(view, field_number(reading.fields[5]));
     rows_add_string(view->rows, model->libraries[library].name);
     rows_add_string(view->rows, model->libraries[library].path);
     rows_add_string(view->rows, model->libraries[library].problem);

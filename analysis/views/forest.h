@@ -1,8 +1,9 @@
-/* A tree that tallies hang from, and the walk that gives totals in time linear in its size. */
+/* A forest is a set of trees, of stacks or of calls, with each tally attached to one node. Walking
+ * it depth first gives the total of every key on the stacks, in time linear in its size. */
 #ifndef ANALYSIS_VIEWS_FOREST_H
 #define ANALYSIS_VIEWS_FOREST_H
 
-#include "analysis/views/model.h"
+#include "analysis/views/loader.h"
 
 struct forest_stop {
   uint32_t tally, node;
@@ -15,7 +16,7 @@ struct forest {
   uint32_t stop_count;
 };
 
-/* Hangs each tally from `node_of_stack[its stack]`, or with NULL from the stack itself. The result
+/* Attaches each tally to `node_of_stack[its stack]`, or with NULL to the stack itself. The result
  * is the model's, or NULL. */
 const struct forest *forest_create(struct model *model, const uint32_t *parents, uint32_t count,
                                    const uint32_t *node_of_stack);
@@ -23,9 +24,8 @@ const struct forest *forest_create(struct model *model, const uint32_t *parents,
 /* The forest of the stacks as they were recorded, or NULL. */
 const struct forest *forest_of_stacks(struct model *model);
 
-/* A walk leaps about in memory, and would spend its time waiting for it. So all that it needs about
- * nodes and tallies is first put into these small arrays, in order, and it fetches ahead in them.
- */
+/* A walk visits memory out of order, and would be bound by cache misses. So all that it needs about
+ * nodes and tallies is first put into these compact arrays, from which it prefetches. */
 struct forest_marks {
   const uint32_t *of_node;  /* 0 for a node that does not matter */
   const uint32_t *of_tally; /* 0 for a tally to skip */

@@ -2,6 +2,7 @@
 #include "analysis/views/functions.h"
 
 #include "analysis/views/call_tree.h"
+#include "analysis/views/info.h"
 #include "analysis/views/inlined.h"
 #include "analysis/views/lookup.h"
 
@@ -17,18 +18,14 @@ void function_add_cells(struct view *view, const struct rank *rank, uint32_t fun
   const struct model *model = view->model;
   const struct model_function *known = &model->functions[function];
   int64_t id = view_function_id(view, function);
-  bool has_lines = known->source || (known->file && !known->library);
-  if (has_lines)
-    rows_add_string(view->rows, view_place(view, function, known->line, 0));
-  else
-    rows_add_string(view->rows, known->library ? model->libraries[known->library].name : NULL);
+  rows_add_string(view->rows, view_where(view, function));
   view_add_known(view, (uint64_t)id);
   view_add_key(view, "callers?function=", id);
   view_add_key(view, "callees?function=", id);
   view_add_key(view, "source?function=", known->file ? id : 0);
   if (opens)
     view_add_key(view, opens, id);
-  else if (has_lines)
+  else if (function_has_lines(known))
     view_add_key(view, "source?function=", id);
   else if (!rank->self.samples)
     view_add_key(view, "callees?function=", id);
@@ -50,13 +47,11 @@ void show_functions(struct view *view) {
   enum order order;
   struct ranking ranking;
   if (!read_order(view, &order) || !rank_functions(view, &ranking)) return;
-  const uint64_t *uncertain = inlined_uncertain_weights(view);
+  uint32_t most;
+  const uint64_t *uncertain = inlined_uncertain_weights(view, &most);
   if (!uncertain) return;
-  uint32_t most = 0;
-  for (uint32_t i = 1; i < model->function_count; i++) {
+  for (uint32_t i = 1; i < model->function_count; i++)
     if (uncertain[i]) ranking_get(&ranking, i);
-    if (uncertain[i] > uncertain[most]) most = i;
-  }
 
   const struct column columns[] = {SHARE_COLUMNS("percent"),
                                    {"up_to_percent", most ? "percent" : "hidden"},
@@ -76,11 +71,8 @@ void show_functions(struct view *view) {
   }
   double share = view_percent(view, uncertain[most]);
   if (most && (share >= NOTABLE_UNCERTAIN_PERCENT || !ranking_find(&ranking, most)->total.samples))
-    rows_add_note(view->rows,
-                  "Some time cannot be split between a function and those inlined into it, and"
-                  " counts for the caller: up to %.1f%% more may belong to %s. The column \"up to\""
-                  " bounds each total.%s",
-                  share, model->functions[most].name, view_exact_lines_advice(view));
+    rows_add_note(view->rows, INLINED_NOTE " The column \"up to\" bounds each total.%s", share,
+                  model->functions[most].name, view_exact_lines_advice(view));
 }
 
 /* ---- Callers and callees: a key is the function at the other end of a call ---- */

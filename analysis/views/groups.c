@@ -1,7 +1,5 @@
 /* The rankings that need no stacks: categories, threads, processes and labels. */
 #include "analysis/views/ranking.h"
-#include "protocol/base/hash.h"
-#include "protocol/base/map.h"
 
 #include <inttypes.h>
 
@@ -74,17 +72,13 @@ void show_processes(struct view *view) {
   }
 }
 
-/* For each label, the first that reads the same: sets repeat them. */
+/* For each label, the first with the same text, since several sets may have it. */
 static const uint32_t *first_equal_labels(struct view *view) {
   const struct model *model = view->model;
   uint32_t *first = POOL_ARRAY(&view->pool, uint32_t, model->label_count);
   struct map seen = {0};
-  for (uint32_t i = 0; first && i < model->label_count; i++) {
-    uint64_t hash = hash_bytes(0, model->labels[i].name, strlen(model->labels[i].name));
-    uint64_t known = map_get(&seen, hash);
-    first[i] = known ? (uint32_t)known - 1 : i;
-    if (!known && !map_put(&seen, hash, i + 1)) view->pool.failed = true;
-  }
+  for (uint32_t i = 0; first && i < model->label_count; i++)
+    first[i] = pool_intern(&view->pool, &seen, hash_string(0, model->labels[i].name), i + 1) - 1;
   map_free(&seen);
   return first;
 }

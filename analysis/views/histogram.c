@@ -1,7 +1,6 @@
 /* Samples over a range of addresses. */
 #include "analysis/views/database.h"
 #include "analysis/views/lookup.h"
-#include "protocol/base/map.h"
 
 #include <inttypes.h>
 
@@ -27,14 +26,14 @@ struct histogram {
 /* A process and a library -> where that was last loaded: its bias, times two, plus one. */
 static void read_biases(struct histogram *histogram, struct map *biases) {
   struct model *model = histogram->view->model;
-  struct reading reading =
+  struct table_reading reading =
       reading_begin(model, "SELECT process, library, bias FROM mapping ORDER BY loaded", NULL);
   while (reading_next(&reading)) {
-    uint64_t key = pair(cell_index(reading.cells[0], &model->process_ids),
-                        cell_index(reading.cells[1], &model->library_ids));
-    uint64_t value = cell_count(reading.cells[2]) << 1 | 1;
+    uint64_t key = pair(field_index(reading.fields[0], &model->process_ids),
+                        field_index(reading.fields[1], &model->library_ids));
+    uint64_t value = field_number(reading.fields[2]) << 1 | 1;
     histogram->reloaded |= map_get(biases, key) && map_get(biases, key) != value;
-    histogram->view->pool.failed |= !map_put(biases, key, value);
+    pool_put(&histogram->view->pool, biases, key, value);
   }
 }
 
@@ -101,7 +100,7 @@ static struct amount fill(struct histogram *histogram, struct bucket *buckets) {
     const struct model_frame *frame = model_first_frame(view->model, tally);
     uint64_t weight = map_get(&weights, pair(index, frame->code));
     weight += amount.weight + !weight;
-    view->pool.failed |= !map_put(&weights, pair(index, frame->code), weight);
+    pool_put(&view->pool, &weights, pair(index, frame->code), weight);
     if (weight <= bucket->code_weight) continue;
     bucket->code = frame->code;
     bucket->code_weight = weight;

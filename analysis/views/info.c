@@ -1,8 +1,8 @@
 /* What was recorded, how and at what cost; and the notes on that which every view carries. */
+#include "analysis/views/info.h"
+
 #include "analysis/views/database.h"
-#include "analysis/views/view.h"
 #include "protocol/base/clock.h"
-#include "protocol/base/map.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -18,7 +18,7 @@ enum { NOTABLE_UNSEEN_PERIODS = 20 };
 static const double NOTABLE_COST_PERCENT = 5;
 
 /* The totals of the selected processes. */
-struct summary {
+struct run_summary {
   struct totals totals; /* `rate` and `elapsed` are the greatest, the others sums */
   uint64_t stored, unseen;
   uint32_t processes;
@@ -30,9 +30,9 @@ static void add_saturating(uint64_t *sum, uint64_t more) {
   *sum = more > INT64_MAX - *sum ? INT64_MAX : *sum + more;
 }
 
-static struct summary summarize(const struct view *view) {
+static struct run_summary summarize(const struct view *view) {
   const struct model *model = view->model;
-  struct summary summary = {.first = model->processes};
+  struct run_summary summary = {.first = model->processes};
   struct totals *sum = &summary.totals;
   for (uint32_t i = 1; i < model->process_ids.count; i++) {
     if (view->selection.processes && !view->selection.processes[i]) continue;
@@ -52,7 +52,7 @@ static struct summary summarize(const struct view *view) {
     add_saturating(&summary.stored, process->stored);
     add_saturating(&sum->seen, totals->seen);
   }
-  /* Of many short processes, one has a sample for more than its time and the next has none. */
+  /* Computed from the sums, since a short process's one sample may stand for more than its time. */
   summary.unseen = sum->cpu > sum->seen ? sum->cpu - sum->seen : 0;
   return summary;
 }
@@ -63,9 +63,9 @@ static double seconds(uint64_t nanoseconds) { return (double)nanoseconds / SECON
 static uint64_t whole_cost(struct view *view, const struct totals *totals) {
   uint64_t cost = totals->cost;
   if (view->selection.processes) return cost;
-  struct reading reading = reading_begin(
+  struct table_reading reading = reading_begin(
       view->model, "SELECT total(DISTINCT value) FROM property WHERE key = 'collector_cost'", NULL);
-  if (reading_next(&reading)) add_saturating(&cost, cell_count(reading.cells[0]));
+  if (reading_next(&reading)) add_saturating(&cost, field_number(reading.fields[0]));
   reading_end(&reading);
   return cost;
 }
@@ -89,7 +89,7 @@ static void note_cost(struct view *view, const struct totals *totals) {
 }
 
 /* The recorder has notes of its own on the causes that it knows. */
-static void note_unseen(struct view *view, const struct summary *summary) {
+static void note_unseen(struct view *view, const struct run_summary *summary) {
   const struct totals *totals = &summary->totals;
   double share = percent_of(summary->unseen, totals->cpu);
   double period = totals->taken && totals->seen ? seconds(totals->seen) / (double)totals->taken : 0;
@@ -100,7 +100,7 @@ static void note_unseen(struct view *view, const struct summary *summary) {
                   seconds(summary->unseen));
 }
 
-static void explain_emptiness(struct view *view, const struct summary *summary) {
+static void note_why_empty(struct view *view, const struct run_summary *summary) {
   const struct totals *totals = &summary->totals;
   const char *reason;
   if (view->model->whole.samples)
@@ -124,7 +124,7 @@ static void explain_emptiness(struct view *view, const struct summary *summary) 
 }
 
 const char *view_exact_lines_advice(struct view *view) {
-  struct reading reading = reading_begin(
+  struct table_reading reading = reading_begin(
       view->model, /* a host that reports a line_precision cannot do better */
       "SELECT 1 FROM property WHERE key = 'exact_lines' AND value = '1' OR key = 'line_precision'",
       NULL);
@@ -134,12 +134,13 @@ const char *view_exact_lines_advice(struct view *view) {
 }
 
 void view_add_common_notes(struct view *view) {
-  struct summary summary = summarize(view);
+  if (!view_ok(view)) return;
+  struct run_summary summary = summarize(view);
   const struct totals *totals = &summary.totals;
   const struct selection *selection = &view->selection;
   if (view->caveat) rows_add_note(view->rows, "%s", view->caveat);
   if (!selection->whole.samples)
-    explain_emptiness(view, &summary);
+    note_why_empty(view, &summary);
   else if (selection->whole.samples < view->model->whole.samples)
     rows_add_note(view->rows, "The filters leave %.1f%% of the profile; shares count only that.",
                   percent_of(selection->whole.weight, view->model->whole.weight));
@@ -158,11 +159,11 @@ void view_add_common_notes(struct view *view) {
   if (summary.modes[MODE_CPU] && summary.modes[MODE_WALL])
     rows_add_note(view->rows, "This profile mixes CPU time and wall time.");
 
-  struct reading notes = READING(
+  struct table_reading notes = READING(
       view->model, "SELECT text FROM note GROUP BY text ORDER BY min(process), min(key) LIMIT ?1",
       MAX_NOTES + 1);
   for (size_t count = 0; reading_next(&notes); count++) {
-    const char *text = cell_string(notes.cells[0], &view->pool);
+    const char *text = field_string(notes.fields[0], &view->pool);
     if (count == MAX_NOTES) text = "There are more notes than these.";
     if (text) rows_add_note(view->rows, "%s", text);
   }
@@ -172,7 +173,7 @@ void view_add_common_notes(struct view *view) {
 
 /* Rows outlive their profile and do not copy the names of their columns, so those that come from a
  * file are kept here. NULL for a name that is unfit for a column, or when there is no more room. */
-static const char *lasting_name(const char *name) {
+static const char *intern_column_name(const char *name) {
   static char names[4 * MAX_PROPERTIES][MAX_PROPERTY_NAME];
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_");
@@ -211,40 +212,40 @@ static const struct column INFO_COLUMNS[] = {{"command", "text"},
                                              {"origin_seconds", "hidden"}};
 enum { INFO_COLUMN_COUNT = sizeof INFO_COLUMNS / sizeof *INFO_COLUMNS };
 
-struct properties {
+struct info_properties {
   struct column columns[INFO_COLUMN_COUNT + MAX_PROPERTIES];
   const char *values[INFO_COLUMN_COUNT + MAX_PROPERTIES];
   size_t count;
 };
 
-static size_t find_property(const struct properties *properties, const char *name) {
+static size_t find_property(const struct info_properties *properties, const char *name) {
   size_t at = 0;
   while (at < properties->count && strcmp(properties->columns[at].name, name) != 0) at++;
   return at;
 }
 
-static const char *property(const struct properties *properties, const char *name) {
+static const char *property(const struct info_properties *properties, const char *name) {
   return properties->values[find_property(properties, name)];
 }
 
-static void read_properties(struct view *view, struct properties *properties) {
+static void read_properties(struct view *view, struct info_properties *properties) {
   memcpy(properties->columns, INFO_COLUMNS, sizeof INFO_COLUMNS);
   properties->count = INFO_COLUMN_COUNT;
-  struct reading reading = reading_begin(
+  struct table_reading reading = reading_begin(
       view->model,
       "SELECT key, group_concat(value, ', ')"
       " FROM (SELECT DISTINCT key, value FROM property ORDER BY 1, 2) GROUP BY key ORDER BY key",
       NULL);
   while (reading_next(&reading)) {
-    const char *name = pool_string(&view->pool, cell_bytes(reading.cells[0]));
+    const char *name = pool_string(&view->pool, field_bytes(reading.fields[0]));
     size_t at = find_property(properties, name);
     if (strcmp(name, "collector_cost") == 0) continue;
     if (at == properties->count) {
-      name = at < INFO_COLUMN_COUNT + MAX_PROPERTIES ? lasting_name(name) : NULL;
+      name = at < INFO_COLUMN_COUNT + MAX_PROPERTIES ? intern_column_name(name) : NULL;
       if (!name) continue;
       properties->columns[properties->count++] = (struct column){name, "text"};
     }
-    properties->values[at] = cell_string(reading.cells[1], &view->pool);
+    properties->values[at] = field_string(reading.fields[1], &view->pool);
   }
 }
 
@@ -264,8 +265,8 @@ static void add_sampled_threads(struct view *view) {
   for (uint32_t i = 1; i < model->tally_ids.count; i++) {
     if (!view->selection.amounts[i].samples) continue;
     const struct model_thread *thread = &model->threads[model->tallies[i].thread];
-    uint64_t key = (uint64_t)thread->process << 32 | (uint32_t)thread->tid;
-    view->pool.failed |= !map_put(&sampled, key, true);
+    uint64_t key = pair(thread->process, (uint32_t)thread->tid);
+    pool_put(&view->pool, &sampled, key, true);
   }
   rows_add_integer(view->rows, (int64_t)sampled.count);
   map_free(&sampled);
@@ -290,7 +291,7 @@ static void add_whole_stacks(struct view *view) {
 }
 
 /* Samples per second of CPU time, or in wall mode per second of a thread's life. */
-static void add_rate_reached(struct view *view, const struct summary *summary) {
+static void add_rate_reached(struct view *view, const struct run_summary *summary) {
   struct amount amount = summary->modes[MODE_WALL]
                              ? view->selection.whole
                              : (struct amount){summary->totals.taken, summary->totals.cpu};
@@ -303,10 +304,10 @@ static void add_rate_reached(struct view *view, const struct summary *summary) {
 
 void show_info(struct view *view) {
   static const char *const modes[] = {NULL, "cpu", "wall", "cpu, wall"};
-  struct properties properties = {0};
+  struct info_properties properties = {0};
   read_properties(view, &properties);
   if (!model_load_stacks(view->model)) return;
-  struct summary summary = summarize(view);
+  struct run_summary summary = summarize(view);
   const struct totals *totals = &summary.totals;
   uint64_t cost = whole_cost(view, totals);
 

@@ -32,24 +32,22 @@ struct span_scan {
 };
 
 static int compare_starts(const void *left, const void *right) {
-  const struct span_start *a = left;
-  const struct span_start *b = right;
-  if (a->code != b->code) return a->code < b->code ? -1 : 1;
-  return a->offset < b->offset ? -1 : a->offset > b->offset;
+  const struct span_start *a = left, *b = right;
+  return COMPARE(a->code, b->code) ?: COMPARE(a->offset, b->offset);
 }
 
-static void read_span(void *context, sqlite3_value **cells) {
+static void read_span(void *context, sqlite3_value **fields) {
   struct span_scan *scan = context;
   const struct model *model = scan->model;
-  struct span_start start = {cell_count(cells[1]), cell_index(cells[0], &model->code_ids), 0};
+  struct span_start start = {field_number(fields[1]), field_index(fields[0], &model->code_ids), 0};
   if (!start.code || model->codes[start.code].library || scan->starts.failed) return;
   uint32_t span = ++scan->count;
   size_t begin = scan->lists.size;
-  struct source_place place;
+  struct source_range place;
   struct text bytecode;
-  struct cursor cursor = cursor_of(cell_bytes(cells[2]));
+  struct cursor cursor = cursor_of(field_bytes(fields[2]));
   while (span_next_position(model, &cursor, &place)) scan->seen_in[place.function] = span;
-  cursor = cursor_of(cell_bytes(cells[3]));
+  cursor = cursor_of(field_bytes(fields[3]));
   while (span_next_step(model, &cursor, &place, &bytecode)) {
     if (!place.function || scan->seen_in[place.function] == span) continue;
     scan->seen_in[place.function] = span;
@@ -67,16 +65,10 @@ static void read_span(void *context, sqlite3_value **cells) {
 /* `first` has, for each code, where its spans begin among the sorted `starts`. */
 static uint32_t list_at(const struct span_start *starts, const uint32_t *first,
                         const struct model_frame *frame) {
-  uint32_t low = first[frame->code];
-  uint32_t high = first[frame->code + 1];
-  while (low < high) {
-    uint32_t middle = low + (high - low) / 2;
-    if (starts[middle].offset <= frame->offset)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low > first[frame->code] ? starts[low - 1].list : 0;
+  const struct span_start *own = starts + first[frame->code];
+  size_t past = PARTITION_POINT(i, first[frame->code + 1] - first[frame->code],
+                                own[i].offset <= frame->offset);
+  return past ? own[past - 1].list : 0;
 }
 
 static const struct inlined_index *index_of(struct view *view) {
@@ -109,29 +101,31 @@ static const struct inlined_index *index_of(struct view *view) {
 
 /* ---- Counting ---- */
 
-struct doubt {
+struct presence {
   uint32_t certain, possible; /* how often a function is on the stack, and how often it may be */
 };
 
-struct counting {
+struct inlined_counting {
   const struct view *view;
-  struct doubt *doubts;
+  struct presence *presences;
   uint64_t *weights;
   uint64_t passed;
 };
 
-/* As in a ranking, the running sum is subtracted when a doubt begins and added when it ends. */
-static void change(struct counting *counting, uint32_t function, int certain, int possible) {
-  struct doubt *doubt = &counting->doubts[function];
-  int before = doubt->possible && !doubt->certain;
-  doubt->certain += (uint32_t)certain;
-  doubt->possible += (uint32_t)possible;
-  int after = doubt->possible && !doubt->certain;
+/* A function is uncertain while it may be on the stack but is not known to be. As in a ranking, the
+ * running sum is subtracted when that begins and added when it ends. */
+static void change(struct inlined_counting *counting, uint32_t function, int certain,
+                   int possible) {
+  struct presence *presence = &counting->presences[function];
+  int before = presence->possible && !presence->certain;
+  presence->certain += (uint32_t)certain;
+  presence->possible += (uint32_t)possible;
+  int after = presence->possible && !presence->certain;
   if (before != after) counting->weights[function] += (uint64_t)(before - after) * counting->passed;
 }
 
 static void cross(void *context, uint32_t frame, int direction) {
-  struct counting *counting = context;
+  struct inlined_counting *counting = context;
   const struct model *model = counting->view->model;
   const struct inlined_index *index = model->inlined_index;
   struct inlined_frame known = index->frames[frame];
@@ -142,31 +136,35 @@ static void cross(void *context, uint32_t frame, int direction) {
 
 static void visit(void *context, uint32_t mark, struct amount amount) {
   (void)mark;
-  ((struct counting *)context)->passed += amount.weight;
+  ((struct inlined_counting *)context)->passed += amount.weight;
 }
 
-/* Only the samples that have a doubt somewhere in their stack need to be walked. */
-static void count(struct view *view, struct counting *counting) {
+/* Only the samples that have a possibly inlined function in their stack need to be walked. */
+static void count(struct view *view, struct inlined_counting *counting) {
   struct model *model = view->model;
   const struct forest *forest = forest_of_stacks(model);
-  bool *doubtful = POOL_ARRAY(&view->pool, bool, model->stack_ids.count);
+  bool *has_uncertain = POOL_ARRAY(&view->pool, bool, model->stack_ids.count);
   uint32_t *of_tally = POOL_ARRAY(&view->pool, uint32_t, model->tally_ids.count);
   if (!view_ok(view)) return;
   for (uint32_t i = 1; i < model->stack_ids.count; i++)
-    doubtful[i] =
-        doubtful[model->callers[i]] || model->inlined_index->frames[model->stack_frames[i]].list;
+    has_uncertain[i] = has_uncertain[model->callers[i]] ||
+                       model->inlined_index->frames[model->stack_frames[i]].list;
   for (uint32_t i = 1; i < model->tally_ids.count; i++)
-    of_tally[i] = view->selection.amounts[i].samples && doubtful[model->tallies[i].stack];
+    of_tally[i] = view->selection.amounts[i].samples && has_uncertain[model->tallies[i].stack];
   struct forest_marks marks = {model->stack_frames, of_tally, view->selection.amounts};
   forest_walk(forest, marks, cross, visit, counting);
 }
 
-const uint64_t *inlined_uncertain_weights(struct view *view) {
+const uint64_t *inlined_uncertain_weights(struct view *view, uint32_t *most) {
+  if (most) *most = 0;
   const struct inlined_index *index = index_of(view);
   if (!index) return NULL;
   uint32_t functions = view->model->function_count;
-  struct counting counting = {view, POOL_ARRAY(&view->pool, struct doubt, functions),
-                              POOL_ARRAY(&view->pool, uint64_t, functions), 0};
+  struct inlined_counting counting = {view, POOL_ARRAY(&view->pool, struct presence, functions),
+                                      POOL_ARRAY(&view->pool, uint64_t, functions), 0};
   if (!index->empty) count(view, &counting);
-  return view_ok(view) ? counting.weights : NULL;
+  if (!view_ok(view)) return NULL;
+  for (uint32_t i = 1; most && i < functions; i++)
+    if (counting.weights[i] > counting.weights[*most]) *most = i;
+  return counting.weights;
 }

@@ -8,7 +8,13 @@
 #include "analysis/views/view.h"
 
 /* For each function, the weight of the selected samples that may be its own but are not known to
- * be. In the view's pool, or NULL. */
-const uint64_t *inlined_uncertain_weights(struct view *view);
+ * be. In the view's pool, or NULL. `most`, unless NULL, receives the function with the most, or 0.
+ */
+const uint64_t *inlined_uncertain_weights(struct view *view, uint32_t *most);
+
+/* A format for the share and the name of that function. */
+#define INLINED_NOTE                                                                               \
+  "Some time cannot be split between a function and those inlined into it, and counts for the"     \
+  " caller: up to %.1f%% more may belong to %s."
 
 #endif

@@ -1,5 +1,6 @@
-/* Listings of machine code: `instructions`, and `mixed`, which adds bytecode and IR. */
-#include "analysis/views/disassembly.h"
+#include "analysis/views/instructions.h"
+
+#include "analysis/views/info.h"
 #include "analysis/views/lookup.h"
 #include "analysis/views/source_text.h"
 #include "analysis/views/spans.h"
@@ -13,35 +14,34 @@ enum {
   MAX_CHAIN = 16    /* inlining callers named in one row */
 };
 
-struct reference {
+struct listed_reference {
   const char *name;
   int64_t target; /* the id of the code there, or 0 */
 };
 
-struct listing {
+struct code_listing {
   struct view *view;
   struct disassembly code;
-  struct source_texts *texts;
-  struct map references; /* an address -> struct reference */
+  struct map references; /* an address -> struct listed_reference */
   bool mixed;
   const bool *folded; /* by instruction; NULL unless asked for */
   uint32_t focus;
-  struct source_place place; /* of the instructions being listed */
-  struct source_place shown; /* by the latest source row */
+  struct source_range place; /* of the instructions being listed */
+  struct source_range shown; /* by the latest source row */
   const char *chain;         /* the latest row about inlining, or "" */
   bool has_ranges;
 };
 
-struct row {
+struct listing_row {
   const char *kind, *text;
   const struct amount *self;
   const struct listed_instruction *instruction;
-  const struct source_place *place;
+  const struct source_range *place;
   int64_t target; /* the id of the code that the row opens */
   uint64_t target_offset;
 };
 
-static void add_row_key(struct listing *listing, const struct row *row) {
+static void add_row_key(struct code_listing *listing, const struct listing_row *row) {
   struct view *view = listing->view;
   if (row->target) {
     /* What a call leads to is seldom of the caller's category, and would show no samples. */
@@ -57,11 +57,11 @@ static void add_row_key(struct listing *listing, const struct row *row) {
   }
 }
 
-static void add_row(struct listing *listing, struct row row) {
+static void add_row(struct code_listing *listing, struct listing_row row) {
   struct view *view = listing->view;
   vmscope_rows *rows = view->rows;
   const struct listed_instruction *instruction = row.instruction;
-  struct source_place place = row.place ? *row.place : (struct source_place){0};
+  struct source_range place = row.place ? *row.place : (struct source_range){0};
   if (!view_take_row(view)) return;
   if (row.self)
     view_add_share(view, *row.self, listing->code.self.weight);
@@ -87,13 +87,12 @@ static void add_row(struct listing *listing, struct row row) {
 
 /* ---- Source, bytecode and IR ---- */
 
-static void add_source_row(struct listing *listing, struct source_place place) {
+static void add_source_row(struct code_listing *listing, struct source_range place) {
   struct view *view = listing->view;
   if (!place.function || memcmp(&place, &listing->shown, sizeof place) == 0) return;
   listing->shown = place;
   bool ranged = place.last_line > place.line;
-  const char *text =
-      ranged ? NULL : source_texts_trimmed(listing->texts, place.function, place.line);
+  const char *text = ranged ? NULL : source_line_trimmed(view, place.function, place.line);
   const struct model_function *function = &view->model->functions[place.function];
   const char *where = view_place(view, place.function, place.line, place.last_line);
   if (text)
@@ -102,15 +101,15 @@ static void add_source_row(struct listing *listing, struct source_place place) {
     text = pool_format(&view->pool, "%s  in %s", where, function->name);
   else
     text = function->name;
-  add_row(listing, (struct row){"source", text, .place = &place});
+  add_row(listing, (struct listing_row){"source", text, .place = &place});
 }
 
 /* Says through which calls the innermost position was inlined, when that changes. */
-static void add_chain_row(struct listing *listing, struct cursor callers) {
+static void add_chain_row(struct code_listing *listing, struct cursor callers) {
   struct view *view = listing->view;
   const struct model *model = view->model;
   struct buffer chain = {0};
-  struct source_place caller;
+  struct source_range caller;
   for (size_t depth = 0; depth <= MAX_CHAIN && span_next_position(model, &callers, &caller);
        depth++) {
     if (!depth)
@@ -124,27 +123,27 @@ static void add_chain_row(struct listing *listing, struct cursor callers) {
   const char *text = pool_adopt(&view->pool, &chain);
   if (!text || strcmp(text, listing->chain) == 0) return;
   listing->chain = text;
-  listing->shown = (struct source_place){0};
-  if (*text) add_row(listing, (struct row){"source", text, .place = &listing->place});
+  listing->shown = (struct source_range){0};
+  if (*text) add_row(listing, (struct listing_row){"source", text, .place = &listing->place});
 }
 
-static void add_text_rows(struct listing *listing, const char *kind, const char *indent,
-                          struct text text, const struct source_place *place) {
+static void add_text_rows(struct code_listing *listing, const char *kind, const char *indent,
+                          struct text text, const struct source_range *place) {
   while (text.size) {
     const char *end = memchr(text.data, '\n', text.size);
     size_t size = end ? (size_t)(end - text.data) : text.size;
     const char *line = pool_format(&listing->view->pool, "%s%.*s", indent, (int)size, text.data);
-    add_row(listing, (struct row){kind, line, .place = place});
+    add_row(listing, (struct listing_row){kind, line, .place = place});
     size += end != NULL;
     text = (struct text){text.data + size, text.size - size};
   }
 }
 
-static void enter_span(struct listing *listing, const struct listed_span *span, bool visible) {
+static void enter_span(struct code_listing *listing, const struct listed_span *span, bool visible) {
   const struct model *model = listing->view->model;
   struct cursor positions = cursor_of(span->positions);
   if (!span_next_position(model, &positions, &listing->place))
-    listing->place = (struct source_place){0};
+    listing->place = (struct source_range){0};
   if (!visible) return;
   add_chain_row(listing, positions);
   /* Without its range, the instructions would seem to be of the line whose bytecode came last. */
@@ -152,7 +151,7 @@ static void enter_span(struct listing *listing, const struct listed_span *span, 
   if (!listing->mixed || !span->steps.size || ranged) add_source_row(listing, listing->place);
   if (!listing->mixed) return;
   struct cursor steps = cursor_of(span->steps);
-  struct source_place place;
+  struct source_range place;
   struct text bytecode;
   while (span_next_step(model, &steps, &place, &bytecode)) {
     add_source_row(listing, place);
@@ -163,31 +162,33 @@ static void enter_span(struct listing *listing, const struct listed_span *span, 
 
 /* ---- Instructions ---- */
 
-static void read_references(struct listing *listing) {
+static void read_references(struct code_listing *listing) {
   struct view *view = listing->view;
-  struct reading reading =
+  struct table_reading reading =
       READING(view->model, "SELECT address, name, target FROM reference WHERE code = ?1",
               view->model->code_ids.of[listing->code.code]);
   while (reading_next(&reading)) {
-    struct reference *reference = POOL_ARRAY(&view->pool, struct reference, 1);
+    struct listed_reference *reference = POOL_ARRAY(&view->pool, struct listed_reference, 1);
     if (!reference) continue;
     const struct ids *codes = &view->model->code_ids;
-    *reference = (struct reference){cell_string(reading.cells[1], &view->pool),
-                                    codes->of[cell_index(reading.cells[2], codes)]};
-    uint64_t address = (uint64_t)sqlite3_value_int64(reading.cells[0]);
-    view->pool.failed |= !map_put_pointer(&listing->references, address, reference);
+    *reference = (struct listed_reference){field_string(reading.fields[1], &view->pool),
+                                           codes->of[field_index(reading.fields[2], codes)]};
+    uint64_t address = (uint64_t)sqlite3_value_int64(reading.fields[0]);
+    pool_put(&view->pool, &listing->references, address, (uintptr_t)reference);
   }
 }
 
-static void add_instruction(struct listing *listing, const struct listed_instruction *instruction) {
+static void add_instruction(struct code_listing *listing,
+                            const struct listed_instruction *instruction) {
   struct view *view = listing->view;
   const struct disassembly *code = &listing->code;
   const struct instruction *decoded = &instruction->decoded;
   char text[256];
-  struct row row = {"instruction", text, &instruction->self, instruction, .place = &listing->place};
+  struct listing_row row = {"instruction", text, &instruction->self, instruction,
+                            .place = &listing->place};
   const char *name = NULL;
   uint64_t address = decoded->target ? decoded->target : decoded->memory;
-  const struct reference *reference =
+  const struct listed_reference *reference =
       address ? map_get_pointer(&listing->references, address) : NULL;
   if (instruction->target) {
     const struct listed_instruction *target = &code->instructions[instruction->target - 1];
@@ -201,13 +202,11 @@ static void add_instruction(struct listing *listing, const struct listed_instruc
     name = view->model->codes[code->code].name;
   }
   const char *bytes = code->bytes.data + instruction->offset;
-  if (code->hides_data && decoded->valid)
-    instruction_format_without_data(bytes, decoded->size, decoded->address, name, text,
-                                    sizeof text);
+  if (decoded->valid)
+    instruction_format(bytes, decoded->size, decoded->address, name, code->hides_data, text,
+                       sizeof text);
   else if (code->hides_data)
     row.text = "db ?";
-  else if (decoded->valid)
-    instruction_format(bytes, decoded->size, decoded->address, name, text, sizeof text);
   else
     for (size_t i = 0, used = 0; i < decoded->size; i++)
       used += (size_t)snprintf(text + used, sizeof text - used, "%s 0x%02x", i ? "," : "db",
@@ -222,16 +221,16 @@ static void add_instruction(struct listing *listing, const struct listed_instruc
       instruction->self.samples && listing->place.last_line > listing->place.line;
 }
 
-static bool is_warm(const struct listing *listing, uint32_t index) {
+static bool stays_unfolded(const struct code_listing *listing, uint32_t index) {
   const struct listed_instruction *instruction = &listing->code.instructions[index];
   return instruction->self.samples || instruction->in_calls || index == listing->focus;
 }
 
-static const bool *fold(struct listing *listing) {
+static const bool *fold(struct code_listing *listing) {
   uint32_t count = listing->code.count;
   bool *folded = POOL_ARRAY(&listing->view->pool, bool, count);
   for (uint32_t first = 0, end; folded && first < count; first = end + 1) {
-    for (end = first; end < count && !is_warm(listing, end);) end++;
+    for (end = first; end < count && !stays_unfolded(listing, end);) end++;
     int64_t from = first ? (int64_t)first + FOLD_CONTEXT : 0;
     int64_t to = end < count ? (int64_t)end - FOLD_CONTEXT : end;
     if (to - from >= FOLD_LEAST) memset(folded + from, true, (size_t)(to - from));
@@ -239,26 +238,27 @@ static const bool *fold(struct listing *listing) {
   return folded;
 }
 
-static bool is_folded(const struct listing *listing, uint32_t index) {
+static bool is_folded(const struct code_listing *listing, uint32_t index) {
   return listing->folded && index < listing->code.count && listing->folded[index];
 }
 
-static void add_gap(struct listing *listing, uint32_t first) {
+static void add_gap(struct code_listing *listing, uint32_t first) {
   uint32_t end = first;
   while (is_folded(listing, end)) end++;
-  add_row(listing, (struct row){"gap",
-                                pool_format(&listing->view->pool,
-                                            "... %u instructions without samples", end - first),
-                                .target = listing->view->model->code_ids.of[listing->code.code],
-                                .target_offset = listing->code.instructions[first].offset});
+  add_row(listing,
+          (struct listing_row){
+              "gap",
+              pool_format(&listing->view->pool, "... %u instructions without samples", end - first),
+              .target = listing->view->model->code_ids.of[listing->code.code],
+              .target_offset = listing->code.instructions[first].offset});
 }
 
-static void add_rows(struct listing *listing) {
+static void add_rows(struct code_listing *listing) {
   const struct disassembly *code = &listing->code;
   uint32_t region = 0;
   uint32_t span = 0; /* the next to enter */
   bool heading_due = true;
-  for (uint32_t i = 0; i < code->count && listing->view->room > 0; i++) {
+  for (uint32_t i = 0; i < code->count && listing->view->rows_left > 0; i++) {
     const struct listed_instruction *instruction = &code->instructions[i];
     bool visible = !is_folded(listing, i);
     bool after_gap = i > 0 && is_folded(listing, i - 1);
@@ -268,17 +268,18 @@ static void add_rows(struct listing *listing) {
     }
     if (!visible && !after_gap) add_gap(listing, i);
     if (visible && heading_due)
-      add_row(listing, (struct row){"region", code->regions[region].name,
-                                    .self = &code->regions[region].self});
+      add_row(listing, (struct listing_row){"region", code->regions[region].name,
+                                            .self = &code->regions[region].self});
     if (visible && instruction->label)
-      add_row(listing, (struct row){"label", .text = pool_format(&listing->view->pool,
-                                                                 "L%u:", instruction->label)});
+      add_row(listing,
+              (struct listing_row){
+                  "label", .text = pool_format(&listing->view->pool, "L%u:", instruction->label)});
     uint32_t first_new = span;
     while (span < code->span_count && code->spans[span].offset <= instruction->offset) span++;
     if (!visible) continue;
     /* A new region, or the far side of a gap, says again where in the source it is. */
     if (heading_due || after_gap) {
-      listing->shown = (struct source_place){0};
+      listing->shown = (struct source_range){0};
       listing->chain = "";
     }
     if (span && span == first_new && (after_gap || (heading_due && !listing->mixed))) first_new--;
@@ -289,7 +290,7 @@ static void add_rows(struct listing *listing) {
   }
 }
 
-static void add_notes(struct listing *listing) {
+static void add_notes(struct code_listing *listing) {
   vmscope_rows *rows = listing->view->rows;
   const struct model *model = listing->view->model;
   const struct disassembly *code = &listing->code;
@@ -328,7 +329,7 @@ static uint32_t hottest_instruction(const struct disassembly *code) {
   return hottest;
 }
 
-static void list(struct listing *listing, bool folding) {
+static void list(struct code_listing *listing, bool folding) {
   struct column columns[] = {{"self_percent", "percent"},
                              {"self", "count"},
                              {"in_calls", "hidden"},
@@ -344,6 +345,7 @@ static void list(struct listing *listing, bool folding) {
                              {"focus", "hidden"},
                              {"key", "hidden"}};
   enum { IN_CALLS_COLUMN = 2 };
+  listing->chain = "";
   if (folding) listing->folded = fold(listing);
   for (uint32_t i = 0; i < listing->code.count; i++)
     if (listing->code.instructions[i].in_calls) columns[IN_CALLS_COLUMN].style = "count";
@@ -353,27 +355,23 @@ static void list(struct listing *listing, bool folding) {
   map_free(&listing->references);
 }
 
-void disassembly_list(struct view *view, const struct disassembly *disassembly,
-                      struct source_texts *texts, bool folding) {
-  list(&(struct listing){view, *disassembly, texts, .focus = hottest_instruction(disassembly),
-                         .chain = ""},
+void disassembly_list(struct view *view, const struct disassembly *disassembly, bool folding) {
+  list(&(struct code_listing){view, *disassembly, .focus = hottest_instruction(disassembly)},
        folding);
 }
 
 static void show_listing(struct view *view, bool mixed) {
-  struct source_texts texts = {.view = view};
-  struct listing listing = {.view = view, .texts = &texts, .mixed = mixed, .chain = ""};
+  struct code_listing listing = {.view = view, .mixed = mixed};
   int64_t at = -1;
   int64_t folding = 0;
   uint32_t code = lookup_code(view);
   if (!view_integer(view, "at", 0, INT64_MAX, &at) || !view_integer(view, "fold", 0, 1, &folding) ||
-      !disassemble(view, code, &listing.code))
+      !disassemble(view, code, &listing.code) || !disassembly_find_regions(view, &listing.code))
     return;
   listing.focus =
       at < 0 ? hottest_instruction(&listing.code) : disassembly_find(&listing.code, (uint64_t)at);
   list(&listing, folding);
   add_notes(&listing);
-  source_texts_free(&texts);
 }
 
 void show_instructions(struct view *view) { show_listing(view, false); }

@@ -1,26 +1,25 @@
 #include "analysis/views/line_index.h"
 
-#include "protocol/base/hash.h"
-#include "protocol/base/map.h"
+#include "analysis/views/info.h"
 
 #include <stdio.h>
 
 static const double NOTABLE_RANGE_PERCENT = 5;
 
-static void number_places(struct model *model, struct source_place *places, uint32_t *count,
+static void number_places(struct model *model, struct source_range *places, uint32_t *count,
                           uint32_t *place_of_frame) {
   struct map known = {0};
-  uint32_t latest = 0; /* spares most searches, as the frames of one line come together */
+  uint32_t latest = 0; /* avoids most look-ups, since the frames of one line are adjacent */
   for (uint32_t i = 1; i < model->frame_ids.count; i++) {
     const struct model_frame *frame = &model->frames[i];
     if (!frame->line) continue;
-    struct source_place place = {frame->function, frame->line, frame->last_line};
+    struct source_range place = {frame->function, frame->line, frame->last_line};
     uint64_t key = hash_word(pair(place.function, place.line), 0) + place.last_line;
     while (memcmp(&places[latest], &place, sizeof place) != 0) {
       latest = (uint32_t)map_get(&known, key++); /* a collision moves on to the next key */
       if (latest) continue;
       places[latest = (*count)++] = place;
-      model->pool.failed |= !map_put(&known, key - 1, latest);
+      pool_put(&model->pool, &known, key - 1, latest);
     }
     place_of_frame[i] = latest;
   }
@@ -31,10 +30,11 @@ const struct line_index *line_index_of(struct model *model) {
   if (model->line_index || !model_load_stacks(model)) return model->line_index;
   struct pool *pool = &model->pool;
   struct line_index *index = POOL_ARRAY(pool, struct line_index, 1);
-  struct source_place *places = POOL_ARRAY(pool, struct source_place, model->frame_ids.count);
+  struct source_range *places = POOL_ARRAY(pool, struct source_range, model->frame_ids.count);
   uint32_t *place_of_frame = POOL_ARRAY(pool, uint32_t, model->frame_ids.count);
   uint32_t *charged = POOL_ARRAY(pool, uint32_t, model->stack_ids.count);
-  bool *editable = POOL_ARRAY(pool, bool, model->stack_ids.count); /* whether `charged` is */
+  bool *editable =
+      POOL_ARRAY(pool, bool, model->stack_ids.count); /* `charged` is a line of the user's */
   if (!model_ok(model)) return NULL;
   *index = (struct line_index){places, 1, place_of_frame, charged};
   number_places(model, places, &index->count, place_of_frame);
@@ -84,7 +84,7 @@ void note_ranges(const struct ranking *ranking) {
   uint64_t all = 0;
   uint64_t ranged = 0;
   for (uint32_t i = 0; i < ranking->count; i++) {
-    const struct source_place *place = &ranking->model->line_index->places[ranking->ranks[i].key];
+    const struct source_range *place = &ranking->model->line_index->places[ranking->ranks[i].key];
     all += ranking->ranks[i].self.weight;
     if (place->last_line > place->line) ranged += ranking->ranks[i].self.weight;
   }
@@ -95,7 +95,7 @@ void note_ranges(const struct ranking *ranking) {
 }
 
 void add_line_key(struct view *view, const struct rank *rank) {
-  const struct source_place *place = &view->model->line_index->places[rank->key];
+  const struct source_range *place = &view->model->line_index->places[rank->key];
   char start[64];
   (void)snprintf(start, sizeof start, "code-at?line=%u&last_line=%u&function=", place->line,
                  place->last_line);

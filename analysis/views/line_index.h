@@ -9,12 +9,12 @@
 #include "analysis/views/ranking.h"
 
 /* One line, or a range where that is all that is known. */
-struct source_place {
+struct source_range {
   uint32_t function, line, last_line;
 };
 
 struct line_index {
-  const struct source_place *places; /* the first stands for "no line" */
+  const struct source_range *places; /* the first stands for "no line" */
   uint32_t count;
   const uint32_t *place_of_frame;
   const uint32_t *charged; /* a place, by stack */

@@ -9,24 +9,23 @@
   {"source_key", "hidden"}
 /* clang-format on */
 
-static const struct source_place *place_of(const struct view *view, const struct rank *rank) {
+static const struct source_range *place_of(const struct view *view, const struct rank *rank) {
   return &view->model->line_index->places[rank->key];
 }
 
 static void add_rank_cells(struct view *view, const struct rank *rank) {
-  const struct source_place *place = place_of(view, rank);
+  const struct source_range *place = place_of(view, rank);
   const char *name =
       place->line ? view_place(view, place->function, place->line, place->last_line) : "(no line)";
   rank_add_cells(view, rank, name, view->model->functions[place->function].file, place->line);
 }
 
-/* A range gets no text: its first line would look like the guilty one. */
-static void add_line_cells(struct source_texts *texts, const struct rank *rank) {
-  struct view *view = texts->view;
-  const struct source_place *place = place_of(view, rank);
+/* A range gets no text: its first line would seem to be the slow one. */
+static void add_line_cells(struct view *view, const struct rank *rank) {
+  const struct source_range *place = place_of(view, rank);
   const char *text = place->last_line > place->line
                          ? NULL
-                         : source_texts_trimmed(texts, place->function, place->line);
+                         : source_line_trimmed(view, place->function, place->line);
   int64_t function = view_function_id(view, place->function);
   rows_add_string(view->rows, place->line ? view->model->functions[place->function].name : NULL);
   rows_add_string(view->rows, text);
@@ -60,12 +59,10 @@ void show_lines(struct view *view) {
   if (!view_ok(view) || !rank_lines(view, function, &ranking)) return;
   const char *name = view->model->functions[function].name;
   VIEW_BEGIN(view, columns, function ? pool_format(&view->pool, "Lines of %s", name) : "Lines");
-  struct source_texts texts = {.view = view};
   for (const struct rank *const *rank = ranking_rows(&ranking, BY_SELF); *rank; rank++) {
     add_rank_cells(view, *rank);
-    add_line_cells(&texts, *rank);
+    add_line_cells(view, *rank);
   }
-  source_texts_free(&texts);
   note_ranges(&ranking);
   note_missing_source(&ranking);
 }
@@ -93,15 +90,13 @@ void show_allocations(struct view *view) {
       .key_count = index->count, .self_key = place_if_on_memory, .context = allocates};
   if (!ranking_count(view, &ranking)) return;
   VIEW_BEGIN(view, columns, "Lines that allocate and collect");
-  struct source_texts texts = {.view = view};
   for (const struct rank *const *rank = ranking_rows(&ranking, BY_SELF); *rank; rank++) {
     uint64_t collecting = (*rank)->by_category[CATEGORY_GC];
     add_rank_cells(view, *rank);
     rows_add_double(view->rows, view_percent(view, (*rank)->self.weight - collecting));
     rows_add_double(view->rows, view_percent(view, collecting));
-    add_line_cells(&texts, *rank);
+    add_line_cells(view, *rank);
   }
-  source_texts_free(&texts);
   if (ranking.count)
     rows_add_note(view->rows, "These are times, not bytes. Collecting is charged to the line that"
                               " set it off, whichever made the garbage.");

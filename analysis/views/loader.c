@@ -1,40 +1,16 @@
-#include "analysis/views/model.h"
+#include "analysis/views/loader.h"
 
 #include "analysis/views/database.h"
-#include "protocol/base/hash.h"
-#include "protocol/base/map.h"
 
 #include <stdlib.h>
 
 static const char UNKNOWN[] = "(unknown)";
 
-bool model_ok(struct model *model) {
-  if (model->pool.failed) return model_fail(model, VMSCOPE_NO_MEMORY, "out of memory");
-  return model->status == VMSCOPE_OK;
-}
-
-bool model_damaged(struct model *model, const char *what) {
-  return model_fail(model, VMSCOPE_BAD_FILE, "%s is damaged: %s", model->profile->name, what);
-}
-
-uint32_t ids_search(const struct ids *ids, int64_t id) {
-  uint32_t low = 1;
-  uint32_t high = ids->count;
-  while (low < high) {
-    uint32_t middle = low + (high - low) / 2;
-    if (ids->of[middle] < id)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low < ids->count && ids->of[low] == id ? low : 0;
-}
-
 /* ---- Any table whose first column is its id ---- */
 
-struct table {
+struct table_loader {
   struct model *model;
-  void (*read)(struct table *table, void *row, sqlite3_value **cells);
+  void (*read)(struct table_loader *table, void *row, sqlite3_value **fields);
   size_t row_size;
   struct buffer rows, ids;
   struct buffer more[2]; /* arrays beside `rows`, for `read` to fill */
@@ -42,21 +18,21 @@ struct table {
   uint32_t count;
 };
 
-static void add_row(void *context, sqlite3_value **cells) {
-  struct table *table = context;
-  int64_t id = sqlite3_value_int64(cells[0]);
+static void add_row(void *context, sqlite3_value **fields) {
+  struct table_loader *table = context;
+  int64_t id = sqlite3_value_int64(fields[0]);
   if (table->count == MODEL_MAX_ROWS) model_damaged(table->model, "a table is too large");
   if (id <= table->last_id || table->model->status) return;
   void *row = buffer_extend(&table->rows, table->row_size);
   if (!row) return;
   buffer_add(&table->ids, &id, sizeof id);
   table->last_id = id;
-  table->read(table, row, cells + 1);
+  table->read(table, row, fields + 1);
   table->count++;
 }
 
 /* Returns the rows, with a zeroed one before them and another after. */
-static void *load(struct table *table, const char *sql, struct ids *ids) {
+static void *load(struct table_loader *table, const char *sql, struct ids *ids) {
   struct pool *pool = &table->model->pool;
   table->count = 1;
   buffer_extend(&table->rows, table->row_size);
@@ -68,69 +44,67 @@ static void *load(struct table *table, const char *sql, struct ids *ids) {
   return pool_adopt(pool, &table->rows);
 }
 
-#define TABLE(model, type, read) (&(struct table){model, read, sizeof(type), .count = 0})
+#define TABLE(model, type, read) (&(struct table_loader){model, read, sizeof(type), .count = 0})
 
-static const char *name_in(struct table *table, sqlite3_value *cell) {
-  const char *name = cell_string(cell, &table->model->pool);
+static const char *name_in(struct table_loader *table, sqlite3_value *field) {
+  const char *name = field_string(field, &table->model->pool);
   return name ? name : UNKNOWN;
-}
-
-static uint8_t category_in(sqlite3_value *cell) {
-  uint64_t category = cell_count(cell);
-  return category && category < CATEGORY_COUNT ? (uint8_t)category : CATEGORY_UNKNOWN;
 }
 
 /* ---- Processes, threads, labels and tallies ---- */
 
-static void read_process(struct table *table, void *row, sqlite3_value **cells) {
+static void read_process(struct table_loader *table, void *row, sqlite3_value **fields) {
   struct model_process *process = row;
   *process = (struct model_process){
-      name_in(table, cells[0]),
-      cell_string(cells[1], &table->model->pool),
-      sqlite3_value_int64(cells[2]),
-      sqlite3_value_int64(cells[3]),
-      cell_count(cells[4]),
-      cell_count(cells[5]),
-      cell_count(cells[6]),
-      {cell_count(cells[7]), cell_count(cells[8]), cell_count(cells[9]), cell_count(cells[10]),
-       cell_count(cells[11]), cell_count(cells[12]), cell_count(cells[13]), cell_count(cells[14]),
-       cell_count(cells[15]), cell_count(cells[16]), cell_count(cells[17])}};
+      name_in(table, fields[0]),
+      field_string(fields[1], &table->model->pool),
+      sqlite3_value_int64(fields[2]),
+      sqlite3_value_int64(fields[3]),
+      field_number(fields[4]),
+      field_number(fields[5]),
+      field_number(fields[6]),
+      {field_number(fields[7]), field_number(fields[8]), field_number(fields[9]),
+       field_number(fields[10]), field_number(fields[11]), field_number(fields[12]),
+       field_number(fields[13]), field_number(fields[14]), field_number(fields[15]),
+       field_number(fields[16]), field_number(fields[17])}};
   uint64_t *origin = &table->model->origin;
   if (process->started && (!*origin || process->started < *origin)) *origin = process->started;
 }
 
-static void read_thread(struct table *table, void *row, sqlite3_value **cells) {
+static void read_thread(struct table_loader *table, void *row, sqlite3_value **fields) {
   *(struct model_thread *)row =
-      (struct model_thread){name_in(table, cells[0]), sqlite3_value_int64(cells[1]),
-                            cell_index(cells[2], &table->model->process_ids)};
+      (struct model_thread){name_in(table, fields[0]), sqlite3_value_int64(fields[1]),
+                            field_index(fields[2], &table->model->process_ids)};
 }
 
-static void read_nothing(struct table *table, void *row, sqlite3_value **cells) {
-  (void)table, (void)row, (void)cells;
+static void read_nothing(struct table_loader *table, void *row, sqlite3_value **fields) {
+  (void)table, (void)row, (void)fields;
 }
 
 static void load_labels(struct model *model) {
   load(TABLE(model, char, read_nothing), "SELECT scan(labels) FROM label", &model->label_set_ids);
   if (!model_ok(model)) return;
   struct buffer labels = {0};
-  struct reading reading =
+  struct table_reading reading =
       reading_begin(model, "SELECT labels, key || '=' || value FROM label ORDER BY 1, 2", NULL);
   while (reading_next(&reading)) {
-    struct model_label label = {cell_string(reading.cells[1], &model->pool),
-                                cell_index(reading.cells[0], &model->label_set_ids)};
+    struct model_label label = {field_string(reading.fields[1], &model->pool),
+                                field_index(reading.fields[0], &model->label_set_ids)};
     if (label.name && label.set) buffer_add(&labels, &label, sizeof label);
   }
   model->label_count = (uint32_t)(labels.size / sizeof(struct model_label));
   model->labels = pool_adopt(&model->pool, &labels);
 }
 
-static void read_tally(struct table *table, void *row, sqlite3_value **cells) {
+static void read_tally(struct table_loader *table, void *row, sqlite3_value **fields) {
   struct model *model = table->model;
+  uint64_t category = field_number(fields[2]);
+  if (!category || category >= CATEGORY_COUNT) category = CATEGORY_UNKNOWN;
   *(struct model_tally *)row =
-      (struct model_tally){0, cell_index(cells[0], &model->thread_ids),
-                           cell_index(cells[1], &model->label_set_ids), category_in(cells[2])};
-  int64_t stack = sqlite3_value_int64(cells[3]);
-  struct amount amount = {cell_count(cells[4]), cell_count(cells[5])};
+      (struct model_tally){0, field_index(fields[0], &model->thread_ids),
+                           field_index(fields[1], &model->label_set_ids), (uint32_t)category};
+  int64_t stack = sqlite3_value_int64(fields[3]);
+  struct amount amount = {field_number(fields[4]), field_number(fields[5])};
   if (!amount.samples) amount.weight = 0;
   amount_add(&model->whole, amount);
   if (model->whole.samples > INT64_MAX || model->whole.weight > INT64_MAX)
@@ -140,7 +114,7 @@ static void read_tally(struct table *table, void *row, sqlite3_value **cells) {
 }
 
 static void load_tallies(struct model *model) {
-  struct table *table = TABLE(model, struct model_tally, read_tally);
+  struct table_loader *table = TABLE(model, struct model_tally, read_tally);
   buffer_extend(&table->more[0], sizeof *model->tally_stack_ids);
   buffer_extend(&table->more[1], sizeof *model->amounts);
   model->tallies =
@@ -166,38 +140,36 @@ static void load_basics(struct model *model) {
 
 /* ---- Libraries, functions and code ---- */
 
-static void read_library(struct table *table, void *row, sqlite3_value **cells) {
+static void read_library(struct table_loader *table, void *row, sqlite3_value **fields) {
   struct pool *pool = &table->model->pool;
   *(struct model_library *)row = (struct model_library){
-      name_in(table, cells[0]), cell_string(cells[1], pool), cell_string(cells[2], pool)};
+      name_in(table, fields[0]), field_string(fields[1], pool), field_string(fields[2], pool)};
 }
 
-static void read_function(struct table *table, void *row, sqlite3_value **cells) {
+static void read_function(struct table_loader *table, void *row, sqlite3_value **fields) {
   struct pool *pool = &table->model->pool;
   *(struct model_function *)row =
-      (struct model_function){.name = cell_string(cells[0], pool),
-                              .file = cell_string(cells[1], pool),
-                              .line = cell_line(cells[2]),
-                              .last_line = cell_line(cells[3]),
-                              .source = sqlite3_value_int64(cells[4]),
-                              .library = cell_index(cells[5], &table->model->library_ids)};
+      (struct model_function){.name = field_string(fields[0], pool),
+                              .file = field_string(fields[1], pool),
+                              .line = field_line(fields[2]),
+                              .last_line = field_line(fields[3]),
+                              .source = sqlite3_value_int64(fields[4]),
+                              .library = field_index(fields[5], &table->model->library_ids)};
 }
 
-static void read_code(struct table *table, void *row, sqlite3_value **cells) {
+static void read_code(struct table_loader *table, void *row, sqlite3_value **fields) {
   struct model *model = table->model;
   struct model_code *code = row;
-  *code = (struct model_code){.name = name_in(table, cells[0]),
-                              .category = category_in(cells[1]),
-                              .library = cell_index(cells[2], &model->library_ids),
-                              .process = cell_index(cells[3], &model->process_ids),
-                              .address = cell_count(cells[4]),
-                              .size = cell_count(cells[5]),
-                              .parent = sqlite3_value_int64(cells[6]),
-                              .function = cell_index(cells[7], &model->function_ids),
-                              .line = cell_line(cells[8]),
-                              .born = cell_count(cells[9]),
-                              .died = cell_count(cells[10]),
-                              .allocates = cell_count(cells[11]) != 0};
+  *code = (struct model_code){.name = name_in(table, fields[0]),
+                              .library = field_index(fields[1], &model->library_ids),
+                              .process = field_index(fields[2], &model->process_ids),
+                              .address = field_number(fields[3]),
+                              .size = field_number(fields[4]),
+                              .parent = sqlite3_value_int64(fields[5]),
+                              .function = field_index(fields[6], &model->function_ids),
+                              .line = field_line(fields[7]),
+                              .born = field_number(fields[8]),
+                              .allocates = field_number(fields[9]) != 0};
   if (code->library && code->function && !model->functions[code->function].code)
     model->functions[code->function].code = table->count;
 }
@@ -210,25 +182,21 @@ static const char *path_end(const char *path, unsigned parts) {
   return at;
 }
 
-static uint64_t hash_string(const char *string) {
-  return hash_bytes(0, string, strlen(string)) | 1;
-}
-
 /* Gives each function its file's base name, and the folder too where two files share one. */
 static void shorten_files(struct model *model) {
-  enum { SHARED = 2 };    /* even, so no hash */
+  enum { SHARED = 2 };    /* even, unlike the hash of a path */
   struct map paths = {0}; /* the hash of a base name -> that of its path, or SHARED */
   struct model_function *end = model->functions + model->function_count;
   for (struct model_function *function = model->functions; function < end; function++) {
     if (!function->file) continue;
     function->short_file = path_end(function->file, 1);
-    uint64_t base = hash_string(function->short_file);
-    uint64_t path = hash_string(function->file);
+    uint64_t base = hash_string(0, function->short_file);
+    uint64_t path = hash_string(0, function->file) | 1;
     uint64_t known = map_get(&paths, base);
-    if (known != path && !map_put(&paths, base, known ? SHARED : path)) model->pool.failed = true;
+    if (known != path) pool_put(&model->pool, &paths, base, known ? SHARED : path);
   }
   for (struct model_function *function = model->functions; function < end; function++)
-    if (function->file && map_get(&paths, hash_string(function->short_file)) == SHARED)
+    if (function->file && map_get(&paths, hash_string(0, function->short_file)) == SHARED)
       function->short_file = path_end(function->file, 2);
   map_free(&paths);
 }
@@ -258,12 +226,11 @@ bool model_load_names(struct model *model) {
            "SELECT scan(id, name, file, line, last_line, source, library) FROM function",
            &model->function_ids);
   model->codes = load(TABLE(model, struct model_code, read_code),
-                      "SELECT scan(id, name, category, library, process, address, size, parent,"
-                      " function, line, born, died, allocates) FROM code",
+                      "SELECT scan(id, name, library, process, address, size, parent,"
+                      " function, line, born, allocates) FROM code",
                       &model->code_ids);
   if (!model_ok(model)) return false;
   model->libraries[0].name = model->codes[0].name = UNKNOWN;
-  model->codes[0].category = CATEGORY_UNKNOWN;
   model->cut = model->function_ids.count;
   model->function_count = model->cut + 1;
   shorten_files(model);
@@ -273,30 +240,30 @@ bool model_load_names(struct model *model) {
 
 /* ---- Frames and stacks ---- */
 
-static void read_frame(struct table *table, void *row, sqlite3_value **cells) {
+static void read_frame(struct table_loader *table, void *row, sqlite3_value **fields) {
   struct model *model = table->model;
   struct model_frame *frame = row;
-  if (cell_count(cells[7])) {
+  if (field_number(fields[7])) {
     frame->function = model->cut;
     return;
   }
-  *frame = (struct model_frame){.code = cell_index(cells[0], &model->code_ids),
-                                .offset = (uint64_t)sqlite3_value_int64(cells[1]),
-                                .function = cell_index(cells[2], &model->function_ids),
-                                .line = cell_line(cells[3]),
-                                .last_line = cell_line(cells[4]),
-                                .inlined = cell_count(cells[5]) != 0,
-                                .machinery = cell_count(cells[6]) != 0};
+  *frame = (struct model_frame){.code = field_index(fields[0], &model->code_ids),
+                                .offset = (uint64_t)sqlite3_value_int64(fields[1]),
+                                .function = field_index(fields[2], &model->function_ids),
+                                .line = field_line(fields[3]),
+                                .last_line = field_line(fields[4]),
+                                .inlined = field_number(fields[5]) != 0,
+                                .machinery = field_number(fields[6]) != 0};
   if (!frame->function) frame->line = 0;
   if (frame->last_line < frame->line || !frame->line) frame->last_line = frame->line;
 }
 
-static void read_stack(struct table *table, void *row, sqlite3_value **cells) {
+static void read_stack(struct table_loader *table, void *row, sqlite3_value **fields) {
   if (table->ids.failed || table->more[1].failed) return;
   /* Looking only among the rows before this one is what rules out cycles. */
   struct ids earlier = {(int64_t *)table->ids.data, table->count, table->last_id == table->count};
-  uint32_t caller = cell_index(cells[0], &earlier);
-  uint32_t frame = cell_index(cells[1], &table->model->frame_ids);
+  uint32_t caller = field_index(fields[0], &earlier);
+  uint32_t frame = field_index(fields[1], &table->model->frame_ids);
   uint16_t depth = (uint16_t)(((uint16_t *)table->more[1].data)[caller] + 1);
   if (depth > MODEL_MAX_DEPTH) model_damaged(table->model, "a stack is too deep to be true");
   *(uint32_t *)row = caller;
@@ -311,7 +278,7 @@ bool model_load_stacks(struct model *model) {
                        "SELECT scan(id, code, offset, function, line, last_line, inlined,"
                        " machinery, cut) FROM frame",
                        &model->frame_ids);
-  struct table *table = TABLE(model, uint32_t, read_stack);
+  struct table_loader *table = TABLE(model, uint32_t, read_stack);
   buffer_extend(&table->more[0], sizeof(uint32_t));
   buffer_extend(&table->more[1], sizeof(uint16_t));
   model->callers = load(table, "SELECT scan(id, caller, frame) FROM stack", &model->stack_ids);
@@ -328,7 +295,9 @@ bool model_load_stacks(struct model *model) {
 
 static void destroy(void *cache) {
   struct model *model = cache;
-  if (model) pool_free(&model->pool);
+  if (!model) return;
+  map_free(&model->source_lines);
+  pool_free(&model->pool);
   free(model);
 }
 

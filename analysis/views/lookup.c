@@ -9,30 +9,30 @@
 
 enum { MAX_FUNCTIONS = 16 }; /* that fit one name: enough to tell that it is ambiguous */
 
-/* A search among things of one kind. Those that were sampled hide those that were not. */
-struct search {
+/* A search among things of one kind. If any match has samples, those without are ignored. */
+struct name_search {
   struct view *view;
   const char *kind, *wanted;
   const struct ids *ids;
-  const struct ranking *heat; /* by index; NULL if that is not known */
+  const struct ranking *samples; /* by index; NULL if that is not known */
   void (*describe)(struct view *view, uint32_t index, struct buffer *text);
   struct ranking found;
-  uint32_t stand_in, stands_for; /* code that was offered for a function with none of its own */
+  uint32_t stand_in, stands_for; /* VM code that was found for a function with none of its own */
 };
 
-static bool search_begin(struct search *search) {
+static bool search_begin(struct name_search *search) {
   search->found.key_count = search->ids->count;
   return ranking_count(search->view, &search->found);
 }
 
-static void search_offer(struct search *search, uint32_t index) {
+static void search_add(struct name_search *search, uint32_t index) {
   struct rank *rank = ranking_get(&search->found, index);
-  if (!search->heat) return;
-  rank->self = ranking_find(search->heat, index)->self;
-  rank->total = ranking_find(search->heat, index)->total;
+  if (!search->samples) return;
+  rank->self = ranking_find(search->samples, index)->self;
+  rank->total = ranking_find(search->samples, index)->total;
 }
 
-static uint32_t search_end(struct search *search) {
+static uint32_t search_end(struct name_search *search) {
   struct view *view = search->view;
   const struct rank *const *ranks = ranking_sort(&search->found, BY_TOTAL);
   if (!ranks[0]) {
@@ -43,7 +43,7 @@ static uint32_t search_end(struct search *search) {
   if (!ranks[1] || (sampled && !ranks[1]->total.samples)) return ranks[0]->key;
   struct choices choices = {0};
   for (; *ranks && (!sampled || (*ranks)->total.samples); ranks++) {
-    if (!choices_wanted(&choices)) continue;
+    if (!choices_add(&choices)) continue;
     buffer_format(&choices.text, "#%" PRId64 " ", search->ids->of[(*ranks)->key]);
     search->describe(view, (*ranks)->key, &choices.text);
     if (sampled)
@@ -55,7 +55,8 @@ static uint32_t search_end(struct search *search) {
   return 0;
 }
 
-/* Deals with a parameter that is missing or holds an id, and returns true if it was neither. */
+/* Whether the parameter holds a name. Else `index` receives what its id selects, or 0 on failure.
+ */
 static bool is_name(struct view *view, const char *parameter, const struct ids *ids,
                     uint32_t *index) {
   const char *wanted = query_get(&view->query, parameter);
@@ -86,39 +87,36 @@ static bool is_defined_at(struct view *view, uint32_t index, const char *place) 
 }
 
 /* FILE:LINE or FILE:LINE-LAST, as the views print them. `line` is 0 for any other text. */
-struct place {
+struct parsed_place {
   struct text file;
   uint64_t line, last_line;
 };
 
-static struct place parse_place(const char *text) {
+static struct parsed_place parse_place(const char *text) {
   const char *colon = strrchr(text, ':');
-  if (!colon || !isdigit((unsigned char)colon[1])) return (struct place){0};
+  if (!colon || !isdigit((unsigned char)colon[1])) return (struct parsed_place){0};
   char *end;
-  struct place place = {.file = {text, (size_t)(colon - text)}};
+  struct parsed_place place = {.file = {text, (size_t)(colon - text)}};
   place.line = place.last_line = strtoull(colon + 1, &end, 10);
   if (*end == '-' && isdigit((unsigned char)end[1])) place.last_line = strtoull(end + 1, &end, 10);
-  return *end || place.last_line < place.line ? (struct place){0} : place;
-}
-
-static bool is_text(const char *string, struct text text) {
-  return strlen(string) == text.size && memcmp(string, text.data, text.size) == 0;
+  return *end || place.last_line < place.line ? (struct parsed_place){0} : place;
 }
 
 /* How many lines a function has if the place is in it, else 0. A file's main function has all. */
-static uint64_t size_around(const struct model_function *function, struct place place) {
+static uint64_t size_around(const struct model_function *function, struct parsed_place place) {
   if (!place.line || !function->file ||
-      !(is_text(function->short_file, place.file) || is_text(function->file, place.file)))
+      !(text_equals(text_of(function->short_file), place.file) ||
+        text_equals(text_of(function->file), place.file)))
     return 0;
   uint64_t last = function->last_line ? function->last_line : function->line;
   if (!last && !function->library) last = UINT32_MAX;
   return function->line <= place.line && place.last_line <= last ? last - function->line + 1 : 0;
 }
 
-/* Calls `offer` with the innermost function around the place that is wanted, if it is a place. */
-static void offer_innermost(struct search *search, void (*offer)(struct search *, uint32_t)) {
+/* Calls `add` with the innermost function around the place that is wanted, if it is a place. */
+static void add_innermost(struct name_search *search, void (*add)(struct name_search *, uint32_t)) {
   const struct model *model = search->view->model;
-  struct place place = parse_place(search->wanted);
+  struct parsed_place place = parse_place(search->wanted);
   uint64_t least = UINT64_MAX;
   for (uint32_t i = 1; i < model->function_ids.count; i++) {
     uint64_t size = size_around(&model->functions[i], place);
@@ -126,7 +124,7 @@ static void offer_innermost(struct search *search, void (*offer)(struct search *
   }
   for (uint32_t i = 1, tried = 0; i < model->function_ids.count && tried < MAX_FUNCTIONS; i++)
     if (size_around(&model->functions[i], place) == least) {
-      offer(search, i);
+      add(search, i);
       tried++;
     }
 }
@@ -137,17 +135,17 @@ uint32_t lookup_function(struct view *view) {
   if (!model_load_names(model)) return 0;
   if (!is_name(view, "function", &model->function_ids, &index)) return index;
   const char *wanted = query_get(&view->query, "function");
-  struct ranking heat;
-  struct search search = {view,  "function",        wanted,      &model->function_ids,
-                          &heat, describe_function, .found = {0}};
-  if (!rank_functions(view, &heat) || !search_begin(&search)) return 0;
+  struct ranking samples;
+  struct name_search search = {view,     "function",        wanted,      &model->function_ids,
+                               &samples, describe_function, .found = {0}};
+  if (!rank_functions(view, &samples) || !search_begin(&search)) return 0;
   for (int round = 0; round < 3 && !search.found.count; round++) {
     for (uint32_t i = 1; i < model->function_ids.count; i++)
       if (round == 0   ? strcmp(model->functions[i].name, wanted) == 0
           : round == 1 ? is_defined_at(view, i, wanted)
                        : strstr(model->functions[i].name, wanted) != NULL)
-        search_offer(&search, i);
-    if (round == 1 && !search.found.count) offer_innermost(&search, search_offer);
+        search_add(&search, i);
+    if (round == 1 && !search.found.count) add_innermost(&search, search_add);
   }
   return search_end(&search);
 }
@@ -163,8 +161,8 @@ uint32_t lookup_library(struct view *view) {
   if (!model_load_names(model)) return 0;
   if (!is_name(view, "library", &model->library_ids, &index)) return index;
   const char *wanted = query_get(&view->query, "library");
-  struct search search = {view, "library",        wanted,      &model->library_ids,
-                          NULL, describe_library, .found = {0}};
+  struct name_search search = {view, "library",        wanted,      &model->library_ids,
+                               NULL, describe_library, .found = {0}};
   if (!search_begin(&search)) return 0;
   for (int round = 0; round < 2 && !search.found.count; round++)
     for (uint32_t i = 1; i < model->library_ids.count; i++) {
@@ -172,12 +170,12 @@ uint32_t lookup_library(struct view *view) {
       if (round == 0 ? strcmp(library->name, wanted) == 0 ||
                            (library->path && strcmp(library->path, wanted) == 0)
                      : strstr(library->name, wanted) != NULL)
-        search_offer(&search, i);
+        search_add(&search, i);
     }
   if (search.found.count) return search_end(&search);
   struct choices choices = {0};
   for (uint32_t i = 1; i < model->library_ids.count; i++)
-    if (choices_wanted(&choices)) buffer_add_string(&choices.text, model->libraries[i].name);
+    if (choices_add(&choices)) buffer_add_string(&choices.text, model->libraries[i].name);
   const char *others = choices_end(&choices, &view->pool);
   view_fail(view, VMSCOPE_NOT_FOUND, "no library matches '%s'; the profile has: %s", wanted,
             others);
@@ -224,24 +222,24 @@ static uint32_t code_running_subject(const struct ranking *ranking, uint32_t tal
   return runs ? code : NO_KEY;
 }
 
-/* Offers the code that holds most of a function's time, or else all that begins in it. */
-static void offer_code_of(struct search *search, uint32_t function) {
+/* Adds the code that holds most of a function's time, or else all that begins in it. */
+static void add_code_of(struct name_search *search, uint32_t function) {
   const struct model *model = search->view->model;
   struct ranking ranking = {
       .key_count = model->code_ids.count, .self_key = code_running_subject, .subject = function};
   if (!ranking_count(search->view, &ranking)) return;
   uint32_t code = hottest_code(&ranking);
-  if (code) search_offer(search, code);
+  if (code) search_add(search, code);
   if (code && !search->stand_in && !model_is_generated(model, code) &&
       model->codes[code].function != function && !model->functions[function].library) {
     search->stand_in = code;
     search->stands_for = function;
   }
   for (uint32_t i = 1; !ranking.count && i < model->code_ids.count; i++)
-    if (model->codes[i].function == function) search_offer(search, i);
+    if (model->codes[i].function == function) search_add(search, i);
 }
 
-static void offer_code_of_functions(struct search *search) {
+static void add_code_of_functions(struct name_search *search) {
   struct view *view = search->view;
   struct ranking functions;
   if (!rank_functions(view, &functions)) return;
@@ -252,7 +250,7 @@ static void offer_code_of_functions(struct search *search) {
     if (view_function_id(view, (*rank)->key) &&
         strcmp(view->model->functions[(*rank)->key].name, search->wanted) == 0 &&
         tried++ < MAX_FUNCTIONS)
-      offer_code_of(search, (*rank)->key);
+      add_code_of(search, (*rank)->key);
 }
 
 static bool is_whole_name(const char *name, const char *wanted) { return !strcmp(name, wanted); }
@@ -268,7 +266,7 @@ static bool has_place(const char *name, const char *wanted) {
   return at && !isdigit((unsigned char)at[strlen(wanted)]);
 }
 
-static void explain_stand_in(const struct search *search) {
+static void explain_stand_in(const struct name_search *search) {
   struct view *view = search->view;
   const struct model_function *function = &view->model->functions[search->stands_for];
   view->caveat = pool_format(
@@ -279,10 +277,10 @@ static void explain_stand_in(const struct search *search) {
                      : "");
 }
 
-static bool offer_code_by_name(struct search *search, bool (*fits)(const char *, const char *)) {
+static bool add_code_by_name(struct name_search *search, bool (*fits)(const char *, const char *)) {
   const struct model *model = search->view->model;
   for (uint32_t i = 1; i < model->code_ids.count; i++)
-    if (fits(model->codes[i].name, search->wanted)) search_offer(search, i);
+    if (fits(model->codes[i].name, search->wanted)) search_add(search, i);
   return search->found.count > 0;
 }
 
@@ -291,19 +289,20 @@ uint32_t lookup_code_named(struct view *view, const char *name) {
   if (!model_load_stacks(model)) return 0;
   uint32_t marked = name ? ids_find(&model->code_ids, parse_id(name, true)) : 0;
   if (marked) return marked;
-  struct ranking heat = {.key_count = model->code_ids.count, .self_key = known_code_of};
-  if (!ranking_count(view, &heat)) return 0;
+  struct ranking samples = {.key_count = model->code_ids.count, .self_key = known_code_of};
+  if (!ranking_count(view, &samples)) return 0;
   if (!name) {
-    if (!heat.count) view_fail(view, VMSCOPE_NOT_FOUND, "no sample fell in known code");
-    return hottest_code(&heat);
+    if (!samples.count) view_fail(view, VMSCOPE_NOT_FOUND, "no sample fell in known code");
+    return hottest_code(&samples);
   }
-  struct search search = {view, "code", name, &model->code_ids, &heat, describe_code, .found = {0}};
+  struct name_search search = {view,     "code",        name,        &model->code_ids,
+                               &samples, describe_code, .found = {0}};
   if (!search_begin(&search)) return 0;
-  if (!offer_code_by_name(&search, is_whole_name) && !offer_code_by_name(&search, is_first_words))
-    offer_code_of_functions(&search);
-  if (!search.found.count && parse_place(name).line && !offer_code_by_name(&search, has_place))
-    offer_innermost(&search, offer_code_of);
-  if (!search.found.count) offer_code_by_name(&search, is_part_of_name);
+  if (!add_code_by_name(&search, is_whole_name) && !add_code_by_name(&search, is_first_words))
+    add_code_of_functions(&search);
+  if (!search.found.count && parse_place(name).line && !add_code_by_name(&search, has_place))
+    add_innermost(&search, add_code_of);
+  if (!search.found.count) add_code_by_name(&search, is_part_of_name);
   uint32_t code = view_ok(view) ? search_end(&search) : 0;
   if (code && code == search.stand_in) explain_stand_in(&search);
   return code;

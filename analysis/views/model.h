@@ -1,7 +1,7 @@
-/* The model: a profile's large tables as arrays, read when a view first needs them and kept for as
- * long as the profile is open.
+/* The model: a profile's large tables as arrays, which loader.h reads when a view first needs them.
+ * They are kept for as long as the profile is open.
  *
- * Here the untrusted file becomes something that views can trust. Ids turn into indexes, which are
+ * The file is not trusted, but the model can be. It has indexes for ids, which are
  * always in range; element 0 of each array stands for "none" or "not known", and is where a
  * dangling id leads. A stack's caller has a smaller index than the stack, no stack is deeper than
  * MODEL_MAX_DEPTH, and no sum of amounts overflows.
@@ -59,6 +59,7 @@ struct model_label {
   uint32_t set;
 };
 
+/* The samples that agree in all of these. Their sum is in the model's `amounts`. */
 struct model_tally {
   uint32_t stack; /* 0 until model_load_stacks */
   uint32_t thread, labels, category;
@@ -78,10 +79,9 @@ struct model_function {
 
 struct model_code {
   const char *name;
-  uint64_t address, size, born, died;
+  uint64_t address, size, born;
   int64_t parent; /* an id */
   uint32_t library, process, function, line;
-  uint8_t category;
   bool allocates;
 };
 
@@ -123,25 +123,14 @@ struct model {
   struct model_frame *frames;
   uint32_t *callers, *stack_frames; /* by stack */
 
-  /* What other files work out from the above, once. */
+  /* What other files compute from the above, once. */
   const struct forest *stack_forest;
   const struct call_tree *call_tree;
   const struct line_index *line_index;
   const struct inlined_index *inlined_index;
-  const struct prolog_index *prolog_index;
+  const bool *in_prolog;   /* by frame */
+  struct map source_lines; /* by the id of a source */
 };
-
-/* The profile's model, made if need be. Call model_leave whatever the outcome. */
-vmscope_status model_enter(struct profile *profile, struct model **model);
-
-/* Gives the status and clears it. A model that may be incomplete is thrown away. */
-vmscope_status model_leave(struct model *model);
-
-bool model_load_names(struct model *model);
-bool model_load_stacks(struct model *model); /* and names */
-
-/* Whether nothing has failed, memory from the model's pool included. */
-bool model_ok(struct model *model);
 
 /* Records a failure, unless there is one already, and gives false. */
 #define model_fail(model, failure, ...)                                                            \
@@ -149,13 +138,21 @@ bool model_ok(struct model *model);
    model_failed())
 static inline bool model_failed(void) { return false; }
 
-bool model_damaged(struct model *model, const char *what);
+/* Whether nothing has failed, memory from the model's pool included. */
+static inline bool model_ok(struct model *model) {
+  if (model->pool.failed) return model_fail(model, VMSCOPE_NO_MEMORY, "out of memory");
+  return model->status == VMSCOPE_OK;
+}
+
+static inline bool model_damaged(struct model *model, const char *what) {
+  return model_fail(model, VMSCOPE_BAD_FILE, "%s is damaged: %s", model->profile->name, what);
+}
 
 /* The index of an id, or 0. */
-uint32_t ids_search(const struct ids *ids, int64_t id);
 static inline uint32_t ids_find(const struct ids *ids, int64_t id) {
-  if (!ids->dense) return ids_search(ids, id);
-  return id > 0 && id < ids->count ? (uint32_t)id : 0;
+  if (ids->dense) return id > 0 && id < ids->count ? (uint32_t)id : 0;
+  size_t index = PARTITION_POINT(i, ids->count, i == 0 || ids->of[i] < id);
+  return index < ids->count && ids->of[index] == id ? (uint32_t)index : 0;
 }
 
 static inline const struct model_frame *model_stack_frame(const struct model *model,
@@ -163,7 +160,7 @@ static inline const struct model_frame *model_stack_frame(const struct model *mo
   return &model->frames[model->stack_frames[stack]];
 }
 
-/* Where the thread was. */
+/* The innermost frame: where the thread was. */
 static inline const struct model_frame *model_first_frame(const struct model *model,
                                                           uint32_t tally) {
   return model_stack_frame(model, model->tallies[tally].stack);

@@ -1,10 +1,9 @@
-/* Memory that is all freed at once: a model's, or what one view needs on its way. Start from {0}.
- */
+/* Memory that is all freed at once: a model's, or what one call of a view needs. Start from {0}.
+ * Running out of memory sets `failed`, so a caller may allocate several things and check once. */
 #ifndef ANALYSIS_VIEWS_POOL_H
 #define ANALYSIS_VIEWS_POOL_H
 
-#include "protocol/base/buffer.h"
-#include "protocol/base/cursor.h"
+#include "analysis/profile/containers.h"
 
 struct pool {
   struct buffer blocks; /* pointers to free */
@@ -24,6 +23,19 @@ void *pool_adopt(struct pool *pool, struct buffer *buffer);
 const char *pool_string(struct pool *pool, struct text text);
 const char *pool_format(struct pool *pool, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* As map_put, but a failure is the pool's. The map is still the caller's to free. */
+static inline void pool_put(struct pool *pool, struct map *map, uint64_t key, uint64_t value) {
+  if (!map_put(map, key, value)) pool->failed = true;
+}
+
+/* The value of `key`, which becomes `value` if it had none. */
+static inline uint32_t pool_intern(struct pool *pool, struct map *map, uint64_t key,
+                                   uint32_t value) {
+  uint32_t known = (uint32_t)map_get(map, key);
+  if (!known) pool_put(pool, map, key, value);
+  return known ? known : value;
+}
 
 void pool_free(struct pool *pool);
 

@@ -87,17 +87,14 @@ bool ranking_count(struct view *view, struct ranking *ranking) {
   return view_ok(view);
 }
 
-struct sorted {
+struct sort_key {
   uint64_t first, second;
   uint32_t key, index;
 };
 
 static int compare_sorted(const void *left, const void *right) {
-  const struct sorted *a = left;
-  const struct sorted *b = right;
-  if (a->first != b->first) return a->first > b->first ? -1 : 1;
-  if (a->second != b->second) return a->second > b->second ? -1 : 1;
-  return a->key < b->key ? -1 : a->key > b->key;
+  const struct sort_key *a = left, *b = right;
+  return COMPARE(b->first, a->first) ?: COMPARE(b->second, a->second) ?: COMPARE(a->key, b->key);
 }
 
 static const struct rank *const *sort(const struct ranking *ranking, enum order order,
@@ -105,23 +102,23 @@ static const struct rank *const *sort(const struct ranking *ranking, enum order 
   static const struct rank *const none[1];
   struct pool *pool = &ranking->view->pool;
   size_t room = wanted < ranking->count / 4 ? (size_t)wanted * 2 : ranking->count;
-  struct sorted *sorted = POOL_ARRAY(pool, struct sorted, room);
+  struct sort_key *sorted = POOL_ARRAY(pool, struct sort_key, room);
   const struct rank **ranks = POOL_ARRAY(pool, const struct rank *, (size_t)wanted + 1);
   if (!sorted || !ranks || !wanted) return none;
-  /* When few are wanted, the room fills up; each time, the worse half is dropped and sets the bar.
-   */
+  /* A partial sort: whenever the array is full, its colder half is dropped, and later ranks must
+   * beat the last one that was kept. */
   size_t count = 0;
-  const struct sorted *bar = NULL;
+  const struct sort_key *threshold = NULL;
   for (uint32_t i = 0; i < ranking->count; i++) {
     const struct rank *rank = &ranking->ranks[i];
-    struct sorted next = order == BY_SELF
-                             ? (struct sorted){rank->self.weight, rank->total.weight, rank->key, i}
-                             : (struct sorted){rank->total.weight, rank->self.weight, rank->key, i};
-    if (bar && compare_sorted(&next, bar) > 0) continue;
+    struct sort_key next =
+        order == BY_SELF ? (struct sort_key){rank->self.weight, rank->total.weight, rank->key, i}
+                         : (struct sort_key){rank->total.weight, rank->self.weight, rank->key, i};
+    if (threshold && compare_sorted(&next, threshold) > 0) continue;
     if (count == room) {
       qsort(sorted, count, sizeof *sorted, compare_sorted);
       count = wanted;
-      bar = &sorted[wanted - 1];
+      threshold = &sorted[wanted - 1];
     }
     sorted[count++] = next;
   }
@@ -135,9 +132,9 @@ const struct rank *const *ranking_sort(const struct ranking *ranking, enum order
 }
 
 const struct rank *const *ranking_rows(const struct ranking *ranking, enum order order) {
-  int64_t *room = &ranking->view->room;
-  uint32_t wanted = ranking->count < *room ? ranking->count : (uint32_t)*room;
-  *room -= wanted;
+  int64_t *left = &ranking->view->rows_left;
+  uint32_t wanted = ranking->count < *left ? ranking->count : (uint32_t)*left;
+  *left -= wanted;
   return sort(ranking, order, wanted);
 }
 

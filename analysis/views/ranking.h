@@ -1,7 +1,10 @@
 /* A ranking: the selected samples, added up by a key such as a function or a line.
  *
  * Each sample counts as `self` for at most one key, and as `total` for every key on its stack, once
- * however often it is there. The cost is linear in the number of stacks, whatever their depth. */
+ * however often it is there. The cost is linear in the number of stacks, whatever their depth.
+ *
+ * Set the first group of fields, call ranking_count, and read the ranks with ranking_rows,
+ * ranking_sort or ranking_find. Everything lies in the view's pool. */
 #ifndef ANALYSIS_VIEWS_RANKING_H
 #define ANALYSIS_VIEWS_RANKING_H
 
@@ -14,7 +17,7 @@ struct rank {
   uint32_t key;
   uint32_t open; /* how often the key is on the stack being counted */
   struct amount self, total;
-  uint64_t by_category[CATEGORY_COUNT]; /* the weights of `self`, or without any of `total` */
+  uint64_t by_category[CATEGORY_COUNT]; /* the weights of `self`; of `total` if it has no self */
 };
 
 struct ranking;
@@ -51,7 +54,7 @@ enum order { BY_SELF, BY_TOTAL };
 /* The ranks, hottest first and then by key, with NULL after them. Never NULL itself. */
 const struct rank *const *ranking_sort(const struct ranking *ranking, enum order order);
 
-/* The same, cut to the rows that `limit` allows, which it takes. */
+/* The same, cut to the rows that `limit` allows. They count as taken. */
 const struct rank *const *ranking_rows(const struct ranking *ranking, enum order order);
 
 /* Adds the self time of a rank in another ranking to one that has only self time. */

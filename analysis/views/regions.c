@@ -1,8 +1,7 @@
-/* The regions of a piece of code: prolog, body, loops and exits. */
+#include "analysis/views/regions.h"
+
 #include "analysis/views/database.h"
-#include "analysis/views/disassembly.h"
 #include "analysis/views/lookup.h"
-#include "analysis/views/ranking.h"
 
 enum {
   MAX_GAP = 4,                /* compilers move a few other instructions into a prolog or epilog */
@@ -96,18 +95,19 @@ static const bool *find_epilogs(struct view *view, const struct disassembly *cod
 }
 
 /* By instruction; found when they are first needed. */
-struct shape {
+struct control_flow {
   const uint32_t *loop_ends;
   const bool *in_epilog;
 };
 
 /* Divides the instructions from `first` up to `end`. */
-static void derive_regions(struct view *view, struct disassembly *code, struct shape *shape,
-                           uint32_t first, uint32_t end) {
-  if (!shape->loop_ends) *shape = (struct shape){find_loops(view, code), find_epilogs(view, code)};
-  if (!view_ok(view) || !shape->loop_ends || !shape->in_epilog) return;
-  const uint32_t *loop_ends = shape->loop_ends;
-  const bool *in_epilog = shape->in_epilog;
+static void derive_regions(struct view *view, struct disassembly *code,
+                           struct control_flow *control, uint32_t first, uint32_t end) {
+  if (!control->loop_ends)
+    *control = (struct control_flow){find_loops(view, code), find_epilogs(view, code)};
+  if (!view_ok(view) || !control->loop_ends || !control->in_epilog) return;
+  const uint32_t *loop_ends = control->loop_ends;
+  const bool *in_epilog = control->in_epilog;
   uint32_t prolog_end = first ? 0 : prolog_size(code->bytes);
   uint32_t outer_end = 0;
   uint32_t inner_end = 0;
@@ -131,23 +131,23 @@ static void derive_regions(struct view *view, struct disassembly *code, struct s
   }
 }
 
-/* Without any, all of the code is undivided. */
+/* Regions are derived where the host says REGION_UNDIVIDED, and everywhere if it reported none. */
 static void read_regions(struct view *view, struct disassembly *code) {
-  struct reading reading =
+  struct table_reading reading =
       READING(view->model, "SELECT offset, kind, name FROM region WHERE code = ?1 ORDER BY offset",
               view->model->code_ids.of[code->code]);
-  struct shape shape = {0};
+  struct control_flow control = {0};
   uint32_t undivided = 0; /* where the stretch that is yet to be divided begins; else `count` */
   for (bool is_first = true; reading_next(&reading); is_first = false) {
-    uint32_t first = disassembly_find(code, cell_count(reading.cells[0]));
-    uint64_t kind = cell_count(reading.cells[1]);
-    const char *name = cell_string(reading.cells[2], &view->pool);
-    if (!is_first && undivided < first) derive_regions(view, code, &shape, undivided, first);
+    uint32_t first = disassembly_find(code, field_number(reading.fields[0]));
+    uint64_t kind = field_number(reading.fields[1]);
+    const char *name = field_string(reading.fields[2], &view->pool);
+    if (!is_first && undivided < first) derive_regions(view, code, &control, undivided, first);
     undivided = kind == REGION_UNDIVIDED ? first : code->count;
     if (!kind || kind > VMSCOPE_REGION_EXIT) kind = VMSCOPE_REGION_BODY;
     begin_region(code, first, (uint32_t)kind, name ? name : kind_name(kind));
   }
-  if (undivided < code->count) derive_regions(view, code, &shape, undivided, code->count);
+  if (undivided < code->count) derive_regions(view, code, &control, undivided, code->count);
 }
 
 bool disassembly_find_regions(struct view *view, struct disassembly *disassembly) {
@@ -169,7 +169,9 @@ void show_regions(struct view *view) {
       {"instruction_count", "count"}, {"name", "text"},  {"role", "hidden"},   {"key", "hidden"}};
   uint32_t code = lookup_code(view);
   struct disassembly disassembly;
-  if (!code || !disassemble(view, code, &disassembly)) return;
+  if (!code || !disassemble(view, code, &disassembly) ||
+      !disassembly_find_regions(view, &disassembly))
+    return;
   VIEW_BEGIN(view, columns,
              pool_format(&view->pool, "Regions of %s", disassembly_title(view, &disassembly)));
   for (uint32_t i = 0; i < disassembly.region_count && view_take_row(view); i++) {

@@ -8,7 +8,7 @@
 
 enum { DEFAULT_LIMIT = 1000 };
 
-/* The earliest `wanted` samples. More gather, and are thinned out now and then. */
+/* The earliest `wanted` samples. Once twice as many are gathered, the later half is dropped. */
 struct earliest {
   struct buffer samples;
   size_t wanted;
@@ -16,17 +16,15 @@ struct earliest {
 };
 
 static int compare_samples(const void *left, const void *right) {
-  const struct selected_sample *a = left;
-  const struct selected_sample *b = right;
-  if (a->time != b->time) return a->time < b->time ? -1 : 1;
-  return a->tally < b->tally ? -1 : a->tally > b->tally;
+  const struct selected_sample *a = left, *b = right;
+  return COMPARE(a->time, b->time) ?: COMPARE(a->tally, b->tally);
 }
 
 static size_t gathered(const struct earliest *earliest) {
   return earliest->samples.size / sizeof(struct selected_sample);
 }
 
-static void thin_out(struct earliest *earliest) {
+static void keep_earliest(struct earliest *earliest) {
   struct selected_sample *samples = (struct selected_sample *)earliest->samples.data;
   if (!samples) return;
   qsort(samples, gathered(earliest), sizeof *samples, compare_samples);
@@ -40,7 +38,7 @@ static void gather(void *context, const struct selected_sample *samples, size_t 
   for (size_t i = 0; i < count; i++)
     if (samples[i].time < earliest->before)
       buffer_add(&earliest->samples, &samples[i], sizeof *samples);
-  if (gathered(earliest) / 2 > earliest->wanted) thin_out(earliest);
+  if (gathered(earliest) / 2 > earliest->wanted) keep_earliest(earliest);
 }
 
 /* Where a frame's code was at a time, in a process; for a frame in unknown code, its address. */
@@ -52,7 +50,7 @@ static void add_address(struct view *view, const struct model_frame *frame, uint
     view_add_known(view, frame->offset);
     return;
   }
-  struct reading reading =
+  struct table_reading reading =
       code->library ? READING(model,
                               "SELECT bias FROM mapping WHERE library = ?1 AND process = ?2"
                               " ORDER BY loaded > ?3, abs(?3 - loaded) LIMIT 1",
@@ -64,7 +62,7 @@ static void add_address(struct view *view, const struct model_frame *frame, uint
                               model->code_ids.of[frame->code], (int64_t)time);
   uint64_t start = code->library ? 0 : code->address;
   if (reading_next(&reading))
-    start = (uint64_t)sqlite3_value_int64(reading.cells[0]) + (code->library ? code->address : 0);
+    start = (uint64_t)sqlite3_value_int64(reading.fields[0]) + (code->library ? code->address : 0);
   reading_end(&reading);
   view_add_known(view, start ? start + frame->offset : 0);
 }
@@ -87,11 +85,11 @@ void show_samples(struct view *view) {
       {"weight", "hidden"},   {"thread_name", "hidden"}, {"key", "hidden"}};
   struct model *model = view->model;
   bool limited = query_get(&view->query, "limit");
-  struct earliest earliest = {.wanted = limited ? (size_t)view->room : DEFAULT_LIMIT,
+  struct earliest earliest = {.wanted = limited ? (size_t)view->rows_left : DEFAULT_LIMIT,
                               .before = view->selection.to};
   if (!call_tree_of(model)) return;
   selection_read_samples(view, &earliest.before, gather, &earliest);
-  thin_out(&earliest);
+  keep_earliest(&earliest);
   size_t count = gathered(&earliest);
   const struct selected_sample *samples = pool_adopt(&view->pool, &earliest.samples);
   if (!view_ok(view)) return;

@@ -11,7 +11,7 @@
 enum { MAX_CHOICES = 12, SAMPLES_AT_A_TIME = 512 };
 static const double MAX_SECONDS = 9e9; /* in nanoseconds, just within 63 bits */
 
-bool choices_wanted(struct choices *choices) {
+bool choices_add(struct choices *choices) {
   if (choices->count++ >= MAX_CHOICES) return false;
   if (choices->text.size) buffer_add_string(&choices->text, ", ");
   return true;
@@ -32,21 +32,6 @@ int64_t parse_id(const char *text, bool marked) {
   return digits && !text[digits] ? strtoll(text, NULL, 10) : 0;
 }
 
-static bool has_word(const char *words, const char *word) {
-  size_t size = strlen(word);
-  for (const char *at = words; size && (at = strstr(at, word)); at++)
-    if ((at == words || at[-1] == ' ') && (at[size] == ' ' || !at[size])) return true;
-  return false;
-}
-
-void selection_append_filters(const struct query *query, const char *except, struct buffer *key) {
-  for (size_t i = 0; i < query->count; i++) {
-    const char *name = query->parameters[i].name;
-    if (has_word(SELECTION_FILTERS, name) && !has_word(except, name))
-      query_append(key, name, query->parameters[i].value);
-  }
-}
-
 static void describe(struct view *view, const char *filter, const char *value) {
   struct buffer *description = &view->selection.description;
   buffer_format(description, "%s%s %s", description->size ? ", " : "", filter, value);
@@ -55,21 +40,21 @@ static void describe(struct view *view, const char *filter, const char *value) {
 /* ---- Each filter gives an array of what it lets through, or NULL ---- */
 
 /* Threads and processes are chosen alike: by the system's number, by name, or by "#" and an id. */
-struct task {
+struct task_name {
   const char *name;
   int64_t number;
 };
 
-static struct task thread_at(const struct model *model, uint32_t index) {
-  return (struct task){model->threads[index].name, model->threads[index].tid};
+static struct task_name thread_at(const struct model *model, uint32_t index) {
+  return (struct task_name){model->threads[index].name, model->threads[index].tid};
 }
 
-static struct task process_at(const struct model *model, uint32_t index) {
-  return (struct task){model->processes[index].name, model->processes[index].pid};
+static struct task_name process_at(const struct model *model, uint32_t index) {
+  return (struct task_name){model->processes[index].name, model->processes[index].pid};
 }
 
 static const bool *choose_tasks(struct view *view, const char *filter, const struct ids *ids,
-                                struct task (*task_at)(const struct model *, uint32_t)) {
+                                struct task_name (*task_at)(const struct model *, uint32_t)) {
   const char *wanted = query_get(&view->query, filter);
   bool *chosen = wanted ? POOL_ARRAY(&view->pool, bool, ids->count) : NULL;
   if (!chosen) return NULL;
@@ -78,16 +63,16 @@ static const bool *choose_tasks(struct view *view, const char *filter, const str
   struct choices choices = {0};
   bool found = false;
   for (uint32_t i = 1; i < ids->count; i++) {
-    struct task task = task_at(view->model, i);
+    struct task_name task = task_at(view->model, i);
     chosen[i] = i == marked || (number && task.number == number) || strcmp(task.name, wanted) == 0;
     found |= chosen[i];
-    if (choices_wanted(&choices))
+    if (choices_add(&choices))
       buffer_format(&choices.text, "%" PRId64 " (%s)", task.number, task.name);
   }
   const char *others = choices_end(&choices, &view->pool);
   if (!found)
     view_fail(view, VMSCOPE_NOT_FOUND, "no %s '%s'; the profile has: %s", filter, wanted, others);
-  struct task task = task_at(view->model, marked);
+  struct task_name task = task_at(view->model, marked);
   describe(view, filter,
            marked ? pool_format(&view->pool, "%" PRId64 " %s", task.number, task.name) : wanted);
   return chosen;
@@ -101,7 +86,7 @@ static uint32_t choose_category(struct view *view) {
     if (strcmp(category_name(category), wanted) == 0) return category;
   struct choices choices = {0};
   for (uint32_t category = CATEGORY_JIT; category < CATEGORY_COUNT; category++)
-    if (choices_wanted(&choices)) buffer_add_string(&choices.text, category_name(category));
+    if (choices_add(&choices)) buffer_add_string(&choices.text, category_name(category));
   const char *others = choices_end(&choices, &view->pool);
   view_fail(view, VMSCOPE_INVALID, "no category '%s'; the categories are: %s", wanted, others);
   return CATEGORY_NONE;
@@ -109,11 +94,11 @@ static uint32_t choose_category(struct view *view) {
 
 static void fail_on_label(struct view *view, const char *wanted) {
   struct choices choices = {0};
-  struct reading reading =
+  struct table_reading reading =
       reading_begin(view->model, "SELECT DISTINCT key || '=' || value FROM label ORDER BY 1", NULL);
   while (reading_next(&reading)) {
-    struct text label = cell_bytes(reading.cells[0]);
-    if (choices_wanted(&choices)) buffer_add(&choices.text, label.data, label.size);
+    struct text label = field_bytes(reading.fields[0]);
+    if (choices_add(&choices)) buffer_add(&choices.text, label.data, label.size);
   }
   const char *others = choices_end(&choices, &view->pool);
   if (strchr(wanted, '='))
@@ -187,7 +172,7 @@ static void choose_tallies(struct view *view) {
   selection->processes = choose_tasks(view, "process", &model->process_ids, process_at);
   const bool *threads = choose_tasks(view, "thread", &model->thread_ids, thread_at);
   const bool *label_sets = choose_label_sets(view);
-  selection->category = choose_category(view);
+  uint32_t category = choose_category(view);
   const bool *stacks = choose_stacks(view);
   if (!selection->description.size) return;
   bool *chosen = POOL_ARRAY(&view->pool, bool, model->tally_ids.count);
@@ -197,8 +182,7 @@ static void choose_tallies(struct view *view) {
     chosen[i] =
         (!selection->processes || selection->processes[model->threads[tally.thread].process]) &&
         (!threads || threads[tally.thread]) && (!label_sets || label_sets[tally.labels]) &&
-        (!selection->category || tally.category == selection->category) &&
-        (!stacks || stacks[tally.stack]);
+        (!category || tally.category == category) && (!stacks || stacks[tally.stack]);
   }
   selection->tallies = chosen;
 }
@@ -239,16 +223,17 @@ static void read_batch(struct sample_reader *reader, uint64_t time, struct text 
 bool selection_read_samples(struct view *view, const uint64_t *before, samples_visitor *visit,
                             void *context) {
   struct sample_reader reader = {view, visit, context, 0};
-  /* The blobs are fetched apart, so that SQLite does not drag them through its sorter. */
-  struct reading batches = READING(view->model,
-                                   "SELECT id, first_time FROM batch"
-                                   " WHERE last_time >= ?1 AND first_time < ?2 ORDER BY 2, 1",
-                                   (int64_t)view->selection.from, (int64_t)view->selection.to);
-  while (reading_next(&batches) && cell_count(batches.cells[1]) < *before) {
-    struct reading batch = READING(view->model, "SELECT samples FROM batch WHERE id = ?1",
-                                   sqlite3_value_int64(batches.cells[0]));
+  /* Each blob is fetched by a query of its own, so that SQLite's sorter does not copy them all. */
+  struct table_reading batches =
+      READING(view->model,
+              "SELECT id, first_time FROM batch"
+              " WHERE last_time >= ?1 AND first_time < ?2 ORDER BY 2, 1",
+              (int64_t)view->selection.from, (int64_t)view->selection.to);
+  while (reading_next(&batches) && field_number(batches.fields[1]) < *before) {
+    struct table_reading batch = READING(view->model, "SELECT samples FROM batch WHERE id = ?1",
+                                         sqlite3_value_int64(batches.fields[0]));
     if (reading_next(&batch))
-      read_batch(&reader, cell_count(batches.cells[1]), cell_bytes(batch.cells[0]));
+      read_batch(&reader, field_number(batches.fields[1]), field_bytes(batch.fields[0]));
     reading_end(&batch);
   }
   reading_end(&batches);
@@ -280,8 +265,8 @@ static void add_up(struct view *view) {
 
 bool selection_make(struct view *view) {
   struct selection *selection = &view->selection;
-  view->room = selection->to = INT64_MAX;
-  view_integer(view, "limit", 0, INT64_MAX, &view->room);
+  view->rows_left = selection->to = INT64_MAX;
+  view_integer(view, "limit", 0, INT64_MAX, &view->rows_left);
   choose_tallies(view);
   choose_time(view, "from", &selection->from);
   choose_time(view, "to", &selection->to);
@@ -289,6 +274,6 @@ bool selection_make(struct view *view) {
     view_fail(view, VMSCOPE_INVALID, "from (%s) lies after to (%s)",
               query_get(&view->query, "from"), query_get(&view->query, "to"));
   if (view_ok(view)) add_up(view);
-  selection_append_filters(&view->query, "", &view->carried);
+  selection_append_filters(&view->query, "", &view->filters);
   return view_ok(view);
 }

@@ -1,16 +1,12 @@
-/* The filters that every view takes, and reading samples one by one. */
+/* Applies the filters that every view takes, and reads samples one by one. A filter of time makes
+ * this unpack every batch in its range; the others cost one pass over the tallies. */
 #ifndef ANALYSIS_VIEWS_SELECTION_H
 #define ANALYSIS_VIEWS_SELECTION_H
 
 #include "analysis/views/view.h"
 
-#define SELECTION_FILTERS "thread process from to category name label"
-
-/* Fills view->selection, view->carried and view->room from the query. */
+/* Fills view->selection, view->filters and view->rows_left from the query. */
 bool selection_make(struct view *view);
-
-/* Appends a query's filters to `key`, but for the space-separated `except`. */
-void selection_append_filters(const struct query *query, const char *except, struct buffer *key);
 
 struct selected_sample {
   uint64_t time, weight;
@@ -24,8 +20,8 @@ bool selection_read_samples(struct view *view, const uint64_t *before, samples_v
                             void *context);
 
 /* Whether the process and time filters let through something that is not a sample. */
-static inline bool selection_has_moment(const struct selection *selection, uint32_t process,
-                                        uint64_t time) {
+static inline bool selection_has_event(const struct selection *selection, uint32_t process,
+                                       uint64_t time) {
   return (!selection->processes || selection->processes[process]) && time >= selection->from &&
          time < selection->to;
 }
@@ -35,8 +31,8 @@ struct choices {
   struct buffer text;
   size_t count;
 };
-bool choices_wanted(struct choices *choices); /* counts one; if true, append it to `text` */
-const char *choices_end(struct choices *choices, struct pool *pool);
+bool choices_add(struct choices *choices); /* counts one; if true, append it to `text` */
+const char *choices_end(struct choices *choices, struct pool *pool); /* frees the list */
 
 /* Reads "123", or "#123" if `marked`. Gives 0 for anything else. */
 int64_t parse_id(const char *text, bool marked);

@@ -1,5 +1,6 @@
 /* A function's source, with the time of each line. */
 #include "analysis/views/call_tree.h"
+#include "analysis/views/info.h"
 #include "analysis/views/inlined.h"
 #include "analysis/views/line_index.h"
 #include "analysis/views/lookup.h"
@@ -13,14 +14,13 @@ enum {
 };
 
 struct sampled_place {
-  struct source_place place;
+  struct source_range place;
   const struct rank *rank;
 };
 
 struct source_listing {
   struct view *view;
   uint32_t function;
-  struct source_texts texts;
   uint64_t whole;              /* the weight that is 100% */
   const struct rank *hottest;  /* gets the focus */
   uint32_t covered_until;      /* the last line of the ranges so far */
@@ -30,14 +30,12 @@ struct source_listing {
 
 /* By line, and a range before the lines that it covers. */
 static int compare_places(const void *left, const void *right) {
-  const struct source_place *a = left;
-  const struct source_place *b = right;
-  if (a->line != b->line) return a->line < b->line ? -1 : 1;
-  return a->last_line > b->last_line ? -1 : a->last_line < b->last_line;
+  const struct source_range *a = left, *b = right;
+  return COMPARE(a->line, b->line) ?: COMPARE(b->last_line, a->last_line);
 }
 
 static void add_row(struct source_listing *listing, const struct rank *rank,
-                    struct source_place place, const char *text) {
+                    struct source_range place, const char *text) {
   static const struct rank cold;
   struct view *view = listing->view;
   if (!view_take_row(view)) return;
@@ -58,7 +56,7 @@ static void add_row(struct source_listing *listing, const struct rank *rank,
 
 static void add_line(struct source_listing *listing, uint32_t line, const struct rank *rank) {
   struct view *view = listing->view;
-  struct text source = source_texts_line(&listing->texts, listing->function, line);
+  struct text source = source_line(listing->view, listing->function, line);
   struct buffer text = {0};
   if (listing->has_ranges) buffer_add_string(&text, line <= listing->covered_until ? "| " : "  ");
   size_t margin = text.size;
@@ -68,14 +66,14 @@ static void add_line(struct source_listing *listing, uint32_t line, const struct
     else
       buffer_add(&text, &source.data[i], 1);
   if (!source.data) buffer_add_string(&text, "(no source)");
-  add_row(listing, rank, (struct source_place){listing->function, line, line},
+  add_row(listing, rank, (struct source_range){listing->function, line, line},
           buffer_string(&text));
   view->pool.failed |= text.failed;
   buffer_free(&text);
 }
 
 static void add_range(struct source_listing *listing, const struct sampled_place *range) {
-  struct source_place place = range->place;
+  struct source_range place = range->place;
   add_row(listing, range->rank, place,
           pool_format(&listing->view->pool, "+ somewhere in lines %u-%u:", place.line,
                       place.last_line));
@@ -85,10 +83,10 @@ static void add_range(struct source_listing *listing, const struct sampled_place
 }
 
 /* The lines of the file to show even if they have no samples; none if `line` > `last_line`. */
-static struct source_place extent(struct source_listing *listing,
+static struct source_range extent(struct source_listing *listing,
                                   const struct sampled_place *places, uint32_t count) {
   const struct model_function *function = &listing->view->model->functions[listing->function];
-  uint32_t in_file = source_texts_count(&listing->texts, listing->function);
+  uint32_t in_file = source_line_count(listing->view, listing->function);
   uint32_t first = function->line ? function->line : 1;
   uint32_t last = function->last_line ? function->last_line : first + CONTEXT_LINES;
   if (!function->line && !function->last_line) last = in_file;
@@ -97,12 +95,12 @@ static struct source_place extent(struct source_listing *listing,
     if (places[i].place.line < first) first = places[i].place.line;
     if (end > last) last = end;
   }
-  return (struct source_place){listing->function, first, last < in_file ? last : in_file};
+  return (struct source_range){listing->function, first, last < in_file ? last : in_file};
 }
 
 static void add_rows(struct source_listing *listing, const struct sampled_place *places,
                      uint32_t count) {
-  struct source_place shown = extent(listing, places, count);
+  struct source_range shown = extent(listing, places, count);
   for (uint32_t at = 0, line = shown.line; at < count || line <= shown.last_line; line++) {
     if (line > shown.last_line) line = places[at].place.line;
     const struct rank *rank = NULL;
@@ -123,8 +121,8 @@ static bool is_hotter(const struct rank *a, const struct rank *b) {
 static void add_notes(struct source_listing *listing, const struct ranking *lines) {
   struct view *view = listing->view;
   const struct model_function *function = &view->model->functions[listing->function];
-  const uint64_t *uncertain = inlined_uncertain_weights(view);
-  if (!source_texts_count(&listing->texts, listing->function))
+  const uint64_t *uncertain = inlined_uncertain_weights(view, NULL);
+  if (!source_line_count(listing->view, listing->function))
     rows_add_note(view->rows, "The source of %s is not in the profile.",
                   function->file ? function->file : function->name);
   note_ranges(lines);
@@ -153,7 +151,7 @@ void show_source(struct view *view) {
   if (!function || !rank_lines(view, function, &lines) || !rank_functions(view, &functions)) return;
   struct sampled_place *places = POOL_ARRAY(&view->pool, struct sampled_place, lines.count);
   if (!places) return;
-  struct source_listing listing = {.view = view, .function = function, .texts = {.view = view}};
+  struct source_listing listing = {.view = view, .function = function};
   uint64_t charged = 0;
   for (uint32_t i = 0; i < lines.count; i++) {
     const struct rank *rank = &lines.ranks[i];
@@ -174,5 +172,4 @@ void show_source(struct view *view) {
                          view_percent(view, listing.whole)));
   add_rows(&listing, places, lines.count);
   add_notes(&listing, &lines);
-  source_texts_free(&listing.texts);
 }

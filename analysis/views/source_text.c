@@ -7,12 +7,12 @@ enum { MAX_TRIMMED_SIZE = 200 };
 
 static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
 
-struct source_file {
+struct source_lines {
   const struct text *lines;
   uint32_t count;
 };
 
-static void split(struct pool *pool, struct text content, struct source_file *file) {
+static void split(struct pool *pool, struct text content, struct source_lines *file) {
   const char *at = pool_string(pool, content);
   if (pool->failed) return;
   const char *end = at + content.size;
@@ -30,37 +30,38 @@ static void split(struct pool *pool, struct text content, struct source_file *fi
   file->count = file->lines ? count : 0;
 }
 
-static struct source_file file_of(struct source_texts *texts, uint32_t function) {
-  struct view *view = texts->view;
-  int64_t source = view->model->functions[function].source;
-  struct source_file *file = source ? map_get_pointer(&texts->files, (uint64_t)source) : NULL;
-  if (source && !file && (file = POOL_ARRAY(&view->pool, struct source_file, 1))) {
-    struct reading reading =
-        READING(view->model, "SELECT content FROM source WHERE id = ?1", source);
-    if (reading_next(&reading)) split(&view->pool, cell_bytes(reading.cells[0]), file);
+static struct source_lines file_of(struct model *model, uint32_t function) {
+  int64_t source = model->functions[function].source;
+  struct source_lines *file =
+      source ? map_get_pointer(&model->source_lines, (uint64_t)source) : NULL;
+  if (source && !file && model_ok(model) &&
+      (file = POOL_ARRAY(&model->pool, struct source_lines, 1))) {
+    struct table_reading reading =
+        READING(model, "SELECT content FROM source WHERE id = ?1", source);
+    if (reading_next(&reading)) split(&model->pool, field_bytes(reading.fields[0]), file);
     reading_end(&reading);
-    view->pool.failed |= !map_put_pointer(&texts->files, (uint64_t)source, file);
+    pool_put(&model->pool, &model->source_lines, (uint64_t)source, (uintptr_t)file);
   }
-  return file ? *file : (struct source_file){0};
+  return file ? *file : (struct source_lines){0};
 }
 
-uint32_t source_texts_count(struct source_texts *texts, uint32_t function) {
-  return file_of(texts, function).count;
+uint32_t source_line_count(struct view *view, uint32_t function) {
+  return file_of(view->model, function).count;
 }
 
-struct text source_texts_line(struct source_texts *texts, uint32_t function, uint32_t line) {
-  struct source_file file = file_of(texts, function);
+struct text source_line(struct view *view, uint32_t function, uint32_t line) {
+  struct source_lines file = file_of(view->model, function);
   if (!line || line > file.count) return (struct text){0};
-  if (!texts->only) return file.lines[line - 1];
-  const bool *given =
-      map_get_pointer(texts->only, (uint64_t)texts->view->model->functions[function].source);
-  return given && given[line] ? file.lines[line - 1] : (struct text){0};
+  if (!view->allowed_lines) return file.lines[line - 1];
+  const bool *allowed =
+      map_get_pointer(view->allowed_lines, (uint64_t)view->model->functions[function].source);
+  return allowed && allowed[line] ? file.lines[line - 1] : (struct text){0};
 }
 
 static bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
-const char *source_texts_trimmed(struct source_texts *texts, uint32_t function, uint32_t line) {
-  struct text text = source_texts_line(texts, function, line);
+const char *source_line_trimmed(struct view *view, uint32_t function, uint32_t line) {
+  struct text text = source_line(view, function, line);
   if (!text.data) return NULL;
   for (; text.size && is_blank(*text.data); text.size--) text.data++;
   while (text.size && is_blank(text.data[text.size - 1])) text.size--;
@@ -71,7 +72,5 @@ const char *source_texts_trimmed(struct source_texts *texts, uint32_t function, 
   for (size_t i = 0; i < size; i++) trimmed[i] = (char)(text.data[i] == '\t' ? ' ' : text.data[i]);
   memcpy(trimmed + size, "...", sizeof "...");
   if (size < text.size) size += strlen("...");
-  return pool_string(&texts->view->pool, (struct text){trimmed, size});
+  return pool_string(&view->pool, (struct text){trimmed, size});
 }
-
-void source_texts_free(struct source_texts *texts) { map_free(&texts->files); }

@@ -7,7 +7,7 @@
 
 /* The next of `positions`. False at the end, and where the blob is cut short. */
 static inline bool span_next_position(const struct model *model, struct cursor *cursor,
-                                      struct source_place *place) {
+                                      struct source_range *place) {
   if (!cursor->left) return false;
   place->function = ids_find(&model->function_ids, (int64_t)cursor_varint(cursor));
   place->line = as_line(cursor_varint(cursor));
@@ -18,7 +18,7 @@ static inline bool span_next_position(const struct model *model, struct cursor *
 
 /* Likewise the next of `steps`. */
 static inline bool span_next_step(const struct model *model, struct cursor *cursor,
-                                  struct source_place *place, struct text *bytecode) {
+                                  struct source_range *place, struct text *bytecode) {
   if (!cursor->left) return false;
   place->function = ids_find(&model->function_ids, (int64_t)cursor_varint(cursor));
   place->line = place->last_line = as_line(cursor_varint(cursor));

@@ -29,13 +29,14 @@ static struct period *period_at(struct timeline *timeline, uint64_t time) {
 static void choose_range(struct timeline *timeline, uint64_t count) {
   struct view *view = timeline->view;
   timeline->start = INT64_MAX;
-  struct reading reading = reading_begin(
+  struct table_reading reading = reading_begin(
       view->model, "SELECT process, min(first_time), max(last_time) FROM batch GROUP BY 1", NULL);
   while (reading_next(&reading)) {
     const bool *processes = view->selection.processes;
-    if (processes && !processes[cell_index(reading.cells[0], &view->model->process_ids)]) continue;
-    uint64_t first = cell_count(reading.cells[1]);
-    uint64_t last = cell_count(reading.cells[2]);
+    if (processes && !processes[field_index(reading.fields[0], &view->model->process_ids)])
+      continue;
+    uint64_t first = field_number(reading.fields[1]);
+    uint64_t last = field_number(reading.fields[2]);
     if (first < timeline->start) timeline->start = first;
     if (last >= timeline->end) timeline->end = last + 1;
   }
@@ -56,15 +57,15 @@ static void add_samples(void *context, const struct selected_sample *samples, si
   }
 }
 
-static void add_event(void *context, sqlite3_value **cells) {
+static void add_event(void *context, sqlite3_value **fields) {
   struct timeline *timeline = context;
   const struct view *view = timeline->view;
-  uint64_t time = cell_count(cells[1]);
-  if (!selection_has_moment(&view->selection, cell_index(cells[0], &view->model->process_ids),
-                            time))
+  uint64_t time = field_number(fields[1]);
+  if (!selection_has_event(&view->selection, field_index(fields[0], &view->model->process_ids),
+                           time))
     return;
-  period_at(timeline, time)->flushes += cell_count(cells[2]) == EVENT_FLUSH;
-  period_at(timeline, time)->aborts += cell_count(cells[2]) == EVENT_ABORT;
+  period_at(timeline, time)->flushes += field_number(fields[2]) == EVENT_FLUSH;
+  period_at(timeline, time)->aborts += field_number(fields[2]) == EVENT_ABORT;
 }
 
 static void add_compiles(struct timeline *timeline) {
@@ -72,7 +73,7 @@ static void add_compiles(struct timeline *timeline) {
   for (uint32_t i = 1; i < model->code_ids.count; i++) {
     const struct model_code *code = &model->codes[i];
     if (model_is_generated(model, i) &&
-        selection_has_moment(&timeline->view->selection, code->process, code->born))
+        selection_has_event(&timeline->view->selection, code->process, code->born))
       period_at(timeline, code->born)->compiles++;
   }
 }

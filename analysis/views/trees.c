@@ -4,15 +4,14 @@
 #include "analysis/views/code.h"
 #include "analysis/views/functions.h"
 #include "analysis/views/lookup.h"
-#include "protocol/base/map.h"
 
 static const double DEFAULT_MIN_PERCENT = 0.5;
 
 /* An inverted tree can be far larger than the profile. */
 enum { MAX_INVERTED_NODES = 200000 };
 
-/* The keys of a ranking as the nodes of a tree. Node 0 is above the roots. */
-struct outline {
+/* Walks the keys of a ranking depth first, as the nodes of a tree. Node 0 is above the roots. */
+struct tree_rows {
   const struct ranking *ranking;
   const uint32_t *parents;
   uint32_t *first_child, *next_sibling; /* hottest first */
@@ -20,38 +19,38 @@ struct outline {
 };
 
 /* Links the nodes whose total is at least `least`. */
-static bool outline_begin(struct outline *outline, const struct ranking *ranking,
-                          const uint32_t *parents, uint64_t least) {
+static bool tree_rows_begin(struct tree_rows *walk, const struct ranking *ranking,
+                            const uint32_t *parents, uint64_t least) {
   struct view *view = ranking->view;
-  *outline = (struct outline){ranking,
-                              parents,
-                              POOL_ARRAY(&view->pool, uint32_t, ranking->key_count),
-                              POOL_ARRAY(&view->pool, uint32_t, ranking->key_count),
-                              0,
-                              UINT32_MAX};
+  *walk = (struct tree_rows){ranking,
+                             parents,
+                             POOL_ARRAY(&view->pool, uint32_t, ranking->key_count),
+                             POOL_ARRAY(&view->pool, uint32_t, ranking->key_count),
+                             0,
+                             UINT32_MAX};
   const struct rank *const *ranks = ranking_sort(ranking, BY_TOTAL);
   if (!view_ok(view)) return false;
   for (uint32_t i = ranking->count; i-- > 0;) {
     uint32_t node = ranks[i]->key;
     if (!node || ranks[i]->total.weight < least) continue;
-    outline->next_sibling[node] = outline->first_child[parents[node]];
-    outline->first_child[parents[node]] = node;
+    walk->next_sibling[node] = walk->first_child[parents[node]];
+    walk->first_child[parents[node]] = node;
   }
   return true;
 }
 
 /* Moves to the next node and gives its rank; NULL at the end, or when no more rows are wanted. */
-static const struct rank *outline_next(struct outline *outline) {
-  uint32_t at = outline->at;
-  if (outline->first_child[at]) {
-    at = outline->first_child[at];
-    outline->depth++;
+static const struct rank *tree_rows_next(struct tree_rows *walk) {
+  uint32_t at = walk->at;
+  if (walk->first_child[at]) {
+    at = walk->first_child[at];
+    walk->depth++;
   } else {
-    for (; at && !outline->next_sibling[at]; outline->depth--) at = outline->parents[at];
-    at = outline->next_sibling[at];
+    for (; at && !walk->next_sibling[at]; walk->depth--) at = walk->parents[at];
+    at = walk->next_sibling[at];
   }
-  outline->at = at;
-  return at && view_take_row(outline->ranking->view) ? ranking_find(outline->ranking, at) : NULL;
+  walk->at = at;
+  return at && view_take_row(walk->ranking->view) ? ranking_find(walk->ranking, at) : NULL;
 }
 
 /* ---- Calls ---- */
@@ -63,15 +62,15 @@ static bool read_least(struct view *view, double *percent, uint64_t *least) {
   return true;
 }
 
-static void add_call_rows(struct outline *outline, const uint32_t *functions, double min) {
-  struct view *view = outline->ranking->view;
+static void add_call_rows(struct tree_rows *walk, const uint32_t *functions, double min) {
+  struct view *view = walk->ranking->view;
   uint32_t count = 0;
-  for (const struct rank *rank; (rank = outline_next(outline)); count++) {
+  for (const struct rank *rank; (rank = tree_rows_next(walk)); count++) {
     function_add_rank_cells(view, rank, functions[rank->key]);
     function_add_cells(view, rank, functions[rank->key], NULL);
-    rows_add_integer(view->rows, outline->depth);
+    rows_add_integer(view->rows, walk->depth);
   }
-  if (min > 0 && view->room > 0 && count < outline->ranking->count)
+  if (min > 0 && view->rows_left > 0 && count < walk->ranking->count)
     rows_add_note(view->rows, "Branches below %g%% are left out; min=0 shows them.", min);
 }
 
@@ -83,12 +82,9 @@ static const uint32_t *fold_recursion(struct view *view, const struct call_tree 
   for (uint32_t node = 1; folded && node < tree->forest->node_count; node++) {
     uint32_t parent = folded[tree->forest->parents[node]];
     uint32_t function = tree->functions[node];
-    folded[node] = parent && tree->functions[parent] == function
-                       ? parent
-                       : (uint32_t)map_get(&nodes, pair(parent, function));
-    if (folded[node]) continue;
-    folded[node] = node;
-    view->pool.failed |= !map_put(&nodes, pair(parent, function), node);
+    bool is_recursive = parent && tree->functions[parent] == function;
+    folded[node] =
+        is_recursive ? parent : pool_intern(&view->pool, &nodes, pair(parent, function), node);
   }
   map_free(&nodes);
   return folded;
@@ -123,10 +119,10 @@ void show_tree(struct view *view) {
                             .context = folded};
   if (!ranking_count(view, &ranking)) return;
   for (uint32_t node = 1; node < count; node++) parents[node] = folded[tree->forest->parents[node]];
-  struct outline outline;
-  if (!outline_begin(&outline, &ranking, parents, least)) return;
+  struct tree_rows walk;
+  if (!tree_rows_begin(&walk, &ranking, parents, least)) return;
   VIEW_BEGIN(view, columns, "Call tree");
-  add_call_rows(&outline, tree->functions, min);
+  add_call_rows(&walk, tree->functions, min);
 }
 
 /* The samples of one node of the call tree, on their way from there up to its root. */
@@ -153,7 +149,7 @@ static uint32_t inverted_child(struct inversion *inversion, uint32_t parent, uin
   if (inversion->full) return 0;
   inversion->parents[node] = parent;
   inversion->functions[node] = function;
-  inversion->ranking.view->pool.failed |= !map_put(&inversion->children, key, node);
+  pool_put(&inversion->ranking.view->pool, &inversion->children, key, node);
   return node;
 }
 
@@ -175,12 +171,12 @@ static void invert(struct inversion *inversion, struct climber *climbers, uint32
       if (climber->inverted)
         rank_add_self(ranking_get(&inversion->ranking, climber->inverted), climber->samples);
     }
-    uint32_t going_on = 0;
+    uint32_t remaining = 0;
     for (uint32_t i = 0; i < count; i++)
       if (climbers[i].at &&
           ranking_find(&inversion->ranking, climbers[i].inverted)->total.weight >= least)
-        climbers[going_on++] = climbers[i];
-    count = going_on;
+        climbers[remaining++] = climbers[i];
+    count = remaining;
   }
   map_free(&inversion->children);
 }
@@ -204,10 +200,10 @@ void show_inverted_tree(struct view *view) {
   for (uint32_t i = 0; i < leaves.count; i++)
     climbers[i] = (struct climber){&leaves.ranks[i], leaves.ranks[i].key, 0};
   invert(&inversion, climbers, leaves.count, least);
-  struct outline outline;
-  if (!outline_begin(&outline, &inversion.ranking, inversion.parents, least)) return;
+  struct tree_rows walk;
+  if (!tree_rows_begin(&walk, &inversion.ranking, inversion.parents, least)) return;
   VIEW_BEGIN(view, columns, "Inverted call tree: each function's own time, by who called it");
-  add_call_rows(&outline, inversion.functions, min);
+  add_call_rows(&walk, inversion.functions, min);
   if (inversion.full)
     rows_add_note(view->rows, "The tree is too large, and its deepest levels are missing. A greater"
                               " min= reaches them.");
@@ -269,19 +265,19 @@ void show_family(struct view *view) {
     if (parents[code] && total.samples)
       amount_add(&ranking_get(&ranking, parents[code])->total, total);
   }
-  struct outline outline;
-  if (!outline_begin(&outline, &ranking, parents, 0)) return;
+  struct tree_rows walk;
+  if (!tree_rows_begin(&walk, &ranking, parents, 0)) return;
   if (member) {
-    outline.first_child[0] = roots[member];
-    outline.next_sibling[roots[member]] = 0;
+    walk.first_child[0] = roots[member];
+    walk.next_sibling[roots[member]] = 0;
   }
   VIEW_BEGIN(view, columns,
              member ? pool_format(&view->pool, "Family of %s", model->codes[member].name)
                     : "Generated code, with the code that branches off it");
-  for (const struct rank *rank; (rank = outline_next(&outline));) {
+  for (const struct rank *rank; (rank = tree_rows_next(&walk));) {
     code_add_rank_cells(view, rank, rank->key);
     code_add_cells(view, rank->key, NULL);
-    rows_add_integer(view->rows, outline.depth);
+    rows_add_integer(view->rows, walk.depth);
     view_add_known(view, rank->key == member);
   }
 }

@@ -1,10 +1,24 @@
 #include "analysis/views/view.h"
 
-#include "analysis/views/selection.h"
 #include "protocol/base/clock.h"
 
+static bool has_word(const char *words, const char *word) {
+  size_t size = strlen(word);
+  for (const char *at = words; size && (at = strstr(at, word)); at++)
+    if ((at == words || at[-1] == ' ') && (at[size] == ' ' || !at[size])) return true;
+  return false;
+}
+
+void selection_append_filters(const struct query *query, const char *except, struct buffer *key) {
+  for (size_t i = 0; i < query->count; i++) {
+    const char *name = query->parameters[i].name;
+    if (has_word(SELECTION_FILTERS, name) && !has_word(except, name))
+      query_append(key, name, query->parameters[i].value);
+  }
+}
+
 bool view_ok(struct view *view) {
-  if (view->pool.failed || view->scratch.failed || view->carried.failed ||
+  if (view->pool.failed || view->scratch.failed || view->filters.failed ||
       view->selection.description.failed)
     return model_fail(view->model, VMSCOPE_NO_MEMORY, "out of memory");
   return model_ok(view->model);
@@ -50,15 +64,6 @@ void view_add_time(struct view *view, uint64_t time) {
     rows_add_nothing(view->rows);
 }
 
-/* A view may have 100,000 rows with several keys each, for which printf is too slow. */
-static void add_decimal(struct buffer *text, uint64_t number) {
-  char digits[20];
-  size_t at = sizeof digits;
-  do digits[--at] = (char)('0' + number % 10);
-  while (number /= 10);
-  buffer_add(text, digits + at, sizeof digits - at);
-}
-
 static struct buffer *start_scratch(struct view *view, const char *start) {
   view->scratch.size = 0;
   buffer_add_string(&view->scratch, start);
@@ -71,9 +76,9 @@ void view_add_key(struct view *view, const char *start, int64_t id) {
     return;
   }
   struct buffer *key = start_scratch(view, start);
-  add_decimal(key, (uint64_t)id);
-  if (view->carried.size) buffer_add_string(key, "&");
-  buffer_add(key, view->carried.data, view->carried.size);
+  buffer_add_decimal(key, (uint64_t)id);
+  if (view->filters.size) buffer_add_string(key, "&");
+  buffer_add(key, view->filters.data, view->filters.size);
   rows_add_string(view->rows, buffer_string(key));
 }
 
@@ -96,11 +101,17 @@ const char *view_place(struct view *view, uint32_t function, uint32_t line, uint
   struct buffer *place = start_scratch(view, known->file ? known->short_file : known->name);
   if (line) {
     buffer_add_string(place, ":");
-    add_decimal(place, line);
+    buffer_add_decimal(place, line);
   }
   if (line && last_line > line) {
     buffer_add_string(place, "-");
-    add_decimal(place, last_line);
+    buffer_add_decimal(place, last_line);
   }
   return buffer_string(place);
+}
+
+const char *view_where(struct view *view, uint32_t function) {
+  const struct model_function *known = &view->model->functions[function];
+  if (function_has_lines(known)) return view_place(view, function, known->line, 0);
+  return known->library ? view->model->libraries[known->library].name : NULL;
 }

@@ -1,21 +1,30 @@
-/* One call of one view: its query, the samples that its filters select, and the rows it makes.
+/* One call of one view: its query, the samples that its filters select, and the rows that it makes.
  *
- * A view is a function that calls view_begin and adds cells to `rows`. When something fails it just
- * returns: the failure is in the model. */
+ * To add a view, write a `void show_NAME(struct view *)` in this folder, give it a line in
+ * table.def, and describe it in docs/views.md. Every viewer then has it. groups.c has short ones.
+ *
+ * The function is called with the profile locked and `selection` filled in. It reads its
+ * parameters, loads what it needs (loader.h), computes (most use ranking.h), calls VIEW_BEGIN once,
+ * and adds the cells of each row from left to right. It allocates from `pool`. When something fails
+ * it just returns: the failure is in the model. */
 #ifndef ANALYSIS_VIEWS_VIEW_H
 #define ANALYSIS_VIEWS_VIEW_H
 
-#include "analysis/views/model.h"
+#include "analysis/views/loader.h"
 #include "protocol/base/query.h"
 #include "protocol/base/rows.h"
+
+#define SELECTION_FILTERS "thread process from to category name label"
+
+/* Appends a query's filters to `key`, but for the space-separated `except`. */
+void selection_append_filters(const struct query *query, const char *except, struct buffer *key);
 
 /* What the filters let through. An array is NULL if its filter was not given. */
 struct selection {
   const bool *processes;
   const bool *tallies; /* by every filter but time */
-  uint32_t category;
   bool timed;
-  uint64_t from, to;            /* samples lie at or after the one and before the other */
+  uint64_t from, to;            /* from <= time < to */
   const struct amount *amounts; /* by tally */
   struct amount whole;          /* their sum: 100% */
   struct buffer description;    /* such as "thread 12, category jit" */
@@ -29,9 +38,11 @@ struct view {
   struct pool pool; /* lasts for this call */
   vmscope_rows *rows;
   const char *caveat;    /* a note on what a name was taken to mean, if that may surprise */
-  int64_t room;          /* how many more rows `limit` allows */
-  struct buffer carried; /* the filters, as each key repeats them */
+  int64_t rows_left;     /* how many more rows `limit` allows */
+  struct buffer filters; /* as a query, which each key repeats */
   struct buffer scratch;
+  /* Unless NULL, the only source lines to show: a source's id -> an array of bool, by line. */
+  const struct map *allowed_lines;
 };
 
 /* Whether nothing has failed, memory from the view's pool included. */
@@ -50,7 +61,9 @@ void view_begin(struct view *view, const struct column *columns, size_t count, c
   view_begin(view, columns, sizeof(columns) / sizeof *(columns), title)
 
 /* Asked before each row: whether `limit` allows another. */
-static inline bool view_take_row(struct view *view) { return view->room > 0 && view->room-- > 0; }
+static inline bool view_take_row(struct view *view) {
+  return view->rows_left > 0 && view->rows_left-- > 0;
+}
 
 static inline double percent_of(uint64_t part, uint64_t whole) {
   return whole ? 100.0 * ((double)part / (double)whole) : 0;
@@ -69,8 +82,8 @@ void view_add_known(struct view *view, uint64_t number);
 /* Adds a time as seconds since the first process started; 0 means not known. */
 void view_add_time(struct view *view, uint64_t time);
 
-/* Adds the key that is `start`, such as "source?function=", then `id`, then the filters. An id of 0
- * gives no key. */
+/* A key is the query that opens a row. Adds the one that is `start`, such as "source?function=",
+ * then `id`, then the filters. An id of 0 gives no key. */
 void view_add_key(struct view *view, const char *start, int64_t id);
 
 /* Adds the key that is `query`, then the filters not among the space-separated `replaced`. */
@@ -84,32 +97,22 @@ const char *view_query(struct view *view, const char *name, const char *paramete
  * the file; with no file, the function's name stands for it. */
 const char *view_place(struct view *view, uint32_t function, uint32_t line, uint32_t last_line);
 
+/* Whether a function is shown by its lines: it is a guest's, or the profile has its source. */
+static inline bool function_has_lines(const struct model_function *function) {
+  return function->source || (function->file && !function->library);
+}
+
+/* The place of a function that has lines, else its library's name, else NULL. Valid as a place. */
+const char *view_where(struct view *view, uint32_t function);
+
 /* A function's id; 0 for those that stand for a cut and for the unknown. */
 static inline int64_t view_function_id(const struct view *view, uint32_t function) {
   return function == view->model->cut ? 0 : view->model->function_ids.of[function];
 }
 
-/* Runs `work` as a view of the samples that pass `filters`, a query. It must call view_begin; its
- * rows get the notes of every view. */
-typedef void view_work(struct view *view, void *context);
-vmscope_status view_with_filters(int64_t profile, const char *filters, view_work *work,
-                                 void *context, vmscope_rows **rows);
-
-/* The views. */
 typedef void view_function(struct view *view);
-view_function show_info, show_categories, show_threads, show_processes, show_labels, show_libraries,
-    show_code, show_code_at, show_match, show_functions, show_callers, show_callees, show_tree,
-    show_inverted_tree, show_family, show_lines, show_allocations, show_source, show_instructions,
-    show_mixed, show_regions, show_prologs, show_aborts, show_events, show_mappings, show_histogram,
-    show_timeline, show_samples, show_stack;
-
-/* The rows of analysis_stack_at. */
-void show_stack_at(struct view *view, int64_t address);
-
-/* A sentence, with a space before it, that recommends exact lines; "" if they were on. */
-const char *view_exact_lines_advice(struct view *view);
-
-/* Adds the notes that every view has: the profile's own, losses, and why it may be empty. */
-void view_add_common_notes(struct view *view);
+#define VIEW(name, show, parameters, help) view_function show;
+#include "analysis/views/table.def"
+#undef VIEW
 
 #endif

@@ -32,16 +32,16 @@ static void a_cut_instruction_is_one_byte_of_data(void **state) {
   char text[32];
   assert_false(cut.valid);
   assert_int_equal(cut.size, 1);
-  instruction_format("\xe8\x10", 2, 0, NULL, text, sizeof text);
+  instruction_format("\xe8\x10", 2, 0, NULL, false, text, sizeof text);
   assert_string_equal(text, "db 0xe8");
 }
 
 static void only_small_numbers_get_a_sign(void **state) {
   (void)state;
   char text[32];
-  instruction_format("\x48\x83\xc4\xf0", 4, 0, NULL, text, sizeof text);
+  instruction_format("\x48\x83\xc4\xf0", 4, 0, NULL, false, text, sizeof text);
   assert_string_equal(text, "add rsp, -0x10");
-  instruction_format("\x3d\0\0\xf9\xff", 5, 0, NULL, text, sizeof text);
+  instruction_format("\x3d\0\0\xf9\xff", 5, 0, NULL, false, text, sizeof text);
   assert_string_equal(text, "cmp eax, 0xfff90000");
 }
 
