@@ -4,8 +4,8 @@
 #include "protocol/base/error.h"
 #include "protocol/stream/options.h"
 #include "recording/collector/missed.h"
-#include "recording/collector/recent.h"
 #include "recording/collector/shared_memory.h"
+#include "recording/collector/store.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -5,7 +5,7 @@
 #include "protocol/base/process_facts.h"
 #include "recording/observer/proc_files.h"
 #include "recording/observer/refusal.h"
-#include "recording/observer/subject.h"
+#include "recording/observer/target.h"
 
 #include <inttypes.h>
 #include <stdio.h>

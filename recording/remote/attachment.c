@@ -5,7 +5,7 @@
 #include "protocol/base/process_facts.h"
 #include "protocol/base/socket_path.h"
 #include "recording/remote/peer.h"
-#include "recording/remote/tree.h"
+#include "recording/remote/process_tree.h"
 
 #include <inttypes.h>
 #include <poll.h>

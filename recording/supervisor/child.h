@@ -12,7 +12,7 @@
 #include "protocol/base/map.h"
 #include "protocol/stream/launches.h"
 #include "protocol/vmscope.h"
-#include "recording/supervisor/witness.h"
+#include "recording/supervisor/signal_witness.h"
 
 #include <signal.h>
 

@@ -1,4 +1,4 @@
-#include "recording/observer/subject.h"
+#include "recording/observer/target.h"
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"

@@ -2,8 +2,8 @@
  *
  * Memory is bounded however many processes come and go: one that ended before the window is
  * forgotten, and past a limit so are the earliest of those that ended inside it. */
-#ifndef RECORDING_COLLECTOR_RECENT_H
-#define RECORDING_COLLECTOR_RECENT_H
+#ifndef RECORDING_COLLECTOR_STORE_H
+#define RECORDING_COLLECTOR_STORE_H
 
 #include "analysis/profile/builder.h"
 

@@ -1,4 +1,4 @@
-#include "recording/supervisor/witness.h"
+#include "recording/supervisor/signal_witness.h"
 
 #include "protocol/base/clock.h"
 

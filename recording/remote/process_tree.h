@@ -1,6 +1,6 @@
 /* What /proc shows of the processes that we may attach to. */
-#ifndef RECORDING_REMOTE_TREE_H
-#define RECORDING_REMOTE_TREE_H
+#ifndef RECORDING_REMOTE_PROCESS_TREE_H
+#define RECORDING_REMOTE_PROCESS_TREE_H
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/map.h"

@@ -3,8 +3,8 @@
  * The command shares our group, so it already has the first kind (Ctrl-C, `kill 0`, a supervisor
  * ending a job) and must be passed only the second. The kernel does not say which kind a signal is.
  * The witness is an idle child in the group: what it has been sent too, the group was sent. */
-#ifndef RECORDING_SUPERVISOR_WITNESS_H
-#define RECORDING_SUPERVISOR_WITNESS_H
+#ifndef RECORDING_SUPERVISOR_SIGNAL_WITNESS_H
+#define RECORDING_SUPERVISOR_SIGNAL_WITNESS_H
 
 #include <stdbool.h>
 #include <sys/types.h>

@@ -1,4 +1,4 @@
-#include "recording/remote/tree.h"
+#include "recording/remote/process_tree.h"
 
 #include "protocol/base/clock.h"
 #include "protocol/base/process_facts.h"

@@ -1,4 +1,4 @@
-#include "recording/collector/recent.h"
+#include "recording/collector/store.h"
 
 #include "protocol/stream/history.h"
 

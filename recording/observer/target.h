@@ -1,9 +1,9 @@
 /* One process that we watch from outside: turns its events into the stream that a recorder inside
  * it would have sent. The stream begins only with its first sample, or with subject_begin. */
-#ifndef RECORDING_OBSERVER_SUBJECT_H
-#define RECORDING_OBSERVER_SUBJECT_H
+#ifndef RECORDING_OBSERVER_TARGET_H
+#define RECORDING_OBSERVER_TARGET_H
 
-#include "recording/collector/recent.h"
+#include "recording/collector/store.h"
 #include "recording/observer/events.h"
 #include "recording/observer/process_memory.h"
 
