@@ -4,6 +4,8 @@
 #include "analysis/profile/stream.h"
 #include "protocol/base/error.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 struct builder {
@@ -111,8 +113,16 @@ vmscope_status builder_set_property(struct builder *builder, const char *key, co
   return set_remark(builder, RECORD_PROPERTY, key, value);
 }
 
-vmscope_status builder_set_note(struct builder *builder, const char *key, const char *text) {
-  return set_remark(builder, RECORD_NOTE, key, text);
+vmscope_status builder_set_note(struct builder *builder, const char *key, const char *format, ...) {
+  char *text;
+  va_list arguments;
+  va_start(arguments, format);
+  int size = vasprintf(&text, format, arguments);
+  va_end(arguments);
+  if (size < 0) return error_no_memory();
+  vmscope_status status = set_remark(builder, RECORD_NOTE, key, text);
+  free(text);
+  return status;
 }
 
 vmscope_status builder_note_file(struct builder *builder, const char *key, const char *text) {

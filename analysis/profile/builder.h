@@ -53,7 +53,8 @@ vmscope_status builder_close_stream(struct builder_stream *stream);
 vmscope_status builder_set_property(struct builder *builder, const char *key, const char *value);
 
 /* A sentence that every report must show. */
-vmscope_status builder_set_note(struct builder *builder, const char *key, const char *text);
+vmscope_status builder_set_note(struct builder *builder, const char *key, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 /* The same, but not carried over into the next file. */
 vmscope_status builder_note_file(struct builder *builder, const char *key, const char *text);

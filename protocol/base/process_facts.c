@@ -3,6 +3,7 @@
 #include "protocol/base/buffer.h"
 #include "protocol/base/clock.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,6 +44,46 @@ bool process_facts_read(pid_t pid, struct process_facts *facts) {
                              .threads = strtoul(after(text, "\nThreads:"), NULL, 10)};
   buffer_free(&status);
   return facts->state != 0;
+}
+
+bool process_is_alive(pid_t pid) {
+  struct process_facts facts;
+  return process_facts_read(pid, &facts) && (facts.state != 'Z' || facts.threads > 1);
+}
+
+void process_each_thread(pid_t pid, id_visitor *visit, void *context) {
+  char path[32];
+  (void)snprintf(path, sizeof path, "/proc/%d/task", pid);
+  DIR *folder = opendir(path);
+  if (!folder) return;
+  for (const struct dirent *entry; (entry = readdir(folder));)
+    if (entry->d_name[0] != '.') visit(context, (pid_t)strtol(entry->d_name, NULL, 10));
+  closedir(folder);
+}
+
+static FILE *open_thread_entry(pid_t pid, pid_t tid, const char *name) {
+  char path[64];
+  if (pid)
+    (void)snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, name);
+  else
+    (void)snprintf(path, sizeof path, "/proc/thread-self/%s", name);
+  return fopen(path, "re");
+}
+
+void process_each_child(pid_t pid, pid_t tid, id_visitor *visit, void *context) {
+  FILE *list = open_thread_entry(pid, tid, "children");
+  if (!list) return;
+  for (char child[16]; fscanf(list, "%15s", child) == 1;)
+    visit(context, (pid_t)strtol(child, NULL, 10));
+  (void)fclose(list);
+}
+
+size_t process_read_file(pid_t pid, pid_t tid, const char *name, char *text, size_t room) {
+  FILE *file = open_thread_entry(pid, tid, name);
+  size_t size = file ? fread(text, 1, room - 1, file) : 0;
+  if (file) (void)fclose(file);
+  text[size] = '\0';
+  return size;
 }
 
 bool process_stat_parse(const char *text, struct process_stat *stat) {

@@ -1,4 +1,4 @@
-/* What /proc/PID/status and /proc/PID/stat say of a process. A `pid` of 0 is this process. */
+/* What /proc says of a process. A `pid` of 0 is this process. */
 #ifndef PROTOCOL_BASE_PROCESS_FACTS_H
 #define PROTOCOL_BASE_PROCESS_FACTS_H
 
@@ -15,6 +15,18 @@ struct process_facts {
 
 /* Returns false if there is no such process to be seen. */
 bool process_facts_read(pid_t pid, struct process_facts *facts);
+
+/* Whether it is there and any of its threads has yet to end. */
+bool process_is_alive(pid_t pid);
+
+/* These visit the threads of another process, and the children of one thread: with a `pid` of 0,
+ * the calling one. A process that has gone has none. */
+typedef void id_visitor(void *context, pid_t id);
+void process_each_thread(pid_t pid, id_visitor *visit, void *context);
+void process_each_child(pid_t pid, pid_t tid, id_visitor *visit, void *context);
+
+/* Reads the start of a thread's file, such as "comm", and puts a NUL after it. Returns its size. */
+size_t process_read_file(pid_t pid, pid_t tid, const char *name, char *text, size_t room);
 
 struct process_stat {
   char state; /* as ps shows it */

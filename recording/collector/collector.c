@@ -11,13 +11,13 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define SHORTEST_DELAY (2 * MILLISECOND)
-#define NEWCOMER_DELAY (10 * MILLISECOND) /* a new process has much to report, or many siblings */
+#define NEW_PROCESS_DELAY                                                                          \
+  (10 * MILLISECOND) /* a new process has much to report, or many siblings */
 #define LONGEST_DELAY (200 * MILLISECOND)
 /* Two of the longest delays, which with what the builder holds back is still under a second. */
 #define COMMIT_INTERVAL (350 * MILLISECOND)
@@ -37,26 +37,22 @@ struct member {
   uint64_t began;  /* the time of its first record, or 0 */
   struct ring_reader reader;
   struct totals totals; /* as last passed on */
-  record_visitor *visit;
-  void *stream; /* the context of `visit`: a stream of the builder, or of `recent` */
+  void *stream;         /* of the store */
 };
 
 struct collector {
-  struct builder *builder;
   struct shared_memory memory;
-  struct recent recent;    /* unused if its window is 0 */
+  struct store store;
   uint64_t rate;           /* the highest that any process was asked for */
   uint64_t cost_before;    /* our CPU time when the collector was made */
-  uint64_t cost_noted;     /* the cost since then, as last noted */
-  uint64_t cost_filed;     /* the part of that in earlier files */
   uint64_t polled, delay;  /* when the last poll began, and how long after it the next is due */
   uint64_t paused_at;      /* when, or 0 if the arena asks for samples */
   uint64_t committed;      /* when */
   uint64_t joined;         /* how many members there have been */
   uint64_t overwritten;    /* how many of them turned unreadable */
   pid_t overwriter;        /* the last of those */
-  struct totals dismissed; /* of those that have gone */
-  bool has_news;           /* something has come since the last commit */
+  struct totals removed;   /* of those that have gone */
+  bool has_changes;        /* something has come since the last commit */
   bool taken[ARENA_SLOTS]; /* which slots have a member */
   size_t member_count;
   struct member members[ARENA_SLOTS];
@@ -71,20 +67,7 @@ static int open_watch(pid_t pid) {
   return -1;
 }
 
-static vmscope_status open_stream(struct collector *collector, struct member *member) {
-  if (collector->recent.window) {
-    member->visit = recent_add;
-    member->stream = recent_open_stream(&collector->recent);
-    return member->stream ? VMSCOPE_OK : error_no_memory();
-  }
-  struct builder_stream *stream = NULL;
-  vmscope_status status = builder_open_stream(collector->builder, &stream);
-  member->visit = builder_add;
-  member->stream = stream;
-  return status;
-}
-
-static vmscope_status admit_newcomers(struct collector *collector) {
+static vmscope_status add_new_members(struct collector *collector) {
   struct arena *arena = collector->memory.arena;
   size_t used = arena->slots_used;
   for (size_t slot = 0; slot < used && slot < collector->memory.slot_count; slot++) {
@@ -95,7 +78,7 @@ static vmscope_status admit_newcomers(struct collector *collector) {
     collector->taken[slot] = true;
     collector->joined++;
     vmscope_status status = shared_memory_map_ring(&collector->memory, slot, &member->reader.ring);
-    if (!status) status = open_stream(collector, member);
+    if (!status) status = store_open_stream(&collector->store, &member->stream);
     if (status) return status;
   }
   return VMSCOPE_OK;
@@ -107,7 +90,7 @@ static void release(struct member *member) {
   ring_reader_free(&member->reader);
 }
 
-static void notice_exits(struct collector *collector) {
+static void detect_exits(struct collector *collector) {
   struct pollfd watches[ARENA_SLOTS];
   struct member *watched[ARENA_SLOTS];
   size_t count = 0;
@@ -126,7 +109,7 @@ static void notice_exits(struct collector *collector) {
 
 /* Of two members with one pid, the earlier has called exec, or has ended and its pid was reused.
  * Slots are not claimed in order, so only the first record tells which that is. */
-static void notice_predecessors(struct collector *collector, struct member *member) {
+static void detect_predecessors(struct collector *collector, struct member *member) {
   for (size_t i = 0; i < collector->member_count; i++) {
     struct member *other = &collector->members[i];
     if (other == member || other->pid != member->pid || !other->began) continue;
@@ -136,29 +119,29 @@ static void notice_predecessors(struct collector *collector, struct member *memb
 
 /* ---- Reading ---- */
 
-struct reading {
+struct ring_visit {
   struct collector *collector;
   struct member *member;
-  vmscope_status refusal; /* the stream's, as opposed to a fault of the ring */
+  vmscope_status store_status; /* as opposed to a fault of the ring */
 };
 
 static vmscope_status pass_record(void *context, const struct record *record) {
-  struct reading *reading = context;
-  struct member *member = reading->member;
+  struct ring_visit *visit = context;
+  struct member *member = visit->member;
   if (!member->began) {
     member->began = record->time | 1;
-    notice_predecessors(reading->collector, member);
+    detect_predecessors(visit->collector, member);
   }
-  reading->collector->has_news = true;
-  return reading->refusal = member->visit(member->stream, record);
+  visit->collector->has_changes = true;
+  return visit->store_status = store_add(&visit->collector->store, member->stream, record);
 }
 
 static vmscope_status read_ring(struct collector *collector, struct member *member) {
   if (member->unreadable) return VMSCOPE_OK;
-  struct reading reading = {collector, member, VMSCOPE_OK};
-  vmscope_status status = ring_read(&member->reader, pass_record, &reading);
-  if (status != VMSCOPE_BAD_FILE || reading.refusal) return status;
-  member->unreadable = collector->has_news = true;
+  struct ring_visit visit = {collector, member, VMSCOPE_OK};
+  vmscope_status status = ring_read(&member->reader, pass_record, &visit);
+  if (status != VMSCOPE_BAD_FILE || visit.store_status) return status;
+  member->unreadable = collector->has_changes = true;
   collector->overwritten++;
   collector->overwriter = member->pid;
   return VMSCOPE_OK;
@@ -168,10 +151,10 @@ static vmscope_status pass_totals(struct collector *collector, struct member *me
   struct totals totals = live_totals_read(&collector->memory.arena->slots[member->slot].totals);
   if (!member->began || memcmp(&totals, &member->totals, sizeof totals) == 0) return VMSCOPE_OK;
   member->totals = totals;
-  collector->has_news = true;
+  collector->has_changes = true;
   if (totals.rate > collector->rate && totals.rate <= RATE_MOST) collector->rate = totals.rate;
   struct record_totals record = {{sizeof record, RECORD_TOTALS, clock_now()}, totals};
-  return member->visit(member->stream, &record.header);
+  return store_add(&collector->store, member->stream, &record.header);
 }
 
 static void add_totals(struct totals *sum, const struct totals *part) {
@@ -188,16 +171,13 @@ static void add_totals(struct totals *sum, const struct totals *part) {
 }
 
 /* Reads a member for the last time. The last member takes its place in the list. */
-static vmscope_status dismiss(struct collector *collector, struct member *member) {
+static vmscope_status remove_member(struct collector *collector, struct member *member) {
   vmscope_status status = read_ring(collector, member);
   if (!status) status = pass_totals(collector, member);
   if (status) return status;
-  if (collector->recent.window)
-    recent_close_stream(&collector->recent, member->stream, clock_now());
-  else
-    status = builder_close_stream(member->stream);
-  collector->has_news = true;
-  add_totals(&collector->dismissed, &member->totals);
+  status = store_close_stream(&collector->store, member->stream, clock_now());
+  collector->has_changes = true;
+  add_totals(&collector->removed, &member->totals);
   /* One that still runs would go on writing into the slot of the next process. */
   if (member->ended) shared_memory_free_slot(&collector->memory, member->slot);
   collector->taken[member->slot] = false;
@@ -208,9 +188,9 @@ static vmscope_status dismiss(struct collector *collector, struct member *member
 
 /* `most` receives how many bytes the fullest ring held. */
 static vmscope_status read_members(struct collector *collector, uint64_t *most) {
-  vmscope_status status = admit_newcomers(collector);
+  vmscope_status status = add_new_members(collector);
   if (status) return status;
-  notice_exits(collector);
+  detect_exits(collector);
   for (size_t i = 0; i < collector->member_count && !status; i++) {
     struct member *member = &collector->members[i];
     uint64_t before = member->reader.tail;
@@ -219,7 +199,7 @@ static vmscope_status read_members(struct collector *collector, uint64_t *most) 
     if (member->reader.tail - before > *most) *most = member->reader.tail - before;
   }
   for (size_t i = collector->member_count; i-- > 0 && !status;)
-    if (collector->members[i].ended) status = dismiss(collector, &collector->members[i]);
+    if (collector->members[i].ended) status = remove_member(collector, &collector->members[i]);
   return status;
 }
 
@@ -242,42 +222,40 @@ static uint64_t cost(const struct collector *collector) {
 }
 
 static vmscope_status describe_losses(const struct collector *collector, struct builder *builder) {
-  char text[160];
   vmscope_status status = VMSCOPE_OK;
   if (collector->overwritten == 1)
-    (void)snprintf(text, sizeof text,
-                   "Process %d overwrote its buffer of samples, so its later samples are lost.",
-                   collector->overwriter);
-  else
-    (void)snprintf(text, sizeof text,
-                   "%" PRIu64 " processes overwrote their buffers of samples, so their later "
-                   "samples are lost.",
-                   collector->overwritten);
-  if (collector->overwritten) status = builder_set_note(builder, "overwritten", text);
+    status = builder_set_note(
+        builder, "overwritten",
+        "Process %d overwrote its buffer of samples, so its later samples are lost.",
+        collector->overwriter);
+  else if (collector->overwritten)
+    status =
+        builder_set_note(builder, "overwritten",
+                         "%" PRIu64 " processes overwrote their buffers of samples, so their later "
+                         "samples are lost.",
+                         collector->overwritten);
   if (!status) status = missed_describe(&collector->memory.arena->launches, builder);
   uint32_t turned_away = collector->memory.arena->turned_away;
   if (status || !turned_away) return status;
-  (void)snprintf(text, sizeof text, "%" PRIu32 " %s not profiled: at most %zu can be at one time.",
-                 turned_away, turned_away == 1 ? "process was" : "processes were",
-                 collector->memory.slot_count);
-  return builder_set_note(builder, "turned_away", text);
+  return builder_set_note(builder, "turned_away",
+                          "%" PRIu32 " %s not profiled: at most %zu can be at one time.",
+                          turned_away, turned_away == 1 ? "process was" : "processes were",
+                          collector->memory.slot_count);
 }
 
 static vmscope_status describe_run(const struct collector *collector, struct builder *builder) {
-  char text[32];
-  (void)snprintf(text, sizeof text, "%" PRIu64, collector->cost_noted - collector->cost_filed);
-  vmscope_status status = builder_set_property(builder, "collector_cost", text);
+  vmscope_status status = store_describe_cost(&collector->store, builder);
   return status ? status : describe_losses(collector, builder);
 }
 
-/* Even without news the builder may have samples that it held back last time. */
+/* Even without changes the builder may have samples that it held back last time. */
 static vmscope_status commit(struct collector *collector) {
-  if (collector->has_news) collector->cost_noted = cost(collector);
+  if (collector->has_changes) collector->store.cost = cost(collector);
   vmscope_status status =
-      collector->has_news ? describe_run(collector, collector->builder) : VMSCOPE_OK;
-  collector->has_news = false;
+      collector->has_changes ? describe_run(collector, collector->store.builder) : VMSCOPE_OK;
+  collector->has_changes = false;
   collector->committed = collector->polled;
-  return status ? status : builder_commit(collector->builder);
+  return status ? status : builder_commit(collector->store.builder);
 }
 
 static void stop_recorders(struct collector *collector) {
@@ -298,7 +276,7 @@ vmscope_status collector_set_options(struct collector *collector, const char *st
   collector->memory.arena->paused = paused;
   if (!paused || !collector->paused_at) collector->paused_at = paused ? clock_now() : 0;
   collector->rate = (uint64_t)options.rate;
-  collector->delay = NEWCOMER_DELAY;
+  collector->delay = NEW_PROCESS_DELAY;
   return VMSCOPE_OK;
 }
 
@@ -306,8 +284,7 @@ vmscope_status collector_create(struct builder *builder, const struct collector_
                                 struct collector **collector) {
   struct collector *self = calloc(1, sizeof *self);
   if (!self) return error_no_memory();
-  self->builder = builder;
-  self->recent.window = options->window;
+  self->store = (struct store){builder, .window = options->window};
   self->cost_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
   self->polled = clock_now();
   vmscope_status status = shared_memory_create(&self->memory, options->ring_capacity);
@@ -335,22 +312,22 @@ vmscope_status collector_poll(struct collector *collector) {
   uint64_t now = clock_now(), joined = collector->joined, bytes = 0;
   vmscope_status status = read_members(collector, &bytes);
   collector->delay = next_delay(collector, now - collector->polled, bytes);
-  if (collector->joined != joined) collector->delay = smaller(collector->delay, NEWCOMER_DELAY);
+  if (collector->joined != joined) collector->delay = smaller(collector->delay, NEW_PROCESS_DELAY);
   collector->polled = now;
 
-  if (!status && collector->joined && !collector->recent.window &&
+  if (!status && collector->joined && !collector->store.window &&
       now - collector->committed >= COMMIT_INTERVAL)
     status = commit(collector);
   uint64_t spent = cost(collector);
   collector->memory.arena->collector_cost = spent;
-  if (collector->recent.window) collector->cost_noted = spent;
+  if (collector->store.window) collector->store.cost = spent;
   if (status) stop_recorders(collector);
   return status;
 }
 
 void collector_begin_file(struct collector *collector) {
-  collector->cost_filed = collector->cost_noted;
-  collector->has_news = true;
+  collector->store.earlier_cost = collector->store.cost;
+  collector->has_changes = true;
 }
 
 uint64_t collector_due(const struct collector *collector) {
@@ -364,7 +341,7 @@ size_t collector_process_count(const struct collector *collector) {
 }
 
 struct totals collector_totals(const struct collector *collector) {
-  struct totals sum = collector->dismissed;
+  struct totals sum = collector->removed;
   for (size_t i = 0; i < collector->member_count; i++)
     add_totals(&sum, &collector->members[i].totals);
   return sum;
@@ -373,9 +350,9 @@ struct totals collector_totals(const struct collector *collector) {
 vmscope_status collector_copy(const struct collector *collector, struct builder *builder) {
   /* While sampling is paused the window stands still, so that the recent past is not lost. */
   uint64_t now = collector->paused_at ? collector->paused_at : clock_now();
-  vmscope_status status = recent_copy(&collector->recent, builder, now);
+  vmscope_status status = store_copy(&collector->store, builder, now);
   for (size_t i = 0; i < collector->member_count && !status; i++)
-    status = recent_copy_stream(&collector->recent, collector->members[i].stream, builder, now);
+    status = store_copy_stream(&collector->store, collector->members[i].stream, builder, now);
   return status ? status : describe_run(collector, builder);
 }
 
@@ -384,12 +361,12 @@ vmscope_status collector_finish(struct collector *collector) {
   stop_recorders(collector);
   vmscope_status status = read_members(collector, &bytes);
   while (!status && collector->member_count)
-    status = dismiss(collector, &collector->members[collector->member_count - 1]);
+    status = remove_member(collector, &collector->members[collector->member_count - 1]);
   if (status || !collector->joined) return status;
-  status = recent_copy(&collector->recent, collector->builder, now);
-  collector->cost_noted = cost(collector);
-  if (!status) status = describe_run(collector, collector->builder);
-  return status ? status : builder_finish(collector->builder);
+  status = store_copy(&collector->store, collector->store.builder, now);
+  collector->store.cost = cost(collector);
+  if (!status) status = describe_run(collector, collector->store.builder);
+  return status ? status : builder_finish(collector->store.builder);
 }
 
 void collector_destroy(struct collector *collector) {
@@ -397,11 +374,11 @@ void collector_destroy(struct collector *collector) {
   stop_recorders(collector);
   for (size_t i = 0; i < collector->member_count; i++) {
     struct member *member = &collector->members[i];
-    if (collector->recent.window && member->stream)
-      recent_close_stream(&collector->recent, member->stream, 0);
+    if (collector->store.window && member->stream)
+      (void)store_close_stream(&collector->store, member->stream, 0);
     release(member);
   }
-  recent_free(&collector->recent);
+  store_free(&collector->store);
   shared_memory_destroy(&collector->memory);
   free(collector);
 }

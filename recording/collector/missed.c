@@ -59,19 +59,18 @@ vmscope_status missed_describe(const struct launches *launches, struct builder *
   for (enum obstacle obstacle = OBSTACLE_NONE + 1; obstacle < OBSTACLE_COUNT && !status;
        obstacle++) {
     if (!launches->missed[obstacle][0].key) continue;
-    struct buffer names = {0}, text = {0};
+    struct buffer names = {0};
     size_t parts = add_names(&names, launches->missed[obstacle]);
-    /* An exec that was counted last time may have failed since: an empty note withdraws it. */
-    if (parts)
-      buffer_format(&text, "%s %s %s.", buffer_string(&names),
-                    parts == 1 ? "was not profiled: it" : "were not profiled: each",
-                    explanations[obstacle]);
     char key[32];
     (void)snprintf(key, sizeof key, "missed %d", obstacle);
-    const char *note = buffer_string(&text);
-    status = names.failed || text.failed ? error_no_memory() : builder_set_note(builder, key, note);
+    /* An exec that was counted last time may have failed since: an empty note withdraws it. */
+    status = !parts
+                 ? builder_set_note(builder, key, "%s", "")
+                 : builder_set_note(builder, key, "%s %s %s.", buffer_string(&names),
+                                    parts == 1 ? "was not profiled: it" : "were not profiled: each",
+                                    explanations[obstacle]);
+    if (names.failed) status = error_no_memory();
     buffer_free(&names);
-    buffer_free(&text);
   }
   return status;
 }

@@ -1,7 +1,10 @@
 #include "recording/collector/store.h"
 
+#include "protocol/base/error.h"
 #include "protocol/stream/history.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum {
@@ -17,77 +20,92 @@ struct recent_stream {
   struct recent_stream *next;
 };
 
-struct recent_stream *recent_open_stream(const struct recent *recent) {
-  struct recent_stream *stream = calloc(1, sizeof *stream);
-  if (!stream) return NULL;
-  stream->size = STREAM_OVERHEAD;
-  stream->history = history_create(STREAM_LIMIT, recent->window);
-  if (stream->history) return stream;
-  free(stream);
-  return NULL;
+vmscope_status store_open_stream(const struct store *store, void **stream) {
+  if (!store->window) {
+    struct builder_stream *direct;
+    vmscope_status status = builder_open_stream(store->builder, &direct);
+    if (!status) *stream = direct;
+    return status;
+  }
+  struct recent_stream *recent = malloc(sizeof *recent);
+  if (recent)
+    *recent = (struct recent_stream){history_create(STREAM_LIMIT, store->window),
+                                     .size = STREAM_OVERHEAD};
+  if (!recent || !recent->history) {
+    free(recent);
+    return error_no_memory();
+  }
+  *stream = recent;
+  return VMSCOPE_OK;
 }
 
-vmscope_status recent_add(void *stream, const struct record *record) {
-  struct recent_stream *self = stream;
-  if (self->size < STREAM_LIMIT) self->size += record->size;
-  return history_add(self->history, record);
+vmscope_status store_add(const struct store *store, void *stream, const struct record *record) {
+  if (!store->window) return builder_add(stream, record);
+  struct recent_stream *recent = stream;
+  if (recent->size < STREAM_LIMIT) recent->size += record->size;
+  return history_add(recent->history, record);
 }
 
-static void forget_earliest(struct recent *recent) {
-  struct recent_stream *stream = recent->earliest;
-  recent->earliest = stream->next;
-  if (!recent->earliest) recent->latest = NULL;
-  recent->size -= stream->size;
+static void forget_earliest(struct store *store) {
+  struct recent_stream *stream = store->earliest;
+  store->earliest = stream->next;
+  if (!store->earliest) store->latest = NULL;
+  store->size -= stream->size;
   history_destroy(stream->history);
   free(stream);
 }
 
-static uint64_t window_start(const struct recent *recent, uint64_t now) {
-  return now > recent->window ? now - recent->window : 0;
+static uint64_t window_start(const struct store *store, uint64_t now) {
+  return now > store->window ? now - store->window : 0;
 }
 
-static void forget_expired(struct recent *recent, uint64_t now) {
-  while (recent->earliest && recent->earliest->closed < window_start(recent, now))
-    forget_earliest(recent);
-}
-
-void recent_close_stream(struct recent *recent, struct recent_stream *stream, uint64_t now) {
-  forget_expired(recent, now);
-  while (recent->earliest && recent->size + stream->size > CLOSED_LIMIT) {
-    recent->crowded_out = recent->earliest->closed;
-    forget_earliest(recent);
+vmscope_status store_close_stream(struct store *store, void *stream, uint64_t now) {
+  if (!store->window) return builder_close_stream(stream);
+  struct recent_stream *recent = stream;
+  while (store->earliest && store->earliest->closed < window_start(store, now))
+    forget_earliest(store);
+  while (store->earliest && store->size + recent->size > CLOSED_LIMIT) {
+    store->crowded_out = store->earliest->closed;
+    forget_earliest(store);
   }
-  stream->closed = now;
-  *(recent->latest ? &recent->latest->next : &recent->earliest) = stream;
-  recent->latest = stream;
-  recent->size += stream->size;
+  recent->closed = now;
+  *(store->latest ? &store->latest->next : &store->earliest) = recent;
+  store->latest = recent;
+  store->size += recent->size;
+  return VMSCOPE_OK;
 }
 
 /* A history's window ends at its own last record, which for an idle process is long ago. */
-vmscope_status recent_copy_stream(const struct recent *recent, const struct recent_stream *stream,
-                                  struct builder *builder, uint64_t now) {
+vmscope_status store_copy_stream(const struct store *store, const struct recent_stream *stream,
+                                 struct builder *builder, uint64_t now) {
   struct builder_stream *copy;
   vmscope_status status = builder_open_stream(builder, &copy);
   if (status) return status;
-  struct record clear = {sizeof clear, RECORD_CLEAR, window_start(recent, now)};
+  struct record clear = {sizeof clear, RECORD_CLEAR, window_start(store, now)};
   status = history_supply(stream->history, builder_add, copy);
   if (!status) status = builder_add(copy, &clear);
   vmscope_status closing = builder_close_stream(copy);
   return status ? status : closing;
 }
 
-vmscope_status recent_copy(const struct recent *recent, struct builder *builder, uint64_t now) {
+vmscope_status store_copy(const struct store *store, struct builder *builder, uint64_t now) {
   vmscope_status status = VMSCOPE_OK;
-  uint64_t since = window_start(recent, now);
-  if (recent->crowded_out > since)
+  uint64_t since = window_start(store, now);
+  if (store->crowded_out > since)
     status = builder_set_note(builder, "crowded_out",
                               "So many processes ended in the last moments that the earliest of "
                               "them were not kept.");
-  for (const struct recent_stream *at = recent->earliest; at && !status; at = at->next)
-    if (at->closed >= since) status = recent_copy_stream(recent, at, builder, now);
+  for (const struct recent_stream *at = store->earliest; at && !status; at = at->next)
+    if (at->closed >= since) status = store_copy_stream(store, at, builder, now);
   return status;
 }
 
-void recent_free(struct recent *recent) {
-  while (recent->earliest) forget_earliest(recent);
+vmscope_status store_describe_cost(const struct store *store, struct builder *builder) {
+  char text[32];
+  (void)snprintf(text, sizeof text, "%" PRIu64, store->cost - store->earlier_cost);
+  return builder_set_property(builder, "collector_cost", text);
+}
+
+void store_free(struct store *store) {
+  while (store->earliest) forget_earliest(store);
 }

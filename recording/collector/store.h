@@ -1,7 +1,9 @@
-/* The recent past of a tree of processes, kept in memory and given to a builder at the end.
+/* Where a collector or an observer puts the stream of records of each process: straight into a
+ * builder, or with a window into memory, from which store_copy gives the recent past to a builder.
  *
  * Memory is bounded however many processes come and go: one that ended before the window is
- * forgotten, and past a limit so are the earliest of those that ended inside it. */
+ * forgotten, and past a limit so are the earliest of those that ended inside it. Times are by
+ * clock_now. Not thread-safe. */
 #ifndef RECORDING_COLLECTOR_STORE_H
 #define RECORDING_COLLECTOR_STORE_H
 
@@ -9,30 +11,34 @@
 
 struct recent_stream;
 
-/* Start from {.window = ...}, in nanoseconds. */
-struct recent {
-  uint64_t window;
+/* Start from {builder, window}. */
+struct store {
+  struct builder *builder;
+  uint64_t window;                         /* in nanoseconds, or 0 */
   struct recent_stream *earliest, *latest; /* the closed streams, in the order of closing */
   size_t size;                             /* about how much memory those take */
   uint64_t crowded_out; /* when the last one to be forgotten for lack of room was closed, or 0 */
+  uint64_t cost, earlier_cost; /* the owner's CPU time, as it last set it; and the part of that in
+                                  earlier files */
 };
 
-/* Returns NULL when out of memory. */
-struct recent_stream *recent_open_stream(const struct recent *recent);
+/* `stream` is set only on success. */
+vmscope_status store_open_stream(const struct store *store, void **stream);
+vmscope_status store_add(const struct store *store, void *stream, const struct record *record);
 
-/* A record_visitor, whose context is a stream. */
-vmscope_status recent_add(void *stream, const struct record *record);
+/* The process has ended. The stream is no longer the caller's, whatever the outcome. */
+vmscope_status store_close_stream(struct store *store, void *stream, uint64_t now);
 
-/* The process has ended, and the stream now belongs to `recent`. */
-void recent_close_stream(struct recent *recent, struct recent_stream *stream, uint64_t now);
+/* These pass on the closed streams, or with a window one that is open, without the samples from
+ * before the window. */
+vmscope_status store_copy(const struct store *store, struct builder *builder, uint64_t now);
+vmscope_status store_copy_stream(const struct store *store, const struct recent_stream *stream,
+                                 struct builder *builder, uint64_t now);
 
-/* These pass on the closed streams, or one that is open, without the samples from before the
- * window. */
-vmscope_status recent_copy(const struct recent *recent, struct builder *builder, uint64_t now);
-vmscope_status recent_copy_stream(const struct recent *recent, const struct recent_stream *stream,
-                                  struct builder *builder, uint64_t now);
+/* Writes the present file's part of the cost into the profile. */
+vmscope_status store_describe_cost(const struct store *store, struct builder *builder);
 
 /* Frees the closed streams. */
-void recent_free(struct recent *recent);
+void store_free(struct store *store);
 
 #endif

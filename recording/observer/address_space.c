@@ -24,16 +24,17 @@ static struct text own_vdso(void) {
 
 /* The path may be of another mount namespace, or lead to a newer file by now. `is_other` tells that
  * the file was found, and is not ELF. */
-static struct elf_file *open_mapped(pid_t pid, const struct memory_range *news, bool *is_other) {
+static struct elf_file *open_mapped(pid_t pid, const struct memory_range *range, bool *is_other) {
   struct buffer paths[4] = {0};
-  buffer_format(&paths[0], "/proc/%d/root%s", pid, news->path);
-  buffer_add_string(&paths[1], news->path);
-  buffer_format(&paths[2], "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, news->start, news->end);
+  buffer_format(&paths[0], "/proc/%d/root%s", pid, range->path);
+  buffer_add_string(&paths[1], range->path);
+  buffer_format(&paths[2], "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, range->start,
+                range->end);
   buffer_format(&paths[3], "/proc/%d/exe", pid);
   struct elf_file *file = NULL;
   for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
     struct stat status;
-    if (!file && stat(buffer_string(&paths[i]), &status) == 0 && status.st_ino == news->inode) {
+    if (!file && stat(buffer_string(&paths[i]), &status) == 0 && status.st_ino == range->inode) {
       file = elf_file_open(paths[i].data);
       *is_other = !file && errno == ENOEXEC;
     }
@@ -66,26 +67,26 @@ static void release(struct map *files, struct mapped_file *file) {
 }
 
 /* NULL for what is no library, and when out of memory. */
-static struct mapped_file *acquire(struct map *files, pid_t pid, const struct memory_range *news) {
-  bool is_vdso = strcmp(news->path, VDSO) == 0 && news->start > UINT32_MAX, is_other = false;
-  if (!is_vdso && (!news->inode || news->path[0] != '/')) return NULL;
-  size_t size = strlen(news->path);
-  if (size > strlen(DELETED) && strcmp(news->path + size - strlen(DELETED), DELETED) == 0)
+static struct mapped_file *acquire(struct map *files, pid_t pid, const struct memory_range *range) {
+  bool is_vdso = strcmp(range->path, VDSO) == 0 && range->start > UINT32_MAX, is_other = false;
+  if (!is_vdso && (!range->inode || range->path[0] != '/')) return NULL;
+  size_t size = strlen(range->path);
+  if (size > strlen(DELETED) && strcmp(range->path + size - strlen(DELETED), DELETED) == 0)
     size -= strlen(DELETED);
-  uint64_t key = hash_bytes(news->inode, news->path, size);
+  uint64_t key = hash_bytes(range->inode, range->path, size);
   struct mapped_file *file = map_get_pointer(files, key);
   if (file && file->elf && elf_file_unchanged(file->elf)) {
     file->users++;
     return file;
   }
   struct elf_file *elf =
-      is_vdso ? elf_file_from_image(own_vdso()) : open_mapped(pid, news, &is_other);
-  file = is_other || (!elf && is_memory(news->path)) ? NULL : malloc(sizeof *file);
+      is_vdso ? elf_file_from_image(own_vdso()) : open_mapped(pid, range, &is_other);
+  file = is_other || (!elf && is_memory(range->path)) ? NULL : malloc(sizeof *file);
   if (!file) {
     elf_file_close(elf);
     return NULL;
   }
-  *file = (struct mapped_file){strndup(news->path, size), elf, 1, key, .frames = {0}};
+  *file = (struct mapped_file){strndup(range->path, size), elf, 1, key, .frames = {0}};
   if (elf) file->unwind_table = dwarf_getcfi_elf(elf->elf);
   if (file->path && map_put_pointer(files, key, file)) return file;
   release(files, file);
@@ -126,22 +127,22 @@ static size_t first_after(const struct address_space *space, uint64_t address) {
 }
 
 const struct area *address_space_add(struct address_space *space, pid_t pid,
-                                     const struct memory_range *news) {
+                                     const struct memory_range *range) {
   struct area added[3]; /* with what is left of its neighbours */
   if (!buffer_reserve(&space->areas, sizeof added)) return NULL;
-  size_t count, first = first_after(space, news->start), end = first, adding = 0;
+  size_t count, first = first_after(space, range->start), end = first, adding = 0;
   struct area *areas = areas_of(space, &count);
-  while (end < count && areas[end].start < news->end) end++;
-  if (first < end && areas[first].start < news->start) {
+  while (end < count && areas[end].start < range->end) end++;
+  if (first < end && areas[first].start < range->start) {
     added[adding] = areas[first];
-    added[adding++].end = news->start;
+    added[adding++].end = range->start;
   }
   size_t own = adding++;
-  added[own] = (struct area){news->start, news->end, .file = acquire(space->files, pid, news)};
-  if (added[own].file) place_in_file(&added[own], news->offset);
-  if (first < end && areas[end - 1].end > news->end) {
+  added[own] = (struct area){range->start, range->end, .file = acquire(space->files, pid, range)};
+  if (added[own].file) place_in_file(&added[own], range->offset);
+  if (first < end && areas[end - 1].end > range->end) {
     added[adding] = areas[end - 1];
-    added[adding++].start = news->end;
+    added[adding++].start = range->end;
   }
   for (size_t i = 0; i < adding; i++)
     if (i != own && added[i].file) added[i].file->users++;

@@ -25,7 +25,6 @@ struct area {
   uint64_t library_start, library_end; /* of all that belongs to the file, its data too */
 };
 
-/* What the kernel tells of a new mapping. */
 /* Start from {.files}, which all address spaces share. */
 struct address_space {
   struct map *files;
@@ -34,7 +33,7 @@ struct address_space {
 
 /* Adds a mapping of process `pid` in place of what it overlaps. Returns NULL when out of memory. */
 const struct area *address_space_add(struct address_space *space, pid_t pid,
-                                     const struct memory_range *news);
+                                     const struct memory_range *range);
 
 /* `copy` must be empty. Returns false when out of memory. */
 bool address_space_copy(struct address_space *copy, const struct address_space *original);

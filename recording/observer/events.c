@@ -32,7 +32,7 @@ struct events {
   struct buffer records, order;
 };
 
-struct place {
+struct event_place {
   uint64_t time;
   size_t offset;
 };
@@ -179,7 +179,7 @@ static bool is_repeat(struct events *events, const struct event *event, uint64_t
 }
 
 static int compare_places(const void *left, const void *right) {
-  const struct place *a = left, *b = right;
+  const struct event_place *a = left, *b = right;
   if (a->time != b->time) return a->time < b->time ? -1 : 1;
   return (a->offset > b->offset) - (a->offset < b->offset);
 }
@@ -195,12 +195,12 @@ vmscope_status events_read(struct events *events, bool is_last, event_visitor *v
   for (size_t offset = 0; offset < records->size;) {
     struct event event = event_at(events, offset, &id);
     if (event.time < until)
-      buffer_add(order, &(struct place){event.time, offset}, sizeof(struct place));
+      buffer_add(order, &(struct event_place){event.time, offset}, sizeof(struct event_place));
     else
       buffer_add(&later, records->data + offset, event.header.size);
     offset += event.header.size;
   }
-  const struct place *places = (const struct place *)order->data;
+  const struct event_place *places = (const struct event_place *)order->data;
   size_t count = order->size / sizeof *places;
   if (count) qsort(order->data, count, sizeof *places, compare_places);
   for (size_t i = 0; i < count; i++) {

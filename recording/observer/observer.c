@@ -3,12 +3,10 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
-#include "recording/observer/proc_files.h"
 #include "recording/observer/refusal.h"
 #include "recording/observer/target.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -23,46 +21,46 @@ enum { SEARCHES_MOST = 8, NOTABLE_BRIEF_PROCESSES = 20 };
 struct observer {
   struct observation observation;
   struct events *events;
-  struct map subjects; /* by pid */
-  struct buffer list;  /* of them all, while the map may change */
-  uint64_t polled, committed, cost_noted, cost_filed;
+  struct map targets; /* by pid */
+  struct buffer list; /* of them all, while the map may change */
+  uint64_t polled, committed;
   uint64_t refused, brief; /* processes that may not be watched, and that ended with no sample */
 };
 
-static struct subject *subject_of(const struct observer *observer, uint32_t pid) {
-  return map_get_pointer(&observer->subjects, pid);
+static struct target *target_of(const struct observer *observer, uint32_t pid) {
+  return map_get_pointer(&observer->targets, pid);
 }
 
-static void drop(struct observer *observer, struct subject *subject) {
-  if (!subject) return;
-  observer->brief += subject->has_gone && !subject->stream;
-  map_remove(&observer->subjects, (uint64_t)subject->pid);
-  subject_end(subject);
+static void remove_target(struct observer *observer, struct target *target) {
+  if (!target) return;
+  observer->brief += target->has_gone && !target->stream;
+  map_remove(&observer->targets, (uint64_t)target->pid);
+  target_end(target);
 }
 
-static struct subject *keep(struct observer *observer, struct subject *subject) {
-  if (!subject) return NULL;
-  drop(observer, subject_of(observer, (uint32_t)subject->pid));
-  if (map_put_pointer(&observer->subjects, (uint64_t)subject->pid, subject)) return subject;
+static struct target *add_target(struct observer *observer, struct target *target) {
+  if (!target) return NULL;
+  remove_target(observer, target_of(observer, (uint32_t)target->pid));
+  if (map_put_pointer(&observer->targets, (uint64_t)target->pid, target)) return target;
   observer->observation.status = error_no_memory();
-  subject_end(subject);
+  target_end(target);
   return NULL;
 }
 
-static struct subject **list_subjects(struct observer *observer, size_t *count) {
+static struct target **list_targets(struct observer *observer, size_t *count) {
   observer->list.size = 0;
-  for (size_t i = 0; i < observer->subjects.capacity; i++) {
-    const struct subject *subject = (const void *)(uintptr_t)observer->subjects.entries[i].value;
-    if (subject) buffer_add(&observer->list, &subject, sizeof(struct subject *));
+  for (size_t i = 0; i < observer->targets.capacity; i++) {
+    const struct target *target = (const void *)(uintptr_t)observer->targets.entries[i].value;
+    if (target) buffer_add(&observer->list, &target, sizeof(struct target *));
   }
   if (observer->list.failed) observer->observation.status = error_no_memory();
-  *count = observer->list.size / sizeof(struct subject *);
-  return (struct subject **)observer->list.data;
+  *count = observer->list.size / sizeof(struct target *);
+  return (struct target **)observer->list.data;
 }
 
 /* ---- Finding what is there already ---- */
 
-struct search {
+struct watch_search {
   struct observer *observer;
   pid_t pid;
   struct map threads;
@@ -76,27 +74,27 @@ static void add_child(void *context, pid_t pid) {
 }
 
 static void watch_thread(void *context, pid_t tid) {
-  struct search *search = context;
+  struct watch_search *search = context;
   if (search->status || map_get(&search->threads, (uint64_t)tid)) return;
   vmscope_status status = events_watch(search->observer->events, tid);
   if (status != VMSCOPE_NOT_FOUND) search->status = status;
   if (!status && !map_put(&search->threads, (uint64_t)tid, 1)) search->status = error_no_memory();
-  if (!status) proc_files_each_child(search->pid, tid, add_child, search->processes);
+  if (!status) process_each_child(search->pid, tid, add_child, search->processes);
 }
 
 /* A thread that is not watched yet may start another meanwhile, so the search is repeated. */
 static vmscope_status watch_process(struct observer *observer, pid_t pid,
                                     struct buffer *processes) {
-  struct search search = {observer, pid, .processes = processes};
+  struct watch_search search = {observer, pid, .processes = processes};
   uint64_t began = clock_now();
   for (size_t i = 0, found = SIZE_MAX; i < SEARCHES_MOST && found != search.threads.count; i++) {
     found = search.threads.count;
-    proc_files_each_thread(pid, watch_thread, &search);
+    process_each_thread(pid, watch_thread, &search);
   }
   if (!search.status && !search.threads.count)
     search.status = error_set(VMSCOPE_NOT_FOUND, "it has ended");
   map_free(&search.threads);
-  if (!search.status) keep(observer, subject_find(&observer->observation, pid, began));
+  if (!search.status) add_target(observer, target_find(&observer->observation, pid, began));
   return search.status;
 }
 
@@ -105,14 +103,13 @@ static vmscope_status watch_tree(struct observer *observer, pid_t root) {
   vmscope_status status = watch_process(observer, root, &processes);
   for (size_t i = 0; !status && i < processes.size / sizeof(pid_t); i++) {
     pid_t pid = ((const pid_t *)processes.data)[i];
-    if (subject_of(observer, (uint32_t)pid)) continue;
+    if (target_of(observer, (uint32_t)pid)) continue;
     vmscope_status outcome = watch_process(observer, pid, &processes);
     if (!outcome || outcome == VMSCOPE_NOT_FOUND) continue;
-    struct buffer note = {0};
-    buffer_format(&note, "%" PRIu64 " of its descendants could not be sampled. Of process %d: %s.",
-                  ++observer->refused, pid, vmscope_error());
-    status = builder_set_note(observer->observation.builder, "refused", buffer_string(&note));
-    buffer_free(&note);
+    status =
+        builder_set_note(observer->observation.store.builder, "refused",
+                         "%" PRIu64 " of its descendants could not be sampled. Of process %d: %s.",
+                         ++observer->refused, pid, vmscope_error());
   }
   if (!status && processes.failed) status = error_no_memory();
   buffer_free(&processes);
@@ -121,12 +118,10 @@ static vmscope_status watch_tree(struct observer *observer, pid_t root) {
 
 static vmscope_status note_limits(struct observer *observer) {
   if (events_see_kernel(observer->events)) return VMSCOPE_OK;
-  char text[200];
-  (void)snprintf(text, sizeof text,
-                 "Time in the kernel was not sampled, and is in no share: "
-                 "kernel.perf_event_paranoid is %d, and that takes 1 or root.",
-                 refusal_read_paranoid());
-  return builder_set_note(observer->observation.builder, "kernel", text);
+  return builder_set_note(observer->observation.store.builder, "kernel",
+                          "Time in the kernel was not sampled, and is in no share: "
+                          "kernel.perf_event_paranoid is %d, and that takes 1 or root.",
+                          refusal_read_paranoid());
 }
 
 vmscope_status observer_create(struct builder *builder, const struct observer_options *options,
@@ -134,14 +129,14 @@ vmscope_status observer_create(struct builder *builder, const struct observer_op
   struct observer *observer = calloc(1, sizeof *observer);
   if (!observer) return error_no_memory();
   uint64_t period = (uint64_t)(PERIOD_SKEW * (double)SECOND / (double)options->rate);
-  observer->observation = (struct observation){builder, .recent.window = options->window,
-                                               .rate = options->rate, .period = period};
+  observer->observation = (struct observation){
+      {builder, .window = options->window}, .rate = options->rate, .period = period};
   observer->polled = observer->committed = clock_now();
   vmscope_status status = events_create(options->pid, period, &observer->events);
   if (!status) status = watch_tree(observer, options->pid);
   if (!status) status = note_limits(observer);
   if (!status) {
-    subject_begin(subject_of(observer, (uint32_t)options->pid));
+    target_begin(target_of(observer, (uint32_t)options->pid));
     status = observer->observation.status;
   }
   if (status)
@@ -154,99 +149,94 @@ vmscope_status observer_create(struct builder *builder, const struct observer_op
 /* ---- Following it ---- */
 
 /* The kernel tells of a loss through whichever process next has room, so that one gets it. */
-static void add_loss(struct subject *subject, struct cursor body) {
+static void add_loss(struct target *target, struct cursor body) {
   uint64_t id_and_count[2];
   cursor_read(&body, id_and_count, sizeof id_and_count);
-  subject_begin(subject);
-  subject->totals.taken += id_and_count[1];
-  subject->totals.lost += id_and_count[1];
-  subject->totals.seen += id_and_count[1] * subject->observation->period;
+  target_begin(target);
+  target->totals.taken += id_and_count[1];
+  target->totals.lost += id_and_count[1];
+  target->totals.seen += id_and_count[1] * target->observation->period;
 }
 
 static void on_event(void *context, const struct event *event) {
   struct observer *observer = context;
-  struct subject *subject = subject_of(observer, event->pid);
-  if (!subject && event->header.type != PERF_RECORD_EXIT && (pid_t)event->pid > 0)
-    subject = keep(observer, subject_find(&observer->observation, (pid_t)event->pid, event->time));
-  if (!subject) return;
+  struct target *target = target_of(observer, event->pid);
+  if (!target && event->header.type != PERF_RECORD_EXIT && (pid_t)event->pid > 0)
+    target =
+        add_target(observer, target_find(&observer->observation, (pid_t)event->pid, event->time));
+  if (!target) return;
   struct cursor body = event->body;
   uint32_t made = event->header.type == PERF_RECORD_FORK ? cursor_u32(&body) : event->pid;
   if (made != event->pid)
-    keep(observer, subject_fork(subject, (pid_t)event->tid, (pid_t)made, event->time));
+    add_target(observer, target_fork(target, (pid_t)event->tid, (pid_t)made, event->time));
   else if (event->header.type == PERF_RECORD_LOST)
-    add_loss(subject, body);
+    add_loss(target, body);
   else
-    subject_add(subject, event);
-}
-
-static bool has_gone(pid_t pid) {
-  struct process_facts facts;
-  return !process_facts_read(pid, &facts) || (facts.state == 'Z' && facts.threads <= 1);
+    target_add(target, event);
 }
 
 /* A process that had gone before the events were read has none to come. */
 static vmscope_status read_events(struct observer *observer, bool is_last) {
   size_t count;
-  struct subject **subjects = list_subjects(observer, &count);
-  for (size_t i = 0; i < count; i++) subjects[i]->has_gone = has_gone(subjects[i]->pid);
+  struct target **targets = list_targets(observer, &count);
+  for (size_t i = 0; i < count; i++) targets[i]->has_gone = !process_is_alive(targets[i]->pid);
   vmscope_status status = events_read(observer->events, is_last, on_event, observer);
-  subjects = list_subjects(observer, &count);
+  targets = list_targets(observer, &count);
   for (size_t i = 0; i < count; i++) {
-    if (is_last || subjects[i]->has_gone)
-      drop(observer, subjects[i]);
+    if (is_last || targets[i]->has_gone)
+      remove_target(observer, targets[i]);
     else
-      subject_poll(subjects[i]);
+      target_poll(targets[i]);
   }
   return status ? status : observer->observation.status;
 }
 
 static vmscope_status describe_run(struct observer *observer) {
-  char text[200];
-  struct builder *builder = observer->observation.builder;
-  observer->cost_noted = clock_read(CLOCK_PROCESS_CPUTIME_ID);
-  (void)snprintf(text, sizeof text, "%" PRIu64, observer->cost_noted - observer->cost_filed);
-  vmscope_status status = builder_set_property(builder, "collector_cost", text);
+  struct store *store = &observer->observation.store;
+  store->cost = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+  vmscope_status status = store_describe_cost(store, store->builder);
   if (status || observer->brief < NOTABLE_BRIEF_PROCESSES) return status;
-  (void)snprintf(text, sizeof text,
-                 "%" PRIu64 " processes ended before their first sample, and their CPU time is not "
-                 "counted. A higher rate sees more of them.",
-                 observer->brief);
-  return builder_set_note(builder, "brief", text);
+  return builder_set_note(store->builder, "brief",
+                          "%" PRIu64
+                          " processes ended before their first sample, and their CPU time is not "
+                          "counted. A higher rate sees more of them.",
+                          observer->brief);
 }
 
 uint64_t observer_due(const struct observer *observer) { return observer->polled + POLL_INTERVAL; }
-bool observer_has_ended(const struct observer *observer) { return !observer->subjects.count; }
-void observer_begin_file(struct observer *observer) { observer->cost_filed = observer->cost_noted; }
+bool observer_has_ended(const struct observer *observer) { return !observer->targets.count; }
+void observer_begin_file(struct observer *observer) {
+  observer->observation.store.earlier_cost = observer->observation.store.cost;
+}
 
 vmscope_status observer_poll(struct observer *observer) {
   uint64_t now = observer->polled = clock_now();
   vmscope_status status = read_events(observer, false);
-  if (status || observer->observation.recent.window || now - observer->committed < COMMIT_INTERVAL)
+  if (status || observer->observation.store.window || now - observer->committed < COMMIT_INTERVAL)
     return status;
   observer->committed = now;
   status = describe_run(observer);
-  return status ? status : builder_commit(observer->observation.builder);
+  return status ? status : builder_commit(observer->observation.store.builder);
 }
 
 vmscope_status observer_finish(struct observer *observer) {
-  struct observation *observation = &observer->observation;
+  const struct store *store = &observer->observation.store;
   vmscope_status status = read_events(observer, true);
-  if (!status && observation->recent.window)
-    status = recent_copy(&observation->recent, observation->builder, clock_now());
+  if (!status) status = store_copy(store, store->builder, clock_now());
   if (!status) status = describe_run(observer);
-  return status ? status : builder_finish(observation->builder);
+  return status ? status : builder_finish(store->builder);
 }
 
 void observer_destroy(struct observer *observer) {
   if (!observer) return;
   events_destroy(observer->events);
   observer->observation.status = VMSCOPE_SYSTEM; /* so that nothing more is sent */
-  for (size_t i = 0; i < observer->subjects.capacity; i++)
-    if (observer->subjects.entries[i].value)
-      subject_end((struct subject *)(uintptr_t)observer->subjects.entries[i].value);
-  map_free(&observer->subjects);
+  for (size_t i = 0; i < observer->targets.capacity; i++)
+    if (observer->targets.entries[i].value)
+      target_end((struct target *)(uintptr_t)observer->targets.entries[i].value);
+  map_free(&observer->targets);
   map_free(&observer->observation.files);
-  recent_free(&observer->observation.recent);
+  store_free(&observer->observation.store);
   buffer_free(&observer->observation.record);
   buffer_free(&observer->list);
   free(observer);

@@ -9,7 +9,7 @@
 enum { STREAMS_MOST = 256, UNWRITTEN_MOST = 16 << 20 };
 
 /* What we need of a FILE, whose fields are part of glibc's ABI. */
-struct stream {
+struct stdio_stream {
   uint64_t start, end, next;
   int descriptor;
   bool is_busy;
@@ -39,19 +39,21 @@ static uint64_t find_streams(const struct address_space *space) {
   return address;
 }
 
-static bool read_stream(struct process_memory *memory, uint64_t address, struct stream *stream) {
-  struct _IO_FILE file; // NOLINT(cert-fio38-c,misc-non-copyable-objects): a picture of one
+static bool read_stream(struct process_memory *memory, uint64_t address,
+                        struct stdio_stream *stream) {
+  struct _IO_FILE file; // NOLINT(cert-fio38-c,misc-non-copyable-objects): never used as one
   int lock = 0;
   if (!process_memory_read(memory, address, &file, sizeof file)) return false;
-  *stream = (struct stream){(uintptr_t)file._IO_write_base, (uintptr_t)file._IO_write_ptr,
-                            (uintptr_t)file._chain, file._fileno, false};
+  *stream = (struct stdio_stream){(uintptr_t)file._IO_write_base, (uintptr_t)file._IO_write_ptr,
+                                  (uintptr_t)file._chain, file._fileno, false};
   if (stream->end > stream->start)
     stream->is_busy =
         !process_memory_read(memory, (uintptr_t)file._lock, &lock, sizeof lock) || lock;
   return true;
 }
 
-static bool look_at_file(pid_t pid, int descriptor, const struct stat *wanted, struct stat *found) {
+static bool stat_descriptor(pid_t pid, int descriptor, const struct stat *wanted,
+                            struct stat *found) {
   char path[64];
   (void)snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, descriptor);
   return stat(path, found) == 0 && found->st_dev == wanted->st_dev &&
@@ -62,8 +64,8 @@ static bool look_at_file(pid_t pid, int descriptor, const struct stat *wanted, s
 static void add_from(struct process_memory *memory, uint64_t address, int descriptor,
                      struct stat *file, struct buffer *bytes) {
   struct stat before, after;
-  struct stream first, second;
-  if (!look_at_file(memory->pid, descriptor, file, &before) ||
+  struct stdio_stream first, second;
+  if (!stat_descriptor(memory->pid, descriptor, file, &before) ||
       !read_stream(memory, address, &first) || first.is_busy ||
       first.end - first.start > UNWRITTEN_MOST)
     return;
@@ -71,7 +73,7 @@ static void add_from(struct process_memory *memory, uint64_t address, int descri
   if (!buffer_reserve(bytes, size) ||
       !process_memory_read(memory, first.start, bytes->data + bytes->size, size) ||
       !read_stream(memory, address, &second) || second.is_busy || second.end != first.end ||
-      !look_at_file(memory->pid, descriptor, file, &after) || after.st_size != before.st_size)
+      !stat_descriptor(memory->pid, descriptor, file, &after) || after.st_size != before.st_size)
     return;
   bytes->size += size;
   *file = after;
@@ -84,7 +86,7 @@ void process_memory_add_unwritten(struct process_memory *memory, const struct ad
   uint64_t address;
   if (!memory->streams || !process_memory_read(memory, memory->streams, &address, sizeof address))
     return;
-  struct stream stream;
+  struct stdio_stream stream;
   for (size_t i = 0; i < STREAMS_MOST && address && !bytes->size; i++, address = stream.next) {
     if (!read_stream(memory, address, &stream)) return;
     if (stream.end > stream.start) add_from(memory, address, stream.descriptor, file, bytes);

@@ -16,7 +16,7 @@ enum {
   RING_LEAST = 128 << 10,
   ALL_RINGS_MOST = 128 << 20,
   WAITING_MOST = 256 << 20, /* past this the rings fill up, and the kernel counts what is lost */
-  LOOKS_A_FILL = 8
+  READS_A_FILL = 8
 };
 #define INTERVAL_MOST (50 * MILLISECOND)
 
@@ -46,10 +46,12 @@ static bool map(struct rings *rings, const int *events, size_t count, size_t siz
   return true;
 }
 
-static void empty(const struct rings *rings, struct buffer *records) {
+static void drain(const struct rings *rings, struct buffer *records) {
   for (size_t i = 0; i < rings->count; i++) {
     struct perf_event_mmap_page *page = rings->pages[i];
     const char *data = (const char *)page + page->data_offset;
+    /* Pairs with the kernel's release of data_head, and the store below with its load of data_tail.
+     */
     uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
     uint64_t size = head - page->data_tail, start = page->data_tail % page->data_size;
     uint64_t first = size < page->data_size - start ? size : page->data_size - start;
@@ -60,11 +62,11 @@ static void empty(const struct rings *rings, struct buffer *records) {
   }
 }
 
-static void *keep_empty(void *argument) {
+static void *drain_periodically(void *argument) {
   struct rings *rings = argument;
   pthread_mutex_lock(&rings->lock);
   while (!rings->must_end) {
-    if (rings->waiting.size < WAITING_MOST) empty(rings, &rings->waiting);
+    if (rings->waiting.size < WAITING_MOST) drain(rings, &rings->waiting);
     uint64_t due = clock_now() + rings->interval;
     pthread_cond_clockwait(&rings->must_end_changed, &rings->lock, CLOCK_MONOTONIC,
                            &(struct timespec){(time_t)(due / SECOND), (long)(due % SECOND)});
@@ -79,7 +81,7 @@ static vmscope_status start_thread(struct rings *rings) {
   sigfillset(&all);
   pthread_attr_init(&attributes);
   int error = pthread_attr_setsigmask_np(&attributes, &all);
-  if (!error) error = pthread_create(&rings->thread, &attributes, keep_empty, rings);
+  if (!error) error = pthread_create(&rings->thread, &attributes, drain_periodically, rings);
   pthread_attr_destroy(&attributes);
   rings->has_thread = !error;
   return error ? error_set(VMSCOPE_SYSTEM, "cannot start a thread: %s", strerror(error))
@@ -95,7 +97,7 @@ vmscope_status rings_create(const int *events, size_t count, uint64_t bytes_a_se
   size_t size = RING_MOST;
   while (size > RING_LEAST && size * count > ALL_RINGS_MOST) size /= 2;
   while (size >= RING_LEAST && !map(rings, events, count, size)) size /= 2;
-  rings->interval = size * SECOND / bytes_a_second / LOOKS_A_FILL;
+  rings->interval = size * SECOND / bytes_a_second / READS_A_FILL;
   if (rings->interval > INTERVAL_MOST) rings->interval = INTERVAL_MOST;
   vmscope_status status =
       size >= RING_LEAST
@@ -130,7 +132,7 @@ void rings_take(struct rings *rings, struct buffer *records) {
   struct buffer spare = *records;
   *records = rings->waiting;
   buffer_add(records, spare.data, spare.size);
-  empty(rings, records);
+  drain(rings, records);
   rings->waiting = spare;
   rings->waiting.size = 0;
   pthread_mutex_unlock(&rings->lock);

@@ -9,7 +9,7 @@
 enum { OPERANDS_MOST = 16, WORD = sizeof(uint64_t), RED_ZONE = 128 };
 enum step { STEP_TAKEN, STEP_OUTERMOST, STEP_FAILED };
 
-struct walk {
+struct copy_walk {
   const struct stack_copy *copy;
   const struct address_space *space;
   uint64_t registers[SAMPLED_COUNT];
@@ -18,7 +18,7 @@ struct walk {
   bool is_past_copy;
 };
 
-static bool read_word(struct walk *walk, uint64_t address, uint64_t *word) {
+static bool read_word(struct copy_walk *walk, uint64_t address, uint64_t *word) {
   uint64_t offset = address - walk->copy->registers[SAMPLED_SP];
   struct cursor cursor = cursor_over(walk->copy->bytes.data, walk->copy->bytes.size);
   cursor_take(&cursor, offset);
@@ -27,7 +27,7 @@ static bool read_word(struct walk *walk, uint64_t address, uint64_t *word) {
   return false;
 }
 
-static bool push_operand(const struct walk *walk, const Dwarf_Op *operation, uint64_t *value) {
+static bool push_operand(const struct copy_walk *walk, const Dwarf_Op *operation, uint64_t *value) {
   unsigned atom = operation->atom;
   if (atom == DW_OP_call_frame_cfa)
     *value = walk->frame_end;
@@ -57,7 +57,8 @@ static bool combine(unsigned atom, uint64_t *left, uint64_t right) {
 }
 
 /* Knows the operations that compilers and linkers put into unwind tables. */
-static bool evaluate(struct walk *walk, const Dwarf_Op *operations, size_t count, uint64_t *value) {
+static bool evaluate(struct copy_walk *walk, const Dwarf_Op *operations, size_t count,
+                     uint64_t *value) {
   uint64_t stack[OPERANDS_MOST];
   size_t depth = 0;
   for (const Dwarf_Op *at = operations; at < operations + count; at++) {
@@ -78,7 +79,8 @@ static bool evaluate(struct walk *walk, const Dwarf_Op *operations, size_t count
 }
 
 /* In an epilog, a table may still place a register in the stack after it was taken from there. */
-static bool restore(struct walk *walk, const Dwarf_Op *operations, size_t count, uint64_t *value) {
+static bool restore(struct copy_walk *walk, const Dwarf_Op *operations, size_t count,
+                    uint64_t *value) {
   uint64_t result;
   if (!evaluate(walk, operations, count, &result)) return false;
   unsigned last = operations[count - 1].atom;
@@ -89,7 +91,7 @@ static bool restore(struct walk *walk, const Dwarf_Op *operations, size_t count,
   return walk->registers[SAMPLED_SP] - result - 1 < RED_ZONE || read_word(walk, result, value);
 }
 
-static enum step leave_by_table(struct walk *walk, Dwarf_Frame *frame) {
+static enum step leave_by_table(struct copy_walk *walk, Dwarf_Frame *frame) {
   Dwarf_Op room[3], *operations;
   size_t count;
   bool is_signal;
@@ -113,7 +115,7 @@ static enum step leave_by_table(struct walk *walk, Dwarf_Frame *frame) {
   return STEP_TAKEN;
 }
 
-static enum step leave_by_frame_pointer(struct walk *walk) {
+static enum step leave_by_frame_pointer(struct copy_walk *walk) {
   uint64_t *registers = walk->registers, frame = registers[SAMPLED_FP];
   if (frame < registers[SAMPLED_SP] || frame % WORD ||
       !read_word(walk, frame, &registers[SAMPLED_FP]) ||
@@ -124,7 +126,7 @@ static enum step leave_by_frame_pointer(struct walk *walk) {
   return STEP_TAKEN;
 }
 
-static enum step step_out(struct walk *walk) {
+static enum step step_out(struct copy_walk *walk) {
   uint64_t address = walk->registers[SAMPLED_PC] - !walk->is_interrupted;
   const struct area *area = address_space_find(walk->space, address);
   Dwarf_Frame *frame = area ? area_frame(area, address) : NULL;
@@ -136,7 +138,7 @@ static enum step step_out(struct walk *walk) {
 
 uint16_t stack_copy_walk(const struct stack_copy *copy, const struct address_space *space,
                          struct buffer *frames) {
-  struct walk walk = {.copy = copy, .space = space, .is_interrupted = true};
+  struct copy_walk walk = {.copy = copy, .space = space, .is_interrupted = true};
   memcpy(walk.registers, copy->registers, sizeof walk.registers);
   uint16_t count = 0;
   enum step step = STEP_TAKEN;

@@ -4,13 +4,12 @@
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
 #include "protocol/code_maps/code_maps.h"
-#include "recording/observer/proc_files.h"
 #include "recording/observer/stack_copy.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { THREAD_NAME_SIZE = 16 };
+enum { THREAD_NAME_SIZE = 16, COMMAND_SIZE = 4096 };
 
 struct thread_name {
   uint64_t announced; /* or 0 */
@@ -18,44 +17,43 @@ struct thread_name {
   char name[THREAD_NAME_SIZE];
 };
 
-static void need_memory(struct observation *observation, bool has_memory) {
+static void check_memory(struct observation *observation, bool has_memory) {
   if (!has_memory && !observation->status) observation->status = error_no_memory();
 }
 
-static void send(struct subject *subject, const struct buffer *records) {
-  struct observation *observation = subject->observation;
-  record_visitor *add = observation->recent.window ? recent_add : builder_add;
-  need_memory(observation, !records->failed);
-  for (size_t at = 0; subject->stream && !observation->status && at < records->size;) {
+static void send(struct target *target, const struct buffer *records) {
+  struct observation *observation = target->observation;
+  check_memory(observation, !records->failed);
+  for (size_t at = 0; target->stream && !observation->status && at < records->size;) {
     const struct record *record = (const struct record *)(records->data + at);
-    observation->status = add(subject->stream, record);
+    observation->status = store_add(&observation->store, target->stream, record);
     at += record->size;
   }
 }
 
-static struct buffer *new_record(struct subject *subject) {
-  buffer_reset(&subject->observation->record);
-  return &subject->observation->record;
+static struct buffer *new_record(struct target *target) {
+  buffer_reset(&target->observation->record);
+  return &target->observation->record;
 }
 
 /* `first` and `second` are the texts of its tail, or NULL. */
-static void send_record(struct subject *subject, const void *fixed, size_t size, const char *first,
+static void send_record(struct target *target, const void *fixed, size_t size, const char *first,
                         const char *second) {
-  struct buffer *record = new_record(subject);
+  struct buffer *record = new_record(target);
   record_begin(record, fixed, size);
   if (first) record_add_text(record, text_of(first));
   if (second) record_add_text(record, text_of(second));
   record_end(record, 0);
-  send(subject, record);
+  send(target, record);
 }
 
 /* ---- Threads and mappings ---- */
 
-static struct thread_name *name_thread(struct subject *subject, pid_t tid, const char *name) {
-  struct thread_name *thread = map_get_pointer(&subject->threads, (uint64_t)tid);
+static struct thread_name *name_thread(struct target *target, pid_t tid, const char *name) {
+  struct thread_name *thread = map_get_pointer(&target->threads, (uint64_t)tid);
   if (!thread) thread = calloc(1, sizeof *thread);
-  if (!thread || !map_put_pointer(&subject->threads, (uint64_t)tid, thread)) {
-    need_memory(subject->observation, false);
+  if (!thread || !map_put_pointer(&target->threads, (uint64_t)tid, thread)) {
+    check_memory(target->observation, false);
     free(thread);
     return NULL;
   }
@@ -64,64 +62,68 @@ static struct thread_name *name_thread(struct subject *subject, pid_t tid, const
   return thread;
 }
 
-static const char *name_of(const struct subject *subject, pid_t tid) {
-  const struct thread_name *thread = map_get_pointer(&subject->threads, (uint64_t)tid);
+static const char *name_of(const struct target *target, pid_t tid) {
+  const struct thread_name *thread = map_get_pointer(&target->threads, (uint64_t)tid);
   return thread ? thread->name : "";
 }
 
-static void forget_thread(struct subject *subject, pid_t tid) {
-  free(map_get_pointer(&subject->threads, (uint64_t)tid));
-  map_remove(&subject->threads, (uint64_t)tid);
+static void forget_thread(struct target *target, pid_t tid) {
+  free(map_get_pointer(&target->threads, (uint64_t)tid));
+  map_remove(&target->threads, (uint64_t)tid);
 }
 
-static void announce_thread(struct subject *subject, pid_t tid, uint64_t time) {
-  struct thread_name *thread = map_get_pointer(&subject->threads, (uint64_t)tid);
-  if (!thread) thread = name_thread(subject, tid, "");
+static void announce_thread(struct target *target, pid_t tid, uint64_t time) {
+  struct thread_name *thread = map_get_pointer(&target->threads, (uint64_t)tid);
+  if (!thread) thread = name_thread(target, tid, "");
   if (!thread || (thread->announced && time - thread->announced < ANNOUNCEMENT_LIFE / 2)) return;
   struct record_thread fixed = {
       {.kind = RECORD_THREAD, .time = time}, (uint32_t)tid, thread->is_renamed};
-  send_record(subject, &fixed, sizeof fixed, thread->name, NULL);
+  send_record(target, &fixed, sizeof fixed, thread->name, NULL);
   thread->announced = time;
   thread->is_renamed = true;
 }
 
-static void announce_area(struct subject *subject, const struct area *area, uint64_t time) {
-  if (!subject->stream || !area->file) return;
-  area_describe(area, time, new_record(subject));
-  send(subject, &subject->observation->record);
+static void announce_area(struct target *target, const struct area *area, uint64_t time) {
+  if (!target->stream || !area->file) return;
+  area_describe(area, time, new_record(target));
+  send(target, &target->observation->record);
 }
 
 /* The kernel does not tell of unmapping, so a library has gone once memory takes its place. */
-static void add_mapping(struct subject *subject, const struct memory_range *news, uint64_t time) {
+static void add_mapping(struct target *target, const struct memory_range *range, uint64_t time) {
   size_t count;
-  const struct area *areas = areas_of(&subject->space, &count);
-  for (size_t i = 0; subject->stream && !news->inode && i < count; i++) {
-    if (!areas[i].file || areas[i].start >= news->end || areas[i].end <= news->start) continue;
+  const struct area *areas = areas_of(&target->space, &count);
+  for (size_t i = 0; target->stream && !range->inode && i < count; i++) {
+    if (!areas[i].file || areas[i].start >= range->end || areas[i].end <= range->start) continue;
     struct record_library_gone gone = {{.kind = RECORD_LIBRARY_GONE, .time = time},
                                        areas[i].library_start};
-    send_record(subject, &gone, sizeof gone, NULL, NULL);
+    send_record(target, &gone, sizeof gone, NULL, NULL);
   }
-  const struct area *area = address_space_add(&subject->space, subject->pid, news);
-  need_memory(subject->observation, area != NULL);
-  if (area) announce_area(subject, area, time);
-  if (strstr(news->path, ".dump")) subject->may_have_new_dump = true;
+  const struct area *area = address_space_add(&target->space, target->pid, range);
+  check_memory(target->observation, area != NULL);
+  if (area) announce_area(target, area, time);
+  if (strstr(range->path, ".dump")) target->may_have_new_dump = true;
 }
 
-static void add_found_mapping(void *context, const struct memory_range *news) {
-  struct subject *subject = context;
-  add_mapping(subject, news, subject->began);
+static void add_found_mapping(void *context, const struct memory_range *range) {
+  struct target *target = context;
+  if (range->is_executable) add_mapping(target, range, target->began);
 }
 
+/* A first thread that has ended shows no mappings, and then the next is asked. */
 static void add_found_thread(void *context, pid_t tid) {
-  struct subject *subject = context;
-  char name[THREAD_NAME_SIZE];
-  proc_files_thread_name(subject->pid, tid, name, sizeof name);
-  name_thread(subject, tid, name);
+  struct target *target = context;
+  char name[THREAD_NAME_SIZE], folder[64];
+  size_t size = process_read_file(target->pid, tid, "comm", name, sizeof name);
+  if (size && name[size - 1] == '\n') name[size - 1] = '\0';
+  name_thread(target, tid, name);
+  (void)snprintf(folder, sizeof folder, "/proc/%d/task/%d", target->pid, tid);
+  if (!target->space.areas.size) memory_map_each(folder, add_found_mapping, target);
 }
 
 /* ---- Generated code ---- */
 
-static uint64_t new_code_id(void *context) { return ++((struct subject *)context)->last_code_id; }
+static uint64_t new_code_id(void *context) { return ++((struct target *)context)->last_code_id; }
 
 static bool report_code(void *context, const struct buffer *records) {
   send(context, records);
@@ -130,143 +132,135 @@ static bool report_code(void *context, const struct buffer *records) {
 
 /* Code that we may not read still gets its name. */
 static bool read_memory(void *context, uint64_t address, void *bytes, size_t size) {
-  struct process_memory *memory = &((struct subject *)context)->memory;
+  struct process_memory *memory = &((struct target *)context)->memory;
   if (process_memory_read(memory, address, bytes, size)) return true;
   memset(bytes, NO_INSTRUCTION, size);
   return memory->is_forbidden;
 }
 
 static void add_unwritten(void *context, struct stat *file, struct buffer *bytes) {
-  struct subject *subject = context;
-  process_memory_add_unwritten(&subject->memory, &subject->space, file, bytes);
+  struct target *target = context;
+  process_memory_add_unwritten(&target->memory, &target->space, file, bytes);
 }
 
-static void poll_code(struct subject *subject, unsigned flags) {
-  bool was_forbidden = subject->memory.is_forbidden;
-  if (subject->may_have_new_dump) flags |= CODE_MAPS_SEARCH;
-  subject->may_have_new_dump = false;
-  if (subject->code_maps) code_maps_poll(subject->code_maps, flags);
-  if (subject->memory.is_forbidden && !was_forbidden)
-    send_record(subject, &(struct record){.kind = RECORD_NOTE, .time = clock_now()},
+static void poll_code(struct target *target, unsigned flags) {
+  bool was_forbidden = target->memory.is_forbidden;
+  if (target->may_have_new_dump) flags |= CODE_MAPS_SEARCH;
+  target->may_have_new_dump = false;
+  if (target->code_maps) code_maps_poll(target->code_maps, flags);
+  if (target->memory.is_forbidden && !was_forbidden)
+    send_record(target, &(struct record){.kind = RECORD_NOTE, .time = clock_now()},
                 sizeof(struct record), "unreadable memory",
                 "Reading the process's memory is forbidden (by kernel.yama.ptrace_scope, or a "
                 "seccomp filter), so code from a perf map has no instructions, and the newest "
                 "code of a VM that buffers its code map has no name.");
 }
 
-/* ---- Its life ---- */
+/* ---- Beginning and ending ---- */
 
 static uint64_t read_cpu(pid_t pid) {
   clockid_t clock;
   return clock_getcpuclockid(pid, &clock) == 0 ? clock_read(clock) : 0;
 }
 
-static struct subject *create(struct observation *observation, pid_t pid, uint64_t time) {
-  struct subject *subject = malloc(sizeof *subject);
-  need_memory(observation, subject != NULL);
-  if (subject)
-    *subject =
-        (struct subject){observation, pid, .began = time, .space.files = &observation->files};
-  return subject;
+static struct target *create(struct observation *observation, pid_t pid, uint64_t time) {
+  struct target *target = malloc(sizeof *target);
+  check_memory(observation, target != NULL);
+  if (target)
+    *target = (struct target){observation, pid, .began = time, .space.files = &observation->files};
+  return target;
 }
 
-struct subject *subject_find(struct observation *observation, pid_t pid, uint64_t time) {
-  struct subject *subject = create(observation, pid, time);
-  if (!subject) return NULL;
+struct target *target_find(struct observation *observation, pid_t pid, uint64_t time) {
+  struct target *target = create(observation, pid, time);
+  if (!target) return NULL;
   struct process_stat stat;
   process_stat_read(pid, &stat);
-  subject->parent = stat.parent;
-  subject->cpu_before = read_cpu(pid);
-  proc_files_each_thread(pid, add_found_thread, subject);
-  proc_files_each_mapping(pid, add_found_mapping, subject);
-  return subject;
+  target->parent = stat.parent;
+  target->cpu_before = read_cpu(pid);
+  process_each_thread(pid, add_found_thread, target);
+  return target;
 }
 
-struct subject *subject_fork(const struct subject *parent, pid_t tid, pid_t pid, uint64_t time) {
-  struct subject *subject = create(parent->observation, pid, time);
-  if (!subject) return NULL;
-  subject->parent = parent->pid;
-  need_memory(subject->observation, address_space_copy(&subject->space, &parent->space));
-  name_thread(subject, pid, name_of(parent, tid));
-  return subject;
+struct target *target_fork(const struct target *parent, pid_t tid, pid_t pid, uint64_t time) {
+  struct target *target = create(parent->observation, pid, time);
+  if (!target) return NULL;
+  target->parent = parent->pid;
+  check_memory(target->observation, address_space_copy(&target->space, &parent->space));
+  name_thread(target, pid, name_of(parent, tid));
+  return target;
 }
 
-static void announce_process(struct subject *subject) {
-  struct buffer command = {0};
-  const char *name = name_of(subject, subject->pid);
-  struct record_process fixed = {{.kind = RECORD_PROCESS, .time = subject->began},
-                                 (uint32_t)subject->pid,
-                                 (uint32_t)subject->parent,
-                                 clock_read(CLOCK_REALTIME) - (clock_now() - subject->began)};
-  proc_files_command(subject->pid, &command);
-  send_record(subject, &fixed, sizeof fixed, name, command.size ? buffer_string(&command) : name);
-  buffer_free(&command);
+static void announce_process(struct target *target) {
+  const char *name = name_of(target, target->pid);
+  struct record_process fixed = {{.kind = RECORD_PROCESS, .time = target->began},
+                                 (uint32_t)target->pid,
+                                 (uint32_t)target->parent,
+                                 clock_read(CLOCK_REALTIME) - (clock_now() - target->began)};
+  char command[COMMAND_SIZE];
+  size_t size = process_read_file(target->pid, target->pid, "cmdline", command, sizeof command);
+  while (size && !command[size - 1]) size--;
+  for (size_t i = 0; i < size; i++)
+    if (!command[i]) command[i] = ' ';
+  send_record(target, &fixed, sizeof fixed, name, size ? command : name);
 }
 
-void subject_begin(struct subject *subject) {
-  struct observation *observation = subject->observation;
-  if (subject->stream || observation->status) return;
-  struct builder_stream *stream = NULL;
-  if (!observation->recent.window)
-    observation->status = builder_open_stream(observation->builder, &stream);
-  subject->stream =
-      observation->recent.window ? (void *)recent_open_stream(&observation->recent) : stream;
-  subject->code_maps =
-      code_maps_create(subject->pid, &(struct code_maps_client){subject, new_code_id, report_code,
-                                                                read_memory, NULL, add_unwritten});
-  need_memory(observation, subject->stream && subject->code_maps);
-  subject->may_have_new_dump = true;
-  subject->memory.pid = subject->pid;
-  subject->totals = (struct totals){.rate = observation->rate, .triggers = TRIGGER_PERF};
-  announce_process(subject);
+void target_begin(struct target *target) {
+  struct observation *observation = target->observation;
+  if (target->stream || observation->status) return;
+  observation->status = store_open_stream(&observation->store, &target->stream);
+  target->code_maps =
+      code_maps_create(target->pid, &(struct code_maps_client){target, new_code_id, report_code,
+                                                               read_memory, NULL, add_unwritten});
+  check_memory(observation, target->code_maps != NULL);
+  target->may_have_new_dump = true;
+  target->memory.pid = target->pid;
+  target->totals = (struct totals){.rate = observation->rate, .triggers = TRIGGER_PERF};
+  announce_process(target);
   size_t count;
-  const struct area *areas = areas_of(&subject->space, &count);
-  for (size_t i = 0; i < count; i++) announce_area(subject, &areas[i], subject->began);
+  const struct area *areas = areas_of(&target->space, &count);
+  for (size_t i = 0; i < count; i++) announce_area(target, &areas[i], target->began);
 }
 
 /* The clock is gone with the process, and the samples then tell more than its last reading. */
-static void send_totals(struct subject *subject, uint64_t now, uint64_t cpu_clock) {
-  struct totals *totals = &subject->totals;
-  if (cpu_clock > subject->cpu_before + totals->cpu) totals->cpu = cpu_clock - subject->cpu_before;
+static void send_totals(struct target *target, uint64_t now, uint64_t cpu_clock) {
+  struct totals *totals = &target->totals;
+  if (cpu_clock > target->cpu_before + totals->cpu) totals->cpu = cpu_clock - target->cpu_before;
   if (!cpu_clock && totals->cpu < totals->seen) totals->cpu = totals->seen;
-  totals->elapsed = now - subject->began;
+  totals->elapsed = now - target->began;
   struct record_totals fixed = {{.kind = RECORD_TOTALS, .time = now}, *totals};
-  send_record(subject, &fixed, sizeof fixed, NULL, NULL);
+  send_record(target, &fixed, sizeof fixed, NULL, NULL);
 }
 
-void subject_poll(struct subject *subject) {
-  if (!subject->stream) return;
-  send_totals(subject, clock_now(), read_cpu(subject->pid));
-  poll_code(subject, 0);
+void target_poll(struct target *target) {
+  if (!target->stream) return;
+  send_totals(target, clock_now(), read_cpu(target->pid));
+  poll_code(target, 0);
 }
 
-static void close_stream(struct subject *subject, uint64_t now, uint64_t cpu_clock) {
-  struct observation *observation = subject->observation;
-  if (subject->stream) {
-    send_totals(subject, now, cpu_clock);
-    poll_code(subject, subject->has_gone ? CODE_MAPS_LAST : 0);
-    vmscope_status status = VMSCOPE_OK;
-    if (observation->recent.window)
-      recent_close_stream(&observation->recent, subject->stream, now);
-    else
-      status = builder_close_stream(subject->stream);
+static void close_stream(struct target *target, uint64_t now, uint64_t cpu_clock) {
+  struct observation *observation = target->observation;
+  if (target->stream) {
+    send_totals(target, now, cpu_clock);
+    poll_code(target, target->has_gone ? CODE_MAPS_LAST : 0);
+    vmscope_status status = store_close_stream(&observation->store, target->stream, now);
     if (!observation->status) observation->status = status;
   }
-  if (subject->code_maps) code_maps_destroy(subject->code_maps);
-  address_space_clear(&subject->space);
-  for (size_t i = 0; i < subject->threads.capacity; i++)
-    free((void *)(uintptr_t)subject->threads.entries[i].value);
-  map_free(&subject->threads);
+  if (target->code_maps) code_maps_destroy(target->code_maps);
+  address_space_clear(&target->space);
+  for (size_t i = 0; i < target->threads.capacity; i++)
+    free((void *)(uintptr_t)target->threads.entries[i].value);
+  map_free(&target->threads);
 }
 
-void subject_end(struct subject *subject) {
-  close_stream(subject, clock_now(), subject->has_gone ? 0 : read_cpu(subject->pid));
-  free(subject);
+void target_end(struct target *target) {
+  close_stream(target, clock_now(), target->has_gone ? 0 : read_cpu(target->pid));
+  free(target);
 }
 
 /* ---- Events ---- */
 
-static void add_sample(struct subject *subject, struct cursor body, const struct event *event) {
+static void add_sample(struct target *target, struct cursor body, const struct event *event) {
   uint64_t abi, room, size;
   struct stack_copy copy = {0};
   cursor_read(&body, &abi, sizeof abi);
@@ -278,28 +272,28 @@ static void add_sample(struct subject *subject, struct cursor body, const struct
   if (size < copy.bytes.size) copy.bytes.size = size;
   if (abi != PERF_SAMPLE_REGS_ABI_64) copy.bytes.size = 0;
 
-  subject_begin(subject);
-  announce_thread(subject, (pid_t)event->tid, event->time);
+  target_begin(target);
+  announce_thread(target, (pid_t)event->tid, event->time);
   bool is_in_kernel = (event->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
   /* A fault or an interrupt counts for the instruction that it came at, but exec has none yet. */
   bool is_system =
       is_in_kernel && (sampled_in_system_call(copy.registers) ||
-                       !address_space_find(&subject->space, copy.registers[SAMPLED_PC]));
+                       !address_space_find(&target->space, copy.registers[SAMPLED_PC]));
   struct record_sample fixed = {{.kind = RECORD_SAMPLE, .time = event->time},
-                                .weight = subject->observation->period,
+                                .weight = target->observation->period,
                                 .tid = event->tid,
                                 .category = is_system ? CATEGORY_SYSTEM : CATEGORY_NONE};
-  struct buffer *record = new_record(subject);
+  struct buffer *record = new_record(target);
   record_begin(record, &fixed, sizeof fixed);
-  uint16_t frame_count = stack_copy_walk(&copy, &subject->space, record);
+  uint16_t frame_count = stack_copy_walk(&copy, &target->space, record);
   record_end(record, 0);
   if (!record->failed) ((struct record_sample *)record->data)->frame_count = frame_count;
-  subject->totals.taken++;
-  subject->totals.seen += fixed.weight;
-  send(subject, record);
+  target->totals.taken++;
+  target->totals.seen += fixed.weight;
+  send(target, record);
 }
 
-static void add_mapped(struct subject *subject, struct cursor body, uint64_t time) {
+static void add_mapped(struct target *target, struct cursor body, uint64_t time) {
   struct {
     uint32_t pid, tid;
     uint64_t start, size, offset;
@@ -308,41 +302,41 @@ static void add_mapped(struct subject *subject, struct cursor body, uint64_t tim
     uint32_t protection, flags;
   } fixed;
   if (cursor_read(&body, &fixed, sizeof fixed) && memchr(body.at, '\0', body.left))
-    add_mapping(subject,
+    add_mapping(target,
                 &(struct memory_range){fixed.start, fixed.start + fixed.size, fixed.offset,
                                        fixed.inode, body.at, true},
                 time);
 }
 
-static void begin_program(struct subject *subject, uint64_t time) {
-  close_stream(subject, time, 0);
-  *subject = (struct subject){subject->observation,
-                              subject->pid,
-                              subject->parent,
-                              .began = time,
-                              .cpu_before = subject->cpu_before + subject->totals.cpu,
-                              .has_gone = subject->has_gone,
-                              .space.files = subject->space.files};
+static void begin_program(struct target *target, uint64_t time) {
+  close_stream(target, time, 0);
+  *target = (struct target){target->observation,
+                            target->pid,
+                            target->parent,
+                            .began = time,
+                            .cpu_before = target->cpu_before + target->totals.cpu,
+                            .has_gone = target->has_gone,
+                            .space.files = target->space.files};
 }
 
-void subject_add(struct subject *subject, const struct event *event) {
+void target_add(struct target *target, const struct event *event) {
   struct cursor body = event->body;
   uint32_t kind = event->header.type;
-  if (kind == PERF_RECORD_SAMPLE) add_sample(subject, body, event);
-  if (kind == PERF_RECORD_MMAP2) add_mapped(subject, body, event->time);
+  if (kind == PERF_RECORD_SAMPLE) add_sample(target, body, event);
+  if (kind == PERF_RECORD_MMAP2) add_mapped(target, body, event->time);
   if (kind == PERF_RECORD_EXIT && event->tid != event->pid)
-    forget_thread(subject, (pid_t)event->tid);
+    forget_thread(target, (pid_t)event->tid);
   if (kind == PERF_RECORD_COMM) {
-    if (event->header.misc & PERF_RECORD_MISC_COMM_EXEC) begin_program(subject, event->time);
+    if (event->header.misc & PERF_RECORD_MISC_COMM_EXEC) begin_program(target, event->time);
     cursor_u32(&body);
     pid_t tid = (pid_t)cursor_u32(&body);
-    if (memchr(body.at, '\0', body.left)) name_thread(subject, tid, body.at);
+    if (memchr(body.at, '\0', body.left)) name_thread(target, tid, body.at);
   }
   if (kind == PERF_RECORD_FORK) {
     cursor_take(&body, 2 * sizeof(uint32_t));
     pid_t tid = (pid_t)cursor_u32(&body);
     if (tid == (pid_t)event->tid) return;
-    forget_thread(subject, tid);
-    name_thread(subject, tid, name_of(subject, (pid_t)event->tid));
+    forget_thread(target, tid);
+    name_thread(target, tid, name_of(target, (pid_t)event->tid));
   }
 }

@@ -1,5 +1,6 @@
-/* One process that we watch from outside: turns its events into the stream that a recorder inside
- * it would have sent. The stream begins only with its first sample, or with subject_begin. */
+/* A target is one process that we watch from outside. This turns its events into the stream that a
+ * recorder inside it would have sent. The stream begins only with its first sample, or with
+ * target_begin. */
 #ifndef RECORDING_OBSERVER_TARGET_H
 #define RECORDING_OBSERVER_TARGET_H
 
@@ -7,21 +8,20 @@
 #include "recording/observer/events.h"
 #include "recording/observer/process_memory.h"
 
-/* What all subjects share. */
+/* What all targets share. */
 struct observation {
-  struct builder *builder;
-  struct recent recent; /* with a window, streams go here and not to the builder */
-  uint64_t rate, period;
-  struct map files;
-  struct buffer record;
+  struct store store;
+  uint64_t rate, period; /* samples a second as asked for, and nanoseconds to a sample */
+  struct map files;      /* of the address spaces */
+  struct buffer record;  /* being written */
   vmscope_status status; /* the first failure, after which nothing is sent */
 };
 
-struct subject {
+struct target {
   struct observation *observation;
   pid_t pid, parent;
   uint64_t began, cpu_before;
-  bool has_gone; /* for the owner */
+  bool has_gone; /* set by the observer */
   struct totals totals;
   struct address_space space;
   struct process_memory memory;
@@ -34,18 +34,18 @@ struct subject {
 
 /* These give NULL when out of memory. The first is for a process that was there before us, and the
  * second for one that `parent` has just made, from its thread `tid`. */
-struct subject *subject_find(struct observation *observation, pid_t pid, uint64_t time);
-struct subject *subject_fork(const struct subject *parent, pid_t tid, pid_t pid, uint64_t time);
+struct target *target_find(struct observation *observation, pid_t pid, uint64_t time);
+struct target *target_fork(const struct target *parent, pid_t tid, pid_t pid, uint64_t time);
 
-void subject_begin(struct subject *subject);
+void target_begin(struct target *target);
 
-/* Takes any event of its own but the making of a process, and a loss. */
-void subject_add(struct subject *subject, const struct event *event);
+/* Takes any event of its own, except the fork of a process and PERF_RECORD_LOST. */
+void target_add(struct target *target, const struct event *event);
 
 /* Reports its new code and its totals. */
-void subject_poll(struct subject *subject);
+void target_poll(struct target *target);
 
 /* Ends its stream and frees it. */
-void subject_end(struct subject *subject);
+void target_end(struct target *target);
 
 #endif

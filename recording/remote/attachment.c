@@ -15,17 +15,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define PATIENCE (3 * SECOND) /* for an answer, or for a socket that is on its way */
-#define ANSWER_LOOK MILLISECOND
-#define SOCKET_LOOK (20 * MILLISECOND)
-#define TREE_LOOK (250 * MILLISECOND)
-#define LONGEST_TREE_LOOK (5 * SECOND)
+#define TIMEOUT (3 * SECOND) /* for an answer, or for a socket that is on its way */
+#define ANSWER_INTERVAL MILLISECOND
+#define SOCKET_INTERVAL (20 * MILLISECOND)
+#define SCAN_INTERVAL (250 * MILLISECOND)
+#define LONGEST_SCAN_INTERVAL (5 * SECOND)
 
-enum { LOOKING_SHARE = 200 }; /* looking at a large tree takes at most this part of our time */
+enum {
+  SCAN_SHARE = 200
+}; /* scanning a large tree takes at most one part in this many of our time */
 
 struct contact {
   struct peer peer;
-  bool is_behind; /* it has yet to be asked what it was last told */
+  bool needs_request; /* it has yet to be sent the latest attachment_tell */
   bool agrees;
 };
 
@@ -36,10 +38,11 @@ struct attachment {
   char base[SOCKET_BASE_SIZE];
   int arena;
   struct buffer contacts;
-  uint64_t told, polled, look_due;
-  pid_t expected;     /* one that is not connected, but has the thread that listens; or 0 */
-  bool awaits_socket; /* nothing is connected, but something is likely to be soon */
-  pid_t refuser;      /* since they were last told: the root if it refused, else any that did */
+  uint64_t told, polled; /* when attachment_tell and attachment_poll were last called */
+  uint64_t scan_due;     /* when to scan for new processes */
+  pid_t expected;        /* one that is not connected, but has the thread that listens; or 0 */
+  bool awaits_socket;    /* nothing is connected, but something is likely to be soon */
+  pid_t refuser;         /* since they were last told: the root if it refused, else any that did */
   vmscope_status refusal;
   char reason[320];
 };
@@ -62,15 +65,11 @@ bool attachment_has_root(const struct attachment *attachment) {
   return is_connected(attachment, attachment->root);
 }
 
-static bool is_alive(const struct process_facts *facts) {
-  return facts->state != 'Z' || facts->threads > 1;
-}
-
 static vmscope_status check_process(int64_t pid) {
   struct process_facts facts;
   if (pid <= 0 || pid > INT32_MAX)
     return error_set(VMSCOPE_INVALID, "%" PRId64 " is not a process id", pid);
-  if (!process_facts_read((pid_t)pid, &facts) || !is_alive(&facts))
+  if (!process_facts_read((pid_t)pid, &facts) || !process_is_alive((pid_t)pid))
     return error_set(VMSCOPE_NOT_FOUND, "there is no process %" PRId64, pid);
   if (facts.group != pid)
     return error_set(VMSCOPE_INVALID, "%" PRId64 " is a thread; its process is %d", pid,
@@ -100,13 +99,12 @@ vmscope_status attachment_create(int64_t pid, struct attachment **attachment) {
 /* ---- Finding processes ---- */
 
 static bool has_root_ended(const struct attachment *self) {
-  struct process_facts facts;
   if (self->root_watch >= 0) return poll(&(struct pollfd){self->root_watch, POLLIN, 0}, 1, 0) > 0;
-  return !process_facts_read(self->root, &facts) || !is_alive(&facts);
+  return !process_is_alive(self->root);
 }
 
-static void reach(struct attachment *self, pid_t pid) {
-  struct contact contact = {.is_behind = true};
+static void try_to_connect(struct attachment *self, pid_t pid) {
+  struct contact contact = {.needs_request = true};
   if (is_connected(self, pid)) return;
   if (!peer_connect(&contact.peer, self->base, pid)) {
     if (!attachment_count(self) && !self->expected && process_has_listener(pid))
@@ -118,50 +116,54 @@ static void reach(struct attachment *self, pid_t pid) {
   }
 }
 
-static void look_for_processes(struct attachment *self) {
+static void scan_processes(struct attachment *self) {
   uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
-  struct tree tree = {0};
+  struct process_tree tree = {0};
   self->has_root_ended = self->has_root_ended || has_root_ended(self);
-  if (!self->has_root_ended) tree_add(&tree, self->root);
+  if (!self->has_root_ended) process_tree_add(&tree, self->root);
   for (size_t i = 0; i < attachment_count(self); i++)
-    tree_add(&tree, contact_at(self, i)->peer.pid);
+    process_tree_add(&tree, contact_at(self, i)->peer.pid);
   self->expected = 0;
-  for (size_t i = 0; i < tree_count(&tree); i++) reach(self, tree_pid(&tree, i));
-  tree_free(&tree);
+  for (size_t i = 0; i < tree.pids.size / sizeof(pid_t); i++)
+    try_to_connect(self, ((pid_t *)tree.pids.data)[i]);
+  process_tree_free(&tree);
 
-  self->awaits_socket = !attachment_count(self) && clock_now() < self->told + PATIENCE &&
+  self->awaits_socket = !attachment_count(self) && clock_now() < self->told + TIMEOUT &&
                         !self->has_root_ended && (self->expected || process_is_young(self->root));
-  uint64_t delay = LOOKING_SHARE * (clock_read(CLOCK_THREAD_CPUTIME_ID) - before);
-  delay = delay < TREE_LOOK ? TREE_LOOK : delay > LONGEST_TREE_LOOK ? LONGEST_TREE_LOOK : delay;
-  self->look_due = clock_now() + (self->awaits_socket ? SOCKET_LOOK : delay);
+  uint64_t delay = SCAN_SHARE * (clock_read(CLOCK_THREAD_CPUTIME_ID) - before);
+  delay = delay < SCAN_INTERVAL           ? SCAN_INTERVAL
+          : delay > LONGEST_SCAN_INTERVAL ? LONGEST_SCAN_INTERVAL
+                                          : delay;
+  self->scan_due = clock_now() + (self->awaits_socket ? SOCKET_INTERVAL : delay);
 }
 
-/* ---- Talking ---- */
+/* ---- Requests and answers ---- */
 
 /* Returns false if it has gone. */
-static bool talk(struct attachment *self, struct contact *contact) {
+static bool exchange(struct attachment *self, struct contact *contact) {
   vmscope_status refusal = VMSCOPE_OK;
-  enum peer_news news = peer_read(&contact->peer, &refusal);
-  if (news == PEER_GONE) return false;
-  if (news != PEER_SILENT) contact->agrees = news == PEER_AGREES && !contact->is_behind;
-  if (news == PEER_REFUSES && self->refuser != self->root) {
+  enum peer_answer answer = peer_read(&contact->peer, &refusal);
+  if (answer == PEER_GONE) return false;
+  if (answer != PEER_SILENT) contact->agrees = answer == PEER_AGREES && !contact->needs_request;
+  if (answer == PEER_REFUSES && self->refuser != self->root) {
     self->refuser = contact->peer.pid;
     self->refusal = refusal;
     (void)snprintf(self->reason, sizeof self->reason, "%s", vmscope_error());
   }
-  if (contact->is_behind && !contact->peer.asked) {
+  if (contact->needs_request && !contact->peer.asked) {
     peer_ask(&contact->peer, self->arena);
-    contact->is_behind = false;
+    contact->needs_request = false;
   }
   return true;
 }
 
-static void talk_to_all(struct attachment *self) {
+static void exchange_with_all(struct attachment *self) {
   for (size_t i = attachment_count(self); i-- > 0;) {
     struct contact *contact = contact_at(self, i);
-    if (talk(self, contact)) continue;
+    if (exchange(self, contact)) continue;
     /* It may only have changed user, or called exec. */
-    if (self->look_due > self->polled + SOCKET_LOOK) self->look_due = self->polled + SOCKET_LOOK;
+    if (self->scan_due > self->polled + SOCKET_INTERVAL)
+      self->scan_due = self->polled + SOCKET_INTERVAL;
     peer_close(&contact->peer);
     *contact = *contact_at(self, attachment_count(self) - 1);
     self->contacts.size -= sizeof *contact;
@@ -170,20 +172,20 @@ static void talk_to_all(struct attachment *self) {
 
 void attachment_poll(struct attachment *attachment) {
   attachment->polled = clock_now();
-  talk_to_all(attachment);
-  if (attachment->polled < attachment->look_due) return;
+  exchange_with_all(attachment);
+  if (attachment->polled < attachment->scan_due) return;
   size_t known = attachment_count(attachment);
-  look_for_processes(attachment);
-  if (attachment_count(attachment) > known) talk_to_all(attachment);
+  scan_processes(attachment);
+  if (attachment_count(attachment) > known) exchange_with_all(attachment);
 }
 
 void attachment_tell(struct attachment *attachment, int descriptor) {
   attachment->arena = descriptor;
   attachment->told = clock_now();
-  attachment->look_due = 0;
+  attachment->scan_due = 0;
   attachment->refuser = 0;
   for (size_t i = 0; i < attachment_count(attachment); i++) {
-    contact_at(attachment, i)->is_behind = true;
+    contact_at(attachment, i)->needs_request = true;
     contact_at(attachment, i)->agrees = false;
   }
   attachment_poll(attachment);
@@ -192,18 +194,18 @@ void attachment_tell(struct attachment *attachment, int descriptor) {
 static bool awaits_answer(const struct attachment *self) {
   for (size_t i = 0; i < attachment_count(self); i++) {
     uint64_t asked = contact_at(self, i)->peer.asked;
-    if (asked && self->polled < asked + PATIENCE) return true;
+    if (asked && self->polled < asked + TIMEOUT) return true;
   }
   return false;
 }
 
 uint64_t attachment_due(const struct attachment *attachment) {
-  return awaits_answer(attachment) ? attachment->polled + ANSWER_LOOK : attachment->look_due;
+  return awaits_answer(attachment) ? attachment->polled + ANSWER_INTERVAL : attachment->scan_due;
 }
 
-/* Newcomers keep coming to a busy server, so they are not waited for without end. */
+/* A busy server keeps starting processes, so the wait for their answers has a limit. */
 bool attachment_is_waiting(const struct attachment *attachment) {
-  return attachment->polled < attachment->told + PATIENCE &&
+  return attachment->polled < attachment->told + TIMEOUT &&
          (attachment->awaits_socket || awaits_answer(attachment));
 }
 
@@ -250,19 +252,17 @@ vmscope_status attachment_outcome(const struct attachment *attachment) {
 }
 
 vmscope_status attachment_describe(const struct attachment *attachment, struct builder *builder) {
-  char text[sizeof attachment->reason + 80];
   vmscope_status status = VMSCOPE_OK;
-  if (attachment->refuser) {
-    (void)snprintf(text, sizeof text, "Not every process was sampled: %d refused, as %s.",
-                   attachment->refuser, attachment->reason);
-    status = builder_set_note(builder, "refused", text);
-  }
+  if (attachment->refuser)
+    status =
+        builder_set_note(builder, "refused", "Not every process was sampled: %d refused, as %s.",
+                         attachment->refuser, attachment->reason);
   for (size_t i = 0; i < attachment_count(attachment) && !status; i++) {
     const struct peer *peer = &contact_at(attachment, i)->peer;
-    if (!peer->asked || attachment->polled < peer->asked + PATIENCE) continue;
-    (void)snprintf(text, sizeof text, "Process %d did not answer, and its samples may be missing.",
-                   peer->pid);
-    return builder_set_note(builder, "silent", text);
+    if (peer->asked && attachment->polled >= peer->asked + TIMEOUT)
+      return builder_set_note(builder, "silent",
+                              "Process %d did not answer, and its samples may be missing.",
+                              peer->pid);
   }
   return status;
 }

@@ -1,10 +1,9 @@
 #include "protocol/primitives/connection.h"
 
-#include "protocol/base/clock.h"
-#include "protocol/base/error.h"
-
 #include "analysis/profile/builder.h"
 #include "analysis/profile/profile.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/error.h"
 #include "protocol/stream/options.h"
 #include "protocol/stream/status.h"
 #include "recording/collector/collector.h"

@@ -55,7 +55,7 @@ void peer_ask(struct peer *peer, int descriptor) {
   peer->asked = clock_now();
 }
 
-enum peer_news peer_judge(const char *line, size_t size, vmscope_status *refusal) {
+enum peer_answer peer_parse_answer(const char *line, size_t size, vmscope_status *refusal) {
   json_t *answer = json_loadb(line, size, 0, NULL);
   const json_t *error = json_object_get(answer, "error");
   const char *message = json_string_value(json_object_get(error, "message"));
@@ -69,21 +69,21 @@ enum peer_news peer_judge(const char *line, size_t size, vmscope_status *refusal
   return agrees ? PEER_AGREES : PEER_REFUSES;
 }
 
-enum peer_news peer_read(struct peer *peer, vmscope_status *refusal) {
+enum peer_answer peer_read(struct peer *peer, vmscope_status *refusal) {
   char bytes[2048];
   ssize_t size = recv(peer->socket, bytes, sizeof bytes, 0);
   if (size < 0 && (errno == EAGAIN || errno == EINTR)) return PEER_SILENT;
   if (size <= 0) return PEER_GONE;
-  buffer_add(&peer->heard, bytes, (size_t)size);
-  if (!memchr(bytes, '\n', (size_t)size) && peer->heard.size < ANSWER_MOST) return PEER_SILENT;
-  const char *line = buffer_string(&peer->heard);
-  enum peer_news news = peer_judge(line, strcspn(line, "\n"), refusal);
-  buffer_reset(&peer->heard);
+  buffer_add(&peer->received, bytes, (size_t)size);
+  if (!memchr(bytes, '\n', (size_t)size) && peer->received.size < ANSWER_MOST) return PEER_SILENT;
+  const char *line = buffer_string(&peer->received);
+  enum peer_answer answer = peer_parse_answer(line, strcspn(line, "\n"), refusal);
+  buffer_reset(&peer->received);
   peer->asked = 0;
-  return news;
+  return answer;
 }
 
 void peer_close(struct peer *peer) {
   close(peer->socket);
-  buffer_free(&peer->heard);
+  buffer_free(&peer->received);
 }

@@ -12,10 +12,10 @@ struct peer {
   pid_t pid;
   int socket;
   uint64_t asked; /* when the request that is out was sent, or 0 */
-  struct buffer heard;
+  struct buffer received;
 };
 
-enum peer_news { PEER_SILENT, PEER_AGREES, PEER_REFUSES, PEER_GONE };
+enum peer_answer { PEER_SILENT, PEER_AGREES, PEER_REFUSES, PEER_GONE };
 
 /* Returns false unless that very process is at the other end. `base` is as in socket_path.h. */
 bool peer_connect(struct peer *peer, const char *base, pid_t pid);
@@ -24,10 +24,10 @@ bool peer_connect(struct peer *peer, const char *base, pid_t pid);
 void peer_ask(struct peer *peer, int descriptor);
 
 /* With PEER_REFUSES, `refusal` and vmscope_error say why. */
-enum peer_news peer_read(struct peer *peer, vmscope_status *refusal);
+enum peer_answer peer_read(struct peer *peer, vmscope_status *refusal);
 
 /* What a line says, without its newline. */
-enum peer_news peer_judge(const char *line, size_t size, vmscope_status *refusal);
+enum peer_answer peer_parse_answer(const char *line, size_t size, vmscope_status *refusal);
 
 void peer_close(struct peer *peer);
 

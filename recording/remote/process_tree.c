@@ -4,66 +4,56 @@
 #include "protocol/base/process_facts.h"
 #include "protocol/base/socket_path.h"
 
-#include <dirent.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define YOUTH (500 * MILLISECOND)
 
-enum { PATH_SIZE = 320 };
+struct thread_search {
+  pid_t pid;
+  struct process_tree *tree; /* gets the children of its threads */
+  bool has_listener;
+};
 
-/* Reads the file `name` of each thread, until `visit` returns true. */
-static bool each_thread(pid_t pid, const char *name, bool (*visit)(FILE *, void *), void *context) {
-  char path[PATH_SIZE];
-  (void)snprintf(path, sizeof path, "/proc/%d/task", pid);
-  DIR *folder = opendir(path);
-  bool is_found = false;
-  for (const struct dirent *entry; folder && !is_found && (entry = readdir(folder));) {
-    (void)snprintf(path, sizeof path, "/proc/%d/task/%s/%s", pid, entry->d_name, name);
-    FILE *file = entry->d_name[0] == '.' ? NULL : fopen(path, "re");
-    if (!file) continue;
-    is_found = visit(file, context);
-    (void)fclose(file);
-  }
-  if (folder) closedir(folder);
-  return is_found;
-}
-
-static void add_one(struct tree *tree, pid_t pid) {
+static void add_process(void *context, pid_t pid) {
+  struct process_tree *tree = context;
   if (pid > 0 && pid != getpid() && !map_get(&tree->seen, (uint64_t)pid) &&
       map_put(&tree->seen, (uint64_t)pid, true))
     buffer_add(&tree->pids, &pid, sizeof pid);
 }
 
-static bool add_children(FILE *list, void *tree) {
-  for (char pid[16]; fscanf(list, "%15s", pid) == 1;) add_one(tree, (pid_t)strtol(pid, NULL, 10));
-  return false;
+static void add_children(void *context, pid_t tid) {
+  const struct thread_search *search = context;
+  process_each_child(search->pid, tid, add_process, search->tree);
 }
 
-void tree_add(struct tree *tree, pid_t pid) {
-  size_t next = tree_count(tree);
-  add_one(tree, pid);
-  for (; next < tree_count(tree); next++)
-    each_thread(tree_pid(tree, next), "children", add_children, tree);
+void process_tree_add(struct process_tree *tree, pid_t pid) {
+  size_t next = tree->pids.size / sizeof pid;
+  add_process(tree, pid);
+  for (; next < tree->pids.size / sizeof pid; next++) {
+    struct thread_search search = {((pid_t *)tree->pids.data)[next], .tree = tree};
+    process_each_thread(search.pid, add_children, &search);
+  }
 }
 
-size_t tree_count(const struct tree *tree) { return tree->pids.size / sizeof(pid_t); }
-pid_t tree_pid(const struct tree *tree, size_t index) { return ((pid_t *)tree->pids.data)[index]; }
-
-void tree_free(struct tree *tree) {
+void process_tree_free(struct process_tree *tree) {
   buffer_free(&tree->pids);
   map_free(&tree->seen);
 }
 
-static bool names_listener(FILE *file, void *unused) {
-  (void)unused;
+static void check_name(void *context, pid_t tid) {
+  struct thread_search *search = context;
   char name[32];
-  return fgets(name, sizeof name, file) && strcmp(name, LISTENER_NAME "\n") == 0;
+  if (!search->has_listener && process_read_file(search->pid, tid, "comm", name, sizeof name))
+    search->has_listener = strcmp(name, LISTENER_NAME "\n") == 0;
 }
 
-bool process_has_listener(pid_t pid) { return each_thread(pid, "comm", names_listener, NULL); }
+bool process_has_listener(pid_t pid) {
+  struct thread_search search = {.pid = pid};
+  process_each_thread(pid, check_name, &search);
+  return search.has_listener;
+}
 
 bool process_is_young(pid_t pid) {
   struct process_stat stat;
@@ -71,7 +61,7 @@ bool process_is_young(pid_t pid) {
 }
 
 bool process_shares_our_pids(pid_t pid) {
-  char path[PATH_SIZE];
+  char path[32];
   struct stat ours, theirs;
   (void)snprintf(path, sizeof path, "/proc/%d/ns/pid", pid);
   return stat("/proc/self/ns/pid", &ours) != 0 || stat(path, &theirs) != 0 ||

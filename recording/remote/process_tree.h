@@ -8,16 +8,14 @@
 #include <sys/types.h>
 
 /* Start from {0}. This process, and what it has started, is never in it. */
-struct tree {
-  struct buffer pids; /* parents come before their children */
+struct process_tree {
+  struct buffer pids; /* pid_t; parents come before their children */
   struct map seen;
 };
 
-/* Adds a process and its descendants. */
-void tree_add(struct tree *tree, pid_t pid);
-size_t tree_count(const struct tree *tree);
-pid_t tree_pid(const struct tree *tree, size_t index);
-void tree_free(struct tree *tree);
+/* Adds a process and its descendants. It reads a file for each of their threads. */
+void process_tree_add(struct process_tree *tree, pid_t pid);
+void process_tree_free(struct process_tree *tree);
 
 /* Whether it has the thread that listens, which may not have made its socket yet. */
 bool process_has_listener(pid_t pid);

@@ -2,13 +2,13 @@
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/error.h"
+#include "protocol/base/process_facts.h"
 #include "protocol/launch/launch.h"
 #include "recording/supervisor/signals.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -18,16 +18,8 @@
 /* As a shell has them. */
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
 
-/* Counts our children, and puts their pids into `pids` unless that is NULL. */
-static size_t list_children(struct map *pids) {
-  FILE *list = fopen("/proc/thread-self/children", "re");
-  if (!list) return 0;
-  size_t count = 0;
-  for (char pid[16]; fscanf(list, "%15s", pid) == 1; count++)
-    if (pids) map_put(pids, strtoul(pid, NULL, 10), true);
-  (void)fclose(list);
-  return count;
-}
+static void add_to_set(void *set, pid_t pid) { map_put(set, (uint64_t)pid, true); }
+static void add_to_count(void *count, pid_t pid) { *(size_t *)count += pid > 0; }
 
 void child_prepare(struct child *child) {
   static const int watched[] = {SIGINT,  SIGTERM, SIGHUP,   SIGQUIT, SIGUSR1,
@@ -36,7 +28,7 @@ void child_prepare(struct child *child) {
   signals_block(watched, &child->watched, &child->original_mask);
   /* If this were ignored, the exit status would be thrown away. */
   sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &child->original_child_action);
-  list_children(&child->inherited);
+  process_each_child(0, 0, add_to_set, &child->inherited);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
@@ -137,8 +129,9 @@ static void reap(struct child *child) {
     child->status = status;
     witness_stop(&child->witness);
   }
-  size_t inherited = child->inherited.count;
-  child->has_descendants = pid == 0 && (!inherited || list_children(NULL) > inherited);
+  size_t inherited = child->inherited.count, children = 0;
+  if (pid == 0 && inherited) process_each_child(0, 0, add_to_count, &children);
+  child->has_descendants = pid == 0 && (!inherited || children > inherited);
 }
 
 /* To a running server SIGHUP means "reload", and under nohup it means nothing. */

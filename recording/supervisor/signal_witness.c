@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* A supervisor that signals each process of a job in turn may reach us first. */
-#define PATIENCE (10 * MILLISECOND)
+#define SIGNAL_WAIT (10 * MILLISECOND)
 
 /* Whoever signals vmscope by name must miss the witness, or the command would not be told. */
 static void take_own_name(char *last_word) {
@@ -29,7 +29,7 @@ static _Noreturn void answer_questions(int socket) {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, signal);
-    bool saw = sigtimedwait(&set, NULL, &(struct timespec){.tv_nsec = PATIENCE}) == signal;
+    bool saw = sigtimedwait(&set, NULL, &(struct timespec){.tv_nsec = SIGNAL_WAIT}) == signal;
     send(STDIN_FILENO, &saw, sizeof saw, MSG_NOSIGNAL);
   }
   _exit(0);

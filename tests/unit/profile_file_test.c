@@ -178,7 +178,7 @@ TEST(a_file_too_large_to_copy_stays_as_it_was_opened) {
   static char text[8 << 20];
   memset(text, 'x', sizeof text - 1);
   for (char key[] = "a"; key[0] < 'f'; key[0]++)
-    assert_ok(builder_set_note(scene.builder, key, text));
+    assert_ok(builder_set_note(scene.builder, key, "%s", text));
   make_sample(1, 1);
   scene_commit();
   int64_t profile;
