@@ -1,12 +1,18 @@
 """The exported page in headless Chromium."""
 
 import re
+import sys
+from pathlib import Path
 
 import pytest
 from chromium import browser, load
 from export_support import ODD_SOURCE, export, record_odd_name, record_odd_source, record_orchard
+from native import program
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.wait import WebDriverWait
+from support import LUAJIT, PROGRAMS, PYTHON_ENVIRONMENT, record, run
+
+HOSTS = Path(__file__).parent
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +51,26 @@ def page(driver):
     yield Page(driver)
     assert driver.get_log("browser") == []
     assert driver.execute_script("return performance.getEntriesByType('resource')") == []
+
+
+def test_every_row_is_that_of_the_views_under_every_filter(tmp_path, page):
+    profile = record(tmp_path, "sh", "-c", '"$0" & "$1" "$2"; wait', program("page_work.c"),
+                     LUAJIT, PROGRAMS / "page_work.lua", flags=("--rate", "3000"))
+    threads = profile.report("thread")
+    assert len(threads) > len({row["pid"] for row in threads}) > 2
+    assert len(profile.report("label")) == 4
+    assert any(row["up_to_percent"] for row in profile.report("function"))
+    samples = profile.json("report", "--view", "samples?limit=100000")
+    assert max(row["weight"] for row in samples) > 2 * min(row["weight"] for row in samples)
+    for recursion in "mix < descend < descend", "even < odd < even":
+        assert any(recursion in row["stack"] for row in samples)
+
+    load(page.driver, export(profile, ".html"))
+    page.driver.set_script_timeout(120)
+    shown = page.driver.execute_script(
+        (HOSTS / "web_page_rows.js").read_text() + "return collect();")
+    run(sys.executable, HOSTS / "web_page_views.py", profile.path, input=shown,
+        env=PYTHON_ENVIRONMENT)
 
 
 def test_the_table_has_our_figures_and_sorts_and_searches(orchard, page):

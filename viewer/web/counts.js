@@ -51,6 +51,7 @@ class Counts {
     this.weights = new Float64Array(tallies.stack.length);
     this.samples = new Float64Array(tallies.stack.length);
     this.whole = this.wholeSamples = 0;
+    this.filtered = Boolean(state.to || state.category || state.thread || state.label);
     /** @type {Map<string, any>} */
     this.known = new Map();
 
@@ -157,19 +158,24 @@ class Counts {
     }));
   }
 
+  /** Self and total by a key, which is 0 where it is not known. A sample may be charged to a key
+   * that none of its frames has, and then counts for that key's total too.
+   * @param {number} size @param {(tally: number) => number} keyOf
+   * @param {number[]} keys by frame */
+  rank(size, keyOf, keys) {
+    const self = this.sum(size, keyOf), totals = this.frameTotals(size, frame => keys[frame] || -1);
+    return {self, total: totals.map((total, key) => Math.max(total, self.weights[key]))};
+  }
+
   lines() {
     const {places, tallies, frames} = this.profile.data;
-    return this.once("lines", () => ({
-      self: this.sum(places.line.length, tally => tallies.place[tally]),
-      total: this.frameTotals(places.line.length, frame => frames.place[frame] || -1),
-    }));
+    return this.once("lines", () =>
+      this.rank(places.line.length, tally => tallies.place[tally], frames.place));
   }
 
   code() {
     const {codes, frames} = this.profile.data;
-    return this.once("code", () => ({
-      self: this.sum(codes.length, tally => frames.code[this.frameOf(tally)]),
-      total: this.frameTotals(codes.length, frame => frames.code[frame] || -1),
-    }));
+    return this.once("code", () =>
+      this.rank(codes.length, tally => frames.code[this.frameOf(tally)], frames.code));
   }
 }

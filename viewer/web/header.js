@@ -97,13 +97,12 @@ class Header {
     }
     this.thread.value = state.thread;
     this.label.value = state.label;
-    const filtered = Boolean(state.to || state.category || state.thread || state.label);
     const [from, to] = [this.profile.time(state.from), this.profile.time(state.to)];
     const step = this.profile.time(1) - this.profile.time(0);
     byId("selection").textContent =
       `${state.to ? `${seconds(from, step)} to ${seconds(to, step)}: ` : ""}` +
       `${plural(counts.wholeSamples, "sample")}, ${share(this.all.percent(counts.whole))} of all`;
-    byId("selection").hidden = byId("reset").hidden = !filtered;
-    byId("marks").hidden = filtered;
+    byId("selection").hidden = byId("reset").hidden = !counts.filtered;
+    byId("marks").hidden = counts.filtered;
   }
 }

@@ -11,6 +11,7 @@ class Table {
     this.profile = profile;
     this.change = change;
     this.list = new List(byId("table-rows"));
+    this.hasInlining = profile.data.functions.some(facts => facts && facts.uncertain);
     /** @type {Record<string, {column: number, descending: boolean}>} by tab */
     this.orders = {};
     /** @type {TableRow[]} */
@@ -56,18 +57,19 @@ class Table {
       : tab === "lines" ? counts.lines() : counts.functions();
     const rows = [];
     for (let key = 0; key < total.length; key++) {
-      if (!total[key] && !self.samples[key]) continue;
+      const {uncertain = 0} = (tab === "functions" && this.profile.data.functions[key]) || {};
+      if (!total[key] && !self.samples[key] && (!uncertain || counts.filtered)) continue;
       const {name, where, opens} = this.subject(tab, key);
+      const percent = counts.percent(total[key]);
       rows.push({name, where, opens, key, sums: self, samples: self.samples[key],
-        self: counts.percent(self.weights[key]),
-        total: counts.percent(Math.max(total[key], self.weights[key]))});
+        self: counts.percent(self.weights[key]), total: percent,
+        upTo: uncertain && (counts.filtered ? -1 : percent + uncertain)});
     }
     return rows;
   }
 
-  /** @param {string} tab @param {number} most the greatest self share
-   * @returns {Column<TableRow>[]} */
-  columns(tab, most) {
+  /** @param {string} tab @param {TableRow[]} rows @returns {Column<TableRow>[]} */
+  columns(tab, rows) {
     /** @type {(title: string, field: string, width: string) => Column<TableRow>} */
     const text = (title, field, width) => ({title, width, value: row => row[field] || ""});
     /** @type {(title: string, field: string, show: typeof count) => Column<TableRow>} */
@@ -80,9 +82,13 @@ class Table {
     }
     const [first, second] = tab === "code" ? ["Machine code", "Library or function"]
       : tab === "lines" ? ["Line", "Function"] : ["Function", "Where"];
+    const most = rows.reduce((greatest, row) => Math.max(greatest, row.self), 0);
+    // The most that an inlined function's total can be. The page has it only for all samples.
+    const upTo = number("Up to", "upTo", value => value < 0 ? "?" : value ? share(value) : "");
     return [number("Self", "self", share),
       {title: "", width: "130px", value: () => 0, cell: row => this.bar(row, most)},
       number("Samples", "samples", count), number("Total", "total", share),
+      ...tab === "functions" && this.hasInlining ? [upTo] : [],
       text(first, "name", "minmax(0, 3fr)"),
       {...text(second, "where", "minmax(0, 4fr)"),
         cell: row => element("span", "faint", row.where)}];
@@ -131,7 +137,7 @@ class Table {
   show(counts, state) {
     const {tab} = state, search = state.search.toLowerCase();
     const all = counts.once(`rows ${tab}`, () => this.makeRows(counts, tab));
-    const columns = this.columns(tab, all.reduce((most, row) => Math.max(most, row.self), 0));
+    const columns = this.columns(tab, all);
     const order = this.orders[tab] || (this.orders[tab] = {column: 0, descending: true});
     const basis = [all, search, order];
     if (basis.some((part, i) => part !== this.basis[i])) {

@@ -78,7 +78,7 @@ class Timeline {
         element("b", "", `${seconds(from, to - from)} to ${seconds(to, to - from)}`),
         ` · ${plural(periods.samples[period], "sample")}`),
       legend(profile.data.categories, periods.byCategory(period)),
-      element("div", "", events.length ? `JIT: ${events.join(", ")}` : ""),
+      element("div", "", events.length ? `JIT, unfiltered: ${events.join(", ")}` : ""),
       element("div", "faint", "Drag to choose a time"));
   }
 
