@@ -95,11 +95,12 @@ static void end_line(struct table *table) {
   table->line.size = table->pending_spaces = 0;
 }
 
-/* The ":12" or ":12-15" that ends a place in the source, or nothing for any other text. */
+/* The ":12" or ":12-15" of a cell that is a place in the source, or nothing for any other text. */
 static struct text line_number_of(struct text text) {
   const char *end = text.data + text.size, *start = end;
   while (start > text.data && strchr("0123456789-", start[-1])) start--;
-  bool is_place = start < end && start > text.data && start[-1] == ':';
+  bool is_place =
+      start < end && start > text.data && start[-1] == ':' && !memchr(text.data, ' ', text.size);
   return is_place ? (struct text){start - 1, (size_t)(end - start) + 1} : text_of("");
 }
 
@@ -107,7 +108,7 @@ static struct text line_number_of(struct text text) {
  * source keeps its line number, since a part of a number would read as another line.
  * `keep_end` cuts the beginning instead, unless the cell is only a file's name and a line. */
 static size_t put_cut(struct table *table, const char *colour, size_t width, bool keep_end) {
-  struct text text = text_of(buffer_string(&table->cell));
+  struct text text = text_in(&table->cell);
   if (!table->options.width || text_width(text) <= width) {
     put(table, colour, text);
     return text_width(text);
@@ -115,7 +116,7 @@ static size_t put_cut(struct table *table, const char *colour, size_t width, boo
   struct text dots = text_of(table->options.unicode ? "\u2026" : "..");
   size_t room = width > text_width(dots) ? width - text_width(dots) : 0;
   struct text tail = line_number_of(text);
-  keep_end = keep_end && (!tail.size || strpbrk(text.data, "/ "));
+  keep_end = keep_end && (!tail.size || memchr(text.data, '/', text.size));
   if (keep_end) tail = text_tail(text, room);
   if (text_width(tail) > room) tail.size = 0;
   struct text head = text_head(text, keep_end ? 0 : room - tail.size);

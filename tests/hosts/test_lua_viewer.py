@@ -4,7 +4,8 @@ import re
 import shutil
 
 import pytest
-from support import BUILD, LUAJIT, PROGRAMS, ROOT, VMSCOPE, Profile, lua, run
+from servers import started
+from support import BUILD, LUA_ENVIRONMENT, LUAJIT, PROGRAMS, ROOT, VMSCOPE, Profile, lua, run
 
 PRELUDE = f"""local scope = require "vmscope"
 local harvest = dofile "{PROGRAMS}/viewer_orchard.lua"
@@ -100,6 +101,29 @@ def test_start_stop_clear_and_save(tmp_path):
       assert(scope.profile():info()[1].samples == 0)
       assert(tostring(scope.profile()):find "^0 samples")
     """, path)
+    assert Profile(path).info()["samples"] == int(taken) > 0
+
+
+def test_a_connection_has_the_methods_of_the_module(tmp_path):
+    path = tmp_path / "other.vmscope"
+    with started(LUAJIT, PROGRAMS / "servant.lua", "listen", env=LUA_ENVIRONMENT) as process:
+        taken = lua(PRELUDE + """
+          local pid, path = ...
+          local other = scope.connect(tonumber(pid))
+          other:start { rate = 2000 }
+          assert(other:status().running and other:status().rate == 2000)
+          assert(not scope.status().running)
+          repeat harvest(0.02) until other:status().taken > 0
+          other:stop()
+          other:save(path)
+          print(other:profile():info()[1].samples)
+          other:clear()
+          assert(other:profile():info()[1].samples == 0)
+          assert(select(2, pcall(other.stop)):find "with a colon")
+          other:close()
+          assert(tostring(other) == "closed connection to process " .. pid)
+          assert(select(2, pcall(other.start, other)):find "this connection is closed")
+        """, process.pid, path)
     assert Profile(path).info()["samples"] == int(taken) > 0
 
 

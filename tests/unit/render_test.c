@@ -116,7 +116,7 @@ static void gives_cells_for_another_layout(void **state) {
 static void a_cut_place_keeps_its_line_number(void **state) {
   (void)state;
   assert_rendered(one_cell("name", "orchard.lua:125-146"), "width=14", "name\norch..:125-146\n");
-  assert_rendered(one_cell("name", "orchard of 125-146"), "width=14", "name\norchard of 1..\n");
+  assert_rendered(one_cell("name", "trace 136 a.lua:12"), "width=14", "name\ntrace 136 a...\n");
   assert_rendered(one_cell("where", "orchard.lua:125"), "width=14", "where\norchard...:125\n");
   assert_rendered(one_cell("where", "old/orchard.lua:12"), "width=14", "where\n..chard.lua:12\n");
 }
