@@ -180,7 +180,8 @@ def test_a_terminal_sees_progress(orchard, tmp_path):
     screen, terminal = pty.openpty()
     subprocess.run([VMSCOPE, "export", orchard.path, "-o", tmp_path / "a.html"], stderr=terminal,
                    timeout=60, check=True)
-    assert re.search(r"\rvmscope: reading\.\.\..*wrote ", os.read(screen, 1 << 16).decode(), re.S)
+    shown = r"\rvmscope: reading\.\.\..*\rvmscope: reading stacks\.\.\..*\r +\rvmscope: wrote "
+    assert re.search(shown, os.read(screen, 1 << 16).decode(), re.S)
 
 
 def test_a_guest_exports(orchard, tmp_path):

@@ -9,6 +9,7 @@ import select
 import shlex
 import shutil
 import signal
+import socket
 import stat
 import subprocess
 import sys
@@ -194,6 +195,19 @@ def test_bad_options_start_nothing(tmp_path, flags, complaint):
     assert done.returncode in (1, 2)
     assert complaint in done.stderr
     assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize("flags, status, complaint", [
+    ("--keep 2", 2, "--keep needs --rotate"), ("--rate 0", 2, "--rate must be"),
+    ("-o missing/file", 1, "missing/file")])
+def test_a_driver_hears_of_a_failure_in_place_of_the_user(tmp_path, flags, status, complaint):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        done = run(VMSCOPE, "run", "--control", theirs.fileno(), *flags.split(), "true",
+                   cwd=tmp_path, status=status, pass_fds=[theirs.fileno()])
+        line = ours.recv(4096, socket.MSG_DONTWAIT).decode()
+    assert line.startswith("failed ") and complaint in line
+    assert done.stderr == ""
 
 
 def test_an_earlier_profile_survives_a_run_that_records_nothing(tmp_path):
