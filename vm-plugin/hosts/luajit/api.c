@@ -1,35 +1,30 @@
 #include "vm-plugin/hosts/luajit/api.h"
 
-#include "vm-plugin/process/locks.h"
+#include "vm-plugin/kit/host.h"
 
 #include <dlfcn.h>
-#include <link.h>
-#include <string.h>
 
 struct lua_api lua;
 
 static void *find_in(void *handle, const struct lua_api *api, const char *name, bool *is_missing) {
   void *symbol = dlsym(handle, name);
-  if ((uintptr_t)symbol >= api->start && (uintptr_t)symbol < api->end) return symbol;
+  if ((uintptr_t)symbol >= api->library.start && (uintptr_t)symbol < api->library.end) return symbol;
   dlerror();
   *is_missing = true;
   return NULL;
 }
 
 bool api_find(const void *inside) {
-  struct dl_find_object object;
-  if (_dl_find_object((void *)inside, &object) != 0) return false;
+  struct lua_api api = {0};
+  if (!runtime_at((uintptr_t)inside, &api.library)) return false;
   lock(LOCK_HOSTS);
-  uint64_t known = lua.start;
+  uint64_t known = lua.library.start;
   unlock(LOCK_HOSTS);
-  if (known) return known == (uintptr_t)object.dlfo_map_start;
+  if (known) return known == api.library.start;
 
-  const char *path = object.dlfo_link_map->l_name;
+  const char *path = api.library.path;
   void *handle = dlopen(*path ? path : NULL, RTLD_LAZY | RTLD_NOLOAD);
   if (!handle) return false;
-  struct lua_api api = {.start = (uintptr_t)object.dlfo_map_start,
-                        .end = (uintptr_t)object.dlfo_map_end,
-                        .is_program = !*path};
   bool is_missing = false, has_no_profiler = false;
 #define FIND(prefix, name, result, parameters)                                                     \
   api.name = find_in(handle, &api, #prefix #name, &is_missing);
@@ -42,9 +37,9 @@ bool api_find(const void *inside) {
     return false;
   }
   lock(LOCK_HOSTS); /* only now: the loader may be running a constructor that wants it */
-  if (!lua.start) lua = api;
+  if (!lua.library.start) lua = api;
   unlock(LOCK_HOSTS);
-  return lua.start == api.start;
+  return lua.library.start == api.library.start;
 }
 
 void api_load(lua_State *L, const char *source, const char *name) {

@@ -3,9 +3,7 @@
 #ifndef HOSTS_LUAJIT_API_H
 #define HOSTS_LUAJIT_API_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "vm-plugin/kit/runtime.h"
 
 typedef struct lua_State lua_State;
 typedef int lua_function(lua_State *L);
@@ -59,8 +57,7 @@ extern struct lua_api {
   /* NULL in a build without LuaJIT's own profiler. */
   void (*profile_start)(lua_State *, const char *, void (*)(void *, lua_State *, int, int), void *);
   void (*profile_stop)(lua_State *);
-  uint64_t start, end; /* of the library; 0 until it is found */
-  bool is_program;     /* the VM is linked into the program itself */
+  struct runtime_library library; /* that holds the VM, perhaps the program; zeros until found */
 } lua;
 
 /* Finds the API in the library that holds the address `inside`, and keeps that library loaded.

@@ -8,7 +8,6 @@
 
 #include "vm-plugin/hosts/luajit/frames.h"
 #include "vm-plugin/hosts/luajit/state.h"
-#include "vm-plugin/stack/walk.h"
 
 struct c_frame {
   uint64_t address;

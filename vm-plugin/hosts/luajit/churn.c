@@ -1,8 +1,7 @@
 #include "vm-plugin/hosts/luajit/churn.h"
 
 #include "protocol/base/clock.h"
-#include "vm-plugin/output/reports.h"
-#include "vm-plugin/sampler/sampler.h"
+#include "vm-plugin/kit/host.h"
 
 /* Each dropped trace is a debt that time pays off: 200 a second are free, and 2,000 at once. */
 #define DEBT_PER_TRACE (5 * MILLISECOND)
@@ -19,7 +18,7 @@ void churn_count_dropped(unsigned traces) {
 
 bool churn_is_high(uint64_t now) {
   static _Atomic bool has_told;
-  const struct options *options = sampler_options();
+  const struct options *options = host_options();
   if (paid_at <= now + DEBT_ALLOWED || (options && options->exact_lines)) return false;
   if (!has_told && !atomic_exchange(&has_told, true))
     report_note(

@@ -6,8 +6,7 @@
 #include "vm-plugin/hosts/luajit/names.h"
 #include "vm-plugin/hosts/luajit/trace_log.h"
 #include "vm-plugin/hosts/luajit/traces.h"
-#include "vm-plugin/output/reports.h"
-#include "vm-plugin/sampler/accounts.h"
+#include "vm-plugin/kit/host.h"
 
 enum { CAUSE_STACK_BYTES = 8 << 10, TRACES_MAX = 65536 };
 
@@ -108,13 +107,6 @@ int events_catch_up(lua_State *L) {
   return 0;
 }
 
-static void add_event(struct buffer *records, struct record_event event, const char *reason) {
-  event.header = (struct record){.kind = RECORD_EVENT, .time = clock_now()};
-  size_t begin = record_begin(records, &event, sizeof event);
-  record_add_text(records, text_of(reason));
-  record_end(records, begin);
-}
-
 static void add_detail(lua_State *L, struct buffer *reason, const char *format) {
   struct function function;
   double number = lua.tonumber(L, 6);
@@ -165,23 +157,19 @@ static void on_abort(lua_State *L, struct state *state) {
         position_in(log, &function,
                     function_bytecode(&function) + (uint64_t)lua.tonumber(L, 4) * sizeof(uint32_t));
   const char *reason = abort_reason(L, &log->work);
-  buffer_reset(&log->records);
-  add_event(&log->records, event, reason);
+  code_report_event(&log->writer, event, reason);
   /* The VM gives up for good by changing the opcode at the start to one that counts nothing. */
   unsigned op = bytecode_op(trace->start_bytecode);
   if (trace->start_pc && op && op != OP_JMP && bytecode_op(vm_u32(NULL, trace->start_pc)) != op) {
     event.kind = EVENT_BLACKLIST;
-    add_event(&log->records, event, reason);
+    code_report_event(&log->writer, event, reason);
   }
-  report_once(&log->records);
   log->number = 0;
 }
 
 static void on_flush(struct state *state) {
   traces_remove(state);
-  buffer_reset(&state->log->records);
-  add_event(&state->log->records, (struct record_event){.kind = EVENT_FLUSH}, "");
-  report_once(&state->log->records);
+  code_report_event(&state->log->writer, (struct record_event){.kind = EVENT_FLUSH}, "");
   state->log->number = 0;
 }
 
@@ -197,7 +185,7 @@ int events_on_trace(lua_State *L) {
     const struct lj_trace *trace = trace_find(state, (unsigned)lua.tonumber(L, 2));
     if (trace) report(L, state, trace);
   }
-  accounts_add_cost(clock_now() - began);
+  host_charge(clock_now() - began);
   return 0;
 }
 
@@ -222,6 +210,6 @@ int events_on_parse(lua_State *L) {
   if (function.prototype.first_line != 0) return 0;
   uint64_t began = clock_now();
   names_note_chunk(&function, loaded_string(L));
-  accounts_add_cost(clock_now() - began);
+  host_charge(clock_now() - began);
   return 0;
 }

@@ -1,12 +1,12 @@
 /* Reads Lua functions and frames out of the VM's memory. Safe in a signal handler.
  *
  * With a `memory` of NULL these read directly. That is for the VM's own event handlers, which get
- * their pointers from the VM while it stands still. */
+ * their pointers from the VM while it waits for them. */
 #ifndef HOSTS_LUAJIT_FRAMES_H
 #define HOSTS_LUAJIT_FRAMES_H
 
 #include "vm-plugin/hosts/luajit/layout.h"
-#include "vm-plugin/machine/memory.h"
+#include "vm-plugin/kit/frames.h"
 
 static inline bool vm_read(struct memory *memory, uint64_t address, void *value, size_t size) {
   if (memory) return memory_read(memory, address, value, size);

@@ -1,38 +1,30 @@
 #include "vm-plugin/hosts/luajit/functions.h"
 
 #include "protocol/base/fixed_writer.h"
-#include "protocol/base/hash.h"
-#include "vm-plugin/output/sink.h"
+#include "protocol/base/fixed_writer.h"
 
 enum {
-  KNOWN_FUNCTIONS = 16384,
-  REQUEST_BYTES = 1 << 20,
-  SHAPE_BYTES = 2048, /* of each part of a function */
-  SHAPE_STRINGS = 32,
-  SHAPE_STRING_BYTES = 32,
+  CACHED_FUNCTIONS = 16384,
+  HASHED_BYTES = 2048, /* of each part of a function */
+  HASHED_STRINGS = 32,
+  HASHED_STRING_BYTES = 32,
   QUOTED_MAX = 80,
   HASH_DIGITS = 6
 };
 
-static struct ring_positions request_positions;
-static _Alignas(uint64_t) char request_bytes[REQUEST_BYTES];
-const struct ring name_requests = {&request_positions, request_bytes, REQUEST_BYTES};
+QUEUE(name_requests, 1 << 20);
 
-/* By address, and shared without a lock: an entry torn by two writers fails its check. */
-static struct known {
-  _Atomic uint64_t check, id, announced;
-} known_functions[KNOWN_FUNCTIONS + WORDS_MAX];
+/* Lua functions by the address of their prototype, and built-ins by their number. */
+static struct cache_entry lua_cache[CACHED_FUNCTIONS], builtin_cache[WORDS_MAX];
 
-static struct known *known_at(uint64_t prototype) {
-  return &known_functions[hash_word(0, prototype) % KNOWN_FUNCTIONS];
+static struct cache_entry *entry_of(uint64_t prototype) {
+  return &lua_cache[hash_word(0, prototype) % CACHED_FUNCTIONS];
 }
 
-void function_forget(uint64_t prototype) {
-  if (known_at(prototype)->check) known_at(prototype)->check = 0;
-}
+void function_forget(uint64_t prototype) { cache_forget(entry_of(prototype)); }
 
 static uint64_t hash_memory(struct memory *memory, uint64_t hash, uint64_t address, size_t size) {
-  char bytes[SHAPE_BYTES];
+  char bytes[HASHED_BYTES];
   if (size > sizeof bytes) size = sizeof bytes;
   return size && vm_read(memory, address, bytes, size) ? hash_bytes(hash, bytes, size) : hash;
 }
@@ -40,7 +32,7 @@ static uint64_t hash_memory(struct memory *memory, uint64_t hash, uint64_t addre
 /* The VM rewrites headers, loops and returns in place as it compiles, so those are left out. */
 static uint64_t hash_bytecode(struct memory *memory, uint64_t hash,
                               const struct function *function) {
-  uint32_t bytecode[SHAPE_BYTES / sizeof(uint32_t)];
+  uint32_t bytecode[HASHED_BYTES / sizeof(uint32_t)];
   size_t count = function->prototype.bytecode_count;
   if (count > sizeof bytecode / sizeof *bytecode) count = sizeof bytecode / sizeof *bytecode;
   vm_read(memory, function_bytecode(function), bytecode, count * sizeof *bytecode);
@@ -49,7 +41,7 @@ static uint64_t hash_bytecode(struct memory *memory, uint64_t hash,
   return hash;
 }
 
-uint64_t function_shape(struct memory *memory, const struct function *function) {
+static uint64_t hash_prototype(struct memory *memory, const struct function *function) {
   const struct lj_prototype *prototype = &function->prototype;
   uint64_t hash = hash_word((uint32_t)prototype->first_line, (uint32_t)prototype->line_count);
   hash = hash_bytecode(memory, hash_word(hash, prototype->bytecode_count), function);
@@ -58,27 +50,30 @@ uint64_t function_shape(struct memory *memory, const struct function *function) 
   if (prototype->lines)
     hash = hash_memory(memory, hash, prototype->lines,
                        function->address + prototype->size - prototype->lines);
-  for (uint64_t i = 1; i <= prototype->object_count && i <= SHAPE_STRINGS; i++) {
+  for (uint64_t i = 1; i <= prototype->object_count && i <= HASHED_STRINGS; i++) {
     uint64_t object = vm_u64(memory, prototype->constants - i * SLOT);
     struct lj_string string;
     if (vm_read(memory, object, &string, sizeof string) && string.type == TYPE_STRING)
       hash = hash_memory(memory, hash_word(hash, string.size), object + sizeof string,
-                         string.size < SHAPE_STRING_BYTES ? string.size : SHAPE_STRING_BYTES);
+                         string.size < HASHED_STRING_BYTES ? string.size : HASHED_STRING_BYTES);
   }
   return hash;
 }
 
-uint64_t function_id_of(uint64_t shape, struct text chunk_name) {
-  return hash_bytes(shape, chunk_name.data, chunk_name.size) | 1;
+uint64_t function_id_in(struct memory *memory, const struct function *function,
+                        struct text chunk_name) {
+  uint64_t hash =
+      function->builtin == BUILTIN_LUA ? hash_prototype(memory, function) : function->builtin;
+  return hash_bytes(hash, chunk_name.data, chunk_name.size) | 1;
 }
 
-struct text function_chunk_name(struct memory *memory, const struct function *function,
-                                struct function_scratch *scratch) {
+static struct text read_chunk_name(struct memory *memory, const struct function *function,
+                                   char name[CHUNK_NAME_MAX]) {
   uint64_t address = function->prototype.chunk_name;
   size_t size = vm_u32(memory, address + offsetof(struct lj_string, size));
   if (size > CHUNK_NAME_MAX) size = CHUNK_NAME_MAX;
-  if (!vm_read(memory, address + sizeof(struct lj_string), scratch->chunk_name, size)) size = 0;
-  return (struct text){scratch->chunk_name, size};
+  if (!vm_read(memory, address + sizeof(struct lj_string), name, size)) size = 0;
+  return (struct text){name, size};
 }
 
 /* A string that is loaded without a name is its own name. Code that holds any data has a string, a
@@ -95,22 +90,22 @@ static bool may_be_code(struct text name) {
   return false;
 }
 
-struct text chunk_file(struct text name, char file[FILE_NAME_MAX]) {
+struct text chunk_file(struct text name, char file[FUNCTION_TEXT_MAX]) {
   if (name.size && (*name.data == '@' || *name.data == '='))
-    return (struct text){name.data + 1, name.size > FILE_NAME_MAX ? FILE_NAME_MAX : name.size - 1};
-  struct fixed_writer writer = fixed_writer_over(file, FILE_NAME_MAX);
-  fixed_write(&writer, "[string ", strlen("[string "));
+    return (struct text){name.data + 1, name.size > FUNCTION_TEXT_MAX ? FUNCTION_TEXT_MAX : name.size - 1};
+  struct fixed_writer writer = fixed_writer_over(file, FUNCTION_TEXT_MAX);
+  fixed_write_string(&writer, "[string ");
   if (may_be_code(name)) {
     uint64_t hash = hash_bytes(0, name.data, name.size);
     for (int i = 0; i < HASH_DIGITS; i++)
       fixed_write(&writer, &"0123456789abcdef"[hash >> 4 * i & 15], 1);
   } else {
-    fixed_write(&writer, "\"", 1);
+    fixed_write_string(&writer, "\"");
     fixed_write(&writer, name.data, name.size);
-    fixed_write(&writer, "\"", 1);
+    fixed_write_string(&writer, "\"");
   }
-  fixed_write(&writer, "]", 1);
-  return (struct text){file, (size_t)(writer.at - file)};
+  fixed_write_string(&writer, "]");
+  return fixed_written(&writer);
 }
 
 static bool has_source(const struct function *function) {
@@ -118,70 +113,55 @@ static bool has_source(const struct function *function) {
          function->prototype.first_line >= 0;
 }
 
-const struct record *function_record(struct memory *memory, const struct function *function,
-                                     uint64_t id, uint64_t now, struct function_scratch *scratch) {
+struct function_summary function_summarize(struct memory *memory, const struct function *function,
+                                           struct function_scratch *scratch) {
   const struct lj_prototype *prototype = &function->prototype;
-  struct record_function record = {{.kind = RECORD_FUNCTION, .time = now}, .id = id};
-  struct text name = text_of(""), file = name;
+  struct function_summary summary = {.name = text_of(""), text_of(""), text_of("")};
   if (function->builtin != BUILTIN_LUA) {
-    name = text_of(layout.words[WORDS_BUILTIN][function->builtin]);
-  } else if (prototype->first_line < 0) { /* a built-in that is written in Lua */
-    name = function_chunk_name(memory, function, scratch);
-  } else {
-    file = chunk_file(function_chunk_name(memory, function, scratch), scratch->file);
+    summary.name = text_of(layout.words[WORDS_BUILTIN][function->builtin]);
+    return summary;
   }
+  summary.chunk_name = read_chunk_name(memory, function, scratch->request.chunk_name);
+  if (prototype->first_line < 0) /* a built-in that is written in Lua */
+    summary.name = summary.chunk_name;
+  else
+    summary.file = chunk_file(summary.chunk_name, scratch->file);
   if (has_source(function)) {
-    if (prototype->first_line == 0) name = text_of("main chunk");
-    record.line = prototype->first_line ? (uint32_t)prototype->first_line : 1;
-    record.last_line = (uint32_t)(prototype->first_line + prototype->line_count);
+    if (prototype->first_line == 0) summary.name = text_of("main chunk");
+    summary.fixed.line = prototype->first_line ? (uint32_t)prototype->first_line : 1;
+    summary.fixed.last_line = (uint32_t)(prototype->first_line + prototype->line_count);
   }
-  struct fixed_writer writer = fixed_writer_over(scratch->record, sizeof scratch->record);
-  fixed_write(&writer, &record, sizeof record);
-  fixed_write_text(&writer, name);
-  fixed_write_text(&writer, file);
-  return fixed_writer_finish(&writer);
+  return summary;
 }
 
-static bool request_name(const struct record_function *function, uint64_t shape,
-                         struct text chunk_name, struct function_scratch *scratch) {
-  struct name_request request = {.shape = shape, function->line, function->last_line};
-  struct fixed_writer writer = fixed_writer_over(scratch->record, sizeof scratch->record);
-  fixed_write(&writer, &request, sizeof request);
-  fixed_write_text(&writer, chunk_name);
-  const struct record *record = fixed_writer_finish(&writer);
-  return record && ring_write(&name_requests, record, record->size, false, 0);
+/* The request already holds the chunk's name. */
+static bool request_name(struct name_request *request, const struct function_summary *summary) {
+  request->function = summary->fixed;
+  request->name_size = summary->chunk_name.size;
+  return queue_send(&name_requests, &request->header,
+                    offsetof(struct name_request, chunk_name) + request->name_size);
 }
 
 /* Tells a prototype from an earlier one at its address, without reading all of it. */
-static uint64_t glance(struct memory *memory, const struct function *function) {
+static uint64_t fingerprint_of(struct memory *memory, const struct function *function) {
   const struct lj_prototype *prototype = &function->prototype;
   uint32_t serial = vm_u32(memory, prototype->chunk_name + offsetof(struct lj_string, serial));
   uint64_t hash = hash_word(function->address, (uint64_t)serial << 32 | prototype->size);
-  return hash_word(hash, prototype->chunk_name + ((uint64_t)prototype->first_line << 40));
+  return hash ^ (prototype->chunk_name + ((uint64_t)prototype->first_line << 40));
 }
 
 uint64_t function_id(struct memory *memory, const struct function *function, uint64_t now,
                      struct function_scratch *scratch) {
-  bool is_lua = function->builtin == BUILTIN_LUA;
-  struct known *known =
-      is_lua ? known_at(function->address) : &known_functions[KNOWN_FUNCTIONS + function->builtin];
-  uint64_t key = hash_word(is_lua ? glance(memory, function) : 0, output_epoch);
-  uint64_t id = atomic_load_explicit(&known->id, memory_order_relaxed);
-  uint64_t announced = atomic_load_explicit(&known->announced, memory_order_relaxed);
-  if (atomic_load_explicit(&known->check, memory_order_relaxed) == (key ^ id) + announced &&
-      now < announced + ANNOUNCEMENT_LIFE)
-    return id;
-
-  uint64_t shape = is_lua ? function_shape(memory, function) : function->builtin;
-  struct text chunk_name = is_lua ? function_chunk_name(memory, function, scratch) : text_of("");
-  id = function_id_of(shape, chunk_name);
-  const struct record *record = function_record(memory, function, id, now, scratch);
-  if (!record || !sinks_announce(record)) return id;
-  if (has_source(function) &&
-      !request_name((const struct record_function *)record, shape, chunk_name, scratch))
-    return id;
-  known->id = id;
-  known->announced = now;
-  known->check = (key ^ id) + now;
+  struct cache_key key =
+      function->builtin == BUILTIN_LUA
+          ? cache_key(entry_of(function->address), fingerprint_of(memory, function), now)
+          : cache_key(&builtin_cache[function->builtin], 0, now);
+  uint64_t id = cache_get(key);
+  if (id) return id;
+  struct function_summary summary = function_summarize(memory, function, scratch);
+  id = summary.fixed.id = function_id_in(memory, function, summary.chunk_name);
+  if (function_announce(summary.fixed, summary.name, summary.file, now) &&
+      (!has_source(function) || request_name(&scratch->request, &summary)))
+    cache_put(key, id);
   return id;
 }

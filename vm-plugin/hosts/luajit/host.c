@@ -5,30 +5,23 @@
 #include "vm-plugin/hosts/luajit/names.h"
 #include "vm-plugin/hosts/luajit/stack.h"
 #include "vm-plugin/hosts/luajit/state.h"
-#include "vm-plugin/output/reports.h"
-#include "vm-plugin/output/shared.h"
-#include "vm-plugin/process/identity.h"
-#include "vm-plugin/process/locks.h"
-#include "vm-plugin/sampler/accounts.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
 #include <stdlib.h>
 
 #define NOT_ENTERED "luajit not entered"
-#define LOOK_AFTER (100 * MILLISECOND) /* of CPU time */
+#define SEARCH_AFTER (100 * MILLISECOND) /* of CPU time */
 
-static _Atomic bool has_looked, has_told;
+static _Atomic bool has_searched, has_note;
 
 static bool prepare(const void *inside) {
   if (!api_find(inside)) return false;
-  accounts_excuse(true);
+  host_work_begin();
   lock(LOCK_HOSTS);
   if (layout_probe()) listing_prepare();
   unlock(LOCK_HOSTS);
-  accounts_excuse(false);
-  if (atomic_exchange(&has_told, false)) report_note(NOT_ENTERED, "");
+  host_work_end();
+  if (atomic_exchange(&has_note, false)) report_note(NOT_ENTERED, "");
   return true;
 }
 
@@ -59,7 +52,7 @@ static int enter_for_run(lua_State *L) {
 
 static void on_opened(lua_State *L, const void *inside) {
   int saved_errno = errno;
-  if (shared_arena() && prepare(inside) && lua.cpcall(L, enter_for_run, NULL) != 0) {
+  if (host_is_under_run() && prepare(inside) && lua.cpcall(L, enter_for_run, NULL) != 0) {
     const char *message = lua.type(L, -1) == LUA_STRING ? lua.tolstring(L, -1, NULL) : NULL;
     report_note("luajit entry", message ? message : "A Lua state could not be entered.");
     lua.settop(L, -2);
@@ -94,11 +87,10 @@ static bool ignores_environment(char **arguments) {
 }
 
 static bool is_luajit_command(char **arguments) {
-  struct dl_find_object object;
-  if (!strstr(basename(process_program), "lua")) return false;
-  void *function = dlsym(RTLD_DEFAULT, "luaJIT_setmode");
-  dlerror();
-  if (_dl_find_object(function, &object) != 0 || *object.dlfo_link_map->l_name) return false;
+  struct runtime_library library;
+  if (!strstr(basename(process_program), "lua") ||
+      !runtime_at((uintptr_t)runtime_symbol("luaJIT_setmode"), &library) || *library.path)
+    return false;
   return !ignores_environment(arguments); /* it would never put LUA_INIT back */
 }
 
@@ -129,20 +121,16 @@ static void preload(char **arguments) {
 }
 
 /* A stripped program exports nothing, but LuaJIT's constants are still in it. */
-static int holds_luajit(struct dl_phdr_info *object, size_t size, void *unused) {
+static bool holds_luajit(struct runtime_library *library) {
   enum { SEARCHED_BYTES = 4 << 20 };
   static const char mark[] = "_VMEVENTS";
-  (void)size, (void)unused;
-  for (size_t i = 0; i < object->dlpi_phnum; i++) {
-    const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-    const char *start = (const char *)(object->dlpi_addr + segment->p_vaddr);
-    bool is_candidate = !*object->dlpi_name || strstr(basename(object->dlpi_name), "lua");
-    if (is_candidate && segment->p_type == PT_LOAD && segment->p_flags == PF_R &&
-        memmem(start, segment->p_filesz < SEARCHED_BYTES ? segment->p_filesz : SEARCHED_BYTES, mark,
-               sizeof mark))
-      return 1;
+  if (*library->path && !strstr(basename(library->path), "lua")) return false;
+  FOR_SEGMENTS(library, segment, PF_R) {
+    size_t size = segment->p_filesz < SEARCHED_BYTES ? segment->p_filesz : SEARCHED_BYTES;
+    if (memmem((const void *)(library->bias + segment->p_vaddr), size, mark, sizeof mark))
+      return true;
   }
-  return 0;
+  return false;
 }
 
 static void upkeep(bool is_last) {
@@ -150,15 +138,15 @@ static void upkeep(bool is_last) {
     if (layout.is_known) names_answer();
     return;
   }
-  uint64_t cpu = has_looked ? 0 : clock_read(CLOCK_PROCESS_CPUTIME_ID);
-  if (cpu < (is_last ? LOOK_AFTER / 10 : LOOK_AFTER)) return;
-  has_looked = true;
-  if (!libraries_each(holds_luajit, NULL)) return;
+  uint64_t cpu = has_searched ? 0 : clock_read(CLOCK_PROCESS_CPUTIME_ID);
+  if (cpu < (is_last ? SEARCH_AFTER / 10 : SEARCH_AFTER)) return;
+  has_searched = true;
+  if (!runtime_search(holds_luajit, &(struct runtime_library){0})) return;
   report_note(NOT_ENTERED,
               "This program has a LuaJIT that vmscope could not enter, so Lua code has no names or "
               "lines. Add this line to its Lua code: require \"vmscope\" (with vmscope.lua on "
               "package.path; a program with LuaJIT linked in must be linked with -Wl,-E).");
-  has_told = true;
+  has_note = true;
 }
 
 static const struct luajit_entry entry = {require_core, on_opened, on_init};

@@ -1,7 +1,6 @@
 #include "vm-plugin/hosts/luajit/line_marks.h"
 
-#include "vm-plugin/output/reports.h"
-#include "vm-plugin/sampler/sampler.h"
+#include "vm-plugin/kit/host.h"
 
 #include <signal.h>
 #include <sys/time.h>
@@ -29,7 +28,7 @@ static void set_marks(lua_State *L, bool are_on) {
 
 void line_marks_follow_options(lua_State *L, const struct state *state) {
   if (!state->is_taken) return;
-  const struct options *options = sampler_options();
+  const struct options *options = host_options();
   bool are_wanted = options && options->exact_lines;
   const struct state *owner = NULL;
   if (!are_wanted) {

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-enum { LINE_MAX_SIZE = 256, WORD_SHOWN = 40, STRING_SHOWN = 24, NAME_WIDTH = 7 };
+enum { WORD_SHOWN = 40, STRING_SHOWN = 24, NAME_WIDTH = 7 };
 
 enum ir_kind {
   KIND_PLAIN,
@@ -230,31 +230,19 @@ static char *put_ir(char *at, const struct literals *literals, const struct lj_t
   return right == IR_OPERAND_LITERAL ? put_literal(put(at, " "), ir) : at;
 }
 
-/* Makes room for a text of so many lines, and returns where it goes, or NULL. */
-static char *begin_text(struct buffer *record, size_t lines) {
-  if (!buffer_reserve(record, sizeof(uint32_t) + lines * LINE_MAX_SIZE)) return NULL;
-  return record->data + record->size + sizeof(uint32_t);
+struct text listing_bytecode(char line[LISTING_LINE_MAX], const struct function *function,
+                             uint64_t pc) {
+  return (struct text){line, (size_t)(put_bytecode(line, function, pc) - line)};
 }
 
-static void end_text(struct buffer *record, const char *end) {
-  uint32_t size = (uint32_t)((size_t)(end - record->data) - record->size - sizeof size);
-  memcpy(record->data + record->size, &size, sizeof size);
-  record->size += sizeof size + size;
-}
-
-void listing_add_bytecode(struct buffer *record, const struct function *function, uint64_t pc) {
-  char *at = begin_text(record, 1);
-  if (at) end_text(record, put_bytecode(at, function, pc));
-}
-
-void listing_add_ir(struct buffer *record, const struct literals *literals,
+void listing_add_ir(struct buffer *text, const struct literals *literals,
                     const struct lj_trace *trace, uint32_t from, uint32_t to) {
-  char *start = begin_text(record, to > from ? to - from : 0), *at = start;
-  if (!start) return;
+  if (to <= from || !buffer_reserve(text, (size_t)(to - from) * LISTING_LINE_MAX)) return;
+  char *start = text->data + text->size, *at = start;
   for (uint32_t ref = from; ref < to; ref++) {
     if (ir_kinds[trace->ir[ref].operation] == KIND_NOTHING) continue;
     if (at > start) *at++ = '\n';
     at = put_ir(at, literals, trace, ref);
   }
-  end_text(record, at);
+  text->size += (size_t)(at - start);
 }

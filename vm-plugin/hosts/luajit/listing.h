@@ -10,10 +10,15 @@
 /* Once, after the layout is known. */
 void listing_prepare(void);
 
-/* Each appends one `text` to a record. `pc` is 0 for a built-in. A constant that is not among the
- * `literals` is shown by its type, as <str>. */
-void listing_add_bytecode(struct buffer *record, const struct function *function, uint64_t pc);
-void listing_add_ir(struct buffer *record, const struct literals *literals,
+enum { LISTING_LINE_MAX = 256 };
+
+/* The bytecode at `pc`, written into `line`. `pc` is 0 for a built-in. */
+struct text listing_bytecode(char line[LISTING_LINE_MAX], const struct function *function,
+                             uint64_t pc);
+
+/* Appends the operations, one a line. A constant that is not among the `literals` is shown by its
+ * type, as <str>. */
+void listing_add_ir(struct buffer *text, const struct literals *literals,
                     const struct lj_trace *trace, uint32_t from, uint32_t to);
 
 /* False for what the compiler adds by itself, and for what it has removed. */

@@ -2,14 +2,12 @@
 
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
-#include "vm-plugin/code/describe.h"
 #include "vm-plugin/hosts/luajit/api.h"
 #include "vm-plugin/hosts/luajit/declarations.h"
 #include "vm-plugin/hosts/luajit/functions.h"
 #include "vm-plugin/hosts/luajit/sources.h"
 #include "vm-plugin/kit/sources.h"
-#include "vm-plugin/output/reports.h"
-#include "vm-plugin/process/locks.h"
+#include "vm-plugin/kit/host.h"
 
 enum { DECLARED_BYTES = 1 << 20, BYTECODE_MARK = 0x1b };
 
@@ -33,7 +31,7 @@ struct chunk {
 
 static void declare(void *context, const struct function *function, const char *name) {
   const struct chunk *chunk = context;
-  uint64_t id = function_id_of(function_shape(NULL, function), chunk->name);
+  uint64_t id = function_id_in(NULL, function, chunk->name);
   lock(LOCK_HOSTS);
   if (!chunk->source && map_get(&newer.by_id, id)) { /* loaded again, which tells nothing new */
     unlock(LOCK_HOSTS);
@@ -89,7 +87,7 @@ void names_note_chunk(const struct function *function, const struct lj_string *s
 static void check_for_wanted(void *context, const struct function *function, const char *name) {
   (void)name;
   struct chunk *chunk = context;
-  chunk->has_wanted |= function_id_of(function_shape(NULL, function), chunk->name) == chunk->wanted;
+  chunk->has_wanted |= function_id_in(NULL, function, chunk->name) == chunk->wanted;
 }
 
 /* One state parses all the texts of a batch. Making and closing one maps memory, which holds up the
@@ -119,13 +117,11 @@ static bool try_source(void *context, struct text text) {
   return chunk->has_wanted;
 }
 
-static vmscope_status answer(void *unused, const struct record *record) {
+static void answer(void *unused, const struct record *message) {
   (void)unused;
-  struct name_request request;
-  struct cursor tail = record_open(record, &request, sizeof request);
-  struct chunk chunk = {.name = cursor_text(&tail)};
-  chunk.wanted = function_id_of(request.shape, chunk.name);
-
+  const struct name_request *request = (const struct name_request *)message;
+  struct record_function function = request->function;
+  struct chunk chunk = {{request->chunk_name, request->name_size}, .wanted = function.id};
   struct buffer name = {0}, records = {0};
   uint64_t source = look_up(chunk.wanted, &name), key = hash_word(RECORD_FUNCTION, chunk.wanted);
   bool has_source = source && source_refresh(source);
@@ -133,22 +129,17 @@ static vmscope_status answer(void *unused, const struct record *record) {
   if (!report_refresh(key) || (source && !has_source)) {
     if (!has_source)
       source = sources_try(chunk.name, try_source, &chunk) ? look_up(chunk.wanted, &name) : 0;
-    char file[FILE_NAME_MAX];
-    struct record_function function = {
-        .id = chunk.wanted, .source = source, .line = request.line, .last_line = request.last_line};
-    describe_function(&records, function, text_of(buffer_string(&name)),
-                      chunk_file(chunk.name, file));
+    char file[FUNCTION_TEXT_MAX];
+    function.source = source;
+    record_add_function(&records, function, buffer_text(&name), chunk_file(chunk.name, file));
     report_retained(key, RETAIN_WHILE_ROOM, &records);
   }
   buffer_free(&name);
   buffer_free(&records);
-  return VMSCOPE_OK;
 }
 
 void names_answer(void) {
-  static struct ring_reader reader;
-  reader.ring = name_requests;
-  ring_read(&reader, answer, NULL);
+  queue_drain(&name_requests, answer, NULL);
   if (parser) lua.close(parser);
   parser = NULL;
 }

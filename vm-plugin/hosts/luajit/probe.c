@@ -1,14 +1,8 @@
 /* Runs probe.lua, and keeps what it finds in `layout`. */
-#include "protocol/base/clock.h"
 #include "protocol/base/embed.h"
-#include "protocol/base/hash.h"
-#include "vm-plugin/code/describe.h"
 #include "vm-plugin/hosts/luajit/api.h"
 #include "vm-plugin/hosts/luajit/layout.h"
-#include "vm-plugin/machine/memory.h"
-#include "vm-plugin/output/reports.h"
-#include "vm-plugin/process/identity.h"
-#include "vm-plugin/stack/unwind_table.h"
+#include "vm-plugin/kit/host.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -17,9 +11,7 @@ EMBED(luajit_probe_source, "vm-plugin/hosts/luajit/probe.lua");
 
 struct layout layout;
 
-/* Only while the probe runs. */
-static struct buffer symbols;
-static struct memory memory;
+static struct memory memory; /* only while the probe runs */
 
 // clang-format off
 #define FIELD(type, field) {#type "_" #field, offsetof(struct lj_##type, field)}
@@ -80,10 +72,10 @@ static int address_of(lua_State *L) {
 
 static void add_symbol(uint64_t address, uint64_t size, enum category category, uint32_t flags,
                        const char *name) {
-  if (address < lua.start || address >= lua.end) return;
+  if (address < lua.library.start || address >= lua.library.end) return;
   struct record_symbol symbol = {
       .address = address, .size = size, .category = category, .flags = flags};
-  describe_symbol(&symbols, symbol, text_of(name));
+  runtime_mark(&lua.library, symbol, name);
 }
 
 static int symbol(lua_State *L) {
@@ -121,12 +113,8 @@ static void find_all(uint64_t *found, const char *pattern, size_t size) {
 
 /* The interpreter is one unwind entry, and it is what calls a C function. */
 static void find_interpreter(uint64_t return_address) {
-  static struct library_scratch scratch;
-  struct library library;
   uint64_t start, end;
-  if (!library_find(return_address, clock_now(), &library, &scratch) ||
-      !unwind_table_bounds(&library, return_address, &start, &end))
-    return;
+  if (!runtime_function_bounds(return_address, &start, &end)) return;
   layout.interpreter_start = start;
   layout.interpreter_end = end;
   add_symbol(start, end - start, CATEGORY_INTERPRETER, 0, "");
@@ -207,9 +195,8 @@ bool layout_probe(void) {
   if (layout.words[0][0]) return false;
   for (size_t list = 0; list < WORD_LISTS; list++)
     for (size_t index = 0; index < WORDS_MAX; index++) layout.words[list][index] = "";
-  layout.has_own_library = !lua.is_program || strstr(basename(process_program), "luajit");
-  libraries_scan();
-  if (layout.has_own_library) add_symbol(lua.start, lua.end - lua.start, CATEGORY_RUNTIME, 0, "");
+  layout.has_own_library = *lua.library.path || strstr(basename(process_program), "luajit");
+  if (layout.has_own_library) runtime_mark_whole(&lua.library);
 
   lua_State *L = lua.newstate();
   if (!L || lua.cpcall(L, run_probe, NULL) != 0)
@@ -219,7 +206,6 @@ bool layout_probe(void) {
                 "LuaJIT's jit/vmdef.lua is missing or is another build's, so bytecodes, IR "
                 "operations and abort reasons are shown by number.");
   if (L) lua.close(L);
-  report_retained(hash_word(RECORD_SYMBOL, lua.start), RETAIN_ALWAYS, &symbols);
-  buffer_free(&symbols);
+  runtime_report(&lua.library);
   return true;
 }

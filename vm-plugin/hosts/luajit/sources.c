@@ -1,9 +1,7 @@
 #include "vm-plugin/hosts/luajit/sources.h"
 
-#include "protocol/base/buffer.h"
-#include "protocol/base/hash.h"
 #include "vm-plugin/kit/sources.h"
-#include "vm-plugin/process/locks.h"
+#include "vm-plugin/kit/host.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -11,7 +9,7 @@
 
 enum { KEPT_MAX = 2048, KEPT_BYTES = 4 << 20, TRIED_MAX = 32 };
 
-/* A circle of texts and folders, of which the oldest make way for the newest. */
+/* A circular list of texts and folders, from which the oldest are dropped. Under LOCK_HOSTS. */
 static struct kept {
   uint64_t key; /* of the chunk's name, and of which of the two it is */
   char *text;
@@ -59,13 +57,6 @@ static bool is_relative_path(struct text chunk_name) {
   return chunk_name.size > 1 && chunk_name.data[0] == '@' && chunk_name.data[1] != '/';
 }
 
-/* Where the program was when we came, for the chunks that were loaded by then. */
-static char first_folder[PATH_MAX];
-
-__attribute__((constructor)) static void note_first_folder(void) {
-  if (!getcwd(first_folder, sizeof first_folder)) first_folder[0] = '\0';
-}
-
 void sources_note_folder(struct text chunk_name) {
   char folder[PATH_MAX];
   if (is_relative_path(chunk_name) && getcwd(folder, sizeof folder))
@@ -80,19 +71,15 @@ struct trial {
 };
 
 static bool try_file(struct trial *trial, const char *folder) {
-  struct buffer path = {0};
-  buffer_format(&path, "%s%s%.*s", folder, *folder ? "/" : "", (int)trial->chunk_name.size - 1,
-                trial->chunk_name.data + 1);
-  bool is_found =
-      source_file_read(buffer_string(&path), SOURCE_MAX_SIZE, &trial->text, &(struct stat){0}) &&
-      trial->try_text(trial->context, (struct text){trial->text.data, trial->text.size});
-  buffer_free(&path);
-  return is_found;
+  struct text path = {trial->chunk_name.data + 1, trial->chunk_name.size - 1};
+  return source_read(folder, path, &trial->text, &(struct stat){0}) &&
+         trial->try_text(trial->context, buffer_text(&trial->text));
 }
 
-/* A file that was loaded before our eyes is only looked for in the folder that it was loaded in. */
+/* A file whose loading we saw is looked for only in the folder that was current then. For one that
+ * was loaded earlier, the first folder and the current one are tried. */
 static bool try_files(struct trial *trial) {
-  if (!is_relative_path(trial->chunk_name)) return try_file(trial, "");
+  if (!is_relative_path(trial->chunk_name)) return try_file(trial, NULL);
   struct buffer folder = {0};
   bool is_found = false;
   size_t position = SIZE_MAX, tried = 0;
@@ -100,7 +87,7 @@ static bool try_files(struct trial *trial) {
        !is_found && tried < TRIED_MAX && find_earlier(key, &position, &folder); tried++)
     is_found = try_file(trial, buffer_string(&folder));
   buffer_free(&folder);
-  return tried ? is_found : try_file(trial, first_folder) || try_file(trial, "");
+  return tried ? is_found : try_file(trial, NULL) || try_file(trial, ".");
 }
 
 bool sources_try(struct text chunk_name, bool (*try_text)(void *context, struct text text),
@@ -110,7 +97,7 @@ bool sources_try(struct text chunk_name, bool (*try_text)(void *context, struct 
   size_t position = SIZE_MAX, tried = 0;
   for (uint64_t key = key_of(KEPT_TEXT, chunk_name);
        !is_found && tried < TRIED_MAX && find_earlier(key, &position, &trial.text); tried++)
-    is_found = try_text(context, (struct text){trial.text.data, trial.text.size});
+    is_found = try_text(context, buffer_text(&trial.text));
   if (!is_found && chunk_name.size && *chunk_name.data != '=')
     is_found = *chunk_name.data == '@' ? try_files(&trial) : try_text(context, chunk_name);
   buffer_free(&trial.text);

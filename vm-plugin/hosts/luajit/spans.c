@@ -95,40 +95,44 @@ static struct position lines_in(const struct part *part, int32_t common) {
   return position;
 }
 
-static uint16_t add_stack(const struct part *part) {
+static void add_stack(const struct part *part) {
   struct trace_log *log = part->log;
   int32_t index = common_call(part);
   uint32_t root = part->steps[part->chosen[part->chosen_count - 1]].root;
-  if (index == NO_CALL) return 0;
+  if (index == NO_CALL) return;
   struct position position = lines_in(part, index);
-  uint16_t depth = 0;
   while (index != NO_CALL && log_call(log, index)->base >= root) {
     const struct call *call = log_call(log, index);
     position.function = call->id;
-    buffer_add(&log->records, &position, sizeof position);
-    depth++;
+    code_writer_add_frame(&log->writer, position);
     position.line = position.last_line = call->caller_line;
     index = call->caller;
   }
-  return depth;
 }
 
-static uint16_t add_steps(const struct part *part) {
-  struct buffer *records = &part->log->records;
-  size_t count = part->chosen_count < UINT16_MAX ? part->chosen_count : UINT16_MAX;
-  for (size_t i = 0; i < count; i++) {
-    const struct step *step = &part->steps[part->chosen[i]];
-    const struct call *call = log_call(part->log, step->call);
-    buffer_add(records, &(struct position){call->id, step->line, step->line},
-               sizeof(struct position));
-    listing_add_bytecode(records, &call->function, step->pc);
+static void add_step(struct trace_log *log, const struct call *call, uint64_t pc, uint32_t line) {
+  char text[LISTING_LINE_MAX];
+  code_writer_add_step(&log->writer, (struct position){call->id, line, line},
+                       listing_bytecode(text, &call->function, pc));
+}
+
+static void add_from_log(struct part *part, const struct division *from) {
+  if (from->earliest) {
+    choose_in_body(part, from->earliest, from[1].latest);
+  } else {
+    struct operations own = operations_in(part->trace, part->first_ir, part->end_ir);
+    choose(part, part->first_ir, part->end_ir, &own);
   }
-  return (uint16_t)count;
+  add_stack(part);
+  for (size_t i = 0; i < part->chosen_count; i++) {
+    const struct step *step = &part->steps[part->chosen[i]];
+    add_step(part->log, log_call(part->log, step->call), step->pc, step->line);
+  }
 }
 
 /* Without a log, all that is certain is the function of the trace's own frame. The functions in
  * which the snapshots at either end resume may be running in it too. */
-static void add_from_snapshots(const struct part *part, unsigned index, struct span *span) {
+static void add_from_snapshots(const struct part *part, unsigned index) {
   struct trace_log *log = part->log;
   const struct call *ends[2] = {0};
   for (unsigned i = 0; i < 2 && index + i < part->step_count; i++)
@@ -138,27 +142,23 @@ static void add_from_snapshots(const struct part *part, unsigned index, struct s
     const struct lj_prototype *prototype = &ends[0]->function.prototype;
     struct position whole = {ends[0]->id, (uint32_t)prototype->first_line,
                              (uint32_t)(prototype->first_line + prototype->line_count)};
-    buffer_add(&log->records, &whole, sizeof whole);
-    span->depth = 1;
+    code_writer_add_frame(&log->writer, whole);
   }
   for (unsigned i = 0; i < 2; i++) {
     if (!ends[i] || ends[i]->base == 0) continue;
     uint64_t pc = part->steps[index + i].pc;
-    uint32_t line = function_line(NULL, &ends[i]->function, pc);
-    buffer_add(&log->records, &(struct position){ends[i]->id, line, line}, sizeof(struct position));
-    listing_add_bytecode(&log->records, &ends[i]->function, pc);
-    span->step_count++;
+    add_step(log, ends[i], pc, function_line(NULL, &ends[i]->function, pc));
   }
 }
 
-uint32_t spans_describe(struct trace_log *log, const struct lj_trace *trace) {
+void spans_describe(struct trace_log *log, const struct lj_trace *trace) {
   struct part part = {log, trace, (const struct step *)log->steps.data,
                       .step_count = log->steps.size / sizeof(struct step)};
   size_t divisions_size = divisions_most(trace) * sizeof(struct division);
   buffer_reset(&log->work);
   if (!part.step_count || log->calls.failed || log->steps.failed ||
       !buffer_reserve(&log->work, divisions_size + part.step_count * sizeof *part.chosen))
-    return 0;
+    return;
   struct division *divisions = (struct division *)log->work.data;
   part.chosen = (uint32_t *)(log->work.data + divisions_size);
   unsigned count = log->number ? divisions_at_marks(trace, divisions) : 0;
@@ -166,33 +166,20 @@ uint32_t spans_describe(struct trace_log *log, const struct lj_trace *trace) {
 
   struct literals literals = {0};
   literals_find(&literals, log);
-  uint32_t span_count = 0, unlisted_ir = IR_BIAS + 1;
+  uint32_t unlisted_ir = IR_BIAS + 1;
   for (unsigned i = 0; i < count; i++) {
     const struct division *from = &divisions[i], *to = from + 1;
     if (from->code_offset >= to->code_offset) continue;
     part.first_ir = from->first_ir;
     part.end_ir = to->first_ir;
-
-    /* The trace's head goes with the first part. */
-    struct span span = {.offset = span_count ? from->code_offset : 0};
-    size_t span_at = log->records.size;
-    buffer_add(&log->records, &span, sizeof span);
-    if (!log->number) {
-      add_from_snapshots(&part, i, &span);
-    } else {
-      struct operations own = operations_in(trace, part.first_ir, part.end_ir);
-      if (!from->earliest)
-        choose(&part, part.first_ir, part.end_ir, &own);
-      else
-        choose_in_body(&part, from->earliest, to->latest);
-      span.depth = add_stack(&part);
-      span.step_count = add_steps(&part);
-    }
-    listing_add_ir(&log->records, &literals, trace, unlisted_ir, part.end_ir);
+    if (log->number)
+      add_from_log(&part, from);
+    else
+      add_from_snapshots(&part, i);
+    listing_add_ir(&log->writer.ir, &literals, trace, unlisted_ir, part.end_ir);
     unlisted_ir = part.end_ir;
-    if (!log->records.failed) memcpy(log->records.data + span_at, &span, sizeof span);
-    span_count++;
+    /* The trace's head goes with the first part. */
+    code_writer_end_span(&log->writer, log->writer.span_count ? from->code_offset : 0);
   }
   literals_free(&literals);
-  return span_count;
 }

@@ -8,7 +8,7 @@
 
 #include "vm-plugin/hosts/luajit/trace_log.h"
 
-/* Appends the spans to log->records, and returns how many there are. */
-uint32_t spans_describe(struct trace_log *log, const struct lj_trace *trace);
+/* Adds the spans to log->writer. */
+void spans_describe(struct trace_log *log, const struct lj_trace *trace);
 
 #endif

@@ -1,8 +1,8 @@
-/* The host's part of a stack walk, as host.h describes it. */
+/* The host's part of a stack walk, as kit/host.h describes it. */
 #ifndef HOSTS_LUAJIT_STACK_H
 #define HOSTS_LUAJIT_STACK_H
 
-#include "vm-plugin/stack/host.h"
+#include "vm-plugin/kit/host.h"
 
 extern const struct host luajit_host;
 

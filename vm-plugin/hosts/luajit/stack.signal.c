@@ -50,10 +50,6 @@ static bool is_in_interpreter(uint64_t address) {
   return address >= layout.interpreter_start && address < layout.interpreter_end;
 }
 
-static void add_cut(struct walk *walk) {
-  walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = CUT_UNREADABLE});
-}
-
 /* A frame that called C code has left its PC in rbx, or else in the C frame. */
 static uint64_t find_pc(struct walk *walk, const struct c_frame *c_frame,
                         const struct function *function) {
@@ -95,7 +91,7 @@ static void add_lua_frames(struct walk *walk, struct progress *progress,
     exit = frame_leave(&walk->memory, frame, stack);
     if (exit == EXIT_TO_C) return;
     if (exit == EXIT_BROKEN) {
-      add_cut(walk);
+      walk_add_cut(walk);
       frame->base = 0;
     }
   }
@@ -114,7 +110,7 @@ static bool add_calling_trace(struct walk *walk, uint64_t global) {
   for (uint64_t i = 0; i < HELPER_WORDS; i++) {
     uint64_t word = memory_u64(memory, walk->registers.value[REGISTER_SP] + i * SLOT);
     if (word - trace.code < trace.code_size)
-      return walk_add(walk, (struct frame){word, 0, FRAME_ADDRESS, FRAME_RETURN});
+      return walk_add_return(walk, word);
   }
   return false;
 }
@@ -167,7 +163,7 @@ static void enter_c_frame(struct walk *walk, const struct c_frame *c_frame,
   if (is_found) {
     add_lua_frames(walk, progress, c_frame, &place->next, in_trace);
   } else {
-    add_cut(walk);
+    walk_add_cut(walk);
     place->next.base = 0;
   }
 }
@@ -262,7 +258,7 @@ void stack_finish(struct walk *walk) {
     struct frame *frame = &walk->frames[i];
     if (frame->kind != FRAME_ADDRESS) continue;
     bool is_inner = i < progress->innermost;
-    bool is_in_vm = frame->value >= lua.start && frame->value < lua.end &&
+    bool is_in_vm = frame->value >= lua.library.start && frame->value < lua.library.end &&
                     (layout.has_own_library || is_in_interpreter(frame->value) ||
                      (is_inner && (category || !progress->calls_the_program)));
     if (is_in_vm || (is_inner && category == CATEGORY_COMPILER)) frame->flags |= FRAME_MACHINERY;

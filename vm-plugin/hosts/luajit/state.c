@@ -8,8 +8,7 @@
 #include "vm-plugin/hosts/luajit/trace_log.h"
 #include "vm-plugin/hosts/luajit/traces.h"
 #include "vm-plugin/kit/labels.h"
-#include "vm-plugin/output/reports.h"
-#include "vm-plugin/process/locks.h"
+#include "vm-plugin/kit/host.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -14,7 +14,7 @@ struct state {
   _Atomic uint64_t label_table; /* a Lua table from coroutines to label sets, or 0 */
   _Atomic uint64_t main_labels;
   uint64_t main_thread;
-  struct buffer trace_ids; /* by trace number, the registry's id or 0 */
+  struct buffer trace_ids; /* by trace number, the id of its code, or 0 */
   uint64_t stub_ids[STUB_GROUPS];
   struct trace_log *log; /* of the trace being recorded */
   bool is_brief;         /* as churn.h says; our handler of the record event is then off */

@@ -114,7 +114,7 @@ void log_free(struct trace_log *log) {
   if (!log) return;
   buffer_free(&log->calls);
   buffer_free(&log->steps);
-  buffer_free(&log->records);
+  code_writer_free(&log->writer);
   buffer_free(&log->work);
   free(log);
 }

@@ -3,8 +3,8 @@
 #ifndef HOSTS_LUAJIT_TRACE_LOG_H
 #define HOSTS_LUAJIT_TRACE_LOG_H
 
-#include "protocol/base/buffer.h"
 #include "vm-plugin/hosts/luajit/functions.h"
+#include "vm-plugin/kit/code.h"
 
 enum { NO_CALL = -1 };
 
@@ -33,7 +33,8 @@ struct trace_log {
   int32_t current;
   uint32_t line, root; /* as of the latest step */
   /* Kept from one trace to the next, so that reporting one allocates little. */
-  struct buffer records, work;
+  struct code_writer writer;
+  struct buffer work;
   struct function_scratch scratch;
 };
 

@@ -1,7 +1,5 @@
 #include "vm-plugin/hosts/luajit/traces.h"
 
-#include "vm-plugin/code/describe.h"
-#include "vm-plugin/code/registry.h"
 #include "vm-plugin/hosts/luajit/churn.h"
 #include "vm-plugin/hosts/luajit/spans.h"
 
@@ -41,7 +39,7 @@ static uint32_t head_size(const struct lj_trace *trace) {
   return found ? (uint32_t)((uintptr_t)found + sizeof store - trace->code) : 0;
 }
 
-static uint32_t add_regions(struct buffer *records, const struct lj_trace *trace) {
+static void add_regions(struct code_writer *writer, const struct lj_trace *trace) {
   uint32_t body = trace->loop_offset ? trace->loop_offset : head_size(trace);
   /* A trace that does not loop ends by storing the Lua stack and jumping on. */
   uint32_t exit = trace->snapshots[trace->snapshot_count - 1].code_offset;
@@ -51,18 +49,18 @@ static uint32_t add_regions(struct buffer *records, const struct lj_trace *trace
     exit = trace->code_size - (leaves ? JUMP_SIZE : 0);
   }
   if (exit < body) exit = body;
-  if (body) describe_region(records, 0, VMSCOPE_REGION_PROLOG, "trace head");
+  if (body) code_writer_add_region(writer, 0, VMSCOPE_REGION_PROLOG, "trace head");
   if (exit > body && trace->loop_offset)
-    describe_region(records, body, VMSCOPE_REGION_LOOP, "loop body");
+    code_writer_add_region(writer, body, VMSCOPE_REGION_LOOP, "loop body");
   if (exit > body && !trace->loop_offset)
-    describe_region(records, body, VMSCOPE_REGION_BODY, "body");
-  if (exit < trace->code_size) describe_region(records, exit, VMSCOPE_REGION_EXIT, "exit");
-  return (uint32_t)((body > 0) + (exit > body) + (exit < trace->code_size));
+    code_writer_add_region(writer, body, VMSCOPE_REGION_BODY, "body");
+  if (exit < trace->code_size) code_writer_add_region(writer, exit, VMSCOPE_REGION_EXIT, "exit");
 }
 
 static void add_function(struct trace_log *log, const struct function *function, uint64_t id) {
-  const struct record *record = function_record(NULL, function, id, log->now, &log->scratch);
-  if (record) buffer_add(&log->records, record, record->size);
+  struct function_summary summary = function_summarize(NULL, function, &log->scratch);
+  summary.fixed.id = id;
+  record_add_function(&log->writer.records, summary.fixed, summary.name, summary.file);
 }
 
 /* They travel with the code, so that a stream that begins later has them too. */
@@ -78,9 +76,9 @@ static void add_functions(struct trace_log *log) {
 static struct text name_trace(struct trace_log *log, const struct lj_trace *trace,
                               const struct function *start, uint32_t line, char *name,
                               size_t size) {
-  struct text chunk = function_chunk_name(NULL, start, &log->scratch);
-  struct text file = chunk_file(chunk, log->scratch.file);
-  if (start->prototype.first_line < 0) file = chunk;
+  struct function_summary summary = function_summarize(NULL, start, &log->scratch);
+  struct text chunk = summary.chunk_name;
+  struct text file = start->prototype.first_line < 0 ? chunk : summary.file;
   const char *slash = chunk.size && *chunk.data == '@' ? memrchr(file.data, '/', file.size) : NULL;
   if (slash) file = (struct text){slash + 1, (size_t)(file.data + file.size - slash - 1)};
   if (line)
@@ -114,28 +112,20 @@ void trace_report(struct state *state, const struct lj_trace *trace) {
   unsigned parent = parent_of(trace, &is_patched);
   uint32_t line = function_line(NULL, &start, trace->start_pc);
   struct record_code code = {
-      .id = registry_new_id(),
       .address = trace->code,
       .begins = {function_id(NULL, &start, log->now, &log->scratch), line, line},
       .category = CATEGORY_JIT};
   if (parent < state->trace_ids.size / sizeof *id && parent != trace->number)
     code.parent = ((uint64_t *)state->trace_ids.data)[parent];
 
-  struct buffer *records = &log->records;
-  buffer_reset(records);
   if (!log->calls.size || log_call(log, 0)->id != code.begins.function)
     add_function(log, &start, code.begins.function);
   add_functions(log);
-  char name[FILE_NAME_MAX + 32];
-  size_t begin = describe_code(
-      records, code, name_trace(log, trace, &start, line, name, sizeof name), trace->code_size);
-  uint32_t region_count = add_regions(records, trace), span_count = spans_describe(log, trace);
-  record_end(records, begin);
-  if (!records->failed) {
-    ((struct record_code *)(records->data + begin))->region_count = region_count;
-    ((struct record_code *)(records->data + begin))->span_count = span_count;
-  }
-  *id = registry_add(records) ? 0 : code.id;
+  add_regions(&log->writer, trace);
+  spans_describe(log, trace);
+  char name[FUNCTION_TEXT_MAX + 32];
+  *id = code_report(&log->writer, code, name_trace(log, trace, &start, line, name, sizeof name),
+                    code_bytes(trace->code, trace->code_size));
   if (is_patched && code.parent) vmscope_code_change(code.parent);
   log->number = 0;
 }
@@ -150,14 +140,10 @@ void trace_report_stubs(struct state *state, unsigned group, uint64_t address) {
       size = end;
   char name[32];
   (void)snprintf(name, sizeof name, "exit_stubs_%u", group * STUBS_PER_GROUP);
-  struct record_code code = {
-      .id = registry_new_id(), .address = address, .category = CATEGORY_JIT, .region_count = 1};
-  struct buffer *records = &state->log->records;
-  buffer_reset(records);
-  describe_code(records, code, text_of(name), size);
-  describe_region(records, 0, VMSCOPE_REGION_EXIT, "exits");
-  record_end(records, 0);
-  if (!registry_add(records)) state->stub_ids[group] = code.id;
+  struct code_writer *writer = &state->log->writer;
+  code_writer_add_region(writer, 0, VMSCOPE_REGION_EXIT, "exits");
+  struct record_code code = {.address = address, .category = CATEGORY_JIT};
+  state->stub_ids[group] = code_report(writer, code, text_of(name), code_bytes(address, size));
 }
 
 static unsigned remove_all(uint64_t *ids, size_t count) {

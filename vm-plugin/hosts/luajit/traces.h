@@ -1,4 +1,4 @@
-/* Reports a state's traces to the registry. Only where the layout is known. */
+/* Reports a state's traces as generated code. Only where the layout is known. */
 #ifndef HOSTS_LUAJIT_TRACES_H
 #define HOSTS_LUAJIT_TRACES_H
 
