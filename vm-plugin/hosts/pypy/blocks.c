@@ -2,7 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/map.h"
-#include "vm-plugin/publish/publish.h"
+#include "vm-plugin/kit/host.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -84,7 +84,7 @@ static size_t read_some(uint64_t after, struct block blocks[NODES_AT_ONCE]) {
 static void scan(void) {
   uint64_t now = clock_now(), cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
   /* Other profilers have samples of a new block that we know nothing of. */
-  uint64_t born = publish_is_on() && scanned_at ? scanned_at : now;
+  uint64_t born = host_is_publishing() && scanned_at ? scanned_at : now;
   struct block blocks[NODES_AT_ONCE];
   size_t count = NODES_AT_ONCE, alive = 0;
   scans++;

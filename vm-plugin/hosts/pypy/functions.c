@@ -3,11 +3,10 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
-#include "vm-plugin/code/describe.h"
 #include "vm-plugin/hosts/pypy/heap.h"
 #include "vm-plugin/hosts/pypy/lines.h"
-#include "vm-plugin/hosts/pypy/sources.h"
-#include "vm-plugin/output/reports.h"
+#include "vm-plugin/kit/host.h"
+#include "vm-plugin/kit/sources.h"
 
 #include <stdlib.h>
 
@@ -16,7 +15,7 @@ enum { ROOM = 8 << 20, NUMBERS_MOST = 1 << 17, OBJECTS_MOST = 1 << 22, OBJECTS_A
 static struct map by_id, by_number;
 static size_t bytes_kept;
 
-/* Where each code object lay at the last look through PyPy's list of them. */
+/* Where each code object lay when PyPy's list of them was last read. */
 static struct map addresses;
 static uint64_t highest_listed, listed_at;
 static bool has_listed; /* in this stretch of work */
@@ -83,7 +82,7 @@ static struct python_function *copy(struct memory *heap, uint64_t number, uint64
     if (fields[i])
       is_whole &=
           heap_add_string(heap, string, &bytes[i]) && memory_u64(heap, code + fields[i]) == string;
-    parts[i] = (struct text){bytes[i].size ? bytes[i].data : "", bytes[i].size};
+    parts[i] = buffer_text(&bytes[i]);
   }
   is_whole &= pypy_code_number(heap, code) == number;
   struct python_function *function = is_whole ? pypy_function_make(parts, line) : NULL;
@@ -111,8 +110,8 @@ static void list_code_objects(struct memory *heap) {
   }
 }
 
-/* Numbers only grow, so one that the last look passed over is of an object that has died, unless a
- * sample has met it since: a look misses what the collector moves meanwhile. */
+/* Numbers only grow, so one that the last listing lacked is of an object that has died, unless a
+ * sample has met it since: a listing misses what the collector moves meanwhile. */
 static bool is_worth_listing(uint64_t number, uint64_t met_at) {
   return !has_listed && (number > highest_listed || map_get(&addresses, number) ||
                          met_at > listed_at || clock_now() - listed_at > SECOND);
@@ -136,15 +135,40 @@ struct python_function *pypy_function_by_number(uint64_t number, uint64_t code) 
   return find(number, code, 0);
 }
 
+/* A decorated function begins at its first decorator. Modules and lambdas have names like <this>. */
+static bool has_definition(const struct checked_file *file, struct text name, uint32_t first) {
+  enum { DECORATOR_LINES = 64 };
+  for (uint32_t i = 0; i < DECORATOR_LINES; i++) {
+    struct text line = source_file_line(file, first + i);
+    if (!line.size) break;
+    if (!name.size || *name.data == '<' || memmem(line.data, line.size, name.data, name.size))
+      return true;
+    if (i == 0 && !memchr(line.data, '@', line.size)) break;
+  }
+  return false;
+}
+
+/* A file is taken as the source only if it has not changed since the program started, and has the
+ * function's definition on its line. Returns its id, or 0. */
+static uint64_t report_source(const struct python_function *function) {
+  struct text path = function->parts[PART_FILE];
+  if (!path.size || *path.data == '<') return 0;
+  const struct checked_file *file = source_file_find(path, 0, NULL, NULL);
+  uint32_t line = function->line ? function->line : 1;
+  if (!file || !has_definition(file, function->parts[PART_NAME], line)) return 0;
+  source_report(file->id, file->text);
+  return file->id;
+}
+
 static void describe_as(const struct python_function *function, uint64_t id,
                         struct buffer *records) {
   struct text name = function->parts[PART_NAME], file = function->parts[PART_FILE];
   struct record_function record = {.id = id,
                                    .same_as = id == function->id ? 0 : function->id,
-                                   .source = pypy_source_of(file, name, function->line),
+                                   .source = report_source(function),
                                    .line = function->line,
                                    .last_line = function->last_line};
-  describe_function(records, record, name, file);
+  record_add_function(records, record, name, file);
 }
 
 void pypy_function_describe(const struct python_function *function, struct buffer *records) {
@@ -155,7 +179,7 @@ void pypy_function_answer(const struct function_request *request) {
   const struct python_function *function =
       find(request->number, request->code, request->header.time);
   if (!function) {
-    pypy_request_reopen(request);
+    pypy_request_retry(request);
     return;
   }
   struct buffer records = {0};

@@ -5,6 +5,7 @@ It may run before the program does, so it imports only modules that are built in
 
 import __pypy__
 import _cffi_backend
+import _thread
 import sys
 import time
 import types
@@ -20,6 +21,7 @@ PROBE_ITERATIONS = 5000
 SMALL_OBJECT = 64
 
 ffi = _cffi_backend.FFI()
+real_get_ident = _thread.get_ident
 host = types.SimpleNamespace()  # the functions that host.c exports
 
 
@@ -248,6 +250,58 @@ class Labels:
         host.use_labels(labels)
 
 
+def report_thread_name(thread: "Any") -> None:
+    """A name that Python made up is left out, so that one set with prctl still shows. Under gevent
+    and eventlet a Thread is a greenlet, whose ident is that of no real thread."""
+    name = thread._name
+    if type(name) is not str or not thread._native_id:
+        return
+    kind, _, number = name.partition("-")
+    if kind in ("Thread", "Dummy") and number.isdigit():
+        name = ""
+    if thread._ident == real_get_ident() or thread._ident in sys._current_frames():
+        host.name_thread(thread._native_id, encode(name))
+
+
+def wrap_thread_class(threading: "dict[str, Any]") -> None:
+    """Reports the name of each thread now, when it starts, and when it is renamed."""
+    kind: Any = threading.get("Thread")
+    if not hasattr(kind, "_set_native_id"):
+        return
+    real_set_native_id, real_name = kind._set_native_id, kind.name
+
+    def set_native_id(thread: "Any") -> None:
+        real_set_native_id(thread)
+        report_thread_name(thread)
+
+    def set_name(thread: "Any", name: object) -> None:
+        real_name.fset(thread, name)
+        if threading["_active"].get(thread._ident) is thread:
+            report_thread_name(thread)
+
+    kind._set_native_id, kind.name = set_native_id, real_name.setter(set_name)
+    for thread in list(threading["_active"].values()):
+        report_thread_name(thread)
+
+
+def follow_thread_names() -> None:
+    """Does not import `threading`. That module calls _set_sentinel at the end of its import."""
+    real = getattr(_thread, "_set_sentinel", None)
+
+    def set_sentinel() -> object:
+        threading = sys._getframe(1).f_globals
+        for scope in vars(_thread), threading:
+            if scope.get("_set_sentinel") is set_sentinel:
+                scope["_set_sentinel"] = real
+        wrap_thread_class(threading)
+        return real and real()
+
+    if "threading" in sys.modules:
+        wrap_thread_class(vars(sys.modules["threading"]))
+    elif real:
+        setattr(_thread, "_set_sentinel", set_sentinel)
+
+
 jit: "Any" = __import__("pypyjit") if "pypyjit" in sys.builtin_module_names else None
 hooks = Hooks(jit) if jit else None
 labels: "Optional[Labels]" = None
@@ -265,6 +319,7 @@ def enter(exports: "Any", is_first: bool) -> None:
         if hooks:
             hooks.take_over(jit, may_be_set=not is_first)
         probe()
+        follow_thread_names()
     finally:
         follow_sampling()
         host.end_work(begun)

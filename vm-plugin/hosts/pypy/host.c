@@ -5,20 +5,13 @@
 #include "vm-plugin/hosts/pypy/blocks.h"
 #include "vm-plugin/hosts/pypy/functions.h"
 #include "vm-plugin/hosts/pypy/heap.h"
-#include "vm-plugin/hosts/pypy/labels.h"
 #include "vm-plugin/hosts/pypy/probe.h"
-#include "vm-plugin/hosts/pypy/sources.h"
 #include "vm-plugin/hosts/pypy/stack.h"
+#include "vm-plugin/kit/code.h"
 #include "vm-plugin/kit/labels.h"
-#include "vm-plugin/output/reports.h"
-#include "vm-plugin/process/identity.h"
-#include "vm-plugin/process/locks.h"
-#include "vm-plugin/publish/publish.h"
-#include "vm-plugin/sampler/accounts.h"
-#include "vm-plugin/sampler/options.h"
-#include "vm-plugin/sampler/sampler.h"
+#include "vm-plugin/kit/sources.h"
+#include "vm-plugin/kit/threads.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -26,37 +19,35 @@
 EMBED(pypy_hooks_source, "vm-plugin/hosts/pypy/hooks.py");
 
 #define NOTE "pypy"
-#define LOOK_AFTER (300 * MILLISECOND) /* of CPU time; more than PyPy takes to start */
+#define SEARCH_AFTER (300 * MILLISECOND) /* of CPU time; more than PyPy takes to start */
 /* What may be spent at a time on code that no sample is in. */
 #define ALLOWANCE_CHEAP (50 * MICROSECOND)
 #define ALLOWANCE (2 * MILLISECOND)
 #define ALLOWANCE_THOROUGH (50 * MILLISECOND)
 
-static _Atomic bool has_looked;
+static _Atomic bool has_searched;
 
-static void rest(void) {
+/* Before LOCK_UPKEEP is released. */
+static void release_resources(void) {
   heap_close();
-  pypy_sources_rest();
+  source_files_forget();
   pypy_functions_trim();
 }
 
-static vmscope_status take_request(void *blocks, const struct record *request) {
+static void take_request(void *blocks, const struct record *request) {
   if (request->kind == REQUEST_FUNCTION)
     pypy_function_answer((const struct function_request *)request);
   else
     buffer_add(blocks, request, sizeof(struct block_request));
-  return VMSCOPE_OK;
 }
 
 static void update(uint64_t allowance, bool is_thorough) {
-  static struct ring_reader reader;
   struct buffer blocks = {0};
-  reader.ring = pypy_requests;
-  ring_read(&reader, take_request, &blocks);
+  queue_drain(&pypy_requests, take_request, &blocks);
   pypy_blocks_update((const struct block_request *)blocks.data,
                      blocks.size / sizeof(struct block_request), allowance, is_thorough);
   buffer_free(&blocks);
-  rest();
+  release_resources();
 }
 
 static bool is_cheap(const struct options *options) {
@@ -64,14 +55,14 @@ static bool is_cheap(const struct options *options) {
 }
 
 static void upkeep(bool is_last) {
-  const struct options *options = sampler_options();
-  if (pypy.is_known && publish_is_on())
+  const struct options *options = host_options();
+  if (pypy.is_known && host_is_publishing())
     update(is_last ? SECOND : ALLOWANCE_THOROUGH, is_last || !options);
   else if (pypy.is_known)
     update(!options || is_cheap(options) ? ALLOWANCE_CHEAP : ALLOWANCE, false);
-  if (has_looked || clock_read(CLOCK_PROCESS_CPUTIME_ID) < (is_last ? 0 : LOOK_AFTER)) return;
-  has_looked = true;
-  if (pypy_search_path())
+  if (has_searched || clock_read(CLOCK_PROCESS_CPUTIME_ID) < (is_last ? 0 : SEARCH_AFTER)) return;
+  has_searched = true;
+  if (runtime_search(pypy_is_library, &(struct runtime_library){0}))
     report_note(NOTE, "This program has a PyPy that vmscope could not enter, so Python code has no "
                       "names or lines. Run it without -E, -I and -S, or have it call vmscope.start "
                       "or vmscope.listen.");
@@ -85,7 +76,6 @@ static void new_salt(void) { pypy_request_salt = hash_word(clock_now(), (uint64_
 
 static void in_child(void) {
   codemap_after_fork(true);
-  pypy_labels_after_fork();
   new_salt();
 }
 
@@ -106,10 +96,10 @@ static int probe_frames(const char *name, const char *file, const char *bytecode
   static bool has_begun;
   if (!has_begun) pthread_atfork(codemap_before_fork, in_parent, in_child);
   lock(LOCK_UPKEEP);
-  has_looked = true;
+  has_searched = true;
   has_begun = true;
   new_salt();
-  pypy_sources_begin();
+  sources_note_start();
   report_failure(pypy_probe_frames(&known), "Python code has no names or lines");
   unlock(LOCK_UPKEEP);
   return pypy.is_known;
@@ -140,21 +130,21 @@ static void entered(const char *version, int has_jit) {
 /* Whether to hear of every compilation: with these options of `start`, or as things are now. */
 static int wants_operations(const char *query) {
   struct options options;
-  if (query) return pypy.is_known && !options_parse(&options, query, false) && !is_cheap(&options);
-  const struct options *running = sampler_options();
-  return pypy.is_known && (publish_is_on() || (running && !is_cheap(running)));
+  if (query) return pypy.is_known && !host_parse_options(query, &options) && !is_cheap(&options);
+  const struct options *running = host_options();
+  return pypy.is_known && (host_is_publishing() || (running && !is_cheap(running)));
 }
 
 /* Our Python code is not sampled. Returns what end_work needs to count its time as cost. */
 static uint64_t begin_work(void) {
-  accounts_excuse(true);
+  host_work_begin();
   return clock_read(CLOCK_THREAD_CPUTIME_ID);
 }
 
 static void end_work(uint64_t begun) {
   uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
-  if (sampler_options() && cpu > begun) accounts_add_cpu_cost(cpu - begun);
-  accounts_excuse(false);
+  if (host_options() && cpu > begun) host_charge_cpu(cpu - begun);
+  host_work_end();
 }
 
 static void catch_up(void) {
@@ -181,7 +171,7 @@ static void compiled(uint64_t address, uint64_t time, const char *driver, const 
   lock(LOCK_UPKEEP);
   pypy_probe_codemap(address);
   pypy_blocks_compiled(address, time, &(struct compilation){driver, listing});
-  rest();
+  release_resources();
   unlock(LOCK_UPKEEP);
 }
 
@@ -194,18 +184,15 @@ static struct position position_in(uint64_t id, uint32_t position, struct buffer
 
 static void aborted(uint64_t begins, uint32_t begins_at, uint64_t where, uint32_t where_at,
                     const char *reason) {
-  struct buffer records = {0};
-  struct record_event event = {{.kind = RECORD_EVENT, .time = clock_now()}, .kind = EVENT_ABORT};
+  struct code_writer writer = {0};
+  struct record_event event = {.kind = EVENT_ABORT};
   lock(LOCK_UPKEEP);
-  event.begins = position_in(begins, begins_at, &records);
-  event.where = position_in(where, where_at, &records);
-  size_t begin = record_begin(&records, &event, sizeof event);
-  record_add_text(&records, text_of(reason));
-  record_end(&records, begin);
-  report_once(&records);
-  rest();
+  event.begins = position_in(begins, begins_at, &writer.records);
+  event.where = position_in(where, where_at, &writer.records);
+  code_report_event(&writer, event, reason);
+  release_resources();
   unlock(LOCK_UPKEEP);
-  buffer_free(&records);
+  code_writer_free(&writer);
 }
 
 static uint64_t label(uint64_t set, const char *key, size_t key_size, const char *value,
@@ -213,8 +200,10 @@ static uint64_t label(uint64_t set, const char *key, size_t key_size, const char
   return labels_with(set, (struct text){key, key_size}, (struct text){value, value_size});
 }
 
+static void name_thread(pid_t tid, const char *name) { thread_set_name(tid, text_of(name)); }
+
 /* What vmscope_host("pypy") gives: the text of hooks.py, and the functions with their types. */
-static const struct export {
+static const struct hook_export {
   const char *name, *type;
   const void *function;
 }
@@ -232,7 +221,8 @@ exports[] = {
     {"compiled", "void(*)(uint64_t,uint64_t,char*,char*)", compiled},
     {"aborted", "void(*)(uint64_t,uint32_t,uint64_t,uint32_t,char*)", aborted},
     {"label", "int64_t(*)(int64_t,char*,size_t,char*,size_t)", label},
-    {"use_labels", "void(*)(int64_t)", pypy_labels_use},
+    {"use_labels", "void(*)(int64_t)", labels_use_for_task},
+    {"name_thread", "void(*)(int,char*)", name_thread},
     {NULL, NULL, NULL},
 };
 
@@ -257,8 +247,7 @@ static bool reads_path(char **arguments) {
 /* Our sitecustomize puts the user's PYTHONPATH back before anything can see. An empty one would
  * mean the current folder after a colon, so it is marked by a slash. */
 static void preload(char **arguments) {
-  void *start = dlsym(RTLD_DEFAULT, "pypy_main_startup");
-  dlerror();
+  void *start = runtime_symbol("pypy_main_startup");
   const char *program = basename(process_program);
   if (!start || !(strstr(program, "pypy") || strstr(program, "python")) || !reads_path(arguments))
     return;

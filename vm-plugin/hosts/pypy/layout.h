@@ -4,9 +4,7 @@
 #ifndef HOSTS_PYPY_LAYOUT_H
 #define HOSTS_PYPY_LAYOUT_H
 
-#include "vm-plugin/machine/memory.h"
-
-#include <stdatomic.h>
+#include "vm-plugin/kit/frames.h"
 
 enum { WORD = 8, MARKERS_MAX = 512 };
 

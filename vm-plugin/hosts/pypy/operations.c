@@ -212,7 +212,7 @@ static void widen(struct trace *trace, struct common *common, uint32_t index) {
 }
 
 static void add_operation(struct trace *trace, const struct operation *operation) {
-  struct buffer *text = &trace->spans->operations;
+  struct buffer *text = &trace->spans->writer.ir;
   if (text->size) buffer_add_string(text, "\n");
   pypy_literals_write(&trace->literals, operation->text, text);
   if (operation->text.size && operation->text.data[operation->text.size] != '\n')

@@ -10,7 +10,14 @@
 enum { CONTEXT_BYTES = 256, FRAME_BYTES = 128, CODE_BYTES = 320, TEXT_MOST = 1024 };
 
 struct pypy_layout pypy;
-static struct pypy_library library;
+static struct runtime_library library;
+
+/* Of the library's thread-local variables. */
+static size_t thread_size(void) {
+  for (size_t i = 0; i < library.segment_count; i++)
+    if (library.segments[i].p_type == PT_TLS) return library.segments[i].p_memsz;
+  return 0;
+}
 
 #define FOR_OFFSETS(offset, size) for ((offset) = WORD; (offset) < (size); (offset) += WORD)
 
@@ -48,7 +55,7 @@ static bool find_thread_list(struct memory *memory, uint64_t thread) {
 
 /* Gives the two innermost entries, which are interpreted. */
 static bool find_entries(struct memory *memory, uint64_t thread, struct pypy_entry entries[2]) {
-  FOR_OFFSETS(pypy.thread_entries, library.thread_size) {
+  FOR_OFFSETS(pypy.thread_entries, thread_size()) {
     memory_read(memory, memory_u64(memory, thread + pypy.thread_entries), entries, sizeof *entries);
     memory_read(memory, entries[0].next, &entries[1], sizeof *entries);
     if (entries[0].kind == ENTRY_INTERPRETED && entries[1].kind == ENTRY_INTERPRETED) return true;
@@ -81,7 +88,7 @@ static bool try_frame(struct memory *memory, uint64_t frame, const struct pypy_e
 /* Returns the known frame's code object, or 0. */
 static uint64_t find_frames(struct memory *memory, uint64_t thread,
                             const struct pypy_entry entries[2], const struct known_frame *known) {
-  FOR_OFFSETS(pypy.thread_context, library.thread_size) {
+  FOR_OFFSETS(pypy.thread_context, thread_size()) {
     uint64_t context = memory_u64(memory, thread + pypy.thread_context);
     if (pypy.thread_context < sizeof(struct pypy_thread) || context == pthread_self()) continue;
     FOR_OFFSETS(pypy.context_frame, CONTEXT_BYTES) {
@@ -111,7 +118,7 @@ const char *pypy_probe_frames(const struct known_frame *known) {
   if (!pypy_search_library(&library)) return "its support for _vmprof";
   uint64_t thread = library.thread_data;
   pypy.thread_offset = thread - (uintptr_t)__builtin_thread_pointer();
-  pypy.thread_identity = offset_of_word(&memory, thread, library.thread_size, pthread_self());
+  pypy.thread_identity = offset_of_word(&memory, thread, thread_size(), pthread_self());
   if (!pypy.thread_identity || !find_thread_list(&memory, thread)) return "its threads";
   struct pypy_entry entries[2];
   if (!find_entries(&memory, thread, entries)) return "its list of running functions";

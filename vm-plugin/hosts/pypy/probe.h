@@ -3,9 +3,7 @@
 #ifndef HOSTS_PYPY_PROBE_H
 #define HOSTS_PYPY_PROBE_H
 
-#include "protocol/base/cursor.h"
-
-#include <link.h>
+#include "vm-plugin/kit/runtime.h"
 
 /* Of the function that called the one that calls us. */
 struct known_frame {
@@ -25,16 +23,11 @@ bool pypy_probe_compiled(void);
 /* Finds the codemap, if that is still to do, from an address in any block. */
 void pypy_probe_codemap(uint64_t address);
 
-/* From search.c: what is found by reading through the library. */
-struct pypy_library {
-  uint64_t base, thread_data, thread_size;
-  const ElfW(Phdr) * segments;
-  size_t segment_count;
-};
-const char *pypy_search_path(void); /* NULL if no libpypy is loaded */
-bool pypy_search_library(struct pypy_library *library);
-uint64_t pypy_search_codemap(const struct pypy_library *library, uint64_t address);
-uint64_t pypy_search_code_objects(const struct pypy_library *library);
-void pypy_search_markers(const struct pypy_library *library);
+/* From search.c: what is found by reading through the library. Each gives false or 0 if it fails. */
+bool pypy_is_library(struct runtime_library *library); /* by its name, for runtime_search */
+bool pypy_search_library(struct runtime_library *library);
+uint64_t pypy_search_codemap(const struct runtime_library *library, uint64_t address);
+uint64_t pypy_search_code_objects(const struct runtime_library *library);
+void pypy_search_markers(struct runtime_library *library);
 
 #endif

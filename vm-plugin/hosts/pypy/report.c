@@ -1,11 +1,9 @@
 #include "vm-plugin/hosts/pypy/report.h"
 
-#include "vm-plugin/code/describe.h"
-#include "vm-plugin/code/registry.h"
 #include "vm-plugin/hosts/pypy/operations.h"
 #include "vm-plugin/hosts/pypy/outline.h"
-#include "vm-plugin/publish/publish.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { TRIES = 50, PAUSE_MICROSECONDS = 20 };
@@ -55,80 +53,66 @@ static void add_name(struct buffer *name, const struct block_report *report,
                 begins.line ? begins.line : function->line);
 }
 
-static uint32_t add_regions(struct buffer *regions, const struct anatomy *anatomy) {
-  uint32_t count = 1;
-  describe_region(regions, 0, VMSCOPE_REGION_BODY, anatomy->loop ? "first iteration" : "body");
-  if (anatomy->loop) {
-    describe_region(regions, anatomy->loop - anatomy->entry, VMSCOPE_REGION_LOOP, "loop");
-    count++;
-  }
-  if (anatomy->body_end < anatomy->stubs) {
-    describe_region(regions, anatomy->body_end - anatomy->entry, VMSCOPE_REGION_BODY, "slow paths");
-    count++;
-  }
-  if (anatomy->stubs < anatomy->size) {
-    describe_region(regions, anatomy->stubs - anatomy->entry, VMSCOPE_REGION_EXIT, "guard exits");
-    count++;
-  }
-  return count;
+static void add_regions(struct code_writer *writer, const struct anatomy *anatomy) {
+  uint32_t entry = anatomy->entry;
+  code_writer_add_region(writer, 0, VMSCOPE_REGION_BODY, anatomy->loop ? "first iteration" : "body");
+  if (anatomy->loop)
+    code_writer_add_region(writer, anatomy->loop - entry, VMSCOPE_REGION_LOOP, "loop");
+  if (anatomy->body_end < anatomy->stubs)
+    code_writer_add_region(writer, anatomy->body_end - entry, VMSCOPE_REGION_BODY, "slow paths");
+  if (anatomy->stubs < anatomy->size)
+    code_writer_add_region(writer, anatomy->stubs - entry, VMSCOPE_REGION_EXIT, "guard exits");
 }
 
-/* Appends the RECORD_CODE to the records of its functions. */
-static void add_code(struct spans *spans, const struct block_report *report) {
+/* The bytes are copied first. If the block is still there after that, all that was read is its. */
+static uint64_t report_if_alive(struct spans *spans, const struct block_report *report) {
   const struct anatomy *anatomy = report->anatomy;
-  struct buffer name = {0}, regions = {0}, *records = &spans->functions;
-  add_name(&name, report, spans->begins);
   struct record_code code = {.header.time = report->time,
                              .id = spans->code_id,
                              .parent = report->parent,
                              .address = report->block->start + anatomy->entry,
                              .begins = report->block->root ? spans->begins : (struct position){0},
-                             .category = CATEGORY_JIT,
-                             .region_count = add_regions(&regions, anatomy),
-                             .span_count = spans->count};
-  size_t begin =
-      describe_code(records, code, text_of(buffer_string(&name)), anatomy->size - anatomy->entry);
-  buffer_add(records, regions.data, regions.size);
-  buffer_add(records, spans->bytes.data, spans->bytes.size);
-  record_end(records, begin);
-  records->failed |= regions.failed;
+                             .category = CATEGORY_JIT};
+  struct buffer name = {0}, bytes = {0};
+  add_name(&name, report, spans->begins);
+  buffer_add(&bytes, anatomy->bytes + anatomy->entry, anatomy->size - anatomy->entry);
+  uint64_t id = !bytes.failed && pypy_block_is_alive(report->block)
+                    ? code_report(&spans->writer, code, buffer_text(&name), buffer_text(&bytes))
+                    : 0;
   buffer_free(&name);
-  buffer_free(&regions);
+  buffer_free(&bytes);
+  return id;
 }
 
 uint64_t pypy_report_block(const struct block_report *report) {
   struct buffer activations = {0};
   uint64_t id = 0;
   if (report->block->size <= CODE_MAX_SIZE && find_again(report->block, &activations)) {
-    struct spans spans = {registry_new_id(), report->block,
+    struct spans spans = {code_new_id(), report->block,
                           (const struct activation *)activations.data, .anatomy = report->anatomy};
     if (report->compilation && report->compilation->listing)
       pypy_operations_describe(&spans, report->compilation->listing);
     else
       pypy_outline_describe(&spans);
     pypy_spans_finish(&spans);
-    add_code(&spans, report);
-    /* If it is still there, then what we have read is its. */
-    if (pypy_block_is_alive(report->block) && !registry_add(&spans.functions)) id = spans.code_id;
-    pypy_spans_free(&spans);
+    add_regions(&spans.writer, report->anatomy);
+    id = report_if_alive(&spans, report);
+    code_writer_free(&spans.writer);
   }
   buffer_free(&activations);
   return id;
 }
 
 void pypy_report_freed(const struct block *block, uint64_t time) {
-  if (block->size > CODE_MAX_SIZE) return;
-  struct record_code code = {.header.time = time,
-                             .id = registry_new_id(),
-                             .address = block->start,
-                             .category = CATEGORY_JIT};
-  struct buffer record = {0};
-  size_t begin = describe_code(&record, code, text_of("(freed before it was read)"), block->size);
   enum { TRAP = 0xcc }; /* in place of bytes that may be another block's by now */
-  if (!record.failed) memset(record.data + record.size - block->size, TRAP, block->size);
-  record_end(&record, begin);
-  publish_pause(true);
-  if (!registry_add(&record)) vmscope_code_remove(code.id);
-  publish_pause(false);
-  buffer_free(&record);
+  char *traps = block->size <= CODE_MAX_SIZE ? malloc(block->size) : NULL;
+  if (!traps) return;
+  struct code_writer writer = {0};
+  struct record_code code = {
+      .header.time = time, .address = block->start, .category = CATEGORY_JIT};
+  uint64_t id = code_report_unpublished(&writer, code, text_of("(freed before it was read)"),
+                                        (struct text){memset(traps, TRAP, block->size), block->size});
+  if (id) vmscope_code_remove(id);
+  code_writer_free(&writer);
+  free(traps);
 }

@@ -1,37 +1,36 @@
 #include "vm-plugin/hosts/pypy/requests.h"
 
-#include "protocol/base/hash.h"
-#include "vm-plugin/output/sink.h"
+#include "vm-plugin/kit/functions.h"
 
-enum { REQUEST_BYTES = 512 << 10, REMEMBERED = 16384 };
+enum { CACHED_REQUESTS = 16384 };
 
-static struct ring_positions positions;
-static _Alignas(uint64_t) char bytes[REQUEST_BYTES];
-const struct ring pypy_requests = {&positions, bytes, REQUEST_BYTES};
+QUEUE(pypy_requests, 512 << 10);
 
 _Atomic uint64_t pypy_request_salt;
 
-/* What has been asked for lately. One that is put out by another is only asked for again. */
-static _Atomic uint64_t asked[REMEMBERED];
+/* What has been asked for lately. One that is displaced by another is only asked for again. */
+static struct cache_entry asked[CACHED_REQUESTS];
 
-static void ask(uint64_t subject, uint64_t occasion, const struct record *request) {
-  _Atomic uint64_t *last = &asked[subject % REMEMBERED];
-  uint64_t key = hash_word(subject, occasion);
-  if (*last != key && ring_write(&pypy_requests, request, request->size, false, 0)) *last = key;
-}
+static struct cache_entry *entry_of(uint64_t hash) { return &asked[hash / 2 % CACHED_REQUESTS]; }
 
+/* The answer may refer to source that was last reported half an ANNOUNCEMENT_LIFE before, so a
+ * function is asked for twice as often as the cache would have it. */
 uint64_t pypy_request_function(uint64_t number, uint64_t code, uint64_t now) {
   uint64_t id = hash_word(pypy_request_salt, number) | 1;
-  struct function_request request = {{sizeof request, REQUEST_FUNCTION, now}, id, number, code};
-  ask(id >> 1, hash_word(output_epoch, now / (ANNOUNCEMENT_LIFE / 2)), &request.header);
+  struct cache_key key = cache_key(entry_of(id), id + now / (ANNOUNCEMENT_LIFE / 2), now);
+  if (cache_get(key)) return id;
+  struct function_request request = {{.kind = REQUEST_FUNCTION, .time = now}, id, number, code};
+  if (queue_send(&pypy_requests, &request.header, sizeof request)) cache_put(key, true);
   return id;
 }
 
-void pypy_request_reopen(const struct function_request *request) {
-  asked[(request->id >> 1) % REMEMBERED] = 0;
+void pypy_request_retry(const struct function_request *request) {
+  cache_forget(entry_of(request->id));
 }
 
 void pypy_request_block(const struct block *block, uint64_t now) {
-  struct block_request request = {{sizeof request, REQUEST_BLOCK, now}, *block};
-  ask(hash_word(0, block->start), block->identity, &request.header);
+  struct cache_key key = cache_key(entry_of(hash_word(0, block->start)), block->identity, now);
+  if (cache_get(key)) return;
+  struct block_request request = {{.kind = REQUEST_BLOCK, .time = now}, *block};
+  if (queue_send(&pypy_requests, &request.header, sizeof request)) cache_put(key, true);
 }

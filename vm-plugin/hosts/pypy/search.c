@@ -1,68 +1,41 @@
 /* Finds in the stripped library what no pointer of a frame leads to. */
 #include "vm-plugin/hosts/pypy/probe.h"
 
-#include "protocol/base/hash.h"
-#include "vm-plugin/code/describe.h"
 #include "vm-plugin/hosts/pypy/codemap.h"
-#include "vm-plugin/output/reports.h"
-#include "vm-plugin/stack/unwind_table.h"
 
 #include <dlfcn.h>
 
 enum { OBJECTS_LEAST = 256, OBJECTS_MOST = 1 << 22, OBJECTS_TRIED = 64 };
 
-static int match_object(struct dl_phdr_info *object, size_t size, void *context) {
-  (void)size;
-  struct pypy_library *library = context;
-  if (object->dlpi_addr != library->base || !object->dlpi_tls_data) return 0;
-  library->thread_data = (uintptr_t)object->dlpi_tls_data;
-  library->segments = object->dlpi_phdr;
-  library->segment_count = object->dlpi_phnum;
-  for (size_t i = 0; i < object->dlpi_phnum; i++)
-    if (object->dlpi_phdr[i].p_type == PT_TLS) library->thread_size = object->dlpi_phdr[i].p_memsz;
-  return 1;
+bool pypy_is_library(struct runtime_library *library) {
+  return strstr(basename(library->path), "libpypy") != NULL;
 }
 
-static int match_name(struct dl_phdr_info *object, size_t size, void *path) {
-  (void)size;
-  *(const char **)path = object->dlpi_name;
-  return strstr(basename(object->dlpi_name), "libpypy") != NULL;
+static bool holds_vm(struct runtime_library *library) {
+  return (uintptr_t)pypy.enter_signal - library->start < library->end - library->start;
 }
 
-const char *pypy_search_path(void) {
-  const char *path = NULL;
-  return libraries_each(match_name, &path) ? path : NULL;
-}
-
-bool pypy_search_library(struct pypy_library *library) {
-  const char *path = pypy_search_path(); /* a program that embeds it may have loaded it privately */
+bool pypy_search_library(struct runtime_library *library) {
+  /* A program that embeds it may have loaded it privately, or have it linked in. */
+  const char *path = runtime_search(pypy_is_library, library) ? library->path : NULL;
   void *scope = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-  void *enter = scope ? dlsym(scope, "vmprof_enter_signal") : NULL;
-  void *leave = scope ? dlsym(scope, "vmprof_exit_signal") : NULL;
+  pypy.enter_signal = scope ? dlsym(scope, "vmprof_enter_signal") : NULL;
+  pypy.exit_signal = scope ? dlsym(scope, "vmprof_exit_signal") : NULL;
   dlerror();
-  struct dl_find_object object;
-  if (!enter || !leave || _dl_find_object(enter, &object) != 0) return false;
-  pypy.enter_signal = (long (*)(void))enter;
-  pypy.exit_signal = (long (*)(void))leave;
-  pypy.library_start = (uintptr_t)object.dlfo_map_start;
-  pypy.library_end = (uintptr_t)object.dlfo_map_end;
-  library->base = object.dlfo_link_map->l_addr;
-  return libraries_each(match_object, library);
+  if (!pypy.exit_signal || !runtime_search(holds_vm, library)) return false;
+  pypy.library_start = library->start;
+  pypy.library_end = library->end;
+  return library->thread_data != 0;
 }
-
-#define FOR_SEGMENTS(library, segment, flags)                                                      \
-  for (const ElfW(Phdr) * (segment) = (library)->segments;                                         \
-       (segment) < (library)->segments + (library)->segment_count; (segment)++)                    \
-    if ((segment)->p_type == PT_LOAD && (segment)->p_flags == (flags))
 
 static uint64_t aligned(uint64_t address) { return (address + WORD - 1) / WORD * WORD; }
 
 /* The head is a node with no start and no data, among the variables that begin as zeros. */
-uint64_t pypy_search_codemap(const struct pypy_library *library, uint64_t address) {
+uint64_t pypy_search_codemap(const struct runtime_library *library, uint64_t address) {
   struct memory memory;
   memory_begin(&memory, NULL);
   FOR_SEGMENTS(library, segment, PF_R | PF_W) {
-    uint64_t start = library->base + segment->p_vaddr, end = start + segment->p_memsz;
+    uint64_t start = library->bias + segment->p_vaddr, end = start + segment->p_memsz;
     for (uint64_t at = aligned(start + segment->p_filesz); at + sizeof(struct codemap_node) <= end;
          at += WORD) {
       const struct codemap_node *head = (const struct codemap_node *)at;
@@ -93,13 +66,13 @@ static bool is_code_list(struct memory *memory, uint64_t array) {
 }
 
 /* The array is part of the library's data until it first grows. Few words there point outside. */
-uint64_t pypy_search_code_objects(const struct pypy_library *library) {
+uint64_t pypy_search_code_objects(const struct runtime_library *library) {
   struct memory memory;
   memory_begin(&memory, NULL);
   for (int is_inside = 0; is_inside <= 1; is_inside++) FOR_SEGMENTS(library, segment, PF_R | PF_W) {
-      uint64_t start = aligned(library->base + segment->p_vaddr);
+      uint64_t start = aligned(library->bias + segment->p_vaddr);
       uint64_t end =
-          library->base + segment->p_vaddr + segment->p_memsz - sizeof(struct pypy_array);
+          library->bias + segment->p_vaddr + segment->p_memsz - sizeof(struct pypy_array);
       for (const uint64_t *at = (const uint64_t *)start; (uintptr_t)at < end; at++) {
         uint64_t value = *at;
         if (is_inside ? value - start >= end - start ||
@@ -127,22 +100,19 @@ enum { SECTION_COUNT = sizeof sections / sizeof *sections };
 
 struct marking {
   uint64_t names[SECTION_COUNT], least, greatest;
-  struct library library;
-  struct buffer symbols;
+  struct runtime_library *library;
 };
 
 static void mark(struct marking *marking, uint64_t address, const struct section *section) {
   struct pypy_marker marker = {.category = section->category};
   if (pypy.marker_count == MARKERS_MAX ||
-      !unwind_table_bounds(&marking->library, address, &marker.start, &marker.end))
+      !runtime_function_bounds(address, &marker.start, &marker.end))
     return;
   if (pypy.marker_count && pypy.markers[pypy.marker_count - 1].start == marker.start) return;
   pypy.markers[pypy.marker_count++] = marker;
-  describe_symbol(&marking->symbols,
-                  (struct record_symbol){.address = marker.start,
-                                         .size = marker.end - marker.start,
-                                         .category = marker.category},
-                  text_of(section->function));
+  struct record_symbol symbol = {
+      .address = marker.start, .size = marker.end - marker.start, .category = marker.category};
+  runtime_mark(marking->library, symbol, section->function);
 }
 
 /* Looks for `lea register, [rip + name]`. */
@@ -160,13 +130,13 @@ static void mark_users(struct marking *marking, const uint8_t *code, size_t size
 }
 
 /* The constants follow the code. What precedes it is relocations, and far larger. */
-static void find_names(const struct pypy_library *library, struct marking *marking) {
-  const ElfW(Phdr) *constants = NULL;
+static void find_names(const struct runtime_library *library, struct marking *marking) {
+  const Elf64_Phdr *constants = NULL;
   FOR_SEGMENTS(library, segment, PF_R | PF_X) constants = segment;
   FOR_SEGMENTS(library, segment, PF_R) if (segment > constants) constants = segment;
   for (size_t i = 0; constants && i < SECTION_COUNT; i++) {
     uint64_t name =
-        (uintptr_t)memmem((const void *)(library->base + constants->p_vaddr), constants->p_filesz,
+        (uintptr_t)memmem((const void *)(library->bias + constants->p_vaddr), constants->p_filesz,
                           sections[i].name, strlen(sections[i].name) + 1);
     marking->names[i] = name;
     if (name && name < marking->least) marking->least = name;
@@ -174,20 +144,12 @@ static void find_names(const struct pypy_library *library, struct marking *marki
   }
 }
 
-void pypy_search_markers(const struct pypy_library *library) {
-  struct marking marking = {.least = UINT64_MAX};
-  struct dl_find_object object;
-  if (_dl_find_object((void *)pypy.library_start, &object) != 0) return;
-  marking.library = (struct library){pypy.library_start, pypy.library_end, object.dlfo_eh_frame, 0};
-  describe_symbol(&marking.symbols,
-                  (struct record_symbol){.address = pypy.library_start,
-                                         .size = pypy.library_end - pypy.library_start,
-                                         .category = CATEGORY_RUNTIME},
-                  text_of(""));
+void pypy_search_markers(struct runtime_library *library) {
+  struct marking marking = {.least = UINT64_MAX, .library = library};
+  runtime_mark_whole(library);
   find_names(library, &marking);
-  FOR_SEGMENTS(library, segment, PF_R | PF_X)
-  mark_users(&marking, (const uint8_t *)(library->base + segment->p_vaddr), segment->p_filesz);
-  libraries_scan();
-  report_retained(hash_word(RECORD_SYMBOL, pypy.library_start), RETAIN_ALWAYS, &marking.symbols);
-  buffer_free(&marking.symbols);
+  FOR_SEGMENTS(library, segment, PF_R | PF_X) {
+    mark_users(&marking, (const uint8_t *)(library->bias + segment->p_vaddr), segment->p_filesz);
+  }
+  runtime_report(library);
 }

@@ -4,6 +4,7 @@
 
 #include "vm-plugin/hosts/pypy/anatomy.h"
 #include "vm-plugin/hosts/pypy/functions.h"
+#include "vm-plugin/kit/code.h"
 
 struct spans {
   uint64_t code_id;
@@ -11,15 +12,8 @@ struct spans {
   const struct activation *activations; /* a copy of the block's */
   const struct anatomy *anatomy;
 
-  struct buffer functions; /* the records of those that the spans refer to */
-  struct buffer bytes;     /* the spans, as they go into the RECORD_CODE */
-  uint32_t count;
-  struct position begins;
-
-  /* The span that is being made. */
-  struct buffer stack, steps, operations;
-  uint16_t step_count;
-  struct buffer starts; /* where in `bytes` each span is */
+  struct code_writer writer;
+  struct position begins; /* the first frame that was added */
 };
 
 /* Adds a frame outside those that the next span has so far. A NULL function is left out. */
@@ -33,6 +27,5 @@ void pypy_spans_add(struct spans *spans, uint32_t offset);
 
 /* Adds the spans of what follows the body. A slow path is part of what jumps to it. */
 void pypy_spans_finish(struct spans *spans);
-void pypy_spans_free(struct spans *spans);
 
 #endif

@@ -1,8 +1,8 @@
-/* Adds Python frames to a sample. These run in the signal handler; host.h has their contracts. */
+/* Adds Python frames to a sample. These run in the signal handler; kit/host.h has their contracts. */
 #ifndef HOSTS_PYPY_STACK_H
 #define HOSTS_PYPY_STACK_H
 
-#include "vm-plugin/stack/host.h"
+#include "vm-plugin/kit/host.h"
 
 extern const struct host pypy_host;
 

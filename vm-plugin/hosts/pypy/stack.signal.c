@@ -6,7 +6,6 @@
  * has optimised away, and the interpreted frames further out then have no line. */
 #include "vm-plugin/hosts/pypy/stack.h"
 
-#include "vm-plugin/hosts/pypy/labels.h"
 #include "vm-plugin/hosts/pypy/lines.h"
 #include "vm-plugin/hosts/pypy/requests.h"
 
@@ -84,7 +83,6 @@ static bool begin(struct walk *walk) {
   python->is_whole = python->has_python = false;
   python->is_confirmed = !memory->pipe;
   python->python_end = python->category = 0;
-  walk->sample.labels = pypy_labels_of(memory_u64(memory, thread + pypy.thread_identity));
   uint64_t context = memory_u64(memory, thread + pypy.thread_context);
   python->frame = context ? memory_u64(memory, context + pypy.context_frame) : 0;
   /* In the middle of a switch between greenlets, the list and the stack are different ones'. */
@@ -154,10 +152,6 @@ static bool is_in_register(const struct walk *walk, uint64_t value) {
   return is_there;
 }
 
-static struct frame *last_frame(struct walk *walk) {
-  return &walk->frames[walk->sample.frame_count - 1];
-}
-
 static void note_marker(struct walk *walk, uint64_t address) {
   struct python_walk *python = python_of(walk);
   size_t low = 0, high = pypy.marker_count;
@@ -170,14 +164,13 @@ static void note_marker(struct walk *walk, uint64_t address) {
   }
   if (python->category || low == pypy.marker_count || address < pypy.markers[low].start) return;
   python->category = (uint16_t)pypy.markers[low].category;
-  for (size_t frame = 0; frame < walk->sample.frame_count; frame++)
-    walk->frames[frame].flags |= FRAME_MACHINERY;
+  walk_mark_machinery(walk, walk->sample.frame_count);
 }
 
 static void visit_vm(struct walk *walk) {
   struct python_walk *python = python_of(walk);
-  last_frame(walk)->flags |= FRAME_MACHINERY;
-  if (!python->has_python) note_marker(walk, last_frame(walk)->value);
+  walk_last_frame(walk)->flags |= FRAME_MACHINERY;
+  if (!python->has_python) note_marker(walk, walk_last_frame(walk)->value);
   python->vm_frames++;
   if ((python->has_python || python->vm_frames > VM_FRAMES_KEPT) &&
       python->vm_frames < VM_FRAMES_MOST)
@@ -194,8 +187,8 @@ static void visit_vm(struct walk *walk) {
 /* Completes the frame added last, which is in generated code. Returns false if that is no block. */
 static bool add_block(struct walk *walk) {
   struct python_walk *python = python_of(walk);
-  struct frame *frame = last_frame(walk);
-  uint64_t address = frame->value - (frame->flags & FRAME_RETURN ? 1 : 0), code;
+  struct frame *frame = walk_last_frame(walk);
+  uint64_t address = frame_instruction(frame), code;
   struct block block;
   if (frame->kind != FRAME_ADDRESS || !codemap_enter()) return false;
   bool is_found = codemap_find(&walk->memory, address, &block);
@@ -220,10 +213,6 @@ static bool add_block(struct walk *walk) {
   python->last_root = block.root;
   note_python(walk, CATEGORY_RUNTIME);
   return true;
-}
-
-static void add_return(struct walk *walk, uint64_t address) {
-  walk_add(walk, (struct frame){.value = address, .kind = FRAME_ADDRESS, .flags = FRAME_RETURN});
 }
 
 static void return_from(struct walk *walk, uint64_t return_slot) {
@@ -252,10 +241,10 @@ static void leave_compiled(struct walk *walk, size_t index, bool has_block) {
     memory_read(&walk->memory, address, &frame, sizeof frame);
     if (!has_block) {
       uint16_t count = walk->sample.frame_count;
-      add_return(walk, memory_u64(&walk->memory, address - WORD));
+      walk_add_return(walk, memory_u64(&walk->memory, address - WORD));
+      /* If that is no block, the frame has jumped to the code that handles a failed guard. */
       if (!add_block(walk) && walk->sample.frame_count < SAMPLE_MAX_FRAMES)
-        walk->sample.frame_count =
-            count; /* it has jumped to the code that handles a failed guard */
+        walk->sample.frame_count = count;
     }
     value[REGISTER_FP] = frame.rbp;
     value[REGISTER_RBX] = frame.rbx;
@@ -332,13 +321,10 @@ bool pypy_stack_recover(struct walk *walk) {
 void pypy_stack_finish(struct walk *walk) {
   struct python_walk *python = python_of(walk);
   uint16_t *count = &walk->sample.frame_count;
-  if (python->is_confirmed)
-    add_interpreted(walk, python->count);
-  else
-    walk->sample.labels = 0;
+  if (python->is_confirmed) add_interpreted(walk, python->count);
   /* Beyond the outermost Python frame lies the VM's start, or in a greenlet a stale stack. */
   if (python->python_end && python->next == python->count) *count = python->python_end;
-  if (!python->is_whole && last_frame(walk)->kind != FRAME_CUT)
-    walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = CUT_UNREADABLE});
+  if (!python->is_whole && walk_last_frame(walk)->kind != FRAME_CUT)
+    walk_add_cut(walk);
   if (!walk->sample.category) walk->sample.category = python->category;
 }
