@@ -8,7 +8,6 @@
 
 /* Entries are taken, and names written, under LOCK_HOSTS. thread_tags_apply reads without it. */
 struct thread_tags {
-  _Atomic pid_t tid;                    /* 0 while the entry is free */
   _Atomic uint32_t labels, task_labels; /* sets; only the thread itself writes them */
   /* Goes up before and after `name` is written. thread_tags_apply uses its copy of the name only if
    * this was even, and stayed the same. */
@@ -16,8 +15,10 @@ struct thread_tags {
   char name[THREAD_NAME_SIZE];
 };
 
-/* A thread's entry lies fewer than `thread_tags_reach` places after tid % THREADS_MAX. */
+/* A thread's entry lies fewer than `thread_tags_reach` places after tid % THREADS_MAX. The owners,
+ * 0 for a free entry, are kept apart so that searching them touches few pages. */
 extern struct thread_tags thread_tags[THREADS_MAX];
+extern _Atomic pid_t thread_tags_owners[THREADS_MAX];
 extern _Atomic size_t thread_tags_reach;
 
 /* NULL if it has none. Safe in the signal handler. */

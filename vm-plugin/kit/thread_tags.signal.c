@@ -5,13 +5,14 @@
 enum { KNOWN_UNIONS = 1024 };
 
 struct thread_tags thread_tags[THREADS_MAX];
+_Atomic pid_t thread_tags_owners[THREADS_MAX];
 _Atomic size_t thread_tags_reach;
 struct label_set label_sets[LABEL_SETS_MAX];
 
 struct thread_tags *thread_tags_find(pid_t tid) {
   for (size_t distance = 0; distance < thread_tags_reach; distance++) {
-    struct thread_tags *tags = &thread_tags[((size_t)tid + distance) % THREADS_MAX];
-    if (tags->tid == tid) return tags;
+    size_t index = ((size_t)tid + distance) % THREADS_MAX;
+    if (thread_tags_owners[index] == tid) return &thread_tags[index];
   }
   return NULL;
 }

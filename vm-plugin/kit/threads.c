@@ -13,7 +13,7 @@ static void release(void *entry) {
   struct thread_tags *tags = entry;
   lock(LOCK_HOSTS);
   tags->labels = tags->task_labels = tags->name_version = 0;
-  tags->tid = 0;
+  thread_tags_owners[tags - thread_tags] = 0;
   unlock(LOCK_HOSTS);
 }
 
@@ -21,8 +21,8 @@ static void release(void *entry) {
 static void in_child(void) {
   const struct thread_tags *old = thread_tags_own(false);
   uint32_t labels = old ? old->labels : 0, task_labels = old ? old->task_labels : 0;
-  for (struct thread_tags *tags = thread_tags; tags < thread_tags + THREADS_MAX; tags++)
-    if (tags->tid) release(tags);
+  for (size_t i = 0; i < THREADS_MAX; i++)
+    if (thread_tags_owners[i]) release(&thread_tags[i]);
   pthread_setspecific(own_tags, NULL);
   struct thread_tags *tags = thread_tags_own(labels || task_labels);
   if (!tags) return;
@@ -44,11 +44,11 @@ static struct thread_tags *find_or_add(pid_t tid) {
   lock(LOCK_HOSTS);
   struct thread_tags *found = thread_tags_find(tid);
   for (size_t distance = 0; !found && distance < THREADS_MAX; distance++) {
-    struct thread_tags *tags = &thread_tags[((size_t)tid + distance) % THREADS_MAX];
-    if (tags->tid) continue;
+    size_t index = ((size_t)tid + distance) % THREADS_MAX;
+    if (thread_tags_owners[index]) continue;
     if (distance >= thread_tags_reach) thread_tags_reach = distance + 1;
-    tags->tid = tid;
-    found = tags;
+    thread_tags_owners[index] = tid;
+    found = &thread_tags[index];
   }
   unlock(LOCK_HOSTS);
   return found;
@@ -63,9 +63,11 @@ struct thread_tags *thread_tags_own(bool may_add) {
 }
 
 void thread_set_name(pid_t tid, struct text name) {
-  struct thread_tags *tags = tid == gettid() ? thread_tags_own(true) : find_or_add(tid);
+  if (tid == getpid()) return;
+  if (name.size && !(tid == gettid() ? thread_tags_own(true) : find_or_add(tid))) return;
   lock(LOCK_HOSTS);
-  if (tags && tags->tid == tid) { /* or else the thread has just ended */
+  struct thread_tags *tags = thread_tags_find(tid); /* again, since the thread may have ended */
+  if (tags) {
     tags->name_version++;
     thread_name_copy(tags->name, name);
     tags->name_version++;
