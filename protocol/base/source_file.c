@@ -19,7 +19,8 @@ bool source_file_read(const char *path, size_t limit, struct buffer *text, struc
   return text->size > 0;
 }
 
-bool source_file_is_unchanged_since(const struct stat *facts, uint64_t time) {
+bool source_file_predates(const struct stat *facts, const struct process_stat *process) {
   uint64_t changed = (uint64_t)facts->st_ctim.tv_sec * SECOND + (uint64_t)facts->st_ctim.tv_nsec;
-  return changed <= clock_read(CLOCK_REALTIME) - clock_now() + time;
+  return changed <=
+         clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME) + process->started_before;
 }

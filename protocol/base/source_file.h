@@ -4,8 +4,8 @@
 #define PROTOCOL_BASE_SOURCE_FILE_H
 
 #include "protocol/base/buffer.h"
-#include "protocol/base/cursor.h"
 #include "protocol/base/hash.h"
+#include "protocol/base/process_facts.h"
 
 #include <sys/stat.h>
 
@@ -13,9 +13,9 @@
  * receives what the system says of the file once it has been read. */
 bool source_file_read(const char *path, size_t limit, struct buffer *text, struct stat *facts);
 
-/* Whether the file has not been written or replaced since `time`, on CLOCK_MONOTONIC. It goes by
- * the change time, since a deployment may install a new file with an old modification time. */
-bool source_file_is_unchanged_since(const struct stat *facts, uint64_t time);
+/* Whether the file has not been written or replaced since the process started. It goes by the
+ * change time, since a deployment may install a new file with an old modification time. */
+bool source_file_predates(const struct stat *facts, const struct process_stat *process);
 
 /* The id of the RECORD_SOURCE that holds this text. */
 static inline uint64_t source_id(struct text text) {

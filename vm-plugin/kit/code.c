@@ -2,6 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "vm-plugin/code/registry.h"
+#include "vm-plugin/output/reports.h"
 #include "vm-plugin/publish/publish.h"
 
 uint64_t code_new_id(void) { return registry_new_id(); }
@@ -23,4 +24,13 @@ uint64_t code_report_unpublished(struct code_writer *writer, struct record_code 
   uint64_t id = code_report(writer, fixed, name, bytes);
   publish_pause(false);
   return id;
+}
+
+void code_report_event(struct code_writer *writer, struct record_event event, const char *reason) {
+  event.header = (struct record){.kind = RECORD_EVENT, .time = clock_now()};
+  size_t begin = record_begin(&writer->records, &event, sizeof event);
+  record_add_text(&writer->records, text_of(reason));
+  record_end(&writer->records, begin);
+  report_once(&writer->records);
+  code_writer_reset(writer);
 }

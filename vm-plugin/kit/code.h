@@ -27,6 +27,10 @@ uint64_t code_report(struct code_writer *writer, struct record_code fixed, struc
 uint64_t code_report_unpublished(struct code_writer *writer, struct record_code fixed,
                                  struct text name, struct text bytes);
 
+/* Reports that the JIT has just given up on code, or thrown all of it away, after any functions in
+ * the writer's `records`. It fills in the header, and resets the writer. */
+void code_report_event(struct code_writer *writer, struct record_event event, const char *reason);
+
 /* False once the code has been removed, or newer code has taken its place. */
 bool code_is_alive(uint64_t id);
 

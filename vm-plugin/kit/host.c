@@ -1,5 +1,6 @@
 #include "vm-plugin/kit/host.h"
 
+#include "vm-plugin/output/shared.h"
 #include "vm-plugin/publish/publish.h"
 #include "vm-plugin/sampler/accounts.h"
 #include "vm-plugin/sampler/options.h"
@@ -12,6 +13,7 @@ vmscope_status host_parse_options(const char *query, struct options *options) {
   return options_parse(options, query, false);
 }
 
+bool host_is_under_run(void) { return shared_arena() != NULL; }
 bool host_is_publishing(void) { return publish_is_on(); }
 void host_work_begin(void) { accounts_excuse(true); }
 void host_work_end(void) { accounts_excuse(false); }

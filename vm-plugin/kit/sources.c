@@ -2,7 +2,6 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/map.h"
-#include "protocol/code_maps/writer_process.h"
 #include "vm-plugin/output/reports.h"
 
 #include <limits.h>
@@ -12,7 +11,7 @@
 enum { KEPT_BYTES = 8 << 20 };
 
 static char first_folder[PATH_MAX];
-static uint64_t started; /* rounded up, since the kernel counts it in ticks */
+static struct process_stat process; /* that loaded the code; in a forked child, an ancestor */
 
 /* By path and version. One with an id of 0 has changed since the start, and so will never count. */
 static struct map files;
@@ -22,10 +21,9 @@ __attribute__((constructor)) static void note_first_folder(void) {
   if (!getcwd(first_folder, sizeof first_folder)) first_folder[0] = '\0';
 }
 
+/* Without /proc, the process is taken to have started now. */
 void sources_note_start(void) {
-  struct writer_process self;
-  writer_process_open(&self, 0);
-  started = self.born + SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+  if (!process_stat_read(0, &process)) process.started_before = clock_read(CLOCK_BOOTTIME);
 }
 
 bool source_read(const char *folder, struct text path, struct buffer *text, struct stat *facts) {
@@ -65,9 +63,9 @@ static void load(struct checked_file *file, struct text path, source_check *chec
                  const void *context) {
   struct stat facts;
   bool is_read = source_read(NULL, path, &file->bytes, &facts);
-  file->text = (struct text){file->bytes.data, file->bytes.size};
+  file->text = buffer_text(&file->bytes);
   bool is_current = is_read && (check ? check(context, file->text, &facts)
-                                      : source_file_is_unchanged_since(&facts, started));
+                                      : source_file_predates(&facts, &process));
   if (is_current && index_lines(file))
     file->id = source_id(file->text);
   else

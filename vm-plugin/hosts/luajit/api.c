@@ -8,7 +8,8 @@ struct lua_api lua;
 
 static void *find_in(void *handle, const struct lua_api *api, const char *name, bool *is_missing) {
   void *symbol = dlsym(handle, name);
-  if ((uintptr_t)symbol >= api->library.start && (uintptr_t)symbol < api->library.end) return symbol;
+  if ((uintptr_t)symbol >= api->library.start && (uintptr_t)symbol < api->library.end)
+    return symbol;
   dlerror();
   *is_missing = true;
   return NULL;

@@ -42,7 +42,8 @@ struct function_summary function_summarize(struct memory *memory, const struct f
 /* Call it when a new prototype has been made at this address. */
 void function_forget(uint64_t prototype);
 
-/* The id that the function has in a chunk of that name. Compiling its source again gives the same. */
+/* The id that the function has in a chunk of that name. Compiling its source again gives the same.
+ */
 uint64_t function_id_in(struct memory *memory, const struct function *function,
                         struct text chunk_name);
 

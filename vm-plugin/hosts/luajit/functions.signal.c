@@ -1,7 +1,6 @@
 #include "vm-plugin/hosts/luajit/functions.h"
 
 #include "protocol/base/fixed_writer.h"
-#include "protocol/base/fixed_writer.h"
 
 enum {
   CACHED_FUNCTIONS = 16384,
@@ -92,7 +91,8 @@ static bool may_be_code(struct text name) {
 
 struct text chunk_file(struct text name, char file[FUNCTION_TEXT_MAX]) {
   if (name.size && (*name.data == '@' || *name.data == '='))
-    return (struct text){name.data + 1, name.size > FUNCTION_TEXT_MAX ? FUNCTION_TEXT_MAX : name.size - 1};
+    return (struct text){name.data + 1,
+                         name.size > FUNCTION_TEXT_MAX ? FUNCTION_TEXT_MAX : name.size - 1};
   struct fixed_writer writer = fixed_writer_over(file, FUNCTION_TEXT_MAX);
   fixed_write_string(&writer, "[string ");
   if (may_be_code(name)) {

@@ -6,8 +6,8 @@
 #include "vm-plugin/hosts/luajit/declarations.h"
 #include "vm-plugin/hosts/luajit/functions.h"
 #include "vm-plugin/hosts/luajit/sources.h"
-#include "vm-plugin/kit/sources.h"
 #include "vm-plugin/kit/host.h"
+#include "vm-plugin/kit/sources.h"
 
 enum { DECLARED_BYTES = 1 << 20, BYTECODE_MARK = 0x1b };
 

@@ -1,7 +1,7 @@
 #include "vm-plugin/hosts/luajit/sources.h"
 
-#include "vm-plugin/kit/sources.h"
 #include "vm-plugin/kit/host.h"
+#include "vm-plugin/kit/sources.h"
 
 #include <limits.h>
 #include <stdlib.h>

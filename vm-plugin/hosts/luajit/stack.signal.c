@@ -109,8 +109,7 @@ static bool add_calling_trace(struct walk *walk, uint64_t global) {
     return false;
   for (uint64_t i = 0; i < HELPER_WORDS; i++) {
     uint64_t word = memory_u64(memory, walk->registers.value[REGISTER_SP] + i * SLOT);
-    if (word - trace.code < trace.code_size)
-      return walk_add_return(walk, word);
+    if (word - trace.code < trace.code_size) return walk_add_return(walk, word);
   }
   return false;
 }

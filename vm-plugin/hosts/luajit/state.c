@@ -7,8 +7,8 @@
 #include "vm-plugin/hosts/luajit/line_marks.h"
 #include "vm-plugin/hosts/luajit/trace_log.h"
 #include "vm-plugin/hosts/luajit/traces.h"
-#include "vm-plugin/kit/labels.h"
 #include "vm-plugin/kit/host.h"
+#include "vm-plugin/kit/labels.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -135,7 +135,8 @@ struct python_function *pypy_function_by_number(uint64_t number, uint64_t code) 
   return find(number, code, 0);
 }
 
-/* A decorated function begins at its first decorator. Modules and lambdas have names like <this>. */
+/* A decorated function begins at its first decorator. Modules and lambdas have names like <this>.
+ */
 static bool has_definition(const struct checked_file *file, struct text name, uint32_t first) {
   enum { DECORATOR_LINES = 64 };
   for (uint32_t i = 0; i < DECORATOR_LINES; i++) {

@@ -206,8 +206,7 @@ static void name_thread(pid_t tid, const char *name) { thread_set_name(tid, text
 static const struct hook_export {
   const char *name, *type;
   const void *function;
-}
-exports[] = {
+} exports[] = {
     {pypy_hooks_source, NULL, NULL},
     {"probe_frames", "int(*)(char*,char*,char*,size_t,char*,size_t,uint32_t,uint32_t,uint32_t)",
      probe_frames},

@@ -23,7 +23,8 @@ bool pypy_probe_compiled(void);
 /* Finds the codemap, if that is still to do, from an address in any block. */
 void pypy_probe_codemap(uint64_t address);
 
-/* From search.c: what is found by reading through the library. Each gives false or 0 if it fails. */
+/* From search.c: what is found by reading through the library. Each gives false or 0 if it fails.
+ */
 bool pypy_is_library(struct runtime_library *library); /* by its name, for runtime_search */
 bool pypy_search_library(struct runtime_library *library);
 uint64_t pypy_search_codemap(const struct runtime_library *library, uint64_t address);

@@ -55,7 +55,8 @@ static void add_name(struct buffer *name, const struct block_report *report,
 
 static void add_regions(struct code_writer *writer, const struct anatomy *anatomy) {
   uint32_t entry = anatomy->entry;
-  code_writer_add_region(writer, 0, VMSCOPE_REGION_BODY, anatomy->loop ? "first iteration" : "body");
+  code_writer_add_region(writer, 0, VMSCOPE_REGION_BODY,
+                         anatomy->loop ? "first iteration" : "body");
   if (anatomy->loop)
     code_writer_add_region(writer, anatomy->loop - entry, VMSCOPE_REGION_LOOP, "loop");
   if (anatomy->body_end < anatomy->stubs)
@@ -88,8 +89,8 @@ uint64_t pypy_report_block(const struct block_report *report) {
   struct buffer activations = {0};
   uint64_t id = 0;
   if (report->block->size <= CODE_MAX_SIZE && find_again(report->block, &activations)) {
-    struct spans spans = {code_new_id(), report->block,
-                          (const struct activation *)activations.data, .anatomy = report->anatomy};
+    struct spans spans = {code_new_id(), report->block, (const struct activation *)activations.data,
+                          .anatomy = report->anatomy};
     if (report->compilation && report->compilation->listing)
       pypy_operations_describe(&spans, report->compilation->listing);
     else
@@ -110,8 +111,9 @@ void pypy_report_freed(const struct block *block, uint64_t time) {
   struct code_writer writer = {0};
   struct record_code code = {
       .header.time = time, .address = block->start, .category = CATEGORY_JIT};
-  uint64_t id = code_report_unpublished(&writer, code, text_of("(freed before it was read)"),
-                                        (struct text){memset(traps, TRAP, block->size), block->size});
+  uint64_t id =
+      code_report_unpublished(&writer, code, text_of("(freed before it was read)"),
+                              (struct text){memset(traps, TRAP, block->size), block->size});
   if (id) vmscope_code_remove(id);
   code_writer_free(&writer);
   free(traps);

@@ -1,4 +1,5 @@
-/* Adds Python frames to a sample. These run in the signal handler; kit/host.h has their contracts. */
+/* Adds Python frames to a sample. These run in the signal handler; kit/host.h has their contracts.
+ */
 #ifndef HOSTS_PYPY_STACK_H
 #define HOSTS_PYPY_STACK_H
 

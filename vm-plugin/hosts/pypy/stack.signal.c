@@ -324,7 +324,6 @@ void pypy_stack_finish(struct walk *walk) {
   if (python->is_confirmed) add_interpreted(walk, python->count);
   /* Beyond the outermost Python frame lies the VM's start, or in a greenlet a stale stack. */
   if (python->python_end && python->next == python->count) *count = python->python_end;
-  if (!python->is_whole && walk_last_frame(walk)->kind != FRAME_CUT)
-    walk_add_cut(walk);
+  if (!python->is_whole && walk_last_frame(walk)->kind != FRAME_CUT) walk_add_cut(walk);
   if (!walk->sample.category) walk->sample.category = python->category;
 }
