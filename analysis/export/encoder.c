@@ -17,15 +17,16 @@ enum {
   GZIP_MEMORY = 8
 };
 
-static bool check(struct encoder *encoder, vmscope_status status) {
+static bool keep_failure(struct encoder *encoder, vmscope_status status) {
   if (!encoder->model->status) encoder->model->status = status;
   return model_ok(encoder->model);
 }
 
 bool encoder_open(struct encoder *encoder, bool is_private) {
   if (!model_ok(encoder->model)) return false;
+  enum output_kind kind = is_private ? OUTPUT_PRIVATE_EXPORT : OUTPUT_PUBLIC_EXPORT;
   return encoder->descriptor >= 0 ||
-         check(encoder, output_create_export(encoder->path, is_private, &encoder->output));
+         keep_failure(encoder, output_create(encoder->path, kind, &encoder->output));
 }
 
 static void write_stream(struct encoder *encoder, const char *bytes, size_t size) {
@@ -47,7 +48,7 @@ static void write_stream(struct encoder *encoder, const char *bytes, size_t size
 static void write_out(struct encoder *encoder, const char *bytes, size_t size) {
   if (!size || !model_ok(encoder->model)) return;
   if (encoder->output)
-    check(encoder, output_write(encoder->output, bytes, size, encoder->written));
+    keep_failure(encoder, output_write(encoder->output, bytes, size, encoder->written));
   else
     write_stream(encoder, bytes, size);
   encoder->written += size;
@@ -69,7 +70,7 @@ static void write_base64(struct encoder *encoder, bool last) {
     memset(out + count + 1, '=', 3 - count);
     buffer_add(&text, out, sizeof out);
   }
-  if (text.failed) check(encoder, error_no_memory());
+  if (text.failed) keep_failure(encoder, error_no_memory());
   write_out(encoder, text.data, text.size);
   buffer_free(&text);
   bytes->size -= size;
@@ -83,7 +84,7 @@ static void compress_bytes(struct encoder *encoder, bool last) {
   compressor->avail_in = (unsigned)encoder->bytes.size;
   do {
     if (!buffer_reserve(out, BLOCK_SIZE)) {
-      check(encoder, error_no_memory());
+      keep_failure(encoder, error_no_memory());
       return;
     }
     compressor->next_out = (unsigned char *)out->data + out->size;
@@ -134,12 +135,12 @@ void encoder_switch(struct encoder *encoder, enum encoding encoding) {
 bool encoder_finish(struct encoder *encoder) {
   encoder_switch(encoder, ENCODING_PLAIN);
   return model_ok(encoder->model) &&
-         (!encoder->output || check(encoder, output_sync(encoder->output)));
+         (!encoder->output || keep_failure(encoder, output_sync(encoder->output)));
 }
 
 bool encoder_publish(struct encoder *encoder) {
   return model_ok(encoder->model) &&
-         (!encoder->output || check(encoder, output_publish(encoder->output)));
+         (!encoder->output || keep_failure(encoder, output_publish(encoder->output)));
 }
 
 void encoder_close(struct encoder *encoder) {

@@ -4,9 +4,14 @@
 
 #include <stdbool.h>
 
+struct export_job;
+typedef void format_writer(struct export_job *export);
+
 struct export_format {
   const char *name;
-  const char *extension; /* the usual one, with its dot */
+  format_writer *write;
+  const char *extension;       /* the usual one, with its dot */
+  const char *other_extension; /* or NULL */
   const char *companion; /* what a second file adds to the first one's name; NULL if it has none */
   bool is_text;          /* fit for a terminal */
   bool is_private; /* holds source or code, as a profile does, so only its owner may read it */

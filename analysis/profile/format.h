@@ -1,4 +1,4 @@
-/* What marks an SQLite file as a profile, and how its readers and its writer keep apart. */
+/* What marks an SQLite file as a profile, how one is opened safely, and how it is locked. */
 #ifndef ANALYSIS_PROFILE_FORMAT_H
 #define ANALYSIS_PROFILE_FORMAT_H
 

@@ -20,7 +20,7 @@ enum {
   AT_READ_VERSION = 19
 };
 
-static vmscope_status refuse(const char *path, int error) {
+static vmscope_status fail_with(const char *path, int error) {
   switch (error) {
   case ENOMEM: return error_no_memory();
   case EISDIR: return error_set(VMSCOPE_BAD_FILE, "%s is a directory, not a profile", path);
@@ -38,7 +38,7 @@ static vmscope_status open_locked(const char *path, int *descriptor, struct stat
   for (int tries = 0; tries < LOCK_TRIES; tries++) {
     *descriptor = regular_file_open(path, status);
     if (*descriptor < 0 && errno == EWOULDBLOCK) continue;
-    if (*descriptor < 0) return refuse(path, errno);
+    if (*descriptor < 0) return fail_with(path, errno);
     if (format_lock(*descriptor, F_RDLCK) && fstat(*descriptor, status) == 0 &&
         (status->st_nlink > 0 || tries > 0))
       return VMSCOPE_OK;
@@ -54,12 +54,12 @@ static vmscope_status load(int descriptor, size_t size, const char *path, struct
   void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | (copy ? MAP_ANONYMOUS | MAP_POPULATE : MAP_NORESERVE),
                      copy ? -1 : descriptor, 0);
-  if (bytes == MAP_FAILED) return refuse(path, errno);
+  if (bytes == MAP_FAILED) return fail_with(path, errno);
   *image = (struct image){bytes, size};
   size_t done = copy ? 0 : size;
   while (done < size) {
     ssize_t got = read(descriptor, image->bytes + done, size - done);
-    if (got < 0 && errno != EINTR) return refuse(path, errno);
+    if (got < 0 && errno != EINTR) return fail_with(path, errno);
     if (got == 0) break;
     if (got > 0) done += (size_t)got;
   }

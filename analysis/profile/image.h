@@ -1,5 +1,5 @@
-/* A profile file as it was at one moment, in memory. No descriptor stays open, since a program that
- * we live in may close it and use its number again. */
+/* A profile file as it was at one moment, in memory. No descriptor stays open, since the program
+ * that has loaded this library may close it and use its number again. */
 #ifndef ANALYSIS_PROFILE_IMAGE_H
 #define ANALYSIS_PROFILE_IMAGE_H
 

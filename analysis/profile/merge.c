@@ -17,7 +17,7 @@ static struct cursor cursor_of(sqlite3_context *context, sqlite3_value *value) {
   return bytes ? cursor_over(bytes, size) : cursor_over("", 0);
 }
 
-static void give_blob(sqlite3_context *context, struct buffer *blob) {
+static void return_blob(sqlite3_context *context, struct buffer *blob) {
   if (blob->failed)
     sqlite3_result_error_nomem(context);
   else
@@ -54,7 +54,7 @@ static void shift_tallies(sqlite3_context *context, int count, sqlite3_value **v
   for (struct cursor cursor = cursor_of(context, values[0]); batch_unpack(&cursor, &sample);)
     batch_pack(&shifted, &previous,
                (struct packed_sample){sample.time, sample.tally + shift, sample.weight});
-  give_blob(context, &shifted);
+  return_blob(context, &shifted);
 }
 
 /* The statement is prepared at the first call, since its table is made by the script. */
@@ -86,7 +86,7 @@ static void renumber(sqlite3_context *context, sqlite3_value *value, bool steps)
     format_add_number(&blob, third);
     buffer_add(&blob, bytecode.data, bytecode.size);
   }
-  give_blob(context, &blob);
+  return_blob(context, &blob);
   if (result != SQLITE_OK) sqlite3_result_error_code(context, result);
 }
 

@@ -11,7 +11,7 @@ struct native_writer {
   struct native_set *set;
   struct tables *tables;
   struct shared_library *library;
-  struct piece piece;
+  struct native_piece piece;
   struct buffer name; /* a copy of the piece's */
   uint32_t row, function;
   uint32_t has;
@@ -22,7 +22,7 @@ struct native_writer {
 };
 
 static void open_native(struct native_writer *code, struct native_set *set, struct tables *tables,
-                        struct shared_library *library, const struct piece *piece) {
+                        struct shared_library *library, const struct native_piece *piece) {
   *code = (struct native_writer){set, tables, library, .piece = *piece};
   buffer_add_string(&code->name, piece->name);
   code->piece.name = buffer_string(&code->name);
@@ -184,7 +184,7 @@ static void visit(struct native_writer *code, struct lines *lines, uint64_t star
 /* Every stack has a caller in the C library, whose DWARF takes long to unpack. So costly DWARF is
  * opened only for a sample in the library itself. */
 static void make_frames(struct native_writer *code, uint64_t address, bool leaf) {
-  const struct piece *piece = &code->piece;
+  const struct native_piece *piece = &code->piece;
   struct lines *lines = piece->executable ? binary_lines(code->library->binary, leaf) : NULL;
   if (lines) visit(code, lines, piece->start, piece->start + 1, find_home);
   bool lacks_lines = lines && !(code->has & HAS_LINES);
@@ -219,7 +219,7 @@ enum category native_add_frames(struct native_set *set, struct recorded_process 
     return site->category;
   }
   size_t first = frames->size, index = sites->size;
-  struct piece piece = binary_piece(library->binary, address);
+  struct native_piece piece = binary_piece(library->binary, address);
   struct native_writer code;
   open_native(&code, set, tables, library, &piece);
   code.machinery = machinery;
@@ -242,7 +242,8 @@ enum category native_add_frames(struct native_set *set, struct recorded_process 
 }
 
 uint32_t native_target_row(struct native_set *set, struct recorded_process *process,
-                           struct mapping *mapping, const struct piece *piece, uint64_t time) {
+                           struct mapping *mapping, const struct native_piece *piece,
+                           uint64_t time) {
   struct native_writer code;
   open_native(&code, set, process->tables, mapping->library, piece);
   bool wanted = !(code.has & HAS_BYTES) && piece->end - piece->start <= TARGET_MAX_SIZE;

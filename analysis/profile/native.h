@@ -23,7 +23,8 @@ enum category native_add_frames(struct native_set *set, struct recorded_process 
 /* The row of a piece that sampled code refers to. A small one gets its bytes stored, so that a call
  * can be followed into it. */
 uint32_t native_target_row(struct native_set *set, struct recorded_process *process,
-                           struct mapping *mapping, const struct piece *piece, uint64_t time);
+                           struct mapping *mapping, const struct native_piece *piece,
+                           uint64_t time);
 
 /* Frees everything, which also readies the set for a new file. */
 void native_reset(struct native_set *set);

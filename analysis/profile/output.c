@@ -20,14 +20,14 @@
 enum { MAX_LINKS = 40, MAX_NAME_TRIES = 100, COPY_SIZE = 64 << 10, NAME_KEPT = 200 };
 enum { DESCRIPTOR_PATH_SIZE = 48, PRIVATE_MODE = 0600, ORDINARY_MODE = 0666 };
 
-struct range {
+struct byte_range {
   uint64_t offset, size;
 };
 
 struct output {
   char *path; /* as it was given, for messages */
-  bool overwrite, is_export;
-  enum claim_kind claim_kind;
+  enum output_kind kind;
+  bool is_export;
   int claim; /* on the name, or -1 */
   mode_t mode;
   int directory;                                     /* -1 if the output is thrown away */
@@ -41,7 +41,7 @@ struct output {
   struct buffer block;   /* for copying */
 };
 
-static vmscope_status refuse(const struct output *output, int error) {
+static vmscope_status fail_with(const struct output *output, int error) {
   if (error == ENOMEM) return error_no_memory();
   return error_set(VMSCOPE_SYSTEM, "cannot write %s: %s", output->path, strerror(error));
 }
@@ -52,27 +52,27 @@ static void close_file(int *descriptor) {
 }
 
 /* Sets `directory` and `name` to where `path` leads, whether or not something is there. */
-static vmscope_status follow(struct output *output) {
+static vmscope_status resolve_path(struct output *output) {
   char path[PATH_MAX];
   if (snprintf(path, sizeof path, "%s", output->path) >= (int)sizeof path)
-    return refuse(output, ENAMETOOLONG);
+    return fail_with(output, ENAMETOOLONG);
   for (int links = 0; links < MAX_LINKS; links++) {
     char *slash = strrchr(path, '/');
     const char *name = slash ? slash + 1 : path;
-    if (!name[0]) return refuse(output, slash ? EISDIR : ENOENT);
-    if (strlen(name) > NAME_MAX) return refuse(output, ENAMETOOLONG);
+    if (!name[0]) return fail_with(output, slash ? EISDIR : ENOENT);
+    if (strlen(name) > NAME_MAX) return fail_with(output, ENAMETOOLONG);
     memcpy(output->name, name, strlen(name) + 1);
     if (slash) slash[1] = '\0';
     int directory = openat(links ? output->directory : AT_FDCWD, slash ? path : ".",
                            O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (directory < 0) return refuse(output, errno);
+    if (directory < 0) return fail_with(output, errno);
     close_file(&output->directory);
     output->directory = directory;
     ssize_t size = readlinkat(directory, output->name, path, sizeof path - 1);
     if (size < 0) return VMSCOPE_OK;
     path[size] = '\0';
   }
-  return refuse(output, ELOOP);
+  return fail_with(output, ELOOP);
 }
 
 bool output_is_read_only(int at, const char *path) {
@@ -85,15 +85,15 @@ bool output_is_read_only(int at, const char *path) {
 static vmscope_status check_replaceable(const struct output *output) {
   struct stat status;
   if (fstatat(output->directory, output->name, &status, 0) != 0)
-    return errno == ENOENT ? VMSCOPE_OK : refuse(output, errno);
+    return errno == ENOENT ? VMSCOPE_OK : fail_with(output, errno);
   if (!S_ISREG(status.st_mode))
     return error_set(VMSCOPE_INVALID, "cannot write %s: it is not a regular file", output->path);
-  if (output->overwrite) return VMSCOPE_OK;
+  if (output->kind == OUTPUT_FORCED_RECORDING) return VMSCOPE_OK;
   if (output_is_read_only(output->directory, output->name))
     return error_set(VMSCOPE_INVALID, "%s is read-only, so it is not overwritten", output->path);
   if (status.st_size == 0) return VMSCOPE_OK;
   int file = openat(output->directory, output->name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  if (file < 0) return refuse(output, errno);
+  if (file < 0) return fail_with(output, errno);
   unsigned char header[FORMAT_HEADER_SIZE];
   ssize_t size = read(file, header, sizeof header);
   close(file);
@@ -117,8 +117,9 @@ static void remove_draft(struct output *output) {
 }
 
 /* A lease is granted only on a file that nobody else has open, so asking for one finds even readers
- * that take no lock, such as cp. Should it be broken at once, the signal is a harmless one. */
-static bool is_only_ours(int descriptor) {
+ * that take no lock, such as cp. If it is broken at once, the signal is SIGURG, which is harmless.
+ */
+static bool is_open_only_here(int descriptor) {
   return fcntl(descriptor, F_SETSIG, SIGURG) == 0 && fcntl(descriptor, F_SETLEASE, F_WRLCK) == 0 &&
          fcntl(descriptor, F_SETLEASE, F_UNLCK) == 0;
 }
@@ -131,7 +132,7 @@ static vmscope_status create_draft(struct output *output) {
     if (output->draft >= 0) return VMSCOPE_OK;
     if (errno != EEXIST) break;
   }
-  return refuse(output, errno);
+  return fail_with(output, errno);
 }
 
 /* The only way to give a name to an open file needs /proc. */
@@ -158,7 +159,7 @@ static vmscope_status name_draft(struct output *output) {
     if (errno != EEXIST) break;
   }
   output->draft_name[0] = '\0';
-  return refuse(output, errno);
+  return fail_with(output, errno);
 }
 
 static bool is_null_device(const struct stat *status) {
@@ -168,34 +169,35 @@ static bool is_null_device(const struct stat *status) {
 }
 
 static vmscope_status begin(struct output *output) {
-  /* The kernel follows the links first, since it may have reasons to refuse. */
+  /* The kernel follows the links first, since it may have reasons to fail_with. */
   struct stat found;
   if (stat(output->path, &found) != 0) {
-    if (errno != ENOENT) return refuse(output, errno);
+    if (errno != ENOENT) return fail_with(output, errno);
   } else if (is_null_device(&found)) {
     output->draft = memfd_create("vmscope-profile", MFD_CLOEXEC);
-    return output->draft >= 0 ? VMSCOPE_OK : refuse(output, errno);
+    return output->draft >= 0 ? VMSCOPE_OK : fail_with(output, errno);
   } else if (!S_ISREG(found.st_mode)) {
     return error_set(VMSCOPE_INVALID, "cannot write %s: it is %s", output->path,
                      S_ISDIR(found.st_mode) ? "a directory" : "not a regular file");
   }
-  vmscope_status status = follow(output);
+  bool is_once = output->is_export || output->kind == OUTPUT_SAVED;
+  vmscope_status status = resolve_path(output);
   if (status == VMSCOPE_OK)
-    status = claim_take(output->directory, ".", output->name, output->claim_kind, output->path,
-                        &output->claim);
+    status = claim_take(output->directory, ".", output->name,
+                        is_once ? CLAIM_SAVING : CLAIM_RECORDING, output->path, &output->claim);
   if (status == VMSCOPE_OK) status = check_replaceable(output);
   if (status != VMSCOPE_OK || (output->is_export && create_nameless_draft(output))) return status;
   return create_draft(output);
 }
 
-/* `wanted` says how the file is to be written. */
-static vmscope_status create(const char *path, struct output wanted, struct output **result) {
+vmscope_status output_create(const char *path, enum output_kind kind, struct output **result) {
   struct output *output = malloc(sizeof *output);
   if (!output) return error_no_memory();
   struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
   getrlimit(RLIMIT_FSIZE, &limit);
-  *output = wanted;
-  output->path = strdup(path);
+  *output = (struct output){strdup(path), .kind = kind};
+  output->is_export = kind == OUTPUT_PRIVATE_EXPORT || kind == OUTPUT_PUBLIC_EXPORT;
+  output->mode = kind == OUTPUT_PUBLIC_EXPORT ? ORDINARY_MODE : PRIVATE_MODE;
   output->claim = output->directory = output->draft = output->published = -1;
   output->drafting = true;
   output->size_limit = limit.rlim_cur;
@@ -205,23 +207,6 @@ static vmscope_status create(const char *path, struct output wanted, struct outp
   else
     output_destroy(output);
   return status;
-}
-
-vmscope_status output_create(const char *path, bool overwrite, struct output **result) {
-  struct output wanted = {
-      .overwrite = overwrite, .claim_kind = CLAIM_RECORDING, .mode = PRIVATE_MODE};
-  return create(path, wanted, result);
-}
-
-vmscope_status output_create_saved(const char *path, struct output **result) {
-  return create(path, (struct output){.claim_kind = CLAIM_SAVING, .mode = PRIVATE_MODE}, result);
-}
-
-vmscope_status output_create_export(const char *path, bool is_private, struct output **result) {
-  struct output wanted = {.is_export = true,
-                          .claim_kind = CLAIM_SAVING,
-                          .mode = is_private ? PRIVATE_MODE : ORDINARY_MODE};
-  return create(path, wanted, result);
 }
 
 void output_destroy(struct output *output) {
@@ -238,11 +223,11 @@ void output_destroy(struct output *output) {
 
 static vmscope_status write_draft(struct output *output, const char *bytes, size_t size,
                                   uint64_t offset) {
-  if (offset + size > output->size_limit) return refuse(output, EFBIG);
+  if (offset + size > output->size_limit) return fail_with(output, EFBIG);
   for (size_t done = 0; done < size;) {
     ssize_t written = pwrite(output->draft, bytes + done, size - done, (off_t)(offset + done));
     if (written < 0 && errno == EINTR) continue;
-    if (written <= 0) return refuse(output, written < 0 ? errno : ENOSPC);
+    if (written <= 0) return fail_with(output, written < 0 ? errno : ENOSPC);
     done += (size_t)written;
   }
   return VMSCOPE_OK;
@@ -252,13 +237,13 @@ vmscope_status output_read(struct output *output, void *bytes, size_t size, uint
   int file = output->drafting ? output->draft : output->published;
   ssize_t got = pread(file, bytes, size, (off_t)offset);
   if (got == (ssize_t)size) return VMSCOPE_OK;
-  if (got < 0) return refuse(output, errno);
+  if (got < 0) return fail_with(output, errno);
   return error_set(VMSCOPE_SYSTEM, "cannot write %s: something else cut it short", output->path);
 }
 
 uint64_t output_size(const struct output *output) { return output->size; }
 
-static vmscope_status copy_to_draft(struct output *output, struct range range) {
+static vmscope_status copy_to_draft(struct output *output, struct byte_range range) {
   if (!buffer_reserve(&output->block, COPY_SIZE)) return error_no_memory();
   vmscope_status status = VMSCOPE_OK;
   for (uint64_t done = 0; status == VMSCOPE_OK && done < range.size; done += COPY_SIZE) {
@@ -270,26 +255,26 @@ static vmscope_status copy_to_draft(struct output *output, struct range range) {
   return status;
 }
 
-/* Not if it was removed, if someone has linked it elsewhere, or if a reader holds it. */
-static bool claim_draft(const struct output *output) {
+/* Locks the draft, unless it was removed, is linked elsewhere, or is open in a reader. */
+static bool can_reuse_draft(const struct output *output) {
   struct stat status;
   return output->draft >= 0 && fstat(output->draft, &status) == 0 && status.st_nlink == 1 &&
-         (!output->has_leases || is_only_ours(output->draft)) &&
+         (!output->has_leases || is_open_only_here(output->draft)) &&
          format_lock(output->draft, F_WRLCK);
 }
 
-static vmscope_status catch_up(struct output *output) {
+static vmscope_status update_draft(struct output *output) {
   vmscope_status status = VMSCOPE_OK;
-  if (claim_draft(output)) {
-    const struct range *changes = (const struct range *)output->changes.data;
+  if (can_reuse_draft(output)) {
+    const struct byte_range *changes = (const struct byte_range *)output->changes.data;
     for (size_t i = 0; status == VMSCOPE_OK && i < output->changes.size / sizeof *changes; i++)
       status = copy_to_draft(output, changes[i]);
   } else {
     remove_draft(output);
     status = create_draft(output);
     if (status == VMSCOPE_OK && !output->has_leases)
-      output->has_leases = is_only_ours(output->draft);
-    if (status == VMSCOPE_OK) status = copy_to_draft(output, (struct range){0, output->size});
+      output->has_leases = is_open_only_here(output->draft);
+    if (status == VMSCOPE_OK) status = copy_to_draft(output, (struct byte_range){0, output->size});
   }
   if (status != VMSCOPE_OK) return status;
   output->changes.size = 0;
@@ -297,9 +282,10 @@ static vmscope_status catch_up(struct output *output) {
   return VMSCOPE_OK;
 }
 
-static void remember_change(struct output *output, struct range range) {
+static void remember_change(struct output *output, struct byte_range range) {
   struct buffer *changes = &output->changes;
-  struct range *last = changes->size ? (struct range *)(changes->data + changes->size) - 1 : NULL;
+  struct byte_range *last =
+      changes->size ? (struct byte_range *)(changes->data + changes->size) - 1 : NULL;
   if (last && last->offset + last->size == range.offset)
     last->size += range.size;
   else
@@ -308,16 +294,16 @@ static void remember_change(struct output *output, struct range range) {
 
 vmscope_status output_write(struct output *output, const void *bytes, size_t size,
                             uint64_t offset) {
-  vmscope_status status = output->drafting ? VMSCOPE_OK : catch_up(output);
+  vmscope_status status = output->drafting ? VMSCOPE_OK : update_draft(output);
   if (status != VMSCOPE_OK) return status;
-  if (output->published >= 0) remember_change(output, (struct range){offset, size});
+  if (output->published >= 0) remember_change(output, (struct byte_range){offset, size});
   if (output->changes.failed) return error_no_memory();
   if (offset + size > output->size) output->size = offset + size;
   return write_draft(output, bytes, size, offset);
 }
 
 vmscope_status output_sync(struct output *output) {
-  return fdatasync(output->draft) == 0 || errno == EINVAL ? VMSCOPE_OK : refuse(output, errno);
+  return fdatasync(output->draft) == 0 || errno == EINVAL ? VMSCOPE_OK : fail_with(output, errno);
 }
 
 static bool path_holds_published(const struct output *output) {
@@ -353,7 +339,7 @@ vmscope_status output_publish(struct output *output) {
     if (status == VMSCOPE_OK && !output->draft_name[0]) status = name_draft(output);
     if (status != VMSCOPE_OK) return status;
     if (renameat(output->directory, output->draft_name, output->directory, output->name) != 0)
-      return refuse(output, errno);
+      return fail_with(output, errno);
     close_file(&output->published);
   }
   int published = output->draft;

@@ -1,4 +1,6 @@
-/* A profile on its way to a path, where it is only ever seen whole. Not thread-safe.
+/* Writes a profile or an export so that its path only ever shows a whole file. Not thread-safe.
+ *
+ * Order: output_create; output_write and output_publish as often as wanted; output_destroy.
  *
  * Writes go to a draft beside the path, and publishing swaps the two names in one step. The file
  * that was swapped out becomes the next draft, once it has been given the writes that it missed. If
@@ -13,16 +15,19 @@
 
 struct output;
 
-/* Makes an empty draft, and claims `path` for a recording until output_destroy. See builder_create
- * for what is refused. A symbolic link at `path` is followed, and /dev/null takes everything. */
-vmscope_status output_create(const char *path, bool overwrite, struct output **result);
+enum output_kind {
+  OUTPUT_RECORDING, /* claims the path for itself; replaces only a profile or an empty file */
+  OUTPUT_FORCED_RECORDING, /* the same, but replaces any regular file, even a read-only one */
+  OUTPUT_SAVED,            /* a profile that is published once; others may save there meanwhile */
+  /* Published once, and replaces any file but a profile. Where the file system allows, the draft
+   * has no name, so that not even a kill leaves it behind. */
+  OUTPUT_PRIVATE_EXPORT,
+  OUTPUT_PUBLIC_EXPORT /* the only kind that others may read, as the umask allows */
+};
 
-/* The same for a profile that is published once. Others may save to `path` meanwhile. */
-vmscope_status output_create_saved(const char *path, struct output **result);
-
-/* The same for a file that is no profile and is published once. It replaces any file but a profile.
- * Where the file system allows, the draft has no name, so that not even a kill leaves it behind. */
-vmscope_status output_create_export(const char *path, bool is_private, struct output **result);
+/* Makes an empty draft, and claims `path` (see claim.h) until output_destroy. A symbolic link at
+ * `path` is followed, and /dev/null discards everything. */
+vmscope_status output_create(const char *path, enum output_kind kind, struct output **result);
 
 /* Whether a file is not to be replaced or removed unasked: we may not write it, or its owner may
  * not, which also holds for root. `at` is as for openat. */

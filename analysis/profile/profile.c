@@ -140,7 +140,8 @@ vmscope_status analysis_merge(int64_t first, int64_t second, int64_t *profile) {
 
 static vmscope_status save(struct image image, const char *path) {
   struct output *output = NULL;
-  vmscope_status status = image.bytes ? output_create_saved(path, &output) : error_no_memory();
+  vmscope_status status =
+      image.bytes ? output_create(path, OUTPUT_SAVED, &output) : error_no_memory();
   if (status == VMSCOPE_OK) status = output_write(output, image.bytes, image.size, 0);
   if (status == VMSCOPE_OK) status = output_sync(output);
   if (status == VMSCOPE_OK) status = output_publish(output);

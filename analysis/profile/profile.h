@@ -1,4 +1,5 @@
-/* An open profile, as the views see it. */
+/* An open profile, as the views see it. Any thread may use a handle, but one at a time is inside a
+ * profile. Closing a handle that is in use frees the profile when its last user releases it. */
 #ifndef ANALYSIS_PROFILE_PROFILE_H
 #define ANALYSIS_PROFILE_PROFILE_H
 

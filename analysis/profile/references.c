@@ -30,7 +30,7 @@ static uint32_t imported_row(struct process_code *all, const char *name, uint64_
   uint64_t address;
   struct mapping *mapping = mapping_exporting(&all->mappings, name, time, &address);
   if (!mapping) return 0;
-  struct piece piece = binary_piece(mapping->library->binary, address);
+  struct native_piece piece = binary_piece(mapping->library->binary, address);
   return piece.executable && !piece.import
              ? native_target_row(all->native, all->process, mapping, &piece, time)
              : 0;
@@ -46,7 +46,7 @@ static void name_native(struct process_code *all, struct named_address *referenc
     if (import) reference->target = imported_row(all, import, time);
     return;
   }
-  struct piece piece = binary_piece(binary, location.offset);
+  struct native_piece piece = binary_piece(binary, location.offset);
   if (!piece.executable || code->is_stub) return;
   if (piece.named)
     name_code(reference, text_of(piece.name), location.offset - piece.start);

@@ -1,4 +1,4 @@
--- The tables of a profile. They are private: the views of docs/file-format.md are the stable face.
+-- The tables of a profile. They are private: the views of docs/file-format.md are the stable interface.
 --
 -- Times are nanoseconds on the recording machine's monotonic clock, and durations and weights are
 -- nanoseconds. NULL means not known. Categories, kinds and flags are the numbers of records.h and

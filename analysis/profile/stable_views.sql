@@ -1,4 +1,4 @@
--- The stable face of a profile, as docs/file-format.md describes it. Columns may be added here, but
+-- The stable interface of a profile, as docs/file-format.md describes it. Columns may be added here, but
 -- never removed or given another meaning.
 
 CREATE VIEW vmscope_processes AS

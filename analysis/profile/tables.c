@@ -55,7 +55,7 @@ static const char *const statement_texts[STATEMENT_COUNT] = {
     [BEGIN_TRANSACTION] = "BEGIN",
     [COMMIT_TRANSACTION] = "COMMIT"};
 
-struct tally {
+struct tally_row {
   uint32_t stack, thread, labels;
   uint16_t category;
   bool changed; /* since the last commit */
@@ -117,7 +117,8 @@ vmscope_status tables_status(const struct tables *tables) {
 vmscope_status tables_create(const char *path, bool overwrite, struct tables **result) {
   struct tables *tables = calloc(1, sizeof *tables);
   if (!tables) return error_no_memory();
-  if (path) fail(tables, output_create(path, overwrite, &tables->output));
+  enum output_kind kind = overwrite ? OUTPUT_FORCED_RECORDING : OUTPUT_RECORDING;
+  if (path) fail(tables, output_create(path, kind, &tables->output));
   if (tables->output) check(tables, output_vfs_create(tables->output, &tables->vfs));
   if (tables->status == VMSCOPE_OK &&
       check(tables, format_connect(tables->vfs ? tables->vfs->name : NULL, &tables->database)))
@@ -213,15 +214,15 @@ sqlite3_stmt *tables_run(struct tables *tables, enum statement statement,
   return execute(tables, statement, values, count);
 }
 
-static struct tally *tally_at(const struct tables *tables, uint64_t number) {
-  bool exists = number >= 1 && number <= tables->tallies.size / sizeof(struct tally);
-  return exists ? (struct tally *)tables->tallies.data + (number - 1) : NULL;
+static struct tally_row *tally_at(const struct tables *tables, uint64_t number) {
+  bool exists = number >= 1 && number <= tables->tallies.size / sizeof(struct tally_row);
+  return exists ? (struct tally_row *)tables->tallies.data + (number - 1) : NULL;
 }
 
 static void write_tallies(struct tables *tables) {
   const uint64_t *numbers = (const uint64_t *)tables->changed.data;
   for (size_t i = 0; i < tables->changed.size / sizeof *numbers; i++) {
-    struct tally *tally = tally_at(tables, numbers[i]);
+    struct tally_row *tally = tally_at(tables, numbers[i]);
     tally->changed = false;
     if (tally->samples == 0)
       TABLES_RUN(tables, DELETE_TALLY, sql_integer(numbers[i]));
@@ -291,13 +292,13 @@ uint32_t tables_tally(struct tables *tables, uint32_t stack, uint32_t thread, ui
   uint32_t key[] = {stack, thread, labels, category};
   bool fresh;
   uint32_t row = tables_row(tables, ROW_TALLY, hash_bytes(0, key, sizeof key), &fresh);
-  struct tally tally = {stack, thread, labels, (uint16_t)category, false, 0, 0};
+  struct tally_row tally = {stack, thread, labels, (uint16_t)category, false, 0, 0};
   if (fresh) tables_append(tables, &tables->tallies, &tally, sizeof tally);
   return row;
 }
 
 void tables_count(struct tables *tables, uint64_t number, int samples, uint64_t weight) {
-  struct tally *tally = tally_at(tables, number);
+  struct tally_row *tally = tally_at(tables, number);
   if (!tally) return;
   tally->samples += (uint64_t)(int64_t)samples;
   tally->weight += (uint64_t)(int64_t)samples * weight;

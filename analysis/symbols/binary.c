@@ -1,6 +1,6 @@
-/* A piece is found by asking, in turn, the host's symbols, the symbol tables, the unwind entries
- * and the sections. One that does not hold the address still narrows what the later ones may claim,
- * and a piece keeps a symbol's name only if it starts where the symbol does. */
+/* A piece is looked for in the host's symbols, the symbol tables, the unwind entries and the
+ * sections, in that order. A list that lacks the address still bounds the piece, by the gap that
+ * the address lies in. A piece keeps a symbol's name only if it starts where the symbol does. */
 #include "analysis/symbols/binary.h"
 
 #include "analysis/machine/instruction.h"
@@ -24,7 +24,7 @@ enum {
 struct host_symbol {
   struct record_symbol record;
   char *name;   /* or NULL */
-  uint64_t end; /* worked out with the `hosts` list */
+  uint64_t end; /* set by update_host_extents */
 };
 
 struct binary {
@@ -32,8 +32,8 @@ struct binary {
   uint64_t checksum;
   struct elf_file *file, *debug; /* either may be NULL */
   const char *problem;
-  bool tables_read, hosts_settled, exports_read, lines_tried, failed;
-  struct buffer sections, unwind_entries, symbols, slots, hosts; /* lists of extents */
+  bool tables_read, host_extents_valid, exports_read, lines_tried, failed;
+  struct buffer sections, unwind_entries, symbols, slots, host_extents; /* lists of extents */
   struct buffer host_symbols;
   struct map host_symbols_seen; /* by hash: every process of a tree reports the same ones */
   struct map exports;           /* hash of the name -> address + 1 */
@@ -63,7 +63,7 @@ struct binary *binary_create(const struct binary_identity *identity) {
 
 static void forget_file(struct binary *binary) {
   struct buffer *lists[] = {&binary->sections, &binary->unwind_entries, &binary->symbols,
-                            &binary->slots, &binary->hosts};
+                            &binary->slots, &binary->host_extents};
   for (size_t i = 0; i < sizeof lists / sizeof(struct buffer *); i++) buffer_free(lists[i]);
   map_free(&binary->exports);
   lines_close(binary->lines);
@@ -71,7 +71,8 @@ static void forget_file(struct binary *binary) {
   elf_file_close(binary->file);
   binary->lines = NULL;
   binary->file = binary->debug = NULL;
-  binary->tables_read = binary->hosts_settled = binary->exports_read = binary->lines_tried = false;
+  binary->tables_read = binary->host_extents_valid = binary->exports_read = binary->lines_tried =
+      false;
   binary->revision++;
 }
 
@@ -115,7 +116,7 @@ uint64_t binary_revision(const struct binary *binary) { return binary->revision;
 
 bool binary_failed(const struct binary *binary) {
   return binary->failed || binary->sections.failed || binary->unwind_entries.failed ||
-         binary->symbols.failed || binary->slots.failed || binary->hosts.failed ||
+         binary->symbols.failed || binary->slots.failed || binary->host_extents.failed ||
          binary->host_symbols.failed || binary->name.failed || binary->scratch.failed ||
          binary->path.failed;
 }
@@ -159,16 +160,16 @@ static void read_tables(struct binary *binary) {
   if (!lines_cost(binary->file))
     binary->debug = elf_file_open_debug(binary->file, binary_path(binary));
   extents_add_code_sections(&binary->sections, binary->file);
-  extents_settle(&binary->sections);
+  extents_normalize(&binary->sections);
   extents_add_unwind_entries(&binary->unwind_entries, binary->file);
-  extents_settle(&binary->unwind_entries);
+  extents_normalize(&binary->unwind_entries);
   extents_add_symbols(&binary->symbols, binary->file);
   if (binary->debug) extents_add_symbols(&binary->symbols, binary->debug);
-  extents_settle(&binary->symbols);
+  extents_normalize(&binary->symbols);
   extents_add_slots(&binary->slots, binary->file, &binary->symbols);
-  extents_settle(&binary->slots);
+  extents_normalize(&binary->slots);
   extents_add_stubs(&binary->symbols, binary->file, &binary->slots);
-  extents_settle(&binary->symbols);
+  extents_normalize(&binary->symbols);
   bound_unsized_symbols(binary);
   if (elf_file_unchanged(binary->file)) return;
   forget_file(binary);
@@ -186,11 +187,11 @@ void binary_add_symbol(struct binary *binary, const struct record_symbol *symbol
   if (!added) return;
   *added = (struct host_symbol){*symbol, name.size ? strndup(name.data, name.size) : NULL, 0};
   if ((name.size && !added->name) || !map_put(seen, hash, 1)) binary->failed = true;
-  binary->hosts_settled = false;
+  binary->host_extents_valid = false;
   binary->revision++;
 }
 
-static uint64_t claimed_end(const struct binary *binary, const struct record_symbol *symbol) {
+static uint64_t reported_end(const struct binary *binary, const struct record_symbol *symbol) {
   if (symbol->size) return symbol->address + symbol->size;
   const struct extent *entry = extents_find(&binary->unwind_entries, symbol->address, NULL);
   if (!entry) entry = extents_find(&binary->symbols, symbol->address, NULL);
@@ -217,21 +218,21 @@ static void refine_host_extent(struct binary *binary, struct extent *extent,
   if (trim) extent->end = trimmed_end(binary, extent->start, extent->end);
 }
 
-static void settle_hosts(struct binary *binary) {
-  if (binary->hosts_settled) return;
-  binary->hosts_settled = true;
-  binary->hosts.size = 0;
+static void update_host_extents(struct binary *binary) {
+  if (binary->host_extents_valid) return;
+  binary->host_extents_valid = true;
+  binary->host_extents.size = 0;
   size_t count;
   struct host_symbol *symbols = host_symbols_of(binary, &count);
   for (size_t i = 0; i < count; i++) {
-    symbols[i].end = claimed_end(binary, &symbols[i].record);
+    symbols[i].end = reported_end(binary, &symbols[i].record);
     if (symbols[i].name)
-      extents_add(&binary->hosts, (struct extent){symbols[i].record.address, symbols[i].end,
-                                                  symbols[i].name, 0, (uint32_t)i});
+      extents_add(&binary->host_extents, (struct extent){symbols[i].record.address, symbols[i].end,
+                                                         symbols[i].name, 0, (uint32_t)i});
   }
-  extents_settle(&binary->hosts);
-  for (size_t i = 0; i < extents_count(&binary->hosts); i++) {
-    struct extent *extent = &extents_of(&binary->hosts)[i];
+  extents_normalize(&binary->host_extents);
+  for (size_t i = 0; i < extents_count(&binary->host_extents); i++) {
+    struct extent *extent = &extents_of(&binary->host_extents)[i];
     refine_host_extent(binary, extent, &symbols[extent->rank].record);
     symbols[extent->rank].end = extent->end;
   }
@@ -250,7 +251,7 @@ static void narrow_to_host_ranges(const struct binary *binary, uint64_t address,
   }
 }
 
-static void classify(const struct binary *binary, struct piece *piece) {
+static void classify(const struct binary *binary, struct native_piece *piece) {
   size_t count;
   const struct host_symbol *symbols = host_symbols_of(binary, &count);
   uint64_t narrowest = UINT64_MAX;
@@ -275,12 +276,13 @@ static bool name_symbol(struct binary *binary, const char *symbol) {
   return false;
 }
 
-struct piece binary_piece(struct binary *binary, uint64_t address) {
+struct native_piece binary_piece(struct binary *binary, uint64_t address) {
   read_tables(binary);
-  settle_hosts(binary);
+  update_host_extents(binary);
   struct extent bounds = {.end = UINT64_MAX};
-  struct piece piece = {.executable = extents_find(&binary->sections, address, &bounds) != NULL};
-  const struct extent *symbol = extents_find(&binary->hosts, address, &bounds);
+  struct native_piece piece = {.executable =
+                                   extents_find(&binary->sections, address, &bounds) != NULL};
+  const struct extent *symbol = extents_find(&binary->host_extents, address, &bounds);
   if (!symbol && piece.executable) symbol = extents_find(&binary->symbols, address, &bounds);
   if (!symbol && !piece.executable) bounds = (struct extent){.start = address, .end = address + 1};
   if (symbol && symbol->start != bounds.start) symbol = NULL;
@@ -332,17 +334,17 @@ bool binary_exports(struct binary *binary, const char *name, uint64_t *address) 
   return found != 0;
 }
 
-bool binary_read(struct binary *binary, const struct piece *piece, struct buffer *bytes) {
+bool binary_read(struct binary *binary, const struct native_piece *piece, struct buffer *bytes) {
   return binary->file && piece->executable && piece->end - piece->start <= RECORD_MAX_SIZE &&
          elf_file_read(binary->file, piece->start, piece->end - piece->start, bytes);
 }
 
-struct lines *binary_lines(struct binary *binary, bool insist) {
+struct lines *binary_lines(struct binary *binary, bool at_any_cost) {
   read_tables(binary);
   if (binary->lines_tried) return binary->lines;
   const struct elf_file *file = binary->debug ? binary->debug : binary->file;
   uint64_t cost = lines_cost(file);
-  if (cost > CHEAP_LINES_COST && !insist) return NULL;
+  if (cost > CHEAP_LINES_COST && !at_any_cost) return NULL;
   binary->lines_tried = true;
   if (cost) binary->lines = lines_open(file);
   return binary->lines;

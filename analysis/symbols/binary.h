@@ -18,7 +18,7 @@ struct binary_identity {
 };
 
 /* A function, or code that nothing names. The pieces of one binary do not overlap. */
-struct piece {
+struct native_piece {
   uint64_t start, end;
   const char *name; /* valid until the next call that finds a name */
   enum category category;
@@ -41,7 +41,7 @@ const char *binary_name(const struct binary *binary); /* the last part of its pa
 const char *binary_path(const struct binary *binary);
 struct text binary_build_id(const struct binary *binary);
 
-/* Why there are no names or bytes; NULL if there are, or if nobody has looked yet. */
+/* Why there are no names or bytes; NULL if there are, or before binary_locate. */
 const char *binary_problem(const struct binary *binary);
 
 /* Memory ran out at some point, so answers since then may have gaps. */
@@ -54,7 +54,7 @@ void binary_add_symbol(struct binary *binary, const struct record_symbol *symbol
 uint64_t binary_revision(const struct binary *binary);
 
 /* Without a file or a host's symbol, every address is a piece of its own. */
-struct piece binary_piece(struct binary *binary, uint64_t address);
+struct native_piece binary_piece(struct binary *binary, uint64_t address);
 
 /* The name of the variable or GOT slot at `address`, valid as a piece's is, or NULL. For a slot,
  * `import` receives the name of what it points to, and else NULL. */
@@ -63,13 +63,14 @@ const char *binary_data_name(struct binary *binary, uint64_t address, const char
 /* Whether it exports the function `name`. `address` receives 0 if that is chosen at load time. */
 bool binary_exports(struct binary *binary, const char *name, uint64_t *address);
 
-/* Appends a piece's bytes, if they are to be had. */
-bool binary_read(struct binary *binary, const struct piece *piece, struct buffer *bytes);
+/* Appends a piece's bytes, if they can be read. */
+bool binary_read(struct binary *binary, const struct native_piece *piece, struct buffer *bytes);
 
-/* Its DWARF, or NULL. Unless `insist` is set, DWARF that takes long to open is left unopened. */
-struct lines *binary_lines(struct binary *binary, bool insist);
+/* Its DWARF, or NULL. Unless `at_any_cost` is set, DWARF that takes long to open is left unopened.
+ */
+struct lines *binary_lines(struct binary *binary, bool at_any_cost);
 
-/* Appends the source file at `path`, unless it may not be the one that was compiled. */
+/* Appends the source file at `path`, unless it is newer than the binary or too large. */
 bool binary_read_source(const struct binary *binary, const char *path, struct buffer *content);
 
 #endif

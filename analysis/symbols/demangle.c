@@ -5,15 +5,15 @@
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 
-struct writing {
+struct demangled_name {
   struct buffer *name;
   size_t end;
   jmp_buf is_full;
 };
 
-/* A short symbol can stand for gigabytes, and a demangler has no other way to be stopped. */
+/* A short symbol can expand to gigabytes, and a demangler has no other way to be stopped. */
 static void add_part(const char *part, size_t size, void *context) {
-  struct writing *writing = context;
+  struct demangled_name *writing = context;
   size_t room = writing->end - writing->name->size;
   buffer_add(writing->name, part, size < room ? size : room);
   if (size > room || writing->name->failed) longjmp(writing->is_full, 1);
@@ -22,7 +22,7 @@ static void add_part(const char *part, size_t size, void *context) {
 bool demangle(struct buffer *name, const char *symbol, enum demangling how) {
   if (symbol[0] != '_') return false;
   size_t start = name->size;
-  struct writing writing = {.name = name, .end = start + DEMANGLED_MAX_SIZE};
+  struct demangled_name writing = {.name = name, .end = start + DEMANGLED_MAX_SIZE};
   if (setjmp(writing.is_full)) {
     buffer_add_string(name, "...");
     return true;

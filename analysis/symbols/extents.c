@@ -13,7 +13,7 @@ static int compare(const void *left, const void *right) {
   return a->name && b->name ? strcmp(a->name, b->name) : 0;
 }
 
-void extents_settle(struct buffer *list) {
+void extents_normalize(struct buffer *list) {
   struct extent *extents = extents_of(list);
   size_t count = extents_count(list), kept = 1;
   if (count == 0) return;

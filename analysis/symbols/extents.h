@@ -32,20 +32,20 @@ void extents_add(struct buffer *list, struct extent extent);
 
 /* Sorts, keeps one extent for each start, and ends each where the next begins at the latest. An
  * unsized one inside another is dropped. */
-void extents_settle(struct buffer *list);
+void extents_normalize(struct buffer *list);
 
-/* In a settled list, the extent that holds `address`, or NULL. `bounds`, unless NULL, is narrowed
- * to that extent, or else to the gap that the address lies in. */
+/* In a normalized list, the extent that holds `address`, or NULL. `bounds`, unless NULL, is
+ * narrowed to that extent, or else to the gap that the address lies in. */
 const struct extent *extents_find(const struct buffer *list, uint64_t address,
                                   struct extent *bounds);
 
-/* Each of these adds to a list, which is then to be settled. */
+/* Each of these adds to a list, which is then to be normalized. */
 void extents_add_code_sections(struct buffer *list, const struct elf_file *file);
 void extents_add_unwind_entries(struct buffer *list, const struct elf_file *file);
 void extents_add_symbols(struct buffer *list, const struct elf_file *file);
 
 /* The slots of the global offset table, named after what they will point to, and the PLT entries
- * that jump through them. `symbols` and `slots` are settled when they are read. */
+ * that jump through them. `symbols` and `slots` must be normalized. */
 void extents_add_slots(struct buffer *list, const struct elf_file *file,
                        const struct buffer *symbols);
 void extents_add_stubs(struct buffer *list, const struct elf_file *file,

@@ -1,7 +1,7 @@
 #include "analysis/symbols/lines.h"
 
+#include "analysis/symbols/demangle.h"
 #include "analysis/symbols/extents.h"
-#include "analysis/symbols/function_names.h"
 #include "protocol/base/map.h"
 
 #include <dwarf.h>
@@ -9,16 +9,16 @@
 #include <setjmp.h>
 #include <stdlib.h>
 
-enum { TREE_MAX_DEPTH = 128, PACKING_RATIO = 4 };
+enum { TREE_MAX_DEPTH = 128, PACKING_RATIO = 4, REFERENCES_MAX = 16, SCOPES_MAX = 32 };
 
 /* One address range of a function or of an inlined call. Inner ones come later in a list. */
-struct scope {
+struct dwarf_scope {
   uint64_t start, end;
   Dwarf_Off entry;
   uint32_t depth; /* 0 for a function, else how deep it is inlined */
 };
 
-struct unit {
+struct dwarf_unit {
   Dwarf_Die entry;
   struct buffer scopes;
   bool scopes_read;
@@ -27,7 +27,8 @@ struct unit {
 struct lines {
   Dwarf *dwarf, *shared; /* `shared` holds what dwz moved to a file of its own */
   struct elf_file *shared_file;
-  struct function_names names;
+  struct map names;   /* a function's declaration -> its full name, to be freed */
+  struct buffer name; /* for the duration of one call */
   struct buffer units;
   struct buffer ranges; /* extents, whose rank is the index of their unit */
   struct buffer nearby; /* the scopes that overlap the range being visited */
@@ -66,7 +67,7 @@ static void index_units(struct lines *lines) {
   size_t header_size;
   for (Dwarf_Off at = 0, next;
        dwarf_nextcu(lines->dwarf, at, &next, &header_size, NULL, NULL, NULL) == 0; at = next) {
-    struct unit unit = {0};
+    struct dwarf_unit unit = {0};
     if (!dwarf_offdie(lines->dwarf, at + header_size, &unit.entry)) continue;
     struct extent range = {.rank = (uint32_t)(lines->units.size / sizeof unit)};
     Dwarf_Addr base;
@@ -74,7 +75,7 @@ static void index_units(struct lines *lines) {
       if (range.start) extents_add(&lines->ranges, range); /* 0: the linker dropped the code */
     buffer_add(&lines->units, &unit, sizeof unit);
   }
-  extents_settle(&lines->ranges);
+  extents_normalize(&lines->ranges);
 }
 
 static bool read_index(struct lines *lines) {
@@ -96,9 +97,12 @@ struct lines *lines_open(const struct elf_file *file) {
 
 void lines_close(struct lines *lines) {
   if (!lines) return;
-  struct unit *units = (struct unit *)lines->units.data;
+  struct dwarf_unit *units = (struct dwarf_unit *)lines->units.data;
   for (size_t i = 0; i < lines->units.size / sizeof *units; i++) buffer_free(&units[i].scopes);
-  function_names_free(&lines->names);
+  for (size_t i = 0; i < lines->names.capacity; i++)
+    free((void *)(uintptr_t)lines->names.entries[i].value);
+  map_free(&lines->names);
+  buffer_free(&lines->name);
   buffer_free(&lines->units);
   buffer_free(&lines->ranges);
   buffer_free(&lines->nearby);
@@ -109,8 +113,78 @@ void lines_close(struct lines *lines) {
   free(lines);
 }
 
-static void add_ranges(struct unit *unit, Dwarf_Die *entry, uint32_t depth) {
-  struct scope scope = {.entry = dwarf_dieoffset(entry), .depth = depth};
+/* ---- The names of functions ---- */
+
+static const char *string_of(Dwarf_Die *entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
+}
+
+static Dwarf_Die declaration_of(Dwarf_Die entry) {
+  Dwarf_Attribute attribute;
+  for (int i = 0; i < REFERENCES_MAX; i++) {
+    Dwarf_Die next;
+    if (!(dwarf_attr(&entry, DW_AT_abstract_origin, &attribute) ||
+          dwarf_attr(&entry, DW_AT_specification, &attribute)) ||
+        !dwarf_formref_die(&attribute, &next))
+      break;
+    entry = next;
+  }
+  return entry;
+}
+
+/* Goes to the child that is, or holds, the entry at `offset`. */
+static bool descend(Dwarf_Die *scope, Dwarf_Off offset) {
+  Dwarf_Die child, next;
+  if (dwarf_child(scope, &child) != 0) return false;
+  while (dwarf_siblingof(&child, &next) == 0 && dwarf_dieoffset(&next) <= offset) child = next;
+  *scope = child;
+  return dwarf_dieoffset(scope) <= offset;
+}
+
+static void add_scopes(struct buffer *name, Dwarf_Die *declaration) {
+  Dwarf_Die scope;
+  if (!dwarf_diecu(declaration, &scope, NULL, NULL)) return;
+  int language = dwarf_srclang(&scope);
+  if (language == DW_LANG_C || language == DW_LANG_C89 || language == DW_LANG_C99 ||
+      language == DW_LANG_C11)
+    return;
+  Dwarf_Off offset = dwarf_dieoffset(declaration);
+  for (int i = 0; i < SCOPES_MAX && descend(&scope, offset); i++) {
+    if (dwarf_dieoffset(&scope) == offset) return;
+    int tag = dwarf_tag(&scope);
+    const char *word = string_of(&scope, DW_AT_name);
+    if (!word) word = tag == DW_TAG_namespace ? "(anonymous namespace)" : "{unnamed type}";
+    if (tag != DW_TAG_lexical_block) buffer_format(name, "%s::", word);
+  }
+}
+
+/* With its namespaces and classes, without parameters; NULL if it has none, and the bare name if
+ * memory runs out. GCC gives no linkage name to a function that only its own file can see. */
+static const char *full_name(struct lines *lines, Dwarf_Die *entry) {
+  Dwarf_Die declaration = declaration_of(*entry);
+  const char *known = map_get_pointer(&lines->names, (uintptr_t)declaration.addr);
+  if (known) return known;
+  const char *bare = string_of(entry, DW_AT_name), *symbol = string_of(entry, DW_AT_linkage_name);
+  if (!symbol) symbol = string_of(entry, DW_AT_MIPS_linkage_name);
+  struct buffer *name = &lines->name;
+  buffer_reset(name);
+  if (!symbol || !demangle(name, symbol, DEMANGLE_NAME)) {
+    if (!bare) return NULL;
+    add_scopes(name, &declaration);
+    buffer_add_string(name, bare);
+  }
+  char *copy = strdup(buffer_string(name));
+  if (copy && !name->failed && map_put_pointer(&lines->names, (uintptr_t)declaration.addr, copy))
+    return copy;
+  free(copy);
+  return bare;
+}
+
+/* ---- Scopes and lines ---- */
+
+static void add_ranges(struct dwarf_unit *unit, Dwarf_Die *entry, uint32_t depth) {
+  struct dwarf_scope scope = {.entry = dwarf_dieoffset(entry), .depth = depth};
   Dwarf_Addr base;
   for (ptrdiff_t i = 0; (i = dwarf_ranges(entry, i, &base, &scope.start, &scope.end)) > 0;)
     buffer_add(&unit->scopes, &scope, sizeof scope);
@@ -122,7 +196,7 @@ static bool may_hold_code(int tag) {
          tag == DW_TAG_class_type || tag == DW_TAG_structure_type;
 }
 
-static void read_scopes(struct unit *unit) {
+static void read_scopes(struct dwarf_unit *unit) {
   struct {
     Dwarf_Die entry;
     uint32_t depth; /* that of the scope around it */
@@ -153,11 +227,6 @@ static uint32_t number_of(Dwarf_Die *entry, unsigned name) {
              : 0;
 }
 
-static const char *string_of(Dwarf_Die *entry, unsigned name) {
-  Dwarf_Attribute attribute;
-  return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
-}
-
 /* Unlike dwarf_decl_file, this knows that DWARF 5 counts files from 0. */
 static const char *file_of(Dwarf_Die *entry, unsigned name) {
   Dwarf_Attribute attribute;
@@ -176,7 +245,7 @@ static const char *file_of(Dwarf_Die *entry, unsigned name) {
  * that is included in the function's body gets a place of its own, as if it were inlined. */
 static size_t add_place(struct lines *lines, struct native_place *places, Dwarf_Die *entry,
                         bool inlined, struct native_place at) {
-  const char *name = entry ? function_names_get(&lines->names, entry) : NULL;
+  const char *name = entry ? full_name(lines, entry) : NULL;
   const char *home = entry ? file_of(entry, DW_AT_decl_file) : NULL;
   const char *shown = name ? name : "(inlined)";
   size_t count = 0;
@@ -193,11 +262,11 @@ static size_t add_place(struct lines *lines, struct native_place *places, Dwarf_
   return count;
 }
 
-static size_t find_places(struct lines *lines, struct unit *unit, uint64_t address,
+static size_t find_places(struct lines *lines, struct dwarf_unit *unit, uint64_t address,
                           struct native_place *places) {
   Dwarf_Off chain[LINES_MAX_DEPTH / 2];
   size_t depth = 0, count = 0;
-  const struct scope *scopes = (const struct scope *)lines->nearby.data;
+  const struct dwarf_scope *scopes = (const struct dwarf_scope *)lines->nearby.data;
   bool too_deep = false;
   for (size_t i = 0; i < lines->nearby.size / sizeof *scopes; i++) {
     if (address < scopes[i].start || address >= scopes[i].end || scopes[i].depth > depth) continue;
@@ -235,7 +304,8 @@ static uint64_t row_address(Dwarf_Lines *rows, size_t index) {
   return address;
 }
 
-static void add_row_starts(struct lines *lines, struct unit *unit, const struct extent *range) {
+static void add_row_starts(struct lines *lines, struct dwarf_unit *unit,
+                           const struct extent *range) {
   Dwarf_Lines *rows;
   size_t count, low = 0;
   if (dwarf_getsrclines(&unit->entry, &rows, &count) != 0) return;
@@ -255,13 +325,13 @@ static int compare_addresses(const void *left, const void *right) {
   return (a > b) - (a < b);
 }
 
-static bool visit_unit(struct lines *lines, struct unit *unit, const struct extent *range,
+static bool visit_unit(struct lines *lines, struct dwarf_unit *unit, const struct extent *range,
                        lines_visitor *visit, void *context) {
   if (!unit->scopes_read) read_scopes(unit);
   buffer_reset(&lines->nearby);
   buffer_reset(&lines->starts);
   add_start(lines, range->start, range);
-  const struct scope *scopes = (const struct scope *)unit->scopes.data;
+  const struct dwarf_scope *scopes = (const struct dwarf_scope *)unit->scopes.data;
   for (size_t i = 0; i < unit->scopes.size / sizeof *scopes; i++) {
     if (scopes[i].start >= range->end || scopes[i].end <= range->start) continue;
     buffer_add(&lines->nearby, &scopes[i], sizeof *scopes);
@@ -288,7 +358,7 @@ static bool visit_units(struct lines *lines, uint64_t start, uint64_t end, lines
     const struct extent *found = extents_find(&lines->ranges, start, &range);
     if (!found)
       visit(context, start, NULL, 0);
-    else if (!visit_unit(lines, (struct unit *)lines->units.data + found->rank, &range, visit,
+    else if (!visit_unit(lines, (struct dwarf_unit *)lines->units.data + found->rank, &range, visit,
                          context))
       return false;
     start = range.end;

@@ -1,4 +1,4 @@
-/* Finding the very file that a process has loaded, although its path may be relative, stale, or in
+/* Finding the exact file that a process has loaded, although its path may be relative, stale, or in
  * another mount namespace. */
 #ifndef ANALYSIS_SYMBOLS_LOCATE_H
 #define ANALYSIS_SYMBOLS_LOCATE_H

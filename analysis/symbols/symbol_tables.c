@@ -4,7 +4,7 @@
 
 enum { STUB_SIZE = 16, STUBS_MAX_SIZE = 16 << 20, VERSION_HIDDEN = 0x8000 };
 
-struct table {
+struct symbol_table {
   Elf *elf;
   Elf_Data *symbols;
   Elf_Data *versions; /* or NULL */
@@ -17,9 +17,10 @@ static Elf_Scn *section_of_type(Elf *elf, unsigned type, GElf_Shdr *header) {
   return NULL;
 }
 
-static struct table table_of(Elf *elf, unsigned type) {
+static struct symbol_table table_of(Elf *elf, unsigned type) {
   GElf_Shdr header = {0};
-  struct table table = {elf, elf_getdata(section_of_type(elf, type, &header), NULL), NULL, 0};
+  struct symbol_table table = {elf, elf_getdata(section_of_type(elf, type, &header), NULL), NULL,
+                               0};
   table.names = header.sh_link;
   if (type == SHT_DYNSYM)
     table.versions = elf_getdata(section_of_type(elf, SHT_GNU_versym, &header), NULL);
@@ -27,13 +28,13 @@ static struct table table_of(Elf *elf, unsigned type) {
 }
 
 /* The symbol's name, which may be empty; NULL past the end. */
-static const char *symbol_at(const struct table *table, int index, GElf_Sym *symbol) {
+static const char *symbol_at(const struct symbol_table *table, int index, GElf_Sym *symbol) {
   if (!table->symbols || !gelf_getsym(table->symbols, index, symbol)) return NULL;
   const char *name = elf_strptr(table->elf, table->names, symbol->st_name);
   return name ? name : "";
 }
 
-static bool is_old_version(const struct table *table, int index) {
+static bool is_old_version(const struct symbol_table *table, int index) {
   GElf_Versym version;
   return table->versions && gelf_getversym(table->versions, index, &version) &&
          version & VERSION_HIDDEN;
@@ -52,7 +53,7 @@ static uint32_t rank_of(const GElf_Sym *symbol, const char *name, bool old_versi
 }
 
 static void add_table(struct buffer *list, Elf *elf, unsigned table_type) {
-  struct table table = table_of(elf, table_type);
+  struct symbol_table table = table_of(elf, table_type);
   GElf_Sym symbol;
   const char *name;
   for (int i = 0; (name = symbol_at(&table, i, &symbol)); i++) {
@@ -83,7 +84,7 @@ void extents_add_symbols(struct buffer *list, const struct elf_file *file) {
 void exports_visit(const struct elf_file *file,
                    void (*visit)(void *context, const char *name, uint64_t address),
                    void *context) {
-  struct table table = table_of(file->elf, SHT_DYNSYM);
+  struct symbol_table table = table_of(file->elf, SHT_DYNSYM);
   GElf_Sym symbol;
   const char *name;
   for (int i = 0; (name = symbol_at(&table, i, &symbol)); i++) {
@@ -95,7 +96,7 @@ void exports_visit(const struct elf_file *file,
 }
 
 /* A relocation names a symbol, or else gives the address of a function that chooses one. */
-static const char *slot_name(const struct table *table, const GElf_Rela *relocation,
+static const char *slot_name(const struct symbol_table *table, const GElf_Rela *relocation,
                              const struct buffer *symbols) {
   GElf_Sym symbol;
   if (GELF_R_SYM(relocation->r_info))
@@ -106,7 +107,7 @@ static const char *slot_name(const struct table *table, const GElf_Rela *relocat
 
 void extents_add_slots(struct buffer *list, const struct elf_file *file,
                        const struct buffer *symbols) {
-  struct table table = table_of(file->elf, SHT_DYNSYM);
+  struct symbol_table table = table_of(file->elf, SHT_DYNSYM);
   GElf_Shdr header, got, got_plt;
   if (!elf_file_section(file, ".got", &got)) got = (GElf_Shdr){0};
   if (!elf_file_section(file, ".got.plt", &got_plt)) got_plt = (GElf_Shdr){0};

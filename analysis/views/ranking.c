@@ -144,7 +144,8 @@ void rank_add_self(struct rank *rank, const struct rank *more) {
   for (size_t i = 0; i < CATEGORY_COUNT; i++) rank->by_category[i] += more->by_category[i];
 }
 
-uint32_t rank_category(const struct rank *rank) {
+/* Where most of the time fell; CATEGORY_NONE if there was none. */
+static uint32_t rank_category(const struct rank *rank) {
   uint32_t most = CATEGORY_NONE;
   for (uint32_t category = CATEGORY_JIT; category < CATEGORY_COUNT; category++)
     if (rank->by_category[category] > rank->by_category[most]) most = category;

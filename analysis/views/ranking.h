@@ -60,9 +60,6 @@ const struct rank *const *ranking_rows(const struct ranking *ranking, enum order
 /* Adds the self time of a rank in another ranking to one that has only self time. */
 void rank_add_self(struct rank *rank, const struct rank *more);
 
-/* Where most of the time fell; CATEGORY_NONE if there was none. */
-uint32_t rank_category(const struct rank *rank);
-
 /* The columns that every ranking starts with, given the styles of those it may hide. */
 /* clang-format off */
 #define SHARE_COLUMNS(total_style)                                                                 \

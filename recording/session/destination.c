@@ -82,7 +82,7 @@ static vmscope_status check_writable(struct buffer *name) {
   struct output *output = NULL;
   const char *path = buffer_string(name);
   vmscope_status status =
-      name->failed ? error_no_memory() : output_create_export(path, true, &output);
+      name->failed ? error_no_memory() : output_create(path, OUTPUT_PRIVATE_EXPORT, &output);
   output_destroy(output);
   return status;
 }

@@ -52,7 +52,7 @@ TEST(the_plain_public_alias_wins) {
 static size_t walk(struct binary *binary, uint64_t address) {
   size_t stubs = 0;
   for (uint64_t at = 0; at < address + 4096;) {
-    struct piece piece = binary_piece(binary, at);
+    struct native_piece piece = binary_piece(binary, at);
     assert_true(piece.start <= at && at < piece.end);
     assert_int_equal(binary_piece(binary, piece.end - 1).start, piece.start);
     struct buffer bytes = {0};
