@@ -111,6 +111,7 @@ static void search_by_name(struct code_maps *maps) {
 
 void code_maps_begin_program(struct code_maps *maps) {
   maps->process.born = clock_now();
+  maps->process.stat.started_before = clock_read(CLOCK_BOOTTIME);
   search_by_name(maps);
   for (size_t i = 0; i < maps->dump_count; i++)
     map_file_skip(&maps->dumps[i].file, &maps->reading.describer);

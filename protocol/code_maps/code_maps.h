@@ -27,7 +27,7 @@ struct code_maps_client {
 
   /* Appends what the process has written to `file` but still holds in a buffer, and sets the file's
    * size to what it was at that moment. */
-  void (*add_unwritten)(void *context, struct stat *file, struct buffer *bytes);
+  void (*add_buffered)(void *context, struct stat *file, struct buffer *bytes);
 };
 
 /* `pid` is as the caller sees it, or 0 for the caller itself. Returns NULL when out of memory. */

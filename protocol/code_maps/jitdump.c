@@ -4,7 +4,7 @@
 
 enum {
   HEADER_MAX_SIZE = 4096,
-  RECORD_LIMIT = 2 * LOAD_MAX_SIZE,
+  RECORD_LIMIT = 2 * CODE_MAX_SIZE,
   LINE_REACH = 1 << 16, /* how far outside its code the address of a line may lie */
   PADDING = 8
 };
@@ -108,7 +108,7 @@ static bool read_lines(struct jitdump *dump, struct load *load) {
 static enum jitdump_kind check_range(const struct load *load) {
   return load->size == 0                              ? JITDUMP_NOTHING
          : load->address + load->size < load->address ? JITDUMP_DAMAGED
-         : load->size > LOAD_MAX_SIZE                 ? JITDUMP_TOO_BIG
+         : load->size > CODE_MAX_SIZE                 ? JITDUMP_TOO_BIG
                                                       : JITDUMP_LOAD;
 }
 

@@ -2,9 +2,9 @@
 #ifndef PROTOCOL_CODE_MAPS_LOAD_H
 #define PROTOCOL_CODE_MAPS_LOAD_H
 
-#include "protocol/base/cursor.h"
+#include "protocol/stream/records.h"
 
-enum { LOAD_MAX_SIZE = 8 << 20, LOAD_MAX_NAME = 4096 };
+enum { LOAD_MAX_NAME = 4096 };
 
 /* A function of the guest program. Whatever is not known is empty or 0. */
 struct guest_function {

@@ -22,7 +22,7 @@ static size_t read_at(const struct map_file *file, uint64_t offset, char *bytes,
   }
   if (done == size || offset + done >= file->end) return done;
   size_t rest = size - done < file->end - offset - done ? size - done : file->end - offset - done;
-  memcpy(bytes + done, file->unwritten.data + (offset + done - written), rest);
+  memcpy(bytes + done, file->buffered.data + (offset + done - written), rest);
   return done + rest;
 }
 
@@ -96,10 +96,10 @@ bool map_file_open(struct map_file *file, struct describer *describer) {
   file->exists = (file->is_mapped ? stat : lstat)(file->path, &now) == 0 &&
                  !(client->ignores && client->ignores(client->context, file->name));
   if (!file->exists || !check_trust(file, describer, &now)) return false;
-  buffer_reset(&file->unwritten);
-  if (client->add_unwritten && !file->is_inherited)
-    client->add_unwritten(client->context, &now, &file->unwritten);
-  uint64_t end = (uint64_t)now.st_size + file->unwritten.size, looked = file->looked;
+  buffer_reset(&file->buffered);
+  if (client->add_buffered && !file->is_inherited)
+    client->add_buffered(client->context, &now, &file->buffered);
+  uint64_t end = (uint64_t)now.st_size + file->buffered.size, looked = file->looked;
   bool is_same = file->is_trusted && is_same_file(&now, &before);
   bool is_touched = memcmp(&now.st_mtim, &before.st_mtim, sizeof now.st_mtim) != 0;
   file->looked = time;
@@ -113,13 +113,13 @@ bool map_file_open(struct map_file *file, struct describer *describer) {
   uint64_t fingerprint = file->fingerprint ? take_fingerprint(file) : 0;
   bool is_rewritten = now.st_size < before.st_size ||
                       (fingerprint && fingerprint != file->fingerprint) ||
-                      (is_touched && now.st_size == before.st_size && !file->unwritten.size);
+                      (is_touched && now.st_size == before.st_size && !file->buffered.size);
   if (!is_same || is_rewritten) restart(file);
   if (!file->is_behind) {
     file->news_offset = file->offset;
     file->written_after = looked;
   }
-  file->written_by = file->unwritten.size ? clock_now() : file_time(now.st_mtim);
+  file->written_by = file->buffered.size ? clock_now() : file_time(now.st_mtim);
   if (file->is_mapped || file->is_inherited ||
       file->written_by + FILE_TIME_LAG >= describer->process->born)
     return true;
@@ -184,6 +184,6 @@ void map_file_tell(struct map_file *file, struct describer *describer) {
 void map_file_free(struct map_file *file) {
   free(file->path);
   free(file->name);
-  buffer_free(&file->unwritten);
+  buffer_free(&file->buffered);
   *file = (struct map_file){0};
 }

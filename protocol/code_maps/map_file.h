@@ -41,7 +41,7 @@ struct map_file {
   const char *problem; /* why it is refused or broken */
 
   int descriptor; /* these while it is open */
-  struct buffer unwritten;
+  struct buffer buffered;
 };
 
 /* Opens the file if it is to be trusted and may have something new. */

@@ -41,6 +41,6 @@ enum perf_map_kind perf_map_parse(struct text line, struct load *load) {
     return PERF_MAP_DAMAGED;
   load->name = cursor_take(&cursor, cursor.left);
   return load->size == 0              ? PERF_MAP_NOTHING
-         : load->size > LOAD_MAX_SIZE ? PERF_MAP_TOO_BIG
+         : load->size > CODE_MAX_SIZE ? PERF_MAP_TOO_BIG
                                       : PERF_MAP_LOAD;
 }

@@ -1,7 +1,7 @@
 #include "protocol/code_maps/sources.h"
 
-#include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
+#include "protocol/base/source_file.h"
 
 #include <stdlib.h>
 
@@ -136,20 +136,17 @@ static void add_path(struct buffer *path, const struct writer_process *process, 
   }
 }
 
-/* We may have more rights than the process, which must not get us to read a file for it. Opening a
- * device or a pipe could have effects, so the file is looked at first. */
+/* We may have more rights than the process, which must not get a file that it could not read. */
 static bool read_text(const struct writer_process *process, struct text name, struct buffer *text) {
   struct buffer path = {0};
   struct stat file;
   add_path(&path, process, name);
-  bool is_read =
-      stat(buffer_string(&path), &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
-      file.st_size <= FILE_LIMIT && file_time(file.st_mtim) <= process->born + FILE_TIME_LAG &&
-      (!*process->root || file.st_mode & S_IROTH || writer_process_owns(process, &file)) &&
-      file_read_whole(buffer_string(&path), FILE_LIMIT, text);
+  bool is_read = source_file_read(buffer_string(&path), FILE_LIMIT, text, &file) &&
+                 source_file_predates(&file, &process->stat) &&
+                 (!*process->root || file.st_mode & S_IROTH || writer_process_owns(process, &file));
   buffer_free(&path);
   if (!is_read) buffer_free(text);
-  return is_read && text->size;
+  return is_read;
 }
 
 uint64_t source_files_read(struct source_files *files, const struct writer_process *process,
@@ -159,11 +156,8 @@ uint64_t source_files_read(struct source_files *files, const struct writer_proce
   if (!file) return 0;
   bool has_extents = dialect && dialect->skip_function;
   if (!file->was_tried && read_text(process, function->file, &file->text)) {
-    file->id = hash_bytes(0, file->text.data, file->text.size) | 1;
-    struct record_source fixed = {{.kind = RECORD_SOURCE, .time = clock_now()}, file->id};
-    size_t begin = record_begin(record, &fixed, sizeof fixed);
-    record_add_text(record, (struct text){file->text.data, file->text.size});
-    record_end(record, begin);
+    file->id = source_id(buffer_text(&file->text));
+    record_add_source(record, file->id, buffer_text(&file->text));
     if (!has_extents) buffer_free(&file->text);
     files->size += file->text.size;
   }

@@ -1,8 +1,6 @@
 #include "protocol/code_maps/writer_process.h"
 
-#include "protocol/base/clock.h"
 #include "protocol/base/memory_map.h"
-#include "protocol/base/process_facts.h"
 #include "protocol/code_maps/dialect.h"
 
 #include <dirent.h>
@@ -56,16 +54,10 @@ static size_t read_field(const char *status, const char *label, long *numbers, s
   return count;
 }
 
-static uint64_t read_birth(pid_t pid) {
-  struct process_stat stat;
-  if (!process_stat_read(pid, &stat)) return 0;
-  uint64_t now = clock_now(), age = clock_read(CLOCK_BOOTTIME) - stat.started_after;
-  return age < now ? now - age : 0;
-}
-
 void writer_process_open(struct writer_process *process, pid_t pid) {
   enum { NAMESPACE_DEPTH = 33 };
-  *process = (struct writer_process){"/proc/self", "", getpid(), getpid(), getppid(), geteuid(), 0};
+  *process = (struct writer_process){"/proc/self", "",        getpid(),
+                                     getpid(),     getppid(), .first_user = geteuid()};
   struct buffer content = {0};
   if (pid) {
     (void)snprintf(process->folder, sizeof process->folder, "/proc/%d", pid);
@@ -79,8 +71,10 @@ void writer_process_open(struct writer_process *process, pid_t pid) {
         depth <= 1 && read_field(status, "\nPPid:", numbers, 1) ? (pid_t)numbers[0] : 0;
     if (read_field(status, "\nUid:", numbers, 2) == 2) process->first_user = (uid_t)numbers[1];
   }
-  process->born = read_birth(pid);
   buffer_free(&content);
+  if (!process_stat_read(pid, &process->stat)) return;
+  uint64_t now = clock_now(), age = clock_read(CLOCK_BOOTTIME) - process->stat.started_after;
+  process->born = age < now ? now - age : 0;
 }
 
 bool writer_process_owns(const struct writer_process *process, const struct stat *file) {

@@ -3,6 +3,8 @@
 #define PROTOCOL_CODE_MAPS_WRITER_PROCESS_H
 
 #include "protocol/base/buffer.h"
+#include "protocol/base/clock.h"
+#include "protocol/base/process_facts.h"
 
 #include <stdint.h>
 #include <sys/stat.h>
@@ -13,14 +15,17 @@ struct writer_process {
   char root[40];        /* to put before its absolute paths */
   pid_t pid, inner_pid; /* as we see it, and as it sees itself */
   pid_t inner_parent;   /* 0 if that is not known */
-  uid_t first_user;     /* when we first looked */
-  uint64_t born;        /* CLOCK_MONOTONIC; not after it was */
+  uid_t first_user;     /* when it was opened */
+  /* When it started, or last called exec if that is known. `born` is on CLOCK_MONOTONIC, and may be
+   * a little early. */
+  struct process_stat stat;
+  uint64_t born;
 };
 
 /* `pid` is 0 for the caller. */
 void writer_process_open(struct writer_process *process, pid_t pid);
 
-/* Whether a file belongs to a user that the process has, or had when we first looked. */
+/* Whether a file belongs to a user that the process has, or had at writer_process_open. */
 bool writer_process_owns(const struct writer_process *process, const struct stat *file);
 
 /* Calls `visit` with a path to each jitdump that it has mapped, and with its own name for it. */

@@ -81,6 +81,12 @@ static void empty(struct code_writer *writer, void (*empty_buffer)(struct buffer
 void code_writer_reset(struct code_writer *writer) { empty(writer, buffer_reset); }
 void code_writer_free(struct code_writer *writer) { empty(writer, buffer_free); }
 
+void code_add_update(struct buffer *records, struct record_code_update update, struct text bytes) {
+  size_t begin = record_begin(records, &update, sizeof update);
+  if (update.header.kind == RECORD_CODE_CHANGE) record_add_text(records, bytes);
+  record_end(records, begin);
+}
+
 /* ---- Parsing ---- */
 
 struct code_record code_record_open(const struct record *record) {

@@ -55,6 +55,10 @@ void code_writer_finish(struct code_writer *writer, struct record_code fixed, st
 void code_writer_reset(struct code_writer *writer);
 void code_writer_free(struct code_writer *writer);
 
+/* Appends a RECORD_CODE_MOVE, RECORD_CODE_REMOVE or RECORD_CODE_CHANGE, by the kind in the header
+ * of `update`. Only the last has `bytes`. */
+void code_add_update(struct buffer *records, struct record_code_update update, struct text bytes);
+
 struct code_record {
   struct record_code fixed;
   struct text name, bytes;

@@ -36,6 +36,13 @@ void record_add_function(struct buffer *buffer, struct record_function function,
   record_end(buffer, begin);
 }
 
+void record_add_source(struct buffer *buffer, uint64_t id, struct text text) {
+  struct record_source source = {{.kind = RECORD_SOURCE, .time = clock_now()}, id};
+  size_t begin = record_begin(buffer, &source, sizeof source);
+  record_add_text(buffer, text);
+  record_end(buffer, begin);
+}
+
 void record_add_pair(struct buffer *buffer, enum record_kind kind, const char *key,
                      const char *value) {
   struct record header = {.kind = kind, .time = clock_now()};

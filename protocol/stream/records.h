@@ -295,6 +295,7 @@ void record_end(struct buffer *buffer, size_t begin);
 /* Each appends a whole record, dated now. `kind` is RECORD_PROPERTY or RECORD_NOTE. */
 void record_add_function(struct buffer *buffer, struct record_function function, struct text name,
                          struct text file);
+void record_add_source(struct buffer *buffer, uint64_t id, struct text text);
 void record_add_pair(struct buffer *buffer, enum record_kind kind, const char *key,
                      const char *value);
 

@@ -10,8 +10,9 @@ __attribute__((visibility("default"))) const char *decode(uint64_t address);
 static struct buffer answer;
 
 /* A list of whether it is vague, its lambdas, and its locations with their forms. */
-void component_describe(const struct component *component, bool with_code, struct buffer *records) {
-  (void)with_code, (void)records;
+void component_describe(const struct component *component, bool with_code,
+                        struct code_writer *writer) {
+  (void)with_code, (void)writer;
   struct source source;
   source_open(&source, component);
   buffer_format(&answer, "(%s (", component->is_vague ? "t" : "nil");
@@ -33,10 +34,10 @@ void component_describe(const struct component *component, bool with_code, struc
 const char *decode(uint64_t address) {
   static struct snapshot_scratch scratch;
   struct memory memory;
-  struct code code;
+  struct code_object code;
   memory_begin(&memory, NULL);
   buffer_reset(&answer);
-  if (!runtime.is_present && !runtime_find()) return "";
+  if (!sbcl.is_present && !sbcl_find()) return "";
   if (heap_is_known(&memory) && code_find(&memory, address, &code)) {
     snapshot_forget(code_id(&code));
     snapshot_code(&(struct snapshot_taker){&memory, 0, &scratch, true}, &code);

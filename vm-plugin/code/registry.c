@@ -128,9 +128,7 @@ static vmscope_status change(struct code *code) {
   struct record_code_update update = {
       {.kind = RECORD_CODE_CHANGE, .time = clock_now()}, code->record->id, code->address};
   struct buffer record = {0};
-  record_begin(&record, &update, sizeof update);
-  record_add_text(&record, (struct text){code->bytes, code->size});
-  record_end(&record, 0);
+  code_add_update(&record, update, (struct text){code->bytes, code->size});
   vmscope_status status = record.failed ? error_no_memory() : VMSCOPE_OK;
   if (!status) output_send(record.data, record.size);
   buffer_free(&record);

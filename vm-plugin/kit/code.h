@@ -4,7 +4,11 @@
  * Describe the functions, regions and spans with a `struct code_writer` (see code_record.h), then
  * call code_report. From then on the recorder keeps the code, and tells every later stream and
  * other profilers of it, until newer code overlaps it or the host removes it. The host follows it
- * with vmscope_code_move, vmscope_code_change and vmscope_code_remove, from vmscope.h. */
+ * with vmscope_code_move, vmscope_code_change and vmscope_code_remove, from vmscope.h.
+ *
+ * A VM that moves code without notice cannot have it kept by address. Its host makes ids of its
+ * own, from 1 << 60 up, names them in FRAME_CODE frames, and sends the records of
+ * code_writer_finish and code_add_update with report_once, again for each stream_generation. */
 #ifndef VM_PLUGIN_KIT_CODE_H
 #define VM_PLUGIN_KIT_CODE_H
 

@@ -2,9 +2,8 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
-#include "protocol/stream/code_record.h"
+#include "protocol/code_maps/describer.h"
 #include "vm-plugin/code/registry.h"
-#include "vm-plugin/kit/unwritten.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
@@ -15,11 +14,13 @@
 #include "vm-plugin/stack/walk_frame_pointers.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 enum { BACKLOG_ROOM = 6 << 20 };
 
-#define TURN (15 * MILLISECOND) /* of CPU time; the sampler thread takes no samples meanwhile */
+/* The most CPU time for one upkeep to spend reading. The sampler thread waits meanwhile. */
+#define READING_TIME (15 * MILLISECOND)
 #define SEARCH_INTERVAL (300 * MILLISECOND)
 #define COLLECTOR_PATIENCE (500 * MILLISECOND)
 
@@ -27,12 +28,12 @@ static _Atomic bool has_code;
 
 /* All under LOCK_UPKEEP. */
 static struct code_maps *maps;
-static uint64_t turn_ends, search_due, report_count;
+static uint64_t reading_deadline, search_due, report_count;
 static int pipe_ends[2] = {-1, -1};
 
-bool announced_any(void) { return has_code; }
+bool code_map_has_code(void) { return has_code; }
 
-uint64_t announced_new_id(void *unused) {
+static uint64_t new_id(void *unused) {
   (void)unused;
   return registry_new_id();
 }
@@ -49,7 +50,7 @@ static void add_code(const struct buffer *records, const struct record *record) 
   publish_pause(false);
 }
 
-bool announced_report(void *unused, const struct buffer *records) {
+static bool report(void *unused, const struct buffer *records) {
   (void)unused;
   const struct record *record = (const struct record *)records->data;
   while (record->kind == RECORD_FUNCTION)
@@ -69,7 +70,16 @@ bool announced_report(void *unused, const struct buffer *records) {
   return true;
 }
 
-/* What waits in a file is not lost, as what overflows the backlog would be. */
+uint64_t code_map_report_load(const struct load *load) {
+  static const struct code_maps_client client = {.new_id = new_id, .report = report};
+  static struct writer_process process;
+  static struct describer describer = {.process = &process, .client = &client};
+  if (!process.pid) writer_process_open(&process, 0);
+  return describer_report_load(&describer, load);
+}
+
+/* The bytes of reports that wait for the collector. Reading pauses while there are too many:
+ * entries that stay in the file are safe, but reports that overflow the backlog are lost. */
 static size_t backlog(void) {
   lock(LOCK_OUTPUT);
   size_t size = sinks[SINK_SHARED].backlog.size - sinks[SINK_SHARED].sent;
@@ -77,12 +87,12 @@ static size_t backlog(void) {
   return size;
 }
 
-static bool report_in_turn(void *unused, const struct buffer *records) {
+static bool report_or_pause(void *unused, const struct buffer *records) {
   enum { CLOCK_EVERY = 64 };
-  announced_report(unused, records);
+  report(unused, records);
   if (backlog() > BACKLOG_ROOM && shared_arena()) return false;
-  return !turn_ends || ++report_count % CLOCK_EVERY ||
-         clock_read(CLOCK_THREAD_CPUTIME_ID) < turn_ends;
+  return !reading_deadline || ++report_count % CLOCK_EVERY ||
+         clock_read(CLOCK_THREAD_CPUTIME_ID) < reading_deadline;
 }
 
 /* Another thread may unmap the code at any moment, so the kernel does the copying. */
@@ -99,17 +109,52 @@ static bool ignores(void *unused, const char *path) {
   return publish_is_writing(path);
 }
 
+/* glibc's list of open streams. These and the fields of FILE are part of its ABI. */
+extern FILE *streams __asm__("_IO_list_all");
+void streams_lock(void) __asm__("_IO_list_lock");
+void streams_unlock(void) __asm__("_IO_list_unlock");
+
+/* Appends the buffer of `stream` if that writes to `file`. /proc/self has the descriptors of the
+ * program, and not those of the sampler thread. */
+static bool add_from_stream(FILE *stream, struct stat *file, struct buffer *bytes) {
+  char path[64];
+  struct stat now;
+  if (stream->_IO_write_ptr <= stream->_IO_write_base || stream->_fileno < 0) return false;
+  (void)snprintf(path, sizeof path, "/proc/self/fd/%d", stream->_fileno);
+  if (stat(path, &now) != 0 || now.st_dev != file->st_dev || now.st_ino != file->st_ino)
+    return false;
+  *file = now;
+  buffer_add(bytes, stream->_IO_write_base,
+             (size_t)(stream->_IO_write_ptr - stream->_IO_write_base));
+  return true;
+}
+
+/* A VM that writes its code map through stdio may keep the last entries, which name its hottest
+ * code, in the buffer until it exits. We may not flush it, and the sampler thread does not have the
+ * descriptor, so the buffer is read where it is. LOCK_UPKEEP keeps a fork away meanwhile. */
+static void add_buffered(void *unused, struct stat *file, struct buffer *bytes) {
+  (void)unused;
+  bool is_found = false;
+  streams_lock();
+  for (FILE *stream = streams; stream && !is_found; stream = stream->_chain) {
+    if (!stream->_lock || ftrylockfile(stream) != 0) continue;
+    is_found = add_from_stream(stream, file, bytes);
+    funlockfile(stream);
+  }
+  streams_unlock();
+}
+
 static bool open_maps(void) {
-  static const struct code_maps_client client = {.new_id = announced_new_id,
-                                                 .report = report_in_turn,
+  static const struct code_maps_client client = {.new_id = new_id,
+                                                 .report = report_or_pause,
                                                  .read_memory = read_memory,
                                                  .ignores = ignores,
-                                                 .add_unwritten = unwritten_add};
+                                                 .add_buffered = add_buffered};
   if (!maps) maps = code_maps_create(0, &client);
   return maps;
 }
 
-/* Whichever host comes first. */
+/* Hosts preload in no set order, so this runs for whichever comes first. */
 static void begin_program(char **unused) {
   (void)unused;
   lock(LOCK_UPKEEP);
@@ -117,7 +162,7 @@ static void begin_program(char **unused) {
   unlock(LOCK_UPKEEP);
 }
 
-void announced_expect_dump(const char *path) {
+void code_map_expect_dump(const char *path) {
   begin_program(NULL);
   lock(LOCK_UPKEEP);
   if (maps) code_maps_add_dump(maps, path);
@@ -142,7 +187,7 @@ static void upkeep(bool is_last) {
     flags |= CODE_MAPS_SEARCH;
     search_due = now + (has_code ? 5 : 1) * SEARCH_INTERVAL;
   }
-  turn_ends = is_last ? 0 : clock_read(CLOCK_THREAD_CPUTIME_ID) + TURN;
+  reading_deadline = is_last ? 0 : clock_read(CLOCK_THREAD_CPUTIME_ID) + READING_TIME;
   bool is_done = code_maps_poll(maps, flags);
   while (is_last && !is_done && wait_for_room()) is_done = code_maps_poll(maps, CODE_MAPS_LAST);
   if (is_last && !is_done)

@@ -1,18 +1,22 @@
-/* Code that a VM announces in one of the standard ways, on its way into the registry. This also
- * follows the process's own jitdumps and perf map while sampling. Not for the signal handler. */
+/* Code that a VM announces in one of the standard ways: a jitdump, a perf map or Intel's JIT API.
+ *
+ * While sampling is on, the recorder follows this process's jitdumps and perf map by itself, and
+ * reports their code. So most hosts need nothing from here; a dialect (code_maps/dialect.h) says
+ * what the names in those files mean. None of this is for the signal handler. */
 #ifndef VM_PLUGIN_KIT_CODE_MAP_READER_H
 #define VM_PLUGIN_KIT_CODE_MAP_READER_H
 
-#include "protocol/code_maps/code_maps.h"
+#include "protocol/code_maps/ijit_format.h"
+#include "protocol/code_maps/load.h"
 
-/* A `report` and a `new_id` for a code_maps_client. */
-bool announced_report(void *unused, const struct buffer *records);
-uint64_t announced_new_id(void *unused);
+/* For a host's `preload`: the VM is going to write a jitdump at `path`. */
+void code_map_expect_dump(const char *path);
 
-/* For a host's `preload`: the VM is going to write a jitdump there. */
-void announced_expect_dump(const char *path);
+/* Whether the VM has announced any code yet. Needs no lock. */
+bool code_map_has_code(void);
 
-/* Whether any code has been announced. */
-bool announced_any(void);
+/* For a host that is handed such announcements directly. Reports one, with its functions and their
+ * source, and returns the id of its code. It must have its time and bytes. Under LOCK_HOSTS. */
+uint64_t code_map_report_load(const struct load *load);
 
 #endif

@@ -1,5 +1,6 @@
 #include "vm-plugin/kit/host.h"
 
+#include "protocol/stream/publishing.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/publish/publish.h"
 #include "vm-plugin/sampler/accounts.h"
@@ -15,6 +16,12 @@ vmscope_status host_parse_options(const char *query, struct options *options) {
 
 bool host_is_under_run(void) { return shared_arena() != NULL; }
 bool host_is_publishing(void) { return publish_is_on(); }
+
+bool host_run_omits_vtune(void) {
+  const struct arena *arena = shared_arena();
+  return arena && !(arena->publishes >> PUBLISH_VTUNE & 1);
+}
+
 void host_work_begin(void) { accounts_excuse(true); }
 void host_work_end(void) { accounts_excuse(false); }
 void host_charge(uint64_t nanoseconds) { accounts_add_cost(nanoseconds); }

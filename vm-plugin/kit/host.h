@@ -44,6 +44,9 @@ bool host_is_under_run(void);
  * its `upkeep` runs, even while sampling is off. */
 bool host_is_publishing(void);
 
+/* Whether this process is under a `vmscope run` that was not told to publish to VTune. */
+bool host_run_omits_vtune(void);
+
 /* Brackets work of ours on one of the program's threads, which is then neither sampled nor counted
  * as the program's time. Brackets nest. */
 void host_work_begin(void);

@@ -117,11 +117,8 @@ bool source_refresh(uint64_t id) { return report_refresh(key_of(id)); }
 
 void source_report(uint64_t id, struct text text) {
   if (source_refresh(id)) return;
-  struct record_source source = {{.kind = RECORD_SOURCE, .time = clock_now()}, id};
   struct buffer record = {0};
-  record_begin(&record, &source, sizeof source);
-  record_add_text(&record, text);
-  record_end(&record, 0);
+  record_add_source(&record, id, text);
   report_retained(key_of(id), RETAIN_WHILE_ROOM, &record);
   buffer_free(&record);
 }

@@ -1,16 +1,13 @@
 #include "vm-plugin/kit/vm_switches.h"
 
-#include "protocol/base/hash.h"
+#include "protocol/base/cursor.h"
 #include "protocol/code_maps/temporary_file.h"
-#include "vm-plugin/code/describe.h"
 #include "vm-plugin/kit/code_map_reader.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/identity.h"
-#include "vm-plugin/stack/libraries.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -20,6 +17,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define PERF_MAP "/tmp/perf-%d.map"
@@ -31,27 +29,7 @@ enum { PATH_SIZE = 64, PROCESS_NAME_SIZE = 16, REASON_SIZE = 320 };
 
 static struct buffer file_list;
 
-void *switches_find(const char *symbol) {
-  void *found = dlsym(RTLD_DEFAULT, symbol);
-  if (!found) dlerror();
-  return found;
-}
-
-void switches_name_vm(const char *name, const void *inside) {
-  report_property("vm", name);
-  struct dl_find_object object;
-  if (!library_find_object((uintptr_t)inside, &object)) return;
-  uint64_t start = (uintptr_t)object.dlfo_map_start, end = (uintptr_t)object.dlfo_map_end;
-  struct buffer record = {0};
-  describe_symbol(
-      &record,
-      (struct record_symbol){.address = start, .size = end - start, .category = CATEGORY_RUNTIME},
-      text_of(""));
-  report_retained(hash_word(RECORD_SYMBOL, start), RETAIN_ALWAYS, &record);
-  buffer_free(&record);
-}
-
-void switches_tell(const char *switches) { report_property("switches", switches); }
+void switches_report_added(const char *switches) { report_property("switches", switches); }
 
 static void tell_collector(const char *bytes, size_t size) {
   static const char wanted[] = "/memfd:" TEMPORARY_FILES_NAME " (deleted)";
@@ -82,7 +60,8 @@ void switches_remove_at_exit(const char *path) {
   if (!file_list.failed) tell_collector(file_list.data + begin, file_list.size - begin);
 }
 
-static void remove_temporary_files(void) {
+/* It runs after the recorder's own destructor, which reads the files for the last time. */
+__attribute__((destructor(101))) static void remove_temporary_files(void) {
   struct temporary_file entry;
   for (struct cursor list = cursor_over(file_list.data, file_list.failed ? 0 : file_list.size);
        list.left && cursor_read(&list, &entry, sizeof entry);) {
@@ -91,10 +70,7 @@ static void remove_temporary_files(void) {
   }
 }
 
-/* It runs after the recorder's own destructor, which reads the files for the last time. */
-__attribute__((destructor(101))) static void on_exit_process(void) { remove_temporary_files(); }
-
-void switches_withhold(const char *format, ...) {
+void switches_report_not_added(const char *format, ...) {
   struct buffer text = {0};
   char reason[REASON_SIZE];
   va_list values;
@@ -132,16 +108,16 @@ static const char *make_temporary(const char *path, bool is_mapped) {
   return is_usable ? NULL : "files there cannot be mapped as code (noexec)";
 }
 
-static bool make_or_withhold(const char *path, bool is_mapped) {
+static bool make_or_report(const char *path, bool is_mapped) {
   const char *problem = make_temporary(path, is_mapped);
-  if (problem) switches_withhold("it would write to %s: %s", path, problem);
+  if (problem) switches_report_not_added("it would write to %s: %s", path, problem);
   return !problem;
 }
 
 bool switches_make_perf_map(void) {
   char path[PATH_SIZE];
   (void)snprintf(path, sizeof path, PERF_MAP, getpid());
-  return make_or_withhold(path, false);
+  return make_or_report(path, false);
 }
 
 bool switches_make_jitdump(const char *path) { return !make_temporary(path, true); }
@@ -150,8 +126,9 @@ void switches_add_arguments(char **arguments, const char *option, const char *va
   char dump[PATH_SIZE], name[PROCESS_NAME_SIZE] = "";
   (void)snprintf(dump, sizeof dump, JITDUMP, getpid());
   /* The program's file is then the loader's. */
-  if (!getauxval(AT_BASE)) switches_withhold("it was started by running the loader as a command");
-  if (!*arguments || !getauxval(AT_BASE) || !make_or_withhold(dump, true) ||
+  if (!getauxval(AT_BASE))
+    switches_report_not_added("it was started by running the loader as a command");
+  if (!*arguments || !getauxval(AT_BASE) || !make_or_report(dump, true) ||
       !switches_make_perf_map())
     return;
   struct buffer words = {0};
@@ -175,6 +152,6 @@ bool switches_were_added(void) {
   switches_remove_at_exit(path);
   (void)snprintf(path, sizeof path, JITDUMP, getpid());
   switches_remove_at_exit(path);
-  announced_expect_dump(path);
+  code_map_expect_dump(path);
   return true;
 }

@@ -1,20 +1,19 @@
-/* For the `preload` of a host whose VM announces its code once it is given a switch. */
+/* Turning on the switch that makes a VM write a jitdump or a perf map, without harm to the program.
+ * These are for a host's `preload`, where the process has one thread.
+ *
+ * First make the files, since a VM may abort if it cannot. Then give the VM its switch: through its
+ * own API, or with switches_add_arguments. Last, tell the user what was added, or why nothing was.
+ */
 #ifndef VM_PLUGIN_KIT_VM_SWITCHES_H
 #define VM_PLUGIN_KIT_VM_SWITCHES_H
 
 #include <stdbool.h>
 
-/* The VM's function or variable of that name, or NULL. */
-void *switches_find(const char *symbol);
-
-/* Gives all of the library that holds `inside` the category of a VM's runtime. */
-void switches_name_vm(const char *name, const void *inside);
-
 /* Tells the user what was added. */
-void switches_tell(const char *switches);
+void switches_report_added(const char *switches);
 
 /* Tells the user that nothing was added. The text completes "..., since". */
-__attribute__((format(printf, 1, 2))) void switches_withhold(const char *format, ...);
+__attribute__((format(printf, 1, 2))) void switches_report_not_added(const char *format, ...);
 
 /* Has a file that we made removed when the process has ended. `path` is absolute. */
 void switches_remove_at_exit(const char *path);

@@ -2,26 +2,13 @@
 #include "vm-plugin/publish/writer.h"
 
 #include "protocol/base/error.h"
+#include "protocol/code_maps/ijit_format.h"
 #include "protocol/stream/publishing.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
 
-enum { EVENT_SHUTDOWN = 2, EVENT_LOAD = 13, SAMPLING_IS_ON = 1, LEAST_ID = 1000 };
-
-struct method_line {
-  uint32_t end, line; /* it holds from the end of the one before */
-};
-
-struct method_load {
-  uint32_t id;
-  const char *name;
-  const void *address;
-  uint32_t size, line_count;
-  const struct method_line *lines;
-  uint32_t class_id;
-  const char *class_name, *file;
-};
+enum { LEAST_ID = 1000 };
 
 typedef int notify_function(int event, void *data);
 static notify_function *_Atomic notify;
@@ -38,19 +25,18 @@ static vmscope_status begin(void) {
   if (!initialize || !found)
     return error_set(VMSCOPE_SYSTEM, "%s is not a collector: it lacks Initialize or NotifyEvent",
                      path);
-  if (initialize() != SAMPLING_IS_ON)
+  if (initialize() != IJIT_SAMPLING_ON)
     return error_set(VMSCOPE_SYSTEM, "the collector %s says that no profiler is running", path);
   notify = found;
   return VMSCOPE_OK;
 }
 
 static void add_line(struct buffer *lines, uint32_t end, uint32_t line) {
-  struct method_line *last =
-      lines->size ? (struct method_line *)(lines->data + lines->size) - 1 : NULL;
+  struct ijit_line *last = lines->size ? (struct ijit_line *)(lines->data + lines->size) - 1 : NULL;
   if (last && last->line == line)
     last->end = end;
   else if (end)
-    buffer_add(lines, &(struct method_line){end, line}, sizeof(struct method_line));
+    buffer_add(lines, &(struct ijit_line){end, line}, sizeof(struct ijit_line));
 }
 
 /* A method has one file, so code inlined from another stands at the line of its call. Moved code
@@ -67,17 +53,17 @@ static void add(struct buffer *out, const struct announcement *code) {
   size_t file_at = out->size;
   announcement_add_text(out, code->file, '\0');
   if (out->failed) return;
-  struct method_load load = {.id = (uint32_t)(code->id % (UINT32_MAX - LEAST_ID)) + LEAST_ID,
-                             .name = out->data + name_at,
-                             .address = (const void *)code->address,
-                             .size = size,
-                             .line_count = (uint32_t)(name_at / sizeof(struct method_line)),
-                             .lines = name_at ? (const struct method_line *)out->data : NULL,
-                             .file = code->file.size ? out->data + file_at : NULL};
-  notify(EVENT_LOAD, &load);
+  struct ijit_load load = {.id = (uint32_t)(code->id % (UINT32_MAX - LEAST_ID)) + LEAST_ID,
+                           .name = out->data + name_at,
+                           .address = (const void *)code->address,
+                           .size = size,
+                           .line_count = (uint32_t)(name_at / sizeof(struct ijit_line)),
+                           .lines = name_at ? (const struct ijit_line *)out->data : NULL,
+                           .file = code->file.size ? out->data + file_at : NULL};
+  notify(IJIT_LOAD, &load);
   out->size = 0;
 }
 
-static void end(void) { notify(EVENT_SHUTDOWN, NULL); }
+static void end(void) { notify(IJIT_SHUTDOWN, NULL); }
 
 const struct writer vtune_writer = {NULL, begin, add, end};

@@ -1,10 +1,10 @@
 /* Erlang: has the JIT keep frame pointers and write a jitdump. The switch goes to the emulator
  * itself, so it works whether erl, escript, elixir or a release's script started that. */
-#include "vm-plugin/stack/host.h"
-
 #include "vm-plugin/kit/vm_switches.h"
-#include "vm-plugin/process/identity.h"
-#include "vm-plugin/stack/walk_frame_pointers.h"
+
+#include "vm-plugin/kit/frames.h"
+#include "vm-plugin/kit/host.h"
+#include "vm-plugin/kit/runtime.h"
 
 #define OPTION "-JPperf" /* erl passes +JPperf on in this form */
 
@@ -15,20 +15,21 @@ static bool has_option(char **arguments) {
 }
 
 static void preload(char **arguments) {
-  const void *inside = switches_find("erl_start");
-  if (!inside || !switches_find("enif_alloc")) return;
-  switches_name_vm("Erlang", inside);
+  const void *inside = runtime_symbol("erl_start");
+  if (!inside || !runtime_symbol("enif_alloc")) return;
+  runtime_name_vm("Erlang", inside);
   if (switches_were_added()) {
-    switches_tell("+JPperf true");
+    switches_report_added("+JPperf true");
     frame_pointers_trust();
     return;
   }
   if (has_option(arguments)) return;
   /* An emulator without the switch ends with its usage, and another program has other options. */
-  if (switches_find("erts_jit_perf_support") && strncmp(basename(process_program), "beam", 4) == 0)
+  if (runtime_symbol("erts_jit_perf_support") && strncmp(basename(process_program), "beam", 4) == 0)
     switches_add_arguments(arguments, OPTION, "true");
   else
-    switches_withhold("this build of Erlang might refuse. To try it, set ERL_FLAGS='+JPperf true'");
+    switches_report_not_added(
+        "this build of Erlang might refuse. To try it, set ERL_FLAGS='+JPperf true'");
 }
 
 static const struct host erlang_host = {"erlang", .preload = preload};

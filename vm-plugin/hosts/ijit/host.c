@@ -2,19 +2,14 @@
  *
  * A load is reported at once. Inlined methods may follow it, so the latest loads are kept, and one
  * that has gained some is reported again in its own place. */
-#include "vm-plugin/stack/host.h"
-
-#include "protocol/code_maps/describer.h"
-#include "protocol/stream/publishing.h"
-#include "vm-plugin/code/registry.h"
+#include "vm-plugin/kit/host.h"
+#include "protocol/base/map.h"
 #include "vm-plugin/hosts/ijit/entry.h"
 #include "vm-plugin/hosts/ijit/methods.h"
+#include "vm-plugin/kit/code.h"
 #include "vm-plugin/kit/code_map_reader.h"
-#include "vm-plugin/output/reports.h"
-#include "vm-plugin/output/shared.h"
-#include "vm-plugin/process/locks.h"
+#include "vm-plugin/kit/runtime.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -26,25 +21,20 @@ struct piece {
   struct piece *next;
 };
 
-static const struct code_maps_client client = {.new_id = announced_new_id,
-                                               .report = announced_report};
-
 /* All under LOCK_HOSTS. */
-static struct writer_process process;
-static struct describer describer = {.process = &process, .client = &client};
 static struct method *loads[RECENT_LOADS], *inlines[RECENT_INLINES];
 static size_t load_count, inline_count;
 static struct map pieces; /* by method id */
 static size_t piece_count, prune_at = PRUNE_LEAST;
 static _Atomic bool has_new_inlines;
 
-/* Many JITs use their memory again without a word. */
+/* Many JITs reuse their memory without reporting an unload, so dead pieces pile up. */
 static void prune_pieces(void) {
   for (size_t i = 0; i < pieces.capacity;) {
     struct map_entry *entry = &pieces.entries[i];
     struct piece *first = (struct piece *)(uintptr_t)entry->value;
     for (struct piece **link = &first, *piece; (piece = *link);) {
-      if (registry_has(piece->code)) {
+      if (code_is_alive(piece->code)) {
         link = &piece->next;
         continue;
       }
@@ -74,8 +64,7 @@ static void report(struct method *method) {
                       .bytes = method->bytes,
                       .lines = (const struct load_line *)lines.data,
                       .line_count = lines.failed ? 0 : lines.size / sizeof *load.lines};
-  if (!process.pid) writer_process_open(&process, 0);
-  uint64_t code = describer_report_load(&describer, &load);
+  uint64_t code = code_map_report_load(&load);
   buffer_free(&lines);
   struct piece *piece = malloc(sizeof *piece);
   if (piece) *piece = (struct piece){code, map_get_pointer(&pieces, method->id)};
@@ -139,7 +128,7 @@ static int update(uint32_t id, bool is_unloaded) {
     if (is_unloaded && loads[i] && loads[i]->id == id) forget_load(&loads[i]);
   const struct piece *first = map_get_pointer(&pieces, id);
   for (const struct piece *piece = first; piece; piece = piece->next)
-    if (registry_has(piece->code))
+    if (code_is_alive(piece->code))
       (is_unloaded ? vmscope_code_remove : vmscope_code_change)(piece->code);
   return first != NULL;
 }
@@ -170,15 +159,13 @@ static int notify(int event, const void *data) {
   return result;
 }
 
-/* `vmscope run` names us to every program. That must not make one that wants to publish its code to
- * VTune think that VTune is there. */
+/* `vmscope run` names our collector to every program, where VTune would name its own. When the
+ * recorder itself calls it, to publish code to VTune, it must learn that VTune is not there. */
 static int initialize(const void *caller) {
-  const struct arena *arena = shared_arena();
-  struct dl_find_object theirs, ours;
-  bool is_recorder = library_find_object((uintptr_t)caller, &theirs) &&
-                     library_find_object((uintptr_t)initialize, &ours) &&
-                     theirs.dlfo_link_map == ours.dlfo_link_map;
-  return is_recorder && arena && !(arena->publishes >> PUBLISH_VTUNE & 1) ? 0 : IJIT_SAMPLING_ON;
+  struct runtime_library theirs, ours;
+  bool is_recorder = runtime_at((uintptr_t)caller, &theirs) &&
+                     runtime_at((uintptr_t)initialize, &ours) && theirs.start == ours.start;
+  return is_recorder && host_run_omits_vtune() ? 0 : IJIT_SAMPLING_ON;
 }
 
 static void upkeep(bool is_last) {

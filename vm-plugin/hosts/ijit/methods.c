@@ -1,7 +1,7 @@
 #include "vm-plugin/hosts/ijit/methods.h"
 
 #include "protocol/base/clock.h"
-#include "vm-plugin/machine/memory.h"
+#include "vm-plugin/kit/host.h"
 
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@ static struct text append(char **end, struct text text) {
 }
 
 struct method *method_copy(const struct ijit_inline *given) {
-  if (!given->size || given->size > LOAD_MAX_SIZE ||
+  if (!given->size || given->size > CODE_MAX_SIZE ||
       !memory_is_readable((uintptr_t)given->address, given->size))
     return NULL;
   struct text name = bounded(given->name), owner = bounded(given->class_name);

@@ -4,8 +4,7 @@
 #define HOSTS_IJIT_METHODS_H
 
 #include "protocol/base/buffer.h"
-#include "protocol/code_maps/ijit_format.h"
-#include "protocol/code_maps/load.h"
+#include "vm-plugin/kit/code_map_reader.h"
 
 struct method {
   uint32_t id, parent; /* `parent` is 0 unless it is inlined */

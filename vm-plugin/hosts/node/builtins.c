@@ -2,19 +2,19 @@
 
 #include "protocol/base/memory_map.h"
 
-struct search {
+struct copy_search {
   uint64_t inside;
   struct memory_range text; /* the mapping that holds that */
   size_t count;
 };
 
 static void find_text(void *context, const struct memory_range *range) {
-  struct search *search = context;
+  struct copy_search *search = context;
   if (search->inside >= range->start && search->inside < range->end) search->text = *range;
 }
 
 static void find_copy(void *context, const struct memory_range *range) {
-  struct search *search = context;
+  struct copy_search *search = context;
   uint64_t original = search->text.start + range->offset - search->text.offset;
   if (!range->is_executable || range->inode != search->text.inode || original == range->start ||
       search->count == COPIES_MOST)
@@ -26,7 +26,7 @@ static void find_copy(void *context, const struct memory_range *range) {
 }
 
 void builtins_find_copies(const void *inside) {
-  struct search search = {.inside = (uintptr_t)inside};
+  struct copy_search search = {.inside = (uintptr_t)inside};
   memory_map_each("/proc/thread-self", find_text, &search);
   if (search.text.inode) memory_map_each("/proc/thread-self", find_copy, &search);
   builtins_copy_count = search.count;

@@ -3,7 +3,7 @@
 #ifndef HOSTS_NODE_BUILTINS_H
 #define HOSTS_NODE_BUILTINS_H
 
-#include "vm-plugin/stack/walk.h"
+#include "vm-plugin/kit/frames.h"
 
 enum { COPIES_MOST = 64 };
 

@@ -11,7 +11,7 @@ bool builtins_visit(struct walk *walk, bool is_in_library) {
     if (offset >= builtins_copies[i].size ||
         memory_u64(&walk->memory, *pc) != memory_u64(&walk->memory, original))
       continue;
-    walk->frames[walk->sample.frame_count - 1].value = *pc = original;
+    walk_last_frame(walk)->value = *pc = original;
     return true;
   }
   return false;

@@ -1,13 +1,12 @@
 /* Node: has V8 write a jitdump. The flags go straight to V8 before main, so the program sees none
  * of them in its arguments or environment. */
-#include "vm-plugin/stack/host.h"
-
+#include "vm-plugin/kit/host.h"
 #include "protocol/base/clock.h"
 #include "vm-plugin/hosts/node/builtins.h"
 #include "vm-plugin/kit/code_map_reader.h"
+#include "vm-plugin/kit/frames.h"
+#include "vm-plugin/kit/runtime.h"
 #include "vm-plugin/kit/vm_switches.h"
-#include "vm-plugin/output/reports.h"
-#include "vm-plugin/stack/walk_frame_pointers.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,7 +21,7 @@
  * tests/hosts/test_switches.py runs, and those between them, get any. */
 enum { OLDEST_TRIED = 904 /* Node 16 */, FIRST_WITH_PATH = 1204 /* 22 */, NEWEST_TRIED = 1406 };
 
-enum { EAGER_LOOKS = 10 };
+enum { EAGER_SEARCHES = 10 };
 
 typedef void set_flags_function(const char *flags);
 typedef const char *version_function(void);
@@ -86,7 +85,7 @@ static bool divert_dump(set_flags_function *set_flags, unsigned long release) {
   if (!switches_make_jitdump(dump) || (!takes_path && !link_from_working_directory(dump)))
     return false;
   set_flags(takes_path ? "--perf-prof-path=" DUMP_FOLDER : "--perf-prof-delete-file");
-  announced_expect_dump(dump);
+  code_map_expect_dump(dump);
   return true;
 }
 
@@ -101,31 +100,34 @@ static const char *choose_output(set_flags_function *set_flags, unsigned long re
 
 static void preload(char **arguments) {
   set_flags_function *set_flags =
-      switches_find(NODE_START) ? (set_flags_function *)switches_find(V8_SET_FLAGS) : NULL;
+      runtime_symbol(NODE_START) ? (set_flags_function *)runtime_symbol(V8_SET_FLAGS) : NULL;
   if (!set_flags) return;
   inside_v8 = (const void *)set_flags;
-  switches_name_vm("Node", inside_v8);
+  runtime_name_vm("Node", inside_v8);
   frame_pointers_trust();
   if (IS_GIVEN(arguments, "--perf-prof", "--perf-basic-prof", "--perf-basic-prof-only-functions"))
     return;
-  version_function *get_version = (version_function *)switches_find(V8_GET_VERSION);
+  version_function *get_version = (version_function *)runtime_symbol(V8_GET_VERSION);
   const char *version = get_version ? get_version() : "of an unknown version";
   unsigned long release = release_of(version);
   if (release < OLDEST_TRIED || release > NEWEST_TRIED) {
-    switches_withhold("V8 %s is not that of Node 16 to 26, and might refuse. To try it, give "
-                      "--perf-prof --interpreted-frames-native-stack yourself",
-                      version);
+    switches_report_not_added(
+        "V8 %s is not that of Node 16 to 26, and might refuse. To try it, give "
+        "--perf-prof --interpreted-frames-native-stack yourself",
+        version);
     return;
   }
   /* V8 refuses our flags beside the first three, and a snapshot holds the flags that built it. */
   if (IS_GIVEN(arguments, "--jitless", "--lite-mode", "--disallow-unsafe-flags",
                "--build-snapshot*", "--snapshot-blob")) {
-    switches_withhold("that does not go with --jitless, --lite-mode, --disallow-unsafe-flags or a "
-                      "snapshot of your own");
+    switches_report_not_added(
+        "that does not go with --jitless, --lite-mode, --disallow-unsafe-flags or a "
+        "snapshot of your own");
     return;
   }
   if (IS_GIVEN(arguments, "--perf-prof-path", "--perf-basic-prof-path")) {
-    switches_withhold("it might fail to write to the folder that you named. Add --perf-prof");
+    switches_report_not_added(
+        "it might fail to write to the folder that you named. Add --perf-prof");
     return;
   }
   const char *output = choose_output(set_flags, release);
@@ -137,15 +139,15 @@ static void preload(char **arguments) {
   char flags[80];
   (void)snprintf(flags, sizeof flags, "%s --interpreted-frames-native-stack", output);
   set_flags(flags);
-  switches_tell(flags);
+  switches_report_added(flags);
 }
 
 /* The first copy comes as Node starts, and one more with each worker. */
 static void upkeep(bool is_last) {
-  static uint64_t looks, due;
+  static uint64_t searches, due;
   if (!inside_v8 || is_last || clock_now() < due) return;
   builtins_find_copies(inside_v8);
-  if (builtins_copy_count || ++looks > EAGER_LOOKS) due = clock_now() + SECOND;
+  if (builtins_copy_count || ++searches > EAGER_SEARCHES) due = clock_now() + SECOND;
 }
 
 static const struct host node_host = {"node", .preload = preload, .upkeep = upkeep,

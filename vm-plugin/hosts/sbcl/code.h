@@ -10,7 +10,7 @@
 
 enum { ENTRY_HEADER_SIZE = 16 }; /* the data before the first instruction of an entry point */
 
-struct code {
+struct code_object {
   uint64_t object;      /* the address of its header */
   uint64_t text;        /* of what follows its constants; SBCL counts offsets from here */
   uint64_t end;         /* of the object */
@@ -20,17 +20,19 @@ struct code {
 };
 
 /* False for the assembler routines and for trampolines, which have no entry points. */
-bool code_find(struct memory *memory, uint64_t address, struct code *code);
+bool code_find(struct memory *memory, uint64_t address, struct code_object *code);
 
 /* The offset in the text of an entry point's header. They ascend. */
-uint32_t code_entry(struct memory *memory, const struct code *code, uint32_t index);
+uint32_t code_entry(struct memory *memory, const struct code_object *code, uint32_t index);
 
 static inline bool code_is_routine(uint64_t address) {
-  return address >= *runtime.routines_start && address < *runtime.routines_end;
+  return address >= *sbcl.routines_start && address < *sbcl.routines_end;
 }
 
-/* The ids of code in the stream, clear of those that the registry gives out. */
-static inline uint64_t code_id(const struct code *code) { return UINT64_C(1) << 61 | code->serial; }
+/* The ids of code in the stream, clear of those from code_new_id. */
+static inline uint64_t code_id(const struct code_object *code) {
+  return UINT64_C(1) << 61 | code->serial;
+}
 static inline uint64_t code_stub_id(uint64_t address) { return UINT64_C(1) << 60 | address; }
 
 #endif

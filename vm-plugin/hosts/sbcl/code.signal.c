@@ -20,7 +20,7 @@ struct trailer {
   uint16_t entry_count, size;
 };
 
-uint32_t code_entry(struct memory *memory, const struct code *code, uint32_t index) {
+uint32_t code_entry(struct memory *memory, const struct code_object *code, uint32_t index) {
   uint32_t offset;
   heap_read(memory, code->end - sizeof(struct trailer) - (index + 1) * sizeof offset, &offset,
             sizeof offset);
@@ -28,7 +28,7 @@ uint32_t code_entry(struct memory *memory, const struct code *code, uint32_t ind
 }
 
 /* What proves a header is that the first entry point, found through it, points back to it. */
-static bool code_read(struct memory *memory, uint64_t object, struct code *code) {
+static bool code_read(struct memory *memory, uint64_t object, struct code_object *code) {
   uint64_t words[2];
   heap_read(memory, object, words, sizeof words);
   uint64_t size = (words[0] >> 32) * WORD, boxed_size = (uint32_t)words[1];
@@ -37,11 +37,11 @@ static bool code_read(struct memory *memory, uint64_t object, struct code *code)
     return false;
   struct trailer trailer;
   heap_read(memory, object + size - sizeof trailer, &trailer, sizeof trailer);
-  *code = (struct code){.object = object,
-                        .text = object + boxed_size,
-                        .end = object + size,
-                        .size = (uint32_t)(size - boxed_size - trailer.size),
-                        .entry_count = trailer.entry_count >> ENTRY_COUNT_SHIFT};
+  *code = (struct code_object){.object = object,
+                               .text = object + boxed_size,
+                               .end = object + size,
+                               .size = (uint32_t)(size - boxed_size - trailer.size),
+                               .entry_count = trailer.entry_count >> ENTRY_COUNT_SHIFT};
   if (!trailer.size || trailer.size >= size - boxed_size || !code->entry_count) return false;
   uint64_t entry = code->text + code_entry(memory, code, 0);
   uint32_t header = entry < code->end ? (uint32_t)heap_word(memory, entry) : 0;
@@ -49,7 +49,7 @@ static bool code_read(struct memory *memory, uint64_t object, struct code *code)
   return (uint8_t)header == WIDETAG_ENTRY && (header >> 8) * WORD == entry - object;
 }
 
-static bool holds(const struct code *code, uint64_t address) {
+static bool holds(const struct code_object *code, uint64_t address) {
   return address - code->text < code->size;
 }
 
@@ -58,7 +58,7 @@ static bool is_funcallable(const uint64_t words[2], uint64_t object) {
   return (uint8_t)words[0] == WIDETAG_FUNCALLABLE && words[1] == object + 2 * WORD;
 }
 
-bool code_find(struct memory *memory, uint64_t address, struct code *code) {
+bool code_find(struct memory *memory, uint64_t address, struct code_object *code) {
   if (code_is_routine(address) || !(heap_is_text(address) || heap_is_dynamic(address)))
     return false;
   _Atomic uint64_t *memo = &remembered[hash_word(0, address / ALIGNMENT) % REMEMBERED];

@@ -150,7 +150,7 @@ static void skip_arguments(struct cursor *cursor) {
 }
 
 static void read_blocks(struct decoder *decoder, struct cursor cursor, uint32_t top_form) {
-  bool is_flat = runtime.release < FIRST_WITH_SUCCESSORS;
+  bool is_flat = sbcl.release < FIRST_WITH_SUCCESSORS;
   while (cursor.left && is_flat) read_location(decoder, &cursor, top_form);
   while (cursor.left) {
     for (uint32_t successors = next_number(&cursor) >> 1; successors && cursor.left; successors--)

@@ -8,7 +8,7 @@
 
 #include "protocol/base/fixed_writer.h"
 #include "vm-plugin/hosts/sbcl/vm.h"
-#include "vm-plugin/machine/memory.h"
+#include "vm-plugin/kit/frames.h"
 
 #define WORD UINT64_C(8)
 
@@ -46,11 +46,11 @@ static inline bool heap_is_fixnum(lisp_object object) { return !(object & 1); }
 static inline uint64_t heap_fixnum(lisp_object object) { return object >> 1; }
 
 static inline bool heap_is_text(uint64_t address) {
-  return address - *runtime.text_start < *runtime.text_size;
+  return address - *sbcl.text_start < *sbcl.text_size;
 }
 
 static inline bool heap_is_dynamic(uint64_t address) {
-  return address - *runtime.dynamic_start < *runtime.dynamic_size;
+  return address - *sbcl.dynamic_start < *sbcl.dynamic_size;
 }
 
 /* As memory_read. The text space, where most code is, is always mapped and needs no guard. */

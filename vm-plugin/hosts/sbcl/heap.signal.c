@@ -111,7 +111,7 @@ static struct vector name_of(struct memory *memory, lisp_object object) {
 static struct vector package_of(struct memory *memory, lisp_object symbol, enum layout how) {
   uint16_t id = how == ID_ABOVE_NAME ? name_word(memory, symbol) >> NAME_POINTER_BITS
                                      : memory_u64(memory, symbol_address(memory, symbol)) >> 8;
-  lisp_object package = heap_element(memory, heap_vector(memory, *runtime.packages), id);
+  lisp_object package = heap_element(memory, heap_vector(memory, *sbcl.packages), id);
   return heap_vector(memory, heap_slot(memory, package, PACKAGE_NAME_SLOT));
 }
 
@@ -128,7 +128,7 @@ bool heap_is_named(struct memory *memory, lisp_object object, const char *name) 
 }
 
 lisp_object heap_routine_table(struct memory *memory) {
-  uint64_t code = *runtime.routines_start;
+  uint64_t code = *sbcl.routines_start;
   if (memory_u8(memory, code) != WIDETAG_CODE) return 0;
   for (unsigned word = 2; word <= LAST_DEBUG_INFO_WORD; word++) {
     lisp_object table = memory_u64(memory, code + word * WORD), rest;
@@ -141,7 +141,7 @@ lisp_object heap_routine_table(struct memory *memory) {
 
 bool heap_is_known(struct memory *memory) {
   if (layout) return true;
-  if (!runtime.is_complete || !*runtime.threads || !*runtime.packages) return false;
+  if (!sbcl.is_complete || !*sbcl.threads || !*sbcl.packages) return false;
   struct vector pairs = heap_vector(memory, heap_routine_table(memory));
   for (uint64_t i = FIRST_PAIR; i < pairs.length && !layout; i += 2) {
     lisp_object name = heap_element(memory, pairs, i);

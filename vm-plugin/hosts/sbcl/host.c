@@ -1,13 +1,11 @@
 /* The SBCL host. It runs no Lisp code and changes nothing in the heap, so it needs no way into the
  * VM, and works alike on the sbcl command, a saved core and an executable. docs/lisp.md tells how.
  */
+#include "vm-plugin/kit/host.h"
 #include "protocol/base/clock.h"
 #include "vm-plugin/hosts/sbcl/heap.h"
 #include "vm-plugin/hosts/sbcl/reports.h"
 #include "vm-plugin/hosts/sbcl/stack.h"
-#include "vm-plugin/output/reports.h"
-#include "vm-plugin/sampler/signal_choice.h"
-#include "vm-plugin/sampler/signal_stack.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -22,16 +20,16 @@ static uint64_t loaded_at;
  * it still has the signal stack when the piece has been freed. */
 static bool is_sound_signal_stack(const stack_t *stack) {
   uint64_t distance = (uintptr_t)stack->ss_sp - (uintptr_t)pthread_self();
-  return gettid() == getpid() || distance < runtime_thread_size();
+  return gettid() == getpid() || distance < sbcl_thread_size();
 }
 
 /* Before the recorder's own constructor, which may start sampling. SBCL interrupts its threads with
  * SIGURG. */
 __attribute__((constructor(102))) static void on_load(void) {
-  if (!runtime_find()) return;
+  if (!sbcl_find()) return;
   loaded_at = clock_now();
-  signal_keep_off_sigurg();
-  signal_stack_doubt(is_sound_signal_stack);
+  host_avoid_sigurg();
+  host_check_signal_stacks(is_sound_signal_stack);
 }
 
 static void check_layout(bool is_last) {
@@ -41,7 +39,7 @@ static void check_layout(bool is_last) {
   if (is_known) return;
   is_known = heap_is_known(&memory);
   if (is_known) reports_add_routines(&memory, loaded_at);
-  bool should_tell = !is_known && (!runtime.is_complete || *runtime.threads) &&
+  bool should_tell = !is_known && (!sbcl.is_complete || *sbcl.threads) &&
                      clock_read(CLOCK_PROCESS_CPUTIME_ID) > (is_last ? START_UP / 5 : START_UP);
   if (should_tell != has_told)
     report_note(UNKNOWN_LAYOUT,
@@ -55,8 +53,8 @@ static void check_layout(bool is_last) {
 
 static void upkeep(bool is_last) {
   static bool is_described;
-  if (!runtime.is_present) return;
-  if (!is_described) runtime_describe();
+  if (!sbcl.is_present) return;
+  if (!is_described) sbcl_describe();
   is_described = true;
   check_layout(is_last);
   reports_catch_up();

@@ -38,6 +38,6 @@ bool inflate_locations(struct text bytes, struct buffer *plain) {
 bool inflate_map(struct text bytes, struct buffer *plain) {
   struct cursor cursor = cursor_over(bytes.data, bytes.size);
   uint64_t size = cursor_varint(&cursor);
-  void *room = runtime.decompress && size <= PLAIN_MOST ? buffer_extend(plain, size) : NULL;
-  return room && runtime.decompress(room, size, cursor.at, cursor.left) == size;
+  void *room = sbcl.decompress && size <= PLAIN_MOST ? buffer_extend(plain, size) : NULL;
+  return room && sbcl.decompress(room, size, cursor.at, cursor.left) == size;
 }

@@ -5,7 +5,6 @@
 
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
-#include "vm-plugin/code/describe.h"
 #include "vm-plugin/hosts/sbcl/calls.h"
 #include "vm-plugin/hosts/sbcl/regions.h"
 #include "vm-plugin/hosts/sbcl/source.h"
@@ -95,14 +94,13 @@ static uint32_t last_line(const struct listing *listing, struct site site) {
 }
 
 static void add_functions(const struct listing *listing, struct buffer *records) {
-  const struct buffer *path = &listing->source.path;
   for (size_t i = 0; i < listing->function_count; i++) {
     const struct function *function = &listing->functions[i];
     struct record_function record = {.id = function->id,
                                      .source = listing->source.id,
                                      .line = first_line(listing, function->extent),
                                      .last_line = last_line(listing, function->extent)};
-    describe_function(records, record, function->name, (struct text){path->data, path->size});
+    record_add_function(records, record, function->name, buffer_text(&listing->source.path));
   }
 }
 
@@ -211,7 +209,8 @@ static struct position position_of(struct listing *listing, const struct mark *m
 }
 
 /* On one line, and cut between two characters if it is long. */
-static void add_quoted_form(struct buffer *records, struct text text, struct site site) {
+static void add_quoted_form(struct code_writer *writer, struct position position, struct text text,
+                            struct site site) {
   char quoted[QUOTED_MOST + sizeof "\xf0\x80\x80\x80 ..."];
   size_t size = 0, at = site.start;
   for (; at < site.end && size < QUOTED_MOST + ((text.data[at] & 0xc0) == 0x80 ? 4 : 0); at++) {
@@ -222,34 +221,29 @@ static void add_quoted_form(struct buffer *records, struct text text, struct sit
       quoted[size++] = ' ';
   }
   if (at < site.end) size = (size_t)(stpcpy(quoted + size, " ...") - quoted);
-  record_add_text(records, (struct text){quoted, size});
+  code_writer_add_step(writer, position, (struct text){quoted, size});
 }
 
-static uint32_t add_spans(struct listing *listing, struct buffer *records) {
+static void add_spans(struct listing *listing, struct code_writer *writer) {
   for (size_t i = 0; i < listing->lambda_count; i++) mark_lambda(listing, i);
   for (size_t i = 0; i < listing->location_count; i++) mark_location(listing, i);
   struct mark *marks = (struct mark *)listing->marks.data;
   size_t count = COUNT_OF(listing->marks, struct mark);
   if (count) qsort(marks, count, sizeof *marks, compare_marks);
   keep_block_sites(listing);
-  uint32_t added = 0, quoted = UINT32_MAX;
+  uint32_t quoted = UINT32_MAX;
   for (const struct mark *mark = marks; mark < marks + count; mark++) {
     const struct mark *next = mark + 1 < marks + count ? mark + 1 : NULL;
     if (next && next->offset == mark->offset) continue;
     struct position position = position_of(listing, mark, next);
-    struct span span = {mark->offset, 1, mark->site.is_exact && mark->site.start != quoted};
-    buffer_add(records, &span, sizeof span);
-    buffer_add(records, &position, sizeof position);
-    if (span.step_count) {
+    code_writer_add_frame(writer, position);
+    if (mark->site.is_exact && mark->site.start != quoted) {
       position.line = position.last_line = first_line(listing, mark->site);
-      buffer_add(records, &position, sizeof position);
-      add_quoted_form(records, listing->source.text, mark->site);
+      add_quoted_form(writer, position, listing->source.text, mark->site);
     }
     quoted = mark->site.is_exact ? mark->site.start : UINT32_MAX;
-    record_add_text(records, text_of(""));
-    added++;
+    code_writer_end_span(writer, mark->offset);
   }
-  return added;
 }
 
 /* ---- The whole ---- */
@@ -282,25 +276,22 @@ static const struct function *main_function(const struct listing *listing) {
   return listing->functions;
 }
 
-static void add_code(struct listing *listing, struct buffer *records) {
+static void add_code(struct listing *listing, struct code_writer *writer) {
   const struct component *component = listing->component;
   const struct function *function = main_function(listing);
   uint32_t line = first_line(listing, function->extent);
-  struct record_code code = {{.kind = RECORD_CODE, .time = component->time},
+  struct record_code code = {.header.time = component->time,
                              .id = component->id,
                              .address = component->address,
                              .begins = {function->id, line, line},
                              .category = category_of(component)};
-  size_t begin = record_begin(records, &code, sizeof code);
-  record_add_text(records, function->name);
-  record_add_text(records, component->bytes);
-  code.region_count = component_add_regions(component, records);
-  code.span_count = add_spans(listing, records);
-  if (!records->failed) memcpy(records->data + begin, &code, sizeof code);
-  record_end(records, begin);
+  component_add_regions(component, writer);
+  add_spans(listing, writer);
+  code_writer_finish(writer, code, function->name, component->bytes);
 }
 
-void component_describe(const struct component *component, bool with_code, struct buffer *records) {
+void component_describe(const struct component *component, bool with_code,
+                        struct code_writer *writer) {
   struct listing listing = {component, .lambdas = (const struct lambda *)component->lambdas.data,
                             .locations = (const struct location *)component->locations.data,
                             .lambda_count = COUNT_OF(component->lambdas, struct lambda),
@@ -311,12 +302,12 @@ void component_describe(const struct component *component, bool with_code, struc
   source_open(&listing.source, component);
   if (listing.functions && listing.function_of && listing.sites && find_functions(&listing)) {
     find_extents(&listing);
-    add_functions(&listing, records);
-    if (with_code) add_code(&listing, records);
+    add_functions(&listing, &writer->records);
+    if (with_code) add_code(&listing, writer);
   } else {
-    records->failed = true;
+    writer->records.failed = true;
   }
-  records->failed |= listing.marks.failed;
+  writer->records.failed |= listing.marks.failed;
   source_close(&listing.source);
   buffer_free(&listing.marks);
   free(listing.functions);

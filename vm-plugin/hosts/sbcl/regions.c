@@ -1,6 +1,5 @@
 #include "vm-plugin/hosts/sbcl/regions.h"
 
-#include "vm-plugin/code/describe.h"
 #include "vm-plugin/hosts/sbcl/code.h"
 
 static const struct lambda *lambdas_of(const struct component *component, size_t *count) {
@@ -25,16 +24,10 @@ bool lambda_is_entry(const struct component *component, size_t index, uint32_t *
   return false;
 }
 
-struct divider {
-  struct buffer *records;
-  uint32_t count, end;
-};
-
 /* Of two that begin at one offset, the later counts. */
-static void divide(struct divider *divider, uint32_t offset, uint32_t kind, const char *name) {
-  if (offset >= divider->end) return;
-  describe_region(divider->records, offset, kind, name);
-  divider->count++;
+static void add_region(const struct component *component, struct code_writer *writer,
+                       uint32_t offset, uint32_t kind, const char *name) {
+  if (offset < component->bytes.size) code_writer_add_region(writer, offset, kind, name);
 }
 
 /* An entry point has its body after it under the same name, or else in it. */
@@ -47,27 +40,26 @@ static uint32_t prolog_end(const struct component *component, size_t index) {
   return has_body_after ? next->offset : lambda->start;
 }
 
-uint32_t component_add_regions(const struct component *component, struct buffer *records) {
-  struct divider divider = {records, 0, (uint32_t)component->bytes.size};
+void component_add_regions(const struct component *component, struct code_writer *writer) {
   const uint32_t *entry = (const uint32_t *)component->entries.data;
   const uint32_t *entries_end = entry + COUNT_OF(component->entries, uint32_t);
   size_t count;
   const struct lambda *lambdas = lambdas_of(component, &count);
-  if (entry == entries_end) return 0;
-  divide(&divider, 0, REGION_DATA, "data");
+  if (entry == entries_end) return;
+  add_region(component, writer, 0, REGION_DATA, "data");
   for (size_t i = 0; i < count; i++) {
     uint32_t first, end = end_of(component, i);
     if (i && lambdas[i].offset < end && !lambda_is_entry(component, i, &first) &&
         prolog_end(component, i - 1) == lambdas[i].offset)
-      divide(&divider, lambdas[i].offset, REGION_UNDIVIDED, "");
+      add_region(component, writer, lambdas[i].offset, REGION_UNDIVIDED, "");
     for (; entry < entries_end && (first = *entry + ENTRY_HEADER_SIZE) < end; entry++) {
       uint32_t body = component->is_vague ? first : prolog_end(component, i);
       if (entry != (const uint32_t *)component->entries.data)
-        divide(&divider, *entry, REGION_DATA, "data");
-      if (body > first) divide(&divider, first, VMSCOPE_REGION_PROLOG, "prolog");
-      if (body < end) divide(&divider, body > first ? body : first, REGION_UNDIVIDED, "");
+        add_region(component, writer, *entry, REGION_DATA, "data");
+      if (body > first) add_region(component, writer, first, VMSCOPE_REGION_PROLOG, "prolog");
+      if (body < end)
+        add_region(component, writer, body > first ? body : first, REGION_UNDIVIDED, "");
     }
   }
-  divide(&divider, lambdas->elsewhere, VMSCOPE_REGION_EXIT, "rare paths");
-  return divider.count;
+  add_region(component, writer, lambdas->elsewhere, VMSCOPE_REGION_EXIT, "rare paths");
 }

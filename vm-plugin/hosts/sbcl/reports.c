@@ -3,11 +3,11 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
-#include "vm-plugin/code/describe.h"
-#include "vm-plugin/code/registry.h"
 #include "vm-plugin/hosts/sbcl/listing.h"
 #include "vm-plugin/hosts/sbcl/snapshot.h"
-#include "vm-plugin/output/reports.h"
+#include "vm-plugin/kit/code.h"
+#include "vm-plugin/kit/functions.h"
+#include "vm-plugin/kit/host.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -18,28 +18,26 @@ enum { LIVING_BYTES = 48 << 20, FIRST_PAIR = 2 };
 
 /* ---- Code that the streams take to be alive ---- */
 
-struct living {
-  TAILQ_ENTRY(living) order;
+struct live_code {
+  TAILQ_ENTRY(live_code) order;
   uint64_t id, address, checksum;
   size_t size; /* of its reports */
-  uint32_t epoch;
+  uint32_t generation;
 };
 
-static TAILQ_HEAD(, living) oldest_first = TAILQ_HEAD_INITIALIZER(oldest_first);
+static TAILQ_HEAD(, live_code) oldest_first = TAILQ_HEAD_INITIALIZER(oldest_first);
 static struct map living_by_id;
 static size_t living_size;
 
-static void add_update(struct buffer *records, enum record_kind kind, const struct living *code,
+static void add_update(struct buffer *records, enum record_kind kind, const struct live_code *code,
                        uint64_t time, struct text bytes) {
   struct record_code_update update = {{.kind = kind, .time = time}, code->id, code->address};
-  size_t begin = record_begin(records, &update, sizeof update);
-  if (kind == RECORD_CODE_CHANGE) record_add_text(records, bytes);
-  record_end(records, begin);
+  code_add_update(records, update, bytes);
 }
 
 /* Code that is still being sampled has a snapshot in every ANNOUNCEMENT_LIFE, so it is not last. */
 static void retire_oldest(struct buffer *records) {
-  struct living *code = TAILQ_FIRST(&oldest_first);
+  struct live_code *code = TAILQ_FIRST(&oldest_first);
   add_update(records, RECORD_CODE_REMOVE, code, clock_now(), text_of(""));
   snapshot_forget(code->id);
   TAILQ_REMOVE(&oldest_first, code, order);
@@ -48,8 +46,8 @@ static void retire_oldest(struct buffer *records) {
   free(code);
 }
 
-static struct living *take_living(uint64_t id) {
-  struct living *code = map_get_pointer(&living_by_id, id);
+static struct live_code *take_living(uint64_t id) {
+  struct live_code *code = map_get_pointer(&living_by_id, id);
   if (code) {
     TAILQ_REMOVE(&oldest_first, code, order);
     return code;
@@ -60,17 +58,19 @@ static struct living *take_living(uint64_t id) {
   return NULL;
 }
 
-static void report(const struct component *component, struct buffer *records) {
-  struct living *code = take_living(component->id);
+static void report(const struct component *component, struct code_writer *writer) {
+  struct buffer *records = &writer->records;
+  struct live_code *code = take_living(component->id);
   records->failed |= !code;
   if (!code) return;
-  struct living before = *code;
-  *code = (struct living){.id = component->id,
-                          .address = component->address,
-                          .checksum = hash_bytes(0, component->bytes.data, component->bytes.size),
-                          .size = before.size,
-                          .epoch = output_epoch};
-  component_describe(component, before.epoch != code->epoch, records);
+  struct live_code before = *code;
+  *code =
+      (struct live_code){.id = component->id,
+                         .address = component->address,
+                         .checksum = hash_bytes(0, component->bytes.data, component->bytes.size),
+                         .size = before.size,
+                         .generation = stream_generation()};
+  component_describe(component, before.generation != code->generation, writer);
   if (!before.id) living_size += code->size = sizeof *code + records->size;
   if (before.id && before.address != code->address)
     add_update(records, RECORD_CODE_MOVE, code, component->time, text_of(""));
@@ -83,17 +83,17 @@ static void report(const struct component *component, struct buffer *records) {
 static void report_snapshot(struct text parts) {
   static bool has_told;
   struct component component;
-  struct buffer records = {0};
-  records.failed = !component_read(&component, parts);
-  if (!records.failed) report(&component, &records);
-  report_once(&records);
+  struct code_writer writer = {0};
+  writer.records.failed = !component_read(&component, parts);
+  if (!writer.records.failed) report(&component, &writer);
+  report_once(&writer.records);
   if (component.is_vague && !has_told)
     report_note("sbcl debug information",
                 "Some of this SBCL's debug information is not in a form that vmscope knows. There, "
                 "local functions count for the function that holds them, and there are no lines.");
   has_told |= component.is_vague;
   component_free(&component);
-  buffer_free(&records);
+  code_writer_free(&writer);
 }
 
 /* ---- Putting snapshots together ---- */
@@ -124,13 +124,13 @@ static void drop(struct assembly *assembly) {
   *assembly = *(struct assembly *)(assemblies.data + assemblies.size);
 }
 
-static vmscope_status add_part(void *unused, const struct record *record) {
+static void add_part(void *unused, const struct record *record) {
   (void)unused;
   struct part part;
   struct cursor tail = record_open(record, &part, sizeof part);
   struct text bytes = cursor_take(&tail, part.size);
   struct assembly *assembly = assembly_of(&part);
-  if (!assembly) return VMSCOPE_OK;
+  if (!assembly) return;
   struct buffer *parts = &assembly->parts;
   if (record->kind != PART_MORE) {
     assembly->last = parts->size;
@@ -141,16 +141,13 @@ static vmscope_status add_part(void *unused, const struct record *record) {
     memcpy(parts->data + assembly->last, &part, sizeof part);
   }
   buffer_add(parts, bytes.data, bytes.size);
-  if (record->kind != PART_END) return VMSCOPE_OK;
-  if (!parts->failed) report_snapshot((struct text){parts->data, parts->size});
+  if (record->kind != PART_END) return;
+  if (!parts->failed) report_snapshot(buffer_text(parts));
   drop(assembly);
-  return VMSCOPE_OK;
 }
 
 void reports_catch_up(void) {
-  static struct ring_reader reader;
-  reader.ring = snapshot_ring;
-  ring_read(&reader, add_part, NULL);
+  queue_drain(&snapshot_queue, add_part, NULL);
   struct assembly *all = (struct assembly *)assemblies.data;
   for (size_t i = COUNT_OF(assemblies, struct assembly); i-- > 0;)
     if (all[i].time + ABANDONED_AFTER < clock_now()) drop(&all[i]);
@@ -159,29 +156,27 @@ void reports_catch_up(void) {
 /* ---- Assembler routines ---- */
 
 static void report_routine(struct text name, uint64_t address, size_t size, uint64_t time) {
-  struct buffer records = {0};
+  struct code_writer writer = {0};
   uint64_t function = hash_bytes(CATEGORY_RUNTIME, name.data, name.size);
-  describe_function(&records, (struct record_function){.id = function}, name, text_of(""));
+  record_add_function(&writer.records, (struct record_function){.id = function}, name, text_of(""));
   struct record_code code = {.header.time = time,
-                             .id = registry_new_id(),
                              .address = address,
                              .begins.function = function,
                              .category = CATEGORY_RUNTIME};
-  record_end(&records, describe_code(&records, code, name, size));
-  registry_add(&records);
-  buffer_free(&records);
+  code_report(&writer, code, name, code_bytes(address, size));
+  code_writer_free(&writer);
 }
 
 /* The table maps a name to (FIRST LAST . INDEX), the offsets of its first and last byte. */
 void reports_add_routines(struct memory *memory, uint64_t time) {
-  uint64_t object = *runtime.routines_start;
+  uint64_t object = *sbcl.routines_start;
   uint64_t text = object + (uint32_t)heap_word(memory, object + WORD);
   struct vector pairs = heap_vector(memory, heap_routine_table(memory));
   for (uint64_t i = FIRST_PAIR; i + 1 < pairs.length; i += 2) {
     lisp_object first, last, rest;
     if (!heap_cons(memory, heap_element(memory, pairs, i + 1), &first, &rest) ||
         !heap_cons(memory, rest, &last, &rest) || !heap_is_fixnum(first | last) || last < first ||
-        heap_fixnum(last) >= *runtime.routines_end - text)
+        heap_fixnum(last) >= *sbcl.routines_end - text)
       continue;
     char name[NAME_MOST_BYTES];
     struct fixed_writer writer = fixed_writer_over(name, sizeof name);

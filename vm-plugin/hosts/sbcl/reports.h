@@ -1,12 +1,12 @@
 /* Turns snapshots into reports of code. Under LOCK_UPKEEP.
  *
- * The registry is not used: it goes by address, and nothing tells us when the collector has moved
- * or freed code that is on no stack. So code counts as alive until it is the least recently sampled
- * of too many, and a stream that begins later gets it from new snapshots. */
+ * code_report is not used: it keeps code by address, and nothing tells us when the collector has
+ * moved or freed code that is on no stack. So code counts as alive until it is the least recently
+ * sampled of too many, and a stream that begins later gets it from new snapshots. */
 #ifndef HOSTS_SBCL_REPORTS_H
 #define HOSTS_SBCL_REPORTS_H
 
-#include "vm-plugin/machine/memory.h"
+#include "vm-plugin/kit/frames.h"
 
 /* Reports what the snapshots taken so far have to tell. */
 void reports_catch_up(void);

@@ -2,13 +2,13 @@
  * it on its stack. A moment later it may have moved or be gone. The sampler thread makes sense of
  * the copy, without touching the heap.
  *
- * A snapshot travels through a ring as parts with one ticket, among the parts of others. It begins
+ * A snapshot travels through a queue as parts with one ticket, among the parts of others. It begins
  * with PART_CODE or PART_STUB and ends with PART_END; one that does not end is dropped. */
 #ifndef HOSTS_SBCL_SNAPSHOT_H
 #define HOSTS_SBCL_SNAPSHOT_H
 
-#include "protocol/stream/ring.h"
 #include "vm-plugin/hosts/sbcl/code.h"
+#include "vm-plugin/kit/queue.h"
 
 /* Each with its numbers, and its bytes. Long bytes go on in PART_MORE. */
 enum part_kind {
@@ -52,11 +52,11 @@ struct snapshot_taker {
   bool may_take; /* false where another thread may be collecting */
 };
 
-extern const struct ring snapshot_ring;
+extern struct queue snapshot_queue;
 
 /* Takes one unless the streams have a recent one from this address. Returns whether the code is one
  * of the ways into the compiler. */
-bool snapshot_code(const struct snapshot_taker *taker, const struct code *code);
+bool snapshot_code(const struct snapshot_taker *taker, const struct code_object *code);
 
 /* The same for `size` bytes of instructions that have no code object. */
 void snapshot_stub(const struct snapshot_taker *taker, uint64_t address, uint32_t size,

@@ -1,10 +1,9 @@
 #include "vm-plugin/hosts/sbcl/snapshot.h"
 
 #include "protocol/base/hash.h"
-#include "vm-plugin/code/registry.h"
-#include "vm-plugin/output/sink.h"
+#include "vm-plugin/kit/functions.h"
 
-enum { RING_BYTES = 16 << 20, KNOWN = 1 << 16, FUNCTIONS_MOST = 1 << 14, PROPERTIES_MOST = 32 };
+enum { QUEUE_BYTES = 16 << 20, KNOWN = 1 << 16, FUNCTIONS_MOST = 1 << 14, PROPERTIES_MOST = 32 };
 
 /* The slots of SBCL's structures. Each is checked by the type of what is found there. */
 enum { INFO_NAME, INFO_SOURCE, INFO_FIRST_VARYING, INFO_LAST_VARYING = 4 };
@@ -12,18 +11,22 @@ enum { SOURCE_FILE, SOURCE_DATE, SOURCE_POSITIONS, SOURCE_PROPERTIES, SOURCE_FOR
 enum { FUN_NAME, FUN_VARIABLES, FUN_BLOCKS, FUN_FORM, FUN_OFFSETS = 6, FUN_NEXT };
 enum { VARIABLE_IS_NAMELESS = 0x33, VARIABLE_IS_INDIRECT = 0x80 };
 
-static struct ring_positions positions;
-static _Alignas(uint64_t) char ring_bytes[RING_BYTES];
-const struct ring snapshot_ring = {&positions, ring_bytes, RING_BYTES};
+QUEUE(snapshot_queue, QUEUE_BYTES);
 
-/* By id: a hash of all that a snapshot holds for, with IS_COMPILER in its last bit. */
-enum { IS_COMPILER = 1 };
-static _Atomic uint64_t known[KNOWN];
+/* What the cache says of code that has a recent snapshot. */
+enum { KNOWN_PLAIN = 1, KNOWN_COMPILER };
 
 /* Serial numbers follow one another, so code seldom shares an entry. */
-static _Atomic uint64_t *known_of(uint64_t id) { return &known[id % KNOWN]; }
+static struct cache_entry *entry_of(uint64_t id) {
+  static struct cache_entry cache[KNOWN];
+  return &cache[id % KNOWN];
+}
 
-void snapshot_forget(uint64_t id) { *known_of(id) = 0; }
+static struct cache_key key_of(const struct snapshot_taker *taker, uint64_t id, uint64_t address) {
+  return cache_key(entry_of(id), hash_word(hash_word(0, id), address), taker->time);
+}
+
+void snapshot_forget(uint64_t id) { cache_forget(entry_of(id)); }
 
 struct snapshot {
   struct memory *memory;
@@ -43,12 +46,11 @@ static void send(struct snapshot *snapshot, enum part_kind kind, uint64_t first,
                  size_t size) {
   struct part *part = &snapshot->scratch->part;
   part->header.kind = kind;
-  part->header.size = (uint32_t)(sizeof *part + (size + 7) / 8 * 8);
   part->size = size;
   part->numbers[0] = first;
   part->numbers[1] = second;
   snapshot->failed =
-      snapshot->failed || !ring_write(&snapshot_ring, part, part->header.size, false, 0);
+      snapshot->failed || !queue_send(&snapshot_queue, &part->header, sizeof *part + size);
 }
 
 static void send_memory(struct snapshot *snapshot, enum part_kind kind, uint64_t first,
@@ -190,29 +192,21 @@ static void send_functions(struct snapshot *snapshot, lisp_object info) {
 }
 
 /* Its place among the first words differs between versions. */
-static lisp_object debug_info(struct memory *memory, const struct code *code) {
+static lisp_object debug_info(struct memory *memory, const struct code_object *code) {
   lisp_object info = heap_word(memory, code->object + 2 * WORD);
   return (info & LOWTAG_MASK) == LOWTAG_INSTANCE ? info
                                                  : heap_word(memory, code->object + 3 * WORD);
 }
 
-/* The period in which a snapshot holds begins at another time for each id. */
-static uint64_t key_of(uint64_t id, uint64_t address, uint64_t time) {
-  uint64_t period = (time + hash_word(0, id) % ANNOUNCEMENT_LIFE) / ANNOUNCEMENT_LIFE;
-  return hash_word(hash_word(hash_word(id, address), output_epoch), period) &
-         ~(uint64_t)IS_COMPILER;
-}
-
-bool snapshot_code(const struct snapshot_taker *taker, const struct code *code) {
+bool snapshot_code(const struct snapshot_taker *taker, const struct code_object *code) {
   struct memory *memory = taker->memory;
-  _Atomic uint64_t *slot = known_of(code_id(code));
-  uint64_t key = key_of(code_id(code), code->text, taker->time);
-  uint64_t found = atomic_load_explicit(slot, memory_order_relaxed);
-  if ((found ^ key) <= IS_COMPILER) return found & IS_COMPILER;
+  struct cache_key key = key_of(taker, code_id(code), code->text);
+  uint64_t known = cache_get(key);
+  if (known) return known == KNOWN_COMPILER;
 
   /* Nothing holds up a collection while the sampler thread reads for a thread that waits. */
-  uint64_t collection = *runtime.next_collection;
-  if (!taker->may_take || (memory->pipe && *runtime.is_collecting)) return false;
+  uint64_t collection = *sbcl.next_collection;
+  if (!taker->may_take || (memory->pipe && *sbcl.is_collecting)) return false;
   lisp_object info = debug_info(memory, code), name = heap_slot(memory, info, INFO_NAME);
   if (!name) return false;
   struct snapshot snapshot = begin(taker);
@@ -222,23 +216,21 @@ bool snapshot_code(const struct snapshot_taker *taker, const struct code *code) 
     send(&snapshot, PART_ENTRY, code_entry(memory, code, i), 0, 0);
   send_source(&snapshot, heap_slot(memory, info, INFO_SOURCE));
   send_functions(&snapshot, info);
-  snapshot.failed |=
-      memory->pipe && (*runtime.is_collecting || *runtime.next_collection != collection);
+  snapshot.failed |= memory->pipe && (*sbcl.is_collecting || *sbcl.next_collection != collection);
   send(&snapshot, PART_END, 0, 0, 0);
-  key |= snapshot.is_compiler;
-  if (!snapshot.failed) atomic_store_explicit(slot, key, memory_order_relaxed);
-  return key & IS_COMPILER;
+  if (!snapshot.failed) cache_put(key, snapshot.is_compiler ? KNOWN_COMPILER : KNOWN_PLAIN);
+  return snapshot.is_compiler;
 }
 
 void snapshot_stub(const struct snapshot_taker *taker, uint64_t address, uint32_t size,
                    const char *name) {
-  uint64_t id = code_stub_id(address), key = key_of(id, address, taker->time);
-  _Atomic uint64_t *slot = known_of(id);
-  if (atomic_load_explicit(slot, memory_order_relaxed) == key) return;
+  uint64_t id = code_stub_id(address);
+  struct cache_key key = key_of(taker, id, address);
+  if (cache_get(key)) return;
   struct snapshot snapshot = begin(taker);
   send_memory(&snapshot, PART_STUB, id, address, address, size);
   memcpy(taker->scratch->bytes, name, strlen(name));
   send(&snapshot, PART_NAME, 0, 0, strlen(name));
   send(&snapshot, PART_END, 0, 0, 0);
-  if (!snapshot.failed) atomic_store_explicit(slot, key, memory_order_relaxed);
+  if (!snapshot.failed) cache_put(key, KNOWN_PLAIN);
 }

@@ -16,7 +16,7 @@ struct source {
   struct text text;   /* empty if it is not to be had */
 
   const struct component *component;
-  const struct file *file;
+  const struct checked_file *file;
   size_t base;       /* where in `text` the component's positions count from */
   uint32_t top_form; /* the one that `forms` holds */
   struct buffer forms;

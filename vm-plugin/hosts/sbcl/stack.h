@@ -2,7 +2,8 @@
 #ifndef HOSTS_SBCL_STACK_H
 #define HOSTS_SBCL_STACK_H
 
-#include "vm-plugin/stack/host.h"
+#include "vm-plugin/kit/frames.h"
+#include "vm-plugin/kit/host.h"
 
 extern const struct host sbcl_host;
 

@@ -25,7 +25,7 @@ _Static_assert(sizeof(struct lisp_walk) <= WALK_HOST_BYTES, "the state fits");
 /* What an address is in. */
 struct place {
   enum { IN_NOTHING, IN_CODE, IN_ROUTINE, IN_RUNTIME } kind;
-  struct code code;
+  struct code_object code;
   struct window window;
 };
 
@@ -39,9 +39,13 @@ static struct lisp_walk *state_of(struct walk *walk) {
   return state;
 }
 
+static bool is_in_runtime(uint64_t address) {
+  return address >= sbcl.library.start && address < sbcl.library.end;
+}
+
 static enum role role_at(uint64_t address) {
-  if (address < runtime.start || address >= runtime.end) return ROLE_NONE;
-  for (const struct role_range *at = runtime.roles; at < runtime.roles + runtime.role_count; at++)
+  if (!is_in_runtime(address)) return ROLE_NONE;
+  for (const struct role_range *at = sbcl.roles; at < sbcl.roles + sbcl.role_count; at++)
     if (address >= at->start && address < at->end) return at->role;
   return ROLE_NONE;
 }
@@ -88,15 +92,10 @@ static struct snapshot_taker taker_of(struct walk *walk) {
                                  !state->is_halted || walk->memory.pipe};
 }
 
-static struct frame *last_frame(struct walk *walk) {
-  return &walk->frames[walk->sample.frame_count - 1];
-}
-
-static void name_frame(struct walk *walk, const struct code *code) {
+static void name_frame(struct walk *walk, const struct code_object *code) {
   struct lisp_walk *state = state_of(walk);
-  struct frame *frame = last_frame(walk);
-  for (struct frame *inner = walk->frames; state->is_serving && inner < frame; inner++)
-    inner->flags |= FRAME_MACHINERY;
+  struct frame *frame = walk_last_frame(walk);
+  if (state->is_serving) walk_mark_machinery(walk, walk->sample.frame_count - 1U);
   state->is_serving = false;
   *frame = (struct frame){code_id(code), (uint32_t)(frame->value - code->text), FRAME_CODE,
                           frame->flags};
@@ -105,7 +104,7 @@ static void name_frame(struct walk *walk, const struct code *code) {
 }
 
 static void name_stub(struct walk *walk, uint64_t address, uint32_t size, const char *name) {
-  struct frame *frame = last_frame(walk);
+  struct frame *frame = walk_last_frame(walk);
   *frame = (struct frame){code_stub_id(address), (uint32_t)(frame->value - address), FRAME_CODE,
                           frame->flags | FRAME_MACHINERY};
   struct snapshot_taker taker = taker_of(walk);
@@ -118,7 +117,7 @@ static bool return_to(struct walk *walk, uint64_t slot, uint64_t frame_pointer) 
   walk->registers = (struct registers){
       {[REGISTER_PC] = address, [REGISTER_SP] = slot + WORD, [REGISTER_FP] = frame_pointer}};
   walk->is_interrupted = false;
-  return walk_add(walk, (struct frame){address, 0, FRAME_ADDRESS, FRAME_RETURN});
+  return walk_add_return(walk, address);
 }
 
 static uint64_t outer_frame(struct walk *walk) {
@@ -137,14 +136,10 @@ static bool leave_at(struct walk *walk, uint64_t slot, uint64_t frame, struct pl
   return caller->kind != IN_NOTHING && return_to(walk, slot, frame);
 }
 
-static bool add_cut(struct walk *walk) {
-  return walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = CUT_UNREADABLE});
-}
-
 /* The kernel shows no frame pointer for a thread that waits. Frames have a size that the code's
  * first instructions give, and the stack is aligned for a call of C. A frame that is further up,
  * past data of dynamic extent, could be a stale one, so that is marked as a cut. */
-static bool search_frame(struct walk *walk, const struct code *code, struct place *caller) {
+static bool search_frame(struct walk *walk, const struct code_object *code, struct place *caller) {
   struct memory *memory = &walk->memory;
   uint8_t prolog[PROLOG_BYTES];
   heap_read(memory, code->text + code_entry(memory, code, 0) + ENTRY_HEADER_SIZE, prolog,
@@ -155,7 +150,7 @@ static bool search_frame(struct walk *walk, const struct code *code, struct plac
     if (outer <= frame || outer % WORD) continue;
     *caller = return_at(memory, frame + WORD);
     if (caller->kind == IN_NOTHING) continue;
-    return (frame <= first + 2 * WORD || add_cut(walk)) && leave_by(walk, frame, caller);
+    return (frame <= first + 2 * WORD || walk_add_cut(walk)) && leave_by(walk, frame, caller);
   }
   return false;
 }
@@ -163,7 +158,7 @@ static bool search_frame(struct walk *walk, const struct code *code, struct plac
 static bool leave_code(struct walk *walk, struct place *place) {
   const uint64_t *value = walk->registers.value;
   uint64_t frame = value[REGISTER_FP], top = value[REGISTER_SP];
-  struct code code = place->code;
+  struct code_object code = place->code;
   if (!frame) return search_frame(walk, &code, place);
   if (!walk->is_interrupted) return leave_by(walk, frame, place);
   switch (call_phase(&place->window)) {
@@ -200,7 +195,7 @@ static bool leave_routine(struct walk *walk, struct place *place) {
     *place = return_at(memory, slot);
     if (was_routine_call(place)) return return_to(walk, slot, frame);
   }
-  return add_cut(walk) && leave_by(walk, frame, place);
+  return walk_add_cut(walk) && leave_by(walk, frame, place);
 }
 
 /* C calls Lisp through a few instructions that SBCL has put into a vector. */
@@ -225,8 +220,7 @@ static void walk_lisp(struct walk *walk, struct place place) {
   /* This may lead to another stack: the first thread has left the one that the process began on. */
   if (goes_on && return_to(walk, walk->registers.value[REGISTER_FP] + WORD, outer_frame(walk))) {
     note_native_frame(walk);
-    if (walk->registers.value[REGISTER_PC] - runtime.start >= runtime.end - runtime.start)
-      leave_wrapper(walk);
+    if (!is_in_runtime(walk->registers.value[REGISTER_PC])) leave_wrapper(walk);
     return;
   }
   state_of(walk)->is_lost = true;
@@ -243,7 +237,7 @@ static bool visit_stub(struct walk *walk) {
 }
 
 static bool is_ours(const struct walk *walk) {
-  return runtime.is_present && (!walk->host || walk->host == &sbcl_host);
+  return sbcl.is_present && (!walk->host || walk->host == &sbcl_host);
 }
 
 bool lisp_stack_visit(struct walk *walk, bool is_in_library) {
@@ -268,7 +262,7 @@ bool lisp_stack_recover(struct walk *walk) {
     struct place caller = return_at(memory, frame + WORD);
     if (caller.kind == IN_CODE || caller.kind == IN_ROUTINE) {
       /* The frames that would show this thread to be halted may be among those missing. */
-      state_of(walk)->is_halted |= *runtime.is_collecting && !state_of(walk)->is_collecting;
+      state_of(walk)->is_halted |= *sbcl.is_collecting && !state_of(walk)->is_collecting;
       if (!leave_by(walk, frame, &caller)) return false;
       walk_lisp(walk, caller);
       return !state_of(walk)->is_lost;

@@ -3,9 +3,7 @@
 #ifndef HOSTS_SBCL_VM_H
 #define HOSTS_SBCL_VM_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "vm-plugin/kit/runtime.h"
 
 /* What it means to find one of the runtime's functions on a stack. */
 enum role {
@@ -18,12 +16,12 @@ enum role {
 
 enum { RUNTIME_ROLES = 16 };
 
-struct runtime {
+struct sbcl_vm {
   bool is_present;
   bool is_complete; /* it has all of the variables below */
   char version[32]; /* empty if it was not found */
   unsigned release; /* the same as one number, 20511 for 2.5.11; else 0 */
-  uint64_t start, end;
+  struct runtime_library library;
 
   const volatile uint8_t *is_collecting;
   const volatile uint64_t *next_collection; /* changes with every collection */
@@ -45,19 +43,19 @@ struct runtime {
 };
 
 /* Set when the recorder is loaded, and constant from then on. */
-extern struct runtime runtime;
+extern struct sbcl_vm sbcl;
 
-/* Fills in `runtime`, and returns whether this process is an SBCL. */
-bool runtime_find(void);
+/* Fills in `sbcl`, and returns whether this process is an SBCL. */
+bool sbcl_find(void);
 
 /* The least size of the memory that the runtime gives to each thread; 0 if that is not known. */
-static inline uint64_t runtime_thread_size(void) {
+static inline uint64_t sbcl_thread_size(void) {
   enum { BINDING_STACK_SIZE = 1 << 20 };
-  if (!runtime.control_stack_size || !runtime.alien_stack_size) return 0;
-  return *runtime.control_stack_size + BINDING_STACK_SIZE + *runtime.alien_stack_size;
+  if (!sbcl.control_stack_size || !sbcl.alien_stack_size) return 0;
+  return *sbcl.control_stack_size + BINDING_STACK_SIZE + *sbcl.alien_stack_size;
 }
 
 /* Reports the VM's name, and the categories of its C code. */
-void runtime_describe(void);
+void sbcl_describe(void);
 
 #endif

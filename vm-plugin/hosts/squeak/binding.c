@@ -6,7 +6,7 @@
 #include "protocol/primitives/table.h"
 #include "vm-plugin/hosts/squeak/constituents.h"
 #include "vm-plugin/hosts/squeak/values.h"
-#include "vm-plugin/sampler/accounts.h"
+#include "vm-plugin/kit/host.h"
 
 #include <ffi.h>
 
@@ -35,12 +35,12 @@ static void run(ffi_cif *interface, void *returned, void **unused, void *context
   vmscope_value result = {0};
   (void)interface, (void)unused;
   bool makes_table = primitive->result == VMSCOPE_ROWS;
-  if (makes_table) accounts_excuse(true);
+  if (makes_table) host_work_begin();
   vmscope_status status = call(primitive->name, arguments, &result);
   *(int64_t *)returned = answer(status, result);
   if (result.type == VMSCOPE_ROWS) vmscope_rows_free(result.as.rows);
   for (size_t i = 0; i < PRIMITIVE_MAX_PARAMETERS; i++) argument_free(&arguments[i]);
-  if (makes_table) accounts_excuse(false);
+  if (makes_table) host_work_end();
 }
 
 /* The VM calls a primitive with no arguments, so each needs an entry point that knows which it is.
@@ -73,11 +73,11 @@ static int64_t session(void) {
 }
 
 static int64_t cog_code(void) {
-  accounts_excuse(true);
+  host_work_begin();
   vmscope_status status = PROXY(ARGUMENT_COUNT) == 2
                               ? constituents_report(PROXY(STACK_VALUE, 1), PROXY(STACK_VALUE, 0))
                               : error_set(VMSCOPE_INVALID, "cog_code takes 2 arguments");
-  accounts_excuse(false);
+  host_work_end();
   return answer(status, (vmscope_value){0});
 }
 

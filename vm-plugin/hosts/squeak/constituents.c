@@ -4,7 +4,7 @@
 #include "vm-plugin/hosts/squeak/values.h"
 #include "vm-plugin/hosts/squeak/vm.h"
 #include "vm-plugin/hosts/squeak/zone.h"
-#include "vm-plugin/output/reports.h"
+#include "vm-plugin/kit/host.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -6,7 +6,7 @@
 #define HOSTS_SQUEAK_METHODS_H
 
 #include "protocol/base/hash.h"
-#include "vm-plugin/stack/walk.h"
+#include "vm-plugin/kit/frames.h"
 
 static inline uint64_t function_of_name(struct text name) {
   return hash_bytes('S', name.data, name.size) | 1;

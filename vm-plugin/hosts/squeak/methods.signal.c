@@ -4,7 +4,7 @@
 #include "vm-plugin/hosts/squeak/objects.h"
 #include "vm-plugin/hosts/squeak/vm.h"
 #include "vm-plugin/hosts/squeak/zone.h"
-#include "vm-plugin/output/sink.h"
+#include "vm-plugin/kit/functions.h"
 
 enum { KNOWN_FUNCTIONS = 8192, WORD_MAX = 256, METHOD_NAME_MAX = 2 * WORD_MAX + 16 };
 enum { CLASSES_DEEP = 64, BLOCKS_DEEP = 16 };
@@ -15,36 +15,21 @@ enum { CLASS_SUPERCLASS = 0, CLASS_METHODS = 1, DICTIONARY_METHODS = 1, DICTIONA
 enum { CLASS_NAME_FIRST = 3, CLASS_NAME_LAST = 8 };
 enum { BINDING_VALUE = 1, PROPERTIES_SELECTOR = 1 };
 
-/* Shared without a lock: an entry torn by two writers fails its check. */
-static struct known { _Atomic uint64_t check, id, announced; } known_functions[KNOWN_FUNCTIONS];
-
-static uint64_t recall(uint64_t key, uint64_t now) {
-  const struct known *known = &known_functions[key % KNOWN_FUNCTIONS];
-  uint64_t id = known->id, announced = known->announced;
-  return known->check == (key ^ id) + announced && now < announced + ANNOUNCEMENT_LIFE ? id : 0;
+static struct cache_key key_of(const struct walk *walk, uint64_t fingerprint) {
+  static struct cache_entry cache[KNOWN_FUNCTIONS];
+  return cache_key(&cache[fingerprint % KNOWN_FUNCTIONS], fingerprint, walk->sample.header.time);
 }
 
-static uint64_t announce(uint64_t key, struct text name, uint64_t now) {
-  _Alignas(struct record) char bytes[METHOD_NAME_MAX + 64];
-  struct record_function function = {{.kind = RECORD_FUNCTION, .time = now},
-                                     .id = function_of_name(name)};
-  struct fixed_writer writer = fixed_writer_over(bytes, sizeof bytes);
-  fixed_write(&writer, &function, sizeof function);
-  fixed_write_text(&writer, name);
-  fixed_write_text(&writer, text_of(""));
-  const struct record *record = fixed_writer_finish(&writer);
-  if (!record || !sinks_announce(record)) return function.id;
-  struct known *known = &known_functions[key % KNOWN_FUNCTIONS];
-  known->id = function.id;
-  known->announced = now;
-  known->check = (key ^ function.id) + now;
+static uint64_t announce(struct cache_key key, struct text name) {
+  struct record_function function = {.id = function_of_name(name)};
+  if (function_announce(function, name, text_of(""), key.now)) cache_put(key, function.id);
   return function.id;
 }
 
 uint64_t placeholder_function(struct walk *walk, const char *name) {
-  uint64_t key = hash_word((uintptr_t)name, output_epoch), now = walk->sample.header.time;
-  uint64_t id = recall(key, now);
-  return id ? id : announce(key, text_of(name), now);
+  struct cache_key key = key_of(walk, hash_word(0, (uintptr_t)name));
+  uint64_t id = cache_get(key);
+  return id ? id : announce(key, text_of(name));
 }
 
 static bool write_string(struct memory *memory, struct fixed_writer *name, uint64_t reference) {
@@ -132,14 +117,14 @@ uint64_t method_function(struct walk *walk, uint64_t method, uint64_t receiver) 
   if (object.kind != OBJECT_METHOD) return 0;
   struct literals literals = literals_of(memory, &object);
   /* Tells the method from an earlier one at its address. V3's header has an identity hash. */
-  uint64_t key = hash_word(hash_word(method, output_epoch), object.header);
-  key = hash_bytes(key, &literals, sizeof literals);
-  uint64_t now = walk->sample.header.time, id = recall(key, now);
+  uint64_t seed = hash_word(hash_word(0, method), object.header);
+  struct cache_key key = key_of(walk, hash_bytes(seed, &literals, sizeof literals));
+  uint64_t id = cache_get(key);
   if (id) return id;
 
   char bytes[METHOD_NAME_MAX];
   struct fixed_writer name = fixed_writer_over(bytes, sizeof bytes);
   bool is_named = squeak.heap == HEAP_V3 ? write_by_search(memory, &name, method, receiver)
                                          : write_from_literals(memory, &name, literals);
-  return is_named ? announce(key, (struct text){bytes, (size_t)(name.at - bytes)}, now) : 0;
+  return is_named ? announce(key, (struct text){bytes, (size_t)(name.at - bytes)}) : 0;
 }

@@ -3,7 +3,7 @@
 #ifndef HOSTS_SQUEAK_OBJECTS_H
 #define HOSTS_SQUEAK_OBJECTS_H
 
-#include "vm-plugin/machine/memory.h"
+#include "vm-plugin/kit/frames.h"
 
 enum object_kind { OBJECT_OTHER, OBJECT_POINTERS, OBJECT_BYTES, OBJECT_METHOD };
 

@@ -3,7 +3,7 @@
 #ifndef HOSTS_SQUEAK_SENDERS_H
 #define HOSTS_SQUEAK_SENDERS_H
 
-#include "vm-plugin/stack/walk.h"
+#include "vm-plugin/kit/frames.h"
 
 /* The interpreter's, from its active context. Returns false, having added nothing, if it cannot
  * name the first method. */

@@ -14,14 +14,10 @@ struct anchor {
   bool is_generated;
 };
 
-static uint64_t instruction_of(const struct frame *frame) {
-  return frame->value - (frame->flags & FRAME_RETURN ? 1 : 0);
-}
-
 bool squeak_visit(struct walk *walk, bool is_in_library) {
   if (!squeak.is_found || walk->host) return false;
   uint16_t index = (uint16_t)(walk->sample.frame_count - 1);
-  uint64_t address = instruction_of(&walk->frames[index]);
+  uint64_t address = frame_instruction(&walk->frames[index]);
   bool is_interpreter = address >= squeak.interpret && address < squeak.interpret_end;
   if (is_in_library ? !is_interpreter : !zone_holds(address)) return false;
   struct anchor anchor = {walk->registers, index, !is_in_library};
@@ -38,7 +34,7 @@ static bool mark_machinery(struct walk *walk, size_t count) {
   for (struct frame *frame = walk->frames; frame < walk->frames + count; frame++) {
     if (frame->kind != FRAME_ADDRESS) continue;
     frame->flags |= FRAME_MACHINERY;
-    uint64_t address = instruction_of(frame);
+    uint64_t address = frame_instruction(frame);
     for (const struct landmark *at = squeak.landmarks;
          at < squeak.landmarks + squeak.landmark_count; at++) {
       if (address < at->start || address >= at->end) continue;
@@ -53,21 +49,17 @@ static void add_placeholder(struct walk *walk, const char *name, uint16_t flags)
   walk_add(walk, (struct frame){placeholder_function(walk, name), 0, FRAME_GUEST, flags});
 }
 
-static void add_cut(struct walk *walk) {
-  walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = CUT_UNREADABLE});
-}
-
 static void add_no_method(struct walk *walk) {
   bool is_collecting = walk->sample.category == CATEGORY_GC;
   add_placeholder(walk, is_collecting ? "(garbage collection)" : "(method not known)", 0);
-  add_cut(walk);
+  walk_add_cut(walk);
 }
 
 /* Code that has been reported names its own method, and the guest frame after it, which stands in
  * for that, is then dropped. */
 static void finish_generated(struct walk *walk, const struct anchor *anchor) {
   struct frame *code = &walk->frames[anchor->index];
-  uint64_t address = instruction_of(code);
+  uint64_t address = frame_instruction(code);
   bool is_trampoline = zone_is_trampoline(address);
   if (!is_trampoline) zone_place(walk, code);
   uint64_t frame = squeak.heap == HEAP_SPUR ? senders_cog_frame(walk, &anchor->registers) : 0;
@@ -83,7 +75,7 @@ static void finish_generated(struct walk *walk, const struct anchor *anchor) {
   else if (is_trampoline)
     add_no_method(walk);
   else
-    add_cut(walk);
+    walk_add_cut(walk);
   if (is_own && first < walk->sample.frame_count) walk->frames[first].flags |= FRAME_STAND_IN;
 }
 

@@ -1,24 +1,15 @@
 #include "vm-plugin/hosts/squeak/symbols.h"
 
-#include "protocol/base/hash.h"
-#include "vm-plugin/code/describe.h"
 #include "vm-plugin/hosts/squeak/vm.h"
-#include "vm-plugin/output/reports.h"
-#include "vm-plugin/stack/libraries.h"
+#include "vm-plugin/kit/runtime.h"
 
-#include <dlfcn.h>
-#include <fcntl.h>
 #include <fnmatch.h>
-#include <link.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum { LANDMARK = 1, MOVES_OBJECTS = 2, COLLECTS_YOUNG = 4 };
 
 /* The first pattern that fits a function's name decides. */
-static const struct role {
+static const struct function_role {
   const char *pattern;
   enum category category;
   unsigned flags;
@@ -57,24 +48,17 @@ static const struct role {
 };
 
 struct survey {
-  struct buffer records;
-  uint64_t bias;
+  struct runtime_library library;
   bool knows_collector;
 };
 
-static void describe_range(struct buffer *records, uint64_t start, uint64_t size,
-                           enum category category) {
-  describe_symbol(records,
-                  (struct record_symbol){.address = start, .size = size, .category = category},
-                  text_of(""));
-}
-
-static void survey_function(struct survey *survey, const char *name, uint64_t start,
-                            uint64_t size) {
-  const struct role *role = roles, *end = roles + sizeof roles / sizeof *roles;
+static void survey_function(void *context, const char *name, uint64_t start, uint64_t size) {
+  struct survey *survey = context;
+  const struct function_role *role = roles, *end = roles + sizeof roles / sizeof *roles;
   while (role < end && fnmatch(role->pattern, name, 0) != 0) role++;
   if (role == end) return;
-  if (role->category) describe_range(&survey->records, start, size, role->category);
+  struct record_symbol symbol = {.address = start, .size = size, .category = role->category};
+  if (role->category) runtime_mark(&survey->library, symbol, "");
   if (strcmp(name, "interpret") == 0) {
     squeak.interpret = start;
     squeak.interpret_end = start + size;
@@ -85,113 +69,53 @@ static void survey_function(struct survey *survey, const char *name, uint64_t st
   survey->knows_collector |= (role->flags & COLLECTS_YOUNG) != 0;
 }
 
-static struct text part_of(struct text file, uint64_t offset, uint64_t size) {
-  struct cursor cursor = cursor_over(file.data, file.size);
-  cursor_take(&cursor, offset);
-  return cursor_take(&cursor, size);
-}
-
-static Elf64_Shdr section_of(struct text file, uint64_t index) {
-  Elf64_Ehdr header;
-  Elf64_Shdr section;
-  struct cursor cursor = cursor_over(file.data, file.size);
-  cursor_read(&cursor, &header, sizeof header);
-  struct text bytes = part_of(file, header.e_shoff + index * sizeof section, sizeof section);
-  cursor = cursor_over(bytes.data, index < header.e_shnum ? bytes.size : 0);
-  cursor_read(&cursor, &section, sizeof section);
-  return section;
-}
-
-/* Cog's collector is static, so the loader does not know it, and the recorder has no libelf. */
-static void survey_symbols(struct survey *survey, struct text file) {
-  Elf64_Shdr table = {0}, section;
-  for (uint64_t i = 1; (section = section_of(file, i)).sh_type; i++)
-    if (section.sh_type == SHT_SYMTAB || (section.sh_type == SHT_DYNSYM && !table.sh_type))
-      table = section;
-  section = section_of(file, table.sh_link);
-  struct text names = part_of(file, section.sh_offset, section.sh_size);
-  struct text symbols = part_of(file, table.sh_offset, table.sh_size);
-  if (!names.size || names.data[names.size - 1]) return;
-  Elf64_Sym symbol;
-  for (struct cursor cursor = cursor_over(symbols.data, symbols.size);
-       cursor_read(&cursor, &symbol, sizeof symbol);)
-    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_size && symbol.st_name < names.size)
-      survey_function(survey, names.data + symbol.st_name, survey->bias + symbol.st_value,
-                      symbol.st_size);
-}
-
-static void survey_file(struct survey *survey, const char *path) {
-  int file = open(path, O_RDONLY | O_CLOEXEC);
-  if (file < 0) return;
-  struct stat status;
-  size_t size = fstat(file, &status) == 0 ? (size_t)status.st_size : 0;
-  void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
-  close(file);
-  if (bytes == MAP_FAILED) return;
-  survey_symbols(survey, (struct text){bytes, size});
-  munmap(bytes, size);
-}
-
 /* The primitives of the built-in plugins are static, but the VM has a table of them. */
-static void name_built_in_primitives(struct buffer *records) {
+static void name_built_in_primitives(struct runtime_library *library) {
   const struct primitive_export {
     const char *plugin, *name;
     const void *function;
-  } *const *plugins = dlsym(RTLD_DEFAULT, "pluginExports");
+  } *const *plugins = runtime_symbol("pluginExports");
   for (; plugins && *plugins; plugins++)
     for (const struct primitive_export *at = *plugins; at->plugin && at->name; at++) {
       if (!*at->plugin || !at->function || strncmp(at->name, "prim", strlen("prim")) != 0) continue;
       char name[200];
       (void)snprintf(name, sizeof name, "%s.%s", at->plugin, at->name);
-      describe_symbol(
-          records,
-          (struct record_symbol){.address = (uintptr_t)at->function, .category = CATEGORY_RUNTIME},
-          text_of(name));
+      struct record_symbol symbol = {.address = (uintptr_t)at->function,
+                                     .category = CATEGORY_RUNTIME};
+      runtime_mark(library, symbol, name);
     }
 }
 
-static void report(uint64_t start, struct buffer *records) {
-  report_retained(hash_bytes(start, "squeak", strlen("squeak")), RETAIN_ALWAYS, records);
-  buffer_free(records);
-}
-
 bool symbols_report_vm(const void *interpret) {
-  struct dl_find_object object;
-  if (_dl_find_object((void *)interpret, &object) != 0) return false;
-  const struct link_map *file = object.dlfo_link_map;
-  uint64_t start = (uintptr_t)object.dlfo_map_start;
-  struct survey survey = {.bias = file->l_addr};
-  describe_range(&survey.records, start, (uintptr_t)object.dlfo_map_end - start, CATEGORY_RUNTIME);
-  survey_file(&survey, *file->l_name ? file->l_name : "/proc/self/exe");
-  name_built_in_primitives(&survey.records);
-  report(start, &survey.records);
+  struct survey survey = {0};
+  if (!runtime_at((uintptr_t)interpret, &survey.library)) return false;
+  runtime_mark_whole(&survey.library);
+  runtime_each_function(&survey.library, survey_function, &survey); /* Cog's collector is static */
+  name_built_in_primitives(&survey.library);
+  runtime_report(&survey.library);
   return survey.knows_collector && squeak.interpret == (uintptr_t)interpret;
 }
 
-/* A plugin exports setInterpreter, and a library's first segment holds the names of its exports. */
-static int report_if_plugin(struct dl_phdr_info *object, size_t size, void *context) {
+/* A plugin exports setInterpreter, and a library's first segment holds the names of its exports.
+ * Returns false, so that the search goes on. */
+static bool report_if_plugin(struct runtime_library *library) {
   enum { SEARCHED_BYTES = 256 << 10 };
   static const char mark[] = "\0setInterpreter";
-  static unsigned long long loads_seen;
-  bool *is_first = context;
-  (void)size;
-  if (*is_first && object->dlpi_adds == loads_seen) return 1;
-  *is_first = false;
-  loads_seen = object->dlpi_adds;
-
-  const ElfW(Phdr) *segment = object->dlpi_phdr, *end = segment + object->dlpi_phnum;
+  const Elf64_Phdr *segment = library->segments, *end = segment + library->segment_count;
   while (segment < end && segment->p_type != PT_LOAD) segment++;
-  if (segment == end || !(segment->p_flags & PF_R)) return 0;
-  char *start = (char *)(object->dlpi_addr + segment->p_vaddr);
+  bool is_vm = squeak.interpret >= library->start && squeak.interpret < library->end;
+  if (is_vm || segment == end || !(segment->p_flags & PF_R)) return false;
   size_t searched = segment->p_filesz < SEARCHED_BYTES ? segment->p_filesz : SEARCHED_BYTES;
-  struct dl_find_object found;
-  if (!memmem(start, searched, mark, sizeof mark) || _dl_find_object(start, &found) != 0) return 0;
-  uint64_t first = (uintptr_t)found.dlfo_map_start, last = (uintptr_t)found.dlfo_map_end;
-  if (squeak.interpret >= first && squeak.interpret < last) return 0;
-  struct buffer records = {0};
-  describe_range(&records, first, last - first, CATEGORY_RUNTIME);
-  report(first, &records);
-  return 0;
+  if (memmem((const void *)(library->bias + segment->p_vaddr), searched, mark, sizeof mark)) {
+    runtime_mark_whole(library);
+    runtime_report(library);
+  }
+  return false;
 }
 
-void symbols_report_plugins(void) { libraries_each(report_if_plugin, &(bool){true}); }
+void symbols_report_plugins(void) {
+  static uint64_t searched_at;
+  uint64_t load_count = runtime_load_count();
+  if (load_count != searched_at) runtime_search(report_if_plugin, &(struct runtime_library){0});
+  searched_at = load_count;
+}

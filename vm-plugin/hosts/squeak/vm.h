@@ -2,7 +2,7 @@
 #ifndef HOSTS_SQUEAK_VM_H
 #define HOSTS_SQUEAK_VM_H
 
-#include "protocol/stream/records.h"
+#include "vm-plugin/kit/frames.h"
 
 #include <stdatomic.h>
 

@@ -3,10 +3,9 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/map.h"
-#include "vm-plugin/code/describe.h"
-#include "vm-plugin/code/registry.h"
 #include "vm-plugin/hosts/squeak/methods.h"
-#include "vm-plugin/output/reports.h"
+#include "vm-plugin/kit/code.h"
+#include "vm-plugin/kit/host.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,8 +13,8 @@
 
 enum { PROLOG_SHIFT = 20 };
 
-/* A report while it is taken in. */
-struct report {
+/* One of the image's reports, and the zone that is being made from it. */
+struct zone_update {
   const struct constituent *constituents;
   size_t count;
   size_t first_method; /* the index after 'methodZoneBase' */
@@ -24,16 +23,15 @@ struct report {
 };
 
 static bool is_named(const struct constituent *constituent, const char *name) {
-  return !constituent->is_method && constituent->name.size == strlen(name) &&
-         memcmp(constituent->name.data, name, constituent->name.size) == 0;
+  return !constituent->is_method && text_equals(constituent->name, text_of(name));
 }
 
-static vmscope_status check_shape(struct report *report) {
-  const struct constituent *all = report->constituents;
-  size_t count = report->count;
+static vmscope_status check_shape(struct zone_update *update) {
+  const struct constituent *all = update->constituents;
+  size_t count = update->count;
   for (size_t i = count; i-- > 0;)
-    if (is_named(&all[i], "methodZoneBase")) report->first_method = i + 1;
-  if (count < 4 || !is_named(&all[0], "CogCode") || !report->first_method ||
+    if (is_named(&all[i], "methodZoneBase")) update->first_method = i + 1;
+  if (count < 4 || !is_named(&all[0], "CogCode") || !update->first_method ||
       !is_named(&all[count - 2], "CCFree") || !is_named(&all[count - 1], "CCEnd"))
     return error_set(VMSCOPE_INVALID,
                      "Cog's code must have the entries CogCode, methodZoneBase, CCFree and CCEnd");
@@ -72,15 +70,15 @@ static struct text function_name(struct text name) {
   return (struct text){name.data + block.size, name.size - block.size};
 }
 
-static vmscope_status read_entries(struct report *report) {
-  struct zone *zone = report->zone;
-  for (size_t i = 1; i < report->count - 2; i++) {
-    const struct constituent *at = &report->constituents[i];
+static vmscope_status read_entries(struct zone_update *update) {
+  struct zone *zone = update->zone;
+  for (size_t i = 1; i < update->count - 2; i++) {
+    const struct constituent *at = &update->constituents[i];
     uint64_t limit = at[1].address;
-    if (i + 1 == report->first_method || limit == at->address) continue;
+    if (i + 1 == update->first_method || limit == at->address) continue;
     struct zone_entry *entry = &zone->entries[zone->count];
     *entry = (struct zone_entry){.start = at->address, .code = at->address, .end = limit};
-    if (i >= report->first_method && !read_header(entry, at))
+    if (i >= update->first_method && !read_header(entry, at))
       return error_set(VMSCOPE_INVALID, "%.*s is not at 0x%" PRIx64 ", or has an unknown header",
                        (int)at->name.size, at->name.data, at->address);
     if (entry->end - entry->code > CODE_MAX_SIZE)
@@ -89,22 +87,21 @@ static vmscope_status read_entries(struct report *report) {
     entry->key = hash_bytes(entry->end - entry->code, at->name.data, at->name.size);
     for (size_t mark = 0; mark < at->mark_count; mark++)
       entry->key = hash_word(entry->key, at->marks[mark].address - at->address);
-    report->sources[zone->count++] = (size_t)(at - report->constituents);
+    update->sources[zone->count++] = (size_t)(at - update->constituents);
   }
   return VMSCOPE_OK;
 }
 
 /* A mark follows a send or a branch, so its range runs from the mark before it. Bytecodes go by the
- * numbers that a listing in the image gives them, from 1. Returns how many regions it wrote. */
-static uint32_t describe_regions(struct buffer *records, const struct zone_entry *entry,
-                                 const struct constituent *method) {
+ * numbers that a listing in the image gives them, from 1. */
+static void add_regions(struct code_writer *writer, const struct zone_entry *entry,
+                        const struct constituent *method) {
   uint64_t at = entry->start + (entry->header.flags >> PROLOG_SHIFT), done = 0;
   if (at <= entry->code || at >= entry->end) {
-    describe_region(records, 0, VMSCOPE_REGION_BODY, "frameless method");
-    return 1;
+    code_writer_add_region(writer, 0, VMSCOPE_REGION_BODY, "frameless method");
+    return;
   }
-  describe_region(records, 0, VMSCOPE_REGION_PROLOG, "prolog");
-  uint32_t count = 1;
+  code_writer_add_region(writer, 0, VMSCOPE_REGION_PROLOG, "prolog");
   char name[80];
   for (const struct zone_mark *mark = method->marks; mark < method->marks + method->mark_count;
        mark++) {
@@ -116,8 +113,7 @@ static uint32_t describe_regions(struct buffer *records, const struct zone_entry
       (void)snprintf(name, sizeof name, "bytecodes %" PRIu64 "-%" PRIu64, done + 1, last);
     else
       (void)snprintf(name, sizeof name, "bytecode %" PRIu64, last);
-    describe_region(records, (uint32_t)(at - entry->code), VMSCOPE_REGION_BODY, name);
-    count++;
+    code_writer_add_region(writer, (uint32_t)(at - entry->code), VMSCOPE_REGION_BODY, name);
     at = mark->address;
     done = last;
   }
@@ -126,36 +122,27 @@ static uint32_t describe_regions(struct buffer *records, const struct zone_entry
     (void)snprintf(name, sizeof name, "bytecodes from %" PRIu64 "%s", done + 1, blocks);
   else
     (void)snprintf(name, sizeof name, "all bytecodes%s", blocks);
-  describe_region(records, (uint32_t)(at - entry->code), VMSCOPE_REGION_BODY, name);
-  return count + 1;
+  code_writer_add_region(writer, (uint32_t)(at - entry->code), VMSCOPE_REGION_BODY, name);
 }
 
 static vmscope_status add(struct zone_entry *entry, const struct constituent *source,
                           uint64_t time) {
-  struct buffer records = {0}, regions = {0};
-  struct position position = {.function = entry->function};
+  struct code_writer writer = {0};
   struct record_code code = {.header.time = time,
-                             .id = registry_new_id(),
                              .address = entry->code,
-                             .begins = position,
-                             .category = CATEGORY_JIT,
-                             .span_count = entry->kind != ZONE_TRAMPOLINE};
-  if (entry->kind == ZONE_METHOD) code.region_count = describe_regions(&regions, entry, source);
-  describe_function(&records, (struct record_function){.id = entry->function},
-                    function_name(source->name), text_of(""));
-  size_t begin = describe_code(&records, code, source->name, entry->end - entry->code);
-  buffer_add(&records, regions.data, regions.size);
-  if (code.span_count) {
-    buffer_add(&records, &(struct span){.depth = 1}, sizeof(struct span));
-    buffer_add(&records, &position, sizeof position);
-    record_add_text(&records, text_of(""));
+                             .begins.function = entry->function,
+                             .category = CATEGORY_JIT};
+  record_add_function(&writer.records, (struct record_function){.id = entry->function},
+                      function_name(source->name), text_of(""));
+  if (entry->kind == ZONE_METHOD) add_regions(&writer, entry, source);
+  if (entry->kind != ZONE_TRAMPOLINE) {
+    code_writer_add_frame(&writer, code.begins);
+    code_writer_end_span(&writer, 0);
   }
-  record_end(&records, begin);
-  vmscope_status status = regions.failed ? error_no_memory() : registry_add(&records);
-  if (!status) entry->id = code.id;
-  buffer_free(&records);
-  buffer_free(&regions);
-  return status;
+  entry->id =
+      code_report(&writer, code, source->name, code_bytes(entry->code, entry->end - entry->code));
+  code_writer_free(&writer);
+  return entry->id ? VMSCOPE_OK : error_no_memory();
 }
 
 static uint64_t match_key(const struct zone_entry *entry, bool was_compacted) {
@@ -186,8 +173,8 @@ static void inherit(struct zone *zone, struct zone *old, bool was_compacted) {
     if (old->entries[i].id) vmscope_code_remove(old->entries[i].id);
 }
 
-static vmscope_status update_registry(const struct report *report, struct zone *old) {
-  struct zone *zone = report->zone;
+static vmscope_status report_changes(const struct zone_update *update, struct zone *old) {
+  struct zone *zone = update->zone;
   bool was_compacted = old && old->compactions != zone->compactions;
   if (old) inherit(zone, old, was_compacted);
   vmscope_status status = VMSCOPE_OK;
@@ -198,7 +185,7 @@ static vmscope_status update_registry(const struct report *report, struct zone *
       entry->id = 0; /* code that moved before it has taken its old place */
     if (entry->id && entry->was_sampled) vmscope_code_change(entry->id); /* Cog links sends */
     entry->was_sampled = false;
-    const struct constituent *source = &report->constituents[report->sources[i]];
+    const struct constituent *source = &update->constituents[update->sources[i]];
     if (!entry->id) status = add(entry, source, old && !was_compacted ? old->time : 0);
   }
   if (was_compacted)
@@ -210,31 +197,31 @@ static vmscope_status update_registry(const struct report *report, struct zone *
   return status;
 }
 
-static void publish(const struct report *report) {
-  const struct constituent *all = report->constituents;
-  report->zone->time = clock_now();
+static void install(const struct zone_update *update) {
+  const struct constituent *all = update->constituents;
+  update->zone->time = clock_now();
   zone_bounds.start = all[0].address;
-  zone_bounds.methods = all[report->first_method - 1].address;
-  zone_bounds.free = all[report->count - 2].address;
-  zone_bounds.end = all[report->count - 1].address;
-  free(atomic_exchange(&zone_reported, report->zone));
+  zone_bounds.methods = all[update->first_method - 1].address;
+  zone_bounds.free = all[update->count - 2].address;
+  zone_bounds.end = all[update->count - 1].address;
+  free(atomic_exchange(&zone_reported, update->zone));
 }
 
 vmscope_status zone_report(const struct constituent *constituents, size_t count,
                            int64_t compactions) {
-  struct report report = {.constituents = constituents, .count = count};
-  vmscope_status status = check_shape(&report);
+  struct zone_update update = {.constituents = constituents, .count = count};
+  vmscope_status status = check_shape(&update);
   if (status) return status;
-  report.zone = calloc(1, sizeof *report.zone + count * sizeof *report.zone->entries);
-  report.sources = calloc(count, sizeof *report.sources);
-  status = report.zone && report.sources ? read_entries(&report) : error_no_memory();
+  update.zone = calloc(1, sizeof *update.zone + count * sizeof *update.zone->entries);
+  update.sources = calloc(count, sizeof *update.sources);
+  status = update.zone && update.sources ? read_entries(&update) : error_no_memory();
   if (status) {
-    free(report.zone);
+    free(update.zone);
   } else {
-    report.zone->compactions = compactions;
-    status = update_registry(&report, zone_reported);
-    publish(&report);
+    update.zone->compactions = compactions;
+    status = report_changes(&update, zone_reported);
+    install(&update);
   }
-  free(report.sources);
+  free(update.sources);
   return status;
 }

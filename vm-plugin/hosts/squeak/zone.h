@@ -8,7 +8,7 @@
 #ifndef HOSTS_SQUEAK_ZONE_H
 #define HOSTS_SQUEAK_ZONE_H
 
-#include "vm-plugin/stack/walk.h"
+#include "vm-plugin/kit/frames.h"
 
 /* What every method and inline cache begins with in a 64-bit Cog. A report checks `size` against
  * the next entry's address and, in Spur, `method` against the method that the image gave. */
@@ -54,7 +54,7 @@ struct constituent {
   size_t mark_count;
 };
 
-/* Brings the registry up to date. On the VM's thread. */
+/* Reports what has changed since the last call. On the VM's thread. */
 vmscope_status zone_report(const struct constituent *constituents, size_t count,
                            int64_t compactions);
 

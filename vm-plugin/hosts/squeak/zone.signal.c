@@ -42,7 +42,7 @@ static bool is_still_there(struct walk *walk, const struct zone_entry *entry) {
 }
 
 void zone_place(struct walk *walk, struct frame *frame) {
-  uint64_t address = frame->value - (frame->flags & FRAME_RETURN ? 1 : 0);
+  uint64_t address = frame_instruction(frame);
   if (address >= zone_bounds.free) return;
   struct zone *zone = walk->memory.pipe ? NULL : zone_reported;
   struct zone_entry *entry = zone ? entry_at(zone, address) : NULL;
