@@ -2,7 +2,6 @@
 
 #include "protocol/base/clock.h"
 #include "vm-plugin/hosts/luajit/c_frame.h"
-#include "vm-plugin/hosts/luajit/churn.h"
 #include "vm-plugin/hosts/luajit/names.h"
 #include "vm-plugin/hosts/luajit/trace_log.h"
 #include "vm-plugin/hosts/luajit/traces.h"
@@ -53,7 +52,7 @@ static const struct lj_trace *trace_in_hand(const struct state *state) {
 }
 
 static void on_start(lua_State *L, struct state *state, uint64_t now) {
-  if (state->is_brief != churn_is_high(now)) {
+  if (state->is_brief != traces_must_be_brief(now)) {
     state->is_brief = !state->is_brief;
     lua.getfield(L, LUA_REGISTRY, "vmscope.pause_recording");
     lua.pushboolean(L, state->is_brief);

@@ -1,5 +1,7 @@
 #include "vm-plugin/hosts/luajit/listing.h"
 
+#include "protocol/base/privacy.h"
+
 #include <stdio.h>
 
 enum { WORD_SHOWN = 40, STRING_SHOWN = 24, NAME_WIDTH = 7 };
@@ -73,7 +75,78 @@ bool ir_is_loop(const struct lj_ir *ir) { return ir->operation == IR_LOOP; }
 
 bool ir_is_line_mark(const struct lj_ir *ir) { return ir_kinds[ir->operation] == KIND_LINE_MARK; }
 
-/* These write at `at`, where there is room, and return the end. */
+/* ---- Literals, by a string's address, a number's bits, or a searched function's address ---- */
+
+enum { SHORT_FUNCTION = 256 }; /* bytecodes */
+
+static const char *const METAMETHODS[] = {
+    "__index", "__newindex", "__call", "__eq",        "__lt",       "__le",    "__len",
+    "__add",   "__sub",      "__mul",  "__div",       "__mod",      "__pow",   "__unm",
+    "__gc",    "__concat",   "__mode", "__metatable", "__tostring", "__pairs", "__ipairs"};
+
+/* Without the sign, since the compiler turns a subtraction into an addition. */
+static uint64_t key_of_number(double number) {
+  uint64_t bits;
+  memcpy(&bits, &number, sizeof bits);
+  return bits & INT64_MAX;
+}
+
+static void add_operand(struct map *literals, const struct function *function, uint64_t pc) {
+  uint32_t bytecode = vm_u32(NULL, pc);
+  unsigned modes = layout.bytecode_modes[bytecode_op(bytecode)];
+  uint64_t constants = function->prototype.constants, value = bytecode_last(modes, bytecode), key;
+  switch (mode_of_last(modes)) {
+  case OPERAND_SIGNED: key = key_of_number((int16_t)value); break;
+  case OPERAND_NUMBER: key = vm_u64(NULL, constants + value * SLOT) & INT64_MAX; break;
+  case OPERAND_STRING: key = vm_u64(NULL, constants - (value + 1) * SLOT); break;
+  default: return;
+  }
+  map_put(literals, key, true);
+}
+
+/* The bounds of a loop, for one, are written before the trace begins. */
+static void add_short_function(struct map *literals, const struct function *function) {
+  if (function->builtin != BUILTIN_LUA || function->prototype.bytecode_count > SHORT_FUNCTION ||
+      map_get(literals, function->address))
+    return;
+  map_put(literals, function->address, true);
+  for (uint64_t pc = function_bytecode(function); function_holds(function, pc);
+       pc += sizeof(uint32_t))
+    add_operand(literals, function, pc);
+}
+
+struct map listing_find_literals(const struct trace_log *log) {
+  struct map literals = {0};
+  for (int32_t i = 0; i < (int32_t)(log->calls.size / sizeof(struct call)); i++)
+    add_short_function(&literals, &log_call(log, i)->function);
+  const struct step *steps = (const struct step *)log->steps.data;
+  for (size_t i = 0; i < log->steps.size / sizeof *steps; i++) {
+    if (steps[i].call == NO_CALL) continue;
+    const struct function *function = &log_call(log, steps[i].call)->function;
+    if (function_holds(function, steps[i].pc) &&
+        function->prototype.bytecode_count > SHORT_FUNCTION)
+      add_operand(&literals, function, steps[i].pc);
+  }
+  return literals;
+}
+
+/* The names of metamethods count too. The VM has one object for all equal strings. */
+static bool is_literal_string(const struct map *literals, const struct lj_string *string) {
+  if (map_get(literals, (uintptr_t)string)) return true;
+  for (size_t i = 0; i < sizeof METAMETHODS / sizeof *METAMETHODS; i++)
+    if (string->size == strlen(METAMETHODS[i]) &&
+        memcmp(string + 1, METAMETHODS[i], string->size) == 0)
+      return true;
+  return false;
+}
+
+static bool is_literal_number(const struct map *literals, double number) {
+  bool is_integer = number > INT32_MIN && number < INT32_MAX && (int32_t)number == number;
+  return (is_integer && number_is_too_small_to_hide((int32_t)number)) ||
+         map_get(literals, key_of_number(number));
+}
+
+/* ---- Text. These write at `at`, where there is room, and return the end. ---- */
 
 __attribute__((always_inline)) static inline char *put(char *at, const char *text) {
   size_t size = strlen(text);
@@ -162,24 +235,24 @@ static char *put_placeholder(char *at, const struct lj_ir *constant) {
   return put(put(put(at, "<"), ir_types[constant->type & IR_TYPE]), ">");
 }
 
-static char *put_if_literal(char *at, const struct literals *literals, const struct lj_ir *constant,
+static char *put_if_literal(char *at, const struct map *literals, const struct lj_ir *constant,
                             double number) {
-  if (!literals_have_number(literals, number)) return put_placeholder(at, constant);
+  if (!is_literal_number(literals, number)) return put_placeholder(at, constant);
   return put_number(put(at, "="), number);
 }
 
-static char *put_object(char *at, const struct literals *literals, const struct lj_ir *constant) {
+static char *put_object(char *at, const struct map *literals, const struct lj_ir *constant) {
   uint64_t object = vm_u64(NULL, (uintptr_t)(constant + 1));
   const struct lj_function *function = (const struct lj_function *)object;
   if (function->type == TYPE_STRING &&
-      literals_have_string(literals, (const struct lj_string *)object))
+      is_literal_string(literals, (const struct lj_string *)object))
     return put_string(at, object);
   if (function->type == TYPE_FUNCTION && function->builtin > BUILTIN_C)
     return put_word(at, WORDS_BUILTIN, function->builtin);
   return put_placeholder(at, constant);
 }
 
-static char *put_reference(char *at, const struct literals *literals, const struct lj_trace *trace,
+static char *put_reference(char *at, const struct map *literals, const struct lj_trace *trace,
                            uint32_t ref) {
   if (ref >= IR_BIAS) return put_index(at, ref - IR_BIAS);
   if (ref < trace->ir_start) return put(at, "vm");
@@ -209,7 +282,7 @@ static char *put_literal(char *at, const struct lj_ir *ir) {
   }
 }
 
-static char *put_ir(char *at, const struct literals *literals, const struct lj_trace *trace,
+static char *put_ir(char *at, const struct map *literals, const struct lj_trace *trace,
                     uint32_t ref) {
   const struct lj_ir *ir = &trace->ir[ref];
   unsigned left = layout.ir_modes[ir->operation] & 3,
@@ -235,7 +308,7 @@ struct text listing_bytecode(char line[LISTING_LINE_MAX], const struct function 
   return (struct text){line, (size_t)(put_bytecode(line, function, pc) - line)};
 }
 
-void listing_add_ir(struct buffer *text, const struct literals *literals,
+void listing_add_ir(struct buffer *text, const struct map *literals,
                     const struct lj_trace *trace, uint32_t from, uint32_t to) {
   if (to <= from || !buffer_reserve(text, (size_t)(to - from) * LISTING_LINE_MAX)) return;
   char *start = text->data + text->size, *at = start;

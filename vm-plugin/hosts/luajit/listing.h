@@ -3,9 +3,8 @@
 #ifndef HOSTS_LUAJIT_LISTING_H
 #define HOSTS_LUAJIT_LISTING_H
 
-#include "protocol/base/buffer.h"
-#include "vm-plugin/hosts/luajit/frames.h"
-#include "vm-plugin/hosts/luajit/literals.h"
+#include "protocol/base/map.h"
+#include "vm-plugin/hosts/luajit/trace_log.h"
 
 /* Once, after the layout is known. */
 void listing_prepare(void);
@@ -16,9 +15,14 @@ enum { LISTING_LINE_MAX = 256 };
 struct text listing_bytecode(char line[LISTING_LINE_MAX], const struct function *function,
                              uint64_t pc);
 
+/* The strings and numbers that are written in the source of a trace; its other constants come from
+ * the heap, and must stay out of the profile. It searches each bytecode of the log, and all of each
+ * short function in it. What it misses is only not shown. Free the result with map_free. */
+struct map listing_find_literals(const struct trace_log *log);
+
 /* Appends the operations, one a line. A constant that is not among the `literals` is shown by its
  * type, as <str>. */
-void listing_add_ir(struct buffer *text, const struct literals *literals,
+void listing_add_ir(struct buffer *text, const struct map *literals,
                     const struct lj_trace *trace, uint32_t from, uint32_t to);
 
 /* False for what the compiler adds by itself, and for what it has removed. */

@@ -17,7 +17,7 @@ struct state {
   struct buffer trace_ids; /* by trace number, the id of its code, or 0 */
   uint64_t stub_ids[STUB_GROUPS];
   struct trace_log *log; /* of the trace being recorded */
-  bool is_brief;         /* as churn.h says; our handler of the record event is then off */
+  bool is_brief;         /* see traces_must_be_brief; our handler of the record event is then off */
   bool is_taken;
 };
 

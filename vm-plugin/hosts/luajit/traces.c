@@ -1,12 +1,39 @@
 #include "vm-plugin/hosts/luajit/traces.h"
 
-#include "vm-plugin/hosts/luajit/churn.h"
+#include "protocol/base/clock.h"
 #include "vm-plugin/hosts/luajit/spans.h"
+#include "vm-plugin/kit/host.h"
 
 #include <stdio.h>
 
 enum { TRACE_COUNT_AT = 12, JUMP = 0xe9, JUMP_SIZE = 5 };
 enum { STUB_SIZE = 4, STUB_TAIL_MAX = 40 };
+
+/* Each dropped trace is a debt that time pays off: 200 a second are free, and 2,000 at once. */
+#define DEBT_PER_TRACE (5 * MILLISECOND)
+#define DEBT_ALLOWED (10 * SECOND)
+#define DEBT_MOST (11 * SECOND)
+
+static _Atomic uint64_t paid_at;
+
+static void count_dropped(unsigned traces) {
+  uint64_t now = clock_now(), from = paid_at;
+  uint64_t debt = (from > now ? from - now : 0) + traces * DEBT_PER_TRACE;
+  paid_at = now + (debt < DEBT_MOST ? debt : DEBT_MOST);
+}
+
+bool traces_must_be_brief(uint64_t now) {
+  static _Atomic bool has_note;
+  const struct options *options = host_options();
+  if (paid_at <= now + DEBT_ALLOWED || (options && options->exact_lines)) return false;
+  if (!has_note && !atomic_exchange(&has_note, true))
+    report_note(
+        "luajit churn",
+        "LuaJIT was dropping hundreds of traces a second (see the timeline; its maxtrace or "
+        "maxmcode may be too small). Traces compiled meanwhile have no lines or inlined "
+        "functions, unless recorded with --exact-lines.");
+  return true;
+}
 
 const struct lj_trace *trace_find(const struct state *state, unsigned number) {
   uint64_t table = state->global + layout.traces;
@@ -104,7 +131,7 @@ void trace_report(struct state *state, const struct lj_trace *trace) {
   if (!id || !trace->snapshot_count || !function_read(NULL, trace->start_prototype, &start)) return;
   if (*id) { /* the collector frees a trace without an event */
     vmscope_code_remove(*id);
-    churn_count_dropped(1);
+    count_dropped(1);
   }
   if (log->number != trace->number && !state->is_brief) log_from_snapshots(log, trace);
 
@@ -157,6 +184,6 @@ static unsigned remove_all(uint64_t *ids, size_t count) {
 
 void traces_remove(struct state *state) {
   struct buffer *ids = &state->trace_ids;
-  churn_count_dropped(remove_all((uint64_t *)ids->data, ids->size / sizeof(uint64_t)));
+  count_dropped(remove_all((uint64_t *)ids->data, ids->size / sizeof(uint64_t)));
   remove_all(state->stub_ids, STUB_GROUPS);
 }

@@ -17,4 +17,10 @@ void trace_report_stubs(struct state *state, unsigned group, uint64_t address);
 /* All of the state's machine code is gone. */
 void traces_remove(struct state *state);
 
+/* Mapping a trace to its lines adds about half to the time that compiling it takes. That is nothing
+ * while traces last, but some programs compile and drop thousands a second, for ever. While a
+ * process does, this is true, and its traces are reported briefly: bytes, regions, parent and first
+ * line. The profile gets a note the first time. */
+bool traces_must_be_brief(uint64_t now);
+
 #endif

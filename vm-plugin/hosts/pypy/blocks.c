@@ -68,7 +68,7 @@ static uint64_t next_node(struct memory *memory, uint64_t node) {
 
 /* Reads the blocks that start after an address. Returns SIZE_MAX if it cannot. */
 static size_t read_some(uint64_t after, struct block blocks[NODES_AT_ONCE]) {
-  if (!pypy_codemap_wait()) return SIZE_MAX;
+  if (!codemap_enter_waiting()) return SIZE_MAX;
   struct memory memory;
   memory_begin(&memory, NULL);
   size_t count = 0;
@@ -113,7 +113,7 @@ static struct known *parent_of(const struct known *bridge, const struct anatomy 
   struct known *known = anatomy->is_bridge ? map_get_pointer(&by_root, bridge->block.root) : NULL;
   for (; known; known = known->relative)
     if (known != bridge && anatomy_jumps_to(&known->block, bridge->block.start + anatomy->entry) &&
-        pypy_block_is_alive(&known->block))
+        codemap_has(&known->block))
       break;
   return known;
 }
@@ -155,20 +155,15 @@ static void remove_dead(void) {
 }
 
 void pypy_blocks_compiled(uint64_t address, uint64_t time, const struct compilation *compilation) {
-  struct memory memory;
   struct block block;
-  memory_begin(&memory, NULL);
-  if (!pypy_codemap_wait()) return;
-  bool is_found = codemap_find(&memory, address, &block);
-  codemap_leave();
-  struct known *known = is_found ? add(&block, time) : NULL;
+  struct known *known = codemap_look_up(address, &block) ? add(&block, time) : NULL;
   if (known) report(known, compilation);
   remove_dead();
 }
 
 static void answer(const struct block_request *request) {
   struct known *known = find(&request->block);
-  if (!known && pypy_block_is_alive(&request->block))
+  if (!known && codemap_has(&request->block))
     known = add(&request->block, request->header.time);
   if (known && known->id) return;
   if (known && request->header.time < known->born) known->born = request->header.time;

@@ -42,14 +42,20 @@ bool codemap_find(struct memory *memory, uint64_t address, struct block *block);
 size_t codemap_numbers(struct memory *memory, const struct block *block, uint64_t address,
                        uint64_t numbers[INLINED_MAX]);
 
-/* A child that inherits an entry would wait for ever at its next compilation. Not for the signal
- * handler: before a fork, these let the other threads leave, and keep them out until it is over. */
+/* The rest is not for the signal handler. These three try to enter for a millisecond, and the last
+ * two also leave. codemap_has says whether a block that was found earlier is still there. */
+bool codemap_enter_waiting(void);
+bool codemap_look_up(uint64_t address, struct block *block);
+bool codemap_has(const struct block *block);
+
+/* A child that inherits an entry would wait for ever at its next compilation. So before a fork, these let the other threads leave, and keep them out until it is over. */
 void codemap_before_fork(void);
 void codemap_after_fork(bool is_child);
 
+/* codemap_enter raises `entered` and then reads `forking`; codemap_before_fork does the reverse. */
 struct codemap_gate {
-  _Atomic unsigned entered;
-  _Atomic int forking; /* the thread that is, or 0 */
+  _Atomic unsigned entered; /* how many threads are inside */
+  _Atomic int forking;      /* the thread that is forking, or 0 */
 };
 extern struct codemap_gate codemap_gate;
 

@@ -85,6 +85,18 @@ def probe() -> None:
         sys.setprofile(profiler)
 
 
+def run_unsampled(report: "Callable[..., None]", *arguments: object) -> None:
+    """A block that goes unreported for lack of stack or memory is found in the codemap later."""
+    try:
+        begun = host.begin_work()
+        try:
+            report(*arguments)
+        finally:
+            host.end_work(begun)
+    except (RecursionError, MemoryError):
+        pass
+
+
 class Hooks:
     """Shares each of pypyjit's hooks between the program and us. PyPy has room for one."""
 
@@ -177,17 +189,12 @@ class Hooks:
                     argument))
         return encode("".join(lines))
 
+    def report_compilation(self, info: "Any", time_ns: int) -> None:
+        host.compiled(info.asmaddr, time_ns, encode(info.jitdriver_name),
+                      self.list_operations(info.operations))
+
     def on_compile(self, info: "Any") -> None:
-        born = time.monotonic_ns()
-        try:
-            begun = host.begin_work()
-            try:
-                host.compiled(info.asmaddr, born, encode(info.jitdriver_name),
-                              self.list_operations(info.operations))
-            finally:
-                host.end_work(begun)
-        except (RecursionError, MemoryError):
-            pass  # the block is found in the codemap later
+        run_unsampled(self.report_compilation, info, time.monotonic_ns())
         if self.compile_hook is not None:
             self.compile_hook(info)
 
@@ -201,14 +208,7 @@ class Hooks:
         host.aborted(*places, encode(reason.replace("ABORT_", "").replace("_", " ").lower()))
 
     def on_abort(self, driver: str, key: "Any", reason: str, operations: "list[Any]") -> None:
-        try:
-            begun = host.begin_work()
-            try:
-                self.report_abort(key, reason, operations)
-            finally:
-                host.end_work(begun)
-        except (RecursionError, MemoryError):
-            pass
+        run_unsampled(self.report_abort, key, reason, operations)
         if self.abort_hook is not None:
             self.abort_hook(driver, key, reason, operations)
 

@@ -1,6 +1,8 @@
 #include "vm-plugin/hosts/pypy/operations.h"
 
-#include "vm-plugin/hosts/pypy/literals.h"
+#include "protocol/base/hash.h"
+#include "protocol/base/map.h"
+#include "protocol/base/privacy.h"
 #include "vm-plugin/hosts/pypy/outline.h"
 
 #include <stdlib.h>
@@ -31,8 +33,43 @@ struct trace {
   struct buffer place_room;
   struct operation *operations;
   size_t count;
-  struct literals literals;
+  struct map literals; /* the numbers that are written in its source, by key_of_number */
 };
+
+/* Without the sign, since the compiler turns a subtraction into an addition. */
+static uint64_t key_of_number(struct text number) {
+  size_t sign = number.size && *number.data == '-';
+  return hash_bytes(0, number.data + sign, number.size - sign);
+}
+
+/* The size of the number that is the argument at `at`, or 0. Elsewhere digits are part of a name or
+ * of the description of a field. */
+static size_t size_of_number(struct text operation, size_t at) {
+  const char *text = operation.data;
+  if (at < 2 || (text[at - 1] != '(' && memcmp(text + at - 2, ", ", 2) != 0)) return 0;
+  size_t digits = at + (text[at] == '-'), end = digits;
+  while (end < operation.size && ((text[end] >= '0' && text[end] <= '9') || text[end] == '.'))
+    end++;
+  return end > digits ? end - at : 0;
+}
+
+/* Appends an operation, with <int> or <float> for each argument that is a number but no literal. This
+ * keeps the program's data out: PyPy prints no strings, but it does print the numbers that it has
+ * folded them into. */
+static void write_without_data(const struct map *literals, struct text operation,
+                         struct buffer *out) {
+  size_t written = 0;
+  for (size_t at = 0; at < operation.size; at++) {
+    struct text number = {operation.data + at, size_of_number(operation, at)};
+    if (!number.size || map_get(literals, key_of_number(number))) continue;
+    bool is_float = memchr(number.data, '.', number.size);
+    if (!is_float && number_is_too_small_to_hide(strtoll(number.data, NULL, 10))) continue;
+    buffer_add(out, operation.data + written, at - written);
+    buffer_add_string(out, is_float ? "<float>" : "<int>");
+    written = at + number.size;
+  }
+  buffer_add(out, operation.data + written, operation.size - written);
+}
 
 static struct place *place_at(const struct trace *trace, uint32_t index) {
   return (struct place *)trace->place_room.data + index;
@@ -102,7 +139,8 @@ static void read_listing(struct trace *trace, const char *listing) {
   for (const char *end; (end = strchr(listing, '\n')); listing = end + 1) {
     char *at;
     if (*listing == '=') {
-      pypy_literals_add(&trace->literals, (struct text){listing + 1, (size_t)(end - listing - 1)});
+      struct text number = {listing + 1, (size_t)(end - listing - 1)};
+      map_put(&trace->literals, key_of_number(number), true);
       continue;
     }
     if (*listing == '@') {
@@ -214,7 +252,7 @@ static void widen(struct trace *trace, struct common *common, uint32_t index) {
 static void add_operation(struct trace *trace, const struct operation *operation) {
   struct buffer *text = &trace->spans->writer.ir;
   if (text->size) buffer_add_string(text, "\n");
-  pypy_literals_write(&trace->literals, operation->text, text);
+  write_without_data(&trace->literals, operation->text, text);
   if (operation->text.size && operation->text.data[operation->text.size] != '\n')
     buffer_add_string(text, ")");
 }
@@ -272,7 +310,7 @@ void pypy_operations_describe(struct spans *spans, const char *listing) {
     locate_loop(&trace);
     if (!trace.place_room.failed) add_spans(&trace);
   }
-  pypy_literals_free(&trace.literals);
+  map_free(&trace.literals);
   free(trace.operations);
   buffer_free(&trace.place_room);
 }

@@ -2,7 +2,6 @@
 
 #include "vm-plugin/hosts/pypy/anatomy.h"
 #include "vm-plugin/hosts/pypy/lines.h"
-#include "vm-plugin/hosts/pypy/report.h"
 #include "vm-plugin/hosts/pypy/resume.h"
 
 #include <pthread.h>
@@ -132,7 +131,7 @@ const char *pypy_probe_frames(const struct known_frame *known) {
 }
 
 void pypy_probe_codemap(uint64_t address) {
-  if (!pypy.is_known || pypy.codemap || !pypy_codemap_wait()) return;
+  if (!pypy.is_known || pypy.codemap || !codemap_enter_waiting()) return;
   pypy.codemap = pypy_search_codemap(&library, address);
   codemap_leave();
 }
@@ -150,10 +149,7 @@ static void note_frames(struct memory *memory, uint64_t thread, struct resume_fr
 static void probe_guards(struct memory *memory, uint64_t address,
                          const struct resume_frame frames[2]) {
   struct block block;
-  if (!pypy_codemap_wait()) return;
-  bool is_found = codemap_find(memory, address, &block);
-  codemap_leave();
-  if (!is_found) return;
+  if (!codemap_look_up(address, &block)) return;
   struct anatomy anatomy;
   anatomy_read(&anatomy, &block);
   for (size_t i = 0; i < anatomy.guard_count && !pypy.numbering_type; i++)

@@ -4,34 +4,21 @@
 #include "vm-plugin/hosts/pypy/outline.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
-enum { TRIES = 50, PAUSE_MICROSECONDS = 20 };
-
-bool pypy_codemap_wait(void) {
-  for (int i = 0; i < TRIES; i++) {
-    if (codemap_enter()) return true;
-    usleep(PAUSE_MICROSECONDS);
-  }
-  return false;
-}
-
-/* `activations` may be NULL. */
-static bool find_again(const struct block *block, struct buffer *activations) {
+/* Returns false if the block has gone, or memory has run out. */
+static bool copy_activations(const struct block *block, struct buffer *activations) {
   struct memory memory;
   struct block found;
   memory_begin(&memory, NULL);
   size_t size = block->activation_count * sizeof(struct activation);
-  void *copy = activations && size ? buffer_extend(activations, size) : NULL;
-  if ((activations && activations->failed) || !pypy_codemap_wait()) return false;
+  void *copy = size ? buffer_extend(activations, size) : NULL;
+  if (activations->failed || !codemap_enter_waiting()) return false;
   bool is_alive = codemap_find(&memory, block->start, &found) &&
                   found.identity == block->identity &&
                   (!copy || memory_read(&memory, block->activations, copy, size));
   codemap_leave();
   return is_alive;
 }
-
-bool pypy_block_is_alive(const struct block *block) { return find_again(block, NULL); }
 
 static void add_name(struct buffer *name, const struct block_report *report,
                      struct position begins) {
@@ -77,7 +64,7 @@ static uint64_t report_if_alive(struct spans *spans, const struct block_report *
   struct buffer name = {0}, bytes = {0};
   add_name(&name, report, spans->begins);
   buffer_add(&bytes, anatomy->bytes + anatomy->entry, anatomy->size - anatomy->entry);
-  uint64_t id = !bytes.failed && pypy_block_is_alive(report->block)
+  uint64_t id = !bytes.failed && codemap_has(report->block)
                     ? code_report(&spans->writer, code, buffer_text(&name), buffer_text(&bytes))
                     : 0;
   buffer_free(&name);
@@ -88,7 +75,7 @@ static uint64_t report_if_alive(struct spans *spans, const struct block_report *
 uint64_t pypy_report_block(const struct block_report *report) {
   struct buffer activations = {0};
   uint64_t id = 0;
-  if (report->block->size <= CODE_MAX_SIZE && find_again(report->block, &activations)) {
+  if (report->block->size <= CODE_MAX_SIZE && copy_activations(report->block, &activations)) {
     struct spans spans = {code_new_id(), report->block, (const struct activation *)activations.data,
                           .anatomy = report->anatomy};
     if (report->compilation && report->compilation->listing)

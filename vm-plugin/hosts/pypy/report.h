@@ -17,10 +17,6 @@ struct block_report {
   uint64_t time, parent;
 };
 
-/* Whether the block is in the codemap. While that cannot be entered, it waits a little. */
-bool pypy_block_is_alive(const struct block *block);
-bool pypy_codemap_wait(void);
-
 /* Returns the id of the code, or 0 if the block is gone. */
 uint64_t pypy_report_block(const struct block_report *report);
 
