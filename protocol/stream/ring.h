@@ -44,6 +44,10 @@ struct ring_reader {
 /* Passes on the records published so far, at most one ring's worth. Returns the visitor's first
  * failure, or VMSCOPE_BAD_FILE if the ring was overwritten, after which it stays unreadable. */
 vmscope_status ring_read(struct ring_reader *reader, record_visitor *visit, void *context);
+
+/* For a forked child, before anything in it writes. A writer in another thread of the parent may
+ * have claimed bytes that it will never publish here. This drops those and all after them. */
+void ring_drop_unfinished(const struct ring *ring);
 void ring_reader_free(struct ring_reader *reader);
 
 #endif

@@ -43,6 +43,15 @@ vmscope_status ring_read(struct ring_reader *reader, record_visitor *visit, void
   return VMSCOPE_OK;
 }
 
+void ring_drop_unfinished(const struct ring *ring) {
+  uint64_t at = ring->positions->tail, head = ring->positions->head;
+  while (at < head && *entry_word(ring, at))
+    at += ENTRY_WORD + (*entry_word(ring, at) & ~(uint64_t)ENTRY_FLAGS);
+  if (at >= head) return;
+  ring->positions->head = at;
+  for (; at < head; at += ENTRY_WORD) *entry_word(ring, at) = 0;
+}
+
 void ring_reader_free(struct ring_reader *reader) {
   buffer_free(&reader->whole);
   buffer_free(&reader->pieces);

@@ -4,6 +4,7 @@
  * none of them waits. One thread at a time drains it, under LOCK_UPKEEP. One thread's messages
  * arrive in order. A message is a struct that begins with a `struct record`, whose kind and time
  * are the host's to use; it never leaves the process. Memory is touched only as messages reach it.
+ * A forked child inherits the messages that are waiting.
  */
 #ifndef VM_PLUGIN_KIT_QUEUE_H
 #define VM_PLUGIN_KIT_QUEUE_H
@@ -17,7 +18,9 @@ struct queue {
 /* `bytes` is a power of two, at least 64 KB. */
 #define QUEUE(name, bytes)                                                                         \
   struct queue name = {                                                                            \
-      {.ring = {&(struct ring_positions){0}, (char *)(uint64_t[(bytes) / 8]){0}, (bytes)}}}
+      {.ring = {&(struct ring_positions){0}, (char *)(uint64_t[(bytes) / 8]){0}, (bytes)}}};       \
+  __attribute__((section("vmscope_queues"), used)) static struct queue *const name##_listed =      \
+      &(name)
 
 /* Sends the first `size` bytes of the message, rounded up to a multiple of 8 and at most 16 KB, and
  * sets its size. Returns false if the queue is full. Safe in the signal handler. */
