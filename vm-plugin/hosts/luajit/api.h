@@ -1,5 +1,6 @@
 /* The part of Lua's C API that we use. The recorder is loaded into programs with and without
- * LuaJIT, so it links to none of it, and looks it up in the library that holds the VM. */
+ * LuaJIT, so it links to none of it, and looks it up in the library that holds the VM.
+ * luaJIT_setmode is listed only to tell LuaJIT from other Luas. */
 #ifndef HOSTS_LUAJIT_API_H
 #define HOSTS_LUAJIT_API_H
 

@@ -8,7 +8,7 @@
 
 #include "vm-plugin/hosts/luajit/api.h"
 
-/* A C closure whose first upvalue is its state's index. */
+/* A C closure whose first upvalue is its state's handle. */
 int binding_call(lua_State *L);
 
 #endif

@@ -23,7 +23,7 @@ bool c_frame_at(struct memory *memory, uint64_t address, struct c_frame *frame);
 uint64_t c_frame_previous(struct memory *memory, uint64_t address);
 
 /* Whether the C frame at `address` is still on the stack, though its thread has left it. */
-bool c_frame_is_left(struct memory *memory, uint64_t address);
+bool c_frame_is_abandoned(struct memory *memory, uint64_t address);
 
 /* The innermost C frame of the thread that `state` is running, if it lies from `low` to `high`. */
 bool c_frame_of_state(struct memory *memory, struct state *state, uint64_t low, uint64_t high,
@@ -34,9 +34,10 @@ bool c_frame_search(struct memory *memory, uint64_t low, uint64_t high, struct c
 
 /* If `pc` is where a C frame is being built or taken down, gives the address that it has when it is
  * whole; else 0. */
-uint64_t c_frame_in_the_making(uint64_t pc, uint64_t stack_pointer);
+uint64_t c_frame_incomplete(uint64_t pc, uint64_t stack_pointer);
 
-/* `trace_base` is the base of the trace being entered or left, or 0. */
+/* Finds the innermost Lua frame of a C frame. `trace_base` is the base of the trace being entered
+ * or left, or 0. */
 bool c_frame_top(struct walk *walk, const struct c_frame *c_frame, uint64_t trace_base,
                  struct lua_frame *top);
 

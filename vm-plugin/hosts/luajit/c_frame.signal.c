@@ -30,8 +30,8 @@ uint64_t c_frame_previous(struct memory *memory, uint64_t address) {
          ~(uint64_t)C_FRAME_FLAGS;
 }
 
-/* Under a trace, what lies there is a leftover. */
-bool c_frame_is_left(struct memory *memory, uint64_t address) {
+/* While a trace is running, whatever looks like such a frame is stale data. */
+bool c_frame_is_abandoned(struct memory *memory, uint64_t address) {
   struct c_frame frame;
   return c_frame_at(memory, address, &frame) && innermost(&frame) &&
          innermost(&frame) == c_frame_previous(memory, address) &&
@@ -53,7 +53,7 @@ bool c_frame_search(struct memory *memory, uint64_t low, uint64_t high, struct c
   return false;
 }
 
-uint64_t c_frame_in_the_making(uint64_t pc, uint64_t stack_pointer) {
+uint64_t c_frame_incomplete(uint64_t pc, uint64_t stack_pointer) {
   /* By the offset in PROLOG_CODE and EPILOG_CODE: the bytes between the stack pointer and the
    * return address. */
   static const uint8_t pushed[sizeof PROLOG_CODE - 1] = {0, 8, 16, 0, 24, 0, 32};
@@ -71,12 +71,12 @@ uint64_t c_frame_in_the_making(uint64_t pc, uint64_t stack_pointer) {
   return 0;
 }
 
-/* Whether leaving the frame leads to one that fits. */
-static bool leads_on(struct memory *memory, struct lua_frame frame, uint64_t stack) {
+/* Whether the frame links to a caller whose function holds the return address. */
+static bool has_valid_caller(struct memory *memory, struct lua_frame frame, uint64_t stack) {
   enum frame_exit exit = frame_leave(memory, &frame, stack);
   if (exit == EXIT_BROKEN) return false;
   if (exit == EXIT_TO_C && frame_is_bottom(&frame, stack)) return true;
-  struct function caller;
+  struct vm_function caller;
   if (!frame_function(memory, frame.base, &caller))
     return value_is(memory_u64(memory, frame.base + FRAME_FUNCTION_AT), TYPE_THREAD);
   return !frame.pc || function_holds(&caller, frame.pc);
@@ -87,18 +87,18 @@ enum fit { FIT_RUNNING, FIT_LINK_IN_REGISTER, FIT_FRAME_ALONE, FIT_COUNT };
 
 static bool fits(struct memory *memory, enum fit fit, uint64_t stack, uint64_t rbx,
                  struct lua_frame *top) {
-  struct function function;
+  struct vm_function function;
   bool has_function = frame_function(memory, top->base, &function);
   switch (fit) {
   case FIT_RUNNING: /* rbx is one past the bytecode, or at the header; a hot call sets its bit 0 */
     top->pc = (rbx & ~(uint64_t)1) - sizeof(uint32_t);
     if (has_function && rbx == function_bytecode(&function)) top->pc = rbx;
-    return has_function && function_holds(&function, top->pc) && leads_on(memory, *top, stack);
-  case FIT_LINK_IN_REGISTER: /* in a call, a built-in or a return, where results overwrite the frame
-                              */
+    return has_function && function_holds(&function, top->pc) &&
+           has_valid_caller(memory, *top, stack);
+  case FIT_LINK_IN_REGISTER: /* in a call, a built-in, or a return that has overwritten the link */
     top->link = rbx;
-    return rbx && leads_on(memory, *top, stack);
-  default: return has_function && leads_on(memory, *top, stack);
+    return rbx && has_valid_caller(memory, *top, stack);
+  default: return has_function && has_valid_caller(memory, *top, stack);
   }
 }
 

@@ -7,8 +7,8 @@
 
 /* Calls `visit` for every function within `outer`, at any depth, with a name such as "M.parse" or
  * "Point:move", or "" if it has none. Reads the VM's memory directly. */
-void declarations_each(const struct function *outer,
-                       void (*visit)(void *context, const struct function *function,
+void declarations_each(const struct vm_function *outer,
+                       void (*visit)(void *context, const struct vm_function *function,
                                      const char *name),
                        void *context);
 

@@ -31,7 +31,7 @@ static uint64_t running_base(lua_State *L, uint64_t running) {
 
 /* The thread that caused the event, or 0. If it is not the handler's, the compiler or the parser
  * has a C frame of it close by. */
-static uint64_t find_cause(lua_State *L) {
+static uint64_t causing_thread(lua_State *L) {
   const struct lj_thread *own = thread_at((uintptr_t)L);
   struct lua_frame below = {.base = running_base(L, (uintptr_t)L)};
   if (!frame_is_bottom(&below, own->stack)) return (uintptr_t)L;
@@ -47,8 +47,8 @@ static const struct lj_recorder *recorder_of(const struct state *state) {
   return (const struct lj_recorder *)(state->global + layout.recorder);
 }
 
-static const struct lj_trace *trace_in_hand(const struct state *state) {
-  return (const struct lj_trace *)(state->global + layout.trace_in_hand);
+static const struct lj_trace *current_trace(const struct state *state) {
+  return (const struct lj_trace *)(state->global + layout.current_trace);
 }
 
 static void on_start(lua_State *L, struct state *state, uint64_t now) {
@@ -64,7 +64,7 @@ static void on_start(lua_State *L, struct state *state, uint64_t now) {
   }
   /* Calling a handler may have overwritten the recorder's thread with the handler's. */
   uint64_t running = recorder_of(state)->thread;
-  if (running == (uintptr_t)L) running = find_cause(L);
+  if (running == (uintptr_t)L) running = causing_thread(L);
   state->log->number = 0;
   state->log->thread = running;
   if (!running) return;
@@ -73,15 +73,15 @@ static void on_start(lua_State *L, struct state *state, uint64_t now) {
   unsigned inherited = 0;
   if (parent && exit >= 0 && exit < parent->snapshot_count)
     inherited = snapshot_place(parent, (unsigned)exit) & 0xff;
-  log_begin(state->log, trace_in_hand(state)->number, thread_at(running)->stack,
+  log_begin(state->log, current_trace(state)->number, thread_at(running)->stack,
             running_base(L, running), inherited);
 }
 
 int events_on_record(lua_State *L) {
   struct state *state = state_of_closure(L);
-  if (!state->global || state->log->number != trace_in_hand(state)->number) return 0;
+  if (!state->global || state->log->number != current_trace(state)->number) return 0;
   uint64_t base = running_base(L, state->log->thread) - thread_at(state->log->thread)->stack;
-  log_step(state->log, recorder_of(state), (uint32_t)base, trace_in_hand(state)->ir_end);
+  log_step(state->log, recorder_of(state), (uint32_t)base, current_trace(state)->ir_end);
   return 0;
 }
 
@@ -107,7 +107,7 @@ int events_catch_up(lua_State *L) {
 }
 
 static void add_detail(lua_State *L, struct buffer *reason, const char *format) {
-  struct function function;
+  struct vm_function function;
   double number = lua.tonumber(L, 6);
   const char *word = "";
   if (lua.type(L, 6) == LUA_FUNCTION &&
@@ -137,7 +137,7 @@ static const char *abort_reason(lua_State *L, struct buffer *reason) {
   return buffer_string(reason);
 }
 
-static struct position position_in(struct trace_log *log, const struct function *function,
+static struct position position_in(struct trace_log *log, const struct vm_function *function,
                                    uint64_t pc) {
   uint32_t line = function_line(NULL, function, pc);
   return (struct position){function_id(NULL, function, log->now, &log->scratch), line, line};
@@ -145,9 +145,9 @@ static struct position position_in(struct trace_log *log, const struct function 
 
 static void on_abort(lua_State *L, struct state *state) {
   struct trace_log *log = state->log;
-  const struct lj_trace *trace = trace_in_hand(state);
+  const struct lj_trace *trace = current_trace(state);
   struct record_event event = {.kind = EVENT_ABORT};
-  struct function function;
+  struct vm_function function;
   if (trace->start_prototype && function_read(NULL, trace->start_prototype, &function))
     event.begins = position_in(log, &function, trace->start_pc);
   if (lua.type(L, 3) == LUA_FUNCTION &&
@@ -190,10 +190,10 @@ int events_on_trace(lua_State *L) {
 
 /* The string that `load` or `loadstring` is compiling, if it is one of those. */
 static const struct lj_string *loaded_string(lua_State *L) {
-  uint64_t running = find_cause(L);
+  uint64_t running = causing_thread(L);
   if (!running) return NULL;
   struct lua_frame frame = {.base = running_base(L, running)};
-  struct function loader;
+  struct vm_function loader;
   if (!frame_function(NULL, frame.base, &loader)) return NULL;
   const char *name = layout.words[WORDS_BUILTIN][loader.builtin];
   if (strcmp(name, "load") != 0 && strcmp(name, "loadstring") != 0) return NULL;
@@ -203,7 +203,7 @@ static const struct lj_string *loaded_string(lua_State *L) {
 
 int events_on_parse(lua_State *L) {
   struct state *state = state_of_closure(L);
-  struct function function;
+  struct vm_function function;
   if (!state->global || !function_read(NULL, value_object(argument(L, 1)), &function)) return 0;
   function_forget(function.address);
   if (function.prototype.first_line != 0) return 0;

@@ -11,7 +11,7 @@ int events_on_trace(lua_State *L);
 int events_on_record(lua_State *L);
 int events_on_parse(lua_State *L);
 
-/* No event: reports the traces that were compiled before we came. */
+/* Not a handler: reports the traces that were compiled before the state was entered. */
 int events_catch_up(lua_State *L);
 
 #endif

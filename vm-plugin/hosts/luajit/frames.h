@@ -26,27 +26,27 @@ static inline uint32_t vm_u32(struct memory *memory, uint64_t address) {
   return value;
 }
 
-struct function {
+struct vm_function {
   unsigned builtin;
   uint64_t address; /* of the prototype, for a Lua function */
   struct lj_prototype prototype;
 };
 
 /* `object` is the address of a function, or of a prototype. */
-bool function_read(struct memory *memory, uint64_t object, struct function *function);
+bool function_read(struct memory *memory, uint64_t object, struct vm_function *function);
 
-static inline uint64_t function_bytecode(const struct function *function) {
+static inline uint64_t function_bytecode(const struct vm_function *function) {
   return function->address + sizeof(struct lj_prototype);
 }
 
 /* Whether `pc` is the address of one of its bytecodes. */
-static inline bool function_holds(const struct function *function, uint64_t pc) {
+static inline bool function_holds(const struct vm_function *function, uint64_t pc) {
   return function->builtin == BUILTIN_LUA && pc % sizeof(uint32_t) == 0 &&
          pc - function_bytecode(function) < function->prototype.bytecode_count * sizeof(uint32_t);
 }
 
 /* The line of the bytecode at `pc`; 0 if that is not one of its own, or it was stripped. */
-uint32_t function_line(struct memory *memory, const struct function *function, uint64_t pc);
+uint32_t function_line(struct memory *memory, const struct vm_function *function, uint64_t pc);
 
 /* A frame on a Lua stack. */
 struct lua_frame {
@@ -63,7 +63,7 @@ enum frame_exit {
 };
 
 /* Reads the frame's function. Returns false for a frame that the VM has put in as a marker. */
-bool frame_function(struct memory *memory, uint64_t base, struct function *function);
+bool frame_function(struct memory *memory, uint64_t base, struct vm_function *function);
 
 /* Turns `frame` into its caller's. `stack` is where the thread's stack begins. */
 enum frame_exit frame_leave(struct memory *memory, struct lua_frame *frame, uint64_t stack);

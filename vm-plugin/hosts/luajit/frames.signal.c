@@ -1,6 +1,6 @@
 #include "vm-plugin/hosts/luajit/frames.h"
 
-bool function_read(struct memory *memory, uint64_t object, struct function *function) {
+bool function_read(struct memory *memory, uint64_t object, struct vm_function *function) {
   struct lj_function closure;
   if (object % SLOT || !vm_read(memory, object, &closure, sizeof closure)) return false;
   if (closure.type != TYPE_FUNCTION && closure.type != TYPE_PROTOTYPE) return false;
@@ -13,7 +13,7 @@ bool function_read(struct memory *memory, uint64_t object, struct function *func
          function->prototype.type == TYPE_PROTOTYPE;
 }
 
-uint32_t function_line(struct memory *memory, const struct function *function, uint64_t pc) {
+uint32_t function_line(struct memory *memory, const struct vm_function *function, uint64_t pc) {
   const struct lj_prototype *prototype = &function->prototype;
   if (!function_holds(function, pc) || !prototype->lines || prototype->first_line < 0) return 0;
   uint64_t index = (pc - function_bytecode(function)) / sizeof(uint32_t);
@@ -27,7 +27,7 @@ uint32_t function_line(struct memory *memory, const struct function *function, u
   return (uint32_t)prototype->first_line + offset;
 }
 
-bool frame_function(struct memory *memory, uint64_t base, struct function *function) {
+bool frame_function(struct memory *memory, uint64_t base, struct vm_function *function) {
   uint64_t value = vm_u64(memory, base + FRAME_FUNCTION_AT);
   return value_is(value, TYPE_FUNCTION) && function_read(memory, value_object(value), function);
 }

@@ -27,7 +27,7 @@ struct function_scratch {
   char file[FUNCTION_TEXT_MAX];
 };
 
-uint64_t function_id(struct memory *memory, const struct function *function, uint64_t now,
+uint64_t function_id(struct memory *memory, const struct vm_function *function, uint64_t now,
                      struct function_scratch *scratch);
 
 /* What function_id announces, but for the id. */
@@ -36,7 +36,8 @@ struct function_summary {
   struct text name, file;
   struct text chunk_name; /* its first CHUNK_NAME_MAX bytes */
 };
-struct function_summary function_summarize(struct memory *memory, const struct function *function,
+struct function_summary function_summarize(struct memory *memory,
+                                           const struct vm_function *function,
                                            struct function_scratch *scratch);
 
 /* Call it when a new prototype has been made at this address. */
@@ -44,7 +45,7 @@ void function_forget(uint64_t prototype);
 
 /* The id that the function has in a chunk of that name. Compiling its source again gives the same.
  */
-uint64_t function_id_in(struct memory *memory, const struct function *function,
+uint64_t function_id_in(struct memory *memory, const struct vm_function *function,
                         struct text chunk_name);
 
 /* What to show as a chunk's file: its path, its name, or [string HASH] where the name is the

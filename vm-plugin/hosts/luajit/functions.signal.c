@@ -30,7 +30,7 @@ static uint64_t hash_memory(struct memory *memory, uint64_t hash, uint64_t addre
 
 /* The VM rewrites headers, loops and returns in place as it compiles, so those are left out. */
 static uint64_t hash_bytecode(struct memory *memory, uint64_t hash,
-                              const struct function *function) {
+                              const struct vm_function *function) {
   uint32_t bytecode[HASHED_BYTES / sizeof(uint32_t)];
   size_t count = function->prototype.bytecode_count;
   if (count > sizeof bytecode / sizeof *bytecode) count = sizeof bytecode / sizeof *bytecode;
@@ -40,7 +40,7 @@ static uint64_t hash_bytecode(struct memory *memory, uint64_t hash,
   return hash;
 }
 
-static uint64_t hash_prototype(struct memory *memory, const struct function *function) {
+static uint64_t hash_prototype(struct memory *memory, const struct vm_function *function) {
   const struct lj_prototype *prototype = &function->prototype;
   uint64_t hash = hash_word((uint32_t)prototype->first_line, (uint32_t)prototype->line_count);
   hash = hash_bytecode(memory, hash_word(hash, prototype->bytecode_count), function);
@@ -59,14 +59,14 @@ static uint64_t hash_prototype(struct memory *memory, const struct function *fun
   return hash;
 }
 
-uint64_t function_id_in(struct memory *memory, const struct function *function,
+uint64_t function_id_in(struct memory *memory, const struct vm_function *function,
                         struct text chunk_name) {
   uint64_t hash =
       function->builtin == BUILTIN_LUA ? hash_prototype(memory, function) : function->builtin;
   return hash_bytes(hash, chunk_name.data, chunk_name.size) | 1;
 }
 
-static struct text read_chunk_name(struct memory *memory, const struct function *function,
+static struct text read_chunk_name(struct memory *memory, const struct vm_function *function,
                                    char name[CHUNK_NAME_MAX]) {
   uint64_t address = function->prototype.chunk_name;
   size_t size = vm_u32(memory, address + offsetof(struct lj_string, size));
@@ -108,12 +108,13 @@ struct text chunk_file(struct text name, char file[FUNCTION_TEXT_MAX]) {
   return fixed_written(&writer);
 }
 
-static bool has_source(const struct function *function) {
+static bool has_source(const struct vm_function *function) {
   return function->builtin == BUILTIN_LUA && function->prototype.lines &&
          function->prototype.first_line >= 0;
 }
 
-struct function_summary function_summarize(struct memory *memory, const struct function *function,
+struct function_summary function_summarize(struct memory *memory,
+                                           const struct vm_function *function,
                                            struct function_scratch *scratch) {
   const struct lj_prototype *prototype = &function->prototype;
   struct function_summary summary = {.name = text_of(""), text_of(""), text_of("")};
@@ -143,14 +144,14 @@ static bool request_name(struct name_request *request, const struct function_sum
 }
 
 /* Tells a prototype from an earlier one at its address, without reading all of it. */
-static uint64_t fingerprint_of(struct memory *memory, const struct function *function) {
+static uint64_t fingerprint_of(struct memory *memory, const struct vm_function *function) {
   const struct lj_prototype *prototype = &function->prototype;
   uint32_t serial = vm_u32(memory, prototype->chunk_name + offsetof(struct lj_string, serial));
   uint64_t hash = hash_word(function->address, (uint64_t)serial << 32 | prototype->size);
   return hash ^ (prototype->chunk_name + ((uint64_t)prototype->first_line << 40));
 }
 
-uint64_t function_id(struct memory *memory, const struct function *function, uint64_t now,
+uint64_t function_id(struct memory *memory, const struct vm_function *function, uint64_t now,
                      struct function_scratch *scratch) {
   struct cache_key key =
       function->builtin == BUILTIN_LUA

@@ -174,13 +174,13 @@ enum word_list {
 enum { WORDS_MAX = 256, EDGES_MAX = 12 };
 
 extern struct layout {
-  _Atomic bool is_known;
+  _Atomic bool is_known; /* the probe stores it last; the signal handler loads it first */
   uint64_t interpreter_start, interpreter_end; /* the assembler part of the VM */
   bool has_own_library;                        /* all of the VM's library is the VM */
   /* Offsets from the global state. */
   uint32_t running_thread; /* the base of the running trace, or 0, follows it */
   uint32_t traces;         /* the address of an array of them, whose size is 12 bytes on */
-  uint32_t trace_in_hand, recorder, dispatch;
+  uint32_t current_trace, recorder, dispatch;
   uint32_t first_header;               /* the opcodes from this one on begin a function */
   uint32_t returns_start, returns_end; /* their handlers, as offsets in the interpreter */
   /* Where the interpreter builds a C frame and takes one down; 0 after the last. */

@@ -91,7 +91,7 @@ static uint64_t key_of_number(double number) {
   return bits & INT64_MAX;
 }
 
-static void add_operand(struct map *literals, const struct function *function, uint64_t pc) {
+static void add_operand(struct map *literals, const struct vm_function *function, uint64_t pc) {
   uint32_t bytecode = vm_u32(NULL, pc);
   unsigned modes = layout.bytecode_modes[bytecode_op(bytecode)];
   uint64_t constants = function->prototype.constants, value = bytecode_last(modes, bytecode), key;
@@ -105,7 +105,7 @@ static void add_operand(struct map *literals, const struct function *function, u
 }
 
 /* The bounds of a loop, for one, are written before the trace begins. */
-static void add_short_function(struct map *literals, const struct function *function) {
+static void add_short_function(struct map *literals, const struct vm_function *function) {
   if (function->builtin != BUILTIN_LUA || function->prototype.bytecode_count > SHORT_FUNCTION ||
       map_get(literals, function->address))
     return;
@@ -117,12 +117,12 @@ static void add_short_function(struct map *literals, const struct function *func
 
 struct map listing_find_literals(const struct trace_log *log) {
   struct map literals = {0};
-  for (int32_t i = 0; i < (int32_t)(log->calls.size / sizeof(struct call)); i++)
+  for (int32_t i = 0; i < (int32_t)(log->calls.size / sizeof(struct inlined_call)); i++)
     add_short_function(&literals, &log_call(log, i)->function);
   const struct step *steps = (const struct step *)log->steps.data;
   for (size_t i = 0; i < log->steps.size / sizeof *steps; i++) {
     if (steps[i].call == NO_CALL) continue;
-    const struct function *function = &log_call(log, steps[i].call)->function;
+    const struct vm_function *function = &log_call(log, steps[i].call)->function;
     if (function_holds(function, steps[i].pc) &&
         function->prototype.bytecode_count > SHORT_FUNCTION)
       add_operand(&literals, function, steps[i].pc);
@@ -203,7 +203,7 @@ static char *put_string(char *at, uint64_t object) {
   return put(at, string->size > STRING_SHOWN ? "\"..." : "\"");
 }
 
-static char *put_operand(char *at, const struct function *function, uint64_t pc, unsigned mode,
+static char *put_operand(char *at, const struct vm_function *function, uint64_t pc, unsigned mode,
                          unsigned value) {
   uint64_t constants = function->prototype.constants;
   uint32_t next = (uint32_t)((pc - function_bytecode(function)) / sizeof(uint32_t)) + 1;
@@ -218,7 +218,7 @@ static char *put_operand(char *at, const struct function *function, uint64_t pc,
   }
 }
 
-static char *put_bytecode(char *at, const struct function *function, uint64_t pc) {
+static char *put_bytecode(char *at, const struct vm_function *function, uint64_t pc) {
   if (!function_holds(function, pc))
     return put_word(put(at, ".... "), WORDS_BUILTIN, function->builtin);
   uint32_t bytecode = vm_u32(NULL, pc);
@@ -303,13 +303,13 @@ static char *put_ir(char *at, const struct map *literals, const struct lj_trace 
   return right == IR_OPERAND_LITERAL ? put_literal(put(at, " "), ir) : at;
 }
 
-struct text listing_bytecode(char line[LISTING_LINE_MAX], const struct function *function,
+struct text listing_bytecode(char line[LISTING_LINE_MAX], const struct vm_function *function,
                              uint64_t pc) {
   return (struct text){line, (size_t)(put_bytecode(line, function, pc) - line)};
 }
 
-void listing_add_ir(struct buffer *text, const struct map *literals,
-                    const struct lj_trace *trace, uint32_t from, uint32_t to) {
+void listing_add_ir(struct buffer *text, const struct map *literals, const struct lj_trace *trace,
+                    uint32_t from, uint32_t to) {
   if (to <= from || !buffer_reserve(text, (size_t)(to - from) * LISTING_LINE_MAX)) return;
   char *start = text->data + text->size, *at = start;
   for (uint32_t ref = from; ref < to; ref++) {

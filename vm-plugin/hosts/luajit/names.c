@@ -29,7 +29,7 @@ struct chunk {
   bool has_wanted;
 };
 
-static void declare(void *context, const struct function *function, const char *name) {
+static void declare(void *context, const struct vm_function *function, const char *name) {
   const struct chunk *chunk = context;
   uint64_t id = function_id_in(NULL, function, chunk->name);
   lock(LOCK_HOSTS);
@@ -72,7 +72,7 @@ static struct text text_of_string(const struct lj_string *string, size_t most) {
   return (struct text){(const char *)(string + 1), string->size < most ? string->size : most};
 }
 
-void names_note_chunk(const struct function *function, const struct lj_string *source) {
+void names_note_chunk(const struct vm_function *function, const struct lj_string *source) {
   const struct lj_string *name = (const struct lj_string *)function->prototype.chunk_name;
   struct chunk chunk = {.name = text_of_string(name, CHUNK_NAME_MAX)};
   if (source == name && name->size <= CHUNK_NAME_MAX) return; /* a request carries all of it */
@@ -84,7 +84,7 @@ void names_note_chunk(const struct function *function, const struct lj_string *s
   if (!source) declarations_each(function, declare, &chunk);
 }
 
-static void check_for_wanted(void *context, const struct function *function, const char *name) {
+static void check_for_wanted(void *context, const struct vm_function *function, const char *name) {
   (void)name;
   struct chunk *chunk = context;
   chunk->has_wanted |= function_id_in(NULL, function, chunk->name) == chunk->wanted;
@@ -101,7 +101,7 @@ static bool try_source(void *context, struct text text) {
   if (!parser) parser = lua.newstate();
   lua_State *L = parser;
   if (!L) return false;
-  struct function top;
+  struct vm_function top;
   if (lua.loadbuffer(L, text.data, text.size, "=") == 0 &&
       function_read(NULL, (uintptr_t)lua.topointer(L, -1), &top)) {
     check_for_wanted(chunk, &top, "");

@@ -9,7 +9,7 @@
 #include "vm-plugin/hosts/luajit/frames.h"
 
 /* A chunk has been parsed, from `source` if that is not NULL. Keeps what cannot be had later. */
-void names_note_chunk(const struct function *chunk, const struct lj_string *source);
+void names_note_chunk(const struct vm_function *chunk, const struct lj_string *source);
 
 /* Answers the requests of functions.h. Under LOCK_UPKEEP. */
 void names_answer(void);

@@ -172,7 +172,7 @@ static int run_probe(lua_State *L) {
   layout.first_header = take_offset(L, "first_header");
   layout.running_thread = take_offset(L, "running_thread");
   layout.traces = take_offset(L, "traces");
-  layout.trace_in_hand = take_offset(L, "trace_in_hand");
+  layout.current_trace = take_offset(L, "current_trace");
   layout.recorder = take_offset(L, "recorder");
   layout.dispatch = take_offset(L, "dispatch");
   layout.returns_start = take_offset(L, "returns_start");

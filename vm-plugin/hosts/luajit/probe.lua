@@ -115,8 +115,8 @@ local function check_trace(global)
         return in_hand > 0 and in_hand < offset
           and u16(global + in_hand + at.trace_number) == number
       end)
-      found.trace_in_hand = pointer(pointer(global + found.traces) + 8 * number) - global
-      found.recorder = search("the recorder", found.trace_in_hand + 112, found.trace_in_hand + 160,
+      found.current_trace = pointer(pointer(global + found.traces) + 8 * number) - global
+      found.recorder = search("the recorder", found.current_trace + 112, found.current_trace + 160,
         function(offset) return pointer(global + offset + at.recorder_function) == address(fn) end)
       check(bit.band(u8(global + at.dispatch_mode), at.DISPATCH_RECORDING) ~= 0, "the dispatcher")
     end)

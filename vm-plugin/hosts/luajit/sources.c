@@ -63,43 +63,43 @@ void sources_note_folder(struct text chunk_name) {
     keep(key_of(KEPT_FOLDER, chunk_name), text_of(folder));
 }
 
-struct trial {
+struct source_search {
   struct text chunk_name;
   bool (*try_text)(void *context, struct text text);
   void *context;
   struct buffer text;
 };
 
-static bool try_file(struct trial *trial, const char *folder) {
-  struct text path = {trial->chunk_name.data + 1, trial->chunk_name.size - 1};
-  return source_read(folder, path, &trial->text, &(struct stat){0}) &&
-         trial->try_text(trial->context, buffer_text(&trial->text));
+static bool try_file(struct source_search *search, const char *folder) {
+  struct text path = {search->chunk_name.data + 1, search->chunk_name.size - 1};
+  return source_read(folder, path, &search->text, &(struct stat){0}) &&
+         search->try_text(search->context, buffer_text(&search->text));
 }
 
 /* A file whose loading we saw is looked for only in the folder that was current then. For one that
  * was loaded earlier, the first folder and the current one are tried. */
-static bool try_files(struct trial *trial) {
-  if (!is_relative_path(trial->chunk_name)) return try_file(trial, NULL);
+static bool try_files(struct source_search *search) {
+  if (!is_relative_path(search->chunk_name)) return try_file(search, NULL);
   struct buffer folder = {0};
   bool is_found = false;
   size_t position = SIZE_MAX, tried = 0;
-  for (uint64_t key = key_of(KEPT_FOLDER, trial->chunk_name);
+  for (uint64_t key = key_of(KEPT_FOLDER, search->chunk_name);
        !is_found && tried < TRIED_MAX && find_earlier(key, &position, &folder); tried++)
-    is_found = try_file(trial, buffer_string(&folder));
+    is_found = try_file(search, buffer_string(&folder));
   buffer_free(&folder);
-  return tried ? is_found : try_file(trial, NULL) || try_file(trial, ".");
+  return tried ? is_found : try_file(search, NULL) || try_file(search, ".");
 }
 
 bool sources_try(struct text chunk_name, bool (*try_text)(void *context, struct text text),
                  void *context) {
-  struct trial trial = {chunk_name, try_text, context, {0}};
+  struct source_search search = {chunk_name, try_text, context, {0}};
   bool is_found = false;
   size_t position = SIZE_MAX, tried = 0;
   for (uint64_t key = key_of(KEPT_TEXT, chunk_name);
-       !is_found && tried < TRIED_MAX && find_earlier(key, &position, &trial.text); tried++)
-    is_found = try_text(context, buffer_text(&trial.text));
+       !is_found && tried < TRIED_MAX && find_earlier(key, &position, &search.text); tried++)
+    is_found = try_text(context, buffer_text(&search.text));
   if (!is_found && chunk_name.size && *chunk_name.data != '=')
-    is_found = *chunk_name.data == '@' ? try_files(&trial) : try_text(context, chunk_name);
-  buffer_free(&trial.text);
+    is_found = *chunk_name.data == '@' ? try_files(&search) : try_text(context, chunk_name);
+  buffer_free(&search.text);
   return is_found;
 }

@@ -69,8 +69,9 @@ static uint32_t after_mark(const struct lj_trace *trace, uint32_t from) {
   return end <= trace->code_size ? end : 0;
 }
 
-/* Returns the number of parts; 0 if the trace has no marks, or not those that its IR has. The snapshot after a mark is dropped if no guard follows, but the mark itself always stays, and
- * the loop's body has a copy of each. */
+/* Returns the number of parts; 0 if the trace has no marks, or not those that its IR has. The
+ * snapshot after a mark is dropped if no guard follows, but the mark itself always stays, and the
+ * loop's body has a copy of each. */
 static unsigned divisions_at_marks(const struct lj_trace *trace, struct division *divisions) {
   unsigned count = 1, loop = 0;
   divisions[0] = (struct division){.first_ir = IR_BIAS + 1};
@@ -96,7 +97,7 @@ static unsigned divisions_at_marks(const struct lj_trace *trace, struct division
 /* ---- What each part was compiled from ---- */
 
 /* The part of the trace that is being described. */
-struct part {
+struct trace_part {
   struct trace_log *log;
   const struct lj_trace *trace;
   const struct step *steps;
@@ -127,7 +128,7 @@ static struct operations operations_in(const struct lj_trace *trace, uint32_t fr
 }
 
 /* The step during which the IR operation `ref` was added. */
-static size_t step_of(const struct part *part, uint32_t ref) {
+static size_t step_of(const struct trace_part *part, uint32_t ref) {
   size_t low = 0;
   for (size_t high = part->step_count; high - low > 1;) {
     size_t middle = low + (high - low) / 2;
@@ -139,7 +140,8 @@ static size_t step_of(const struct part *part, uint32_t ref) {
   return low;
 }
 
-static void choose(struct part *part, uint32_t from, uint32_t to, const struct operations *wanted) {
+static void choose(struct trace_part *part, uint32_t from, uint32_t to,
+                   const struct operations *wanted) {
   size_t step = step_of(part, from), first = step;
   part->chosen_count = 0;
   for (uint32_t ref = from; ref < to; ref++) {
@@ -153,7 +155,7 @@ static void choose(struct part *part, uint32_t from, uint32_t to, const struct o
 
 /* What was hoisted out of the loop is not in the body. It is left out where that is certain: where
  * the body has no operation of its kind, and none that it might have been folded into. */
-static void choose_in_body(struct part *part, uint32_t from, uint32_t to) {
+static void choose_in_body(struct trace_part *part, uint32_t from, uint32_t to) {
   struct operations body = operations_in(part->trace, part->first_ir, part->end_ir);
   struct operations before = operations_in(part->trace, from, to);
   bool is_copy = true;
@@ -161,7 +163,7 @@ static void choose_in_body(struct part *part, uint32_t from, uint32_t to) {
   choose(part, from, to, is_copy ? &body : &before);
 }
 
-static int32_t common_call(const struct part *part) {
+static int32_t common_call(const struct trace_part *part) {
   int32_t common = part->steps[part->chosen[0]].call;
   for (size_t i = 1; i < part->chosen_count; i++) {
     for (int32_t call = part->steps[part->chosen[i]].call; call != common;) {
@@ -174,7 +176,7 @@ static int32_t common_call(const struct part *part) {
   return common;
 }
 
-static struct position lines_in(const struct part *part, int32_t common) {
+static struct position lines_in(const struct trace_part *part, int32_t common) {
   struct position position = {log_call(part->log, common)->id, 0, 0};
   for (size_t i = 0; i < part->chosen_count; i++) {
     const struct step *step = &part->steps[part->chosen[i]];
@@ -187,14 +189,14 @@ static struct position lines_in(const struct part *part, int32_t common) {
   return position;
 }
 
-static void add_stack(const struct part *part) {
+static void add_stack(const struct trace_part *part) {
   struct trace_log *log = part->log;
   int32_t index = common_call(part);
   uint32_t root = part->steps[part->chosen[part->chosen_count - 1]].root;
   if (index == NO_CALL) return;
   struct position position = lines_in(part, index);
   while (index != NO_CALL && log_call(log, index)->base >= root) {
-    const struct call *call = log_call(log, index);
+    const struct inlined_call *call = log_call(log, index);
     position.function = call->id;
     code_writer_add_frame(&log->writer, position);
     position.line = position.last_line = call->caller_line;
@@ -202,13 +204,14 @@ static void add_stack(const struct part *part) {
   }
 }
 
-static void add_step(struct trace_log *log, const struct call *call, uint64_t pc, uint32_t line) {
+static void add_step(struct trace_log *log, const struct inlined_call *call, uint64_t pc,
+                     uint32_t line) {
   char text[LISTING_LINE_MAX];
   code_writer_add_step(&log->writer, (struct position){call->id, line, line},
                        listing_bytecode(text, &call->function, pc));
 }
 
-static void add_from_log(struct part *part, const struct division *from) {
+static void add_from_log(struct trace_part *part, const struct division *from) {
   if (from->earliest) {
     choose_in_body(part, from->earliest, from[1].latest);
   } else {
@@ -224,9 +227,9 @@ static void add_from_log(struct part *part, const struct division *from) {
 
 /* Without a log, all that is certain is the function of the trace's own frame. The functions in
  * which the snapshots at either end resume may be running in it too. */
-static void add_from_snapshots(const struct part *part, unsigned index) {
+static void add_from_snapshots(const struct trace_part *part, unsigned index) {
   struct trace_log *log = part->log;
-  const struct call *ends[2] = {0};
+  const struct inlined_call *ends[2] = {0};
   for (unsigned i = 0; i < 2 && index + i < part->step_count; i++)
     if (part->steps[index + i].call != NO_CALL)
       ends[i] = log_call(log, part->steps[index + i].call);
@@ -244,8 +247,8 @@ static void add_from_snapshots(const struct part *part, unsigned index) {
 }
 
 void spans_describe(struct trace_log *log, const struct lj_trace *trace) {
-  struct part part = {log, trace, (const struct step *)log->steps.data,
-                      .step_count = log->steps.size / sizeof(struct step)};
+  struct trace_part part = {log, trace, (const struct step *)log->steps.data,
+                            .step_count = log->steps.size / sizeof(struct step)};
   size_t divisions_most = trace->snapshot_count + trace->ir_end - IR_BIAS + 2;
   size_t divisions_size = divisions_most * sizeof(struct division);
   buffer_reset(&log->work);

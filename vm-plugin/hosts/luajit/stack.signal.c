@@ -16,30 +16,30 @@ enum {
   HELPER_WORDS = 4 /* the most that an assembler helper pushes */
 };
 
-struct progress {
+struct lua_walk {
   struct state *state; /* the innermost one */
   bool has_lua_frames;
   bool is_in_c_only_frame; /* the compiler and the parser run in one */
   uint16_t innermost;      /* the index of the frame at which the first Lua frames were found */
   bool calls_the_program;  /* and what is further in is not the VM's own work */
   uint64_t outer_c_frame;  /* what the latest C frame says comes next in its thread */
-  size_t thread_count, met_count;
-  struct place {
+  size_t thread_count, recent_count;
+  struct thread_position {
     uint64_t thread;
     struct lua_frame next;
-  } places[THREADS_KEPT]; /* how far each thread's Lua stack has been walked */
-  struct met {
+  } positions[THREADS_KEPT]; /* how far each thread's Lua stack has been walked */
+  struct recent_function {
     uint64_t value, id;
-    struct function function;
-  } met[FUNCTIONS_KEPT];
+    struct vm_function function;
+  } recent[FUNCTIONS_KEPT];
   struct function_scratch scratch;
 };
-_Static_assert(sizeof(struct progress) <= WALK_HOST_BYTES, "it lies in the walk");
+_Static_assert(sizeof(struct lua_walk) <= WALK_HOST_BYTES, "it lies in the walk");
 
-static struct progress *progress_of(struct walk *walk, struct state *state) {
-  struct progress *progress = (struct progress *)walk->host_bytes;
+static struct lua_walk *lua_walk_of(struct walk *walk, struct state *state) {
+  struct lua_walk *progress = (struct lua_walk *)walk->host_bytes;
   if (walk->host != &luajit_host) {
-    memset(progress, 0, offsetof(struct progress, places));
+    memset(progress, 0, offsetof(struct lua_walk, positions));
     walk->host = &luajit_host;
     walk->host_hint = progress->state = state;
   }
@@ -52,7 +52,7 @@ static bool is_in_interpreter(uint64_t address) {
 
 /* A frame that called C code has left its PC in rbx, or else in the C frame. */
 static uint64_t find_pc(struct walk *walk, const struct c_frame *c_frame,
-                        const struct function *function) {
+                        const struct vm_function *function) {
   uint64_t pc = walk->registers.value[REGISTER_RBX] - sizeof(uint32_t);
   if (function_holds(function, pc)) return pc;
   if (walk->is_interrupted) return 0;
@@ -62,31 +62,34 @@ static uint64_t find_pc(struct walk *walk, const struct c_frame *c_frame,
 
 /* NULL for a frame that the VM has put in as a marker. A deep stack repeats a few functions, so
  * each is read once. */
-static const struct met *function_of(struct walk *walk, struct progress *progress, uint64_t base) {
+static const struct recent_function *function_of(struct walk *walk, struct lua_walk *progress,
+                                                 uint64_t base) {
   uint64_t value = memory_u64(&walk->memory, base + FRAME_FUNCTION_AT);
-  for (size_t i = 0; i < progress->met_count && i < FUNCTIONS_KEPT; i++)
-    if (progress->met[i].value == value) return &progress->met[i];
-  struct met met = {.value = value};
-  if (!frame_function(&walk->memory, base, &met.function)) return NULL;
-  if (met.function.builtin != BUILTIN_C)
-    met.id =
-        function_id(&walk->memory, &met.function, walk->sample.header.time, &progress->scratch);
-  return memcpy(&progress->met[progress->met_count++ % FUNCTIONS_KEPT], &met, sizeof met);
+  for (size_t i = 0; i < progress->recent_count && i < FUNCTIONS_KEPT; i++)
+    if (progress->recent[i].value == value) return &progress->recent[i];
+  struct recent_function callee = {.value = value};
+  if (!frame_function(&walk->memory, base, &callee.function)) return NULL;
+  if (callee.function.builtin != BUILTIN_C)
+    callee.id =
+        function_id(&walk->memory, &callee.function, walk->sample.header.time, &progress->scratch);
+  return memcpy(&progress->recent[progress->recent_count++ % FUNCTIONS_KEPT], &callee,
+                sizeof callee);
 }
 
 /* Adds the Lua frames from `frame` to the end of their C frame, and leaves it at the next. */
-static void add_lua_frames(struct walk *walk, struct progress *progress,
+static void add_lua_frames(struct walk *walk, struct lua_walk *progress,
                            const struct c_frame *c_frame, struct lua_frame *frame, bool in_trace) {
   uint64_t stack = c_frame->thread.stack;
   enum frame_exit exit = EXIT_TO_C;
   for (bool is_first = true; !frame_is_bottom(frame, stack); is_first = false) {
-    const struct met *met = exit == EXIT_TO_TWIN ? NULL : function_of(walk, progress, frame->base);
-    if (met && met->id) { /* a C function has native frames of its own */
+    const struct recent_function *callee =
+        exit == EXIT_TO_TWIN ? NULL : function_of(walk, progress, frame->base);
+    if (callee && callee->id) { /* a C function has native frames of its own */
       if (is_first && !in_trace && !frame->pc && !frame->link)
-        frame->pc = find_pc(walk, c_frame, &met->function);
-      uint32_t line = function_line(&walk->memory, &met->function, frame->pc);
+        frame->pc = find_pc(walk, c_frame, &callee->function);
+      uint32_t line = function_line(&walk->memory, &callee->function, frame->pc);
       uint16_t flags = is_first && in_trace ? FRAME_STAND_IN : 0;
-      if (!walk_add(walk, (struct frame){met->id, line, FRAME_GUEST, flags})) return;
+      if (!walk_add(walk, (struct frame){callee->id, line, FRAME_GUEST, flags})) return;
     }
     exit = frame_leave(&walk->memory, frame, stack);
     if (exit == EXIT_TO_C) return;
@@ -114,18 +117,19 @@ static bool add_calling_trace(struct walk *walk, uint64_t global) {
   return false;
 }
 
-static struct place *find_place(struct progress *progress, uint64_t thread, bool *is_new) {
+static struct thread_position *position_of(struct lua_walk *progress, uint64_t thread,
+                                           bool *is_new) {
   for (size_t i = 0; i < progress->thread_count && i < THREADS_KEPT; i++)
-    if (progress->places[i].thread == thread) return &progress->places[i];
+    if (progress->positions[i].thread == thread) return &progress->positions[i];
   *is_new = true;
-  struct place *place = &progress->places[progress->thread_count++ % THREADS_KEPT];
-  place->thread = thread;
-  return place;
+  struct thread_position *position = &progress->positions[progress->thread_count++ % THREADS_KEPT];
+  position->thread = thread;
+  return position;
 }
 
-static void note_innermost(struct walk *walk, struct progress *progress, uint64_t base,
+static void note_innermost(struct walk *walk, struct lua_walk *progress, uint64_t base,
                            bool in_trace) {
-  struct function top;
+  struct vm_function top;
   progress->has_lua_frames = true;
   progress->innermost = walk->sample.frame_count;
   progress->calls_the_program =
@@ -135,12 +139,12 @@ static void note_innermost(struct walk *walk, struct progress *progress, uint64_
                      strcmp(layout.words[WORDS_BUILTIN][top.builtin], "ffi.meta.__call") == 0)));
 }
 
-enum whereabouts { IN_INTERPRETER, IN_TRACE, AFTER_CUT };
+enum entry_point { IN_INTERPRETER, IN_TRACE, AFTER_CUT };
 
 static void enter_c_frame(struct walk *walk, const struct c_frame *c_frame,
-                          enum whereabouts where) {
+                          enum entry_point where) {
   struct memory *memory = &walk->memory;
-  struct progress *progress = progress_of(walk, c_frame->state);
+  struct lua_walk *progress = lua_walk_of(walk, c_frame->state);
   uint64_t global = c_frame->thread.global;
   progress->outer_c_frame = c_frame_previous(memory, c_frame->address);
   if ((int32_t)memory_u32(memory, c_frame->address + offsetof(struct lj_c_frame, results)) < 0) {
@@ -148,27 +152,27 @@ static void enter_c_frame(struct walk *walk, const struct c_frame *c_frame,
     return;
   }
   bool is_new = false, in_trace = false, is_found = true;
-  struct place *place = find_place(progress, c_frame->thread_address, &is_new);
+  struct thread_position *position = position_of(progress, c_frame->thread_address, &is_new);
   if (is_new) {
     uint64_t trace_base =
         progress->thread_count > 1 ? 0 : memory_u64(memory, global + layout.running_thread + SLOT);
     in_trace = trace_base && (where != IN_INTERPRETER || add_calling_trace(walk, global));
-    place->next = (struct lua_frame){.base = trace_base};
-    is_found = in_trace || c_frame_top(walk, c_frame, trace_base, &place->next);
+    position->next = (struct lua_frame){.base = trace_base};
+    is_found = in_trace || c_frame_top(walk, c_frame, trace_base, &position->next);
     if (!walk->sample.labels)
       walk->sample.labels = labels_of(memory, c_frame->state, c_frame->thread_address);
-    if (!progress->has_lua_frames) note_innermost(walk, progress, place->next.base, in_trace);
+    if (!progress->has_lua_frames) note_innermost(walk, progress, position->next.base, in_trace);
   }
   if (is_found) {
-    add_lua_frames(walk, progress, c_frame, &place->next, in_trace);
+    add_lua_frames(walk, progress, c_frame, &position->next, in_trace);
   } else {
     walk_add_cut(walk);
-    place->next.base = 0;
+    position->next.base = 0;
   }
 }
 
 /* The interpreter's one unwind entry is right wherever the stack pointer is at its C frame. */
-static bool stand_at(struct walk *walk, uint64_t c_frame) {
+static bool unwind_from(struct walk *walk, uint64_t c_frame) {
   walk->registers.value[REGISTER_SP] = c_frame;
   walk->registers.value[REGISTER_PC] = layout.interpreter_start + 1;
   return true;
@@ -188,7 +192,7 @@ static bool visit_trace(struct walk *walk) {
   if (!is_found || !memory_u64(memory, c_frame.thread.global + layout.running_thread + SLOT))
     return false;
   enter_c_frame(walk, &c_frame, IN_TRACE);
-  return stand_at(walk, c_frame.address);
+  return unwind_from(walk, c_frame.address);
 }
 
 static bool visit_interpreter(struct walk *walk) {
@@ -199,13 +203,14 @@ static bool visit_interpreter(struct walk *walk) {
   bool is_found = walk->is_interrupted ? c_frame_of_state(memory, state, sp, sp, &c_frame)
                                        : c_frame_at(memory, sp, &c_frame);
   if (!is_found && walk->is_interrupted) {
-    uint64_t whole = c_frame_in_the_making(walk->registers.value[REGISTER_PC], sp);
-    if (whole) return stand_at(walk, whole);
-    if (c_frame_is_left(memory, sp)) return stand_at(walk, sp); /* a callback is returning */
+    uint64_t whole = c_frame_incomplete(walk->registers.value[REGISTER_PC], sp);
+    if (whole) return unwind_from(walk, whole);
+    if (c_frame_is_abandoned(memory, sp))
+      return unwind_from(walk, sp); /* a callback is returning */
   }
   /* The way out of a trace calls the VM under a C frame of its own. */
   if (!is_found && walk->host == &luajit_host) {
-    uint64_t outer = progress_of(walk, state)->outer_c_frame;
+    uint64_t outer = lua_walk_of(walk, state)->outer_c_frame;
     is_found = outer - sp <= NEAR && c_frame_at(memory, outer, &c_frame);
   }
   /* A helper, or the way out of a trace, has more on the stack. Last, a yield has just left it. */
@@ -213,7 +218,7 @@ static bool visit_interpreter(struct walk *walk) {
              c_frame_at(memory, sp, &c_frame) || c_frame_search(memory, sp, sp + 128, &c_frame);
   if (!is_found) return false;
   if (c_frame.thread.c_frame) enter_c_frame(walk, &c_frame, IN_INTERPRETER);
-  return stand_at(walk, c_frame.address);
+  return unwind_from(walk, c_frame.address);
 }
 
 bool stack_visit(struct walk *walk, bool is_in_library) {
@@ -233,17 +238,17 @@ bool stack_recover(struct walk *walk) {
   walk->registers = (struct registers){0};
   walk->is_interrupted = false;
   enter_c_frame(walk, &c_frame, AFTER_CUT);
-  return stand_at(walk, c_frame.address);
+  return unwind_from(walk, c_frame.address);
 }
 
-static enum category activity(struct walk *walk, const struct progress *progress) {
+static enum category activity(struct walk *walk, const struct lua_walk *progress) {
   struct memory *memory = &walk->memory;
   uint64_t global = progress->state->global;
   if ((int32_t)memory_u32(memory, global + GLOBAL_VM_STATE_AT) == VM_STATE_GC) return CATEGORY_GC;
   /* The VM's own state does not show the compiler, since every event handler resets it. */
   bool is_compiling = progress->is_in_c_only_frame &&
                       (memory_u8(memory, global + GLOBAL_DISPATCH_MODE_AT) & DISPATCH_RECORDING ||
-                       (uint16_t)memory_u32(memory, global + layout.trace_in_hand +
+                       (uint16_t)memory_u32(memory, global + layout.current_trace +
                                                         offsetof(struct lj_trace, number)));
   return is_compiling ? CATEGORY_COMPILER : CATEGORY_NONE;
 }
@@ -251,7 +256,7 @@ static enum category activity(struct walk *walk, const struct progress *progress
 /* Where the VM is linked into the program, only its place on the stack tells its code from the
  * program's: it is what the interpreter has called, other than through the C API or the FFI. */
 void stack_finish(struct walk *walk) {
-  const struct progress *progress = (const struct progress *)walk->host_bytes;
+  const struct lua_walk *progress = (const struct lua_walk *)walk->host_bytes;
   enum category category = activity(walk, progress);
   for (size_t i = 0; i < walk->sample.frame_count; i++) {
     struct frame *frame = &walk->frames[i];

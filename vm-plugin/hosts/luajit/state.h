@@ -1,5 +1,6 @@
 /* The Lua states that we have entered. A state's fields are used by whichever thread is running it;
- * the signal handler reads only the atomic ones. */
+ * the signal handler reads only `main_thread` and the atomic ones. state_enter stores `global`
+ * last, and state_find loads it first. */
 #ifndef HOSTS_LUAJIT_STATE_H
 #define HOSTS_LUAJIT_STATE_H
 
@@ -12,7 +13,7 @@ enum { STATES_MAX = 4096, STUB_GROUPS = 16, STUBS_PER_GROUP = 32 };
 struct state {
   _Atomic uint64_t global;      /* the address of its global state; 0 for a vacant entry */
   _Atomic uint64_t label_table; /* a Lua table from coroutines to label sets, or 0 */
-  _Atomic uint64_t main_labels;
+  _Atomic uint64_t main_labels; /* the set of its main thread */
   uint64_t main_thread;
   struct buffer trace_ids; /* by trace number, the id of its code, or 0 */
   uint64_t stub_ids[STUB_GROUPS];

@@ -6,9 +6,9 @@
 
 enum { INLINED_MAX = 128, BYTECODES_SEARCHED = 1 << 16 };
 
-static void push_call(struct trace_log *log, const struct function *function, uint32_t base) {
-  struct call call = {*function, function_id(NULL, function, log->now, &log->scratch), log->current,
-                      log->line, base};
+static void push_call(struct trace_log *log, const struct vm_function *function, uint32_t base) {
+  struct inlined_call call = {*function, function_id(NULL, function, log->now, &log->scratch),
+                              log->current, log->line, base};
   buffer_add(&log->calls, &call, sizeof call);
   if (!log->calls.failed) log->current = (int32_t)(log->calls.size / sizeof call) - 1;
 }
@@ -42,7 +42,7 @@ void log_begin(struct trace_log *log, unsigned number, uint64_t stack, uint64_t 
     if (exit != EXIT_TO_LUA && exit != EXIT_TO_TWIN) break;
   }
   while (count-- > 0) {
-    struct function function;
+    struct vm_function function;
     if (!frame_function(NULL, frames[count].base, &function)) continue;
     push_call(log, &function, (uint32_t)(frames[count].base - stack));
     log->line = function_line(NULL, &function, frames[count].pc);
@@ -56,8 +56,8 @@ static void add_step(struct trace_log *log, uint64_t pc, uint32_t first_ir) {
   buffer_add(&log->steps, &step, sizeof step);
 }
 
-/* Only a function's header begins a call. Otherwise it goes on, though varargs move its base. */
-static bool goes_on(const struct trace_log *log, const struct lj_recorder *recorder) {
+/* Only a function's header begins a new call. Within one call, varargs may still move the base. */
+static bool is_same_call(const struct trace_log *log, const struct lj_recorder *recorder) {
   return log->current != NO_CALL && recorder->prototype &&
          log_call(log, log->current)->function.address == recorder->prototype &&
          recorder->pc != recorder->prototype + sizeof(struct lj_prototype);
@@ -68,11 +68,11 @@ void log_step(struct trace_log *log, const struct lj_recorder *recorder, uint32_
   while (log->current != NO_CALL && log_call(log, log->current)->base > base) pop_call(log);
   if (base < log->root) log->root = base;
   bool is_first = log->steps.size == 0; /* a side trace may begin in a recursive call */
-  if (!is_first && goes_on(log, recorder)) {
-    ((struct call *)log->calls.data)[log->current].base = base;
+  if (!is_first && is_same_call(log, recorder)) {
+    ((struct inlined_call *)log->calls.data)[log->current].base = base;
   } else {
     if (log->current != NO_CALL && log_call(log, log->current)->base == base) pop_call(log);
-    struct function function;
+    struct vm_function function;
     if (function_read(NULL, recorder->function, &function)) push_call(log, &function, base);
   }
   add_step(log, recorder->prototype ? recorder->pc : 0, first_ir);
@@ -84,7 +84,7 @@ uint64_t snapshot_place(const struct lj_trace *trace, unsigned index) {
 }
 
 /* A function's header is its only bytecode of that kind, and its prototype comes just before. */
-static bool find_function(struct memory *memory, uint64_t pc, struct function *function) {
+static bool find_function(struct memory *memory, uint64_t pc, struct vm_function *function) {
   uint64_t header = pc;
   uint32_t bytecode = 0;
   for (int i = 0;
@@ -102,7 +102,7 @@ void log_from_snapshots(struct trace_log *log, const struct lj_trace *trace) {
   memory_begin(&memory, NULL);
   for (unsigned i = 0; i < trace->snapshot_count; i++) {
     uint64_t place = snapshot_place(trace, i);
-    struct function function;
+    struct vm_function function;
     log->current = NO_CALL;
     if (find_function(&memory, place >> 8, &function)) push_call(log, &function, place & 0xff);
     struct step step = {log->current, 0, trace->snapshots[i].first_ir, 0, place >> 8};

@@ -9,8 +9,8 @@
 enum { NO_CALL = -1 };
 
 /* One activation of a function. A caller comes before its callees. */
-struct call {
-  struct function function;
+struct inlined_call {
+  struct vm_function function;
   uint64_t id;
   int32_t caller;
   uint32_t caller_line;
@@ -38,8 +38,8 @@ struct trace_log {
   struct function_scratch scratch;
 };
 
-static inline const struct call *log_call(const struct trace_log *log, int32_t index) {
-  return (const struct call *)log->calls.data + index;
+static inline const struct inlined_call *log_call(const struct trace_log *log, int32_t index) {
+  return (const struct inlined_call *)log->calls.data + index;
 }
 
 /* `base` is the running function's, in the stack that begins at `stack`. A side trace begins
@@ -52,8 +52,8 @@ void log_step(struct trace_log *log, const struct lj_recorder *recorder, uint32_
 /* Empties the log, for a trace whose recording is not followed. */
 void log_skip(struct trace_log *log);
 
-/* For a trace that was compiled before we came: makes up a log from its snapshots, which say only
- * where it would resume. */
+/* For a trace that was compiled before its state was entered: makes up a log from its snapshots,
+ * which say only where it would resume. */
 void log_from_snapshots(struct trace_log *log, const struct lj_trace *trace);
 
 /* The bytecode at which a snapshot resumes, shifted left by 8, and the slots of inlined calls. */

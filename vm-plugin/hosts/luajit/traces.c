@@ -9,7 +9,8 @@
 enum { TRACE_COUNT_AT = 12, JUMP = 0xe9, JUMP_SIZE = 5 };
 enum { STUB_SIZE = 4, STUB_TAIL_MAX = 40 };
 
-/* Each dropped trace is a debt that time pays off: 200 a second are free, and 2,000 at once. */
+/* A leaky bucket: each dropped trace moves `paid_at` later, and the passing of time catches up with
+ * it. So 200 drops a second are allowed, and 2,000 at once. */
 #define DEBT_PER_TRACE (5 * MILLISECOND)
 #define DEBT_ALLOWED (10 * SECOND)
 #define DEBT_MOST (11 * SECOND)
@@ -39,7 +40,7 @@ const struct lj_trace *trace_find(const struct state *state, unsigned number) {
   uint64_t table = state->global + layout.traces;
   if (number == 0 || number >= vm_u32(NULL, table + TRACE_COUNT_AT)) return NULL;
   uint64_t trace = vm_u64(NULL, vm_u64(NULL, table) + (uint64_t)number * SLOT);
-  return trace == state->global + layout.trace_in_hand ? NULL : (const struct lj_trace *)trace;
+  return trace == state->global + layout.current_trace ? NULL : (const struct lj_trace *)trace;
 }
 
 /* NULL when out of memory. */
@@ -84,15 +85,15 @@ static void add_regions(struct code_writer *writer, const struct lj_trace *trace
   if (exit < trace->code_size) code_writer_add_region(writer, exit, VMSCOPE_REGION_EXIT, "exit");
 }
 
-static void add_function(struct trace_log *log, const struct function *function, uint64_t id) {
+static void add_function(struct trace_log *log, const struct vm_function *function, uint64_t id) {
   struct function_summary summary = function_summarize(NULL, function, &log->scratch);
   summary.fixed.id = id;
   record_add_function(&log->writer.records, summary.fixed, summary.name, summary.file);
 }
 
-/* They travel with the code, so that a stream that begins later has them too. */
+/* The functions are reported with the code, so that a stream that begins later has them too. */
 static void add_functions(struct trace_log *log) {
-  int32_t count = (int32_t)(log->calls.size / sizeof(struct call));
+  int32_t count = (int32_t)(log->calls.size / sizeof(struct inlined_call));
   for (int32_t i = 0; i < count; i++) {
     int32_t first = 0;
     while (log_call(log, first)->id != log_call(log, i)->id) first++;
@@ -101,7 +102,7 @@ static void add_functions(struct trace_log *log) {
 }
 
 static struct text name_trace(struct trace_log *log, const struct lj_trace *trace,
-                              const struct function *start, uint32_t line, char *name,
+                              const struct vm_function *start, uint32_t line, char *name,
                               size_t size) {
   struct function_summary summary = function_summarize(NULL, start, &log->scratch);
   struct text chunk = summary.chunk_name;
@@ -126,7 +127,7 @@ static unsigned parent_of(const struct lj_trace *trace, bool *is_patched) {
 
 void trace_report(struct state *state, const struct lj_trace *trace) {
   struct trace_log *log = state->log;
-  struct function start;
+  struct vm_function start;
   uint64_t *id = id_of(state, trace->number);
   if (!id || !trace->snapshot_count || !function_read(NULL, trace->start_prototype, &start)) return;
   if (*id) { /* the collector frees a trace without an event */

@@ -8,55 +8,55 @@
 #include <sys/queue.h>
 
 enum {
-  NODES_AT_ONCE = 64,   /* PyPy may be waiting for us */
-  REST_PER_SCAN = 2000, /* times as long as it took */
+  NODES_AT_ONCE = 64,    /* PyPy cannot change the codemap while we read it */
+  PAUSE_PER_SCAN = 2000, /* the pause after a scan is so many times as long as the scan */
   ANCESTORS_MOST = 16
 };
 #define HOOK_COMES_WITHIN (20 * MILLISECOND)
 
-struct known {
+struct known_block {
   struct block block;
-  uint64_t id; /* in the registry; 0 while it waits */
+  uint64_t id; /* of its code; 0 until it is reported */
   uint64_t born, last_scan;
-  struct known *relative; /* the next older with the same root */
-  TAILQ_ENTRY(known) waiting;
+  struct known_block *same_root; /* the next older with the same root */
+  TAILQ_ENTRY(known_block) waiting;
 };
 
 static struct map by_start, by_root;
-static TAILQ_HEAD(, known) unreported = TAILQ_HEAD_INITIALIZER(unreported);
-static struct buffer dead; /* ids to remove, once what has replaced them is reported */
+static TAILQ_HEAD(, known_block) unreported = TAILQ_HEAD_INITIALIZER(unreported);
+static struct buffer freed_ids; /* ids to remove, once what has replaced them is reported */
 static uint64_t scans, scanned_at, scan_due;
 
-static void forget(struct known *known) {
+static void forget(struct known_block *known) {
   if (known->id)
-    buffer_add(&dead, &known->id, sizeof known->id);
+    buffer_add(&freed_ids, &known->id, sizeof known->id);
   else
     TAILQ_REMOVE(&unreported, known, waiting);
-  struct known *first = map_get_pointer(&by_root, known->block.root), **link = &first;
-  while (*link && *link != known) link = &(*link)->relative;
-  if (*link) *link = known->relative;
+  struct known_block *first = map_get_pointer(&by_root, known->block.root), **link = &first;
+  while (*link && *link != known) link = &(*link)->same_root;
+  if (*link) *link = known->same_root;
   if (!first || !map_put_pointer(&by_root, known->block.root, first))
     map_remove(&by_root, known->block.root);
   map_remove(&by_start, known->block.start);
   free(known);
 }
 
-static struct known *find(const struct block *block) {
-  struct known *known = map_get_pointer(&by_start, block->start);
+static struct known_block *find(const struct block *block) {
+  struct known_block *known = map_get_pointer(&by_start, block->start);
   return known && known->block.identity == block->identity ? known : NULL;
 }
 
 /* In place of any other at its start. */
-static struct known *add(const struct block *block, uint64_t born) {
-  struct known *known = map_get_pointer(&by_start, block->start);
+static struct known_block *add(const struct block *block, uint64_t born) {
+  struct known_block *known = map_get_pointer(&by_start, block->start);
   if (known) forget(known);
   known = malloc(sizeof *known);
   if (!known || !map_put_pointer(&by_start, block->start, known)) {
     free(known);
     return NULL;
   }
-  *known =
-      (struct known){*block, 0, born, scans, .relative = map_get_pointer(&by_root, block->root)};
+  *known = (struct known_block){*block, 0, born, scans,
+                                .same_root = map_get_pointer(&by_root, block->root)};
   map_put_pointer(&by_root, block->root, known);
   TAILQ_INSERT_TAIL(&unreported, known, waiting);
   return known;
@@ -92,34 +92,36 @@ static void scan(void) {
     count = read_some(after, blocks);
     if (count == SIZE_MAX) return;
     for (size_t i = 0; i < count; i++) {
-      struct known *known = find(&blocks[i]);
+      struct known_block *known = find(&blocks[i]);
       if (known) known->last_scan = scans;
       if (!known) add(&blocks[i], born);
       after = blocks[i].start;
     }
   }
   for (size_t i = 0; i < by_start.capacity && by_start.count > alive;) {
-    struct known *known = (struct known *)(uintptr_t)by_start.entries[i].value;
+    struct known_block *known = (struct known_block *)(uintptr_t)by_start.entries[i].value;
     if (known && known->last_scan != scans)
       forget(known); /* which may move another entry here */
     else
       i++;
   }
   scanned_at = now;
-  scan_due = now + REST_PER_SCAN * (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu);
+  scan_due = now + PAUSE_PER_SCAN * (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu);
 }
 
-static struct known *parent_of(const struct known *bridge, const struct anatomy *anatomy) {
-  struct known *known = anatomy->is_bridge ? map_get_pointer(&by_root, bridge->block.root) : NULL;
-  for (; known; known = known->relative)
+static struct known_block *parent_of(const struct known_block *bridge,
+                                     const struct anatomy *anatomy) {
+  struct known_block *known =
+      anatomy->is_bridge ? map_get_pointer(&by_root, bridge->block.root) : NULL;
+  for (; known; known = known->same_root)
     if (known != bridge && anatomy_jumps_to(&known->block, bridge->block.start + anatomy->entry) &&
         codemap_has(&known->block))
       break;
   return known;
 }
 
-static bool report_one(struct known *known, const struct compilation *compilation,
-                       const struct known *parent) {
+static bool report_one(struct known_block *known, const struct compilation *compilation,
+                       const struct known_block *parent) {
   struct anatomy anatomy;
   anatomy_read(&anatomy, &known->block);
   known->id = pypy_report_block(&(struct block_report){&known->block, &anatomy, compilation,
@@ -131,40 +133,39 @@ static bool report_one(struct known *known, const struct compilation *compilatio
 }
 
 /* Reports its ancestors first. One that turns out to be gone is forgotten. */
-static bool report(struct known *known, const struct compilation *compilation) {
-  struct known *line[ANCESTORS_MOST + 1] = {known};
+static bool report(struct known_block *known, const struct compilation *compilation) {
+  struct known_block *ancestry[ANCESTORS_MOST + 1] = {known};
   size_t count = 0;
-  for (; count < ANCESTORS_MOST && line[count] && !line[count]->id; count++) {
+  for (; count < ANCESTORS_MOST && ancestry[count] && !ancestry[count]->id; count++) {
     struct anatomy anatomy;
-    anatomy_read(&anatomy, &line[count]->block);
-    line[count + 1] = parent_of(line[count], &anatomy);
+    anatomy_read(&anatomy, &ancestry[count]->block);
+    ancestry[count + 1] = parent_of(ancestry[count], &anatomy);
     anatomy_free(&anatomy);
-    if (line[count]->born > known->born) line[count]->born = known->born;
+    if (ancestry[count]->born > known->born) ancestry[count]->born = known->born;
   }
   while (count-- > 1)
-    if (!line[count]->id) report_one(line[count], NULL, line[count + 1]);
-  if (known->id || report_one(known, compilation, line[1])) return true;
+    if (!ancestry[count]->id) report_one(ancestry[count], NULL, ancestry[count + 1]);
+  if (known->id || report_one(known, compilation, ancestry[1])) return true;
   forget(known);
   return false;
 }
 
-static void remove_dead(void) {
-  for (size_t i = 0; i < dead.size / sizeof(uint64_t); i++)
-    vmscope_code_remove(((const uint64_t *)dead.data)[i]);
-  buffer_free(&dead);
+static void remove_freed(void) {
+  for (size_t i = 0; i < freed_ids.size / sizeof(uint64_t); i++)
+    vmscope_code_remove(((const uint64_t *)freed_ids.data)[i]);
+  buffer_free(&freed_ids);
 }
 
 void pypy_blocks_compiled(uint64_t address, uint64_t time, const struct compilation *compilation) {
   struct block block;
-  struct known *known = codemap_look_up(address, &block) ? add(&block, time) : NULL;
+  struct known_block *known = codemap_look_up(address, &block) ? add(&block, time) : NULL;
   if (known) report(known, compilation);
-  remove_dead();
+  remove_freed();
 }
 
 static void answer(const struct block_request *request) {
-  struct known *known = find(&request->block);
-  if (!known && codemap_has(&request->block))
-    known = add(&request->block, request->header.time);
+  struct known_block *known = find(&request->block);
+  if (!known && codemap_has(&request->block)) known = add(&request->block, request->header.time);
   if (known && known->id) return;
   if (known && request->header.time < known->born) known->born = request->header.time;
   if (!known || !report(known, NULL)) pypy_report_freed(&request->block, request->header.time);
@@ -173,20 +174,21 @@ static void answer(const struct block_request *request) {
 void pypy_blocks_update(const struct block_request *requests, size_t count, uint64_t allowance,
                         bool is_thorough) {
   if (!pypy.codemap) return;
-  /* Those that have been reported may have gone by the time of the scan. */
-  struct buffer open = {0};
+  /* Requests for reported blocks are dropped first, since the scan may forget those blocks. */
+  struct buffer pending = {0};
   for (size_t i = 0; i < count; i++) {
-    const struct known *known = find(&requests[i].block);
-    if (!known || !known->id) buffer_add(&open, &requests[i], sizeof *requests);
+    const struct known_block *known = find(&requests[i].block);
+    if (!known || !known->id) buffer_add(&pending, &requests[i], sizeof *requests);
   }
-  if (is_thorough || open.size || clock_now() >= scan_due) scan();
-  for (size_t i = 0; i < open.size / sizeof *requests; i++)
-    answer((const struct block_request *)open.data + i);
-  buffer_free(&open);
-  remove_dead();
+  if (is_thorough || pending.size || clock_now() >= scan_due) scan();
+  for (size_t i = 0; i < pending.size / sizeof *requests; i++)
+    answer((const struct block_request *)pending.data + i);
+  buffer_free(&pending);
+  remove_freed();
 
   uint64_t now = clock_now();
-  for (struct known *known; (known = TAILQ_FIRST(&unreported)) && clock_now() - now < allowance;) {
+  for (struct known_block *known;
+       (known = TAILQ_FIRST(&unreported)) && clock_now() - now < allowance;) {
     if (!is_thorough && known->born + HOOK_COMES_WITHIN > now) break;
     report(known, NULL);
   }

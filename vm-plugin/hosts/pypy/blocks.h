@@ -1,4 +1,4 @@
-/* Keeps the registry in step with the codemap. Under LOCK_UPKEEP.
+/* Keeps the reported code in step with the codemap. Under LOCK_UPKEEP.
  *
  * PyPy tells nobody when it frees code, and its compile hook may be off or miss a block. So the
  * codemap is read through now and then. A block that was sampled is reported at once, as of its
@@ -13,7 +13,7 @@
 void pypy_blocks_compiled(uint64_t address, uint64_t time, const struct compilation *compilation);
 
 /* Spends about `allowance` nanoseconds on blocks that nobody has asked for. `is_thorough` reads the
- * codemap now, and does not leave the newest blocks to the hook. */
+ * codemap now, and does not wait for the compile hook to describe the newest blocks. */
 void pypy_blocks_update(const struct block_request *requests, size_t count, uint64_t allowance,
                         bool is_thorough);
 

@@ -14,7 +14,7 @@ struct codemap_node {
 
 /* A function's activation in a block. They are in the order in which they begin. Those that were
  * there when the block was entered have a start of 0. */
-struct activation {
+struct block_activation {
   uint64_t number; /* of its code object; 0 for a loop of the VM's own, such as a regex's */
   uint64_t start, stop;
   uint64_t skip; /* the word at which the first activation that is not inside this one lies */
@@ -48,7 +48,8 @@ bool codemap_enter_waiting(void);
 bool codemap_look_up(uint64_t address, struct block *block);
 bool codemap_has(const struct block *block);
 
-/* A child that inherits an entry would wait for ever at its next compilation. So before a fork, these let the other threads leave, and keep them out until it is over. */
+/* A child that inherits an entry would wait for ever at its next compilation. So before a fork,
+ * these let the other threads leave, and keep them out until it is over. */
 void codemap_before_fork(void);
 void codemap_after_fork(bool is_child);
 

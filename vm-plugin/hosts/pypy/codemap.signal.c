@@ -6,7 +6,8 @@
 
 enum {
   STEPS_MOST = 4096,
-  /* PyPy counts the reasons why _vmprof must not look. One is that it is not running. */
+  /* PyPy counts the reasons why _vmprof must not read the codemap. That _vmprof is not running
+   * counts as one, which does not concern us. */
   REASONS_AT_REST = 1
 };
 
@@ -52,10 +53,10 @@ bool codemap_read(struct memory *memory, uint64_t node, struct block *block) {
   struct codemap_data data;
   if (address <= node || address - node > sizeof(struct codemap_node) ||
       !memory_read(memory, address, &data, sizeof data) || !data.size ||
-      data.words % (sizeof(struct activation) / WORD))
+      data.words % (sizeof(struct block_activation) / WORD))
     return false;
   *block = (struct block){memory_u64(memory, node), data.size,
-                          (uint32_t)(data.words / (sizeof(struct activation) / WORD)),
+                          (uint32_t)(data.words / (sizeof(struct block_activation) / WORD)),
                           .activations = data.activations};
   if (data.words) block->root = memory_u64(memory, data.activations);
   block->identity = hash_bytes(node, block, offsetof(struct block, identity));
@@ -72,7 +73,7 @@ size_t codemap_numbers(struct memory *memory, const struct block *block, uint64_
                        uint64_t numbers[INLINED_MAX]) {
   uint64_t offset = address - block->start;
   size_t count = 0;
-  struct activation at;
+  struct block_activation at;
   for (uint64_t i = 0; i < block->activation_count && count < INLINED_MAX;) {
     if (!memory_read(memory, block->activations + i * sizeof at, &at, sizeof at) ||
         at.start > offset)

@@ -18,7 +18,7 @@ static size_t bytes_kept;
 /* Where each code object lay when PyPy's list of them was last read. */
 static struct map addresses;
 static uint64_t highest_listed, listed_at;
-static bool has_listed; /* in this stretch of work */
+static bool has_listed; /* since pypy_functions_trim */
 
 struct position pypy_function_lines(const struct python_function *function, uint32_t from,
                                     uint32_t to) {

@@ -26,9 +26,11 @@ struct position pypy_function_lines(const struct python_function *function, uint
 
 /* Appends its RECORD_FUNCTION, and reports its source. */
 void pypy_function_describe(const struct python_function *function, struct buffer *records);
+
+/* Reports what the function is that the signal handler has asked about. */
 void pypy_function_answer(const struct function_request *request);
 
-/* Ends a stretch of work, and forgets all functions if they take too much room. */
+/* Call it before the lock is released. It forgets all functions if they take too much room. */
 void pypy_functions_trim(void);
 
 #endif

@@ -52,7 +52,7 @@ struct pypy_marker {
 };
 
 struct pypy_layout {
-  _Atomic bool is_known; /* the next four groups are */
+  _Atomic bool is_known; /* the probe stores it after the next four groups; readers load it first */
   uint64_t library_start, library_end;
   long (*enter_signal)(void), (*exit_signal)(void);
 

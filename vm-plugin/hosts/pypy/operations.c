@@ -10,7 +10,7 @@
 enum { DEPTH_MOST = 2 * INLINED_MAX };
 
 /* A bytecode in one call of a function. Two are in the same call if they have the same caller. */
-struct place {
+struct bytecode_place {
   struct python_function *function; /* NULL in a loop of the VM's own, or if not known */
   uint32_t caller;                  /* a place; 0 is none */
   uint32_t depth, line;
@@ -30,7 +30,7 @@ struct operation {
 
 struct trace {
   struct spans *spans;
-  struct buffer place_room;
+  struct buffer places;
   struct operation *operations;
   size_t count;
   struct map literals; /* the numbers that are written in its source, by key_of_number */
@@ -53,11 +53,11 @@ static size_t size_of_number(struct text operation, size_t at) {
   return end > digits ? end - at : 0;
 }
 
-/* Appends an operation, with <int> or <float> for each argument that is a number but no literal. This
- * keeps the program's data out: PyPy prints no strings, but it does print the numbers that it has
- * folded them into. */
+/* Appends an operation, with <int> or <float> for each argument that is a number but no literal.
+ * This keeps the program's data out: PyPy prints no strings, but it does print the numbers that it
+ * has folded them into. */
 static void write_without_data(const struct map *literals, struct text operation,
-                         struct buffer *out) {
+                               struct buffer *out) {
   size_t written = 0;
   for (size_t at = 0; at < operation.size; at++) {
     struct text number = {operation.data + at, size_of_number(operation, at)};
@@ -71,8 +71,8 @@ static void write_without_data(const struct map *literals, struct text operation
   buffer_add(out, operation.data + written, operation.size - written);
 }
 
-static struct place *place_at(const struct trace *trace, uint32_t index) {
-  return (struct place *)trace->place_room.data + index;
+static struct bytecode_place *place_at(const struct trace *trace, uint32_t index) {
+  return (struct bytecode_place *)trace->places.data + index;
 }
 
 static uint32_t add_place(struct trace *trace, struct python_function *function, uint32_t caller,
@@ -80,15 +80,16 @@ static uint32_t add_place(struct trace *trace, struct python_function *function,
   uint32_t line = function && position != NO_POSITION
                       ? pypy_function_lines(function, position, position).line
                       : 0;
-  struct place place = {function, caller, place_at(trace, caller)->depth + 1, line, bytecode};
-  buffer_add(&trace->place_room, &place, sizeof place);
-  return (uint32_t)(trace->place_room.size / sizeof place - 1);
+  struct bytecode_place place = {function, caller, place_at(trace, caller)->depth + 1, line,
+                                 bytecode};
+  buffer_add(&trace->places, &place, sizeof place);
+  return (uint32_t)(trace->places.size / sizeof place - 1);
 }
 
 /* The place in the call that is `depth` deep, counting the outermost as 1. */
 static uint32_t place_of_depth(struct trace *trace, uint32_t place, uint32_t depth) {
   while (place_at(trace, place)->depth > depth) place = place_at(trace, place)->caller;
-  while (place_at(trace, place)->depth < depth && !trace->place_room.failed)
+  while (place_at(trace, place)->depth < depth && !trace->places.failed)
     place = add_place(trace, NULL, place, NO_POSITION, text_of(""));
   return place;
 }
@@ -190,9 +191,9 @@ static void locate_guards(struct trace *trace) {
 
 /* The calls that begin in the block are in the codemap in the same order as in the list. */
 static void locate_calls(struct trace *trace) {
-  const struct activation *next = trace->spans->activations;
-  const struct activation *end = next + trace->spans->block->activation_count;
-  const struct activation *open[DEPTH_MOST];
+  const struct block_activation *next = trace->spans->activations;
+  const struct block_activation *end = next + trace->spans->block->activation_count;
+  const struct block_activation *open[DEPTH_MOST];
   size_t depth = 0;
   for (; next < end && !next->start && depth < DEPTH_MOST; next++) open[depth++] = next;
   for (size_t i = 0; i < trace->count; i++) {
@@ -227,13 +228,14 @@ struct common {
   struct position lines;
 };
 
-static struct position line_of(const struct place *place) {
+static struct position line_of(const struct bytecode_place *place) {
   return (struct position){0, place->line, place->line};
 }
 
 static void widen(struct trace *trace, struct common *common, uint32_t index) {
   if (!common->has_any) *common = (struct common){true, index, line_of(place_at(trace, index))};
-  const struct place *own = place_at(trace, common->place), *other = place_at(trace, index);
+  const struct bytecode_place *own = place_at(trace, common->place),
+                              *other = place_at(trace, index);
   while (own->depth != other->depth || own->caller != other->caller ||
          own->function != other->function) {
     if (other->depth >= own->depth) {
@@ -267,12 +269,12 @@ static void add_span(struct trace *trace, size_t first, size_t end, uint32_t off
     if (i < end) add_operation(trace, operation);
     if (!has_code(operation) || (common.has_any && operation->place == last_place)) continue;
     widen(trace, &common, last_place = operation->place);
-    const struct place *place = place_at(trace, last_place);
+    const struct bytecode_place *place = place_at(trace, last_place);
     if (place->bytecode.size)
       pypy_spans_add_step(trace->spans, place->function, place->line, place->bytecode);
   }
   if (!common.has_any) widen(trace, &common, trace->operations[end - 1].place);
-  for (const struct place *place = place_at(trace, common.place); place->depth;) {
+  for (const struct bytecode_place *place = place_at(trace, common.place); place->depth;) {
     pypy_spans_add_frame(trace->spans, place->function, common.lines);
     place = place_at(trace, place->caller);
     common.lines = line_of(place);
@@ -303,14 +305,14 @@ void pypy_operations_describe(struct spans *spans, const char *listing) {
   size_t lines = 1;
   for (const char *at = listing; (at = strchr(at, '\n')); at++) lines++;
   struct trace trace = {spans, .operations = calloc(lines, sizeof(struct operation))};
-  if (trace.operations && buffer_extend(&trace.place_room, sizeof(struct place))) {
+  if (trace.operations && buffer_extend(&trace.places, sizeof(struct bytecode_place))) {
     read_listing(&trace, listing);
     locate_guards(&trace);
     locate_calls(&trace);
     locate_loop(&trace);
-    if (!trace.place_room.failed) add_spans(&trace);
+    if (!trace.places.failed) add_spans(&trace);
   }
   map_free(&trace.literals);
   free(trace.operations);
-  buffer_free(&trace.place_room);
+  buffer_free(&trace.places);
 }

@@ -9,7 +9,8 @@
 
 /* ---- Which bytecodes can have run between two places in a trace ----
  *
- * A trace only goes forward, except at the jump that closes a loop. This reads Python 3.9's bytecode.
+ * A trace only goes forward, except at the jump that closes a loop. This reads Python 3.9's
+ * bytecode.
  */
 
 enum { JUMP_IF_FALSE_OR_POP = 111, POP_JUMP_IF_TRUE = 115, EXTENDED_ARG = 144 };
@@ -56,7 +57,7 @@ static struct bytecode_range outermost_loop(struct text bytecode, uint32_t posit
 /* Either place may be NO_POSITION. `stays_in_loop` says that the trace goes round a loop of this
  * function, and so never leaves the outermost one. */
 static struct bytecode_range bytecode_between(struct text bytecode, uint32_t from, uint32_t to,
-                                       bool stays_in_loop) {
+                                              bool stays_in_loop) {
   if (from < to && to != NO_POSITION) return (struct bytecode_range){from, to};
   struct bytecode_range range = everything;
   if (stays_in_loop && from != to) range = outermost_loop(bytecode, from < to ? from : to);
@@ -72,13 +73,14 @@ static struct bytecode_range bytecode_between(struct text bytecode, uint32_t fro
 
 /* The Python activations at one offset, outermost first. */
 struct nest {
-  const struct activation *levels[INLINED_MAX];
+  const struct block_activation *levels[INLINED_MAX];
   size_t count, inherited;
 };
 
-struct landmark {
-  uint32_t end, call;         /* as in its guard */
-  size_t believed, inherited; /* how many calls the block inherits here: by the codemap; truly */
+struct guard_landmark {
+  uint32_t end, call; /* as in its guard */
+  size_t in_codemap,
+      inherited; /* how many calls the block inherits here: by the codemap; in fact */
   size_t first_frame;
 };
 
@@ -88,17 +90,17 @@ struct outline {
   bool is_codemap_wrong;
 };
 
-/* One frame of a stretch of code, and the landmarks that may speak for it. */
+/* One frame of a stretch of code. */
 struct level {
   struct python_function *function;
-  const struct activation *activation; /* NULL if it is inherited */
-  size_t index;                        /* among the inherited, or among the others */
+  const struct block_activation *activation; /* NULL if it is inherited */
+  size_t index;                              /* among the inherited, or among the others */
 };
 
 static void nest_at(const struct spans *spans, uint32_t offset, struct nest *nest) {
   nest->count = nest->inherited = 0;
   for (size_t i = 0; i < spans->block->activation_count && nest->count < INLINED_MAX;) {
-    const struct activation *at = &spans->activations[i];
+    const struct block_activation *at = &spans->activations[i];
     if (at->start > offset) break;
     size_t after = at->skip / (sizeof *at / WORD);
     i = at->stop > offset || after <= i ? i + 1 : after;
@@ -114,15 +116,15 @@ static void add_landmark(struct outline *outline, struct memory *heap, const str
   struct nest nest;
   if (count) nest_at(outline->spans, guard->end - 1, &nest);
   if (!count || count < nest.count - nest.inherited) return;
-  struct landmark landmark = {guard->end, guard->call, nest.inherited,
-                              count - (nest.count - nest.inherited),
-                              outline->frames.size / sizeof(struct outline_frame)};
+  struct guard_landmark landmark = {guard->end, guard->call, nest.inherited,
+                                    count - (nest.count - nest.inherited),
+                                    outline->frames.size / sizeof(struct outline_frame)};
   for (size_t i = 0; i < count; i++) {
     bool is_comparable = i >= landmark.inherited || landmark.inherited == nest.inherited;
-    uint64_t believed = is_comparable ? nest.levels[i + nest.count - count]->number : 0;
-    if (!frames[i].number) frames[i].number = believed;
-    if (frames[i].number != believed && i >= landmark.inherited) return;
-    outline->is_codemap_wrong |= frames[i].number != believed;
+    uint64_t in_codemap = is_comparable ? nest.levels[i + nest.count - count]->number : 0;
+    if (!frames[i].number) frames[i].number = in_codemap;
+    if (frames[i].number != in_codemap && i >= landmark.inherited) return;
+    outline->is_codemap_wrong |= frames[i].number != in_codemap;
   }
   for (size_t i = 0; i < count; i++) {
     struct outline_frame frame = {pypy_function_by_number(frames[i].number, frames[i].code),
@@ -133,16 +135,17 @@ static void add_landmark(struct outline *outline, struct memory *heap, const str
 }
 
 static size_t landmark_count(const struct outline *outline) {
-  return outline->landmarks.size / sizeof(struct landmark);
+  return outline->landmarks.size / sizeof(struct guard_landmark);
 }
 
-static const struct landmark *landmark_at(const struct outline *outline, size_t index) {
-  return index < landmark_count(outline) ? (const struct landmark *)outline->landmarks.data + index
-                                         : NULL;
+static const struct guard_landmark *landmark_at(const struct outline *outline, size_t index) {
+  return index < landmark_count(outline)
+             ? (const struct guard_landmark *)outline->landmarks.data + index
+             : NULL;
 }
 
 static const struct outline_frame *frames_of(const struct outline *outline,
-                                             const struct landmark *landmark) {
+                                             const struct guard_landmark *landmark) {
   return (const struct outline_frame *)outline->frames.data + landmark->first_frame;
 }
 
@@ -160,7 +163,7 @@ static void find_landmarks(struct outline *outline, size_t most) {
 /* A stretch of code, and the landmarks at or beyond its two ends, which may be NULL. */
 struct stretch {
   uint32_t start;
-  const struct landmark *before, *after;
+  const struct guard_landmark *before, *after;
   struct level levels[2 * INLINED_MAX];
   size_t count;
 };
@@ -168,15 +171,15 @@ struct stretch {
 static void find_levels(const struct outline *outline, struct stretch *stretch) {
   struct nest nest;
   nest_at(outline->spans, stretch->start, &nest);
-  const struct landmark *witness = stretch->after;
-  if (!witness || witness->believed != nest.inherited) witness = stretch->before;
-  if (witness && witness->believed != nest.inherited) witness = NULL;
-  size_t inherited = witness ? witness->inherited : nest.inherited;
-  if (!witness && outline->is_codemap_wrong && inherited > 1) inherited = 1;
+  const struct guard_landmark *nearest = stretch->after;
+  if (!nearest || nearest->in_codemap != nest.inherited) nearest = stretch->before;
+  if (nearest && nearest->in_codemap != nest.inherited) nearest = NULL;
+  size_t inherited = nearest ? nearest->inherited : nest.inherited;
+  if (!nearest && outline->is_codemap_wrong && inherited > 1) inherited = 1;
   stretch->count = 0;
   for (size_t i = 0; i < inherited; i++)
     stretch->levels[stretch->count++] =
-        (struct level){witness ? frames_of(outline, witness)[i].function
+        (struct level){nearest ? frames_of(outline, nearest)[i].function
                                : pypy_function_by_number(nest.levels[i]->number, 0),
                        NULL, i};
   for (size_t i = nest.inherited; i < nest.count; i++)
@@ -184,13 +187,13 @@ static void find_levels(const struct outline *outline, struct stretch *stretch) 
         pypy_function_by_number(nest.levels[i]->number, 0), nest.levels[i], i - nest.inherited};
 }
 
-static bool is_within(const struct landmark *landmark, const struct level *level) {
+static bool is_within(const struct guard_landmark *landmark, const struct level *level) {
   if (!landmark) return false;
   if (!level->activation) return level->index < landmark->inherited;
   return landmark->end > level->activation->start && landmark->end <= level->activation->stop;
 }
 
-static uint32_t position_at(const struct outline *outline, const struct landmark *landmark,
+static uint32_t position_at(const struct outline *outline, const struct guard_landmark *landmark,
                             const struct level *level) {
   if (!is_within(landmark, level)) return NO_POSITION;
   size_t index = level->index + (level->activation ? landmark->inherited : 0);
@@ -202,7 +205,7 @@ static struct position lines_of(const struct outline *outline, const struct stre
                                 size_t index) {
   const struct anatomy *anatomy = outline->spans->anatomy;
   const struct level *level = &stretch->levels[index];
-  const struct landmark *before = stretch->before, *after = stretch->after;
+  const struct guard_landmark *before = stretch->before, *after = stretch->after;
   bool is_in_loop = anatomy->loop && stretch->start >= anatomy->loop;
   if (before && is_in_loop && before->end <= anatomy->loop) before = NULL;
   if (after && !is_in_loop && anatomy->loop && after->end > anatomy->loop) after = NULL;

@@ -137,7 +137,7 @@ void pypy_probe_codemap(uint64_t address) {
 }
 
 /* The two innermost frames, while they are interpreted. */
-static void note_frames(struct memory *memory, uint64_t thread, struct resume_frame frames[2]) {
+static void read_frames(struct memory *memory, uint64_t thread, struct resume_frame frames[2]) {
   uint64_t frame = memory_u64(memory, thread + pypy.thread_context);
   frame = memory_u64(memory, frame + pypy.context_frame);
   for (int i = 1; i >= 0; i--, frame = memory_u64(memory, frame + pypy.frame_back)) {
@@ -165,7 +165,7 @@ bool pypy_probe_compiled(void) {
   memory_begin(&memory, NULL);
   uint64_t thread = library.thread_data;
   uint64_t address = memory_u64(&memory, thread + pypy.thread_entries);
-  if (!frames[0].number || !frames[1].number) note_frames(&memory, thread, frames);
+  if (!frames[0].number || !frames[1].number) read_frames(&memory, thread, frames);
   struct pypy_entry entry;
   memory_read(&memory, address, &entry, sizeof entry);
   if (entry.kind != ENTRY_COMPILED ||

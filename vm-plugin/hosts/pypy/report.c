@@ -10,7 +10,7 @@ static bool copy_activations(const struct block *block, struct buffer *activatio
   struct memory memory;
   struct block found;
   memory_begin(&memory, NULL);
-  size_t size = block->activation_count * sizeof(struct activation);
+  size_t size = block->activation_count * sizeof(struct block_activation);
   void *copy = size ? buffer_extend(activations, size) : NULL;
   if (activations->failed || !codemap_enter_waiting()) return false;
   bool is_alive = codemap_find(&memory, block->start, &found) &&
@@ -76,7 +76,8 @@ uint64_t pypy_report_block(const struct block_report *report) {
   struct buffer activations = {0};
   uint64_t id = 0;
   if (report->block->size <= CODE_MAX_SIZE && copy_activations(report->block, &activations)) {
-    struct spans spans = {code_new_id(), report->block, (const struct activation *)activations.data,
+    struct spans spans = {code_new_id(), report->block,
+                          (const struct block_activation *)activations.data,
                           .anatomy = report->anatomy};
     if (report->compilation && report->compilation->listing)
       pypy_operations_describe(&spans, report->compilation->listing);

@@ -1,4 +1,4 @@
-/* Puts one block into the registry. Under LOCK_UPKEEP. */
+/* Reports one block as generated code. Under LOCK_UPKEEP. */
 #ifndef HOSTS_PYPY_REPORT_H
 #define HOSTS_PYPY_REPORT_H
 

@@ -9,7 +9,7 @@
 struct spans {
   uint64_t code_id;
   const struct block *block;
-  const struct activation *activations; /* a copy of the block's */
+  const struct block_activation *activations; /* a copy of the block's */
   const struct anatomy *anatomy;
 
   struct code_writer writer;

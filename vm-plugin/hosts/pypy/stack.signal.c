@@ -15,13 +15,13 @@ enum {
   VM_FRAMES_MOST = 8192
 };
 
-struct entry {
+struct running_function {
   uint64_t address, value;
   bool is_compiled;
 };
 
 struct python_walk {
-  struct entry entries[SAMPLE_MAX_FRAMES];
+  struct running_function entries[SAMPLE_MAX_FRAMES];
   size_t count, next;
   bool is_whole;      /* `entries` reaches the outermost */
   bool is_confirmed;  /* they are this thread's */
@@ -42,7 +42,7 @@ static bool is_thread(struct memory *memory, uint64_t thread, uint64_t identity)
          memory_u64(memory, thread + pypy.thread_identity) == identity;
 }
 
-/* Seen from outside, a thread is known only by its stack. */
+/* When the sampler thread walks for another, that one can be recognized only by its stack. */
 static uint64_t find_thread(struct walk *walk) {
   struct memory *memory = &walk->memory;
   uint64_t self = memory->pipe ? 0 : (uintptr_t)__builtin_thread_pointer();
@@ -68,7 +68,7 @@ static void read_entries(struct memory *memory, struct python_walk *python, uint
     bool is_compiled = entry.kind == ENTRY_COMPILED &&
                        entry.value + offsetof(struct pypy_compiled_frame, entry) == address;
     if (!is_compiled && entry.kind != ENTRY_INTERPRETED) return;
-    python->entries[python->count++] = (struct entry){address, entry.value, is_compiled};
+    python->entries[python->count++] = (struct running_function){address, entry.value, is_compiled};
   }
   python->is_whole = !address;
 }
@@ -115,7 +115,7 @@ static void add_function(struct walk *walk, uint64_t number, uint64_t code, uint
   walk_add(walk, (struct frame){id, line, FRAME_GUEST, flags});
 }
 
-/* The VM's own code belongs to whatever it works for. */
+/* A sample in the VM's own code gets its category from the innermost Python frame. */
 static void note_python(struct walk *walk, enum category working_for) {
   struct python_walk *python = python_of(walk);
   if (!python->has_python && !python->category && pypy_holds(walk->frames[0].value))
@@ -127,7 +127,7 @@ static void note_python(struct walk *walk, enum category working_for) {
 static void add_interpreted(struct walk *walk, size_t end) {
   struct python_walk *python = python_of(walk);
   while (python->next < end) {
-    const struct entry *entry = &python->entries[python->next++];
+    const struct running_function *entry = &python->entries[python->next++];
     if (entry->is_compiled) continue;
     uint64_t code, frame = take_frame(walk, entry->value, &code);
     uint64_t position = frame ? memory_u64(&walk->memory, frame + pypy.frame_position) : 0;
@@ -223,7 +223,7 @@ static void return_from(struct walk *walk, uint64_t return_slot) {
 
 /* The interpreter's entry just beneath compiled code is of the same call. */
 static void skip_same_call(struct python_walk *python) {
-  const struct entry *next = &python->entries[python->next];
+  const struct running_function *next = &python->entries[python->next];
   if (python->next < python->count && !next->is_compiled && next->value == python->last_root)
     python->next++;
 }
