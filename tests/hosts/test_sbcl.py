@@ -121,6 +121,16 @@ def test_a_foreign_thread_gets_its_own_samples(tmp_path):
                    lambda tally: all(frame.library for frame in tally.frames)) == 100
 
 
+@pytest.mark.parametrize("mode", ["cpu", "wall"])
+def test_threads_have_their_lisp_names(tmp_path, mode):
+    profile, _ = play(tmp_path, "threading", 0.15, "--mode", mode)
+    rows = {row["name"]: row for row in profile.report("thread")}
+    expected = {"a name of more than 15 bytes, café", "λ" * 31, "before the change", "after it"}
+    assert expected | ({"a thread that only sleeps"} if mode == "wall" else set()) <= set(rows)
+    assert rows["before the change"]["tid"] == rows["after it"]["tid"]
+    assert "main thread" not in rows
+
+
 def test_sb_sprof_works_beside_us(tmp_path):
     profile = record(tmp_path, SBCL, "--script", input=f"""(require :sb-sprof) (load "{WORK}")
         (sb-sprof:with-profiling (:report :flat) (for-seconds 1 (steady 100000)))""",

@@ -130,5 +130,20 @@
                      count (minusp (alien-funcall (extern-alien "usleep" (function int int))
                                                   1000)))))
 
+(defun threading (seconds)
+  (flet ((spawn (name work) (sb-thread:make-thread work :name name))
+         (spin () (for-seconds seconds (steady 100000))))
+    (mapc #'sb-thread:join-thread
+          (list (spawn (format nil "a name of more than 15 bytes, caf~C" (code-char 233)) #'spin)
+                (spawn (make-string 40 :initial-element (code-char 955)) #'spin)
+                (spawn "a thread that only sleeps" (lambda () (sleep (* 3 seconds))))
+                (spawn "before the change"
+                       (lambda ()
+                         (spin)
+                         (gc)
+                         (setf (sb-thread:thread-name sb-thread:*current-thread*) "after it")
+                         (spin))))))
+  (tell))
+
 (when (third *posix-argv*)
   (funcall (intern (string-upcase (second *posix-argv*))) (read-from-string (third *posix-argv*))))

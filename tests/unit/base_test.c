@@ -1,6 +1,11 @@
+#include "protocol/base/clock.h"
 #include "protocol/base/map.h"
+#include "protocol/base/process_facts.h"
 #include "protocol/base/query.h"
 #include "tests/unit/unit.h"
+
+#include <sys/prctl.h>
+#include <unistd.h>
 
 static void the_map_agrees_with_an_array(void **unused) {
   (void)unused;
@@ -43,8 +48,28 @@ static void any_text_survives_a_query(void **unused) {
   }
 }
 
+static void a_process_name_cannot_confuse_its_stat_file(void **unused) {
+  (void)unused;
+  struct process_stat plain, odd;
+  assert_true(process_stat_read(getpid(), &plain));
+  prctl(PR_SET_NAME, "a) Z 7\n(b) 9 ");
+  assert_true(process_stat_read(0, &odd));
+  assert_int_equal(odd.state, 'R');
+  assert_int_equal(odd.parent, getppid());
+  assert_int_equal(odd.started_after, plain.started_after);
+  assert_true(odd.started_after < odd.started_before);
+  assert_in_range(clock_read(CLOCK_BOOTTIME) - odd.started_after, 0, 600 * SECOND);
+
+  assert_true(process_stat_parse("1 (cut) S 12", &odd));
+  assert_int_equal(odd.state, 'S');
+  assert_int_equal(odd.parent, 0); /* the number may have lost digits */
+  assert_false(process_stat_parse("1 (cut", &odd));
+  assert_false(process_stat_read(-1, &odd));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(the_map_agrees_with_an_array),
-                                     cmocka_unit_test(any_text_survives_a_query)};
+                                     cmocka_unit_test(any_text_survives_a_query),
+                                     cmocka_unit_test(a_process_name_cannot_confuse_its_stat_file)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

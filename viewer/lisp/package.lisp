@@ -5,6 +5,7 @@
   (:export
    ;; Sampling
    #:with-profiling #:start #:stop #:clear #:status #:listen #:connect #:disconnect #:connection
+   #:label #:with-labels
    ;; Profiles
    #:profile #:open-profile #:close-profile #:save #:export-profile
    ;; Reading a profile

@@ -7,4 +7,5 @@
                (:file "profiles")
                (:file "reports")
                (:file "browser")
-               (:file "sampling")))
+               (:file "sampling")
+               (:file "labels")))

@@ -181,7 +181,7 @@ void reports_add_routines(struct memory *memory, uint64_t time) {
     char name[NAME_MOST_BYTES];
     struct fixed_writer writer = fixed_writer_over(name, sizeof name);
     heap_print(memory, heap_element(memory, pairs, i), PRINT_PLAIN, &writer);
-    report_routine((struct text){name, (size_t)(writer.at - name)}, text + heap_fixnum(first),
-                   heap_fixnum(last - first) + 1, time);
+    report_routine(fixed_written(&writer), text + heap_fixnum(first), heap_fixnum(last - first) + 1,
+                   time);
   }
 }

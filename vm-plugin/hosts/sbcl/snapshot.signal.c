@@ -78,7 +78,7 @@ static void send_string(struct snapshot *snapshot, enum part_kind kind, uint64_t
     struct fixed_writer writer = fixed_writer_over(snapshot->scratch->bytes, PART_MOST_BYTES);
     for (uint64_t i = done; i < done + STEP && i < string.length; i++)
       heap_print_character((uint32_t)heap_element(snapshot->memory, string, i), &writer);
-    send(snapshot, done ? PART_MORE : kind, number, 0, (size_t)(writer.at - writer.start));
+    send(snapshot, done ? PART_MORE : kind, number, 0, fixed_written(&writer).size);
   }
 }
 
@@ -92,7 +92,7 @@ static size_t print_name(struct snapshot *snapshot, lisp_object name) {
   if (!heap_is_string(string)) heap_print(snapshot->memory, name, PRINT_PLAIN, &writer);
   for (uint64_t i = 0; heap_is_string(string) && i < string.length && !writer.failed; i++)
     heap_print_character((uint32_t)heap_element(snapshot->memory, string, i), &writer);
-  size_t size = (size_t)(writer.at - writer.start);
+  size_t size = fixed_written(&writer).size;
   if (!writer.failed) return size;
   memcpy(writer.at, dots, sizeof dots);
   return size + sizeof dots - 1;
@@ -114,7 +114,7 @@ static void send_source(struct snapshot *snapshot, lisp_object source) {
     /* Its file is only the one that was being loaded at the time. */
     struct fixed_writer writer = fixed_writer_over(snapshot->scratch->bytes, PART_MOST_BYTES);
     heap_print(memory, form, PRINT_MARKS_SHARED, &writer);
-    if (!writer.failed) send(snapshot, PART_FORM, 0, 0, (size_t)(writer.at - writer.start));
+    if (!writer.failed) send(snapshot, PART_FORM, 0, 0, fixed_written(&writer).size);
     return;
   }
   struct vector file = heap_vector(memory, heap_slot(memory, source, SOURCE_FILE));

@@ -5,6 +5,7 @@
 
 #include "vm-plugin/hosts/sbcl/calls.h"
 #include "vm-plugin/hosts/sbcl/snapshot.h"
+#include "vm-plugin/hosts/sbcl/threads.h"
 
 enum {
   ROUTINE_WORDS = 32,    /* the most that a routine without a frame has pushed */
@@ -212,6 +213,7 @@ static bool leave_wrapper(struct walk *walk) {
 
 /* Goes on from the frame at hand, which has been added, until a native one is at hand. */
 static void walk_lisp(struct walk *walk, struct place place) {
+  lisp_thread_name(walk);
   bool goes_on = true;
   while (goes_on && place.kind != IN_RUNTIME) {
     if (place.kind == IN_CODE) name_frame(walk, &place.code);
@@ -243,6 +245,8 @@ static bool is_ours(const struct walk *walk) {
 bool lisp_stack_visit(struct walk *walk, bool is_in_library) {
   if (!is_ours(walk)) return false;
   if (is_in_library) note_native_frame(walk);
+  /* The stack of a thread that waits may be cut before it reaches Lisp code. */
+  if (is_in_runtime(walk->registers.value[REGISTER_PC])) lisp_thread_name(walk);
   if (is_in_library || !heap_is_known(&walk->memory)) return false;
   struct place place =
       place_at(&walk->memory, walk->registers.value[REGISTER_PC], !walk->is_interrupted);

@@ -55,9 +55,9 @@ static bool write_class(struct memory *memory, struct fixed_writer *name, uint64
   if (!write_own_name(memory, name, &class)) {
     class = object_read(memory, object_slot(memory, &class, class.slot_count - 1));
     if (!write_own_name(memory, name, &class)) return false;
-    fixed_write(name, " class", strlen(" class"));
+    fixed_write_string(name, " class");
   }
-  fixed_write(name, ">>", strlen(">>"));
+  fixed_write_string(name, ">>");
   return true;
 }
 
@@ -78,7 +78,7 @@ static bool write_by_search(struct memory *memory, struct fixed_writer *name, ui
     at = object_slot(memory, &class, CLASS_SUPERCLASS);
   }
   if (!write_class(memory, name, first)) return false;
-  fixed_write(name, "(not installed)", strlen("(not installed)"));
+  fixed_write_string(name, "(not installed)");
   return true;
 }
 
@@ -126,5 +126,5 @@ uint64_t method_function(struct walk *walk, uint64_t method, uint64_t receiver) 
   struct fixed_writer name = fixed_writer_over(bytes, sizeof bytes);
   bool is_named = squeak.heap == HEAP_V3 ? write_by_search(memory, &name, method, receiver)
                                          : write_from_literals(memory, &name, literals);
-  return is_named ? announce(key, (struct text){bytes, (size_t)(name.at - bytes)}) : 0;
+  return is_named ? announce(key, fixed_written(&name)) : 0;
 }
