@@ -8,7 +8,7 @@
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/process/locks.h"
-#include "vm-plugin/publish/keeper.h"
+#include "vm-plugin/publish/publish_thread.h"
 #include "vm-plugin/publish/writer.h"
 #include "vm-plugin/sampler/sampler.h"
 

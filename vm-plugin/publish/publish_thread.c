@@ -1,4 +1,4 @@
-#include "vm-plugin/publish/keeper.h"
+#include "vm-plugin/publish/publish_thread.h"
 
 #include "protocol/base/clock.h"
 #include "protocol/base/process_facts.h"

@@ -1,7 +1,7 @@
 /* The thread that publishing needs: it runs the hosts' upkeep while the sampler does not. It exists
  * only while publishing is on. Call these under LOCK_CONTROL. */
-#ifndef VM_PLUGIN_PUBLISH_KEEPER_H
-#define VM_PLUGIN_PUBLISH_KEEPER_H
+#ifndef VM_PLUGIN_PUBLISH_PUBLISH_THREAD_H
+#define VM_PLUGIN_PUBLISH_PUBLISH_THREAD_H
 
 #include "protocol/vmscope.h"
 
