@@ -19,7 +19,7 @@ struct code_maps {
   pid_t pid; /* as given */
   struct code_maps_client client;
   struct writer_process process;
-  struct reading reading;
+  struct map_reader reader;
   struct map_file perf_map;
   struct dump dumps[MOST_DUMPS];
   size_t dump_count;
@@ -53,7 +53,7 @@ struct code_maps *code_maps_create(pid_t pid, const struct code_maps_client *cli
   if (!maps) return NULL;
   maps->pid = pid;
   maps->client = *client;
-  maps->reading.describer = (struct describer){.process = &maps->process, .client = &maps->client};
+  maps->reader.describer = (struct describer){.process = &maps->process, .client = &maps->client};
   if (open_process(maps)) return maps;
   code_maps_destroy(maps);
   return NULL;
@@ -66,7 +66,7 @@ void code_maps_destroy(struct code_maps *maps) {
     jitdump_free(&maps->dumps[i].parser);
   }
   map_file_free(&maps->perf_map);
-  reading_free(&maps->reading);
+  map_reader_free(&maps->reader);
   free(maps);
 }
 
@@ -114,22 +114,22 @@ void code_maps_begin_program(struct code_maps *maps) {
   maps->process.stat.started_before = clock_read(CLOCK_BOOTTIME);
   search_by_name(maps);
   for (size_t i = 0; i < maps->dump_count; i++)
-    map_file_skip(&maps->dumps[i].file, &maps->reading.describer);
-  map_file_skip(&maps->perf_map, &maps->reading.describer);
+    map_file_skip(&maps->dumps[i].file, &maps->reader.describer);
+  map_file_skip(&maps->perf_map, &maps->reader.describer);
 }
 
 static bool open_file(struct code_maps *maps, struct map_file *file) {
-  if (maps->reading.is_last && file->offset < file->end) file->is_behind = true;
-  return file->path && map_file_open(file, &maps->reading.describer);
+  if (maps->reader.is_last && file->offset < file->end) file->is_behind = true;
+  return file->path && map_file_open(file, &maps->reader.describer);
 }
 
 static void finish_file(struct code_maps *maps, struct map_file *file, bool is_open) {
   if (is_open) {
     map_file_close(file);
-    file->counts[TROUBLE_UNFINISHED] = maps->reading.is_last && !file->is_behind &&
+    file->counts[TROUBLE_UNFINISHED] = maps->reader.is_last && !file->is_behind &&
                                        file->offset != file->end && !file->counts[TROUBLE_BROKEN];
   }
-  map_file_tell(file, &maps->reading.describer);
+  map_file_report_troubles(file, &maps->reader.describer);
 }
 
 static void read_files(struct code_maps *maps, bool must_search) {
@@ -141,10 +141,10 @@ static void read_files(struct code_maps *maps, bool must_search) {
   }
   for (struct dump *dump = maps->dumps; dump < maps->dumps + maps->dump_count; dump++) {
     bool is_open = open_file(maps, &dump->file);
-    if (is_open) read_jitdump(&maps->reading, &dump->file, &dump->parser);
+    if (is_open) read_jitdump(&maps->reader, &dump->file, &dump->parser);
     finish_file(maps, &dump->file, is_open);
   }
-  if (is_map_open) read_perf_map(&maps->reading, map);
+  if (is_map_open) read_perf_map(&maps->reader, map);
   finish_file(maps, map, is_map_open);
 }
 
@@ -157,19 +157,19 @@ static bool follow_fork(struct code_maps *maps) {
   maps->process.inner_pid = child.inner_pid;
   maps->process.inner_parent = parent.pid;
   read_files(maps, false);
-  if (maps->reading.describer.is_paused) return false;
+  if (maps->reader.describer.is_paused) return false;
   open_process(maps);
   return true;
 }
 
 bool code_maps_poll(struct code_maps *maps, unsigned flags) {
-  maps->reading.describer.is_paused = false;
-  maps->reading.is_last = false;
+  maps->reader.describer.is_paused = false;
+  maps->reader.is_last = false;
   if (!maps->pid && maps->process.pid != getpid() && !follow_fork(maps)) return false;
-  maps->reading.is_last = flags & CODE_MAPS_LAST;
+  maps->reader.is_last = flags & CODE_MAPS_LAST;
   read_files(maps, flags & CODE_MAPS_SEARCH);
   bool is_behind = maps->perf_map.exists && maps->perf_map.is_behind;
   for (size_t i = 0; i < maps->dump_count; i++)
     is_behind |= maps->dumps[i].file.exists && maps->dumps[i].file.is_behind;
-  return !is_behind || !maps->reading.describer.is_paused;
+  return !is_behind || !maps->reader.describer.is_paused;
 }

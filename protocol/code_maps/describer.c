@@ -7,7 +7,7 @@
 
 enum { INLINED_MAX_DEPTH = 64, DETAILS_LIMIT = 3 << 20 };
 
-/* The load at hand. */
+/* The load that is being described. */
 struct description {
   struct describer *describer;
   const struct dialect *dialect;

@@ -36,8 +36,8 @@ struct dialect {
 };
 
 #define DIALECT(definition)                                                                        \
-  __attribute__((section("vmscope_dialects"), used)) static const struct dialect *const spoken =   \
-      &(definition)
+  __attribute__((section("vmscope_dialects"),                                                      \
+                 used)) static const struct dialect *const registered = &(definition)
 
 /* Gives the meaning of any name, and the dialect that knew it or else NULL. */
 const struct dialect *dialect_read_name(struct text name, struct meaning *meaning);

@@ -83,7 +83,7 @@ static bool open_same(struct map_file *file, const struct stat *expected) {
   return false;
 }
 
-static void pass_over(struct map_file *file) {
+static void skip_to_end(struct map_file *file) {
   file->offset = file->end;
   file->counts[TROUBLE_LEFT_OVER] = file->end > 0;
   map_file_close(file);
@@ -99,10 +99,10 @@ bool map_file_open(struct map_file *file, struct describer *describer) {
   buffer_reset(&file->buffered);
   if (client->add_buffered && !file->is_inherited)
     client->add_buffered(client->context, &now, &file->buffered);
-  uint64_t end = (uint64_t)now.st_size + file->buffered.size, looked = file->looked;
+  uint64_t end = (uint64_t)now.st_size + file->buffered.size, checked_at = file->checked_at;
   bool is_same = file->is_trusted && is_same_file(&now, &before);
   bool is_touched = memcmp(&now.st_mtim, &before.st_mtim, sizeof now.st_mtim) != 0;
-  file->looked = time;
+  file->checked_at = time;
   if (is_same && !is_touched && end <= end_before && !file->is_behind) return false;
   if (!open_same(file, &now)) return false;
   file->is_trusted = true;
@@ -116,14 +116,14 @@ bool map_file_open(struct map_file *file, struct describer *describer) {
                       (is_touched && now.st_size == before.st_size && !file->buffered.size);
   if (!is_same || is_rewritten) restart(file);
   if (!file->is_behind) {
-    file->news_offset = file->offset;
-    file->written_after = looked;
+    file->new_offset = file->offset;
+    file->written_after = checked_at;
   }
   file->written_by = file->buffered.size ? clock_now() : file_time(now.st_mtim);
   if (file->is_mapped || file->is_inherited ||
       file->written_by + FILE_TIME_LAG >= describer->process->born)
     return true;
-  pass_over(file);
+  skip_to_end(file);
   return false;
 }
 
@@ -133,7 +133,7 @@ void map_file_close(struct map_file *file) {
 }
 
 void map_file_skip(struct map_file *file, struct describer *describer) {
-  if (map_file_open(file, describer)) pass_over(file);
+  if (map_file_open(file, describer)) skip_to_end(file);
 }
 
 static void explain(const struct map_file *file, enum trouble trouble, struct buffer *text) {
@@ -168,11 +168,11 @@ static void explain(const struct map_file *file, enum trouble trouble, struct bu
   }
 }
 
-void map_file_tell(struct map_file *file, struct describer *describer) {
+void map_file_report_troubles(struct map_file *file, struct describer *describer) {
   for (enum trouble trouble = 0; trouble < TROUBLE_COUNT; trouble++) {
-    if (file->counts[trouble] == file->told[trouble]) continue;
+    if (file->counts[trouble] == file->reported[trouble]) continue;
     struct buffer key = {0}, text = {0};
-    file->told[trouble] = file->counts[trouble];
+    file->reported[trouble] = file->counts[trouble];
     buffer_format(&key, "code map %u %s", trouble, file->name);
     if (file->counts[trouble]) explain(file, trouble, &text);
     describer_report_note(describer, buffer_string(&key), buffer_string(&text));

@@ -21,7 +21,7 @@ enum trouble {
 };
 
 struct map_file {
-  char *path, *name; /* ours and the process's */
+  char *path, *name; /* the path by which we open it, and the one that the process uses */
   bool is_mapped;    /* the process has shown it to be its own, by mapping it */
   bool is_inherited; /* a parent began it, and may go on writing */
 
@@ -33,11 +33,11 @@ struct map_file {
   uint64_t fingerprint; /* of the bytes before that */
   uint64_t end;         /* of what can be read */
 
-  /* What is new was written after `written_after`, from `news_offset` on, and by `written_by`. */
-  uint64_t written_after, written_by, news_offset;
-  uint64_t looked; /* when we last did */
+  /* What is new was written after `written_after`, from `new_offset` on, and by `written_by`. */
+  uint64_t written_after, written_by, new_offset;
+  uint64_t checked_at; /* when map_file_open last checked it */
 
-  uint64_t counts[TROUBLE_COUNT], told[TROUBLE_COUNT];
+  uint64_t counts[TROUBLE_COUNT], reported[TROUBLE_COUNT];
   const char *problem; /* why it is refused or broken */
 
   int descriptor; /* these while it is open */
@@ -51,11 +51,11 @@ bool map_file_open(struct map_file *file, struct describer *describer);
 void map_file_read(struct map_file *file, size_t size, struct buffer *bytes);
 void map_file_close(struct map_file *file);
 
-/* Passes over all that it holds now. */
+/* Skips all that it holds now. */
 void map_file_skip(struct map_file *file, struct describer *describer);
 
 /* Reports the troubles whose counts have changed. */
-void map_file_tell(struct map_file *file, struct describer *describer);
+void map_file_report_troubles(struct map_file *file, struct describer *describer);
 void map_file_free(struct map_file *file);
 
 #endif

@@ -16,68 +16,69 @@ enum {
 /* A writer that buffers its lines runs its code before we see them. */
 #define WRITER_DELAY (3 * SECOND)
 
-struct piece {
+struct loaded_code {
   uint64_t address, size, id, time;
   uint64_t content; /* a hash of the name and bytes from a perf map; 0 if from a jitdump */
 };
 
-static int compare_pieces(const void *first, const void *second) {
-  const struct piece *a = first, *b = second;
+static int compare_ranges(const void *first, const void *second) {
+  const struct loaded_code *a = first, *b = second;
   return a->address + a->size <= b->address ? -1 : b->address + b->size <= a->address ? 1 : 0;
 }
 
-static struct piece *find_overlap(const struct reading *reading, uint64_t address, uint64_t size) {
-  struct piece **found =
-      tfind(&(struct piece){address, .size = size}, &reading->pieces, compare_pieces);
+static struct loaded_code *find_overlap(const struct map_reader *reader, uint64_t address,
+                                        uint64_t size) {
+  struct loaded_code **found =
+      tfind(&(struct loaded_code){address, .size = size}, &reader->loaded, compare_ranges);
   return found ? *found : NULL;
 }
 
-static void forget(struct reading *reading, struct piece *piece) {
-  tdelete(piece, &reading->pieces, compare_pieces);
-  free(piece);
+static void forget(struct map_reader *reader, struct loaded_code *code) {
+  tdelete(code, &reader->loaded, compare_ranges);
+  free(code);
 }
 
-/* Makes room for code, and returns its time: no earlier than that of what it replaces. */
-static uint64_t clear(struct reading *reading, const struct load *load) {
+/* Forgets the code that a load overlaps, and returns the time for the load: no earlier than that of
+ * what it replaces. */
+static uint64_t remove_overlaps(struct map_reader *reader, const struct load *load) {
   uint64_t time = load->time;
-  for (struct piece *old; (old = find_overlap(reading, load->address, load->size));) {
+  for (struct loaded_code *old; (old = find_overlap(reader, load->address, load->size));) {
     if (old->time > time) time = old->time;
-    forget(reading, old);
+    forget(reader, old);
   }
   return time;
 }
 
-static void remember(struct reading *reading, struct piece piece) {
-  struct piece *kept = malloc(sizeof *kept);
+static void remember(struct map_reader *reader, struct loaded_code code) {
+  struct loaded_code *kept = malloc(sizeof *kept);
   if (!kept) return;
-  *kept = piece;
-  if (!tsearch(kept, &reading->pieces, compare_pieces)) free(kept);
+  *kept = code;
+  if (!tsearch(kept, &reader->loaded, compare_ranges)) free(kept);
 }
 
-static void report_load(struct reading *reading, struct load *load, uint64_t content) {
-  load->time = clear(reading, load);
-  uint64_t id = describer_report_load(&reading->describer, load);
-  remember(reading, (struct piece){load->address, load->size, id, load->time, content});
+static void report_load(struct map_reader *reader, struct load *load, uint64_t content) {
+  load->time = remove_overlaps(reader, load);
+  uint64_t id = describer_report_load(&reader->describer, load);
+  remember(reader, (struct loaded_code){load->address, load->size, id, load->time, content});
 }
 
 /* For an entry that has no time, and ends at the file's offset. New memory gets its name as early
- * as it may have had it. For memory that had another, the entries since the last look are taken to
+ * as it may have had it. For memory that had another, the entries since the last check are taken to
  * have come evenly, which is exact for the last of them. */
-static uint64_t estimate_time(const struct reading *reading, const struct map_file *file,
+static uint64_t estimate_time(const struct map_reader *reader, const struct map_file *file,
                               bool replaces) {
-  uint64_t born = reading->describer.process->born, after = file->written_after;
+  uint64_t born = reader->describer.process->born, after = file->written_after;
   if (after <= born) after = born + 1;
   if (!replaces) return after > born + WRITER_DELAY ? after - WRITER_DELAY : born + 1;
-  if (file->written_by <= after || file->end <= file->news_offset) return after;
-  double part =
-      (double)(file->offset - file->news_offset) / (double)(file->end - file->news_offset);
+  if (file->written_by <= after || file->end <= file->new_offset) return after;
+  double part = (double)(file->offset - file->new_offset) / (double)(file->end - file->new_offset);
   return after + (uint64_t)((double)(file->written_by - after) * (part < 1 ? part : 1));
 }
 
-static bool copy_memory(struct reading *reading, const struct load *load) {
-  const struct code_maps_client *client = reading->describer.client;
-  buffer_reset(&reading->memory);
-  char *bytes = buffer_extend(&reading->memory, load->size);
+static bool copy_memory(struct map_reader *reader, const struct load *load) {
+  const struct code_maps_client *client = reader->describer.client;
+  buffer_reset(&reader->memory);
+  char *bytes = buffer_extend(&reader->memory, load->size);
   return bytes && client->read_memory(client->context, load->address, bytes, load->size);
 }
 
@@ -85,84 +86,85 @@ static bool copy_memory(struct reading *reading, const struct load *load) {
 
 /* After a fork several processes write to one file. Another's code is ours too only if we share its
  * memory, where it may have been patched since. */
-static bool is_ours(struct reading *reading, const struct map_file *file,
+static bool is_ours(struct map_reader *reader, const struct map_file *file,
                     const struct jitdump *dump, const struct load *load) {
-  const struct writer_process *process = reading->describer.process;
+  const struct writer_process *process = reader->describer.process;
   bool is_parents = file->is_inherited || (pid_t)dump->pid == process->inner_parent;
   if (!load->pid || (pid_t)load->pid == process->inner_pid) return true;
   if (is_parents ? load->time && load->time <= process->born : load->pid == dump->pid) return true;
-  if (!load->bytes.size || !copy_memory(reading, load)) return false;
+  if (!load->bytes.size || !copy_memory(reader, load)) return false;
   size_t equal = 0;
-  for (size_t i = 0; i < load->size; i++) equal += reading->memory.data[i] == load->bytes.data[i];
+  for (size_t i = 0; i < load->size; i++) equal += reader->memory.data[i] == load->bytes.data[i];
   return equal * 4 >= load->size * 3;
 }
 
-static void check_time(struct reading *reading, struct map_file *file, struct load *load) {
+static void check_time(struct map_reader *reader, struct map_file *file, struct load *load) {
   bool is_too_early = !file->is_inherited &&
-                      load->time + SECOND < reading->describer.process->born &&
-                      (pid_t)load->pid != reading->describer.process->inner_parent;
+                      load->time + SECOND < reader->describer.process->born &&
+                      (pid_t)load->pid != reader->describer.process->inner_parent;
   if (load->time && !is_too_early && load->time <= clock_now()) return;
-  bool replaces = find_overlap(reading, load->address, load->size);
+  bool replaces = find_overlap(reader, load->address, load->size);
   file->counts[TROUBLE_CLOCK] += replaces;
-  load->time = estimate_time(reading, file, replaces);
+  load->time = estimate_time(reader, file, replaces);
 }
 
-static void move_code(struct reading *reading, struct map_file *file,
+static void move_code(struct map_reader *reader, struct map_file *file,
                       struct jitdump_record *record) {
-  struct piece *found = record->old_address + 1 ? find_overlap(reading, record->old_address, 1) : 0;
+  struct loaded_code *found =
+      record->old_address + 1 ? find_overlap(reader, record->old_address, 1) : 0;
   struct load *load = &record->load;
   if (!found || found->address != record->old_address ||
       load->address + found->size < load->address) {
     file->counts[TROUBLE_DAMAGED]++;
     return;
   }
-  struct piece piece = *found;
-  forget(reading, found);
-  load->size = piece.size;
-  check_time(reading, file, load);
-  if (load->time <= piece.time) load->time = piece.time + 1;
-  piece.time = clear(reading, load);
-  piece.address = load->address;
-  describer_report_move(&reading->describer, piece.id, piece.address, piece.time);
-  remember(reading, piece);
+  struct loaded_code code = *found;
+  forget(reader, found);
+  load->size = code.size;
+  check_time(reader, file, load);
+  if (load->time <= code.time) load->time = code.time + 1;
+  code.time = remove_overlaps(reader, load);
+  code.address = load->address;
+  describer_report_move(&reader->describer, code.id, code.address, code.time);
+  remember(reader, code);
 }
 
-static void use_record(struct reading *reading, struct map_file *file, const struct jitdump *dump,
+static void use_record(struct map_reader *reader, struct map_file *file, const struct jitdump *dump,
                        struct jitdump_record *record) {
   file->counts[TROUBLE_DAMAGED] += record->kind == JITDUMP_DAMAGED;
   file->counts[TROUBLE_TOO_BIG] += record->kind == JITDUMP_TOO_BIG && file->offset <= file->end;
   if (record->kind != JITDUMP_LOAD && record->kind != JITDUMP_MOVE) return;
-  if (!is_ours(reading, file, dump, &record->load)) return;
+  if (!is_ours(reader, file, dump, &record->load)) return;
   if (record->kind == JITDUMP_MOVE) {
-    move_code(reading, file, record);
+    move_code(reader, file, record);
     return;
   }
   file->counts[TROUBLE_LINES] += record->has_lost_lines;
-  check_time(reading, file, &record->load);
-  report_load(reading, &record->load, 0);
+  check_time(reader, file, &record->load);
+  report_load(reader, &record->load, 0);
 }
 
 /* A writer may make its file longer before it fills it. */
 static bool is_blank(struct text bytes) {
-  enum { LOOKED_AT = 16 };
-  static const char zeros[LOOKED_AT];
+  enum { COMPARED = 16 };
+  static const char zeros[COMPARED];
   return !bytes.data ||
-         memcmp(bytes.data, zeros, bytes.size < LOOKED_AT ? bytes.size : LOOKED_AT) == 0;
+         memcmp(bytes.data, zeros, bytes.size < COMPARED ? bytes.size : COMPARED) == 0;
 }
 
 /* A close record ends nothing: the code may still run, and other processes may still write. */
-void read_jitdump(struct reading *reading, struct map_file *file, struct jitdump *dump) {
+void read_jitdump(struct map_reader *reader, struct map_file *file, struct jitdump *dump) {
   if (file->has_restarted) jitdump_free(dump);
   file->has_restarted = file->is_behind = false;
   if (!dump->has_header) file->offset = 0;
   struct cursor chunk = {0};
   while (file->offset < file->end && !file->counts[TROUBLE_BROKEN]) {
-    if ((file->is_behind = reading->describer.is_paused)) return;
+    if ((file->is_behind = reader->describer.is_paused)) return;
     struct text bytes = {chunk.at, chunk.left};
     struct jitdump_record record = jitdump_next(dump, bytes);
     if (record.kind == JITDUMP_INCOMPLETE) {
-      map_file_read(file, record.size > CHUNK_SIZE ? record.size : CHUNK_SIZE, &reading->chunk);
-      chunk = cursor_over(reading->chunk.data, reading->chunk.size);
+      map_file_read(file, record.size > CHUNK_SIZE ? record.size : CHUNK_SIZE, &reader->chunk);
+      chunk = cursor_over(reader->chunk.data, reader->chunk.size);
       if (chunk.left < record.size) return;
     } else if (record.kind == JITDUMP_BROKEN) {
       if (is_blank(bytes)) file->end = file->offset;
@@ -171,64 +173,64 @@ void read_jitdump(struct reading *reading, struct map_file *file, struct jitdump
     } else {
       file->offset += record.size;
       cursor_take(&chunk, record.size);
-      use_record(reading, file, dump, &record);
+      use_record(reader, file, dump, &record);
     }
   }
 }
 
 /* ---- Perf maps ---- */
 
-static void use_line(struct reading *reading, struct map_file *file, struct text line) {
+static void use_line(struct map_reader *reader, struct map_file *file, struct text line) {
   struct load load;
   enum perf_map_kind kind = perf_map_parse(line, &load);
   file->counts[TROUBLE_DAMAGED] += kind == PERF_MAP_DAMAGED;
   file->counts[TROUBLE_TOO_BIG] += kind == PERF_MAP_TOO_BIG;
   if (kind != PERF_MAP_LOAD) return;
-  const struct piece *old = find_overlap(reading, load.address, load.size);
-  if (old && !old->content) return; /* a jitdump has told of it, and better */
-  if (!copy_memory(reading, &load)) {
+  const struct loaded_code *old = find_overlap(reader, load.address, load.size);
+  if (old && !old->content) return; /* a jitdump has described it, in more detail */
+  if (!copy_memory(reader, &load)) {
     file->counts[TROUBLE_GONE]++;
-    if (load.size > FILLED_MAX_SIZE || reading->memory.failed) return;
-    memset(reading->memory.data, FILLER, load.size);
+    if (load.size > FILLED_MAX_SIZE || reader->memory.failed) return;
+    memset(reader->memory.data, FILLER, load.size);
   }
-  load.bytes = (struct text){reading->memory.data, load.size};
+  load.bytes = (struct text){reader->memory.data, load.size};
   uint64_t content = hash_bytes(load.address, load.name.data, load.name.size);
   content = hash_bytes(content, load.bytes.data, load.bytes.size) | 1;
   if (old && old->content == content) return;
   file->counts[TROUBLE_REUSED] += old != NULL;
-  load.time = estimate_time(reading, file, old != NULL);
-  report_load(reading, &load, content);
+  load.time = estimate_time(reader, file, old != NULL);
+  report_load(reader, &load, content);
 }
 
-void read_perf_map(struct reading *reading, struct map_file *file) {
+void read_perf_map(struct map_reader *reader, struct map_file *file) {
   struct cursor chunk = {0};
   file->is_behind = false;
   for (bool is_fresh = false; file->offset < file->end;) {
-    if ((file->is_behind = reading->describer.is_paused)) return;
+    if ((file->is_behind = reader->describer.is_paused)) return;
     const char *end = chunk.left ? memchr(chunk.at, '\n', chunk.left) : NULL;
     if (!end && !is_fresh) {
-      map_file_read(file, CHUNK_SIZE, &reading->chunk);
-      chunk = cursor_over(reading->chunk.data, reading->chunk.size);
+      map_file_read(file, CHUNK_SIZE, &reader->chunk);
+      chunk = cursor_over(reader->chunk.data, reader->chunk.size);
       is_fresh = true;
       continue;
     }
     if (!end && chunk.left < CHUNK_SIZE) { /* it is read again when the rest has come */
       struct load load;
       struct text line = {chunk.at, chunk.left};
-      if (reading->is_last && perf_map_parse(line, &load) == PERF_MAP_LOAD && load.name.size)
-        use_line(reading, file, line);
+      if (reader->is_last && perf_map_parse(line, &load) == PERF_MAP_LOAD && load.name.size)
+        use_line(reader, file, line);
       return;
     }
     struct text line = cursor_take(&chunk, end ? (size_t)(end - chunk.at) + 1 : chunk.left);
     file->offset += line.size;
-    use_line(reading, file, line);
+    use_line(reader, file, line);
     is_fresh = false;
   }
 }
 
-void reading_free(struct reading *reading) {
-  describer_free(&reading->describer);
-  tdestroy(reading->pieces, free);
-  buffer_free(&reading->chunk);
-  buffer_free(&reading->memory);
+void map_reader_free(struct map_reader *reader) {
+  describer_free(&reader->describer);
+  tdestroy(reader->loaded, free);
+  buffer_free(&reader->chunk);
+  buffer_free(&reader->memory);
 }

@@ -7,17 +7,17 @@
 #include "protocol/code_maps/map_file.h"
 
 /* What the files of one process share. */
-struct reading {
+struct map_reader {
   struct describer describer;
-  void *pieces; /* a tsearch tree of the code that was reported and not replaced */
+  void *loaded; /* a tsearch tree of the code that was reported and not replaced */
   struct buffer chunk, memory;
   bool is_last;
 };
 
 /* The file is open. Each goes on to its end, or until the describer is paused. */
-void read_jitdump(struct reading *reading, struct map_file *file, struct jitdump *dump);
-void read_perf_map(struct reading *reading, struct map_file *file);
+void read_jitdump(struct map_reader *reader, struct map_file *file, struct jitdump *dump);
+void read_perf_map(struct map_reader *reader, struct map_file *file);
 
-void reading_free(struct reading *reading);
+void map_reader_free(struct map_reader *reader);
 
 #endif

@@ -8,17 +8,20 @@
 enum {
   FILE_LIMIT = 12 << 20,
   KEPT_LIMIT = 48 << 20,
-  LOOK_BACK = 256, /* functions that may have ended before a place, until one is around it */
+  SEARCHED_FUNCTIONS =
+      256, /* functions that may have ended before a place, until one is around it */
   MARK_SPACING = 1024
 };
 
-/* A line and a column, in an order that compares. */
-typedef uint64_t spot;
+/* A line and a column in one number, so that positions compare as numbers. */
+typedef uint64_t line_column;
 
-static spot spot_of(uint32_t line, uint32_t column) { return (uint64_t)line << 32 | column; }
+static line_column line_column_of(uint32_t line, uint32_t column) {
+  return (uint64_t)line << 32 | column;
+}
 
 struct known_function {
-  spot start, end; /* `end` is 0 until it is needed, and `start` if the text does not fit */
+  line_column start, end; /* `end` is 0 until it is needed, and `start` if the text does not fit */
   uint32_t name_at, name_size;
 };
 
@@ -47,7 +50,7 @@ static struct known_function *functions_of(const struct source_file *file) {
 }
 
 /* How many functions start at or before `where`. */
-static size_t count_up_to(const struct source_file *file, spot where) {
+static size_t count_up_to(const struct source_file *file, line_column where) {
   size_t low = 0;
   for (size_t high = file->functions.size / sizeof(struct known_function); low < high;) {
     size_t middle = low + (high - low) / 2;
@@ -62,7 +65,7 @@ static size_t count_up_to(const struct source_file *file, spot where) {
 void source_files_add_function(struct source_files *files, const struct guest_function *function) {
   struct source_file *file = function->column ? find_file(files, function->file, true) : NULL;
   if (!file) return;
-  struct known_function added = {spot_of(function->line, function->column), 0,
+  struct known_function added = {line_column_of(function->line, function->column), 0,
                                  (uint32_t)file->names.size, (uint32_t)function->name.size};
   size_t at = count_up_to(file, added.start);
   if (at && functions_of(file)[at - 1].start == added.start) return;
@@ -75,7 +78,7 @@ void source_files_add_function(struct source_files *files, const struct guest_fu
 }
 
 /* Marks make finding a place cheap, also in a file that is one long line. */
-static bool find_place(struct source_file *file, spot where, struct source_place *place) {
+static bool find_place(struct source_file *file, line_column where, struct source_place *place) {
   *place = (struct source_place){cursor_over(file->text.data, file->text.size), 1, 1};
   if (!file->marks.size) {
     for (struct source_place at = *place; at.rest.left; source_place_advance(&at))
@@ -84,17 +87,17 @@ static bool find_place(struct source_file *file, spot where, struct source_place
   const struct source_place *marks = (const struct source_place *)file->marks.data;
   for (size_t low = 0, high = file->marks.size / sizeof *marks; low < high;) {
     size_t middle = low + (high - low) / 2;
-    if (spot_of(marks[middle].line, marks[middle].column) < where) {
+    if (line_column_of(marks[middle].line, marks[middle].column) < where) {
       *place = marks[middle];
       low = middle + 1;
     } else {
       high = middle;
     }
   }
-  while (place->rest.left &&
-         (spot_of(place->line, place->column) < where || ((uint8_t)*place->rest.at & 0xc0) == 0x80))
+  while (place->rest.left && (line_column_of(place->line, place->column) < where ||
+                              ((uint8_t)*place->rest.at & 0xc0) == 0x80))
     source_place_advance(place);
-  return spot_of(place->line, place->column) == where;
+  return line_column_of(place->line, place->column) == where;
 }
 
 /* Returns false if the text has no such function. */
@@ -106,7 +109,7 @@ static bool measure(struct source_file *file, const struct dialect *dialect,
   struct source_place place;
   if (!known->end)
     known->end = find_place(file, known->start, &place) && dialect->skip_function(function, &place)
-                     ? spot_of(place.line, place.column)
+                     ? line_column_of(place.line, place.column)
                      : known->start;
   function->last_line = (uint32_t)((known->end - 2) >> 32); /* of its last byte */
   return known->end > known->start;
@@ -163,7 +166,7 @@ uint64_t source_files_read(struct source_files *files, const struct writer_proce
   }
   file->was_tried = true;
   if (!has_extents || !file->text.size || !function->column) return file->id;
-  spot start = spot_of(function->line, function->column);
+  line_column start = line_column_of(function->line, function->column);
   size_t count = count_up_to(file, start);
   struct guest_function measured = *function;
   if (!count || functions_of(file)[count - 1].start != start ||
@@ -178,9 +181,10 @@ bool source_files_function_at(struct source_files *files, const struct dialect *
                               struct guest_function *function) {
   struct source_file *file = find_file(files, name, false);
   if (!file || !file->text.size || !dialect || !dialect->skip_function) return false;
-  spot where = spot_of(line, column);
+  line_column where = line_column_of(line, column);
   function->file = name;
-  for (size_t at = count_up_to(file, where), tried = 0; at-- > 0 && tried < LOOK_BACK; tried++) {
+  for (size_t at = count_up_to(file, where), tried = 0; at-- > 0 && tried < SEARCHED_FUNCTIONS;
+       tried++) {
     struct known_function *known = &functions_of(file)[at];
     if (!measure(file, dialect, known, function)) return false;
     if (where < known->end) return true;

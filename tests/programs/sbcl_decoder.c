@@ -13,9 +13,9 @@ static struct buffer answer;
 void component_describe(const struct component *component, bool with_code,
                         struct code_writer *writer) {
   (void)with_code, (void)writer;
-  struct source source;
+  struct lisp_source source;
   source_open(&source, component);
-  buffer_format(&answer, "(%s (", component->is_vague ? "t" : "nil");
+  buffer_format(&answer, "(%s (", component->lacks_debug_info ? "t" : "nil");
   const struct lambda *lambdas = (const struct lambda *)component->lambdas.data;
   for (size_t i = 0; i < COUNT_OF(component->lambdas, struct lambda); i++)
     buffer_format(&answer, "(%u %u %u)", lambdas[i].offset, lambdas[i].start, lambdas[i].elsewhere);

@@ -143,8 +143,8 @@ vmscope_status vmscope_code_change(uint64_t id) {
   return status;
 }
 
-/* `place` must follow. */
-static void lift(struct code *code, uint64_t address, uint64_t time) {
+/* Takes the code out of `by_address` and reports the move. `place` must follow. */
+static void begin_move(struct code *code, uint64_t address, uint64_t time) {
   tdelete(code, &by_address, compare_ranges);
   code->record->address = code->address = address;
   code->record->header.time = time;
@@ -155,7 +155,7 @@ void registry_move_late(uint64_t id, uint64_t address, uint64_t time) {
   lock(LOCK_OUTPUT);
   struct code *code = map_get_pointer(&by_id, id);
   if (code) {
-    lift(code, address, time);
+    begin_move(code, address, time);
     place(code);
   }
   unlock(LOCK_OUTPUT);
@@ -164,7 +164,7 @@ void registry_move_late(uint64_t id, uint64_t address, uint64_t time) {
 static vmscope_status move(struct code *code, uint64_t address) {
   if (!memory_is_readable(address, code->size))
     return error_set(VMSCOPE_INVALID, "there is no memory to read at 0x%" PRIx64, address);
-  lift(code, address, clock_now());
+  begin_move(code, address, clock_now());
   vmscope_status status = change(code); /* a move relocates calls */
   return place(code) ? status : error_no_memory();
 }

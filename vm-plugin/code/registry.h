@@ -1,5 +1,6 @@
 /* The generated code that is alive in this process, each piece with the records that reported it,
- * so that a stream that begins later can be told. Not for the signal handler. */
+ * so that a stream that begins later can be told. Any thread may call these, but not the signal
+ * handler. They take LOCK_OUTPUT, and cost a search of a balanced tree. */
 #ifndef VM_PLUGIN_CODE_REGISTRY_H
 #define VM_PLUGIN_CODE_REGISTRY_H
 
@@ -17,7 +18,7 @@ bool registry_has(uint64_t id);
 /* A move that happened at `time`. The memory may have been used again since, so it is not read. */
 void registry_move_late(uint64_t id, uint64_t address, uint64_t time);
 
-/* Appends the records of the living code `id`, or with 0 of all, oldest first. */
+/* Appends the records of the live code `id`, or with 0 of all, oldest first. */
 void registry_copy(uint64_t id, struct buffer *records);
 
 /* publish.c sets these at load time. They are called without LOCK_OUTPUT, once the code in

@@ -318,13 +318,14 @@ vmscope_status recording_viewer(int64_t is_working) {
 
 /* The listener goes first, since it could start the sampler again. */
 bool control_suspend(void) {
-  if ((!sampler_options() && !listener_is_on() && !keeper_is_running()) || !output_is_ours())
+  if ((!sampler_options() && !listener_is_on() && !publish_thread_is_running()) ||
+      !output_is_ours())
     return false;
   listener_suspend();
   sampler_control_begin();
   suspensions++;
   sampler_suspend();
-  keeper_stop(false);
+  publish_thread_stop(false);
   sampler_control_end();
   return true;
 }
@@ -338,7 +339,7 @@ void control_resume(void) {
   sampler_control_begin();
   if (suspensions) suspensions--;
   if (meet_demands()) report_note("start", vmscope_error());
-  if (keeper_start()) report_note("publish", vmscope_error());
+  if (publish_thread_start()) report_note("publish", vmscope_error());
   sampler_control_end();
   listener_resume();
 }
@@ -382,7 +383,7 @@ static void in_child(void) {
     change_demand(own, own->options.attached ? (struct demand){0} : *own);
     sampler_control_end();
   }
-  keeper_after_fork();
+  publish_thread_after_fork();
   listener_after_fork(true);
   accounts_add_cost(clock_now() - began);
   errno = saved_errno;
@@ -440,7 +441,7 @@ __attribute__((destructor)) static void on_exit_process(void) {
   if (lock_for_exit()) {
     is_exiting = true;
     sampler_stop(true);
-    keeper_stop(true);
+    publish_thread_stop(true);
     uint64_t deadline = clock_now() + LAST_REPORTS_WAIT;
     while ((shared_arena() || shared_arena_of(SINK_ATTACHED)) && !output_flush() &&
            clock_now() < deadline)

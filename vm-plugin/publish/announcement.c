@@ -3,13 +3,13 @@
 #include "protocol/base/map.h"
 #include "protocol/stream/code_record.h"
 
-struct reading {
+struct line_reader {
   struct map functions; /* by id, the latest RECORD_FUNCTION */
   struct buffer lines;
 };
 
-static struct text file_of(const struct reading *reading, uint64_t function) {
-  const struct record *record = map_get_pointer(&reading->functions, function);
+static struct text file_of(const struct line_reader *reader, uint64_t function) {
+  const struct record *record = map_get_pointer(&reader->functions, function);
   if (!record) return text_of("");
   struct record_function fixed;
   struct cursor tail = record_open(record, &fixed, sizeof fixed);
@@ -17,62 +17,63 @@ static struct text file_of(const struct reading *reading, uint64_t function) {
   return cursor_text(&tail);
 }
 
-static void add_line(struct reading *reading, struct announced_line line) {
-  if (reading->lines.size) {
+static void add_line(struct line_reader *reader, struct announced_line line) {
+  if (reader->lines.size) {
     const struct announced_line *last =
-        (const struct announced_line *)(reading->lines.data + reading->lines.size) - 1;
+        (const struct announced_line *)(reader->lines.data + reader->lines.size) - 1;
     if (!line.file.size) line.file = last->file;
-    if (line.line == last->line && line.home_line == last->home_line &&
+    if (line.line == last->line && line.own_file_line == last->own_file_line &&
         text_equals(line.file, last->file))
       return;
   }
-  if (line.file.size) buffer_add(&reading->lines, &line, sizeof line);
+  if (line.file.size) buffer_add(&reader->lines, &line, sizeof line);
 }
 
-static void read_span(struct reading *reading, struct code_span *span, struct announcement *code) {
+static void read_span(struct line_reader *reader, struct code_span *span,
+                      struct announcement *code) {
   struct announced_line line = {.offset = span->fixed.offset};
   for (struct position position; code_span_next_frame(span, &position);) {
-    struct text file = file_of(reading, position.function);
+    struct text file = file_of(reader, position.function);
     if (!file.size || !position.line) continue;
     if (!code->file.size) code->file = file;
     if (!line.line) line = (struct announced_line){line.offset, position.line, file, 0};
-    if (!line.home_line && text_equals(file, code->file)) line.home_line = position.line;
+    if (!line.own_file_line && text_equals(file, code->file)) line.own_file_line = position.line;
   }
-  if (line.offset < code->bytes.size) add_line(reading, line);
+  if (line.offset < code->bytes.size) add_line(reader, line);
 }
 
-static struct announcement read_code(struct reading *reading, const struct record *record) {
+static struct announcement read_code(struct line_reader *reader, const struct record *record) {
   struct code_record parsed = code_record_open(record);
   struct announcement code = {.id = parsed.fixed.id,
                               .time = record->time,
                               .address = parsed.fixed.address,
                               .name = parsed.name,
                               .bytes = parsed.bytes,
-                              .file = file_of(reading, parsed.fixed.begins.function)};
-  reading->lines.size = 0;
+                              .file = file_of(reader, parsed.fixed.begins.function)};
+  reader->lines.size = 0;
   for (struct code_span span; code_record_next_span(&parsed, &span);)
-    read_span(reading, &span, &code);
-  code.lines = (const struct announced_line *)reading->lines.data;
-  code.line_count = reading->lines.size / sizeof *code.lines;
+    read_span(reader, &span, &code);
+  code.lines = (const struct announced_line *)reader->lines.data;
+  code.line_count = reader->lines.size / sizeof *code.lines;
   return code;
 }
 
 bool announcements_visit(const struct buffer *records, announcement_visitor *visit, void *context) {
-  struct reading reading = {0};
+  struct line_reader reader = {0};
   bool has_memory = !records->failed;
   for (size_t at = 0; has_memory && at < records->size;) {
     const struct record *record = (const struct record *)(records->data + at);
     at += record->size;
     if (record->kind == RECORD_FUNCTION)
       has_memory =
-          map_put_pointer(&reading.functions, ((const struct record_function *)record)->id, record);
+          map_put_pointer(&reader.functions, ((const struct record_function *)record)->id, record);
     if (record->kind != RECORD_CODE) continue;
-    struct announcement code = read_code(&reading, record);
-    has_memory = !reading.lines.failed;
+    struct announcement code = read_code(&reader, record);
+    has_memory = !reader.lines.failed;
     if (has_memory) visit(context, &code);
   }
-  map_free(&reading.functions);
-  buffer_free(&reading.lines);
+  map_free(&reader.functions);
+  buffer_free(&reader.lines);
   return has_memory;
 }
 

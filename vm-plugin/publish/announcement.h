@@ -8,8 +8,8 @@
  * first of them; where it knows nothing, `line` is 0. */
 struct announced_line {
   uint32_t offset, line;
-  struct text file;   /* of the innermost function; never empty */
-  uint32_t home_line; /* the innermost line that is in the announcement's own file, or 0 */
+  struct text file;       /* of the innermost function; never empty */
+  uint32_t own_file_line; /* the innermost line that is in the announcement's own file, or 0 */
 };
 
 struct announcement {

@@ -103,21 +103,21 @@ static void turn_off(uint32_t formats) {
 }
 
 /* The program's errno and cancellation points are its own, and a collector may report to us. */
-struct visit {
-  int saved_errno, cancel_state;
+struct saved_state {
+  int error_number, cancel_state;
 };
 
-static struct visit enter(void) {
-  struct visit visit = {.saved_errno = errno};
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &visit.cancel_state);
+static struct saved_state enter(void) {
+  struct saved_state saved = {.error_number = errno};
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved.cancel_state);
   pauses++;
-  return visit;
+  return saved;
 }
 
-static void leave(struct visit visit) {
+static void leave(struct saved_state saved) {
   pauses--;
-  pthread_setcancelstate(visit.cancel_state, NULL);
-  errno = visit.saved_errno;
+  pthread_setcancelstate(saved.cancel_state, NULL);
+  errno = saved.error_number;
 }
 
 static void deliver(enum publish_format format, const struct buffer *records,
@@ -131,9 +131,9 @@ static void announce(const struct buffer *records, uint64_t old_address) {
   if (pauses) return;
   has_code = true;
   if (!publish_is_on() || !output_is_ours()) return;
-  struct visit visit = enter();
+  struct saved_state saved = enter();
   FOR_FORMATS(format, wanted) {
-    if (writers[format]->file || keeper_sees_descriptors()) {
+    if (writers[format]->file || publish_thread_sees_descriptors()) {
       deliver(format, records, old_address);
       continue;
     }
@@ -141,7 +141,7 @@ static void announce(const struct buffer *records, uint64_t old_address) {
     buffer_add(&deferred, records->data, records->size);
     unlock(LOCK_OUTPUT);
   }
-  leave(visit);
+  leave(saved);
 }
 
 void publish_catch_up(void) {
@@ -149,10 +149,10 @@ void publish_catch_up(void) {
   struct buffer records = deferred;
   deferred = (struct buffer){0};
   unlock(LOCK_OUTPUT);
-  struct visit visit = enter();
+  struct saved_state saved = enter();
   FOR_FORMATS(format, has_code ? wanted : 0)
   if (!(begun >> format & 1) || !writers[format]->file) deliver(format, &records, 0);
-  leave(visit);
+  leave(saved);
   buffer_free(&records);
 }
 
@@ -187,7 +187,7 @@ __attribute__((destructor(101))) static void end_writers(void) {
 
 void publish_inherit(uint32_t formats) {
   wanted = formats & ((1U << PUBLISH_FORMAT_COUNT) - 1);
-  if (keeper_start()) report_note("publish", vmscope_error());
+  if (publish_thread_start()) report_note("publish", vmscope_error());
 }
 
 static vmscope_status turn_on(uint32_t formats) {
@@ -195,10 +195,10 @@ static vmscope_status turn_on(uint32_t formats) {
   vmscope_status status = VMSCOPE_OK;
   wanted |= added;
   FOR_FORMATS(format, formats & ~begun) if (!status) status = begin(format);
-  if (!status) status = keeper_start();
+  if (!status) status = publish_thread_start();
   turn_off(status ? added : ~formats);
   FOR_FORMATS(format, status ? 0 : added) note(format, NULL);
-  if (!publish_is_on()) keeper_stop(false);
+  if (!publish_is_on()) publish_thread_stop(false);
   return status;
 }
 
@@ -209,9 +209,9 @@ vmscope_status recording_publish(const char *list) {
   if (!output_is_ours())
     return error_set(VMSCOPE_SYSTEM, "this process was not made by fork(), so it cannot publish");
   sampler_control_begin();
-  struct visit visit = enter();
+  struct saved_state saved = enter();
   status = turn_on(formats);
-  leave(visit);
+  leave(saved);
   sampler_control_end();
   return status;
 }

@@ -22,7 +22,8 @@ bool publish_is_writing(const char *path);
 /* Code that the calling thread reports between true and false is not announced. They nest. */
 void publish_pause(bool begins);
 
-/* For the keeper: announces what a forked child has inherited, and what had to wait for it. */
+/* For the publishing thread: announces what a forked child has inherited, and what had to wait for
+ * it. */
 void publish_catch_up(void);
 
 #endif

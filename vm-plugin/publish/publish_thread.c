@@ -17,7 +17,7 @@ enum { ROUNDS_BETWEEN_COUNTS = 20 };
 static void run(void);
 
 /* VTune's collector uses its descriptors from whichever thread calls it. */
-static struct own_thread keeper = {
+static struct own_thread thread = {
     .name = "vmscope-publish", .run = run, .shares_descriptors = true};
 static _Atomic bool is_running, is_last_round;
 
@@ -33,41 +33,41 @@ static void upkeep(bool is_last) {
 }
 
 static void run(void) {
-  for (unsigned round = 1; own_thread_sleep(&keeper, clock_now() + INTERVAL); round++) {
+  for (unsigned round = 1; own_thread_sleep(&thread, clock_now() + INTERVAL); round++) {
     upkeep(false);
     publish_catch_up();
     struct process_facts facts;
     if (round % ROUNDS_BETWEEN_COUNTS == 0 && process_facts_read(0, &facts))
-      own_thread_leave_if_alone(&keeper, facts.threads);
+      own_thread_leave_if_alone(&thread, facts.threads);
   }
   if (!is_last_round) return;
   upkeep(true);
   publish_catch_up();
 }
 
-vmscope_status keeper_start(void) {
+vmscope_status publish_thread_start(void) {
   if (!publish_is_on() || is_running) return VMSCOPE_OK;
-  vmscope_status status = own_thread_start(&keeper);
+  vmscope_status status = own_thread_start(&thread);
   is_running = !status;
   return status;
 }
 
-void keeper_stop(bool is_exiting) {
+void publish_thread_stop(bool is_exiting) {
   if (!is_running) return;
   is_running = false;
   is_last_round = is_exiting;
-  own_thread_stop(&keeper, is_exiting);
-  if (!is_exiting) own_thread_await_gone(&keeper);
+  own_thread_stop(&thread, is_exiting);
+  if (!is_exiting) own_thread_await_gone(&thread);
 }
 
-void keeper_after_fork(void) {
+void publish_thread_after_fork(void) {
   is_running = false;
-  keeper_start();
+  publish_thread_start();
 }
 
-bool keeper_is_running(void) { return is_running; }
+bool publish_thread_is_running(void) { return is_running; }
 
-bool keeper_sees_descriptors(void) {
+bool publish_thread_sees_descriptors(void) {
   pid_t tid = gettid();
-  return tid == keeper.tid || !own_threads_include(tid);
+  return tid == thread.tid || !own_threads_include(tid);
 }

@@ -8,15 +8,15 @@
 #include <stdbool.h>
 
 /* Starts the thread if publishing is on, unless it runs. */
-vmscope_status keeper_start(void);
+vmscope_status publish_thread_start(void);
 
 /* Ends the thread, for the process's exit or for a call that needs the process to be without it. */
-void keeper_stop(bool is_exiting);
+void publish_thread_stop(bool is_exiting);
 
-void keeper_after_fork(void);
+void publish_thread_after_fork(void);
 
 /* These two need no lock. The second tells whether the caller has the program's descriptors. */
-bool keeper_is_running(void);
-bool keeper_sees_descriptors(void);
+bool publish_thread_is_running(void);
+bool publish_thread_sees_descriptors(void);
 
 #endif

@@ -46,7 +46,7 @@ static void add(struct buffer *out, const struct announcement *code) {
   for (size_t i = 0; i < code->line_count; i++) {
     if (i == 0) add_line(out, code->lines[0].offset, 0);
     add_line(out, i + 1 < code->line_count ? code->lines[i + 1].offset : size,
-             code->lines[i].home_line);
+             code->lines[i].own_file_line);
   }
   size_t name_at = out->size;
   announcement_add_text(out, code->name, '\0');

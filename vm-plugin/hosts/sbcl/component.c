@@ -211,7 +211,8 @@ static bool lambdas_fit(const struct component *component) {
   return count > 0;
 }
 
-static void read_part(struct decoder *decoder, const struct part *part, struct text bytes) {
+static void read_part(struct decoder *decoder, const struct snapshot_part *part,
+                      struct text bytes) {
   struct component *component = decoder->component;
   switch (part->header.kind) {
   case PART_CODE:
@@ -251,13 +252,13 @@ static void read_part(struct decoder *decoder, const struct part *part, struct t
 bool component_read(struct component *component, struct text parts) {
   *component = (struct component){0};
   struct decoder decoder = {component, .failed = false};
-  struct part part;
+  struct snapshot_part part;
   for (struct cursor cursor = cursor_over(parts.data, parts.size);
        cursor.left && cursor_read(&cursor, &part, sizeof part);)
     read_part(&decoder, &part, cursor_take(&cursor, part.size));
   buffer_free(&decoder.contexts);
   if (decoder.failed || !lambdas_fit(component)) {
-    component->is_vague = !component->is_stub;
+    component->lacks_debug_info = !component->is_stub;
     component->lambdas.size = component->locations.size = 0;
     begin_lambda(&decoder, (struct lambda){component->name, .top_form = NO_FORM,
                                            .elsewhere = (uint32_t)component->bytes.size});

@@ -42,7 +42,7 @@ struct component {
 
   struct buffer lambdas;   /* by offset; at least one */
   struct buffer locations; /* by lambda */
-  bool is_vague;           /* the debug information made no sense, so all is one function */
+  bool lacks_debug_info;   /* the debug information made no sense, so all is one function */
 };
 
 #define COUNT_OF(buffer, type) ((buffer).size / sizeof(type))

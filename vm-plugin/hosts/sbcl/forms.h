@@ -1,5 +1,5 @@
 /* Finds the forms in Lisp text, and numbers them as SBCL's compiler does. Debug information has
- * only those numbers. Nothing is evaluated, so where the numbering hangs on what the reader would
+ * only those numbers. Nothing is evaluated, so where the numbering depends on what the reader would
  * compute, such as after #. or an unknown feature, the later forms are left out. */
 #ifndef HOSTS_SBCL_FORMS_H
 #define HOSTS_SBCL_FORMS_H

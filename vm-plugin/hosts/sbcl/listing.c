@@ -14,7 +14,7 @@
 enum { QUOTED_MOST = 72, TRAP = 0xcc };
 
 /* All the lambdas of one name. */
-struct function {
+struct lisp_function {
   uint64_t id;
   struct text name;
   uint32_t top_form;
@@ -24,7 +24,7 @@ struct function {
 /* From `offset` on the code is of `function`, and has come from `site`, if that has an end. */
 struct mark {
   uint32_t offset, order;
-  const struct function *function;
+  const struct lisp_function *function;
   struct site site;
   uint32_t last;    /* the offset in the text of the last form that it may be from */
   bool is_open;     /* it goes on to forms that have no location, so `last` is to be found */
@@ -33,12 +33,12 @@ struct mark {
 
 struct listing {
   const struct component *component;
-  struct source source;
+  struct lisp_source source;
   const struct lambda *lambdas;
   const struct location *locations;
   size_t lambda_count, location_count, function_count;
-  struct function *functions, **function_of; /* the latter by lambda */
-  struct site *sites;                        /* by location */
+  struct lisp_function *functions, **function_of; /* the latter by lambda */
+  struct site *sites;                             /* by location */
   struct buffer marks;
 };
 
@@ -54,10 +54,10 @@ static bool find_functions(struct listing *listing) {
   for (size_t i = 0; i < listing->lambda_count; i++) {
     const struct lambda *lambda = &listing->lambdas[i];
     uint64_t id = hash_bytes(seed, lambda->name.data, lambda->name.size) | 1;
-    struct function *function = map_get_pointer(&by_id, id);
+    struct lisp_function *function = map_get_pointer(&by_id, id);
     if (!function) {
       function = &listing->functions[listing->function_count++];
-      *function = (struct function){id, lambda->name, lambda->top_form, {0}};
+      *function = (struct lisp_function){id, lambda->name, lambda->top_form, {0}};
       has_memory &= map_put_pointer(&by_id, id, function);
     }
     listing->function_of[i] = function;
@@ -69,7 +69,7 @@ static bool find_functions(struct listing *listing) {
 static void find_extents(struct listing *listing) {
   for (size_t i = 0; i < listing->location_count; i++) {
     const struct location *location = &listing->locations[i];
-    struct function *function = listing->function_of[location->lambda];
+    struct lisp_function *function = listing->function_of[location->lambda];
     struct site site = source_find(&listing->source, location->top_form, location->form);
     listing->sites[i] = site;
     if (function->top_form == NO_FORM) function->top_form = location->top_form;
@@ -78,8 +78,8 @@ static void find_extents(struct listing *listing) {
     if (!extent->end || site.start < extent->start) extent->start = site.start;
     if (site.end > extent->end) extent->end = site.end;
   }
-  for (struct function *at = listing->functions; at < listing->functions + listing->function_count;
-       at++) {
+  for (struct lisp_function *at = listing->functions;
+       at < listing->functions + listing->function_count; at++) {
     struct site whole = source_find(&listing->source, at->top_form, NO_FORM);
     at->extent = at->extent.end ? source_enclosing(&listing->source, at->extent) : whole;
   }
@@ -95,7 +95,7 @@ static uint32_t last_line(const struct listing *listing, struct site site) {
 
 static void add_functions(const struct listing *listing, struct buffer *records) {
   for (size_t i = 0; i < listing->function_count; i++) {
-    const struct function *function = &listing->functions[i];
+    const struct lisp_function *function = &listing->functions[i];
     struct record_function record = {.id = function->id,
                                      .source = listing->source.id,
                                      .line = first_line(listing, function->extent),
@@ -149,13 +149,13 @@ static void mark_location(struct listing *listing, size_t index) {
 
 static void mark_lambda(struct listing *listing, size_t index) {
   const struct lambda *lambda = &listing->lambdas[index];
-  const struct function *function = listing->function_of[index];
+  const struct lisp_function *function = listing->function_of[index];
   struct site extent = {function->extent.start, function->extent.end, false};
   struct mark mark = {lambda->elsewhere, .function = function, extent, extent.end - !!extent.end};
   add_mark(listing, mark);
   uint32_t first;
   bool is_entry = lambda_is_entry(listing->component, index, &first);
-  mark.offset = is_entry && !listing->component->is_vague ? first : lambda->offset;
+  mark.offset = is_entry && !listing->component->lacks_debug_info ? first : lambda->offset;
   add_mark(listing, mark);
 }
 
@@ -192,7 +192,7 @@ static uint32_t next_block_form(const struct listing *listing, uint32_t after) {
 /* Straight-line code follows the text, until it comes to a form that begins another block. */
 static struct position position_of(struct listing *listing, const struct mark *mark,
                                    const struct mark *next) {
-  const struct function *function = mark->function;
+  const struct lisp_function *function = mark->function;
   uint32_t first = mark->site.start, last = mark->last;
   if (!mark->site.end) return (struct position){function->id, 0, 0};
   if (mark->is_open) {
@@ -262,9 +262,9 @@ static enum category category_of(const struct component *component) {
 }
 
 /* The component's own name may be only a description, such as "DEFUN SORT". */
-static const struct function *main_function(const struct listing *listing) {
+static const struct lisp_function *main_function(const struct listing *listing) {
   for (size_t i = 0; i < listing->function_count; i++) {
-    const struct function *function = &listing->functions[i];
+    const struct lisp_function *function = &listing->functions[i];
     if (text_equals(function->name, listing->component->name)) return function;
   }
   for (size_t i = 0; i < listing->function_count; i++) {
@@ -278,7 +278,7 @@ static const struct function *main_function(const struct listing *listing) {
 
 static void add_code(struct listing *listing, struct code_writer *writer) {
   const struct component *component = listing->component;
-  const struct function *function = main_function(listing);
+  const struct lisp_function *function = main_function(listing);
   uint32_t line = first_line(listing, function->extent);
   struct record_code code = {.header.time = component->time,
                              .id = component->id,
@@ -296,8 +296,8 @@ void component_describe(const struct component *component, bool with_code,
                             .locations = (const struct location *)component->locations.data,
                             .lambda_count = COUNT_OF(component->lambdas, struct lambda),
                             .location_count = COUNT_OF(component->locations, struct location)};
-  listing.functions = calloc(listing.lambda_count, sizeof(struct function));
-  listing.function_of = calloc(listing.lambda_count, sizeof(struct function *));
+  listing.functions = calloc(listing.lambda_count, sizeof(struct lisp_function));
+  listing.function_of = calloc(listing.lambda_count, sizeof(struct lisp_function *));
   listing.sites = calloc(listing.location_count + 1, sizeof(struct site));
   source_open(&listing.source, component);
   if (listing.functions && listing.function_of && listing.sites && find_functions(&listing)) {

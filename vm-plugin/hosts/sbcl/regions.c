@@ -53,7 +53,7 @@ void component_add_regions(const struct component *component, struct code_writer
         prolog_end(component, i - 1) == lambdas[i].offset)
       add_region(component, writer, lambdas[i].offset, REGION_UNDIVIDED, "");
     for (; entry < entries_end && (first = *entry + ENTRY_HEADER_SIZE) < end; entry++) {
-      uint32_t body = component->is_vague ? first : prolog_end(component, i);
+      uint32_t body = component->lacks_debug_info ? first : prolog_end(component, i);
       if (entry != (const uint32_t *)component->entries.data)
         add_region(component, writer, *entry, REGION_DATA, "data");
       if (body > first) add_region(component, writer, first, VMSCOPE_REGION_PROLOG, "prolog");

@@ -14,7 +14,7 @@
 
 #define ABANDONED_AFTER (10 * SECOND)
 
-enum { LIVING_BYTES = 48 << 20, FIRST_PAIR = 2 };
+enum { LIVE_BYTES = 48 << 20, FIRST_PAIR = 2 };
 
 /* ---- Code that the streams take to be alive ---- */
 
@@ -26,8 +26,8 @@ struct live_code {
 };
 
 static TAILQ_HEAD(, live_code) oldest_first = TAILQ_HEAD_INITIALIZER(oldest_first);
-static struct map living_by_id;
-static size_t living_size;
+static struct map live_by_id;
+static size_t live_size;
 
 static void add_update(struct buffer *records, enum record_kind kind, const struct live_code *code,
                        uint64_t time, struct text bytes) {
@@ -41,26 +41,26 @@ static void retire_oldest(struct buffer *records) {
   add_update(records, RECORD_CODE_REMOVE, code, clock_now(), text_of(""));
   snapshot_forget(code->id);
   TAILQ_REMOVE(&oldest_first, code, order);
-  map_remove(&living_by_id, code->id);
-  living_size -= code->size;
+  map_remove(&live_by_id, code->id);
+  live_size -= code->size;
   free(code);
 }
 
-static struct live_code *take_living(uint64_t id) {
-  struct live_code *code = map_get_pointer(&living_by_id, id);
+static struct live_code *take_live_code(uint64_t id) {
+  struct live_code *code = map_get_pointer(&live_by_id, id);
   if (code) {
     TAILQ_REMOVE(&oldest_first, code, order);
     return code;
   }
   code = calloc(1, sizeof *code);
-  if (code && map_put_pointer(&living_by_id, id, code)) return code;
+  if (code && map_put_pointer(&live_by_id, id, code)) return code;
   free(code);
   return NULL;
 }
 
 static void report(const struct component *component, struct code_writer *writer) {
   struct buffer *records = &writer->records;
-  struct live_code *code = take_living(component->id);
+  struct live_code *code = take_live_code(component->id);
   records->failed |= !code;
   if (!code) return;
   struct live_code before = *code;
@@ -71,12 +71,12 @@ static void report(const struct component *component, struct code_writer *writer
                          .size = before.size,
                          .generation = stream_generation()};
   component_describe(component, before.generation != code->generation, writer);
-  if (!before.id) living_size += code->size = sizeof *code + records->size;
+  if (!before.id) live_size += code->size = sizeof *code + records->size;
   if (before.id && before.address != code->address)
     add_update(records, RECORD_CODE_MOVE, code, component->time, text_of(""));
   if (before.id && before.checksum != code->checksum)
     add_update(records, RECORD_CODE_CHANGE, code, component->time, component->bytes);
-  while (living_size > LIVING_BYTES && !TAILQ_EMPTY(&oldest_first)) retire_oldest(records);
+  while (live_size > LIVE_BYTES && !TAILQ_EMPTY(&oldest_first)) retire_oldest(records);
   TAILQ_INSERT_TAIL(&oldest_first, code, order);
 }
 
@@ -87,11 +87,11 @@ static void report_snapshot(struct text parts) {
   writer.records.failed = !component_read(&component, parts);
   if (!writer.records.failed) report(&component, &writer);
   report_once(&writer.records);
-  if (component.is_vague && !has_told)
+  if (component.lacks_debug_info && !has_told)
     report_note("sbcl debug information",
                 "Some of this SBCL's debug information is not in a form that vmscope knows. There, "
                 "local functions count for the function that holds them, and there are no lines.");
-  has_told |= component.is_vague;
+  has_told |= component.lacks_debug_info;
   component_free(&component);
   code_writer_free(&writer);
 }
@@ -107,7 +107,7 @@ struct assembly {
 /* As many as there are threads in the middle of a snapshot. */
 static struct buffer assemblies;
 
-static struct assembly *assembly_of(const struct part *part) {
+static struct assembly *assembly_of(const struct snapshot_part *part) {
   struct assembly *all = (struct assembly *)assemblies.data;
   for (size_t i = COUNT_OF(assemblies, struct assembly); i-- > 0;)
     if (all[i].ticket == part->ticket) return &all[i];
@@ -126,7 +126,7 @@ static void drop(struct assembly *assembly) {
 
 static void add_part(void *unused, const struct record *record) {
   (void)unused;
-  struct part part;
+  struct snapshot_part part;
   struct cursor tail = record_open(record, &part, sizeof part);
   struct text bytes = cursor_take(&tail, part.size);
   struct assembly *assembly = assembly_of(&part);

@@ -34,14 +34,14 @@ enum part_kind {
 enum { PART_MOST_BYTES = 8 << 10, NAME_MOST_BYTES = 1 << 10 };
 
 /* Tail: `size` bytes. The header has the part's kind, and the time of the sample. */
-struct part {
+struct snapshot_part {
   struct record header;
   uint64_t ticket, size;
   uint64_t numbers[2];
 };
 
 struct snapshot_scratch {
-  struct part part;
+  struct snapshot_part part;
   char bytes[PART_MOST_BYTES];
 };
 

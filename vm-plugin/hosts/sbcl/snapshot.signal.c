@@ -37,14 +37,14 @@ struct snapshot {
 
 static struct snapshot begin(const struct snapshot_taker *taker) {
   static _Atomic uint64_t tickets;
-  taker->scratch->part = (struct part){.header.time = taker->time, .ticket = ++tickets};
+  taker->scratch->part = (struct snapshot_part){.header.time = taker->time, .ticket = ++tickets};
   return (struct snapshot){taker->memory, taker->scratch, false, false};
 }
 
 /* Sends the first `size` bytes of the scratch. */
 static void send(struct snapshot *snapshot, enum part_kind kind, uint64_t first, uint64_t second,
                  size_t size) {
-  struct part *part = &snapshot->scratch->part;
+  struct snapshot_part *part = &snapshot->scratch->part;
   part->header.kind = kind;
   part->size = size;
   part->numbers[0] = first;

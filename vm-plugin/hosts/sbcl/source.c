@@ -25,8 +25,8 @@ static bool was_compiled(const void *context, struct text text, const struct sta
   return facts->st_mtime + UNIX_EPOCH == (int64_t)component->date;
 }
 
-void source_open(struct source *source, const struct component *component) {
-  *source = (struct source){.component = component, .top_form = NO_FORM};
+void source_open(struct lisp_source *source, const struct component *component) {
+  *source = (struct lisp_source){.component = component, .top_form = NO_FORM};
   /* A namestring has a backslash before each character that would make it a pattern. */
   for (size_t i = 0; i < component->file.size; i++) {
     i += component->file.data[i] == '\\' && i + 1 < component->file.size;
@@ -47,12 +47,12 @@ void source_open(struct source *source, const struct component *component) {
   source_report(source->id, source->text);
 }
 
-void source_close(struct source *source) {
+void source_close(struct lisp_source *source) {
   buffer_free(&source->path);
   buffer_free(&source->forms);
 }
 
-static void read_top_form(struct source *source, uint32_t top_form) {
+static void read_top_form(struct lisp_source *source, uint32_t top_form) {
   const struct component *component = source->component;
   size_t position = 0;
   source->top_form = top_form;
@@ -65,12 +65,12 @@ static void read_top_form(struct source *source, uint32_t top_form) {
              &source->forms);
 }
 
-static const struct form *forms_of(const struct source *source, size_t *count) {
+static const struct form *forms_of(const struct lisp_source *source, size_t *count) {
   *count = COUNT_OF(source->forms, struct form);
   return (const struct form *)source->forms.data;
 }
 
-struct site source_find(struct source *source, uint32_t top_form, uint32_t form) {
+struct site source_find(struct lisp_source *source, uint32_t top_form, uint32_t form) {
   if (top_form != source->top_form) read_top_form(source, top_form);
   size_t count;
   const struct form *forms = forms_of(source, &count);
@@ -80,7 +80,7 @@ struct site source_find(struct source *source, uint32_t top_form, uint32_t form)
 }
 
 /* Forms are numbered in the order of their starts. */
-static size_t count_forms_before(const struct source *source, uint32_t limit) {
+static size_t count_forms_before(const struct lisp_source *source, uint32_t limit) {
   size_t low = 0, high;
   const struct form *forms = forms_of(source, &high);
   while (low < high) {
@@ -93,12 +93,12 @@ static size_t count_forms_before(const struct source *source, uint32_t limit) {
   return low;
 }
 
-uint32_t source_last_form_before(const struct source *source, uint32_t limit) {
+uint32_t source_last_form_before(const struct lisp_source *source, uint32_t limit) {
   size_t count, before = count_forms_before(source, limit);
   return before ? forms_of(source, &count)[before - 1].start : 0;
 }
 
-struct site source_enclosing(const struct source *source, struct site part) {
+struct site source_enclosing(const struct lisp_source *source, struct site part) {
   size_t count;
   const struct form *forms = forms_of(source, &count);
   for (size_t i = count_forms_before(source, part.start + 1); i-- > 0;)
@@ -106,6 +106,6 @@ struct site source_enclosing(const struct source *source, struct site part) {
   return part;
 }
 
-uint32_t source_line(const struct source *source, uint32_t offset) {
+uint32_t source_line(const struct lisp_source *source, uint32_t offset) {
   return source->file ? source_file_line_at(source->file, offset) : 0;
 }

@@ -10,7 +10,7 @@ struct site {
   bool is_exact;       /* else this is all of the top-level form */
 };
 
-struct source {
+struct lisp_source {
   struct buffer path; /* empty if it came from no file */
   uint64_t id;        /* of the RECORD_SOURCE; 0 if `text` is not a file's, and so has no lines */
   struct text text;   /* empty if it is not to be had */
@@ -23,19 +23,19 @@ struct source {
 };
 
 /* Also makes sure that the streams have the file. Only one may be open at a time. */
-void source_open(struct source *source, const struct component *component);
-void source_close(struct source *source);
+void source_open(struct lisp_source *source, const struct component *component);
+void source_close(struct lisp_source *source);
 
 /* With a form of NO_FORM, all of the top-level form. */
-struct site source_find(struct source *source, uint32_t top_form, uint32_t form);
+struct site source_find(struct lisp_source *source, uint32_t top_form, uint32_t form);
 
 /* The offset of the last form that begins before `limit`, in the top-level form last asked for. */
-uint32_t source_last_form_before(const struct source *source, uint32_t limit);
+uint32_t source_last_form_before(const struct lisp_source *source, uint32_t limit);
 
 /* The innermost form of that top-level form that holds all of `part`. */
-struct site source_enclosing(const struct source *source, struct site part);
+struct site source_enclosing(const struct lisp_source *source, struct site part);
 
 /* Counted from 1; 0 if the text has no lines. */
-uint32_t source_line(const struct source *source, uint32_t offset);
+uint32_t source_line(const struct lisp_source *source, uint32_t offset);
 
 #endif

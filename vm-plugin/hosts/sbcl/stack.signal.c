@@ -17,14 +17,14 @@ enum {
 
 struct lisp_walk {
   struct snapshot_scratch scratch;
-  bool is_collecting, is_halted, is_compiling;
+  bool is_collecting, is_stopped_for_gc, is_compiling;
   bool is_serving; /* the frames so far work for the next Lisp frame */
   bool is_lost;    /* among Lisp frames, so there is nothing to recover */
 };
 _Static_assert(sizeof(struct lisp_walk) <= WALK_HOST_BYTES, "the state fits");
 
 /* What an address is in. */
-struct place {
+struct lisp_place {
   enum { IN_NOTHING, IN_CODE, IN_ROUTINE, IN_RUNTIME } kind;
   struct code_object code;
   struct window window;
@@ -34,7 +34,7 @@ static struct lisp_walk *state_of(struct walk *walk) {
   struct lisp_walk *state = (struct lisp_walk *)walk->host_bytes;
   if (walk->host != &sbcl_host) {
     walk->host = &sbcl_host;
-    state->is_collecting = state->is_halted = state->is_compiling = false;
+    state->is_collecting = state->is_stopped_for_gc = state->is_compiling = false;
     state->is_serving = state->is_lost = false;
   }
   return state;
@@ -56,12 +56,12 @@ static void note_native_frame(struct walk *walk) {
   if (role == ROLE_NONE || role == ROLE_CALLS_LISP) return;
   struct lisp_walk *state = state_of(walk);
   state->is_collecting |= role == ROLE_COLLECTS;
-  state->is_halted |= role == ROLE_IS_HALTED;
+  state->is_stopped_for_gc |= role == ROLE_STOPPED_FOR_GC;
   state->is_serving = true;
 }
 
-static struct place place_at(struct memory *memory, uint64_t address, bool is_return) {
-  struct place place = {.kind = IN_NOTHING};
+static struct lisp_place place_at(struct memory *memory, uint64_t address, bool is_return) {
+  struct lisp_place place = {.kind = IN_NOTHING};
   if (!heap_read(memory, address - WINDOW_REACH, &place.window, sizeof place.window) ||
       (is_return && !call_size_before(&place.window)))
     return place;
@@ -74,23 +74,23 @@ static struct place place_at(struct memory *memory, uint64_t address, bool is_re
   return place;
 }
 
-static struct place return_at(struct memory *memory, uint64_t slot) {
+static struct lisp_place return_at(struct memory *memory, uint64_t slot) {
   return place_at(memory, memory_u64(memory, slot), true);
 }
 
-static bool was_full_call(const struct place *caller) {
+static bool was_full_call(const struct lisp_place *caller) {
   return caller->kind == IN_RUNTIME ||
          call_has_new_frame(&caller->window, call_size_before(&caller->window));
 }
 
-static bool was_routine_call(const struct place *caller) {
+static bool was_routine_call(const struct lisp_place *caller) {
   return caller->kind == IN_ROUTINE || (caller->kind == IN_CODE && !was_full_call(caller));
 }
 
 static struct snapshot_taker taker_of(struct walk *walk) {
   struct lisp_walk *state = state_of(walk);
   return (struct snapshot_taker){&walk->memory, walk->sample.header.time, &state->scratch,
-                                 !state->is_halted || walk->memory.pipe};
+                                 !state->is_stopped_for_gc || walk->memory.pipe};
 }
 
 static void name_frame(struct walk *walk, const struct code_object *code) {
@@ -112,7 +112,7 @@ static void name_stub(struct walk *walk, uint64_t address, uint32_t size, const 
   snapshot_stub(&taker, address, size, name);
 }
 
-/* Makes the caller the frame at hand, and adds it. */
+/* Makes the caller the current frame, and adds it. */
 static bool return_to(struct walk *walk, uint64_t slot, uint64_t frame_pointer) {
   uint64_t address = memory_u64(&walk->memory, slot);
   walk->registers = (struct registers){
@@ -126,13 +126,13 @@ static uint64_t outer_frame(struct walk *walk) {
 }
 
 /* The way out of a frame that is all there, to `caller`. */
-static bool leave_by(struct walk *walk, uint64_t frame, struct place *caller) {
+static bool leave_by(struct walk *walk, uint64_t frame, struct lisp_place *caller) {
   *caller = return_at(&walk->memory, frame + WORD);
   return caller->kind != IN_NOTHING && frame + WORD >= walk->registers.value[REGISTER_SP] &&
          return_to(walk, frame + WORD, memory_u64(&walk->memory, frame));
 }
 
-static bool leave_at(struct walk *walk, uint64_t slot, uint64_t frame, struct place *caller) {
+static bool leave_at(struct walk *walk, uint64_t slot, uint64_t frame, struct lisp_place *caller) {
   *caller = return_at(&walk->memory, slot);
   return caller->kind != IN_NOTHING && return_to(walk, slot, frame);
 }
@@ -140,7 +140,8 @@ static bool leave_at(struct walk *walk, uint64_t slot, uint64_t frame, struct pl
 /* The kernel shows no frame pointer for a thread that waits. Frames have a size that the code's
  * first instructions give, and the stack is aligned for a call of C. A frame that is further up,
  * past data of dynamic extent, could be a stale one, so that is marked as a cut. */
-static bool search_frame(struct walk *walk, const struct code_object *code, struct place *caller) {
+static bool search_frame(struct walk *walk, const struct code_object *code,
+                         struct lisp_place *caller) {
   struct memory *memory = &walk->memory;
   uint8_t prolog[PROLOG_BYTES];
   heap_read(memory, code->text + code_entry(memory, code, 0) + ENTRY_HEADER_SIZE, prolog,
@@ -156,7 +157,7 @@ static bool search_frame(struct walk *walk, const struct code_object *code, stru
   return false;
 }
 
-static bool leave_code(struct walk *walk, struct place *place) {
+static bool leave_code(struct walk *walk, struct lisp_place *place) {
   const uint64_t *value = walk->registers.value;
   uint64_t frame = value[REGISTER_FP], top = value[REGISTER_SP];
   struct code_object code = place->code;
@@ -173,7 +174,7 @@ static bool leave_code(struct walk *walk, struct place *place) {
 
 /* For code that has pushed nothing: a trampoline, or a routine at its start. The frame pointer is
  * the caller's, unless a frame has been made for the function that all this leads to. */
-static bool leave_bare(struct walk *walk, struct place *caller) {
+static bool leave_bare(struct walk *walk, struct lisp_place *caller) {
   struct memory *memory = &walk->memory;
   uint64_t frame = walk->registers.value[REGISTER_FP], top = walk->registers.value[REGISTER_SP];
   *caller = return_at(memory, top);
@@ -184,7 +185,7 @@ static bool leave_bare(struct walk *walk, struct place *caller) {
 }
 
 /* Some routines make a frame, some push a few words, and most do neither. */
-static bool leave_routine(struct walk *walk, struct place *place) {
+static bool leave_routine(struct walk *walk, struct lisp_place *place) {
   struct memory *memory = &walk->memory;
   uint64_t frame = walk->registers.value[REGISTER_FP], top = walk->registers.value[REGISTER_SP];
   if (walk->is_interrupted && call_phase(&place->window) == PHASE_RETURNING)
@@ -211,8 +212,8 @@ static bool leave_wrapper(struct walk *walk) {
   return return_to(walk, frame + WORD + (uint64_t)size, outer_frame(walk));
 }
 
-/* Goes on from the frame at hand, which has been added, until a native one is at hand. */
-static void walk_lisp(struct walk *walk, struct place place) {
+/* Goes on from the current frame, which has been added, until that is a native one. */
+static void walk_lisp(struct walk *walk, struct lisp_place place) {
   lisp_thread_name(walk);
   bool goes_on = true;
   while (goes_on && place.kind != IN_RUNTIME) {
@@ -231,7 +232,7 @@ static void walk_lisp(struct walk *walk, struct place place) {
 
 static bool visit_stub(struct walk *walk) {
   uint64_t address = walk->registers.value[REGISTER_PC];
-  struct place caller = return_at(&walk->memory, walk->registers.value[REGISTER_SP]);
+  struct lisp_place caller = return_at(&walk->memory, walk->registers.value[REGISTER_SP]);
   if (caller.kind == IN_NOTHING) return false;
   name_stub(walk, address, STUB_SIZE, "trampoline");
   if (leave_bare(walk, &caller)) walk_lisp(walk, caller);
@@ -248,7 +249,7 @@ bool lisp_stack_visit(struct walk *walk, bool is_in_library) {
   /* The stack of a thread that waits may be cut before it reaches Lisp code. */
   if (is_in_runtime(walk->registers.value[REGISTER_PC])) lisp_thread_name(walk);
   if (is_in_library || !heap_is_known(&walk->memory)) return false;
-  struct place place =
+  struct lisp_place place =
       place_at(&walk->memory, walk->registers.value[REGISTER_PC], !walk->is_interrupted);
   if (place.kind == IN_NOTHING)
     return walk->is_interrupted ? visit_stub(walk) : leave_wrapper(walk);
@@ -263,10 +264,10 @@ bool lisp_stack_recover(struct walk *walk) {
     return false;
   uint64_t frame = walk->registers.value[REGISTER_FP];
   for (int i = 0; i < FOREIGN_FRAMES && frame >= walk->registers.value[REGISTER_SP]; i++) {
-    struct place caller = return_at(memory, frame + WORD);
+    struct lisp_place caller = return_at(memory, frame + WORD);
     if (caller.kind == IN_CODE || caller.kind == IN_ROUTINE) {
-      /* The frames that would show this thread to be halted may be among those missing. */
-      state_of(walk)->is_halted |= *sbcl.is_collecting && !state_of(walk)->is_collecting;
+      /* The frames that would show this thread to be stopped for GC may be among those missing. */
+      state_of(walk)->is_stopped_for_gc |= *sbcl.is_collecting && !state_of(walk)->is_collecting;
       if (!leave_by(walk, frame, &caller)) return false;
       walk_lisp(walk, caller);
       return !state_of(walk)->is_lost;
@@ -280,7 +281,7 @@ bool lisp_stack_recover(struct walk *walk) {
 
 void lisp_stack_finish(struct walk *walk) {
   const struct lisp_walk *state = state_of(walk);
-  if (state->is_collecting || state->is_halted)
+  if (state->is_collecting || state->is_stopped_for_gc)
     walk->sample.category = CATEGORY_GC;
   else if (state->is_compiling)
     walk->sample.category = CATEGORY_COMPILER;

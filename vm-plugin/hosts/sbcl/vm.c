@@ -18,7 +18,7 @@ static const struct named_role {
                    {"gc_stop_the_world", ROLE_COLLECTS, 0},
                    {"gc_start_the_world", ROLE_COLLECTS, 0},
                    {"gc_and_save", ROLE_COLLECTS, 0},
-                   {"sig_stop_for_gc_handler", ROLE_IS_HALTED, 0},
+                   {"sig_stop_for_gc_handler", ROLE_STOPPED_FOR_GC, 0},
                    {"maybe_gc", ROLE_SERVES, 0},
                    {"alloc", ROLE_SERVES, SYMBOL_ALLOCATES},
                    {"alloc_list", ROLE_SERVES, SYMBOL_ALLOCATES},

@@ -8,10 +8,10 @@
 /* What it means to find one of the runtime's functions on a stack. */
 enum role {
   ROLE_NONE,
-  ROLE_COLLECTS,  /* this thread collects garbage, or stops and starts the others for that */
-  ROLE_IS_HALTED, /* another thread collects, and changes the heap under this one */
-  ROLE_SERVES,    /* it allocates, or leads to a collection, for the Lisp frame further out */
-  ROLE_CALLS_LISP /* written in assembler, with a frame pointer and no usable unwind entry */
+  ROLE_COLLECTS,       /* this thread collects garbage, or stops and starts the others for that */
+  ROLE_STOPPED_FOR_GC, /* another thread collects, and changes the heap under this one */
+  ROLE_SERVES,         /* it allocates, or leads to a collection, for the Lisp frame further out */
+  ROLE_CALLS_LISP      /* written in assembler, with a frame pointer and no usable unwind entry */
 };
 
 enum { RUNTIME_ROLES = 16 };

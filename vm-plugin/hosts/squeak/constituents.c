@@ -54,7 +54,8 @@ static vmscope_status read_all(reference entries, struct constituent *constituen
   return VMSCOPE_OK;
 }
 
-/* The image reports from a process of its own, which has nobody to tell. */
+/* The image reports from a background process, where no user would see an error. So it becomes a
+ * note. */
 static void note_failure(vmscope_status status) {
   static bool is_noted;
   char text[400];

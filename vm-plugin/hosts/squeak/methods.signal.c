@@ -82,24 +82,24 @@ static bool write_by_search(struct memory *memory, struct fixed_writer *name, ui
   return true;
 }
 
-struct literals {
+struct method_literals {
   uint64_t header, last, before_last;
 };
 
-static struct literals literals_of(struct memory *memory, const struct object *method) {
+static struct method_literals literals_of(struct memory *memory, const struct object *method) {
   uint64_t header = object_slot(memory, method, 0);
   /* Cog replaces the header of a method that it has compiled by the address of the code. */
   if (squeak.heap == HEAP_SPUR && !is_small_integer(header))
     header = memory_u64(memory, header + offsetof(struct cog_header, method_header));
   uint64_t count = squeak.heap == HEAP_V3 ? header >> 10 & 0xff : header >> 3 & 0x7fff;
-  return (struct literals){header, count > 0 ? object_slot(memory, method, count) : 0,
-                           count > 1 ? object_slot(memory, method, count - 1) : 0};
+  return (struct method_literals){header, count > 0 ? object_slot(memory, method, count) : 0,
+                                  count > 1 ? object_slot(memory, method, count - 1) : 0};
 }
 
 /* In Spur a method's literals end with its selector, or an object that has it, and a binding of its
  * class. A block's end with the code that it is in. */
 static bool write_from_literals(struct memory *memory, struct fixed_writer *name,
-                                struct literals literals) {
+                                struct method_literals literals) {
   struct object last = object_read(memory, literals.last);
   for (int depth = 0; last.kind == OBJECT_METHOD && depth < BLOCKS_DEEP; depth++) {
     literals = literals_of(memory, &last);
@@ -115,7 +115,7 @@ uint64_t method_function(struct walk *walk, uint64_t method, uint64_t receiver) 
   struct memory *memory = &walk->memory;
   struct object object = object_read(memory, method);
   if (object.kind != OBJECT_METHOD) return 0;
-  struct literals literals = literals_of(memory, &object);
+  struct method_literals literals = literals_of(memory, &object);
   /* Tells the method from an earlier one at its address. V3's header has an identity hash. */
   uint64_t seed = hash_word(hash_word(0, method), object.header);
   struct cache_key key = key_of(walk, hash_bytes(seed, &literals, sizeof literals));

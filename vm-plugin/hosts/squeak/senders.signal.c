@@ -26,7 +26,7 @@ enum {
 };
 
 /* A stack is a chain of contexts. In Cog its younger parts are frames on small stack pages. */
-struct activation {
+struct method_activation {
   uint64_t frame, context; /* one of them; neither if the chain cannot be followed */
 };
 
@@ -77,20 +77,20 @@ static uint64_t function_of_frame(struct walk *walk, uint64_t frame) {
 }
 
 /* Above the first frame of a page lie its arguments, its receiver, its context and its sender's. */
-static struct activation sender_of_frame(struct memory *memory, uint64_t frame) {
+static struct method_activation sender_of_frame(struct memory *memory, uint64_t frame) {
   uint64_t sender = memory_u64(memory, frame + FRAME_SENDER);
-  if (sender) return (struct activation){.frame = sender > frame ? sender : 0};
+  if (sender) return (struct method_activation){.frame = sender > frame ? sender : 0};
   uint64_t field = method_field(memory, frame);
   uint64_t count = memory_u8(memory, is_compiled(field) ? field + offsetof(struct cog_header, flags)
                                                         : frame + FRAME_INTERPRETED_ARGUMENTS);
   uint64_t own = frame + FRAME_LAST_ARGUMENT + 8 * (count + 1);
   if (memory_u64(memory, own) != memory_u64(memory, frame + FRAME_CONTEXT))
-    return (struct activation){0};
-  return (struct activation){.context = memory_u64(memory, own + 8)};
+    return (struct method_activation){0};
+  return (struct method_activation){.context = memory_u64(memory, own + 8)};
 }
 
 /* Returns 0 if it has no method. Otherwise moves on to its sender. */
-static uint64_t step(struct walk *walk, struct activation *at) {
+static uint64_t step(struct walk *walk, struct method_activation *at) {
   struct memory *memory = &walk->memory;
   struct object context = object_read(memory, at->context);
   uint64_t sender = object_slot(memory, &context, CONTEXT_SENDER);
@@ -104,13 +104,14 @@ static uint64_t step(struct walk *walk, struct activation *at) {
     *at = sender_of_frame(memory, at->frame);
     return function;
   }
-  /* One that is returning has lost its PC, and its sender may lead into the list of free ones. */
+  /* A context that is returning has lost its PC, and its sender may lead into the list of free
+   * ones. */
   bool is_alive = is_small_integer(object_slot(memory, &context, CONTEXT_PC));
   at->context = is_alive ? sender : 0;
   return function_of_context(walk, context);
 }
 
-static bool add_from(struct walk *walk, struct activation at) {
+static bool add_from(struct walk *walk, struct method_activation at) {
   unsigned count = 0;
   for (uint64_t function; (function = step(walk, &at));) {
     count++;
@@ -124,7 +125,7 @@ static bool add_from(struct walk *walk, struct activation at) {
 
 bool senders_add_active(struct walk *walk) {
   uint64_t context = memory_u32(&walk->memory, squeak.active_context);
-  return add_from(walk, (struct activation){.context = context});
+  return add_from(walk, (struct method_activation){.context = context});
 }
 
 /* The stack pages lie above the C stack. Cog saves its frame pointer before it goes over to that.
@@ -150,5 +151,5 @@ bool senders_frame_runs(struct walk *walk, uint64_t frame, uint64_t address) {
 }
 
 void senders_add_frames(struct walk *walk, uint64_t frame) {
-  add_from(walk, (struct activation){.frame = frame});
+  add_from(walk, (struct method_activation){.frame = frame});
 }

@@ -35,7 +35,7 @@ static bool mark_machinery(struct walk *walk, size_t count) {
     if (frame->kind != FRAME_ADDRESS) continue;
     frame->flags |= FRAME_MACHINERY;
     uint64_t address = frame_instruction(frame);
-    for (const struct landmark *at = squeak.landmarks;
+    for (const struct squeak_landmark *at = squeak.landmarks;
          at < squeak.landmarks + squeak.landmark_count; at++) {
       if (address < at->start || address >= at->end) continue;
       if (at->category) walk->sample.category = (uint16_t)at->category;

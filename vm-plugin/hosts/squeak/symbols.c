@@ -65,7 +65,7 @@ static void survey_function(void *context, const char *name, uint64_t start, uin
   }
   if (!(role->flags & LANDMARK) || squeak.landmark_count == LANDMARKS_MAX) return;
   squeak.landmarks[squeak.landmark_count++] =
-      (struct landmark){start, start + size, role->category, role->flags & MOVES_OBJECTS};
+      (struct squeak_landmark){start, start + size, role->category, role->flags & MOVES_OBJECTS};
   survey->knows_collector |= (role->flags & COLLECTS_YOUNG) != 0;
 }
 

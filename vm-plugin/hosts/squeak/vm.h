@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 /* A function of the VM that says something about every sample taken in it or in what it calls. */
-struct landmark {
+struct squeak_landmark {
   uint64_t start, end;
   enum category category; /* CATEGORY_NONE: no opinion */
   bool moves_objects;     /* or code: no stack can be read meanwhile */
@@ -26,7 +26,7 @@ enum heap_format {
 extern struct squeak_vm {
   _Atomic bool is_found;
   uint64_t interpret, interpret_end;
-  struct landmark landmarks[LANDMARKS_MAX];
+  struct squeak_landmark landmarks[LANDMARKS_MAX];
   size_t landmark_count;
   enum heap_format heap;
 
