@@ -22,8 +22,7 @@ struct function_pair {
   const struct side_function *of[SIDES];
 };
 
-/* These make their rows in `pool`, and leave some with no samples. `matched` is indexed by match.
- */
+/* These make their rows in `pool`; some have no samples. `matched` is indexed by match. */
 struct changes changes_of_categories(struct pool *pool, const struct side sides[SIDES]);
 struct changes changes_of_functions(struct pool *pool, const struct side sides[SIDES],
                                     uint32_t match_count, bool total);

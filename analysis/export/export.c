@@ -1,4 +1,6 @@
 /* The table of formats, and one export from its query to its files. */
+#include "analysis/export/export.h"
+
 #include "analysis/export/exporting.h"
 #include "analysis/views/info.h"
 #include "analysis/views/inlined.h"

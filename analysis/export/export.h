@@ -5,11 +5,10 @@
 #include <stdbool.h>
 
 struct export_job;
-typedef void format_writer(struct export_job *export);
 
 struct export_format {
   const char *name;
-  format_writer *write;
+  void (*write)(struct export_job *export);
   const char *extension;       /* the usual one, with its dot */
   const char *other_extension; /* or NULL */
   const char *companion; /* what a second file adds to the first one's name; NULL if it has none */

@@ -1,7 +1,6 @@
 /* What the writers of the formats share. To add a format, write a format_writer, declare it at the
  * end of this header, and give it a line in FORMATS in export.c.
  *
- *
  * An export is for sharing: docs/export.md says what it may hold. A writer never reads a process's
  * name or command, or a thread's name, from the model.
  *
@@ -11,7 +10,6 @@
 #define ANALYSIS_EXPORT_EXPORTING_H
 
 #include "analysis/export/encoder.h"
-#include "analysis/export/export.h"
 #include "analysis/views/disassembly.h"
 
 struct export_job {
@@ -33,8 +31,9 @@ struct export_job {
   const bool *is_titled;     /* by thread: its name is its process's title. NULL until needed */
 };
 
-/* May be called often. `step` is a static string, and `done` of its `whole` parts are done. */
 enum { PROGRESS_WIDTH = 44 };
+
+/* May be called often. `step` is a static string, and `done` of its `whole` parts are done. */
 void export_progress(struct export_job *export, const char *step, size_t done, size_t whole);
 
 /* A view with the export's selection, but with memory of its own. Ending it frees its rows too. */
@@ -66,8 +65,7 @@ bool code_index_disassemble(const struct code_index *index, struct view *scratch
 const char *export_program(struct export_job *export, uint32_t process);
 const char *export_thread_name(struct export_job *export, uint32_t thread);
 
-/* "PROGRAM SCRIPT" for each of the few processes with the most time; NULL if there is none.
- */
+/* "PROGRAM SCRIPT" for each of the few processes with the most time; NULL if there is none. */
 const char *export_title(struct export_job *export);
 
 /* Whether a process was given a file of this name as an argument. */
@@ -103,6 +101,7 @@ void tree_note_ranges(struct export_job *export, const struct stack_tree *tree);
 
 /* ---- The formats ---- */
 
+typedef void format_writer(struct export_job *export);
 format_writer write_folded, write_pprof, write_callgrind, write_html;
 
 #endif

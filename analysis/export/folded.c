@@ -29,7 +29,7 @@ static const char *frame_name(struct view *view, uint32_t function) {
     else
       buffer_add(&name, &visible.data[i], 1);
   join_final_number(&name);
-  const char *result = pool_string(&view->pool, text_in(&name));
+  const char *result = pool_string(&view->pool, buffer_text(&name));
   view->pool.failed |= visible.failed || name.failed;
   buffer_free(&visible);
   buffer_free(&name);

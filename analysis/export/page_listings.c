@@ -5,7 +5,6 @@
 #include "analysis/views/source_text.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum {
   PART_ROWS = 10000,  /* about what a browser unpacks in a hundredth of a second */
@@ -81,7 +80,8 @@ static void write_rows(struct page *page, const vmscope_rows *rows) {
   }
 }
 
-/* The page counts the samples, under its own filters. Here they only keep a stretch unfolded. */
+/* The page counts the samples, under its own filters. Here they only keep their neighbours
+ * unfolded. */
 static void mark_sampled(const struct listings *listings, struct disassembly *listing) {
   const struct code_index *index = &listings->index;
   for (uint32_t at = index->starts[listing->code]; at < index->starts[listing->code + 1]; at++) {
@@ -123,8 +123,7 @@ static void write_code(struct listings *listings) {
   for (uint32_t node = 1; node < stacks->count; node++) {
     struct rank *rank = ranking_get(&codes, tree_frame(page->model, stacks, node)->code);
     amount_add(&rank->self, stacks->self[node]);
-    amount_add(&rank->total,
-               stacks->total[node]); /* too high under recursion, but only breaks ties */
+    amount_add(&rank->total, stacks->total[node]); /* only breaks ties */
     listings->has_frame[stacks->frames[node]] = true;
   }
   const struct rank *const *ranked = ranking_sort(&codes, BY_SELF);

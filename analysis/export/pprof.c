@@ -59,7 +59,7 @@ static void add_bytes(struct buffer *message, unsigned field, struct text bytes)
 
 /* Moves `inner` into `message`. */
 static void nest(struct buffer *message, unsigned field, struct buffer *inner) {
-  add_bytes(message, field, text_in(inner));
+  add_bytes(message, field, buffer_text(inner));
   message->failed |= inner->failed;
   buffer_reset(inner);
 }
@@ -74,7 +74,7 @@ static uint64_t index_of_text(struct pprof *pprof, struct text text) {
   struct pool *pool = &pprof->export->view->pool;
   buffer_reset(&pprof->valid);
   text_add_valid(&pprof->valid, text);
-  text = text_in(&pprof->valid);
+  text = buffer_text(&pprof->valid);
   uint64_t key = hash_bytes(0, text.data, text.size);
   struct pprof_string *known;
   for (; (known = map_get_pointer(&pprof->strings, key)); key++)
@@ -109,7 +109,7 @@ static uint64_t mapping_id(struct pprof *pprof, uint32_t library) {
   add_number(&mapping, MAPPING_ID, library + 1);
   add_number(&mapping, MAPPING_LIMIT, UINT64_MAX);
   add_number(&mapping, MAPPING_FILE, index_of(pprof, file));
-  add_number(&mapping, MAPPING_BUILD_ID, index_of_text(pprof, text_in(&build_id)));
+  add_number(&mapping, MAPPING_BUILD_ID, index_of_text(pprof, buffer_text(&build_id)));
   for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINED; field++)
     add_number(&mapping, field, true);
   mapping.failed |= build_id.failed;

@@ -30,12 +30,13 @@ static uint32_t child_of(struct stack_tree_builder *builder, uint32_t parent, ui
 static void choose_frames(struct export_job *export, const struct call_tree *calls,
                           uint32_t *callers, uint32_t *shown) {
   const struct model *model = export->model;
+  const uint32_t *nodes = calls ? calls->forest->node_of_stack : NULL;
   uint32_t *program = POOL_ARRAY(&export->view->pool, uint32_t, model->stack_ids.count);
   for (uint32_t stack = 1; program && stack < model->stack_ids.count; stack++) {
     uint32_t caller = model->callers[stack];
     bool machinery = calls && model_stack_frame(model, stack)->machinery;
     program[stack] = machinery ? program[caller] : stack;
-    bool hidden = machinery && calls->node_of_stack[stack] == calls->node_of_stack[program[stack]];
+    bool hidden = machinery && nodes[stack] == nodes[program[stack]];
     shown[stack] = hidden ? program[stack] : stack;
     callers[stack] = machinery ? shown[caller] : program[caller];
   }

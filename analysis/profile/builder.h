@@ -5,8 +5,8 @@
  * builder_close_stream, with builder_commit and builder_rotate in between; builder_finish;
  * builder_destroy. Use a builder and its streams on one thread at a time.
  *
- * builder_add mostly copies. Samples are held back for 0.4 s, since a report of code may come late,
- * so the work of resolving them, which may read symbols and DWARF, falls in builder_commit.
+ * Samples are held back for 0.4 s, since a report of code may come late. Resolving them may read
+ * symbols and DWARF. That is done by builder_commit, or by builder_add once a megabyte is held.
  *
  * A malformed record is skipped and counted, and the profile gets a note. After a failed write the
  * file stays as it was last committed, and every later call fails the same way, unless

@@ -14,8 +14,7 @@ enum claim_kind {
 };
 
 /* Claims `name` in the folder that openat(at, folder) leads to. `shown` stands for it in a message.
- * `*claim` becomes a descriptor, or -1 if the folder cannot be read or locked, which is no failure.
- */
+ * `*claim` becomes a descriptor; or -1, and no failure, if the folder cannot be read or locked. */
 vmscope_status claim_take(int at, const char *folder, const char *name, enum claim_kind kind,
                           const char *shown, int *claim);
 

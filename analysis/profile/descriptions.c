@@ -163,8 +163,7 @@ void functions_attach_sources(struct function_set *functions) {
 }
 
 static bool differs(struct text later, struct text earlier) {
-  return later.size &&
-         (later.size != earlier.size || memcmp(later.data, earlier.data, later.size) != 0);
+  return later.size && !text_equals(later, earlier);
 }
 
 bool functions_add(struct function_set *functions, uint64_t stream, const struct record *record) {

@@ -89,34 +89,28 @@ int format_create(sqlite3 *database) {
   return result;
 }
 
-/* Appends one line for each row that a pragma gives about `table`: two of its columns. */
-static int add_pragma(sqlite3 *database, const char *pragma, const char *table, int first,
-                      int second, struct buffer *shape) {
-  char text[128];
-  (void)snprintf(text, sizeof text, "PRAGMA main.%s(%s)", pragma, table);
-  sqlite3_stmt *statement;
-  int result = sqlite3_prepare_v2(database, text, -1, &statement, NULL);
-  if (result != SQLITE_OK) return result;
-  while (sqlite3_step(statement) == SQLITE_ROW) {
-    const char *name = (const char *)sqlite3_column_text(statement, first);
-    if (!name) shape->failed = true;
-    buffer_format(shape, "%s %d\n", name ? name : "", sqlite3_column_int(statement, second));
-  }
-  result = sqlite3_finalize(statement);
-  return shape->failed ? SQLITE_NOMEM : result;
-}
-
-/* The names of a table's columns and which of them are computed. A view has no metadata. */
+/* Appends the names of a table's columns, and which of them are computed. A view gives nothing. */
 static int add_shape(sqlite3 *database, const char *table, struct buffer *shape) {
   enum { COLUMN_NAME = 1, COLUMN_HIDDEN = 6 };
   int result =
       sqlite3_table_column_metadata(database, "main", table, NULL, NULL, NULL, NULL, NULL, NULL);
   if (result != SQLITE_OK) return result == SQLITE_ERROR ? SQLITE_OK : result;
-  return add_pragma(database, "table_xinfo", table, COLUMN_NAME, COLUMN_HIDDEN, shape);
+  char text[128];
+  (void)snprintf(text, sizeof text, "PRAGMA main.table_xinfo(%s)", table);
+  sqlite3_stmt *statement;
+  result = sqlite3_prepare_v2(database, text, -1, &statement, NULL);
+  if (result != SQLITE_OK) return result;
+  while (sqlite3_step(statement) == SQLITE_ROW) {
+    const char *name = (const char *)sqlite3_column_text(statement, COLUMN_NAME);
+    if (!name) shape->failed = true;
+    buffer_format(shape, "%s %d\n", name ? name : "", sqlite3_column_int(statement, COLUMN_HIDDEN));
+  }
+  result = sqlite3_finalize(statement);
+  return shape->failed ? SQLITE_NOMEM : result;
 }
 
 struct comparison {
-  sqlite3 *model, *database;
+  sqlite3 *expected, *database;
   int result;
   char wrong[64]; /* the table that differs */
 };
@@ -125,7 +119,7 @@ static int compare_table(void *context, int count, char **values, char **names) 
   (void)count, (void)names;
   struct comparison *comparison = context;
   struct buffer wanted = {0}, found = {0};
-  int result = add_shape(comparison->model, values[0], &wanted);
+  int result = add_shape(comparison->expected, values[0], &wanted);
   if (result == SQLITE_OK) result = add_shape(comparison->database, values[0], &found);
   /* A later release may add columns at the end without changing the format's version. */
   bool same =
@@ -141,13 +135,14 @@ static int compare_table(void *context, int count, char **values, char **names) 
 vmscope_status format_check_tables(sqlite3 *database, const char *name) {
   struct comparison comparison = {.database = database};
   int result = sqlite3_drop_modules(database, NULL); /* no virtual table can pose as one of ours */
-  if (result == SQLITE_OK) result = format_connect(NULL, &comparison.model);
+  if (result == SQLITE_OK) result = format_connect(NULL, &comparison.expected);
   if (result == SQLITE_OK)
-    result = sqlite3_exec(comparison.model, profile_tables_sql, NULL, NULL, NULL);
+    result = sqlite3_exec(comparison.expected, profile_tables_sql, NULL, NULL, NULL);
   if (result == SQLITE_OK)
-    result = sqlite3_exec(comparison.model, "SELECT name FROM sqlite_schema WHERE type = 'table'",
-                          compare_table, &comparison, NULL);
-  sqlite3_close(comparison.model);
+    result =
+        sqlite3_exec(comparison.expected, "SELECT name FROM sqlite_schema WHERE type = 'table'",
+                     compare_table, &comparison, NULL);
+  sqlite3_close(comparison.expected);
   if (comparison.wrong[0])
     return error_set(VMSCOPE_BAD_FILE, "%s is damaged: its table \"%s\" is missing or altered",
                      name, comparison.wrong);

@@ -87,8 +87,7 @@ static void write_version(struct generated_set *set, struct generated *code, uin
   struct code_version next;
   for (size_t size = sizeof next + bytes.size; versions->size > size; versions->size -= size) {
     memcpy(&next, versions->data + size, sizeof next);
-    if (next.time + DEAD_CODE_TIME > time)
-      break; /* a sample may still come for the one before it */
+    if (next.time + DEAD_CODE_TIME > time) break; /* a sample may yet need the one before */
     memmove(versions->data, versions->data + size, versions->size - size);
   }
   buffer_add(versions, &(struct code_version){time, address}, sizeof next);
@@ -136,6 +135,7 @@ uint32_t generated_row(struct generated_set *set, struct generated *code) {
   return code->row;
 }
 
+/* Writes the row, and the details too if the file has spare room. */
 static void write_unsampled(struct generated_set *set, struct generated *code) {
   write_row(set, code);
   if (tables_take_spare_room(set->process->tables, code->record->size)) write_details(set, code);
@@ -146,7 +146,7 @@ static void keep_first_version(struct generated_set *set, struct generated *code
   if (!code->detailed && code->versions.size == 0) begin_versions(set, code);
 }
 
-static void placement_was_ended(void *set, struct placement *placement) {
+static void on_ended(void *set, struct placement *placement) {
   const struct code_placement *placed = (const struct code_placement *)placement;
   if (placed == placed->code->placements) write_death(set, placed->code);
 }
@@ -168,9 +168,8 @@ static bool add_placement(struct generated_set *set, struct generated *code, uin
   if (earlier && earlier->placement.until > time) earlier->placement.until = time;
   set->process->additions++;
   process_note_change(set->process, time);
-  return tables_check_memory(
-      set->process->tables,
-      address_map_add(&set->by_address, &placed->placement, placement_was_ended, set));
+  return tables_check_memory(set->process->tables,
+                             address_map_add(&set->by_address, &placed->placement, on_ended, set));
 }
 
 static void want_references(struct generated_set *set, struct generated *code) {
@@ -324,7 +323,7 @@ bool generated_add_frames(struct generated_set *set, struct generated *code, uin
     frame.inlined = i + 1 < depth;
     tables_add_frame(set->process->tables, frame, frames);
   }
-  return span != NULL;
+  return stand_in && span;
 }
 
 void generated_queue_referrers(struct generated_set *set, uint64_t time) {

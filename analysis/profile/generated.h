@@ -37,13 +37,11 @@ struct text generated_name(const struct generated *code);
 enum category generated_category(const struct generated *code);
 
 /* Appends to `frames` the rows of a sample's frames at `offset`. `stand_in` says that the sample's
- * next frame is a FRAME_STAND_IN. Returns whether a span gave the guest stack, which replaces it.
- */
+ * next frame is a FRAME_STAND_IN. Returns whether to skip it, as a span gave the guest stack. */
 bool generated_add_frames(struct generated_set *set, struct generated *code, uint64_t offset,
                           uint64_t time, bool machinery, bool stand_in, struct buffer *frames);
 
-/* Queues as referrers the sampled code that lacks references, unless it was patched after `time`.
- */
+/* Queues the sampled code that lacks references, unless it was patched after `time`. */
 void generated_queue_referrers(struct generated_set *set, uint64_t time);
 
 /* Returns how many pieces are left. */

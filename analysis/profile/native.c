@@ -70,7 +70,7 @@ static uint32_t source_row(struct native_writer *code, const char *path) {
   if (known) return (uint32_t)(known - 1);
   struct buffer content = {0};
   uint32_t row = binary_read_source(code->library->binary, path, &content)
-                     ? tables_source(code->tables, (struct text){content.data, content.size})
+                     ? tables_source(code->tables, buffer_text(&content))
                      : 0;
   tables_check_memory(code->tables, !content.failed && map_put(&code->set->sources, key, row + 1));
   buffer_free(&content);
@@ -153,8 +153,7 @@ static void write_span(void *context, uint64_t address, const struct native_plac
     format_add_number(&span, frame.line);
     format_add_number(&span, frame.last_line);
   }
-  if (span.size != code->last.size ||
-      (span.size && memcmp(span.data, code->last.data, span.size) != 0))
+  if (!text_equals(buffer_text(&span), buffer_text(&code->last)))
     TABLES_RUN(code->tables, PUT_SPAN, sql_integer(code->row),
                sql_integer(address - code->piece.start), sql_blob(span.data, span.size), SQL_NULL,
                SQL_NULL);
@@ -215,7 +214,7 @@ enum category native_add_frames(struct native_set *set, struct recorded_process 
   uint64_t key = hash_bytes(0, identity, sizeof identity), known = map_get(&set->sites, key);
   if (known) {
     const struct sampled_site *site = (const struct sampled_site *)(sites->data + known - 1);
-    buffer_add(frames, site + 1, site->count * sizeof(uint32_t));
+    tables_append(tables, frames, site + 1, site->count * sizeof(uint32_t));
     return site->category;
   }
   size_t first = frames->size, index = sites->size;

@@ -117,8 +117,7 @@ static void remove_draft(struct output *output) {
 }
 
 /* A lease is granted only on a file that nobody else has open, so asking for one finds even readers
- * that take no lock, such as cp. If it is broken at once, the signal is SIGURG, which is harmless.
- */
+ * that take no lock, such as cp. If it is broken at once, we get only a harmless SIGURG. */
 static bool is_open_only_here(int descriptor) {
   return fcntl(descriptor, F_SETSIG, SIGURG) == 0 && fcntl(descriptor, F_SETLEASE, F_WRLCK) == 0 &&
          fcntl(descriptor, F_SETLEASE, F_UNLCK) == 0;

@@ -54,7 +54,7 @@ static void name_native(struct process_code *all, struct named_address *referenc
     name_code(reference, text_of(binary_name(binary)), location.offset);
   if (piece.import) reference->target = imported_row(all, piece.import, time);
   if (reference->target) return;
-  piece = binary_piece(binary, location.offset); /* that search overwrote its name */
+  piece = binary_piece(binary, location.offset); /* imported_row may have overwritten its name */
   reference->target = native_target_row(all->native, all->process, location.mapping, &piece, time);
 }
 
@@ -72,8 +72,7 @@ static void write_reference(struct process_code *all, const struct referrer *cod
   }
   if (tables_check_memory(all->process->tables, !reference.name.failed) && reference.name.size)
     TABLES_RUN(all->process->tables, PUT_REFERENCE, sql_integer(code->row), sql_integer(address),
-               sql_text((struct text){reference.name.data, reference.name.size}),
-               sql_known(reference.target));
+               sql_text(buffer_text(&reference.name)), sql_known(reference.target));
   buffer_free(&reference.name);
 }
 

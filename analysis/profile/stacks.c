@@ -61,18 +61,15 @@ static enum category expand(struct process_code *all, const struct frame *frames
     enum category category = CATEGORY_UNKNOWN;
     if (at.code) {
       category = generated_category(at.code);
-      if (generated_add_frames(&all->generated, at.code, at.offset, time, machinery, stand_in,
-                               rows) &&
-          stand_in)
-        i++;
+      i += generated_add_frames(&all->generated, at.code, at.offset, time, machinery, stand_in,
+                                rows);
     } else if (at.mapping) {
       category = native_add_frames(all->native, all->process, at.mapping, at.offset, time,
                                    machinery, leaf, rows);
       references_write(all);
     } else {
-      tables_add_frame(tables,
-                       (struct frame_row){.offset = at.offset, .machinery = machinery || stand_in},
-                       rows);
+      struct frame_row unknown = {.offset = at.offset, .machinery = machinery || stand_in};
+      tables_add_frame(tables, unknown, rows);
     }
     if (leaf) first = category;
   }

@@ -10,50 +10,10 @@
 enum { SPARE_ROOM_SIZE = 4 << 20 };
 
 static const char *const statement_texts[STATEMENT_COUNT] = {
-    [PUT_PROPERTY] = "REPLACE INTO property (process, key, value) VALUES (?, ?, ?)",
-    [DELETE_PROPERTY] = "DELETE FROM property WHERE process = ? AND key = ?",
-    [PUT_NOTE] = "REPLACE INTO note (process, key, text) VALUES (?, ?, ?)",
-    [DELETE_NOTE] = "DELETE FROM note WHERE process = ? AND key = ?",
-    [PUT_PROCESS] = "REPLACE INTO process (id, pid, parent_pid, name, command, started,"
-                    " started_real) VALUES (?, ?, ?, ?, ?, ?, ?)",
-    [PUT_TOTALS] = "UPDATE process SET (ended, rate, mode, triggers, taken, stored, lost,"
-                   " lost_records, discarded, elapsed, cpu, seen, cost)"
-                   " = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?",
-    [PUT_THREAD] = "REPLACE INTO thread (id, process, tid, name) VALUES (?, ?, ?, ?)",
-    [PUT_LIBRARY] = "REPLACE INTO library (id, name, path, build_id, problem)"
-                    " VALUES (?, ?, ?, ?, ?)",
-    [PUT_MAPPING] = "REPLACE INTO mapping (rowid, process, library, address, size, bias, loaded,"
-                    " unloaded) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-    [PUT_SOURCE] = "INSERT INTO source (id, content) VALUES (?, ?)",
-    [PUT_FUNCTION] = "REPLACE INTO function (id, name, file, line, last_line, source, library)"
-                     " VALUES (?, ?, ?, ?, ?, ?, ?)",
-    [PUT_CODE] = "INSERT INTO code (id, name, category, library, process, address, size, parent,"
-                 " function, line, born, died, allocates)"
-                 " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-    [PUT_CODE_DEATH] = "UPDATE code SET died = ? WHERE id = ?",
-    [PUT_CODE_PARENT] = "UPDATE code SET parent = ? WHERE id = ?",
-    [PUT_CODE_FUNCTION] = "UPDATE code SET function = ?, line = ? WHERE id = ?",
-    [PUT_CODE_VERSION] = "INSERT INTO code_version (code, time, address, bytes)"
-                         " VALUES (?, ?, ?, ?)",
-    [PUT_REFERENCE] = "REPLACE INTO reference (code, address, name, target) VALUES (?, ?, ?, ?)",
-    [PUT_REGION] = "REPLACE INTO region (code, offset, kind, name) VALUES (?, ?, ?, ?)",
-    [PUT_SPAN] = "REPLACE INTO span (code, offset, positions, steps, ir) VALUES (?, ?, ?, ?, ?)",
-    [PUT_EVENT] = "INSERT INTO event (process, time, kind, begins_function, begins_line, function,"
-                  " line, reason) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-    [PUT_LABEL] = "REPLACE INTO label (labels, key, value) VALUES (?, ?, ?)",
-    [PUT_FRAME] = "INSERT INTO frame (id, code, offset, function, line, last_line, inlined,"
-                  " machinery, cut) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-    [PUT_STACK] = "INSERT INTO stack (id, caller, frame) VALUES (?, ?, ?)",
-    [PUT_TALLY] = "REPLACE INTO tally (id, stack, thread, labels, category, samples, weight)"
-                  " VALUES (?, ?, ?, ?, ?, ?, ?)",
-    [DELETE_TALLY] = "DELETE FROM tally WHERE id = ?",
-    [PUT_BATCH] = "REPLACE INTO batch (id, process, first_time, last_time, count, samples)"
-                  " VALUES (?, ?, ?, ?, ?, ?)",
-    [DELETE_BATCH] = "DELETE FROM batch WHERE id = ?",
-    [NEXT_EARLY_BATCH] = "SELECT id, first_time, samples FROM batch"
-                         " WHERE id > ? AND process = ? AND first_time < ? ORDER BY id LIMIT 1",
-    [BEGIN_TRANSACTION] = "BEGIN",
-    [COMMIT_TRANSACTION] = "COMMIT"};
+#define STATEMENT(name, sql) [name] = (sql),
+#include "analysis/profile/statements.def"
+#undef STATEMENT
+};
 
 struct tally_row {
   uint32_t stack, thread, labels;
@@ -176,7 +136,7 @@ bool tables_take_spare_room(struct tables *tables, size_t size) {
   return true;
 }
 
-static int bind(sqlite3_stmt *statement, int index, const struct value *value) {
+static int bind(sqlite3_stmt *statement, int index, const struct sql_value *value) {
   struct text bytes = value->bytes;
   switch (value->type) {
   case SQLITE_INTEGER: return sqlite3_bind_int64(statement, index, (int64_t)value->integer);
@@ -190,7 +150,7 @@ static int bind(sqlite3_stmt *statement, int index, const struct value *value) {
 }
 
 static sqlite3_stmt *execute(struct tables *tables, enum statement which,
-                             const struct value *values, size_t count) {
+                             const struct sql_value *values, size_t count) {
   sqlite3_stmt **statement = &tables->statements[which];
   if (tables->status != VMSCOPE_OK) return NULL;
   sqlite3_reset(tables->unfinished);
@@ -208,7 +168,7 @@ static sqlite3_stmt *execute(struct tables *tables, enum statement which,
 }
 
 sqlite3_stmt *tables_run(struct tables *tables, enum statement statement,
-                         const struct value *values, size_t count) {
+                         const struct sql_value *values, size_t count) {
   if (tables->status != VMSCOPE_OK) return NULL;
   if (sqlite3_get_autocommit(tables->database)) execute(tables, BEGIN_TRANSACTION, NULL, 0);
   return execute(tables, statement, values, count);

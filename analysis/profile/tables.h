@@ -9,45 +9,16 @@
 #define ANALYSIS_PROFILE_TABLES_H
 
 #include "analysis/profile/containers.h"
-#include "protocol/base/cursor.h"
 #include "protocol/vmscope.h"
 
 #include <sqlite3.h>
 
 struct tables;
 
-/* tables.c has their text, which gives the order of their values. */
 enum statement {
-  PUT_PROPERTY,
-  DELETE_PROPERTY,
-  PUT_NOTE,
-  DELETE_NOTE,
-  PUT_PROCESS,
-  PUT_TOTALS,
-  PUT_THREAD,
-  PUT_LIBRARY,
-  PUT_MAPPING,
-  PUT_SOURCE,
-  PUT_FUNCTION,
-  PUT_CODE,
-  PUT_CODE_DEATH,
-  PUT_CODE_PARENT,
-  PUT_CODE_FUNCTION,
-  PUT_CODE_VERSION,
-  PUT_REFERENCE,
-  PUT_REGION,
-  PUT_SPAN,
-  PUT_EVENT,
-  PUT_LABEL,
-  PUT_FRAME,
-  PUT_STACK,
-  PUT_TALLY,
-  DELETE_TALLY,
-  PUT_BATCH,
-  DELETE_BATCH,
-  NEXT_EARLY_BATCH,
-  BEGIN_TRANSACTION,
-  COMMIT_TRANSACTION,
+#define STATEMENT(name, sql) name,
+#include "analysis/profile/statements.def"
+#undef STATEMENT
   STATEMENT_COUNT
 };
 
@@ -67,36 +38,36 @@ enum row_kind {
   ROW_KIND_COUNT
 };
 
-struct value {
+struct sql_value {
   int type; /* SQLITE_NULL, SQLITE_INTEGER, SQLITE_TEXT or SQLITE_BLOB */
   uint64_t integer;
   struct text bytes;
 };
 
-#define SQL_NULL ((struct value){.type = SQLITE_NULL})
+#define SQL_NULL ((struct sql_value){.type = SQLITE_NULL})
 
-static inline struct value sql_integer(uint64_t integer) {
-  return (struct value){.type = SQLITE_INTEGER, .integer = integer};
+static inline struct sql_value sql_integer(uint64_t integer) {
+  return (struct sql_value){.type = SQLITE_INTEGER, .integer = integer};
 }
 
-static inline struct value sql_text(struct text text) {
-  return (struct value){.type = SQLITE_TEXT, .bytes = text};
+static inline struct sql_value sql_text(struct text text) {
+  return (struct sql_value){.type = SQLITE_TEXT, .bytes = text};
 }
 
-static inline struct value sql_blob(const void *bytes, size_t size) {
-  return (struct value){.type = SQLITE_BLOB, .bytes = {size ? bytes : "", size}};
+static inline struct sql_value sql_blob(const void *bytes, size_t size) {
+  return (struct sql_value){.type = SQLITE_BLOB, .bytes = {size ? bytes : "", size}};
 }
 
 /* For columns in which 0, an empty text or an end that has not come yet is NULL. */
-static inline struct value sql_known(uint64_t integer) {
+static inline struct sql_value sql_known(uint64_t integer) {
   return integer ? sql_integer(integer) : SQL_NULL;
 }
 
-static inline struct value sql_known_text(struct text text) {
+static inline struct sql_value sql_known_text(struct text text) {
   return text.size ? sql_text(text) : SQL_NULL;
 }
 
-static inline struct value sql_end(uint64_t time) {
+static inline struct sql_value sql_end(uint64_t time) {
   return time == UINT64_MAX ? SQL_NULL : sql_integer(time);
 }
 
@@ -115,7 +86,7 @@ vmscope_status tables_create(const char *path, bool overwrite, struct tables **r
 struct tables *tables_create_failed(vmscope_status status);
 void tables_destroy(struct tables *tables);
 
-/* Ends the file of `tables`, which then write that of `next`. Frees `next`. */
+/* Closes the file of `tables` and gives them that of `next`, which is freed. */
 void tables_replace(struct tables *tables, struct tables *next);
 
 bool tables_are_in_memory(const struct tables *tables);
@@ -155,10 +126,10 @@ void *tables_new_entry(struct tables *tables, struct map *map, uint64_t key, siz
 
 /* Returns the statement if it gave a row, which is valid until the next statement is run. */
 sqlite3_stmt *tables_run(struct tables *tables, enum statement statement,
-                         const struct value *values, size_t count);
+                         const struct sql_value *values, size_t count);
 #define TABLES_RUN(tables, statement, ...)                                                         \
-  tables_run(tables, statement, (const struct value[]){__VA_ARGS__},                               \
-             sizeof((const struct value[]){__VA_ARGS__}) / sizeof(struct value))
+  tables_run(tables, statement, (const struct sql_value[]){__VA_ARGS__},                           \
+             sizeof((const struct sql_value[]){__VA_ARGS__}) / sizeof(struct sql_value))
 
 /* Numbers for rows that the caller writes. tables_find_row gives 0 for a key that has none yet;
  * tables_row then gives it a new one, and sets `fresh`. */

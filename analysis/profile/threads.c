@@ -103,8 +103,7 @@ static struct named_thread *thread_at(struct thread_set *threads, uint32_t tid, 
 static void add_name(struct thread_set *threads, struct named_thread *thread, uint64_t time,
                      struct text text) {
   const struct dated_name *known = name_at(thread, time);
-  if (known && strlen(known->text) == text.size && memcmp(known->text, text.data, text.size) == 0)
-    return;
+  if (known && text_equals(text_of(known->text), text)) return;
   size_t count, place = count_names_until(thread, time);
   char *copy = strndup(text.data, text.size);
   if (!tables_check_memory(threads->process->tables,

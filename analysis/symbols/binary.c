@@ -9,10 +9,10 @@
 #include "analysis/symbols/locate.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
+#include "protocol/base/source_file.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum {
   MAX_HOST_SYMBOLS = 1 << 16,
@@ -108,7 +108,7 @@ const char *binary_name(const struct binary *binary) {
 }
 
 struct text binary_build_id(const struct binary *binary) {
-  return (struct text){binary->build_id.data, binary->build_id.size};
+  return buffer_text(&binary->build_id);
 }
 
 const char *binary_problem(const struct binary *binary) { return binary->problem; }
@@ -357,14 +357,7 @@ static bool is_newer(struct timespec first, struct timespec second) {
 
 bool binary_read_source(const struct binary *binary, const char *path, struct buffer *content) {
   struct stat status;
-  int descriptor = binary->file && path[0] == '/' ? regular_file_open(path, &status) : -1;
-  if (descriptor < 0) return false;
-  size_t size = (size_t)status.st_size;
-  bool whole = size > 0 && size <= MAX_SOURCE_SIZE &&
-               !is_newer(status.st_mtim, binary->file->status.st_mtim) &&
-               buffer_reserve(content, size) &&
-               read(descriptor, content->data + content->size, size) == (ssize_t)size;
-  close(descriptor);
-  if (whole) content->size += size;
-  return whole;
+  return binary->file && path[0] == '/' &&
+         source_file_read(path, MAX_SOURCE_SIZE, content, &status) &&
+         !is_newer(status.st_mtim, binary->file->status.st_mtim);
 }

@@ -66,11 +66,10 @@ bool binary_exports(struct binary *binary, const char *name, uint64_t *address);
 /* Appends a piece's bytes, if they can be read. */
 bool binary_read(struct binary *binary, const struct native_piece *piece, struct buffer *bytes);
 
-/* Its DWARF, or NULL. Unless `at_any_cost` is set, DWARF that takes long to open is left unopened.
- */
+/* Its DWARF, or NULL. DWARF that takes long to open is opened only `at_any_cost`. */
 struct lines *binary_lines(struct binary *binary, bool at_any_cost);
 
-/* Appends the source file at `path`, unless it is newer than the binary or too large. */
+/* Reads the source file at `path`, unless it is newer than the binary or too large. */
 bool binary_read_source(const struct binary *binary, const char *path, struct buffer *content);
 
 #endif

@@ -118,8 +118,7 @@ bool elf_file_checksum(const struct elf_file *file, uint64_t *checksum) {
 bool elf_file_matches(const struct elf_file *file, struct text build_id, uint64_t checksum) {
   uint64_t own_checksum;
   if (build_id.size == 0) return elf_file_checksum(file, &own_checksum) && own_checksum == checksum;
-  struct text own = elf_file_build_id(file);
-  return own.size == build_id.size && memcmp(own.data, build_id.data, own.size) == 0;
+  return text_equals(elf_file_build_id(file), build_id);
 }
 
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header) {

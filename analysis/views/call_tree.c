@@ -43,14 +43,10 @@ const struct call_tree *call_tree_of(struct model *model) {
   map_free(&tree.children);
   pool_free(&scratch);
   if (!model_ok(model)) return NULL;
-  *result = (struct call_tree){forest_create(model, tree.parents, tree.count, shown),
-                               tree.functions, shown};
+  *result =
+      (struct call_tree){forest_create(model, tree.parents, tree.count, shown), tree.functions};
   if (result->forest) model->call_tree = result;
   return model->call_tree;
-}
-
-static uint32_t function_of_tally(const struct ranking *ranking, uint32_t tally) {
-  return call_tree_function(ranking->model, tally);
 }
 
 static uint32_t function_of_node(const struct ranking *ranking, uint32_t node) {
@@ -61,7 +57,6 @@ bool rank_functions(struct view *view, struct ranking *ranking) {
   const struct call_tree *tree = call_tree_of(view->model);
   if (!tree) return false;
   *ranking = (struct ranking){.key_count = view->model->function_count,
-                              .self_key = function_of_tally,
                               .forest = tree->forest,
                               .node_key = function_of_node};
   return ranking_count(view, ranking);

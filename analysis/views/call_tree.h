@@ -9,15 +9,14 @@
 
 struct call_tree {
   const struct forest *forest;
-  const uint32_t *functions;     /* by node */
-  const uint32_t *node_of_stack; /* where a sample with that stack belongs */
+  const uint32_t *functions; /* by node */
 };
 
 /* The model's call tree, or NULL. */
 const struct call_tree *call_tree_of(struct model *model);
 
 static inline uint32_t call_tree_node(const struct model *model, uint32_t tally) {
-  return model->call_tree->node_of_stack[model->tallies[tally].stack];
+  return model->call_tree->forest->node_of_stack[model->tallies[tally].stack];
 }
 
 /* The function whose self time a tally is. */

@@ -144,15 +144,10 @@ static uint32_t subject_of_stack(const struct ranking *ranking, uint32_t stack) 
   return model_stack_frame(ranking->model, stack)->code == ranking->subject ? 0 : NO_KEY;
 }
 
-static uint32_t subject_of_tally(const struct ranking *ranking, uint32_t tally) {
-  return code_of_tally(ranking, tally) == ranking->subject ? 0 : NO_KEY;
-}
-
 void show_match(struct view *view) {
   const char *text = query_get(&view->query, "text");
   uint32_t code = lookup_code_named(view, text && *text ? text : NULL);
   struct ranking ranking = {.key_count = 1,
-                            .self_key = subject_of_tally,
                             .forest = forest_of_stacks(view->model),
                             .node_key = subject_of_stack,
                             .subject = code};

@@ -19,8 +19,7 @@ static void read_bytes(struct view *view, struct disassembly *result) {
   while (reading_next(&versions)) {
     struct text bytes = field_bytes(versions.fields[2]);
     if (bytes.size > RECORD_MAX_SIZE) bytes.size = RECORD_MAX_SIZE;
-    bool patched = found && (bytes.size != latest.size ||
-                             memcmp(bytes.data, buffer_string(&latest), latest.size) != 0);
+    bool patched = found && !text_equals(bytes, buffer_text(&latest));
     if (found && field_number(versions.fields[0]) >= view->selection.to) {
       result->patched_later |= patched;
       continue;
@@ -84,9 +83,7 @@ static uint8_t *find_anchors(struct view *view, const struct disassembly *result
 
 /* Data among the instructions would throw the decoder out of step, so no instruction may run over
  * a sampled offset. A span's start is weaker evidence, since a JIT may have shortened the code
- * after noting it: it counts only where data could lie, after an instruction that does not fall
- * through.
- */
+ * after noting it. It counts only where data could lie: after a jump, a return or a trap. */
 static struct instruction decode_at(const struct disassembly *result, const uint8_t *anchors,
                                     uint32_t offset, bool maybe_data) {
   uint64_t address = result->address + offset;
@@ -168,13 +165,8 @@ static uint32_t instruction_of_stack(const struct ranking *ranking, uint32_t sta
   return disassembly_find(ranking->context, frame->offset);
 }
 
-static uint32_t instruction_of_tally(const struct ranking *ranking, uint32_t tally) {
-  return instruction_of_stack(ranking, ranking->model->tallies[tally].stack);
-}
-
 static bool count_samples(struct view *view, struct disassembly *result) {
   struct ranking ranking = {.key_count = result->count + 1,
-                            .self_key = instruction_of_tally,
                             .forest = forest_of_stacks(view->model),
                             .node_key = instruction_of_stack,
                             .subject = result->code,

@@ -2,11 +2,6 @@
 
 #include <stdlib.h>
 
-static uint32_t node_of(const struct model *model, const uint32_t *node_of_stack, uint32_t tally) {
-  uint32_t stack = model->tallies[tally].stack;
-  return node_of_stack ? node_of_stack[stack] : stack;
-}
-
 const struct forest *forest_create(struct model *model, const uint32_t *parents, uint32_t count,
                                    const uint32_t *node_of_stack) {
   uint32_t tally_count = model->tally_ids.count;
@@ -18,10 +13,9 @@ const struct forest *forest_create(struct model *model, const uint32_t *parents,
     free(next);
     return NULL;
   }
-  /* A counting sort. `next` first holds each subtree's number of tallies, then its next free stop.
-   */
-  for (uint32_t tally = 1; tally < tally_count; tally++)
-    next[node_of(model, node_of_stack, tally)]++;
+  *forest = (struct forest){parents, count, node_of_stack, tour, tally_count - 1};
+  /* A counting sort. `next` holds each subtree's number of tallies, then its next free stop. */
+  for (uint32_t tally = 1; tally < tally_count; tally++) next[forest_node(forest, model, tally)]++;
   for (uint32_t node = count - 1; node > 0; node--) next[parents[node]] += next[node];
   next[0] = 0;
   for (uint32_t node = 1; node < count; node++) {
@@ -30,11 +24,10 @@ const struct forest *forest_create(struct model *model, const uint32_t *parents,
     next[parents[node]] += size;
   }
   for (uint32_t tally = 1; tally < tally_count; tally++) {
-    uint32_t node = node_of(model, node_of_stack, tally);
+    uint32_t node = forest_node(forest, model, tally);
     tour[next[node]++] = (struct forest_stop){tally, node};
   }
   free(next);
-  *forest = (struct forest){parents, count, tour, tally_count - 1};
   return forest;
 }
 

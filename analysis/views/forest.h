@@ -12,7 +12,8 @@ struct forest_stop {
 struct forest {
   const uint32_t *parents; /* each smaller than its child; node 0 is above the roots */
   uint32_t node_count;
-  struct forest_stop *tour; /* every tally, with those of any subtree together; then zeros */
+  const uint32_t *node_of_stack; /* NULL if the nodes are the stacks */
+  struct forest_stop *tour;      /* every tally, with those of any subtree together; then zeros */
   uint32_t stop_count;
 };
 
@@ -20,6 +21,12 @@ struct forest {
  * is the model's, or NULL. */
 const struct forest *forest_create(struct model *model, const uint32_t *parents, uint32_t count,
                                    const uint32_t *node_of_stack);
+
+static inline uint32_t forest_node(const struct forest *forest, const struct model *model,
+                                   uint32_t tally) {
+  uint32_t stack = model->tallies[tally].stack;
+  return forest->node_of_stack ? forest->node_of_stack[stack] : stack;
+}
 
 /* The forest of the stacks as they were recorded, or NULL. */
 const struct forest *forest_of_stacks(struct model *model);

@@ -62,10 +62,8 @@ void show_functions(struct view *view) {
     uint32_t function = (*rank)->key;
     const struct model_function *known = &model->functions[function];
     rank_add_shares(view, *rank);
-    if (uncertain[function])
-      rows_add_double(view->rows, view_percent(view, (*rank)->total.weight + uncertain[function]));
-    else
-      rows_add_nothing(view->rows);
+    view_add_if(view, uncertain[function],
+                view_percent(view, (*rank)->total.weight + uncertain[function]));
     rank_add_name(view, *rank, known->name, known->file, known->line);
     function_add_cells(view, *rank, function, NULL);
   }
@@ -89,21 +87,14 @@ static uint32_t callee_of_subject(const struct ranking *ranking, uint32_t node) 
   return parent && tree->functions[parent] == ranking->subject ? tree->functions[node] : NO_KEY;
 }
 
-static uint32_t innermost_call(const struct ranking *ranking, uint32_t tally) {
-  return ranking->node_key(ranking, call_tree_node(ranking->model, tally));
-}
-
 static void show_calls(struct view *view, const char *title, ranking_key *other_end,
                        const char *opens) {
   static const struct column columns[] = {RANK_COLUMNS("percent", "text"), FUNCTION_COLUMNS};
   uint32_t function = lookup_function(view);
   struct ranking all;
   if (!function || !rank_functions(view, &all)) return;
-  struct ranking ranking = {.key_count = all.key_count,
-                            .self_key = innermost_call,
-                            .forest = all.forest,
-                            .node_key = other_end,
-                            .subject = function};
+  struct ranking ranking = {
+      .key_count = all.key_count, .forest = all.forest, .node_key = other_end, .subject = function};
   if (!ranking_count(view, &ranking)) return;
   const struct rank *own = ranking_find(&all, function);
   VIEW_BEGIN(view, columns,

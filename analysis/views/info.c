@@ -272,13 +272,6 @@ static void add_sampled_threads(struct view *view) {
   map_free(&sampled);
 }
 
-static void add_percent_if_known(struct view *view, uint64_t part, uint64_t whole) {
-  if (whole)
-    rows_add_double(view->rows, percent_of(part, whole));
-  else
-    rows_add_nothing(view->rows);
-}
-
 static void add_whole_stacks(struct view *view) {
   const struct model *model = view->model;
   bool *cut = POOL_ARRAY(&view->pool, bool, model->stack_ids.count);
@@ -287,7 +280,8 @@ static void add_whole_stacks(struct view *view) {
     cut[i] = cut[model->callers[i]] || model_stack_frame(model, i)->function == model->cut;
   for (uint32_t i = 1; cut && i < model->tally_ids.count; i++)
     if (!cut[model->tallies[i].stack]) whole += view->selection.amounts[i].samples;
-  add_percent_if_known(view, whole, view->selection.whole.samples);
+  uint64_t all = view->selection.whole.samples;
+  view_add_if(view, all, percent_of(whole, all));
 }
 
 /* Samples per second of CPU time, or in wall mode per second of a thread's life. */
@@ -333,7 +327,7 @@ void show_info(struct view *view) {
   rows_add_double(rows, seconds(totals->cpu));
   rows_add_double(rows, seconds(summary.unseen));
   rows_add_double(rows, seconds(cost));
-  add_percent_if_known(view, cost, run_time(totals));
+  view_add_if(view, run_time(totals), percent_of(cost, run_time(totals)));
   add_whole_stacks(view);
   const char *exact_lines = property(&properties, "exact_lines");
   rows_add_integer(rows, exact_lines && strchr(exact_lines, '1'));

@@ -8,8 +8,7 @@
 #include "analysis/views/view.h"
 
 /* For each function, the weight of the selected samples that may be its own but are not known to
- * be. In the view's pool, or NULL. `most`, unless NULL, receives the function with the most, or 0.
- */
+ * be. In the view's pool, or NULL. `most`, unless NULL, gets the function with the most, or 0. */
 const uint64_t *inlined_uncertain_weights(struct view *view, uint32_t *most);
 
 /* A format for the share and the name of that function. */

@@ -55,8 +55,7 @@ static uint32_t search_end(struct name_search *search) {
   return 0;
 }
 
-/* Whether the parameter holds a name. Else `index` receives what its id selects, or 0 on failure.
- */
+/* Whether the parameter holds a name. If not, `index` is what its id selects, or 0. */
 static bool is_name(struct view *view, const char *parameter, const struct ids *ids,
                     uint32_t *index) {
   const char *wanted = query_get(&view->query, parameter);

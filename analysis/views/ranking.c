@@ -23,8 +23,7 @@ static void charge(struct ranking *ranking, uint32_t key, uint32_t category, str
   if (!rank->open) amount_add(&rank->total, amount);
 }
 
-/* A node's mark is its key plus one, which makes NO_KEY 0. A tally's has its category below that.
- */
+/* A node's mark is its key plus one, so 0 for NO_KEY. A tally's also has its category. */
 enum { CATEGORY_BITS = 4 };
 _Static_assert(CATEGORY_COUNT <= 1 << CATEGORY_BITS && MODEL_MAX_ROWS < 1 << (32 - CATEGORY_BITS),
                "a key and a category fit in a mark");
@@ -53,8 +52,11 @@ static inline void visit(void *context, uint32_t mark, struct amount amount) {
 
 static uint32_t mark_tally(const struct ranking *ranking, uint32_t tally) {
   if (!ranking->view->selection.amounts[tally].samples) return 0;
-  return (ranking->self_key(ranking, tally) + 1) << CATEGORY_BITS |
-         ranking->model->tallies[tally].category;
+  uint32_t key =
+      ranking->self_key
+          ? ranking->self_key(ranking, tally)
+          : ranking->node_key(ranking, forest_node(ranking->forest, ranking->model, tally));
+  return (key + 1) << CATEGORY_BITS | ranking->model->tallies[tally].category;
 }
 
 static void count_over_forest(struct ranking *ranking) {

@@ -26,7 +26,7 @@ typedef uint32_t ranking_key(const struct ranking *ranking, uint32_t tally_or_no
 struct ranking {
   /* Given by the caller. A key is below `key_count`, or NO_KEY. */
   uint32_t key_count;
-  ranking_key *self_key; /* of a tally */
+  ranking_key *self_key; /* of a tally; by default that of its node */
   const struct forest *forest;
   ranking_key *node_key; /* of a node of `forest`; without the two, `total` is `self` */
   uint32_t subject;      /* for the key functions */
@@ -40,7 +40,7 @@ struct ranking {
   struct rank passed;    /* the total of the tallies counted so far */
 };
 
-/* Counts the selection; without `self_key`, only makes an empty ranking. */
+/* Counts the selection; without key functions, only makes an empty ranking. */
 bool ranking_count(struct view *view, struct ranking *ranking);
 
 /* The rank of a key, which is added if need be. */

@@ -18,16 +18,18 @@ struct tree_rows {
   uint32_t at, depth;                   /* the node reached; the roots have depth 0 */
 };
 
-/* Links the nodes whose total is at least `least`. */
+static uint64_t weight_of(const struct view *view, double percent) {
+  return (uint64_t)((double)view->selection.whole.weight * percent / 100);
+}
+
+/* Links the nodes whose total is at least `min` percent. */
 static bool tree_rows_begin(struct tree_rows *walk, const struct ranking *ranking,
-                            const uint32_t *parents, uint64_t least) {
+                            const uint32_t *parents, double min) {
   struct view *view = ranking->view;
-  *walk = (struct tree_rows){ranking,
-                             parents,
-                             POOL_ARRAY(&view->pool, uint32_t, ranking->key_count),
-                             POOL_ARRAY(&view->pool, uint32_t, ranking->key_count),
-                             0,
-                             UINT32_MAX};
+  uint64_t least = weight_of(view, min);
+  *walk = (struct tree_rows){ranking, parents, .depth = UINT32_MAX};
+  walk->first_child = POOL_ARRAY(&view->pool, uint32_t, ranking->key_count);
+  walk->next_sibling = POOL_ARRAY(&view->pool, uint32_t, ranking->key_count);
   const struct rank *const *ranks = ranking_sort(ranking, BY_TOTAL);
   if (!view_ok(view)) return false;
   for (uint32_t i = ranking->count; i-- > 0;) {
@@ -54,13 +56,6 @@ static const struct rank *tree_rows_next(struct tree_rows *walk) {
 }
 
 /* ---- Calls ---- */
-
-static bool read_least(struct view *view, double *percent, uint64_t *least) {
-  *percent = DEFAULT_MIN_PERCENT;
-  if (!view_number(view, "min", 0, 100, percent)) return false;
-  *least = (uint64_t)((double)view->selection.whole.weight * *percent / 100);
-  return true;
-}
 
 static void add_call_rows(struct tree_rows *walk, const uint32_t *functions, double min) {
   struct view *view = walk->ranking->view;
@@ -98,29 +93,22 @@ static uint32_t folded_node(const struct ranking *ranking, uint32_t node) {
   return ((const uint32_t *)ranking->context)[node];
 }
 
-static uint32_t folded_node_of_tally(const struct ranking *ranking, uint32_t tally) {
-  return folded_node(ranking, node_of_tally(ranking, tally));
-}
-
 void show_tree(struct view *view) {
   static const struct column columns[] = {
       RANK_COLUMNS("percent", "hidden"), FUNCTION_COLUMNS, {"depth", "hidden"}};
-  double min;
-  uint64_t least;
-  const struct call_tree *tree = read_least(view, &min, &least) ? call_tree_of(view->model) : NULL;
+  double min = DEFAULT_MIN_PERCENT;
+  const struct call_tree *tree =
+      view_number(view, "min", 0, 100, &min) ? call_tree_of(view->model) : NULL;
   if (!tree) return;
   uint32_t count = tree->forest->node_count;
   const uint32_t *folded = fold_recursion(view, tree);
   uint32_t *parents = POOL_ARRAY(&view->pool, uint32_t, count);
-  struct ranking ranking = {.key_count = count,
-                            .self_key = folded_node_of_tally,
-                            .forest = tree->forest,
-                            .node_key = folded_node,
-                            .context = folded};
+  struct ranking ranking = {
+      .key_count = count, .forest = tree->forest, .node_key = folded_node, .context = folded};
   if (!ranking_count(view, &ranking)) return;
   for (uint32_t node = 1; node < count; node++) parents[node] = folded[tree->forest->parents[node]];
   struct tree_rows walk;
-  if (!tree_rows_begin(&walk, &ranking, parents, least)) return;
+  if (!tree_rows_begin(&walk, &ranking, parents, min)) return;
   VIEW_BEGIN(view, columns, "Call tree");
   add_call_rows(&walk, tree->functions, min);
 }
@@ -184,9 +172,9 @@ static void invert(struct inversion *inversion, struct climber *climbers, uint32
 void show_inverted_tree(struct view *view) {
   static const struct column columns[] = {
       RANK_COLUMNS("hidden", "hidden"), FUNCTION_COLUMNS, {"depth", "hidden"}};
-  double min;
-  uint64_t least;
-  const struct call_tree *tree = read_least(view, &min, &least) ? call_tree_of(view->model) : NULL;
+  double min = DEFAULT_MIN_PERCENT;
+  const struct call_tree *tree =
+      view_number(view, "min", 0, 100, &min) ? call_tree_of(view->model) : NULL;
   if (!tree) return;
   struct ranking leaves = {.key_count = tree->forest->node_count, .self_key = node_of_tally};
   if (!ranking_count(view, &leaves)) return;
@@ -199,9 +187,9 @@ void show_inverted_tree(struct view *view) {
   if (!ranking_count(view, &inversion.ranking)) return;
   for (uint32_t i = 0; i < leaves.count; i++)
     climbers[i] = (struct climber){&leaves.ranks[i], leaves.ranks[i].key, 0};
-  invert(&inversion, climbers, leaves.count, least);
+  invert(&inversion, climbers, leaves.count, weight_of(view, min));
   struct tree_rows walk;
-  if (!tree_rows_begin(&walk, &inversion.ranking, inversion.parents, least)) return;
+  if (!tree_rows_begin(&walk, &inversion.ranking, inversion.parents, min)) return;
   VIEW_BEGIN(view, columns, "Inverted call tree: each function's own time, by who called it");
   add_call_rows(&walk, inversion.functions, min);
   if (inversion.full)
@@ -211,8 +199,7 @@ void show_inverted_tree(struct view *view) {
 
 /* ---- Families of code ---- */
 
-/* Each code's parent, and in `order` all code with parents first. A cycle is cut where it closes.
- */
+/* Each code's parent, with any cycle cut. `order` receives all code, parents first. */
 static uint32_t *find_parents(struct view *view, uint32_t *order) {
   enum { NEW, ON_PATH, PLACED };
   const struct model *model = view->model;

@@ -56,12 +56,16 @@ void view_add_known(struct view *view, uint64_t number) {
     rows_add_nothing(view->rows);
 }
 
-void view_add_time(struct view *view, uint64_t time) {
-  uint64_t origin = view->model->origin;
-  if (time)
-    rows_add_double(view->rows, time > origin ? (double)(time - origin) / SECOND : 0);
+void view_add_if(struct view *view, bool is_known, double number) {
+  if (is_known)
+    rows_add_double(view->rows, number);
   else
     rows_add_nothing(view->rows);
+}
+
+void view_add_time(struct view *view, uint64_t time) {
+  uint64_t origin = view->model->origin;
+  view_add_if(view, time, time > origin ? (double)(time - origin) / SECOND : 0);
 }
 
 static struct buffer *start_scratch(struct view *view, const char *start) {

@@ -79,6 +79,9 @@ void view_add_share(struct view *view, struct amount amount, uint64_t whole_weig
 /* Adds a number for which 0 means not known. */
 void view_add_known(struct view *view, uint64_t number);
 
+/* Adds `number`, or a cell that is not known. */
+void view_add_if(struct view *view, bool is_known, double number);
+
 /* Adds a time as seconds since the first process started; 0 means not known. */
 void view_add_time(struct view *view, uint64_t time);
 

@@ -1,5 +1,4 @@
-/* Runs a view, or other work that needs what a view has, such as an export or one side of a diff.
- */
+/* Runs a view, or work that needs what a view has, such as an export or one side of a diff. */
 #ifndef ANALYSIS_VIEWS_VIEWS_H
 #define ANALYSIS_VIEWS_VIEWS_H
 
