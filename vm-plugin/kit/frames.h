@@ -32,13 +32,12 @@
  * flags.
  *
  * Unwinding. Generated code has no unwind tables. If it keeps frame pointers, call
- * frame_pointers_trust once, outside the handler. Otherwise `visit` must move the registers past
- * it. */
+ * host_trust_frame_pointers (kit/host.h). Otherwise `visit` must move the registers past it. In a
+ * caller's frame, only the PC, the stack pointer and the PRESERVED_REGISTERS are known. */
 #ifndef VM_PLUGIN_KIT_FRAMES_H
 #define VM_PLUGIN_KIT_FRAMES_H
 
 #include "vm-plugin/stack/walk.h"
-#include "vm-plugin/stack/walk_frame_pointers.h"
 
 /* The frame that was added last. A host always finds at least one. */
 static inline struct frame *walk_last_frame(struct walk *walk) {
