@@ -22,7 +22,7 @@ struct ijit_line {
   uint32_t end, line;
 };
 
-/* A method in several loaded has one load for each, all with its id. */
+/* A method in several pieces has one load for each, all with its id. */
 struct ijit_load {
   uint32_t id;
   const char *name;

@@ -8,8 +8,7 @@
 enum {
   FILE_LIMIT = 12 << 20,
   KEPT_LIMIT = 48 << 20,
-  SEARCHED_FUNCTIONS =
-      256, /* functions that may have ended before a place, until one is around it */
+  SEARCHED_FUNCTIONS = 256, /* the most that are tried to find the one around a place */
   MARK_SPACING = 1024
 };
 

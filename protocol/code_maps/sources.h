@@ -1,5 +1,6 @@
 /* The source files that code maps name, and the functions that are known to lie in each. Start from
- * {0}. A file is read when a line table first needs it, and only if it is older than the process.
+ * {0}. A file is read when a line table first needs it, and only if it has not changed since the
+ * process started.
  */
 #ifndef PROTOCOL_CODE_MAPS_SOURCES_H
 #define PROTOCOL_CODE_MAPS_SOURCES_H

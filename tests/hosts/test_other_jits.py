@@ -33,6 +33,22 @@ def test_nodes_functions_have_the_shares_of_their_own_clocks(on_node):
     expect_share(as_shares(ours), as_shares(truth), within=1.5)
 
 
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_source_is_not_shown_once_replaced_even_under_an_old_date(tmp_path, is_replaced):
+    (tmp_path / "app.js").write_text(f"""
+        function spin() {{ let x = 1; for (let i = 0; i < 4e7; i++) x = x * 3 % 7; return x }}
+        const fs = require("fs");
+        if ({int(is_replaced)}) {{
+          const text = fs.readFileSync(__filename, "utf8");
+          fs.writeFileSync(__filename, text.replace("x * 3", "x * 5"));
+          fs.utimesSync(__filename, 1e9, 1e9);
+        }}
+        spin()""")
+    hottest = record(tmp_path, "node", tmp_path / "app.js").report("line", "--name", "spin")[0]
+    assert hottest["line"] == 2
+    assert not hottest["text"] if is_replaced else "x * 3" in hottest["text"]
+
+
 def test_node_has_lines_listings_and_one_row_for_all_tiers(on_node):
     source = (PROGRAMS / "shares.js").read_text()
     hottest = on_node.report("line", "--name", "arithmetic")[0]

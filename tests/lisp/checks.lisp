@@ -30,27 +30,24 @@
                  "vmscope-checks::crunch")))
 
 (defun labels-nest-unwind-and-stay-with-their-thread ()
-  (flet ((seen (work)
-           (vmscope:with-profiling
-               (:rate 4000 :report (lambda (profile)
-                                     (return-from seen
-                                       (sort (loop for row in (vmscope:rows (vmscope:view :labels :profile profile))
-                                                   collect (vmscope:cell row :name))
-                                             #'string<))))
-             (funcall work)))
-         (work () (burn 30)))
+  (flet ((seen ()
+           (let ((rows '()))
+             (flet ((read-labels (profile)
+                      (setf rows (vmscope:rows (vmscope:view :labels :profile profile)))))
+               (vmscope:with-profiling (:rate 4000 :report #'read-labels) (burn 30)))
+             (sort (mapcar (lambda (row) (vmscope:cell row :name)) rows) #'string<))))
     (vmscope:label :tenant 7)
     (assert (equal (multiple-value-list (vmscope:with-labels (:route "/a") (values 1 2))) '(1 2)))
     (vmscope:with-labels ("route" "/outer")
       (vmscope:with-labels (:route :inner :tenant nil)
-        (assert (equal (seen #'work) '("route=inner"))))
+        (assert (equal (seen) '("route=inner"))))
       (catch 'out (vmscope:with-labels (:route "/thrown" :user "x") (throw 'out nil)))
-      (assert (equal (seen #'work) '("route=/outer" "tenant=7")))
+      (assert (equal (seen) '("route=/outer" "tenant=7")))
       (sb-thread:join-thread
        (sb-thread:make-thread
-        (lambda () (vmscope:with-labels (:job 1) (assert (equal (seen #'work) '("job=1"))))))))
+        (lambda () (vmscope:with-labels (:job 1) (assert (equal (seen) '("job=1"))))))))
     (signals vmscope:invalid-argument "empty" (vmscope:with-labels (:route "/b" "" 1)))
-    (assert (equal (seen #'work) '("tenant=7")))
+    (assert (equal (seen) '("tenant=7")))
     (assert (equal (vmscope:label "tenant" nil) "7"))))
 
 (defun a-block-reports-and-returns-its-values ()

@@ -14,7 +14,7 @@ void component_describe(const struct component *component, bool with_code,
                         struct code_writer *writer) {
   (void)with_code, (void)writer;
   struct lisp_source source;
-  source_open(&source, component);
+  lisp_source_open(&source, component);
   buffer_format(&answer, "(%s (", component->lacks_debug_info ? "t" : "nil");
   const struct lambda *lambdas = (const struct lambda *)component->lambdas.data;
   for (size_t i = 0; i < COUNT_OF(component->lambdas, struct lambda); i++)
@@ -22,12 +22,12 @@ void component_describe(const struct component *component, bool with_code,
   buffer_add_string(&answer, ") (");
   const struct location *locations = (const struct location *)component->locations.data;
   for (size_t i = 0; i < COUNT_OF(component->locations, struct location); i++) {
-    struct site site = source_find(&source, locations[i].top_form, locations[i].form);
+    struct site site = lisp_source_find(&source, locations[i].top_form, locations[i].form);
     buffer_format(&answer, "(%u %u %u %u %u)", locations[i].offset, locations[i].top_form,
                   locations[i].form, site.is_exact ? site.start : 0, site.is_exact ? site.end : 0);
   }
   buffer_add_string(&answer, "))");
-  source_close(&source);
+  lisp_source_close(&source);
 }
 
 /* Empty if there is no code object there. */

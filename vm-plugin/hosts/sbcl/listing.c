@@ -70,7 +70,7 @@ static void find_extents(struct listing *listing) {
   for (size_t i = 0; i < listing->location_count; i++) {
     const struct location *location = &listing->locations[i];
     struct lisp_function *function = listing->function_of[location->lambda];
-    struct site site = source_find(&listing->source, location->top_form, location->form);
+    struct site site = lisp_source_find(&listing->source, location->top_form, location->form);
     listing->sites[i] = site;
     if (function->top_form == NO_FORM) function->top_form = location->top_form;
     if (!site.end || location->top_form != function->top_form) continue;
@@ -80,17 +80,17 @@ static void find_extents(struct listing *listing) {
   }
   for (struct lisp_function *at = listing->functions;
        at < listing->functions + listing->function_count; at++) {
-    struct site whole = source_find(&listing->source, at->top_form, NO_FORM);
-    at->extent = at->extent.end ? source_enclosing(&listing->source, at->extent) : whole;
+    struct site whole = lisp_source_find(&listing->source, at->top_form, NO_FORM);
+    at->extent = at->extent.end ? lisp_source_enclosing(&listing->source, at->extent) : whole;
   }
 }
 
 static uint32_t first_line(const struct listing *listing, struct site site) {
-  return site.end ? source_line(&listing->source, site.start) : 0;
+  return site.end ? lisp_source_line(&listing->source, site.start) : 0;
 }
 
 static uint32_t last_line(const struct listing *listing, struct site site) {
-  return site.end ? source_line(&listing->source, site.end - 1) : 0;
+  return site.end ? lisp_source_line(&listing->source, site.end - 1) : 0;
 }
 
 static void add_functions(const struct listing *listing, struct buffer *records) {
@@ -200,12 +200,12 @@ static struct position position_of(struct listing *listing, const struct mark *m
     uint32_t limit = leads_on ? next->site.end : next_block_form(listing, first);
     if (leads_on && next->site.start < first) first = next->site.start;
     if (limit > function->extent.end) limit = function->extent.end;
-    source_find(&listing->source, function->top_form, NO_FORM);
-    uint32_t before = source_last_form_before(&listing->source, limit);
+    lisp_source_find(&listing->source, function->top_form, NO_FORM);
+    uint32_t before = lisp_source_last_form_before(&listing->source, limit);
     if (before > last) last = before;
   }
-  return (struct position){function->id, source_line(&listing->source, first),
-                           source_line(&listing->source, last)};
+  return (struct position){function->id, lisp_source_line(&listing->source, first),
+                           lisp_source_line(&listing->source, last)};
 }
 
 /* On one line, and cut between two characters if it is long. */
@@ -299,7 +299,7 @@ void component_describe(const struct component *component, bool with_code,
   listing.functions = calloc(listing.lambda_count, sizeof(struct lisp_function));
   listing.function_of = calloc(listing.lambda_count, sizeof(struct lisp_function *));
   listing.sites = calloc(listing.location_count + 1, sizeof(struct site));
-  source_open(&listing.source, component);
+  lisp_source_open(&listing.source, component);
   if (listing.functions && listing.function_of && listing.sites && find_functions(&listing)) {
     find_extents(&listing);
     add_functions(&listing, &writer->records);
@@ -308,7 +308,7 @@ void component_describe(const struct component *component, bool with_code,
     writer->records.failed = true;
   }
   writer->records.failed |= listing.marks.failed;
-  source_close(&listing.source);
+  lisp_source_close(&listing.source);
   buffer_free(&listing.marks);
   free(listing.functions);
   free(listing.function_of);

@@ -25,7 +25,7 @@ static bool was_compiled(const void *context, struct text text, const struct sta
   return facts->st_mtime + UNIX_EPOCH == (int64_t)component->date;
 }
 
-void source_open(struct lisp_source *source, const struct component *component) {
+void lisp_source_open(struct lisp_source *source, const struct component *component) {
   *source = (struct lisp_source){.component = component, .top_form = NO_FORM};
   /* A namestring has a backslash before each character that would make it a pattern. */
   for (size_t i = 0; i < component->file.size; i++) {
@@ -47,7 +47,7 @@ void source_open(struct lisp_source *source, const struct component *component) 
   source_report(source->id, source->text);
 }
 
-void source_close(struct lisp_source *source) {
+void lisp_source_close(struct lisp_source *source) {
   buffer_free(&source->path);
   buffer_free(&source->forms);
 }
@@ -70,7 +70,7 @@ static const struct form *forms_of(const struct lisp_source *source, size_t *cou
   return (const struct form *)source->forms.data;
 }
 
-struct site source_find(struct lisp_source *source, uint32_t top_form, uint32_t form) {
+struct site lisp_source_find(struct lisp_source *source, uint32_t top_form, uint32_t form) {
   if (top_form != source->top_form) read_top_form(source, top_form);
   size_t count;
   const struct form *forms = forms_of(source, &count);
@@ -93,12 +93,12 @@ static size_t count_forms_before(const struct lisp_source *source, uint32_t limi
   return low;
 }
 
-uint32_t source_last_form_before(const struct lisp_source *source, uint32_t limit) {
+uint32_t lisp_source_last_form_before(const struct lisp_source *source, uint32_t limit) {
   size_t count, before = count_forms_before(source, limit);
   return before ? forms_of(source, &count)[before - 1].start : 0;
 }
 
-struct site source_enclosing(const struct lisp_source *source, struct site part) {
+struct site lisp_source_enclosing(const struct lisp_source *source, struct site part) {
   size_t count;
   const struct form *forms = forms_of(source, &count);
   for (size_t i = count_forms_before(source, part.start + 1); i-- > 0;)
@@ -106,6 +106,6 @@ struct site source_enclosing(const struct lisp_source *source, struct site part)
   return part;
 }
 
-uint32_t source_line(const struct lisp_source *source, uint32_t offset) {
+uint32_t lisp_source_line(const struct lisp_source *source, uint32_t offset) {
   return source->file ? source_file_line_at(source->file, offset) : 0;
 }

@@ -23,19 +23,19 @@ struct lisp_source {
 };
 
 /* Also makes sure that the streams have the file. Only one may be open at a time. */
-void source_open(struct lisp_source *source, const struct component *component);
-void source_close(struct lisp_source *source);
+void lisp_source_open(struct lisp_source *source, const struct component *component);
+void lisp_source_close(struct lisp_source *source);
 
 /* With a form of NO_FORM, all of the top-level form. */
-struct site source_find(struct lisp_source *source, uint32_t top_form, uint32_t form);
+struct site lisp_source_find(struct lisp_source *source, uint32_t top_form, uint32_t form);
 
 /* The offset of the last form that begins before `limit`, in the top-level form last asked for. */
-uint32_t source_last_form_before(const struct lisp_source *source, uint32_t limit);
+uint32_t lisp_source_last_form_before(const struct lisp_source *source, uint32_t limit);
 
 /* The innermost form of that top-level form that holds all of `part`. */
-struct site source_enclosing(const struct lisp_source *source, struct site part);
+struct site lisp_source_enclosing(const struct lisp_source *source, struct site part);
 
 /* Counted from 1; 0 if the text has no lines. */
-uint32_t source_line(const struct lisp_source *source, uint32_t offset);
+uint32_t lisp_source_line(const struct lisp_source *source, uint32_t offset);
 
 #endif
