@@ -7,6 +7,7 @@
 #include "vm-plugin/sampler/options.h"
 #include "vm-plugin/sampler/sampler.h"
 #include "vm-plugin/sampler/signal_choice.h"
+#include "vm-plugin/stack/walk_frame_pointers.h"
 
 const struct options *host_options(void) { return sampler_options(); }
 
@@ -26,5 +27,6 @@ void host_work_begin(void) { accounts_excuse(true); }
 void host_work_end(void) { accounts_excuse(false); }
 void host_charge(uint64_t nanoseconds) { accounts_add_cost(nanoseconds); }
 void host_charge_cpu(uint64_t nanoseconds) { accounts_add_cpu_cost(nanoseconds); }
+void host_trust_frame_pointers(void) { frame_pointers_trust(); }
 void host_avoid_sigurg(void) { signal_keep_off_sigurg(); }
 void host_check_signal_stacks(bool (*is_sound)(const stack_t *)) { signal_stack_doubt(is_sound); }

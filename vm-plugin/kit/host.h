@@ -59,6 +59,9 @@ void host_charge_cpu(uint64_t nanoseconds);
 
 /* The rest describe the VM, and are called before sampling first starts. */
 
+/* All of its generated code keeps frame pointers, so stacks may be walked by them. */
+void host_trust_frame_pointers(void);
+
 /* It uses SIGURG itself, so sampling takes another signal. */
 void host_avoid_sigurg(void);
 

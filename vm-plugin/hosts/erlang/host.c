@@ -2,7 +2,6 @@
  * itself, so it works whether erl, escript, elixir or a release's script started that. */
 #include "vm-plugin/kit/vm_switches.h"
 
-#include "vm-plugin/kit/frames.h"
 #include "vm-plugin/kit/host.h"
 #include "vm-plugin/kit/runtime.h"
 
@@ -20,7 +19,7 @@ static void preload(char **arguments) {
   runtime_name_vm("Erlang", inside);
   if (switches_were_added()) {
     switches_report_added("+JPperf true");
-    frame_pointers_trust();
+    host_trust_frame_pointers();
     return;
   }
   if (has_option(arguments)) return;

@@ -4,7 +4,6 @@
 #include "protocol/base/clock.h"
 #include "vm-plugin/hosts/node/builtins.h"
 #include "vm-plugin/kit/code_map_reader.h"
-#include "vm-plugin/kit/frames.h"
 #include "vm-plugin/kit/runtime.h"
 #include "vm-plugin/kit/vm_switches.h"
 
@@ -104,7 +103,7 @@ static void preload(char **arguments) {
   if (!set_flags) return;
   inside_v8 = (const void *)set_flags;
   runtime_name_vm("Node", inside_v8);
-  frame_pointers_trust();
+  host_trust_frame_pointers();
   if (IS_GIVEN(arguments, "--perf-prof", "--perf-basic-prof", "--perf-basic-prof-only-functions"))
     return;
   version_function *get_version = (version_function *)runtime_symbol(V8_GET_VERSION);
