@@ -193,7 +193,7 @@ class Screen:
             [cells["Outcome"], cells["Began at"], cells["Stopped at"], cells["Reason"],
              number(cells["Share"]), number(cells["Attempts"])]
             for cells in (row["cells"] for row in self.shown["aborts"])
-        ], [[row.outcome, row["name"], row.stopped or "", row.reason, row.self_percent, row["count"]]
+        ], [[row.outcome, row.name, row.stopped or "", row.reason, row.self_percent, row["count"]]
             for row in self.whole.profile.aborts()])
 
     def check_header(self) -> None:
@@ -304,7 +304,8 @@ class Screen:
         self.expect("functions", [
             [row["identity"],
              *(number(row["cells"][title]) for title in ("Self", "Samples", "Total"))]
-            for row in self.shown["functions"] if number(row["cells"]["Total"])], table, count_rows=False)
+            for row in self.shown["functions"] if number(row["cells"]["Total"])
+        ], table, count_rows=False)
         for row in self.shown["functions"]:
             name = row["identity"]
             for title in "Called by", "Calls":
