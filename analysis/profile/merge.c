@@ -127,9 +127,9 @@ vmscope_status merge_begin(sqlite3 **merged) {
   return result == SQLITE_OK ? VMSCOPE_OK : error_no_memory();
 }
 
-vmscope_status merge_add(sqlite3 *merged, const struct profile *part) {
+vmscope_status merge_add(sqlite3 *merged, sqlite3 *part, const char *name) {
   void *copy;
-  struct image image = image_of(part->database, &copy);
+  struct image image = image_of(part, &copy);
   if (!image.bytes) return error_no_memory();
   sqlite3_int64 size = (sqlite3_int64)image.size;
   int result = sqlite3_exec(merged, "ATTACH ':memory:' AS part", NULL, NULL, NULL);
@@ -140,5 +140,5 @@ vmscope_status merge_add(sqlite3 *merged, const struct profile *part) {
   int detached = sqlite3_exec(merged, "DETACH part", NULL, NULL, NULL);
   sqlite3_free(copy);
   if (result == SQLITE_OK) result = detached;
-  return result == SQLITE_OK ? VMSCOPE_OK : format_error(result, part->name);
+  return result == SQLITE_OK ? VMSCOPE_OK : format_error(result, name);
 }

@@ -3,12 +3,14 @@
 #ifndef ANALYSIS_PROFILE_MERGE_H
 #define ANALYSIS_PROFILE_MERGE_H
 
-#include "analysis/profile/profile.h"
+#include "protocol/vmscope.h"
+
+#include <sqlite3.h>
 
 /* An empty profile in memory. Close it whatever the outcome. */
 vmscope_status merge_begin(sqlite3 **merged);
 
-/* After a failure, `merged` is only to be closed. */
-vmscope_status merge_add(sqlite3 *merged, const struct profile *part);
+/* `name` stands for `part` in a message. After a failure, `merged` is only to be closed. */
+vmscope_status merge_add(sqlite3 *merged, sqlite3 *part, const char *name);
 
 #endif

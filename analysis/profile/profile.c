@@ -122,7 +122,7 @@ static vmscope_status merge_handle(sqlite3 *merged, int64_t handle) {
   struct profile *part;
   vmscope_status status = profile_acquire(handle, &part);
   if (status != VMSCOPE_OK) return status;
-  status = merge_add(merged, part);
+  status = merge_add(merged, part->database, part->name);
   profile_release(part);
   return status;
 }
