@@ -118,6 +118,16 @@ async function table(page, tab) {
   return shown;
 }
 
+/** What the page says about a search, above the flame graph and above the table of functions. */
+function search(page) {
+  const found = ["flame", "functions"].map(tab => {
+    page.change({tab, search: "TI"});
+    return numbers(byId("matches").textContent);
+  });
+  page.change({search: ""});
+  return [found[0][0] || 0, ...found[1]];
+}
+
 /** Each filter alone, then the hottest of each kind in pairs and all together. */
 function filters(page) {
   const {periods} = page.profile;
@@ -156,7 +166,7 @@ async function collect() {
   const page = await takeOver(), screens = [];
   for (const filter of filters(page)) {
     setFilter(page, filter);
-    screens.push({filter, ...timeline(page), ...flame(page),
+    screens.push({filter, ...timeline(page), ...flame(page), search: search(page),
       selection: numbers(byId("selection").textContent).slice(-2),
       categories: Array.from(byId("categories").children,
         chip => [chip.childNodes[1].data, number(chip.lastChild.textContent)]),

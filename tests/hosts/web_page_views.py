@@ -187,6 +187,7 @@ class Screen:
         else:
             self.check_tree()
             self.check_functions()
+        self.check_search()
         self.check_lines()
         self.check_code()
         self.expect("aborts", [
@@ -313,6 +314,12 @@ class Screen:
                             count_rows=False)
             if row["function"]["id"]:
                 self.check_source(row["function"]["id"], row["detail"]["source"])
+
+    def check_search(self) -> None:
+        found = {row["identity"]: number(row["cells"]["Self"]) for row in self.shown["functions"]
+                 if "ti" in f"{row['cells']['Function']} {row['cells']['Where']}".lower()}
+        total = sum(sample.percent for sample in self.samples if found.keys() & self.calls(sample))
+        self.expect("search", [self.shown["search"]], [[total, len(found), sum(found.values())]])
 
     def check_source(self, function: int, shown: list[Cells]) -> None:
         """The page's shares are of all the time, as in `lines`; those of `source` are not."""

@@ -1,8 +1,9 @@
-// The samples that pass the reader's filters, added up as the views of docs/views.md do.
+// Adds up the samples that pass the user's filters. The results must equal those of the views in
+// analysis/views; tests/hosts/test_web_page.py compares every row.
 /* global percent */
 /* exported Counts, mostOf */
 
-/** The index of the greatest.
+/** The index of the greatest value.
  * @param {ArrayLike<number>} values */
 function mostOf(values) {
   let most = 0;
@@ -55,7 +56,7 @@ class Counts {
     /** @type {Map<string, any>} */
     this.known = new Map();
 
-    // These two ignore the filter that they are the control for.
+    // The timeline ignores the filter on time, and the categories' buttons the filter on category.
     this.periods = new Sums(profile.periods, categories.length);
     this.categories = categories.map(() => 0);
 
@@ -93,7 +94,8 @@ class Counts {
     return percent(weight, this.whole);
   }
 
-  /** @template T @param {string} name @param {() => T} compute @returns {T} */
+  /** Computes a result when it is first asked for, and caches it.
+   * @template T @param {string} name @param {() => T} compute @returns {T} */
   once(name, compute) {
     if (!this.known.has(name)) this.known.set(name, compute());
     return this.known.get(name);
@@ -113,7 +115,7 @@ class Counts {
     return sums;
   }
 
-  /** By node of the call tree. */
+  /** Self and total for each node of the call tree. */
   nodes() {
     const own = () => this.sum(this.tree.size, tally => this.tree.nodeOfTally[tally]);
     return this.once("nodes", () => ({self: own(), total: own().accumulate(this.tree)}));

@@ -1,5 +1,7 @@
 // What analysis/export/page_*.c write, and what the page's scripts share. A function, code, frame,
 // place, thread or tally is an index into these arrays, and 0 is "none" or "not known".
+// A place is a line or a range of lines in a function. A tally is all the samples that have the
+// same stack, thread, category and labels. Machinery is the VM's own frames, such as the GC's.
 
 interface FunctionFacts {
   id: number; // as in the key of a row
@@ -11,7 +13,7 @@ interface FunctionFacts {
   lastLine: number;
   source: number; // its lines are `source ${source}` in `part`; null where the page lacks one
   part: number;
-  uncertain: number; // the percentage that may be its own where it was inlined
+  uncertain: number; // percent of all the time that may be its own, but counts for its callers
 }
 
 interface CodeFacts {
@@ -54,7 +56,7 @@ interface Data {
   joined: number; // rows of `timeline` to a period of `entries`
 }
 
-// All that the reader has chosen. It is also the page's address, so a link leads to the same sight.
+// All that the user has chosen. It is also kept in the page's URL, so a link restores it.
 interface State {
   tab: string;
   from: number; // periods; `to` is 0 for the whole time

@@ -1,8 +1,8 @@
-// The profile that lies in the page: unpacking it, and its trees.
+// Unpacks the profile that is embedded in the page, and builds its call trees.
 /* global DecompressionStream */
 /* exported Profile */
 
-/** Nodes whose parents come before them. Node 0 is above the roots. */
+/** A tree in arrays. A parent has a lower index than its children. Node 0 is above the roots. */
 class Tree {
   /** @param {number[]} parents @param {number[]} nodeOfTally
    * @param {number[]} functions by node */

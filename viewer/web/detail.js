@@ -12,7 +12,7 @@ class Detail {
     this.box = byId("detail");
     this.source = new SourcePane(profile, change);
     this.instructions = new InstructionsPane(profile, change);
-    this.turn = 0; // so that an answer that was slow to unpack does not cover a later one
+    this.requests = 0; // so that a listing that was slow to unpack does not replace a later one
 
     byId("close").onclick = () => change({function: -1});
     const grip = byId("grip");
@@ -26,7 +26,7 @@ class Detail {
 
   /** @param {Counts} counts @param {State} state */
   async show(counts, state) {
-    const turn = ++this.turn, index = state.function;
+    const request = ++this.requests, index = state.function;
     this.box.hidden = index < 0;
     if (index < 0) {
       this.source.function = -1;
@@ -37,7 +37,7 @@ class Detail {
     const code = state.code || (choices.length ? choices[0].code : 0);
     const [lines, listing] =
       await Promise.all([this.profile.source(index), this.profile.listing(code)]);
-    if (turn !== this.turn) return;
+    if (request !== this.requests) return;
 
     const {self, total} = counts.functions(), {functions} = this.profile.data;
     byId("detail-name").textContent = byId("detail-name").title = functions[index].name;

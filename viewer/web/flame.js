@@ -75,7 +75,7 @@ class Flame {
     return Math.max(0, this.rows.findIndex(row => row.some(box => box.data === node)));
   }
 
-  /** Scrolls until the frame at the cursor, and a few of those that it calls, are in sight. */
+  /** Scrolls until the frame at the cursor, and a few of those that it calls, are visible. */
   reveal() {
     if (!this.cursor) return;
     const top = this.depthOf(this.cursor) * FRAME_HEIGHT, {scrollTop, clientHeight} = this.box;
@@ -159,7 +159,7 @@ class Flame {
     }
     if (box.depth < 0) return;
 
-    // The calls that are too narrow to draw must not pass for the frame's own time.
+    // The calls that are too narrow to draw get a grey box, or they would look like self time.
     const called = box.x1 - self.weights[node] * (box.x1 - box.x0) / box.value;
     const drawn = box.children ? box.children[box.children.length - 1].x1 : box.x0;
     pen.fillStyle = palette.plain;

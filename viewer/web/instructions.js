@@ -29,7 +29,8 @@ class InstructionsPane {
       : counts.functionOf(tally) === state.function;
   }
 
-  /** The code that this time was spent in, best first; then the code from which it only calls.
+  /** The code in which the chosen function or line has self time, hottest first; then the code in
+   * which it only makes calls.
    * @param {Counts} counts @param {State} state */
   choices(counts, state) {
     const {codes, frames} = this.profile.data;
@@ -51,7 +52,7 @@ class InstructionsPane {
 
   /** Percentages by row. A heading has those of its region.
    * @param {Counts} counts @param {number} code @param {ListingRow[]} rows
-   * @param {State | null} only count just the time of what this has chosen */
+   * @param {State | null} only count only the self time of its chosen function or line */
   count(counts, code, rows, only) {
     const {frames} = this.profile.data;
     const machine = [...rows.keys()].filter(row => rows[row][0] === "instruction");

@@ -1,4 +1,4 @@
-// A list of any length, of which only the rows in sight exist.
+// A list of any length, of which only the visible rows are in the document.
 /* global element */
 /* exported List */
 
@@ -45,7 +45,7 @@ class List {
       ...Array.from({length: end - first}, (_, i) => this.makeRow(first + i)));
   }
 
-  /** Scrolls to a row, unless it is in sight and `always` is false.
+  /** Scrolls to a row, unless it is visible and `always` is false.
    * @param {number} index @param {boolean} always */
   reveal(index, always = false) {
     const height = this.rowHeight(), top = index * height, {scrollTop, clientHeight} = this.box;

@@ -1,4 +1,4 @@
-// The reader's choices, and showing them. Every part of the page is drawn from one State.
+// Holds the user's choices in one State, and redraws every part of the page when that changes.
 /* global byId, count, Counts, DecompressionStream, Detail, element, Flame, Header, Profile, share,
    Table, Timeline, tip */
 
@@ -39,7 +39,7 @@ class Page {
     this.search.oninput = () => this.change({search: this.search.value});
     this.machinery.onchange = () => this.change({machinery: +this.machinery.checked, zoom: 0});
     byId("unzoom").onclick = () => this.change({zoom: 0});
-    addEventListener("popstate", () => this.follow());
+    addEventListener("popstate", () => this.restore());
     matchMedia("(prefers-color-scheme: dark)").onchange = () => this.show();
     addEventListener("keydown", event => {
       const {search, zoom} = this.state, typing = event.target === this.search;
@@ -75,8 +75,8 @@ class Page {
     this.show();
   }
 
-  /** Takes the state from the address, which may have been meant for another profile. */
-  follow() {
+  /** Takes the state from the URL, which may have been meant for another profile. */
+  restore() {
     const given = new URLSearchParams(location.hash.slice(1)), {data, periods} = this.profile;
     /** @type {Record<string, any>} */
     const state = {...this.defaults};
@@ -138,7 +138,7 @@ class Page {
 Profile.open().then(profile => {
   byId("page").hidden = false;
   byId("status").hidden = true;
-  return new Page(profile).follow();
+  return new Page(profile).restore();
 }).catch(error => {
   byId("page").hidden = true;
   byId("status").hidden = false;

@@ -43,7 +43,7 @@ function seconds(value, step = value / 100) {
   return `${value.toFixed(Math.min(Math.max(digits, 0), 6))} s`;
 }
 
-/** For a canvas, which knows no variables.
+/** The value of a CSS variable, for a canvas, which cannot use the variable itself.
  * @param {string} name */
 function colour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -56,7 +56,7 @@ function swatch(category) {
   return made;
 }
 
-/** The largest of some weights by category.
+/** A legend of the four categories with the most weight.
  * @param {string[]} names @param {number[]} weights */
 function legend(names, weights) {
   const whole = weights.reduce((sum, weight) => sum + weight, 0);
@@ -65,7 +65,7 @@ function legend(names, weights) {
     "span", "", swatch(names[i]), ` ${names[i]} ${share(percent(weights[i], whole))}`)));
 }
 
-/** A percentage on a ground as hot as it is near `most`.
+/** A cell with a percentage. The nearer that is to `most`, the stronger its background colour.
  * @param {number} value @param {number} most @param {string} hue */
 function shareCell(value, most = 0, hue = "heat") {
   const cell = element("span", "share", value ? share(value) : "");
