@@ -2,22 +2,27 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "protocol/launch/program.h"
 #include "protocol/stream/options.h"
-#include "recording/collector/missed.h"
-#include "recording/collector/shared_memory.h"
 #include "recording/collector/store.h"
 
+#include <alloca.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define SHORTEST_DELAY (2 * MILLISECOND)
-#define NEW_PROCESS_DELAY                                                                          \
-  (10 * MILLISECOND) /* a new process has much to report, or many siblings */
+/* A new process has much to report, or many siblings. */
+#define NEW_PROCESS_DELAY (10 * MILLISECOND)
 #define LONGEST_DELAY (200 * MILLISECOND)
 /* Two of the longest delays, which with what the builder holds back is still under a second. */
 #define COMMIT_INTERVAL (350 * MILLISECOND)
@@ -41,7 +46,11 @@ struct member {
 };
 
 struct collector {
-  struct shared_memory memory;
+  int descriptor; /* of the arena's memory */
+  struct arena *arena;
+  size_t ring_capacity; /* our own copy: any process can change the arena's */
+  size_t slot_count;    /* fewer than ARENA_SLOTS under a limit on the size of files */
+  char path[64];        /* by which other processes open the arena */
   struct store store;
   uint64_t rate;           /* the highest that any process was asked for */
   uint64_t cost_before;    /* our CPU time when the collector was made */
@@ -58,6 +67,82 @@ struct collector {
   struct member members[ARENA_SLOTS];
 };
 
+/* ---- The arena ---- */
+
+/* Only the header and the rings in use are mapped, and only the pages that a process has written
+ * take up memory. */
+
+static vmscope_status memory_error(void) {
+  return error_set(VMSCOPE_SYSTEM, "cannot set up shared memory: %s", strerror(errno));
+}
+
+/* `ulimit -f` applies to a memfd too. If even its hard limit is low, there are fewer slots. */
+static vmscope_status set_size(struct collector *collector) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0) return memory_error();
+  if (limit.rlim_max < ARENA_HEADER_SPACE + collector->ring_capacity)
+    return error_set(VMSCOPE_SYSTEM, "the limit on the size of files (ulimit -f) leaves no room "
+                                     "for the buffer of samples");
+  uint64_t size = limit.rlim_max < ARENA_SIZE ? limit.rlim_max : ARENA_SIZE;
+  collector->slot_count =
+      (size - ARENA_HEADER_SPACE - collector->ring_capacity) / ARENA_RING_SPACE + 1;
+
+  (void)setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+  vmscope_status status =
+      ftruncate(collector->descriptor, (off_t)size) ? memory_error() : VMSCOPE_OK;
+  (void)setrlimit(RLIMIT_FSIZE, &limit);
+  return status;
+}
+
+/* /proc may number us differently from getpid, if it belongs to another pid namespace. */
+static vmscope_status find_path(struct collector *collector) {
+  char self[16] = "";
+  if (readlink("/proc/self", self, sizeof self - 1) < 0)
+    return error_set(VMSCOPE_SYSTEM, "cannot read /proc/self: %s", strerror(errno));
+  (void)snprintf(collector->path, sizeof collector->path, "/proc/%s/fd/%d", self,
+                 collector->descriptor);
+  return VMSCOPE_OK;
+}
+
+static void *map(const struct collector *collector, uint64_t offset, size_t size) {
+  void *start =
+      mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, collector->descriptor, (off_t)offset);
+  if (start == MAP_FAILED) return NULL;
+  madvise(start, size, MADV_DONTFORK); /* a viewer's children would keep the memory alive */
+  return start;
+}
+
+static vmscope_status create_arena(struct collector *collector) {
+  collector->descriptor = memfd_create("vmscope", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  if (collector->descriptor < 0) return memory_error();
+  vmscope_status status = set_size(collector);
+  if (!status) status = find_path(collector);
+  if (status) return status;
+  /* A process that could shrink it could kill us with SIGBUS. */
+  if (fcntl(collector->descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+    return memory_error();
+  collector->arena = map(collector, 0, ARENA_HEADER_SPACE);
+  if (!collector->arena) return memory_error();
+
+  collector->arena->magic = ARENA_MAGIC;
+  collector->arena->collector_pid = (uint32_t)getpid();
+  collector->arena->ring_capacity = (uint32_t)collector->ring_capacity;
+  for (size_t slot = collector->slot_count; slot < ARENA_SLOTS; slot++)
+    collector->arena->slots[slot].state = SLOT_CLAIMED;
+  return VMSCOPE_OK;
+}
+
+/* Gives the ring's pages back to the system, and the slot to the next process. */
+static void free_slot(struct collector *collector, size_t slot) {
+  struct arena_slot *shared = &collector->arena->slots[slot];
+  bool zeroed = fallocate(collector->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                          (off_t)arena_ring_offset(slot), (off_t)collector->ring_capacity) == 0;
+  shared->pid = 0;
+  memset(&shared->totals, 0, sizeof shared->totals);
+  memset(&shared->positions, 0, sizeof shared->positions);
+  shared->state = zeroed ? SLOT_FREE : SLOT_CLAIMED;
+}
+
 /* ---- Members ---- */
 
 static int open_watch(pid_t pid) {
@@ -68,17 +153,20 @@ static int open_watch(pid_t pid) {
 }
 
 static vmscope_status add_new_members(struct collector *collector) {
-  struct arena *arena = collector->memory.arena;
+  struct arena *arena = collector->arena;
   size_t used = arena->slots_used;
-  for (size_t slot = 0; slot < used && slot < collector->memory.slot_count; slot++) {
+  for (size_t slot = 0; slot < used && slot < collector->slot_count; slot++) {
     if (collector->taken[slot] || arena->slots[slot].state != SLOT_OPEN) continue;
     struct member *member = &collector->members[collector->member_count++];
     pid_t pid = (pid_t)arena->slots[slot].pid;
     *member = (struct member){.slot = slot, .pid = pid, .watch = open_watch(pid)};
     collector->taken[slot] = true;
     collector->joined++;
-    vmscope_status status = shared_memory_map_ring(&collector->memory, slot, &member->reader.ring);
-    if (!status) status = store_open_stream(&collector->store, &member->stream);
+    char *data = map(collector, arena_ring_offset(slot), collector->ring_capacity);
+    if (!data) return memory_error();
+    member->reader.ring =
+        (struct ring){&arena->slots[slot].positions, data, collector->ring_capacity};
+    vmscope_status status = store_open_stream(&collector->store, &member->stream);
     if (status) return status;
   }
   return VMSCOPE_OK;
@@ -86,7 +174,7 @@ static vmscope_status add_new_members(struct collector *collector) {
 
 static void release(struct member *member) {
   if (member->watch >= 0) close(member->watch);
-  shared_memory_unmap_ring(&member->reader.ring);
+  if (member->reader.ring.data) munmap(member->reader.ring.data, member->reader.ring.capacity);
   ring_reader_free(&member->reader);
 }
 
@@ -148,7 +236,7 @@ static vmscope_status read_ring(struct collector *collector, struct member *memb
 }
 
 static vmscope_status pass_totals(struct collector *collector, struct member *member) {
-  struct totals totals = live_totals_read(&collector->memory.arena->slots[member->slot].totals);
+  struct totals totals = live_totals_read(&collector->arena->slots[member->slot].totals);
   if (!member->began || memcmp(&totals, &member->totals, sizeof totals) == 0) return VMSCOPE_OK;
   member->totals = totals;
   collector->has_changes = true;
@@ -179,7 +267,7 @@ static vmscope_status remove_member(struct collector *collector, struct member *
   collector->has_changes = true;
   add_totals(&collector->removed, &member->totals);
   /* One that still runs would go on writing into the slot of the next process. */
-  if (member->ended) shared_memory_free_slot(&collector->memory, member->slot);
+  if (member->ended) free_slot(collector, member->slot);
   collector->taken[member->slot] = false;
   release(member);
   *member = collector->members[--collector->member_count];
@@ -203,26 +291,98 @@ static vmscope_status read_members(struct collector *collector, uint64_t *most) 
   return status;
 }
 
-/* ---- Pacing and committing ---- */
+/* ---- Programs that were not profiled ---- */
 
-static uint64_t smaller(uint64_t a, uint64_t b) { return a < b ? a : b; }
+#define UNLOADED "no profile was written, because %s never loaded the recorder"
+#define ATTACH "To profile it from outside, run: vmscope attach PID"
+#define ATTACH_AS_ROOT "To profile it from outside, run as root: vmscope attach PID"
+
+/* The cause and the way out, to follow the word "it". */
+static const char *const explanations[OBSTACLE_COUNT] = {
+    [OBSTACLE_STATIC] = "is statically linked, so it ignores LD_PRELOAD. " ATTACH,
+    [OBSTACLE_PRIVILEGED] = "is setuid or setgid, or has file capabilities, so it ignores "
+                            "LD_PRELOAD. " ATTACH_AS_ROOT,
+    [OBSTACLE_PROCESSOR] =
+        "is built for 32 bits or another processor. What it starts is missed too",
+    [OBSTACLE_C_LIBRARY] = "uses another C library, or an older glibc than vmscope was built "
+                           "with. What it starts is missed too. " ATTACH,
+    [OBSTACLE_ENVIRONMENT] = "was started without our LD_PRELOAD or " ARENA_VARIABLE ". Pass "
+                             "both on, or put `vmscope run` directly before it",
+    [OBSTACLE_LIBRARIES] = "cannot read the libraries of vmscope. Keep them where it can",
+    [OBSTACLE_ARENA] = "runs as another user or with another /proc, so it cannot open our "
+                       "shared memory. Put `vmscope run` directly before it"};
+
+vmscope_status collector_explain_silence(const struct collector *collector, const char *command) {
+  if (collector->arena->is_loaded && collector->arena->is_optional)
+    return error_set(VMSCOPE_NOT_FOUND, "no profile was written, because %s never started sampling",
+                     command);
+  const char *path = program_search(command, alloca(program_search_size(command)));
+  struct program program = program_inspect(path, NULL);
+  if (*program.interpreter) path = program.interpreter;
+  for (enum obstacle obstacle = OBSTACLE_NONE + 1; obstacle < OBSTACLE_COUNT; obstacle++)
+    if (collector->arena->launches.missed[obstacle][0].count)
+      return error_set(VMSCOPE_NOT_FOUND, UNLOADED ": %s %s", command, path,
+                       explanations[obstacle]);
+  return error_set(VMSCOPE_NOT_FOUND, UNLOADED ". It may have ended before that", command);
+}
+
+/* Adds "a (3 times), b, 2 more", and returns how many parts that has. */
+static size_t add_names(struct buffer *names, const struct missed_program *entries) {
+  size_t parts = 0;
+  for (size_t i = 0; i <= LAUNCHES_NAMES; i++) {
+    uint32_t count = entries[i].count;
+    if (!count) continue;
+    if (parts++) buffer_add_string(names, ", ");
+    if (i == LAUNCHES_NAMES)
+      buffer_format(names, "%" PRIu32 " more", count);
+    else
+      buffer_format(names, "%.*s", LAUNCHES_NAME_SIZE, entries[i].name);
+    if (i < LAUNCHES_NAMES && count > 1) buffer_format(names, " (%" PRIu32 " times)", count);
+  }
+  return parts;
+}
+
+/* Sets one note for each obstacle that a program has met. */
+static vmscope_status describe_missed(const struct launches *launches, struct builder *builder) {
+  vmscope_status status = VMSCOPE_OK;
+  for (enum obstacle obstacle = OBSTACLE_NONE + 1; obstacle < OBSTACLE_COUNT && !status;
+       obstacle++) {
+    if (!launches->missed[obstacle][0].key) continue;
+    struct buffer names = {0};
+    size_t parts = add_names(&names, launches->missed[obstacle]);
+    char key[32];
+    (void)snprintf(key, sizeof key, "missed %d", obstacle);
+    /* An exec that was counted last time may have failed since: an empty note withdraws it. */
+    status = !parts
+                 ? builder_set_note(builder, key, "%s", "")
+                 : builder_set_note(builder, key, "%s %s %s.", buffer_string(&names),
+                                    parts == 1 ? "was not profiled: it" : "were not profiled: each",
+                                    explanations[obstacle]);
+    if (names.failed) status = error_no_memory();
+    buffer_free(&names);
+  }
+  return status;
+}
+
+/* ---- Pacing and committing ---- */
 
 /* Long enough to cost nothing, but a ring should be only an eighth full at the pace just seen, and
  * only half full if a thread suddenly goes as deep as a stack can be. */
 static uint64_t next_delay(const struct collector *collector, uint64_t passed, uint64_t bytes) {
-  uint64_t capacity = collector->memory.ring_capacity;
-  uint64_t delay = smaller(2 * collector->delay, LONGEST_DELAY);
-  delay = smaller(delay, SECOND * (capacity / 2) / (collector->rate * LARGEST_SAMPLE));
-  if (bytes) delay = smaller(delay, smaller(passed, SECOND) * (capacity / 8) / bytes);
-  return delay > SHORTEST_DELAY ? delay : SHORTEST_DELAY;
+  uint64_t capacity = collector->ring_capacity;
+  uint64_t delay = MIN(2 * collector->delay, LONGEST_DELAY);
+  delay = MIN(delay, SECOND * (capacity / 2) / (collector->rate * LARGEST_SAMPLE));
+  if (bytes) delay = MIN(delay, MIN(passed, SECOND) * (capacity / 8) / bytes);
+  return MAX(delay, SHORTEST_DELAY);
 }
 
 static uint64_t cost(const struct collector *collector) {
   return clock_read(CLOCK_THREAD_CPUTIME_ID) - collector->cost_before;
 }
 
-static vmscope_status describe_losses(const struct collector *collector, struct builder *builder) {
-  vmscope_status status = VMSCOPE_OK;
+static vmscope_status describe_run(const struct collector *collector, struct builder *builder) {
+  vmscope_status status = store_describe_cost(&collector->store, builder);
+  if (status) return status;
   if (collector->overwritten == 1)
     status = builder_set_note(
         builder, "overwritten",
@@ -234,18 +394,12 @@ static vmscope_status describe_losses(const struct collector *collector, struct 
                          "%" PRIu64 " processes overwrote their buffers of samples, so their later "
                          "samples are lost.",
                          collector->overwritten);
-  if (!status) status = missed_describe(&collector->memory.arena->launches, builder);
-  uint32_t turned_away = collector->memory.arena->turned_away;
+  if (!status) status = describe_missed(&collector->arena->launches, builder);
+  uint32_t turned_away = collector->arena->turned_away;
   if (status || !turned_away) return status;
-  return builder_set_note(builder, "turned_away",
-                          "%" PRIu32 " %s not profiled: at most %zu can be at one time.",
-                          turned_away, turned_away == 1 ? "process was" : "processes were",
-                          collector->memory.slot_count);
-}
-
-static vmscope_status describe_run(const struct collector *collector, struct builder *builder) {
-  vmscope_status status = store_describe_cost(&collector->store, builder);
-  return status ? status : describe_losses(collector, builder);
+  return builder_set_note(
+      builder, "turned_away", "%" PRIu32 " %s not profiled: at most %zu can be at one time.",
+      turned_away, turned_away == 1 ? "process was" : "processes were", collector->slot_count);
 }
 
 /* Even without changes the builder may have samples that it held back last time. */
@@ -259,7 +413,7 @@ static vmscope_status commit(struct collector *collector) {
 }
 
 static void stop_recorders(struct collector *collector) {
-  if (collector->memory.arena) collector->memory.arena->finished = 1;
+  if (collector->arena) collector->arena->finished = 1;
 }
 
 /* ---- The collector ---- */
@@ -272,8 +426,8 @@ vmscope_status collector_set_options(struct collector *collector, const char *st
   struct options options = OPTIONS_DEFAULT;
   vmscope_status status = options_apply(&options, text.data, false);
   if (status) return status;
-  memcpy(collector->memory.arena->options, text.data, text.size + 1);
-  collector->memory.arena->paused = paused;
+  memcpy(collector->arena->options, text.data, text.size + 1);
+  collector->arena->paused = paused;
   if (!paused || !collector->paused_at) collector->paused_at = paused ? clock_now() : 0;
   collector->rate = (uint64_t)options.rate;
   collector->delay = NEW_PROCESS_DELAY;
@@ -287,7 +441,8 @@ vmscope_status collector_create(struct builder *builder, const struct collector_
   self->store = (struct store){builder, .window = options->window};
   self->cost_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
   self->polled = clock_now();
-  vmscope_status status = shared_memory_create(&self->memory, options->ring_capacity);
+  self->ring_capacity = options->ring_capacity;
+  vmscope_status status = create_arena(self);
   if (!status) status = collector_set_options(self, options->start_options, options->paused);
   if (status)
     collector_destroy(self);
@@ -296,30 +451,26 @@ vmscope_status collector_create(struct builder *builder, const struct collector_
   return status;
 }
 
-const char *collector_arena_path(const struct collector *collector) {
-  return collector->memory.path;
-}
+const char *collector_arena_path(const struct collector *collector) { return collector->path; }
 
 struct arena *collector_arena(const struct collector *collector) {
-  return collector->memory.arena;
+  return collector->arena;
 }
 
-int collector_arena_descriptor(const struct collector *collector) {
-  return collector->memory.descriptor;
-}
+int collector_arena_descriptor(const struct collector *collector) { return collector->descriptor; }
 
 vmscope_status collector_poll(struct collector *collector) {
   uint64_t now = clock_now(), joined = collector->joined, bytes = 0;
   vmscope_status status = read_members(collector, &bytes);
   collector->delay = next_delay(collector, now - collector->polled, bytes);
-  if (collector->joined != joined) collector->delay = smaller(collector->delay, NEW_PROCESS_DELAY);
+  if (collector->joined != joined) collector->delay = MIN(collector->delay, NEW_PROCESS_DELAY);
   collector->polled = now;
 
   if (!status && collector->joined && !collector->store.window &&
       now - collector->committed >= COMMIT_INTERVAL)
     status = commit(collector);
   uint64_t spent = cost(collector);
-  collector->memory.arena->collector_cost = spent;
+  collector->arena->collector_cost = spent;
   if (collector->store.window) collector->store.cost = spent;
   if (status) stop_recorders(collector);
   return status;
@@ -379,6 +530,7 @@ void collector_destroy(struct collector *collector) {
     release(member);
   }
   store_free(&collector->store);
-  shared_memory_destroy(&collector->memory);
+  if (collector->arena) munmap(collector->arena, ARENA_HEADER_SPACE);
+  if (collector->descriptor >= 0) close(collector->descriptor);
   free(collector);
 }

@@ -15,7 +15,7 @@ struct collector;
 struct collector_options {
   const char *start_options; /* the query that the recorders start with */
   bool paused;               /* leave starting to the program */
-  size_t ring_capacity;      /* for each process: see struct arena */
+  size_t ring_capacity;      /* for each process, within the limits in struct arena */
   /* If not 0, only this many nanoseconds are kept, in memory, and written by collector_finish. */
   uint64_t window;
 };
@@ -61,6 +61,9 @@ vmscope_status collector_copy(const struct collector *collector, struct builder 
 
 /* Tells the recorders to stop, reads what is left and finishes the builder. */
 vmscope_status collector_finish(struct collector *collector);
+
+/* For a run in which no process reported: always fails, with the cause and the way out. */
+vmscope_status collector_explain_silence(const struct collector *collector, const char *command);
 
 /* Also tells the recorders to stop. Accepts NULL. */
 void collector_destroy(struct collector *collector);

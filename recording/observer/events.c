@@ -1,20 +1,33 @@
 #include "recording/observer/events.h"
 
+#include "protocol/base/buffer.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/map.h"
 #include "protocol/base/process_facts.h"
-#include "recording/observer/refusal.h"
-#include "recording/observer/rings.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum { STACK_MOST = 32 << 10, STACK_LEAST = 8 << 10, STACK_BYTES_A_SECOND = 64 << 20 };
+enum {
+  RING_MOST = 4 << 20,
+  RING_LEAST = 128 << 10,
+  ALL_RINGS_MOST = 128 << 20,
+  WAITING_MOST = 256 << 20, /* past this the rings fill up, and the kernel counts what is lost */
+  READS_A_FILL = 8,
+  PARANOID_MOST = 2 /* at which a user may still watch processes of their own */
+};
+#define INTERVAL_MOST (50 * MILLISECOND)
 
 /* It begins a sample and ends every other record. */
 struct stamp {
@@ -24,18 +37,154 @@ struct stamp {
 
 struct events {
   struct perf_event_attr attributes;
-  struct rings *rings;
   int cpu_count;
-  struct buffer descriptors;
+  struct buffer descriptors; /* the first of them hold the rings, one for each CPU */
   struct map watched_by_id;  /* the thread on which an event, or the one it inherits, was opened */
   struct map watched_by_tid; /* that of the events whose samples count for a thread */
   struct buffer records, order;
+
+  /* The thread moves records from the rings to `waiting`, every `interval`. */
+  pthread_t thread;
+  bool has_thread;
+  sem_t must_end;
+  uint64_t interval;
+  pthread_mutex_t lock; /* for `waiting`, and for reading the rings */
+  struct buffer waiting;
+  size_t mapped_size, ring_count;
+  struct perf_event_mmap_page *rings[];
 };
 
 struct event_place {
   uint64_t time;
   size_t offset;
 };
+
+/* ---- The rings ---- */
+
+static void unmap_rings(struct events *events) {
+  while (events->ring_count) munmap(events->rings[--events->ring_count], events->mapped_size);
+}
+
+static bool map_rings(struct events *events, size_t size) {
+  unmap_rings(events);
+  events->mapped_size = size + (size_t)getpagesize();
+  for (int cpu = 0; cpu < events->cpu_count; cpu++) {
+    void *ring = mmap(NULL, events->mapped_size, PROT_READ | PROT_WRITE, MAP_SHARED,
+                      ((const int *)events->descriptors.data)[cpu], 0);
+    if (ring == MAP_FAILED) return false;
+    events->rings[events->ring_count++] = ring;
+  }
+  return true;
+}
+
+static void drain(const struct events *events, struct buffer *records) {
+  for (size_t i = 0; i < events->ring_count; i++) {
+    struct perf_event_mmap_page *page = events->rings[i];
+    const char *data = (const char *)page + page->data_offset;
+    /* Pairs with the kernel's release of data_head; the store below, with its load of data_tail. */
+    uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
+    uint64_t size = head - page->data_tail, start = page->data_tail % page->data_size;
+    uint64_t first = size < page->data_size - start ? size : page->data_size - start;
+    if (!size || !buffer_reserve(records, size)) continue;
+    buffer_add(records, data + start, first);
+    buffer_add(records, data, size - first);
+    __atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
+  }
+}
+
+static void *drain_periodically(void *argument) {
+  struct events *events = argument;
+  struct timespec due;
+  do {
+    pthread_mutex_lock(&events->lock);
+    if (events->waiting.size < WAITING_MOST) drain(events, &events->waiting);
+    pthread_mutex_unlock(&events->lock);
+    due = timespec_of(clock_now() + events->interval);
+  } while (sem_clockwait(&events->must_end, CLOCK_MONOTONIC, &due) != 0);
+  return NULL;
+}
+
+static vmscope_status start_thread(struct events *events) {
+  pthread_attr_t attributes;
+  sigset_t all;
+  sigfillset(&all);
+  pthread_attr_init(&attributes);
+  int error = pthread_attr_setsigmask_np(&attributes, &all);
+  if (!error) error = pthread_create(&events->thread, &attributes, drain_periodically, events);
+  pthread_attr_destroy(&attributes);
+  events->has_thread = !error;
+  return error ? error_set(VMSCOPE_SYSTEM, "cannot start a thread: %s", strerror(error))
+               : VMSCOPE_OK;
+}
+
+/* Makes the rings as large as is allowed. */
+static vmscope_status start_draining(struct events *events) {
+  size_t size = RING_MOST;
+  while (size > RING_LEAST && size * (size_t)events->cpu_count > ALL_RINGS_MOST) size /= 2;
+  while (size >= RING_LEAST && !map_rings(events, size)) size /= 2;
+  if (size < RING_LEAST)
+    return error_set(VMSCOPE_SYSTEM,
+                     "perf events need more locked memory than kernel.perf_event_mlock_kb and "
+                     "ulimit -l leave: %s",
+                     strerror(errno));
+  const struct perf_event_attr *attributes = &events->attributes;
+  uint64_t bytes_a_second = attributes->sample_stack_user * (SECOND / attributes->sample_period);
+  events->interval = size * SECOND / bytes_a_second / READS_A_FILL;
+  if (events->interval > INTERVAL_MOST) events->interval = INTERVAL_MOST;
+  return start_thread(events);
+}
+
+/* Adds to `records` the whole records that have come since the last call, in no order. */
+static void take_records(struct events *events) {
+  pthread_mutex_lock(&events->lock);
+  struct buffer spare = events->records;
+  events->records = events->waiting;
+  buffer_add(&events->records, spare.data, spare.size);
+  drain(events, &events->records);
+  events->waiting = spare;
+  events->waiting.size = 0;
+  pthread_mutex_unlock(&events->lock);
+}
+
+/* ---- Refusals ---- */
+
+int refusal_read_paranoid(void) {
+  char text[16];
+  FILE *file = fopen("/proc/sys/kernel/perf_event_paranoid", "re");
+  if (!file) return PARANOID_UNKNOWN;
+  int level = fgets(text, sizeof text, file) ? (int)strtol(text, NULL, 10) : PARANOID_UNKNOWN;
+  (void)fclose(file);
+  return level;
+}
+
+vmscope_status refusal_explain(const struct refusal *refusal) {
+  int error = refusal->error;
+  bool is_denied = error == EACCES || error == EPERM;
+  if (error == EMFILE)
+    return error_set(VMSCOPE_SYSTEM, "perf events need a descriptor for each thread on each CPU, "
+                                     "and the limit on open files (ulimit -Hn) is too low");
+  if (is_denied && refusal->may_watch_self)
+    return error_set(VMSCOPE_SYSTEM, "perf events may not watch it, because %s",
+                     refusal->is_another_user
+                         ? "it belongs to another user. Run vmscope as that user, or as root"
+                         : "it is setuid, has changed its user or is otherwise not dumpable. Run "
+                           "vmscope as root");
+  if (error == EACCES && refusal->paranoid > PARANOID_MOST)
+    return error_set(VMSCOPE_SYSTEM,
+                     "perf events are forbidden, because kernel.perf_event_paranoid is %d. Run "
+                     "vmscope as root, or allow them with: sysctl kernel.perf_event_paranoid=%d",
+                     refusal->paranoid, PARANOID_MOST);
+  if ((is_denied || error == ENOSYS) && refusal->is_filtered)
+    return error_set(VMSCOPE_SYSTEM,
+                     "perf events are forbidden by a seccomp filter, as in most containers. Allow "
+                     "perf_event_open (in Docker: --cap-add PERFMON), or run vmscope outside it");
+  if (error == ENOSYS)
+    return error_set(VMSCOPE_SYSTEM, "this kernel has no perf events (CONFIG_PERF_EVENTS)");
+  return error_set(VMSCOPE_SYSTEM, "the kernel refuses perf events: %s%s", strerror(error),
+                   is_denied ? ". A security module such as SELinux may forbid them" : "");
+}
+
+/* ---- Opening and closing ---- */
 
 static int open_event(const struct perf_event_attr *attributes, pid_t tid, int cpu) {
   return (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
@@ -92,7 +241,6 @@ static vmscope_status open_rings(struct events *events) {
                                    .exclude_kernel = 1,
                                    .use_clockid = 1,
                                    .clockid = CLOCK_MONOTONIC};
-  events->cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF);
   if (!buffer_reserve(&events->descriptors, (size_t)events->cpu_count * sizeof(int)))
     return error_no_memory();
   for (int cpu = 0; cpu < events->cpu_count; cpu++) {
@@ -100,15 +248,17 @@ static vmscope_status open_rings(struct events *events) {
     if (event < 0) return refuse(events, 0, errno);
     buffer_add(&events->descriptors, &event, sizeof event);
   }
-  const struct perf_event_attr *attributes = &events->attributes;
-  return rings_create((const int *)events->descriptors.data, (size_t)events->cpu_count,
-                      attributes->sample_stack_user * (SECOND / attributes->sample_period),
-                      &events->rings);
+  return start_draining(events);
 }
 
 vmscope_status events_create(pid_t pid, uint64_t period, struct events **result) {
-  struct events *events = calloc(1, sizeof *events);
+  int cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF);
+  struct events *events =
+      calloc(1, sizeof *events + (size_t)cpu_count * sizeof(struct perf_event_mmap_page *));
   if (!events) return error_no_memory();
+  events->cpu_count = cpu_count;
+  pthread_mutex_init(&events->lock, NULL);
+  sem_init(&events->must_end, 0, 0);
   events->attributes = attributes_for(period);
   events->attributes.exclude_kernel = try_event(&events->attributes, 0) != 0;
   int error = try_event(&events->attributes, pid); /* its first thread may have ended */
@@ -129,7 +279,12 @@ static void close_events(struct events *events) {
 void events_destroy(struct events *events) {
   if (!events) return;
   close_events(events);
-  rings_destroy(events->rings);
+  sem_post(&events->must_end);
+  if (events->has_thread) pthread_join(events->thread, NULL);
+  sem_destroy(&events->must_end);
+  pthread_mutex_destroy(&events->lock);
+  unmap_rings(events);
+  buffer_free(&events->waiting);
   map_free(&events->watched_by_id);
   map_free(&events->watched_by_tid);
   buffer_free(&events->records);
@@ -154,6 +309,8 @@ vmscope_status events_watch(struct events *events, pid_t tid) {
   }
   return VMSCOPE_OK;
 }
+
+/* ---- Reading ---- */
 
 static struct event event_at(const struct events *events, size_t offset, uint64_t *id) {
   struct event event;
@@ -190,7 +347,7 @@ vmscope_status events_read(struct events *events, bool is_last, event_visitor *v
   if (is_last) close_events(events);
   uint64_t until = is_last ? UINT64_MAX : clock_now(), id;
   struct buffer *records = &events->records, *order = &events->order, later = {0};
-  rings_take(events->rings, records);
+  take_records(events);
   order->size = 0;
   for (size_t offset = 0; offset < records->size;) {
     struct event event = event_at(events, offset, &id);

@@ -39,4 +39,21 @@ vmscope_status events_watch(struct events *events, pid_t tid);
 vmscope_status events_read(struct events *events, bool is_last, event_visitor *visit,
                            void *context);
 
+/* ---- Why the kernel refuses perf events ---- */
+
+enum { PARANOID_UNKNOWN = -100 };
+
+struct refusal {
+  int error;            /* of perf_event_open */
+  int paranoid;         /* kernel.perf_event_paranoid */
+  bool is_filtered;     /* we run under a seccomp filter */
+  bool may_watch_self;  /* so the cause lies with the other process */
+  bool is_another_user; /* that process's */
+};
+
+int refusal_read_paranoid(void);
+
+/* Sets the error, in words that name the setting to change, and returns its status. */
+vmscope_status refusal_explain(const struct refusal *refusal);
+
 #endif

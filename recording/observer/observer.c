@@ -3,7 +3,6 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
-#include "recording/observer/refusal.h"
 #include "recording/observer/target.h"
 
 #include <inttypes.h>
@@ -124,21 +123,19 @@ static vmscope_status note_limits(struct observer *observer) {
                           refusal_read_paranoid());
 }
 
-vmscope_status observer_create(struct builder *builder, const struct observer_options *options,
+vmscope_status observer_create(struct builder *builder, pid_t pid, uint64_t rate, uint64_t window,
                                struct observer **result) {
   struct observer *observer = calloc(1, sizeof *observer);
   if (!observer) return error_no_memory();
-  uint64_t period = (uint64_t)(PERIOD_SKEW * (double)SECOND / (double)options->rate);
-  observer->observation = (struct observation){
-      {builder, .window = options->window}, .rate = options->rate, .period = period};
+  uint64_t period = (uint64_t)(PERIOD_SKEW * (double)SECOND / (double)rate);
+  observer->observation =
+      (struct observation){{builder, .window = window}, .rate = rate, .period = period};
   observer->polled = observer->committed = clock_now();
-  vmscope_status status = events_create(options->pid, period, &observer->events);
-  if (!status) status = watch_tree(observer, options->pid);
+  vmscope_status status = events_create(pid, period, &observer->events);
+  if (!status) status = watch_tree(observer, pid);
   if (!status) status = note_limits(observer);
-  if (!status) {
-    target_begin(target_of(observer, (uint32_t)options->pid));
-    status = observer->observation.status;
-  }
+  if (!status) target_begin(target_of(observer, (uint32_t)pid));
+  if (!status) status = observer->observation.status;
   if (status)
     observer_destroy(observer);
   else

@@ -13,17 +13,13 @@
 
 struct observer;
 
-struct observer_options {
-  pid_t pid; /* with its descendants, present and future */
-  uint64_t rate;
-  /* If not 0, only this many nanoseconds are kept, in memory, and written by observer_finish. */
-  uint64_t window;
-};
-
-/* Sampling is on when it returns. A refusal names the setting that stands in the way. `builder`
+/* Samples process `pid` with its descendants, present and future. If `window` is not 0, only that
+ * many nanoseconds are kept, in memory, and written by observer_finish.
+ *
+ * Sampling is on when it returns. A refusal names the setting that stands in the way. `builder`
  * stays the caller's, and must outlive the observer. It needs a descriptor for each thread on each
  * CPU. */
-vmscope_status observer_create(struct builder *builder, const struct observer_options *options,
+vmscope_status observer_create(struct builder *builder, pid_t pid, uint64_t rate, uint64_t window,
                                struct observer **result);
 
 uint64_t observer_due(const struct observer *observer);

@@ -1,15 +1,18 @@
 #include "recording/observer/target.h"
 
+#include "analysis/symbols/extents.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
 #include "protocol/code_maps/code_maps.h"
 #include "recording/observer/stack_copy.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/uio.h>
 
-enum { THREAD_NAME_SIZE = 16, COMMAND_SIZE = 4096 };
+enum { THREAD_NAME_SIZE = 16, COMMAND_SIZE = 4096, STREAMS_MOST = 256, UNWRITTEN_MOST = 16 << 20 };
 
 struct thread_name {
   uint64_t announced; /* or 0 */
@@ -121,6 +124,94 @@ static void add_found_thread(void *context, pid_t tid) {
   if (!target->space.areas.size) memory_map_each(folder, add_found_mapping, target);
 }
 
+/* ---- Its memory ---- */
+
+/* What we need of a FILE, whose fields are part of glibc's ABI. */
+struct stdio_stream {
+  uint64_t start, end, next;
+  int descriptor;
+  bool is_busy;
+};
+
+/* All or nothing. It takes more rights than perf events do. */
+static bool read_memory(struct target *target, uint64_t address, void *bytes, size_t size) {
+  ssize_t got = process_vm_readv(target->pid, &(struct iovec){bytes, size}, 1,
+                                 &(struct iovec){(void *)address, size}, 1, 0);
+  if (got < 0 && (errno == EPERM || errno == ENOSYS)) target->is_memory_forbidden = true;
+  return got == (ssize_t)size;
+}
+
+static uint64_t find_stdio_list(const struct address_space *space) {
+  size_t count;
+  const struct area *areas = areas_of(space, &count);
+  uint64_t address = 0;
+  for (const struct area *area = areas; area < areas + count && !address; area++) {
+    if (!area->file || !area->file->elf || !strstr(area->file->path, "/libc.so.6")) continue;
+    struct buffer symbols = {0};
+    extents_add_symbols(&symbols, area->file->elf);
+    for (size_t i = 0; i < extents_count(&symbols); i++)
+      if (strcmp(extents_of(&symbols)[i].name, "_IO_list_all") == 0)
+        address = extents_of(&symbols)[i].start + area->bias;
+    buffer_free(&symbols);
+  }
+  return address;
+}
+
+static bool read_stdio_stream(struct target *target, uint64_t address,
+                              struct stdio_stream *stream) {
+  struct _IO_FILE file; // NOLINT(cert-fio38-c,misc-non-copyable-objects): never used as one
+  int lock = 0;
+  if (!read_memory(target, address, &file, sizeof file)) return false;
+  *stream = (struct stdio_stream){(uintptr_t)file._IO_write_base, (uintptr_t)file._IO_write_ptr,
+                                  (uintptr_t)file._chain, file._fileno, false};
+  if (stream->end > stream->start)
+    stream->is_busy = !read_memory(target, (uintptr_t)file._lock, &lock, sizeof lock) || lock;
+  return true;
+}
+
+static bool stat_descriptor(pid_t pid, int descriptor, const struct stat *wanted,
+                            struct stat *found) {
+  char path[64];
+  (void)snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, descriptor);
+  return stat(path, found) == 0 && found->st_dev == wanted->st_dev &&
+         found->st_ino == wanted->st_ino;
+}
+
+/* We cannot take the stream's lock, so a copy counts only if nothing changed around it. */
+static void add_stdio_buffer(struct target *target, uint64_t address, int descriptor,
+                             struct stat *file, struct buffer *bytes) {
+  struct stat before, after;
+  struct stdio_stream first, second;
+  if (!stat_descriptor(target->pid, descriptor, file, &before) ||
+      !read_stdio_stream(target, address, &first) || first.is_busy ||
+      first.end - first.start > UNWRITTEN_MOST)
+    return;
+  size_t size = first.end - first.start;
+  if (!buffer_reserve(bytes, size) ||
+      !read_memory(target, first.start, bytes->data + bytes->size, size) ||
+      !read_stdio_stream(target, address, &second) || second.is_busy || second.end != first.end ||
+      !stat_descriptor(target->pid, descriptor, file, &after) || after.st_size != before.st_size)
+    return;
+  bytes->size += size;
+  *file = after;
+}
+
+/* Node keeps the end of its jitdump, which names its hottest code, in a buffer of stdio. */
+static void add_unwritten(void *context, struct stat *file, struct buffer *bytes) {
+  struct target *target = context;
+  if (!target->has_sought_stdio) target->stdio_list = find_stdio_list(&target->space);
+  target->has_sought_stdio = true;
+  uint64_t address;
+  if (!target->stdio_list || !read_memory(target, target->stdio_list, &address, sizeof address))
+    return;
+  struct stdio_stream stream;
+  for (size_t i = 0; i < STREAMS_MOST && address && !bytes->size; i++, address = stream.next) {
+    if (!read_stdio_stream(target, address, &stream)) return;
+    if (stream.end > stream.start)
+      add_stdio_buffer(target, address, stream.descriptor, file, bytes);
+  }
+}
+
 /* ---- Generated code ---- */
 
 static uint64_t new_code_id(void *context) { return ++((struct target *)context)->last_code_id; }
@@ -131,24 +222,19 @@ static bool report_code(void *context, const struct buffer *records) {
 }
 
 /* Code that we may not read still gets its name. */
-static bool read_memory(void *context, uint64_t address, void *bytes, size_t size) {
-  struct process_memory *memory = &((struct target *)context)->memory;
-  if (process_memory_read(memory, address, bytes, size)) return true;
-  memset(bytes, NO_INSTRUCTION, size);
-  return memory->is_forbidden;
-}
-
-static void add_unwritten(void *context, struct stat *file, struct buffer *bytes) {
+static bool read_code(void *context, uint64_t address, void *bytes, size_t size) {
   struct target *target = context;
-  process_memory_add_unwritten(&target->memory, &target->space, file, bytes);
+  if (read_memory(target, address, bytes, size)) return true;
+  memset(bytes, NO_INSTRUCTION, size);
+  return target->is_memory_forbidden;
 }
 
 static void poll_code(struct target *target, unsigned flags) {
-  bool was_forbidden = target->memory.is_forbidden;
+  bool was_forbidden = target->is_memory_forbidden;
   if (target->may_have_new_dump) flags |= CODE_MAPS_SEARCH;
   target->may_have_new_dump = false;
   if (target->code_maps) code_maps_poll(target->code_maps, flags);
-  if (target->memory.is_forbidden && !was_forbidden)
+  if (target->is_memory_forbidden && !was_forbidden)
     send_record(target, &(struct record){.kind = RECORD_NOTE, .time = clock_now()},
                 sizeof(struct record), "unreadable memory",
                 "Reading the process's memory is forbidden (by kernel.yama.ptrace_scope, or a "
@@ -211,10 +297,9 @@ void target_begin(struct target *target) {
   observation->status = store_open_stream(&observation->store, &target->stream);
   target->code_maps =
       code_maps_create(target->pid, &(struct code_maps_client){target, new_code_id, report_code,
-                                                               read_memory, NULL, add_unwritten});
+                                                               read_code, NULL, add_unwritten});
   check_memory(observation, target->code_maps != NULL);
   target->may_have_new_dump = true;
-  target->memory.pid = target->pid;
   target->totals = (struct totals){.rate = observation->rate, .triggers = TRIGGER_PERF};
   announce_process(target);
   size_t count;

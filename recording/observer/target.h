@@ -5,8 +5,8 @@
 #define RECORDING_OBSERVER_TARGET_H
 
 #include "recording/collector/store.h"
+#include "recording/observer/address_space.h"
 #include "recording/observer/events.h"
-#include "recording/observer/process_memory.h"
 
 /* What all targets share. */
 struct observation {
@@ -24,9 +24,11 @@ struct target {
   bool has_gone; /* set by the observer */
   struct totals totals;
   struct address_space space;
-  struct process_memory memory;
-  struct map threads; /* by tid */
-  void *stream;       /* NULL until it has begun */
+  bool is_memory_forbidden; /* a read has shown that */
+  bool has_sought_stdio;
+  uint64_t stdio_list; /* the address of glibc's list of open FILEs, or 0 */
+  struct map threads;  /* by tid */
+  void *stream;        /* NULL until it has begun */
   struct code_maps *code_maps;
   uint64_t last_code_id;
   bool may_have_new_dump;

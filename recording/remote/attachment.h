@@ -1,7 +1,7 @@
 /* Keeps a process and its descendants, present and future, recording into one collector's arena.
  *
  * It holds a connection to each of them that listens. A forked child records from its first moment
- * by inheritance, and others are found by looking again a few times a second. When the connections
+ * by inheritance, and others are found by scanning /proc a few times a second. When the connections
  * close, also by our death, the processes stop. It never waits, and is not thread-safe.
  *
  * To change anything, change the arena, call attachment_tell, and poll while it is waiting. */

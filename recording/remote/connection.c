@@ -12,6 +12,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #define ALL_TIME (UINT64_C(1) << 62)
 
@@ -154,8 +155,7 @@ static uint64_t work_on(struct connection *self) {
   if (!self->attachment) return UINT64_MAX;
   if (self->collector && clock_now() >= collector_due(self->collector)) collect(self);
   uint64_t due = attachment_due(self->attachment);
-  return self->collector && collector_due(self->collector) < due ? collector_due(self->collector)
-                                                                 : due;
+  return self->collector ? MIN(due, collector_due(self->collector)) : due;
 }
 
 static uint64_t work(void) {

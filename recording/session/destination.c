@@ -35,25 +35,20 @@ static size_t stem_size(const char *path) {
   return extension && strcmp(extension, EXTENSION) == 0 ? (size_t)(extension - path) : strlen(path);
 }
 
-static void name_next_in_series(struct destination *destination, struct buffer *name) {
+/* Appends the path of the next file to the empty `name`. */
+static vmscope_status name_next(struct destination *destination, struct buffer *name) {
   const char *path = destination->options->output;
   time_t now = (time_t)(clock_read(CLOCK_REALTIME) / SECOND);
-  destination->stamp = now > destination->stamp ? now : destination->stamp + 1;
-  for (;; destination->stamp++) {
+  if (!destination->period) buffer_add_string(name, path);
+  for (bool is_taken = destination->period; is_taken;) {
     char stamp[32];
     struct tm parts;
+    destination->stamp = now > destination->stamp ? now : destination->stamp + 1;
     (void)strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&destination->stamp, &parts));
     buffer_reset(name);
     buffer_format(name, "%.*s.%s" EXTENSION, (int)stem_size(path), path, stamp);
-    if (access(buffer_string(name), F_OK) != 0) return;
+    is_taken = access(buffer_string(name), F_OK) == 0;
   }
-}
-
-static vmscope_status name_next(struct destination *destination, struct buffer *name) {
-  if (destination->period)
-    name_next_in_series(destination, name);
-  else
-    buffer_add_string(name, destination->options->output);
   buffer_string(name);
   return name->failed ? error_no_memory() : VMSCOPE_OK;
 }
@@ -61,11 +56,11 @@ static vmscope_status name_next(struct destination *destination, struct buffer *
 /* Two runs would mix their files under one pattern, and a report of it would merge them. */
 static vmscope_status claim_series(struct destination *destination) {
   const char *path = destination->options->output;
-  char *pattern = NULL, *folder = NULL;
+  char *pattern = NULL;
   if (asprintf(&pattern, "%.*s" SERIES_PATTERN, (int)stem_size(path), path) < 0)
     return error_no_memory();
   const char *slash = strrchr(pattern, '/');
-  folder = slash ? strndup(pattern, (size_t)(slash + 1 - pattern)) : strdup(".");
+  char *folder = slash ? strndup(pattern, (size_t)(slash + 1 - pattern)) : strdup(".");
   vmscope_status status = folder ? claim_take(AT_FDCWD, folder, slash ? slash + 1 : pattern,
                                               CLAIM_RECORDING, pattern, &destination->series_claim)
                                  : error_no_memory();
@@ -226,8 +221,7 @@ static void describe_loss(struct destination *destination, const char *cause, st
                 cause);
 }
 
-/* Commits the file at `path`, which the builder has just begun, with a note on the gap before it.
- */
+/* Commits the file that the builder has just begun, with a note on the gap before it. */
 static vmscope_status begin_file(struct destination *destination, const char *path) {
   struct builder *builder = destination->builder;
   struct buffer loss = {0};

@@ -1,10 +1,10 @@
 /* A session is one `vmscope run` or `vmscope attach`: it records other processes into a profile
  * file, or a series of them. docs/command.md and docs/attach.md say what the user sees.
  *
- * Call session_create, which only checks the options, and then session_run or session_attach, which
- * returns when the recording is over. Those two take over the process: they block signals and raise
- * limits, and session_run also closes descriptors and reaps children. So a process has one session,
- * on its main thread. A session prints nothing itself, but calls the functions in its options.
+ * session_run and session_attach return when the recording is over. They take over the process:
+ * they block signals and raise limits, and session_run also changes the environment, closes
+ * descriptors and reaps children. So a process has one session, on its main thread. A session
+ * prints nothing itself, but calls the functions in its options.
  *
  * A driver is a program that follows the session through the socket of --control. It hears of a
  * failure in place of the user, who then gets no hints and no summary either. */
@@ -18,7 +18,7 @@
 
 #define SESSION_DEFAULT_PATH "profile.vmscope"
 
-struct session;
+enum { SESSION_WRONG_OPTIONS = -1 };
 
 /* What a session has written. */
 struct session_summary {
@@ -29,7 +29,7 @@ struct session_summary {
 };
 
 /* Each is the flag of that name in docs/command.md, and NULL or 0 if that was not given. Times are
- * seconds. The strings must outlive the session. */
+ * seconds. */
 struct session_options {
   const char *output, *export, *buffer, *control;
   bool force;
@@ -48,20 +48,18 @@ struct session_options {
   void (*summarize)(const struct session_summary *summary);
 };
 
-/* Starts and writes nothing, and tells nobody of a failure. The error names the wrong flag. */
-vmscope_status session_create(const struct session_options *options, struct session **session);
-
 /* For a session that does not begin: tells vmscope_error() to the driver that `control` names.
  * Returns false if no driver heard it, and the user must be told. */
 bool session_refuse(const char *control);
 
-/* These free the session, report their own failures and return the exit status: 2 after
+/* These return SESSION_WRONG_OPTIONS, having started nothing and told nobody, if vmscope_error()
+ * names a wrong flag. Otherwise they report their own failures and return the exit status: 2 after
  * VMSCOPE_INVALID and 1 after another failure.
  *
  * Once `command` runs, no failure of ours stops it, and session_run returns its status or dies of
  * the signal that killed it. `command` is the last of main's arguments. A `duration` of 0 is no
  * limit. */
-int session_run(struct session *session, char **command);
-int session_attach(struct session *session, pid_t pid, double duration);
+int session_run(const struct session_options *options, char **command);
+int session_attach(const struct session_options *options, pid_t pid, double duration);
 
 #endif

@@ -6,8 +6,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#define POLL_INTERVAL                                                                              \
-  (20 * MILLISECOND) /* between checks, if no descriptor is left for a signalfd */
+/* Between checks, if no descriptor is left for a signalfd. */
+#define POLL_INTERVAL (20 * MILLISECOND)
 
 void signals_block(const int *signals, sigset_t *watched, sigset_t *original) {
   sigemptyset(watched);
@@ -18,26 +18,24 @@ void signals_block(const int *signals, sigset_t *watched, sigset_t *original) {
   sigprocmask(SIG_BLOCK, &blocked, original);
 }
 
-static struct timespec timeout_of(uint64_t delay) {
-  return (struct timespec){(time_t)(delay / SECOND), (long)(delay % SECOND)};
-}
-
 int signals_wait(const sigset_t *watched, int descriptor, uint64_t deadline) {
   uint64_t now = clock_now(), delay = deadline > now ? deadline - now : 0;
-  struct timespec timeout = timeout_of(delay);
+  struct timespec timeout = timespec_of(delay);
   if (descriptor >= 0) {
     struct pollfd watches[] = {{descriptor, POLLIN, 0},
                                {signalfd(-1, watched, SFD_CLOEXEC), POLLIN, 0}};
-    if (watches[1].fd < 0 && delay > POLL_INTERVAL) timeout = timeout_of(POLL_INTERVAL);
+    if (watches[1].fd < 0 && delay > POLL_INTERVAL) timeout = timespec_of(POLL_INTERVAL);
     ppoll(watches, 2, &timeout, NULL);
     if (watches[1].fd >= 0) close(watches[1].fd);
-    timeout = timeout_of(0);
+    timeout = timespec_of(0);
   }
   int signal = sigtimedwait(watched, NULL, &timeout);
   return signal > 0 ? signal : 0;
 }
 
-bool signal_is_ignored(int signal) {
+bool signal_means_end(int signal, bool ignores_keyboard) {
   struct sigaction action;
-  return sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+  if (signal == SIGHUP)
+    return sigaction(signal, NULL, &action) != 0 || action.sa_handler != SIG_IGN;
+  return signal == SIGTERM || ((signal == SIGINT || signal == SIGQUIT) && !ignores_keyboard);
 }

@@ -14,6 +14,8 @@ void signals_block(const int *signals, sigset_t *watched, sigset_t *original);
  * when `descriptor`, which may be -1, can be read. */
 int signals_wait(const sigset_t *watched, int descriptor, uint64_t deadline);
 
-bool signal_is_ignored(int signal);
+/* Whether it asks us to finish. Under nohup SIGHUP does not, nor with `ignores_keyboard` do SIGINT
+ * and SIGQUIT. */
+bool signal_means_end(int signal, bool ignores_keyboard);
 
 #endif

@@ -170,7 +170,7 @@ def test_another_users_profile_is_not_replaced(public: Path, finished: Path) -> 
 
 
 def test_rotation_leaves_a_file_that_was_made_read_only(tmp_path: Path) -> None:
-    with recording(tmp_path, "--rotate", 2, "--keep", 2) as process:
+    with recording(tmp_path, "--rotate", 1, "--keep", 2) as process:
         kept = wait_for(lambda: series(tmp_path))[0]
         kept.chmod(0o400)  # while it is still being written
         assert f"{kept.name} is read-only, so --keep does not remove it" in next_line(process)
@@ -229,7 +229,7 @@ def test_a_disk_that_stays_full_costs_no_earlier_file(tmp_path: Path) -> None:
         let_write(process, False)
         assert "File too large" in next_line(process)
         earlier = series(tmp_path)
-        time.sleep(3)
+        time.sleep(2.2)  # for two tries at a new file
         assert search(r"the last [\d,]+ samples, of [\d.]+ s .* were lost \(.*File too large\)",
                       finish(tmp_path, process))
     assert series(tmp_path) == earlier

@@ -387,7 +387,7 @@ def test_a_stalled_collector_counts_what_it_lost(tmp_path):
     with running(tmp_path, *SERVER, flags=["--rate", 10000, "--buffer", "64K"]) as process:
         let_work(command_pid(process), 0.2)
         process.send_signal(signal.SIGSTOP)
-        let_work(command_pid(process), 1)
+        let_work(command_pid(process), 0.4)
         process.send_signal(signal.SIGCONT)
         (tmp_path / "stop").touch()
         assert "lost" in outputs(process)[1]
@@ -435,7 +435,7 @@ def test_rotation_keeps_the_last_files_and_removes_only_its_own(tmp_path):
 
 
 def test_last_keeps_only_the_recent_past(tmp_path):
-    script = f"{shell(*PHASES, 'early', 0.1)}; exec {shell(*PHASES, 'early', 0.5, 'late', 1)}"
+    script = f"{shell(*PHASES, 'early', 0.1)}; exec {shell(*PHASES, 'early', 0.3, 'late', 0.7)}"
     profile = record(tmp_path, "sh", "-c", script, flags=["--last", 0.5])
     assert share_of(profile, "early") == 0
     assert share_of(profile, "late") > 90

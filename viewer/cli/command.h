@@ -49,8 +49,7 @@ vmscope_status arguments_integer(const struct arguments *arguments, const char *
 vmscope_status arguments_number(const struct arguments *arguments, const char *dashed_name,
                                 double least, double most, double *value);
 
-/* These append to `query` the flag `name` as `parameter`, if it was given; and each filter given.
- */
+/* These append to `query` the flag `name` as `parameter`, and the filters, if they were given. */
 void arguments_pass(const struct arguments *arguments, const char *name, const char *parameter,
                     struct buffer *query);
 void arguments_pass_filters(const struct arguments *arguments, struct buffer *query);

@@ -3,7 +3,6 @@
 #include "protocol/base/cells.h"
 #include "protocol/base/query.h"
 #include "protocol/base/rows.h"
-#include "viewer/cli/json.h"
 #include "viewer/cli/terminal.h"
 
 const struct flag display_filters[] = {
@@ -63,7 +62,7 @@ void display_keep_notes(struct display *display, const vmscope_rows *rows) {
 vmscope_status display_print(struct display *display, const vmscope_rows *rows, size_t limit,
                              const char *json_kind) {
   display_keep_notes(display, rows);
-  if (display->json) return json_print_rows(rows, json_kind);
+  if (display->json) return terminal_print_json(rows, json_kind);
   bool is_listing = cell_string(rows, 0, "kind") != NULL;
   char options[128];
   (void)snprintf(options, sizeof options, "notes=0&limit=%zu&more_text=" MORE_ROWS,

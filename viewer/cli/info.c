@@ -1,6 +1,5 @@
 /* vmscope info: the view `info`, transposed. */
 #include "viewer/cli/display.h"
-#include "viewer/cli/json.h"
 #include "viewer/cli/terminal.h"
 
 static int info(const struct arguments *arguments) {
@@ -9,7 +8,8 @@ static int info(const struct arguments *arguments) {
   vmscope_status status = display_open(&display, arguments, arguments->operand_count);
   if (!status) status = display_query(&display, "info", NULL, NULL, ALL_ROWS, &rows);
   if (!status) {
-    status = display.json ? json_print_record(rows) : terminal_print(rows, "layout=record&notes=0");
+    status = display.json ? terminal_print_json_record(rows)
+                          : terminal_print(rows, "layout=record&notes=0");
     display_keep_notes(&display, rows);
   }
   vmscope_rows_free(rows);

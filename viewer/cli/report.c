@@ -1,7 +1,6 @@
 /* vmscope report: the rankings, and any other view by its query. */
 #include "protocol/base/cells.h"
 #include "viewer/cli/display.h"
-#include "viewer/cli/json.h"
 #include "viewer/cli/terminal.h"
 
 #include <inttypes.h>
@@ -23,7 +22,7 @@ static vmscope_status list_views(bool json) {
   vmscope_status status = call_by_name("views", &(vmscope_value){0}, &rows, NULL);
   /* Help is never cut to the terminal's width. */
   if (!status)
-    status = json ? json_print_rows(rows, NULL) : terminal_print(rows, "width=0&notes=0");
+    status = json ? terminal_print_json(rows, NULL) : terminal_print(rows, "width=0&notes=0");
   vmscope_rows_free(rows);
   return status;
 }

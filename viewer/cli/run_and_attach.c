@@ -135,52 +135,38 @@ static vmscope_status parse_limits(const struct arguments *arguments,
   return VMSCOPE_OK;
 }
 
-/* The session points into `query` and `labels`, which the caller frees whatever the outcome. */
-static vmscope_status create_session(const struct arguments *arguments, struct buffer *query,
-                                     struct buffer *labels, struct session **session) {
+/* `options` point into `query` and `labels`, which the caller frees whatever the outcome. */
+static vmscope_status parse_options(const struct arguments *arguments, struct buffer *query,
+                                    struct buffer *labels, struct session_options *options) {
   static const char *const same_in_start[] = {"rate", "mode", "trigger", "budget", "last", NULL};
   for (const char *const *name = same_in_start; *name; name++)
     arguments_pass(arguments, *name, *name, query);
   arguments_pass(arguments, "exact-lines", "exact_lines", query);
   vmscope_status status = parse_labels(arguments, labels);
-  struct session_options options = {.output = arguments_get(arguments, "output"),
-                                    .export = arguments_get(arguments, "export"),
-                                    .buffer = arguments_get(arguments, "buffer"),
-                                    .control = arguments_get(arguments, "control"),
-                                    .force = arguments_get(arguments, "force") != NULL,
-                                    .labels = (const char *const *)labels->data,
-                                    .start_options = buffer_string(query),
-                                    .publish = arguments_get(arguments, "publish"),
-                                    .paused = arguments_get(arguments, "paused") != NULL,
-                                    .listen = arguments_get(arguments, "listen") != NULL,
-                                    .say = terminal_say,
-                                    .summarize = say_summary};
-  if (!status) status = parse_limits(arguments, &options);
+  *options = (struct session_options){.output = arguments_get(arguments, "output"),
+                                      .export = arguments_get(arguments, "export"),
+                                      .buffer = arguments_get(arguments, "buffer"),
+                                      .control = arguments_get(arguments, "control"),
+                                      .force = arguments_get(arguments, "force") != NULL,
+                                      .labels = (const char *const *)labels->data,
+                                      .start_options = buffer_string(query),
+                                      .publish = arguments_get(arguments, "publish"),
+                                      .paused = arguments_get(arguments, "paused") != NULL,
+                                      .listen = arguments_get(arguments, "listen") != NULL,
+                                      .say = terminal_say,
+                                      .summarize = say_summary};
+  if (!status) status = parse_limits(arguments, options);
   if (status) return status;
-  if (options.output && !*options.output)
+  if (options->output && !*options->output)
     return error_set(VMSCOPE_INVALID, "the name of the output file is empty");
-  return query->failed ? error_no_memory() : session_create(&options, session);
+  return query->failed ? error_no_memory() : VMSCOPE_OK;
 }
 
-static int reject(const struct arguments *arguments) {
-  return session_refuse(arguments_get(arguments, "control"))
-             ? EXIT_USAGE
-             : arguments_reject_with_error(arguments);
-}
-
-static int run(const struct arguments *arguments) {
-  struct buffer query = {0}, labels = {0};
-  struct session *session;
-  vmscope_status status = arguments->operand_count
-                              ? create_session(arguments, &query, &labels, &session)
-                              : error_set(VMSCOPE_INVALID, "run needs a command to profile");
-  int outcome = status ? reject(arguments) : session_run(session, arguments->operands);
-  buffer_free(&query);
-  buffer_free(&labels);
-  return outcome;
-}
-
-static vmscope_status parse_pid(const struct arguments *arguments, pid_t *pid) {
+/* `pid` stays 0 for `run`. */
+static vmscope_status parse_target(const struct arguments *arguments, pid_t *pid) {
+  if (arguments->command == &run_command)
+    return arguments->operand_count ? VMSCOPE_OK
+                                    : error_set(VMSCOPE_INVALID, "run needs a command to profile");
   if (arguments->operand_count != 1)
     return error_set(VMSCOPE_INVALID, "attach needs the id of one process");
   char *end;
@@ -191,18 +177,24 @@ static vmscope_status parse_pid(const struct arguments *arguments, pid_t *pid) {
   return VMSCOPE_OK;
 }
 
-static int attach(const struct arguments *arguments) {
+static int record(const struct arguments *arguments) {
   struct buffer query = {0}, labels = {0};
-  struct session *session;
+  struct session_options options;
   double duration = 0;
-  pid_t pid;
+  pid_t pid = 0;
   vmscope_status status = arguments_number(arguments, "--for", 0.01, MOST_SECONDS, &duration);
-  if (!status) status = parse_pid(arguments, &pid);
-  if (!status) status = create_session(arguments, &query, &labels, &session);
-  int outcome = status ? reject(arguments) : session_attach(session, pid, duration);
+  if (!status) status = parse_target(arguments, &pid);
+  if (!status) status = parse_options(arguments, &query, &labels, &options);
+  int outcome = SESSION_WRONG_OPTIONS;
+  if (!status)
+    outcome =
+        pid ? session_attach(&options, pid, duration) : session_run(&options, arguments->operands);
   buffer_free(&query);
   buffer_free(&labels);
-  return outcome;
+  if (outcome != SESSION_WRONG_OPTIONS) return outcome;
+  return session_refuse(arguments_get(arguments, "control"))
+             ? EXIT_USAGE
+             : arguments_reject_with_error(arguments);
 }
 
 const struct command run_command = {
@@ -214,7 +206,7 @@ const struct command run_command = {
         "signals and exit status; vmscope's own words go to stderr.",
     .flags = run_flags,
     .takes_command = true,
-    .run = run};
+    .run = record};
 
 const struct command attach_command = {
     .name = "attach",
@@ -225,4 +217,4 @@ const struct command attach_command = {
         "or their end. To have them listen, start them with 'vmscope run --paused --listen'\n"
         "or have them call listen(). Others are sampled from outside, by perf events.",
     .flags = attach_flags,
-    .run = attach};
+    .run = record};

@@ -1,5 +1,4 @@
 /* vmscope view: hands over to the browser, which is written in Lua. */
-#include "protocol/base/error.h"
 #include "protocol/base/installation.h"
 #include "viewer/cli/command.h"
 
