@@ -1,9 +1,6 @@
 VMScopePlace comment: 'I am what a VMScopeBrowser shows at one moment: the query of each pane. I never change, so back and forward only have to keep me.'!
 
 !VMScopePlace class methodsFor: 'queries'!
-viewOf: aQuery
-	^ aQuery copyUpTo: $?
-!
 view: aName like: aQuery
 	"Answer the query for another view of the same code, under the same filters."
 
@@ -43,7 +40,7 @@ following: aKey
 	"Answer the place where the key of a row leads. Its view decides which pane shows it."
 
 	| view |
-	view := self class viewOf: aKey.
+	view := aKey copyUpTo: $?.
 	view = 'histogram' ifTrue: [^ self copy setHistogram: aKey].
 	view = 'instructions' ifTrue: [^ self copy setListing: aKey].
 	^ self copy setList: aKey

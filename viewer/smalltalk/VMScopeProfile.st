@@ -71,7 +71,7 @@ printOn: aStream
 
 !VMScopeProfile methodsFor: 'keeping'!
 save: aPath
-	VMScopePrimitives save: self handle as: (VMScopePrimitives encode: aPath)
+	VMScopePrimitives save: self handle path: (VMScopePrimitives encode: aPath)
 !
 close
 	self isOpen ifTrue: [VMScopePrimitives close: handle].

@@ -16,9 +16,6 @@ selectFirst: aBlock
 	selection := rows findFirst: aBlock.
 	self reveal
 !
-selectedRow
-	^ rows at: selection ifAbsent: [nil]
-!
 boundsOfRow: index
 	^ self left + 1 @ (index - top + 2 * self lineHeight + self top)
 		extent: self width - self barWidth - 2 @ self lineHeight

@@ -4,9 +4,15 @@ SMALLTALK_VIEWER := $(BUILD)/share/vmscope/smalltalk/VMScope.st
 
 all: $(SMALLTALK_VIEWER)
 
-$(SMALLTALK_VIEWER): viewer/smalltalk/Classes.st $(sort $(wildcard viewer/smalltalk/VMScope*.st))
+$(SMALLTALK_VIEWER): viewer/smalltalk/Classes.st $(sort $(wildcard viewer/smalltalk/VMScope*.st)) \
+  $(BUILD)/smalltalk/primitives.st
 	@mkdir -p $(@D)
 	@cat $^ | tr '\n' '\r' > $@
+
+$(BUILD)/smalltalk/primitives.st: protocol/primitives/table.def viewer/smalltalk/primitives.awk
+	@mkdir -p $(@D)
+	@$(CC) -E -P -x c -D'PRIMITIVE(n,Name,f,parameters,r,o,help)=Name parameters help' $< -o $@.table
+	@awk -f $(lastword $^) $@.table > $@
 
 # Debian's interpreter, and a working copy of the one image that Debian has. Its wrapper script takes
 # no folder of plugins.
