@@ -4,9 +4,10 @@
  * own filters, those of the command `filter`, and then for each table visited, newest first, its
  * first row shown and its query. A step that fails gives back the state that it got. */
 #include "analysis/browser/row_query.h"
-#include "analysis/views/selection.h"
 #include "protocol/base/cells.h"
 #include "protocol/base/error.h"
+#include "protocol/base/query.h"
+#include "protocol/base/rows.h"
 #include "protocol/base/text.h"
 #include "protocol/primitives/analysis.h"
 
@@ -193,12 +194,14 @@ static vmscope_status find_row(struct prompt *prompt, const char *number, size_t
 
 /* ---- Commands ---- */
 
-static vmscope_status open_row(struct prompt *prompt, size_t row, const char *way) {
+static vmscope_status open_row(struct prompt *prompt, const char *number, const char *way) {
+  size_t row;
   vmscope_rows *answer = NULL;
-  buffer_reset(&prompt->next);
+  vmscope_status status = find_row(prompt, number, &row);
   buffer_format(&prompt->next, "%s?%s", way, buffer_string(&prompt->parameters));
-  vmscope_status status = analysis_row_query(prompt->profile, prompt->rows, (int64_t)row,
-                                             buffer_string(&prompt->next), &answer);
+  if (!status)
+    status = analysis_row_query(prompt->profile, prompt->rows, (int64_t)row,
+                                buffer_string(&prompt->next), &answer);
   if (status) return status;
   buffer_reset(&prompt->next);
   buffer_add_string(&prompt->next, cell_string(answer, 0, "query"));
@@ -206,26 +209,11 @@ static vmscope_status open_row(struct prompt *prompt, size_t row, const char *wa
   return visit_next(prompt);
 }
 
-static vmscope_status open_numbered_row(struct prompt *prompt, const char *number,
-                                        const char *way) {
-  size_t row;
-  vmscope_status status = find_row(prompt, number, &row);
-  return status ? status : open_row(prompt, row, way);
-}
-
-/* Makes `next` the query of a view under the current filters. */
-static void start_query(struct prompt *prompt, struct text view) {
-  buffer_format(&prompt->next, "%.*s?%s&%s", (int)view.size, view.data, prompt->own_filters,
-                prompt->filters);
-}
-
-static vmscope_status list_hottest_code(struct prompt *prompt, const struct query *given,
-                                        const char *view) {
-  start_query(prompt, text_of("match"));
-  selection_append_filters(given, "", &prompt->next);
-  vmscope_status status =
-      analysis_view(prompt->profile, buffer_string(&prompt->next), &prompt->rows);
-  return status ? status : open_row(prompt, 0, view);
+/* Opens a view under the current filters. Its `parameters` override those. */
+static vmscope_status open_query(struct prompt *prompt, const char *view, const char *parameters) {
+  buffer_format(&prompt->next, "%s?%s&%s&%s", view, prompt->own_filters, prompt->filters,
+                parameters);
+  return visit_next(prompt);
 }
 
 /* A name among the words goes to the view's first parameter, or else to the filter `name`. */
@@ -241,25 +229,7 @@ static vmscope_status open_view(struct prompt *prompt, const char *view) {
     (void)snprintf(subject, sizeof subject, "%.*s", (int)strcspn(takes, " "), takes);
     query_append(&prompt->parameters, *subject ? subject : "name", buffer_string(&prompt->name));
   }
-  struct query given;
-  vmscope_status status = query_parse(&given, buffer_string(&prompt->parameters));
-  bool is_listing = strcmp(view, "instructions") == 0 || strcmp(view, "mixed") == 0;
-  if (!status && is_listing && !query_get(&given, "code")) {
-    status = list_hottest_code(prompt, &given, view);
-  } else if (!status) {
-    start_query(prompt, text_of(view));
-    buffer_format(&prompt->next, "&%s", buffer_string(&prompt->parameters));
-    status = visit_next(prompt);
-  }
-  query_free(&given);
-  return status;
-}
-
-static vmscope_status open_query(struct prompt *prompt, const char *query) {
-  size_t size = strcspn(query, "?");
-  start_query(prompt, (struct text){query, size});
-  if (query[size]) buffer_format(&prompt->next, "&%s", query + size + 1);
-  return visit_next(prompt);
+  return open_query(prompt, view, buffer_string(&prompt->parameters));
 }
 
 static vmscope_status next_page(struct prompt *prompt) {
@@ -298,7 +268,7 @@ static vmscope_status set_filters(struct prompt *prompt) {
     return error_set(VMSCOPE_INVALID, "a filter is KEY=VALUE, not '%s'",
                      buffer_string(&prompt->name));
   prompt->filters = buffer_string(&prompt->parameters);
-  return open_query(prompt, "functions");
+  return open_query(prompt, "functions", "");
 }
 
 static vmscope_status save(struct prompt *prompt) {
@@ -350,7 +320,10 @@ static vmscope_status run_line(struct prompt *prompt, char *line) {
   line += strspn(line, BLANKS);
   for (size_t size = strlen(line); size && strchr(BLANKS, line[size - 1]);) line[--size] = '\0';
   size_t size = strcspn(line, BLANKS);
-  if (size > 1 && memchr(line, '?', size)) return open_query(prompt, line);
+  if (size > 1 && memchr(line, '?', size)) {
+    const char *view = strsep(&line, "?");
+    return open_query(prompt, view, line);
+  }
   prompt->rest = line + size + strspn(line + size, BLANKS);
   line[size] = '\0';
   for (size_t i = 0; i < COMMAND_COUNT; i++) {
@@ -360,9 +333,9 @@ static vmscope_status run_line(struct prompt *prompt, char *line) {
   }
   vmscope_status status = read_words(prompt);
   if (status) return status;
-  if (is_number(line)) return open_numbered_row(prompt, line, "open");
+  if (is_number(line)) return open_row(prompt, line, "open");
   const char *name = buffer_string(&prompt->name);
-  if (is_number(name) && row_way_exists(line)) return open_numbered_row(prompt, name, line);
+  if (is_number(name) && row_way_exists(line)) return open_row(prompt, name, line);
   return open_view(prompt, line);
 }
 
@@ -421,7 +394,7 @@ vmscope_status analysis_browse(int64_t profile, const char *filters, const char 
   struct prompt prompt = {.profile = profile, .own_filters = filters, .filters = ""};
   buffer_add_string(&prompt.next, query);
   vmscope_status status = prepare(&prompt, options);
-  if (!status) status = *query ? visit_next(&prompt) : open_query(&prompt, "functions");
+  if (!status) status = *query ? visit_next(&prompt) : open_query(&prompt, "functions", "");
   buffer_add_string(&prompt.out, "Type a row's number to open it, or help.\n");
   if (!status) status = make_answer(&prompt, NULL, result);
   prompt_free(&prompt);

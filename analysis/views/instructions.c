@@ -364,7 +364,8 @@ static void show_listing(struct view *view, bool mixed) {
   struct code_listing listing = {.view = view, .mixed = mixed};
   int64_t at = -1;
   int64_t folding = 0;
-  uint32_t code = lookup_code(view);
+  uint32_t code =
+      query_get(&view->query, "code") ? lookup_code(view) : lookup_code_named(view, NULL);
   if (!view_integer(view, "at", 0, INT64_MAX, &at) || !view_integer(view, "fold", 0, 1, &folding) ||
       !disassemble(view, code, &listing.code) || !disassembly_find_regions(view, &listing.code))
     return;

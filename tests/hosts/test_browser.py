@@ -165,6 +165,8 @@ def test_search_sort_filter_help_and_save(terminal, saved, tmp_path):
     terminal.expect(r"name=label$")
     terminal.press("1")
     terminal.expect(r"Categories.* name=label$")
+    terminal.type("flimit=1")
+    terminal.expect(r" 1/1\+ ")
     terminal.type("fcolour=red")
     terminal.expect("unknown option 'colour'")
     terminal.press("?")
@@ -204,6 +206,14 @@ def test_the_menu_opens_a_view(terminal, saved):
     terminal.choose("info")
     terminal.press("Enter")
     terminal.expect(r"^ rate +1,?000$")
+
+
+def test_the_listing_of_the_hottest_code_leads_to_its_other_views(terminal, saved):
+    terminal.view(saved)
+    terminal.type(":profile:instructions()")
+    name = terminal.expect(r"› (trace \d+) ")[1]
+    terminal.press("a")
+    terminal.expect(rf"› {name} .* from 0x")
 
 
 def test_a_shortened_row_is_spelled_out(terminal, saved):

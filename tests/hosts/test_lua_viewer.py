@@ -1,5 +1,6 @@
 """The Lua library, as a program uses it."""
 
+import os
 import re
 import shutil
 
@@ -245,6 +246,7 @@ def test_several_files_merge(saved):
     ("scope.open()", "the path must be a string"),
     ("scope.open 'absent\\27.vmscope'", "absent\\x1b.vmscope"),
     ("scope.save 'a\\0b'", "zero byte"),
+    ("profile:callers 'press\\0ed'", "zero byte"),
     ("scope.stack_at 'here'", "the address must be a number"),
     ("profile.functions()", "with a colon"),
     ("profile:functions 'press'", "the filter must be a table"),
@@ -389,6 +391,10 @@ def test_view_without_a_terminal_prints_plain_lines(saved):
     done = run(VMSCOPE, "view", saved, saved)
     assert " press " in done.stdout and "\x1b" not in done.stdout
     assert "not a terminal" in done.stderr
+
+
+def test_view_of_a_process_without_a_terminal_names_the_way_out():
+    assert "vmscope attach" in run(VMSCOPE, "view", os.getpid(), status=1).stderr
 
 
 def test_view_reports_a_bad_file_in_one_line(tmp_path):

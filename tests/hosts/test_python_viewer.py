@@ -64,7 +64,8 @@ sys.exit(7)
     (["-O", "-m", "vmscope"], ["script.py"]), (["-Omvmscope"], ["-m", "script"])])
 def test_python_m_vmscope_runs_a_program_unedited(tmp_path, ours, program):
     (tmp_path / "script.py").write_text(SCRIPT)
-    done = run(PYPY, *ours, "-o", "mine.vmscope", "--rate=500", *program, "--rate", "", "-o",
+    done = run(PYPY, *ours, "-o", "mine.vmscope", "--rate=500", "--force", "--label", "a=b",
+               *program, "--rate", "", "-o",
                input="fed", status=7, env=PYTHON_ENVIRONMENT, cwd=tmp_path)
     assert done.stdout == "__main__ ['--rate', '', '-o'] 1 fed\n"
     profile = Profile(tmp_path / "mine.vmscope")
@@ -114,6 +115,6 @@ def test_the_modules_import_each_other_without_a_cycle():
                            for module in ([node.module] if node.module
                                           else [alias.name for alias in node.names])}
                for path in (ROOT / "viewer/python/vmscope").glob("*.py")}
-    assert "_native" in imports["_pypy"]  # it is inside a function
+    assert "_recording" in imports["__init__"]  # it is inside a function
     assert set().union(*imports.values()) <= set(imports)
     TopologicalSorter(imports).prepare()  # raises CycleError

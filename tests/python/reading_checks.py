@@ -109,6 +109,7 @@ class Views(Case):
         self.assertNotIn(0, counts)
         category = late.categories()[0]
         self.assertEqual(sum(row.self for row in category.open()), category.self)
+        self.assertEqual(len(self.profile.filter(limit=1).categories(category="jit")[0].mixed()), 1)
         labelled = self.profile.info(label={"crop": "a&b=%"}).samples
         self.assertEqual(labelled, self.profile.labels()[0].self)
 
@@ -165,6 +166,7 @@ class Files(Case):
                 ("not a .*profile", lambda: vmscope.open(PROFILE, notes)),
                 ("not a .*profile", lambda: self.profile.save(notes)),
                 ("zero byte", lambda: vmscope.open("a\0b")),
+                ("zero byte", lambda: self.profile.callers("press\0ed")),
                 ("colour", lambda: self.profile.functions(colour=1)),
                 ("nobody", lambda: self.profile.filter(thread="nobody")),
                 ("'jit' has no callers", self.profile.categories(category="jit")[0].callers)]:

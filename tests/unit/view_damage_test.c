@@ -55,8 +55,8 @@ static void open_all(struct crawl *crawl, const char *query, int depth) {
 
 /* Returns how many views it opened. */
 static size_t crawl_views(bool strict, int depth) {
-  static const char *const needy[] = {"callers",      "callees", "source",  "code-at",
-                                      "instructions", "mixed",   "regions", "stack"};
+  static const char *const needy[] = {"callers", "callees", "source",
+                                      "code-at", "regions", "stack"};
   struct crawl crawl = {.strict = strict};
   vmscope_rows *views;
   assert_int_equal(analysis_views(&views), VMSCOPE_OK);

@@ -244,7 +244,7 @@
                                             (integer (format nil "~D" value))
                                             (real (format nil "~,9F" (float value 1d0)))
                                             (t (name-of value)))
-                     do (if (find character '(#\% #\& #\Nul))
+                     do (if (find character "%&")
                             (format query "%~2,'0X" (char-code character))
                             (write-char character query)))
                (write-char #\& query))))

@@ -1,4 +1,4 @@
-;;;; Reports for a person to read.
+;;;; Reports for a person to read, and the prompt browser.
 
 (in-package #:vmscope)
 
@@ -42,11 +42,29 @@ stretches without samples. Other keywords are filters."
                        &key profile source all (stream *standard-output*) &allow-other-keys)
       (if (oddp (length arguments)) arguments (cons nil arguments))
     (unsampled
-      (let* ((filters (list* :profile (profile profile)
-                             (without parameters :profile :source :all :stream)))
-             (code (first (rows (apply #'view :match :text function filters)))))
-        (write-table (cond ((not source) (open-row code :instructions :fold (not all)))
+      (let ((filters (list* :profile (profile profile)
+                            (without parameters :profile :source :all :stream))))
+        (write-table (cond ((not source)
+                            (open-row (first (rows (apply #'view :match :text function filters)))
+                                      :instructions :fold (not all)))
                            (function (apply #'view :source :function function filters))
                            (t (hottest-source filters)))
                      stream))))
+  (values))
+
+;; A prompt needs nothing of the terminal, and so works in SLIME too.
+(declaim (ftype (function (&optional (or profile-designator table row) stream) (values &optional))
+                browse))
+(defun browse (&optional subject (stream *query-io*))
+  "Walks a profile at a prompt, from its functions or from a table or row of it."
+  (unsampled
+    (let* ((table (if (typep subject 'row) (open-row subject) subject))
+           (profile (if (typep table 'table) (profile-of table) (profile subject))))
+      (flet ((ask (primitive state line)
+               (first (cells-of (call-on primitive profile state line (format-for stream))))))
+        (loop for answer = (ask "browse" "" (if (typep table 'table) (table-query table) ""))
+                then (ask "browse_step" (getf answer :state) (or (read-line stream nil) "quit"))
+              while (getf answer :prompt)
+              do (format stream "~&~A~A" (getf answer :text) (getf answer :prompt))
+                 (finish-output stream)))))
   (values))

@@ -2,6 +2,12 @@
 
 (in-package #:vmscope)
 
+(declaim (ftype (function (string (or null connection) &rest t) (values t &optional)) call-for))
+(defun call-for (primitive connection &rest arguments)
+  (if connection
+      (apply #'call-on (format nil "remote_~A" primitive) connection arguments)
+      (apply #'call primitive arguments)))
+
 (declaim (ftype (function (&rest t &key (:connection (or null connection)) (:rate t) (:mode t)
                                   (:budget t) (:last t) (:trigger t))
                           (values null &optional))
@@ -11,12 +17,7 @@
 RATE is in samples a second, up to 10,000. MODE is :CPU, or :WALL to see where threads wait too.
 BUDGET lowers the rate to keep the cost under that percentage. LAST keeps only so many seconds."
   (declare (ignore rate mode budget last trigger))
-  (let ((query (encode (without options :connection))))
-    (if connection (call-on "remote_start" connection query) (call "start" query))))
-
-(declaim (ftype (function (string (or null connection)) (values t &optional)) call-for))
-(defun call-for (primitive connection)
-  (if connection (call-on (format nil "remote_~A" primitive) connection) (call primitive)))
+  (call-for "start" connection (encode (without options :connection))))
 
 (declaim (ftype (function (&optional (or null connection)) (values list &optional))
                 stop clear status))
@@ -32,8 +33,7 @@ BUDGET lowers the rate to keep the cost under that percentage. LAST keeps only s
 (defun status (&optional connection)
   "A property list: whether sampling is :RUNNING, how, and what it has :TAKEN, :LOST and :COST."
   (unsampled
-    (loop for (name value) on (first (nth-value 2 (read-rows (call-for "status" connection))))
-            by #'cddr
+    (loop for (name value) on (first (cells-of (call-for "status" connection))) by #'cddr
           collect name collect (if (member name '(:running :attached)) (plusp value) value))))
 
 (declaim (ftype (function () (values null &optional)) listen))

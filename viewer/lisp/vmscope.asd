@@ -6,6 +6,5 @@
                (:file "tables")
                (:file "profiles")
                (:file "reports")
-               (:file "browser")
                (:file "sampling")
                (:file "labels")))

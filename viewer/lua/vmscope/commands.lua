@@ -93,7 +93,8 @@ end
 local function about_page(page, way)
   if not page.query or page.view == way then return nil end
   local subject, kept = profiles.subject(way), query.filters(page.query)
-  kept[subject] = page.parameters[subject]
+  local first = page:has "kind" and page.list[1] or {} -- it names the code that a listing chose
+  kept[subject] = page.parameters[subject] or first[subject]
   return kept[subject] and query.build(way, kept)
 end
 

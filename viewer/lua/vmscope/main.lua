@@ -1,10 +1,8 @@
 -- `vmscope view` runs this file: it browses saved profiles, merged into one, or a running process.
 --
--- Without a terminal to take, it prints the overview as plain lines.
+-- Without a terminal to take, it prints the overview of files as plain lines.
 
 jit.off(true, true)
-
-local SECONDS = 2 -- for which a process is sampled, when it cannot be browsed
 
 -- A file goes before a process of the same name.
 local function pid_among(first, second)
@@ -13,23 +11,17 @@ local function pid_among(first, second)
   return not file and not second and first:find "^%d+$" and tonumber(first)
 end
 
-local function sample_briefly(connection)
-  local ffi = require "ffi"
-  ffi.cdef "unsigned sleep(unsigned seconds);"
-  connection:start()
-  ffi.C.sleep(SECONDS)
-  connection:stop()
-  return connection:profile()
-end
-
 local function view(...)
   if select("#", ...) == 0 then error("vmscope: name a profile to view", 0) end
   local scope = dofile(debug.getinfo(1, "S").source:match "^@(.-)[^/]*$" .. "../vmscope.lua")
   package.loaded.vmscope = scope
   local terminal, pid = require "vmscope.terminal", pid_among(...)
   local obstacle = terminal.obstacle()
-  if pid and not obstacle then return scope.connect(pid):browse() end
-  local profile = pid and sample_briefly(scope.connect(pid)) or scope.open(...)
+  if pid and obstacle then
+    error(("cannot browse a process, because %s; 'vmscope attach' records one"):format(obstacle), 0)
+  end
+  if pid then return scope.connect(pid):browse() end
+  local profile = scope.open(...)
   local browse = require("vmscope.native").unsampled(require("vmscope.browser").browse)
   if not obstacle then return browse(profile, nil, false) end
   print(profile)

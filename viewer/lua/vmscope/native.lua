@@ -29,15 +29,6 @@ function native.expect(value, what, ...)
   native.fail("%s must be a %s, not %s", what, (...), value == nil and "nil" or "a " .. type(value))
 end
 
----Returns `path` if it can name a file.
----@param path any
-function native.path(path)
-  if native.expect(path, "the path", "string"):find("\0", 1, true) then
-    native.fail "the path must not contain a zero byte"
-  end
-  return path
-end
-
 ---Calls a primitive, and fails with its message.
 ---@param name string
 function native.call(name, ...)

@@ -16,7 +16,7 @@ local Page = {}
 Page.__index = Page
 
 local MARGIN = 2 -- cells: one for the cursor, one at the right edge
-local MOST_ROWS = 100000
+local MOST_ROWS = 50000 -- of a query that has no limit of its own
 local BLOCK = 500 -- columns are sized for two such blocks of rows, so scrolling is quick
 
 ---@param page table with profile, filters, crumb, and query, list or make
@@ -45,9 +45,10 @@ function Page:fetch()
     self.list = terminal.lend(profiles.view, self.profile, self.query)
     return
   end
-  local size = self.chart and { buckets = charts.buckets(self.width) } or { limit = MOST_ROWS }
+  local limit = self.parameters.limit or MOST_ROWS
+  local size = self.chart and { buckets = charts.buckets(self.width) } or { limit = limit }
   local list = profiles.view(self.profile, query.with(self.query, size))
-  self.list, self.is_partial = list, #list >= MOST_ROWS
+  self.list, self.is_partial = list, #list == tonumber(limit)
   -- The code that merely called into a category is no part of it.
   while self.view == "code" and self.parameters.category and #list > 0 and list[#list].self == 0 do
     list[#list] = nil

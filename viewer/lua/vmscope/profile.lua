@@ -46,7 +46,7 @@ end
 ---@param path string
 ---@param ... string
 function profiles.open(path, ...)
-  local profile = profiles.adopt(call("open", native.path(path)), path)
+  local profile = profiles.adopt(call("open", expect(path, "the path", "string")), path)
   for i = 1, select("#", ...) do
     local first, second = profile.state, profiles.open((select(i, ...))).state
     profile = profiles.adopt(call("merge", first.handle, second.handle), i + 1 .. " files")
@@ -152,12 +152,12 @@ end
 ---@param filter? table
 function Profile:export(format, path, filter)
   local handle, asked = handle_of(self), query.with(expect(format, "the format", "string"), filter)
-  return rows.adopt(call("export", handle, asked, native.path(path)))
+  return rows.adopt(call("export", handle, asked, expect(path, "the path", "string")))
 end
 
 ---@param path string
 function Profile:save(path)
-  call("save", handle_of(self), native.path(path))
+  call("save", handle_of(self), expect(path, "the path", "string"))
 end
 
 ---Frees the profile now, rather than when it is collected.
@@ -178,12 +178,8 @@ local function view_method(name)
     local parameter = profiles.subject(name)
     if not parameter or type(subject) == "table" then subject, filter = nil, subject end
     if parameter then expect(subject, "the " .. parameter, "string", "number", "nil") end
-    local asked = query.with(query.build(name, subject and { [parameter] = subject }), filter)
-    if (name == "instructions" or name == "mixed") and not select(2, query.parse(asked)).code then
-      local hottest = profiles.view(profile, query.build("match", query.filters(asked)))[1]
-      asked = hottest and rows.query_of(hottest, asked) or asked
-    end
-    return profiles.view(profile, asked)
+    local asked = query.build(name, subject and { [parameter] = subject })
+    return profiles.view(profile, query.with(asked, filter))
   end)
 end
 

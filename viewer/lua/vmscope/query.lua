@@ -11,7 +11,7 @@ local query = {}
 query.FILTERS = { "process", "thread", "from", "to", "category", "name", "label" }
 
 local function escape(text)
-  return (text:gsub("[%z\1- %%&?\127-\255]", function(c) return ("%%%02X"):format(c:byte()) end))
+  return (text:gsub("[\1- %%&?\127-\255]", function(c) return ("%%%02X"):format(c:byte()) end))
 end
 
 local function unescape(text)
@@ -23,7 +23,6 @@ local function spell(name, value)
   if type(value) == "boolean" then return value and "1" or "0" end
   -- tostring keeps 14 digits, too few for an address.
   if type(value) == "number" then return (value % 1 == 0 and "%.0f" or "%.15g"):format(value) end
-  if value:find("\0", 1, true) then native.fail("%s must not contain a zero byte", name) end
   return value
 end
 

@@ -55,7 +55,7 @@ end
 ---@param path string
 function Recording:save(path)
   if self == here then
-    native.call("save_samples", native.path(path))
+    native.call("save_samples", native.expect(path, "the path", "string"))
   else
     profiles.use_once(Recording.profile(self), profiles.methods.save, path)
   end

@@ -99,10 +99,7 @@ function rows.adopt(list, profile, text)
   -- A column hides the method of the same name, so that an unknown cell is always nil.
   local methods = {}
   for name, method in pairs(Row) do
-    methods[name] = method
-  end
-  for _, column in ipairs(list.columns) do
-    methods[column.name] = nil
+    if not rows.has_column(list, name) then methods[name] = method end
   end
   local row_meta = { __index = methods, __tostring = show_row, vmscope_rows = list }
   for _, row in ipairs(list) do

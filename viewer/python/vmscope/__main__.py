@@ -2,48 +2,35 @@
 
 from __future__ import annotations
 
-import argparse
 import os
 import re
 import signal
+import subprocess
 import sys
+from typing import NoReturn
 
-from . import _installation
+from ._native import installed
 
-_OPTIONS = {
-    "--output": ("FILE", "where to write the profile; profile.vmscope by default"),
-    "--rate": ("HZ", "samples a second, from 1 to 10000; 1000 by default"),
-    "--mode": ("cpu|wall", "wall also samples threads that wait"),
-    "--budget": ("PERCENT", "lower the rate as needed to cost at most this much"),
-    "--last": ("SECONDS", "keep only the recent past"),
-}
-_SWITCHES = {
-    "--paused": "only load the profiler; the program calls start and stop",
-    "--listen": "let 'vmscope attach' reach the program",
-    "--force": "replace FILE even if it is read-only or not a profile",
-}
+_USAGE = (f"Usage: {os.path.basename(sys.executable)} -m vmscope [OPTION]... "
+          "(SCRIPT | -m MODULE | -c CODE) [ARGUMENT]...")
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog=f"{os.path.basename(sys.executable)} -m vmscope", allow_abbrev=False,
-        usage="%(prog)s [OPTION]... (SCRIPT | -m MODULE | -c CODE) [ARGUMENT]...",
-        description="Profiles a Python program, unedited, from its first moment.",
-        epilog="'vmscope run' has further options, and 'vmscope report FILE' shows the profile.")
-    for flag, (value, text) in _OPTIONS.items():
-        parser.add_argument(*["-o"] * (flag == "--output"), flag, metavar=value, help=text)
-    for flag, text in _SWITCHES.items():
-        parser.add_argument(flag, action="store_true", help=text)
-    return parser
+def _reject(mistake: str) -> NoReturn:
+    print(f"vmscope: {mistake}\n{_USAGE}", file=sys.stderr)
+    sys.exit(2)
 
 
-def _split(words: list[str]) -> tuple[list[str], list[str]]:
-    """Our options, and the program with its own."""
+def _split(words: list[str], run_help: str) -> tuple[list[str], list[str]]:
+    """Our options, and the program with its own. `run_help` says which options take a value."""
+    takes_value = {"-o": " F", **dict(re.findall(r"(?m)^ +(?:-., )?(--\S+)( \S)?", run_help))}
     at = 0
-    while at < len(words) and re.match("-[^mc]", words[at]):
-        if words[at] == "--":
-            return words[:at], words[at:]
-        at += 2 if words[at] in ("-o", *_OPTIONS) else 1
+    while at < len(words) and re.match("-[^mc]", words[at]) and words[at] != "--":
+        if words[at] in ("-h", "--help"):
+            print(_USAGE, run_help.partition("\n")[2], sep="\n", end="")
+            sys.exit()
+        if words[at].partition("=")[0] not in takes_value and not words[at].startswith("-o"):
+            _reject(f"unknown option {words[at]}; --help lists them")
+        at += 2 if takes_value.get(words[at]) else 1
     return words[:at], words[at:]
 
 
@@ -60,21 +47,20 @@ def _interpreter() -> list[str]:
 
 
 def main() -> None:
-    parser = _parser()
-    options, program = _split(sys.argv[1:])
-    parser.parse_args(options)
+    command = installed("bin/vmscope")
+    try:
+        run_help = subprocess.check_output([command, "run", "--help"], text=True)
+    except OSError as error:
+        sys.exit(f"vmscope: cannot run the command {command}: {error.strerror}")
+    options, program = _split(sys.argv[1:], run_help)
     if program in ([], ["--"]):
-        parser.error("name a script, a module or some code to profile")
+        _reject("name a script, a module or some code to profile")
     if sys.implementation.name != "pypy":
         print("vmscope: only PyPy's Python functions can be seen; this profile will show native "
               "code alone", file=sys.stderr, flush=True)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    command = _installation.find("bin/vmscope")
-    try:
-        os.execvp(command, [command, "run", *options, "--", *_interpreter(), *program])
-    except OSError as error:
-        sys.exit(f"vmscope: cannot run the command {command}: {error.strerror}")
+    os.execvp(command, [command, "run", *options, "--", *_interpreter(), *program])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Calls the recorder's primitives, and reads the tables that they return."""
+"""Finds the recorder, calls its primitives, and reads the tables that they return."""
 
 from __future__ import annotations
 
@@ -10,8 +10,6 @@ import struct
 import sys
 import weakref
 from typing import IO, Any, Iterator, Mapping, Union
-
-from . import _installation
 
 Value = Union[str, int, float, Mapping[str, object], None]
 Path = Union[str, "os.PathLike[str]"]
@@ -46,13 +44,31 @@ _SIGNATURES: dict[str, list[Any]] = {
 }
 
 
+def _prefixes() -> Iterator[str]:
+    packages = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+    yield packages  # as after pip install --target
+    above = os.path.dirname(os.path.dirname(packages))
+    if os.path.basename(above) in ("lib", "lib64", "share"):
+        yield os.path.dirname(above)  # PREFIX/lib/python3/dist-packages, or the build tree
+    for folder in os.get_exec_path():
+        command = os.path.join(folder, "vmscope")
+        if os.path.isabs(command) and os.path.isfile(command):
+            yield os.path.dirname(os.path.dirname(os.path.realpath(command)))
+
+
+def installed(part: str) -> str:
+    """The path of a part such as ``bin/vmscope``, or else its bare name for the system to find."""
+    paths = (os.path.join(prefix, part) for prefix in _prefixes())
+    return next(filter(os.path.isfile, paths), os.path.basename(part))
+
+
 @functools.lru_cache(maxsize=None)
 def library() -> ctypes.CDLL:
     """The recorder. A process must have only one, so one that is loaded already comes first."""
     with open("/proc/self/maps", "rb") as mappings:
         is_loaded = b"/libvmscope.so" in mappings.read()
     try:
-        loaded = ctypes.CDLL(_SONAME if is_loaded else _installation.find(f"lib/{_SONAME}"))
+        loaded = ctypes.CDLL(_SONAME if is_loaded else installed(f"lib/{_SONAME}"))
     except OSError as error:
         raise Error(f"cannot load vmscope's recorder: {error}. Install vmscope, or put the "
                     "vmscope command of a build on the PATH") from None
@@ -190,7 +206,7 @@ def encode(parameters: Mapping[str, Value]) -> str:
             pairs += [(name, f"{key}={item}") for key, item in value.items()]
         elif value is not None:
             pairs.append((name, str(int(value) if isinstance(value, bool) else value)))
-    escapes = {ord(special): f"%{ord(special):02X}" for special in "%&\0"}
+    escapes = str.maketrans({"%": "%25", "&": "%26"})
     return "&".join(f"{name.rstrip('_')}={text.translate(escapes)}" for name, text in pairs)
 
 

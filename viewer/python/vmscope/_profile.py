@@ -31,7 +31,7 @@ class Profile:
         return self._handle
 
     def _origin(self, query: str) -> Origin:
-        return Origin(self._ready, encode(self._filters), query)
+        return Origin(self._ready, self._filters, query)
 
     @unsampled()
     def view(self, query: str, /, **parameters: Value) -> Rows:
@@ -112,19 +112,11 @@ class Profile:
 
     def instructions(self, code: str | None = None, **filters: Value) -> Rows:
         """Annotated machine code, by default of the hottest generated code."""
-        return self._listing("instructions", code, filters)
+        return self.view("instructions", code=code, **filters)
 
     def mixed(self, code: str | None = None, **filters: Value) -> Rows:
         """As `instructions`, with the bytecode and the JIT's operations of each stretch."""
-        return self._listing("mixed", code, filters)
-
-    def _listing(self, view: str, code: str | None, parameters: dict[str, Value]) -> Rows:
-        if code is not None:
-            return self.view(view, code=code, **parameters)
-        filters = {name: value for name, value in parameters.items()
-                   if name not in ("at", "fold", "limit")}
-        own = {name: value for name, value in parameters.items() if name not in filters}
-        return self.view("match", **filters)[0]._open(view, own)
+        return self.view("mixed", code=code, **filters)
 
     @unsampled()
     def stack_at(self, address: int) -> Rows:

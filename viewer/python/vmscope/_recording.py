@@ -17,8 +17,8 @@ import threading
 import weakref
 from typing import Any, Iterator, Sequence
 
-from . import _installation, _profile
-from ._native import Error, Path, Value, library
+from . import _profile
+from ._native import Error, Path, Value, installed, library
 from ._profile import Profile
 from ._samples import Sample
 
@@ -58,7 +58,7 @@ class _Session:
             with theirs:  # out of the way of the standard streams, in case those are closed
                 passed = fcntl.fcntl(theirs, _DUPLICATE, 3)
             try:
-                command = [_installation.find("bin/vmscope"), verb, f"--control={passed}",
+                command = [installed("bin/vmscope"), verb, f"--control={passed}",
                            "--output", self.path, *words]
                 self.process = subprocess.Popen(command, pass_fds=[passed], **popen)
             finally:

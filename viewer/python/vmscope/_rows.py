@@ -15,7 +15,7 @@ class Origin(NamedTuple):
     """Where a table came from: a profile, that profile's filters, and the table's own query."""
 
     handle: Handle
-    filters: str
+    filters: Mapping[str, Value]
     query: str
 
     @unsampled()
@@ -83,7 +83,7 @@ class Rows(Sequence["Row"]):
         """Walks the profile at a prompt, starting from this table."""
         if self._origin is None:
             raise Error("this table is not part of a profile")
-        Browser(self._origin.handle).run(self._origin.filters, self._origin.query)
+        Browser(self._origin.handle).run(encode(self._origin.filters), self._origin.query)
 
     def __str__(self) -> str:
         return text("render", self._table, first=self._span.start, limit=len(self), more=False)
@@ -190,6 +190,7 @@ class Row(Mapping[str, Any]):
     def _open(self, way: str, filters: Mapping[str, Value]) -> Rows:
         if self._origin is None:
             raise Error("this row is not part of a profile")
+        limit = self._origin.filters.get("limit")  # the one filter that a row's key leaves out
         found = call("row_query", self._origin.handle.number, self._table, self._index,
-                     f"{way}?{encode(filters)}")
+                     f"{way}?{encode({'limit': limit, **filters})}")
         return self._origin._replace(query=found.cell(0, 0)).view()

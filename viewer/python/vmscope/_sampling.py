@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 import os
 import sys
 import warnings
 from threading import get_ident
-from types import ModuleType
 from typing import Any, Callable, Iterator, Protocol, TypeVar, cast, overload
 
-from ._native import Path, Value, call, encode, unsampled
+from . import _pypy
+from ._native import Path, Value, call, encode, library, unsampled
 from ._profile import Profile
 from ._rows import Row, Rows
 
@@ -20,16 +19,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @functools.lru_cache(maxsize=None)
-def _host() -> ModuleType | None:
-    """What knows this VM's frames, ready for use."""
+def _host() -> Any:
+    """The module that knows this VM's frames, or None."""
     if sys.implementation.name != "pypy":
         warnings.warn("vmscope sees Python functions and labels only on PyPy; this process will "
                       "show native code alone", RuntimeWarning, stacklevel=_depth_of_caller())
         return None
     with unsampled():
-        host = importlib.import_module("._pypy", __package__)
-        host.enter()
-    return host
+        return _pypy.load(library()._name)
 
 
 def _depth_of_caller() -> int:
