@@ -27,7 +27,7 @@ Cells = list[Any]  # strings that say what a row is, and its numbers
 ROUNDING = 0.007
 
 Sample = namedtuple("Sample", "percent category frames")
-Frame = namedtuple("Frame", "function is_machinery code offset")
+Frame = namedtuple("Frame", "function is_machinery instruction")
 
 
 def summed(rows: Iterable[Cells]) -> dict[tuple[str, ...], list[float]]:
@@ -61,7 +61,8 @@ def id_in(key: str | None, parameter: str) -> int | None:
 
 
 def identity(name: str, file: str | None, function: int | None, library: str | None) -> str:
-    """As in web_page_rows.js."""
+    """As in web_page_rows.js. The view `stack` gives no id for a function without a file, so
+    the profile must not have two such functions with one name in one library."""
     return f"{name} {function if file else library or ''}"
 
 
@@ -94,8 +95,13 @@ class Comparison:
     @functools.cache
     def frames(self, query: str) -> list[Frame]:
         return [Frame(identity(row.name, row.file, id_in(row.source_key, "function"), row.where),
-                      row.role == "machinery", id_in(row.key, "code"), row.offset)
+                      row.role == "machinery", self.instruction(id_in(row.key, "code"), row.offset))
                 for row in self.profile.view(query)]
+
+    def instruction(self, code: int | None, offset: int) -> tuple[int, int] | None:
+        """The code and the start of the instruction in which an offset lies."""
+        offsets = self.listing(code)[0] if code else []
+        return (code, offsets[bisect.bisect(offsets, offset) - 1]) if offsets else None
 
     @functools.cache
     def listing(self, code: int) -> tuple[list[int], list[int]]:
@@ -352,31 +358,28 @@ class Screen:
         rows = {row.id or 0: row for row in self.view("code")}
         self.check_table("code", ("Machine code",), rows.values(), lambda row: (row.name,))
         self.check_bars("code", "Machine code", lambda row: row.name)
-        calling = defaultdict(list)
+        in_calls = defaultdict(float)
         for sample in self.samples:
-            places = [(frame.code, frame.offset) for frame in sample.frames]
-            for code, offset in set(places) - {places[0]}:
-                calling[code].append((offset, sample.percent))
+            places = [frame.instruction for frame in sample.frames]
+            for place in set(places) - {places[0]}:
+                in_calls[place] += sample.percent
         for shown in self.shown["code"]:
             if code := shown["code"]["id"]:
-                self.check_instructions(rows[code], shown["detail"]["instructions"], calling[code])
+                self.check_instructions(rows[code], shown["detail"]["instructions"], in_calls)
 
     def check_instructions(self, code: Row, shown: list[Cells],
-                           calling: list[tuple[int, float]]) -> None:
+                           in_calls: dict[tuple[int, int], float]) -> None:
         """Unfiltered, every row of a listing that is not folded. Otherwise those with samples."""
         is_whole = not self.shown["filter"] and not any(
             text.endswith("without samples") for _, text, *_ in shown)
         rows = self.lazy_view("instructions", code=code.id)
-        offsets, sampled = self.whole.listing(code.id)
-        in_calls = defaultdict(float)
-        for offset, percent in calling if offsets else []:
-            in_calls[offsets[bisect.bisect(offsets, offset) - 1]] += percent
+        _, sampled = self.whole.listing(code.id)
         expected = []
         for row in rows if is_whole else (rows[at] for at in sampled):
             if is_whole or row.self or row.in_calls:
                 percent = (row.self_percent or 0) * code.self_percent / 100
                 expected.append([f"{row.offset:x}", row.text.split()[0], percent,
-                                 row.in_calls and in_calls[row.offset], row.self]
+                                 row.in_calls and in_calls[code.id, row.offset], row.self]
                                 if row.kind == "instruction"
                                 else ["", row.text.split("  ")[0], percent, 0, 0])
         self.expect(f"instructions of {code.name}",

@@ -44,8 +44,9 @@ repeat
   scope.label("step", "compute")
   even(6)
   scope.label("step", nil)
-  zeros:read(1e6)
+  zeros:read(2e5)
 until os.clock() > finish
+zeros:read(1.6e7) -- longer in the kernel than a tick, so some samples weigh more
 jit.flush()
 stir(1e5)
 ffi.C.wait(nil)
