@@ -1,9 +1,11 @@
 #include "protocol/base/buffer.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 bool buffer_reserve(struct buffer *buffer, size_t size) {
   if (buffer->failed) return false;
@@ -38,6 +40,18 @@ void buffer_format(struct buffer *buffer, const char *format, ...) {
   (void)vsnprintf(buffer->data + buffer->size, (size_t)size + 1, format, arguments);
   va_end(arguments);
   buffer->size += (size_t)size;
+}
+
+bool buffer_add_file(struct buffer *buffer, const char *path) {
+  enum { READ_SIZE = 4096 };
+  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  if (descriptor < 0) return false;
+  ssize_t size = -1;
+  while (buffer_reserve(buffer, READ_SIZE) &&
+         (size = read(descriptor, buffer->data + buffer->size, READ_SIZE)) > 0)
+    buffer->size += (size_t)size;
+  close(descriptor);
+  return size == 0;
 }
 
 const char *buffer_string(struct buffer *buffer) {

@@ -38,6 +38,9 @@ static inline struct text buffer_text(const struct buffer *buffer) {
 void buffer_format(struct buffer *buffer, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* Appends all of a file, whose size need not be known, as in /proc. Returns false if it cannot. */
+bool buffer_add_file(struct buffer *buffer, const char *path);
+
 /* The contents with a NUL after them, or "" if the buffer failed. */
 const char *buffer_string(struct buffer *buffer);
 

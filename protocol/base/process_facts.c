@@ -3,29 +3,21 @@
 #include "protocol/base/buffer.h"
 #include "protocol/base/clock.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static int open_entry(pid_t pid, const char *name) {
-  char path[32];
-  if (pid)
-    (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-  else
-    (void)snprintf(path, sizeof path, "/proc/self/%s", name);
-  return open(path, O_RDONLY | O_CLOEXEC);
-}
+enum { PATH_SIZE = 32 };
 
-/* A long list of groups comes before the count of threads, so the file has no fixed size. */
-static void read_status(pid_t pid, struct buffer *text) {
-  char part[2048];
-  int descriptor = open_entry(pid, "status");
-  if (descriptor < 0) return;
-  for (ssize_t size; (size = read(descriptor, part, sizeof part)) > 0;)
-    buffer_add(text, part, (size_t)size);
-  close(descriptor);
+static const char *entry_path(char path[PATH_SIZE], pid_t pid, const char *name) {
+  if (pid)
+    (void)snprintf(path, PATH_SIZE, "/proc/%d/%s", pid, name);
+  else
+    (void)snprintf(path, PATH_SIZE, "/proc/self/%s", name);
+  return path;
 }
 
 static const char *after(const char *text, const char *label) {
@@ -33,15 +25,21 @@ static const char *after(const char *text, const char *label) {
   return found ? found + strlen(label) : "";
 }
 
+/* A long list of groups comes before the count of threads, so the file has no fixed size. */
 bool process_facts_read(pid_t pid, struct process_facts *facts) {
+  char path[PATH_SIZE], *at;
   struct buffer status = {0};
-  read_status(pid, &status);
+  buffer_add_file(&status, entry_path(path, pid, "status"));
   const char *text = buffer_string(&status);
-  *facts =
-      (struct process_facts){.state = *after(text, "\nState:\t"),
-                             .group = (pid_t)strtol(after(text, "\nTgid:"), NULL, 10),
-                             .user = (uid_t)strtoul(after(after(text, "\nUid:\t"), "\t"), NULL, 10),
-                             .threads = strtoul(after(text, "\nThreads:"), NULL, 10)};
+  *facts = (struct process_facts){.state = *after(text, "\nState:\t"),
+                                  .group = (pid_t)strtol(after(text, "\nTgid:"), NULL, 10),
+                                  .threads = strtoul(after(text, "\nThreads:"), NULL, 10)};
+  at = (char *)after(text, "\nUid:");
+  for (size_t i = 0; i < 4; i++) facts->all_users[i] = (uid_t)strtoul(at, &at, 10);
+  facts->user = facts->all_users[1];
+  (void)strtol(after(text, "\nNSpid:"), &at, 10); /* the first is as we see it */
+  while (*at == '\t' && isdigit((unsigned char)at[1]))
+    facts->inner_pid = (pid_t)strtol(at, &at, 10);
   buffer_free(&status);
   return facts->state != 0;
 }
@@ -106,8 +104,8 @@ bool process_stat_parse(const char *text, struct process_stat *stat) {
 }
 
 bool process_stat_read(pid_t pid, struct process_stat *stat) {
-  char text[1024] = "";
-  int descriptor = open_entry(pid, "stat");
+  char path[PATH_SIZE], text[1024] = "";
+  int descriptor = open(entry_path(path, pid, "stat"), O_RDONLY | O_CLOEXEC);
   if (descriptor >= 0) {
     (void)!read(descriptor, text, sizeof text - 1);
     close(descriptor);

@@ -7,9 +7,11 @@
 #include <sys/types.h>
 
 struct process_facts {
-  char state;  /* of its first thread, as ps shows it */
-  pid_t group; /* its pid, also if it was asked for by the id of another of its threads */
-  uid_t user;  /* effective */
+  char state;         /* of its first thread, as ps shows it */
+  pid_t group;        /* its pid, also if it was asked for by the id of another of its threads */
+  pid_t inner_pid;    /* as it sees itself, if it is in a namespace below ours; else 0 */
+  uid_t user;         /* effective */
+  uid_t all_users[4]; /* real, effective, saved, and for files */
   size_t threads;
 };
 

@@ -5,7 +5,8 @@
 #define PROTOCOL_CODE_MAPS_TEMPORARY_FILE_H
 
 #include <limits.h>
-#include <sys/types.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define TEMPORARY_FILES_NAME "vmscope-temporary-files"
 
@@ -18,6 +19,10 @@ struct temporary_file {
 };
 
 /* Removes the file, unless another has taken its name. */
-void temporary_file_remove(const struct temporary_file *entry, const char *path);
+static inline void temporary_file_remove(const struct temporary_file *entry, const char *path) {
+  struct stat file;
+  if (lstat(path, &file) == 0 && file.st_dev == entry->device && file.st_ino == entry->inode)
+    unlink(path);
+}
 
 #endif

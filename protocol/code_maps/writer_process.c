@@ -4,25 +4,10 @@
 #include "protocol/code_maps/dialect.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
-
-enum { READ_SIZE = 16 << 10, PROC_FILE_LIMIT = 64 << 20 };
-
-bool file_read_whole(const char *path, size_t limit, struct buffer *content) {
-  int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-  if (descriptor < 0) return false;
-  ssize_t size = -1;
-  while (content->size <= limit && buffer_reserve(content, READ_SIZE) &&
-         (size = read(descriptor, content->data + content->size, READ_SIZE)) > 0)
-    content->size += (size_t)size;
-  close(descriptor);
-  return size == 0;
-}
 
 uint64_t file_time(struct timespec time) {
   uint64_t now = clock_now(), date = clock_read(CLOCK_REALTIME);
@@ -32,59 +17,28 @@ uint64_t file_time(struct timespec time) {
   return then > date ? now : date - then < now ? now - (date - then) : 0;
 }
 
-/* The result is "" if the file cannot be read. */
-static char *read_entry(const struct writer_process *process, const char *name,
-                        struct buffer *content) {
-  char path[64];
-  (void)snprintf(path, sizeof path, "%s/%s", process->folder, name);
-  buffer_reset(content);
-  file_read_whole(path, PROC_FILE_LIMIT, content);
-  return (char *)buffer_string(content);
-}
-
-/* Reads the numbers on one line of `status`, and returns how many there were. */
-static size_t read_field(const char *status, const char *label, long *numbers, size_t most) {
-  const char *at = strstr(status, label);
-  size_t count = 0;
-  for (at = at ? at + strlen(label) : ""; count < most && *at == '\t';) {
-    char *end;
-    numbers[count++] = strtol(at, &end, 10);
-    at = end;
-  }
-  return count;
-}
-
 void writer_process_open(struct writer_process *process, pid_t pid) {
-  enum { NAMESPACE_DEPTH = 33 };
   *process = (struct writer_process){"/proc/self", "",        getpid(),
                                      getpid(),     getppid(), .first_user = geteuid()};
-  struct buffer content = {0};
-  if (pid) {
-    (void)snprintf(process->folder, sizeof process->folder, "/proc/%d", pid);
-    (void)snprintf(process->root, sizeof process->root, "/proc/%d/root", pid);
-    const char *status = read_entry(process, "status", &content);
-    long numbers[NAMESPACE_DEPTH];
-    size_t depth = read_field(status, "\nNSpid:", numbers, NAMESPACE_DEPTH);
-    process->pid = pid;
-    process->inner_pid = depth ? (pid_t)numbers[depth - 1] : pid;
-    process->inner_parent =
-        depth <= 1 && read_field(status, "\nPPid:", numbers, 1) ? (pid_t)numbers[0] : 0;
-    if (read_field(status, "\nUid:", numbers, 2) == 2) process->first_user = (uid_t)numbers[1];
-  }
-  buffer_free(&content);
-  if (!process_stat_read(pid, &process->stat)) return;
-  uint64_t now = clock_now(), age = clock_read(CLOCK_BOOTTIME) - process->stat.started_after;
-  process->born = age < now ? now - age : 0;
+  uint64_t now = clock_now(), since_boot = clock_read(CLOCK_BOOTTIME);
+  if (process_stat_read(pid, &process->stat) && since_boot - process->stat.started_after < now)
+    process->born = now - (since_boot - process->stat.started_after);
+  if (!pid) return;
+  (void)snprintf(process->folder, sizeof process->folder, "/proc/%d", pid);
+  (void)snprintf(process->root, sizeof process->root, "/proc/%d/root", pid);
+  struct process_facts facts;
+  if (process_facts_read(pid, &facts)) process->first_user = facts.user;
+  process->pid = pid;
+  process->inner_pid = facts.inner_pid ? facts.inner_pid : pid;
+  process->inner_parent = facts.inner_pid ? 0 : process->stat.parent;
 }
 
 bool writer_process_owns(const struct writer_process *process, const struct stat *file) {
   if (file->st_uid == process->first_user) return true;
-  struct buffer content = {0};
-  long users[4];
-  size_t count = read_field(read_entry(process, "status", &content), "\nUid:", users, 4);
-  buffer_free(&content);
-  while (count--)
-    if (file->st_uid == (uid_t)users[count]) return true;
+  struct process_facts facts;
+  if (!process_facts_read(*process->root ? process->pid : 0, &facts)) return false;
+  for (size_t i = 0; i < sizeof facts.all_users / sizeof *facts.all_users; i++)
+    if (file->st_uid == facts.all_users[i]) return true;
   return false;
 }
 

@@ -37,7 +37,4 @@ void writer_process_each_dump(const struct writer_process *process,
 uint64_t file_time(struct timespec time);
 #define FILE_TIME_LAG (20 * MILLISECOND)
 
-/* Appends the contents of a file, and returns false if it has more than `limit` bytes. */
-bool file_read_whole(const char *path, size_t limit, struct buffer *content);
-
 #endif

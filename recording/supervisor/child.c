@@ -5,7 +5,6 @@
 #include "protocol/base/installation.h"
 #include "protocol/base/process_facts.h"
 #include "protocol/code_maps/temporary_file.h"
-#include "protocol/code_maps/writer_process.h"
 #include "protocol/launch/launch.h"
 #include "protocol/stream/arena.h"
 #include "protocol/stream/publishing.h"
@@ -119,7 +118,7 @@ static void remove_temporary_files(int descriptor, bool still_used) {
   char path[LINK_SIZE];
   struct buffer bytes = {0};
   (void)snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-  file_read_whole(path, SIZE_MAX, &bytes);
+  buffer_add_file(&bytes, path);
   struct temporary_file entry;
   for (struct cursor list = cursor_over(bytes.data, bytes.size);
        list.left && cursor_read(&list, &entry, sizeof entry);) {
