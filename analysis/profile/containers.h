@@ -2,6 +2,7 @@
 #ifndef ANALYSIS_PROFILE_CONTAINERS_H
 #define ANALYSIS_PROFILE_CONTAINERS_H
 
+#include "protocol/base/binary_search.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
@@ -12,21 +13,6 @@
 
 /* -1, 0 or 1, for qsort. Several keys chain as COMPARE(...) ?: COMPARE(...). */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
-/* A binary search: the first `index` below `count` for which `condition` is false, or `count`. The
- * condition must be true for all earlier indexes and false for all later ones. */
-#define PARTITION_POINT(index, count, condition)                                                   \
-  ({                                                                                               \
-    size_t low_ = 0;                                                                               \
-    for (size_t high_ = (count); low_ < high_;) {                                                  \
-      size_t index = low_ + (high_ - low_) / 2;                                                    \
-      if (condition)                                                                               \
-        low_ = (index) + 1;                                                                        \
-      else                                                                                         \
-        high_ = index;                                                                             \
-    }                                                                                              \
-    low_;                                                                                          \
-  })
 
 /* For a million numbers, printf is too slow. */
 static inline void buffer_add_decimal(struct buffer *text, uint64_t number) {

@@ -1,5 +1,6 @@
 #include "protocol/code_maps/sources.h"
 
+#include "protocol/base/binary_search.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/source_file.h"
 
@@ -50,15 +51,8 @@ static struct known_function *functions_of(const struct source_file *file) {
 
 /* How many functions start at or before `where`. */
 static size_t count_up_to(const struct source_file *file, line_column where) {
-  size_t low = 0;
-  for (size_t high = file->functions.size / sizeof(struct known_function); low < high;) {
-    size_t middle = low + (high - low) / 2;
-    if (functions_of(file)[middle].start <= where)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low;
+  size_t count = file->functions.size / sizeof(struct known_function);
+  return PARTITION_POINT(i, count, functions_of(file)[i].start <= where);
 }
 
 void source_files_add_function(struct source_files *files, const struct guest_function *function) {
@@ -84,15 +78,9 @@ static bool find_place(struct source_file *file, line_column where, struct sourc
       if (at.rest.left % MARK_SPACING == 0) buffer_add(&file->marks, &at, sizeof at);
   }
   const struct source_place *marks = (const struct source_place *)file->marks.data;
-  for (size_t low = 0, high = file->marks.size / sizeof *marks; low < high;) {
-    size_t middle = low + (high - low) / 2;
-    if (line_column_of(marks[middle].line, marks[middle].column) < where) {
-      *place = marks[middle];
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
+  size_t before = PARTITION_POINT(i, file->marks.size / sizeof *marks,
+                                  line_column_of(marks[i].line, marks[i].column) < where);
+  if (before) *place = marks[before - 1];
   while (place->rest.left && (line_column_of(place->line, place->column) < where ||
                               ((uint8_t)*place->rest.at & 0xc0) == 0x80))
     source_place_advance(place);

@@ -1,5 +1,6 @@
 #include "vm-plugin/hosts/ijit/methods.h"
 
+#include "protocol/base/binary_search.h"
 #include "protocol/base/clock.h"
 #include "vm-plugin/kit/host.h"
 
@@ -44,15 +45,9 @@ struct method *method_copy(const struct ijit_inline *given) {
 }
 
 static uint32_t line_at(const struct method *method, uint64_t address) {
-  size_t low = 0;
-  for (size_t high = method->line_count; low < high;) {
-    size_t middle = low + (high - low) / 2;
-    if (method->lines[middle].end <= address - method->address)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low < method->line_count ? method->lines[low].line : 0;
+  size_t at =
+      PARTITION_POINT(i, method->line_count, method->lines[i].end <= address - method->address);
+  return at < method->line_count ? method->lines[at].line : 0;
 }
 
 /* `family` has each method after its caller, so the last that holds an address is the innermost. */

@@ -3,6 +3,7 @@
  */
 #include "vm-plugin/hosts/sbcl/listing.h"
 
+#include "protocol/base/binary_search.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 #include "vm-plugin/hosts/sbcl/calls.h"
@@ -244,15 +245,8 @@ static void keep_block_sites(struct listing *listing) {
 }
 
 static uint32_t next_block_form(const struct listing *listing, uint32_t after) {
-  size_t low = 0;
-  for (size_t high = listing->location_count; low < high;) {
-    size_t middle = low + (high - low) / 2;
-    if (listing->sites[middle].start <= after)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low < listing->location_count ? listing->sites[low].start : UINT32_MAX;
+  size_t at = PARTITION_POINT(i, listing->location_count, listing->sites[i].start <= after);
+  return at < listing->location_count ? listing->sites[at].start : UINT32_MAX;
 }
 
 /* Straight-line code follows the text, until it comes to a form that begins another block. */

@@ -1,5 +1,6 @@
 #include "vm-plugin/hosts/sbcl/source.h"
 
+#include "protocol/base/binary_search.h"
 #include "protocol/base/hash.h"
 #include "vm-plugin/hosts/sbcl/forms.h"
 #include "vm-plugin/hosts/sbcl/vm.h"
@@ -81,16 +82,9 @@ struct site lisp_source_find(struct lisp_source *source, uint32_t top_form, uint
 
 /* Forms are numbered in the order of their starts. */
 static size_t count_forms_before(const struct lisp_source *source, uint32_t limit) {
-  size_t low = 0, high;
-  const struct form *forms = forms_of(source, &high);
-  while (low < high) {
-    size_t middle = low + (high - low) / 2;
-    if (forms[middle].start < limit)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low;
+  size_t count;
+  const struct form *forms = forms_of(source, &count);
+  return PARTITION_POINT(i, count, forms[i].start < limit);
 }
 
 uint32_t lisp_source_last_form_before(const struct lisp_source *source, uint32_t limit) {

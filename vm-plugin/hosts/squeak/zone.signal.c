@@ -1,5 +1,6 @@
 #include "vm-plugin/hosts/squeak/zone.h"
 
+#include "protocol/base/binary_search.h"
 #include "vm-plugin/hosts/squeak/methods.h"
 #include "vm-plugin/hosts/squeak/vm.h"
 
@@ -17,15 +18,8 @@ bool zone_is_trampoline(uint64_t address) {
 }
 
 static struct zone_entry *entry_at(struct zone *zone, uint64_t address) {
-  size_t low = 0;
-  for (size_t high = zone->count; low < high;) {
-    size_t middle = low + (high - low) / 2;
-    if (zone->entries[middle].code <= address)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low > 0 && address < zone->entries[low - 1].end ? &zone->entries[low - 1] : NULL;
+  size_t count = PARTITION_POINT(i, zone->count, zone->entries[i].code <= address);
+  return count && address < zone->entries[count - 1].end ? &zone->entries[count - 1] : NULL;
 }
 
 /* The collector moves a method without moving its code, and then only the name can tell. */
