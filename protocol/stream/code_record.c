@@ -71,10 +71,9 @@ void code_writer_finish(struct code_writer *writer, struct record_code fixed, st
 }
 
 static void empty(struct code_writer *writer, void (*empty_buffer)(struct buffer *)) {
-  struct buffer *buffers[] = {
-      &writer->records, &writer->ir, &writer->regions, &writer->spans, &writer->stack,
-      &writer->steps,   NULL};
-  for (size_t i = 0; buffers[i]; i++) empty_buffer(buffers[i]);
+  struct buffer *buffers[] = {&writer->records, &writer->ir,    &writer->regions,
+                              &writer->spans,   &writer->stack, &writer->steps};
+  for (size_t i = 0; i < sizeof buffers / sizeof(struct buffer *); i++) empty_buffer(buffers[i]);
   writer->region_count = writer->span_count = writer->step_count = 0;
 }
 
