@@ -1,5 +1,5 @@
 #include "analysis/symbols/locate.h"
-#include "protocol/base/memory_map.h"
+#include "protocol/base/process_facts.h"
 
 #include <errno.h>
 #include <inttypes.h>

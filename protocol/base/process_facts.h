@@ -42,4 +42,16 @@ struct process_stat {
 bool process_stat_read(pid_t pid, struct process_stat *stat);
 bool process_stat_parse(const char *text, struct process_stat *stat);
 
+struct memory_range {
+  uint64_t start, end, offset, inode;
+  const char *path; /* empty for none; valid during the visit */
+  bool is_executable;
+};
+
+typedef void memory_range_visitor(void *context, const struct memory_range *range);
+
+/* Visits each line of the file `maps` in that folder of /proc. Returns whether there were any: a
+ * thread that has ended has none. */
+bool memory_map_each(const char *folder, memory_range_visitor *visit, void *context);
+
 #endif

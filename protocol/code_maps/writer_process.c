@@ -1,6 +1,6 @@
 #include "protocol/code_maps/writer_process.h"
 
-#include "protocol/base/memory_map.h"
+#include "protocol/base/process_facts.h"
 #include "protocol/code_maps/dialect.h"
 
 #include <dirent.h>

@@ -3,12 +3,15 @@
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
 
-vmscope_status options_parse_trigger(const char *name, const char *option, unsigned *triggers) {
+#include <stdlib.h>
+#include <string.h>
+
+static vmscope_status parse_trigger(const char *name, unsigned *triggers) {
   unsigned named = strcmp(name, "auto") == 0 ? OPTIONS_DEFAULT.triggers : 0;
   for (unsigned trigger = TRIGGER_THREAD; trigger <= TRIGGER_TIMER; trigger *= 2)
     if (strcmp(name, trigger_names(trigger)) == 0) named = trigger;
   if (!named)
-    return error_set(VMSCOPE_INVALID, "%s must be auto, timer, perf or thread, not '%s'", option,
+    return error_set(VMSCOPE_INVALID, "trigger must be auto, timer, perf or thread, not '%s'",
                      name);
   *triggers = named;
   return VMSCOPE_OK;
@@ -19,7 +22,7 @@ static vmscope_status parse_words(struct options *options, const struct query *q
   if (mode && strcmp(mode, "cpu") != 0 && strcmp(mode, "wall") != 0)
     return error_set(VMSCOPE_INVALID, "mode must be cpu or wall, not '%s'", mode);
   if (mode) options->mode = strcmp(mode, "wall") == 0 ? MODE_WALL : MODE_CPU;
-  return trigger ? options_parse_trigger(trigger, "trigger", &options->triggers) : VMSCOPE_OK;
+  return trigger ? parse_trigger(trigger, &options->triggers) : VMSCOPE_OK;
 }
 
 vmscope_status options_apply(struct options *options, const char *text, bool is_from_outside) {
@@ -38,4 +41,29 @@ vmscope_status options_apply(struct options *options, const char *text, bool is_
   if (status || !is_from_outside || options->exact_lines <= had_exact_lines) return status;
   return error_set(VMSCOPE_INVALID, "exact_lines changes the program's code, so only the program "
                                     "or `vmscope run` can ask for it");
+}
+
+static const char *const names[PUBLISH_FORMAT_COUNT] = {"jitdump", "perfmap", "vtune"};
+
+const char *publishing_name(enum publish_format format) { return names[format]; }
+
+vmscope_status publishing_parse(const char *list, uint32_t *formats) {
+  *formats = 0;
+  for (const char *at = list; *(at += strspn(at, ", "));) {
+    size_t size = strcspn(at, ", "), format = 0;
+    while (format < PUBLISH_FORMAT_COUNT &&
+           (strlen(names[format]) != size || memcmp(names[format], at, size) != 0))
+      format++;
+    if (format == PUBLISH_FORMAT_COUNT)
+      return error_set(VMSCOPE_INVALID,
+                       "cannot publish '%.*s': the formats are jitdump, perfmap and vtune",
+                       (int)size, at);
+    *formats |= 1U << format;
+    at += size;
+  }
+  const char *collector = secure_getenv(VTUNE_VARIABLE);
+  if (*formats & 1U << PUBLISH_VTUNE && !(collector && *collector))
+    return error_set(VMSCOPE_INVALID, "cannot publish to vtune: " VTUNE_VARIABLE " is not set. "
+                                      "VTune sets it for the programs that it starts");
+  return VMSCOPE_OK;
 }

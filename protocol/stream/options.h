@@ -1,4 +1,4 @@
-/* The options of `start`. docs/protocol.md describes them. */
+/* The options of `start`, and the formats of `publish`. docs/protocol.md describes them. */
 #ifndef PROTOCOL_STREAM_OPTIONS_H
 #define PROTOCOL_STREAM_OPTIONS_H
 
@@ -18,10 +18,19 @@ struct options {
 #define OPTIONS_DEFAULT                                                                            \
   ((struct options){.rate = RATE_DEFAULT, .triggers = TRIGGER_TIMER | TRIGGER_PERF})
 
-/* `option` is what the error calls it. */
-vmscope_status options_parse_trigger(const char *name, const char *option, unsigned *triggers);
-
 /* Puts the query `text` over `options`. */
 vmscope_status options_apply(struct options *options, const char *text, bool is_from_outside);
+
+/* The formats in which a process can announce its generated code to other profilers. */
+enum publish_format { PUBLISH_JITDUMP, PUBLISH_PERF_MAP, PUBLISH_VTUNE, PUBLISH_FORMAT_COUNT };
+
+/* Where VTune names its collector library, in the programs that it starts. */
+#define VTUNE_VARIABLE "INTEL_JIT_PROFILER64"
+
+const char *publishing_name(enum publish_format format);
+
+/* Turns a list such as "jitdump,perfmap", which may be empty, into a bit for each format. Fails for
+ * a format that is unknown, or that nothing in this environment would receive. */
+vmscope_status publishing_parse(const char *list, uint32_t *formats);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "analysis/symbols/elf_file.h"
 #include "protocol/base/map.h"
-#include "protocol/base/memory_map.h"
+#include "protocol/base/process_facts.h"
 
 #include <elfutils/libdw.h>
 

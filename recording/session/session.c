@@ -10,7 +10,6 @@
 #include "protocol/base/socket_path.h"
 #include "protocol/base/text.h"
 #include "protocol/stream/options.h"
-#include "protocol/stream/publishing.h"
 #include "recording/collector/collector.h"
 #include "recording/observer/observer.h"
 #include "recording/remote/attachment.h"

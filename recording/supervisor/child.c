@@ -7,7 +7,7 @@
 #include "protocol/code_maps/temporary_file.h"
 #include "protocol/launch/launch.h"
 #include "protocol/stream/arena.h"
-#include "protocol/stream/publishing.h"
+#include "protocol/stream/options.h"
 #include "recording/supervisor/signals.h"
 
 #include <dirent.h>

@@ -9,7 +9,8 @@ $(SMALLTALK_VIEWER): viewer/smalltalk/Classes.st $(sort $(wildcard viewer/smallt
 	@mkdir -p $(@D)
 	@cat $^ | tr '\n' '\r' > $@
 
-$(BUILD)/smalltalk/primitives.st: protocol/primitives/table.def viewer/smalltalk/primitives.awk
+$(BUILD)/smalltalk/primitives.st: protocol/primitives/table.def viewer/smalltalk/primitives.awk \
+  | goal-packages
 	@mkdir -p $(@D)
 	@$(CC) -E -P -x c -D'PRIMITIVE(n,Name,f,parameters,r,o,help)=Name parameters help' $< -o $@.table
 	@awk -f $(lastword $^) $@.table > $@

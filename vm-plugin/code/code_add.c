@@ -6,7 +6,7 @@
 #include "protocol/stream/code_record.h"
 #include "vm-plugin/code/registry.h"
 #include "vm-plugin/machine/memory.h"
-#include "vm-plugin/stack/walk_frame_pointers.h"
+#include "vm-plugin/stack/walk.h"
 
 enum { NAME_MAX_SIZE = 4096 };
 

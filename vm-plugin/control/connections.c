@@ -2,7 +2,7 @@
  * which it runs: that holds the descriptors, and keeps the rings empty while the guest does other
  * things. A caller leaves its request and waits without a lock, so a process that does not answer
  * holds up no other thread. */
-#include "vm-plugin/control/connections.h"
+#include "vm-plugin/control/control.h"
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"

@@ -13,7 +13,6 @@
 #include "protocol/base/error.h"
 #include "protocol/primitives/recording.h"
 #include "vm-plugin/control/analysis_library.h"
-#include "vm-plugin/control/connections.h"
 #include "vm-plugin/control/listener.h"
 #include "vm-plugin/control/recordings.h"
 #include "vm-plugin/output/output.h"

@@ -4,7 +4,7 @@
 #ifndef VM_PLUGIN_CONTROL_CONTROL_H
 #define VM_PLUGIN_CONTROL_CONTROL_H
 
-#include "vm-plugin/sampler/options.h"
+#include "vm-plugin/sampler/sampler.h"
 
 /* Whether `vmscope run` is being given samples, whatever the program does. Under LOCK_CONTROL. */
 bool control_is_run_sampling(void);
@@ -32,5 +32,8 @@ void control_resume(void);
 
 /* The same, for a caller that decides for itself whether the child of a fork resumes. */
 bool control_suspend_for_fork(void);
+
+/* For control.c: a forked child has none of its parent's connections to other processes. */
+void connections_after_fork(void);
 
 #endif

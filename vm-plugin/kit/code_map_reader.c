@@ -11,7 +11,7 @@
 #include "vm-plugin/publish/publish.h"
 #include "vm-plugin/sampler/sampler.h"
 #include "vm-plugin/stack/host.h"
-#include "vm-plugin/stack/walk_frame_pointers.h"
+#include "vm-plugin/stack/walk.h"
 
 #include <fcntl.h>
 #include <stdio.h>

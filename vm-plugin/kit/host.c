@@ -1,13 +1,12 @@
 #include "vm-plugin/kit/host.h"
 
-#include "protocol/stream/publishing.h"
+#include "protocol/stream/options.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/publish/publish.h"
 #include "vm-plugin/sampler/accounts.h"
-#include "vm-plugin/sampler/options.h"
 #include "vm-plugin/sampler/sampler.h"
 #include "vm-plugin/sampler/signal_choice.h"
-#include "vm-plugin/stack/walk_frame_pointers.h"
+#include "vm-plugin/stack/walk.h"
 
 const struct options *host_options(void) { return sampler_options(); }
 

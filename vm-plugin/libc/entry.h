@@ -22,7 +22,7 @@ struct libc_entry {
   bool (*expect_thread)(void);
   void (*register_thread)(void);
 
-  /* As in signals.h. */
+  /* host.c describes these. */
   int (*set_action)(action_setter *set, int signal, const struct sigaction *action,
                     struct sigaction *before);
   sighandler_t (*set_handler)(handler_setter *set, int signal, sighandler_t handler);

@@ -1,5 +1,5 @@
 /* The C library is host to every program. Under `vmscope run`, entry/ overrides those of its
- * functions that start threads and programs, and those in signals.h.
+ * functions that start threads and programs, and those that deal with signals.
  *
  * Our threads are also suspended, that is ended and started again, while the program changes its
  * user, its capabilities or its namespaces.
@@ -8,18 +8,98 @@
  * caller has. Namespaces can only be changed by a process with one thread. And the thread that
  * starts afterwards has no more rights than the program has left itself. */
 #include "vm-plugin/stack/host.h"
-
 #include "vm-plugin/control/control.h"
 #include "vm-plugin/libc/entry.h"
-#include "vm-plugin/libc/signals.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/own_thread.h"
+#include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/sampler.h"
 #include "vm-plugin/sampler/signal_choice.h"
+#include "vm-plugin/sampler/signal_stack.h"
 #include "vm-plugin/sampler/triggers.h"
 
 #include <errno.h>
+#include <unistd.h>
+
+/* ---- Signals ---- */
+
+/* Keeps our signal out of the program's way, at the moment that the program does something about
+ * signals. All of these are safe in a signal handler, and take the function that they stand in for.
+ */
+
+enum { MANY_SIGNALS = 20 };
+
+#define KEEPING_ERRNO(statement)                                                                   \
+  do {                                                                                             \
+    int saved_errno = errno;                                                                       \
+    statement;                                                                                     \
+    errno = saved_errno;                                                                           \
+  } while (0)
+
+/* The triggers move to another signal before the program takes theirs. A handler that runs on a
+ * small signal stack blocks ours. The program is shown neither that nor our handler. */
+static int signals_set_action(action_setter *set, int signal, const struct sigaction *action,
+                              struct sigaction *before) {
+  if (signal <= 0 || signal >= NSIG) return set(signal, action, before);
+  struct sigaction masked;
+  uint64_t added = 0;
+  if (action) {
+    masked = *action;
+    KEEPING_ERRNO(signal_before_action(signal, action->sa_handler));
+    added = signal_stack_mask_action(&masked);
+  }
+  int result = set(signal, action ? &masked : NULL, before);
+  if (result == 0 && before) before->sa_mask.__val[0] &= ~signal_stack_added_masks[signal];
+  if (result == 0 && before && before->sa_sigaction == handler_on_signal)
+    *before = (struct sigaction){.sa_handler = signal_displaced(signal)};
+  if (result == 0 && action) signal_stack_added_masks[signal] = added;
+  if (action) KEEPING_ERRNO(signal_after_action(signal));
+  return result;
+}
+
+static sighandler_t signals_set_handler(handler_setter *set, int signal, sighandler_t handler) {
+  KEEPING_ERRNO(signal_before_action(signal, handler));
+  sighandler_t before = set(signal, handler);
+  KEEPING_ERRNO(signal_after_action(signal));
+  return (uintptr_t)before == (uintptr_t)handler_on_signal ? signal_displaced(signal) : before;
+}
+
+static void notice(struct thread *thread, const stack_t *stack) {
+  if (signal_stack_notice(thread, stack)) triggers_renew(thread);
+}
+
+static void install_stack(struct thread *thread) {
+  if (thread && thread->workspace && signal_stack_install(thread)) triggers_renew(thread);
+}
+
+/* A thread has our signal stack whenever it has none of its own, and is not shown that either: some
+ * runtimes free whatever stack they find. */
+static int signals_set_stack(stack_setter *set, const stack_t *stack, stack_t *before) {
+  struct thread *thread = thread_find(gettid());
+  if (stack) KEEPING_ERRNO(notice(thread, stack));
+  int result = set(stack, before);
+  if (result == 0 && before && signal_stack_is_ours(thread, before))
+    *before = (stack_t){.ss_flags = SS_DISABLE};
+  if (stack) KEEPING_ERRNO(install_stack(thread));
+  return result;
+}
+
+/* The set that a wait for signals is to have. A program that waits for all signals does not get
+ * ours; one that names ours among a few does, and the triggers move. */
+static const sigset_t *signals_leave_ours_out(const sigset_t *set, sigset_t *copy) {
+  if (!set) return NULL;
+  uint64_t waited = set->__val[0];
+  if (__builtin_popcountll(waited) < MANY_SIGNALS) {
+    if (waited & signal_mask()) KEEPING_ERRNO(signal_give_up(waited));
+    return set;
+  }
+  *copy = *set;
+  copy->__val[0] &= ~signal_mask();
+  return copy;
+}
+
+/* ---- Threads and programs ---- */
 
 static bool suspend(void) {
   int saved_errno = errno;

@@ -3,6 +3,9 @@
 #ifndef VM_PLUGIN_MACHINE_MACHINE_H
 #define VM_PLUGIN_MACHINE_MACHINE_H
 
+#include "protocol/base/cursor.h"
+#include "vm-plugin/machine/memory.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <ucontext.h>
@@ -54,5 +57,22 @@ void machine_repeat_system_call(mcontext_t *context, long number);
 /* Whether another handler has returned to this very place: its signal frame is then still below the
  * stack pointer. Our own frame would be there too, so call it only from a signal stack. */
 bool machine_handler_returned_here(const mcontext_t *context);
+
+/* ---- What the instructions of generated code show about its frames ---- */
+
+/* What a frame pointer points to. */
+struct frame_link {
+  uint64_t caller, return_address;
+};
+
+/* Whether code sets up a frame pointer near its start. */
+bool machine_makes_frame(struct text code);
+
+bool machine_is_return_address(struct memory *memory, uint64_t address);
+
+/* Where an interrupted function has its return address, if it has no frame at this moment: before
+ * its prolog, after its epilog, or at all. Else 0. `is_often_frameless` lowers the proof needed. */
+uint64_t machine_frameless_return(struct memory *memory, uint64_t pc, uint64_t sp,
+                                  bool is_often_frameless);
 
 #endif

@@ -3,7 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/primitives/recording.h"
-#include "protocol/stream/publishing.h"
+#include "protocol/stream/options.h"
 #include "vm-plugin/code/registry.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/reports.h"

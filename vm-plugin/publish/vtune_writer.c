@@ -3,7 +3,7 @@
 
 #include "protocol/base/error.h"
 #include "protocol/code_maps/ijit_format.h"
-#include "protocol/stream/publishing.h"
+#include "protocol/stream/options.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

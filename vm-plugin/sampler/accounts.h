@@ -34,4 +34,21 @@ void accounts_excuse(bool begins);
 
 void accounts_after_fork(void);
 
+/* ---- Notes on why CPU time is in no sample, once there is enough of it to matter ---- */
+
+enum unseen_cause {
+  UNSEEN_BLOCKED,
+  UNSEEN_BEFORE_FOUND,
+  UNSEEN_SAMPLER_LATE,
+  UNSEEN_UNARMED, /* which has a note of its own already */
+  UNSEEN_CAUSES
+};
+
+/* Needs no lock. */
+void unseen_blame(enum unseen_cause cause, uint64_t cpu);
+
+/* Checks that the ticks that found a thread agree with its clock, but for chance. Needs no lock.
+ */
+void unseen_compare_ticks(uint64_t cpu, uint64_t ticks, uint64_t period);
+
 #endif

@@ -6,8 +6,8 @@
  * library are made again, or finished, here, and the others are counted. An interruption that may
  * be due to one of the program's own signals is left as it is.
  *
- * The kernel's triggers do not signal during a call. interruptible.h has the calls that ask for it.
- */
+ * The kernel's triggers do not signal during a call. The first part of restart.signal.c has the few
+ * calls that they can still end. */
 #ifndef VM_PLUGIN_SAMPLER_RESTART_H
 #define VM_PLUGIN_SAMPLER_RESTART_H
 

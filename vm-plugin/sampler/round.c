@@ -7,7 +7,6 @@
 #include "vm-plugin/sampler/proc.h"
 #include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/sampler/triggers.h"
-#include "vm-plugin/sampler/waiting.h"
 
 #include <stdatomic.h>
 #include <unistd.h>
@@ -180,7 +179,7 @@ void round_open(struct round *round, const struct options *options, uint64_t per
                           .pid = getpid(),
                           .signals = signal_mask(),
                           .random = now};
-  if (options->mode == MODE_WALL) waiting_open();
+  if (options->mode == MODE_WALL) poll_open_wall_mode();
   if (!proc_thread_count())
     report_note("threads", "/proc is not mounted, so a thread is sampled only if it started the "
                            "sampling, or began under `vmscope run`.");

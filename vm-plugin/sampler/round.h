@@ -65,6 +65,9 @@ uint64_t round_random(struct round *round, uint64_t limit);
  * often. Returns when to read one next. */
 uint64_t round_next_reading(const struct round *round, const struct thread *thread);
 
+/* For round_open, after proc_open. */
+void poll_open_wall_mode(void);
+
 /* Reads the thread's clock, and in a round takes or asks for the sample that it is due. Returns
  * false if the thread has ended. */
 bool poll_thread(struct round *round, struct thread *thread, bool is_round);

@@ -3,6 +3,7 @@
 #include "protocol/base/error.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/reports.h"
+#include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/locks.h"
 #include "vm-plugin/sampler/accounts.h"
 #include "vm-plugin/sampler/handler.h"
@@ -259,15 +260,10 @@ const struct options *sampler_options(void) {
   return is_running && handler_state.is_sampling ? &options : NULL;
 }
 
-bool sampler_suspend(void) {
-  if (!sampler_options()) return false;
+void sampler_suspend(void) {
+  if (!sampler_options()) return;
   sampler_stop(false);
   own_thread_await_gone(&sampler_thread);
-  return true;
-}
-
-void sampler_resume(void) {
-  if (sampler_start(&options)) report_note("start", vmscope_error());
 }
 
 void sampler_after_fork(int old_tid, bool is_suspended) {
@@ -281,7 +277,7 @@ void sampler_after_fork(int old_tid, bool is_suspended) {
   threads_after_fork(old_tid);
   triggers_after_fork(forked_at + CHILD_RESETS_WITHIN);
   accounts_after_fork();
-  if (was_sampling) sampler_resume();
+  if (was_sampling && sampler_start(&options)) report_note("start", vmscope_error());
 }
 
 static int cancel_state; /* of the thread that holds LOCK_CONTROL */
@@ -299,4 +295,19 @@ void sampler_control_end(void) {
   unlock(LOCK_CONTROL);
   accounts_excuse(false);
   pthread_setcancelstate(state, NULL);
+}
+
+/* ---- Options ---- */
+
+vmscope_status options_of_arena(struct options *parsed, const struct arena *arena,
+                                bool is_from_outside) {
+  char text[ARENA_OPTIONS_SIZE] = "";
+  if (arena) memcpy(text, arena->options, sizeof text - 1);
+  *parsed = OPTIONS_DEFAULT;
+  return options_apply(parsed, text, is_from_outside);
+}
+
+vmscope_status options_parse(struct options *parsed, const char *text, bool is_from_outside) {
+  vmscope_status status = options_of_arena(parsed, shared_arena(), false);
+  return status ? status : options_apply(parsed, text, is_from_outside);
 }

@@ -4,7 +4,7 @@
  *   round.c, poll_thread.c        the program's threads, and what is done with each
  *   triggers.c                    which of the three trigger_*.c a thread gets
  *   handler.signal.c              one sample; weight.signal.c gives it its weight
- *   accounts.c, unseen.c          the totals of time, and why some of it is in no sample
+ *   accounts.c                    the totals of time, and why some of it is in no sample
  *   restart.signal.c, signal_*.c  keeping our signal from harming the program
  *
  * There is one sampler, and its thread exists only between sampler_start and sampler_stop. Call
@@ -32,13 +32,22 @@ const struct options *sampler_options(void);
 /* Lets the hosts and the totals catch up, as the thread does by itself several times a second. */
 void sampler_catch_up(void);
 
-/* Ends the thread, if there is one, for a call that needs the process to be without it. Returns
- * whether there was: sampler_resume then starts it again as it was. */
-bool sampler_suspend(void);
-void sampler_resume(void);
+/* Ends the thread, if there is one, for a call that needs the process to be without it. Only
+ * sampler_start starts it again. */
+void sampler_suspend(void);
 
 /* In a forked child, whose only thread was `old_tid`: goes on sampling if the parent was, or if
  * `is_suspended` says that it was only suspended. */
 void sampler_after_fork(int old_tid, bool is_suspended);
+
+/* ---- Where the options of `start` come from. These need no lock. ---- */
+
+/* The defaults, with those of `vmscope run` over them, with `text` over those. */
+vmscope_status options_parse(struct options *parsed, const char *text, bool is_from_outside);
+
+/* The defaults, with those of a collector's arena over them. */
+struct arena;
+vmscope_status options_of_arena(struct options *parsed, const struct arena *arena,
+                                bool is_from_outside);
 
 #endif

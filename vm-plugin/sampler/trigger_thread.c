@@ -5,7 +5,6 @@
 #include "vm-plugin/sampler/proc.h"
 #include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/sampler/triggers.h"
-#include "vm-plugin/sampler/unseen.h"
 
 #include <stdatomic.h>
 

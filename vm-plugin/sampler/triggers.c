@@ -9,7 +9,6 @@
 #include "vm-plugin/sampler/signal_stack.h"
 #include "vm-plugin/sampler/trigger_perf.h"
 #include "vm-plugin/sampler/trigger_timer.h"
-#include "vm-plugin/sampler/unseen.h"
 #include "vm-plugin/sampler/wakeup.h"
 #include "vm-plugin/sampler/weight.h"
 

@@ -5,7 +5,6 @@
 #include "vm-plugin/process/identity.h"
 #include "vm-plugin/stack/host.h"
 #include "vm-plugin/stack/unwind_table.h"
-#include "vm-plugin/stack/walk_frame_pointers.h"
 
 _Static_assert(offsetof(struct walk, frames) ==
                    offsetof(struct walk, sample) + sizeof(struct record_sample),

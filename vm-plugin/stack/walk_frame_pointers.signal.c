@@ -1,7 +1,7 @@
-#include "vm-plugin/stack/walk_frame_pointers.h"
+#include "vm-plugin/stack/walk.h"
 
 #include "protocol/base/hash.h"
-#include "vm-plugin/machine/frames.h"
+#include "vm-plugin/machine/machine.h"
 
 enum { STUB_GAP = 64 << 10 };
 

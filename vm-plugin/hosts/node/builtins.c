@@ -1,6 +1,6 @@
 #include "vm-plugin/hosts/node/builtins.h"
 
-#include "protocol/base/memory_map.h"
+#include "protocol/base/process_facts.h"
 
 struct copy_search {
   uint64_t inside;
