@@ -1,10 +1,22 @@
 /* What an export calls a program and its threads. A command line or a process's title may hold a
- * secret anywhere, so all that is taken from one is the name of the script, without its folder. */
+ * secret anywhere, so no text is taken from one: it only chooses among the names of files that ran.
+ */
 #include "analysis/export/exporting.h"
 #include "analysis/views/database.h"
 #include "analysis/views/ranking.h"
 
 enum { MAX_NAMED = 3, MAX_EXAMINED = 64 }; /* processes */
+
+/* For interpreters whose functions the profile may not have, most of which have no host. Only a
+ * list is safe: any general rule also names data files, as in `unzip salaries.zip`. */
+static const struct {
+  const char *program; /* without its version */
+  const char *extension;
+} SCRIPT_KINDS[] = {
+    {"python", ".py"}, {"pypy", ".py"},   {"perl", ".pl"},    {"ruby", ".rb"}, {"php", ".php"},
+    {"node", ".js"},   {"lua", ".lua"},   {"luajit", ".lua"}, {"sh", ".sh"},   {"bash", ".sh"},
+    {"dash", ".sh"},   {"java", ".java"}, {"lli", ".ll"},
+};
 
 /* ---- The program ---- */
 
@@ -101,25 +113,18 @@ static const char *script_that_ran(const struct model *model, const char *argume
   return first ? first_name : is_ambiguous ? NULL : after_option;
 }
 
-/* An interpreter's scripts have a short extension that abbreviates its name: the name ends in it,
- * or begins with its first letter and has the others in order. */
-static bool abbreviates(const char *extension, const char *program) {
-  enum { MIN_SIZE = 2, MAX_SIZE = 4 };
-  size_t size = strlen(extension), stem = strcspn(program, "0123456789-."), matched = 0;
-  if (size < MIN_SIZE || size > MAX_SIZE || size > stem) return false;
-  for (size_t i = 0; i < stem; i++) matched += program[i] == extension[matched];
-  return (*program == *extension && matched == size) ||
-         memcmp(program + stem - size, extension, size) == 0;
-}
-
-/* For an interpreter whose functions the profile lacks: the first argument, if it has such an
- * extension and is not an option, an assignment, a URL or an account. */
+/* The first argument, if it has the extension of the interpreter's language. */
 static const char *script_by_extension(struct pool *pool, const char *program,
                                        const char *arguments) {
   const char *path = pool_string(pool, (struct text){arguments + 1, strcspn(arguments + 1, " ")});
-  const char *dot = strrchr(path, '.');
-  bool is_script = dot && *path != '-' && !strpbrk(path, "=:@") && abbreviates(dot + 1, program);
-  return is_script ? basename(path) : NULL;
+  const char *extension = strrchr(path, '.');
+  size_t size = strcspn(program, "0123456789-.");
+  for (size_t i = 0; extension && i < sizeof SCRIPT_KINDS / sizeof *SCRIPT_KINDS; i++)
+    if (*path != '-' && !strpbrk(path, "=:@") && strlen(SCRIPT_KINDS[i].program) == size &&
+        strncmp(program, SCRIPT_KINDS[i].program, size) == 0 &&
+        strcmp(extension, SCRIPT_KINDS[i].extension) == 0)
+      return basename(path);
+  return NULL;
 }
 
 static const char *script_of(struct export_job *export, uint32_t process) {

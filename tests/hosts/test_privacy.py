@@ -213,9 +213,10 @@ def test_exports_name_the_program_and_the_script_only(tmp_path: Path, case: str)
 def test_a_script_without_functions_is_known_by_its_extension(tmp_path: Path) -> None:
     shown = ["python3.11 a.py", "pypy3 a.py", "perl a.pl", "ruby3.1 a.rb", "php8.2 a.php",
              "lua5.4 a.lua", "luajit-2.1 a.lua", "sh a.sh", "bash a.sh", "dash a.sh",
-             "java A.java", "lli-14 a.ll"]
+             "java A.java", "node a.js", "lli-14 a.ll"]
     hidden = ["python3 a.csv", "python3 -ma.py", "python3 key=a.py", "gcc a.c", "ping a.in",
-              "ssh user@a.sh", "curl https://host/a.cl", "sqlite3 a.sqlite", "perl a.lp"]
+              "ssh user@a.sh", "curl https://host/a.cl", "sqlite3 a.sqlite", "perl a.lp",
+              "unzip a.zip", "pdftotext a.pdf", "sqlite3 a.sql"]
     profile = record(tmp_path, LUAJIT, "-e", SPIN_LUA)
     for command in shown + hidden:
         program = command.split()[0]
