@@ -49,6 +49,40 @@ print(threading._set_sentinel is _thread._set_sentinel, _thread._set_sentinel.__
         LONG_NAME[:31], "parse", "render", "by prctl", title}
 
 
+def test_a_thread_may_be_renamed_from_outside_at_any_moment(tmp_path):
+    profile = record_python(tmp_path, WORK + """
+import threading
+def hold_in_limbo(): real_set(), renamed.wait()
+thread, renamed = threading.Thread(target=spend, args=(0.1, crunch)), threading.Event()
+real_set, thread._started.set = thread._started.set, hold_in_limbo
+thread.start()
+thread.name = "at once \\ud800"
+renamed.set(), thread.join()
+def rename_the_ended():  # which probably had this thread's ident
+    thread.name = "ended"
+    spend(0.1, crunch)
+heir = threading.Thread(target=rename_the_ended, name="heir")
+heir.start(), heir.join()
+bare = threading.Thread.__new__(threading.Thread)
+bare._initialized, bare.name = True, "bare"
+""", timeout=30)
+    found = samples_by_name(profile)
+    assert found["at once \\ud800"] > 15 and found["heir"] > 15 and "ended" not in found
+
+
+def test_a_program_may_wrap_what_we_wrap(tmp_path):
+    profile = record_python(tmp_path, """
+import _thread
+real = _thread._set_sentinel
+def own(): return real()
+_thread._set_sentinel = own
+from threading import Thread
+thread = Thread(target=print, args=["ran"], daemon=True)
+thread.start(), thread.join()
+print(_thread._set_sentinel is own)""", timeout=30)
+    expect_unharmed(profile.done.stdout.split(), ["ran", "True"])
+
+
 def test_a_waiting_thread_from_before_the_start_has_its_name(tmp_path):
     python(tmp_path, """
         import threading, vmscope

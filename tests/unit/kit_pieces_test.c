@@ -1,10 +1,13 @@
-/* The kit's queue, cache of announcements and source files. */
+/* The kit's queue, cache of announcements, source files and thread names. */
 #include "protocol/base/clock.h"
 #include "tests/unit/unit.h"
 #include "vm-plugin/kit/functions.h"
 #include "vm-plugin/kit/queue.h"
 #include "vm-plugin/kit/sources.h"
+#include "vm-plugin/kit/thread_tags.h"
+#include "vm-plugin/kit/threads.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -80,11 +83,46 @@ static void a_new_file_needs_a_check_and_then_outlives_its_removal(void **unused
   assert_null(source_file_find(text_of(path), 1, accept_any, NULL));
 }
 
+static _Atomic pid_t waiter_id;
+
+static void *wait_until_cancelled(void *unused) {
+  for (waiter_id = gettid();;) pause();
+  return unused;
+}
+
+static const char *name_when_sampling_starts(pid_t tid) {
+  static struct walk walk;
+  *walk.thread_name = '\0';
+  walk.sample.tid = (uint32_t)tid;
+  thread_add(tid);
+  thread_tags_apply(&walk);
+  thread_remove(0);
+  return walk.thread_name;
+}
+
+static void a_name_from_another_thread_does_not_pass_to_a_later_one(void **unused) {
+  pthread_t waiter;
+  assert_int_equal(pthread_create(&waiter, NULL, wait_until_cancelled, unused), 0);
+  while (!waiter_id) usleep(100);
+  thread_set_name(waiter_id, text_of("early"));
+  assert_string_equal(name_when_sampling_starts(waiter_id), "early");
+  thread_tags_find(waiter_id)->started--; /* as if an earlier thread with its id had been named */
+  assert_string_equal(name_when_sampling_starts(waiter_id), "");
+  thread_set_name(waiter_id, text_of("late"));
+  assert_string_equal(name_when_sampling_starts(waiter_id), "late");
+  pthread_cancel(waiter);
+  pthread_join(waiter, NULL);
+
+  thread_set_name(getppid(), text_of("of another process"));
+  assert_null(thread_tags_find(getppid()));
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_child_is_not_held_up_by_a_half_sent_message),
       cmocka_unit_test(an_announcement_holds_for_one_object_time_and_stream),
       cmocka_unit_test(a_new_file_needs_a_check_and_then_outlives_its_removal),
+      cmocka_unit_test(a_name_from_another_thread_does_not_pass_to_a_later_one),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

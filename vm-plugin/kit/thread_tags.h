@@ -13,7 +13,13 @@ struct thread_tags {
    * this was even, and stayed the same. */
   _Atomic uint32_t name_version;
   char name[THREAD_NAME_SIZE];
+  /* An entry that another thread has made may outlast its thread, whose id may then be reused. So
+   * with a name from another thread goes the time at which the named one started; otherwise this is
+   * 0. It becomes THREAD_ENDED, which hides the name, once a later thread is found to have the id.
+   */
+  _Atomic uint64_t started;
 };
+#define THREAD_ENDED UINT64_MAX
 
 /* A thread's entry lies fewer than `thread_tags_reach` places after tid % THREADS_MAX. The owners,
  * 0 for a free entry, are kept apart so that searching them touches few pages. */

@@ -46,7 +46,7 @@ void thread_tags_apply(struct walk *walk) {
   walk->sample.labels = union_of(walk, tags->labels, task);
 
   uint32_t version = tags->name_version;
-  if (!version || version % 2) return;
+  if (!version || version % 2 || tags->started == THREAD_ENDED) return;
   char name[THREAD_NAME_SIZE];
   memcpy(name, tags->name, sizeof name);
   atomic_thread_fence(memory_order_acquire);

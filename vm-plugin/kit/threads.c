@@ -1,9 +1,11 @@
 #include "vm-plugin/kit/threads.h"
 
+#include "protocol/base/process_facts.h"
 #include "vm-plugin/kit/thread_tags.h"
 #include "vm-plugin/process/locks.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <unistd.h>
 
 static pthread_key_t own_tags;
@@ -13,6 +15,7 @@ static void release(void *entry) {
   struct thread_tags *tags = entry;
   lock(LOCK_HOSTS);
   tags->labels = tags->task_labels = tags->name_version = 0;
+  tags->started = 0;
   thread_tags_owners[tags - thread_tags] = 0;
   unlock(LOCK_HOSTS);
 }
@@ -30,11 +33,24 @@ static void in_child(void) {
   tags->task_labels = task_labels;
 }
 
+/* When a thread of this process started, or 0 if it has no such thread. */
+static uint64_t start_of(pid_t tid) {
+  struct process_stat stat;
+  return tgkill(getpid(), tid, 0) == 0 && process_stat_read(tid, &stat) ? stat.started_before : 0;
+}
+
+static void hide_name_of_ended(pid_t tid) {
+  struct thread_tags *tags = thread_tags_find(tid);
+  uint64_t named = tags ? tags->started : 0, found = named ? start_of(tid) : 0;
+  if (found && found != named) atomic_compare_exchange_strong(&tags->started, &named, THREAD_ENDED);
+}
+
 /* in_child is registered after the recorder's own fork handlers, which have freed the locks. */
 static void begin(void) {
   has_key = pthread_key_create(&own_tags, release) == 0;
   if (has_key) pthread_atfork(NULL, NULL, in_child);
   thread_tag_sample = thread_tags_apply;
+  thread_tag_new = hide_name_of_ended;
 }
 
 static struct thread_tags *find_or_add(pid_t tid) {
@@ -64,12 +80,15 @@ struct thread_tags *thread_tags_own(bool may_add) {
 
 void thread_set_name(pid_t tid, struct text name) {
   if (tid == getpid()) return;
-  if (name.size && !(tid == gettid() ? thread_tags_own(true) : find_or_add(tid))) return;
+  bool is_own = tid == gettid();
+  uint64_t started = is_own ? 0 : start_of(tid);
+  if (is_own ? !thread_tags_own(true) : !started || !find_or_add(tid)) return;
   lock(LOCK_HOSTS);
   struct thread_tags *tags = thread_tags_find(tid); /* again, since the thread may have ended */
   if (tags) {
     tags->name_version++;
     thread_name_copy(tags->name, name);
+    tags->started = started;
     tags->name_version++;
   }
   unlock(LOCK_HOSTS);

@@ -13,9 +13,10 @@
 
 #include <sys/types.h>
 
-/* Any thread, whether or not sampling is on; not in the signal handler. Takes LOCK_HOSTS. The name
- * is forgotten when its thread ends only if that thread has itself set a name or a label, so name a
- * thread from within where you can. */
+/* Any thread, whether or not sampling is on; not in the signal handler. Takes LOCK_HOSTS. Naming
+ * another thread reads /proc, and does nothing if this process has no such thread. A thread's entry
+ * is freed when it ends only if it has itself set a label or a name, even an empty one, so have it
+ * do that where you can. */
 void thread_set_name(pid_t tid, struct text name);
 
 /* Copies a name, with zeros after it. A cut falls between two characters of UTF-8. */

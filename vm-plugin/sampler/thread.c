@@ -7,9 +7,12 @@
 struct thread *threads[THREADS_MAX];
 _Atomic size_t thread_count;
 
+void (*_Atomic thread_tag_new)(pid_t tid);
+
 struct thread *thread_add(pid_t tid) {
   struct thread *known = thread_find(tid);
   if (known) return known;
+  if (thread_tag_new) thread_tag_new(tid);
   for (size_t distance = 0; distance < THREADS_MAX; distance++) {
     size_t index = ((size_t)tid + distance) % THREADS_MAX;
     if (thread_ids[index]) continue;

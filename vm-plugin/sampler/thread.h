@@ -121,6 +121,9 @@ void threads_after_fork(pid_t old_tid);
  * walk. The kit sets this when a thread first gets either; whoever has taken the walk calls it. */
 extern void (*_Atomic thread_tag_sample)(struct walk *walk);
 
+/* Set with it. Call it for each new thread, whose id may be that of one that had a name. */
+extern void (*_Atomic thread_tag_new)(pid_t tid);
+
 /* Makes sure that the streams know the thread by its guest's name for it, or else by this one. Safe
  * in the signal handler, for whoever has taken the walk. */
 void thread_announce(struct thread *thread, const char name[THREAD_NAME_SIZE], uint64_t now);

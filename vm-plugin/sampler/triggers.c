@@ -98,6 +98,7 @@ static bool caller_blocks(int signal) {
 
 /* The entry is that of an ended thread with the same id, or the sampler thread has just made it. */
 static void take_over(struct thread *thread) {
+  if (thread_tag_new) thread_tag_new(thread->tid);
   thread->is_reused = true;
   thread->perf_period = thread->perf_first = 0;
   thread->is_busy = false;

@@ -21,7 +21,6 @@ PROBE_ITERATIONS = 5000
 SMALL_OBJECT = 64
 
 ffi = _cffi_backend.FFI()
-real_get_ident = _thread.get_ident
 host = types.SimpleNamespace()  # the functions that host.c exports
 
 
@@ -250,38 +249,44 @@ class Labels:
         host.use_labels(labels)
 
 
-def report_thread_name(thread: "Any") -> None:
-    """A name that Python made up is left out, so that one set with prctl still shows. Under gevent
-    and eventlet a Thread is a greenlet, whose ident is that of no real thread."""
-    name = thread._name
-    if type(name) is not str or not thread._native_id:
-        return
-    kind, _, number = name.partition("-")
-    if kind in ("Thread", "Dummy") and number.isdigit():
-        name = ""
-    if thread._ident == real_get_ident() or thread._ident in sys._current_frames():
-        host.name_thread(thread._native_id, encode(name))
+def report_thread_name(thread: "Any", threading: "dict[str, Any]") -> None:
+    """A name that Python made up is left out, so that one set with prctl still shows. gevent and
+    eventlet replace get_ident; a Thread is then a greenlet, with the native id of another."""
+    kind, _, number = thread._name.partition("-")
+    is_made_up = kind in ("Thread", "Dummy") and number.isdigit()
+    is_real = isinstance(threading["get_ident"], types.BuiltinFunctionType)
+    host.name_thread(thread._ident, thread._native_id if is_real else 0,
+                     b"" if is_made_up else encode(thread._name))
 
 
 def wrap_thread_class(threading: "dict[str, Any]") -> None:
     """Reports the name of each thread now, when it starts, and when it is renamed."""
     kind: Any = threading.get("Thread")
-    if not hasattr(kind, "_set_native_id"):
+    real_name: Any = getattr(kind, "name", None)
+    if not hasattr(kind, "_set_native_id") or not isinstance(real_name, property):
         return
-    real_set_native_id, real_name = kind._set_native_id, kind.name
+    real_set_native_id, real_set_name = kind._set_native_id, kind.name.fset
+
+    def report(thread: "Any", is_starting: bool = False) -> None:
+        try:
+            # start() returns while the thread is still on its way from _limbo to _active.
+            if is_starting or thread._native_id and (
+                    thread in threading["_limbo"] or threading["_active"][thread._ident] is thread):
+                report_thread_name(thread, threading)
+        except (AttributeError, KeyError, TypeError, OverflowError, RecursionError):
+            pass  # it has ended, or the program has changed these private parts
 
     def set_native_id(thread: "Any") -> None:
         real_set_native_id(thread)
-        report_thread_name(thread)
+        report(thread, is_starting=True)
 
     def set_name(thread: "Any", name: object) -> None:
-        real_name.fset(thread, name)
-        if threading["_active"].get(thread._ident) is thread:
-            report_thread_name(thread)
+        real_set_name(thread, name)
+        report(thread)
 
     kind._set_native_id, kind.name = set_native_id, real_name.setter(set_name)
-    for thread in list(threading["_active"].values()):
-        report_thread_name(thread)
+    for thread in list(threading.get("_active", {}).values()):
+        report(thread)
 
 
 def follow_thread_names() -> None:
@@ -289,15 +294,16 @@ def follow_thread_names() -> None:
     real = getattr(_thread, "_set_sentinel", None)
 
     def set_sentinel() -> object:
-        threading = sys._getframe(1).f_globals
-        for scope in vars(_thread), threading:
-            if scope.get("_set_sentinel") is set_sentinel:
-                scope["_set_sentinel"] = real
-        wrap_thread_class(threading)
+        if vars(_thread).get("_set_sentinel") is set_sentinel:
+            setattr(_thread, "_set_sentinel", real)
+        threading = getattr(sys.modules.get("threading"), "__dict__", {})
+        if threading.get("_set_sentinel") is set_sentinel:
+            threading["_set_sentinel"] = real
+            wrap_thread_class(threading)
         return real and real()
 
     if "threading" in sys.modules:
-        wrap_thread_class(vars(sys.modules["threading"]))
+        wrap_thread_class(getattr(sys.modules["threading"], "__dict__", {}))
     elif real:
         setattr(_thread, "_set_sentinel", set_sentinel)
 

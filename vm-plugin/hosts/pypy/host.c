@@ -200,7 +200,12 @@ static uint64_t label(uint64_t set, const char *key, size_t key_size, const char
   return labels_with(set, (struct text){key, key_size}, (struct text){value, value_size});
 }
 
-static void name_thread(pid_t tid, const char *name) { thread_set_name(tid, text_of(name)); }
+/* Names the calling thread if it is `ident`, and otherwise `other`, unless that is 0. The id
+ * that Python has kept for the calling thread is wrong after a fork. */
+static void name_thread(pthread_t ident, pid_t other, const char *name) {
+  pid_t tid = pthread_equal(ident, pthread_self()) ? gettid() : other;
+  if (tid) thread_set_name(tid, text_of(name));
+}
 
 /* What vmscope_host("pypy") gives: the text of hooks.py, and the functions with their types. */
 static const struct hook_export {
@@ -221,7 +226,7 @@ static const struct hook_export {
     {"aborted", "void(*)(uint64_t,uint32_t,uint64_t,uint32_t,char*)", aborted},
     {"label", "int64_t(*)(int64_t,char*,size_t,char*,size_t)", label},
     {"use_labels", "void(*)(int64_t)", labels_use_for_task},
-    {"name_thread", "void(*)(int,char*)", name_thread},
+    {"name_thread", "void(*)(uint64_t,int,char*)", name_thread},
     {NULL, NULL, NULL},
 };
 
