@@ -1,6 +1,5 @@
 /* Lets a Lisp program ask what the SBCL host makes of the code at an address. It is linked with the
  * host's objects, and stands in for the part that writes the records. */
-#include "vm-plugin/hosts/sbcl/listing.h"
 #include "vm-plugin/hosts/sbcl/reports.h"
 #include "vm-plugin/hosts/sbcl/snapshot.h"
 #include "vm-plugin/hosts/sbcl/source.h"

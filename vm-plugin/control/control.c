@@ -22,7 +22,6 @@
 #include "vm-plugin/process/locks.h"
 #include "vm-plugin/process/own_thread.h"
 #include "vm-plugin/publish/publish.h"
-#include "vm-plugin/publish/publish_thread.h"
 #include "vm-plugin/sampler/accounts.h"
 #include "vm-plugin/sampler/sampler.h"
 #include "vm-plugin/stack/host.h"

@@ -6,7 +6,9 @@
 #define VM_PLUGIN_PUBLISH_PUBLISH_H
 
 #include "protocol/base/buffer.h"
+#include "protocol/vmscope.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Begins for `vmscope run`, with the bits of publishing_parse. Unlike the primitive, it writes and
@@ -22,8 +24,19 @@ bool publish_is_writing(const char *path);
 /* Code that the calling thread reports between true and false is not announced. They nest. */
 void publish_pause(bool begins);
 
-/* For the publishing thread: announces what a forked child has inherited, and what had to wait for
- * it. */
-void publish_catch_up(void);
+/* The thread that publishing needs: it runs the hosts' upkeep while the sampler does not. It exists
+ * only while publishing is on. Call these under LOCK_CONTROL. */
+
+/* Starts the thread if publishing is on, unless it runs. */
+vmscope_status publish_thread_start(void);
+
+/* Ends the thread, for the process's exit or for a call that needs the process to be without it. */
+void publish_thread_stop(bool is_exiting);
+
+void publish_thread_after_fork(void);
+
+/* These two need no lock. The second tells whether the caller has the program's descriptors. */
+bool publish_thread_is_running(void);
+bool publish_thread_sees_descriptors(void);
 
 #endif

@@ -1,13 +1,13 @@
 /* SBCL notes a form only where straight-line code begins, at calls and at error traps. A call or a
  * trap therefore has its line. What lies between them gets the range of lines that it may be from.
  */
-#include "vm-plugin/hosts/sbcl/listing.h"
+#include "vm-plugin/hosts/sbcl/reports.h"
 
 #include "protocol/base/binary_search.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 #include "vm-plugin/hosts/sbcl/calls.h"
-#include "vm-plugin/hosts/sbcl/code.h"
+#include "vm-plugin/hosts/sbcl/heap.h"
 #include "vm-plugin/hosts/sbcl/source.h"
 
 #include <stdlib.h>

@@ -3,7 +3,6 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
-#include "vm-plugin/hosts/sbcl/listing.h"
 #include "vm-plugin/hosts/sbcl/snapshot.h"
 #include "vm-plugin/kit/code.h"
 #include "vm-plugin/kit/functions.h"

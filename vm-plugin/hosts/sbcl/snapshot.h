@@ -7,7 +7,7 @@
 #ifndef HOSTS_SBCL_SNAPSHOT_H
 #define HOSTS_SBCL_SNAPSHOT_H
 
-#include "vm-plugin/hosts/sbcl/code.h"
+#include "vm-plugin/hosts/sbcl/heap.h"
 #include "vm-plugin/kit/queue.h"
 
 /* Each with its numbers, and its bytes. Long bytes go on in PART_MORE. */

@@ -5,6 +5,7 @@
 #include "vm-plugin/kit/frames.h"
 
 #include <stdatomic.h>
+#include <stdbool.h>
 
 /* A function of the VM that says something about every sample taken in it or in what it calls. */
 struct squeak_landmark {
@@ -42,5 +43,8 @@ extern struct squeak_vm {
 
 /* Looks for the VM, unless it has been found, and reports what there is to know about it. */
 void vm_find(void);
+
+/* Reports the external plugins, if any library has been loaded since the last call. */
+void symbols_report_plugins(void);
 
 #endif

@@ -3,7 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/map.h"
-#include "vm-plugin/hosts/squeak/methods.h"
+#include "vm-plugin/hosts/squeak/objects.h"
 #include "vm-plugin/kit/code.h"
 #include "vm-plugin/kit/host.h"
 

@@ -1,7 +1,7 @@
 #include "vm-plugin/hosts/squeak/zone.h"
 
 #include "protocol/base/binary_search.h"
-#include "vm-plugin/hosts/squeak/methods.h"
+#include "vm-plugin/hosts/squeak/objects.h"
 #include "vm-plugin/hosts/squeak/vm.h"
 
 struct zone *_Atomic zone_reported;

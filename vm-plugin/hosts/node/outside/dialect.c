@@ -1,7 +1,186 @@
 /* V8's names: KIND:, a mark for the tier, the function's name, a space, and FILE:LINE:COLUMN. */
 #include "protocol/code_maps/dialect.h"
 
-#include "vm-plugin/hosts/node/outside/javascript.h"
+/* ---- JavaScript source ---- */
+
+/* Finds where a JavaScript function ends. V8 only says where each begins, and gives the lines of an
+ * inlined function without its name; the two ends tell whose a line is.
+ *
+ * It only balances brackets, so it needs to know no more than where strings, templates, comments
+ * and regular expressions end. */
+
+enum { MOST_NESTING = 200 };
+
+struct scanner {
+  struct source_place *place;
+  bool expects_value;   /* so a slash begins a regular expression */
+  bool follows_control; /* the last token was if, while or for */
+  bool failed;
+  unsigned nesting;
+};
+
+static char peek_at(const struct scanner *scanner, size_t ahead) {
+  const struct cursor *rest = &scanner->place->rest;
+  return ahead < rest->left ? rest->at[ahead] : '\0';
+}
+
+static char peek(const struct scanner *scanner) { return peek_at(scanner, 0); }
+static bool goes_on(const struct scanner *scanner) {
+  return scanner->place->rest.left && !scanner->failed;
+}
+
+static bool take(struct scanner *scanner, const char *text) {
+  size_t size = 0;
+  while (text[size] && peek_at(scanner, size) == text[size]) size++;
+  if (text[size]) return false;
+  while (size--) source_place_advance(scanner->place);
+  return true;
+}
+
+static bool is_one_of(char letter, const char *letters) {
+  return letter && strchr(letters, letter);
+}
+
+static bool is_in_word(char letter) {
+  return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+         (letter >= '0' && letter <= '9') || is_one_of(letter, "_$#") || letter & 0x80;
+}
+
+/* Also skips comments. */
+static void skip_space(struct scanner *scanner) {
+  while (goes_on(scanner)) {
+    if (take(scanner, "//"))
+      while (goes_on(scanner) && peek(scanner) != '\n') source_place_advance(scanner->place);
+    else if (take(scanner, "/*"))
+      while (goes_on(scanner) && !take(scanner, "*/")) source_place_advance(scanner->place);
+    else if (is_one_of(peek(scanner), " \t\r\n\v\f"))
+      source_place_advance(scanner->place);
+    else
+      break;
+  }
+}
+
+static void skip_group(struct scanner *scanner, const char *closer);
+
+/* The rest of a string, template or regular expression. */
+static void skip_literal(struct scanner *scanner, char quote) {
+  for (bool is_in_class = false; goes_on(scanner);) {
+    if (quote == '`' && take(scanner, "${")) {
+      skip_group(scanner, "}");
+      continue;
+    }
+    char letter = peek(scanner);
+    source_place_advance(scanner->place);
+    if (letter == quote && !is_in_class) return;
+    if (letter == '\n' && quote != '`') break;
+    if (letter == '\\' && !take(scanner, "\r\n")) source_place_advance(scanner->place);
+    if (quote == '/' && is_one_of(letter, "[]")) is_in_class = letter == '[';
+  }
+  scanner->failed = true;
+}
+
+static bool is_listed(struct text word, const char *list) {
+  for (size_t size; *list; list += size + 1) {
+    size = strcspn(list, " ");
+    if (size == word.size && memcmp(list, word.data, size) == 0) return true;
+  }
+  return false;
+}
+
+static struct text take_word(struct scanner *scanner) {
+  struct text word = {scanner->place->rest.at, 0};
+  for (; is_in_word(peek(scanner)); word.size++) source_place_advance(scanner->place);
+  return word;
+}
+
+/* A token, or a bracket with all that it holds. */
+static void skip_token(struct scanner *scanner) {
+  char letter = peek(scanner);
+  bool is_condition = scanner->follows_control;
+  scanner->follows_control = false;
+  if (is_in_word(letter)) {
+    struct text word = take_word(scanner);
+    scanner->follows_control = is_listed(word, "if while for ");
+    scanner->expects_value = is_listed(
+        word, "return typeof instanceof in of new delete void throw case do else yield await ");
+    return;
+  }
+  if (take(scanner, "++") || take(scanner, "--")) return;
+  source_place_advance(scanner->place);
+  if (is_one_of(letter, "([{")) {
+    skip_group(scanner, letter == '(' ? ")" : letter == '[' ? "]" : "}");
+    scanner->expects_value = letter == '{' || is_condition;
+  } else if (is_one_of(letter, "'\"`") || (letter == '/' && scanner->expects_value)) {
+    skip_literal(scanner, letter);
+    scanner->expects_value = false;
+  } else {
+    scanner->expects_value = letter != '.' || !take_word(scanner).size;
+    scanner->failed |= is_one_of(letter, ")]}");
+  }
+}
+
+static void skip_group(struct scanner *scanner, const char *closer) {
+  scanner->expects_value = true;
+  scanner->failed |= ++scanner->nesting > MOST_NESTING;
+  for (skip_space(scanner); !take(scanner, closer); skip_space(scanner)) {
+    if (!goes_on(scanner)) {
+      scanner->failed = true;
+      break;
+    }
+    skip_token(scanner);
+  }
+  scanner->nesting--;
+}
+
+/* The body of an arrow function that has no braces. A word on a new line, after a whole value,
+ * begins the next statement. */
+static void skip_expression(struct scanner *scanner) {
+  struct source_place end = *scanner->place;
+  scanner->expects_value = true;
+  for (int open_conditions = 0; goes_on(scanner); skip_space(scanner)) {
+    char letter = peek(scanner);
+    if (is_one_of(letter, ",;)]}") || (letter == ':' && open_conditions-- == 0)) break;
+    if (scanner->place->line > end.line && !scanner->expects_value && is_in_word(letter)) break;
+    if (take(scanner, "??") || take(scanner, "?.")) {
+      scanner->expects_value = true;
+    } else {
+      open_conditions += letter == '?';
+      skip_token(scanner);
+    }
+    end = *scanner->place;
+  }
+  *scanner->place = end;
+}
+
+/* A dialect's `skip_function`. V8 puts the start of a function at its parameters. */
+static bool javascript_skip_function(const struct guest_function *function,
+                                     struct source_place *place) {
+  struct scanner scanner = {.place = place};
+  if (function->line == 1 && function->column == 1) /* the whole file */ {
+    while (place->rest.left) source_place_advance(place);
+    return true;
+  }
+  struct text word = take_word(&scanner);
+  skip_space(&scanner);
+  if (is_listed(word, "async ")) {
+    take_word(&scanner);
+    skip_space(&scanner);
+  }
+  bool has_list = (!word.size || is_listed(word, "async ")) && take(&scanner, "(");
+  if (has_list) skip_group(&scanner, ")");
+  skip_space(&scanner);
+  bool is_arrow = (has_list || word.size) && take(&scanner, "=>");
+  skip_space(&scanner);
+  if ((has_list || is_arrow) && take(&scanner, "{"))
+    skip_group(&scanner, "}");
+  else if (is_arrow)
+    skip_expression(&scanner);
+  else
+    return false;
+  return !scanner.failed;
+}
+
+/* ---- Names ---- */
 
 /* V8 adds the size that the header of perf's ELF files once had. */
 enum { LINE_BIAS = 0x40 };
