@@ -278,7 +278,7 @@ static vmscope_status save(struct prompt *prompt) {
   vmscope_status status = analysis_save(prompt->profile, buffer_string(&prompt->name));
   if (status) return status;
   buffer_add_string(&prompt->out, "Saved ");
-  text_add_visible(&prompt->out, text_in(&prompt->name));
+  text_add_visible(&prompt->out, buffer_text(&prompt->name));
   buffer_add_string(&prompt->out, "\n");
   return VMSCOPE_OK;
 }
@@ -370,10 +370,10 @@ static vmscope_status make_answer(struct prompt *prompt, const char *state, vmsc
   bool failed = new_state.failed || words.failed || prompt->out.failed || prompt->name.failed ||
                 prompt->parameters.failed;
   vmscope_rows *answer = failed ? NULL : ROWS_CREATE(columns);
-  rows_add_text(answer, text_in(&prompt->out));
+  rows_add_text(answer, buffer_text(&prompt->out));
   rows_add_string(answer, prompt->has_quit ? NULL : "(vmscope) ");
-  rows_add_text(answer, state ? text_of(state) : text_in(&new_state));
-  rows_add_text(answer, text_in(&words));
+  rows_add_text(answer, state ? text_of(state) : buffer_text(&new_state));
+  rows_add_text(answer, buffer_text(&words));
   buffer_free(&new_state);
   buffer_free(&words);
   return rows_finish(answer, result);

@@ -1,10 +1,244 @@
 /* The diff primitive: two profiles as one table of changes. */
-#include "analysis/diff/changes.h"
-#include "analysis/diff/matching.h"
+#include "analysis/diff/side.h"
 #include "protocol/base/clock.h"
 #include "protocol/primitives/analysis.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+/* A row of a diff: a thing, with its samples in each run. */
+struct change {
+  const char *name, *where, *text, *file;
+  uint32_t line;
+  uint32_t match; /* if it is a function, else 0 */
+  struct amount amounts[SIDES];
+  double points, error; /* set by changes_measure */
+};
+
+struct changes {
+  struct change *rows;
+  size_t count;
+};
+
+/* One function in both runs. A side that lacks it is NULL. */
+struct function_pair {
+  const struct side_function *of[SIDES];
+};
+
+static inline bool change_is_real(const struct change *change) {
+  return change->points > change->error || change->points < -change->error;
+}
+
+/* A range with less than this part of its run is not joined with the lines that it covers. */
+static const double NOTABLE_RANGE = 0.005;
+
+/* The functions changes_of_* make their rows in `pool`; some of those have no samples. */
+static struct changes changes_of_categories(struct pool *pool, const struct side sides[SIDES]) {
+  struct change *rows = POOL_ARRAY(pool, struct change, CATEGORY_COUNT);
+  for (unsigned i = CATEGORY_JIT; rows && i < CATEGORY_COUNT; i++)
+    rows[i] = (struct change){category_name(i),
+                              .amounts = {sides[OLD].categories[i], sides[NEW].categories[i]}};
+  return (struct changes){rows, rows ? CATEGORY_COUNT : 0};
+}
+
+static struct changes changes_of_functions(struct pool *pool, const struct side sides[SIDES],
+                                           uint32_t match_count, bool total) {
+  struct change *rows = POOL_ARRAY(pool, struct change, match_count);
+  for (unsigned side = OLD; rows && side < SIDES; side++)
+    for (uint32_t i = 0; i < sides[side].function_count; i++) {
+      const struct side_function *function = &sides[side].functions[i];
+      struct change *row = &rows[function->match - 1];
+      row->match = function->match;
+      row->name = function->name;
+      row->where = function->where;
+      row->file = function->file;
+      row->line = function->line;
+      amount_add(&row->amounts[side], total ? function->total : function->self);
+    }
+  return (struct changes){rows, rows ? match_count : 0};
+}
+
+/* ---- Lines ---- */
+
+/* A line or range of either run, numbered as in the new one unless it is gone from there. */
+struct compared_range {
+  uint32_t match; /* of its function; 0 for the time that has no line */
+  bool is_gone, is_notable;
+  uint32_t line, last_line;
+  unsigned side;
+  const struct side_line *found;
+};
+
+static struct compared_range place_line(const struct side sides[SIDES], unsigned side,
+                                        const struct side_line *found,
+                                        const struct function_pair *matched) {
+  const struct side_function *from = found->function;
+  struct compared_range range = {.match = from ? from->match : 0,
+                                 .is_notable = (double)found->self.weight >=
+                                               NOTABLE_RANGE * (double)sides[side].whole.weight,
+                                 .line = found->line,
+                                 .last_line = found->last_line,
+                                 .side = side,
+                                 .found = found};
+  if (!from || side == NEW) return range;
+  const struct side_function *to = matched[from->match].of[NEW];
+  /* A range whose ends were edited shrinks to the lines that are left. */
+  uint32_t first = 0, last = 0, inner = found->line, outer = found->last_line;
+  while (to && !(first = line_match(from, inner, to)) && inner < outer && side_text(from, inner))
+    inner++;
+  while (first && !(last = line_match(from, outer, to)) && outer > inner && side_text(from, outer))
+    outer--;
+  range.is_gone = !first;
+  if (!first) return range;
+  range.line = first;
+  range.last_line = last > first ? last : first;
+  return range;
+}
+
+/* By place, with the widest of those that begin together first. */
+static int compare_ranges(const void *left, const void *right) {
+  const struct compared_range *a = left, *b = right;
+  return COMPARE(a->match, b->match) ?: COMPARE(a->is_gone, b->is_gone) ?: COMPARE(a->line, b->line) ?: COMPARE(b->is_notable, a->is_notable) ?: COMPARE(b->last_line, a->last_line) ?: COMPARE(b->side, a->side);
+}
+
+/* Two runs cut a function into different traces, so their ranges differ. Those that overlap become
+ * one row, or else time would seem to move between them. Returns how many overlap. */
+static size_t count_overlapping(const struct compared_range *first,
+                                const struct compared_range *end, uint32_t *last_line) {
+  const struct compared_range *next = first + 1;
+  *last_line = first->last_line;
+  for (; next < end && next->match == first->match && next->is_gone == first->is_gone; next++) {
+    bool is_same = next->line == first->line && next->last_line == first->last_line;
+    if (!is_same && !(first->is_notable && next->line <= *last_line)) break;
+    if (next->is_notable && next->last_line > *last_line) *last_line = next->last_line;
+  }
+  return (size_t)(next - first);
+}
+
+static struct change describe(struct pool *pool, const struct compared_range *first, size_t count,
+                              uint32_t last_line, const struct function_pair *matched) {
+  struct change row = {.name = "(no line)"};
+  const struct side_line *found = first->found;
+  for (const struct compared_range *at = first; at < first + count; at++) {
+    amount_add(&row.amounts[at->side], at->found->self);
+    if (at->side == NEW) found = at->found;
+  }
+  if (!first->match) return row;
+  const struct side_function *function = matched[first->match].of[first->is_gone ? OLD : NEW];
+  const char *range = last_line > first->line ? pool_format(pool, "-%u", last_line) : "";
+  row.name = pool_format(pool, "%s:%u%s%s", found->short_file, first->line, range,
+                         first->is_gone ? " (old)" : "");
+  row.where = function->name;
+  row.text = *range ? NULL : first->found->text;
+  row.file = function->file;
+  row.line = first->line;
+  return row;
+}
+
+static struct changes changes_of_lines(struct pool *pool, const struct side sides[SIDES],
+                                       const struct function_pair *matched) {
+  size_t count = (size_t)sides[OLD].line_count + sides[NEW].line_count;
+  struct compared_range *ranges = POOL_ARRAY(pool, struct compared_range, count), *end = ranges;
+  struct changes changes = {POOL_ARRAY(pool, struct change, count), 0};
+  if (!ranges || !changes.rows) return changes;
+  for (unsigned side = OLD; side < SIDES; side++)
+    for (uint32_t i = 0; i < sides[side].line_count; i++)
+      *end++ = place_line(sides, side, &sides[side].lines[i], matched);
+  qsort(ranges, count, sizeof *ranges, compare_ranges);
+  for (const struct compared_range *first = ranges; first < end;) {
+    uint32_t last_line;
+    size_t joined = count_overlapping(first, end, &last_line);
+    changes.rows[changes.count++] = describe(pool, first, joined, last_line, matched);
+    first += joined;
+  }
+  return changes;
+}
+
+/* ---- Errors of sampling ---- */
+
+/* How far sampling alone can move a row.
+ *
+ * Samples are assumed to be independent, each row's with its own mean weight. Each count gets one
+ * sample more, so that a row with none still has an error. The bound holds for all the rows of a
+ * table together (Bonferroni): with a thousand rows, a bound for each alone would always find some
+ * that changed. */
+
+static const double FALSE_ALARM = 0.01; /* the chance that noise passes the bound in any row */
+enum { LEAST_TESTED_SAMPLES = 5 };      /* a row with fewer in both runs together never passes it */
+
+/* How many standard deviations a normal variable exceeds, in either direction, with this chance. */
+static double deviations_for(double chance) {
+  double low = 0, high = 10;
+  while (high - low > 1e-6) {
+    double middle = (low + high) / 2;
+    *(erfc(middle / M_SQRT2) > chance ? &low : &high) = middle;
+  }
+  return high;
+}
+
+/* Of the weight of a part of a run. */
+static double variance_of(struct amount part, struct amount whole) {
+  struct amount typical = part.samples ? part : whole;
+  double weight = (double)typical.weight / (double)typical.samples;
+  return weight * weight * ((double)part.samples + 1);
+}
+
+static double share_variance(struct amount part, struct amount whole) {
+  struct amount rest = {0};
+  if (part.samples < whole.samples && part.weight < whole.weight)
+    rest = (struct amount){whole.samples - part.samples, whole.weight - part.weight};
+  double all = (double)whole.weight;
+  double share =
+      ((double)part.weight + all / (double)whole.samples) / (all + 2 * all / (double)whole.samples);
+  double other = share < 1 ? 1 - share : 0;
+  return (other * other * variance_of(part, whole) + share * share * variance_of(rest, whole)) /
+         (all * all);
+}
+
+static int compare_changes(const void *left, const void *right) {
+  const struct change *a = left, *b = right;
+  bool is_real = change_is_real(a);
+  return COMPARE(change_is_real(b), is_real) ?: (is_real ? COMPARE(b->points, a->points) : COMPARE(fabs(b->points), fabs(a->points))) ?: COMPARE(b->amounts[NEW].weight, a->amounts[NEW].weight) ?: strcmp(a->name, b->name);
+}
+
+/* Drops the rows with no samples, and sets `points` and `error`: of the difference between the
+ * shares, or with `same_work` between the times, in percent of the old run's whole time. Then sorts
+ * them: real changes first, from the greatest rise to the greatest fall, then the rest by size. */
+static void changes_measure(struct changes *changes, const struct side sides[SIDES],
+                            bool same_work) {
+  size_t kept = 0, tested = 0;
+  for (size_t i = 0; i < changes->count; i++) {
+    uint64_t samples =
+        changes->rows[i].amounts[OLD].samples + changes->rows[i].amounts[NEW].samples;
+    if (samples) changes->rows[kept++] = changes->rows[i];
+    tested += samples >= LEAST_TESTED_SAMPLES;
+  }
+  changes->count = kept;
+  double deviations = deviations_for(FALSE_ALARM / (double)(tested ? tested : 1));
+  /* A run's whole time is read from a clock, so a part's time has only the error of its share. */
+  double scale = same_work ? (double)sides[NEW].whole.weight / (double)sides[OLD].whole.weight : 1;
+  for (struct change *row = changes->rows; row < changes->rows + kept; row++) {
+    double shares[SIDES], variances[SIDES];
+    struct amount both = {0}, wholes = {0};
+    for (unsigned side = OLD; side < SIDES; side++) {
+      shares[side] = (double)row->amounts[side].weight / (double)sides[side].whole.weight;
+      variances[side] = share_variance(row->amounts[side], sides[side].whole);
+      amount_add(&both, row->amounts[side]);
+      amount_add(&wholes, sides[side].whole);
+    }
+    /* A short run may miss a row by chance, and then its own samples understate its error. */
+    double pooled = (double)both.samples / (double)wholes.samples;
+    for (unsigned side = OLD; side < SIDES; side++)
+      variances[side] =
+          fmax(variances[side], pooled * (1 - pooled) / (double)sides[side].whole.samples);
+    row->points = 100 * (scale * shares[NEW] - shares[OLD]);
+    row->error = 100 * deviations * sqrt(variances[OLD] + scale * scale * variances[NEW]);
+  }
+  if (kept) qsort(changes->rows, kept, sizeof *changes->rows, compare_changes);
+}
+
+/* ---- The table ---- */
 
 enum { MAX_JIT_NOTES = 10, MIN_INTERPRETED_SAMPLES = 10 };
 static const double NOTABLE_INTERPRETED_PERCENT = 1;
@@ -39,7 +273,8 @@ static vmscope_status read_options(struct diff *diff, const struct query *query)
 
 static vmscope_status read_side(struct diff *diff, unsigned side, int64_t profile,
                                 const struct query *query) {
-  vmscope_status status = side_read(&diff->sides[side], profile, query, diff->by == BY_LINE);
+  diff->sides[side].wants_lines = diff->by == BY_LINE;
+  vmscope_status status = side_read(&diff->sides[side], profile, query);
   if (status)
     return error_set(status, "in the %s profile: %s", SIDE_NAMES[side],
                      pool_string(&diff->pool, text_of(vmscope_error())));

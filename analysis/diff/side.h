@@ -30,7 +30,9 @@ struct side_line {
 };
 
 struct side {
+  bool wants_lines; /* set before side_read; the rest starts as zeros */
   struct pool pool;
+  struct map line_hashes; /* the id of a source -> the `texts` of its functions */
   struct amount whole, categories[CATEGORY_COUNT];
   struct side_function *functions;
   struct side_line *lines;
@@ -41,13 +43,24 @@ struct side {
 };
 
 /* Reads the samples that pass the query's filters. Call side_free whatever the outcome. */
-vmscope_status side_read(struct side *side, int64_t profile, const struct query *query,
-                         bool with_lines);
+vmscope_status side_read(struct side *side, int64_t profile, const struct query *query);
 void side_free(struct side *side);
 
 /* The hash of a line of a function's file, or 0. */
 static inline uint64_t side_text(const struct side_function *function, int64_t line) {
   return line > 0 && line <= function->text_count ? function->texts[line - 1] : 0;
 }
+
+/* ---- Matching ---- */
+
+/* Finds the same function and the same line in two runs, between which the source may have been
+ * edited, moved or renamed. What is in doubt stays unmatched. */
+
+/* Sets every function's `match`, from 1 up, and returns how many there are; 0 if out of memory. */
+uint32_t functions_match(struct side sides[SIDES]);
+
+/* The line of `to` that a line of the same function `from` has become; 0 if it is gone. */
+uint32_t line_match(const struct side_function *from, uint32_t line,
+                    const struct side_function *to);
 
 #endif

@@ -2,8 +2,7 @@
 #include "analysis/export/export.h"
 
 #include "analysis/export/exporting.h"
-#include "analysis/views/info.h"
-#include "analysis/views/inlined.h"
+#include "analysis/views/ranking.h"
 #include "analysis/views/views.h"
 #include "protocol/primitives/analysis.h"
 
@@ -102,7 +101,7 @@ static void write_files(struct view *view, void *context) {
     encoder_close(&encoders[i]);
   }
   export->encoder = export->companion = NULL;
-  view_add_common_notes(view);
+  if (!export->has_common_notes) view_add_common_notes(view);
 }
 
 vmscope_status analysis_export(int64_t profile, const char *format, const char *path,

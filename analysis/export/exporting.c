@@ -1,6 +1,7 @@
 #include "analysis/export/exporting.h"
 
-#include "analysis/views/info.h"
+#include "analysis/views/ranking.h"
+#include "analysis/views/views.h"
 #include "protocol/base/clock.h"
 
 #include <stdio.h>
@@ -48,25 +49,10 @@ void export_scratch_end(struct view *scratch) {
   buffer_free(&scratch->scratch);
 }
 
-const char *const *export_notes(struct export_job *export) {
-  static const char *const none[] = {NULL};
-  struct pool *pool = &export->view->pool;
-  struct view scratch = export_scratch(export);
-  scratch.rows = rows_create(&(struct column){"note", "text"}, 1);
-  view_add_common_notes(&scratch);
-  const vmscope_rows *sources[] = {export->view->rows, scratch.rows};
-  struct buffer notes = {0};
-  for (size_t source = 0; source < 2; source++) {
-    const char *note;
-    for (size_t i = 0; sources[source] && (note = vmscope_rows_note(sources[source], i)); i++) {
-      note = pool_string(pool, text_of(note));
-      buffer_add(&notes, &note, sizeof note);
-    }
-  }
-  buffer_add(&notes, none, sizeof none);
-  export_scratch_end(&scratch);
-  const char *const *result = pool_adopt(pool, &notes);
-  return result ? result : none;
+const char *export_note(struct export_job *export, size_t index) {
+  if (!export->has_common_notes) view_add_common_notes(export->view);
+  export->has_common_notes = true;
+  return export->view->rows ? vmscope_rows_note(export->view->rows, index) : NULL;
 }
 
 bool code_index_make(struct export_job *export, struct code_index *index) {
@@ -98,4 +84,95 @@ bool code_index_disassemble(const struct code_index *index, struct view *scratch
   bool is_read = disassembly_read(scratch, code, offsets, count, result);
   result->hides_data = !scratch->model->codes[code].library;
   return is_read;
+}
+
+/* ---- The stacks that an export shows ---- */
+
+static const double NOTABLE_RANGE_PERCENT = 5;
+
+/* `children` maps a parent and a `key`, which is a frame or a function, to their node. */
+static uint32_t child_of(struct stack_tree *tree, struct pool *pool, struct map *children,
+                         uint32_t parent, uint32_t frame, uint32_t key) {
+  uint32_t node = pool_intern(pool, children, pair(parent, key), tree->count);
+  if (node < tree->count) return node;
+  tree->count++;
+  tree->parents[node] = parent;
+  tree->frames[node] = frame;
+  return node;
+}
+
+/* `shown` receives for each stack the one that stands for it, and `callers` the shown stack that
+ * called it. With `calls`, machinery is shown only where that call tree has a node for it. */
+static void choose_frames(struct export_job *export, const struct call_tree *calls,
+                          uint32_t *callers, uint32_t *shown) {
+  const struct model *model = export->model;
+  const uint32_t *nodes = calls ? calls->forest->node_of_stack : NULL;
+  uint32_t *program = POOL_ARRAY(&export->view->pool, uint32_t, model->stack_ids.count);
+  for (uint32_t stack = 1; program && stack < model->stack_ids.count; stack++) {
+    uint32_t caller = model->callers[stack];
+    bool machinery = calls && model_stack_frame(model, stack)->machinery;
+    program[stack] = machinery ? program[caller] : stack;
+    bool hidden = machinery && nodes[stack] == nodes[program[stack]];
+    shown[stack] = hidden ? program[stack] : stack;
+    callers[stack] = machinery ? shown[caller] : program[caller];
+  }
+}
+
+bool stack_tree_make(struct export_job *export, enum tree_kind kind, bool machinery,
+                     struct stack_tree *tree) {
+  const struct model *model = export->model;
+  struct view *view = export->view;
+  struct pool *pool = &view->pool;
+  const struct amount *amounts = view->selection.amounts;
+  uint32_t count = model->stack_ids.count;
+  uint32_t *callers = POOL_ARRAY(pool, uint32_t, count), *shown = POOL_ARRAY(pool, uint32_t, count);
+  uint32_t *nodes = POOL_ARRAY(pool, uint32_t, count);
+  bool *needed = POOL_ARRAY(pool, bool, count);
+  *tree = (struct stack_tree){1,
+                              POOL_ARRAY(pool, uint32_t, count + 1),
+                              POOL_ARRAY(pool, uint32_t, count + 1),
+                              POOL_ARRAY(pool, struct amount, count + 1),
+                              POOL_ARRAY(pool, struct amount, count + 1),
+                              POOL_ARRAY(pool, uint32_t, model->tally_ids.count)};
+  if (!view_ok(view)) return false;
+  choose_frames(export, machinery ? NULL : call_tree_of(export->model), callers, shown);
+  if (!view_ok(view)) return false;
+
+  for (uint32_t tally = 1; tally < model->tally_ids.count; tally++)
+    needed[shown[model->tallies[tally].stack]] |= amounts[tally].samples > 0;
+  for (uint32_t stack = count; stack-- > 1;) needed[callers[stack]] |= needed[stack];
+  struct map children = {0};
+  for (uint32_t stack = 1; stack < count; stack++) {
+    uint32_t frame = model->stack_frames[stack];
+    uint32_t key = kind == TREE_OF_FRAMES ? frame : model->frames[frame].function;
+    if (needed[stack])
+      nodes[stack] = child_of(tree, pool, &children, nodes[callers[stack]], frame, key);
+  }
+  for (uint32_t tally = 1; tally < model->tally_ids.count && !pool->failed; tally++) {
+    if (!amounts[tally].samples) continue;
+    uint32_t node = nodes[shown[model->tallies[tally].stack]];
+    if (!node) node = child_of(tree, pool, &children, 0, 0, 0); /* unknown, in a damaged file */
+    tree->node_of_tally[tally] = node;
+    amount_add(&tree->self[node], amounts[tally]);
+  }
+  for (uint32_t node = tree->count; node-- > 1;) {
+    amount_add(&tree->total[node], tree->self[node]);
+    amount_add(&tree->total[tree->parents[node]], tree->total[node]);
+  }
+  map_free(&children);
+  return view_ok(view);
+}
+
+void tree_note_ranges(struct export_job *export, const struct stack_tree *tree) {
+  uint64_t ranged = 0;
+  for (uint32_t node = 1; node < tree->count; node++) {
+    const struct model_frame *frame = tree_frame(export->model, tree, node);
+    if (frame->last_line > frame->line) ranged += tree->self[node].weight;
+  }
+  double share = view_percent(export->view, ranged);
+  if (share >= NOTABLE_RANGE_PERCENT)
+    rows_add_note(export->view->rows,
+                  "For %.0f%% of the time the JIT tells only a range of lines, and this format has"
+                  " room only for the first of them.%s",
+                  share, view_exact_lines_advice(export->view));
 }

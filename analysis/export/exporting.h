@@ -29,6 +29,7 @@ struct export_job {
   struct encoder *companion; /* the second file, if the format has one */
   const char **programs;     /* by process, as export_program has found them */
   const bool *is_titled;     /* by thread: its name is its process's title. NULL until needed */
+  bool has_common_notes;     /* among those of `view` */
 };
 
 enum { PROGRESS_WIDTH = 44 };
@@ -43,8 +44,9 @@ void export_scratch_end(struct view *scratch);
 /* Finishes the rows that it made. False if they cannot be read. */
 bool export_scratch_rows(struct view *scratch);
 
-/* The export's notes so far and those of every view, for the file itself. Ends in NULL. */
-const char *const *export_notes(struct export_job *export);
+/* A note for the file itself, or NULL after the last: the export's own, then those of every view.
+ * A writer adds its own notes first. */
+const char *export_note(struct export_job *export, size_t index);
 
 /* The frames in each piece of code, so that disassembling many needs no pass for each. */
 struct code_index {
@@ -60,7 +62,7 @@ bool code_index_make(struct export_job *export, struct code_index *index);
 bool code_index_disassemble(const struct code_index *index, struct view *scratch, uint32_t code,
                             struct disassembly *result);
 
-/* ---- public_names.c ---- */
+/* ---- Names that are fit to share, from public_names.c ---- */
 
 const char *export_program(struct export_job *export, uint32_t process);
 const char *export_thread_name(struct export_job *export, uint32_t thread);
@@ -71,7 +73,7 @@ const char *export_title(struct export_job *export);
 /* Whether a process was given a file of this name as an argument. */
 bool export_is_script(struct export_job *export, const char *file);
 
-/* ---- stack_tree.c ---- */
+/* ---- The stacks that an export shows ---- */
 
 /* The stacks of the selected samples. Node 0 is above the roots, and a parent comes before its
  * children. */

@@ -1,9 +1,7 @@
 /* The data of the web page: JSON in parts, each compressed and in base64, so that the page unpacks
  * only what it shows and no user's text can be taken for markup. viewer/web/data.d.ts has the form.
- *
- *   html.c  the document     page_profile.c  names and stacks     page_time.c  samples over time
- *   page_listings.c  source and instructions                      page_json.c  writing values
- *   page_excerpts.c  which lines of source */
+ * html.c has the document, its names, stacks and samples; page_listings.c its source and
+ * instructions; page_json.c the writing of values. */
 #ifndef ANALYSIS_EXPORT_PAGE_H
 #define ANALYSIS_EXPORT_PAGE_H
 
@@ -46,27 +44,7 @@ void page_value(struct page *page, vmscope_value value);
 /* An array of objects, one for each row. `without` is a column to leave out, or NULL. */
 void page_rows(struct page *page, const vmscope_rows *rows, const char *without);
 
-/* An array of the differences between neighbours, which compress better than the numbers. */
-#define PAGE_COLUMN(page, key, index, count, number)                                               \
-  do {                                                                                             \
-    int64_t previous_ = 0;                                                                         \
-    page_open(page, key, "[");                                                                     \
-    for (size_t index = 0; (index) < (count); (index)++) {                                         \
-      int64_t number_ = (int64_t)(number);                                                         \
-      page_integer(page, number_ - previous_);                                                     \
-      previous_ = number_;                                                                         \
-    }                                                                                              \
-    page_close(page, "]");                                                                         \
-  } while (0)
-
-/* Fills `chosen` with the lines that the page may hold, in the form of a view's `allowed_lines`. */
-void page_choose_excerpts(struct page *page, struct map *chosen);
-
 /* Writes parts of its own, and fills `source_parts` and `listing_parts`. */
 void page_write_listings(struct page *page);
-
-/* These add keys to the last part. */
-void page_write_profile(struct page *page);
-void page_write_time(struct page *page);
 
 #endif

@@ -270,8 +270,9 @@ static void write_header(struct pprof *pprof) {
   add_number(pprof->out, PROFILE_PERIOD, rate ? SECOND / rate : 0);
   add_number(pprof->out, PROFILE_TIME, end ? start : 0);
   add_number(pprof->out, PROFILE_DURATION, end && !selection->timed ? end - start : 0);
-  for (const char *const *note = export_notes(pprof->export); *note; note++)
-    add_number(pprof->out, PROFILE_COMMENT, index_of(pprof, *note));
+  const char *note;
+  for (size_t i = 0; (note = export_note(pprof->export, i)); i++)
+    add_number(pprof->out, PROFILE_COMMENT, index_of(pprof, note));
 }
 
 /* pprof takes the first mapping for the program, which is the library that is reported first. */

@@ -2,7 +2,7 @@
  * begin in it and those that were still there when it began, so a look-up reads one short list. */
 #include "analysis/profile/address_map.h"
 
-#include "analysis/profile/containers.h"
+#include "protocol/base/containers.h"
 
 #include <stdlib.h>
 
@@ -44,7 +44,7 @@ static size_t era_at(const struct address_cell *cell, uint64_t time) {
 
 static void free_cell(struct address_cell *cell) {
   if (!cell) return;
-  for (size_t i = 0; i < era_count(cell); i++) buffer_free(&eras_of(cell)[i].placements);
+  for (EACH_ITEM(struct era, era, cell->eras)) buffer_free(&era->placements);
   buffer_free(&cell->eras);
   free(cell);
 }

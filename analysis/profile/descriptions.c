@@ -156,9 +156,8 @@ void functions_attach_sources(struct function_set *functions) {
   struct buffer lacking = functions->lacking_source;
   functions->lacking_source = (struct buffer){0};
   functions->has_new_source = false;
-  const uint64_t *ids = (const uint64_t *)lacking.data;
-  for (size_t i = 0; i < lacking.size / sizeof *ids; i++)
-    write_function(functions, function_row(functions, ids[i]), ids[i]);
+  for (EACH_ITEM(uint64_t, id, lacking))
+    write_function(functions, function_row(functions, *id), *id);
   buffer_free(&lacking);
 }
 

@@ -109,45 +109,40 @@ static int add_shape(sqlite3 *database, const char *table, struct buffer *shape)
   return shape->failed ? SQLITE_NOMEM : result;
 }
 
-struct comparison {
-  sqlite3 *expected, *database;
-  int result;
-  char wrong[64]; /* the table that differs */
-};
-
-static int compare_table(void *context, int count, char **values, char **names) {
-  (void)count, (void)names;
-  struct comparison *comparison = context;
+/* Sets `same`, and returns an SQLite status. */
+static int compare_table(sqlite3 *expected, sqlite3 *database, const char *table, bool *same) {
   struct buffer wanted = {0}, found = {0};
-  int result = add_shape(comparison->expected, values[0], &wanted);
-  if (result == SQLITE_OK) result = add_shape(comparison->database, values[0], &found);
+  int result = table ? add_shape(expected, table, &wanted) : SQLITE_NOMEM;
+  if (result == SQLITE_OK) result = add_shape(database, table, &found);
   /* A later release may add columns at the end without changing the format's version. */
-  bool same =
+  *same =
       wanted.size && found.size >= wanted.size && memcmp(found.data, wanted.data, wanted.size) == 0;
-  if (result == SQLITE_OK && !same)
-    (void)snprintf(comparison->wrong, sizeof comparison->wrong, "%s", values[0]);
   buffer_free(&wanted);
   buffer_free(&found);
-  comparison->result = result;
-  return result != SQLITE_OK || !same;
+  return result;
 }
 
 vmscope_status format_check_tables(sqlite3 *database, const char *name) {
-  struct comparison comparison = {.database = database};
+  sqlite3 *expected = NULL;
+  sqlite3_stmt *tables = NULL;
+  vmscope_status status = VMSCOPE_OK;
   int result = sqlite3_drop_modules(database, NULL); /* no virtual table can pose as one of ours */
-  if (result == SQLITE_OK) result = format_connect(NULL, &comparison.expected);
+  if (result == SQLITE_OK) result = format_connect(NULL, &expected);
+  if (result == SQLITE_OK) result = sqlite3_exec(expected, profile_tables_sql, NULL, NULL, NULL);
   if (result == SQLITE_OK)
-    result = sqlite3_exec(comparison.expected, profile_tables_sql, NULL, NULL, NULL);
-  if (result == SQLITE_OK)
-    result =
-        sqlite3_exec(comparison.expected, "SELECT name FROM sqlite_schema WHERE type = 'table'",
-                     compare_table, &comparison, NULL);
-  sqlite3_close(comparison.expected);
-  if (comparison.wrong[0])
-    return error_set(VMSCOPE_BAD_FILE, "%s is damaged: its table \"%s\" is missing or altered",
-                     name, comparison.wrong);
-  if (comparison.result != SQLITE_OK) result = comparison.result;
-  return result == SQLITE_OK ? VMSCOPE_OK : format_error(result, name);
+    result = sqlite3_prepare_v2(expected, "SELECT name FROM sqlite_schema WHERE type = 'table'", -1,
+                                &tables, NULL);
+  for (bool same = true; result == SQLITE_OK && same && sqlite3_step(tables) == SQLITE_ROW;) {
+    const char *table = (const char *)sqlite3_column_text(tables, 0);
+    result = compare_table(expected, database, table, &same);
+    if (!same)
+      status = error_set(VMSCOPE_BAD_FILE, "%s is damaged: its table \"%s\" is missing or altered",
+                         name, table ? table : "");
+  }
+  int finalized = sqlite3_finalize(tables);
+  sqlite3_close(expected);
+  if (result == SQLITE_OK) result = finalized;
+  return result == SQLITE_OK ? status : format_error(result, name);
 }
 
 bool format_lock(int descriptor, short type) {

@@ -1,6 +1,6 @@
 -- Adds the profile `part` to the profile `main`. For each kind of row that may be shared, a table
 -- *_map gives every id in `part` its id in `main`: that of an equal row, or else a new one. Rows of
--- the other kinds are renumbered by adding `shift`. The functions are those of merge.c.
+-- the other kinds are renumbered by adding `shift`. The functions are those of profile.c.
 
 CREATE TEMP TABLE shift AS SELECT
   (SELECT coalesce(max(id), 0) FROM main.process) AS process,

@@ -1,10 +1,63 @@
-/* The rows of native code, which all processes share: a piece's name, bytes, lines and source. Each
- * is written when a sample first needs it. Code whose bytes are new to the file is queued as a
- * referrer of `process`, to be written before `mapping` is forgotten. */
+/* Native code: the libraries of all processes, where and when each process had them mapped, and the
+ * rows of their pieces. A library's file stays open for as long as a process has it mapped.
+ * process.h has the conventions. */
 #ifndef ANALYSIS_PROFILE_NATIVE_H
 #define ANALYSIS_PROFILE_NATIVE_H
 
-#include "analysis/profile/libraries.h"
+#include "analysis/profile/process.h"
+#include "analysis/symbols/binary.h"
+
+struct shared_library {
+  uint64_t key;    /* a hash of its identity */
+  uint64_t serial; /* differs each time that it is opened */
+  struct binary *binary;
+  size_t users;        /* mappings */
+  const char *problem; /* as the current file has it */
+};
+
+/* Closes those of `libraries`, a map by key, that no process has mapped. */
+void libraries_forget(struct map *libraries);
+
+struct mapping {
+  struct placement placement;
+  struct shared_library *library;
+  uint64_t bias; /* the address in memory less the address in the file */
+  uint32_t row;
+  bool located; /* the file was looked for through this process */
+};
+
+/* The mappings of one process. Start from {process, libraries, {LIBRARY_CELL_BITS}}. */
+enum { LIBRARY_CELL_BITS = 26 };
+struct mapping_set {
+  struct recorded_process *process;
+  struct map *libraries; /* of the whole run */
+  struct address_map by_address;
+  struct buffer all;           /* pointers */
+  struct buffer early_symbols; /* records that came before their library */
+};
+
+/* RECORD_LIBRARY, RECORD_LIBRARY_GONE and RECORD_SYMBOL. */
+bool mappings_add(struct mapping_set *set, const struct record *record);
+bool mappings_remove(struct mapping_set *set, const struct record *record);
+bool mappings_add_symbol(struct mapping_set *set, const struct record *record);
+
+/* The mapping at an address, or NULL. The first call for a mapping looks for its file. */
+struct mapping *mapping_at(struct mapping_set *set, uint64_t address, uint64_t time);
+
+/* The mapping and file address of the function `name`, if exactly one library exports it. */
+struct mapping *mapping_exporting(struct mapping_set *set, const char *name, uint64_t time,
+                                  uint64_t *address);
+
+/* Returns how many are left. */
+size_t mappings_forget(struct mapping_set *set, uint64_t time);
+void mappings_carry_over(struct mapping_set *set, uint64_t time);
+void mappings_free(struct mapping_set *set);
+
+/* ---- Pieces of native code ---- */
+
+/* All processes share the rows of a piece: its name, bytes, lines and source. Each is written when
+ * a sample first needs it. Code whose bytes are new to the file is queued as a referrer of
+ * `process`, to be written before `mapping` is forgotten. */
 
 /* What the current file has. Start from {0}. */
 struct native_set {

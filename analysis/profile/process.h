@@ -15,7 +15,7 @@
 #define HOLD_TIME (400 * MILLISECOND) /* how long every sample waits for late reports of code */
 #define DEAD_CODE_TIME (5 * SECOND)   /* how long dead code is remembered at least */
 
-/* Sampled code whose calls, jumps and loads are still to be named; references.h names them. */
+/* Sampled code whose calls, jumps and loads are still to be named; stacks.h names them. */
 struct referrer {
   uint32_t row;            /* in `code` */
   struct buffer bytes;     /* owned */

@@ -15,11 +15,6 @@ struct held_sample {
   size_t offset;
 };
 
-static struct held_sample *held_of(const struct sample_queue *queue, size_t *count) {
-  *count = queue->held_index.size / sizeof(struct held_sample);
-  return (struct held_sample *)queue->held_index.data;
-}
-
 static void write_batch(struct sample_queue *queue, struct open_batch *batch, bool close) {
   struct tables *tables = queue->process->tables;
   if (batch->changed && tables_check_memory(tables, !batch->samples.failed))
@@ -97,8 +92,8 @@ static void sort(struct held_sample *held, size_t count,
 }
 
 void samples_release(struct sample_queue *queue, uint64_t now) {
-  size_t count, kept = 0, size = 0;
-  struct held_sample *held = held_of(queue, &count);
+  size_t count = ITEM_COUNT(queue->held_index, struct held_sample), kept = 0, size = 0;
+  struct held_sample *held = ITEMS(queue->held_index, struct held_sample);
   sort(held, count, compare_times);
   for (size_t i = 0; i < count; i++) {
     const void *sample = queue->held.data + held[i].offset;
@@ -138,11 +133,9 @@ bool samples_add(struct sample_queue *queue, const struct record *record) {
 }
 
 uint64_t samples_earliest(const struct sample_queue *queue) {
-  size_t count;
-  const struct held_sample *held = held_of(queue, &count);
   uint64_t earliest = FOREVER;
-  for (size_t i = 0; i < count; i++)
-    if (held[i].time < earliest) earliest = held[i].time;
+  for (EACH_ITEM(struct held_sample, held, queue->held_index))
+    if (held->time < earliest) earliest = held->time;
   return earliest;
 }
 
@@ -152,8 +145,8 @@ static uint64_t weight_of(const struct sample_queue *queue, const struct held_sa
 
 uint64_t samples_time_of_weight(const struct sample_queue *queue, uint64_t weight,
                                 uint64_t earliest) {
-  size_t count;
-  const struct held_sample *held = held_of(queue, &count);
+  const struct held_sample *held = ITEMS(queue->held_index, struct held_sample);
+  size_t count = ITEM_COUNT(queue->held_index, struct held_sample);
   uint64_t sum = queue->received_weight;
   if (sum <= weight) return FOREVER;
   for (size_t i = count; i-- > 0 && held[i].time > earliest;) {
@@ -164,11 +157,9 @@ uint64_t samples_time_of_weight(const struct sample_queue *queue, uint64_t weigh
 }
 
 uint64_t samples_waiting_weight(const struct sample_queue *queue, uint64_t time) {
-  size_t count;
-  const struct held_sample *held = held_of(queue, &count);
   uint64_t weight = 0;
-  for (size_t i = 0; i < count; i++)
-    if (held[i].time <= time) weight += weight_of(queue, &held[i]);
+  for (EACH_ITEM(struct held_sample, held, queue->held_index))
+    if (held->time <= time) weight += weight_of(queue, held);
   return weight;
 }
 

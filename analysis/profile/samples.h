@@ -4,7 +4,7 @@
 #ifndef ANALYSIS_PROFILE_SAMPLES_H
 #define ANALYSIS_PROFILE_SAMPLES_H
 
-#include "analysis/profile/batch.h"
+#include "analysis/profile/format.h"
 #include "analysis/profile/stacks.h"
 #include "analysis/profile/threads.h"
 #include "analysis/profile/unwritten.h"

@@ -1,9 +1,24 @@
-/* From a sample's frames to a row of `stack`. Most samples repeat an earlier one's frames, and cost
- * one hash of those and one look-up in a cache. */
+/* From a sample's frames to a row of `stack`, through all the code of one process, generated and
+ * native. Most samples repeat an earlier one's frames, and cost one hash of those and one look-up
+ * in a cache.
+ *
+ * The addresses that sampled code calls, jumps to and loads from are named while recording, since
+ * afterwards the libraries may be gone. */
 #ifndef ANALYSIS_PROFILE_STACKS_H
 #define ANALYSIS_PROFILE_STACKS_H
 
-#include "analysis/profile/references.h"
+#include "analysis/profile/generated.h"
+#include "analysis/profile/native.h"
+
+struct process_code {
+  struct recorded_process *process;
+  struct native_set *native; /* of the whole run */
+  struct generated_set generated;
+  struct mapping_set mappings;
+};
+
+/* Empties the process's queue of referrers, and writes their rows of `reference`. */
+void references_write(struct process_code *all);
 
 enum { STACK_CACHE_SIZE = 1 << 13 };
 

@@ -233,10 +233,9 @@ void stream_forget(struct builder_stream *stream, uint64_t now) {
 
 /* The earliest moment with known totals that the samples written by `now` have not passed. */
 static struct checkpoint choose_cut(const struct builder_stream *stream, uint64_t now) {
-  const struct checkpoint *all = ITEMS(stream->checkpoints, struct checkpoint);
   uint64_t written = minus(now, HOLD_TIME);
-  for (size_t i = 0; i < ITEM_COUNT(stream->checkpoints, struct checkpoint); i++)
-    if (all[i].time >= written && all[i].time <= now) return all[i];
+  for (EACH_ITEM(struct checkpoint, checkpoint, stream->checkpoints))
+    if (checkpoint->time >= written && checkpoint->time <= now) return *checkpoint;
   return (struct checkpoint){written, stream->totals};
 }
 

@@ -3,10 +3,9 @@
  * A stream hands each record to the part that keeps that kind. A part uses only those below it:
  *
  *   samples.h                  holds samples back, then stores them
- *   stacks.h                   a sample's frames as rows
- *   references.h               what lies at an address, and what sampled code refers to
+ *   stacks.h                   a sample's frames as rows, and what sampled code refers to
  *   generated.h, native.h      the rows of code
- *   descriptions.h, libraries.h, threads.h
+ *   descriptions.h, threads.h
  *   process.h, tables.h        what all of them share
  *
  * Order: stream_create; stream_add, stream_flush and stream_forget as often as wanted; stream_flush

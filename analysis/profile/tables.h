@@ -8,7 +8,7 @@
 #ifndef ANALYSIS_PROFILE_TABLES_H
 #define ANALYSIS_PROFILE_TABLES_H
 
-#include "analysis/profile/containers.h"
+#include "protocol/base/containers.h"
 #include "protocol/vmscope.h"
 
 #include <sqlite3.h>

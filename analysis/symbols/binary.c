@@ -6,12 +6,12 @@
 #include "analysis/machine/instruction.h"
 #include "analysis/symbols/demangle.h"
 #include "analysis/symbols/extents.h"
-#include "analysis/symbols/locate.h"
-#include "protocol/base/hash.h"
-#include "protocol/base/map.h"
+#include "protocol/base/process_facts.h"
 #include "protocol/base/source_file.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum {
@@ -41,11 +41,6 @@ struct binary {
   struct lines *lines;
   struct buffer name, scratch;
 };
-
-static struct host_symbol *host_symbols_of(const struct binary *binary, size_t *count) {
-  *count = binary->host_symbols.size / sizeof(struct host_symbol);
-  return (struct host_symbol *)binary->host_symbols.data;
-}
 
 struct binary *binary_create(const struct binary_identity *identity) {
   struct binary *binary = calloc(1, sizeof *binary);
@@ -79,9 +74,7 @@ static void forget_file(struct binary *binary) {
 void binary_destroy(struct binary *binary) {
   if (!binary) return;
   forget_file(binary);
-  size_t count;
-  struct host_symbol *symbols = host_symbols_of(binary, &count);
-  for (size_t i = 0; i < count; i++) free(symbols[i].name);
+  for (EACH_ITEM(struct host_symbol, symbol, binary->host_symbols)) free(symbol->name);
   buffer_free(&binary->host_symbols);
   map_free(&binary->host_symbols_seen);
   buffer_free(&binary->path);
@@ -89,15 +82,6 @@ void binary_destroy(struct binary *binary) {
   buffer_free(&binary->name);
   buffer_free(&binary->scratch);
   free(binary);
-}
-
-void binary_locate(struct binary *binary, uint32_t pid, uint64_t address) {
-  if (binary->file) return;
-  struct wanted_file wanted = {binary_build_id(binary), binary->checksum, pid, address};
-  struct elf_file *file = locate_file(&wanted, &binary->path, &binary->problem);
-  if (!file) return;
-  forget_file(binary);
-  binary->file = file;
 }
 
 const char *binary_path(const struct binary *binary) { return binary->path.data; }
@@ -120,6 +104,75 @@ bool binary_failed(const struct binary *binary) {
          binary->host_symbols.failed || binary->name.failed || binary->scratch.failed ||
          binary->path.failed;
 }
+
+/* ---- Finding the file, whose path may be relative, stale, or in another mount namespace ---- */
+
+struct file_search {
+  struct binary *binary;
+  uint32_t pid;          /* a process that has the file mapped, or had */
+  uint64_t address;      /* where */
+  struct elf_file *file; /* once it is found, no other is tried */
+};
+
+/* Returns NULL if the file is found, or else why it is not at `path`. */
+static const char *try_path(struct file_search *search, const char *path) {
+  if (search->file) return NULL;
+  struct elf_file *file = elf_file_open(path);
+  if (file && elf_file_matches(file, binary_build_id(search->binary), search->binary->checksum)) {
+    search->file = file;
+    return NULL;
+  }
+  bool is_replaced = file || errno == ENOEXEC || errno == EISDIR;
+  elf_file_close(file);
+  if (is_replaced) return "its file was replaced after it was loaded";
+  return errno == ENOENT || errno == ENOTDIR ? "its file is gone" : "its file cannot be read";
+}
+
+static void try_in_process(struct file_search *search, const char *entry, const char *rest) {
+  struct buffer path = {0};
+  buffer_format(&path, "/proc/%" PRIu32 "/%s%s", search->pid, entry, rest);
+  try_path(search, buffer_string(&path));
+  buffer_free(&path);
+}
+
+/* Makes a relative path absolute, if the file is found under the name that the process has. */
+static void try_range(void *context, const struct memory_range *range) {
+  struct file_search *search = context;
+  if (search->file || search->address < range->start || search->address >= range->end) return;
+  struct buffer *path = &search->binary->path;
+  const char *mapped = strchr(range->path, '/');
+  if (mapped && try_path(search, mapped)) try_in_process(search, "root", mapped);
+  if (mapped && search->file && path->data[0] != '/' && buffer_reserve(path, strlen(mapped) + 1)) {
+    path->size = 0;
+    buffer_add_string(path, mapped);
+    buffer_string(path);
+  }
+  /* A privileged reader can reach even a deleted file. */
+  char name[64];
+  (void)snprintf(name, sizeof name, "%" PRIx64 "-%" PRIx64, range->start, range->end);
+  try_in_process(search, "map_files/", name);
+}
+
+void binary_locate(struct binary *binary, uint32_t pid, uint64_t address) {
+  if (binary->file) return;
+  struct file_search search = {binary, pid, address, NULL};
+  char folder[32];
+  (void)snprintf(folder, sizeof folder, "/proc/%" PRIu32, pid);
+  bool is_absolute = binary_path(binary)[0] == '/';
+  if (!is_absolute) memory_map_each(folder, try_range, &search);
+  errno = 0;
+  const char *problem = try_path(&search, binary_path(binary));
+  if (problem && errno == ENOMEM) binary->failed = true;
+  if (problem && is_absolute) memory_map_each(folder, try_range, &search);
+  try_in_process(&search, is_absolute ? "root" : "cwd/", binary_path(binary));
+  try_in_process(&search, "exe", "");
+  binary->problem = search.file ? NULL : problem;
+  if (!search.file) return;
+  forget_file(binary);
+  binary->file = search.file;
+}
+
+/* ---- Pieces and their names ---- */
 
 /* The address after the first jump, return or trap that no earlier branch leads past. */
 static uint64_t trimmed_end(struct binary *binary, uint64_t start, uint64_t end) {
@@ -144,9 +197,7 @@ static uint64_t trimmed_end(struct binary *binary, uint64_t start, uint64_t end)
 
 /* A symbol without a size reaches no further than the unwind entry, or the gap, that it lies in. */
 static void bound_unsized_symbols(struct binary *binary) {
-  struct extent *symbols = extents_of(&binary->symbols);
-  for (size_t i = 0; i < extents_count(&binary->symbols); i++) {
-    struct extent *symbol = &symbols[i];
+  for (EACH_ITEM(struct extent, symbol, binary->symbols)) {
     if (!(symbol->flags & EXTENT_UNSIZED)) continue;
     const struct extent *entry = extents_find(&binary->unwind_entries, symbol->start, symbol);
     if (symbol->flags & EXTENT_EXPORTED && !(entry && entry->start == symbol->start))
@@ -222,17 +273,15 @@ static void update_host_extents(struct binary *binary) {
   if (binary->host_extents_valid) return;
   binary->host_extents_valid = true;
   binary->host_extents.size = 0;
-  size_t count;
-  struct host_symbol *symbols = host_symbols_of(binary, &count);
-  for (size_t i = 0; i < count; i++) {
+  struct host_symbol *symbols = ITEMS(binary->host_symbols, struct host_symbol);
+  for (size_t i = 0; i < ITEM_COUNT(binary->host_symbols, struct host_symbol); i++) {
     symbols[i].end = reported_end(binary, &symbols[i].record);
     if (symbols[i].name)
       extents_add(&binary->host_extents, (struct extent){symbols[i].record.address, symbols[i].end,
                                                          symbols[i].name, 0, (uint32_t)i});
   }
   extents_normalize(&binary->host_extents);
-  for (size_t i = 0; i < extents_count(&binary->host_extents); i++) {
-    struct extent *extent = &extents_of(&binary->host_extents)[i];
+  for (EACH_ITEM(struct extent, extent, binary->host_extents)) {
     refine_host_extent(binary, extent, &symbols[extent->rank].record);
     symbols[extent->rank].end = extent->end;
   }
@@ -241,27 +290,23 @@ static void update_host_extents(struct binary *binary) {
 /* Code without a name is split where the host's ranges begin and end. */
 static void narrow_to_host_ranges(const struct binary *binary, uint64_t address,
                                   struct extent *bounds) {
-  size_t count;
-  const struct host_symbol *symbols = host_symbols_of(binary, &count);
-  for (size_t i = 0; i < 2 * count; i++) {
-    if (symbols[i / 2].name) continue;
-    uint64_t edge = i % 2 ? symbols[i / 2].end : symbols[i / 2].record.address;
-    if (edge <= address && edge > bounds->start) bounds->start = edge;
-    if (edge > address && edge < bounds->end) bounds->end = edge;
-  }
+  for (EACH_ITEM(struct host_symbol, symbol, binary->host_symbols))
+    for (int is_end = 0; !symbol->name && is_end < 2; is_end++) {
+      uint64_t edge = is_end ? symbol->end : symbol->record.address;
+      if (edge <= address && edge > bounds->start) bounds->start = edge;
+      if (edge > address && edge < bounds->end) bounds->end = edge;
+    }
 }
 
 static void classify(const struct binary *binary, struct native_piece *piece) {
-  size_t count;
-  const struct host_symbol *symbols = host_symbols_of(binary, &count);
   uint64_t narrowest = UINT64_MAX;
   piece->category = CATEGORY_NATIVE;
-  for (size_t i = 0; i < count; i++) {
-    const struct record_symbol *symbol = &symbols[i].record;
-    if (piece->start < symbol->address || piece->start >= symbols[i].end) continue;
+  for (EACH_ITEM(struct host_symbol, host, binary->host_symbols)) {
+    const struct record_symbol *symbol = &host->record;
+    if (piece->start < symbol->address || piece->start >= host->end) continue;
     if (symbol->flags & SYMBOL_ALLOCATES) piece->allocates = true;
-    if (symbol->category == CATEGORY_NONE || symbols[i].end - symbol->address > narrowest) continue;
-    narrowest = symbols[i].end - symbol->address;
+    if (symbol->category == CATEGORY_NONE || host->end - symbol->address > narrowest) continue;
+    narrowest = host->end - symbol->address;
     piece->category = symbol->category;
   }
 }
@@ -316,20 +361,13 @@ const char *binary_data_name(struct binary *binary, uint64_t address, const char
   return buffer_string(&binary->name);
 }
 
-static void add_export(void *context, const char *name, uint64_t address) {
-  struct binary *binary = context;
-  if (address != UINT64_MAX &&
-      !map_put(&binary->exports, hash_bytes(0, name, strlen(name)), address + 1))
-    binary->failed = true;
-}
-
 bool binary_exports(struct binary *binary, const char *name, uint64_t *address) {
   if (!binary->exports_read && binary->file) {
     binary->exports_read = true;
-    exports_visit(binary->file, add_export, binary);
+    binary->failed |= !exports_read(binary->file, &binary->exports);
     if (!elf_file_unchanged(binary->file)) map_free(&binary->exports);
   }
-  uint64_t found = map_get(&binary->exports, hash_bytes(0, name, strlen(name)));
+  uint64_t found = map_get(&binary->exports, hash_string(0, name));
   if (found) *address = found - 1;
   return found != 0;
 }

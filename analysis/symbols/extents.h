@@ -5,6 +5,7 @@
 #define ANALYSIS_SYMBOLS_EXTENTS_H
 
 #include "analysis/symbols/elf_file.h"
+#include "protocol/base/containers.h"
 
 enum {
   EXTENT_UNSIZED = 1,  /* the table gave no size: `end` is only a limit */
@@ -19,14 +20,6 @@ struct extent {
   uint32_t flags;
   uint32_t rank; /* among those with one start, the lowest is kept */
 };
-
-static inline struct extent *extents_of(const struct buffer *list) {
-  return (struct extent *)list->data;
-}
-
-static inline size_t extents_count(const struct buffer *list) {
-  return list->size / sizeof(struct extent);
-}
 
 void extents_add(struct buffer *list, struct extent extent);
 
@@ -51,9 +44,9 @@ void extents_add_slots(struct buffer *list, const struct elf_file *file,
 void extents_add_stubs(struct buffer *list, const struct elf_file *file,
                        const struct buffer *slots);
 
-/* Calls `visit` for each function that other libraries can bind to. The address is 0 for one whose
- * implementation is chosen at load time. */
-void exports_visit(const struct elf_file *file,
-                   void (*visit)(void *context, const char *name, uint64_t address), void *context);
+/* Maps the hash_string of each function that other libraries can bind to, to its address plus one.
+ * The address is 0 for one whose implementation is chosen at load time. False when out of memory.
+ */
+bool exports_read(const struct elf_file *file, struct map *exports);
 
 #endif

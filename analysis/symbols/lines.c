@@ -2,7 +2,6 @@
 
 #include "analysis/symbols/demangle.h"
 #include "analysis/symbols/extents.h"
-#include "protocol/base/map.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
@@ -97,10 +96,8 @@ struct lines *lines_open(const struct elf_file *file) {
 
 void lines_close(struct lines *lines) {
   if (!lines) return;
-  struct dwarf_unit *units = (struct dwarf_unit *)lines->units.data;
-  for (size_t i = 0; i < lines->units.size / sizeof *units; i++) buffer_free(&units[i].scopes);
-  for (size_t i = 0; i < lines->names.capacity; i++)
-    free((void *)(uintptr_t)lines->names.entries[i].value);
+  for (EACH_ITEM(struct dwarf_unit, unit, lines->units)) buffer_free(&unit->scopes);
+  for (struct map_walk walk = map_walk(&lines->names); map_next(&walk);) free(walk.value);
   map_free(&lines->names);
   buffer_free(&lines->name);
   buffer_free(&lines->units);
@@ -266,14 +263,14 @@ static size_t find_places(struct lines *lines, struct dwarf_unit *unit, uint64_t
                           struct native_place *places) {
   Dwarf_Off chain[LINES_MAX_DEPTH / 2];
   size_t depth = 0, count = 0;
-  const struct dwarf_scope *scopes = (const struct dwarf_scope *)lines->nearby.data;
+
   bool too_deep = false;
-  for (size_t i = 0; i < lines->nearby.size / sizeof *scopes; i++) {
-    if (address < scopes[i].start || address >= scopes[i].end || scopes[i].depth > depth) continue;
-    too_deep = scopes[i].depth >= sizeof chain / sizeof *chain;
+  for (EACH_ITEM(struct dwarf_scope, scope, lines->nearby)) {
+    if (address < scope->start || address >= scope->end || scope->depth > depth) continue;
+    too_deep = scope->depth >= sizeof chain / sizeof *chain;
     if (too_deep) break;
-    chain[scopes[i].depth] = scopes[i].entry;
-    depth = scopes[i].depth + 1;
+    chain[scope->depth] = scope->entry;
+    depth = scope->depth + 1;
   }
   struct native_place at = {.directory = string_of(&unit->entry, DW_AT_comp_dir)};
   Dwarf_Line *row = too_deep ? NULL : dwarf_getsrc_die(&unit->entry, address);
@@ -307,22 +304,15 @@ static uint64_t row_address(Dwarf_Lines *rows, size_t index) {
 static void add_row_starts(struct lines *lines, struct dwarf_unit *unit,
                            const struct extent *range) {
   Dwarf_Lines *rows;
-  size_t count, low = 0;
+  size_t count;
   if (dwarf_getsrclines(&unit->entry, &rows, &count) != 0) return;
-  for (size_t high = count; low < high;) {
-    size_t middle = low + (high - low) / 2;
-    if (row_address(rows, middle) < range->start)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  for (; low < count && row_address(rows, low) < range->end; low++)
-    add_start(lines, row_address(rows, low), range);
+  size_t at = PARTITION_POINT(i, count, row_address(rows, i) < range->start);
+  for (; at < count && row_address(rows, at) < range->end; at++)
+    add_start(lines, row_address(rows, at), range);
 }
 
 static int compare_addresses(const void *left, const void *right) {
-  uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-  return (a > b) - (a < b);
+  return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
 static bool visit_unit(struct lines *lines, struct dwarf_unit *unit, const struct extent *range,
@@ -331,12 +321,11 @@ static bool visit_unit(struct lines *lines, struct dwarf_unit *unit, const struc
   buffer_reset(&lines->nearby);
   buffer_reset(&lines->starts);
   add_start(lines, range->start, range);
-  const struct dwarf_scope *scopes = (const struct dwarf_scope *)unit->scopes.data;
-  for (size_t i = 0; i < unit->scopes.size / sizeof *scopes; i++) {
-    if (scopes[i].start >= range->end || scopes[i].end <= range->start) continue;
-    buffer_add(&lines->nearby, &scopes[i], sizeof *scopes);
-    add_start(lines, scopes[i].start, range);
-    add_start(lines, scopes[i].end, range);
+  for (EACH_ITEM(struct dwarf_scope, scope, unit->scopes)) {
+    if (scope->start >= range->end || scope->end <= range->start) continue;
+    buffer_add(&lines->nearby, scope, sizeof *scope);
+    add_start(lines, scope->start, range);
+    add_start(lines, scope->end, range);
   }
   add_row_starts(lines, unit, range);
   if (unit->scopes.failed || lines->nearby.failed || lines->starts.failed) return false;

@@ -91,7 +91,7 @@ static void put(struct table *table, const char *colour, struct text text) {
 
 /* Makes the line the next cell of the result. */
 static void end_line(struct table *table) {
-  rows_add_text(table->result, text_in(&table->line));
+  rows_add_text(table->result, buffer_text(&table->line));
   table->line.size = table->pending_spaces = 0;
 }
 
@@ -108,7 +108,7 @@ static struct text line_number_of(struct text text) {
  * source keeps its line number, since a part of a number would read as another line.
  * `keep_end` cuts the beginning instead, unless the cell is only a file's name and a line. */
 static size_t put_cut(struct table *table, const char *colour, size_t width, bool keep_end) {
-  struct text text = text_in(&table->cell);
+  struct text text = buffer_text(&table->cell);
   if (!table->options.width || text_width(text) <= width) {
     put(table, colour, text);
     return text_width(text);
@@ -129,7 +129,7 @@ static size_t put_cut(struct table *table, const char *colour, size_t width, boo
 
 /* Puts the cell from the column `indent` on, over as many lines as the terminal needs. */
 static void put_wrapped(struct table *table, const char *colour, size_t indent) {
-  struct text text = text_in(&table->cell);
+  struct text text = buffer_text(&table->cell);
   size_t width = table->options.width;
   if (width && indent && indent + NARROWEST_TEXT >= width) {
     end_line(table);
@@ -259,12 +259,12 @@ static bool holds_text(const struct table *table, size_t column) {
 static void add_field(struct table *table, struct field field) {
   for (size_t row = table->first; row < table->end; row++) {
     format_cell(table, row, &field);
-    size_t width = text_width(text_in(&table->cell));
+    size_t width = text_width(buffer_text(&table->cell));
     if (width > field.width) field.width = width;
   }
   if (!field.width || table->field_count == MOST_COLUMNS) return;
   format_heading(table, field.name, field.style);
-  size_t heading = text_width(text_in(&table->cell));
+  size_t heading = text_width(buffer_text(&table->cell));
   if (!field.is_bar && heading > field.width) field.width = heading;
   if (!table->options.width && field.width > WIDEST_PADDING) field.width = WIDEST_PADDING;
   table->fields[table->field_count++] = field;
@@ -343,13 +343,13 @@ static void fit(struct table *table) {
 /* ---- Printing ---- */
 
 static void put_field(struct table *table, const struct field *field, const char *colour) {
-  size_t width = text_width(text_in(&table->cell));
+  size_t width = text_width(buffer_text(&table->cell));
   if (field->is_text) {
     width = put_cut(table, colour, field->width, same(field->name, "where"));
     table->pending_spaces += width < field->width ? field->width - width : 0;
   } else {
     table->pending_spaces += width < field->width ? field->width - width : 0;
-    put(table, colour, text_in(&table->cell));
+    put(table, colour, buffer_text(&table->cell));
   }
   table->pending_spaces += GAP;
 }
@@ -400,7 +400,7 @@ static void print_row(struct table *table, size_t row, struct buffer *cut) {
        field++) {
     format_cell(table, row, field);
     put_field(table, field, colour_of(table, row, field));
-    if (!cut || text_width(text_in(&table->cell)) <= field->width) continue;
+    if (!cut || text_width(buffer_text(&table->cell)) <= field->width) continue;
     const char *whole = buffer_string(&table->cell);
     buffer_format(cut, "%s%s", cut->size ? "  " : "", whole + strspn(whole, " "));
   }
@@ -467,13 +467,13 @@ static void render_record(struct table *table) {
   table->result = rows_create(&LINE_COLUMN, 1);
   size_t indent = 0;
   for (size_t column = 0; vmscope_rows_column_name(rows, column); column++)
-    if (format_label(table, column) && text_width(text_in(&table->cell)) + GAP > indent)
-      indent = text_width(text_in(&table->cell)) + GAP;
+    if (format_label(table, column) && text_width(buffer_text(&table->cell)) + GAP > indent)
+      indent = text_width(buffer_text(&table->cell)) + GAP;
   print_title(table);
   for (size_t column = 0; vmscope_rows_column_name(rows, column); column++) {
     if (!format_label(table, column)) continue;
-    put(table, FAINT, text_in(&table->cell));
-    table->pending_spaces = indent - text_width(text_in(&table->cell));
+    put(table, FAINT, buffer_text(&table->cell));
+    table->pending_spaces = indent - text_width(buffer_text(&table->cell));
     table->cell.size = 0;
     add_value(table, vmscope_rows_column_style(rows, column),
               vmscope_rows_value(rows, table->first, column));
@@ -542,12 +542,12 @@ static void render_cells(struct table *table) {
   }
   for (size_t i = 0; i < count; i++) {
     format_heading(table, columns[i].name, columns[i].style);
-    rows_add_text(cells, text_in(&table->cell));
+    rows_add_text(cells, buffer_text(&table->cell));
   }
   for (size_t row = table->first; row < table->end; row++)
     for (size_t i = 0; i < count; i++) {
       format_cell(table, row, &table->fields[i]);
-      rows_add_text(cells, text_in(&table->cell));
+      rows_add_text(cells, buffer_text(&table->cell));
     }
 }
 

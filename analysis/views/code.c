@@ -1,19 +1,27 @@
 /* Rankings of machine code and of the libraries that hold it. */
-#include "analysis/views/code.h"
-
-#include "analysis/views/call_tree.h"
+#include "analysis/views/database.h"
+#include "analysis/views/disassembly.h"
 #include "analysis/views/line_index.h"
-#include "analysis/views/lookup.h"
+#include "analysis/views/ranking.h"
+#include "analysis/views/selection.h"
 
 #include <inttypes.h>
 
+/* clang-format off */
+#define CODE_COLUMNS                                                                               \
+  {"where", "text"}, {"id", "hidden"}, {"key", "hidden"}, {"mixed_key", "hidden"},                 \
+  {"histogram_key", "hidden"}, {"source_key", "hidden"}, {"callers_key", "hidden"}
+/* clang-format on */
+
 static const char GENERATED[] = "(generated code)";
 
-uint32_t code_of_tally(const struct ranking *ranking, uint32_t tally) {
+/* The code in which a tally's samples fell, as a ranking_key. */
+static uint32_t code_of_tally(const struct ranking *ranking, uint32_t tally) {
   return model_first_frame(ranking->model, tally)->code;
 }
 
-void code_add_rank_cells(struct view *view, const struct rank *rank, uint32_t code) {
+/* Adds the cells of RANK_COLUMNS. */
+static void code_add_rank_cells(struct view *view, const struct rank *rank, uint32_t code) {
   const struct model_code *known = &view->model->codes[code];
   const struct model_function *function = &view->model->functions[known->function];
   rank_add_cells(view, rank, known->name, function->file,
@@ -30,7 +38,8 @@ static const char *where(struct view *view, const struct model_code *code) {
   return strstr(code->name, folder_end ? folder_end + 1 : place) ? function->name : place;
 }
 
-void code_add_cells(struct view *view, uint32_t code, const uint64_t *at) {
+/* Adds the cells of CODE_COLUMNS. `at` is the offset at which its listings open, or NULL. */
+static void code_add_cells(struct view *view, uint32_t code, const uint64_t *at) {
   const struct model_code *known = &view->model->codes[code];
   int64_t id = view->model->code_ids.of[code];
   int64_t function = view_function_id(view, known->function);
@@ -208,5 +217,184 @@ void show_code_at(struct view *view) {
   for (const struct rank *const *rank = ranking_rows(&codes, BY_SELF); *rank; rank++) {
     code_add_rank_cells(view, *rank, (*rank)->key);
     code_add_cells(view, (*rank)->key, hottest[(*rank)->key]);
+  }
+}
+
+/* ---- Families: generated code, with the code that branches off it ---- */
+
+/* Each code's parent, with any cycle cut. `order` receives all code, parents first. */
+static uint32_t *find_parents(struct view *view, uint32_t *order) {
+  enum { NEW, ON_PATH, PLACED };
+  const struct model *model = view->model;
+  uint32_t count = model->code_ids.count;
+  uint32_t *parents = POOL_ARRAY(&view->pool, uint32_t, count);
+  uint8_t *states = POOL_ARRAY(&view->pool, uint8_t, count);
+  if (!view_ok(view)) return NULL;
+  states[0] = PLACED;
+  for (uint32_t code = 1, placed = 1; code < count; code++) {
+    uint32_t length = 0;
+    for (uint32_t at = code; states[at] == NEW; at = parents[at], length++) {
+      states[at] = ON_PATH;
+      uint32_t parent = ids_find(&model->code_ids, model->codes[at].parent);
+      parents[at] = states[parent] == ON_PATH ? 0 : parent;
+    }
+    placed += length;
+    for (uint32_t at = code, i = 1; i <= length; at = parents[at], i++) {
+      states[at] = PLACED;
+      order[placed - i] = at;
+    }
+  }
+  return parents;
+}
+
+static uint32_t generated_code_of(const struct ranking *ranking, uint32_t tally) {
+  uint32_t code = code_of_tally(ranking, tally);
+  return code && (model_is_generated(ranking->model, code) || code == ranking->subject) ? code
+                                                                                        : NO_KEY;
+}
+
+void show_family(struct view *view) {
+  static const struct column columns[] = {
+      RANK_COLUMNS("percent", "hidden"), CODE_COLUMNS, {"depth", "hidden"}, {"focus", "hidden"}};
+  struct model *model = view->model;
+  uint32_t member = query_get(&view->query, "code") ? lookup_code(view) : 0;
+  if (!model_load_stacks(model)) return;
+  uint32_t count = model->code_ids.count;
+  uint32_t *order = POOL_ARRAY(&view->pool, uint32_t, count);
+  uint32_t *roots = POOL_ARRAY(&view->pool, uint32_t, count);
+  const uint32_t *parents = find_parents(view, order);
+  struct ranking ranking = {.key_count = count, .self_key = generated_code_of, .subject = member};
+  if (!parents || !ranking_count(view, &ranking)) return;
+  for (uint32_t i = 1; i < count; i++)
+    roots[order[i]] = parents[order[i]] ? roots[parents[order[i]]] : order[i];
+  /* One family is shown whole, and all families as far as they were sampled. */
+  for (uint32_t i = count - 1; i > 0; i--) {
+    uint32_t code = order[i];
+    if (member && roots[code] == roots[member]) ranking_get(&ranking, code);
+    struct amount total = ranking_find(&ranking, code)->total;
+    if (parents[code] && total.samples)
+      amount_add(&ranking_get(&ranking, parents[code])->total, total);
+  }
+  struct tree_rows walk;
+  if (!tree_rows_begin(&walk, &ranking, parents, 0)) return;
+  if (member) {
+    walk.first_child[0] = roots[member];
+    walk.next_sibling[roots[member]] = 0;
+  }
+  VIEW_BEGIN(view, columns,
+             member ? pool_format(&view->pool, "Family of %s", model->codes[member].name)
+                    : "Generated code, with the code that branches off it");
+  for (const struct rank *rank; (rank = tree_rows_next(&walk));) {
+    code_add_rank_cells(view, rank, rank->key);
+    code_add_cells(view, rank->key, NULL);
+    rows_add_integer(view->rows, walk.depth);
+    view_add_known(view, rank->key == member);
+  }
+}
+
+/* ---- All code, by the time spent in its prolog ---- */
+
+struct prolog_range {
+  uint64_t offset, end;
+  uint32_t next; /* of the same code; 0 ends the list */
+};
+
+struct prolog_scan {
+  const struct model *model;
+  struct buffer ranges; /* the first is unused */
+  uint32_t *first;      /* by code */
+  bool *known;          /* by code: whether its prolog is known, or is not needed */
+  uint32_t open_code;   /* whose latest range ends at its next region */
+};
+
+static void add_range(struct prolog_scan *scan, uint32_t code, uint64_t offset, uint64_t end) {
+  struct prolog_range range = {offset, end, scan->first[code]};
+  scan->first[code] = (uint32_t)(scan->ranges.size / sizeof range);
+  buffer_add(&scan->ranges, &range, sizeof range);
+}
+
+/* The table's rows lie in order of code and offset. */
+static void read_region(void *context, sqlite3_value **fields) {
+  struct prolog_scan *scan = context;
+  uint32_t code = field_index(fields[0], &scan->model->code_ids);
+  if (!code || scan->ranges.failed) return;
+  if (code == scan->open_code)
+    ((struct prolog_range *)scan->ranges.data)[scan->first[code]].end = field_number(fields[1]);
+  scan->known[code] = true;
+  scan->open_code = field_number(fields[2]) == VMSCOPE_REGION_PROLOG ? code : 0;
+  if (scan->open_code) add_range(scan, code, field_number(fields[1]), UINT64_MAX);
+}
+
+static void read_start(void *context, sqlite3_value **fields) {
+  struct prolog_scan *scan = context;
+  uint32_t code = field_index(fields[0], &scan->model->code_ids);
+  if (scan->known[code]) return;
+  scan->known[code] = true;
+  add_range(scan, code, 0, prolog_size(field_bytes(fields[1])));
+}
+
+/* Decodes the start of the code that has no regions, if it was sampled near enough to its start. */
+static void derive_prologs(struct view *view, struct prolog_scan *scan) {
+  struct model *model = view->model;
+  bool *near = POOL_ARRAY(&view->pool, bool, model->code_ids.count);
+  if (!near) return;
+  for (uint32_t i = 1; i < model->frame_ids.count; i++)
+    near[model->frames[i].code] |= model->frames[i].offset < PROLOG_MAX_SIZE;
+  bool any = false;
+  scan->known[0] = true;
+  for (uint32_t i = 1; i < model->code_ids.count; i++) {
+    scan->known[i] |= !near[i];
+    any |= !scan->known[i];
+  }
+  if (any) model_scan(model, "SELECT scan(code, bytes) FROM code_version", read_start, scan);
+}
+
+static bool find_frames_in_prologs(struct view *view) {
+  struct model *model = view->model;
+  if (model->in_prolog || !model_load_stacks(model)) return model->in_prolog;
+  bool *in_prolog = POOL_ARRAY(&model->pool, bool, model->frame_ids.count);
+  struct prolog_scan scan = {model,
+                             .first = POOL_ARRAY(&view->pool, uint32_t, model->code_ids.count),
+                             .known = POOL_ARRAY(&view->pool, bool, model->code_ids.count)};
+  if (!view_ok(view)) return false;
+  buffer_extend(&scan.ranges, sizeof(struct prolog_range));
+  model_scan(model, "SELECT scan(code, offset, kind) FROM region", read_region, &scan);
+  derive_prologs(view, &scan);
+  const struct prolog_range *ranges = pool_adopt(&view->pool, &scan.ranges);
+  if (!view_ok(view)) return false;
+  for (uint32_t i = 1; i < model->frame_ids.count; i++) {
+    const struct model_frame *frame = &model->frames[i];
+    uint32_t at = scan.first[frame->code];
+    while (at && ranges[at].offset > frame->offset) at = ranges[at].next;
+    in_prolog[i] = at && frame->offset < ranges[at].end;
+  }
+  model->in_prolog = in_prolog;
+  return true;
+}
+
+static uint32_t code_if_in_prolog(const struct ranking *ranking, uint32_t tally) {
+  const struct model *model = ranking->model;
+  uint32_t frame = model->stack_frames[model->tallies[tally].stack];
+  return model->in_prolog[frame] ? model->frames[frame].code : NO_KEY;
+}
+
+void show_prologs(struct view *view) {
+  static const struct column columns[] = {
+      RANK_COLUMNS("hidden", "hidden"), {"of_code_percent", "percent"}, CODE_COLUMNS};
+  static const uint64_t start = 0;
+  if (!find_frames_in_prologs(view)) return;
+  struct ranking prologs = {.key_count = view->model->code_ids.count,
+                            .self_key = code_if_in_prolog};
+  struct ranking codes = {.key_count = view->model->code_ids.count, .self_key = code_of_tally};
+  if (!ranking_count(view, &prologs) || !ranking_count(view, &codes)) return;
+  uint64_t sum = 0;
+  for (uint32_t i = 0; i < prologs.count; i++) sum += prologs.ranks[i].self.weight;
+  VIEW_BEGIN(view, columns,
+             pool_format(&view->pool, "Prologs: %.1f%% of the time", view_percent(view, sum)));
+  for (const struct rank *const *rank = ranking_rows(&prologs, BY_SELF); *rank; rank++) {
+    uint64_t whole = ranking_find(&codes, (*rank)->key)->self.weight;
+    code_add_rank_cells(view, *rank, (*rank)->key);
+    rows_add_double(view->rows, percent_of((*rank)->self.weight, whole));
+    code_add_cells(view, (*rank)->key, &start);
   }
 }

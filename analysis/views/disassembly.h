@@ -43,18 +43,31 @@ struct disassembly {
   uint64_t beyond_bytes; /* samples of that which lie in no instruction */
 };
 
-/* Of code that was patched, takes the last version before the selection ends. */
+/* Also finds the regions. Of code that was patched, takes the last version before the selection
+ * ends. */
 bool disassemble(struct view *view, uint32_t code, struct disassembly *result);
 
-/* The same without samples, at a cost that does not grow with the profile. `sampled` are
+/* The same without samples or regions, at a cost that does not grow with the profile. `sampled` are
  * the offsets at which any sample fell. Needs model_load_names. */
 bool disassembly_read(struct view *view, uint32_t code, const uint64_t *sampled,
                       size_t sampled_count, struct disassembly *result);
+
+/* Divides the code into its prolog, body, loops and exits: as the host reported them, or else as
+ * the instructions suggest. */
+bool disassembly_find_regions(struct view *view, struct disassembly *disassembly);
+const char *region_kind_name(uint64_t kind);
+
+/* How many bytes at the start of some code set up its frame. Looks at PROLOG_MAX_SIZE at most. */
+enum { PROLOG_MAX_SIZE = 128 };
+uint32_t prolog_size(struct text bytes);
 
 /* The index of the instruction that holds an offset; `count` if none does. */
 uint32_t disassembly_find(const struct disassembly *disassembly, uint64_t offset);
 
 /* "NAME in LIBRARY: 12.3% of the time, 45 samples". */
 const char *disassembly_title(struct view *view, const struct disassembly *disassembly);
+
+/* Makes the rows of the view `instructions`, without its notes. Needs the regions. */
+void disassembly_list(struct view *view, const struct disassembly *disassembly, bool folding);
 
 #endif

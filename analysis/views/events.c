@@ -1,8 +1,8 @@
 /* What happened beside the samples: what the JIT gave up on, its events, and libraries' lives. */
-#include "analysis/views/events.h"
-#include "analysis/views/call_tree.h"
 #include "analysis/views/database.h"
+#include "analysis/views/ranking.h"
 #include "analysis/views/selection.h"
+#include "analysis/views/views.h"
 
 #include <stdlib.h>
 
@@ -137,8 +137,8 @@ const char *const *abort_reasons_by_function(struct view *view) {
   gather_aborts(view, &aborts);
   const char **reasons = POOL_ARRAY(&view->pool, const char *, view->model->function_count);
   uint64_t *counts = POOL_ARRAY(&view->pool, uint64_t, view->model->function_count);
-  for (size_t i = 0; view_ok(view) && i < aborts.groups.size / sizeof(struct abort_group); i++) {
-    const struct abort_group *group = (const struct abort_group *)aborts.groups.data + i;
+  for (EACH_ITEM(struct abort_group, group, aborts.groups)) {
+    if (!view_ok(view)) break;
     const struct jit_event *event = &group->event;
     if (group->count <= counts[event->begins] || was_compiled_after(&aborts, event)) continue;
     counts[event->begins] = group->count;

@@ -3,7 +3,7 @@
 #ifndef ANALYSIS_VIEWS_FOREST_H
 #define ANALYSIS_VIEWS_FOREST_H
 
-#include "analysis/views/loader.h"
+#include "analysis/views/model.h"
 
 struct forest_stop {
   uint32_t tally, node;
@@ -16,11 +16,6 @@ struct forest {
   struct forest_stop *tour;      /* every tally, with those of any subtree together; then zeros */
   uint32_t stop_count;
 };
-
-/* Attaches each tally to `node_of_stack[its stack]`, or with NULL to the stack itself. The result
- * is the model's, or NULL. */
-const struct forest *forest_create(struct model *model, const uint32_t *parents, uint32_t count,
-                                   const uint32_t *node_of_stack);
 
 static inline uint32_t forest_node(const struct forest *forest, const struct model *model,
                                    uint32_t tally) {
@@ -68,6 +63,30 @@ static inline void forest_walk(const struct forest *forest, struct forest_marks 
     at = stop.node;
     if (stop.tally) visit(context, marks.of_tally[stop.tally], marks.amounts[stop.tally]);
   }
+}
+
+/* ---- The call tree ---- */
+
+/* The stacks as the program's author thinks of them, with functions for frames.
+ *
+ * Machinery (the VM's own frames) is left out, unless it reaches up to the root or to a cut, so
+ * that nothing else says what was running. */
+
+struct call_tree {
+  const struct forest *forest;
+  const uint32_t *functions; /* by node */
+};
+
+/* The model's call tree, or NULL. */
+const struct call_tree *call_tree_of(struct model *model);
+
+static inline uint32_t call_tree_node(const struct model *model, uint32_t tally) {
+  return model->call_tree->forest->node_of_stack[model->tallies[tally].stack];
+}
+
+/* The function whose self time a tally is. */
+static inline uint32_t call_tree_function(const struct model *model, uint32_t tally) {
+  return model->call_tree->functions[call_tree_node(model, tally)];
 }
 
 #endif

@@ -1,6 +1,6 @@
 /* Samples over a range of addresses. */
 #include "analysis/views/database.h"
-#include "analysis/views/lookup.h"
+#include "analysis/views/selection.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 /* What was recorded, how and at what cost; and the notes on that which every view carries. */
-#include "analysis/views/info.h"
+#include "analysis/views/views.h"
 
 #include "analysis/views/database.h"
 #include "protocol/base/clock.h"
@@ -121,16 +121,6 @@ static void note_why_empty(struct view *view, const struct run_summary *summary)
                          " Hz. Try a longer run, a higher rate, or wall mode if it mostly waits",
                          seconds(totals->cpu), totals->rate);
   rows_add_note(view->rows, "No samples: %s.", reason);
-}
-
-const char *view_exact_lines_advice(struct view *view) {
-  struct table_reading reading = reading_begin(
-      view->model, /* a host that reports a line_precision cannot do better */
-      "SELECT 1 FROM property WHERE key = 'exact_lines' AND value = '1' OR key = 'line_precision'",
-      NULL);
-  bool exact = reading_next(&reading);
-  reading_end(&reading);
-  return exact ? "" : " Record with --exact-lines to know more.";
 }
 
 void view_add_common_notes(struct view *view) {

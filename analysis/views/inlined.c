@@ -1,6 +1,6 @@
-#include "analysis/views/inlined.h"
+#include "analysis/views/ranking.h"
 
-#include "analysis/views/spans.h"
+#include "analysis/views/database.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,10 @@
-#include "analysis/views/instructions.h"
+/* Listings of machine code: the views `instructions`, `regions`, and `mixed`, which adds bytecode
+ * and IR. */
+#include "analysis/views/disassembly.h"
 
-#include "analysis/views/info.h"
-#include "analysis/views/lookup.h"
-#include "analysis/views/source_text.h"
-#include "analysis/views/spans.h"
+#include "analysis/views/database.h"
+#include "analysis/views/line_index.h"
+#include "analysis/views/selection.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -367,7 +368,7 @@ static void show_listing(struct view *view, bool mixed) {
   uint32_t code =
       query_get(&view->query, "code") ? lookup_code(view) : lookup_code_named(view, NULL);
   if (!view_integer(view, "at", 0, INT64_MAX, &at) || !view_integer(view, "fold", 0, 1, &folding) ||
-      !disassemble(view, code, &listing.code) || !disassembly_find_regions(view, &listing.code))
+      !disassemble(view, code, &listing.code))
     return;
   listing.focus =
       at < 0 ? hottest_instruction(&listing.code) : disassembly_find(&listing.code, (uint64_t)at);
@@ -377,3 +378,30 @@ static void show_listing(struct view *view, bool mixed) {
 
 void show_instructions(struct view *view) { show_listing(view, false); }
 void show_mixed(struct view *view) { show_listing(view, true); }
+
+/* ---- The view `regions` ---- */
+
+void show_regions(struct view *view) {
+  static const struct column columns[] = {
+      {"self_percent", "percent"},    {"self", "count"}, {"offset", "offset"}, {"size", "count"},
+      {"instruction_count", "count"}, {"name", "text"},  {"role", "hidden"},   {"key", "hidden"}};
+  uint32_t code = lookup_code(view);
+  struct disassembly disassembly;
+  if (!code || !disassemble(view, code, &disassembly)) return;
+  VIEW_BEGIN(view, columns,
+             pool_format(&view->pool, "Regions of %s", disassembly_title(view, &disassembly)));
+  for (uint32_t i = 0; i < disassembly.region_count && view_take_row(view); i++) {
+    const struct listed_region *region = &disassembly.regions[i];
+    const struct listed_instruction *last = &disassembly.instructions[region->end - 1];
+    uint32_t offset = disassembly.instructions[region->first].offset;
+    view_add_share(view, region->self, disassembly.self.weight);
+    rows_add_integer(view->rows, offset);
+    rows_add_integer(view->rows, last->offset + last->decoded.size - offset);
+    rows_add_integer(view->rows, region->end - region->first);
+    rows_add_string(view->rows, region->name);
+    rows_add_string(view->rows, region_kind_name(region->kind));
+    view_add_key(view, pool_format(&view->pool, "instructions?at=%u&code=", offset),
+                 view->model->code_ids.of[code]);
+  }
+  if (!disassembly.count) rows_add_note(view->rows, "The profile does not have this code's bytes.");
+}

@@ -8,11 +8,6 @@
 
 #include "analysis/views/ranking.h"
 
-/* One line, or a range where that is all that is known. */
-struct source_range {
-  uint32_t function, line, last_line;
-};
-
 struct line_index {
   const struct source_range *places; /* the first stands for "no line" */
   uint32_t count;
@@ -30,10 +25,19 @@ static inline uint32_t line_index_charged(const struct model *model, uint32_t ta
 /* Ranks the places of one function, or with 0 of all. */
 bool rank_lines(struct view *view, uint32_t function, struct ranking *ranking);
 
-/* Adds a note if much of a ranking's time is known only to a range of lines. */
-void note_ranges(const struct ranking *ranking);
+/* ---- The text of lines ---- */
 
-/* Adds the key to the machine code of a place, if it has time of its own. */
-void add_line_key(struct view *view, const struct rank *rank);
+/* The lines of the source files that a profile holds, by the function that is in them.
+ * Each file is split once, and kept in the model. Needs model_load_names. */
+
+/* How many lines the file of a function has; 0 if its source is missing. */
+uint32_t source_line_count(struct view *view, uint32_t function);
+
+/* A line of that file, counted from 1, without its line end. `data` is NULL if there is none,
+ * or if the view's `allowed_lines` lack it. */
+struct text source_line(struct view *view, uint32_t function, uint32_t line);
+
+/* The same as a string without blanks around it and with tabs as spaces, or NULL. */
+const char *source_line_trimmed(struct view *view, uint32_t function, uint32_t line);
 
 #endif

@@ -1,6 +1,5 @@
-#include "analysis/views/lookup.h"
 
-#include "analysis/views/call_tree.h"
+#include "analysis/views/ranking.h"
 #include "analysis/views/selection.h"
 
 #include <ctype.h>

@@ -1,5 +1,6 @@
-/* The model: a profile's large tables as arrays, which loader.h reads when a view first needs them.
- * They are kept for as long as the profile is open.
+/* The model: a profile's large tables as arrays, each read once, in time linear in its size, when a
+ * view first needs it. They are kept for as long as the profile is open. Use a model only between
+ * profile_acquire and profile_release.
  *
  * The file is not trusted, but the model can be. It has indexes for ids, which are
  * always in range; element 0 of each array stands for "none" or "not known", and is where a
@@ -85,6 +86,11 @@ struct model_code {
   bool allocates;
 };
 
+/* One line, or a range where that is all that is known. */
+struct source_range {
+  uint32_t function, line, last_line;
+};
+
 struct model_frame {
   uint64_t offset; /* without code: an address, or 0 */
   uint32_t code, function;
@@ -131,6 +137,15 @@ struct model {
   const bool *in_prolog;   /* by frame */
   struct map source_lines; /* by the id of a source */
 };
+
+/* The profile's model, made if need be. Call model_leave whatever the outcome. */
+vmscope_status model_enter(struct profile *profile, struct model **model);
+
+bool model_load_names(struct model *model);
+bool model_load_stacks(struct model *model); /* and names */
+
+/* Gives the status and clears it. A model that may be incomplete is thrown away. */
+vmscope_status model_leave(struct model *model);
 
 /* Records a failure, unless there is one already, and gives false. */
 #define model_fail(model, failure, ...)                                                            \

@@ -54,8 +54,7 @@ const char *pool_format(struct pool *pool, const char *format, ...) {
 }
 
 void pool_free(struct pool *pool) {
-  void **blocks = (void **)pool->blocks.data;
-  for (size_t i = 0; i < pool->blocks.size / sizeof *blocks; i++) free(blocks[i]);
+  for (EACH_ITEM(void *, block, pool->blocks)) free(*block);
   buffer_free(&pool->blocks);
   *pool = (struct pool){0};
 }

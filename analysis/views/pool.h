@@ -3,7 +3,7 @@
 #ifndef ANALYSIS_VIEWS_POOL_H
 #define ANALYSIS_VIEWS_POOL_H
 
-#include "analysis/profile/containers.h"
+#include "protocol/base/containers.h"
 
 struct pool {
   struct buffer blocks; /* pointers to free */

@@ -89,6 +89,19 @@ bool ranking_count(struct view *view, struct ranking *ranking) {
   return view_ok(view);
 }
 
+static uint32_t function_of_node(const struct ranking *ranking, uint32_t node) {
+  return ranking->model->call_tree->functions[node];
+}
+
+bool rank_functions(struct view *view, struct ranking *ranking) {
+  const struct call_tree *tree = call_tree_of(view->model);
+  if (!tree) return false;
+  *ranking = (struct ranking){.key_count = view->model->function_count,
+                              .forest = tree->forest,
+                              .node_key = function_of_node};
+  return ranking_count(view, ranking);
+}
+
 struct sort_key {
   uint64_t first, second;
   uint32_t key, index;
@@ -138,6 +151,37 @@ const struct rank *const *ranking_rows(const struct ranking *ranking, enum order
   uint32_t wanted = ranking->count < *left ? ranking->count : (uint32_t)*left;
   *left -= wanted;
   return sort(ranking, order, wanted);
+}
+
+bool tree_rows_begin(struct tree_rows *walk, const struct ranking *ranking, const uint32_t *parents,
+                     double min) {
+  struct view *view = ranking->view;
+  uint64_t least = view_weight(view, min);
+  *walk = (struct tree_rows){ranking, parents, .depth = UINT32_MAX};
+  walk->first_child = POOL_ARRAY(&view->pool, uint32_t, ranking->key_count);
+  walk->next_sibling = POOL_ARRAY(&view->pool, uint32_t, ranking->key_count);
+  const struct rank *const *ranks = ranking_sort(ranking, BY_TOTAL);
+  if (!view_ok(view)) return false;
+  for (uint32_t i = ranking->count; i-- > 0;) {
+    uint32_t node = ranks[i]->key;
+    if (!node || ranks[i]->total.weight < least) continue;
+    walk->next_sibling[node] = walk->first_child[parents[node]];
+    walk->first_child[parents[node]] = node;
+  }
+  return true;
+}
+
+const struct rank *tree_rows_next(struct tree_rows *walk) {
+  uint32_t at = walk->at;
+  if (walk->first_child[at]) {
+    at = walk->first_child[at];
+    walk->depth++;
+  } else {
+    for (; at && !walk->next_sibling[at]; walk->depth--) at = walk->parents[at];
+    at = walk->next_sibling[at];
+  }
+  walk->at = at;
+  return at && view_take_row(walk->ranking->view) ? ranking_find(walk->ranking, at) : NULL;
 }
 
 void rank_add_self(struct rank *rank, const struct rank *more) {

@@ -43,6 +43,9 @@ struct ranking {
 /* Counts the selection; without key functions, only makes an empty ranking. */
 bool ranking_count(struct view *view, struct ranking *ranking);
 
+/* Ranks all functions, over the call tree. */
+bool rank_functions(struct view *view, struct ranking *ranking);
+
 /* The rank of a key, which is added if need be. */
 struct rank *ranking_get(struct ranking *ranking, uint32_t key);
 
@@ -56,6 +59,21 @@ const struct rank *const *ranking_sort(const struct ranking *ranking, enum order
 
 /* The same, cut to the rows that `limit` allows. They count as taken. */
 const struct rank *const *ranking_rows(const struct ranking *ranking, enum order order);
+
+/* Walks the keys of a ranking depth first, as the nodes of a tree. Node 0 is above the roots. */
+struct tree_rows {
+  const struct ranking *ranking;
+  const uint32_t *parents;
+  uint32_t *first_child, *next_sibling; /* hottest first */
+  uint32_t at, depth;                   /* the node reached; the roots have depth 0 */
+};
+
+/* Links the nodes whose total is at least `min` percent. */
+bool tree_rows_begin(struct tree_rows *walk, const struct ranking *ranking, const uint32_t *parents,
+                     double min);
+
+/* Moves to the next node and gives its rank; NULL at the end, or when no more rows are wanted. */
+const struct rank *tree_rows_next(struct tree_rows *walk);
 
 /* Adds the self time of a rank in another ranking to one that has only self time. */
 void rank_add_self(struct rank *rank, const struct rank *more);
@@ -77,5 +95,21 @@ void rank_add_name(struct view *view, const struct rank *rank, const char *name,
                    uint32_t line);
 void rank_add_cells(struct view *view, const struct rank *rank, const char *name, const char *file,
                     uint32_t line);
+
+/* ---- What a ranking of functions cannot tell, from inlined.c ---- */
+
+/* Time that may belong to inlined functions.
+ *
+ * A JIT may be unable to split a run of instructions between a function and those that it inlined.
+ * Such time counts for the caller, which is certain, and is an upper bound for the others. */
+
+/* For each function, the weight of the selected samples that may be its own but are not known to
+ * be. In the view's pool, or NULL. `most`, unless NULL, gets the function with the most, or 0. */
+const uint64_t *inlined_uncertain_weights(struct view *view, uint32_t *most);
+
+/* A format for the share and the name of that function. */
+#define INLINED_NOTE                                                                               \
+  "Some time cannot be split between a function and those inlined into it, and counts for the"     \
+  " caller: up to %.1f%% more may belong to %s."
 
 #endif

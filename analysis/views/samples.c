@@ -1,6 +1,6 @@
 /* The samples one by one, and the whole stack of one. */
-#include "analysis/views/call_tree.h"
 #include "analysis/views/database.h"
+#include "analysis/views/ranking.h"
 #include "analysis/views/selection.h"
 
 #include <inttypes.h>

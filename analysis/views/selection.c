@@ -1,6 +1,6 @@
 #include "analysis/views/selection.h"
 
-#include "analysis/profile/batch.h"
+#include "analysis/profile/format.h"
 #include "analysis/views/database.h"
 #include "protocol/base/clock.h"
 

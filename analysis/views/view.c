@@ -1,5 +1,6 @@
 #include "analysis/views/view.h"
 
+#include "analysis/views/database.h"
 #include "protocol/base/clock.h"
 
 static bool has_word(const char *words, const char *word) {
@@ -118,4 +119,14 @@ const char *view_where(struct view *view, uint32_t function) {
   const struct model_function *known = &view->model->functions[function];
   if (function_has_lines(known)) return view_place(view, function, known->line, 0);
   return known->library ? view->model->libraries[known->library].name : NULL;
+}
+
+const char *view_exact_lines_advice(struct view *view) {
+  struct table_reading reading = reading_begin(
+      view->model, /* a host that reports a line_precision cannot do better */
+      "SELECT 1 FROM property WHERE key = 'exact_lines' AND value = '1' OR key = 'line_precision'",
+      NULL);
+  bool exact = reading_next(&reading);
+  reading_end(&reading);
+  return exact ? "" : " Record with --exact-lines to know more.";
 }

@@ -4,13 +4,13 @@
  * table.def, and describe it in docs/views.md. Every viewer then has it. groups.c has short ones.
  *
  * The function is called with the profile locked and `selection` filled in. It reads its
- * parameters, loads what it needs (loader.h), computes (most use ranking.h), calls VIEW_BEGIN once,
+ * parameters, loads what it needs (model.h), computes (most use ranking.h), calls VIEW_BEGIN once,
  * and adds the cells of each row from left to right. It allocates from `pool`. When something fails
  * it just returns: the failure is in the model. */
 #ifndef ANALYSIS_VIEWS_VIEW_H
 #define ANALYSIS_VIEWS_VIEW_H
 
-#include "analysis/views/loader.h"
+#include "analysis/views/model.h"
 #include "protocol/base/query.h"
 #include "protocol/base/rows.h"
 
@@ -73,6 +73,10 @@ static inline double view_percent(const struct view *view, uint64_t weight) {
   return percent_of(weight, view->selection.whole.weight);
 }
 
+static inline uint64_t view_weight(const struct view *view, double percent) {
+  return (uint64_t)((double)view->selection.whole.weight * percent / 100);
+}
+
 /* Adds a percent cell and a count cell. */
 void view_add_share(struct view *view, struct amount amount, uint64_t whole_weight);
 
@@ -107,6 +111,9 @@ static inline bool function_has_lines(const struct model_function *function) {
 
 /* The place of a function that has lines, else its library's name, else NULL. Valid as a place. */
 const char *view_where(struct view *view, uint32_t function);
+
+/* A sentence, with a space before it, that recommends exact lines; "" if they were on. */
+const char *view_exact_lines_advice(struct view *view);
 
 /* A function's id; 0 for those that stand for a cut and for the unknown. */
 static inline int64_t view_function_id(const struct view *view, uint32_t function) {

@@ -1,4 +1,4 @@
-/* Runs a view, or work that needs what a view has, such as an export or one side of a diff. */
+/* The views as an export or one side of a diff uses them. */
 #ifndef ANALYSIS_VIEWS_VIEWS_H
 #define ANALYSIS_VIEWS_VIEWS_H
 
@@ -9,5 +9,12 @@
 typedef void view_work(struct view *view, void *context);
 vmscope_status view_run(int64_t profile, const struct query *query, view_work *work, void *context,
                         vmscope_rows **rows);
+
+/* Adds the notes that every view has: the profile's own, losses, cost, and why it may be empty. */
+void view_add_common_notes(struct view *view);
+
+/* For each function, the commonest failure of the attempts to compile that began in it and never
+ * succeeded, as "file:line: reason", or NULL. In the view's pool; NULL on failure. */
+const char *const *abort_reasons_by_function(struct view *view);
 
 #endif

@@ -31,8 +31,4 @@ size_t text_width(struct text text);
 struct text text_head(struct text text, size_t width);
 struct text text_tail(struct text text, size_t width);
 
-static inline struct text text_in(const struct buffer *buffer) {
-  return buffer->size ? (struct text){buffer->data, buffer->size} : text_of("");
-}
-
 #endif

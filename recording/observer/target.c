@@ -149,9 +149,8 @@ static uint64_t find_stdio_list(const struct address_space *space) {
     if (!area->file || !area->file->elf || !strstr(area->file->path, "/libc.so.6")) continue;
     struct buffer symbols = {0};
     extents_add_symbols(&symbols, area->file->elf);
-    for (size_t i = 0; i < extents_count(&symbols); i++)
-      if (strcmp(extents_of(&symbols)[i].name, "_IO_list_all") == 0)
-        address = extents_of(&symbols)[i].start + area->bias;
+    for (EACH_ITEM(struct extent, extent, symbols))
+      if (strcmp(extent->name, "_IO_list_all") == 0) address = extent->start + area->bias;
     buffer_free(&symbols);
   }
   return address;

@@ -1,6 +1,5 @@
 #include "recording/session/destination.h"
 
-#include "analysis/profile/claim.h"
 #include "analysis/profile/output.h"
 #include "protocol/base/cells.h"
 #include "protocol/base/clock.h"

@@ -85,7 +85,7 @@ static json_t *convert_text(vmscope_value value) {
   struct buffer text = {0};
   (value.type == VMSCOPE_BYTES ? text_add_hex
                                : text_add_valid)(&text, (struct text){value.as.data, value.size});
-  json_t *string = text.failed ? NULL : json_stringn(text_in(&text).data, text.size);
+  json_t *string = text.failed ? NULL : json_stringn(buffer_text(&text).data, text.size);
   buffer_free(&text);
   return string;
 }

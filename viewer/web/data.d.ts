@@ -1,4 +1,4 @@
-// What analysis/export/page_*.c write, and what the page's scripts share. A function, code, frame,
+// What analysis/export/html.c writes, and what the page's scripts share. A function, code, frame,
 // place, thread or tally is an index into these arrays, and 0 is "none" or "not known".
 // A place is a line or a range of lines in a function. A tally is all the samples that have the
 // same stack, thread, category and labels. Machinery is the VM's own frames, such as the GC's.

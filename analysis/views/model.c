@@ -1,4 +1,4 @@
-#include "analysis/views/loader.h"
+#include "analysis/views/model.h"
 
 #include "analysis/views/database.h"
 

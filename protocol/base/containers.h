@@ -1,6 +1,6 @@
-/* Small helpers for the arrays and maps of the builder, the views and the exports. */
-#ifndef ANALYSIS_PROFILE_CONTAINERS_H
-#define ANALYSIS_PROFILE_CONTAINERS_H
+/* Small helpers for buffers that hold arrays, and for maps. */
+#ifndef PROTOCOL_BASE_CONTAINERS_H
+#define PROTOCOL_BASE_CONTAINERS_H
 
 #include "protocol/base/binary_search.h"
 #include "protocol/base/buffer.h"
@@ -10,6 +10,14 @@
 /* A buffer that holds an array of `type`. */
 #define ITEMS(buffer, type) ((type *)(buffer).data)
 #define ITEM_COUNT(buffer, type) ((buffer).size / sizeof(type))
+
+/* Points `item` at each element in turn. Nothing may be added meanwhile.
+ *
+ *   for (EACH_ITEM(struct range, range, ranges)) use(range->start); */
+#define EACH_ITEM(type, item, buffer)                                                              \
+  __typeof__(type) *(item) = ITEMS(buffer, type);                                                  \
+  (item) && (item) < ITEMS(buffer, type) + ITEM_COUNT(buffer, type);                               \
+  (item)++
 
 /* -1, 0 or 1, for qsort. Several keys chain as COMPARE(...) ?: COMPARE(...). */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
