@@ -18,8 +18,10 @@ static bool send_digit(uint32_t digit) {
   return queue_send(&test_queue, &(struct record){.kind = digit}, sizeof(struct record));
 }
 
-static void append_digit(void *number, const struct record *message) {
-  *(int *)number = *(int *)number * 10 + (int)message->kind;
+static int received;
+
+static void append_digit(const struct record *message) {
+  received = received * 10 + (int)message->kind;
 }
 
 static void a_child_is_not_held_up_by_a_half_sent_message(void **unused) {
@@ -29,9 +31,8 @@ static void a_child_is_not_held_up_by_a_half_sent_message(void **unused) {
   assert_true(send_digit(2));
   pid_t child = fork();
   if (child == 0) {
-    int received = 0;
     send_digit(3);
-    queue_drain(&test_queue, append_digit, &received);
+    queue_drain(&test_queue, append_digit);
     _exit(received);
   }
   int status;

@@ -18,17 +18,11 @@ __attribute__((constructor(102))) static void on_load(void) {
   pthread_atfork(NULL, NULL, in_child);
 }
 
-struct delivery {
-  queue_receiver *receive;
-  void *context;
-};
-
-static vmscope_status deliver(void *context, const struct record *message) {
-  const struct delivery *delivery = context;
-  delivery->receive(delivery->context, message);
+static vmscope_status deliver(void *receive, const struct record *message) {
+  (*(queue_receiver **)receive)(message);
   return VMSCOPE_OK;
 }
 
-void queue_drain(struct queue *queue, queue_receiver *receive, void *context) {
-  ring_read(&queue->reader, deliver, &(struct delivery){receive, context});
+void queue_drain(struct queue *queue, queue_receiver *receive) {
+  ring_read(&queue->reader, deliver, (void *)&receive);
 }

@@ -30,7 +30,7 @@ static inline bool queue_send(const struct queue *queue, struct record *message,
 }
 
 /* Passes the messages sent so far to `receive`. Each is valid only during that call. */
-typedef void queue_receiver(void *context, const struct record *message);
-void queue_drain(struct queue *queue, queue_receiver *receive, void *context);
+typedef void queue_receiver(const struct record *message);
+void queue_drain(struct queue *queue, queue_receiver *receive);
 
 #endif

@@ -30,10 +30,6 @@ extern _Atomic size_t thread_tags_reach;
 /* NULL if it has none. Safe in the signal handler. */
 struct thread_tags *thread_tags_find(pid_t tid);
 
-/* The calling thread's, which is freed when it ends. NULL if it has none and `may_add` is false, or
- * there is no room. */
-struct thread_tags *thread_tags_own(bool may_add);
-
 /* The sampler's thread_tag_sample, from the first entry on. */
 void thread_tags_apply(struct walk *walk);
 

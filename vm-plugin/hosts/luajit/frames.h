@@ -1,12 +1,13 @@
-/* Reads Lua functions and frames out of the VM's memory. Safe in a signal handler.
+/* Reads Lua functions, frames and labels out of the VM's memory. Safe in a signal handler.
  *
  * With a `memory` of NULL these read directly. That is for the VM's own event handlers, which get
  * their pointers from the VM while it waits for them. */
 #ifndef HOSTS_LUAJIT_FRAMES_H
 #define HOSTS_LUAJIT_FRAMES_H
 
-#include "vm-plugin/hosts/luajit/layout.h"
+#include "vm-plugin/hosts/luajit/state.h"
 #include "vm-plugin/kit/frames.h"
+#include "vm-plugin/kit/host.h"
 
 static inline bool vm_read(struct memory *memory, uint64_t address, void *value, size_t size) {
   if (memory) return memory_read(memory, address, value, size);
@@ -71,5 +72,62 @@ enum frame_exit frame_leave(struct memory *memory, struct lua_frame *frame, uint
 static inline bool frame_is_bottom(const struct lua_frame *frame, uint64_t stack) {
   return frame->base <= stack + 2 * SLOT;
 }
+
+/* ---- The interpreter's frames on the C stack ----
+ *
+ * The interpreter keeps the Lua frame's base in rdx and its PC in rbx, and stores them only when it
+ * must. So a sample has to work out which copy is current, by checking that they fit together. */
+
+struct c_frame {
+  uint64_t address;
+  struct state *state;
+  uint64_t thread_address;
+  struct lj_thread thread;
+};
+
+/* Takes the C frame to be at `address`, if it names a thread of a state that we have entered. */
+bool c_frame_at(struct memory *memory, uint64_t address, struct c_frame *frame);
+
+/* The address of the same thread's next C frame further out, or 0. */
+uint64_t c_frame_previous(struct memory *memory, uint64_t address);
+
+/* Whether the C frame at `address` is still on the stack, though its thread has left it. */
+bool c_frame_is_abandoned(struct memory *memory, uint64_t address);
+
+/* The innermost C frame of the thread that `state` is running, if it lies from `low` to `high`. */
+bool c_frame_of_state(struct memory *memory, struct state *state, uint64_t low, uint64_t high,
+                      struct c_frame *frame);
+
+/* Searches the C stack from `low` to `high` for some thread's innermost C frame. */
+bool c_frame_search(struct memory *memory, uint64_t low, uint64_t high, struct c_frame *frame);
+
+/* If `pc` is where a C frame is being built or taken down, gives the address that it has when it is
+ * whole; else 0. */
+uint64_t c_frame_incomplete(uint64_t pc, uint64_t stack_pointer);
+
+/* Finds the innermost Lua frame of a C frame. `trace_base` is the base of the trace being entered
+ * or left, or 0. */
+bool c_frame_top(struct walk *walk, const struct c_frame *c_frame, uint64_t trace_base,
+                 struct lua_frame *top);
+
+/* ---- Each coroutine's labels ----
+ *
+ * They are kept in a Lua table with weak keys, so that they go when the coroutine does. Lua code
+ * makes the entry; C code, which a trace can call through the FFI without stopping, then finds it
+ * by hashing as the VM does and changes the number in it. */
+
+/* The address of a thread's entry, a double; 0 if it has none. */
+uint64_t labels_entry(struct memory *memory, const struct state *state, uint64_t thread);
+
+/* A thread's label set, or 0. */
+uint64_t labels_of(struct memory *memory, const struct state *state, uint64_t thread);
+
+/* ---- stack.signal.c: the host's part of a stack walk, as kit/host.h describes it ---- */
+
+extern const struct host luajit_host;
+
+bool stack_visit(struct walk *walk, bool is_in_library);
+bool stack_recover(struct walk *walk);
+void stack_finish(struct walk *walk);
 
 #endif

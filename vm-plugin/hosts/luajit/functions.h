@@ -52,4 +52,12 @@ uint64_t function_id_in(struct memory *memory, const struct vm_function *functio
  * text itself, which came from the heap. */
 struct text chunk_file(struct text chunk_name, char file[FUNCTION_TEXT_MAX]);
 
+/* ---- names.c, which is not for the signal handler ---- */
+
+/* A chunk has been parsed, from `source` if that is not NULL. Keeps what cannot be had later. */
+void names_note_chunk(const struct vm_function *chunk, const struct lj_string *source);
+
+/* Answers the requests that function_id has queued. Under LOCK_UPKEEP. */
+void names_answer(void);
+
 #endif

@@ -1,10 +1,7 @@
 /* The LuaJIT host: gets into the program's Lua states, or says why it could not. */
 #include "protocol/base/clock.h"
 #include "vm-plugin/hosts/luajit/entry.h"
-#include "vm-plugin/hosts/luajit/listing.h"
-#include "vm-plugin/hosts/luajit/names.h"
-#include "vm-plugin/hosts/luajit/stack.h"
-#include "vm-plugin/hosts/luajit/state.h"
+#include "vm-plugin/hosts/luajit/traces.h"
 
 #include <errno.h>
 #include <stdlib.h>

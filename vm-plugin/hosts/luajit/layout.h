@@ -1,16 +1,90 @@
-/* LuaJIT's private memory layout, on x86-64 with 64-bit references.
+/* What we know of LuaJIT: the part of its API that we use, and its private layout. probe.c finds
+ * both, once. */
+#ifndef HOSTS_LUAJIT_LAYOUT_H
+#define HOSTS_LUAJIT_LAYOUT_H
+
+#include "vm-plugin/kit/runtime.h"
+
+#include <stdatomic.h>
+
+/* ---- Lua's C API ----
+ *
+ * The recorder is loaded into programs with and without
+ * LuaJIT, so it links to none of it, and looks it up in the library that holds the VM.
+ * luaJIT_setmode is listed only to tell LuaJIT from other Luas. */
+
+typedef struct lua_State lua_State;
+typedef int lua_function(lua_State *L);
+
+enum { LUA_REGISTRY = -10000, LUA_GLOBALS = -10002 };
+enum { LUA_NIL, LUA_NUMBER = 3, LUA_STRING, LUA_TABLE, LUA_FUNCTION };
+#define LUA_UPVALUE(index) (LUA_GLOBALS - (index))
+
+// clang-format off
+#define LUA_API_FUNCTIONS(X) \
+  X(lua_, gettop, int, (lua_State *)) \
+  X(lua_, settop, void, (lua_State *, int)) \
+  X(lua_, checkstack, int, (lua_State *, int)) \
+  X(lua_, type, int, (lua_State *, int)) \
+  X(lua_, typename, const char *, (lua_State *, int)) \
+  X(lua_, tonumber, double, (lua_State *, int)) \
+  X(lua_, tolstring, const char *, (lua_State *, int, size_t *)) \
+  X(lua_, objlen, size_t, (lua_State *, int)) \
+  X(lua_, topointer, const void *, (lua_State *, int)) \
+  X(lua_, touserdata, void *, (lua_State *, int)) \
+  X(lua_, pushnil, void, (lua_State *)) \
+  X(lua_, pushboolean, void, (lua_State *, int)) \
+  X(lua_, pushnumber, void, (lua_State *, double)) \
+  X(lua_, pushstring, void, (lua_State *, const char *)) \
+  X(lua_, pushlstring, void, (lua_State *, const char *, size_t)) \
+  X(lua_, pushcclosure, void, (lua_State *, lua_function *, int)) \
+  X(lua_, pushvalue, void, (lua_State *, int)) \
+  X(lua_, createtable, void, (lua_State *, int, int)) \
+  X(lua_, newuserdata, void *, (lua_State *, size_t)) \
+  X(lua_, getfield, void, (lua_State *, int, const char *)) \
+  X(lua_, setfield, void, (lua_State *, int, const char *)) \
+  X(lua_, rawgeti, void, (lua_State *, int, int)) \
+  X(lua_, rawseti, void, (lua_State *, int, int)) \
+  X(lua_, setmetatable, int, (lua_State *, int)) \
+  X(lua_, call, void, (lua_State *, int, int)) \
+  X(lua_, cpcall, int, (lua_State *, lua_function *, void *)) \
+  X(lua_, error, int, (lua_State *)) \
+  X(lua_, close, void, (lua_State *)) \
+  X(luaL_, newstate, lua_State *, (void)) \
+  X(luaL_, openlibs, void, (lua_State *)) \
+  X(luaL_, loadbuffer, int, (lua_State *, const char *, size_t, const char *)) \
+  X(luaJIT_, setmode, int, (lua_State *, int, int))
+// clang-format on
+
+extern struct lua_api {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares
+#define DECLARE(prefix, name, result, parameters) result(*name) parameters;
+  LUA_API_FUNCTIONS(DECLARE)
+#undef DECLARE
+  /* NULL in a build without LuaJIT's own profiler. */
+  void (*profile_start)(lua_State *, const char *, void (*)(void *, lua_State *, int, int), void *);
+  void (*profile_stop)(lua_State *);
+  struct runtime_library library; /* that holds the VM, perhaps the program; zeros until found */
+} lua;
+
+/* Finds the API in the library that holds the address `inside`, and keeps that library loaded.
+ * Fails if it is not LuaJIT, exports no API, or is a second copy of it. */
+bool api_find(const void *inside);
+
+/* Pushes the function that `source` compiles to, or raises the error. */
+void api_load(lua_State *L, const char *source, const char *name);
+
+/* Sets a field of the table on top. */
+void api_set_string(lua_State *L, const char *field, const char *value);
+void api_set_function(lua_State *L, const char *field, lua_function *function, int upvalues);
+
+/* ---- The private memory layout, on x86-64 with 64-bit references ----
  *
  * The structs have been the same in every 2.1 build since 2020; the offsets in `layout` differ, and
  * are searched for. probe.lua checks both against what the VM itself reports, in a Lua state of our
  * own. Unless `layout.is_known`, nothing here may be used. */
-#ifndef HOSTS_LUAJIT_LAYOUT_H
-#define HOSTS_LUAJIT_LAYOUT_H
 
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
-
-enum object_type { TYPE_STRING = 4, TYPE_THREAD = 6, TYPE_PROTOTYPE, TYPE_FUNCTION, TYPE_TRACE };
+enum object_type { TYPE_STRING = 4, TYPE_THREAD = 6, TYPE_PROTOTYPE, TYPE_FUNCTION };
 enum { OBJECT_TYPE_AT = 9, SLOT = 8, TAG_SHIFT = 47 };
 
 static inline uint64_t value_object(uint64_t value) { return value & ~(UINT64_MAX << TAG_SHIFT); }

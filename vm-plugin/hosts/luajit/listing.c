@@ -1,6 +1,5 @@
-#include "vm-plugin/hosts/luajit/listing.h"
-
 #include "protocol/base/privacy.h"
+#include "vm-plugin/hosts/luajit/traces.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,9 @@
-#include "vm-plugin/hosts/luajit/spans.h"
-
-#include "vm-plugin/hosts/luajit/listing.h"
+/* Maps a trace's machine code back to the source.
+ *
+ * The trace is divided at its line marks if it has them, else at its snapshots, and each part
+ * becomes a span. The log says which bytecodes its IR came from; what all of those have in common
+ * is the span's certain stack, with a range of lines where they differ. */
+#include "vm-plugin/hosts/luajit/traces.h"
 
 /* ---- Where the machine code can be divided so that each part's IR is known ---- */
 

@@ -2,11 +2,7 @@
  * down to the next one that C code called. So Lua and native frames interleave by themselves: when
  * the native walk reaches such a frame, its Lua frames are added and the walk goes on. A coroutine
  * is no different, since resuming one enters the interpreter. */
-#include "vm-plugin/hosts/luajit/stack.h"
-
-#include "vm-plugin/hosts/luajit/c_frame.h"
 #include "vm-plugin/hosts/luajit/functions.h"
-#include "vm-plugin/hosts/luajit/labels.h"
 
 enum {
   THREADS_KEPT = 16,

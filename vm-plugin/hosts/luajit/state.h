@@ -4,8 +4,6 @@
 #ifndef HOSTS_LUAJIT_STATE_H
 #define HOSTS_LUAJIT_STATE_H
 
-#include "protocol/base/buffer.h"
-#include "vm-plugin/hosts/luajit/api.h"
 #include "vm-plugin/hosts/luajit/layout.h"
 
 enum { STATES_MAX = 4096, STUB_GROUPS = 16, STUBS_PER_GROUP = 32 };

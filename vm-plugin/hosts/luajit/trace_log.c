@@ -1,6 +1,5 @@
-#include "vm-plugin/hosts/luajit/trace_log.h"
-
 #include "protocol/base/clock.h"
+#include "vm-plugin/hosts/luajit/traces.h"
 
 #include <stdlib.h>
 
@@ -111,7 +110,6 @@ void log_from_snapshots(struct trace_log *log, const struct lj_trace *trace) {
 }
 
 void log_free(struct trace_log *log) {
-  if (!log) return;
   buffer_free(&log->calls);
   buffer_free(&log->steps);
   code_writer_free(&log->writer);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+/* ---- The machine code ---- */
+
 enum {
   TABLE_ALIGNMENT = 16,
   JUMP = 0xe9,
@@ -29,7 +31,8 @@ static int64_t target_of(const uint8_t *bytes, uint32_t end) {
 static bool is_branch(const uint8_t *at) { return at[0] == 0x0f && (at[1] & 0xf0) == 0x80; }
 
 /* No aligned pointer looks like the first instruction, nor like the jump that may replace it. */
-static void find_entry(struct anatomy *anatomy) {
+void anatomy_find_entry(struct anatomy *anatomy, const struct block *block) {
+  *anatomy = (struct anatomy){.bytes = (const uint8_t *)block->start, .size = block->size};
   for (uint32_t at = 0; at + WORD <= anatomy->size; at += TABLE_ALIGNMENT) {
     const uint8_t *bytes = anatomy->bytes + at;
     anatomy->is_bridge = STARTS(bytes, CHECKS_DEPTH) && bytes[3] < FRAME_HEADER && !bytes[6] &&
@@ -128,8 +131,7 @@ static void find_loop(struct anatomy *anatomy) {
 }
 
 void anatomy_read(struct anatomy *anatomy, const struct block *block) {
-  *anatomy = (struct anatomy){.bytes = (const uint8_t *)block->start, .size = block->size};
-  find_entry(anatomy);
+  anatomy_find_entry(anatomy, block);
   find_stubs(anatomy);
   follow_branches(anatomy);
   find_loop(anatomy);
@@ -148,5 +150,175 @@ bool anatomy_jumps_to(const struct block *block, uint64_t target) {
     if (end - at >= BRANCH_SIZE && is_branch(at) &&
         target_of(at, BRANCH_SIZE) == (int64_t)(target - (uintptr_t)at))
       return true;
+  return false;
+}
+
+/* ---- The guards' resume data ----
+ *
+ * A guard's numbering is a list of numbers: two sizes; a count, and the outermost frame followed by
+ * its fields; a count, and a pair for each inlined call, of which the first is its frame. Frames
+ * and fields are tagged values. */
+
+enum { TAG_CONSTANT, TAG_INTEGER, TAG_BOX, TAG_VIRTUAL, TAG_COUNT };
+enum { NUMBERING_BYTES = 2048, OUTERMOST_FIELDS = 8, SEARCHED_BYTES = 128, FIELDS_MOST = 32 };
+
+struct numbering {
+  bool has_outermost;
+  int32_t outermost[OUTERMOST_FIELDS]; /* the first of its fields */
+  size_t inlined_count;
+  int32_t inlined[INLINED_MAX - 1];
+};
+
+static int tag_of(int32_t value) { return value & (TAG_COUNT - 1); }
+static int32_t untagged(int32_t value) { return (value - tag_of(value)) / TAG_COUNT; }
+
+static int32_t next_number(struct cursor *cursor) {
+  uint32_t value = 0;
+  uint8_t byte = 0x80;
+  for (unsigned shift = 0; byte & 0x80 && shift <= 14; shift += 7) {
+    if (!cursor_read(cursor, &byte, 1)) return 0;
+    value |= (uint32_t)(byte & 0x7f) << shift;
+  }
+  return value & 1 ? -(int32_t)(value / 2) - 1 : (int32_t)(value / 2);
+}
+
+static bool read_numbering(struct memory *heap, uint64_t address, struct numbering *numbering) {
+  struct pypy_array array;
+  uint8_t bytes[NUMBERING_BYTES];
+  if (!memory_read(heap, address, &array, sizeof array) || !array.length ||
+      (pypy.numbering_type && array.type != pypy.numbering_type))
+    return false;
+  size_t size = array.length < sizeof bytes ? array.length : sizeof bytes;
+  if (!memory_read(heap, address + sizeof array, bytes, size)) return false;
+  struct cursor cursor = cursor_over(bytes, size);
+  next_number(&cursor);
+  next_number(&cursor);
+  int32_t count = next_number(&cursor);
+  *numbering = (struct numbering){.has_outermost = count > 0};
+  memset(numbering->outermost, -1, sizeof numbering->outermost);
+  for (int32_t i = 0; i < count && !cursor.failed; i++) {
+    int32_t value = next_number(&cursor);
+    if (i < OUTERMOST_FIELDS) numbering->outermost[i] = value;
+  }
+  numbering->inlined_count = (size_t)next_number(&cursor);
+  if (numbering->inlined_count >= INLINED_MAX) return false;
+  for (size_t i = 0; i < numbering->inlined_count; i++) {
+    numbering->inlined[i] = next_number(&cursor);
+    next_number(&cursor);
+  }
+  return !cursor.failed;
+}
+
+static uint32_t position_of(int32_t value) {
+  return tag_of(value) == TAG_INTEGER && value >= 0 ? (uint32_t)untagged(value) : NO_POSITION;
+}
+
+/* The word at an index, which counts from the end if it is negative; 0 if there is none. */
+static uint64_t array_item(struct memory *heap, uint64_t array, int64_t index) {
+  uint64_t length = array ? memory_u64(heap, array + offsetof(struct pypy_array, length)) : 0;
+  if (index < 0) index += (int64_t)length;
+  if (length > INT32_MAX || (uint64_t)index >= length) return 0;
+  return memory_u64(heap, array + sizeof(struct pypy_array) + (uint64_t)index * WORD);
+}
+
+/* The constants are a list that can grow, so its items are one step further. */
+static uint64_t constant_of(struct memory *heap, uint64_t guard, int32_t value) {
+  if (tag_of(value) != TAG_CONSTANT || value < 0) return 0;
+  uint64_t list = memory_u64(heap, guard + pypy.guard_constants);
+  uint64_t items = memory_u64(heap, list + sizeof(struct pypy_array));
+  uint64_t constant = array_item(heap, items, untagged(value));
+  return memory_u64(heap, constant + pypy.constant_value);
+}
+
+/* The fields of an object that the JIT has not made, or none. */
+static void read_fields(struct memory *heap, uint64_t guard, int32_t value,
+                        int16_t fields[FIELDS_MOST]) {
+  memset(fields, -1, FIELDS_MOST * sizeof *fields);
+  if (tag_of(value) != TAG_VIRTUAL) return;
+  uint64_t virtuals = memory_u64(heap, guard + pypy.guard_virtuals);
+  uint64_t virtual = array_item(heap, virtuals, untagged(value));
+  uint64_t array = memory_u64(heap, virtual + pypy.virtual_fields);
+  uint64_t length = memory_u64(heap, array + offsetof(struct pypy_array, length));
+  if (length && length <= FIELDS_MOST)
+    memory_read(heap, array + sizeof(struct pypy_array), fields, length * sizeof *fields);
+}
+
+static struct resume_frame frame_of(struct memory *heap, uint64_t guard, int32_t code,
+                                    int32_t position) {
+  uint64_t object = constant_of(heap, guard, code);
+  uint64_t number = pypy_code_number(heap, object);
+  return (struct resume_frame){number, number ? object : 0, position_of(position)};
+}
+
+size_t pypy_resume_frames(struct memory *heap, uint64_t slot,
+                          struct resume_frame frames[INLINED_MAX]) {
+  const volatile uint64_t *pointer = (const volatile uint64_t *)slot;
+  uint64_t guard = *pointer;
+  struct numbering numbering;
+  if (!pypy.numbering_type ||
+      !read_numbering(heap, memory_u64(heap, guard + pypy.guard_numbering), &numbering))
+    return 0;
+  size_t count = 0;
+  if (numbering.has_outermost)
+    frames[count++] = frame_of(heap, guard, numbering.outermost[pypy.outermost_code],
+                               numbering.outermost[pypy.outermost_position]);
+  for (size_t i = 0; i < numbering.inlined_count; i++) {
+    int16_t fields[FIELDS_MOST];
+    read_fields(heap, guard, numbering.inlined[i], fields);
+    frames[count++] =
+        frame_of(heap, guard, fields[pypy.field_of_code], fields[pypy.field_of_position]);
+  }
+  return *pointer == guard ? count : 0; /* or the collector has moved it meanwhile */
+}
+
+static bool find_field_of_code(struct memory *memory, uint64_t guard, const int16_t *fields,
+                               uint64_t number) {
+  FOR_OFFSETS(pypy.guard_constants, SEARCHED_BYTES)
+  FOR_OFFSETS(pypy.constant_value, SEARCHED_BYTES) {
+    for (pypy.field_of_code = 0; pypy.field_of_code < FIELDS_MOST; pypy.field_of_code++)
+      if (frame_of(memory, guard, fields[pypy.field_of_code], 0).number == number) return true;
+  }
+  return false;
+}
+
+static bool find_fields(struct memory *memory, uint64_t guard, int32_t frame,
+                        const struct resume_frame *known) {
+  FOR_OFFSETS(pypy.guard_virtuals, SEARCHED_BYTES)
+  FOR_OFFSETS(pypy.virtual_fields, SEARCHED_BYTES) {
+    int16_t fields[FIELDS_MOST];
+    read_fields(memory, guard, frame, fields);
+    for (pypy.field_of_position = 0; pypy.field_of_position < FIELDS_MOST; pypy.field_of_position++)
+      if (position_of(fields[pypy.field_of_position]) == known->position &&
+          find_field_of_code(memory, guard, fields, known->number))
+        return true;
+  }
+  return false;
+}
+
+static bool find_outermost(struct memory *memory, uint64_t guard, const int32_t *fields,
+                           const struct resume_frame *known) {
+  unsigned found = 0;
+  for (uint32_t i = 0; i < OUTERMOST_FIELDS; i++) {
+    struct resume_frame frame = frame_of(memory, guard, fields[i], fields[i]);
+    if (frame.number == known->number) pypy.outermost_code = i;
+    if (frame.position == known->position) pypy.outermost_position = i;
+    found |= (frame.number == known->number) | (frame.position == known->position) << 1;
+  }
+  return found == 3;
+}
+
+bool pypy_resume_probe(struct memory *memory, uint64_t slot, const struct resume_frame known[2]) {
+  uint64_t guard = memory_u64(memory, slot);
+  FOR_OFFSETS(pypy.guard_numbering, SEARCHED_BYTES) {
+    uint64_t address = memory_u64(memory, guard + pypy.guard_numbering);
+    struct numbering numbering;
+    if (!read_numbering(memory, address, &numbering) || !numbering.has_outermost ||
+        numbering.inlined_count != 1 ||
+        !find_fields(memory, guard, numbering.inlined[0], &known[1]) ||
+        !find_outermost(memory, guard, numbering.outermost, &known[0]))
+      continue;
+    pypy.numbering_type = memory_u32(memory, address);
+    return true;
+  }
   return false;
 }

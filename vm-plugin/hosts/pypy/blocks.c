@@ -2,10 +2,113 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/map.h"
-#include "vm-plugin/kit/host.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
+
+/* ---- Reporting one block as generated code ---- */
+
+/* Returns false if the block has gone, or memory has run out. */
+static bool copy_activations(const struct block *block, struct buffer *activations) {
+  struct memory memory;
+  struct block found;
+  memory_begin(&memory, NULL);
+  size_t size = block->activation_count * sizeof(struct block_activation);
+  void *copy = size ? buffer_extend(activations, size) : NULL;
+  if (activations->failed || !codemap_enter_waiting()) return false;
+  bool is_alive = codemap_find(&memory, block->start, &found) &&
+                  found.identity == block->identity &&
+                  (!copy || memory_read(&memory, block->activations, copy, size));
+  codemap_leave();
+  return is_alive;
+}
+
+static void add_name(struct buffer *name, const struct spans *spans,
+                     const struct compilation *compilation) {
+  static unsigned last_number;
+  const struct anatomy *anatomy = spans->anatomy;
+  struct position begins = spans->begins;
+  const char *kind = anatomy->is_bridge ? "bridge" : anatomy->loop ? "loop" : "entry";
+  buffer_format(name, "%s %u ", kind, ++last_number);
+  const struct python_function *function = pypy_function_by_id(begins.function);
+  if (!spans->block->root || !function) {
+    buffer_add_string(name, compilation          ? compilation->driver
+                            : spans->block->root ? "(unnamed)"
+                                                 : "(built-in)");
+    return;
+  }
+  struct text file = function->parts[PART_FILE];
+  const char *slash = memrchr(file.data, '/', file.size), *base = slash ? slash + 1 : file.data;
+  buffer_add(name, function->parts[PART_NAME].data, function->parts[PART_NAME].size);
+  buffer_format(name, " %.*s:%u", (int)(file.data + file.size - base), base,
+                begins.line ? begins.line : function->line);
+}
+
+static void add_regions(struct code_writer *writer, const struct anatomy *anatomy) {
+  uint32_t entry = anatomy->entry;
+  code_writer_add_region(writer, 0, VMSCOPE_REGION_BODY,
+                         anatomy->loop ? "first iteration" : "body");
+  if (anatomy->loop)
+    code_writer_add_region(writer, anatomy->loop - entry, VMSCOPE_REGION_LOOP, "loop");
+  if (anatomy->body_end < anatomy->stubs)
+    code_writer_add_region(writer, anatomy->body_end - entry, VMSCOPE_REGION_BODY, "slow paths");
+  if (anatomy->stubs < anatomy->size)
+    code_writer_add_region(writer, anatomy->stubs - entry, VMSCOPE_REGION_EXIT, "guard exits");
+}
+
+/* `code` has the time and the parent. Returns its id, or 0 if the block is gone. */
+static uint64_t report_block(const struct block *block, const struct compilation *compilation,
+                             struct record_code code) {
+  struct buffer activations = {0}, name = {0}, bytes = {0};
+  if (block->size > CODE_MAX_SIZE || !copy_activations(block, &activations)) {
+    buffer_free(&activations);
+    return 0;
+  }
+  struct anatomy anatomy;
+  anatomy_read(&anatomy, block);
+  code.id = code_new_id();
+  struct spans spans = {code.id, block, (const struct block_activation *)activations.data,
+                        .anatomy = &anatomy};
+  if (compilation)
+    pypy_operations_describe(&spans, compilation->listing);
+  else
+    pypy_outline_describe(&spans);
+  pypy_spans_finish(&spans);
+  add_regions(&spans.writer, &anatomy);
+  add_name(&name, &spans, compilation);
+  code.address = block->start + anatomy.entry;
+  if (block->root) code.begins = spans.begins;
+  /* The bytes are copied first. If the block is still there after that, all that was read is its.
+   */
+  buffer_add(&bytes, anatomy.bytes + anatomy.entry, anatomy.size - anatomy.entry);
+  uint64_t id = !bytes.failed && codemap_has(block)
+                    ? code_report(&spans.writer, code, buffer_text(&name), buffer_text(&bytes))
+                    : 0;
+  code_writer_free(&spans.writer);
+  anatomy_free(&anatomy);
+  buffer_free(&activations);
+  buffer_free(&name);
+  buffer_free(&bytes);
+  return id;
+}
+
+/* For a block that was sampled and is gone, so that its samples go to no other. */
+static void report_freed(const struct block *block, uint64_t time) {
+  enum { TRAP = 0xcc }; /* in place of bytes that may be another block's by now */
+  char *traps = block->size <= CODE_MAX_SIZE ? malloc(block->size) : NULL;
+  if (!traps) return;
+  struct code_writer writer = {0};
+  struct record_code code = {
+      .header.time = time, .address = block->start, .category = CATEGORY_JIT};
+  uint64_t id =
+      code_report_unpublished(&writer, code, text_of("(freed before it was read)"),
+                              (struct text){memset(traps, TRAP, block->size), block->size});
+  if (id) vmscope_code_remove(id);
+  code_writer_free(&writer);
+  free(traps);
+}
+
+/* ---- The blocks that are known ---- */
 
 enum {
   NODES_AT_ONCE = 64,    /* PyPy cannot change the codemap while we read it */
@@ -25,6 +128,7 @@ struct known_block {
 static struct map by_start, by_root;
 static TAILQ_HEAD(, known_block) unreported = TAILQ_HEAD_INITIALIZER(unreported);
 static struct buffer freed_ids; /* ids to remove, once what has replaced them is reported */
+static struct buffer pending;   /* of struct block_request */
 static uint64_t scans, scanned_at, scan_due;
 
 static void forget(struct known_block *known) {
@@ -109,12 +213,13 @@ static void scan(void) {
   scan_due = now + PAUSE_PER_SCAN * (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu);
 }
 
-static struct known_block *parent_of(const struct known_block *bridge,
-                                     const struct anatomy *anatomy) {
+static struct known_block *parent_of(const struct known_block *bridge) {
+  struct anatomy anatomy;
+  anatomy_find_entry(&anatomy, &bridge->block);
   struct known_block *known =
-      anatomy->is_bridge ? map_get_pointer(&by_root, bridge->block.root) : NULL;
+      anatomy.is_bridge ? map_get_pointer(&by_root, bridge->block.root) : NULL;
   for (; known; known = known->same_root)
-    if (known != bridge && anatomy_jumps_to(&known->block, bridge->block.start + anatomy->entry) &&
+    if (known != bridge && anatomy_jumps_to(&known->block, bridge->block.start + anatomy.entry) &&
         codemap_has(&known->block))
       break;
   return known;
@@ -122,11 +227,9 @@ static struct known_block *parent_of(const struct known_block *bridge,
 
 static bool report_one(struct known_block *known, const struct compilation *compilation,
                        const struct known_block *parent) {
-  struct anatomy anatomy;
-  anatomy_read(&anatomy, &known->block);
-  known->id = pypy_report_block(&(struct block_report){&known->block, &anatomy, compilation,
-                                                       known->born, parent ? parent->id : 0});
-  anatomy_free(&anatomy);
+  struct record_code code = {
+      .header.time = known->born, .parent = parent ? parent->id : 0, .category = CATEGORY_JIT};
+  known->id = report_block(&known->block, compilation, code);
   if (known->id) TAILQ_REMOVE(&unreported, known, waiting);
   if (known->id && parent && parent->id) vmscope_code_change(parent->id);
   return known->id != 0;
@@ -137,10 +240,7 @@ static bool report(struct known_block *known, const struct compilation *compilat
   struct known_block *ancestry[ANCESTORS_MOST + 1] = {known};
   size_t count = 0;
   for (; count < ANCESTORS_MOST && ancestry[count] && !ancestry[count]->id; count++) {
-    struct anatomy anatomy;
-    anatomy_read(&anatomy, &ancestry[count]->block);
-    ancestry[count + 1] = parent_of(ancestry[count], &anatomy);
-    anatomy_free(&anatomy);
+    ancestry[count + 1] = parent_of(ancestry[count]);
     if (ancestry[count]->born > known->born) ancestry[count]->born = known->born;
   }
   while (count-- > 1)
@@ -168,20 +268,19 @@ static void answer(const struct block_request *request) {
   if (!known && codemap_has(&request->block)) known = add(&request->block, request->header.time);
   if (known && known->id) return;
   if (known && request->header.time < known->born) known->born = request->header.time;
-  if (!known || !report(known, NULL)) pypy_report_freed(&request->block, request->header.time);
+  if (!known || !report(known, NULL)) report_freed(&request->block, request->header.time);
 }
 
-void pypy_blocks_update(const struct block_request *requests, size_t count, uint64_t allowance,
-                        bool is_thorough) {
+/* A request for a reported block is dropped now, since the next scan may forget that block. */
+void pypy_blocks_request(const struct block_request *request) {
+  const struct known_block *known = find(&request->block);
+  if (!known || !known->id) buffer_add(&pending, request, sizeof *request);
+}
+
+void pypy_blocks_update(uint64_t allowance, bool is_thorough) {
   if (!pypy.codemap) return;
-  /* Requests for reported blocks are dropped first, since the scan may forget those blocks. */
-  struct buffer pending = {0};
-  for (size_t i = 0; i < count; i++) {
-    const struct known_block *known = find(&requests[i].block);
-    if (!known || !known->id) buffer_add(&pending, &requests[i], sizeof *requests);
-  }
   if (is_thorough || pending.size || clock_now() >= scan_due) scan();
-  for (size_t i = 0; i < pending.size / sizeof *requests; i++)
+  for (size_t i = 0; i < pending.size / sizeof(struct block_request); i++)
     answer((const struct block_request *)pending.data + i);
   buffer_free(&pending);
   remove_freed();

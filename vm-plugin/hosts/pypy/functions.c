@@ -3,14 +3,56 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
-#include "vm-plugin/hosts/pypy/heap.h"
-#include "vm-plugin/hosts/pypy/lines.h"
-#include "vm-plugin/kit/host.h"
 #include "vm-plugin/kit/sources.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
-enum { ROOM = 8 << 20, NUMBERS_MOST = 1 << 17, OBJECTS_MOST = 1 << 22, OBJECTS_AT_ONCE = 512 };
+/* ---- Reading PyPy's heap from outside the interpreter ----
+ *
+ * The collector may be moving or unmapping what we
+ * read, so the kernel makes every copy, and the caller checks what it gets. */
+
+enum { STRING_MOST = 1 << 20, OBJECTS_AT_ONCE = MEMORY_PAGE / WORD };
+
+static int ends[2];
+static struct memory reader;
+
+struct memory *heap_open(void) {
+  if (!reader.pipe && pipe2(ends, O_CLOEXEC | O_NONBLOCK) == 0) memory_begin(&reader, ends);
+  return reader.pipe ? &reader : NULL;
+}
+
+/* Replaces each of up to OBJECTS_AT_ONCE addresses with the word at that address plus `offset`, or
+ * with 0 if it is 0 or that cannot be read. It takes far fewer system calls than reading each. */
+static void heap_gather(struct memory *heap, uint64_t *addresses, size_t count, uint64_t offset) {
+  static const uint64_t zero;
+  struct iovec sources[OBJECTS_AT_ONCE];
+  uint64_t words[OBJECTS_AT_ONCE];
+  for (size_t i = 0; i < count; i++)
+    sources[i] =
+        (struct iovec){addresses[i] ? (void *)(addresses[i] + offset) : (void *)&zero, WORD};
+  ssize_t size = writev(ends[1], sources, (int)count);
+  size_t done = size > 0 && read(ends[0], words, (size_t)size) == size ? (size_t)size / WORD : 0;
+  for (size_t i = 0; i < count; i++)
+    addresses[i] = i < done ? words[i] : addresses[i] ? memory_u64(heap, addresses[i] + offset) : 0;
+}
+
+/* Appends a string's bytes. */
+static bool heap_add_string(struct memory *heap, uint64_t string, struct buffer *bytes) {
+  struct pypy_string header;
+  memory_read(heap, string, &header, sizeof header);
+  if (header.type != pypy.string_type || header.length > STRING_MOST) return false;
+  if (!header.length) return true;
+  void *room = buffer_extend(bytes, header.length);
+  return room && memory_read(heap, string + sizeof header, room, header.length);
+}
+
+/* ---- Functions ---- */
+
+enum { ROOM = 8 << 20, NUMBERS_MOST = 1 << 17 };
 
 static struct map by_id, by_number;
 static size_t bytes_kept;
@@ -24,17 +66,17 @@ struct position pypy_function_lines(const struct python_function *function, uint
                                     uint32_t to) {
   struct position lines = {function->id, 0, 0};
   if (!pypy.code_lines) return lines;
-  struct text steps = function->parts[PART_LINES];
-  struct line_cursor cursor = {0, function->line};
-  for (size_t at = 0; cursor.position <= to; at += 2) {
-    bool is_last = at + 2 > steps.size;
-    uint32_t end = is_last ? UINT32_MAX : cursor.position + (uint8_t)steps.data[at];
-    if (end > from && end > cursor.position) {
-      if (!lines.line || cursor.line < lines.line) lines.line = cursor.line;
-      if (cursor.line > lines.last_line) lines.last_line = cursor.line;
+  const struct line_step *steps = (const struct line_step *)function->parts[PART_LINES].data;
+  size_t count = function->parts[PART_LINES].size / sizeof *steps;
+  for (uint32_t i = 0, start = 0, line = function->line; start <= to; i++) {
+    uint32_t end = i < count ? start + steps[i].bytes : UINT32_MAX;
+    if (end > from && end > start) {
+      if (!lines.line || line < lines.line) lines.line = line;
+      if (line > lines.last_line) lines.last_line = line;
     }
-    if (is_last) break;
-    line_advance(&cursor, steps.data + at, 2, end);
+    if (i == count) break;
+    start = end;
+    line += (uint32_t)steps[i].lines;
   }
   return lines;
 }
@@ -96,7 +138,7 @@ static void list_code_objects(struct memory *heap) {
   map_free(&addresses);
   uint64_t array = pypy.code_objects ? memory_u64(heap, pypy.code_objects) : 0;
   uint64_t length = memory_u64(heap, array + offsetof(struct pypy_array, length));
-  for (size_t done = 0; done < length && length <= OBJECTS_MOST; done += OBJECTS_AT_ONCE) {
+  for (size_t done = 0; done < length && length <= CODE_OBJECTS_MOST; done += OBJECTS_AT_ONCE) {
     uint64_t codes[OBJECTS_AT_ONCE], numbers[OBJECTS_AT_ONCE];
     size_t count = length - done < OBJECTS_AT_ONCE ? length - done : OBJECTS_AT_ONCE;
     memory_read(heap, array + sizeof(struct pypy_array) + done * WORD, codes, count * WORD);
@@ -191,6 +233,9 @@ void pypy_function_answer(const struct function_request *request) {
 }
 
 void pypy_functions_trim(void) {
+  for (size_t i = 0; reader.pipe && i < 2; i++) close(ends[i]);
+  reader.pipe = NULL;
+  source_files_forget();
   has_listed = false;
   if (bytes_kept < ROOM && by_number.count < NUMBERS_MOST) return;
   for (size_t i = 0; i < by_id.capacity; i++) free((void *)(uintptr_t)by_id.entries[i].value);

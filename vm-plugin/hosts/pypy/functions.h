@@ -3,7 +3,7 @@
 #ifndef HOSTS_PYPY_FUNCTIONS_H
 #define HOSTS_PYPY_FUNCTIONS_H
 
-#include "vm-plugin/hosts/pypy/requests.h"
+#include "vm-plugin/hosts/pypy/stack.h"
 
 enum function_part { PART_NAME, PART_FILE, PART_BYTECODE, PART_LINES, PART_COUNT };
 
@@ -30,7 +30,11 @@ void pypy_function_describe(const struct python_function *function, struct buffe
 /* Reports what the function is that the signal handler has asked about. */
 void pypy_function_answer(const struct function_request *request);
 
-/* Call it before the lock is released. It forgets all functions if they take too much room. */
+/* A reader for which the kernel makes every copy, or NULL if there are no descriptors to spare. */
+struct memory *heap_open(void);
+
+/* Call it before the lock is released. It closes that reader, drops the source files that were
+ * read, and forgets all functions if they take too much room. */
 void pypy_functions_trim(void);
 
 #endif

@@ -167,7 +167,7 @@ class Hooks:
             self.real_abort(self.abort_hook)
 
     def list_operations(self, operations: "list[Any]") -> bytes:
-        """The listing that operations.h describes."""
+        """The listing that blocks.h describes."""
         lines, code, function, ids = [], None, 0, {}
         for operation in operations:
             if type(operation) is not self.merge_point:

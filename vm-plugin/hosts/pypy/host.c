@@ -3,11 +3,6 @@
 #include "protocol/base/embed.h"
 #include "protocol/base/hash.h"
 #include "vm-plugin/hosts/pypy/blocks.h"
-#include "vm-plugin/hosts/pypy/functions.h"
-#include "vm-plugin/hosts/pypy/heap.h"
-#include "vm-plugin/hosts/pypy/probe.h"
-#include "vm-plugin/hosts/pypy/stack.h"
-#include "vm-plugin/kit/code.h"
 #include "vm-plugin/kit/labels.h"
 #include "vm-plugin/kit/sources.h"
 #include "vm-plugin/kit/threads.h"
@@ -27,27 +22,17 @@ EMBED(pypy_hooks_source, "vm-plugin/hosts/pypy/hooks.py");
 
 static _Atomic bool has_searched;
 
-/* Before LOCK_UPKEEP is released. */
-static void release_resources(void) {
-  heap_close();
-  source_files_forget();
-  pypy_functions_trim();
-}
-
-static void take_request(void *blocks, const struct record *request) {
+static void take_request(const struct record *request) {
   if (request->kind == REQUEST_FUNCTION)
     pypy_function_answer((const struct function_request *)request);
   else
-    buffer_add(blocks, request, sizeof(struct block_request));
+    pypy_blocks_request((const struct block_request *)request);
 }
 
 static void update(uint64_t allowance, bool is_thorough) {
-  struct buffer blocks = {0};
-  queue_drain(&pypy_requests, take_request, &blocks);
-  pypy_blocks_update((const struct block_request *)blocks.data,
-                     blocks.size / sizeof(struct block_request), allowance, is_thorough);
-  buffer_free(&blocks);
-  release_resources();
+  queue_drain(&pypy_requests, take_request);
+  pypy_blocks_update(allowance, is_thorough);
+  pypy_functions_trim();
 }
 
 static bool is_cheap(const struct options *options) {
@@ -93,11 +78,9 @@ static int probe_frames(const char *name, const char *file, const char *bytecode
   struct known_frame known = {
       text_of(name), text_of(file), {bytecode, bytecode_size}, {lines, lines_size}, first_line,
       line,          position};
-  static bool has_begun;
-  if (!has_begun) pthread_atfork(codemap_before_fork, in_parent, in_child);
+  if (!pypy_request_salt) pthread_atfork(codemap_before_fork, in_parent, in_child);
   lock(LOCK_UPKEEP);
   has_searched = true;
-  has_begun = true;
   new_salt();
   sources_note_start();
   report_failure(pypy_probe_frames(&known), "Python code has no names or lines");
@@ -171,7 +154,7 @@ static void compiled(uint64_t address, uint64_t time, const char *driver, const 
   lock(LOCK_UPKEEP);
   pypy_probe_codemap(address);
   pypy_blocks_compiled(address, time, &(struct compilation){driver, listing});
-  release_resources();
+  pypy_functions_trim();
   unlock(LOCK_UPKEEP);
 }
 
@@ -190,7 +173,7 @@ static void aborted(uint64_t begins, uint32_t begins_at, uint64_t where, uint32_
   event.begins = position_in(begins, begins_at, &writer.records);
   event.where = position_in(where, where_at, &writer.records);
   code_report_event(&writer, event, reason);
-  release_resources();
+  pypy_functions_trim();
   unlock(LOCK_UPKEEP);
   code_writer_free(&writer);
 }

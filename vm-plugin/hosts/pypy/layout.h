@@ -5,8 +5,9 @@
 #define HOSTS_PYPY_LAYOUT_H
 
 #include "vm-plugin/kit/frames.h"
+#include "vm-plugin/kit/runtime.h"
 
-enum { WORD = 8, MARKERS_MAX = 512 };
+enum { WORD = 8, MARKERS_MAX = 512, CODE_OBJECTS_MOST = 1 << 22 };
 
 /* The start of a thread's RPython variables. All threads' are in a circular list. */
 struct pypy_thread {
@@ -40,6 +41,13 @@ struct pypy_array {
 struct pypy_string {
   uint32_t type, flags;
   uint64_t hash, length;
+};
+
+/* A code object's co_lnotab is a string of these: after so many more bytes of bytecode, the line
+ * changes by so much. It starts from the first line. */
+struct line_step {
+  uint8_t bytes;
+  int8_t lines;
 };
 
 /* In what stands for a frame that compiled code has entered: the frame, once it has been made. */
@@ -79,6 +87,9 @@ struct pypy_layout {
 
 extern struct pypy_layout pypy;
 
+/* For the probe: tries each offset of a word in an object of that size, after its header. */
+#define FOR_OFFSETS(offset, size) for ((offset) = WORD; (offset) < (size); (offset) += WORD)
+
 static inline bool pypy_holds(uint64_t address) {
   return address >= pypy.library_start && address < pypy.library_end;
 }
@@ -88,5 +99,31 @@ static inline uint64_t pypy_code_number(struct memory *memory, uint64_t code) {
   if (memory_u32(memory, code) != pypy.code_type) return 0;
   return memory_u64(memory, code + pypy.code_number);
 }
+
+/* ---- The probe ----
+ *
+ * It fills in `pypy`. hooks.py calls these from Python code whose properties it passes, so the
+ * frames to look for are on the caller's own stack. Under LOCK_UPKEEP. */
+
+/* Of the function that called the one that calls us. */
+struct known_frame {
+  struct text name, file, bytecode;
+  struct text lines; /* empty if its format is not the one that we read */
+  uint32_t first_line, line, position;
+};
+
+/* Threads, frames and code objects. Returns what could not be found, or NULL. Another thread may
+ * move them meanwhile, so it is worth trying again. */
+const char *pypy_probe_frames(const struct known_frame *known);
+
+/* To be called again and again from a function that is inlined into a loop. Returns true once that
+ * is compiled, having found the codemap and the guards' data if it could. */
+bool pypy_probe_compiled(void);
+
+/* Finds the codemap, if that is still to do, from an address in any block. */
+void pypy_probe_codemap(uint64_t address);
+
+/* Whether the library is PyPy's, by its name; for runtime_search. */
+bool pypy_is_library(struct runtime_library *library);
 
 #endif

@@ -1,9 +1,11 @@
-#include "vm-plugin/hosts/pypy/operations.h"
-
+/* Maps a block to the source by the list of operations that PyPy gives its compile hook.
+ *
+ * The list has the bytecode that each operation came from, but the offset of only a few. The guards
+ * and the codemap give more, and a span runs from one known offset to the next. */
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 #include "protocol/base/privacy.h"
-#include "vm-plugin/hosts/pypy/outline.h"
+#include "vm-plugin/hosts/pypy/blocks.h"
 
 #include <stdlib.h>
 

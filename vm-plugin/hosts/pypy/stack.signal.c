@@ -6,13 +6,51 @@
  * has optimised away, and the interpreted frames further out then have no line. */
 #include "vm-plugin/hosts/pypy/stack.h"
 
-#include "vm-plugin/hosts/pypy/lines.h"
-#include "vm-plugin/hosts/pypy/requests.h"
+#include "vm-plugin/kit/functions.h"
+
+/* ---- Requests ---- */
+
+enum { CACHED_REQUESTS = 16384 };
+
+QUEUE(pypy_requests, 512 << 10);
+
+_Atomic uint64_t pypy_request_salt;
+
+/* What has been asked for lately. One that is displaced by another is only asked for again. */
+static struct cache_entry asked[CACHED_REQUESTS];
+
+static struct cache_entry *entry_of(uint64_t hash) { return &asked[hash / 2 % CACHED_REQUESTS]; }
+
+/* Returns an id for a sample to use, which `upkeep` will declare the same as the function's own.
+ * The answer may refer to source that was last reported half an ANNOUNCEMENT_LIFE before, so a
+ * function is asked for twice as often as the cache would have it. */
+static uint64_t request_function(uint64_t number, uint64_t code, uint64_t now) {
+  uint64_t id = hash_word(pypy_request_salt, number) | 1;
+  struct cache_key key = cache_key(entry_of(id), id + now / (ANNOUNCEMENT_LIFE / 2), now);
+  if (cache_get(key)) return id;
+  struct function_request request = {{.kind = REQUEST_FUNCTION, .time = now}, id, number, code};
+  if (queue_send(&pypy_requests, &request.header, sizeof request)) cache_put(key, true);
+  return id;
+}
+
+void pypy_request_retry(const struct function_request *request) {
+  cache_forget(entry_of(request->id));
+}
+
+static void request_block(const struct block *block, uint64_t now) {
+  struct cache_key key = cache_key(entry_of(hash_word(0, block->start)), block->identity, now);
+  if (cache_get(key)) return;
+  struct block_request request = {{.kind = REQUEST_BLOCK, .time = now}, *block};
+  if (queue_send(&pypy_requests, &request.header, sizeof request)) cache_put(key, true);
+}
+
+/* ---- The walk ---- */
 
 enum {
   LOOK_AHEAD = 16,     /* entries that the JIT's fallback interpreter may have made with no frame */
   VM_FRAMES_KEPT = 12, /* of the innermost; those between Python frames say nothing */
-  VM_FRAMES_MOST = 8192
+  VM_FRAMES_MOST = 8192,
+  LINE_TABLE_MOST = 1 << 16
 };
 
 struct running_function {
@@ -93,6 +131,26 @@ static bool begin(struct walk *walk) {
   return true;
 }
 
+uint32_t pypy_line_at(struct memory *memory, uint64_t code, uint64_t position) {
+  if (!pypy.code_lines || position > INT32_MAX) return 0;
+  uint64_t address = memory_u64(memory, code + pypy.code_lines);
+  struct pypy_string table;
+  memory_read(memory, address, &table, sizeof table);
+  if (table.type != pypy.string_type || table.length > LINE_TABLE_MOST) return 0;
+  uint32_t line = memory_u32(memory, code + pypy.code_first_line), at = 0;
+  struct line_step steps[128];
+  for (size_t done = 0; done < table.length; done += sizeof steps) {
+    size_t size = table.length - done < sizeof steps ? table.length - done : sizeof steps;
+    if (!memory_read(memory, address + sizeof table + done, steps, size)) return 0;
+    for (size_t i = 0; i < size / sizeof *steps; i++) {
+      at += steps[i].bytes;
+      if (at > position) return line;
+      line += (uint32_t)steps[i].lines;
+    }
+  }
+  return line;
+}
+
 /* If the next frame object runs that function, moves past it and returns it. */
 static uint64_t take_frame(struct walk *walk, uint64_t number, uint64_t *code) {
   struct memory *memory = &walk->memory;
@@ -111,7 +169,7 @@ static uint64_t take_frame(struct walk *walk, uint64_t number, uint64_t *code) {
 
 static void add_function(struct walk *walk, uint64_t number, uint64_t code, uint32_t line,
                          uint16_t flags) {
-  uint64_t id = pypy_request_function(number, code, walk->sample.header.time);
+  uint64_t id = request_function(number, code, walk->sample.header.time);
   walk_add(walk, (struct frame){id, line, FRAME_GUEST, flags});
 }
 
@@ -195,7 +253,7 @@ static bool add_block(struct walk *walk) {
   size_t depth = is_found ? codemap_numbers(&walk->memory, &block, address, python->numbers) : 0;
   codemap_leave();
   if (!is_found) return false;
-  pypy_request_block(&block, walk->sample.header.time);
+  request_block(&block, walk->sample.header.time);
   if (!depth && block.root) python->numbers[depth++] = block.root;
 
   const uint64_t *numbers = python->numbers;

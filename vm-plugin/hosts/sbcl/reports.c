@@ -123,8 +123,7 @@ static void drop(struct assembly *assembly) {
   *assembly = *(struct assembly *)(assemblies.data + assemblies.size);
 }
 
-static void add_part(void *unused, const struct record *record) {
-  (void)unused;
+static void add_part(const struct record *record) {
   struct snapshot_part part;
   struct cursor tail = record_open(record, &part, sizeof part);
   struct text bytes = cursor_take(&tail, part.size);
@@ -146,7 +145,7 @@ static void add_part(void *unused, const struct record *record) {
 }
 
 void reports_catch_up(void) {
-  queue_drain(&snapshot_queue, add_part, NULL);
+  queue_drain(&snapshot_queue, add_part);
   struct assembly *all = (struct assembly *)assemblies.data;
   for (size_t i = COUNT_OF(assemblies, struct assembly); i-- > 0;)
     if (all[i].time + ABANDONED_AFTER < clock_now()) drop(&all[i]);
