@@ -19,8 +19,6 @@
 static pthread_key_t own_tags;
 static _Atomic bool has_key;
 
-static struct thread_tags *thread_tags_own(bool may_add);
-
 static void release(void *entry) {
   struct thread_tags *tags = entry;
   lock(LOCK_HOSTS);
@@ -28,19 +26,6 @@ static void release(void *entry) {
   tags->started = 0;
   thread_tags_owners[tags - thread_tags] = 0;
   unlock(LOCK_HOSTS);
-}
-
-/* The one thread of a forked child keeps its labels, under its new id. */
-static void in_child(void) {
-  const struct thread_tags *old = thread_tags_own(false);
-  uint32_t labels = old ? old->labels : 0, task_labels = old ? old->task_labels : 0;
-  for (size_t i = 0; i < THREADS_MAX; i++)
-    if (thread_tags_owners[i]) release(&thread_tags[i]);
-  pthread_setspecific(own_tags, NULL);
-  struct thread_tags *tags = thread_tags_own(labels || task_labels);
-  if (!tags) return;
-  tags->labels = labels;
-  tags->task_labels = task_labels;
 }
 
 /* When a thread of this process started, or 0 if it has no such thread. */
@@ -54,6 +39,8 @@ static void hide_name_of_ended(pid_t tid) {
   uint64_t named = tags ? tags->started : 0, found = named ? start_of(tid) : 0;
   if (found && found != named) atomic_compare_exchange_strong(&tags->started, &named, THREAD_ENDED);
 }
+
+static void in_child(void);
 
 /* in_child is registered after the recorder's own fork handlers, which have freed the locks. */
 static void begin(void) {
@@ -82,7 +69,7 @@ static struct thread_tags *find_or_add(pid_t tid) {
 
 /* The calling thread's, which is freed when it ends. NULL if it has none and `may_add` is false, or
  * there is no room. */
-static struct thread_tags *thread_tags_own(bool may_add) {
+static struct thread_tags *own_entry(bool may_add) {
   struct thread_tags *tags = has_key ? pthread_getspecific(own_tags) : NULL;
   if (tags || !may_add || !(tags = find_or_add(gettid()))) return tags;
   if (pthread_setspecific(own_tags, tags) == 0) return tags;
@@ -90,11 +77,24 @@ static struct thread_tags *thread_tags_own(bool may_add) {
   return NULL;
 }
 
+/* The one thread of a forked child keeps its labels, under its new id. */
+static void in_child(void) {
+  const struct thread_tags *old = own_entry(false);
+  uint32_t labels = old ? old->labels : 0, task_labels = old ? old->task_labels : 0;
+  for (size_t i = 0; i < THREADS_MAX; i++)
+    if (thread_tags_owners[i]) release(&thread_tags[i]);
+  pthread_setspecific(own_tags, NULL);
+  struct thread_tags *tags = own_entry(labels || task_labels);
+  if (!tags) return;
+  tags->labels = labels;
+  tags->task_labels = task_labels;
+}
+
 void thread_set_name(pid_t tid, struct text name) {
   if (tid == getpid()) return;
   bool is_own = tid == gettid();
   uint64_t started = is_own ? 0 : start_of(tid);
-  if (is_own ? !thread_tags_own(true) : !started || !find_or_add(tid)) return;
+  if (is_own ? !own_entry(true) : !started || !find_or_add(tid)) return;
   lock(LOCK_HOSTS);
   struct thread_tags *tags = thread_tags_find(tid); /* again, since the thread may have ended */
   if (tags) {
@@ -207,13 +207,13 @@ uint64_t labels_with(uint64_t set, struct text key, struct text value) {
 }
 
 void labels_use_for_task(uint64_t set) {
-  struct thread_tags *tags = thread_tags_own(set != 0);
+  struct thread_tags *tags = own_entry(set != 0);
   if (tags) atomic_store_explicit(&tags->task_labels, (uint32_t)set, memory_order_release);
 }
 
 static vmscope_status change_thread_label(const char *key, struct text value) {
   if (!*key) return error_set(VMSCOPE_INVALID, "a label's key must not be empty");
-  struct thread_tags *tags = thread_tags_own(value.data != NULL);
+  struct thread_tags *tags = own_entry(value.data != NULL);
   if (tags) tags->labels = (uint32_t)labels_with(tags->labels, text_of(key), value);
   return tags || !value.data
              ? VMSCOPE_OK

@@ -9,9 +9,9 @@
 
 /* ---- Lua's C API ----
  *
- * The recorder is loaded into programs with and without
- * LuaJIT, so it links to none of it, and looks it up in the library that holds the VM.
- * luaJIT_setmode is listed only to tell LuaJIT from other Luas. */
+ * The recorder is loaded into programs with and without LuaJIT, so it links to none of it, and
+ * looks it up in the library that holds the VM. luaJIT_setmode is listed only to tell LuaJIT from
+ * other Luas. */
 
 typedef struct lua_State lua_State;
 typedef int lua_function(lua_State *L);
@@ -82,7 +82,7 @@ void api_set_function(lua_State *L, const char *field, lua_function *function, i
  *
  * The structs have been the same in every 2.1 build since 2020; the offsets in `layout` differ, and
  * are searched for. probe.lua checks both against what the VM itself reports, in a Lua state of our
- * own. Unless `layout.is_known`, nothing here may be used. */
+ * own. Unless `layout.is_known`, nothing below may be used. */
 
 enum object_type { TYPE_STRING = 4, TYPE_THREAD = 6, TYPE_PROTOTYPE, TYPE_FUNCTION };
 enum { OBJECT_TYPE_AT = 9, SLOT = 8, TAG_SHIFT = 47 };

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-enum { WORD_SHOWN = 40, STRING_SHOWN = 24, NAME_WIDTH = 7 };
+enum { WORD_SHOWN = 40, STRING_SHOWN = 24, NAME_WIDTH = 7, LINE_MAX_SIZE = 256 };
 
 enum ir_kind {
   KIND_PLAIN,
@@ -302,14 +302,17 @@ static char *put_ir(char *at, const struct map *literals, const struct lj_trace 
   return right == IR_OPERAND_LITERAL ? put_literal(put(at, " "), ir) : at;
 }
 
-struct text listing_bytecode(char line[LISTING_LINE_MAX], const struct vm_function *function,
-                             uint64_t pc) {
-  return (struct text){line, (size_t)(put_bytecode(line, function, pc) - line)};
+void listing_add_step(struct trace_log *log, const struct inlined_call *call, uint64_t pc,
+                      uint32_t line) {
+  char text[LINE_MAX_SIZE];
+  size_t size = (size_t)(put_bytecode(text, &call->function, pc) - text);
+  code_writer_add_step(&log->writer, (struct position){call->id, line, line},
+                       (struct text){text, size});
 }
 
 void listing_add_ir(struct buffer *text, const struct map *literals, const struct lj_trace *trace,
                     uint32_t from, uint32_t to) {
-  if (to <= from || !buffer_reserve(text, (size_t)(to - from) * LISTING_LINE_MAX)) return;
+  if (to <= from || !buffer_reserve(text, (size_t)(to - from) * LINE_MAX_SIZE)) return;
   char *start = text->data + text->size, *at = start;
   for (uint32_t ref = from; ref < to; ref++) {
     if (ir_kinds[trace->ir[ref].operation] == KIND_NOTHING) continue;

@@ -13,8 +13,8 @@
 
 /* ---- Declared names ----
  *
- * The names that functions were declared with. LuaJIT keeps none, but the bytecode that makes a
- * closure goes on to store it: in a local, a global, an upvalue or a field. */
+ * LuaJIT keeps no names of functions, but the bytecode that makes a closure goes on to store it: in
+ * a local, a global, an upvalue or a field. */
 
 /* A variable of a `for` loop's own has a small number for a name. */
 enum { FIRST_REAL_NAME = 7, LOOK_BACK = 8, NAME_MAX_SIZE = 256, OWNERS_MAX = 8 };

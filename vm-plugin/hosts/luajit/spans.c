@@ -207,13 +207,6 @@ static void add_stack(const struct trace_part *part) {
   }
 }
 
-static void add_step(struct trace_log *log, const struct inlined_call *call, uint64_t pc,
-                     uint32_t line) {
-  char text[LISTING_LINE_MAX];
-  code_writer_add_step(&log->writer, (struct position){call->id, line, line},
-                       listing_bytecode(text, &call->function, pc));
-}
-
 static void add_from_log(struct trace_part *part, const struct division *from) {
   if (from->earliest) {
     choose_in_body(part, from->earliest, from[1].latest);
@@ -224,7 +217,7 @@ static void add_from_log(struct trace_part *part, const struct division *from) {
   add_stack(part);
   for (size_t i = 0; i < part->chosen_count; i++) {
     const struct step *step = &part->steps[part->chosen[i]];
-    add_step(part->log, log_call(part->log, step->call), step->pc, step->line);
+    listing_add_step(part->log, log_call(part->log, step->call), step->pc, step->line);
   }
 }
 
@@ -245,7 +238,7 @@ static void add_from_snapshots(const struct trace_part *part, unsigned index) {
   for (unsigned i = 0; i < 2; i++) {
     if (!ends[i] || ends[i]->base == 0) continue;
     uint64_t pc = part->steps[index + i].pc;
-    add_step(log, ends[i], pc, function_line(NULL, &ends[i]->function, pc));
+    listing_add_step(log, ends[i], pc, function_line(NULL, &ends[i]->function, pc));
   }
 }
 

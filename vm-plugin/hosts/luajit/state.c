@@ -14,10 +14,9 @@
 
 /* ---- Exact lines ----
  *
- * While LuaJIT's own profiler is on in line mode, the JIT puts a guard and a snapshot
- * before every line, which gives each line machine code of its own. We turn that on, but not its
- * timer. LuaJIT allows it in one state at a time, and flushes that state's traces at each change.
- */
+ * While LuaJIT's own profiler is on in line mode, the JIT puts a guard and a snapshot before every
+ * line, which gives each line machine code of its own. We turn that on, but not its timer. LuaJIT
+ * allows it in one state at a time, and flushes that state's traces at each change. */
 
 static const struct state *_Atomic marked;
 static _Atomic bool was_marked;

@@ -95,11 +95,9 @@ void log_free(struct trace_log *log);
 /* Once, after the layout is known. */
 void listing_prepare(void);
 
-enum { LISTING_LINE_MAX = 256 };
-
-/* The bytecode at `pc`, written into `line`. `pc` is 0 for a built-in. */
-struct text listing_bytecode(char line[LISTING_LINE_MAX], const struct vm_function *function,
-                             uint64_t pc);
+/* Adds the bytecode at `pc` as a step of the open span of log->writer. `pc` is 0 for a built-in. */
+void listing_add_step(struct trace_log *log, const struct inlined_call *call, uint64_t pc,
+                      uint32_t line);
 
 /* The strings and numbers that are written in the source of a trace; its other constants come from
  * the heap, and must stay out of the profile. It searches each bytecode of the log, and all of each

@@ -12,8 +12,8 @@
 
 /* ---- Reading PyPy's heap from outside the interpreter ----
  *
- * The collector may be moving or unmapping what we
- * read, so the kernel makes every copy, and the caller checks what it gets. */
+ * The collector may be moving or unmapping what we read, so the kernel makes every copy, and the
+ * caller checks what it gets. */
 
 enum { STRING_MOST = 1 << 20, OBJECTS_AT_ONCE = MEMORY_PAGE / WORD };
 

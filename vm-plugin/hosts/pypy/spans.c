@@ -2,7 +2,6 @@
  *
  * The codemap says where each inlined call begins and ends. The guards that have resume data of
  * their own are landmarks, and what lies between two of them comes from the lines between theirs.
-
  *
  * The codemap gives a bridge the calls that were active at its guard's instruction. But the bridge
  * begins where the guard resumes, which may be before some of them began or after others ended. So
@@ -68,8 +67,7 @@ void pypy_spans_finish(struct spans *spans) {
 /* ---- Which bytecodes can have run between two places in a trace ----
  *
  * A trace only goes forward, except at the jump that closes a loop. This reads Python 3.9's
- * bytecode.
- */
+ * bytecode. */
 
 enum { JUMP_IF_FALSE_OR_POP = 111, POP_JUMP_IF_TRUE = 115, EXTENDED_ARG = 144 };
 
@@ -127,7 +125,7 @@ static struct bytecode_range bytecode_between(struct text bytecode, uint32_t fro
   return range.first <= range.last ? range : everything;
 }
 
-/* ---- The spans of a block ---- */
+/* ---- The outline: spans from the codemap and the landmarks ---- */
 
 /* The Python activations at one offset, outermost first. */
 struct nest {
@@ -136,9 +134,8 @@ struct nest {
 };
 
 struct guard_landmark {
-  uint32_t end, call; /* as in its guard */
-  size_t in_codemap,
-      inherited; /* how many calls the block inherits here: by the codemap; in fact */
+  uint32_t end, call;                     /* as in its guard */
+  size_t inherited_by_codemap, inherited; /* how many calls began before the block was entered */
   size_t first_frame;
 };
 
@@ -230,8 +227,8 @@ static void find_levels(const struct outline *outline, struct stretch *stretch) 
   struct nest nest;
   nest_at(outline->spans, stretch->start, &nest);
   const struct guard_landmark *nearest = stretch->after;
-  if (!nearest || nearest->in_codemap != nest.inherited) nearest = stretch->before;
-  if (nearest && nearest->in_codemap != nest.inherited) nearest = NULL;
+  if (!nearest || nearest->inherited_by_codemap != nest.inherited) nearest = stretch->before;
+  if (nearest && nearest->inherited_by_codemap != nest.inherited) nearest = NULL;
   size_t inherited = nearest ? nearest->inherited : nest.inherited;
   if (!nearest && outline->is_codemap_wrong && inherited > 1) inherited = 1;
   stretch->count = 0;
