@@ -16,35 +16,48 @@ struct change {
   double points, error; /* set by changes_measure */
 };
 
-struct changes {
-  struct change *rows;
-  size_t count;
-};
-
 /* One function in both runs. A side that lacks it is NULL. */
 struct function_pair {
   const struct side_function *of[SIDES];
 };
 
-static inline bool change_is_real(const struct change *change) {
-  return change->points > change->error || change->points < -change->error;
+enum by { BY_FUNCTION, BY_LINE, BY_CATEGORY, BY_COUNT };
+
+struct diff {
+  enum by by;
+  int64_t total, same_work, limit;
+  struct side sides[SIDES];
+  struct function_pair *matched; /* by match */
+  uint32_t match_count;
+  struct change *changes; /* the rows; until they are measured, some have no samples */
+  size_t change_count;
+  struct pool pool;
+};
+
+static bool change_is_real(const struct change *change) {
+  return fabs(change->points) > change->error;
 }
 
 /* A range with less than this part of its run is not joined with the lines that it covers. */
 static const double NOTABLE_RANGE = 0.005;
 
-/* The functions changes_of_* make their rows in `pool`; some of those have no samples. */
-static struct changes changes_of_categories(struct pool *pool, const struct side sides[SIDES]) {
-  struct change *rows = POOL_ARRAY(pool, struct change, CATEGORY_COUNT);
+/* NULL when out of memory. */
+static struct change *make_changes(struct diff *diff, size_t count) {
+  diff->change_count = count;
+  return diff->changes = POOL_ARRAY(&diff->pool, struct change, count);
+}
+
+static void compare_categories(struct diff *diff) {
+  const struct side *sides = diff->sides;
+  struct change *rows = make_changes(diff, CATEGORY_COUNT);
   for (unsigned i = CATEGORY_JIT; rows && i < CATEGORY_COUNT; i++)
     rows[i] = (struct change){category_name(i),
                               .amounts = {sides[OLD].categories[i], sides[NEW].categories[i]}};
-  return (struct changes){rows, rows ? CATEGORY_COUNT : 0};
 }
 
-static struct changes changes_of_functions(struct pool *pool, const struct side sides[SIDES],
-                                           uint32_t match_count, bool total) {
-  struct change *rows = POOL_ARRAY(pool, struct change, match_count);
+static void compare_functions(struct diff *diff) {
+  const struct side *sides = diff->sides;
+  struct change *rows = make_changes(diff, diff->match_count);
   for (unsigned side = OLD; rows && side < SIDES; side++)
     for (uint32_t i = 0; i < sides[side].function_count; i++) {
       const struct side_function *function = &sides[side].functions[i];
@@ -54,9 +67,8 @@ static struct changes changes_of_functions(struct pool *pool, const struct side 
       row->where = function->where;
       row->file = function->file;
       row->line = function->line;
-      amount_add(&row->amounts[side], total ? function->total : function->self);
+      amount_add(&row->amounts[side], diff->total ? function->total : function->self);
     }
-  return (struct changes){rows, rows ? match_count : 0};
 }
 
 /* ---- Lines ---- */
@@ -136,30 +148,28 @@ static struct change describe(struct pool *pool, const struct compared_range *fi
   return row;
 }
 
-static struct changes changes_of_lines(struct pool *pool, const struct side sides[SIDES],
-                                       const struct function_pair *matched) {
+static void compare_lines(struct diff *diff) {
+  const struct side *sides = diff->sides;
   size_t count = (size_t)sides[OLD].line_count + sides[NEW].line_count;
-  struct compared_range *ranges = POOL_ARRAY(pool, struct compared_range, count), *end = ranges;
-  struct changes changes = {POOL_ARRAY(pool, struct change, count), 0};
-  if (!ranges || !changes.rows) return changes;
+  struct compared_range *ranges = POOL_ARRAY(&diff->pool, struct compared_range, count),
+                        *end = ranges;
+  struct change *row = make_changes(diff, count);
+  if (!ranges || !row) return;
   for (unsigned side = OLD; side < SIDES; side++)
     for (uint32_t i = 0; i < sides[side].line_count; i++)
-      *end++ = place_line(sides, side, &sides[side].lines[i], matched);
+      *end++ = place_line(sides, side, &sides[side].lines[i], diff->matched);
   qsort(ranges, count, sizeof *ranges, compare_ranges);
   for (const struct compared_range *first = ranges; first < end;) {
     uint32_t last_line;
     size_t joined = count_overlapping(first, end, &last_line);
-    changes.rows[changes.count++] = describe(pool, first, joined, last_line, matched);
+    *row++ = describe(&diff->pool, first, joined, last_line, diff->matched);
     first += joined;
   }
-  return changes;
 }
 
-/* ---- Errors of sampling ---- */
+/* ---- How far sampling alone can move a row ---- */
 
-/* How far sampling alone can move a row.
- *
- * Samples are assumed to be independent, each row's with its own mean weight. Each count gets one
+/* Samples are assumed to be independent, each row's with its own mean weight. Each count gets one
  * sample more, so that a row with none still has an error. The bound holds for all the rows of a
  * table together (Bonferroni): with a thousand rows, a bound for each alone would always find some
  * that changed. */
@@ -205,20 +215,21 @@ static int compare_changes(const void *left, const void *right) {
 /* Drops the rows with no samples, and sets `points` and `error`: of the difference between the
  * shares, or with `same_work` between the times, in percent of the old run's whole time. Then sorts
  * them: real changes first, from the greatest rise to the greatest fall, then the rest by size. */
-static void changes_measure(struct changes *changes, const struct side sides[SIDES],
-                            bool same_work) {
+static void changes_measure(struct diff *diff) {
+  const struct side *sides = diff->sides;
   size_t kept = 0, tested = 0;
-  for (size_t i = 0; i < changes->count; i++) {
+  for (size_t i = 0; i < diff->change_count; i++) {
     uint64_t samples =
-        changes->rows[i].amounts[OLD].samples + changes->rows[i].amounts[NEW].samples;
-    if (samples) changes->rows[kept++] = changes->rows[i];
+        diff->changes[i].amounts[OLD].samples + diff->changes[i].amounts[NEW].samples;
+    if (samples) diff->changes[kept++] = diff->changes[i];
     tested += samples >= LEAST_TESTED_SAMPLES;
   }
-  changes->count = kept;
+  diff->change_count = kept;
   double deviations = deviations_for(FALSE_ALARM / (double)(tested ? tested : 1));
   /* A run's whole time is read from a clock, so a part's time has only the error of its share. */
-  double scale = same_work ? (double)sides[NEW].whole.weight / (double)sides[OLD].whole.weight : 1;
-  for (struct change *row = changes->rows; row < changes->rows + kept; row++) {
+  double scale =
+      diff->same_work ? (double)sides[NEW].whole.weight / (double)sides[OLD].whole.weight : 1;
+  for (struct change *row = diff->changes; row < diff->changes + kept; row++) {
     double shares[SIDES], variances[SIDES];
     struct amount both = {0}, wholes = {0};
     for (unsigned side = OLD; side < SIDES; side++) {
@@ -235,7 +246,7 @@ static void changes_measure(struct changes *changes, const struct side sides[SID
     row->points = 100 * (scale * shares[NEW] - shares[OLD]);
     row->error = 100 * deviations * sqrt(variances[OLD] + scale * scale * variances[NEW]);
   }
-  if (kept) qsort(changes->rows, kept, sizeof *changes->rows, compare_changes);
+  if (kept) qsort(diff->changes, kept, sizeof *diff->changes, compare_changes);
 }
 
 /* ---- The table ---- */
@@ -244,17 +255,6 @@ enum { MAX_JIT_NOTES = 10, MIN_INTERPRETED_SAMPLES = 10 };
 static const double NOTABLE_INTERPRETED_PERCENT = 1;
 static const double NOTABLE_LENGTH_RATIO = 1.2;
 static const char *const SIDE_NAMES[] = {"old", "new"};
-
-enum by { BY_FUNCTION, BY_LINE, BY_CATEGORY, BY_COUNT };
-
-struct diff {
-  enum by by;
-  int64_t total, same_work, limit;
-  struct side sides[SIDES];
-  struct function_pair *matched; /* by match */
-  uint32_t match_count;
-  struct pool pool;
-};
 
 static vmscope_status read_options(struct diff *diff, const struct query *query) {
   static const char *const names[] = {"function", "line", "category"};
@@ -344,8 +344,7 @@ static void add_notes(const struct diff *diff, vmscope_rows *rows) {
   }
 }
 
-static void add_row(const struct diff *diff, vmscope_rows *rows, const struct change *change,
-                    bool has_fallen) {
+static void add_row(const struct diff *diff, vmscope_rows *rows, const struct change *change) {
   static const char *const verdicts[2][2] = {{"less", "more"}, {"faster", "slower"}};
   for (unsigned side = OLD; side < SIDES; side++) {
     rows_add_double(rows, percent_of(change->amounts[side].weight, diff->sides[side].whole.weight));
@@ -365,7 +364,7 @@ static void add_row(const struct diff *diff, vmscope_rows *rows, const struct ch
     rows_add_integer(rows, change->line);
   else
     rows_add_nothing(rows);
-  rows_add_integer(rows, has_fallen);
+  rows_add_integer(rows, fell_out_of_jit(diff, diff->matched[change->match]));
 }
 
 static vmscope_status make_rows(struct diff *diff, vmscope_rows **result) {
@@ -389,13 +388,11 @@ static vmscope_status make_rows(struct diff *diff, vmscope_rows **result) {
                                    {"line", "hidden"},
                                    {"fell_out_of_jit", "hidden"}};
   const struct side *sides = diff->sides;
-  struct changes changes =
-      diff->by == BY_CATEGORY ? changes_of_categories(&diff->pool, sides)
-      : diff->by == BY_LINE
-          ? changes_of_lines(&diff->pool, sides, diff->matched)
-          : changes_of_functions(&diff->pool, sides, diff->match_count, diff->total);
+  if (diff->by == BY_CATEGORY) compare_categories(diff);
+  if (diff->by == BY_LINE) compare_lines(diff);
+  if (diff->by == BY_FUNCTION) compare_functions(diff);
   if (diff->pool.failed) return error_no_memory();
-  changes_measure(&changes, sides, diff->same_work);
+  changes_measure(diff);
 
   vmscope_rows *rows = ROWS_CREATE(columns);
   const char *filters = sides[NEW].filters;
@@ -403,9 +400,8 @@ static vmscope_status make_rows(struct diff *diff, vmscope_rows **result) {
                  titles[diff->by], diff->total ? ", with what they call" : "",
                  seconds(sides[OLD].whole), sides[OLD].whole.samples, seconds(sides[NEW].whole),
                  sides[NEW].whole.samples, *filters ? " [" : "", filters, *filters ? "]" : "");
-  for (size_t i = 0; i < changes.count && (int64_t)i < diff->limit; i++)
-    add_row(diff, rows, &changes.rows[i],
-            fell_out_of_jit(diff, diff->matched[changes.rows[i].match]));
+  for (size_t i = 0; i < diff->change_count && (int64_t)i < diff->limit; i++)
+    add_row(diff, rows, &diff->changes[i]);
   add_notes(diff, rows);
   return rows_finish(rows, result);
 }

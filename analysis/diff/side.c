@@ -1,7 +1,6 @@
 #include "analysis/diff/side.h"
 
 #include "analysis/views/line_index.h"
-#include "analysis/views/ranking.h"
 #include "analysis/views/views.h"
 
 #include <ctype.h>

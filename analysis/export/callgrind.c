@@ -8,9 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* ---- The file of code ---- */
-
-/* An ELF file of generated code, for tools that get their instructions from objdump. */
+/* ---- An ELF file of generated code, for tools that get their instructions from objdump ---- */
 
 struct code_piece {
   uint32_t code;
@@ -182,7 +180,7 @@ static void code_file_write(struct export_job *export, struct code_piece *pieces
   map_free(&layout.named);
 }
 
-/* ---- Callgrind ---- */
+/* ---- The profile ---- */
 
 #define OWN_COST UINT32_MAX
 

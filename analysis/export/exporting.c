@@ -103,10 +103,10 @@ static uint32_t child_of(struct stack_tree *tree, struct pool *pool, struct map 
 
 /* `shown` receives for each stack the one that stands for it, and `callers` the shown stack that
  * called it. With `calls`, machinery is shown only where that call tree has a node for it. */
-static void choose_frames(struct export_job *export, const struct call_tree *calls,
-                          uint32_t *callers, uint32_t *shown) {
+static void choose_frames(struct export_job *export, const struct forest *calls, uint32_t *callers,
+                          uint32_t *shown) {
   const struct model *model = export->model;
-  const uint32_t *nodes = calls ? calls->forest->node_of_stack : NULL;
+  const uint32_t *nodes = calls ? calls->node_of_stack : NULL;
   uint32_t *program = POOL_ARRAY(&export->view->pool, uint32_t, model->stack_ids.count);
   for (uint32_t stack = 1; program && stack < model->stack_ids.count; stack++) {
     uint32_t caller = model->callers[stack];

@@ -1,7 +1,6 @@
 /* One web page that needs nothing else: the document, the data, and the scripts. */
 #include "analysis/export/page.h"
 #include "analysis/views/line_index.h"
-#include "analysis/views/ranking.h"
 #include "analysis/views/selection.h"
 #include "protocol/base/cells.h"
 #include "protocol/base/clock.h"
@@ -13,8 +12,7 @@
 
 /* ---- Names and stacks ---- */
 
-/* The page's names and stacks. Numbers are the model's indexes; what the filters left out has no
- * name. */
+/* Numbers are the model's indexes. What the filters left out has no name. */
 
 enum { MAX_ABORTS = 2000 };
 

@@ -2,16 +2,13 @@
 #include "analysis/export/page.h"
 #include "analysis/views/disassembly.h"
 #include "analysis/views/line_index.h"
-#include "analysis/views/ranking.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* ---- Excerpts ---- */
+/* ---- The lines of source that the page holds: those of sampled functions ---- */
 
-/* Chooses the lines of source that the page holds: those of sampled functions.
- *
- * The profile knows a function only if it was sampled or compiled, so it cannot say where the
+/* The profile knows a function only if it was sampled or compiled, so it cannot say where the
  * others lie. A file's top level, and a function in which another is known to be defined, therefore
  * give only the lines that have samples. */
 

@@ -1,6 +1,5 @@
 #include "analysis/profile/generated.h"
 
-#include "analysis/profile/descriptions.h"
 #include "analysis/profile/format.h"
 #include "protocol/stream/code_record.h"
 

@@ -1,4 +1,4 @@
-/* What every part of a stream (see stream.h) knows about the process that the stream describes.
+/* What every part of a stream (see builder_state.h) knows about the process that it describes.
  *
  * The parts keep these conventions. A function that takes a record returns false if the record is
  * malformed; any other failure is remembered by the tables. `*_row` gives the number of a row in

@@ -263,7 +263,6 @@ static size_t find_places(struct lines *lines, struct dwarf_unit *unit, uint64_t
                           struct native_place *places) {
   Dwarf_Off chain[LINES_MAX_DEPTH / 2];
   size_t depth = 0, count = 0;
-
   bool too_deep = false;
   for (EACH_ITEM(struct dwarf_scope, scope, lines->nearby)) {
     if (address < scope->start || address >= scope->end || scope->depth > depth) continue;

@@ -2,7 +2,6 @@
 #include "analysis/views/database.h"
 #include "analysis/views/disassembly.h"
 #include "analysis/views/line_index.h"
-#include "analysis/views/ranking.h"
 #include "analysis/views/selection.h"
 
 #include <inttypes.h>

@@ -5,7 +5,8 @@
 /* Attaches each tally to `node_of_stack[its stack]`, or with NULL to the stack itself. The result
  * is the model's, or NULL. */
 static const struct forest *forest_create(struct model *model, const uint32_t *parents,
-                                          uint32_t count, const uint32_t *node_of_stack) {
+                                          uint32_t count, const uint32_t *node_of_stack,
+                                          const uint32_t *functions) {
   uint32_t tally_count = model->tally_ids.count;
   struct forest *forest = POOL_ARRAY(&model->pool, struct forest, 1);
   struct forest_stop *tour = POOL_ARRAY(&model->pool, struct forest_stop, tally_count);
@@ -15,7 +16,7 @@ static const struct forest *forest_create(struct model *model, const uint32_t *p
     free(next);
     return NULL;
   }
-  *forest = (struct forest){parents, count, node_of_stack, tour, tally_count - 1};
+  *forest = (struct forest){parents, count, node_of_stack, tour, tally_count - 1, functions};
   /* A counting sort. `next` holds each subtree's number of tallies, then its next free stop. */
   for (uint32_t tally = 1; tally < tally_count; tally++) next[forest_node(forest, model, tally)]++;
   for (uint32_t node = count - 1; node > 0; node--) next[parents[node]] += next[node];
@@ -35,7 +36,7 @@ static const struct forest *forest_create(struct model *model, const uint32_t *p
 
 const struct forest *forest_of_stacks(struct model *model) {
   if (!model->stack_forest && model_load_stacks(model))
-    model->stack_forest = forest_create(model, model->callers, model->stack_ids.count, NULL);
+    model->stack_forest = forest_create(model, model->callers, model->stack_ids.count, NULL, NULL);
   return model->stack_forest;
 }
 
@@ -61,11 +62,10 @@ static uint32_t child_of(struct call_tree_builder *tree, uint32_t parent, uint32
   return tree->latest_child[parent] = node;
 }
 
-const struct call_tree *call_tree_of(struct model *model) {
+const struct forest *call_tree_of(struct model *model) {
   if (model->call_tree || !model_load_stacks(model)) return model->call_tree;
   uint32_t count = model->stack_ids.count; /* each stack adds a node at most */
   struct pool scratch = {0};
-  struct call_tree *result = POOL_ARRAY(&model->pool, struct call_tree, 1);
   uint32_t *shown = POOL_ARRAY(&model->pool, uint32_t, count);
   uint32_t *without_machinery = POOL_ARRAY(&scratch, uint32_t, count);
   struct call_tree_builder tree = {&model->pool, POOL_ARRAY(&model->pool, uint32_t, count),
@@ -84,8 +84,5 @@ const struct call_tree *call_tree_of(struct model *model) {
   map_free(&tree.children);
   pool_free(&scratch);
   if (!model_ok(model)) return NULL;
-  *result =
-      (struct call_tree){forest_create(model, tree.parents, tree.count, shown), tree.functions};
-  if (result->forest) model->call_tree = result;
-  return model->call_tree;
+  return model->call_tree = forest_create(model, tree.parents, tree.count, shown, tree.functions);
 }

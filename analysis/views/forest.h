@@ -15,6 +15,7 @@ struct forest {
   const uint32_t *node_of_stack; /* NULL if the nodes are the stacks */
   struct forest_stop *tour;      /* every tally, with those of any subtree together; then zeros */
   uint32_t stop_count;
+  const uint32_t *functions; /* by node, in the call tree; else NULL */
 };
 
 static inline uint32_t forest_node(const struct forest *forest, const struct model *model,
@@ -72,16 +73,11 @@ static inline void forest_walk(const struct forest *forest, struct forest_marks 
  * Machinery (the VM's own frames) is left out, unless it reaches up to the root or to a cut, so
  * that nothing else says what was running. */
 
-struct call_tree {
-  const struct forest *forest;
-  const uint32_t *functions; /* by node */
-};
-
 /* The model's call tree, or NULL. */
-const struct call_tree *call_tree_of(struct model *model);
+const struct forest *call_tree_of(struct model *model);
 
 static inline uint32_t call_tree_node(const struct model *model, uint32_t tally) {
-  return model->call_tree->forest->node_of_stack[model->tallies[tally].stack];
+  return model->call_tree->node_of_stack[model->tallies[tally].stack];
 }
 
 /* The function whose self time a tally is. */

@@ -81,14 +81,14 @@ void show_functions(struct view *view) {
 /* ---- Callers and callees: a key is the function at the other end of a call ---- */
 
 static uint32_t caller_of_subject(const struct ranking *ranking, uint32_t node) {
-  const struct call_tree *tree = ranking->model->call_tree;
-  uint32_t parent = tree->forest->parents[node];
+  const struct forest *tree = ranking->model->call_tree;
+  uint32_t parent = tree->parents[node];
   return parent && tree->functions[node] == ranking->subject ? tree->functions[parent] : NO_KEY;
 }
 
 static uint32_t callee_of_subject(const struct ranking *ranking, uint32_t node) {
-  const struct call_tree *tree = ranking->model->call_tree;
-  uint32_t parent = tree->forest->parents[node];
+  const struct forest *tree = ranking->model->call_tree;
+  uint32_t parent = tree->parents[node];
   return parent && tree->functions[parent] == ranking->subject ? tree->functions[node] : NO_KEY;
 }
 
@@ -144,11 +144,11 @@ static void add_call_rows(struct tree_rows *walk, const uint32_t *functions, dou
 
 /* For each node, the one that stands for it when a function's direct calls to itself are left out.
  * Recursion would otherwise push all else off the screen. */
-static const uint32_t *fold_recursion(struct view *view, const struct call_tree *tree) {
-  uint32_t *folded = POOL_ARRAY(&view->pool, uint32_t, tree->forest->node_count);
+static const uint32_t *fold_recursion(struct view *view, const struct forest *tree) {
+  uint32_t *folded = POOL_ARRAY(&view->pool, uint32_t, tree->node_count);
   struct map nodes = {0}; /* a folded parent and a function -> the first such node */
-  for (uint32_t node = 1; folded && node < tree->forest->node_count; node++) {
-    uint32_t parent = folded[tree->forest->parents[node]];
+  for (uint32_t node = 1; folded && node < tree->node_count; node++) {
+    uint32_t parent = folded[tree->parents[node]];
     uint32_t function = tree->functions[node];
     bool is_recursive = parent && tree->functions[parent] == function;
     folded[node] =
@@ -170,16 +170,16 @@ void show_tree(struct view *view) {
   static const struct column columns[] = {
       RANK_COLUMNS("percent", "hidden"), FUNCTION_COLUMNS, {"depth", "hidden"}};
   double min = DEFAULT_MIN_PERCENT;
-  const struct call_tree *tree =
+  const struct forest *tree =
       view_number(view, "min", 0, 100, &min) ? call_tree_of(view->model) : NULL;
   if (!tree) return;
-  uint32_t count = tree->forest->node_count;
+  uint32_t count = tree->node_count;
   const uint32_t *folded = fold_recursion(view, tree);
   uint32_t *parents = POOL_ARRAY(&view->pool, uint32_t, count);
   struct ranking ranking = {
-      .key_count = count, .forest = tree->forest, .node_key = folded_node, .context = folded};
+      .key_count = count, .forest = tree, .node_key = folded_node, .context = folded};
   if (!ranking_count(view, &ranking)) return;
-  for (uint32_t node = 1; node < count; node++) parents[node] = folded[tree->forest->parents[node]];
+  for (uint32_t node = 1; node < count; node++) parents[node] = folded[tree->parents[node]];
   struct tree_rows walk;
   if (!tree_rows_begin(&walk, &ranking, parents, min)) return;
   VIEW_BEGIN(view, columns, "Call tree");
@@ -214,16 +214,16 @@ static uint32_t inverted_child(struct inversion *inversion, uint32_t parent, uin
   return node;
 }
 
-static uint32_t other_caller(const struct call_tree *tree, uint32_t node) {
+static uint32_t other_caller(const struct forest *tree, uint32_t node) {
   uint32_t function = tree->functions[node];
-  while (node && tree->functions[node] == function) node = tree->forest->parents[node];
+  while (node && tree->functions[node] == function) node = tree->parents[node];
   return node;
 }
 
 /* Grows a level at a time, so that a branch which has become too small is never followed. */
 static void invert(struct inversion *inversion, struct climber *climbers, uint32_t count,
                    uint64_t least) {
-  const struct call_tree *tree = inversion->ranking.model->call_tree;
+  const struct forest *tree = inversion->ranking.model->call_tree;
   while (count && !inversion->full) {
     for (struct climber *climber = climbers; climber < climbers + count; climber++) {
       climber->inverted =
@@ -246,10 +246,10 @@ void show_inverted_tree(struct view *view) {
   static const struct column columns[] = {
       RANK_COLUMNS("hidden", "hidden"), FUNCTION_COLUMNS, {"depth", "hidden"}};
   double min = DEFAULT_MIN_PERCENT;
-  const struct call_tree *tree =
+  const struct forest *tree =
       view_number(view, "min", 0, 100, &min) ? call_tree_of(view->model) : NULL;
   if (!tree) return;
-  struct ranking leaves = {.key_count = tree->forest->node_count, .self_key = node_of_tally};
+  struct ranking leaves = {.key_count = tree->node_count, .self_key = node_of_tally};
   if (!ranking_count(view, &leaves)) return;
   uint32_t room = MAX_INVERTED_NODES + leaves.count;
   struct inversion inversion = {{.key_count = room},

@@ -1,3 +1,4 @@
+/* The time that may belong to inlined functions, as ranking.h describes it. */
 #include "analysis/views/ranking.h"
 
 #include "analysis/views/database.h"

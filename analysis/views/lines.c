@@ -1,6 +1,5 @@
 /* Source lines: ranked by all their time or by the time spent on memory, and listed in order. */
 #include "analysis/views/line_index.h"
-#include "analysis/views/ranking.h"
 #include "analysis/views/selection.h"
 
 #include <stdlib.h>

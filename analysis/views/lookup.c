@@ -1,3 +1,4 @@
+/* From what a user typed to one function, piece of code or library, as selection.h describes. */
 
 #include "analysis/views/ranking.h"
 #include "analysis/views/selection.h"

@@ -130,8 +130,7 @@ struct model {
   uint32_t *callers, *stack_frames; /* by stack */
 
   /* What other files compute from the above, once. */
-  const struct forest *stack_forest;
-  const struct call_tree *call_tree;
+  const struct forest *stack_forest, *call_tree;
   const struct line_index *line_index;
   const struct inlined_index *inlined_index;
   const bool *in_prolog;   /* by frame */

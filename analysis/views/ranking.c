@@ -94,11 +94,10 @@ static uint32_t function_of_node(const struct ranking *ranking, uint32_t node) {
 }
 
 bool rank_functions(struct view *view, struct ranking *ranking) {
-  const struct call_tree *tree = call_tree_of(view->model);
+  const struct forest *tree = call_tree_of(view->model);
   if (!tree) return false;
-  *ranking = (struct ranking){.key_count = view->model->function_count,
-                              .forest = tree->forest,
-                              .node_key = function_of_node};
+  *ranking = (struct ranking){
+      .key_count = view->model->function_count, .forest = tree, .node_key = function_of_node};
   return ranking_count(view, ranking);
 }
 

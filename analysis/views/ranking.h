@@ -96,11 +96,9 @@ void rank_add_name(struct view *view, const struct rank *rank, const char *name,
 void rank_add_cells(struct view *view, const struct rank *rank, const char *name, const char *file,
                     uint32_t line);
 
-/* ---- What a ranking of functions cannot tell, from inlined.c ---- */
+/* ---- Time that may belong to inlined functions, from inlined.c ---- */
 
-/* Time that may belong to inlined functions.
- *
- * A JIT may be unable to split a run of instructions between a function and those that it inlined.
+/* A JIT may be unable to split a run of instructions between a function and those that it inlined.
  * Such time counts for the caller, which is certain, and is an upper bound for the others. */
 
 /* For each function, the weight of the selected samples that may be its own but are not known to

@@ -68,10 +68,9 @@ static void add_address(struct view *view, const struct model_frame *frame, uint
 }
 
 static void add_calls(struct view *view, uint32_t tally, struct buffer *text) {
-  const struct call_tree *tree = view->model->call_tree;
+  const struct forest *tree = view->model->call_tree;
   text->size = 0;
-  for (uint32_t node = call_tree_node(view->model, tally); node;
-       node = tree->forest->parents[node]) {
+  for (uint32_t node = call_tree_node(view->model, tally); node; node = tree->parents[node]) {
     if (text->size) buffer_add_string(text, " < ");
     buffer_add_string(text, view->model->functions[tree->functions[node]].name);
   }

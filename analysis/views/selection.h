@@ -37,11 +37,9 @@ const char *choices_end(struct choices *choices, struct pool *pool); /* frees th
 /* Reads "123", or "#123" if `marked`. Gives 0 for anything else. */
 int64_t parse_id(const char *text, bool marked);
 
-/* ---- Looking up a name, in lookup.c ---- */
+/* ---- From what a user typed to one function, piece of code or library, in lookup.c ---- */
 
-/* From what a user typed to one function, piece of code or library.
- *
- * Each reads a parameter that holds an id, "#" and an id, or a name. They give 0 on failure, with a
+/* Each reads a parameter that holds an id, "#" and an id, or a name. They give 0 on failure, with a
  * message that lists the candidates if there were several. */
 
 /* From `function`: the name, else FILE:LINE of the definition or of a line in it, else a part of

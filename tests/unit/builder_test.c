@@ -1,7 +1,7 @@
 /* From records to rows: lifetimes, late reports, frames, totals and rotation. */
 #include "tests/unit/scene.h"
 
-#include "analysis/profile/stream.h"
+#include "analysis/profile/builder_state.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
