@@ -277,12 +277,13 @@ static bool try_source(struct chunk *chunk, struct text text) {
   lua_State *L = parser;
   if (!L) return false;
   struct vm_function top;
-  if (lua.loadbuffer(L, text.data, text.size, "=") == 0 &&
-      function_read(NULL, (uintptr_t)lua.topointer(L, -1), &top)) {
+  bool is_parsed = lua.loadbuffer(L, text.data, text.size, "=") == 0 &&
+                   function_read(NULL, (uintptr_t)lua.topointer(L, -1), &top);
+  if (is_parsed) {
     check_for_wanted(chunk, &top, "");
     declarations_each(&top, check_for_wanted, chunk);
   }
-  if (chunk->has_wanted) {
+  if (is_parsed && chunk->has_wanted) {
     chunk->source = source_id(text);
     source_report(chunk->source, text);
     declare(chunk, &top, "");
