@@ -28,7 +28,6 @@ bool format_is_ours(const unsigned char *header, size_t size) {
 }
 
 vmscope_status format_check_header(const unsigned char *file, uint64_t size, const char *name) {
-  if (size == 0) return error_set(VMSCOPE_BAD_FILE, "%s is empty, not a profile", name);
   if (memcmp(file, magic, size < sizeof magic ? size : sizeof magic) != 0)
     return error_set(VMSCOPE_BAD_FILE, "%s is not a vmscope profile", name);
   if (size < FORMAT_HEADER_SIZE)

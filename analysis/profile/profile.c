@@ -70,7 +70,7 @@ static vmscope_status open_locked(const char *path, int *descriptor, struct stat
 }
 
 static vmscope_status load(int descriptor, size_t size, const char *path, struct image *image) {
-  if (size == 0) return format_check_header(NULL, 0, path);
+  if (size == 0) return error_set(VMSCOPE_BAD_FILE, "%s is empty, not a profile", path);
   bool copy = size <= COPY_MAX_SIZE;
   void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | (copy ? MAP_ANONYMOUS | MAP_POPULATE : MAP_NORESERVE),
