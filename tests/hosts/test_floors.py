@@ -110,3 +110,7 @@ def cycle_in(uses):
 @pytest.mark.parametrize("folder", ["analysis/profile/", "analysis/views/"])
 def test_the_files_of_a_folder_form_no_cycle(links, folder):
     assert cycle_in({file: used for file, used in links.items() if file.startswith(folder)}) is None
+
+
+def test_no_header_includes_itself_through_others():
+    assert cycle_in({file: includes(file) for file in SOURCES}) is None
