@@ -310,7 +310,7 @@ bool control_follow_client(void) {
 vmscope_status recording_viewer(int64_t is_working) {
   if (is_working != 0 && is_working != 1)
     return error_set(VMSCOPE_INVALID, "viewer: the argument must be 1 or 0");
-  accounts_excuse(is_working);
+  accounts_exclude(is_working);
   return VMSCOPE_OK;
 }
 

@@ -269,12 +269,12 @@ static void leave_if_alone(void) {
 
 /* Returns false if the system refuses, as it does when descriptors have run out. */
 static bool serve(const struct pollfd *socket_watch, const struct pollfd *watches) {
-  accounts_excuse(true);
+  accounts_exclude(true);
   clients_serve(watches);
   int socket =
       socket_watch->revents ? accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
   if (socket >= 0) clients_admit(socket);
-  accounts_excuse(false);
+  accounts_exclude(false);
   return socket >= 0 || !socket_watch->revents;
 }
 

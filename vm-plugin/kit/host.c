@@ -22,8 +22,8 @@ bool host_run_omits_vtune(void) {
   return arena && !(arena->publishes >> PUBLISH_VTUNE & 1);
 }
 
-void host_work_begin(void) { accounts_excuse(true); }
-void host_work_end(void) { accounts_excuse(false); }
+void host_work_begin(void) { accounts_exclude(true); }
+void host_work_end(void) { accounts_exclude(false); }
 void host_charge(uint64_t nanoseconds) { accounts_add_cost(nanoseconds); }
 void host_charge_cpu(uint64_t nanoseconds) { accounts_add_cpu_cost(nanoseconds); }
 void host_trust_frame_pointers(void) { frame_pointers_trust(); }

@@ -101,8 +101,8 @@ static _Atomic uint64_t triggers, seen_by_sampler;
 static uint64_t delivery_cost;
 static struct reading accounted, costed;
 
-static _Atomic uint64_t excused_total, excused_since[EXCUSED_MAX];
-static _Thread_local unsigned excuse_depth;
+static _Atomic uint64_t excluded_total, excluded_since[EXCLUDED_MAX];
+static _Thread_local unsigned exclusion_depth;
 
 /* The handler cannot time the kernel's part of a sample, so the sampler signals itself to see. The
  * interrupt that comes first cannot be timed at all; it is taken to cost as much again. */
@@ -124,19 +124,19 @@ void accounts_measure_delivery(void) {
   delivery_cost = 2 * least;
 }
 
-static uint64_t excused_time(void) {
+static uint64_t excluded_time(void) {
   uint64_t time = 0;
-  for (size_t i = 0; handler_state.excused_count && i < EXCUSED_MAX; i++) {
-    pid_t tid = handler_state.excused[i];
-    uint64_t since = excused_since[i], cpu = tid && since ? clock_read(thread_clock(tid)) : 0;
+  for (size_t i = 0; handler_state.excluded_count && i < EXCLUDED_MAX; i++) {
+    pid_t tid = handler_state.excluded[i];
+    uint64_t since = excluded_since[i], cpu = tid && since ? clock_read(thread_clock(tid)) : 0;
     if (cpu > since) time += cpu - since;
   }
-  return time + excused_total;
+  return time + excluded_total;
 }
 
 static struct reading read_clocks(void) {
   pid_t sampler = sampler_thread.tid;
-  uint64_t own = sampler ? clock_read(thread_clock(sampler)) : 0, others = own + excused_time();
+  uint64_t own = sampler ? clock_read(thread_clock(sampler)) : 0, others = own + excluded_time();
   uint64_t process = clock_read(CLOCK_PROCESS_CPUTIME_ID);
   return (struct reading){clock_now(), process > others ? process - others : 0,
                           seen_by_sampler + (mode == MODE_CPU ? handler_state.weight : 0),
@@ -197,47 +197,47 @@ void accounts_add_cpu_cost(uint64_t nanoseconds) { handler_state.time += nanosec
 void accounts_add_trigger(enum trigger trigger) { triggers |= trigger; }
 void accounts_add_seen(uint64_t cpu) { seen_by_sampler += cpu; }
 
-static void begin_excuse(pid_t tid) {
-  for (size_t i = 0; i < EXCUSED_MAX; i++) {
+static void begin_exclusion(pid_t tid) {
+  for (size_t i = 0; i < EXCLUDED_MAX; i++) {
     pid_t vacant = 0;
-    if (!atomic_compare_exchange_strong(&handler_state.excused[i], &vacant, tid)) continue;
-    handler_state.excused_count++;
-    excused_since[i] = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    if (!atomic_compare_exchange_strong(&handler_state.excluded[i], &vacant, tid)) continue;
+    handler_state.excluded_count++;
+    excluded_since[i] = clock_read(CLOCK_THREAD_CPUTIME_ID);
     return;
   }
 }
 
-static void end_excuse(pid_t tid) {
-  for (size_t i = 0; i < EXCUSED_MAX; i++) {
-    if (handler_state.excused[i] != tid) continue;
+static void end_exclusion(pid_t tid) {
+  for (size_t i = 0; i < EXCLUDED_MAX; i++) {
+    if (handler_state.excluded[i] != tid) continue;
     uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    uint64_t time = cpu - excused_since[i];
-    excused_total += time;
-    excused_since[i] = 0;
+    uint64_t time = cpu - excluded_since[i];
+    excluded_total += time;
+    excluded_since[i] = 0;
     struct thread *thread = thread_find(tid);
     if (thread) {
-      thread->excused += time;
+      thread->excluded += time;
       thread->ledger.signaled = cpu;
       if (!handler_state.is_wall_mode) thread->ledger.accounted += time;
     }
-    handler_state.excused_count--;
-    handler_state.excused[i] = 0;
+    handler_state.excluded_count--;
+    handler_state.excluded[i] = 0;
   }
 }
 
-void accounts_excuse(bool begins) {
-  if (begins && excuse_depth++ == 0) begin_excuse(gettid());
-  if (!begins && excuse_depth > 0 && --excuse_depth == 0) end_excuse(gettid());
+void accounts_exclude(bool begins) {
+  if (begins && exclusion_depth++ == 0) begin_exclusion(gettid());
+  if (!begins && exclusion_depth > 0 && --exclusion_depth == 0) end_exclusion(gettid());
 }
 
 void accounts_after_fork(void) {
   unseen_after_fork();
   is_open = false;
-  excused_total = 0;
-  handler_state.excused_count = 0;
-  for (size_t i = 0; i < EXCUSED_MAX; i++) {
-    handler_state.excused[i] = 0;
-    excused_since[i] = 0;
+  excluded_total = 0;
+  handler_state.excluded_count = 0;
+  for (size_t i = 0; i < EXCLUDED_MAX; i++) {
+    handler_state.excluded[i] = 0;
+    excluded_since[i] = 0;
   }
-  if (excuse_depth) begin_excuse(gettid());
+  if (exclusion_depth) begin_exclusion(gettid());
 }

@@ -30,7 +30,7 @@ void accounts_add_cpu_cost(uint64_t nanoseconds);
 
 /* For any thread, without a lock: begins or ends a viewer's work, which is neither sampled nor
  * counted as the program's. They nest. */
-void accounts_excuse(bool begins);
+void accounts_exclude(bool begins);
 
 void accounts_after_fork(void);
 

@@ -13,7 +13,7 @@
 
 void handler_on_signal(int signal, siginfo_t *information, void *context);
 
-enum { EXCUSED_MAX = 64, HANDLER_LONGEST = 200000 /* nanoseconds */ };
+enum { EXCLUDED_MAX = 64, HANDLER_LONGEST = 200000 /* nanoseconds */ };
 
 extern struct handler_state {
   _Atomic bool is_sampling;
@@ -21,8 +21,8 @@ extern struct handler_state {
   _Atomic bool wants_perf;   /* a thread that runs for long is to have a perf event */
   _Atomic bool wants_stream; /* a forked child has yet to begin its streams */
   /* The threads that are doing a viewer's work, which is not sampled. */
-  _Atomic unsigned excused_count;
-  _Atomic pid_t excused[EXCUSED_MAX];
+  _Atomic unsigned excluded_count;
+  _Atomic pid_t excluded[EXCLUDED_MAX];
   /* These only grow. */
   _Atomic uint64_t signals;
   _Atomic uint64_t weight;     /* of the samples */
@@ -32,7 +32,7 @@ extern struct handler_state {
   _Atomic uint64_t lengthened; /* waits in io_uring whose timeout may have begun again */
 } handler_state;
 
-bool handler_is_excused(pid_t tid);
+bool handler_is_excluded(pid_t tid);
 
 /* Counts time of ours in one of the program's threads. It is wall time, which is cheap to read, so
  * what is too long to be anything but a wait for a CPU is cut short. */

@@ -22,9 +22,9 @@ struct handling {
   enum restart restart;
 };
 
-bool handler_is_excused(pid_t tid) {
-  for (size_t i = 0; handler_state.excused_count && i < EXCUSED_MAX; i++)
-    if (handler_state.excused[i] == tid) return true;
+bool handler_is_excluded(pid_t tid) {
+  for (size_t i = 0; handler_state.excluded_count && i < EXCLUDED_MAX; i++)
+    if (handler_state.excluded[i] == tid) return true;
   return false;
 }
 
@@ -67,7 +67,7 @@ static void write_sample(const struct interruption *interruption, uint64_t weigh
 static void take_sample(struct interruption *interruption) {
   struct thread *thread = interruption->thread;
   uint64_t weight = interruption->trigger ? weight_take(interruption) : 0;
-  if (!weight || handler_is_excused(thread->tid)) return;
+  if (!weight || handler_is_excluded(thread->tid)) return;
   /* The triggers' clocks run on in here. Slow samples must leave the program most of its time. */
   if (interruption->trigger != TRIGGER_THREAD && !interruption->is_from_kernel &&
       interruption->now < thread->rest_until) {

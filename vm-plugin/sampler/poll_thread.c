@@ -181,13 +181,13 @@ bool poll_thread(struct round *round, struct thread *thread, bool is_round) {
   if (!cpu) return thread->cpu == 0 && proc_state(thread) != 0; /* it may not have run yet */
   if (cpu < thread->cpu) return false;                          /* another thread has its id now */
   bool is_own_signal = round->options->triggers == TRIGGER_THREAD;
-  if (handler_is_excused(thread->tid) && is_round) {
+  if (handler_is_excluded(thread->tid) && is_round) {
     thread->covered = round->now;
     return true;
   }
   uint64_t used = cpu - thread->cpu;
-  uint64_t excused = thread->excused ? atomic_exchange(&thread->excused, 0) : 0;
-  used = used > excused ? used - excused : 0;
+  uint64_t excluded = thread->excluded ? atomic_exchange(&thread->excluded, 0) : 0;
+  used = used > excluded ? used - excluded : 0;
   thread->cpu = cpu;
   thread->used += used;
   if (used) round->active = thread->active = round->now;

@@ -191,7 +191,7 @@ void round_open(struct round *round, const struct options *options, uint64_t per
     thread->cpu = is_armed ? thread->ledger.origin : clock_read(thread_clock(thread->tid));
     thread->found = thread->covered = thread->active = now;
     thread->used = thread->mask_at = thread->name_at = thread->waited = 0;
-    thread->excused = 0;
+    thread->excluded = 0;
     thread->request = (struct request){0};
     thread->has_waiting_stack = thread->was_waiting = false;
     if ((is_armed && !thread->is_busy) || options->triggers == TRIGGER_THREAD) continue;

@@ -285,7 +285,7 @@ static int cancel_state; /* of the thread that holds LOCK_CONTROL */
 void sampler_control_begin(void) {
   int state;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-  accounts_excuse(true);
+  accounts_exclude(true);
   lock(LOCK_CONTROL);
   cancel_state = state;
 }
@@ -293,7 +293,7 @@ void sampler_control_begin(void) {
 void sampler_control_end(void) {
   int state = cancel_state;
   unlock(LOCK_CONTROL);
-  accounts_excuse(false);
+  accounts_exclude(false);
   pthread_setcancelstate(state, NULL);
 }
 

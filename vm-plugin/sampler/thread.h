@@ -64,7 +64,7 @@ struct thread {
   struct ledger ledger;
   struct request request;
   _Atomic uint64_t perf_period; /* nonzero while it has a perf event */
-  _Atomic uint64_t excused;     /* CPU time of the viewer's that the sampler has yet to deduct */
+  _Atomic uint64_t excluded;    /* CPU time of the viewer's that the sampler has yet to deduct */
   const mcontext_t *_Atomic resumed; /* where it stands while the handler finishes a system call */
   _Atomic bool has_sound_stack;      /* signal_stack.h: the handler may run on its signal stack */
   _Atomic bool has_tiny_stack;       /* its signal stack has no room for the handler */

@@ -98,7 +98,7 @@ uint64_t weight_take(struct interruption *interruption) {
                  (interruption->is_in_call && call_sets_mask(&interruption->call));
   bool is_from_perf = interruption->trigger == TRIGGER_PERF;
   uint64_t weight = is_from_perf ? take_period(interruption) : take_ticks(interruption, &is_late);
-  if (handler_is_excused(thread->tid)) return 0;
+  if (handler_is_excluded(thread->tid)) return 0;
 
   uint64_t period = thread->timer.period ? thread->timer.period : timer_tick();
   if (is_late) {

@@ -155,13 +155,13 @@ static void watch_forks(void) { pthread_atfork(before_fork, after_fork, after_fo
 
 /* ---- Threads ---- */
 
-struct start {
+struct own_start {
   void *(*run)(void *argument);
   void *argument;
 };
 
 static void *run_unseen(void *context) {
-  struct start start = *(struct start *)context;
+  struct own_start start = *(struct own_start *)context;
   begin_ignoring();
   theirs.free(context);
   return end_ignoring(start.run(start.argument));
@@ -172,9 +172,9 @@ static int unseen_pthread_create(pthread_t *thread, const pthread_attr_t *attrib
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_forks);
   if (!may_start_threads()) return ENOTSUP;
-  struct start *start = unseen_malloc(sizeof *start);
+  struct own_start *start = unseen_malloc(sizeof *start);
   if (!start) return EAGAIN;
-  *start = (struct start){run, argument};
+  *start = (struct own_start){run, argument};
   int error = theirs.pthread_create(thread, attributes, run_unseen, start);
   if (error) unseen_free(start);
   return error;

@@ -19,7 +19,7 @@ struct row {
   struct saved_register saved[REGISTER_COUNT];
 };
 
-struct program {
+struct cfi_program {
   const struct entry *entry;
   uint64_t location, target;
   struct row row, initial, remembered[REMEMBERED_MAX];
@@ -143,7 +143,7 @@ static void define_frame(struct row *row, uint64_t base, int64_t offset) {
 }
 
 /* Knows a PLT's expression, and that of a function that realigns its stack. */
-static void define_frame_by_expression(struct program *program, struct cursor expression) {
+static void define_frame_by_expression(struct cfi_program *program, struct cursor expression) {
   uint8_t base = read_byte(&expression) - DW_OP_breg0;
   define_frame(&program->row, base, read_signed_varint(&expression));
   struct unwind_rule *frame = &program->row.frame;
@@ -167,12 +167,13 @@ static void save_by_expression(struct row *row, uint64_t name, struct cursor exp
   save(row, name, is_known && !expression.left ? SAVED_BY_FRAME_POINTER : SAVED_NOWHERE, offset);
 }
 
-static void restore(struct program *program, uint64_t name) {
+static void restore(struct cfi_program *program, uint64_t name) {
   if (name < REGISTER_COUNT) program->row.saved[name] = program->initial.saved[name];
 }
 
 /* The instructions whose first operand is a register to save or restore. */
-static bool run_register_instruction(struct program *program, uint8_t opcode, struct cursor *code) {
+static bool run_register_instruction(struct cfi_program *program, uint8_t opcode,
+                                     struct cursor *code) {
   struct row *row = &program->row;
   int64_t factor = program->entry->data_factor;
   uint64_t name = cursor_varint(code);
@@ -202,7 +203,7 @@ static bool run_register_instruction(struct program *program, uint8_t opcode, st
   return true;
 }
 
-static bool run_instruction(struct program *program, uint8_t opcode, struct cursor *code) {
+static bool run_instruction(struct cfi_program *program, uint8_t opcode, struct cursor *code) {
   struct row *row = &program->row;
   const struct entry *entry = program->entry;
   uint64_t base;
@@ -247,7 +248,7 @@ static bool run_instruction(struct program *program, uint8_t opcode, struct curs
   return true;
 }
 
-static bool run(struct program *program, struct cursor code) {
+static bool run(struct cfi_program *program, struct cursor code) {
   while (code.left && program->location <= program->target)
     if (!run_instruction(program, read_byte(&code), &code)) return false;
   return !code.failed;
@@ -267,7 +268,7 @@ struct unwind_rule unwind_table_rule(const struct library *library, uint64_t add
   struct entry entry;
   if (!find_entry(library, address, &entry)) return (struct unwind_rule){0};
   if (entry.is_signal) return (struct unwind_rule){.kind = RULE_SIGNAL};
-  struct program program = {.entry = &entry, .location = entry.start, .target = address};
+  struct cfi_program program = {.entry = &entry, .location = entry.start, .target = address};
   if (!run(&program, entry.initial)) return (struct unwind_rule){0};
   program.initial = program.row;
   return run(&program, entry.instructions) ? rule_of(&program.row) : (struct unwind_rule){0};
