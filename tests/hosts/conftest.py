@@ -23,6 +23,12 @@ misses = {}  # what each test that asked for another try had measured
 failed = set()  # tests that have failed for good
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no job is left with one of them at the end."""
+    longest = {"test_weights", "test_shares", "test_harmless", "test_sanitizers", "test_web_page"}
+    items.sort(key=lambda item: item.path.stem not in longest)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(call):
     report = (yield).get_result()

@@ -8,7 +8,7 @@ import pytest
 from stacks import notes
 from support import BUILD, Profile, compile_c, expect_unharmed, record, run
 
-RELEASES = os.environ.get("NODE_RELEASES", "").split()
+RELEASES = os.environ.get("OTHER_NODES", "").split()
 NODES = {"installed": "node", **{release: BUILD / "node-releases" / release / "bin/node"
                                  for release in RELEASES}}
 each_node = pytest.mark.parametrize("node", NODES.values(), ids=NODES.keys())

@@ -1,16 +1,17 @@
-# Debian has one release of Node. The tests also run these, which come from conda-forge.
-MICROMAMBA ?= $(shell command -v micromamba)
-NODE_RELEASES ?= $(if $(MICROMAMBA),16 18 20 22 24 26)
-export NODE_RELEASES
-
 PACKAGES_test += $(call unless_found,node,nodejs)
 PACKAGES_bench += $(call unless_found,node,nodejs)
 
-.PHONY: node-releases
-test-hosts: node-releases
+# Debian has one release of Node. `make test-node-releases` runs these too, from conda-forge.
+MICROMAMBA ?= micromamba
+NODE_RELEASES ?= 16 18 20 22 24 26
+PACKAGES_test-node-releases = $(PACKAGES_test)
 
+.PHONY: node-releases test-node-releases
 node-releases: $(NODE_RELEASES:%=$(BUILD)/node-releases/%/bin/node)
-	@$(if $(NODE_RELEASES),:,echo "Only the installed Node is tested: other releases need micromamba.")
+
+test-node-releases: all node-releases
+	VMSCOPE_BUILD=$(abspath $(BUILD)) OTHER_NODES='$(NODE_RELEASES)' $(PYTEST) -n $(TEST_JOBS) \
+	  tests/hosts/test_switches.py
 
 $(BUILD)/node-releases/%/bin/node:
 	@echo "Downloading Node $* for the tests, into $(BUILD)/node-releases. Nothing is installed."
