@@ -1,7 +1,6 @@
 /* One side of a comparison: what a diff needs of a profile, copied out so that only one profile is
  * held at a time. */
-#ifndef ANALYSIS_DIFF_SIDE_H
-#define ANALYSIS_DIFF_SIDE_H
+#pragma once
 
 #include "analysis/views/view.h"
 
@@ -62,5 +61,3 @@ uint32_t functions_match(struct side sides[SIDES]);
 /* The line of `to` that a line of the same function `from` has become; 0 if it is gone. */
 uint32_t line_match(const struct side_function *from, uint32_t line,
                     const struct side_function *to);
-
-#endif

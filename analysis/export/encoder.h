@@ -3,8 +3,7 @@
  * Order: encoder_open; append to `bytes`, with encoder_drain now and then and encoder_switch to
  * change the encoding; encoder_finish; encoder_publish; encoder_close. A failure goes to the model,
  * and what follows it is dropped. */
-#ifndef ANALYSIS_EXPORT_ENCODER_H
-#define ANALYSIS_EXPORT_ENCODER_H
+#pragma once
 
 #include "analysis/views/model.h"
 
@@ -40,5 +39,3 @@ void encoder_close(struct encoder *encoder);
 static inline void encoder_add(struct encoder *encoder, const char *text) {
   buffer_add_string(&encoder->bytes, text);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The formats of the primitive `export`. docs/export.md says what each format holds. */
-#ifndef ANALYSIS_EXPORT_EXPORT_H
-#define ANALYSIS_EXPORT_EXPORT_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -21,5 +20,3 @@ const struct export_format *export_format_named(const char *name);
 
 /* The format that a file's name suggests, or NULL. */
 const struct export_format *export_format_of_path(const char *path);
-
-#endif

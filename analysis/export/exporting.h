@@ -6,8 +6,7 @@
  *
  * An export is a view that writes a file. As in a view, a failure goes to the model and a writer
  * just returns, and notes go to `view->rows`. */
-#ifndef ANALYSIS_EXPORT_EXPORTING_H
-#define ANALYSIS_EXPORT_EXPORTING_H
+#pragma once
 
 #include "analysis/export/encoder.h"
 #include "analysis/views/disassembly.h"
@@ -105,5 +104,3 @@ void tree_note_ranges(struct export_job *export, const struct stack_tree *tree);
 
 typedef void format_writer(struct export_job *export);
 format_writer write_folded, write_pprof, write_callgrind, write_html;
-
-#endif

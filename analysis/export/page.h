@@ -2,8 +2,7 @@
  * only what it shows and no user's text can be taken for markup. viewer/web/data.d.ts has the form.
  * html.c has the document, its names, stacks and samples; page_listings.c its source and
  * instructions; page_json.c the writing of values. */
-#ifndef ANALYSIS_EXPORT_PAGE_H
-#define ANALYSIS_EXPORT_PAGE_H
+#pragma once
 
 #include "analysis/export/exporting.h"
 
@@ -46,5 +45,3 @@ void page_rows(struct page *page, const vmscope_rows *rows, const char *without)
 
 /* Writes parts of its own, and fills `source_parts` and `listing_parts`. */
 void page_write_listings(struct page *page);
-
-#endif

@@ -1,6 +1,5 @@
 /* Decoding machine code. All that the analysis knows about a processor is behind this header. */
-#ifndef ANALYSIS_MACHINE_INSTRUCTION_H
-#define ANALYSIS_MACHINE_INSTRUCTION_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -35,5 +34,3 @@ void instruction_format(const void *bytes, size_t size, uint64_t address, const 
 
 /* Overwrites each byte of such operands with the character ?. */
 void instruction_erase_data(void *bytes, size_t size);
-
-#endif

@@ -4,8 +4,7 @@
  * The order in which placements are added does not matter, except that of two with the same time
  * the one added later wins. The cost of a call does not grow with how often an address was reused.
  */
-#ifndef ANALYSIS_PROFILE_ADDRESS_MAP_H
-#define ANALYSIS_PROFILE_ADDRESS_MAP_H
+#pragma once
 
 #include "protocol/base/map.h"
 
@@ -35,5 +34,3 @@ struct placement *address_map_find(const struct address_map *map, uint64_t addre
 /* Lets go of every placement whose `until` is at most `time`: its owner may then free it. */
 void address_map_forget(struct address_map *map, uint64_t time);
 void address_map_free(struct address_map *map);
-
-#endif

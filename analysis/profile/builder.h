@@ -11,8 +11,7 @@
  * A malformed record is skipped and counted, and the profile gets a note. After a failed write the
  * file stays as it was last committed, and every later call fails the same way, unless
  * builder_outlive_files was called. */
-#ifndef ANALYSIS_PROFILE_BUILDER_H
-#define ANALYSIS_PROFILE_BUILDER_H
+#pragma once
 
 #include "analysis/profile/unwritten.h"
 #include "protocol/stream/records.h"
@@ -77,5 +76,3 @@ vmscope_status builder_finish(struct builder *builder);
 
 /* Frees the builder and its streams, and removes a file that was never committed. */
 void builder_destroy(struct builder *builder);
-
-#endif

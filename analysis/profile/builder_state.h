@@ -7,8 +7,7 @@
  *   generated.h, native.h      the rows of code
  *   descriptions.h, threads.h
  *   process.h, tables.h        what all of them share */
-#ifndef ANALYSIS_PROFILE_BUILDER_STATE_H
-#define ANALYSIS_PROFILE_BUILDER_STATE_H
+#pragma once
 
 #include "analysis/profile/samples.h"
 
@@ -46,5 +45,3 @@ struct builder_stream {
   uint64_t resumed_real; /* the date from which this file has the process; 0 in its first file */
   size_t survivors;      /* how many things were left by the last forgetting */
 };
-
-#endif

@@ -4,8 +4,7 @@
  * A function, source or label set is written only when a row refers to it, so a profile holds no
  * source that it does not show. One that is needed before it is described gets its row at once, and
  * the row is filled in when the record comes. process.h has the conventions. */
-#ifndef ANALYSIS_PROFILE_DESCRIPTIONS_H
-#define ANALYSIS_PROFILE_DESCRIPTIONS_H
+#pragma once
 
 #include "analysis/profile/process.h"
 
@@ -51,5 +50,3 @@ bool labels_add(struct label_sets *sets, const struct record *record);
 
 /* 0 for an id of 0, unless the run has labels. */
 uint32_t labels_row(struct label_sets *sets, uint64_t id);
-
-#endif

@@ -1,6 +1,5 @@
 /* What marks an SQLite file as a profile, how one is opened safely, and how it is locked. */
-#ifndef ANALYSIS_PROFILE_FORMAT_H
-#define ANALYSIS_PROFILE_FORMAT_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/vmscope.h"
@@ -69,5 +68,3 @@ static inline bool batch_unpack(struct cursor *blob, struct packed_sample *sampl
   sample->weight += change >> 1 ^ -(change & 1);
   return !blob->failed;
 }
-
-#endif

@@ -3,8 +3,7 @@
  *
  * Every piece gets a row. Its details (bytes, regions and spans) take far more room, so once the
  * file's spare room is used up, they are written only when a sample needs them. */
-#ifndef ANALYSIS_PROFILE_GENERATED_H
-#define ANALYSIS_PROFILE_GENERATED_H
+#pragma once
 
 #include "analysis/profile/descriptions.h"
 
@@ -48,5 +47,3 @@ void generated_queue_referrers(struct generated_set *set, uint64_t time);
 size_t generated_forget(struct generated_set *set, uint64_t time);
 void generated_carry_over(struct generated_set *set, uint64_t time);
 void generated_free(struct generated_set *set);
-
-#endif

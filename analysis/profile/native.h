@@ -1,8 +1,7 @@
 /* Native code: the libraries of all processes, where and when each process had them mapped, and the
  * rows of their pieces. A library's file stays open for as long as a process has it mapped.
  * process.h has the conventions. */
-#ifndef ANALYSIS_PROFILE_NATIVE_H
-#define ANALYSIS_PROFILE_NATIVE_H
+#pragma once
 
 #include "analysis/profile/process.h"
 #include "analysis/symbols/binary.h"
@@ -81,5 +80,3 @@ uint32_t native_target_row(struct native_set *set, struct recorded_process *proc
 
 /* Frees everything, which also readies the set for a new file. */
 void native_reset(struct native_set *set);
-
-#endif

@@ -6,8 +6,7 @@
  * that was swapped out becomes the next draft, once it has been given the writes that it missed. If
  * a reader still holds it, the reader keeps it and the draft is a fresh copy. So there is no moment
  * at which a kill or a failed write leaves half a change at the path. */
-#ifndef ANALYSIS_PROFILE_OUTPUT_H
-#define ANALYSIS_PROFILE_OUTPUT_H
+#pragma once
 
 #include "protocol/vmscope.h"
 
@@ -68,5 +67,3 @@ vmscope_status claim_take(int at, const char *folder, const char *name, enum cla
 
 /* Accepts -1. */
 void claim_release(int claim);
-
-#endif

@@ -4,8 +4,7 @@
  * malformed; any other failure is remembered by the tables. `*_row` gives the number of a row in
  * the current file, and writes the row if need be. `*_forget` frees what was dead by a time.
  * `*_carry_over` describes in a new file what is still alive. */
-#ifndef ANALYSIS_PROFILE_PROCESS_H
-#define ANALYSIS_PROFILE_PROCESS_H
+#pragma once
 
 #include "analysis/profile/address_map.h"
 #include "analysis/profile/tables.h"
@@ -55,5 +54,3 @@ void process_forget_changes(struct recorded_process *process, uint64_t time);
 
 /* Takes over the bytes. Does nothing more if there are none. */
 void process_queue_referrer(struct recorded_process *process, struct referrer referrer);
-
-#endif

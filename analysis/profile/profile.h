@@ -1,7 +1,6 @@
 /* An open profile, as the views see it. Any thread may use a handle, but one at a time is inside a
  * profile. Closing a handle that is in use frees the profile when its last user releases it. */
-#ifndef ANALYSIS_PROFILE_PROFILE_H
-#define ANALYSIS_PROFILE_PROFILE_H
+#pragma once
 
 #include "protocol/vmscope.h"
 
@@ -23,5 +22,3 @@ void profile_release(struct profile *profile);
 /* Finishes a builder that was made in memory, and opens what it built. */
 struct builder;
 vmscope_status profile_adopt(struct builder *builder, const char *name, int64_t *handle);
-
-#endif

@@ -1,8 +1,7 @@
 /* The samples of one process. Each is held for HOLD_TIME, since the report of its code may come
  * late, and longer if it lies in no known code. Then it is resolved, counted in its tally, and
  * packed into a batch in time order. process.h has the conventions. */
-#ifndef ANALYSIS_PROFILE_SAMPLES_H
-#define ANALYSIS_PROFILE_SAMPLES_H
+#pragma once
 
 #include "analysis/profile/format.h"
 #include "analysis/profile/stacks.h"
@@ -58,5 +57,3 @@ uint64_t samples_time_of_weight(const struct sample_queue *queue, uint64_t weigh
 /* The weight of the samples up to `time` that still wait. */
 uint64_t samples_waiting_weight(const struct sample_queue *queue, uint64_t time);
 void samples_free(struct sample_queue *queue);
-
-#endif

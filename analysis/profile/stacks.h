@@ -4,8 +4,7 @@
  *
  * The addresses that sampled code calls, jumps to and loads from are named while recording, since
  * afterwards the libraries may be gone. */
-#ifndef ANALYSIS_PROFILE_STACKS_H
-#define ANALYSIS_PROFILE_STACKS_H
+#pragma once
 
 #include "analysis/profile/generated.h"
 #include "analysis/profile/native.h"
@@ -35,5 +34,3 @@ struct stack_cache {
  * returns 0 if that frame is in no known code. */
 uint32_t stacks_resolve(struct stack_cache *cache, struct process_code *all,
                         const struct record_sample *sample, bool may_wait, enum category *category);
-
-#endif

@@ -5,8 +5,7 @@
  *
  * The first failure is remembered and makes every later call do nothing, so a writer checks once,
  * with tables_status. Row numbers stay usable as numbers after a failure, but may be 0. */
-#ifndef ANALYSIS_PROFILE_TABLES_H
-#define ANALYSIS_PROFILE_TABLES_H
+#pragma once
 
 #include "protocol/base/containers.h"
 #include "protocol/vmscope.h"
@@ -148,5 +147,3 @@ void tables_add_frame(struct tables *tables, struct frame_row frame, struct buff
 
 /* Adds to a tally's totals, or takes from them. They are written at the commit. */
 void tables_count(struct tables *tables, uint64_t number, int samples, uint64_t weight);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * A new thread has its creator's name until it sets its own. So the samples of its startup, the
  * first 10 ms of their weights, share one row with the last name that it had in that time. */
-#ifndef ANALYSIS_PROFILE_THREADS_H
-#define ANALYSIS_PROFILE_THREADS_H
+#pragma once
 
 #include "analysis/profile/process.h"
 
@@ -24,5 +23,3 @@ uint32_t thread_row(struct thread_set *threads, const struct record_sample *samp
 size_t threads_forget(struct thread_set *threads, uint64_t time);
 void threads_carry_over(struct thread_set *threads);
 void threads_free(struct thread_set *threads);
-
-#endif

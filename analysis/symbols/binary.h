@@ -3,8 +3,7 @@
  *
  * Only a file with the recorded build id or checksum is read, and each part of it only when it is
  * first needed. The file stays open from binary_locate to binary_destroy. */
-#ifndef ANALYSIS_SYMBOLS_BINARY_H
-#define ANALYSIS_SYMBOLS_BINARY_H
+#pragma once
 
 #include "analysis/symbols/lines.h"
 #include "protocol/stream/records.h"
@@ -71,5 +70,3 @@ struct lines *binary_lines(struct binary *binary, bool at_any_cost);
 
 /* Reads the source file at `path`, unless it is newer than the binary or too large. */
 bool binary_read_source(const struct binary *binary, const char *path, struct buffer *content);
-
-#endif

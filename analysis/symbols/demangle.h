@@ -1,6 +1,5 @@
 /* The names of C++ and Rust symbols as their programmers wrote them. */
-#ifndef ANALYSIS_SYMBOLS_DEMANGLE_H
-#define ANALYSIS_SYMBOLS_DEMANGLE_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 
@@ -14,5 +13,3 @@ enum demangling {
 /* Appends the name, cut after DEMANGLED_MAX_SIZE bytes. If `symbol` is not mangled, or not validly,
  * it appends nothing and returns false. */
 bool demangle(struct buffer *name, const char *symbol, enum demangling how);
-
-#endif

@@ -1,8 +1,7 @@
 /* An ELF file or image, opened with care: its path may come from a process that is not trusted.
  *
  * Files are read and never mapped, so one that is cut short meanwhile cannot raise SIGBUS. */
-#ifndef ANALYSIS_SYMBOLS_ELF_FILE_H
-#define ANALYSIS_SYMBOLS_ELF_FILE_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/cursor.h"
@@ -48,5 +47,3 @@ struct elf_file *elf_file_open_debug(const struct elf_file *file, const char *pa
 
 /* The debug file with this build id: the system's, else the one at `path`, which may be NULL. */
 struct elf_file *elf_file_open_by_id(struct text build_id, const char *path);
-
-#endif

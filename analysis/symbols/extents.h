@@ -1,8 +1,7 @@
 /* Lists of address ranges, each a buffer of `struct extent`, and the lists that an ELF file gives.
  *
  * Addresses are those in the file. Names belong to the ELF file that they were read from. */
-#ifndef ANALYSIS_SYMBOLS_EXTENTS_H
-#define ANALYSIS_SYMBOLS_EXTENTS_H
+#pragma once
 
 #include "analysis/symbols/elf_file.h"
 #include "protocol/base/containers.h"
@@ -48,5 +47,3 @@ void extents_add_stubs(struct buffer *list, const struct elf_file *file,
  * The address is 0 for one whose implementation is chosen at load time. False when out of memory.
  */
 bool exports_read(const struct elf_file *file, struct map *exports);
-
-#endif

@@ -1,6 +1,5 @@
 /* From native code to source, through DWARF. A unit is read when it is first asked about. */
-#ifndef ANALYSIS_SYMBOLS_LINES_H
-#define ANALYSIS_SYMBOLS_LINES_H
+#pragma once
 
 #include "analysis/symbols/elf_file.h"
 
@@ -38,5 +37,3 @@ void lines_close(struct lines *lines);
 /* Visits the code from `start` to `end` in order. Returns false when out of memory. */
 bool lines_visit(struct lines *lines, uint64_t start, uint64_t end, lines_visitor *visit,
                  void *context);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reading a profile's database. A failure goes to the model, and looks like the end of the rows. */
-#ifndef ANALYSIS_VIEWS_DATABASE_H
-#define ANALYSIS_VIEWS_DATABASE_H
+#pragma once
 
 #include "analysis/views/model.h"
 
@@ -76,5 +75,3 @@ static inline bool span_next_step(const struct model *model, struct cursor *curs
 static inline struct cursor cursor_of(struct text text) {
   return cursor_over(text.data, text.size);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* One piece of code, disassembled: its instructions with their samples, and its spans.
  * Everything in it lies in the view's pool. */
-#ifndef ANALYSIS_VIEWS_DISASSEMBLY_H
-#define ANALYSIS_VIEWS_DISASSEMBLY_H
+#pragma once
 
 #include "analysis/machine/instruction.h"
 #include "analysis/views/view.h"
@@ -69,5 +68,3 @@ const char *disassembly_title(struct view *view, const struct disassembly *disas
 
 /* Makes the rows of the view `instructions`, without its notes. Needs the regions. */
 void disassembly_list(struct view *view, const struct disassembly *disassembly, bool folding);
-
-#endif

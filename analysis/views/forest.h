@@ -1,7 +1,6 @@
 /* A forest is a set of trees, of stacks or of calls, with each tally attached to one node. Walking
  * it depth first gives the total of every key on the stacks, in time linear in its size. */
-#ifndef ANALYSIS_VIEWS_FOREST_H
-#define ANALYSIS_VIEWS_FOREST_H
+#pragma once
 
 #include "analysis/views/model.h"
 
@@ -84,5 +83,3 @@ static inline uint32_t call_tree_node(const struct model *model, uint32_t tally)
 static inline uint32_t call_tree_function(const struct model *model, uint32_t tally) {
   return model->call_tree->functions[call_tree_node(model, tally)];
 }
-
-#endif

@@ -3,8 +3,7 @@
  * That is the innermost line that the user could change: of a guest function, or of a native one
  * whose source is in the profile and which is not machinery. So the time of a built-in or of libc
  * goes to the line that called it. Failing that it is the innermost line of any kind. */
-#ifndef ANALYSIS_VIEWS_LINE_INDEX_H
-#define ANALYSIS_VIEWS_LINE_INDEX_H
+#pragma once
 
 #include "analysis/views/ranking.h"
 
@@ -39,5 +38,3 @@ struct text source_line(struct view *view, uint32_t function, uint32_t line);
 
 /* The same as a string without blanks around it and with tabs as spaces, or NULL. */
 const char *source_line_trimmed(struct view *view, uint32_t function, uint32_t line);
-
-#endif

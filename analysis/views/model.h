@@ -8,8 +8,7 @@
  * MODEL_MAX_DEPTH, and no sum of amounts overflows.
  *
  * A failure is remembered in `status`, so functions only say whether they succeeded. */
-#ifndef ANALYSIS_VIEWS_MODEL_H
-#define ANALYSIS_VIEWS_MODEL_H
+#pragma once
 
 #include "analysis/profile/profile.h"
 #include "analysis/views/pool.h"
@@ -183,5 +182,3 @@ static inline const struct model_frame *model_first_frame(const struct model *mo
 static inline bool model_is_generated(const struct model *model, uint32_t code) {
   return code && !model->codes[code].library && model->codes[code].process;
 }
-
-#endif

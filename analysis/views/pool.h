@@ -1,7 +1,6 @@
 /* Memory that is all freed at once: a model's, or what one call of a view needs. Start from {0}.
  * Running out of memory sets `failed`, so a caller may allocate several things and check once. */
-#ifndef ANALYSIS_VIEWS_POOL_H
-#define ANALYSIS_VIEWS_POOL_H
+#pragma once
 
 #include "protocol/base/containers.h"
 
@@ -38,5 +37,3 @@ static inline uint32_t pool_intern(struct pool *pool, struct map *map, uint64_t 
 }
 
 void pool_free(struct pool *pool);
-
-#endif

@@ -5,8 +5,7 @@
  *
  * Set the first group of fields, call ranking_count, and read the ranks with ranking_rows,
  * ranking_sort or ranking_find. Everything lies in the view's pool. */
-#ifndef ANALYSIS_VIEWS_RANKING_H
-#define ANALYSIS_VIEWS_RANKING_H
+#pragma once
 
 #include "analysis/views/forest.h"
 #include "analysis/views/view.h"
@@ -109,5 +108,3 @@ const uint64_t *inlined_uncertain_weights(struct view *view, uint32_t *most);
 #define INLINED_NOTE                                                                               \
   "Some time cannot be split between a function and those inlined into it, and counts for the"     \
   " caller: up to %.1f%% more may belong to %s."
-
-#endif

@@ -1,7 +1,6 @@
 /* Applies the filters that every view takes, and reads samples one by one. A filter of time makes
  * this unpack every batch in its range; the others cost one pass over the tallies. */
-#ifndef ANALYSIS_VIEWS_SELECTION_H
-#define ANALYSIS_VIEWS_SELECTION_H
+#pragma once
 
 #include "analysis/views/view.h"
 
@@ -56,5 +55,3 @@ uint32_t lookup_code(struct view *view);
  * or around this FILE:LINE; else the code with this in its name. NULL means the hottest generated
  * code, else the hottest. */
 uint32_t lookup_code_named(struct view *view, const char *name);
-
-#endif

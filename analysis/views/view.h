@@ -7,8 +7,7 @@
  * parameters, loads what it needs (model.h), computes (most use ranking.h), calls VIEW_BEGIN once,
  * and adds the cells of each row from left to right. It allocates from `pool`. When something fails
  * it just returns: the failure is in the model. */
-#ifndef ANALYSIS_VIEWS_VIEW_H
-#define ANALYSIS_VIEWS_VIEW_H
+#pragma once
 
 #include "analysis/views/model.h"
 #include "protocol/base/query.h"
@@ -124,5 +123,3 @@ typedef void view_function(struct view *view);
 #define VIEW(name, show, parameters, help) view_function show;
 #include "analysis/views/table.def"
 #undef VIEW
-
-#endif

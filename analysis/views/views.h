@@ -1,6 +1,5 @@
 /* The views as an export or one side of a diff uses them. */
-#ifndef ANALYSIS_VIEWS_VIEWS_H
-#define ANALYSIS_VIEWS_VIEWS_H
+#pragma once
 
 #include "analysis/views/view.h"
 
@@ -16,5 +15,3 @@ void view_add_common_notes(struct view *view);
 /* For each function, the commonest failure of the attempts to compile that began in it and never
  * succeeded, as "file:line: reason", or NULL. In the view's pool; NULL on failure. */
 const char *const *abort_reasons_by_function(struct view *view);
-
-#endif

@@ -1,6 +1,5 @@
 /* Searching a sorted array. Safe in a signal handler. */
-#ifndef PROTOCOL_BASE_BINARY_SEARCH_H
-#define PROTOCOL_BASE_BINARY_SEARCH_H
+#pragma once
 
 #include <stddef.h>
 
@@ -18,5 +17,3 @@
     }                                                                                              \
     low_;                                                                                          \
   })
-
-#endif

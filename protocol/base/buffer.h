@@ -2,8 +2,7 @@
  *
  * When memory runs out the buffer turns `failed` and ignores what follows, so a writer checks once,
  * at the end. `data` moves as it grows. */
-#ifndef PROTOCOL_BASE_BUFFER_H
-#define PROTOCOL_BASE_BUFFER_H
+#pragma once
 
 #include "protocol/base/cursor.h"
 
@@ -47,5 +46,3 @@ const char *buffer_string(struct buffer *buffer);
 /* Empties the buffer, keeping its memory, and forgets a failure. */
 void buffer_reset(struct buffer *buffer);
 void buffer_free(struct buffer *buffer);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reading rows by the names of their columns. A column that is not there holds nothing. */
-#ifndef PROTOCOL_BASE_CELLS_H
-#define PROTOCOL_BASE_CELLS_H
+#pragma once
 
 #include "protocol/vmscope.h"
 
@@ -32,5 +31,3 @@ static inline double cell_number(const vmscope_rows *rows, size_t row, const cha
   if (value.type == VMSCOPE_INTEGER) return (double)value.as.integer;
   return value.type == VMSCOPE_DOUBLE ? value.as.real : 0;
 }
-
-#endif

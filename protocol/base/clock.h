@@ -1,6 +1,5 @@
 /* Times are nanoseconds. Every record is dated by CLOCK_MONOTONIC. Safe in a signal handler. */
-#ifndef PROTOCOL_BASE_CLOCK_H
-#define PROTOCOL_BASE_CLOCK_H
+#pragma once
 
 #include <stdint.h>
 #include <time.h>
@@ -21,5 +20,3 @@ static inline uint64_t clock_now(void) { return clock_read(CLOCK_MONOTONIC); }
 static inline struct timespec timespec_of(uint64_t time) {
   return (struct timespec){(time_t)(time / SECOND), (long)(time % SECOND)};
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Small helpers for buffers that hold arrays, and for maps. */
-#ifndef PROTOCOL_BASE_CONTAINERS_H
-#define PROTOCOL_BASE_CONTAINERS_H
+#pragma once
 
 #include "protocol/base/binary_search.h"
 #include "protocol/base/buffer.h"
@@ -57,5 +56,3 @@ static inline bool map_next(struct map_walk *walk) {
 static inline void map_remove_visited(struct map_walk *walk) {
   map_remove(walk->map, walk->map->entries[--walk->next].key);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The one way to read outside bytes. A read past the end turns the cursor `failed` and gives zeros,
  * so a reader checks once, at the end. Safe in a signal handler. */
-#ifndef PROTOCOL_BASE_CURSOR_H
-#define PROTOCOL_BASE_CURSOR_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -73,5 +72,3 @@ static inline uint64_t cursor_varint(struct cursor *cursor) {
   }
   return value;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The one error channel: a status is returned, and its message waits in the calling thread. */
-#ifndef PROTOCOL_BASE_ERROR_H
-#define PROTOCOL_BASE_ERROR_H
+#pragma once
 
 #include "protocol/vmscope.h"
 
@@ -10,5 +9,3 @@ void error_describe(const char *format, ...) __attribute__((format(printf, 1, 2)
 /* Sets the message and gives `status`: `return error_set(VMSCOPE_INVALID, "...")`. */
 #define error_set(status, ...) (error_describe(__VA_ARGS__), (status))
 #define error_no_memory() error_set(VMSCOPE_NO_MEMORY, "out of memory")
-
-#endif

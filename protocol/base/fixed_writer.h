@@ -1,7 +1,6 @@
 /* Appends bytes to memory of a fixed size: a buffer for the signal handler, which cannot allocate.
  * A write that does not fit turns the writer `failed`, and it then ignores what follows. */
-#ifndef PROTOCOL_BASE_FIXED_WRITER_H
-#define PROTOCOL_BASE_FIXED_WRITER_H
+#pragma once
 
 #include "protocol/base/cursor.h"
 
@@ -34,5 +33,3 @@ static inline void fixed_write_text(struct fixed_writer *writer, struct text tex
 static inline struct text fixed_written(const struct fixed_writer *writer) {
   return (struct text){writer->start, (size_t)(writer->at - writer->start)};
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A fast 64-bit hash for tables and fingerprints. Safe in a signal handler. */
-#ifndef PROTOCOL_BASE_HASH_H
-#define PROTOCOL_BASE_HASH_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -27,5 +26,3 @@ static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
 static inline uint64_t hash_random(uint64_t *state, uint64_t limit) {
   return hash_word(hash_word(0, ++*state), 0) % limit;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A hash table from 64-bit keys to nonzero 64-bit values. Start from {0}. Not thread-safe. */
-#ifndef PROTOCOL_BASE_MAP_H
-#define PROTOCOL_BASE_MAP_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -30,5 +29,3 @@ static inline void *map_get_pointer(const struct map *map, uint64_t key) {
 static inline bool map_put_pointer(struct map *map, uint64_t key, const void *value) {
   return map_put(map, key, (uintptr_t)value);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* A JIT folds the program's data into constants: a string's bytes and hash, a number that was read
  * from a file. Nothing tells these from its own constants, so where data must not show, a number
  * shows only if it is a literal of the source, or too small to be a printable character. */
-#ifndef PROTOCOL_BASE_PRIVACY_H
-#define PROTOCOL_BASE_PRIVACY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -10,5 +9,3 @@
 static inline bool number_is_too_small_to_hide(int64_t number) {
   return number > -' ' && number < ' ';
 }
-
-#endif

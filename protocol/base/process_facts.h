@@ -1,6 +1,5 @@
 /* What /proc says of a process. A `pid` of 0 is this process. */
-#ifndef PROTOCOL_BASE_PROCESS_FACTS_H
-#define PROTOCOL_BASE_PROCESS_FACTS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -53,5 +52,3 @@ typedef void memory_range_visitor(void *context, const struct memory_range *rang
 /* Visits each line of the file `maps` in that folder of /proc. Returns whether there were any: a
  * thread that has ended has none. */
 bool memory_map_each(const char *folder, memory_range_visitor *visit, void *context);
-
-#endif

@@ -3,8 +3,7 @@
  *   rate=2000&mode=wall        functions?thread=12&name=a%26b
  *
  * In a value, "%", "&" and NUL are written %XX; any other byte may be. A bare name means name=1. */
-#ifndef PROTOCOL_BASE_QUERY_H
-#define PROTOCOL_BASE_QUERY_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/vmscope.h"
@@ -38,5 +37,3 @@ vmscope_status query_number(const struct query *query, const char *name, double 
 
 /* Appends name=value, escaped, with "&" before it unless `text` is empty or ends in "?". */
 void query_append(struct buffer *text, const char *name, const char *value);
-
-#endif

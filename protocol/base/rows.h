@@ -3,8 +3,7 @@
  * Create the rows, add cells from left to right, and hand them over with rows_finish. Running out
  * of memory is remembered and reported there, and every function accepts the NULL of a failed
  * rows_create, so the code between needs no checks. Strings are copied. */
-#ifndef PROTOCOL_BASE_ROWS_H
-#define PROTOCOL_BASE_ROWS_H
+#pragma once
 
 #include "protocol/base/cursor.h"
 #include "protocol/vmscope.h"
@@ -37,5 +36,3 @@ void rows_add_format(vmscope_rows *rows, const char *format, ...)
 
 /* Passes the rows to `result`, or frees them and fails. */
 vmscope_status rows_finish(vmscope_rows *rows, vmscope_rows **result);
-
-#endif

@@ -1,7 +1,6 @@
 /* Where a process listens: BASE/vmscope-UID/PID.sock, in a folder that only that user can enter.
  * BASE is /tmp, or what SOCKET_VARIABLE names. */
-#ifndef PROTOCOL_BASE_SOCKET_PATH_H
-#define PROTOCOL_BASE_SOCKET_PATH_H
+#pragma once
 
 #include "protocol/vmscope.h"
 
@@ -30,5 +29,3 @@ int socket_connect(const struct sockaddr_un *address);
 
 /* Removes a socket on which nothing listens. */
 void socket_remove_if_dead(const struct sockaddr_un *address);
-
-#endif

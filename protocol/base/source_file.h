@@ -1,7 +1,6 @@
 /* Reading a guest program's source file, and the rule for whether it is what the program loaded.
  * Not for the signal handler. */
-#ifndef PROTOCOL_BASE_SOURCE_FILE_H
-#define PROTOCOL_BASE_SOURCE_FILE_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/hash.h"
@@ -21,5 +20,3 @@ bool source_file_predates(const struct stat *facts, const struct process_stat *p
 static inline uint64_t source_id(struct text text) {
   return hash_bytes(0, text.data, text.size) | 1;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Users' text on its way out: to a terminal, into JSON, into a shell command. The input may be any
  * bytes. Each function appends to `out`, and what it appends is valid UTF-8. */
-#ifndef PROTOCOL_BASE_TEXT_H
-#define PROTOCOL_BASE_TEXT_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/cursor.h"
@@ -30,5 +29,3 @@ size_t text_width(struct text text);
 /* The longest start, or end, of visible text that takes at most `width` columns. */
 struct text text_head(struct text text, size_t width);
 struct text text_tail(struct text text, size_t width);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * Whatever is wrong with a file becomes a note that names the cause; docs/other-jits.md has the
  * cases. */
-#ifndef PROTOCOL_CODE_MAPS_CODE_MAPS_H
-#define PROTOCOL_CODE_MAPS_CODE_MAPS_H
+#pragma once
 
 #include "protocol/stream/records.h"
 
@@ -49,5 +48,3 @@ enum {
 /* Reports what is new; call it about ten times a second. Returns false if it paused before the end.
  * Until a process has a file, that costs one stat. */
 bool code_maps_poll(struct code_maps *maps, unsigned flags);
-
-#endif

@@ -1,7 +1,6 @@
 /* Turns a load into records: its code, the function that it is a tier of, its lines, the functions
  * inlined in it, and their source. Set `process` and `client`, and leave the rest zero. */
-#ifndef PROTOCOL_CODE_MAPS_DESCRIBER_H
-#define PROTOCOL_CODE_MAPS_DESCRIBER_H
+#pragma once
 
 #include "protocol/code_maps/code_maps.h"
 #include "protocol/code_maps/sources.h"
@@ -23,5 +22,3 @@ void describer_report_move(struct describer *describer, uint64_t id, uint64_t ad
                            uint64_t time);
 void describer_report_note(struct describer *describer, const char *key, const char *text);
 void describer_free(struct describer *describer);
-
-#endif

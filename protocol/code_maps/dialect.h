@@ -1,7 +1,6 @@
 /* What one VM means by the names in its code maps. A dialect lies in the folder of its host, needs
  * only libc, and registers itself with DIALECT. It knows its VM's names by their form. */
-#ifndef PROTOCOL_CODE_MAPS_DIALECT_H
-#define PROTOCOL_CODE_MAPS_DIALECT_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/code_maps/load.h"
@@ -53,5 +52,3 @@ void source_place_advance(struct source_place *place);
 bool name_take_prefix(struct text *text, const char *prefix);
 bool name_take_suffix(struct text *text, const char *suffix);
 bool name_take_last_number(struct text *text, char separator, uint32_t *number);
-
-#endif

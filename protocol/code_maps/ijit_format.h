@@ -1,7 +1,6 @@
 /* Intel's JIT profiling API, as ittapi's jitprofiling.h has it. A JIT loads a collector library,
  * calls its `int Initialize(void)`, and then `int NotifyEvent(int event, void *data)`. */
-#ifndef PROTOCOL_CODE_MAPS_IJIT_FORMAT_H
-#define PROTOCOL_CODE_MAPS_IJIT_FORMAT_H
+#pragma once
 
 #include <stdint.h>
 
@@ -50,5 +49,3 @@ struct ijit_inline {
   const struct ijit_line *lines;
   const char *class_name, *file;
 };
-
-#endif

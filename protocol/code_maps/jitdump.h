@@ -1,7 +1,6 @@
 /* Parses a jitdump, the file that a JIT writes for `perf inject`, a record at a time. Start from
  * {0}. The bytes are not trusted, and may end anywhere. */
-#ifndef PROTOCOL_CODE_MAPS_JITDUMP_H
-#define PROTOCOL_CODE_MAPS_JITDUMP_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/code_maps/load.h"
@@ -38,5 +37,3 @@ struct jitdump_record jitdump_next(struct jitdump *dump, struct text bytes);
 
 /* Also makes it ready for another file. */
 void jitdump_free(struct jitdump *dump);
-
-#endif

@@ -1,6 +1,5 @@
 /* The layout of a jitdump, as Linux's tools/perf/Documentation/jitdump-specification.txt has it. */
-#ifndef PROTOCOL_CODE_MAPS_JITDUMP_FORMAT_H
-#define PROTOCOL_CODE_MAPS_JITDUMP_FORMAT_H
+#pragma once
 
 #include <elf.h>
 #include <stdint.h>
@@ -41,5 +40,3 @@ struct dump_line {
   uint64_t address;
   uint32_t line, column;
 };
-
-#endif

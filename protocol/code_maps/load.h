@@ -1,6 +1,5 @@
 /* What a JIT says about one piece of code, whichever of the standard ways it says it in. */
-#ifndef PROTOCOL_CODE_MAPS_LOAD_H
-#define PROTOCOL_CODE_MAPS_LOAD_H
+#pragma once
 
 #include "protocol/stream/records.h"
 
@@ -35,5 +34,3 @@ struct load {
   const struct load_line *lines;
   size_t line_count;
 };
-
-#endif

@@ -1,7 +1,6 @@
 /* One file that a process writes its code to, while it grows, is emptied or is replaced. Set `path`
  * and `name`, which it then owns, and leave the rest zero. */
-#ifndef PROTOCOL_CODE_MAPS_MAP_FILE_H
-#define PROTOCOL_CODE_MAPS_MAP_FILE_H
+#pragma once
 
 #include "protocol/code_maps/describer.h"
 
@@ -57,5 +56,3 @@ void map_file_skip(struct map_file *file, struct describer *describer);
 /* Reports the troubles whose counts have changed. */
 void map_file_report_troubles(struct map_file *file, struct describer *describer);
 void map_file_free(struct map_file *file);
-
-#endif

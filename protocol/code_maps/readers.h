@@ -1,7 +1,6 @@
 /* Reads what is new in a jitdump or a perf map, gives each load a time and bytes, and reports it.
  */
-#ifndef PROTOCOL_CODE_MAPS_READERS_H
-#define PROTOCOL_CODE_MAPS_READERS_H
+#pragma once
 
 #include "protocol/code_maps/jitdump.h"
 #include "protocol/code_maps/map_file.h"
@@ -19,5 +18,3 @@ void read_jitdump(struct map_reader *reader, struct map_file *file, struct jitdu
 void read_perf_map(struct map_reader *reader, struct map_file *file);
 
 void map_reader_free(struct map_reader *reader);
-
-#endif

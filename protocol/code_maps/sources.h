@@ -2,8 +2,7 @@
  * {0}. A file is read when a line table first needs it, and only if it has not changed since the
  * process started.
  */
-#ifndef PROTOCOL_CODE_MAPS_SOURCES_H
-#define PROTOCOL_CODE_MAPS_SOURCES_H
+#pragma once
 
 #include "protocol/base/map.h"
 #include "protocol/code_maps/dialect.h"
@@ -33,5 +32,3 @@ bool source_files_function_at(struct source_files *files, const struct dialect *
 /* Forgets everything once it takes too much room. */
 void source_files_trim(struct source_files *files);
 void source_files_free(struct source_files *files);
-
-#endif

@@ -1,8 +1,7 @@
 /* The files that VMs write only because we asked them to. A process removes its own when it exits.
  * For those that are killed, `vmscope run` keeps a list: a memfd of this name, which recorders find
  * among its descriptors, and to which they append `struct temporary_file`s. */
-#ifndef PROTOCOL_CODE_MAPS_TEMPORARY_FILE_H
-#define PROTOCOL_CODE_MAPS_TEMPORARY_FILE_H
+#pragma once
 
 #include <limits.h>
 #include <sys/stat.h>
@@ -24,5 +23,3 @@ static inline void temporary_file_remove(const struct temporary_file *entry, con
   if (lstat(path, &file) == 0 && file.st_dev == entry->device && file.st_ino == entry->inode)
     unlink(path);
 }
-
-#endif

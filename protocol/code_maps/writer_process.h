@@ -1,6 +1,5 @@
 /* What /proc says about the process whose code maps are read, which may be in other namespaces. */
-#ifndef PROTOCOL_CODE_MAPS_WRITER_PROCESS_H
-#define PROTOCOL_CODE_MAPS_WRITER_PROCESS_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/clock.h"
@@ -36,5 +35,3 @@ void writer_process_each_dump(const struct writer_process *process,
 /* A file's time as CLOCK_MONOTONIC: no later than now, and up to FILE_TIME_LAG too early. */
 uint64_t file_time(struct timespec time);
 #define FILE_TIME_LAG (20 * MILLISECOND)
-
-#endif

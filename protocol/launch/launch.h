@@ -6,8 +6,7 @@
  *
  * Nothing here allocates, locks or changes the caller's environment, so it may run between vfork
  * and exec, or in a signal handler. An ordinary program costs about ten system calls. */
-#ifndef PROTOCOL_LAUNCH_LAUNCH_H
-#define PROTOCOL_LAUNCH_LAUNCH_H
+#pragma once
 
 #include "protocol/base/cursor.h"
 #include "protocol/stream/launches.h"
@@ -39,5 +38,3 @@ int launch_program(const struct launch *launch, struct launches *launches);
 
 /* Whether an entry of LD_PRELOAD is a library of any installation of ours. */
 bool launch_is_our_library(struct text entry);
-
-#endif

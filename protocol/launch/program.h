@@ -1,8 +1,7 @@
 /* What a program's file says about whether the recorder can be preloaded into it.
  *
  * Nothing here allocates or locks, so it may run between vfork and exec. It changes errno. */
-#ifndef PROTOCOL_LAUNCH_PROGRAM_H
-#define PROTOCOL_LAUNCH_PROGRAM_H
+#pragma once
 
 #include "protocol/stream/launches.h"
 
@@ -26,5 +25,3 @@ const char *program_search(const char *command, char *path);
 /* For a script, looks at its interpreter. A file that `launches`, which may be NULL, knows to be
  * ordinary is not read again. */
 struct program program_inspect(const char *path, struct launches *launches);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * An open profile is known by a handle: a positive number that is never used again. All of these
  * may be called from any thread. */
-#ifndef PROTOCOL_PRIMITIVES_ANALYSIS_H
-#define PROTOCOL_PRIMITIVES_ANALYSIS_H
+#pragma once
 
 #include "protocol/stream/records.h"
 
@@ -72,4 +71,3 @@ vmscope_status analysis_browse_step(int64_t profile, const char *state, const ch
                                     const char *options, vmscope_rows **result);
 
 #pragma GCC visibility pop
-#endif

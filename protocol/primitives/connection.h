@@ -2,8 +2,7 @@
  *
  * All that touches a descriptor happens in `work`, which one thread calls whenever it is due or a
  * request waits. Other threads leave requests. None of these waits, and no two may run at once. */
-#ifndef PROTOCOL_PRIMITIVES_CONNECTION_H
-#define PROTOCOL_PRIMITIVES_CONNECTION_H
+#pragma once
 
 #include "protocol/vmscope.h"
 
@@ -38,5 +37,3 @@ struct connection_calls {
 };
 
 __attribute__((visibility("default"))) const struct connection_calls *analysis_connections(void);
-
-#endif

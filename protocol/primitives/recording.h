@@ -1,7 +1,6 @@
 /* The primitives that the recorder implements, beside the C functions of vmscope.h. table.def and
  * docs/protocol.md say what each does. Any thread may call them, but not a signal handler. */
-#ifndef PROTOCOL_PRIMITIVES_RECORDING_H
-#define PROTOCOL_PRIMITIVES_RECORDING_H
+#pragma once
 
 #include "protocol/vmscope.h"
 
@@ -30,5 +29,3 @@ vmscope_status recording_remote_clear(int64_t connection);
 vmscope_status recording_remote_status(int64_t connection, vmscope_rows **rows);
 vmscope_status recording_remote_profile(int64_t connection, int64_t *profile);
 vmscope_status recording_disconnect(int64_t connection);
-
-#endif

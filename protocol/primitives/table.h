@@ -1,8 +1,7 @@
 /* What table.def says of each primitive, and how to call one. The table names the functions but
  * does not link to them: each binary has a vmscope_call of its own, which finds the function and
  * hands it to primitive_call. All of this may be called from any thread, and takes no lock. */
-#ifndef PROTOCOL_PRIMITIVES_TABLE_H
-#define PROTOCOL_PRIMITIVES_TABLE_H
+#pragma once
 
 #include "protocol/vmscope.h"
 
@@ -46,5 +45,3 @@ typedef vmscope_status primitive_invoker(size_t index, struct call *call);
 /* vmscope_call, for a binary whose functions `invoke` knows. */
 vmscope_status primitive_call(primitive_invoker *invoke, const char *name,
                               const vmscope_value *arguments, size_t count, vmscope_value *result);
-
-#endif

@@ -10,8 +10,7 @@
  * other. exec claims a new one under the same pid. Only the collector frees a slot: once its
  * process has gone and its ring is read, it zeroes the ring and the slot, `state` last.
  */
-#ifndef PROTOCOL_STREAM_ARENA_H
-#define PROTOCOL_STREAM_ARENA_H
+#pragma once
 
 #include "protocol/stream/launches.h"
 #include "protocol/stream/ring.h"
@@ -76,5 +75,3 @@ _Static_assert(sizeof(struct arena) <= ARENA_HEADER_SPACE, "the header must end 
 static inline uint64_t arena_ring_offset(size_t slot) {
   return ARENA_HEADER_SPACE + (uint64_t)slot * ARENA_RING_SPACE;
 }
-
-#endif

@@ -15,8 +15,7 @@
  *
  * Parsing allocates nothing and trusts nothing: what a record lacks reads as zeros, and turns the
  * cursor `failed`. All results point into the record. */
-#ifndef PROTOCOL_STREAM_CODE_RECORD_H
-#define PROTOCOL_STREAM_CODE_RECORD_H
+#pragma once
 
 #include "protocol/stream/records.h"
 
@@ -90,5 +89,3 @@ bool code_span_read(struct cursor *cursor, struct code_span *span);
 
 bool code_span_next_frame(struct code_span *span, struct position *position);
 bool code_span_next_step(struct code_span *span, struct position *position, struct text *bytecode);
-
-#endif

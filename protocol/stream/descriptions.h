@@ -1,7 +1,6 @@
 /* Thins out a history's records of code, functions, libraries and threads, so that its memory stays
  * flat while a program makes and drops code for ever. */
-#ifndef PROTOCOL_STREAM_DESCRIPTIONS_H
-#define PROTOCOL_STREAM_DESCRIPTIONS_H
+#pragma once
 
 #include "protocol/base/map.h"
 #include "protocol/stream/records.h"
@@ -29,5 +28,3 @@ void descriptions_thin(struct buffer *records, struct needs *needs);
 
 /* How many of the samples' functions `records` does not describe. */
 size_t descriptions_count_missing(const struct buffer *records, struct needs *needs);
-
-#endif

@@ -4,8 +4,7 @@
  * are discarded, along with the code that died before them. Once there is much dead code, that in
  * which no sample fell is dropped. So are the older functions and sources that nothing refers to.
  * Past the memory `limit` the oldest samples go too, and count as lost. */
-#ifndef PROTOCOL_STREAM_HISTORY_H
-#define PROTOCOL_STREAM_HISTORY_H
+#pragma once
 
 #include "protocol/stream/records.h"
 
@@ -22,5 +21,3 @@ vmscope_status history_add(void *history, const struct record *record);
 /* A record_supplier: the descriptions first, then the samples, then the latest RECORD_TOTALS with
  * the history's own losses and discards added. */
 vmscope_status history_supply(void *history, record_visitor *visit, void *context);
-
-#endif

@@ -1,7 +1,6 @@
 /* The part of an arena in which the processes of a run keep track of the programs that they start.
  * protocol/launch writes it, without locks, and the collector makes notes of it. */
-#ifndef PROTOCOL_STREAM_LAUNCHES_H
-#define PROTOCOL_STREAM_LAUNCHES_H
+#pragma once
 
 #include <stdint.h>
 
@@ -32,5 +31,3 @@ struct launches {
   /* The last entry of each has no name, and counts all that found no other. */
   struct missed_program missed[OBSTACLE_COUNT][LAUNCHES_NAMES + 1];
 };
-
-#endif

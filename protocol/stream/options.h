@@ -1,6 +1,5 @@
 /* The options of `start`, and the formats of `publish`. docs/protocol.md describes them. */
-#ifndef PROTOCOL_STREAM_OPTIONS_H
-#define PROTOCOL_STREAM_OPTIONS_H
+#pragma once
 
 #include "protocol/stream/records.h"
 
@@ -32,5 +31,3 @@ const char *publishing_name(enum publish_format format);
 /* Turns a list such as "jitdump,perfmap", which may be empty, into a bit for each format. Fails for
  * a format that is unknown, or that nothing in this environment would receive. */
 vmscope_status publishing_parse(const char *list, uint32_t *formats);
-
-#endif

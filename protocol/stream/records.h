@@ -9,8 +9,7 @@
  * in time order. One that describes code, a function or a label may come after the samples that
  * need it, and may come twice. Whoever reads a stream from another process must not trust it.
  */
-#ifndef PROTOCOL_STREAM_RECORDS_H
-#define PROTOCOL_STREAM_RECORDS_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/cursor.h"
@@ -298,5 +297,3 @@ void record_add_function(struct buffer *buffer, struct record_function function,
 void record_add_source(struct buffer *buffer, uint64_t id, struct text text);
 void record_add_pair(struct buffer *buffer, enum record_kind kind, const char *key,
                      const char *value);
-
-#endif

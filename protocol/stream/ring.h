@@ -7,8 +7,7 @@
  *
  * A record travels in pieces if it is larger than RING_MAX_PIECE. Only one writer at a time may be
  * sending such a record, but whole records of others may come between its pieces. */
-#ifndef PROTOCOL_STREAM_RING_H
-#define PROTOCOL_STREAM_RING_H
+#pragma once
 
 #include "protocol/stream/records.h"
 
@@ -49,5 +48,3 @@ vmscope_status ring_read(struct ring_reader *reader, record_visitor *visit, void
  * have claimed bytes that it will never publish here. This drops those and all after them. */
 void ring_drop_unfinished(const struct ring *ring);
 void ring_reader_free(struct ring_reader *reader);
-
-#endif

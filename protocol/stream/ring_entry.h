@@ -1,6 +1,5 @@
 /* Private to the ring's two sides: each entry starts with a word that holds its size and flags. */
-#ifndef PROTOCOL_STREAM_RING_ENTRY_H
-#define PROTOCOL_STREAM_RING_ENTRY_H
+#pragma once
 
 #include "protocol/stream/ring.h"
 
@@ -19,5 +18,3 @@ static inline size_t entry_before_wrap(const struct ring *ring, uint64_t positio
   size_t room = ring->capacity - entry_offset(ring, position);
   return size < room ? size : room;
 }
-
-#endif

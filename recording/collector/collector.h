@@ -4,8 +4,7 @@
  * It starts no process, takes no signal and never sleeps. Its owner hands collector_arena_path to
  * the recorders, calls collector_poll whenever collector_due has come, and ends with
  * collector_finish. Nothing is committed before a first process has reported. */
-#ifndef RECORDING_COLLECTOR_COLLECTOR_H
-#define RECORDING_COLLECTOR_COLLECTOR_H
+#pragma once
 
 #include "analysis/profile/builder.h"
 #include "protocol/stream/arena.h"
@@ -67,5 +66,3 @@ vmscope_status collector_explain_silence(const struct collector *collector, cons
 
 /* Also tells the recorders to stop. Accepts NULL. */
 void collector_destroy(struct collector *collector);
-
-#endif

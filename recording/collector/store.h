@@ -4,8 +4,7 @@
  * Memory is bounded however many processes come and go: one that ended before the window is
  * forgotten, and past a limit so are the earliest of those that ended inside it. Times are by
  * clock_now. Not thread-safe. */
-#ifndef RECORDING_COLLECTOR_STORE_H
-#define RECORDING_COLLECTOR_STORE_H
+#pragma once
 
 #include "analysis/profile/builder.h"
 
@@ -40,5 +39,3 @@ vmscope_status store_describe_cost(const struct store *store, struct builder *bu
 
 /* Frees the closed streams. */
 void store_free(struct store *store);
-
-#endif

@@ -1,6 +1,5 @@
 /* The executable memory of a process that we watch from outside, and the files behind it. */
-#ifndef RECORDING_OBSERVER_ADDRESS_SPACE_H
-#define RECORDING_OBSERVER_ADDRESS_SPACE_H
+#pragma once
 
 #include "analysis/symbols/elf_file.h"
 #include "protocol/base/map.h"
@@ -51,5 +50,3 @@ void area_describe(const struct area *area, uint64_t time, struct buffer *record
 
 /* How to leave the frame of the instruction at `address`, or NULL. Valid until the next call. */
 Dwarf_Frame *area_frame(const struct area *area, uint64_t address);
-
-#endif

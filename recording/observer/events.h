@@ -2,8 +2,7 @@
  *
  * The kernel writes to a small ring for each CPU. A thread of ours empties those, so that nothing
  * is lost while the owner is busy reading symbols. */
-#ifndef RECORDING_OBSERVER_EVENTS_H
-#define RECORDING_OBSERVER_EVENTS_H
+#pragma once
 
 #include "protocol/vmscope.h"
 #include "recording/observer/perf_registers.h"
@@ -55,5 +54,3 @@ int refusal_read_paranoid(void);
 
 /* Sets the error, in words that name the setting to change, and returns its status. */
 vmscope_status refusal_explain(const struct refusal *refusal);
-
-#endif

@@ -4,8 +4,7 @@
  *
  * It is driven as the collector is: observer_poll whenever observer_due has come, and at the end
  * observer_finish. After a failure only observer_destroy is left to call. */
-#ifndef RECORDING_OBSERVER_OBSERVER_H
-#define RECORDING_OBSERVER_OBSERVER_H
+#pragma once
 
 #include "analysis/profile/builder.h"
 
@@ -36,5 +35,3 @@ vmscope_status observer_finish(struct observer *observer);
 
 /* Accepts NULL. */
 void observer_destroy(struct observer *observer);
-
-#endif

@@ -1,6 +1,5 @@
 /* The user registers that a perf event gives with a sample, on x86-64. */
-#ifndef RECORDING_OBSERVER_PERF_REGISTERS_H
-#define RECORDING_OBSERVER_PERF_REGISTERS_H
+#pragma once
 
 #include "protocol/base/cursor.h"
 
@@ -23,5 +22,3 @@ static inline void sampled_registers_read(struct cursor *cursor, uint64_t value[
 static inline bool sampled_in_system_call(const uint64_t value[SAMPLED_COUNT]) {
   return value[SAMPLED_RCX] == value[SAMPLED_PC];
 }
-
-#endif

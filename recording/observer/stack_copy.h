@@ -1,6 +1,5 @@
 /* Walks the copy of a stack's innermost part that came with a perf event's sample. */
-#ifndef RECORDING_OBSERVER_STACK_COPY_H
-#define RECORDING_OBSERVER_STACK_COPY_H
+#pragma once
 
 #include "recording/observer/address_space.h"
 #include "recording/observer/perf_registers.h"
@@ -14,5 +13,3 @@ struct stack_copy {
 /* Appends the sample's `struct frame`s, at least one, and returns how many. */
 uint16_t stack_copy_walk(const struct stack_copy *copy, const struct address_space *space,
                          struct buffer *frames);
-
-#endif

@@ -1,8 +1,7 @@
 /* A target is one process that we watch from outside. This turns its events into the stream that a
  * recorder inside it would have sent. The stream begins only with its first sample, or with
  * target_begin. */
-#ifndef RECORDING_OBSERVER_TARGET_H
-#define RECORDING_OBSERVER_TARGET_H
+#pragma once
 
 #include "recording/collector/store.h"
 #include "recording/observer/address_space.h"
@@ -49,5 +48,3 @@ void target_poll(struct target *target);
 
 /* Ends its stream and frees it. */
 void target_end(struct target *target);
-
-#endif

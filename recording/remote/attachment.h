@@ -5,8 +5,7 @@
  * close, also by our death, the processes stop. It never waits, and is not thread-safe.
  *
  * To change anything, change the arena, call attachment_tell, and poll while it is waiting. */
-#ifndef RECORDING_REMOTE_ATTACHMENT_H
-#define RECORDING_REMOTE_ATTACHMENT_H
+#pragma once
 
 #include "analysis/profile/builder.h"
 
@@ -42,5 +41,3 @@ vmscope_status attachment_describe(const struct attachment *attachment, struct b
 
 /* Accepts NULL. */
 void attachment_destroy(struct attachment *attachment);
-
-#endif

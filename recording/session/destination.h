@@ -2,8 +2,7 @@
  *
  * A series for NAME.vmscope is NAME.TIME.vmscope, where TIME is when the file began, in UTC:
  * 20260131T235959Z. So the names sort by time, and a later run leaves an earlier one's alone. */
-#ifndef RECORDING_SESSION_DESTINATION_H
-#define RECORDING_SESSION_DESTINATION_H
+#pragma once
 
 #include "analysis/export/export.h"
 #include "analysis/profile/builder.h"
@@ -47,5 +46,3 @@ vmscope_status destination_finish(struct destination *destination, vmscope_statu
 void destination_summarize(const struct destination *destination, double expected_cpu);
 
 void destination_close(struct destination *destination);
-
-#endif

@@ -8,8 +8,7 @@
  *
  * A driver is a program that follows the session through the socket of --control. It hears of a
  * failure in place of the user, who then gets no hints and no summary either. */
-#ifndef RECORDING_SESSION_SESSION_H
-#define RECORDING_SESSION_SESSION_H
+#pragma once
 
 #include "protocol/vmscope.h"
 
@@ -61,5 +60,3 @@ bool session_refuse(const char *control);
  * limit. */
 int session_run(const struct session_options *options, char **command);
 int session_attach(const struct session_options *options, pid_t pid, double duration);
-
-#endif

@@ -8,8 +8,7 @@
  *
  * Call child_prepare, child_start, child_wait as often as needed, and child_end_alike, all on the
  * main thread. */
-#ifndef RECORDING_SUPERVISOR_CHILD_H
-#define RECORDING_SUPERVISOR_CHILD_H
+#pragma once
 
 #include "protocol/base/map.h"
 #include "protocol/stream/launches.h"
@@ -52,5 +51,3 @@ void child_wait(struct child *child, int descriptor, uint64_t deadline);
 /* Frees `child`, and removes the temporary files that no descendant still uses. Returns the
  * command's exit status, or dies of the signal that killed it. */
 int child_end_alike(struct child *child);
-
-#endif

@@ -1,6 +1,5 @@
 /* Waiting for signals that are blocked, so that none can end us with a file half made. */
-#ifndef RECORDING_SUPERVISOR_SIGNALS_H
-#define RECORDING_SUPERVISOR_SIGNALS_H
+#pragma once
 
 #include <signal.h>
 #include <stdbool.h>
@@ -17,5 +16,3 @@ int signals_wait(const sigset_t *watched, int descriptor, uint64_t deadline);
 /* Whether it asks us to finish. Under nohup SIGHUP does not, nor with `ignores_keyboard` do SIGINT
  * and SIGQUIT. */
 bool signal_means_end(int signal, bool ignores_keyboard);
-
-#endif

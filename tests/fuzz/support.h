@@ -1,6 +1,5 @@
 /* What the fuzz targets share. Each writes its own seeds when it starts, so no corpus is kept. */
-#ifndef TESTS_FUZZ_SUPPORT_H
-#define TESTS_FUZZ_SUPPORT_H
+#pragma once
 
 #include "protocol/primitives/analysis.h"
 
@@ -33,5 +32,3 @@ void fuzz_explore(int64_t profile);
 struct text example_stream(void);
 int64_t example_profile(void);
 struct text example_file(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* For the programs that play one of several scenarios, chosen by their first argument. Each checks
  * for itself that it behaves as it would unprofiled, and exits with 1 and a message if not. */
-#ifndef TESTS_PROGRAMS_SCENARIO_H
-#define TESTS_PROGRAMS_SCENARIO_H
+#pragma once
 
 #include <pthread.h>
 #include <stdbool.h>
@@ -70,5 +69,3 @@ struct scenario {
     }                                                                                              \
     return 2;                                                                                      \
   }
-
-#endif

@@ -1,7 +1,6 @@
 /* For tests of the builder: a profile being built in a scratch directory, records made by hand, and
  * SQL to look at the result. Times are small, so every sample is long overdue at a commit. */
-#ifndef TESTS_UNIT_SCENE_H
-#define TESTS_UNIT_SCENE_H
+#pragma once
 
 #include "analysis/profile/builder.h"
 #include "protocol/base/clock.h"
@@ -84,5 +83,3 @@ static inline uint64_t next_random(uint64_t *seed, uint64_t limit) {
   *seed = *seed * 6364136223846793005U + 1442695040888963407U;
   return (*seed >> 33) % limit;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Writes the stream of records of an imagined process, for tests and benchmarks of the views.
  * Start from {0}. The process starts at STORY_START, and each sample moves its clock on. */
-#ifndef TESTS_UNIT_STORY_H
-#define TESTS_UNIT_STORY_H
+#pragma once
 
 #include "protocol/base/clock.h"
 #include "protocol/stream/records.h"
@@ -58,5 +57,3 @@ void story_add_totals(struct story *story);
 
 /* A record_supplier over a story, which passes on its records and forgets them. */
 vmscope_status story_supply(void *story, record_visitor *visit, void *context);
-
-#endif

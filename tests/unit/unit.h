@@ -1,6 +1,5 @@
 /* cmocka with what it needs before it, and seeded random numbers. */
-#ifndef TESTS_UNIT_UNIT_H
-#define TESTS_UNIT_UNIT_H
+#pragma once
 
 #include "protocol/base/hash.h"
 
@@ -13,5 +12,3 @@
 static inline uint64_t random_below(uint64_t *seed, uint64_t limit) {
   return hash_word(hash_word(0, ++*seed), 0) % limit;
 }
-
-#endif

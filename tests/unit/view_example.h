@@ -15,8 +15,7 @@
  *    1  worker  unknown      0x42                                                  likewise
  *
  * A star marks machinery. The example_ functions are native code of the test program. */
-#ifndef TESTS_UNIT_VIEW_EXAMPLE_H
-#define TESTS_UNIT_VIEW_EXAMPLE_H
+#pragma once
 
 #include "protocol/primitives/analysis.h"
 #include "tests/unit/story.h"
@@ -64,5 +63,3 @@ const char *view_error(const char *query, vmscope_status status);
     const char *whole_ = text;                                                                     \
     if (!strstr(whole_, part)) fail_msg("no \"%s\" in \"%s\"", part, whole_);                      \
   } while (0)
-
-#endif

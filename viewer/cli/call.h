@@ -3,8 +3,7 @@
  *   status = CALL_FOR_ROWS(&rows, "view", integer_value(profile), string_value("info"));
  *
  * After a failure the result is NULL or 0. The caller frees rows, and closes a profile. */
-#ifndef VIEWER_CLI_CALL_H
-#define VIEWER_CLI_CALL_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/error.h"
@@ -51,5 +50,3 @@ static inline vmscope_status call_by_name(const char *name, const vmscope_value 
 static inline void close_profile(int64_t profile) {
   if (profile) (void)vmscope_call("close", (vmscope_value[]){integer_value(profile)}, 1, NULL);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The commands of `vmscope`. Each is one `struct command`, from which both its parser and its help
  * are made. A new one is a file of its own and a line in the list in command.c. */
-#ifndef VIEWER_CLI_COMMAND_H
-#define VIEWER_CLI_COMMAND_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/error.h"
@@ -61,5 +60,3 @@ int arguments_reject_with_error(const struct arguments *arguments);
 
 /* The exit status for `status`, after telling the user about a failure. */
 int command_outcome(vmscope_status status);
-
-#endif

@@ -2,8 +2,7 @@
  * showing views as tables or JSON, followed by their notes.
  *
  * Call display_open, ask for and show views, and end with display_close whatever happened. */
-#ifndef VIEWER_CLI_DISPLAY_H
-#define VIEWER_CLI_DISPLAY_H
+#pragma once
 
 #include "viewer/cli/call.h"
 #include "viewer/cli/command.h"
@@ -44,5 +43,3 @@ void display_keep_notes(struct display *display, const vmscope_rows *rows);
 
 /* Prints the notes, or why `status` is a failure, and returns the exit status. */
 int display_close(struct display *display, vmscope_status status);
-
-#endif

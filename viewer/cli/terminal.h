@@ -1,7 +1,6 @@
 /* The command's output: tables and JSON go to stdout, and its own messages to stderr. A failed
  * write is left in the stream's error flag. */
-#ifndef VIEWER_CLI_TERMINAL_H
-#define VIEWER_CLI_TERMINAL_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/vmscope.h"
@@ -33,5 +32,3 @@ void terminal_say(const char *format, ...) __attribute__((format(printf, 1, 2)))
 
 /* Says each note of `rows`. */
 void terminal_say_notes(const vmscope_rows *rows);
-
-#endif

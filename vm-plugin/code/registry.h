@@ -1,8 +1,7 @@
 /* The generated code that is alive in this process, each piece with the records that reported it,
  * so that a stream that begins later can be told. Any thread may call these, but not the signal
  * handler. They take LOCK_OUTPUT, and cost a search of a balanced tree. */
-#ifndef VM_PLUGIN_CODE_REGISTRY_H
-#define VM_PLUGIN_CODE_REGISTRY_H
+#pragma once
 
 #include "vm-plugin/output/sink.h"
 
@@ -25,5 +24,3 @@ void registry_copy(uint64_t id, struct buffer *records);
  * `records` has been added, or some has been moved. */
 extern void (*registry_on_add)(const struct buffer *records);
 extern void (*registry_on_move)(uint64_t id, uint64_t old_address);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * It goes into a link-map namespace of its own, with its own libc, so that neither it nor the
  * program can ever get the other's SQLite, zlib or malloc, whatever is loaded before or after. */
-#ifndef VM_PLUGIN_CONTROL_ANALYSIS_LIBRARY_H
-#define VM_PLUGIN_CONTROL_ANALYSIS_LIBRARY_H
+#pragma once
 
 #include "protocol/vmscope.h"
 
@@ -18,5 +17,3 @@ vmscope_status analysis_library_result(vmscope_status status);
 struct local_stream;
 vmscope_status analysis_library_build(void (*build)(void), struct local_stream *stream,
                                       int64_t *profile);
-
-#endif

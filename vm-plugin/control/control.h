@@ -1,8 +1,7 @@
 /* What the listener, the C library's overrides and the other primitives ask of control.c. Any
  * thread may call these, but not the signal handler. The two that only ask need LOCK_CONTROL; the
  * others take it, and may start or stop the sampler thread. */
-#ifndef VM_PLUGIN_CONTROL_CONTROL_H
-#define VM_PLUGIN_CONTROL_CONTROL_H
+#pragma once
 
 #include "vm-plugin/sampler/sampler.h"
 
@@ -35,5 +34,3 @@ bool control_suspend_for_fork(void);
 
 /* For control.c: a forked child has none of its parent's connections to other processes. */
 void connections_after_fork(void);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * Work is done in small steps, and only while little of the answer is unsent, so a client that does
  * not read holds a bounded amount of memory. */
-#ifndef VM_PLUGIN_CONTROL_CONVERSATION_H
-#define VM_PLUGIN_CONTROL_CONVERSATION_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/primitives/table.h"
@@ -47,5 +46,3 @@ bool conversation_step(struct conversation *conversation);
 void conversation_refuse(struct conversation *conversation, const char *reason);
 
 void conversation_free(struct conversation *conversation);
-
-#endif

@@ -2,8 +2,7 @@
  * thread's own descriptor table, where the program can neither see nor close it.
  *
  * The thread takes LOCK_CONTROL, so none of these may be called with that held. */
-#ifndef VM_PLUGIN_CONTROL_LISTENER_H
-#define VM_PLUGIN_CONTROL_LISTENER_H
+#pragma once
 
 #include "protocol/vmscope.h"
 
@@ -26,5 +25,3 @@ void listener_after_fork(bool is_child);
 
 /* Removes the socket. */
 void listener_at_exit(void);
-
-#endif

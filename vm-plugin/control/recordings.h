@@ -4,8 +4,7 @@
  *
  * This file only keeps them; control.c runs the sampler. So a change has three steps: set `is_on`,
  * have the sampler finish the past, and call recordings_switch. All under LOCK_CONTROL. */
-#ifndef VM_PLUGIN_CONTROL_RECORDINGS_H
-#define VM_PLUGIN_CONTROL_RECORDINGS_H
+#pragma once
 
 #include "protocol/stream/options.h"
 #include "vm-plugin/output/local.h"
@@ -51,5 +50,3 @@ void recordings_remove_spy(struct recording *spy);
 /* In a forked child, whose only thread was `old_tid`: no other thread will end its spies, so they
  * are switched off. Returns whether there were any. */
 bool recordings_after_fork(pid_t old_tid);
-
-#endif

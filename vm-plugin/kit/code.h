@@ -9,8 +9,7 @@
  * A VM that moves code without notice cannot have it kept by address. Its host makes ids of its
  * own, from 1 << 60 up, names them in FRAME_CODE frames, and sends the records of
  * code_writer_finish and code_add_update with report_once, again for each stream_generation. */
-#ifndef VM_PLUGIN_KIT_CODE_H
-#define VM_PLUGIN_KIT_CODE_H
+#pragma once
 
 #include "protocol/stream/code_record.h"
 
@@ -37,5 +36,3 @@ void code_report_event(struct code_writer *writer, struct record_event event, co
 
 /* False once the code has been removed, or newer code has taken its place. */
 bool code_is_alive(uint64_t id);
-
-#endif

@@ -3,8 +3,7 @@
  * While sampling is on, the recorder follows this process's jitdumps and perf map by itself, and
  * reports their code. So most hosts need nothing from here; a dialect (code_maps/dialect.h) says
  * what the names in those files mean. None of this is for the signal handler. */
-#ifndef VM_PLUGIN_KIT_CODE_MAP_READER_H
-#define VM_PLUGIN_KIT_CODE_MAP_READER_H
+#pragma once
 
 #include "protocol/code_maps/ijit_format.h"
 #include "protocol/code_maps/load.h"
@@ -18,5 +17,3 @@ bool code_map_has_code(void);
 /* For a host that is handed such announcements directly. Reports one, with its functions and their
  * source, and returns the id of its code. It must have its time and bytes. Under LOCK_HOSTS. */
 uint64_t code_map_report_load(const struct load *load);
-
-#endif

@@ -34,8 +34,7 @@
  * Unwinding. Generated code has no unwind tables. If it keeps frame pointers, call
  * host_trust_frame_pointers (kit/host.h). Otherwise `visit` must move the registers past it. In a
  * caller's frame, only the PC, the stack pointer and the PRESERVED_REGISTERS are known. */
-#ifndef VM_PLUGIN_KIT_FRAMES_H
-#define VM_PLUGIN_KIT_FRAMES_H
+#pragma once
 
 #include "vm-plugin/stack/walk.h"
 
@@ -62,5 +61,3 @@ static inline bool walk_add_cut(struct walk *walk) {
 static inline void walk_mark_machinery(struct walk *walk, size_t count) {
   for (size_t i = 0; i < count; i++) walk->frames[i].flags |= FRAME_MACHINERY;
 }
-
-#endif

@@ -16,8 +16,7 @@
  *
  * What is too slow to read in the handler is asked for through kit/queue.h in place of
  * function_announce, with the same cache. That also serves for generated code. */
-#ifndef VM_PLUGIN_KIT_FUNCTIONS_H
-#define VM_PLUGIN_KIT_FUNCTIONS_H
+#pragma once
 
 #include "protocol/base/hash.h"
 #include "vm-plugin/output/sink.h"
@@ -67,5 +66,3 @@ static inline void cache_put(struct cache_key key, uint64_t value) {
 static inline void cache_forget(struct cache_entry *entry) {
   if (entry->check) entry->check = 0;
 }
-
-#endif

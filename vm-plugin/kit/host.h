@@ -19,8 +19,7 @@
  *
  * A fork waits for both locks, so a child inherits neither held. Reports take a later lock of their
  * own and never wait for a reader. The functions below take no lock. */
-#ifndef VM_PLUGIN_KIT_HOST_H
-#define VM_PLUGIN_KIT_HOST_H
+#pragma once
 
 #include "protocol/stream/options.h"
 #include "vm-plugin/machine/memory.h"
@@ -68,5 +67,3 @@ void host_avoid_sigurg(void);
 /* It may free a signal stack that a thread still has. A thread's signal is then handled on its own
  * stack until `is_sound` approves. That runs in the thread, perhaps in the signal handler. */
 void host_check_signal_stacks(bool (*is_sound)(const stack_t *stack));
-
-#endif

@@ -13,8 +13,7 @@
  * every switch.
  *
  * These functions are for any thread, whether or not sampling is on, but not for the handler. */
-#ifndef VM_PLUGIN_KIT_LABELS_H
-#define VM_PLUGIN_KIT_LABELS_H
+#pragma once
 
 #include "protocol/base/cursor.h"
 
@@ -28,5 +27,3 @@ uint64_t labels_with(uint64_t set, struct text key, struct text value);
 /* Says that the calling thread now runs a task with this set. After a thread's first set, it takes
  * no lock and makes no system call. */
 void labels_use_for_task(uint64_t set);
-
-#endif

@@ -6,8 +6,7 @@
  * are the host's to use; it never leaves the process. Memory is touched only as messages reach it.
  * A forked child inherits the messages that are waiting.
  */
-#ifndef VM_PLUGIN_KIT_QUEUE_H
-#define VM_PLUGIN_KIT_QUEUE_H
+#pragma once
 
 #include "protocol/stream/ring.h"
 
@@ -32,5 +31,3 @@ static inline bool queue_send(const struct queue *queue, struct record *message,
 /* Passes the messages sent so far to `receive`. Each is valid only during that call. */
 typedef void queue_receiver(const struct record *message);
 void queue_drain(struct queue *queue, queue_receiver *receive);
-
-#endif

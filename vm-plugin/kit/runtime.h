@@ -7,8 +7,7 @@
  * runtime_load_count take the loader's lock: call them from `upkeep` or `preload`, or with one of
  * host.h's locks, so that no fork inherits it. In a child that was forked from several threads they
  * find nothing. */
-#ifndef VM_PLUGIN_KIT_RUNTIME_H
-#define VM_PLUGIN_KIT_RUNTIME_H
+#pragma once
 
 #include "protocol/stream/records.h"
 
@@ -65,5 +64,3 @@ void runtime_report(struct runtime_library *library);
 /* For a host that knows no more: sets the property "vm", and marks and reports the whole library
  * that holds `inside`. */
 void runtime_name_vm(const char *name, const void *inside);
-
-#endif

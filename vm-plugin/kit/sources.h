@@ -7,8 +7,7 @@
  * A host takes a file from source_file_find, calls source_report, and puts the id in the `source`
  * of its functions. Text that comes from no file is reported in the same way, under its source_id.
  */
-#ifndef VM_PLUGIN_KIT_SOURCES_H
-#define VM_PLUGIN_KIT_SOURCES_H
+#pragma once
 
 #include "protocol/base/source_file.h"
 
@@ -51,5 +50,3 @@ struct text source_file_line(const struct checked_file *file, uint32_t line);
  * is no longer kept. Any thread; they take LOCK_OUTPUT. */
 void source_report(uint64_t id, struct text text);
 bool source_refresh(uint64_t id);
-
-#endif

@@ -1,7 +1,6 @@
 /* Private to the kit: the labels and names that threads have been given. The sampler's own list of
  * threads exists only while it samples, and these must be there whenever it starts. */
-#ifndef VM_PLUGIN_KIT_THREAD_TAGS_H
-#define VM_PLUGIN_KIT_THREAD_TAGS_H
+#pragma once
 
 #include "vm-plugin/kit/labels.h"
 #include "vm-plugin/sampler/thread.h"
@@ -39,5 +38,3 @@ extern struct label_set {
   struct text pairs;
   uint32_t count;
 } label_sets[LABEL_SETS_MAX];
-
-#endif

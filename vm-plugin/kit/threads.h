@@ -6,8 +6,7 @@
  *
  * A host that is told of names calls thread_set_name. One that can read them from the VM calls
  * walk_name_thread. */
-#ifndef VM_PLUGIN_KIT_THREADS_H
-#define VM_PLUGIN_KIT_THREADS_H
+#pragma once
 
 #include "vm-plugin/kit/frames.h"
 
@@ -32,5 +31,3 @@ static inline void thread_name_copy(char copy[THREAD_NAME_SIZE], struct text nam
 static inline void walk_name_thread(struct walk *walk, struct text name) {
   thread_name_copy(walk->thread_name, name);
 }
-
-#endif

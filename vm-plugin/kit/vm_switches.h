@@ -4,8 +4,7 @@
  * First make the files, since a VM may abort if it cannot. Then give the VM its switch: through its
  * own API, or with switches_add_arguments. Last, tell the user what was added, or why nothing was.
  */
-#ifndef VM_PLUGIN_KIT_VM_SWITCHES_H
-#define VM_PLUGIN_KIT_VM_SWITCHES_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -32,5 +31,3 @@ void switches_add_arguments(char **arguments, const char *option, const char *va
 
 /* Whether this is the program that switches_add_arguments started. */
 bool switches_were_added(void);
-
-#endif

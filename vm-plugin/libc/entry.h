@@ -1,6 +1,5 @@
 /* What the files of entry/ get from vmscope_host("libc"). */
-#ifndef VM_PLUGIN_LIBC_ENTRY_H
-#define VM_PLUGIN_LIBC_ENTRY_H
+#pragma once
 
 #include "protocol/launch/launch.h"
 
@@ -29,5 +28,3 @@ struct libc_entry {
   int (*set_stack)(stack_setter *set, const stack_t *stack, stack_t *before);
   const sigset_t *(*leave_ours_out)(const sigset_t *set, sigset_t *copy);
 };
-
-#endif

@@ -1,7 +1,6 @@
 /* All that the recorder's core knows about a processor is behind this header. Safe in a signal
  * handler. */
-#ifndef VM_PLUGIN_MACHINE_MACHINE_H
-#define VM_PLUGIN_MACHINE_MACHINE_H
+#pragma once
 
 #include "protocol/base/cursor.h"
 #include "vm-plugin/machine/memory.h"
@@ -74,5 +73,3 @@ bool machine_is_return_address(struct memory *memory, uint64_t address);
  * its prolog, after its epilog, or at all. Else 0. `is_often_frameless` lowers the proof needed. */
 uint64_t machine_frameless_return(struct memory *memory, uint64_t pc, uint64_t sp,
                                   bool is_often_frameless);
-
-#endif

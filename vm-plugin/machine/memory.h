@@ -4,8 +4,7 @@
  * kernel once about each page and then reads it directly: what it reads is its own, and cannot be
  * unmapped meanwhile. About its usual stack it asks only once. Walking another thread's stack has
  * the kernel copy every read, through a pipe, since that thread may wake up at any time. */
-#ifndef VM_PLUGIN_MACHINE_MEMORY_H
-#define VM_PLUGIN_MACHINE_MEMORY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -72,5 +71,3 @@ static inline uint8_t memory_u8(struct memory *memory, uint64_t address) {
   memory_read(memory, address, &value, sizeof value);
   return value;
 }
-
-#endif

@@ -5,8 +5,7 @@
  * output_open_local begins a stream; then call local_switch and local_supply in any order, and
  * local_close last. Each function takes the locks that it needs, unless it says otherwise. None is
  * for the signal handler. A stream costs a copy of the living code, and 56 bytes for a sample. */
-#ifndef VM_PLUGIN_OUTPUT_LOCAL_H
-#define VM_PLUGIN_OUTPUT_LOCAL_H
+#pragma once
 
 #include "vm-plugin/output/sink.h"
 
@@ -48,5 +47,3 @@ void local_try_drain(bool has_output_lock);
 
 /* In a forked child: lets go of the parent's ring and histories. The streams stay open. */
 void local_after_fork(void);
-
-#endif

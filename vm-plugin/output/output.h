@@ -7,8 +7,7 @@
  *
  * Any thread may call these, but not the signal handler, which has sink.h. They take LOCK_OUTPUT
  * unless they say that they need it. */
-#ifndef VM_PLUGIN_OUTPUT_OUTPUT_H
-#define VM_PLUGIN_OUTPUT_OUTPUT_H
+#pragma once
 
 #include "vm-plugin/output/local.h"
 
@@ -53,5 +52,3 @@ bool output_flush(void);
 
 /* sink_prepare, for every stream that takes samples. */
 void output_prepare(void);
-
-#endif

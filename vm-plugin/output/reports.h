@@ -4,8 +4,7 @@
  *
  * Any thread may call these, but not the signal handler. They take LOCK_OUTPUT, copy what they are
  * given, and cannot fail: a report that is lost for lack of memory is counted in the totals. */
-#ifndef VM_PLUGIN_OUTPUT_REPORTS_H
-#define VM_PLUGIN_OUTPUT_REPORTS_H
+#pragma once
 
 #include "vm-plugin/output/sink.h"
 
@@ -32,5 +31,3 @@ void report_once(const struct buffer *records);
 
 /* Under LOCK_OUTPUT. */
 void reports_replay(record_sender *send, void *stream);
-
-#endif

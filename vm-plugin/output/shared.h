@@ -1,7 +1,6 @@
 /* This process's side of the arenas that collectors read: that of `vmscope run`, for SINK_SHARED,
  * and that of a client who has attached, for SINK_ATTACHED. No descriptor is held for either. */
-#ifndef VM_PLUGIN_OUTPUT_SHARED_H
-#define VM_PLUGIN_OUTPUT_SHARED_H
+#pragma once
 
 #include "vm-plugin/output/sink.h"
 
@@ -30,5 +29,3 @@ void shared_after_fork(void);
 
 /* This process's part of the collectors' CPU time since the last call. */
 uint64_t shared_take_collector_cost(void);
-
-#endif

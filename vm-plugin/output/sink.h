@@ -4,8 +4,7 @@
  *
  * output.c sets `ring` and `totals` and then `is_open`; a writer reads them in the opposite order.
  * control.c sets `is_muted`, which a writer may see a moment late. */
-#ifndef VM_PLUGIN_OUTPUT_SINK_H
-#define VM_PLUGIN_OUTPUT_SINK_H
+#pragma once
 
 #include "protocol/base/fixed_writer.h"
 #include "protocol/stream/arena.h"
@@ -60,5 +59,3 @@ void sink_send(void *sink, const char *records, size_t size);
 /* Under LOCK_OUTPUT. Sends what waits, and returns whether that was all. */
 bool sink_flush(struct sink *sink);
 void sink_drop_backlog(struct sink *sink);
-
-#endif

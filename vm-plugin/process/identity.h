@@ -1,6 +1,5 @@
 /* Who this process is. */
-#ifndef VM_PLUGIN_PROCESS_IDENTITY_H
-#define VM_PLUGIN_PROCESS_IDENTITY_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 
@@ -18,5 +17,3 @@ const char *recorder_folder(void);
 /* The address of the program's first instruction. */
 extern uint64_t process_entry;
 extern uint64_t process_loaded_at; /* the CPU time of its thread when our code first ran */
-
-#endif

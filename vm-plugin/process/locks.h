@@ -1,7 +1,6 @@
 /* The recorder's locks, in the order in which they may be taken. The signal handler takes none, and
  * fork takes all, so that a child inherits none held. */
-#ifndef VM_PLUGIN_PROCESS_LOCKS_H
-#define VM_PLUGIN_PROCESS_LOCKS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -18,5 +17,3 @@ enum lock {
 void lock(enum lock which);
 bool try_lock(enum lock which);
 void unlock(enum lock which);
-
-#endif

@@ -1,8 +1,7 @@
 /* Our threads in someone else's process. They take no signals, share no descriptors, are not
  * sampled, and do not keep the process alive. Each is started and stopped by one caller at a time.
  */
-#ifndef VM_PLUGIN_PROCESS_OWN_THREAD_H
-#define VM_PLUGIN_PROCESS_OWN_THREAD_H
+#pragma once
 
 #include "protocol/vmscope.h"
 
@@ -51,5 +50,3 @@ void own_threads_after_fork(void);
 
 /* Whether the program itself has, or may have, more than one thread. */
 bool program_has_threads(void);
-
-#endif

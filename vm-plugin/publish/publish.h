@@ -2,8 +2,7 @@
  * docs/perf.md is the manual. Not for the signal handler.
  *
  * A format that fails is given up, with a note; the program and the other formats go on. */
-#ifndef VM_PLUGIN_PUBLISH_PUBLISH_H
-#define VM_PLUGIN_PUBLISH_PUBLISH_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/vmscope.h"
@@ -38,5 +37,3 @@ void publish_thread_after_fork(void);
 /* These two need no lock. The second tells whether the caller has the program's descriptors. */
 bool publish_thread_is_running(void);
 bool publish_thread_sees_descriptors(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the writers of the formats share. A writer is given each piece of code as other profilers
  * take it: a name, bytes and one line for each address. publish.c calls them. */
-#ifndef VM_PLUGIN_PUBLISH_WRITER_H
-#define VM_PLUGIN_PUBLISH_WRITER_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/stream/records.h"
@@ -62,5 +61,3 @@ struct writer {
 };
 
 extern const struct writer jitdump_writer, perf_map_writer, vtune_writer;
-
-#endif

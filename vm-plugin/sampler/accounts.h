@@ -1,7 +1,6 @@
 /* Keeps the totals of time: how much CPU time the program used, how much of it the samples stand
  * for, and what we cost. Under LOCK_UPKEEP, except where it says otherwise. */
-#ifndef VM_PLUGIN_SAMPLER_ACCOUNTS_H
-#define VM_PLUGIN_SAMPLER_ACCOUNTS_H
+#pragma once
 
 #include "protocol/stream/options.h"
 
@@ -50,5 +49,3 @@ void unseen_blame(enum unseen_cause cause, uint64_t cpu);
 /* Checks that the ticks that found a thread agree with its clock, but for chance. Needs no lock.
  */
 void unseen_compare_ticks(uint64_t cpu, uint64_t ticks, uint64_t period);
-
-#endif

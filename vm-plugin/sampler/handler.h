@@ -2,8 +2,7 @@
  *
  * It and all that it calls are in the files named *.signal.c. They allocate nothing and take no
  * lock; a test checks what they import. */
-#ifndef VM_PLUGIN_SAMPLER_HANDLER_H
-#define VM_PLUGIN_SAMPLER_HANDLER_H
+#pragma once
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -41,5 +40,3 @@ static inline uint64_t handler_add_time(uint64_t nanoseconds) {
   handler_state.time += nanoseconds;
   return nanoseconds;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* One of our signals, as the parts of the handler share it. */
-#ifndef VM_PLUGIN_SAMPLER_INTERRUPTION_H
-#define VM_PLUGIN_SAMPLER_INTERRUPTION_H
+#pragma once
 
 #include "vm-plugin/sampler/thread.h"
 
@@ -24,5 +23,3 @@ static inline bool interruption_was_unblocked(const struct interruption *interru
   return interruption->is_in_call &&
          interruption->context->uc_sigmask.__val[0] >> (interruption->signal - 1) & 1;
 }
-
-#endif

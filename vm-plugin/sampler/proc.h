@@ -3,8 +3,7 @@
  * It has a descriptor table of its own. The program then cannot close or reuse our
  * descriptors, does not see its own numbered differently, and passes none of ours to a child. Where
  * that is refused, each file is open only while it is read. */
-#ifndef VM_PLUGIN_SAMPLER_PROC_H
-#define VM_PLUGIN_SAMPLER_PROC_H
+#pragma once
 
 #include "vm-plugin/sampler/thread.h"
 
@@ -32,5 +31,3 @@ bool proc_waiting_registers(const struct thread *thread, struct registers *regis
 
 /* Closes the descriptors kept for a thread. */
 void proc_forget(struct thread *thread);
-
-#endif

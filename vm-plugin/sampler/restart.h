@@ -8,8 +8,7 @@
  *
  * The kernel's triggers do not signal during a call. The first part of restart.signal.c has the few
  * calls that they can still end. */
-#ifndef VM_PLUGIN_SAMPLER_RESTART_H
-#define VM_PLUGIN_SAMPLER_RESTART_H
+#pragma once
 
 #include "vm-plugin/sampler/interruption.h"
 
@@ -35,5 +34,3 @@ bool call_sets_mask(const struct system_call *call);
 
 /* Whether a thread that is found at the end of this call has most likely just been woken. */
 bool call_is_a_wait(const struct system_call *call);
-
-#endif

@@ -5,8 +5,7 @@
  * Housekeeping comes about ten times a second: it finds threads, and keeps their triggers right.
  * A round comes at the sampling rate, and is needed only in wall mode and for the thread trigger.
  * Each costs a system call or two for every thread that has run lately. */
-#ifndef VM_PLUGIN_SAMPLER_ROUND_H
-#define VM_PLUGIN_SAMPLER_ROUND_H
+#pragma once
 
 #include "protocol/base/clock.h"
 #include "protocol/stream/options.h"
@@ -74,5 +73,3 @@ bool poll_thread(struct round *round, struct thread *thread, bool is_round);
 
 /* Whether its clock has moved since that poll. */
 bool poll_finds_on_a_cpu(const struct thread *thread);
-
-#endif

@@ -10,8 +10,7 @@
  * There is one sampler, and its thread exists only between sampler_start and sampler_stop. Call
  * these between sampler_control_begin and sampler_control_end, unless they say otherwise. Starting
  * makes a thread and stopping waits for it, so neither is for a hot path. */
-#ifndef VM_PLUGIN_SAMPLER_SAMPLER_H
-#define VM_PLUGIN_SAMPLER_SAMPLER_H
+#pragma once
 
 #include "protocol/stream/options.h"
 
@@ -49,5 +48,3 @@ vmscope_status options_parse(struct options *parsed, const char *text, bool is_f
 struct arena;
 vmscope_status options_of_arena(struct options *parsed, const struct arena *arena,
                                 bool is_from_outside);
-
-#endif

@@ -4,8 +4,7 @@
  * still on its way cannot kill a program that resets its handlers or calls exec, and none pile up
  * in a thread that blocks it. Next comes SIGSTKFLT, which nothing sends and which does not queue
  * either, and then the real-time signals. */
-#ifndef VM_PLUGIN_SAMPLER_SIGNAL_CHOICE_H
-#define VM_PLUGIN_SAMPLER_SIGNAL_CHOICE_H
+#pragma once
 
 #include "vm-plugin/sampler/signal_stack.h"
 
@@ -54,5 +53,3 @@ bool signal_send(pid_t pid, pid_t tid, int signal);
 /* sigaction under the C library's other name, which no sanitizer and no entry module overrides. */
 int signal_action(int signal, const struct sigaction *action,
                   struct sigaction *before) __asm__("__sigaction");
-
-#endif

@@ -3,8 +3,7 @@
  * A thread's own stack may be near its guard page, so the handler runs on a signal stack, and a
  * thread without one gets ours. A small signal stack of the program's has room for only one handler
  * at a time, so the program's handlers that use it get our signal added to their masks. */
-#ifndef VM_PLUGIN_SAMPLER_SIGNAL_STACK_H
-#define VM_PLUGIN_SAMPLER_SIGNAL_STACK_H
+#pragma once
 
 #include "vm-plugin/sampler/thread.h"
 
@@ -37,5 +36,3 @@ extern _Atomic uint64_t signal_stack_added_masks[NSIG];
  * handler, has said otherwise. To be called before sampling first starts. */
 void signal_stack_doubt(bool (*is_sound)(const stack_t *stack));
 bool signal_stack_is_doubted(void);
-
-#endif

@@ -6,8 +6,7 @@
  * Unless it says otherwise, an atomic here is between the thread's own handler and the sampler
  * thread, and carries only its own value. `is_walk_taken` is the exception: it is a try-lock, which
  * both take by exchange, and it orders the fields that follow it. */
-#ifndef VM_PLUGIN_SAMPLER_THREAD_H
-#define VM_PLUGIN_SAMPLER_THREAD_H
+#pragma once
 
 #include "vm-plugin/stack/walk.h"
 
@@ -147,5 +146,3 @@ static inline clockid_t thread_clock(pid_t tid) { return thread_clock_of(tid, CL
 extern struct thread thread_table[THREADS_MAX];
 extern _Atomic pid_t thread_ids[THREADS_MAX];
 extern _Atomic size_t thread_reach;
-
-#endif

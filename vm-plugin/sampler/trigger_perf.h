@@ -1,8 +1,7 @@
 /* The second trigger, for rates above the kernel's tick: a perf event on a thread's CPU clock. It
  * signals only when it finds the thread in user mode, so never during a call. Only for the sampler
  * thread, whose descriptors the program cannot touch. */
-#ifndef VM_PLUGIN_SAMPLER_TRIGGER_PERF_H
-#define VM_PLUGIN_SAMPLER_TRIGGER_PERF_H
+#pragma once
 
 #include "protocol/base/clock.h"
 #include "vm-plugin/sampler/thread.h"
@@ -18,5 +17,3 @@ void perf_detach(struct thread *thread);
 
 /* The shortest period that the kernel will not throttle. */
 uint64_t perf_least_period(void);
-
-#endif

@@ -5,8 +5,7 @@
  * fall at random instants, which makes the samples fair, and each thread's CPU clock keeps them
  * honest: its `credit` is the CPU time that it has used less the weight of its samples. A thread
  * that is ahead is passed over, and one that falls behind gets a heavier sample. */
-#ifndef VM_PLUGIN_SAMPLER_TRIGGER_THREAD_H
-#define VM_PLUGIN_SAMPLER_TRIGGER_THREAD_H
+#pragma once
 
 #include "vm-plugin/sampler/round.h"
 
@@ -15,5 +14,3 @@ void request_in_cpu_mode(struct round *round, struct thread *thread, uint64_t us
 
 /* For a runnable thread. Returns false if the time is to go to its next sample. */
 bool request_in_wall_mode(struct round *round, struct thread *thread, uint64_t weight);
-
-#endif

@@ -6,8 +6,7 @@
  *
  * It runs on the clock that counts those ticks, and not on the exact one. A thread that runs for
  * less than a tick then has a sample in proportion, and is neither missed nor overweighted. */
-#ifndef VM_PLUGIN_SAMPLER_TRIGGER_TIMER_H
-#define VM_PLUGIN_SAMPLER_TRIGGER_TIMER_H
+#pragma once
 
 #include "vm-plugin/sampler/thread.h"
 
@@ -33,5 +32,3 @@ struct ticks {
 
 /* For the thread itself, at each of its timer's signals. */
 struct ticks timer_take(struct thread *thread);
-
-#endif

@@ -7,8 +7,7 @@
  *
  * Everything happens between triggers_open and triggers_close. Each function says which thread
  * calls it, and takes LOCK_THREADS itself. Arming a thread costs a few system calls. */
-#ifndef VM_PLUGIN_SAMPLER_TRIGGERS_H
-#define VM_PLUGIN_SAMPLER_TRIGGERS_H
+#pragma once
 
 #include "vm-plugin/sampler/round.h"
 
@@ -40,5 +39,3 @@ void triggers_renew(struct thread *thread);
 void triggers_set_period(struct round *round);
 void triggers_update(struct round *round, struct thread *thread);
 void triggers_release(struct thread *thread);
-
-#endif

@@ -1,8 +1,7 @@
 /* How the program's threads wake the sampler thread, to have their triggers updated or a forked
  * child's streams begun. Safe in a signal handler. Each wakeup has a number, and costs a system
  * call. */
-#ifndef VM_PLUGIN_SAMPLER_WAKEUP_H
-#define VM_PLUGIN_SAMPLER_WAKEUP_H
+#pragma once
 
 #include "vm-plugin/process/own_thread.h"
 #include "vm-plugin/sampler/thread.h"
@@ -23,5 +22,3 @@ void wakeup_send_and_wait(void);
  * has been dealt with. */
 uint32_t wakeup_pending(void);
 void wakeup_acknowledge(uint32_t number);
-
-#endif

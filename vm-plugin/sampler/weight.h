@@ -7,8 +7,7 @@
  * The thread's exact clock keeps the sum true: once its samples are a few periods behind that clock
  * or ahead of it, the next ones weigh up to half more or less. What is left after that, and time in
  * which the signal was blocked, is written off and is in no sample. */
-#ifndef VM_PLUGIN_SAMPLER_WEIGHT_H
-#define VM_PLUGIN_SAMPLER_WEIGHT_H
+#pragma once
 
 #include "vm-plugin/sampler/interruption.h"
 
@@ -17,5 +16,3 @@ void weight_begin(struct thread *thread, uint64_t cpu);
 
 /* For each signal. Returns 0 if it is to be no sample. */
 uint64_t weight_take(struct interruption *interruption);
-
-#endif

@@ -1,8 +1,7 @@
 /* A host is the one part that knows a particular VM. It is a folder under hosts/ that registers
  * itself with HOST, so that adding one changes nothing here. Every host is in every process, and
  * must do nothing, cheaply, where its VM is not. It may leave out any of its functions. */
-#ifndef VM_PLUGIN_STACK_HOST_H
-#define VM_PLUGIN_STACK_HOST_H
+#pragma once
 
 #include "vm-plugin/stack/walk.h"
 
@@ -44,5 +43,3 @@ extern const struct host *const hosts_end[] __asm__("__stop_vmscope_hosts")
     __attribute__((weak, visibility("hidden")));
 
 #define FOR_HOSTS(at) for (const struct host *const *(at) = hosts_start; (at) < hosts_end; (at)++)
-
-#endif

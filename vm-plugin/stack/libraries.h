@@ -4,8 +4,7 @@
  * announces it if the streams do not have it yet. So a library that lives for a millisecond, or two
  * that take turns at one address, still get their own samples. A scan now and then adds those that
  * no sample touches, and notices those that have gone. */
-#ifndef VM_PLUGIN_STACK_LIBRARIES_H
-#define VM_PLUGIN_STACK_LIBRARIES_H
+#pragma once
 
 #include "protocol/stream/records.h"
 
@@ -48,5 +47,3 @@ struct library_slot {
   _Atomic uint32_t build_id;  /* where in the first page it is, or 0 */
 };
 extern struct library_slot library_slots[LIBRARY_SLOTS];
-
-#endif

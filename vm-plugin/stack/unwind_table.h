@@ -1,8 +1,7 @@
 /* Reads a loaded library's .eh_frame in place: how to get from an address to its caller. Safe in a
  * signal handler. It knows what compilers and glibc's assembler emit; other DWARF expressions make
  * it give up. The tests compare its answers with libdw's. */
-#ifndef VM_PLUGIN_STACK_UNWIND_TABLE_H
-#define VM_PLUGIN_STACK_UNWIND_TABLE_H
+#pragma once
 
 #include "vm-plugin/machine/machine.h"
 #include "vm-plugin/stack/libraries.h"
@@ -36,5 +35,3 @@ struct unwind_rule unwind_table_rule(const struct library *library, uint64_t add
 /* The bounds of the unwind entry, and so of the function, that holds `address`. */
 bool unwind_table_bounds(const struct library *library, uint64_t address, uint64_t *start,
                          uint64_t *end);
-
-#endif

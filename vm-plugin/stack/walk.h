@@ -1,7 +1,6 @@
 /* Walks one thread's stack into a sample: native frames by their unwind tables, with the hosts
  * adding guest frames wherever the walk passes through their VM. Safe in a signal handler. */
-#ifndef VM_PLUGIN_STACK_WALK_H
-#define VM_PLUGIN_STACK_WALK_H
+#pragma once
 
 #include "vm-plugin/machine/machine.h"
 #include "vm-plugin/machine/memory.h"
@@ -58,5 +57,3 @@ enum chain_step { CHAIN_GOES_ON, CHAIN_ENDS, CHAIN_BROKEN };
 
 /* Turns the registers into the caller's, if the chain goes on. Safe in the signal handler. */
 enum chain_step frame_pointers_leave(struct walk *walk, bool is_in_library);
-
-#endif

@@ -1,7 +1,6 @@
 /* The ways into a Lua state, which entry/entry.c gets from vmscope_host("luajit"). `inside` is any
  * address in the library that holds the VM. Each does nothing if that is not a LuaJIT. */
-#ifndef HOSTS_LUAJIT_ENTRY_H
-#define HOSTS_LUAJIT_ENTRY_H
+#pragma once
 
 struct lua_State;
 
@@ -13,5 +12,3 @@ struct luajit_entry {
   /* Under `vmscope run`, the luajit command runs our LUA_INIT, which passes the user's own. */
   void (*init)(struct lua_State *L, const void *inside);
 };
-
-#endif

@@ -2,8 +2,7 @@
  *
  * With a `memory` of NULL these read directly. That is for the VM's own event handlers, which get
  * their pointers from the VM while it waits for them. */
-#ifndef HOSTS_LUAJIT_FRAMES_H
-#define HOSTS_LUAJIT_FRAMES_H
+#pragma once
 
 #include "vm-plugin/hosts/luajit/state.h"
 #include "vm-plugin/kit/frames.h"
@@ -129,5 +128,3 @@ extern const struct host luajit_host;
 bool stack_visit(struct walk *walk, bool is_in_library);
 bool stack_recover(struct walk *walk);
 void stack_finish(struct walk *walk);
-
-#endif

@@ -3,8 +3,7 @@
  * The id is a hash of the function's contents and chunk name, so it outlives the function, and one
  * that is loaded again is the same one. What is announced at once is its file and lines. Its name
  * and source take longer, so a request for them is queued for names.c. */
-#ifndef HOSTS_LUAJIT_FUNCTIONS_H
-#define HOSTS_LUAJIT_FUNCTIONS_H
+#pragma once
 
 #include "vm-plugin/hosts/luajit/frames.h"
 #include "vm-plugin/kit/functions.h"
@@ -59,5 +58,3 @@ void names_note_chunk(const struct vm_function *chunk, const struct lj_string *s
 
 /* Answers the requests that function_id has queued. Under LOCK_UPKEEP. */
 void names_answer(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* What we know of LuaJIT: the part of its API that we use, and its private layout. probe.c finds
  * both, once. */
-#ifndef HOSTS_LUAJIT_LAYOUT_H
-#define HOSTS_LUAJIT_LAYOUT_H
+#pragma once
 
 #include "vm-plugin/kit/runtime.h"
 
@@ -268,5 +267,3 @@ extern struct layout {
 /* Finds and checks the layout, and reports the VM's symbols, the first time that it is called.
  * Returns whether it was. Under LOCK_HOSTS. */
 bool layout_probe(void);
-
-#endif

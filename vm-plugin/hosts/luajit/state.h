@@ -1,8 +1,7 @@
 /* The Lua states that we have entered. A state's fields are used by whichever thread is running it;
  * the signal handler reads only `main_thread` and the atomic ones. state_enter stores `global`
  * last, and state_find loads it first. */
-#ifndef HOSTS_LUAJIT_STATE_H
-#define HOSTS_LUAJIT_STATE_H
+#pragma once
 
 #include "vm-plugin/hosts/luajit/layout.h"
 
@@ -39,5 +38,3 @@ void state_enter(lua_State *L);
 static inline struct state *state_of_closure(lua_State *L) {
   return *(struct state **)lua.touserdata(L, LUA_UPVALUE(1));
 }
-
-#endif

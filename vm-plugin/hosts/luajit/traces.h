@@ -1,8 +1,7 @@
 /* Reports a state's traces as generated code. traces.c hears of them from the VM, trace_log.c notes
  * what each is recorded from, spans.c maps its machine code to that, and listing.c writes the text.
  * All of it runs on the thread that runs the state, and only where the layout is known. */
-#ifndef HOSTS_LUAJIT_TRACES_H
-#define HOSTS_LUAJIT_TRACES_H
+#pragma once
 
 #include "protocol/base/map.h"
 #include "vm-plugin/hosts/luajit/functions.h"
@@ -113,5 +112,3 @@ void listing_add_ir(struct buffer *text, const struct map *literals, const struc
 bool ir_is_from_bytecode(const struct lj_ir *ir);
 bool ir_is_loop(const struct lj_ir *ir);
 bool ir_is_line_mark(const struct lj_ir *ir);
-
-#endif

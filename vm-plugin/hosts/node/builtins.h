@@ -1,7 +1,6 @@
 /* V8 maps its built-ins a second time, near each isolate's generated code, but announces only the
  * first place. Samples in a copy are moved there. */
-#ifndef HOSTS_NODE_BUILTINS_H
-#define HOSTS_NODE_BUILTINS_H
+#pragma once
 
 #include "vm-plugin/kit/frames.h"
 
@@ -19,5 +18,3 @@ void builtins_find_copies(const void *inside);
 
 /* A host's `visit`. */
 bool builtins_visit(struct walk *walk, bool is_in_library);
-
-#endif

@@ -3,8 +3,7 @@
  * A block is a table of pointers, then the body, then slow paths that return to the body, then a
  * stub for each guard. A stub begins by pushing the guard's slot in the table, and slots are in the
  * order of the guards. All offsets count from the start of the table. */
-#ifndef HOSTS_PYPY_ANATOMY_H
-#define HOSTS_PYPY_ANATOMY_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "vm-plugin/hosts/pypy/codemap.h"
@@ -63,5 +62,3 @@ size_t pypy_resume_frames(struct memory *heap, uint64_t slot,
 
 /* Finds the layout from a guard in one inlined call, whose two frames are known. */
 bool pypy_resume_probe(struct memory *memory, uint64_t slot, const struct resume_frame known[2]);
-
-#endif

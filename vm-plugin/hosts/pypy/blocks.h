@@ -3,8 +3,7 @@
  * PyPy tells nobody when it frees code, and its compile hook may be off or miss a block. So the
  * codemap is read through now and then. A block that was sampled is reported at once, as of its
  * first sample; the others as time allows. */
-#ifndef HOSTS_PYPY_BLOCKS_H
-#define HOSTS_PYPY_BLOCKS_H
+#pragma once
 
 #include "vm-plugin/hosts/pypy/anatomy.h"
 #include "vm-plugin/hosts/pypy/functions.h"
@@ -68,5 +67,3 @@ size_t pypy_outline_entry(const struct spans *spans, struct outline_frame frames
  * is an operation, "OFFSET TEXT" with 0 for an offset that is not known; the start of a bytecode,
  * "@DEPTH FUNCTION POSITION TEXT"; or a number that is written in the source, "=NUMBER". */
 void pypy_operations_describe(struct spans *spans, const char *listing);
-
-#endif

@@ -1,7 +1,6 @@
 /* PyPy's codemap: a skip list of every block of machine code that is alive, with the calls that are
  * inlined in it. Safe in a signal handler, except where it says otherwise. */
-#ifndef HOSTS_PYPY_CODEMAP_H
-#define HOSTS_PYPY_CODEMAP_H
+#pragma once
 
 #include "vm-plugin/hosts/pypy/layout.h"
 
@@ -59,5 +58,3 @@ struct codemap_gate {
   _Atomic int forking;      /* the thread that is forking, or 0 */
 };
 extern struct codemap_gate codemap_gate;
-
-#endif

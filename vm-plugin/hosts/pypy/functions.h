@@ -1,7 +1,6 @@
 /* Copies of what we need of code objects. A function's id is a hash of that, so it is the same in
  * every worker. Under LOCK_UPKEEP; a function is valid until pypy_functions_trim. */
-#ifndef HOSTS_PYPY_FUNCTIONS_H
-#define HOSTS_PYPY_FUNCTIONS_H
+#pragma once
 
 #include "vm-plugin/hosts/pypy/stack.h"
 
@@ -36,5 +35,3 @@ struct memory *heap_open(void);
 /* Call it before the lock is released. It closes that reader, drops the source files that were
  * read, and forgets all functions if they take too much room. */
 void pypy_functions_trim(void);
-
-#endif

@@ -1,8 +1,7 @@
 /* Where PyPy keeps what we read. Its library is stripped, and the translator orders fields anew in
  * each build, so probe.c finds every offset by looking for values that it knows. The structs here
  * are written by hand in PyPy's C or assembler; the probe checks them on the way. */
-#ifndef HOSTS_PYPY_LAYOUT_H
-#define HOSTS_PYPY_LAYOUT_H
+#pragma once
 
 #include "vm-plugin/kit/frames.h"
 #include "vm-plugin/kit/runtime.h"
@@ -125,5 +124,3 @@ void pypy_probe_codemap(uint64_t address);
 
 /* Whether the library is PyPy's, by its name; for runtime_search. */
 bool pypy_is_library(struct runtime_library *library);
-
-#endif

@@ -1,6 +1,5 @@
 /* Adds Python frames to a sample. All of this is safe in the signal handler. */
-#ifndef HOSTS_PYPY_STACK_H
-#define HOSTS_PYPY_STACK_H
+#pragma once
 
 #include "vm-plugin/hosts/pypy/codemap.h"
 #include "vm-plugin/kit/host.h"
@@ -39,5 +38,3 @@ extern _Atomic uint64_t pypy_request_salt;
 
 /* Lets the next sample that meets the function ask again. */
 void pypy_request_retry(const struct function_request *request);
-
-#endif

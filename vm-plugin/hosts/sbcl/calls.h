@@ -6,8 +6,7 @@
  *
  * So a frame has its caller's frame pointer and its return address where a C frame has them, except
  * for a few instructions at either end. Assembler routines are called without a new frame. */
-#ifndef HOSTS_SBCL_CALLS_H
-#define HOSTS_SBCL_CALLS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -40,5 +39,3 @@ uint32_t call_frame_size(const uint8_t *instructions, unsigned size);
 /* For a return address in the wrapper of an alien callback: how many bytes lie between its saved
  * frame pointer and its own return address. Else -1. */
 int64_t call_wrapper_size(const struct window *window);
-
-#endif

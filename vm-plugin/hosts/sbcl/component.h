@@ -1,6 +1,5 @@
 /* A snapshot, made sense of. SBCL calls the functions that share a code object a component. */
-#ifndef HOSTS_SBCL_COMPONENT_H
-#define HOSTS_SBCL_COMPONENT_H
+#pragma once
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/cursor.h"
@@ -54,5 +53,3 @@ void component_free(struct component *component);
 
 /* Where a top-level form begins in its file, or white space before it. False if not known. */
 bool component_position(const struct component *component, uint32_t top_form, size_t *position);
-
-#endif

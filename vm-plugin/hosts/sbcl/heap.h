@@ -3,8 +3,7 @@
  *
  * The tags are those of x86-64. They are checked on the table of assembler routines, which has a
  * hash table, a vector, symbols, strings and lists, and again on every object that is read. */
-#ifndef HOSTS_SBCL_HEAP_H
-#define HOSTS_SBCL_HEAP_H
+#pragma once
 
 #include "protocol/base/fixed_writer.h"
 #include "vm-plugin/hosts/sbcl/vm.h"
@@ -145,5 +144,3 @@ static inline uint64_t code_id(const struct code_object *code) {
   return UINT64_C(1) << 61 | code->serial;
 }
 static inline uint64_t code_stub_id(uint64_t address) { return UINT64_C(1) << 60 | address; }
-
-#endif

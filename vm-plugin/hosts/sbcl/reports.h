@@ -3,8 +3,7 @@
  * code_report is not used: it keeps code by address, and nothing tells us when the collector has
  * moved or freed code that is on no stack. So code counts as alive until it is the least recently
  * sampled of too many, and a stream that begins later gets it from new snapshots. */
-#ifndef HOSTS_SBCL_REPORTS_H
-#define HOSTS_SBCL_REPORTS_H
+#pragma once
 
 #include "vm-plugin/hosts/sbcl/component.h"
 #include "vm-plugin/kit/code.h"
@@ -20,5 +19,3 @@ void reports_add_routines(struct memory *memory, uint64_t time);
  * `with_code` its RECORD_CODE, with regions and spans. */
 void component_describe(const struct component *component, bool with_code,
                         struct code_writer *writer);
-
-#endif

@@ -4,8 +4,7 @@
  *
  * A snapshot travels through a queue as parts with one ticket, among the parts of others. It begins
  * with PART_CODE or PART_STUB and ends with PART_END; one that does not end is dropped. */
-#ifndef HOSTS_SBCL_SNAPSHOT_H
-#define HOSTS_SBCL_SNAPSHOT_H
+#pragma once
 
 #include "vm-plugin/hosts/sbcl/heap.h"
 #include "vm-plugin/kit/queue.h"
@@ -64,5 +63,3 @@ void snapshot_stub(const struct snapshot_taker *taker, uint64_t address, uint32_
 
 /* Has the next sample in that code take a snapshot. */
 void snapshot_forget(uint64_t id);
-
-#endif

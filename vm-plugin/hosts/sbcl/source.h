@@ -1,6 +1,5 @@
 /* The text that a component was compiled from. Under LOCK_UPKEEP. */
-#ifndef HOSTS_SBCL_SOURCE_H
-#define HOSTS_SBCL_SOURCE_H
+#pragma once
 
 #include "vm-plugin/hosts/sbcl/component.h"
 
@@ -37,5 +36,3 @@ struct site lisp_source_enclosing(const struct lisp_source *source, struct site 
 
 /* Counted from 1; 0 if the text has no lines. */
 uint32_t lisp_source_line(const struct lisp_source *source, uint32_t offset);
-
-#endif

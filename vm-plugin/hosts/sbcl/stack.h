@@ -1,6 +1,5 @@
 /* Walks Lisp frames. These are the host's three functions for the signal handler. */
-#ifndef HOSTS_SBCL_STACK_H
-#define HOSTS_SBCL_STACK_H
+#pragma once
 
 #include "vm-plugin/kit/frames.h"
 #include "vm-plugin/kit/host.h"
@@ -10,5 +9,3 @@ extern const struct host sbcl_host;
 bool lisp_stack_visit(struct walk *walk, bool is_in_library);
 bool lisp_stack_recover(struct walk *walk);
 void lisp_stack_finish(struct walk *walk);
-
-#endif

@@ -1,7 +1,6 @@
 /* What SBCL's C runtime exports. We read its variables and call none of its functions: those trust
  * the heap, and end the process where it is not as they expect. */
-#ifndef HOSTS_SBCL_VM_H
-#define HOSTS_SBCL_VM_H
+#pragma once
 
 #include "vm-plugin/kit/runtime.h"
 
@@ -57,5 +56,3 @@ static inline uint64_t sbcl_thread_size(void) {
 
 /* Reports the VM's name, and the categories of its C code. */
 void sbcl_describe(void);
-
-#endif

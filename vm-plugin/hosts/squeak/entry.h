@@ -1,6 +1,5 @@
 /* What the plugin, in entry/, gets from vmscope_host("squeak"). */
-#ifndef HOSTS_SQUEAK_ENTRY_H
-#define HOSTS_SQUEAK_ENTRY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -14,5 +13,3 @@ struct squeak_entry {
    * session and cog_code. NULL if it cannot be made. */
   squeak_primitive *(*primitive)(const char *name);
 };
-
-#endif

@@ -1,7 +1,6 @@
 /* Reads Smalltalk objects, in either format of heap. Safe in a signal handler: any reference may be
  * wild, and what cannot be read is 0, or an object of no kind. */
-#ifndef HOSTS_SQUEAK_OBJECTS_H
-#define HOSTS_SQUEAK_OBJECTS_H
+#pragma once
 
 #include "protocol/base/hash.h"
 #include "vm-plugin/kit/frames.h"
@@ -44,5 +43,3 @@ uint64_t method_function(struct walk *walk, uint64_t method, uint64_t receiver);
 
 /* A function that stands where no method can be named. */
 uint64_t placeholder_function(struct walk *walk, const char *name);
-
-#endif

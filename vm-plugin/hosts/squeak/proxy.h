@@ -3,8 +3,7 @@
  * A reference has 32 bits in the interpreter, also in a 64-bit process, and 64 in Spur. On x86-64
  * either is passed in a register, so one plugin serves both: it only has to know how much of a
  * result to look at. */
-#ifndef HOSTS_SQUEAK_PROXY_H
-#define HOSTS_SQUEAK_PROXY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -58,5 +57,3 @@ int64_t proxy_call(enum proxy_slot slot, int64_t first, int64_t second, int64_t 
 char *proxy_bytes(reference object);
 double proxy_float_value(reference object);
 reference proxy_float_object(double value);
-
-#endif

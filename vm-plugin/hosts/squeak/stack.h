@@ -1,6 +1,5 @@
 /* The host's part in a sample: see struct host. */
-#ifndef HOSTS_SQUEAK_STACK_H
-#define HOSTS_SQUEAK_STACK_H
+#pragma once
 
 #include "vm-plugin/kit/frames.h"
 #include "vm-plugin/kit/host.h"
@@ -9,5 +8,3 @@ extern const struct host squeak_host;
 
 bool squeak_visit(struct walk *walk, bool is_in_library);
 void squeak_finish(struct walk *walk);
-
-#endif

@@ -1,8 +1,7 @@
 /* The protocol's values as Smalltalk objects, and back: nil, Integer, Float, String (its bytes as
  * they are) and ByteArray. Rows are an Array of five: the title, and Arrays of the columns' names,
  * their styles, the notes and the rows, each of which is an Array of cells. */
-#ifndef HOSTS_SQUEAK_VALUES_H
-#define HOSTS_SQUEAK_VALUES_H
+#pragma once
 
 #include "protocol/base/cursor.h"
 #include "protocol/vmscope.h"
@@ -27,5 +26,3 @@ bool text_from_object(reference object, struct text *text);
 
 /* -1 for anything but an Array. */
 int64_t array_size(reference object);
-
-#endif

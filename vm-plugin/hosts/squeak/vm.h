@@ -1,6 +1,5 @@
 /* What is known about the Squeak-family VM in this process: the interpreter, or Cog. */
-#ifndef HOSTS_SQUEAK_VM_H
-#define HOSTS_SQUEAK_VM_H
+#pragma once
 
 #include "vm-plugin/kit/frames.h"
 
@@ -46,5 +45,3 @@ void vm_find(void);
 
 /* Reports the external plugins, if any library has been loaded since the last call. */
 void symbols_report_plugins(void);
-
-#endif

@@ -5,8 +5,7 @@
  * while the header at its address is still the one that was reported, and then names the code by
  * its id, which no later move can change. A sample beyond the reported code keeps its address, and
  * the next report dates new code back to cover it only if there was no compaction in between. */
-#ifndef HOSTS_SQUEAK_ZONE_H
-#define HOSTS_SQUEAK_ZONE_H
+#pragma once
 
 #include "vm-plugin/kit/frames.h"
 
@@ -63,5 +62,3 @@ vmscope_status zone_report(const struct constituent *constituents, size_t count,
 bool zone_holds(uint64_t address);
 bool zone_is_trampoline(uint64_t address);
 void zone_place(struct walk *walk, struct frame *frame);
-
-#endif

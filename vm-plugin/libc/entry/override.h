@@ -1,6 +1,5 @@
 /* For the files that override functions of the C library. */
-#ifndef VM_PLUGIN_LIBC_ENTRY_OVERRIDE_H
-#define VM_PLUGIN_LIBC_ENTRY_OVERRIDE_H
+#pragma once
 
 #include "protocol/vmscope.h"
 #include "vm-plugin/libc/entry.h"
@@ -34,5 +33,3 @@ static inline const struct libc_entry *recorder(void) {
   if (!entry) entry = vmscope_host("libc");
   return entry;
 }
-
-#endif
