@@ -30,7 +30,7 @@ $(BUILD)/tests/profile_faults_test: private override LDFLAGS += \
 $(BUILD)/tests/ring_test: $(call objects,tests/unit/ring_test.c $(wildcard protocol/stream/ring*.c) \
     $(wildcard vm-plugin/output/sink*.c) $(call sources,protocol/base))
 	@mkdir -p $(@D)
-	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ -lcmocka -o $@
+	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ -lcmocka -ljansson -o $@
 
 unit-programs: $(UNITS:%=$(BUILD)/tests/%_test)
 

@@ -2,11 +2,317 @@
 #include "protocol/code_maps/code_maps.h"
 
 #include "protocol/base/clock.h"
-#include "protocol/code_maps/readers.h"
+#include "protocol/base/hash.h"
+#include "protocol/code_maps/dialect.h"
+#include "protocol/code_maps/jitdump.h"
+#include "protocol/code_maps/load.h"
+#include "protocol/code_maps/map_file.h"
 
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+/* Reads what is new in a jitdump or a perf map, gives each load a time and bytes, and reports it.
+ */
+
+/* What the files of one process share. */
+struct map_reader {
+  struct describer describer;
+  void *loaded; /* a tsearch tree of the code that was reported and not replaced */
+  struct buffer chunk, memory;
+  bool is_last;
+};
+
+/* ---- The lines of a perf map ---- */
+
+/* Parses a perf map: lines of START SIZE NAME, the numbers in hexadecimal. The bytes are not
+ * trusted. */
+
+enum perf_map_kind {
+  PERF_MAP_NOTHING, /* a blank line, or code of no size */
+  PERF_MAP_LOAD,
+  PERF_MAP_DAMAGED,
+  PERF_MAP_TOO_BIG
+};
+
+static bool is_space(char letter) { return letter == ' ' || letter == '\t'; }
+
+/* NULs are what is left when a file is emptied under a writer that goes on at its old place. */
+static void skip_blanks(struct cursor *cursor) {
+  while (cursor->left && (is_space(*cursor->at) || !*cursor->at)) cursor_take(cursor, 1);
+}
+
+static int digit_of(char letter) {
+  if (letter >= '0' && letter <= '9') return letter - '0';
+  letter |= 'a' - 'A';
+  return letter >= 'a' && letter <= 'f' ? letter - 'a' + 10 : -1;
+}
+
+static bool take_number(struct cursor *cursor, uint64_t *number) {
+  if (cursor->left > 2 && cursor->at[0] == '0' && (cursor->at[1] == 'x' || cursor->at[1] == 'X'))
+    cursor_take(cursor, 2);
+  const char *start = cursor->at;
+  for (*number = 0; cursor->left && !is_space(*cursor->at); cursor_take(cursor, 1)) {
+    int digit = digit_of(*cursor->at);
+    if (digit < 0 || *number >> 60) return false;
+    *number = *number << 4 | (unsigned)digit;
+  }
+  bool has_digits = cursor->at > start;
+  skip_blanks(cursor);
+  return has_digits;
+}
+
+/* Reads one line, with or without its end. Sets the address, size and name of `load`; the name
+ * points into `line`. */
+static enum perf_map_kind perf_map_parse(struct text line, struct load *load) {
+  while (line.size && strchr(" \t\r\n", line.data[line.size - 1])) line.size--;
+  name_take_prefix(&line, "\uFEFF");
+  struct cursor cursor = cursor_over(line.data, line.size);
+  skip_blanks(&cursor);
+  if (!cursor.left) return PERF_MAP_NOTHING;
+  *load = (struct load){0};
+  if (!take_number(&cursor, &load->address) || !take_number(&cursor, &load->size) ||
+      load->address + load->size < load->address)
+    return PERF_MAP_DAMAGED;
+  load->name = cursor_take(&cursor, cursor.left);
+  return load->size == 0              ? PERF_MAP_NOTHING
+         : load->size > CODE_MAX_SIZE ? PERF_MAP_TOO_BIG
+                                      : PERF_MAP_LOAD;
+}
+
+/* ---- Reading what is new in a file ---- */
+
+enum {
+  CHUNK_SIZE = 128 << 10, /* also the longest line of a perf map */
+  FILLED_MAX_SIZE = 64 << 10,
+  FILLER = 0xd6 /* no instruction begins with it */
+};
+
+/* A writer that buffers its lines runs its code before we see them. */
+#define WRITER_DELAY (3 * SECOND)
+
+struct loaded_code {
+  uint64_t address, size, id, time;
+  uint64_t content; /* a hash of the name and bytes from a perf map; 0 if from a jitdump */
+};
+
+static int compare_ranges(const void *first, const void *second) {
+  const struct loaded_code *a = first, *b = second;
+  return a->address + a->size <= b->address ? -1 : b->address + b->size <= a->address ? 1 : 0;
+}
+
+static struct loaded_code *find_overlap(const struct map_reader *reader, uint64_t address,
+                                        uint64_t size) {
+  struct loaded_code **found =
+      tfind(&(struct loaded_code){address, .size = size}, &reader->loaded, compare_ranges);
+  return found ? *found : NULL;
+}
+
+static void forget(struct map_reader *reader, struct loaded_code *code) {
+  tdelete(code, &reader->loaded, compare_ranges);
+  free(code);
+}
+
+/* Forgets the code that a load overlaps, and returns the time for the load: no earlier than that of
+ * what it replaces. */
+static uint64_t remove_overlaps(struct map_reader *reader, const struct load *load) {
+  uint64_t time = load->time;
+  for (struct loaded_code *old; (old = find_overlap(reader, load->address, load->size));) {
+    if (old->time > time) time = old->time;
+    forget(reader, old);
+  }
+  return time;
+}
+
+static void remember(struct map_reader *reader, struct loaded_code code) {
+  struct loaded_code *kept = malloc(sizeof *kept);
+  if (!kept) return;
+  *kept = code;
+  if (!tsearch(kept, &reader->loaded, compare_ranges)) free(kept);
+}
+
+static void report_load(struct map_reader *reader, struct load *load, uint64_t content) {
+  load->time = remove_overlaps(reader, load);
+  uint64_t id = describer_report_load(&reader->describer, load);
+  remember(reader, (struct loaded_code){load->address, load->size, id, load->time, content});
+}
+
+/* For an entry that has no time, and ends at the file's offset. New memory gets its name as early
+ * as it may have had it. For memory that had another, the entries since the last check are taken to
+ * have come evenly, which is exact for the last of them. */
+static uint64_t estimate_time(const struct map_reader *reader, const struct map_file *file,
+                              bool replaces) {
+  uint64_t born = reader->describer.process->born, after = file->written_after;
+  if (after <= born) after = born + 1;
+  if (!replaces) return after > born + WRITER_DELAY ? after - WRITER_DELAY : born + 1;
+  if (file->written_by <= after || file->end <= file->new_offset) return after;
+  double part = (double)(file->offset - file->new_offset) / (double)(file->end - file->new_offset);
+  return after + (uint64_t)((double)(file->written_by - after) * (part < 1 ? part : 1));
+}
+
+static bool copy_memory(struct map_reader *reader, const struct load *load) {
+  const struct code_maps_client *client = reader->describer.client;
+  buffer_reset(&reader->memory);
+  char *bytes = buffer_extend(&reader->memory, load->size);
+  return bytes && client->read_memory(client->context, load->address, bytes, load->size);
+}
+
+/* ---- Jitdumps ---- */
+
+/* After a fork several processes write to one file. Another's code is ours too only if we share its
+ * memory, where it may have been patched since. */
+static bool is_ours(struct map_reader *reader, const struct map_file *file,
+                    const struct jitdump *dump, const struct load *load) {
+  const struct writer_process *process = reader->describer.process;
+  bool is_parents = file->is_inherited || (pid_t)dump->pid == process->inner_parent;
+  if (!load->pid || (pid_t)load->pid == process->inner_pid) return true;
+  if (is_parents ? load->time && load->time <= process->born : load->pid == dump->pid) return true;
+  if (!load->bytes.size || !copy_memory(reader, load)) return false;
+  size_t equal = 0;
+  for (size_t i = 0; i < load->size; i++) equal += reader->memory.data[i] == load->bytes.data[i];
+  return equal * 4 >= load->size * 3;
+}
+
+static void check_time(struct map_reader *reader, struct map_file *file, struct load *load) {
+  bool is_too_early = !file->is_inherited &&
+                      load->time + SECOND < reader->describer.process->born &&
+                      (pid_t)load->pid != reader->describer.process->inner_parent;
+  if (load->time && !is_too_early && load->time <= clock_now()) return;
+  bool replaces = find_overlap(reader, load->address, load->size);
+  file->counts[TROUBLE_CLOCK] += replaces;
+  load->time = estimate_time(reader, file, replaces);
+}
+
+static void move_code(struct map_reader *reader, struct map_file *file,
+                      struct jitdump_record *record) {
+  struct loaded_code *found =
+      record->old_address + 1 ? find_overlap(reader, record->old_address, 1) : 0;
+  struct load *load = &record->load;
+  if (!found || found->address != record->old_address ||
+      load->address + found->size < load->address) {
+    file->counts[TROUBLE_DAMAGED]++;
+    return;
+  }
+  struct loaded_code code = *found;
+  forget(reader, found);
+  load->size = code.size;
+  check_time(reader, file, load);
+  if (load->time <= code.time) load->time = code.time + 1;
+  code.time = remove_overlaps(reader, load);
+  code.address = load->address;
+  describer_report_move(&reader->describer, code.id, code.address, code.time);
+  remember(reader, code);
+}
+
+static void use_record(struct map_reader *reader, struct map_file *file, const struct jitdump *dump,
+                       struct jitdump_record *record) {
+  file->counts[TROUBLE_DAMAGED] += record->kind == JITDUMP_DAMAGED;
+  file->counts[TROUBLE_TOO_BIG] += record->kind == JITDUMP_TOO_BIG && file->offset <= file->end;
+  if (record->kind != JITDUMP_LOAD && record->kind != JITDUMP_MOVE) return;
+  if (!is_ours(reader, file, dump, &record->load)) return;
+  if (record->kind == JITDUMP_MOVE) {
+    move_code(reader, file, record);
+    return;
+  }
+  file->counts[TROUBLE_LINES] += record->has_lost_lines;
+  check_time(reader, file, &record->load);
+  report_load(reader, &record->load, 0);
+}
+
+/* A writer may make its file longer before it fills it. */
+static bool is_blank(struct text bytes) {
+  enum { COMPARED = 16 };
+  static const char zeros[COMPARED];
+  return !bytes.data ||
+         memcmp(bytes.data, zeros, bytes.size < COMPARED ? bytes.size : COMPARED) == 0;
+}
+
+/* The file is open. Each goes on to its end, or until the describer is paused.
+ * A close record ends nothing: the code may still run, and other processes may still write. */
+static void read_jitdump(struct map_reader *reader, struct map_file *file, struct jitdump *dump) {
+  if (file->has_restarted) jitdump_free(dump);
+  file->has_restarted = file->is_behind = false;
+  if (!dump->has_header) file->offset = 0;
+  struct cursor chunk = {0};
+  while (file->offset < file->end && !file->counts[TROUBLE_BROKEN]) {
+    if ((file->is_behind = reader->describer.is_paused)) return;
+    struct text bytes = {chunk.at, chunk.left};
+    struct jitdump_record record = jitdump_next(dump, bytes);
+    if (record.kind == JITDUMP_INCOMPLETE) {
+      map_file_read(file, record.size > CHUNK_SIZE ? record.size : CHUNK_SIZE, &reader->chunk);
+      chunk = cursor_over(reader->chunk.data, reader->chunk.size);
+      if (chunk.left < record.size) return;
+    } else if (record.kind == JITDUMP_BROKEN) {
+      if (is_blank(bytes)) file->end = file->offset;
+      file->counts[TROUBLE_BROKEN] = !is_blank(bytes);
+      file->problem = record.problem;
+    } else {
+      file->offset += record.size;
+      cursor_take(&chunk, record.size);
+      use_record(reader, file, dump, &record);
+    }
+  }
+}
+
+/* ---- Perf maps ---- */
+
+static void use_line(struct map_reader *reader, struct map_file *file, struct text line) {
+  struct load load;
+  enum perf_map_kind kind = perf_map_parse(line, &load);
+  file->counts[TROUBLE_DAMAGED] += kind == PERF_MAP_DAMAGED;
+  file->counts[TROUBLE_TOO_BIG] += kind == PERF_MAP_TOO_BIG;
+  if (kind != PERF_MAP_LOAD) return;
+  const struct loaded_code *old = find_overlap(reader, load.address, load.size);
+  if (old && !old->content) return; /* a jitdump has described it, in more detail */
+  if (!copy_memory(reader, &load)) {
+    file->counts[TROUBLE_GONE]++;
+    if (load.size > FILLED_MAX_SIZE || reader->memory.failed) return;
+    memset(reader->memory.data, FILLER, load.size);
+  }
+  load.bytes = (struct text){reader->memory.data, load.size};
+  uint64_t content = hash_bytes(load.address, load.name.data, load.name.size);
+  content = hash_bytes(content, load.bytes.data, load.bytes.size) | 1;
+  if (old && old->content == content) return;
+  file->counts[TROUBLE_REUSED] += old != NULL;
+  load.time = estimate_time(reader, file, old != NULL);
+  report_load(reader, &load, content);
+}
+
+static void read_perf_map(struct map_reader *reader, struct map_file *file) {
+  struct cursor chunk = {0};
+  file->is_behind = false;
+  for (bool is_fresh = false; file->offset < file->end;) {
+    if ((file->is_behind = reader->describer.is_paused)) return;
+    const char *end = chunk.left ? memchr(chunk.at, '\n', chunk.left) : NULL;
+    if (!end && !is_fresh) {
+      map_file_read(file, CHUNK_SIZE, &reader->chunk);
+      chunk = cursor_over(reader->chunk.data, reader->chunk.size);
+      is_fresh = true;
+      continue;
+    }
+    if (!end && chunk.left < CHUNK_SIZE) { /* it is read again when the rest has come */
+      struct load load;
+      struct text line = {chunk.at, chunk.left};
+      if (reader->is_last && perf_map_parse(line, &load) == PERF_MAP_LOAD && load.name.size)
+        use_line(reader, file, line);
+      return;
+    }
+    struct text line = cursor_take(&chunk, end ? (size_t)(end - chunk.at) + 1 : chunk.left);
+    file->offset += line.size;
+    use_line(reader, file, line);
+    is_fresh = false;
+  }
+}
+
+static void map_reader_free(struct map_reader *reader) {
+  describer_free(&reader->describer);
+  tdestroy(reader->loaded, free);
+  buffer_free(&reader->chunk);
+  buffer_free(&reader->memory);
+}
+
+/* ---- Following the files ---- */
 
 enum { MOST_DUMPS = 8, PATH_SIZE = 96 };
 

@@ -1,9 +1,10 @@
 /* Labels its threads through the primitives, with no VM. Runs under `vmscope run`. */
+#include "scenario.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <vmscope.h>
 
 enum { MORE_THAN_FIT_AT_ONCE = 8300 };
@@ -15,14 +16,8 @@ static vmscope_status call(const char *name, const char *key, const char *value)
   return function(name, arguments, value ? 2 : 1, NULL);
 }
 
-static double cpu_seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 #define WORK(name)                                                                                 \
-  __attribute__((noipa)) static void name(void) {                                                  \
+  SEPARATE static void name(void) {                                                                \
     for (double end = cpu_seconds() + 0.1; cpu_seconds() < end;)                                   \
       for (volatile int i = 0; i < 100000; i++) continue;                                          \
   }

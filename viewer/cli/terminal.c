@@ -1,12 +1,10 @@
 #include "viewer/cli/terminal.h"
 
 #include "protocol/base/cells.h"
-#include "protocol/base/text.h"
+#include "protocol/base/json.h"
 #include "viewer/cli/call.h"
 
 #include <fcntl.h>
-#include <jansson.h>
-#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -81,27 +79,7 @@ void terminal_say_notes(const vmscope_rows *rows) {
 
 /* ---- JSON ---- */
 
-static json_t *convert_text(vmscope_value value) {
-  struct buffer text = {0};
-  (value.type == VMSCOPE_BYTES ? text_add_hex
-                               : text_add_valid)(&text, (struct text){value.as.data, value.size});
-  json_t *string = text.failed ? NULL : json_stringn(buffer_text(&text).data, text.size);
-  buffer_free(&text);
-  return string;
-}
-
-static json_t *convert(vmscope_value value) {
-  switch (value.type) {
-  case VMSCOPE_INTEGER: return json_integer(value.as.integer);
-  case VMSCOPE_DOUBLE: return isfinite(value.as.real) ? json_real(value.as.real) : json_null();
-  case VMSCOPE_STRING:
-  case VMSCOPE_BYTES: return convert_text(value);
-  default: return json_null();
-  }
-}
-
-/* Escaping all but ASCII keeps C1 controls and reordering marks off the terminal. Jansson leaves
- * DEL as it is. */
+/* Jansson leaves DEL as it is. */
 static int write_out(const char *bytes, size_t size, void *unused) {
   (void)unused;
   for (size_t i = 0; i < size; i++)
@@ -110,13 +88,8 @@ static int write_out(const char *bytes, size_t size, void *unused) {
 }
 
 static vmscope_status print_row(const vmscope_rows *rows, size_t row, size_t layout) {
-  json_t *object = json_object();
-  bool failed = !object;
-  const char *name;
-  for (size_t column = 0; !failed && (name = vmscope_rows_column_name(rows, column)); column++)
-    failed = json_object_set_new(object, name, convert(vmscope_rows_value(rows, row, column))) != 0;
-  failed = failed || json_dump_callback(object, write_out, NULL,
-                                        layout | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)) != 0;
+  json_t *object = json_of_row(rows, row);
+  bool failed = !object || json_dump_callback(object, write_out, NULL, layout | JSON_STYLE) != 0;
   json_decref(object);
   return failed ? error_no_memory() : VMSCOPE_OK;
 }

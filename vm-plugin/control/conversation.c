@@ -2,9 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
-
-#include <jansson.h>
-#include <math.h>
+#include "protocol/base/json.h"
 
 enum {
   PARSE_ERROR = -32700,
@@ -26,44 +24,9 @@ static int add_bytes(const char *bytes, size_t size, void *buffer) {
 
 /* Takes over `value`. */
 static void add_json(struct buffer *answer, json_t *value) {
-  size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15);
+  size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_STYLE;
   if (!value || json_dump_callback(value, add_bytes, answer, flags) != 0) answer->failed = true;
   json_decref(value);
-}
-
-/* The length of the character at the start, by what Jansson accepts; 0 if there is none. */
-static size_t character_size(const char *bytes, size_t size) {
-  for (size_t length = 1; length <= 4 && length <= size; length++) {
-    json_t *character = json_stringn(bytes, length);
-    json_decref(character);
-    if (character) return length;
-  }
-  return 0;
-}
-
-/* A byte that is not UTF-8 becomes U+FFFD. */
-static json_t *convert_text(const char *bytes, size_t size) {
-  json_t *string = json_stringn(bytes, size);
-  if (string) return string;
-  struct buffer valid = {0};
-  for (size_t at = 0, length; at < size; at += length ? length : 1) {
-    length = character_size(bytes + at, size - at);
-    buffer_add(&valid, length ? bytes + at : "\uFFFD", length ? length : strlen("\uFFFD"));
-  }
-  string = valid.failed ? NULL : json_stringn(valid.data, valid.size);
-  buffer_free(&valid);
-  return string;
-}
-
-static json_t *convert_string(const char *text) { return convert_text(text, strlen(text)); }
-
-static json_t *convert(vmscope_value value) {
-  switch (value.type) {
-  case VMSCOPE_INTEGER: return json_integer(value.as.integer);
-  case VMSCOPE_DOUBLE: return isfinite(value.as.real) ? json_real(value.as.real) : json_null();
-  case VMSCOPE_STRING: return convert_text(value.as.data, value.size);
-  default: return json_null();
-  }
 }
 
 static void begin_answer(struct conversation *self, json_t *id, const char *member) {
@@ -79,7 +42,7 @@ static void end_answer(struct conversation *self) {
 
 static void answer_error(struct conversation *self, json_t *id, int code, const char *message) {
   begin_answer(self, id, "error");
-  add_json(&self->answer, json_pack("{siso}", "code", code, "message", convert_string(message)));
+  add_json(&self->answer, json_pack("{siso}", "code", code, "message", json_of_string(message)));
   end_answer(self);
 }
 
@@ -87,11 +50,11 @@ static void begin_rows(struct conversation *self, vmscope_rows *rows) {
   self->rows = rows;
   self->next_row = 0;
   buffer_add_string(&self->answer, "{\"title\":");
-  add_json(&self->answer, convert_string(vmscope_rows_title(rows)));
+  add_json(&self->answer, json_of_string(vmscope_rows_title(rows)));
   buffer_add_string(&self->answer, ",\"notes\":[");
   for (size_t i = 0; vmscope_rows_note(rows, i); i++) {
     if (i) buffer_add_string(&self->answer, ",");
-    add_json(&self->answer, convert_string(vmscope_rows_note(rows, i)));
+    add_json(&self->answer, json_of_string(vmscope_rows_note(rows, i)));
   }
   buffer_add_string(&self->answer, "],\"rows\":[");
 }
@@ -100,14 +63,8 @@ static void write_rows(struct conversation *self) {
   struct buffer *answer = &self->answer;
   for (; self->next_row < vmscope_rows_count(self->rows); self->next_row++) {
     if (answer->failed || answer->size >= ANSWER_STEP) return;
-    json_t *row = json_object();
-    const char *name;
-    for (size_t i = 0; (name = vmscope_rows_column_name(self->rows, i)); i++)
-      if (json_object_set_new(row, name,
-                              convert(vmscope_rows_value(self->rows, self->next_row, i))))
-        answer->failed = true;
     if (self->next_row) buffer_add_string(answer, ",");
-    add_json(answer, row);
+    add_json(answer, json_of_row(self->rows, self->next_row));
   }
   vmscope_rows_free(self->rows);
   self->rows = NULL;
@@ -195,7 +152,7 @@ static void serve(struct conversation *self, const json_t *request) {
     begin_rows(self, result.as.rows);
   } else {
     begin_answer(self, id, "result");
-    add_json(&self->answer, convert(result));
+    add_json(&self->answer, json_of_value(result));
     end_answer(self);
   }
 }

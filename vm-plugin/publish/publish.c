@@ -27,6 +27,12 @@
 static const struct writer *const writers[PUBLISH_FORMAT_COUNT] = {&jitdump_writer,
                                                                    &perf_map_writer, &vtune_writer};
 
+static void run(void);
+
+/* VTune's collector uses its descriptors from whichever thread calls it. */
+static struct own_thread thread = {
+    .name = "vmscope-publish", .run = run, .shares_descriptors = true};
+
 /* Bits by format. One that is wanted has `begun` once this very process has begun it. */
 static _Atomic uint32_t wanted, begun;
 static _Atomic bool has_code;
@@ -136,7 +142,7 @@ static void announce(const struct buffer *records, uint64_t old_address) {
   if (!publish_is_on() || !output_is_ours()) return;
   struct saved_state saved = enter();
   FOR_FORMATS(format, wanted) {
-    if (writers[format]->file || publish_thread_sees_descriptors()) {
+    if (writers[format]->file || gettid() == thread.tid || !own_threads_include(gettid())) {
       deliver(format, records, old_address);
       continue;
     }
@@ -220,14 +226,11 @@ vmscope_status recording_publish(const char *list) {
   return status;
 }
 
+/* ---- The publishing thread ---- */
+
 #define INTERVAL (50 * MILLISECOND)
 enum { ROUNDS_BETWEEN_COUNTS = 20 };
 
-static void run(void);
-
-/* VTune's collector uses its descriptors from whichever thread calls it. */
-static struct own_thread thread = {
-    .name = "vmscope-publish", .run = run, .shares_descriptors = true};
 static _Atomic bool is_running, is_last_round;
 
 static void upkeep(bool is_last) {
@@ -275,8 +278,3 @@ void publish_thread_after_fork(void) {
 }
 
 bool publish_thread_is_running(void) { return is_running; }
-
-bool publish_thread_sees_descriptors(void) {
-  pid_t tid = gettid();
-  return tid == thread.tid || !own_threads_include(tid);
-}

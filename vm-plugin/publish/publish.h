@@ -34,6 +34,5 @@ void publish_thread_stop(bool is_exiting);
 
 void publish_thread_after_fork(void);
 
-/* These two need no lock. The second tells whether the caller has the program's descriptors. */
+/* Needs no lock. */
 bool publish_thread_is_running(void);
-bool publish_thread_sees_descriptors(void);

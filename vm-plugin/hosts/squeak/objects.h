@@ -20,12 +20,6 @@ struct object object_read(struct memory *memory, uint64_t reference);
 /* Counted from 0. */
 uint64_t object_slot(struct memory *memory, const struct object *object, uint64_t index);
 
-/* The first slot that holds `reference`, or the count of slots. Only for V3. */
-uint64_t object_find(struct memory *memory, const struct object *object, uint32_t reference);
-
-/* Only for V3. */
-uint64_t object_class(struct memory *memory, uint64_t reference);
-
 static inline bool is_small_integer(uint64_t reference) { return reference & 1; }
 
 /* Names methods as Class>>selector, and announces them. Safe in a signal handler.

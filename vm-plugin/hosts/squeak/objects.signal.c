@@ -60,7 +60,9 @@ uint64_t object_slot(struct memory *memory, const struct object *object, uint64_
                                 : memory_u64(memory, object->body + 8 * index);
 }
 
-uint64_t object_find(struct memory *memory, const struct object *object, uint32_t reference) {
+/* The first slot that holds `reference`, or the count of slots. Only for V3. */
+static uint64_t object_find(struct memory *memory, const struct object *object,
+                            uint32_t reference) {
   enum { STEP = 256, SEARCHED_SLOTS = 1 << 16 };
   uint32_t slots[STEP];
   for (uint64_t first = 0; first < object->slot_count && first < SEARCHED_SLOTS; first += STEP) {
@@ -72,7 +74,8 @@ uint64_t object_find(struct memory *memory, const struct object *object, uint32_
   return object->slot_count;
 }
 
-uint64_t object_class(struct memory *memory, uint64_t reference) {
+/* Only for V3. */
+static uint64_t object_class(struct memory *memory, uint64_t reference) {
   if (is_small_integer(reference)) return squeak.special_object(V3_CLASS_SMALL_INTEGER);
   struct object object = object_read(memory, reference);
   if (!object.class_index) return object.body ? memory_u32(memory, object.body - 8) & ~3U : 0;

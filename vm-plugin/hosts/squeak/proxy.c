@@ -21,8 +21,6 @@ bool proxy_set(const void *table) {
   return true;
 }
 
-bool proxy_is_wide(void) { return is_wide; }
-
 int64_t proxy_call(enum proxy_slot slot, int64_t first, int64_t second, int64_t third) {
   int64_t result = call(slot, first, second, third);
   return is_wide ? result : (int32_t)result;

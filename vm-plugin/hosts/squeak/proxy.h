@@ -46,9 +46,6 @@ enum proxy_slot {
 /* Returns false if the table is of a version that lacks some of those. */
 bool proxy_set(const void *table);
 
-/* Whether references have 64 bits. */
-bool proxy_is_wide(void);
-
 /* Calls a function of the table that takes up to three integers or references, and returns one. */
 #define PROXY(...) PROXY_PADDED(__VA_ARGS__, 0, 0, 0, 0)
 #define PROXY_PADDED(slot, first, second, third, ...) proxy_call(PROXY_##slot, first, second, third)
