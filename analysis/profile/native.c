@@ -98,11 +98,7 @@ struct mapping *mapping_at(struct mapping_set *set, uint64_t address, uint64_t t
 static void retry_early_symbols(struct mapping_set *set) {
   struct buffer early = set->early_symbols;
   set->early_symbols = (struct buffer){0};
-  for (size_t at = 0; at < early.size;) {
-    const struct record *record = (const struct record *)(early.data + at);
-    mappings_add_symbol(set, record);
-    at += record->size;
-  }
+  for (EACH_RECORD(record, early.data, early.size)) mappings_add_symbol(set, record);
   buffer_free(&early);
 }
 

@@ -220,12 +220,6 @@ void extents_add_stubs(struct buffer *list, const struct elf_file *file,
 
 enum { FORMAT_BITS = 0x0f, BASE_BITS = 0x70, ENCODING_KNOWN = 0x100 };
 
-static uint8_t read_byte(struct cursor *cursor) {
-  uint8_t byte;
-  cursor_read(cursor, &byte, 1);
-  return byte;
-}
-
 static uint64_t read_encoded(struct cursor *cursor, unsigned encoding) {
   uint64_t value = 0;
   switch (encoding & FORMAT_BITS) {
@@ -243,9 +237,9 @@ static unsigned encoding_of(const Dwarf_CIE *common) {
   if (common->augmentation[0] != 'z') return DW_EH_PE_absptr;
   struct cursor data = cursor_over(common->augmentation_data, common->augmentation_data_size);
   for (const char *letter = common->augmentation + 1; *letter; letter++) {
-    if (*letter == 'R') return read_byte(&data);
-    if (*letter == 'L') read_byte(&data);
-    if (*letter == 'P') read_encoded(&data, read_byte(&data));
+    if (*letter == 'R') return cursor_u8(&data);
+    if (*letter == 'L') cursor_u8(&data);
+    if (*letter == 'P') read_encoded(&data, cursor_u8(&data));
   }
   return DW_EH_PE_absptr;
 }

@@ -57,8 +57,6 @@ static struct run_summary summarize(const struct view *view) {
   return summary;
 }
 
-static double seconds(uint64_t nanoseconds) { return (double)nanoseconds / SECOND; }
-
 /* In the selected processes; without that filter, in the collector too. */
 static uint64_t whole_cost(struct view *view, const struct totals *totals) {
   uint64_t cost = totals->cost;
@@ -85,19 +83,20 @@ static void note_cost(struct view *view, const struct totals *totals) {
     rows_add_note(view->rows,
                   "Profiling cost %.2f s of CPU time inside the program, %.1f%% of the run, and may"
                   " have slowed it. A lower rate or a budget costs less.",
-                  seconds(totals->cost), share);
+                  seconds_of(totals->cost), share);
 }
 
 /* The recorder has notes of its own on the causes that it knows. */
 static void note_unseen(struct view *view, const struct run_summary *summary) {
   const struct totals *totals = &summary->totals;
   double share = percent_of(summary->unseen, totals->cpu);
-  double period = totals->taken && totals->seen ? seconds(totals->seen) / (double)totals->taken : 0;
+  double period =
+      totals->taken && totals->seen ? seconds_of(totals->seen) / (double)totals->taken : 0;
   if (totals->rate && period * (double)totals->rate < 1) period = 1 / (double)totals->rate;
   if (totals->rate && share > NOTABLE_UNSEEN_PERCENT &&
-      seconds(summary->unseen) > period * NOTABLE_UNSEEN_PERIODS)
+      seconds_of(summary->unseen) > period * NOTABLE_UNSEEN_PERIODS)
     rows_add_note(view->rows, "%.1f%% of the CPU time (%.2f s) is in no sample.", share,
-                  seconds(summary->unseen));
+                  seconds_of(summary->unseen));
 }
 
 static void note_why_empty(struct view *view, const struct run_summary *summary) {
@@ -119,7 +118,7 @@ static void note_why_empty(struct view *view, const struct run_summary *summary)
     reason = pool_format(&view->pool,
                          "the program used %.3f s of CPU time while sampling was on at %" PRIu64
                          " Hz. Try a longer run, a higher rate, or wall mode if it mostly waits",
-                         seconds(totals->cpu), totals->rate);
+                         seconds_of(totals->cpu), totals->rate);
   rows_add_note(view->rows, "No samples: %s.", reason);
 }
 
@@ -279,7 +278,7 @@ static void add_rate_reached(struct view *view, const struct run_summary *summar
   struct amount amount = summary->modes[MODE_WALL]
                              ? view->selection.whole
                              : (struct amount){summary->totals.taken, summary->totals.cpu};
-  double rate = amount.weight ? (double)amount.samples / seconds(amount.weight) : -1;
+  double rate = amount.weight ? (double)amount.samples / seconds_of(amount.weight) : -1;
   if (rate >= 0 && rate < INT32_MAX)
     rows_add_integer(view->rows, (int64_t)(rate + 0.5));
   else
@@ -313,15 +312,15 @@ void show_info(struct view *view) {
   rows_add_integer(rows, (int64_t)totals->discarded);
   rows_add_integer(rows, (int64_t)totals->taken);
   rows_add_integer(rows, (int64_t)totals->lost_records);
-  rows_add_double(rows, seconds(totals->elapsed));
-  rows_add_double(rows, seconds(totals->cpu));
-  rows_add_double(rows, seconds(summary.unseen));
-  rows_add_double(rows, seconds(cost));
+  rows_add_double(rows, seconds_of(totals->elapsed));
+  rows_add_double(rows, seconds_of(totals->cpu));
+  rows_add_double(rows, seconds_of(summary.unseen));
+  rows_add_double(rows, seconds_of(cost));
   view_add_if(view, run_time(totals), percent_of(cost, run_time(totals)));
   add_whole_stacks(view);
   const char *exact_lines = property(&properties, "exact_lines");
   rows_add_integer(rows, exact_lines && strchr(exact_lines, '1'));
-  rows_add_double(rows, seconds(view->model->origin));
+  rows_add_double(rows, seconds_of(view->model->origin));
   for (size_t i = INFO_COLUMN_COUNT; i < properties.count; i++)
     rows_add_string(rows, properties.values[i]);
 }

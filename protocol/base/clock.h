@@ -17,6 +17,8 @@ static inline uint64_t clock_read(clockid_t clock) {
 
 static inline uint64_t clock_now(void) { return clock_read(CLOCK_MONOTONIC); }
 
+static inline double seconds_of(uint64_t time) { return (double)time / (double)SECOND; }
+
 static inline struct timespec timespec_of(uint64_t time) {
   return (struct timespec){(time_t)(time / SECOND), (long)(time % SECOND)};
 }

@@ -1,10 +1,11 @@
 /* Small helpers for buffers that hold arrays, and for maps. */
 #pragma once
 
-#include "protocol/base/binary_search.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
+
+#include <stddef.h>
 
 /* A buffer that holds an array of `type`. */
 #define ITEMS(buffer, type) ((type *)(buffer).data)
@@ -56,3 +57,18 @@ static inline bool map_next(struct map_walk *walk) {
 static inline void map_remove_visited(struct map_walk *walk) {
   map_remove(walk->map, walk->map->entries[--walk->next].key);
 }
+
+/* A binary search: the first `index` below `count` for which `condition` is false, or `count`. The
+ * condition must be true for all earlier indexes and false for all later ones. */
+#define PARTITION_POINT(index, count, condition)                                                   \
+  ({                                                                                               \
+    size_t low_ = 0;                                                                               \
+    for (size_t high_ = (count); low_ < high_;) {                                                  \
+      size_t index = low_ + (high_ - low_) / 2;                                                    \
+      if (condition)                                                                               \
+        low_ = (index) + 1;                                                                        \
+      else                                                                                         \
+        high_ = index;                                                                             \
+    }                                                                                              \
+    low_;                                                                                          \
+  })

@@ -21,6 +21,15 @@ static inline bool text_equals(struct text a, struct text b) {
   return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
 }
 
+static inline bool text_has_prefix(struct text text, const char *prefix) {
+  return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+}
+
+/* At most its first `size` bytes. */
+static inline struct text text_cut(struct text text, size_t size) {
+  return (struct text){text.data, text.size < size ? text.size : size};
+}
+
 struct cursor {
   const char *at;
   size_t left;
@@ -49,6 +58,11 @@ static inline bool cursor_read(struct cursor *cursor, void *value, size_t size) 
   else
     memset(value, 0, size);
   return !cursor->failed;
+}
+
+static inline uint8_t cursor_u8(struct cursor *cursor) {
+  struct text byte = cursor_take(cursor, 1);
+  return byte.size ? (uint8_t)*byte.data : 0;
 }
 
 static inline uint32_t cursor_u32(struct cursor *cursor) {

@@ -13,8 +13,7 @@ static int hex_digit(char c) {
   return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
 }
 
-/* A "%" that starts no escape stands for itself. */
-static void unescape(char *text) {
+void query_unescape(char *text) {
   char *to = text;
   for (; *text; text++) {
     if (*text == '%' && hex_digit(text[1]) >= 0 && hex_digit(text[2]) >= 0) {
@@ -38,7 +37,7 @@ vmscope_status query_parse(struct query *query, const char *text) {
     char *value = strchr(name, '=');
     if (value) {
       *value++ = '\0';
-      unescape(value);
+      query_unescape(value);
     }
     query->parameters[query->count].name = name;
     query->parameters[query->count++].value = value ? value : "1";

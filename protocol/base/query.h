@@ -37,3 +37,6 @@ vmscope_status query_number(const struct query *query, const char *name, double 
 
 /* Appends name=value, escaped, with "&" before it unless `text` is empty or ends in "?". */
 void query_append(struct buffer *text, const char *name, const char *value);
+
+/* Undoes the %XX escapes in place. A "%" that starts none stands for itself. */
+void query_unescape(char *text);

@@ -23,10 +23,6 @@ static void report(struct describer *describer, struct buffer *records) {
   buffer_reset(records);
 }
 
-static struct text bounded(struct text text) {
-  return (struct text){text.data, text.size < LOAD_MAX_NAME ? text.size : LOAD_MAX_NAME};
-}
-
 static uint64_t id_of(const struct guest_function *function) {
   uint64_t id = hash_word(hash_word(RECORD_FUNCTION, function->line), function->column);
   id = hash_bytes(id, function->name.data, function->name.size);
@@ -50,8 +46,9 @@ static uint64_t add_function(struct description *description, uint64_t id,
   uint64_t source = wants_source ? read_source(description, &function) : 0;
   struct record_function fixed = {
       .id = id, .source = source, .line = function.line, .last_line = function.last_line};
-  record_add_function(&description->describer->writer.records, fixed, bounded(function.name),
-                      bounded(function.file));
+  record_add_function(&description->describer->writer.records, fixed,
+                      text_cut(function.name, LOAD_MAX_NAME),
+                      text_cut(function.file, LOAD_MAX_NAME));
   return id;
 }
 
@@ -144,7 +141,7 @@ static void add_own_function(struct description *description, const struct load 
 uint64_t describer_report_load(struct describer *describer, const struct load *load) {
   struct description description = {.describer = describer};
   struct buffer unnamed = {0};
-  struct text name = bounded(dialect_hide_data(load->name, &describer->code_name));
+  struct text name = text_cut(dialect_hide_data(load->name, &describer->code_name), LOAD_MAX_NAME);
   if (!name.size) {
     buffer_format(&unnamed, "code at 0x%" PRIx64, load->address);
     name = text_of(buffer_string(&unnamed));

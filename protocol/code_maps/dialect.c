@@ -44,9 +44,8 @@ void source_place_advance(struct source_place *place) {
 }
 
 bool name_take_prefix(struct text *text, const char *prefix) {
-  size_t size = strlen(prefix);
-  if (text->size < size || memcmp(text->data, prefix, size) != 0) return false;
-  *text = (struct text){text->data + size, text->size - size};
+  if (!text_has_prefix(*text, prefix)) return false;
+  *text = (struct text){text->data + strlen(prefix), text->size - strlen(prefix)};
   return true;
 }
 

@@ -1,7 +1,8 @@
 #include "protocol/code_maps/sources.h"
 
-#include "protocol/base/binary_search.h"
+#include "protocol/base/containers.h"
 #include "protocol/base/hash.h"
+#include "protocol/base/query.h"
 #include "protocol/base/source_file.h"
 
 #include <stdlib.h>
@@ -102,28 +103,18 @@ static bool measure(struct source_file *file, const struct dialect *dialect,
   return known->end > known->start;
 }
 
-static int hex_digit(char letter) {
-  static const char digits[] = "0123456789ABCDEF";
-  const char *found = letter ? strchr(digits, letter) : NULL;
-  return found ? (int)(found - digits) : -1;
-}
-
 static void add_path(struct buffer *path, const struct writer_process *process, struct text name) {
   bool is_url = name_take_prefix(&name, "file://");
   if (name.size && *name.data == '/')
     buffer_add_string(path, process->root);
   else
     buffer_format(path, "%s/cwd/", process->folder);
-  for (size_t i = 0; i < name.size; i++) {
-    char byte = name.data[i];
-    if (is_url && byte == '?') break;
-    if (is_url && byte == '%' && i + 2 < name.size && hex_digit(name.data[i + 1]) >= 0 &&
-        hex_digit(name.data[i + 2]) >= 0) {
-      byte = (char)(hex_digit(name.data[i + 1]) * 16 + hex_digit(name.data[i + 2]));
-      i += 2;
-    }
-    buffer_add(path, &byte, 1);
-  }
+  size_t start = path->size;
+  buffer_add(path, name.data, name.size);
+  if (!is_url || !*buffer_string(path)) return;
+  *strchrnul(path->data + start, '?') = '\0';
+  query_unescape(path->data + start);
+  path->size = strlen(path->data);
 }
 
 /* We may have more rights than the process, which must not get a file that it could not read. */

@@ -164,11 +164,8 @@ static bool is_needed_source(struct needs *needs, const struct record *record) {
 void descriptions_thin(struct buffer *records, struct needs *needs) {
   needs->is_short_of_room = records->size > ROOM_FOR_ALL;
   struct buffer index = {0};
-  for (size_t at = 0; at < records->size;) {
-    const struct record *record = (const struct record *)(records->data + at);
+  for (EACH_RECORD(record, records->data, records->size))
     buffer_add(&index, &record, sizeof(const struct record *));
-    at += record->size;
-  }
   const struct record **kept = (const struct record **)index.data;
   size_t count = index.size / sizeof(const struct record *);
   find_spares(needs, kept, count);
@@ -194,9 +191,7 @@ void descriptions_thin(struct buffer *records, struct needs *needs) {
 
 size_t descriptions_count_missing(const struct buffer *records, struct needs *needs) {
   size_t found = 0;
-  for (size_t at = 0; at < records->size;) {
-    const struct record *record = (const struct record *)(records->data + at);
-    at += record->size;
+  for (EACH_RECORD(record, records->data, records->size)) {
     found += record->kind == RECORD_FUNCTION && get(needs, RECORD_FUNCTION, id_of(record)) &&
              is_newest(needs, RECORD_FUNCTION, id_of(record));
   }

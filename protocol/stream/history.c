@@ -3,8 +3,7 @@
  * quarter of the limit. */
 #include "protocol/stream/history.h"
 
-#include "protocol/base/hash.h"
-#include "protocol/base/map.h"
+#include "protocol/base/containers.h"
 #include "protocol/stream/descriptions.h"
 
 #include <stdlib.h>
@@ -97,14 +96,11 @@ static uint64_t window_start(const struct history *history) {
 }
 
 static void note_needs(struct needs *needs, const struct segment *segment) {
-  const struct kept_sample *samples = (const struct kept_sample *)segment->samples.data;
-  for (size_t i = 0; i < sample_count(segment); i++) {
-    needs_add_thread(needs, samples[i].tid);
-    needs_add_frame(needs, &samples[i].first);
+  for (EACH_ITEM(struct kept_sample, sample, segment->samples)) {
+    needs_add_thread(needs, sample->tid);
+    needs_add_frame(needs, &sample->first);
   }
-  const struct frame *frames = (const struct frame *)segment->frames.data;
-  for (size_t i = 0; i < segment->frames.size / sizeof *frames; i++)
-    needs_add_frame(needs, &frames[i]);
+  for (EACH_ITEM(struct frame, frame, segment->frames)) needs_add_frame(needs, frame);
 }
 
 static size_t least(size_t a, size_t b) { return a < b ? a : b; }
@@ -166,11 +162,9 @@ static void remember_functions(struct history *history, const struct segment *se
     lately[0] = (struct map){0};
     history->generation_began = history->latest_time;
   }
-  const struct kept_sample *samples = (const struct kept_sample *)segment->samples.data;
-  for (size_t i = 0; i < sample_count(segment); i++) remember_function(lately, &samples[i].first);
-  const struct frame *frames = (const struct frame *)segment->frames.data;
-  for (size_t i = 0; i < segment->frames.size / sizeof *frames; i++)
-    remember_function(lately, &frames[i]);
+  for (EACH_ITEM(struct kept_sample, sample, segment->samples))
+    remember_function(lately, &sample->first);
+  for (EACH_ITEM(struct frame, frame, segment->frames)) remember_function(lately, frame);
 }
 
 static void make_room(struct history *history) {
@@ -331,11 +325,8 @@ static size_t count_missing(const struct history *history) {
 vmscope_status history_supply(void *context, record_visitor *visit, void *visit_context) {
   const struct history *history = context;
   vmscope_status status = VMSCOPE_OK;
-  for (size_t at = 0; at < history->descriptions.size && !status;) {
-    const struct record *record = (const struct record *)(history->descriptions.data + at);
-    at += record->size;
-    status = visit(visit_context, record);
-  }
+  for (EACH_RECORD(record, history->descriptions.data, history->descriptions.size))
+    if (!status) status = visit(visit_context, record);
   uint64_t skipped = 0;
   for (const struct segment *at = history->oldest; at && !status; at = at->newer)
     status = supply_segment(at, window_start(history), &skipped, visit, visit_context);

@@ -278,6 +278,13 @@ typedef vmscope_status record_visitor(void *context, const struct record *record
 /* Passes a whole stream to `visit`, stopping at the first failure. */
 typedef vmscope_status record_supplier(void *context, record_visitor *visit, void *visit_context);
 
+/* Points `record` at each of the whole records in `size` bytes that we wrote or have checked.
+ * Nothing may be added meanwhile: for (EACH_RECORD(record, data, size)) use(record); */
+#define EACH_RECORD(item, data, bytes)                                                             \
+  struct record *(item) = (struct record *)(data);                                                 \
+  (size_t)((uintptr_t)(item) - (uintptr_t)(data)) < (bytes);                                       \
+  (item) = (struct record *)((char *)(item) + (item)->size)
+
 /* Copies a record's struct to `fixed` and returns a cursor over its tail. */
 static inline struct cursor record_open(const struct record *record, void *fixed, size_t size) {
   struct cursor cursor = cursor_over(record, record->size);

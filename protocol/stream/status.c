@@ -18,9 +18,9 @@ vmscope_status status_rows(bool is_running, const struct totals *totals, const c
   rows_add_integer(rows, (int64_t)totals->taken);
   rows_add_integer(rows, (int64_t)totals->lost);
   rows_add_integer(rows, (int64_t)totals->discarded);
-  rows_add_double(rows, (double)totals->elapsed / (double)SECOND);
-  rows_add_double(rows, (double)totals->cpu / (double)SECOND);
-  rows_add_double(rows, (double)totals->cost / (double)SECOND);
+  rows_add_double(rows, seconds_of(totals->elapsed));
+  rows_add_double(rows, seconds_of(totals->cpu));
+  rows_add_double(rows, seconds_of(totals->cost));
   rows_add_integer(rows, last_value);
   return rows_finish(rows, result);
 }

@@ -1,5 +1,6 @@
 #include "recording/observer/address_space.h"
 
+#include "protocol/base/containers.h"
 #include "protocol/base/hash.h"
 #include "protocol/stream/records.h"
 
@@ -114,16 +115,9 @@ static void place_in_file(struct area *area, uint64_t offset) {
 
 /* The index of the first area that ends after `address`. */
 static size_t first_after(const struct address_space *space, uint64_t address) {
-  size_t high, low = 0;
-  const struct area *areas = areas_of(space, &high);
-  while (low < high) {
-    size_t middle = low + (high - low) / 2;
-    if (areas[middle].end <= address)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low;
+  size_t count;
+  const struct area *areas = areas_of(space, &count);
+  return PARTITION_POINT(i, count, areas[i].end <= address);
 }
 
 const struct area *address_space_add(struct address_space *space, pid_t pid,

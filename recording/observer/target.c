@@ -27,10 +27,9 @@ static void check_memory(struct observation *observation, bool has_memory) {
 static void send(struct target *target, const struct buffer *records) {
   struct observation *observation = target->observation;
   check_memory(observation, !records->failed);
-  for (size_t at = 0; target->stream && !observation->status && at < records->size;) {
-    const struct record *record = (const struct record *)(records->data + at);
+  for (EACH_RECORD(record, records->data, records->size)) {
+    if (!target->stream || observation->status) break;
     observation->status = store_add(&observation->store, target->stream, record);
-    at += record->size;
   }
 }
 

@@ -16,11 +16,11 @@ void component_describe(const struct component *component, bool with_code,
   lisp_source_open(&source, component);
   buffer_format(&answer, "(%s (", component->lacks_debug_info ? "t" : "nil");
   const struct lambda *lambdas = (const struct lambda *)component->lambdas.data;
-  for (size_t i = 0; i < COUNT_OF(component->lambdas, struct lambda); i++)
+  for (size_t i = 0; i < ITEM_COUNT(component->lambdas, struct lambda); i++)
     buffer_format(&answer, "(%u %u %u)", lambdas[i].offset, lambdas[i].start, lambdas[i].elsewhere);
   buffer_add_string(&answer, ") (");
   const struct location *locations = (const struct location *)component->locations.data;
-  for (size_t i = 0; i < COUNT_OF(component->locations, struct location); i++) {
+  for (size_t i = 0; i < ITEM_COUNT(component->locations, struct location); i++) {
     struct site site = lisp_source_find(&source, locations[i].top_form, locations[i].form);
     buffer_format(&answer, "(%u %u %u %u %u)", locations[i].offset, locations[i].top_form,
                   locations[i].form, site.is_exact ? site.start : 0, site.is_exact ? site.end : 0);

@@ -1,5 +1,5 @@
 /* vmscope annotate: the listings of one piece of code, or of one function's source. */
-#include "viewer/cli/annotate.h"
+#include "viewer/cli/display.h"
 
 #include "protocol/base/cells.h"
 

@@ -1,7 +1,7 @@
 /* vmscope diff: what changed between two profiles, as a table, as two listings, or as a gate. */
 #include "protocol/base/cells.h"
 #include "protocol/base/text.h"
-#include "viewer/cli/annotate.h"
+#include "viewer/cli/display.h"
 #include "viewer/cli/terminal.h"
 
 #include <stdlib.h>

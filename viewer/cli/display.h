@@ -43,3 +43,7 @@ void display_keep_notes(struct display *display, const vmscope_rows *rows);
 
 /* Prints the notes, or why `status` is a failure, and returns the exit status. */
 int display_close(struct display *display, vmscope_status status);
+
+/* The listing of `vmscope annotate`: the code or the source that `name` selects, or with NULL the
+ * hottest. It heeds --mixed and --all. */
+vmscope_status annotate_show(struct display *display, const char *name, bool source);

@@ -4,8 +4,6 @@
  * holds up no other thread. */
 #include "vm-plugin/control/control.h"
 
-#include "protocol/base/clock.h"
-#include "protocol/base/error.h"
 #include "protocol/primitives/connection.h"
 #include "protocol/primitives/recording.h"
 #include "vm-plugin/control/analysis_library.h"

@@ -10,8 +10,6 @@
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/sampler/sampler.h"
 
-static double seconds(uint64_t nanoseconds) { return (double)nanoseconds / (double)SECOND; }
-
 static void catch_up(void) {
   output_open_deferred();
   sampler_catch_up();
@@ -66,7 +64,8 @@ static vmscope_status list_sample(void *context, const struct record *record) {
     rows_add_integer(list->rows, (int64_t)first->value);
   else
     rows_add_nothing(list->rows);
-  rows_add_double(list->rows, record->time > list->began ? seconds(record->time - list->began) : 0);
+  rows_add_double(list->rows,
+                  record->time > list->began ? seconds_of(record->time - list->began) : 0);
   rows_add_integer(list->rows, sample->tid);
   return VMSCOPE_OK;
 }

@@ -1,6 +1,7 @@
 #include "vm-plugin/kit/sources.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/containers.h"
 #include "protocol/base/map.h"
 #include "vm-plugin/output/reports.h"
 
@@ -92,15 +93,7 @@ const struct checked_file *source_file_find(struct text path, uint64_t version, 
 
 uint32_t source_file_line_at(const struct checked_file *file, uint32_t offset) {
   const uint32_t *starts = (const uint32_t *)file->line_starts.data;
-  size_t low = 0;
-  for (size_t high = file->line_starts.size / sizeof *starts; low < high;) {
-    size_t middle = low + (high - low) / 2;
-    if (starts[middle] <= offset)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return (uint32_t)low;
+  return (uint32_t)PARTITION_POINT(i, ITEM_COUNT(file->line_starts, uint32_t), starts[i] <= offset);
 }
 
 struct text source_file_line(const struct checked_file *file, uint32_t line) {

@@ -180,9 +180,8 @@ static bool find_or_make(uint64_t *set, struct text key, struct text value) {
 }
 
 static struct text bounded(struct text text) {
-  if (text.size <= LABEL_MAX_SIZE) return text;
-  tell_limit();
-  return (struct text){text.data, LABEL_MAX_SIZE};
+  if (text.size > LABEL_MAX_SIZE) tell_limit();
+  return text_cut(text, LABEL_MAX_SIZE);
 }
 
 uint64_t labels_with(uint64_t set, struct text key, struct text value) {

@@ -113,11 +113,8 @@ void local_send(void *to, const char *records, size_t size) {
   const struct local_stream *stream = to;
   lock(LOCK_HISTORY);
   drain(true);
-  for (size_t at = 0; stream->history && at < size;) {
-    const struct record *record = (const struct record *)(records + at);
-    history_add(stream->history, record);
-    at += record->size;
-  }
+  for (EACH_RECORD(record, records, size))
+    if (stream->history) history_add(stream->history, record);
   unlock(LOCK_HISTORY);
 }
 

@@ -67,11 +67,7 @@ void report_retained(uint64_t key, enum retention how, const struct buffer *reco
 }
 
 static void redate(struct report *report, uint64_t time) {
-  for (size_t at = 0; at < report->size;) {
-    struct record *record = (struct record *)(report->records + at);
-    record->time = time;
-    at += record->size;
-  }
+  for (EACH_RECORD(record, report->records, report->size)) record->time = time;
 }
 
 bool report_refresh(uint64_t key) {

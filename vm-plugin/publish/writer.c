@@ -1,6 +1,5 @@
 #include "vm-plugin/publish/writer.h"
 
-#include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/map.h"
 #include "protocol/code_maps/writer_process.h"
@@ -70,9 +69,8 @@ static struct announcement read_code(struct line_reader *reader, const struct re
 bool announcements_visit(const struct buffer *records, announcement_visitor *visit, void *context) {
   struct line_reader reader = {0};
   bool has_memory = !records->failed;
-  for (size_t at = 0; has_memory && at < records->size;) {
-    const struct record *record = (const struct record *)(records->data + at);
-    at += record->size;
+  for (EACH_RECORD(record, records->data, records->size)) {
+    if (!has_memory) break;
     if (record->kind == RECORD_FUNCTION)
       has_memory =
           map_put_pointer(&reader.functions, ((const struct record_function *)record)->id, record);

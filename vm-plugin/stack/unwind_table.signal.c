@@ -32,8 +32,6 @@ static uint64_t read_unsigned(struct cursor *cursor, size_t size) {
   return value;
 }
 
-static uint8_t read_byte(struct cursor *cursor) { return (uint8_t)read_unsigned(cursor, 1); }
-
 static int64_t read_signed_varint(struct cursor *cursor) {
   const char *start = cursor->at;
   uint64_t value = cursor_varint(cursor);
@@ -68,22 +66,22 @@ static struct cursor open_entry(const struct library *library, uint64_t address)
 
 static bool read_common_part(struct cursor cie, struct entry *entry) {
   bool is_cie = cursor_u32(&cie) == 0;
-  uint8_t version = read_byte(&cie);
+  uint8_t version = cursor_u8(&cie);
   const char *augmentation = cie.at;
-  while (read_byte(&cie)) {
+  while (cursor_u8(&cie)) {
   }
   entry->code_factor = cursor_varint(&cie);
   entry->data_factor = read_signed_varint(&cie);
-  uint64_t return_register = version == 1 ? read_byte(&cie) : cursor_varint(&cie);
+  uint64_t return_register = version == 1 ? cursor_u8(&cie) : cursor_varint(&cie);
   if (cie.failed || !is_cie || return_register != REGISTER_PC) return false;
 
   entry->has_augmentation = *augmentation == 'z';
   if (!entry->has_augmentation && *augmentation) return false;
   struct cursor data = entry->has_augmentation ? read_block(&cie) : cursor_over("", 0);
   for (; *augmentation; augmentation++) {
-    if (*augmentation == 'R') entry->encoding = read_byte(&data);
-    if (*augmentation == 'L') read_byte(&data);
-    if (*augmentation == 'P') read_address(&data, read_byte(&data));
+    if (*augmentation == 'R') entry->encoding = cursor_u8(&data);
+    if (*augmentation == 'L') cursor_u8(&data);
+    if (*augmentation == 'P') read_address(&data, cursor_u8(&data));
     if (*augmentation == 'S') entry->is_signal = true;
   }
   entry->initial = cie;
@@ -144,17 +142,17 @@ static void define_frame(struct row *row, uint64_t base, int64_t offset) {
 
 /* Knows a PLT's expression, and that of a function that realigns its stack. */
 static void define_frame_by_expression(struct cfi_program *program, struct cursor expression) {
-  uint8_t base = read_byte(&expression) - DW_OP_breg0;
+  uint8_t base = cursor_u8(&expression) - DW_OP_breg0;
   define_frame(&program->row, base, read_signed_varint(&expression));
   struct unwind_rule *frame = &program->row.frame;
-  uint8_t operation = read_byte(&expression);
+  uint8_t operation = cursor_u8(&expression);
   if (operation == DW_OP_breg0 + REGISTER_PC && base == REGISTER_SP) {
     frame->offset = machine_stub_frame_size(program->target);
     return;
   }
   uint64_t addend = 0;
   if (expression.left)
-    addend = read_byte(&expression) == DW_OP_plus_uconst ? cursor_varint(&expression) : UINT64_MAX;
+    addend = cursor_u8(&expression) == DW_OP_plus_uconst ? cursor_varint(&expression) : UINT64_MAX;
   bool is_known = operation == DW_OP_deref && addend <= UINT8_MAX && !expression.left &&
                   !expression.failed && frame->kind == RULE_PLAIN;
   frame->kind = is_known ? RULE_INDIRECT : RULE_NONE;
@@ -162,7 +160,7 @@ static void define_frame_by_expression(struct cfi_program *program, struct curso
 }
 
 static void save_by_expression(struct row *row, uint64_t name, struct cursor expression) {
-  bool is_known = read_byte(&expression) == DW_OP_breg0 + REGISTER_FP;
+  bool is_known = cursor_u8(&expression) == DW_OP_breg0 + REGISTER_FP;
   int64_t offset = read_signed_varint(&expression);
   save(row, name, is_known && !expression.left ? SAVED_BY_FRAME_POINTER : SAVED_NOWHERE, offset);
 }
@@ -250,7 +248,7 @@ static bool run_instruction(struct cfi_program *program, uint8_t opcode, struct 
 
 static bool run(struct cfi_program *program, struct cursor code) {
   while (code.left && program->location <= program->target)
-    if (!run_instruction(program, read_byte(&code), &code)) return false;
+    if (!run_instruction(program, cursor_u8(&code), &code)) return false;
   return !code.failed;
 }
 

@@ -3,9 +3,9 @@
  * A load is reported at once. Inlined methods may follow it, so the latest loads are kept, and one
  * that has gained some is reported again in its own place. */
 #include "vm-plugin/kit/host.h"
-#include "protocol/base/binary_search.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/clock.h"
+#include "protocol/base/containers.h"
 #include "protocol/base/map.h"
 #include "vm-plugin/hosts/ijit/entry.h"
 #include "vm-plugin/kit/code.h"

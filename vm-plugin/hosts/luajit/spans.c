@@ -3,6 +3,7 @@
  * The trace is divided at its line marks if it has them, else at its snapshots, and each part
  * becomes a span. The log says which bytecodes its IR came from; what all of those have in common
  * is the span's certain stack, with a range of lines where they differ. */
+#include "protocol/base/containers.h"
 #include "vm-plugin/hosts/luajit/traces.h"
 
 /* ---- Where the machine code can be divided so that each part's IR is known ---- */
@@ -132,15 +133,8 @@ static struct operations operations_in(const struct lj_trace *trace, uint32_t fr
 
 /* The step during which the IR operation `ref` was added. */
 static size_t step_of(const struct trace_part *part, uint32_t ref) {
-  size_t low = 0;
-  for (size_t high = part->step_count; high - low > 1;) {
-    size_t middle = low + (high - low) / 2;
-    if (part->steps[middle].first_ir <= ref)
-      low = middle;
-    else
-      high = middle;
-  }
-  return low;
+  size_t past = PARTITION_POINT(i, part->step_count, !i || part->steps[i].first_ir <= ref);
+  return past ? past - 1 : 0;
 }
 
 static void choose(struct trace_part *part, uint32_t from, uint32_t to,

@@ -106,10 +106,6 @@ static uint32_t place_at_entry(struct trace *trace) {
   return place;
 }
 
-static bool starts(struct text text, const char *word) {
-  return text.size >= strlen(word) && memcmp(text.data, word, strlen(word)) == 0;
-}
-
 /* The text is like "i7 = int_add(i5, 1)" or "guard_true(i3, descr=<Guard0x7f20>) [p0, i5]". */
 static struct operation operation_of(struct text text) {
   const char *open = memchr(text.data, '(', text.size), *name = open;
@@ -117,21 +113,21 @@ static struct operation operation_of(struct text text) {
   while (name > text.data && name[-1] != ' ') name--;
   struct text word = {name, (size_t)(open - name) + 1};
   struct operation operation = {.text = text};
-  if (starts(word, "guard_")) {
-    operation.kind = starts(word, "guard_not_invalidated(") ? KIND_NO_CODE : KIND_GUARD;
-    operation.has_stub = !starts(word, "guard_not_forced_2(");
+  if (text_has_prefix(word, "guard_")) {
+    operation.kind = text_has_prefix(word, "guard_not_invalidated(") ? KIND_NO_CODE : KIND_GUARD;
+    operation.has_stub = !text_has_prefix(word, "guard_not_forced_2(");
     const char *details = memmem(text.data, text.size, "descr=<", strlen("descr=<"));
     if (details) operation.text.size = (size_t)(details - text.data) - (details > open + 1 ? 2 : 0);
-  } else if (starts(word, "call_")) {
+  } else if (text_has_prefix(word, "call_")) {
     operation.kind = KIND_CALL;
-  } else if (starts(word, "label(")) {
+  } else if (text_has_prefix(word, "label(")) {
     operation.kind = KIND_LABEL;
-  } else if (starts(word, "enter_portal_frame(")) {
+  } else if (text_has_prefix(word, "enter_portal_frame(")) {
     operation.kind = KIND_ENTER;
-  } else if (starts(word, "leave_portal_frame(")) {
+  } else if (text_has_prefix(word, "leave_portal_frame(")) {
     operation.kind = KIND_LEAVE;
-  } else if (starts(word, "keepalive(") || starts(word, "jit_debug(") ||
-             starts(word, "force_token(")) {
+  } else if (text_has_prefix(word, "keepalive(") || text_has_prefix(word, "jit_debug(") ||
+             text_has_prefix(word, "force_token(")) {
     operation.kind = KIND_NO_CODE;
   }
   return operation;

@@ -6,6 +6,7 @@
  * has optimised away, and the interpreted frames further out then have no line. */
 #include "vm-plugin/hosts/pypy/stack.h"
 
+#include "protocol/base/containers.h"
 #include "vm-plugin/kit/functions.h"
 
 /* ---- Requests ---- */
@@ -212,14 +213,7 @@ static bool is_in_register(const struct walk *walk, uint64_t value) {
 
 static void note_marker(struct walk *walk, uint64_t address) {
   struct python_walk *python = python_of(walk);
-  size_t low = 0, high = pypy.marker_count;
-  while (low < high) {
-    size_t middle = (low + high) / 2;
-    if (pypy.markers[middle].end <= address)
-      low = middle + 1;
-    else
-      high = middle;
-  }
+  size_t low = PARTITION_POINT(i, pypy.marker_count, pypy.markers[i].end <= address);
   if (python->category || low == pypy.marker_count || address < pypy.markers[low].start) return;
   python->category = (uint16_t)pypy.markers[low].category;
   walk_mark_machinery(walk, walk->sample.frame_count);

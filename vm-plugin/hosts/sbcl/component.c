@@ -46,12 +46,6 @@ struct decoder {
   bool failed;
 };
 
-static uint8_t next_byte(struct cursor *cursor) {
-  uint8_t byte;
-  cursor_read(cursor, &byte, 1);
-  return byte;
-}
-
 static uint32_t next_number(struct cursor *cursor) {
   uint64_t number = cursor_varint(cursor);
   return number < UINT32_MAX ? (uint32_t)number : UINT32_MAX;
@@ -74,7 +68,7 @@ static struct lambda *last_lambda(const struct decoder *decoder) {
 
 static void begin_lambda(struct decoder *decoder, struct lambda lambda) {
   struct buffer *lambdas = &decoder->component->lambdas;
-  decoder->last = (struct location){.lambda = (uint32_t)COUNT_OF(*lambdas, struct lambda)};
+  decoder->last = (struct location){.lambda = (uint32_t)ITEM_COUNT(*lambdas, struct lambda)};
   buffer_add(lambdas, &lambda, sizeof lambda);
 }
 
@@ -83,7 +77,7 @@ static void read_location(struct decoder *decoder, struct cursor *cursor, uint32
                                              LOCATION_OTHER,  LOCATION_BLOCK,  LOCATION_OTHER,
                                              LOCATION_RETURN, LOCATION_BLOCK};
   struct location *last = &decoder->last;
-  uint8_t flags = next_byte(cursor);
+  uint8_t flags = cursor_u8(cursor);
   last->kind = kinds[flags & KIND_BITS];
   last->offset += next_number(cursor);
   last->top_form = top_form == NO_FORM ? next_number(cursor) : top_form;
@@ -174,7 +168,7 @@ static void read_locations(struct decoder *decoder, struct text bytes, bool is_c
 static uint64_t count_variables(struct cursor cursor) {
   uint64_t count = 0;
   for (; cursor.left; count++) {
-    uint8_t flags = next_byte(&cursor);
+    uint8_t flags = cursor_u8(&cursor);
     if (!(flags & (IS_MINIMAL | IS_NAMED_ALIKE))) skip_list(&cursor);
     if (flags & IS_PACKAGED && !(flags & IS_MINIMAL)) skip_list(&cursor);
     for (int places = !(flags & IS_DELETED) + !!(flags & IS_SAVED) + !!(flags & IS_INDIRECT);
@@ -206,10 +200,10 @@ static void read_blocks(struct decoder *decoder, struct cursor cursor, uint32_t 
 
 /* `lambda` is the one before, to which its name and offsets may refer. */
 static void read_lambda(struct decoder *decoder, struct cursor *cursor, struct lambda *lambda) {
-  uint8_t options = next_byte(cursor), flags = next_byte(cursor);
+  uint8_t options = cursor_u8(cursor), flags = cursor_u8(cursor);
   if (!(flags & HAS_SAME_NAME)) {
     uint32_t index = next_number(cursor);
-    decoder->failed |= index >= COUNT_OF(decoder->contexts, struct text);
+    decoder->failed |= index >= ITEM_COUNT(decoder->contexts, struct text);
     if (!decoder->failed) lambda->name = ((const struct text *)decoder->contexts.data)[index];
   }
   decoder->variable_count = flags & HAS_VARIABLES ? count_variables(next_vector(cursor)) : 0;
@@ -243,7 +237,7 @@ static void read_map(struct decoder *decoder, struct text bytes, bool is_compres
 
 static bool lambdas_fit(const struct component *component) {
   const struct lambda *lambdas = (const struct lambda *)component->lambdas.data;
-  size_t count = COUNT_OF(component->lambdas, struct lambda);
+  size_t count = ITEM_COUNT(component->lambdas, struct lambda);
   for (size_t i = 0; i < count; i++) {
     const struct lambda *lambda = &lambdas[i], *before = i ? lambda - 1 : lambda;
     if (lambda->offset < before->offset || lambda->elsewhere < before->elsewhere ||

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "protocol/base/buffer.h"
+#include "protocol/base/containers.h"
 #include "protocol/base/cursor.h"
 
 enum { NO_FORM = UINT32_MAX };
@@ -43,8 +44,6 @@ struct component {
   struct buffer locations; /* by lambda */
   bool lacks_debug_info;   /* the debug information made no sense, so all is one function */
 };
-
-#define COUNT_OF(buffer, type) ((buffer).size / sizeof(type))
 
 /* `parts` are those of one whole snapshot, with each PART_MORE joined to the part before it, and
  * without padding. False if memory ran out. Free it in either case. */

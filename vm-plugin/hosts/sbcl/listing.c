@@ -3,7 +3,7 @@
  */
 #include "vm-plugin/hosts/sbcl/reports.h"
 
-#include "protocol/base/binary_search.h"
+#include "protocol/base/containers.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 #include "vm-plugin/hosts/sbcl/calls.h"
@@ -108,7 +108,7 @@ static void add_functions(const struct listing *listing, struct buffer *records)
 /* ---- Regions: data, entry sequences, bodies and rare paths ---- */
 
 static const struct lambda *lambdas_of(const struct component *component, size_t *count) {
-  *count = COUNT_OF(component->lambdas, struct lambda);
+  *count = ITEM_COUNT(component->lambdas, struct lambda);
   return (const struct lambda *)component->lambdas.data;
 }
 
@@ -124,7 +124,7 @@ static bool lambda_is_entry(const struct component *component, size_t index, uin
   size_t count;
   const struct lambda *lambda = &lambdas_of(component, &count)[index];
   const uint32_t *entries = (const uint32_t *)component->entries.data;
-  for (size_t i = 0; i < COUNT_OF(component->entries, uint32_t); i++) {
+  for (size_t i = 0; i < ITEM_COUNT(component->entries, uint32_t); i++) {
     *first = entries[i] + ENTRY_HEADER_SIZE;
     if (*first >= lambda->offset && *first < end_of(component, index)) return true;
   }
@@ -149,7 +149,7 @@ static uint32_t prolog_end(const struct component *component, size_t index) {
 
 static void add_regions(const struct component *component, struct code_writer *writer) {
   const uint32_t *entry = (const uint32_t *)component->entries.data;
-  const uint32_t *entries_end = entry + COUNT_OF(component->entries, uint32_t);
+  const uint32_t *entries_end = entry + ITEM_COUNT(component->entries, uint32_t);
   size_t count;
   const struct lambda *lambdas = lambdas_of(component, &count);
   if (entry == entries_end) return;
@@ -174,7 +174,7 @@ static void add_regions(const struct component *component, struct code_writer *w
 /* ---- Spans ---- */
 
 static void add_mark(struct listing *listing, struct mark mark) {
-  mark.order = (uint32_t)COUNT_OF(listing->marks, struct mark);
+  mark.order = (uint32_t)ITEM_COUNT(listing->marks, struct mark);
   if (mark.offset < listing->component->bytes.size) buffer_add(&listing->marks, &mark, sizeof mark);
 }
 
@@ -288,7 +288,7 @@ static void add_spans(struct listing *listing, struct code_writer *writer) {
   for (size_t i = 0; i < listing->lambda_count; i++) mark_lambda(listing, i);
   for (size_t i = 0; i < listing->location_count; i++) mark_location(listing, i);
   struct mark *marks = (struct mark *)listing->marks.data;
-  size_t count = COUNT_OF(listing->marks, struct mark);
+  size_t count = ITEM_COUNT(listing->marks, struct mark);
   if (count) qsort(marks, count, sizeof *marks, compare_marks);
   keep_block_sites(listing);
   uint32_t quoted = UINT32_MAX;
@@ -308,17 +308,13 @@ static void add_spans(struct listing *listing, struct code_writer *writer) {
 
 /* ---- The whole ---- */
 
-static bool begins_with(struct text text, const char *start) {
-  return text.size >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
-}
-
 /* SBCL's own Lisp code is part of the VM, as another VM's built-ins are. */
 static enum category category_of(const struct component *component) {
-  if (begins_with(component->file, "SYS:SRC;INTERPRETER;") ||
-      begins_with(component->file, "SYS:SRC;CODE;FULL-EVAL."))
+  if (text_has_prefix(component->file, "SYS:SRC;INTERPRETER;") ||
+      text_has_prefix(component->file, "SYS:SRC;CODE;FULL-EVAL."))
     return CATEGORY_INTERPRETER;
-  return component->is_stub || begins_with(component->file, "SYS:SRC;") ? CATEGORY_RUNTIME
-                                                                        : CATEGORY_JIT;
+  return component->is_stub || text_has_prefix(component->file, "SYS:SRC;") ? CATEGORY_RUNTIME
+                                                                            : CATEGORY_JIT;
 }
 
 /* The component's own name may be only a description, such as "DEFUN SORT". */
@@ -329,8 +325,8 @@ static const struct lisp_function *main_function(const struct listing *listing) 
   }
   for (size_t i = 0; i < listing->function_count; i++) {
     struct text name = listing->functions[i].name;
-    if (!begins_with(name, "(lambda ") && !begins_with(name, "(flet ") &&
-        !begins_with(name, "(labels "))
+    if (!text_has_prefix(name, "(lambda ") && !text_has_prefix(name, "(flet ") &&
+        !text_has_prefix(name, "(labels "))
       return &listing->functions[i];
   }
   return listing->functions;
@@ -354,8 +350,8 @@ void component_describe(const struct component *component, bool with_code,
                         struct code_writer *writer) {
   struct listing listing = {component, .lambdas = (const struct lambda *)component->lambdas.data,
                             .locations = (const struct location *)component->locations.data,
-                            .lambda_count = COUNT_OF(component->lambdas, struct lambda),
-                            .location_count = COUNT_OF(component->locations, struct location)};
+                            .lambda_count = ITEM_COUNT(component->lambdas, struct lambda),
+                            .location_count = ITEM_COUNT(component->locations, struct location)};
   listing.functions = calloc(listing.lambda_count, sizeof(struct lisp_function));
   listing.function_of = calloc(listing.lambda_count, sizeof(struct lisp_function *));
   listing.sites = calloc(listing.location_count + 1, sizeof(struct site));

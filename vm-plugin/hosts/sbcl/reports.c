@@ -108,7 +108,7 @@ static struct buffer assemblies;
 
 static struct assembly *assembly_of(const struct snapshot_part *part) {
   struct assembly *all = (struct assembly *)assemblies.data;
-  for (size_t i = COUNT_OF(assemblies, struct assembly); i-- > 0;)
+  for (size_t i = ITEM_COUNT(assemblies, struct assembly); i-- > 0;)
     if (all[i].ticket == part->ticket) return &all[i];
   if (part->header.kind != PART_CODE && part->header.kind != PART_STUB) return NULL;
   assemblies.failed = false;
@@ -147,7 +147,7 @@ static void add_part(const struct record *record) {
 void reports_catch_up(void) {
   queue_drain(&snapshot_queue, add_part);
   struct assembly *all = (struct assembly *)assemblies.data;
-  for (size_t i = COUNT_OF(assemblies, struct assembly); i-- > 0;)
+  for (size_t i = ITEM_COUNT(assemblies, struct assembly); i-- > 0;)
     if (all[i].time + ABANDONED_AFTER < clock_now()) drop(&all[i]);
 }
 

@@ -1,7 +1,7 @@
 #include "vm-plugin/hosts/sbcl/source.h"
 
-#include "protocol/base/binary_search.h"
 #include "protocol/base/buffer.h"
+#include "protocol/base/containers.h"
 #include "protocol/base/cursor.h"
 #include "protocol/base/hash.h"
 #include "vm-plugin/hosts/sbcl/vm.h"
@@ -312,7 +312,7 @@ static void read_top_form(struct lisp_source *source, uint32_t top_form) {
 }
 
 static const struct form *forms_of(const struct lisp_source *source, size_t *count) {
-  *count = COUNT_OF(source->forms, struct form);
+  *count = ITEM_COUNT(source->forms, struct form);
   return (const struct form *)source->forms.data;
 }
 

@@ -1,6 +1,6 @@
 #include "vm-plugin/hosts/squeak/zone.h"
 
-#include "protocol/base/binary_search.h"
+#include "protocol/base/containers.h"
 #include "vm-plugin/hosts/squeak/objects.h"
 #include "vm-plugin/hosts/squeak/vm.h"
 
