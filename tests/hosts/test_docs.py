@@ -22,3 +22,11 @@ def test_links_lead_to_files():
              for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text())]
     assert len(links) > 20
     assert [link for link in links if not (link[0].parent / link[1]).exists()] == []
+
+
+def test_the_source_files_that_are_named_exist():
+    files = [str(path) for path in ROOT.glob("[!b]*/**/*.[ch]")]
+    named = {name for page in PAGES
+             for name in re.findall(r"`([a-z][a-z_./-]*/[a-z_.]+\.c)`", page.read_text())}
+    assert len(named) > 5
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []

@@ -5,11 +5,11 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from luajit_support import WITH_PROGRAMS, write_script
+from luajit_support import WITH_PROGRAMS, record_code, write_script
 from pypy_support import python, write_script as write_python
 from smalltalk_support import smalltalk
 from support import (LISP_ENVIRONMENT, LUA_ENVIRONMENT, LUAJIT, PYPY, PYTHON_ENVIRONMENT, SBCL,
-                     VMSCOPE, Profile, as_shares, expect_share, lua, run)
+                     VMSCOPE, WITH_RECORDER, Profile, as_shares, compile_c, expect_share, lua, run)
 
 PHASES = "abcd"
 
@@ -36,6 +36,7 @@ def failing(*steps):
 SCENARIOS = {
     "alone": ["a", spy("b", "b"), "is_off", "c", saved("b")],
     "one_after_another": [spy("a", "a"), spy("b", "b"), saved("b")],
+    "before_start": [spy("a", "a"), "start", "b", "stop", saved("b")],
     "nested": [spy("abc", "a", spy("b", "b"), "is_on", "c"), "is_off", saved("abc")],
     "overlapping": [task(spy("ab", "a", "pause")), spy("bc", "b", "resume", "is_on", "c"),
                     "is_off"],
@@ -226,6 +227,60 @@ def test_a_forked_child_keeps_only_the_spies_of_its_own_thread(tmp_path: Path):
               bool(vmscope.status().running), flush=True)
         if not child: os._exit(0)
         done.set()""") == "['in_child'] False\n['in_parent'] True\n"
+
+
+def test_options_come_back_after_a_spy_and_a_spy_is_told_of_a_budget(tmp_path: Path):
+    assert python(tmp_path, """
+        import vmscope
+        with vmscope.spy(mode="wall") as wall:
+            vmscope.start(budget=50)
+        with vmscope.spy(budget=100) as held: pass
+        print(wall.info().mode, vmscope.status().mode, "budget" in str(held))
+        """) == "wall cpu True\n"
+
+
+def test_a_spy_does_not_change_the_trigger_of_a_run(tmp_path: Path):
+    profile = record_code(tmp_path, """
+        require "vmscope".spy({ trigger = "timer" }, spend, 0.3, function() end)""", rate=5000)
+    assert "Sampling reached" not in profile.done.stderr
+
+
+def test_tasks_that_overlap_each_have_their_own_stretch(tmp_path: Path):
+    assert python(tmp_path, """
+        import asyncio, vmscope
+        shared, reports = vmscope.spy(), []
+        def late(): spend(0.05, sum, range(10000))
+        async def steps(count):
+            for _ in range(count): await asyncio.sleep(0)
+            if count > 1: late()
+        async def block(count):
+            with shared as profile: await steps(count)
+            return profile
+        decorated = vmscope.spy(report=reports.append)(steps)
+        async def main():
+            await asyncio.gather(decorated(1), decorated(5))
+            reports.extend(await asyncio.gather(block(1), block(5)))
+        asyncio.run(main())
+        print([any(row.name == "late" for row in each.functions()) for each in reports])
+        """) == "[False, True, False, True]\n"
+
+
+def test_the_first_spies_of_many_threads_at_once(tmp_path: Path):
+    assert python(tmp_path, """
+        import threading, vmscope
+        barrier, profiles = threading.Barrier(24, timeout=60), []
+        def work():
+            barrier.wait()
+            with vmscope.spy(report=profiles.append): barrier.wait()
+        threads = [threading.Thread(target=work) for _ in range(24)]
+        for thread in threads: thread.start()
+        for thread in threads: thread.join()
+        print(len(profiles))""") == "24\n"
+
+
+@pytest.mark.parametrize("scenario", ["first_ends_at_once", "end_beside_deep_stacks"])
+def test_spies_in_c(tmp_path: Path, scenario):
+    run(compile_c("spies.c", tmp_path / "spies", *WITH_RECORDER), scenario)
 
 
 def test_a_spy_ends_only_once():

@@ -1,5 +1,6 @@
 #include "vm-plugin/control/analysis_library.h"
 
+#include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/primitives/analysis.h"
 #include "protocol/primitives/recording.h"
@@ -10,19 +11,27 @@
 #include <limits.h>
 #include <locale.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static void *_Atomic library;
 static const char *(*_Atomic library_error)(void);
 
+/* Each copy would take static TLS, which soon runs out, so threads take turns. This is no lock: a
+ * forked child must not wait for its parent's thread, nor a holder of the loader's lock for ever.
+ */
 static vmscope_status load(void) {
+  static _Atomic pid_t loading; /* the process in which a thread is loading it, or 0 */
+  uint64_t deadline = clock_now() + 10 * SECOND;
+  while (atomic_exchange(&loading, getpid()) == getpid() && clock_now() < deadline) usleep(1000);
   char path[PATH_MAX + 32];
   (void)snprintf(path, sizeof path, "%s/vmscope/analysis.so", recorder_folder());
-  void *loaded = dlmopen(LM_ID_NEWLM, path, RTLD_NOW | RTLD_LOCAL), *none = NULL;
-  if (!loaded) return error_set(VMSCOPE_SYSTEM, "cannot load the analysis library: %s", dlerror());
-  if (!atomic_compare_exchange_strong(&library, &none, loaded)) dlclose(loaded);
-  return VMSCOPE_OK;
+  void *loaded = library ? library : dlmopen(LM_ID_NEWLM, path, RTLD_NOW | RTLD_LOCAL),
+       *none = NULL;
+  atomic_compare_exchange_strong(&library, &none, loaded);
+  loading = 0;
+  return loaded ? VMSCOPE_OK
+                : error_set(VMSCOPE_SYSTEM, "cannot load the analysis library: %s", dlerror());
 }
 
 vmscope_status analysis_library_find(const char *symbol, void (**function)(void)) {

@@ -58,15 +58,17 @@ static uint64_t window_of(const struct options *options) {
 }
 
 /* The program's options come before those of `run`, and those before a client's. But the program
- * cannot lower the rate of `run`, or lift its budget. The result is NULL if nobody wants samples,
- * and lasts until the next call. */
+ * cannot change what the weights of `run` mean, or make its samples fewer. The result is NULL if
+ * nobody wants samples, and lasts until the next call. */
 static const struct options *joint_options(void) {
   static struct options joint;
   if (run.is_on && !shared_arena()) run.is_on = false;
-  const struct options *programs = recordings_options(NULL);
+  const struct options *programs = recordings_options();
   if (!programs) return run.is_on ? &run.options : client.is_on ? &client.options : NULL;
   if (!run.is_on) return programs;
   joint = *programs;
+  joint.mode = run.options.mode;
+  joint.triggers = run.options.triggers;
   joint.budget = run.options.budget;
   joint.attached = false;
   if (joint.rate < run.options.rate) joint.rate = run.options.rate;
@@ -75,7 +77,8 @@ static const struct options *joint_options(void) {
 
 static bool is_overruled(const struct options *asked) {
   const struct options *joint = joint_options();
-  return asked->rate != joint->rate || asked->mode != joint->mode;
+  return asked->rate != joint->rate || asked->mode != joint->mode ||
+         asked->budget != joint->budget || asked->triggers != joint->triggers;
 }
 
 /* Gives the samples and totals until now to the streams that were on until now, and stops the
@@ -91,7 +94,7 @@ static void finish_old_demands(void) {
 /* Switches each stream on or off, and starts the sampler if it is needed and stopped. */
 static vmscope_status meet_demands(void) {
   const struct options *options = joint_options();
-  bool is_program_on = recordings_options(NULL);
+  bool is_program_on = recordings_options();
   recordings_switch();
   sinks[SINK_SHARED].is_muted = !run.is_on && !is_program_on;
   sinks[SINK_LOCAL].is_muted = !is_program_on;
@@ -119,19 +122,18 @@ static void end_demand(struct demand *demand) { change_demand(demand, (struct de
 
 bool control_is_run_sampling(void) { return run.is_on && shared_arena() && sampler_options(); }
 
-/* The mode says what a weight means, so a recording that begins takes that of those under way. */
 static vmscope_status start_recording(struct recording *recording, const struct options *asked) {
   struct demand before = recording->demand;
   struct local_stream *stream = &recording->stream;
-  const struct options *others =
-      run.is_on && shared_arena() ? &run.options : recordings_options(recording);
+  const struct options *others = recordings_options();
   recording->demand = (struct demand){true, *asked};
-  if (others) recording->demand.options.mode = others->mode;
+  /* The mode says what a weight means, so a spy does not change it under another recording. */
+  if (recording->spy && others) recording->demand.options.mode = others->mode;
   recording->demand.options.attached &= !before.is_on || before.options.attached;
   finish_old_demands();
   output_open_deferred();
   output_open_shared(SINK_SHARED);
-  bool goes_on = stream->is_open && stream->window == window_of(asked) && !asked->fresh;
+  bool goes_on = recording->is_kept && stream->window == window_of(asked) && !asked->fresh;
   vmscope_status status = goes_on ? VMSCOPE_OK : output_open_local(stream, window_of(asked));
   if (!status) status = meet_demands();
   if (status)
@@ -139,7 +141,7 @@ static vmscope_status start_recording(struct recording *recording, const struct 
   else if (is_overruled(asked))
     report_note_to(local_send, stream, "options",
                    "This process was also being sampled by `vmscope run`, `start` or a spy, so it "
-                   "had the mode of that, and at least its rate.");
+                   "had the mode of that, its trigger and budget, and at least its rate.");
   return status;
 }
 
@@ -186,7 +188,7 @@ vmscope_status vmscope_clear(void) {
 static vmscope_status begin_spy(const char *text, int64_t *handle) {
   struct options options;
   vmscope_status status = options_parse(&options, "", false);
-  if (recordings_options(NULL)) options = *recordings_options(NULL);
+  if (recordings_options()) options = *recordings_options();
   options.last = 0;
   if (!status) status = options_apply(&options, text, false);
   if (status) return status;
@@ -225,6 +227,7 @@ vmscope_status recording_spy_end(int64_t handle, int64_t *profile) {
   void (*build)(void);
   status = analysis_library_find("analysis_build", &build);
   sampler_control_begin();
+  if (!status && !spy->stream.is_open) status = output_open_local(&spy->stream, 0);
   if (!status) status = analysis_library_build(build, &spy->stream, profile);
   recordings_remove_spy(spy);
   sampler_control_end();

@@ -36,7 +36,7 @@ vmscope_status recording_status(vmscope_rows **result) {
   struct totals totals = {0};
   struct local_stream *stream = &recordings_current()->stream;
   local_supply(stream, note_totals, &totals);
-  const struct options *options = recordings_options(NULL) ? sampler_options() : NULL;
+  const struct options *options = recordings_options() ? sampler_options() : NULL;
   if (options && stream->is_on) {
     totals.rate = (uint64_t)options->rate;
     totals.mode = options->mode;

@@ -17,15 +17,16 @@ struct recording *recordings_current(void) {
   return own;
 }
 
-const struct options *recordings_options(const struct recording *except) {
+const struct options *recordings_options(void) {
   static struct options joint;
   bool is_any_on = false;
   FOR_RECORDINGS(recording) {
     const struct options *options = &recording->demand.options;
-    if (!recording->demand.is_on || recording == except) continue;
+    if (!recording->demand.is_on) continue;
     if (!is_any_on) joint = *options;
     is_any_on = true;
     if (joint.rate < options->rate) joint.rate = options->rate;
+    joint.mode = options->mode;
     joint.exact_lines |= options->exact_lines;
     joint.attached &= options->attached;
   }
@@ -59,7 +60,7 @@ struct recording *recordings_find_spy(int64_t spy) {
 void recordings_remove_spy(struct recording *spy) {
   *link_to(spy) = spy->next;
   struct recording *unwanted = spy;
-  if (!own->is_kept && spy->stream.is_open && !recordings_options(NULL)) {
+  if (!own->is_kept && spy->stream.is_open && !recordings_options()) {
     unwanted = own;
     spy->next = own->next;
     own = spy;
@@ -73,6 +74,7 @@ bool recordings_after_fork(pid_t old_tid) {
   FOR_RECORDINGS(recording) {
     bool is_orphan = recording->spy && recording->thread != old_tid;
     if (is_orphan) recording->demand.is_on = false;
+    if (is_orphan) local_close(&recording->stream);
     has_changed |= is_orphan;
     recording->thread = gettid();
   }

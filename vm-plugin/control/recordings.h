@@ -34,8 +34,8 @@ struct recording *recordings_own(void);
 struct recording *recordings_current(void);
 
 /* The options that serve all of them that are on, or NULL if none is. They last until the next
- * call. `except` is left out, and may be NULL. */
-const struct options *recordings_options(const struct recording *except);
+ * call. Spies all have one mode, which holds until the last has ended. */
+const struct options *recordings_options(void);
 
 /* Switches each stream on or off, as its demand now says. */
 void recordings_switch(void);
@@ -48,5 +48,5 @@ struct recording *recordings_find_spy(int64_t spy);
 void recordings_remove_spy(struct recording *spy);
 
 /* In a forked child, whose only thread was `old_tid`: no other thread will end its spies, so they
- * are switched off. Returns whether there were any. */
+ * are switched off and emptied. Returns whether there were any. */
 bool recordings_after_fork(pid_t old_tid);

@@ -30,8 +30,14 @@ static vmscope_status distribute(void *unused, const struct record *record) {
   (void)unused;
   bool is_for_all = record->kind != RECORD_SAMPLE && record->kind != RECORD_EVENT;
   FOR_STREAMS(stream) {
-    if (stream->history && (is_for_all || was_on(stream, record->time)))
+    if (!stream->history || !(is_for_all || was_on(stream, record->time))) continue;
+    if (!stream->is_being_read) {
       history_add(stream->history, record);
+      continue;
+    }
+    buffer_add(&stream->arrived, record, record->size);
+    if (!stream->arrived.failed) continue;
+    ++*(record->kind == RECORD_SAMPLE ? &stream->totals.lost : &stream->totals.lost_records);
   }
   return VMSCOPE_OK;
 }
@@ -129,17 +135,23 @@ void local_switch(struct local_stream *stream, bool is_on) {
 }
 
 vmscope_status local_supply(void *from, record_visitor *visit, void *context) {
-  const struct local_stream *stream = from;
+  struct local_stream *stream = from;
   lock(LOCK_OUTPUT);
   lock_streams();
+  struct history *history = stream->history;
+  /* With no time of its own, it leaves the window where sampling stopped. */
+  struct record_totals totals = {{sizeof totals, RECORD_TOTALS, 0}, stream->totals};
+  stream->is_being_read = history != NULL;
+  unlock(LOCK_HISTORY);
   unlock(LOCK_OUTPUT);
-  vmscope_status status = VMSCOPE_OK;
-  if (stream->history) {
-    /* With no time of its own, it leaves the window where sampling stopped. */
-    struct record_totals record = {{sizeof record, RECORD_TOTALS, 0}, stream->totals};
-    history_add(stream->history, &record.header);
-    status = history_supply(stream->history, visit, context);
-  }
+  if (!history) return VMSCOPE_OK;
+  history_add(history, &totals.header);
+  vmscope_status status = history_supply(history, visit, context);
+  lock(LOCK_HISTORY);
+  for (EACH_RECORD(record, stream->arrived.data, stream->arrived.size))
+    history_add(history, record);
+  buffer_free(&stream->arrived);
+  stream->is_being_read = false;
   unlock(LOCK_HISTORY);
   return status;
 }

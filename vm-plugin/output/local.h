@@ -19,12 +19,15 @@ struct local_stream {
   uint64_t window;         /* the nanoseconds of the recent past that it keeps, or 0 for all */
   uint64_t switched_on, switched_off; /* the latest times of each */
   struct totals totals;
+  bool is_being_read;    /* local_supply is reading the history, without the lock */
+  struct buffer arrived; /* the records that have come meanwhile */
 };
 
 /* Catch the sampler up first, so that the totals until now go to those who were on until now. */
 void local_switch(struct local_stream *stream, bool is_on);
 
-/* A record_supplier of a stream, up to date. */
+/* A record_supplier of a stream, up to date. However long `visit` takes, the ring goes on being
+ * drained. Under LOCK_CONTROL, which keeps the stream from being begun again or closed. */
 vmscope_status local_supply(void *stream, record_visitor *visit, void *context);
 
 /* Frees its samples. Does nothing if it is not open. */
@@ -41,7 +44,7 @@ void local_send(void *stream, const char *records, size_t size);
 /* The open stream after this one, or with NULL the first. */
 struct local_stream *local_next(struct local_stream *stream);
 
-/* Empties the sink into the streams, unless another thread is reading one. With `has_output_lock`
+/* Empties the sink into the streams, unless another thread is at them. With `has_output_lock`
  * that includes the reports that wait for room in the ring; without, it needs no lock. */
 void local_try_drain(bool has_output_lock);
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import os
 import sys
 import warnings
-from threading import get_ident
+from threading import RLock, get_ident
 from typing import Any, Callable, Iterator, Protocol, TypeVar, cast, overload
 
 from . import _pypy
@@ -18,6 +19,17 @@ from ._rows import Row, Rows
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+_lock = RLock()  # for loading the host, and keeping it in step with sampling
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
 @functools.lru_cache(maxsize=None)
 def _host() -> Any:
     """The module that knows this VM's frames, or None."""
@@ -25,7 +37,7 @@ def _host() -> Any:
         warnings.warn("vmscope sees Python functions and labels only on PyPy; this process will "
                       "show native code alone", RuntimeWarning, stacklevel=_depth_of_caller())
         return None
-    with unsampled():
+    with unsampled(), _lock:
         return _pypy.load(library()._name)
 
 
@@ -37,7 +49,7 @@ def _depth_of_caller() -> int:
 
 
 def _begin(primitive: str, options: dict[str, Value]) -> Any:
-    with unsampled():
+    with unsampled(), _lock:
         if host := _host():
             host.before_start(options)
         return _switch(primitive, encode(options))
@@ -45,7 +57,7 @@ def _begin(primitive: str, options: dict[str, Value]) -> Any:
 
 def _switch(primitive: str, *arguments: int | bytes | str) -> Any:
     """Calls a primitive that changes how sampling runs, and lets the host follow."""
-    with unsampled():
+    with unsampled(), _lock:
         try:
             return call(primitive, *arguments)
         finally:
@@ -129,18 +141,21 @@ class Spy:
     def __init__(self, report: Callable[[Profile], object] | None,
                  options: dict[str, Value]) -> None:
         self._report, self._options = report, options
-        self._blocks: list[tuple[int, int, Profile]] = []  # thread, spy, result
+        self._blocks: list[tuple[object, int, int, Profile]] = []  # frame, thread, spy, result
 
     def __enter__(self) -> Profile:
         with unsampled():
             result = Profile()
-            self._blocks.append((get_ident(), _begin("spy_begin", self._options), result))
+            spy = _begin("spy_begin", self._options)
+            self._blocks.append((sys._getframe(1), get_ident(), spy, result))
         return result
 
     def __exit__(self, *exception: object) -> None:
         with unsampled():
-            own = [block for block in list(self._blocks) if block[0] == get_ident()]
-            _, spy, result = block = (own or self._blocks)[-1]
+            # The latest block of this frame, or failing that of this thread.
+            frame = sys._getframe(1)
+            _, _, spy, result = block = max(
+                self._blocks[::-1], key=lambda block: (block[0] is frame, block[1] == get_ident()))
             self._blocks.remove(block)
             result._handle = Profile(_switch("spy_end", spy))._handle
             if self._report:
@@ -150,7 +165,8 @@ class Spy:
         import inspect
         if not callable(function):
             raise TypeError(f"spy decorates a function, not {function!r}; options are keywords")
-        callers: set[int] = set()  # the threads that are in the function
+        # The latest call in this thread or task. It is emptied when that call ends.
+        latest: contextvars.ContextVar[set[int]] = contextvars.ContextVar("vmscope", default=set())
 
         def keep(result: Profile) -> None:
             spied.profile = result
@@ -159,16 +175,15 @@ class Spy:
 
         @contextlib.contextmanager
         def block() -> Iterator[None]:
-            caller = get_ident()
-            if caller in callers:  # a call from inside another is a part of that one's profile
+            if get_ident() in latest.get():  # a call inside another is part of that one's profile
                 yield
                 return
-            callers.add(caller)
+            latest.set(running := {get_ident()})
             try:
                 with Spy(keep, self._options):
                     yield
             finally:
-                callers.discard(caller)
+                running.clear()
 
         def plain(*args: Any, **kwargs: Any) -> Any:
             with block():

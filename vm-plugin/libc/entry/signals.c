@@ -1,4 +1,4 @@
-/* The functions of the C library through which a program would meet our signal. ../signals.h says
+/* The functions of the C library through which a program would meet our signal. ../host.c says
  * what is done about each. */
 #include "vm-plugin/libc/entry/override.h"
 
