@@ -3,9 +3,11 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfo
   $(if $(WERROR),-Werror)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I.
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
+LINK = @mkdir -p $(@D) && echo "LINK $@" && $(CC) $(CFLAGS) $(LDFLAGS)
+LINK_PROGRAM = $(LINK) $(SANITIZE)
 # Binding at load time keeps the loader out of the signal handler. Never unloading keeps the handler
 # and the sampler thread from losing their code. With fewer segments, every process starts sooner.
-LINK_LIBRARY = $(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,now,-z,relro,-z,nodelete,-z,defs \
+LINK_LIBRARY = $(LINK) -shared -Wl,-z,now,-z,relro,-z,nodelete,-z,defs \
   -Wl,-z,noseparate-code,-Bsymbolic,--exclude-libs,ALL
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
@@ -30,7 +32,7 @@ COMMAND := $(BUILD)/bin/vmscope
 ENTRIES := $(patsubst %,$(BUILD)/lib/vmscope/hosts/%.so, \
   $(notdir $(patsubst %/entry/entry.c,%,$(wildcard $(ENTRY_FOLDERS:=/entry.c)))))
 
-all: $(RECORDER) $(ENTRIES) $(ANALYSIS) $(COMMAND) $(BUILD)/include/vmscope.h | goal-packages
+all: $(RECORDER) $(ENTRIES) $(ANALYSIS) $(COMMAND) | goal-packages
 
 # A C file may embed the files of these kinds that lie beside it.
 EMBEDDED_KINDS := sql lua py lisp
@@ -42,9 +44,7 @@ $(BUILD)/objects/%.o: %.c $$(wildcard $$(addprefix $$(dir $$*)*.,$(EMBEDDED_KIND
 	@$(COMPILE) -MMD -MP -c $< -o $@
 
 $(RECORDER).0: $(call objects,$(RECORDER_SOURCES) $(COMMON_SOURCES))
-	@mkdir -p $(@D)
-	@echo "LINK $@"
-	@$(LINK_LIBRARY) -Wl,-soname,$(@F),--version-script,protocol/vmscope.map,--wrap=stdin \
+	$(LINK_LIBRARY) -Wl,-soname,$(@F),--version-script,protocol/vmscope.map,--wrap=stdin \
 	  $^ $(RECORDER_LIBS) -o $@
 
 $(RECORDER): $(RECORDER).0
@@ -53,9 +53,7 @@ $(RECORDER): $(RECORDER).0
 # The second search path serves when it is loaded through a link in a guest language's folder.
 $(BUILD)/lib/vmscope/hosts/%.so: $$(call objects,$$(wildcard vm-plugin/hosts/$$*/entry/*.c \
     vm-plugin/$$*/entry/*.c)) $(RECORDER)
-	@mkdir -p $(@D)
-	@echo "LINK $@"
-	@$(LINK_LIBRARY) $(filter %.o,$^) -L$(BUILD)/lib -lvmscope \
+	$(LINK_LIBRARY) $(filter %.o,$^) -L$(BUILD)/lib -lvmscope \
 	  -Wl,-rpath,'$$ORIGIN/../..:$$ORIGIN/../../..' -o $@
 
 # It is loaded into programs that may have an SQLite or zlib of their own on their search path. Only
@@ -63,16 +61,14 @@ $(BUILD)/lib/vmscope/hosts/%.so: $$(call objects,$$(wildcard vm-plugin/hosts/$$*
 OUR_LIBRARIES = $(dir $(realpath $(shell $(CC) -print-file-name=libsqlite3.so)))
 
 $(ANALYSIS): $(call objects,$(ANALYSIS_SOURCES) $(COMMON_SOURCES))
-	@mkdir -p $(@D)
-	@echo "LINK $@"
-	@$(LINK_LIBRARY) $^ $(ANALYSIS_LIBS) -Wl,--gc-sections,--disable-new-dtags,-rpath,$(OUR_LIBRARIES) -o $@
+	$(LINK_LIBRARY) $^ $(ANALYSIS_LIBS) -Wl,--gc-sections,--disable-new-dtags,-rpath,$(OUR_LIBRARIES) -o $@
 
 $(COMMAND): $(call objects,$(COMMAND_SOURCES) $(OUTSIDE_SOURCES) $(ANALYSIS_SOURCES) $(COMMON_SOURCES))
-	@mkdir -p $(@D)
-	@echo "LINK $@"
-	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ $(ANALYSIS_LIBS) -o $@
+	$(LINK_PROGRAM) $^ $(ANALYSIS_LIBS) -o $@
 
-$(BUILD)/include/vmscope.h: protocol/vmscope.h
-	@install -D -m 644 $< $@
+# $(call copy,FILES,FROM,TO) builds files by copying them, from that folder to one of $(BUILD).
+copy = $(eval all: $(1:$(2)/%=$(BUILD)/$(3)/%)) \
+  $(eval $(1:$(2)/%=$(BUILD)/$(3)/%): $(BUILD)/$(3)/%: $(2)/% ; @install -D -m 644 $$< $$@)
+$(call copy,protocol/vmscope.h,protocol,include)
 
 -include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)

@@ -26,8 +26,7 @@ $(BUILD)/objects/fuzzed.a: $(call objects,tests/fuzz/support.c tests/fuzz/exampl
 
 $(BUILD)/code_maps_fuzz: $(call objects,$(OUTSIDE_SOURCES))
 $(BUILD)/%_fuzz: $(BUILD)/objects/tests/fuzz/%_fuzz.o $(BUILD)/objects/fuzzed.a
-	@echo "LINK $@"
-	@$(CC) $(SANITIZE) -fsanitize=fuzzer $(LDFLAGS) $^ $(ANALYSIS_LIBS) -o $@
+	$(LINK_PROGRAM) -fsanitize=fuzzer $^ $(ANALYSIS_LIBS) -o $@
 
 fuzz-one-%: $(BUILD)/%_fuzz
 	@mkdir -p $(CORPUS)/$*

@@ -15,9 +15,7 @@ $(BUILD)/objects/everything.a: $(call objects,$(UNIT_SUPPORT) $(COMMON_SOURCES) 
 	@$(AR) qcs $@ $^
 
 $(BUILD)/tests/%_test: $(BUILD)/objects/tests/unit/%_test.o $(BUILD)/objects/everything.a
-	@mkdir -p $(@D)
-	@echo "LINK $@"
-	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ -lcmocka $(ANALYSIS_LIBS) -o $@
+	$(LINK_PROGRAM) $^ -lcmocka $(ANALYSIS_LIBS) -o $@
 
 # These tests decide which allocation or write fails.
 wrap = $(patsubst %,-Xlinker --wrap=%,$(1))
@@ -29,8 +27,7 @@ $(BUILD)/tests/profile_faults_test: private override LDFLAGS += \
 # This one is also built under TSan, where the rest of the project would only take time.
 $(BUILD)/tests/ring_test: $(call objects,tests/unit/ring_test.c $(wildcard protocol/stream/ring*.c) \
     $(wildcard vm-plugin/output/sink*.c) $(call sources,protocol/base))
-	@mkdir -p $(@D)
-	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ -lcmocka -ljansson -o $@
+	$(LINK_PROGRAM) $^ -lcmocka -ljansson -o $@
 
 unit-programs: $(UNITS:%=$(BUILD)/tests/%_test)
 
@@ -56,14 +53,10 @@ test: test-unit all
 # `make bench` takes about 40 minutes; BENCH="luajit latency" chooses sections of it.
 $(BUILD)/bench/large_profile: $(call objects,tests/bench/large_profile.c tests/unit/story.c \
     $(ANALYSIS_SOURCES) $(COMMON_SOURCES))
-	@mkdir -p $(@D)
-	@echo "LINK $@"
-	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ $(ANALYSIS_LIBS) -o $@
+	$(LINK_PROGRAM) $^ $(ANALYSIS_LIBS) -o $@
 
 $(BUILD)/bench/switchboard.so: $(call objects,tests/bench/switchboard.c) $(RECORDER)
-	@mkdir -p $(@D)
-	@echo "LINK $@"
-	@$(LINK_LIBRARY) $< -L$(BUILD)/lib -lvmscope -o $@
+	$(LINK_LIBRARY) $< -L$(BUILD)/lib -lvmscope -o $@
 
 bench: all $(BUILD)/bench/large_profile $(BUILD)/bench/switchboard.so
 	@VMSCOPE_BUILD=$(abspath $(BUILD)) LUAJIT=$(LUAJIT) PYTHONPATH=tests/hosts \

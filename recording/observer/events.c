@@ -2,6 +2,7 @@
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/clock.h"
+#include "protocol/base/containers.h"
 #include "protocol/base/error.h"
 #include "protocol/base/map.h"
 #include "protocol/base/process_facts.h"
@@ -271,8 +272,7 @@ vmscope_status events_create(pid_t pid, uint64_t period, struct events **result)
 }
 
 static void close_events(struct events *events) {
-  const int *descriptors = (const int *)events->descriptors.data;
-  for (size_t i = 0; i < events->descriptors.size / sizeof(int); i++) close(descriptors[i]);
+  for (EACH_ITEM(int, descriptor, events->descriptors)) close(*descriptor);
   buffer_free(&events->descriptors);
 }
 

@@ -1,10 +1,5 @@
 # The Lisp viewer is installed as it is written, where ASDF looks.
-LISP_VIEWER := $(wildcard viewer/lisp/*.lisp viewer/lisp/*.asd)
-
-all: $(LISP_VIEWER:viewer/lisp/%=$(BUILD)/share/common-lisp/source/vmscope/%)
-
-$(BUILD)/share/common-lisp/source/vmscope/%: viewer/lisp/%
-	@install -D -m 644 $< $@
+$(call copy,$(wildcard viewer/lisp/*.lisp viewer/lisp/*.asd),viewer/lisp,share/common-lisp/source/vmscope)
 
 SBCL ?= sbcl
 export SBCL

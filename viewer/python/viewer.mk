@@ -1,10 +1,5 @@
 # The Python viewer is installed as it is written, so that its user can read and change it.
-PYTHON_VIEWER := $(wildcard viewer/python/vmscope/*.py) viewer/python/vmscope/py.typed
-
-all: $(PYTHON_VIEWER:viewer/python/%=$(BUILD)/share/vmscope/python/%)
-
-$(BUILD)/share/vmscope/python/%: viewer/python/%
-	@install -D -m 644 $< $@
+$(call copy,$(wildcard $(addprefix viewer/python/vmscope/,*.py py.typed)),viewer/python,share/vmscope/python)
 
 # Debian's Pythons share one folder under /usr. Elsewhere each is asked where it looks.
 PYTHON_SITES = $(if $(filter /usr /usr/,$(PREFIX)),lib/python3/dist-packages, \

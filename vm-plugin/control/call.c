@@ -5,11 +5,9 @@
 #include "vm-plugin/control/analysis_library.h"
 #include "vm-plugin/sampler/sampler.h"
 
-#define RECORDER(function)                                                                         \
-  { (void (*)(void))(function), NULL }
-#define ANALYSIS(symbol)                                                                           \
-  { NULL, #symbol }
-#define PRIMITIVE(name, Name, function, ...) function,
+#define RECORDER(name) .function = (void (*)(void))(name)
+#define ANALYSIS(name) .analysis_symbol = #name
+#define PRIMITIVE(name, Name, function, ...) {function},
 
 static const struct {
   void (*function)(void);

@@ -145,15 +145,14 @@ static vmscope_status start_recording(struct recording *recording, const struct 
   return status;
 }
 
-static vmscope_status check_process(void) {
-  if (output_is_ours()) return VMSCOPE_OK;
+static vmscope_status refuse_process(void) {
   return error_set(VMSCOPE_SYSTEM, "this process was not made by fork(), so it cannot be sampled");
 }
 
 vmscope_status vmscope_start(const char *text) {
+  if (!output_is_ours()) return refuse_process();
   struct options options;
-  vmscope_status status = check_process();
-  if (!status) status = options_parse(&options, text, own_threads_include(gettid()));
+  vmscope_status status = options_parse(&options, text, own_threads_include(gettid()));
   if (status) return status;
   sampler_control_begin();
   struct recording *own = recordings_own();
@@ -164,8 +163,7 @@ vmscope_status vmscope_start(const char *text) {
 }
 
 vmscope_status vmscope_stop(void) {
-  vmscope_status status = check_process();
-  if (status) return status;
+  if (!output_is_ours()) return refuse_process();
   sampler_control_begin();
   end_demand(&recordings_own()->demand);
   sampler_control_end();
@@ -173,13 +171,13 @@ vmscope_status vmscope_stop(void) {
 }
 
 vmscope_status vmscope_clear(void) {
-  vmscope_status status = check_process();
-  if (status) return status;
+  if (!output_is_ours()) return refuse_process();
   sampler_control_begin();
   struct recording *own = recordings_own();
   sampler_catch_up();
   if (!run.is_on) output_clear_run();
-  if (own->stream.is_open) status = output_open_local(&own->stream, own->stream.window);
+  vmscope_status status =
+      own->stream.is_open ? output_open_local(&own->stream, own->stream.window) : VMSCOPE_OK;
   if (!status) own->is_kept = own->demand.is_on;
   sampler_control_end();
   return status;
@@ -201,10 +199,9 @@ static vmscope_status begin_spy(const char *text, int64_t *handle) {
 }
 
 vmscope_status recording_spy_begin(const char *options, int64_t *spy) {
-  vmscope_status status = check_process();
-  if (status) return status;
+  if (!output_is_ours()) return refuse_process();
   sampler_control_begin();
-  status = begin_spy(options, spy);
+  vmscope_status status = begin_spy(options, spy);
   sampler_control_end();
   return status;
 }
@@ -212,8 +209,7 @@ vmscope_status recording_spy_begin(const char *options, int64_t *spy) {
 /* The spy ends first, so that it does even if there can be no profile, and so that loading the
  * analysis is no part of its stretch. */
 vmscope_status recording_spy_end(int64_t handle, int64_t *profile) {
-  vmscope_status status = check_process();
-  if (status) return status;
+  if (!output_is_ours()) return refuse_process();
   sampler_control_begin();
   struct recording *spy = recordings_find_spy(handle);
   if (spy) {
@@ -225,7 +221,7 @@ vmscope_status recording_spy_end(int64_t handle, int64_t *profile) {
   if (!spy) return error_set(VMSCOPE_NOT_FOUND, "no spy %" PRId64 " is running", handle);
 
   void (*build)(void);
-  status = analysis_library_find("analysis_build", &build);
+  vmscope_status status = analysis_library_find("analysis_build", &build);
   sampler_control_begin();
   if (!status && !spy->stream.is_open) status = output_open_local(&spy->stream, 0);
   if (!status) status = analysis_library_build(build, &spy->stream, profile);
@@ -235,8 +231,7 @@ vmscope_status recording_spy_end(int64_t handle, int64_t *profile) {
 }
 
 vmscope_status recording_listen(void) {
-  vmscope_status status = check_process();
-  return status ? status : listener_start(true);
+  return output_is_ours() ? listener_start(true) : refuse_process();
 }
 
 /* ---- Clients ---- */

@@ -71,15 +71,13 @@ __attribute__((destructor(101))) static void remove_temporary_files(void) {
 }
 
 void switches_report_not_added(const char *format, ...) {
-  struct buffer text = {0};
-  char reason[REASON_SIZE];
+  char reason[REASON_SIZE], text[REASON_SIZE + 64];
   va_list values;
   va_start(values, format);
   (void)vsnprintf(reason, sizeof reason, format, values);
   va_end(values);
-  buffer_format(&text, "The VM was not asked to name its code, since %s.", reason);
-  report_note("switches", buffer_string(&text));
-  buffer_free(&text);
+  (void)snprintf(text, sizeof text, "The VM was not asked to name its code, since %s.", reason);
+  report_note("switches", text);
 }
 
 /* A VM maps its jitdump as code, so that perf finds it, and may abort if it cannot. */

@@ -3,6 +3,4 @@ IJIT_COLLECTOR := $(BUILD)/lib/vmscope/ijit.so
 all: $(IJIT_COLLECTOR)
 
 $(IJIT_COLLECTOR): $(BUILD)/objects/vm-plugin/hosts/ijit/entry/collector.o $(RECORDER)
-	@mkdir -p $(@D)
-	@echo "LINK $@"
-	@$(LINK_LIBRARY) $< -L$(BUILD)/lib -lvmscope -Wl,-rpath,'$$ORIGIN/..' -o $@
+	$(LINK_LIBRARY) $< -L$(BUILD)/lib -lvmscope -Wl,-rpath,'$$ORIGIN/..' -o $@

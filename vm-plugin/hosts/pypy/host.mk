@@ -1,10 +1,7 @@
 PYPY ?= pypy3
 export PYPY
 
-all: $(BUILD)/share/vmscope/pypy/sitecustomize.py
-
-$(BUILD)/share/vmscope/pypy/%: vm-plugin/hosts/pypy/site/%
-	@install -D -m 644 $< $@
+$(call copy,vm-plugin/hosts/pypy/site/sitecustomize.py,vm-plugin/hosts/pypy/site,share/vmscope/pypy)
 
 PACKAGES_test += pypy3 python3-gunicorn python3-eventlet
 PACKAGES_bench += pypy3

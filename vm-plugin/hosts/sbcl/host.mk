@@ -1,8 +1,6 @@
 # The recorder, with a stand-in for the part of this host that writes the records.
 $(BUILD)/tests/sbcl_decoder.so: $(call objects,tests/programs/sbcl_decoder.c $(COMMON_SOURCES) \
     $(filter-out %/sbcl/listing.c,$(RECORDER_SOURCES)))
-	@mkdir -p $(@D)
-	@echo "LINK $@"
-	@$(LINK_LIBRARY) $^ $(RECORDER_LIBS) -Wl,--wrap=stdin -o $@
+	$(LINK_LIBRARY) $^ $(RECORDER_LIBS) -Wl,--wrap=stdin -o $@
 
 test-hosts: $(BUILD)/tests/sbcl_decoder.so
