@@ -109,10 +109,8 @@ static struct compared_range place_line(const struct side sides[SIDES], unsigned
 }
 
 /* By place, with the widest of those that begin together first. */
-static int compare_ranges(const void *left, const void *right) {
-  const struct compared_range *a = left, *b = right;
-  return COMPARE(a->match, b->match) ?: COMPARE(a->is_gone, b->is_gone) ?: COMPARE(a->line, b->line) ?: COMPARE(b->is_notable, a->is_notable) ?: COMPARE(b->last_line, a->last_line) ?: COMPARE(b->side, a->side);
-}
+DEFINE_ORDER(compare_ranges, struct compared_range, RISING(match), RISING(is_gone), RISING(line),
+             FALLING(is_notable), FALLING(last_line), FALLING(side));
 
 /* Two runs cut a function into different traces, so their ranges differ. Those that overlap become
  * one row, or else time would seem to move between them. Returns how many overlap. */
@@ -206,11 +204,14 @@ static double share_variance(struct amount part, struct amount whole) {
          (all * all);
 }
 
-static int compare_changes(const void *left, const void *right) {
-  const struct change *a = left, *b = right;
-  bool is_real = change_is_real(a);
-  return COMPARE(change_is_real(b), is_real) ?: (is_real ? COMPARE(b->points, a->points) : COMPARE(fabs(b->points), fabs(a->points))) ?: COMPARE(b->amounts[NEW].weight, a->amounts[NEW].weight) ?: strcmp(a->name, b->name);
+/* Real changes come first, by sign and size. The rest go by size alone. */
+static double change_rank(const struct change *change) {
+  return change_is_real(change) ? change->points : fabs(change->points);
 }
+
+DEFINE_ORDER(compare_changes, struct change, COMPARE(change_is_real(b), change_is_real(a)),
+             COMPARE(change_rank(b), change_rank(a)), FALLING(amounts[NEW].weight),
+             strcmp(a->name, b->name));
 
 /* Drops the rows with no samples, and sets `points` and `error`: of the difference between the
  * shares, or with `same_work` between the times, in percent of the old run's whole time. Then sorts

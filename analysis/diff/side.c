@@ -167,10 +167,8 @@ struct candidate {
   struct side_function *function;
 };
 
-static int compare_candidates(const void *left, const void *right) {
-  const struct candidate *a = left, *b = right;
-  return COMPARE(a->key, b->key) ?: COMPARE(a->side, b->side) ?: COMPARE(a->function->line, b->function->line) ?: COMPARE(a->function, b->function);
-}
+DEFINE_ORDER(compare_candidates, struct candidate, RISING(key), RISING(side),
+             RISING(function->line), RISING(function));
 
 struct matching {
   struct side *sides;

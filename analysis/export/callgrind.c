@@ -29,10 +29,7 @@ enum {
 static const char SECTION_NAMES[] = "\0.symtab\0.strtab\0.text";
 enum { SYMBOLS_NAME = 1, NAMES_NAME = 9, CODE_NAME = 17 };
 
-static int compare_pieces(const void *left, const void *right) {
-  const struct code_piece *a = left, *b = right;
-  return COMPARE(a->address, b->address) ?: COMPARE(a->code, b->code);
-}
+DEFINE_ORDER(compare_pieces, struct code_piece, RISING(address), RISING(code));
 
 /* Puts each piece in the lowest layer in which its memory is free. */
 static void separate(struct code_piece *pieces, size_t count, uint64_t *layer_ends) {
@@ -327,10 +324,8 @@ static bool gather_costs(struct callgrind *callgrind) {
   return view_ok(callgrind->export->view);
 }
 
-static int compare_costs(const void *left, const void *right) {
-  const struct cost *a = left, *b = right;
-  return COMPARE(a->function, b->function) ?: COMPARE(a->address, b->address) ?: COMPARE(a->line, b->line) ?: COMPARE(b->callee, a->callee);
-}
+DEFINE_ORDER(compare_costs, struct cost, RISING(function), RISING(address), RISING(line),
+             FALLING(callee));
 
 /* ---- Names ---- */
 

@@ -267,10 +267,7 @@ static void add_samples(void *context, const struct selected_sample *samples, si
                   view->selection.whole.samples + 1);
 }
 
-static int compare_entries(const void *left, const void *right) {
-  const struct period_entry *a = left, *b = right;
-  return COMPARE(a->period, b->period) ?: COMPARE(a->tally, b->tally);
-}
+DEFINE_ORDER(compare_entries, struct period_entry, RISING(period), RISING(tally));
 
 /* The view `timeline` chooses the periods, and counts what the JIT did in each. */
 static void write_timeline(struct page *page, struct periods *periods) {

@@ -29,10 +29,7 @@ struct excerpts {
   size_t start_count;
 };
 
-static int compare_starts(const void *left, const void *right) {
-  const struct function_start *a = left, *b = right;
-  return COMPARE(a->file, b->file) ?: COMPARE(a->line, b->line);
-}
+DEFINE_ORDER(compare_starts, struct function_start, RISING(file), RISING(line));
 
 /* Whether a function begins after the line `first`, and by the line `last`. */
 static bool has_start(const struct excerpts *excerpts, uint64_t file, uint32_t first,

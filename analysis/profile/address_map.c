@@ -60,10 +60,7 @@ static struct address_cell *get_cell(struct address_map *map, uint64_t number) {
   return NULL;
 }
 
-static int compare_times(const void *left, const void *right) {
-  struct placement *const *a = left, *const *b = right;
-  return COMPARE((*a)->from, (*b)->from);
-}
+DEFINE_ORDER(compare_times, struct placement *, COMPARE((*a)->from, (*b)->from));
 
 /* Splits an era at the median start time of its placements, if enough had ended by then. */
 static bool split(struct address_cell *cell, size_t index) {

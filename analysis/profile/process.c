@@ -15,9 +15,7 @@ void process_note_change(struct recorded_process *process, uint64_t time) {
   tables_append(process->tables, &process->changes, &time, sizeof time);
 }
 
-static int compare_times(const void *left, const void *right) {
-  return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
+DEFINE_ORDER(compare_times, uint64_t, COMPARE(*a, *b));
 
 uint64_t process_epoch_at(struct recorded_process *process, uint64_t time) {
   if (process->epoch && process->epoch_from <= time && time < process->epoch_until)

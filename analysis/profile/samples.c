@@ -74,15 +74,9 @@ static bool store(struct sample_queue *queue, const struct record_sample *sample
   return true;
 }
 
-static int compare_times(const void *left, const void *right) {
-  const struct held_sample *a = left, *b = right;
-  return COMPARE(a->time, b->time) ?: COMPARE(a->offset, b->offset);
-}
+DEFINE_ORDER(compare_times, struct held_sample, RISING(time), RISING(offset));
 
-static int compare_offsets(const void *left, const void *right) {
-  const struct held_sample *a = left, *b = right;
-  return COMPARE(a->offset, b->offset);
-}
+DEFINE_ORDER(compare_offsets, struct held_sample, RISING(offset));
 
 static void sort(struct held_sample *held, size_t count,
                  int (*compare)(const void *, const void *)) {

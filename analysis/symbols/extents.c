@@ -10,10 +10,8 @@ void extents_add(struct buffer *list, struct extent extent) {
   if (extent.start < extent.end) buffer_add(list, &extent, sizeof extent);
 }
 
-static int compare(const void *left, const void *right) {
-  const struct extent *a = left, *b = right;
-  return COMPARE(a->start, b->start) ?: COMPARE(a->rank, b->rank) ?: (a->name && b->name ? strcmp(a->name, b->name) : 0);
-}
+DEFINE_ORDER(compare, struct extent, RISING(start), RISING(rank),
+             (a->name && b->name ? strcmp(a->name, b->name) : 0));
 
 void extents_normalize(struct buffer *list) {
   struct extent *extents = ITEMS(*list, struct extent);

@@ -310,9 +310,7 @@ static void add_row_starts(struct lines *lines, struct dwarf_unit *unit,
     add_start(lines, row_address(rows, at), range);
 }
 
-static int compare_addresses(const void *left, const void *right) {
-  return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
+DEFINE_ORDER(compare_addresses, uint64_t, COMPARE(*a, *b));
 
 static bool visit_unit(struct lines *lines, struct dwarf_unit *unit, const struct extent *range,
                        lines_visitor *visit, void *context) {

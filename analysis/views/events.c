@@ -156,10 +156,8 @@ static uint32_t function_if_interpreted(const struct ranking *ranking, uint32_t 
   return function ? function : NO_KEY;
 }
 
-static int compare_groups(const void *left, const void *right) {
-  const struct abort_group *a = left, *b = right;
-  return COMPARE(b->interpreted->self.weight, a->interpreted->self.weight) ?: COMPARE(b->count, a->count) ?: COMPARE(a->number, b->number);
-}
+DEFINE_ORDER(compare_groups, struct abort_group, FALLING(interpreted->self.weight), FALLING(count),
+             RISING(number));
 
 static void add_abort_row(struct view *view, const struct aborts *aborts,
                           const struct abort_group *group) {

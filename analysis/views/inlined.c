@@ -32,10 +32,7 @@ struct span_scan {
   bool unsorted;
 };
 
-static int compare_starts(const void *left, const void *right) {
-  const struct span_start *a = left, *b = right;
-  return COMPARE(a->code, b->code) ?: COMPARE(a->offset, b->offset);
-}
+DEFINE_ORDER(compare_starts, struct span_start, RISING(code), RISING(offset));
 
 static void read_span(void *context, sqlite3_value **fields) {
   struct span_scan *scan = context;

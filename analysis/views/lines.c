@@ -154,10 +154,7 @@ struct source_listing {
 };
 
 /* By line, and a range before the lines that it covers. */
-static int compare_places(const void *left, const void *right) {
-  const struct source_range *a = left, *b = right;
-  return COMPARE(a->line, b->line) ?: COMPARE(b->last_line, a->last_line);
-}
+DEFINE_ORDER(compare_places, struct source_range, RISING(line), FALLING(last_line));
 
 static void add_row(struct source_listing *listing, const struct rank *rank,
                     struct source_range place, const char *text) {

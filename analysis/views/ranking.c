@@ -106,10 +106,7 @@ struct sort_key {
   uint32_t key, index;
 };
 
-static int compare_sorted(const void *left, const void *right) {
-  const struct sort_key *a = left, *b = right;
-  return COMPARE(b->first, a->first) ?: COMPARE(b->second, a->second) ?: COMPARE(a->key, b->key);
-}
+DEFINE_ORDER(compare_sorted, struct sort_key, FALLING(first), FALLING(second), RISING(key));
 
 static const struct rank *const *sort(const struct ranking *ranking, enum order order,
                                       uint32_t wanted) {

@@ -15,10 +15,7 @@ struct earliest {
   uint64_t before; /* no sample from this time on can be among them */
 };
 
-static int compare_samples(const void *left, const void *right) {
-  const struct selected_sample *a = left, *b = right;
-  return COMPARE(a->time, b->time) ?: COMPARE(a->tally, b->tally);
-}
+DEFINE_ORDER(compare_samples, struct selected_sample, RISING(time), RISING(tally));
 
 static size_t gathered(const struct earliest *earliest) {
   return earliest->samples.size / sizeof(struct selected_sample);

@@ -19,8 +19,22 @@
   (item) && (item) < ITEMS(buffer, type) + ITEM_COUNT(buffer, type);                               \
   (item)++
 
-/* -1, 0 or 1, for qsort. Several keys chain as COMPARE(...) ?: COMPARE(...). */
+/* -1, 0 or 1. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* Defines a comparison for qsort. A key is RISING(field), FALLING(field) or any comparison of `a`
+ * and `b`, which point to the two elements. The first of up to six keys that differs decides.
+ *
+ *   DEFINE_ORDER(compare_rows, struct row, FALLING(weight), strcmp(a->name, b->name)); */
+#define DEFINE_ORDER(name, type, ...) DEFINE_ORDER_(name, type, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define DEFINE_ORDER_(name, type, k1, k2, k3, k4, k5, k6, surplus, ...)                            \
+  static int name(const void *left, const void *right) {                                           \
+    __typeof__(type) const *a = left, *b = right;                                                  \
+    return (k1) ?: (k2) ?: (k3) ?: (k4) ?: (k5) ?: (k6);                                           \
+  }                                                                                                \
+  _Static_assert(!(surplus), "too many keys")
+#define RISING(field) COMPARE(a->field, b->field)
+#define FALLING(field) COMPARE(b->field, a->field)
 
 /* For a million numbers, printf is too slow. */
 static inline void buffer_add_decimal(struct buffer *text, uint64_t number) {

@@ -1,6 +1,6 @@
 #include "protocol/code_maps/describer.h"
 
-#include "protocol/base/hash.h"
+#include "protocol/base/containers.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -95,11 +95,7 @@ struct ordered_line {
   const struct load_line *line;
 };
 
-static int compare_lines(const void *first, const void *second) {
-  const struct ordered_line *a = first, *b = second;
-  if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
-  return (a->line > b->line) - (a->line < b->line);
-}
+DEFINE_ORDER(compare_lines, struct ordered_line, RISING(offset), RISING(line));
 
 /* Of the entries at one offset, or before the code, the last counts. */
 static void add_spans(struct description *description, const struct load *load) {

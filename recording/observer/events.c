@@ -335,11 +335,7 @@ static bool is_repeat(struct events *events, const struct event *event, uint64_t
   return counted && counted != watched;
 }
 
-static int compare_places(const void *left, const void *right) {
-  const struct event_place *a = left, *b = right;
-  if (a->time != b->time) return a->time < b->time ? -1 : 1;
-  return (a->offset > b->offset) - (a->offset < b->offset);
-}
+DEFINE_ORDER(compare_places, struct event_place, RISING(time), RISING(offset));
 
 /* The rings are emptied one after another, so what came meanwhile waits for the next time. */
 vmscope_status events_read(struct events *events, bool is_last, event_visitor *visit,

@@ -53,21 +53,14 @@ static inline bool memory_read(struct memory *memory, uint64_t address, void *va
   return true;
 }
 
-/* These give 0 for what cannot be read. */
-static inline uint64_t memory_u64(struct memory *memory, uint64_t address) {
-  uint64_t value;
-  memory_read(memory, address, &value, sizeof value);
-  return value;
-}
+/* Defines a function that reads one `type` with `read`, and gives 0 for what cannot be read. */
+#define DEFINE_READER(name, type, read)                                                            \
+  static inline type name(struct memory *memory, uint64_t address) {                               \
+    type value;                                                                                    \
+    read(memory, address, &value, sizeof value);                                                   \
+    return value;                                                                                  \
+  }
 
-static inline uint32_t memory_u32(struct memory *memory, uint64_t address) {
-  uint32_t value;
-  memory_read(memory, address, &value, sizeof value);
-  return value;
-}
-
-static inline uint8_t memory_u8(struct memory *memory, uint64_t address) {
-  uint8_t value;
-  memory_read(memory, address, &value, sizeof value);
-  return value;
-}
+DEFINE_READER(memory_u64, uint64_t, memory_read)
+DEFINE_READER(memory_u32, uint32_t, memory_read)
+DEFINE_READER(memory_u8, uint8_t, memory_read)

@@ -14,17 +14,8 @@ static inline bool vm_read(struct memory *memory, uint64_t address, void *value,
   return true;
 }
 
-static inline uint64_t vm_u64(struct memory *memory, uint64_t address) {
-  uint64_t value;
-  vm_read(memory, address, &value, sizeof value);
-  return value;
-}
-
-static inline uint32_t vm_u32(struct memory *memory, uint64_t address) {
-  uint32_t value;
-  vm_read(memory, address, &value, sizeof value);
-  return value;
-}
+DEFINE_READER(vm_u64, uint64_t, vm_read)
+DEFINE_READER(vm_u32, uint32_t, vm_read)
 
 struct vm_function {
   unsigned builtin;

@@ -1,5 +1,7 @@
 #include "vm-plugin/hosts/pypy/anatomy.h"
 
+#include "protocol/base/containers.h"
+
 #include <stdlib.h>
 
 /* ---- The machine code ---- */
@@ -43,15 +45,9 @@ void anatomy_find_entry(struct anatomy *anatomy, const struct block *block) {
   }
 }
 
-static int compare_stubs(const void *first, const void *second) {
-  const struct guard *a = first, *b = second;
-  return (a->stub > b->stub) - (a->stub < b->stub);
-}
+DEFINE_ORDER(compare_stubs, struct guard, RISING(stub));
 
-static int compare_slots(const void *first, const void *second) {
-  const struct guard *a = first, *b = second;
-  return (a->slot > b->slot) - (a->slot < b->slot);
-}
+DEFINE_ORDER(compare_slots, struct guard, RISING(slot));
 
 static void find_stubs(struct anatomy *anatomy) {
   for (uint32_t at = anatomy->entry; at + PUSH_SIZE <= anatomy->size; at++) {

@@ -8,6 +8,8 @@
  * the calls that a block inherits are taken from its landmarks. */
 #include "vm-plugin/hosts/pypy/blocks.h"
 
+#include "protocol/base/containers.h"
+
 #include <stdlib.h>
 
 /* ---- Collecting spans ---- */
@@ -279,10 +281,7 @@ static struct position lines_of(const struct outline *outline, const struct stre
   return pypy_function_lines(level->function, range.first, range.last);
 }
 
-static int compare_offsets(const void *first, const void *second) {
-  uint32_t a = *(const uint32_t *)first, b = *(const uint32_t *)second;
-  return (a > b) - (a < b);
-}
+DEFINE_ORDER(compare_offsets, uint32_t, COMPARE(*a, *b));
 
 static void add_cut(struct buffer *cuts, const struct anatomy *anatomy, uint64_t offset) {
   if (offset >= anatomy->entry && offset < anatomy->body_end)

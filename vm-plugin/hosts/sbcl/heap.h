@@ -60,11 +60,7 @@ static inline bool heap_read(struct memory *memory, uint64_t address, void *valu
   return true;
 }
 
-static inline uint64_t heap_word(struct memory *memory, uint64_t address) {
-  uint64_t word;
-  heap_read(memory, address, &word, sizeof word);
-  return word;
-}
+DEFINE_READER(heap_word, uint64_t, heap_read)
 
 /* Whether objects are laid out as this file expects. False also until the core is loaded. */
 bool heap_is_known(struct memory *memory);

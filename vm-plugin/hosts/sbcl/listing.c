@@ -226,16 +226,9 @@ static void mark_lambda(struct listing *listing, size_t index) {
   add_mark(listing, mark);
 }
 
-static int compare_marks(const void *left, const void *right) {
-  const struct mark *a = left, *b = right;
-  if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
-  return (a->order > b->order) - (a->order < b->order);
-}
+DEFINE_ORDER(compare_marks, struct mark, RISING(offset), RISING(order));
 
-static int compare_starts(const void *left, const void *right) {
-  const struct site *a = left, *b = right;
-  return (a->start > b->start) - (a->start < b->start);
-}
+DEFINE_ORDER(compare_starts, struct site, RISING(start));
 
 /* From here on `sites` has only those at which a block begins, in order. */
 static void keep_block_sites(struct listing *listing) {
