@@ -3,7 +3,8 @@
  * among its descriptors, and to which they append `struct temporary_file`s. */
 #pragma once
 
-#include <limits.h>
+#include "protocol/base/cursor.h"
+
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,9 +18,15 @@ struct temporary_file {
   ino_t inode;
 };
 
-/* Removes the file, unless another has taken its name. */
-static inline void temporary_file_remove(const struct temporary_file *entry, const char *path) {
+/* Removes each listed file, unless `keeps` accepts its process or another has taken its name. */
+static inline void temporary_files_remove(struct text bytes, bool (*keeps)(pid_t)) {
+  struct temporary_file entry;
   struct stat file;
-  if (lstat(path, &file) == 0 && file.st_dev == entry->device && file.st_ino == entry->inode)
-    unlink(path);
+  for (struct cursor list = cursor_over(bytes.data, bytes.size);
+       list.left && cursor_read(&list, &entry, sizeof entry);) {
+    struct text path = cursor_take(&list, entry.path_size);
+    if (!path.size || path.data[path.size - 1] || (keeps && keeps(entry.pid))) continue;
+    if (lstat(path.data, &file) == 0 && file.st_dev == entry.device && file.st_ino == entry.inode)
+      unlink(path.data);
+  }
 }

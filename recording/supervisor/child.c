@@ -113,19 +113,15 @@ static vmscope_status set_preload(struct child *child) {
   return status;
 }
 
+static bool is_alive(pid_t pid) { return kill(pid, 0) == 0; }
+
 /* A process that lives on removes its own files when it exits. */
 static void remove_temporary_files(int descriptor, bool still_used) {
   char path[LINK_SIZE];
   struct buffer bytes = {0};
   (void)snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
   buffer_add_file(&bytes, path);
-  struct temporary_file entry;
-  for (struct cursor list = cursor_over(bytes.data, bytes.size);
-       list.left && cursor_read(&list, &entry, sizeof entry);) {
-    struct text name = cursor_take(&list, entry.path_size);
-    if (name.size && !name.data[name.size - 1] && !(still_used && kill(entry.pid, 0) == 0))
-      temporary_file_remove(&entry, name.data);
-  }
+  temporary_files_remove(buffer_text(&bytes), still_used ? is_alive : NULL);
   buffer_free(&bytes);
   close(descriptor);
 }

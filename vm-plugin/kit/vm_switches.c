@@ -60,14 +60,11 @@ void switches_remove_at_exit(const char *path) {
   if (!file_list.failed) tell_collector(file_list.data + begin, file_list.size - begin);
 }
 
+static bool is_another(pid_t pid) { return pid != getpid(); }
+
 /* It runs after the recorder's own destructor, which reads the files for the last time. */
 __attribute__((destructor(101))) static void remove_temporary_files(void) {
-  struct temporary_file entry;
-  for (struct cursor list = cursor_over(file_list.data, file_list.failed ? 0 : file_list.size);
-       list.left && cursor_read(&list, &entry, sizeof entry);) {
-    const char *path = cursor_take(&list, entry.path_size).data;
-    if (entry.pid == getpid()) temporary_file_remove(&entry, path);
-  }
+  if (!file_list.failed) temporary_files_remove(buffer_text(&file_list), is_another);
 }
 
 void switches_report_not_added(const char *format, ...) {

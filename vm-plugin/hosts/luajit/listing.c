@@ -1,3 +1,4 @@
+#include "protocol/base/containers.h"
 #include "protocol/base/privacy.h"
 #include "vm-plugin/hosts/luajit/traces.h"
 
@@ -118,13 +119,11 @@ struct map listing_find_literals(const struct trace_log *log) {
   struct map literals = {0};
   for (int32_t i = 0; i < (int32_t)(log->calls.size / sizeof(struct inlined_call)); i++)
     add_short_function(&literals, &log_call(log, i)->function);
-  const struct step *steps = (const struct step *)log->steps.data;
-  for (size_t i = 0; i < log->steps.size / sizeof *steps; i++) {
-    if (steps[i].call == NO_CALL) continue;
-    const struct vm_function *function = &log_call(log, steps[i].call)->function;
-    if (function_holds(function, steps[i].pc) &&
-        function->prototype.bytecode_count > SHORT_FUNCTION)
-      add_operand(&literals, function, steps[i].pc);
+  for (EACH_ITEM(const struct step, step, log->steps)) {
+    if (step->call == NO_CALL) continue;
+    const struct vm_function *function = &log_call(log, step->call)->function;
+    if (function_holds(function, step->pc) && function->prototype.bytecode_count > SHORT_FUNCTION)
+      add_operand(&literals, function, step->pc);
   }
   return literals;
 }

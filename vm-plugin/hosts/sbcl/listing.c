@@ -123,9 +123,8 @@ static uint32_t end_of(const struct component *component, size_t index) {
 static bool lambda_is_entry(const struct component *component, size_t index, uint32_t *first) {
   size_t count;
   const struct lambda *lambda = &lambdas_of(component, &count)[index];
-  const uint32_t *entries = (const uint32_t *)component->entries.data;
-  for (size_t i = 0; i < ITEM_COUNT(component->entries, uint32_t); i++) {
-    *first = entries[i] + ENTRY_HEADER_SIZE;
+  for (EACH_ITEM(const uint32_t, entry, component->entries)) {
+    *first = *entry + ENTRY_HEADER_SIZE;
     if (*first >= lambda->offset && *first < end_of(component, index)) return true;
   }
   return false;
