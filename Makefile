@@ -12,10 +12,10 @@ CFLAGS ?= -O2 -g
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean
 
 include $(addprefix make/,packages.mk build.mk test.mk lint.mk fuzz.mk install.mk)
 include $(wildcard vm-plugin/hosts/*/host.mk viewer/*/viewer.mk)
 
+.PHONY: all clean $(LINTERS)
 clean:
 	rm -rf $(BUILD)

@@ -1,10 +1,11 @@
 # clang-tidy is slow, so it runs on every core, and only on what has changed since it last passed.
-files = $(sort $(shell find protocol vm-plugin analysis recording viewer examples tests make packaging -name '$(1)' 2>/dev/null))
+LINT_FOLDERS := protocol vm-plugin analysis recording viewer examples tests make packaging
+files = $(sort $(shell find $(LINT_FOLDERS) -name '$(1)' 2>/dev/null))
 LINT_HEADERS := $(call files,*.h)
 LINT_SOURCES := $(call files,*.c)
 LINTERS := lint-format lint-lua lint-shell lint-python
 
-.PHONY: lint lint-format lint-tidy lint-lua lint-shell lint-python
+.PHONY: lint lint-tidy
 
 lint: goal-packages
 	@$(MAKE) --no-print-directory --keep-going --output-sync $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) \

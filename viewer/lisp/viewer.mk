@@ -11,7 +11,6 @@ PACKAGES_lint += sbcl
 LINTERS += lint-lisp
 
 # The compiler is Lisp's linter and type checker. Any warning fails, also one of style.
-.PHONY: lint-lisp
 lint-lisp:
 	$(SBCL) --script make/lint.lisp $(abspath $(BUILD))/lint/lisp/ viewer/lisp/vmscope.asd \
 	  $(wildcard tests/lisp/*.lisp tests/programs/*.lisp tests/bench/*.lisp)

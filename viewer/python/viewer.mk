@@ -12,6 +12,5 @@ PACKAGES_test-install += pypy3 pypy3-venv python3-pip
 PACKAGES_lint += mypy
 LINTERS += lint-mypy
 
-.PHONY: lint-mypy
 lint-mypy:
 	mypy --cache-dir $(BUILD)/lint/mypy viewer/python/vmscope $(wildcard viewer/python/*.py)

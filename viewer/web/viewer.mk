@@ -22,7 +22,6 @@ $(BUILD)/objects/analysis/export/html.o: $(WEB_PAGE)
 $(BUILD)/objects/analysis/export/html.o: override CPPFLAGS += -DPAGE_TEMPLATE='"$(WEB_PAGE)"'
 
 # Only Debian's own Node.js looks for Debian's modules unasked.
-.PHONY: lint-web
 lint-web: export NODE_PATH = /usr/share/nodejs:/usr/lib/nodejs
 lint-web:
 	eslint --format unix viewer/web

@@ -7,7 +7,6 @@ PACKAGES_test += pypy3 python3-gunicorn python3-eventlet
 PACKAGES_bench += pypy3
 LINTERS += lint-mypy-pypy
 
-.PHONY: lint-mypy-pypy
 lint-mypy-pypy:
 	mypy --strict --ignore-missing-imports --cache-dir $(BUILD)/lint/mypy-pypy \
 	  vm-plugin/hosts/pypy/hooks.py vm-plugin/hosts/pypy/site/sitecustomize.py
