@@ -37,7 +37,7 @@ struct cursor {
 };
 
 static inline struct cursor cursor_over(const void *bytes, size_t size) {
-  return (struct cursor){bytes, size, false};
+  return (struct cursor){bytes ? bytes : "", size, false}; /* an empty buffer has NULL */
 }
 
 /* The next `size` bytes, which need not be aligned; empty if there are fewer. */

@@ -17,11 +17,15 @@
 
 /* ---- The environment ---- */
 
+static bool has_prefix(const char *text, const char *prefix) {
+  return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 /* Of several values the loader takes the last. Returns "" if there is none. */
 static const char *value_of(char *const *environment, const char *prefix) {
   const char *value = "";
   for (; environment && *environment; environment++)
-    if (text_has_prefix(text_of(*environment), prefix)) value = *environment + strlen(prefix);
+    if (has_prefix(*environment, prefix)) value = *environment + strlen(prefix);
   return value;
 }
 
@@ -48,7 +52,7 @@ static int start_with(const struct launch *launch, const char *prefix, char *var
   while (launch->environment[count]) count++;
   char **environment = alloca((count + 2) * sizeof *environment), **end = environment;
   for (size_t i = 0; i < count; i++)
-    if (!text_has_prefix(text_of(launch->environment[i]), prefix)) *end++ = launch->environment[i];
+    if (!has_prefix(launch->environment[i], prefix)) *end++ = launch->environment[i];
   if (variable[strlen(prefix)]) *end++ = variable;
   *end = NULL;
   return launch->start(launch, environment);
@@ -121,9 +125,8 @@ static struct missed_program *find_entry(struct missed_program *entries, const c
 /* A program that is started by its descriptor has only the name in its arguments. */
 static const char *name_of(const struct launch *launch) {
   bool has_name = launch->arguments && *launch->arguments;
-  return basename(text_has_prefix(text_of(launch->path), LAUNCH_DESCRIPTORS) && has_name
-                      ? *launch->arguments
-                      : launch->path);
+  return basename(has_prefix(launch->path, LAUNCH_DESCRIPTORS) && has_name ? *launch->arguments
+                                                                           : launch->path);
 }
 
 int launch_program(const struct launch *launch, struct launches *launches) {
