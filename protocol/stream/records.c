@@ -14,12 +14,6 @@ size_t record_begin(struct buffer *buffer, const void *fixed, size_t size) {
   return begin;
 }
 
-void record_add_text(struct buffer *buffer, struct text text) {
-  uint32_t size = (uint32_t)text.size;
-  buffer_add(buffer, &size, sizeof size);
-  buffer_add(buffer, text.data, size);
-}
-
 void record_end(struct buffer *buffer, size_t begin) {
   buffer_extend(buffer, -(buffer->size - begin) & 7);
   if (buffer->failed) return;

@@ -295,7 +295,11 @@ static inline struct cursor record_open(const struct record *record, void *fixed
 /* Appending a record to a buffer: record_begin with its struct, whose header needs only kind and
  * time; the tail, by record_add_text and buffer_add; record_end with what record_begin returned. */
 size_t record_begin(struct buffer *buffer, const void *fixed, size_t size);
-void record_add_text(struct buffer *buffer, struct text text);
+static inline void record_add_text(struct buffer *buffer, struct text text) {
+  uint32_t size = (uint32_t)text.size;
+  buffer_add(buffer, &size, sizeof size);
+  buffer_add(buffer, text.data, size);
+}
 void record_end(struct buffer *buffer, size_t begin);
 
 /* Each appends a whole record, dated now. `kind` is RECORD_PROPERTY or RECORD_NOTE. */

@@ -137,13 +137,15 @@ static size_t step_of(const struct trace_part *part, uint32_t ref) {
   return past ? past - 1 : 0;
 }
 
+/* Chooses the steps that added one of the `wanted` operations, or with NULL any at all. */
 static void choose(struct trace_part *part, uint32_t from, uint32_t to,
                    const struct operations *wanted) {
   size_t step = step_of(part, from), first = step;
   part->chosen_count = 0;
   for (uint32_t ref = from; ref < to; ref++) {
     while (step + 1 < part->step_count && part->steps[step + 1].first_ir <= ref) step++;
-    if (has_operation(wanted, part->trace->ir[ref].operation) &&
+    const struct lj_ir *ir = &part->trace->ir[ref];
+    if ((wanted ? has_operation(wanted, ir->operation) : ir_is_from_bytecode(ir)) &&
         (!part->chosen_count || part->chosen[part->chosen_count - 1] != step))
       part->chosen[part->chosen_count++] = (uint32_t)step;
   }
@@ -157,7 +159,7 @@ static void choose_in_body(struct trace_part *part, uint32_t from, uint32_t to) 
   struct operations before = operations_in(part->trace, from, to);
   bool is_copy = true;
   for (size_t i = 0; i < WORDS_MAX / 64; i++) is_copy &= !(body.bits[i] & ~before.bits[i]);
-  choose(part, from, to, is_copy ? &body : &before);
+  choose(part, from, to, is_copy ? &body : NULL);
 }
 
 static int32_t common_call(const struct trace_part *part) {
@@ -202,12 +204,10 @@ static void add_stack(const struct trace_part *part) {
 }
 
 static void add_from_log(struct trace_part *part, const struct division *from) {
-  if (from->earliest) {
+  if (from->earliest)
     choose_in_body(part, from->earliest, from[1].latest);
-  } else {
-    struct operations own = operations_in(part->trace, part->first_ir, part->end_ir);
-    choose(part, part->first_ir, part->end_ir, &own);
-  }
+  else
+    choose(part, part->first_ir, part->end_ir, NULL);
   add_stack(part);
   for (size_t i = 0; i < part->chosen_count; i++) {
     const struct step *step = &part->steps[part->chosen[i]];

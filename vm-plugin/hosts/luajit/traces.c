@@ -90,26 +90,29 @@ static void add_regions(struct code_writer *writer, const struct lj_trace *trace
   if (exit < trace->code_size) code_writer_add_region(writer, exit, VMSCOPE_REGION_EXIT, "exit");
 }
 
-static void add_function(struct trace_log *log, const struct vm_function *function, uint64_t id) {
+/* The result lasts until the next call. */
+static struct function_summary add_function(struct trace_log *log,
+                                            const struct vm_function *function, uint64_t id) {
   struct function_summary summary = function_summarize(NULL, function, &log->scratch);
   summary.fixed.id = id;
   record_add_function(&log->writer.records, summary.fixed, summary.name, summary.file);
+  return summary;
 }
 
 /* The functions are reported with the code, so that a stream that begins later has them too. */
-static void add_functions(struct trace_log *log) {
+static void add_functions(struct trace_log *log, uint64_t except) {
   int32_t count = (int32_t)(log->calls.size / sizeof(struct inlined_call));
   for (int32_t i = 0; i < count; i++) {
     int32_t first = 0;
     while (log_call(log, first)->id != log_call(log, i)->id) first++;
-    if (first == i) add_function(log, &log_call(log, i)->function, log_call(log, i)->id);
+    if (first == i && log_call(log, i)->id != except)
+      add_function(log, &log_call(log, i)->function, log_call(log, i)->id);
   }
 }
 
-static struct text name_trace(struct trace_log *log, const struct lj_trace *trace,
+static struct text name_trace(struct function_summary summary, const struct lj_trace *trace,
                               const struct vm_function *start, uint32_t line, char *name,
                               size_t size) {
-  struct function_summary summary = function_summarize(NULL, start, &log->scratch);
   struct text chunk = summary.chunk_name;
   struct text file = start->prototype.first_line < 0 ? chunk : summary.file;
   const char *slash = chunk.size && *chunk.data == '@' ? memrchr(file.data, '/', file.size) : NULL;
@@ -153,14 +156,13 @@ static void trace_report(struct state *state, const struct lj_trace *trace) {
   if (parent < state->trace_ids.size / sizeof *id && parent != trace->number)
     code.parent = ((uint64_t *)state->trace_ids.data)[parent];
 
-  if (!log->calls.size || log_call(log, 0)->id != code.begins.function)
-    add_function(log, &start, code.begins.function);
-  add_functions(log);
+  char room[FUNCTION_TEXT_MAX + 32];
+  struct text name = name_trace(add_function(log, &start, code.begins.function), trace, &start,
+                                line, room, sizeof room);
+  add_functions(log, code.begins.function);
   add_regions(&log->writer, trace);
   spans_describe(log, trace);
-  char name[FUNCTION_TEXT_MAX + 32];
-  *id = code_report(&log->writer, code, name_trace(log, trace, &start, line, name, sizeof name),
-                    code_bytes(trace->code, trace->code_size));
+  *id = code_report(&log->writer, code, name, code_bytes(trace->code, trace->code_size));
   if (is_patched && code.parent) vmscope_code_change(code.parent);
   log->number = 0;
 }
