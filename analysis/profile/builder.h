@@ -13,13 +13,8 @@
  * builder_outlive_files was called. */
 #pragma once
 
+#include "analysis/profile/unwritten.h"
 #include "protocol/stream/records.h"
-
-/* The samples that were stored since the last commit that succeeded. */
-struct unwritten {
-  uint64_t samples;
-  uint64_t from, until; /* the times of the earliest and the latest */
-};
 
 struct builder;
 struct builder_stream; /* one process, from its start, fork or exec to its end or next exec */

@@ -3,10 +3,10 @@
  * packed into a batch in time order. process.h has the conventions. */
 #pragma once
 
-#include "analysis/profile/builder.h"
 #include "analysis/profile/format.h"
 #include "analysis/profile/stacks.h"
 #include "analysis/profile/threads.h"
+#include "analysis/profile/unwritten.h"
 
 /* A batch that is written again as it grows, so that the overhead of a row is paid rarely. */
 struct open_batch {

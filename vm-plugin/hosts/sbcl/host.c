@@ -5,7 +5,7 @@
 #include "protocol/base/clock.h"
 #include "vm-plugin/hosts/sbcl/heap.h"
 #include "vm-plugin/hosts/sbcl/reports.h"
-#include "vm-plugin/hosts/sbcl/snapshot.h"
+#include "vm-plugin/hosts/sbcl/stack.h"
 
 #include <pthread.h>
 #include <unistd.h>

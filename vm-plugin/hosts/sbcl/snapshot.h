@@ -7,8 +7,6 @@
 #pragma once
 
 #include "vm-plugin/hosts/sbcl/heap.h"
-#include "vm-plugin/kit/frames.h"
-#include "vm-plugin/kit/host.h"
 #include "vm-plugin/kit/queue.h"
 
 /* Each with its numbers, and its bytes. Long bytes go on in PART_MORE. */
@@ -65,10 +63,3 @@ void snapshot_stub(const struct snapshot_taker *taker, uint64_t address, uint32_
 
 /* Has the next sample in that code take a snapshot. */
 void snapshot_forget(uint64_t id);
-
-/* Walks Lisp frames. These are the host's three functions for the signal handler. */
-extern const struct host sbcl_host;
-
-bool lisp_stack_visit(struct walk *walk, bool is_in_library);
-bool lisp_stack_recover(struct walk *walk);
-void lisp_stack_finish(struct walk *walk);

@@ -1,9 +1,12 @@
 /* Lisp and C frames share one stack. The core walks the C frames by their unwind tables, and hands
  * over at the first address in Lisp code. From there the frame pointers lead back into C. Each
  * return address is believed only if it follows a call in a code object. */
+#include "vm-plugin/hosts/sbcl/stack.h"
+
 #include "vm-plugin/hosts/sbcl/calls.h"
 #include "vm-plugin/hosts/sbcl/heap.h"
 #include "vm-plugin/hosts/sbcl/snapshot.h"
+#include "vm-plugin/kit/frames.h"
 #include "vm-plugin/kit/threads.h"
 
 /* ---- Names of threads ---- */

@@ -1,8 +1,11 @@
 /* A sample keeps its machine frames out to the first that runs Smalltalk: the interpreter, or
  * generated code. They are machinery, and the Smalltalk stack takes the place of the rest. */
+#include "vm-plugin/hosts/squeak/stack.h"
+
 #include "vm-plugin/hosts/squeak/objects.h"
 #include "vm-plugin/hosts/squeak/vm.h"
 #include "vm-plugin/hosts/squeak/zone.h"
+#include "vm-plugin/kit/frames.h"
 
 /* ---- Senders ---- */
 

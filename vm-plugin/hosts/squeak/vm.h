@@ -2,9 +2,9 @@
 #pragma once
 
 #include "vm-plugin/kit/frames.h"
-#include "vm-plugin/kit/host.h"
 
 #include <stdatomic.h>
+#include <stdbool.h>
 
 /* A function of the VM that says something about every sample taken in it or in what it calls. */
 struct squeak_landmark {
@@ -45,9 +45,3 @@ void vm_find(void);
 
 /* Reports the external plugins, if any library has been loaded since the last call. */
 void symbols_report_plugins(void);
-
-/* The host's part in a sample: see struct host. In stack.signal.c. */
-extern const struct host squeak_host;
-
-bool squeak_visit(struct walk *walk, bool is_in_library);
-void squeak_finish(struct walk *walk);
