@@ -204,7 +204,6 @@ static double share_variance(struct amount part, struct amount whole) {
          (all * all);
 }
 
-/* Real changes come first, by sign and size. The rest go by size alone. */
 static double change_rank(const struct change *change) {
   return change_is_real(change) ? change->points : fabs(change->points);
 }

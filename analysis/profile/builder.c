@@ -3,6 +3,7 @@
 #include "analysis/profile/builder.h"
 
 #include "analysis/profile/builder_state.h"
+#include "protocol/base/containers.h"
 #include "protocol/base/error.h"
 
 #include <inttypes.h>
@@ -13,8 +14,6 @@
 enum { FORGET_MIN_ADDITIONS = 256 };
 #define CHECKPOINT_SPACING (10 * MILLISECOND)
 #define NUMBER_MAX (UINT64_C(1) << 62) /* of a time or a total, so that sums cannot overflow */
-
-static uint64_t minimum(uint64_t a, uint64_t b) { return a < b ? a : b; }
 
 /* Stops at 0. */
 static uint64_t minus(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }

@@ -19,6 +19,8 @@
   (item) && (item) < ITEMS(buffer, type) + ITEM_COUNT(buffer, type);                               \
   (item)++
 
+static inline uint64_t minimum(uint64_t a, uint64_t b) { return a < b ? a : b; }
+
 /* -1, 0 or 1. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -25,6 +25,10 @@ static inline bool text_has_prefix(struct text text, const char *prefix) {
   return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
 }
 
+static inline bool is_char_in(char letter, const char *set) {
+  return letter && strchr(set, letter);
+}
+
 /* At most its first `size` bytes. */
 static inline struct text text_cut(struct text text, size_t size) {
   return (struct text){text.data, text.size < size ? text.size : size};

@@ -103,13 +103,11 @@ static void note_needs(struct needs *needs, const struct segment *segment) {
   for (EACH_ITEM(struct frame, frame, segment->frames)) needs_add_frame(needs, frame);
 }
 
-static size_t least(size_t a, size_t b) { return a < b ? a : b; }
-
 static struct needs needs_of(const struct history *history) {
   struct needs needs = {.from = history->oldest ? history->horizon : history->latest_time,
                         .to = history->newest ? history->newest->last_time : 0,
                         .now = history->latest_time,
-                        .spare_room = least(history->limit / 8, MOST_SPARE_ROOM)};
+                        .spare_room = minimum(history->limit / 8, MOST_SPARE_ROOM)};
   for (const struct segment *segment = history->oldest; segment; segment = segment->newer)
     note_needs(&needs, segment);
   return needs;
@@ -132,7 +130,7 @@ static size_t thin(struct history *history) {
 
 static bool is_thinning_due(const struct history *history) {
   size_t growth = history->thinned_size > LEAST_TO_THIN ? history->thinned_size : LEAST_TO_THIN;
-  return history->offered_size >= least(growth, history->limit / 4);
+  return history->offered_size >= minimum(growth, history->limit / 4);
 }
 
 static bool has_older_segments(const struct history *history) {

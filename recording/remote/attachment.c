@@ -1,8 +1,8 @@
 #include "recording/remote/attachment.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/containers.h"
 #include "protocol/base/error.h"
-#include "protocol/base/map.h"
 #include "protocol/base/process_facts.h"
 #include "protocol/base/socket_path.h"
 
@@ -214,8 +214,7 @@ static void scan_processes(struct attachment *self) {
   if (!self->has_root_ended) add_tree(&tree, self->root);
   for (size_t i = 0; i < attachment_count(self); i++) add_tree(&tree, peer_at(self, i)->pid);
   self->expected = 0;
-  for (size_t i = 0; i < tree.pids.size / sizeof(pid_t); i++)
-    try_to_connect(self, ((pid_t *)tree.pids.data)[i]);
+  for (EACH_ITEM(pid_t, pid, tree.pids)) try_to_connect(self, *pid);
   buffer_free(&tree.pids);
   map_free(&tree.seen);
 

@@ -3,14 +3,12 @@
 #include "protocol/base/cursor.h"
 #include "protocol/code_maps/temporary_file.h"
 #include "vm-plugin/kit/code_map_reader.h"
-#include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/identity.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
@@ -25,7 +23,7 @@
 /* Holds the name of the process across the exec, and is gone again before main. */
 #define ADDED_VARIABLE "VMSCOPE_SWITCHES_ADDED"
 
-enum { PATH_SIZE = 64, PROCESS_NAME_SIZE = 16, REASON_SIZE = 320 };
+enum { PATH_SIZE = 64, PROCESS_NAME_SIZE = 16 };
 
 static struct buffer file_list;
 
@@ -65,16 +63,6 @@ static bool is_another(pid_t pid) { return pid != getpid(); }
 /* It runs after the recorder's own destructor, which reads the files for the last time. */
 __attribute__((destructor(101))) static void remove_temporary_files(void) {
   if (!file_list.failed) temporary_files_remove(buffer_text(&file_list), is_another);
-}
-
-void switches_report_not_added(const char *format, ...) {
-  char reason[REASON_SIZE], text[REASON_SIZE + 64];
-  va_list values;
-  va_start(values, format);
-  (void)vsnprintf(reason, sizeof reason, format, values);
-  va_end(values);
-  (void)snprintf(text, sizeof text, "The VM was not asked to name its code, since %s.", reason);
-  report_note("switches", text);
 }
 
 /* A VM maps its jitdump as code, so that perf finds it, and may abort if it cannot. */

@@ -6,13 +6,15 @@
  */
 #pragma once
 
-#include <stdbool.h>
+#include "vm-plugin/output/reports.h"
 
 /* Tells the user what was added. */
 void switches_report_added(const char *switches);
 
 /* Tells the user that nothing was added. The text completes "..., since". */
-__attribute__((format(printf, 1, 2))) void switches_report_not_added(const char *format, ...);
+#define switches_report_not_added(format, ...)                                                     \
+  report_note_format("switches", "The VM was not asked to name its code, since " format ".",       \
+                     ##__VA_ARGS__)
 
 /* Has a file that we made removed when the process has ended. `path` is absolute. */
 void switches_remove_at_exit(const char *path);

@@ -7,6 +7,8 @@
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/locks.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 
@@ -108,6 +110,15 @@ void report_property(const char *key, const char *value) {
 void report_note(const char *key, const char *text) {
   report_pair(RECORD_NOTE, key, text);
   shared_leave_note(text);
+}
+
+void report_note_format(const char *key, const char *format, ...) {
+  char text[1024];
+  va_list values;
+  va_start(values, format);
+  (void)vsnprintf(text, sizeof text, format, values);
+  va_end(values);
+  report_note(key, text);
 }
 
 void reports_replay(record_sender *send, void *stream) {

@@ -22,6 +22,8 @@ bool report_refresh(uint64_t key);
 /* An empty value withdraws the property or note. */
 void report_property(const char *key, const char *value);
 void report_note(const char *key, const char *text);
+void report_note_format(const char *key, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* A note that is only for one stream. */
 void report_note_to(record_sender *send, void *stream, const char *key, const char *text);

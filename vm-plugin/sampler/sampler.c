@@ -16,7 +16,6 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -49,10 +48,7 @@ struct schedule {
 
 static void report_count(const char *key, uint64_t count, uint64_t *told, const char *before,
                          const char *after) {
-  if (count == *told) return;
-  char text[300];
-  (void)snprintf(text, sizeof text, "%s %" PRIu64 " %s", before, *told = count, after);
-  report_note(key, text);
+  if (count != *told) report_note_format(key, "%s %" PRIu64 " %s", before, *told = count, after);
 }
 
 static void upkeep(bool is_last) {

@@ -157,10 +157,8 @@ void triggers_release(struct thread *thread) {
 static void tell_rate(uint64_t reached, const char *cause) {
   if (has_told_rate || reached <= period) return;
   has_told_rate = true;
-  char text[400];
-  (void)snprintf(text, sizeof text, "Sampling reached %" PRIu64 " Hz and not %" PRIu64 " Hz: %s",
-                 SECOND / reached, SECOND / period, cause);
-  report_note("rate", text);
+  report_note_format("rate", "Sampling reached %" PRIu64 " Hz and not %" PRIu64 " Hz: %s",
+                     SECOND / reached, SECOND / period, cause);
 }
 
 static void refuse_perf(const char *cause) {

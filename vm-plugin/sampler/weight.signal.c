@@ -1,7 +1,7 @@
 #include "vm-plugin/sampler/weight.h"
 
 #include "protocol/base/clock.h"
-#include "protocol/base/hash.h"
+#include "protocol/base/containers.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/restart.h"
 #include "vm-plugin/sampler/trigger_timer.h"
@@ -15,8 +15,6 @@ void weight_begin(struct thread *thread, uint64_t cpu) {
   ledger->origin = ledger->signaled = cpu;
   ledger->accounted = ledger->runnable = ledger->carried = 0;
 }
-
-static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
 
 /* A signal that comes late was either held up by a long system call, to which the time belongs, or
  * blocked by the thread, and then we do not know where the time went. */
@@ -82,7 +80,7 @@ static int64_t beyond(int64_t value, uint64_t bound) {
 
 /* In wall mode the lag is mostly time spent waiting for a CPU, which was spent here. */
 static uint64_t correct(struct ledger *ledger, uint64_t weight, uint64_t period) {
-  int64_t half = (int64_t)least(weight, period) / 2;
+  int64_t half = (int64_t)minimum(weight, period) / 2;
   int64_t more = beyond(lag_of(ledger) - (int64_t)weight, PERIODS_OF_SLACK * period);
   if (!handler_state.is_wall_mode && more > half) more = half;
   return weight + (uint64_t)(more < -half ? -half : more);
@@ -93,7 +91,7 @@ uint64_t weight_take(struct interruption *interruption) {
   struct thread *thread = interruption->thread;
   struct ledger *ledger = &thread->ledger;
   uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
-  uint64_t since = cpu - least(cpu, atomic_exchange(&ledger->signaled, cpu));
+  uint64_t since = cpu - minimum(cpu, atomic_exchange(&ledger->signaled, cpu));
   bool is_late = interruption_was_unblocked(interruption) ||
                  (interruption->is_in_call && call_sets_mask(&interruption->call));
   bool is_from_perf = interruption->trigger == TRIGGER_PERF;
@@ -104,8 +102,8 @@ uint64_t weight_take(struct interruption *interruption) {
   if (is_late) {
     /* A call that lets the signal in has spent none of that time. One that unblocks it has the same
      * callers as the work before it. */
-    weight = interruption_was_unblocked(interruption) ? 0 : least(weight, period);
-    uint64_t blocked = since - least(since, weight);
+    weight = interruption_was_unblocked(interruption) ? 0 : minimum(weight, period);
+    uint64_t blocked = since - minimum(since, weight);
     handler_state.blocked += blocked;
     ledger->accounted += blocked;
   }

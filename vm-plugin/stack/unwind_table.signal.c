@@ -1,5 +1,7 @@
 #include "vm-plugin/stack/unwind_table.h"
 
+#include "protocol/base/containers.h"
+
 #include <dwarf.h>
 
 enum { REMEMBERED_MAX = 4 };
@@ -88,6 +90,12 @@ static bool read_common_part(struct cursor cie, struct entry *entry) {
   return !cie.failed && !data.failed;
 }
 
+static uint64_t offset_at(const char *table, size_t index) {
+  int32_t offset;
+  memcpy(&offset, table + index * sizeof offset, sizeof offset);
+  return (uint64_t)(int64_t)offset;
+}
+
 /* Searches .eh_frame_hdr, whose table every linker writes as pairs of 32-bit offsets. */
 static uint64_t search_index(const struct library *library, uint64_t address) {
   uint64_t base = (uintptr_t)library->unwind_index;
@@ -98,21 +106,10 @@ static uint64_t search_index(const struct library *library, uint64_t address) {
   if (header[0] != 1 || header[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4)) return 0;
   read_address(&index, header[1]);
   uint64_t count = read_address(&index, header[2]);
-  struct pair {
-    int32_t start, entry;
-  } pair;
-  if (index.failed || count == 0 || count > index.left / sizeof pair) return 0;
-  size_t low = 0;
-  for (size_t high = count; high - low > 1;) {
-    size_t middle = low + (high - low) / 2;
-    memcpy(&pair, index.at + middle * sizeof pair, sizeof pair);
-    if (base + (uint64_t)(int64_t)pair.start <= address)
-      low = middle;
-    else
-      high = middle;
-  }
-  memcpy(&pair, index.at + low * sizeof pair, sizeof pair);
-  return base + (uint64_t)(int64_t)pair.entry;
+  /* Each row is the start of a function, and its entry. */
+  if (index.failed || count == 0 || count > index.left / (2 * sizeof(int32_t))) return 0;
+  size_t past = PARTITION_POINT(row, count, !row || base + offset_at(index.at, 2 * row) <= address);
+  return base + offset_at(index.at, 2 * past - 1);
 }
 
 static bool find_entry(const struct library *library, uint64_t address, struct entry *entry) {

@@ -244,13 +244,11 @@ static int run_probe(lua_State *L) {
 }
 
 static void report_failure(const char *cause) {
-  struct buffer note = {0};
-  buffer_format(&note,
-                "This LuaJIT's memory layout is not one that vmscope knows (%s), so samples have "
-                "addresses and traces, but no Lua functions or lines.",
-                cause ? cause : "out of memory");
-  report_note("luajit layout", buffer_string(&note));
-  buffer_free(&note);
+  report_note_format(
+      "luajit layout",
+      "This LuaJIT's memory layout is not one that vmscope knows (%s), so samples have "
+      "addresses and traces, but no Lua functions or lines.",
+      cause ? cause : "out of memory");
 }
 
 bool layout_probe(void) {

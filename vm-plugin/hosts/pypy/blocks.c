@@ -1,7 +1,7 @@
 #include "vm-plugin/hosts/pypy/blocks.h"
 
 #include "protocol/base/clock.h"
-#include "protocol/base/map.h"
+#include "protocol/base/containers.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -251,8 +251,7 @@ static bool report(struct known_block *known, const struct compilation *compilat
 }
 
 static void remove_freed(void) {
-  for (size_t i = 0; i < freed_ids.size / sizeof(uint64_t); i++)
-    vmscope_code_remove(((const uint64_t *)freed_ids.data)[i]);
+  for (EACH_ITEM(uint64_t, id, freed_ids)) vmscope_code_remove(*id);
   buffer_free(&freed_ids);
 }
 

@@ -65,11 +65,11 @@ static void in_child(void) {
 }
 
 static void report_failure(const char *missing, const char *consequence) {
-  struct buffer note = {0};
   if (missing)
-    buffer_format(&note, "vmscope could not find %s in this PyPy, so %s.", missing, consequence);
-  report_note(NOTE, buffer_string(&note));
-  buffer_free(&note);
+    report_note_format(NOTE, "vmscope could not find %s in this PyPy, so %s.", missing,
+                       consequence);
+  else
+    report_note(NOTE, "");
 }
 
 static int probe_frames(const char *name, const char *file, const char *bytecode,

@@ -53,17 +53,13 @@ static bool take(struct reader *reader, const char *expected) {
   return true;
 }
 
-static bool is_among(char character, const char *set) {
-  return character && strchr(set, character);
-}
-
 static void skip_blanks(struct reader *reader) {
   for (size_t comments = 0; peek(reader, 0);) {
     if (take(reader, "#|"))
       comments++;
     else if (comments && take(reader, "|#"))
       comments--;
-    else if (comments || is_among(peek(reader, 0), " \t\n\r\f"))
+    else if (comments || is_char_in(peek(reader, 0), " \t\n\r\f"))
       reader->at++;
     else if (take(reader, ";"))
       while (peek(reader, 0) && peek(reader, 0) != '\n') reader->at++;
@@ -80,7 +76,7 @@ static void skip_quoted(struct reader *reader, char quote) {
 
 static struct text read_token(struct reader *reader) {
   size_t start = reader->at;
-  while (peek(reader, 0) && !is_among(peek(reader, 0), " \t\n\r\f()\"';`,")) {
+  while (peek(reader, 0) && !is_char_in(peek(reader, 0), " \t\n\r\f()\"';`,")) {
     if (take(reader, "|"))
       skip_quoted(reader, '|');
     else
@@ -157,7 +153,7 @@ static void read_list(struct reader *reader, bool counts) {
         is_one_of(read, "quote cl:quote "))
       counts = false;
     skip_blanks(reader);
-    if (is_one_of(read, ". ") && is_among(peek(reader, 0), "('`,#"))
+    if (is_one_of(read, ". ") && is_char_in(peek(reader, 0), "('`,#"))
       reader->has_lost_count |= counts;
   }
   end_form(reader, index);
@@ -176,7 +172,7 @@ static bool read_conditional(struct reader *reader, enum truth wanted, bool coun
   if (truth == UNKNOWN) {
     skip_blanks(reader);
     /* An atom has no number, so it does not matter whether it is there. */
-    reader->has_lost_count |= counts && is_among(peek(reader, 0), "('`,#");
+    reader->has_lost_count |= counts && is_char_in(peek(reader, 0), "('`,#");
   }
   read_next(reader, counts && truth == wanted);
   return truth == wanted || truth == UNKNOWN;
@@ -198,12 +194,12 @@ static bool read_dispatched(struct reader *reader, bool counts) {
     read_list(reader, false);
   } else if (character == '#') { /* a list that is shared is counted again by some versions */
     reader->has_lost_count |= counts && reader->numbering == NUMBERING_COUNTS_ALL;
-  } else if (is_among(character, "\\:*boxr<")) {
+  } else if (is_char_in(character, "\\:*boxr<")) {
     reader->at += character == '\\';
     struct text token = read_token(reader);
     reader->has_lost_count |= counts && character == '<' && !is_one_of(token, "constant> ");
   } else {
-    reader->has_lost_count |= counts && !is_among(character, "acps");
+    reader->has_lost_count |= counts && !is_char_in(character, "acps");
     read_next(reader, false);
   }
   return true;
@@ -230,7 +226,7 @@ static bool read_object(struct reader *reader, bool counts) {
   } else if (take(reader, "#")) {
     is_there = read_dispatched(reader, counts);
   } else { /* the standard leaves these four to users' reader macros */
-    reader->has_lost_count |= counts && is_among(peek(reader, 0), "[]{}");
+    reader->has_lost_count |= counts && is_char_in(peek(reader, 0), "[]{}");
     read_token(reader);
   }
   reader->depth--;

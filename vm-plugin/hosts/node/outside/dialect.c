@@ -37,13 +37,9 @@ static bool take(struct scanner *scanner, const char *text) {
   return true;
 }
 
-static bool is_one_of(char letter, const char *letters) {
-  return letter && strchr(letters, letter);
-}
-
 static bool is_in_word(char letter) {
   return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-         (letter >= '0' && letter <= '9') || is_one_of(letter, "_$#") || letter & 0x80;
+         (letter >= '0' && letter <= '9') || is_char_in(letter, "_$#") || letter & 0x80;
 }
 
 /* Also skips comments. */
@@ -53,7 +49,7 @@ static void skip_space(struct scanner *scanner) {
       while (goes_on(scanner) && peek(scanner) != '\n') source_place_advance(scanner->place);
     else if (take(scanner, "/*"))
       while (goes_on(scanner) && !take(scanner, "*/")) source_place_advance(scanner->place);
-    else if (is_one_of(peek(scanner), " \t\r\n\v\f"))
+    else if (is_char_in(peek(scanner), " \t\r\n\v\f"))
       source_place_advance(scanner->place);
     else
       break;
@@ -74,7 +70,7 @@ static void skip_literal(struct scanner *scanner, char quote) {
     if (letter == quote && !is_in_class) return;
     if (letter == '\n' && quote != '`') break;
     if (letter == '\\' && !take(scanner, "\r\n")) source_place_advance(scanner->place);
-    if (quote == '/' && is_one_of(letter, "[]")) is_in_class = letter == '[';
+    if (quote == '/' && is_char_in(letter, "[]")) is_in_class = letter == '[';
   }
   scanner->failed = true;
 }
@@ -107,15 +103,15 @@ static void skip_token(struct scanner *scanner) {
   }
   if (take(scanner, "++") || take(scanner, "--")) return;
   source_place_advance(scanner->place);
-  if (is_one_of(letter, "([{")) {
+  if (is_char_in(letter, "([{")) {
     skip_group(scanner, letter == '(' ? ")" : letter == '[' ? "]" : "}");
     scanner->expects_value = letter == '{' || is_condition;
-  } else if (is_one_of(letter, "'\"`") || (letter == '/' && scanner->expects_value)) {
+  } else if (is_char_in(letter, "'\"`") || (letter == '/' && scanner->expects_value)) {
     skip_literal(scanner, letter);
     scanner->expects_value = false;
   } else {
     scanner->expects_value = letter != '.' || !take_word(scanner).size;
-    scanner->failed |= is_one_of(letter, ")]}");
+    scanner->failed |= is_char_in(letter, ")]}");
   }
 }
 
@@ -139,7 +135,7 @@ static void skip_expression(struct scanner *scanner) {
   scanner->expects_value = true;
   for (int open_conditions = 0; goes_on(scanner); skip_space(scanner)) {
     char letter = peek(scanner);
-    if (is_one_of(letter, ",;)]}") || (letter == ':' && open_conditions-- == 0)) break;
+    if (is_char_in(letter, ",;)]}") || (letter == ':' && open_conditions-- == 0)) break;
     if (scanner->place->line > end.line && !scanner->expects_value && is_in_word(letter)) break;
     if (take(scanner, "??") || take(scanner, "?.")) {
       scanner->expects_value = true;
