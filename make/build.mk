@@ -15,11 +15,12 @@ objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 
 # A folder named entry/ is a small library of its own, which a VM or `vmscope run` loads. One named
 # outside/ also goes into the command, which reads the code maps of processes that have no recorder.
+# One named analysis/ goes only where the analysis does.
 ENTRY_FOLDERS := $(wildcard vm-plugin/*/entry vm-plugin/hosts/*/entry)
 OUTSIDE_SOURCES := $(wildcard vm-plugin/hosts/*/outside/*.c)
 COMMON_SOURCES := $(call sources,protocol)
-RECORDER_SOURCES := $(filter-out $(ENTRY_FOLDERS:=/%),$(call sources,vm-plugin))
-ANALYSIS_SOURCES := $(call sources,analysis recording)
+ANALYSIS_SOURCES := $(call sources,analysis recording $(wildcard vm-plugin/hosts/*/analysis))
+RECORDER_SOURCES := $(filter-out $(ENTRY_FOLDERS:=/%) $(ANALYSIS_SOURCES),$(call sources,vm-plugin))
 COMMAND_SOURCES := $(call sources,viewer/cli)
 
 # The recorder has a libffi and a Jansson of its own, whose symbols the program cannot see.

@@ -115,6 +115,8 @@ struct text generated_name(const struct generated *code) {
   return code_record_open(code->record).name;
 }
 
+const struct record *generated_record(const struct generated *code) { return code->record; }
+
 static struct text bytes_of(const struct generated *code) {
   return code_record_open(code->record).bytes;
 }

@@ -33,6 +33,7 @@ struct generated *generated_by_id(const struct generated_set *set, uint64_t id, 
 /* Also writes its details, if the file lacks them. */
 uint32_t generated_row(struct generated_set *set, struct generated *code);
 struct text generated_name(const struct generated *code);
+const struct record *generated_record(const struct generated *code); /* with the latest bytes */
 enum category generated_category(const struct generated *code);
 
 /* Appends to `frames` the rows of a sample's frames at `offset`. `stand_in` says that the sample's

@@ -105,7 +105,7 @@ static const struct flag run_flags[] = {
     {"listen", NULL, "let 'vmscope attach' and 'vmscope view PID' in", 0},
     {"publish", "FORMATS",
      "announce generated code to other profilers:\njitdump, perfmap, vtune; see also --paused", 0},
-    {"exact-lines", NULL, "have the JIT mark every line, which changes its code", 0},
+    {"exact-lines", NULL, "drop code that was compiled earlier, and lacks lines", 0},
     {0}};
 
 static const struct flag attach_flags[] = {

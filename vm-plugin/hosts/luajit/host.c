@@ -1,7 +1,7 @@
 /* The LuaJIT host: gets into the program's Lua states, or says why it could not. */
 #include "protocol/base/clock.h"
 #include "vm-plugin/hosts/luajit/entry.h"
-#include "vm-plugin/hosts/luajit/traces.h"
+#include "vm-plugin/hosts/luajit/functions.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@ static bool prepare(const void *inside) {
   if (!api_find(inside)) return false;
   host_work_begin();
   lock(LOCK_HOSTS);
-  if (layout_probe()) listing_prepare();
+  layout_probe();
   unlock(LOCK_HOSTS);
   host_work_end();
   if (atomic_exchange(&has_note, false)) report_note(NOT_ENTERED, "");

@@ -2,6 +2,7 @@
  * both, once. */
 #pragma once
 
+#include "vm-plugin/hosts/luajit/ir.h"
 #include "vm-plugin/kit/runtime.h"
 
 #include <stdatomic.h>
@@ -9,8 +10,7 @@
 /* ---- Lua's C API ----
  *
  * The recorder is loaded into programs with and without LuaJIT, so it links to none of it, and
- * looks it up in the library that holds the VM. luaJIT_setmode is listed only to tell LuaJIT from
- * other Luas. */
+ * looks it up in the library that holds the VM. luaJIT_setmode tells LuaJIT from other Luas. */
 
 typedef struct lua_State lua_State;
 typedef int lua_function(lua_State *L);
@@ -60,9 +60,6 @@ extern struct lua_api {
 #define DECLARE(prefix, name, result, parameters) result(*name) parameters;
   LUA_API_FUNCTIONS(DECLARE)
 #undef DECLARE
-  /* NULL in a build without LuaJIT's own profiler. */
-  void (*profile_start)(lua_State *, const char *, void (*)(void *, lua_State *, int, int), void *);
-  void (*profile_stop)(lua_State *);
   struct runtime_library library; /* that holds the VM, perhaps the program; zeros until found */
 } lua;
 
@@ -136,19 +133,6 @@ struct lj_node {
   uint64_t value, key, next;
 };
 
-struct lj_ir {
-  uint16_t left, right;
-  uint8_t type, operation, reg, spill;
-};
-enum { IR_BIAS = 0x8000, IR_TYPE = 0x1f, IR_PHI = 0x40, IR_GUARD = 0x80 };
-enum { IR_LOOP = 17 }; /* the operation that begins a loop's body */
-
-struct lj_snapshot {
-  uint32_t map_index;
-  uint16_t first_ir, code_offset;
-  uint8_t slot_count, top_slot, entry_count, exits_taken;
-};
-
 struct lj_trace {
   uint64_t next;
   uint8_t marked, type;
@@ -196,7 +180,6 @@ enum { C_FRAME_FLAGS = 3, C_FRAME_RETURN_AT = 72 };
 #define EPILOG_CODE "\x48\x83\xc4\x28\x41\x5e\x41\x5f\x5b\x5d"
 
 /* In the global state. */
-enum { GLOBAL_HOOKS_AT = 145, HOOK_PROFILING = 0x80 }; /* only searched for in machine code */
 enum { GLOBAL_DISPATCH_MODE_AT = 146, DISPATCH_RECORDING = 0x20, GLOBAL_VM_STATE_AT = 184 };
 enum { GLOBAL_MAIN_THREAD_AT = 192 };
 enum { VM_STATE_GC = -3 }; /* a positive state is the number of the running trace */

@@ -23,7 +23,6 @@ enum ir_kind {
   KIND_POINTER,
   KIND_KEY
 };
-enum { IR_OPERAND_REFERENCE, IR_OPERAND_LITERAL, IR_OPERAND_NONE = 3, IR_SUNK = 253 };
 enum { JUMP_BIAS = 0x8000 };
 
 static uint8_t ir_kinds[WORDS_MAX];
@@ -47,7 +46,7 @@ static const char ir_types[IR_TYPE + 1][4] = {
     "nil", "fal", "tru", "lud", "str", "p32", "thr", "pro", "fun", "p64", "cdt", "tab",
     "udt", "flt", "num", "i8 ", "u8 ", "i16", "u16", "int", "u32", "i64", "u64"};
 
-void listing_prepare(void) {
+static void listing_prepare(void) {
   static const struct {
     const char *name;
     enum ir_kind kind;
@@ -68,6 +67,7 @@ void listing_prepare(void) {
 }
 
 bool ir_is_from_bytecode(const struct lj_ir *ir) {
+  if (!ir_kinds[IR_LOOP]) listing_prepare();
   return ir_kinds[ir->operation] == KIND_PLAIN || ir_kinds[ir->operation] > KIND_BOOKKEEPING;
 }
 
@@ -288,9 +288,9 @@ static char *put_ir(char *at, const struct map *literals, const struct lj_trace 
   at = put(put_index(at, ref - IR_BIAS), " ");
   if (ir_is_loop(ir)) return put(at, "------ LOOP ------");
   *at++ = (char)(ir->reg == IR_SUNK || ir->reg == IR_SUNK + 1 ? '}'
-                 : ir->type & IR_GUARD                        ? '>'
+                 : ir->type & IR_IS_GUARD                     ? '>'
                                                               : ' ');
-  *at++ = ir->type & IR_PHI ? '+' : ' ';
+  *at++ = ir->type & IR_IS_PHI ? '+' : ' ';
   bool is_typed = ir->type & IR_TYPE && *ir_types[ir->type & IR_TYPE];
   at = put(mempcpy(at, is_typed ? ir_types[ir->type & IR_TYPE] : "   ", 3), " ");
   at = put_name(at, WORDS_IR, ir->operation);

@@ -31,13 +31,11 @@ bool api_find(const void *inside) {
   const char *path = api.library.path;
   void *handle = dlopen(*path ? path : NULL, RTLD_LAZY | RTLD_NOLOAD);
   if (!handle) return false;
-  bool is_missing = false, has_no_profiler = false;
+  bool is_missing = false;
 #define FIND(prefix, name, result, parameters)                                                     \
   api.name = find_in(handle, &api, #prefix #name, &is_missing);
   LUA_API_FUNCTIONS(FIND)
 #undef FIND
-  api.profile_start = find_in(handle, &api, "luaJIT_profile_start", &has_no_profiler);
-  api.profile_stop = find_in(handle, &api, "luaJIT_profile_stop", &has_no_profiler);
   if (is_missing) {
     dlclose(handle);
     return false;
@@ -99,7 +97,8 @@ static const struct {
   CONSTANT(OP_KSTR), CONSTANT(OP_UGET), CONSTANT(OP_USETV), CONSTANT(OP_FNEW), CONSTANT(OP_GGET),
   CONSTANT(OP_GSET), CONSTANT(OP_TGETS), CONSTANT(OP_TSETV), CONSTANT(OP_TSETS),
   CONSTANT(OP_CALLM), CONSTANT(OP_ITERC), CONSTANT(OP_RETM), CONSTANT(OP_FORI), CONSTANT(OP_JMP),
-  CONSTANT(IR_LOOP), CONSTANT(SYMBOL_TRIM), CONSTANT(SYMBOL_ALLOCATES)};
+  CONSTANT(IR_LOOP), CONSTANT(IR_OPERATION_COUNT), CONSTANT(SYMBOL_TRIM),
+  CONSTANT(SYMBOL_ALLOCATES)};
 // clang-format on
 
 static uint64_t address_argument(lua_State *L, int index) {
@@ -263,8 +262,8 @@ bool layout_probe(void) {
     report_failure(L ? lua.tolstring(L, -1, NULL) : NULL);
   else if (!*layout.words[WORDS_BYTECODE][0])
     report_note("luajit layout",
-                "LuaJIT's jit/vmdef.lua is missing or is another build's, so bytecodes, IR "
-                "operations and abort reasons are shown by number.");
+                "LuaJIT's jit/vmdef.lua is missing or is another build's, so bytecodes, the IR's "
+                "calls and fields, and abort reasons are shown by number.");
   if (L) lua.close(L);
   runtime_report(&lua.library);
   return true;

@@ -214,15 +214,16 @@ end
 -- opcode in turn. Neither the function nor the trace runs again.
 local function report_words(sample, prototype, trace, builtins)
   for id, builtin in pairs(builtins) do probe.word("builtin", id, builtin.name) end
-  if not has_names then return end
+  local bytecodes, operations = has_names and names.bcnames or "", has_names and names.irnames or ""
   for op = 0, found.first_header + 7 do
     probe.poke(prototype + at.prototype_size + 4, op)
-    probe.word("bytecode", op, six_letters(names.bcnames, op), select(2, util.funcbc(sample, 1)))
+    probe.word("bytecode", op, six_letters(bytecodes, op), select(2, util.funcbc(sample, 1)))
   end
-  for op = 0, #names.irnames / 6 - 1 do
+  for op = 0, (has_names and #operations / 6 or at.IR_OPERATION_COUNT) - 1 do
     probe.poke(pointer(trace + at.trace_ir) + 8 * 0x8001 + at.ir_operation, op)
-    probe.word("ir", op, six_letters(names.irnames, op), (util.traceir(1, 1)))
+    probe.word("ir", op, six_letters(operations, op), (util.traceir(1, 1)))
   end
+  if not has_names then return end
   for list, words in pairs { field = names.irfield, call = names.ircall, math = names.irfpm,
     builtin = names.ffnames, abort = names.traceerr } do
     for index, word in pairs(words) do probe.word(list, index, word) end

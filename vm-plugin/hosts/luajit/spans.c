@@ -58,46 +58,6 @@ static unsigned divisions_at_snapshots(const struct lj_trace *trace, struct divi
   return count;
 }
 
-/* A mark is `test byte [r14 + hooks], profiling` and a branch. Returns the offset after the next
- * one from `from` on, or 0. */
-static uint32_t after_mark(const struct lj_trace *trace, uint32_t from) {
-  uint8_t test[8] = {0x41, 0xf6, 0x86, [7] = HOOK_PROFILING};
-  memcpy(test + 3, &(uint32_t){GLOBAL_HOOKS_AT - layout.dispatch}, sizeof(uint32_t));
-  const uint8_t *code = (const uint8_t *)trace->code;
-  if (from + sizeof test + SHORT_BRANCH_SIZE > trace->code_size) return 0;
-  const uint8_t *found =
-      memmem(code + from, trace->code_size - SHORT_BRANCH_SIZE - from, test, sizeof test);
-  if (!found) return 0;
-  uint32_t branch = (uint32_t)(found - code) + sizeof test;
-  uint32_t end = branch + (code[branch] == LONG_BRANCH ? LONG_BRANCH_SIZE : SHORT_BRANCH_SIZE);
-  return end <= trace->code_size ? end : 0;
-}
-
-/* Returns the number of parts; 0 if the trace has no marks, or not those that its IR has. The
- * snapshot after a mark is dropped if no guard follows, but the mark itself always stays, and the
- * loop's body has a copy of each. */
-static unsigned divisions_at_marks(const struct lj_trace *trace, struct division *divisions) {
-  unsigned count = 1, loop = 0;
-  divisions[0] = (struct division){.first_ir = IR_BIAS + 1};
-  for (uint32_t ref = IR_BIAS + 1; ref < trace->ir_end; ref++) {
-    bool is_loop = ir_is_loop(&trace->ir[ref]);
-    if (!is_loop && !ir_is_line_mark(&trace->ir[ref])) continue;
-    uint32_t from = divisions[count - 1].code_offset;
-    uint32_t offset = is_loop ? trace->loop_offset : after_mark(trace, from);
-    if (!offset || offset < from) return 0;
-    if (is_loop) loop = count;
-    divisions[count++] = (struct division){offset, .first_ir = is_loop ? ref : ref + 1};
-  }
-  divisions[count] = (struct division){trace->code_size, .first_ir = trace->ir_end};
-  bool has_marks = count > (loop ? 2 : 1);
-  if (!has_marks || (loop && count != 2 * loop) ||
-      after_mark(trace, divisions[count - 1].code_offset))
-    return 0;
-  for (unsigned i = loop; loop && i <= count; i++)
-    divisions[i].earliest = divisions[i].latest = divisions[i - loop].first_ir;
-  return count;
-}
-
 /* ---- What each part was compiled from ---- */
 
 /* The part of the trace that is being described. */
@@ -247,8 +207,7 @@ void spans_describe(struct trace_log *log, const struct lj_trace *trace) {
     return;
   struct division *divisions = (struct division *)log->work.data;
   part.chosen = (uint32_t *)(log->work.data + divisions_size);
-  unsigned count = log->number ? divisions_at_marks(trace, divisions) : 0;
-  if (!count) count = divisions_at_snapshots(trace, divisions);
+  unsigned count = divisions_at_snapshots(trace, divisions);
 
   struct map literals = listing_find_literals(log);
   uint32_t unlisted_ir = IR_BIAS + 1;

@@ -10,58 +10,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/time.h>
-
-/* ---- Exact lines ----
- *
- * While LuaJIT's own profiler is on in line mode, the JIT puts a guard and a snapshot before every
- * line, which gives each line machine code of its own. We turn that on, but not its timer. LuaJIT
- * allows it in one state at a time, and flushes that state's traces at each change. */
-
-static const struct state *_Atomic marked;
-static _Atomic bool was_marked;
-
-static void ignore_tick(void *data, lua_State *L, int samples, int vm_state) {
-  (void)data, (void)L, (void)samples, (void)vm_state;
-}
-
-/* LuaJIT takes SIGPROF and its timer when it starts and stops; both go back to the program. */
-static void set_marks(lua_State *L, bool are_on) {
-  struct sigaction action;
-  struct itimerval timer;
-  sigaction(SIGPROF, NULL, &action);
-  getitimer(ITIMER_PROF, &timer);
-  if (are_on)
-    lua.profile_start(L, "li100000000", ignore_tick, NULL);
-  else
-    lua.profile_stop(L);
-  sigaction(SIGPROF, &action, NULL);
-  setitimer(ITIMER_PROF, &timer, NULL);
-}
-
-/* Turns the marks on or off in the state of `L`, as the options of the sampler now are. */
-static void line_marks_follow_options(lua_State *L, const struct state *state) {
-  if (!state->is_taken) return;
-  const struct options *options = host_options();
-  bool are_wanted = options && options->exact_lines;
-  const struct state *owner = NULL;
-  if (!are_wanted) {
-    if (options && atomic_exchange(&was_marked, false)) report_property("exact_lines", "");
-    if (marked != state) return;
-    set_marks(L, false);
-    marked = NULL;
-  } else if (!lua.profile_start || !lua.profile_stop) {
-    report_note("exact lines",
-                "This LuaJIT was built without the line marks that exact lines need.");
-  } else if (atomic_compare_exchange_strong(&marked, &owner, state)) {
-    set_marks(L, true);
-    was_marked = true;
-    report_property("exact_lines", "1");
-  } else if (owner != state) {
-    report_note("exact lines", "LuaJIT marks lines in one Lua state at a time, so the other states "
-                               "have ranges of lines.");
-  }
-}
 
 /* ---- vmscope.core.call(name, ...): any primitive, from Lua ----
  *
@@ -261,7 +209,7 @@ static int binding_call(lua_State *L) {
   if (status) return push_failure(L, status);
 
   if (strcmp(name, "start") == 0 || strcmp(name, "stop") == 0 || strncmp(name, "spy_", 4) == 0)
-    line_marks_follow_options(L, state_of_closure(L));
+    traces_follow_options(L, state_of_closure(L));
   if (owner) {
     push_rows(L, *owner = result.as.rows);
     release_rows(owner);
@@ -305,7 +253,6 @@ static int on_close(lua_State *L) {
   if (!state->is_taken) return 0;
   *handle = &no_state;
   state->global = 0;
-  atomic_compare_exchange_strong(&marked, &(const struct state *){state}, NULL);
   traces_remove(state);
   buffer_free(&state->trace_ids);
   log_free(state->log);
@@ -394,5 +341,5 @@ void state_enter(lua_State *L) {
   lua.call(L, 1, 0);
   lua.pushvalue(L, core);
   lua.setfield(L, LUA_REGISTRY, CORE_KEY);
-  line_marks_follow_options(L, state);
+  traces_follow_options(L, state);
 }

@@ -295,9 +295,29 @@ static void report(lua_State *L, struct state *state, const struct lj_trace *tra
 int events_catch_up(lua_State *L) {
   struct state *state = state_of_closure(L);
   /* A parent's number is nearly always the lower one. */
-  for (unsigned number = 1; number < TRACES_MAX; number++)
-    if (trace_find(state, number)) report(L, state, trace_find(state, number));
+  for (unsigned number = 1; number < TRACES_MAX; number++) {
+    if (!trace_find(state, number)) continue;
+    report(L, state, trace_find(state, number));
+    state->has_earlier_traces = true;
+  }
   return 0;
+}
+
+static int flush(lua_State *L) {
+  enum { MODE_FLUSH_ALL = 0x200 };
+  lua.setmode(L, 0, MODE_FLUSH_ALL);
+  return 0;
+}
+
+void traces_follow_options(lua_State *L, struct state *state) {
+  const struct options *options = host_options();
+  if (!options) return;
+  /* The VM refuses in a finalizer. */
+  if (options->exact_lines && state->has_earlier_traces && lua.cpcall(L, flush, NULL) != 0)
+    lua.settop(L, -2);
+  static _Atomic bool was_exact;
+  if (atomic_exchange(&was_exact, options->exact_lines) != (bool)options->exact_lines)
+    report_property("exact_lines", options->exact_lines ? "1" : "");
 }
 
 static void add_detail(lua_State *L, struct buffer *reason, const char *format) {
@@ -362,6 +382,7 @@ static void on_abort(lua_State *L, struct state *state) {
 
 static void on_flush(struct state *state) {
   traces_remove(state);
+  state->has_earlier_traces = false;
   code_report_event(&state->log->writer, (struct record_event){.kind = EVENT_FLUSH}, "");
   state->log->number = 0;
 }

@@ -20,6 +20,9 @@ int events_on_parse(lua_State *L);
 /* Not a handler: reports the traces that were compiled before the state was entered. */
 int events_catch_up(lua_State *L);
 
+/* With the option exact_lines, flushes a state that has traces from before it was entered. */
+void traces_follow_options(lua_State *L, struct state *state);
+
 /* All of the state's machine code is gone. */
 void traces_remove(struct state *state);
 
@@ -90,9 +93,6 @@ void log_free(struct trace_log *log);
  *
  * Bytecode and IR as text, much as jit.dump shows them. This runs for every trace that is compiled,
  * so it writes its own digits. */
-
-/* Once, after the layout is known. */
-void listing_prepare(void);
 
 /* Adds the bytecode at `pc` as a step of the open span of log->writer. `pc` is 0 for a built-in. */
 void listing_add_step(struct trace_log *log, const struct inlined_call *call, uint64_t pc,
