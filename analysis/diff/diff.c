@@ -75,7 +75,7 @@ static void compare_functions(struct diff *diff) {
 
 /* A line or range of either run, numbered as in the new one unless it is gone from there. */
 struct compared_range {
-  uint32_t match; /* of its function; 0 for the time that has no line */
+  uint32_t match; /* of its function */
   bool is_gone, is_notable;
   uint32_t line, last_line;
   unsigned side;
@@ -86,14 +86,14 @@ static struct compared_range place_line(const struct side sides[SIDES], unsigned
                                         const struct side_line *found,
                                         const struct function_pair *matched) {
   const struct side_function *from = found->function;
-  struct compared_range range = {.match = from ? from->match : 0,
+  struct compared_range range = {.match = from->match,
                                  .is_notable = (double)found->self.weight >=
                                                NOTABLE_RANGE * (double)sides[side].whole.weight,
                                  .line = found->line,
                                  .last_line = found->last_line,
                                  .side = side,
                                  .found = found};
-  if (!from || side == NEW) return range;
+  if (!found->line || side == NEW) return range;
   const struct side_function *to = matched[from->match].of[NEW];
   /* A range whose ends were edited shrinks to the lines that are left. */
   uint32_t first = 0, last = 0, inner = found->line, outer = found->last_line;
@@ -134,14 +134,15 @@ static struct change describe(struct pool *pool, const struct compared_range *fi
     amount_add(&row.amounts[at->side], at->found->self);
     if (at->side == NEW) found = at->found;
   }
-  if (!first->match) return row;
-  const struct side_function *function = matched[first->match].of[first->is_gone ? OLD : NEW];
+  const struct side_function *function =
+      first->line ? matched[first->match].of[first->is_gone ? OLD : NEW] : found->function;
+  row.where = function->name;
+  row.file = function->file;
+  if (!first->line) return row;
   const char *range = last_line > first->line ? pool_format(pool, "-%u", last_line) : "";
   row.name = pool_format(pool, "%s:%u%s%s", found->short_file, first->line, range,
                          first->is_gone ? " (old)" : "");
-  row.where = function->name;
   row.text = *range ? NULL : first->found->text;
-  row.file = function->file;
   row.line = first->line;
   return row;
 }

@@ -75,7 +75,7 @@ static void copy_lines(struct view *view, struct side *side) {
     const struct source_range *place = &view->model->line_index->places[rank->key];
     if (!rank->self.samples) continue;
     side->lines[side->line_count++] = (struct side_line){
-        place->line ? &side->functions[place->function] : NULL,
+        &side->functions[place->function],
         place->line,
         place->last_line > place->line ? place->last_line : place->line,
         copy_string(side, view_place(view, place->function, 0, 0)),

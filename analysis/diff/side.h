@@ -22,8 +22,8 @@ struct side_function {
 };
 
 struct side_line {
-  const struct side_function *function; /* NULL for the time that has no line */
-  uint32_t line, last_line;
+  const struct side_function *function;
+  uint32_t line, last_line; /* 0 for its time that has no line */
   const char *short_file, *text;
   struct amount self;
 };

@@ -22,28 +22,87 @@ static void number_places(struct model *model, struct source_range *places, uint
   map_free(&known);
 }
 
+/* ---- The place that a stack is charged to ---- */
+
+/* What a stack hands down to the frames that it calls. */
+struct inheritance {
+  uint32_t place;      /* the line that has their time, unless they have a better one; or 0 */
+  uint32_t worked_for; /* the innermost frame that is not machinery; 0 after a cut */
+  bool is_editable;    /* `place` is a line of the user's */
+};
+
+/* By library: whether it is a program's own file, which is the first that a process reports. */
+static const bool *find_programs(struct model *model) {
+  bool *is_program = POOL_ARRAY(&model->pool, bool, model->library_ids.count);
+  struct table_reading reading =
+      reading_begin(model, "SELECT library, min(rowid) FROM mapping GROUP BY process", NULL);
+  while (reading_next(&reading))
+    if (is_program) is_program[field_index(reading.fields[0], &model->library_ids)] = true;
+  return is_program;
+}
+
+static bool is_import_stub(const char *name) {
+  const char *at = strrchr(name, '@');
+  return at && strcmp(at, "@plt") == 0;
+}
+
+/* Whether a frame that has no line is a built-in, a helper or a library's function to the line
+ * above it. If not, it is more of the program, and that line is only a distant caller's. */
+static bool serves_line(const struct model *model, const bool *is_program,
+                        const struct model_frame *frame, struct inheritance above,
+                        const struct source_range *line) {
+  const struct model_function *function = &model->functions[frame->function];
+  uint32_t home = model->functions[line->function].library;
+  if (frame->machinery) return above.worked_for;
+  if (!frame->function || frame->function == model->cut) return false;
+  if (!function->library) return !home && (!function->file || model->codes[frame->code].is_runtime);
+  if (!home || is_import_stub(function->name)) return true;
+  if (function->library == home || is_program[function->library]) return false;
+  return above.is_editable || is_program[home];
+}
+
+static struct inheritance inherit(const struct model *model, const struct line_index *index,
+                                  const bool *is_program, struct inheritance above, uint32_t at) {
+  const struct model_frame *frame = &model->frames[at];
+  const struct model_function *function = &model->functions[frame->function];
+  bool is_editable = frame->line && !frame->machinery && (function->source || !function->library);
+  bool is_hidden = frame->machinery && above.worked_for;
+  uint32_t worked_for = frame->function == model->cut ? 0 : at;
+  if (frame->machinery) worked_for = above.worked_for;
+  if (is_editable || (frame->line && !above.is_editable && !is_hidden))
+    return (struct inheritance){index->place_of_frame[at], worked_for, is_editable};
+  if (frame->line ||
+      (above.place && serves_line(model, is_program, frame, above, &index->places[above.place])))
+    return (struct inheritance){above.place, worked_for, above.is_editable};
+  return (struct inheritance){.worked_for = worked_for};
+}
+
 const struct line_index *line_index_of(struct model *model) {
   if (model->line_index || !model_load_stacks(model)) return model->line_index;
-  struct pool *pool = &model->pool;
+  struct pool *pool = &model->pool, scratch = {0};
   struct line_index *index = POOL_ARRAY(pool, struct line_index, 1);
-  struct source_range *places = POOL_ARRAY(pool, struct source_range, model->frame_ids.count);
+  struct source_range *places =
+      POOL_ARRAY(pool, struct source_range, (size_t)model->frame_ids.count + model->function_count);
   uint32_t *place_of_frame = POOL_ARRAY(pool, uint32_t, model->frame_ids.count);
   uint32_t *charged = POOL_ARRAY(pool, uint32_t, model->stack_ids.count);
-  bool *editable =
-      POOL_ARRAY(pool, bool, model->stack_ids.count); /* `charged` is a line of the user's */
-  if (!model_ok(model)) return NULL;
-  *index = (struct line_index){places, 1, place_of_frame, charged};
-  number_places(model, places, &index->count, place_of_frame);
-  for (uint32_t stack = 1; stack < model->stack_ids.count; stack++) {
-    const struct model_frame *frame = model_stack_frame(model, stack);
-    const struct model_function *function = &model->functions[frame->function];
-    uint32_t caller = model->callers[stack];
-    bool own = frame->line && !frame->machinery && (function->source || !function->library);
-    editable[stack] = own || editable[caller];
-    charged[stack] = own || (frame->line && !editable[caller])
-                         ? place_of_frame[model->stack_frames[stack]]
-                         : charged[caller];
+  uint32_t *lineless = POOL_ARRAY(&scratch, uint32_t, model->function_count); /* places */
+  struct inheritance *handed = POOL_ARRAY(&scratch, struct inheritance, model->stack_ids.count);
+  const bool *is_program = find_programs(model);
+  pool->failed |= scratch.failed;
+  if (model_ok(model)) {
+    *index = (struct line_index){places, 1, place_of_frame, charged};
+    number_places(model, places, &index->count, place_of_frame);
   }
+  for (uint32_t stack = 1; stack < model->stack_ids.count && model_ok(model); stack++) {
+    uint32_t frame = model->stack_frames[stack];
+    struct inheritance *own = &handed[stack];
+    *own = inherit(model, index, is_program, handed[model->callers[stack]], frame);
+    uint32_t function = model->frames[own->worked_for ? own->worked_for : frame].function;
+    if (!own->place && function && !lineless[function])
+      places[lineless[function] = index->count++] = (struct source_range){.function = function};
+    charged[stack] = own->place ? own->place : lineless[function];
+  }
+  pool_free(&scratch);
   if (model_ok(model)) model->line_index = index;
   return model->line_index;
 }

@@ -2,13 +2,16 @@
  *
  * That is the innermost line that the user could change: of a guest function, or of a native one
  * whose source is in the profile and which is not machinery. So the time of a built-in or of libc
- * goes to the line that called it. Failing that it is the innermost line of any kind. */
+ * goes to the line that called it. Failing that it is the innermost line of any kind.
+ *
+ * No line is charged through a part of the program that has no lines, or through a cut. Such time
+ * goes to a place with a `line` of 0 in its own function. */
 #pragma once
 
 #include "analysis/views/ranking.h"
 
 struct line_index {
-  const struct source_range *places; /* the first stands for "no line" */
+  const struct source_range *places; /* the first has neither a line nor a function */
   uint32_t count;
   const uint32_t *place_of_frame;
   const uint32_t *charged; /* a place, by stack */

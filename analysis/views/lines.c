@@ -34,8 +34,10 @@ static void note_ranges(const struct ranking *ranking) {
 /* Adds the key to the machine code of a place, if it has time of its own. */
 static void add_line_key(struct view *view, const struct rank *rank) {
   const struct source_range *place = place_of(view, rank);
-  const char *start = pool_format(
-      &view->pool, "code-at?line=%u&last_line=%u&function=", place->line, place->last_line);
+  const char *start =
+      place->line ? pool_format(&view->pool, "code-at?line=%u&last_line=%u&function=", place->line,
+                                place->last_line)
+                  : "code-at?function=";
   view_add_key(view, start, rank->self.samples ? view_function_id(view, place->function) : 0);
 }
 
@@ -53,14 +55,16 @@ static void add_line_cells(struct view *view, const struct rank *rank) {
                          ? NULL
                          : source_line_trimmed(view, place->function, place->line);
   int64_t function = view_function_id(view, place->function);
-  rows_add_string(view->rows, place->line ? view->model->functions[place->function].name : NULL);
+  rows_add_string(view->rows,
+                  place->function ? view->model->functions[place->function].name : NULL);
   rows_add_string(view->rows, text);
   view_add_known(view, place->last_line);
   if (rank->self.samples)
     add_line_key(view, rank);
   else
     view_add_key(view, "source?function=", function);
-  view_add_key(view, "source?function=", function);
+  view_add_key(view, "source?function=",
+               place->line || view->model->functions[place->function].file ? function : 0);
 }
 
 static void note_missing_source(const struct ranking *ranking) {
@@ -275,14 +279,21 @@ void show_source(struct view *view) {
   if (!places) return;
   struct source_listing listing = {.view = view, .function = function};
   uint64_t charged = 0;
+  uint32_t count = 0;
+  const struct rank *lineless = NULL;
   for (uint32_t i = 0; i < lines.count; i++) {
     const struct rank *rank = &lines.ranks[i];
-    places[i] = (struct sampled_place){view->model->line_index->places[rank->key], rank};
-    if (!listing.hottest || is_hotter(rank, listing.hottest)) listing.hottest = rank;
-    listing.has_ranges |= places[i].place.last_line > places[i].place.line;
+    struct source_range place = *place_of(view, rank);
     charged += rank->self.weight;
+    if (!place.line) {
+      lineless = rank;
+      continue;
+    }
+    places[count++] = (struct sampled_place){place, rank};
+    if (!listing.hottest || is_hotter(rank, listing.hottest)) listing.hottest = rank;
+    listing.has_ranges |= place.last_line > place.line;
   }
-  qsort(places, lines.count, sizeof *places, compare_places);
+  qsort(places, count, sizeof *places, compare_places);
   listing.whole = ranking_find(&functions, function)->total.weight;
   if (charged > listing.whole) listing.whole = charged; /* as for machinery, which has no total */
 
@@ -292,6 +303,7 @@ void show_source(struct view *view) {
              pool_format(&view->pool, "%s%s%s: %.1f%% of the time, with what it calls", known->name,
                          adds_file ? " in " : "", adds_file ? known->file : "",
                          view_percent(view, listing.whole)));
-  add_rows(&listing, places, lines.count);
+  add_rows(&listing, places, count);
+  if (lineless && known->file) add_row(&listing, lineless, *place_of(view, lineless), "(no line)");
   add_notes(&listing, &lines);
 }

@@ -169,7 +169,8 @@ static void read_code(struct table_loader *table, void *row, sqlite3_value **fie
                               .function = field_index(fields[6], &model->function_ids),
                               .line = field_line(fields[7]),
                               .born = field_number(fields[8]),
-                              .allocates = field_number(fields[9]) != 0};
+                              .allocates = field_number(fields[9]) != 0,
+                              .is_runtime = field_number(fields[10]) == CATEGORY_RUNTIME};
   if (code->library && code->function && !model->functions[code->function].code)
     model->functions[code->function].code = table->count;
 }
@@ -227,7 +228,7 @@ bool model_load_names(struct model *model) {
            &model->function_ids);
   model->codes = load(TABLE(model, struct model_code, read_code),
                       "SELECT scan(id, name, library, process, address, size, parent,"
-                      " function, line, born, allocates) FROM code",
+                      " function, line, born, allocates, category) FROM code",
                       &model->code_ids);
   if (!model_ok(model)) return false;
   model->libraries[0].name = model->codes[0].name = UNKNOWN;

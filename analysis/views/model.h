@@ -82,6 +82,7 @@ struct model_code {
   uint64_t address, size, born;
   int64_t parent; /* an id */
   uint32_t library, process, function, line;
+  bool is_runtime; /* its category */
   bool allocates;
 };
 

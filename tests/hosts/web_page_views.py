@@ -331,7 +331,8 @@ class Screen:
         """The page's shares are of all the time, as in `lines`; those of `source` are not."""
         self.expect(f"source of {function}", shown, [
             [span(row), "" if row.last_line > row.line else row.text or "(no source)",
-             row.self_percent, row.total_percent] for row in self.view("lines", function=function)])
+             row.self_percent, row.total_percent]
+            for row in self.view("lines", function=function) if row.line])
 
     def check_code_at(self, what: str, detail: Json, rows: list[Row]) -> None:
         expected = [[str(row.id), row.self_percent] for row in rows if row.id]
@@ -347,9 +348,9 @@ class Screen:
                                       else row.name, row.function or ""))
         self.check_bars("lines", "Function", lambda row: row.function or "")
         for shown in self.shown["lines"]:
-            if shown["detail"]:
+            if shown["detail"] and "line" in shown:
                 covering = [row for row in self.view("lines", function=shown["function"]["id"])
-                            if row.self and row.line <= shown["line"]
+                            if row.self and row.line and row.line <= shown["line"]
                             and shown["lastLine"] <= row.last_line]
                 self.check_code_at(shown["cells"]["Line"], shown["detail"],
                                    [code for row in covering for code in row.open()])

@@ -68,8 +68,9 @@ TEST(a_built_in_is_charged_to_the_calling_line) {
   assert_view("lines", "name self_percent total_percent function text",
               "work.lua:2 30 30 inner return x % 7|work.lua:7 23 23 outer rep(i)"
               "|work.lua:5-7 20 20 outer -|work.lua:11 20 20 fib return fib(n)"
-              "|gone.lua:14 3 3 function at gone.lua:12 -|(no line) 2 2 - -"
-              "|work.lua:5 2 2 outer for i = 1, n do|work.lua:13 0 95 main outer(fib(9))"
+              "|gone.lua:14 3 3 function at gone.lua:12 -"
+              "|work.lua:5 2 2 outer for i = 1, n do|(no line) 1 1 - -"
+              "|(no line) 1 1 example_handler -|work.lua:13 0 95 main outer(fib(9))"
               "|work.lua:6 0 30 outer inner(i)");
   assert_contains(view_words("lines"), "--exact-lines");
   assert_contains(view_words("lines"), "/lib/gone.lua is not in the profile");

@@ -19,7 +19,7 @@ class SourcePane {
   sampled(counts, index) {
     const {places} = this.profile.data, {self, total} = counts.lines(), rows = [];
     for (let place = 1; place < total.length; place++) {
-      if (places.function[place] !== index || !total[place]) continue;
+      if (places.function[place] !== index || !places.line[place] || !total[place]) continue;
       rows.push({line: places.line[place], lastLine: places.lastLine[place],
         self: counts.percent(self.weights[place]), total: counts.percent(total[place])});
     }

@@ -40,6 +40,7 @@ class Table {
     }
     if (!key) return {name: "(no line)", where: "", opens: {function: -1}};
     const index = places.function[key], line = places.line[key], lastLine = places.lastLine[key];
+    if (!line) return {name: "(no line)", where: functions[index].name, opens: {function: index}};
     return {name: profile.place(index, line, lastLine), where: functions[index].name,
       opens: {function: index, line, lastLine}};
   }
