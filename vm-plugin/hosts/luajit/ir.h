@@ -34,10 +34,30 @@ struct lj_ir {
 enum { IR_BIAS = 0x8000 };
 enum { IR_TYPE = 0x1f, IR_IS_PHI = 0x40, IR_IS_GUARD = 0x80 }; /* the parts of `type` */
 enum { IR_SUNK = 253 }; /* a `reg` of this or the next: the operation runs only on a way out */
+enum { IR_REGISTER_COUNT = 32 }; /* rax to r15 as the processor numbers them, then xmm0 to xmm15 */
+enum { IR_NO_OPERAND = IR_BIAS - 1 }; /* the constant nil, which also stands for the lua_State */
+
+/* The types from IR_TYPE_POINTER to IR_TYPE_USERDATA are addresses. */
+enum ir_type {
+  IR_TYPE_NIL,
+  IR_TYPE_POINTER = 3,
+  IR_TYPE_ADDRESS64 = 9,
+  IR_TYPE_USERDATA = 12,
+  IR_TYPE_FLOAT,
+  IR_TYPE_DOUBLE,
+  IR_TYPE_INT8,
+  IR_TYPE_INT32 = 19,
+  IR_TYPE_UINT32,
+  IR_TYPE_INT64,
+  IR_TYPE_UINT64,
+};
 
 /* An operation's modes say what its operands are: the left in the lowest two bits, then the right.
  */
 enum { IR_OPERAND_REFERENCE, IR_OPERAND_LITERAL, IR_OPERAND_CONSTANT, IR_OPERAND_NONE };
+/* The other bits: whether its operands commute, its kind, and whether it guards even if unused. */
+enum { IR_COMMUTES = 0x10, IR_KIND = 0x60, IR_ALWAYS_GUARDS = 0x80 };
+enum { IR_KIND_PURE = 0, IR_KIND_ALLOCATION = 0x20, IR_KIND_LOAD = 0x40, IR_KIND_STORE = 0x60 };
 
 struct lj_snapshot {
   uint32_t map_index;

@@ -29,6 +29,18 @@ static inline const struct lj_ir *trace_ir(const struct compiled_trace *trace, u
   return is_inside ? &trace->ir[reference - trace->ir_start] : &nothing;
 }
 
+/* The first reference with that operation, or `ir_end`. */
+static inline uint32_t trace_find(const struct compiled_trace *trace, enum ir_operation operation) {
+  uint32_t reference = IR_BIAS + 1;
+  while (reference < trace->ir_end && trace_ir(trace, reference)->operation != operation)
+    reference++;
+  return reference;
+}
+
+static inline bool ir_type_is_float(unsigned type) {
+  return (type & IR_TYPE) == IR_TYPE_FLOAT || (type & IR_TYPE) == IR_TYPE_DOUBLE;
+}
+
 /* The bytecode at which a snapshot resumes, shifted left by 8, and the slots of inlined calls. */
 static inline uint64_t trace_snapshot_place(const struct compiled_trace *trace, unsigned index) {
   const struct lj_snapshot *snapshot = &trace->snapshots[index];
