@@ -14,6 +14,10 @@ struct era {
   struct buffer placements; /* pointers */
 };
 
+struct hole {
+  uint64_t start, end, from;
+};
+
 struct address_cell {
   struct buffer eras; /* never empty */
 };
@@ -89,6 +93,23 @@ static bool split(struct address_cell *cell, size_t index) {
   return true;
 }
 
+/* Returns false if `later` ends all of `earlier` instead. A pair may meet in several cells. */
+static bool make_hole(struct placement *earlier, const struct placement *later) {
+  if (!later->overlays || (later->start <= earlier->start && later->end >= earlier->end))
+    return false;
+  struct hole hole = {later->start, later->end, later->from};
+  struct buffer *holes = &earlier->holes;
+  if (!holes->size || memcmp(holes->data + holes->size - sizeof hole, &hole, sizeof hole) != 0)
+    buffer_add(holes, &hole, sizeof hole);
+  return !holes->failed;
+}
+
+static bool is_in_hole(const struct placement *placement, uint64_t address, uint64_t time) {
+  for (EACH_ITEM(const struct hole, hole, placement->holes))
+    if (hole->start <= address && address < hole->end && hole->from <= time) return true;
+  return false;
+}
+
 /* Of two placements that overlap, the earlier ends when the later begins. */
 static void end_overlapped(const struct address_cell *cell, struct placement *added,
                            placement_ended *ended, void *context) {
@@ -100,8 +121,8 @@ static void end_overlapped(const struct address_cell *cell, struct placement *ad
       struct placement *other = members_of(era)[j];
       if (other->start >= added->end || other->end <= added->start) continue;
       if (other->from > added->from) {
-        if (other->from < added->until) added->until = other->from;
-      } else if (other->until > added->from) {
+        if (other->from < added->until && !make_hole(added, other)) added->until = other->from;
+      } else if (other->until > added->from && !make_hole(other, added)) {
         other->until = added->from;
         ended(context, other);
       }
@@ -140,7 +161,7 @@ struct placement *address_map_find(const struct address_map *map, uint64_t addre
   for (size_t i = member_count(era); i-- > 0;) {
     struct placement *placement = members_of(era)[i];
     if (placement->start <= address && address < placement->end && placement->from <= time &&
-        time < placement->until)
+        time < placement->until && !is_in_hole(placement, address, time))
       return placement;
   }
   return NULL;

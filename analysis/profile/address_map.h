@@ -1,11 +1,13 @@
 /* What lay at an address at a given time. Start from {.cell_bits = N}. Not thread-safe.
  *
  * A placement lasts from its time until it is ended, or until a later one overlaps any part of it.
+ * One that `overlays`, and leaves some of the earlier uncovered, only takes what it covers.
  * The order in which placements are added does not matter, except that of two with the same time
  * the one added later wins. The cost of a call does not grow with how often an address was reused.
  */
 #pragma once
 
+#include "protocol/base/buffer.h"
 #include "protocol/base/map.h"
 
 #define FOREVER UINT64_MAX
@@ -14,6 +16,8 @@
 struct placement {
   uint64_t start, end;  /* not empty */
   uint64_t from, until; /* `from` is less than FOREVER */
+  bool overlays;
+  struct buffer holes; /* what such placements took from it; for the owner to free */
 };
 
 struct address_map {

@@ -217,7 +217,8 @@ static void on_ended(void *set, struct placement *placement) {
 /* Returns false if that placement was known. */
 static bool add_placement(struct generated_set *set, struct generated *code, uint64_t address,
                           uint64_t time) {
-  struct placement placement = {address, address + bytes_of(code).size, time, code->removed};
+  struct placement placement = {address, address + bytes_of(code).size, time, code->removed,
+                                .overlays = fixed_of(code)->flags & CODE_OVERLAYS};
   struct code_placement **link = &code->placements;
   for (; *link && (*link)->placement.from > time; link = &(*link)->earlier)
     if ((*link)->placement.from < placement.until) placement.until = (*link)->placement.from;
@@ -417,6 +418,7 @@ static void forget_placements(struct generated *code, uint64_t time) {
       continue;
     }
     *link = placed->earlier;
+    buffer_free(&placed->placement.holes);
     free(placed);
   }
 }

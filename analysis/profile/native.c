@@ -121,7 +121,7 @@ bool mappings_add(struct mapping_set *set, const struct record *record) {
     free(mapping);
     return true;
   }
-  *mapping = (struct mapping){{fixed.start, fixed.end, record->time, FOREVER},
+  *mapping = (struct mapping){{fixed.start, fixed.end, record->time, .until = FOREVER},
                               library,
                               fixed.bias,
                               tables_new_row(tables, ROW_MAPPING),

@@ -8,7 +8,6 @@
 #include "protocol/code_maps/load.h"
 #include "protocol/code_maps/map_file.h"
 
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -19,7 +18,6 @@
 /* What the files of one process share. */
 struct map_reader {
   struct describer describer;
-  void *loaded; /* a tsearch tree of the code that was reported and not replaced */
   struct buffer chunk, memory;
   bool is_last;
 };
@@ -86,56 +84,25 @@ static enum perf_map_kind perf_map_parse(struct text line, struct load *load) {
 enum {
   CHUNK_SIZE = 128 << 10, /* also the longest line of a perf map */
   FILLED_MAX_SIZE = 64 << 10,
+  JUMP_MAX_SIZE = 16,
   FILLER = 0xd6 /* no instruction begins with it */
 };
 
 /* A writer that buffers its lines runs its code before we see them. */
 #define WRITER_DELAY (3 * SECOND)
 
-struct loaded_code {
-  uint64_t address, size, id, time;
-  uint64_t content; /* a hash of the name and bytes from a perf map; 0 if from a jitdump */
-};
-
-static int compare_ranges(const void *first, const void *second) {
-  const struct loaded_code *a = first, *b = second;
-  return a->address + a->size <= b->address ? -1 : b->address + b->size <= a->address ? 1 : 0;
-}
-
 static struct loaded_code *find_overlap(const struct map_reader *reader, uint64_t address,
                                         uint64_t size) {
-  struct loaded_code **found =
-      tfind(&(struct loaded_code){address, .size = size}, &reader->loaded, compare_ranges);
-  return found ? *found : NULL;
+  return loaded_find(&reader->describer.loaded, address, size);
 }
 
-static void forget(struct map_reader *reader, struct loaded_code *code) {
-  tdelete(code, &reader->loaded, compare_ranges);
-  free(code);
-}
-
-/* Forgets the code that a load overlaps, and returns the time for the load: no earlier than that of
- * what it replaces. */
-static uint64_t remove_overlaps(struct map_reader *reader, const struct load *load) {
-  uint64_t time = load->time;
-  for (struct loaded_code *old; (old = find_overlap(reader, load->address, load->size));) {
-    if (old->time > time) time = old->time;
-    forget(reader, old);
-  }
-  return time;
-}
-
-static void remember(struct map_reader *reader, struct loaded_code code) {
-  struct loaded_code *kept = malloc(sizeof *kept);
-  if (!kept) return;
-  *kept = code;
-  if (!tsearch(kept, &reader->loaded, compare_ranges)) free(kept);
-}
-
-static void report_load(struct map_reader *reader, struct load *load, uint64_t content) {
-  load->time = remove_overlaps(reader, load);
-  uint64_t id = describer_report_load(&reader->describer, load);
-  remember(reader, (struct loaded_code){load->address, load->size, id, load->time, content});
+/* Whether a load takes the place of other code, and not just that of a jump at its end. */
+static bool is_replacement(const struct map_reader *reader, const struct load *load) {
+  const struct loaded_code *old = find_overlap(reader, load->address, 1);
+  uint64_t end = old ? old->address + old->size : 0, load_end = load->address + load->size;
+  if (old && old->address < load->address && end - load->address <= JUMP_MAX_SIZE && end < load_end)
+    return find_overlap(reader, end, load_end - end);
+  return find_overlap(reader, load->address, load->size);
 }
 
 /* For an entry that has no time, and ends at the file's offset. New memory gets its name as early
@@ -168,10 +135,8 @@ static bool is_ours(struct map_reader *reader, const struct map_file *file,
   bool is_parents = file->is_inherited || (pid_t)dump->pid == process->inner_parent;
   if (!load->pid || (pid_t)load->pid == process->inner_pid) return true;
   if (is_parents ? load->time && load->time <= process->born : load->pid == dump->pid) return true;
-  if (!load->bytes.size || !copy_memory(reader, load)) return false;
-  size_t equal = 0;
-  for (size_t i = 0; i < load->size; i++) equal += reader->memory.data[i] == load->bytes.data[i];
-  return equal * 4 >= load->size * 3;
+  return load->bytes.size && copy_memory(reader, load) &&
+         loaded_is_alike(reader->memory.data, load->bytes.data, load->size);
 }
 
 static void check_time(struct map_reader *reader, struct map_file *file, struct load *load) {
@@ -179,7 +144,7 @@ static void check_time(struct map_reader *reader, struct map_file *file, struct 
                       load->time + SECOND < reader->describer.process->born &&
                       (pid_t)load->pid != reader->describer.process->inner_parent;
   if (load->time && !is_too_early && load->time <= clock_now()) return;
-  bool replaces = find_overlap(reader, load->address, load->size);
+  bool replaces = is_replacement(reader, load);
   file->counts[TROUBLE_CLOCK] += replaces;
   load->time = estimate_time(reader, file, replaces);
 }
@@ -194,15 +159,10 @@ static void move_code(struct map_reader *reader, struct map_file *file,
     file->counts[TROUBLE_DAMAGED]++;
     return;
   }
-  struct loaded_code code = *found;
-  forget(reader, found);
-  load->size = code.size;
+  load->size = found->size;
   check_time(reader, file, load);
-  if (load->time <= code.time) load->time = code.time + 1;
-  code.time = remove_overlaps(reader, load);
-  code.address = load->address;
-  describer_report_move(&reader->describer, code.id, code.address, code.time);
-  remember(reader, code);
+  describer_report_move(&reader->describer, found, load->address,
+                        load->time > found->time ? load->time : found->time + 1);
 }
 
 static void use_record(struct map_reader *reader, struct map_file *file, const struct jitdump *dump,
@@ -217,7 +177,7 @@ static void use_record(struct map_reader *reader, struct map_file *file, const s
   }
   file->counts[TROUBLE_LINES] += record->has_lost_lines;
   check_time(reader, file, &record->load);
-  report_load(reader, &record->load, 0);
+  describer_report_load(&reader->describer, &record->load);
 }
 
 /* A writer may make its file longer before it fills it. */
@@ -233,7 +193,10 @@ static bool is_blank(struct text bytes) {
 static void read_jitdump(struct map_reader *reader, struct map_file *file, struct jitdump *dump) {
   if (file->has_restarted) jitdump_free(dump);
   file->has_restarted = file->is_behind = false;
-  if (!dump->has_header) file->offset = 0;
+  if (!dump->has_header) {
+    file->offset = 0;
+    dump->shifts_lines = strstr(file->name, JITDUMP_LLVM_FOLDER);
+  }
   struct cursor chunk = {0};
   while (file->offset < file->end && !file->counts[TROUBLE_BROKEN]) {
     if ((file->is_behind = reader->describer.is_paused)) return;
@@ -271,12 +234,13 @@ static void use_line(struct map_reader *reader, struct map_file *file, struct te
     memset(reader->memory.data, FILLER, load.size);
   }
   load.bytes = (struct text){reader->memory.data, load.size};
-  uint64_t content = hash_bytes(load.address, load.name.data, load.name.size);
-  content = hash_bytes(content, load.bytes.data, load.bytes.size) | 1;
-  if (old && old->content == content) return;
-  file->counts[TROUBLE_REUSED] += old != NULL;
-  load.time = estimate_time(reader, file, old != NULL);
-  report_load(reader, &load, content);
+  load.content = hash_bytes(load.address, load.name.data, load.name.size);
+  load.content = hash_bytes(load.content, load.bytes.data, load.bytes.size) | 1;
+  if (old && old->content == load.content) return;
+  bool replaces = is_replacement(reader, &load);
+  file->counts[TROUBLE_REUSED] += replaces;
+  load.time = estimate_time(reader, file, replaces);
+  describer_report_load(&reader->describer, &load);
 }
 
 static void read_perf_map(struct map_reader *reader, struct map_file *file) {
@@ -307,7 +271,6 @@ static void read_perf_map(struct map_reader *reader, struct map_file *file) {
 
 static void map_reader_free(struct map_reader *reader) {
   describer_free(&reader->describer);
-  tdestroy(reader->loaded, free);
   buffer_free(&reader->chunk);
   buffer_free(&reader->memory);
 }

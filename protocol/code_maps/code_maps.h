@@ -15,7 +15,8 @@ struct code_maps_client {
   uint64_t (*new_id)(void *context); /* for a RECORD_CODE */
 
   /* Receives one report: RECORD_FUNCTIONs and then their RECORD_CODE; or a single RECORD_CODE_MOVE,
-   * RECORD_SOURCE or RECORD_NOTE. Returns false to ask for a pause until the next poll. */
+   * RECORD_CODE_REMOVE, RECORD_SOURCE or RECORD_NOTE. Returns false to ask for a pause until the
+   * next poll. */
   bool (*report)(void *context, const struct buffer *records);
 
   /* Copies from the process's memory, all or nothing. */

@@ -104,10 +104,10 @@ static void add_spans(struct description *description, const struct load *load) 
   buffer_reset(&describer->order);
   struct ordered_line *order = buffer_extend(&describer->order, count * sizeof *order);
   if (!order) return;
+  uint32_t bias = description->meaning.line_bias ?: load->line_bias;
   for (size_t i = 0; i < count; i++)
-    order[i] = (struct ordered_line){
-        (int64_t)(load->lines[i].address - description->meaning.line_bias - load->address),
-        &load->lines[i]};
+    order[i] = (struct ordered_line){(int64_t)(load->lines[i].address - bias - load->address),
+                                     &load->lines[i]};
   qsort(order, count, sizeof *order, compare_lines);
   for (size_t i = 0; i < count && order[i].offset < (int64_t)load->size; i++) {
     int64_t offset = order[i].offset < 0 ? 0 : order[i].offset;
@@ -149,21 +149,29 @@ uint64_t describer_report_load(struct describer *describer, const struct load *l
   if (description.function && load->line_count) add_spans(&description, load);
 
   uint32_t line = description.meaning.function.line;
-  struct record_code fixed = {.header.time = load->time,
+  uint64_t time = loaded_make_room(&describer->loaded, describer->client, load->address, load->size,
+                                   load->time);
+  struct record_code fixed = {.header.time = time,
                               .id = describer->client->new_id(describer->client->context),
                               .address = load->address,
                               .begins = {description.function, line, line},
                               .category = description.meaning.category,
-                              .flags = description.function ? 0 : CODE_MACHINERY};
+                              .flags = CODE_OVERLAYS | (description.function ? 0 : CODE_MACHINERY)};
   code_writer_finish(&describer->writer, fixed, name, load->bytes);
   report(describer, &describer->writer.records);
+  loaded_add(&describer->loaded,
+             (struct loaded_code){load->address, load->size, fixed.id, time, load->content,
+                                  .is_whole = description.meaning.is_whole},
+             load->bytes.data);
   map_free(&description.described);
   buffer_free(&unnamed);
   return fixed.id;
 }
 
-void describer_report_move(struct describer *describer, uint64_t id, uint64_t address,
+void describer_report_move(struct describer *describer, struct loaded_code *code, uint64_t address,
                            uint64_t time) {
+  uint64_t id = code->id;
+  time = loaded_move(&describer->loaded, describer->client, code, address, time);
   struct record_code_update move = {{sizeof move, RECORD_CODE_MOVE, time}, id, address};
   buffer_add(&describer->writer.records, &move, sizeof move);
   report(describer, &describer->writer.records);
@@ -175,6 +183,7 @@ void describer_report_note(struct describer *describer, const char *key, const c
 }
 
 void describer_free(struct describer *describer) {
+  loaded_free(&describer->loaded);
   source_files_free(&describer->sources);
   code_writer_free(&describer->writer);
   buffer_free(&describer->order);

@@ -2,7 +2,7 @@
  * inlined in it, and their source. Set `process` and `client`, and leave the rest zero. */
 #pragma once
 
-#include "protocol/code_maps/code_maps.h"
+#include "protocol/code_maps/loaded.h"
 #include "protocol/code_maps/sources.h"
 #include "protocol/stream/code_record.h"
 
@@ -10,6 +10,7 @@ struct describer {
   const struct writer_process *process;
   const struct code_maps_client *client;
   bool is_paused; /* a report has asked for a pause */
+  struct loaded_set loaded;
   struct source_files sources;
   struct code_writer writer;
   struct buffer order, name;
@@ -18,7 +19,7 @@ struct describer {
 
 /* The load must have its time and bytes. Returns the id of its code. */
 uint64_t describer_report_load(struct describer *describer, const struct load *load);
-void describer_report_move(struct describer *describer, uint64_t id, uint64_t address,
+void describer_report_move(struct describer *describer, struct loaded_code *code, uint64_t address,
                            uint64_t time);
 void describer_report_note(struct describer *describer, const char *key, const char *text);
 void describer_free(struct describer *describer);

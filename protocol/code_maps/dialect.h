@@ -11,7 +11,8 @@ struct meaning {
    * the VM's own machinery. */
   struct guest_function function;
   enum category category;
-  uint32_t line_bias; /* what the VM adds to the address of each line */
+  uint32_t line_bias; /* what the VM adds to the address of each line, if that is known */
+  bool is_whole;      /* the VM never overlaps code that may still run */
 };
 
 /* The rest of a source file from some place on. */

@@ -83,6 +83,22 @@ static void name_files(struct load_line *lines, size_t count) {
   }
 }
 
+/* Lines that were shifted leave the start of the code bare, and mostly run past its end. A table
+ * that fits either way is taken to be like the one before it. */
+static void find_bias(struct jitdump *dump, struct load *load) {
+  int64_t first = INT64_MAX, last = INT64_MIN, size = (int64_t)load->size;
+  for (size_t i = 0; i < load->line_count; i++) {
+    int64_t offset = (int64_t)(load->lines[i].address - load->address);
+    if (offset < first) first = offset;
+    if (offset > last) last = offset;
+  }
+  if (first < DUMP_LINE_BIAS)
+    dump->shifts_lines = false;
+  else if (last > size && last <= size + DUMP_LINE_BIAS)
+    dump->shifts_lines = true;
+  load->line_bias = dump->shifts_lines ? DUMP_LINE_BIAS : 0;
+}
+
 static bool read_lines(struct jitdump *dump, struct load *load) {
   struct dump_lines fixed;
   struct cursor cursor = cursor_over(dump->debug_record.data, dump->debug_record.size);
@@ -102,6 +118,7 @@ static bool read_lines(struct jitdump *dump, struct load *load) {
   if (fixed.count) name_files((struct load_line *)dump->lines.data, fixed.count);
   load->lines = (const struct load_line *)dump->lines.data;
   load->line_count = fixed.count;
+  find_bias(dump, load);
   return true;
 }
 

@@ -5,9 +5,13 @@
 #include "protocol/base/buffer.h"
 #include "protocol/code_maps/load.h"
 
+/* LLVM keeps its dumps in folders with such a name. */
+#define JITDUMP_LLVM_FOLDER "/llvm-IR-jit-"
+
 struct jitdump {
   bool has_header, has_own_clock;
-  uint32_t pid;               /* as the header has it */
+  bool shifts_lines; /* by DUMP_LINE_BIAS. The caller may set it; a line table can overrule that */
+  uint32_t pid;      /* as the header has it */
   struct buffer debug_record; /* waits for the load that it describes */
   struct buffer lines;
 };

@@ -7,6 +7,10 @@
 enum { DUMP_MAGIC = 0x4A695444, DUMP_VERSION = 1, DUMP_MACHINE = EM_X86_64, DUMP_OWN_CLOCK = 1 };
 enum { DUMP_LOAD, DUMP_MOVE, DUMP_LINES, DUMP_CLOSE };
 
+/* V8 and LLVM add this to the address of each line: the size that the header of perf's ELF files
+ * once had. Nothing in a dump says so. */
+enum { DUMP_LINE_BIAS = 0x40 };
+
 struct dump_header {
   uint32_t magic, version, size, machine, unused, pid;
   uint64_t time, flags;

@@ -31,6 +31,8 @@ struct load {
   uint32_t pid; /* of the process that made it, or 0 */
   struct text name, file;
   struct text bytes; /* `size` of them, or none */
+  uint64_t content;  /* from a perf map: a hash of the name and bytes */
   const struct load_line *lines;
   size_t line_count;
+  uint32_t line_bias; /* what was added to the address of each line */
 };

@@ -182,7 +182,11 @@ struct position {
   uint32_t line, last_line;
 };
 
-enum { CODE_MACHINERY = 1 /* every frame in it is FRAME_MACHINERY */ };
+enum {
+  CODE_MACHINERY = 1, /* every frame in it is FRAME_MACHINERY */
+  /* Code that it overlaps only in part keeps the rest, until a RECORD_CODE_REMOVE. */
+  CODE_OVERLAYS = 8
+};
 
 /* More kinds of region, beside those of vmscope_region_kind. */
 enum {

@@ -97,24 +97,28 @@ static void open_dump(char **words) {
   if (!words) EXPECT(mmap(NULL, 1, PROT_READ, MAP_PRIVATE, fileno(dump), 0) != MAP_FAILED);
 }
 
-static void dump_code(const unsigned char *code, const char *name) {
+static void dump_part(const unsigned char *code, size_t size, const char *name) {
   if (!dump) open_dump(NULL);
-  struct dump_load load = {prefix(DUMP_LOAD, sizeof load + strlen(name) + 1 + CODE_SIZE), pid(),
-                           .address = (uintptr_t)code, .size = CODE_SIZE, .index = serial};
+  struct dump_load load = {prefix(DUMP_LOAD, sizeof load + strlen(name) + 1 + size), pid(),
+                           .address = (uintptr_t)code, .size = size, .index = serial};
   fwrite(&load, sizeof load, 1, dump);
   fwrite(name, strlen(name) + 1, 1, dump);
-  fwrite(code, CODE_SIZE, 1, dump);
+  fwrite(code, size, 1, dump);
   flush(dump);
+}
+
+static void dump_code(const unsigned char *code, const char *name) {
+  dump_part(code, CODE_SIZE, name);
 }
 
 static void dump_load(char **words) { dump_code(write_loop(words[0]), words[1]); }
 
-/* lines,SLOT,FILE: the next load in the slot has its loop on line 2. */
+/* lines,SLOT,FILE[,SHIFT]: the next load in the slot has its loop on line 2. */
 static void dump_lines(char **words) {
   if (!dump) open_dump(NULL);
   uint64_t address = (uintptr_t)slot_at(words[0]);
-  struct dump_line lines[] = {
-      {address, 1, 0}, {address + LOOP_AT, 2, 0}, {address + LOOP_END, 3, 0}};
+  uint64_t first = address + (words[2] ? strtoul(words[2], NULL, 10) : 0);
+  struct dump_line lines[] = {{first, 1, 0}, {first + LOOP_AT, 2, 0}, {first + LOOP_END, 3, 0}};
   size_t name_size = strlen(words[1]) + 1;
   struct dump_lines fixed = {prefix(DUMP_LINES, sizeof fixed + sizeof lines + 3 * name_size),
                              address, 3};
@@ -197,6 +201,20 @@ static void ijit_nonsense(char **unused) {
   EXPECT(!notify(IJIT_UNLOAD, &(struct ijit_load){.id = 12345}) && notify(IJIT_SHUTDOWN, NULL));
 }
 
+/* claim,WAY,OFFSET,SIZE: announces what lies that far from slot 1 as `later`. */
+static void claim(char **words) {
+  unsigned char *code = slot_at("1") + strtol(words[1], NULL, 10);
+  uint32_t size = strtoul(words[2], NULL, 10);
+  if (*words[0] == 'd') {
+    dump_part(code, size, "later");
+  } else if (*words[0] == 'm') {
+    fprintf(map, "%lx %x later\n", (unsigned long)code, size);
+    flush(map);
+  } else {
+    EXPECT(notify(IJIT_LOAD, &(struct ijit_load){id_of("99"), "later", code, .size = size}));
+  }
+}
+
 /* many,WAY,COUNT,SLOTS: loads that take turns in so many slots, from slot 8 on. */
 static void many(char **words) {
   void (*load)(char **) = *words[0] == 'm' ? map_load : *words[0] == 'd' ? dump_load : ijit_load;
@@ -258,6 +276,7 @@ static const struct {
              {"update", ijit_update},
              {"unload", ijit_unload},
              {"nonsense", ijit_nonsense},
+             {"claim", claim},
              {"many", many},
              {"set", set},
              {"fork", split},

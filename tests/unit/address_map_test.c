@@ -41,7 +41,7 @@ static void agrees_with_the_model_in_any_order(void **state) {
     for (size_t i = 0; i < COUNT; i++) {
       uint64_t start = next_random(&seed, space), end = start + 1 + next_random(&seed, 40);
       uint64_t from = next_random(&seed, disorder) + (disorder < TIMES ? i * TIMES / COUNT : 0);
-      placements[i] = (struct placement){start, end, from, removed[i] = FOREVER};
+      placements[i] = (struct placement){start, end, from, .until = removed[i] = FOREVER};
       assert_true(address_map_add(&map, &placements[i], ignore, NULL));
       size_t victim = next_random(&seed, i + 1);
       if (i % 3 == 0 && removed[victim] == FOREVER) {

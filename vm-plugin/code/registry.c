@@ -32,7 +32,7 @@ void (*registry_on_move)(uint64_t id, uint64_t old_address);
 /* All under LOCK_OUTPUT. */
 static TAILQ_HEAD(, code) oldest_first = TAILQ_HEAD_INITIALIZER(oldest_first);
 static struct map by_id;
-static void *by_address; /* a tsearch tree, in which no two overlap */
+static void *by_address; /* a tsearch tree, in which no two overlap; without CODE_OVERLAYS */
 
 uint64_t registry_new_id(void) {
   static _Atomic uint64_t last;
@@ -57,14 +57,22 @@ static void discard(struct code *code, uint64_t time) {
   free(code);
 }
 
+/* Whoever reports such code also removes what it replaces. */
+static bool overlays(const struct code *code) { return code->record->flags & CODE_OVERLAYS; }
+
+static void displace(struct code *code) {
+  if (!overlays(code)) tdelete(code, &by_address, compare_ranges);
+}
+
 static void remove_code(struct code *code, uint64_t time) {
-  tdelete(code, &by_address, compare_ranges);
+  displace(code);
   discard(code, time);
 }
 
 /* Puts the code into `by_address`, in place of what it overlaps. A late report can be older than
  * that, and then it is the one to go. */
 static bool place(struct code *code) {
+  if (overlays(code)) return true;
   for (;;) {
     struct code **found = tsearch(code, &by_address, compare_ranges);
     if (found && *found == code) return true;
@@ -145,7 +153,7 @@ vmscope_status vmscope_code_change(uint64_t id) {
 
 /* Takes the code out of `by_address` and reports the move. `place` must follow. */
 static void begin_move(struct code *code, uint64_t address, uint64_t time) {
-  tdelete(code, &by_address, compare_ranges);
+  displace(code);
   code->record->address = code->address = address;
   code->record->header.time = time;
   send_update(RECORD_CODE_MOVE, code, time);
@@ -179,14 +187,16 @@ vmscope_status vmscope_code_move(uint64_t id, const void *address) {
   return status;
 }
 
-vmscope_status vmscope_code_remove(uint64_t id) {
+vmscope_status registry_remove(uint64_t id, uint64_t time) {
   lock(LOCK_OUTPUT);
   struct code *code = map_get_pointer(&by_id, id);
   vmscope_status status = code ? VMSCOPE_OK : no_such_code(id);
-  if (code) remove_code(code, clock_now());
+  if (code) remove_code(code, time);
   unlock(LOCK_OUTPUT);
   return status;
 }
+
+vmscope_status vmscope_code_remove(uint64_t id) { return registry_remove(id, clock_now()); }
 
 static void replay(record_sender *send, void *stream) {
   const struct code *code;

@@ -17,6 +17,9 @@ bool registry_has(uint64_t id);
 /* A move that happened at `time`. The memory may have been used again since, so it is not read. */
 void registry_move_late(uint64_t id, uint64_t address, uint64_t time);
 
+/* vmscope_code_remove, for code that ended at `time`. */
+vmscope_status registry_remove(uint64_t id, uint64_t time);
+
 /* Appends the records of the live code `id`, or with 0 of all, oldest first. */
 void registry_copy(uint64_t id, struct buffer *records);
 

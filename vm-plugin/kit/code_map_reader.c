@@ -60,6 +60,8 @@ static bool report(void *unused, const struct buffer *records) {
   } else if (record->kind == RECORD_CODE_MOVE) {
     const struct record_code_update *move = (const struct record_code_update *)record;
     registry_move_late(move->id, move->address, record->time);
+  } else if (record->kind == RECORD_CODE_REMOVE) {
+    registry_remove(((const struct record_code_update *)record)->id, record->time);
   } else if (record->kind == RECORD_SOURCE) {
     report_retained(((const struct record_source *)record)->id, RETAIN_WHILE_ROOM, records);
   } else {
@@ -70,8 +72,17 @@ static bool report(void *unused, const struct buffer *records) {
   return true;
 }
 
+/* On the JIT's own thread, which may not be given descriptors for read_memory. */
+static bool read_directly(void *unused, uint64_t address, void *bytes, size_t size) {
+  (void)unused;
+  struct memory memory;
+  memory_begin(&memory, NULL);
+  return memory_read(&memory, address, bytes, size);
+}
+
 uint64_t code_map_report_load(const struct load *load) {
-  static const struct code_maps_client client = {.new_id = new_id, .report = report};
+  static const struct code_maps_client client = {
+      .new_id = new_id, .report = report, .read_memory = read_directly};
   static struct writer_process process;
   static struct describer describer = {.process = &process, .client = &client};
   if (!process.pid) writer_process_open(&process, 0);

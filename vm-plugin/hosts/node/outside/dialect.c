@@ -1,5 +1,6 @@
 /* V8's names: KIND:, a mark for the tier, the function's name, a space, and FILE:LINE:COLUMN. */
 #include "protocol/code_maps/dialect.h"
+#include "protocol/code_maps/jitdump_format.h"
 
 /* ---- JavaScript source ---- */
 
@@ -178,9 +179,6 @@ static bool javascript_skip_function(const struct guest_function *function,
 
 /* ---- Names ---- */
 
-/* V8 adds the size that the header of perf's ELF files once had. */
-enum { LINE_BIAS = 0x40 };
-
 static bool take_any_prefix(struct text *text, const char *const *prefixes) {
   while (*prefixes && !name_take_prefix(text, *prefixes)) prefixes++;
   return *prefixes;
@@ -223,7 +221,8 @@ static bool read_wasm(struct text name, struct meaning *meaning) {
 
 static bool read_name(struct text name, struct meaning *meaning) {
   struct text rest = name;
-  meaning->line_bias = LINE_BIAS;
+  meaning->line_bias = DUMP_LINE_BIAS;
+  meaning->is_whole = true;
   if (name_take_prefix(&rest, "BytecodeHandler:")) {
     meaning->category = CATEGORY_INTERPRETER;
   } else if (TAKE_ANY_PREFIX(&rest, "Builtin:", "Stub:", "Handler:")) {
