@@ -63,7 +63,7 @@ static void compare_functions(struct diff *diff) {
       const struct side_function *function = &sides[side].functions[i];
       struct change *row = &rows[function->match - 1];
       row->match = function->match;
-      row->name = function->name;
+      row->name = function->shown_name;
       row->where = function->where;
       row->file = function->file;
       row->line = function->line;
@@ -136,7 +136,7 @@ static struct change describe(struct pool *pool, const struct compared_range *fi
   }
   const struct side_function *function =
       first->line ? matched[first->match].of[first->is_gone ? OLD : NEW] : found->function;
-  row.where = function->name;
+  row.where = function->shown_name;
   row.file = function->file;
   if (!first->line) return row;
   const char *range = last_line > first->line ? pool_format(pool, "-%u", last_line) : "";

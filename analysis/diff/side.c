@@ -1,5 +1,6 @@
 #include "analysis/diff/side.h"
 
+#include "analysis/views/distinct_names.h"
 #include "analysis/views/line_index.h"
 #include "analysis/views/views.h"
 
@@ -39,16 +40,22 @@ static void copy_functions(struct view *view, struct side *side) {
   if (!rank_functions(view, &ranking)) return;
   const uint64_t *uncertain = inlined_uncertain_weights(view, NULL);
   const char *const *reasons = abort_reasons_by_function(view);
+  const char *const *names = distinct_names(view, NAMING_SHORT);
   side->functions = POOL_ARRAY(&side->pool, struct side_function, model->function_count);
-  if (!uncertain || !reasons || !side->functions) return;
+  if (!uncertain || !reasons || !names || !side->functions) return;
   side->function_count = model->function_count;
   for (uint32_t i = 0; i < model->function_count; i++) {
     const struct model_function *known = &model->functions[i];
     const struct rank *rank = ranking_find(&ranking, i);
     const char *library = known->library ? model->libraries[known->library].name : NULL;
     struct side_function *function = &side->functions[i];
+    struct text signature = function_signature(model, i);
     *function = (struct side_function){
         .name = copy_string(side, known->name),
+        .shown_name = copy_string(side, library ? names[i] : known->name),
+        .symbol = hash_bytes(hash_string(hash_string(0, library), known->short_file),
+                             signature.data, signature.size),
+        .address = model->codes[known->code].address,
         .where = copy_string(side, view_where(view, i)),
         .file = copy_string(side, known->file),
         .line = known->line,
@@ -121,24 +128,33 @@ enum {
   HOME = 2,      /* its file, else its library */
   BASE_NAME = 4, /* of the home: for a project that was checked out in another folder */
   LINE = 8,
-  FIRST_TEXT = 16, /* the text of the line that defines it */
-  SECOND_TEXT = 32 /* and of the next */
+  FIRST_TEXT = 16,  /* the text of the line that defines it */
+  SECOND_TEXT = 32, /* and of the next */
+  SYMBOL = 64,      /* its parameters, its library and the end of its file's path */
+  EXTENT = 128      /* its last line, and its address */
 };
 
-/* From the most certain to the least. A rule without HOME is only for functions whose home the
- * other side does not have, so that `new` in one module is never taken for `new` in another. */
-static const unsigned RULES[] = {NAME | HOME | LINE | FIRST_TEXT | SECOND_TEXT,
+/* From the most certain to the least. A rule without HOME or SYMBOL is only for functions whose
+ * home the other side does not have, so that `new` in one module is never taken for `new` in
+ * another. */
+static const unsigned RULES[] = {NAME | HOME | LINE | FIRST_TEXT | SECOND_TEXT | SYMBOL | EXTENT,
+                                 NAME | HOME | LINE | FIRST_TEXT | SECOND_TEXT | SYMBOL,
+                                 NAME | HOME | FIRST_TEXT | SECOND_TEXT | SYMBOL,
+                                 NAME | HOME | LINE | FIRST_TEXT | SECOND_TEXT,
                                  NAME | HOME | FIRST_TEXT | SECOND_TEXT,
                                  NAME | HOME | FIRST_TEXT,
+                                 NAME | HOME | SYMBOL,
                                  NAME | HOME,
                                  NAME | HOME | LINE,
                                  NAME | BASE_NAME | LINE | FIRST_TEXT | SECOND_TEXT,
                                  NAME | BASE_NAME | FIRST_TEXT | SECOND_TEXT,
                                  NAME | BASE_NAME | FIRST_TEXT,
+                                 NAME | BASE_NAME | SYMBOL,
                                  NAME | BASE_NAME,
                                  NAME | LINE | FIRST_TEXT | SECOND_TEXT,
                                  NAME | FIRST_TEXT | SECOND_TEXT,
                                  NAME | FIRST_TEXT,
+                                 NAME | SYMBOL,
                                  NAME};
 
 /* A function that has no name is called after its place, which may have changed. */
@@ -156,6 +172,8 @@ static uint64_t key_of(const struct side_function *function, unsigned rule) {
   if (rule & HOME) key = hash_string(key, function->home);
   if (rule & BASE_NAME) key = hash_string(key, basename(function->home));
   if (rule & LINE) key = hash_word(key, function->line);
+  if (rule & SYMBOL && !is_anonymous(function)) key = hash_word(key, function->symbol);
+  if (rule & EXTENT) key = hash_word(hash_word(key, function->last_line), function->address);
   if (rule & SECOND_TEXT && function->last_line != function->line)
     key = hash_word(key, side_text(function, (int64_t)function->line + 1));
   return key | 1;
@@ -168,7 +186,7 @@ struct candidate {
 };
 
 DEFINE_ORDER(compare_candidates, struct candidate, RISING(key), RISING(side),
-             RISING(function->line), RISING(function));
+             RISING(function->line), RISING(function->address), RISING(function));
 
 struct matching {
   struct side *sides;
@@ -177,19 +195,32 @@ struct matching {
   uint32_t count; /* of matches */
 };
 
-/* `group` has one key, the old side first. Functions at one place cannot be told apart and become
- * one; others with the same text are paired in order. */
+/* Whether the line that defines `from` is also in the file of `to`, but not as its definition. */
+static bool is_defined_elsewhere(const struct side_function *from, const struct side_function *to) {
+  uint64_t head = side_text(from, from->line);
+  if (!head || head == side_text(to, to->line)) return false;
+  for (uint32_t i = 0; i < to->text_count; i++)
+    if (to->texts[i] == head) return true;
+  return false;
+}
+
+/* `group` has one key, the old side first. Functions with the same text, and native ones at one
+ * place, are paired in order. Others at one place cannot be told apart, and become one. */
 static void match_group(struct matching *matching, struct candidate *group, size_t size,
                         unsigned rule) {
   size_t old = 0;
   while (old < size && group[old].side == OLD) old++;
   if (old == 0 || old == size) return;
-  if (rule & LINE && rule & HOME) {
-    matching->count++;
-    for (size_t i = 0; i < size; i++) group[i].function->match = matching->count;
-  } else if (size == 2 || (size == 2 * old && rule & SECOND_TEXT && group->function->texts)) {
+  const struct side_function *first = group[0].function, *other = group[old].function;
+  if (is_defined_elsewhere(first, other) && is_defined_elsewhere(other, first)) return;
+  bool is_one_place = rule & LINE && rule & HOME;
+  bool is_ordered = is_one_place ? first->address : rule & SECOND_TEXT && first->texts;
+  if (size == 2 || (size == 2 * old && is_ordered)) {
     for (size_t i = 0; i < old; i++)
       group[i].function->match = group[old + i].function->match = ++matching->count;
+  } else if (is_one_place) {
+    matching->count++;
+    for (size_t i = 0; i < size; i++) group[i].function->match = matching->count;
   }
 }
 
@@ -199,8 +230,8 @@ static void apply_rule(struct matching *matching, unsigned rule) {
   for (unsigned side = OLD; side < SIDES; side++)
     for (uint32_t i = 0; i < matching->sides[side].function_count; i++) {
       struct side_function *function = &matching->sides[side].functions[i];
-      if (function->match ||
-          (!(rule & HOME) && map_get(&matching->homes[!side], hash_string(0, function->home))))
+      if (function->match || (!(rule & (HOME | SYMBOL)) &&
+                              map_get(&matching->homes[!side], hash_string(0, function->home))))
         continue;
       candidates[count] = (struct candidate){key_of(function, rule), side, function};
       count += candidates[count].key != 0;

@@ -8,8 +8,11 @@ enum { OLD, NEW, SIDES };
 
 struct side_function {
   const char *name;
-  const char *home;  /* its file, else its library, else "" */
-  const char *where; /* as the views show it; may be NULL */
+  const char *shown_name; /* for a native function, one that no namesake has */
+  uint64_t symbol;        /* a hash of its signature, library and short file name */
+  uint64_t address;       /* of its native code in that library, or 0 */
+  const char *home;       /* its file, else its library, else "" */
+  const char *where;      /* as the views show it; may be NULL */
   const char *file;
   uint32_t line, last_line;
   const uint64_t *texts; /* a hash of each line of its file, from line 1; NULL without source */

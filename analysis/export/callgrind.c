@@ -2,6 +2,7 @@
  * inlined function is one that is called from the instruction that it runs in. */
 #include "analysis/export/exporting.h"
 #include "analysis/views/database.h"
+#include "analysis/views/distinct_names.h"
 #include "protocol/base/text.h"
 
 #include <elf.h>
@@ -196,7 +197,7 @@ struct callgrind {
   uint64_t *addresses; /* by frame: where its instruction begins in its function's object, or 0 */
   struct cost *costs;
   size_t cost_count;
-  const char **function_names;
+  const char *const *function_names;
   struct map objects, files, functions; /* each -> the number that its name was given */
 };
 
@@ -329,32 +330,6 @@ DEFINE_ORDER(compare_costs, struct cost, RISING(function), RISING(address), RISI
 
 /* ---- Names ---- */
 
-/* Readers merge the functions that share a name and a file, so those get their line or number. */
-static void name_functions(struct callgrind *callgrind) {
-  const struct model *model = callgrind->model;
-  struct pool *pool = &callgrind->export->view->pool;
-  const char **names = callgrind->function_names;
-  for (uint32_t node = 1; node < callgrind->tree.count; node++) {
-    uint32_t function = tree_frame(model, &callgrind->tree, node)->function;
-    names[function] = model->functions[function].name;
-  }
-  for (int round = 0; round < 2; round++) {
-    struct map uses = {0};
-    for (int renaming = 0; renaming < 2; renaming++)
-      for (uint32_t i = 0; i < model->function_count; i++) {
-        if (!names[i]) continue;
-        uint64_t key = hash_string(hash_string(0, names[i]), model->functions[i].file);
-        if (!renaming)
-          pool_put(pool, &uses, key, map_get(&uses, key) + 1);
-        else if (map_get(&uses, key) > 1 && (round || model->functions[i].line))
-          names[i] = round ? pool_format(pool, "%s #%" PRId64, names[i],
-                                         view_function_id(callgrind->export->view, i))
-                           : pool_format(pool, "%s:%u", names[i], model->functions[i].line);
-      }
-    map_free(&uses);
-  }
-}
-
 /* Numbering every name also keeps one that begins with "(1)" from being taken for a number. */
 static void write_name(struct callgrind *callgrind, const char *field, struct map *numbers,
                        uint64_t key, const char *name) {
@@ -447,13 +422,11 @@ void write_callgrind(struct export_job *export) {
   struct pool *pool = &export->view->pool;
   struct callgrind callgrind = {export, model, export->encoder,
                                 .addresses = POOL_ARRAY(pool, uint64_t, model->frame_ids.count),
-                                .function_names =
-                                    POOL_ARRAY(pool, const char *, model->function_count)};
+                                .function_names = distinct_names(export->view, NAMING_SHORT)};
   if (!stack_tree_make(export, TREE_OF_FRAMES, export->machinery, &callgrind.tree) ||
       !find_addresses(&callgrind) || !gather_costs(&callgrind))
     return;
   tree_note_ranges(export, &callgrind.tree);
-  name_functions(&callgrind);
   write_header(&callgrind);
   write_costs(&callgrind);
   map_free(&callgrind.objects);

@@ -1,5 +1,6 @@
 /* Folded stacks: one line for each stack, "outer;inner COUNT". The format has no escapes. */
 #include "analysis/export/exporting.h"
+#include "analysis/views/distinct_names.h"
 #include "protocol/base/text.h"
 
 #include <math.h>
@@ -13,16 +14,9 @@ static void join_final_number(struct buffer *name) {
   if (at > 0 && at < name->size && name->data[at - 1] == ' ') name->data[at - 1] = '_';
 }
 
-/* Readers tell functions apart by name alone, so a guest function's has its place in it. */
-static const char *frame_name(struct view *view, uint32_t function) {
-  const struct model_function *known = &view->model->functions[function];
+static const char *frame_name(struct view *view, const char *distinct) {
   struct buffer visible = {0}, name = {0};
-  text_add_visible(&visible, text_of(known->name));
-  if (known->file && !known->library && !strstr(known->name, known->short_file)) {
-    buffer_add_string(&visible, " (");
-    text_add_visible(&visible, text_of(view_place(view, function, known->line, 0)));
-    buffer_add_string(&visible, ")");
-  }
+  text_add_visible(&visible, text_of(distinct));
   for (size_t i = 0; i < visible.size; i++)
     if (visible.data[i] == ';')
       buffer_add_string(&name, "\\x3b");
@@ -68,7 +62,8 @@ void write_folded(struct export_job *export) {
   struct stack_tree tree;
   const char **names = POOL_ARRAY(&view->pool, const char *, export->model->function_count);
   uint32_t *path = POOL_ARRAY(&view->pool, uint32_t, MODEL_MAX_DEPTH);
-  if (!stack_tree_make(export, TREE_OF_FUNCTIONS, export->machinery, &tree)) return;
+  const char *const *distinct = distinct_names(view, NAMING_GUEST_PLACES);
+  if (!distinct || !stack_tree_make(export, TREE_OF_FUNCTIONS, export->machinery, &tree)) return;
   struct amount whole = view->selection.whole;
   bool is_by_time = whole.weight && is_skewed(export, &tree);
   struct sharing sharing = {.samples_per_weight =
@@ -82,7 +77,7 @@ void write_folded(struct export_job *export) {
     for (uint32_t at = node; at; at = tree.parents[at])
       path[depth++] = tree_frame(export->model, &tree, at)->function;
     while (depth-- > 0) {
-      if (!names[path[depth]]) names[path[depth]] = frame_name(view, path[depth]);
+      if (!names[path[depth]]) names[path[depth]] = frame_name(view, distinct[path[depth]]);
       encoder_add(encoder, names[path[depth]]);
       encoder_add(encoder, depth ? ";" : " ");
     }

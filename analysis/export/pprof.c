@@ -3,6 +3,7 @@
 #include "analysis/export/exporting.h"
 #include "analysis/profile/format.h"
 #include "analysis/views/database.h"
+#include "analysis/views/distinct_names.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/text.h"
 
@@ -30,7 +31,8 @@ struct pprof {
   const struct model *model;
   struct buffer *out;
   struct stack_tree tree;
-  struct map strings;   /* a hash -> struct pprof_string */
+  const char *const *names; /* by function: pprof merges those of one name */
+  struct map strings;       /* a hash -> struct pprof_string */
   struct map locations; /* the location of the frames that it is inlined in, and a frame -> id */
   uint32_t *location_of_node;
   uint32_t *caller_of_node; /* the next node outwards that is at another address */
@@ -125,7 +127,7 @@ static uint64_t function_id(struct pprof *pprof, uint32_t function) {
   const struct model_function *known = &pprof->model->functions[function];
   struct buffer message = {0};
   add_number(&message, FUNCTION_ID, function + 1);
-  add_number(&message, FUNCTION_NAME, index_of(pprof, known->name));
+  add_number(&message, FUNCTION_NAME, index_of(pprof, pprof->names[function]));
   add_number(&message, FUNCTION_FILE, index_of(pprof, known->file));
   add_number(&message, FUNCTION_LINE, known->line);
   nest_and_free(pprof->out, PROFILE_FUNCTION, &message);
@@ -290,6 +292,7 @@ void write_pprof(struct export_job *export) {
   struct pool *pool = &export->view->pool;
   struct pprof pprof = {export, model, .out = &export->encoder->bytes};
   if (!stack_tree_make(export, TREE_OF_FRAMES, export->machinery, &pprof.tree)) return;
+  pprof.names = distinct_names(export->view, NAMING_SHORT);
   pprof.location_of_node = POOL_ARRAY(pool, uint32_t, pprof.tree.count);
   pprof.caller_of_node = POOL_ARRAY(pool, uint32_t, pprof.tree.count);
   pprof.has_location = POOL_ARRAY(pool, bool, pprof.tree.count);

@@ -319,11 +319,31 @@ static void write_function(struct native_writer *code, uint32_t row, const char 
   buffer_free(&path);
 }
 
+/* The same for every spelling of an absolute path. A relative one says only its base name. */
+static uint64_t hash_file(uint64_t hash, const struct native_place *place) {
+  const char *paths[] = {place->file, place->file && *place->file != '/' ? place->directory : "/"};
+  if (!paths[0] || !paths[1] || *paths[1] != '/') return hash_string(hash, file_name_of(paths[0]));
+  for (size_t i = 0, skipped = 0; i < 2; i++)
+    for (size_t end = strlen(paths[i]), start; end; end = start ? start - 1 : 0) {
+      const char *slash = memrchr(paths[i], '/', end);
+      start = slash ? (size_t)(slash + 1 - paths[i]) : 0;
+      struct text part = {paths[i] + start, end - start};
+      if (!part.size || text_equals(part, text_of("."))) continue;
+      if (text_equals(part, text_of("..")))
+        skipped++;
+      else if (skipped)
+        skipped--;
+      else
+        hash = hash_bytes(hash, part.data, part.size);
+    }
+  return hash;
+}
+
 /* A function that is inlined in one place and called in another is one function. Without a file,
  * only the address tells two static functions of one name apart. */
 static uint32_t named_function_row(struct native_writer *code, const char *name,
                                    const struct native_place *place) {
-  uint64_t key = hash_string(hash_string(code->library->key, name), file_name_of(place->file));
+  uint64_t key = hash_word(hash_file(hash_string(code->library->key, name), place), place->variant);
   key = hash_word(key, place->file ? place->function_line : code->piece.start);
   bool fresh;
   uint32_t row = tables_row(code->tables, ROW_FUNCTION, key, &fresh);

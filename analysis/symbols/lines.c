@@ -238,6 +238,13 @@ static const char *file_of(Dwarf_Die *entry, unsigned name) {
   return dwarf_filesrc(files, index, NULL, NULL);
 }
 
+/* A constructor's code has several linkage names, but its declaration only one. */
+static uint64_t variant_of(Dwarf_Die *entry) {
+  Dwarf_Die declaration = declaration_of(*entry);
+  const char *symbol = string_of(&declaration, DW_AT_linkage_name);
+  return symbol ? hash_string(0, symbol) : number_of(entry, DW_AT_decl_column);
+}
+
 /* Adds the place of `line` of `file` in the function `entry`, which may be NULL. A line from a file
  * that is included in the function's body gets a place of its own, as if it were inlined. */
 static size_t add_place(struct lines *lines, struct native_place *places, Dwarf_Die *entry,
@@ -247,7 +254,7 @@ static size_t add_place(struct lines *lines, struct native_place *places, Dwarf_
   const char *shown = name ? name : "(inlined)";
   size_t count = 0;
   if (home && at.file && strcmp(file_name_of(home), file_name_of(at.file)) != 0) {
-    places[count++] = (struct native_place){shown, at.file, at.directory, 0, at.line, NULL};
+    places[count++] = (struct native_place){shown, at.file, at.directory, 0, at.line, NULL, 0};
     at.line = 0;
   }
   places[count++] = (struct native_place){inlined ? shown : NULL,
@@ -255,7 +262,8 @@ static size_t add_place(struct lines *lines, struct native_place *places, Dwarf_
                                           at.directory,
                                           home ? number_of(entry, DW_AT_decl_line) : 0,
                                           at.line,
-                                          name};
+                                          name,
+                                          home ? variant_of(entry) : 0};
   return count;
 }
 

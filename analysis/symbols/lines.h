@@ -14,6 +14,7 @@ struct native_place {
   const char *directory;        /* where the compiler ran, or NULL */
   uint32_t function_line, line; /* 0 if not known */
   const char *declared; /* the function's name in the source, also without `function`; or NULL */
+  uint64_t variant;     /* differs between namesakes that are defined on one line */
 };
 
 /* Compilers spell one file in several ways, so files are compared by this last part of a path. */

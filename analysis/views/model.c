@@ -183,23 +183,30 @@ static const char *path_end(const char *path, unsigned parts) {
   return at;
 }
 
-/* Gives each function its file's base name, and the folder too where two files share one. */
+/* Gives each function its file's base name, and as many folders as tell it from another file. */
 static void shorten_files(struct model *model) {
-  enum { SHARED = 2 };    /* even, unlike the hash of a path */
-  struct map paths = {0}; /* the hash of a base name -> that of its path, or SHARED */
+  enum { SHARED = 2, MOST_PARTS = 16 }; /* SHARED is even, unlike the hash of a path */
   struct model_function *end = model->functions + model->function_count;
-  for (struct model_function *function = model->functions; function < end; function++) {
-    if (!function->file) continue;
-    function->short_file = path_end(function->file, 1);
-    uint64_t base = hash_string(0, function->short_file);
-    uint64_t path = hash_string(0, function->file) | 1;
-    uint64_t known = map_get(&paths, base);
-    if (known != path) pool_put(&model->pool, &paths, base, known ? SHARED : path);
-  }
   for (struct model_function *function = model->functions; function < end; function++)
-    if (function->file && map_get(&paths, hash_string(0, function->short_file)) == SHARED)
-      function->short_file = path_end(function->file, 2);
-  map_free(&paths);
+    if (function->file) function->short_file = path_end(function->file, 1);
+  bool has_grown = true;
+  for (unsigned parts = 2; has_grown && parts <= MOST_PARTS; parts++) {
+    struct map paths = {0}; /* the hash of a short name -> that of its path, or SHARED */
+    for (struct model_function *function = model->functions; function < end; function++) {
+      if (!function->file) continue;
+      uint64_t name = hash_string(0, function->short_file);
+      uint64_t path = hash_string(0, function->file) | 1;
+      uint64_t known = map_get(&paths, name);
+      if (known != path) pool_put(&model->pool, &paths, name, known ? SHARED : path);
+    }
+    has_grown = false;
+    for (struct model_function *function = model->functions; function < end; function++)
+      if (function->file && map_get(&paths, hash_string(0, function->short_file)) == SHARED) {
+        function->short_file = path_end(function->file, parts);
+        has_grown = true;
+      }
+    map_free(&paths);
+  }
 }
 
 static void name_functions(struct model *model) {

@@ -4,17 +4,14 @@ import os
 import pty
 import re
 import resource
-import sqlite3
 import subprocess
 from collections import Counter
-from contextlib import closing
-from pathlib import Path
 
 import pytest
-from export_support import export, record_odd_name, record_orchard
+from export_support import (callgrind_top, evened, export, folded_stacks, pprof, pprof_top,
+                            record_odd_name, record_orchard)
 from support import ROOT, VMSCOPE, Profile, compile_c, lua, record, run
 
-PPROF, = Path("/usr/lib/go-1.19/pkg/tool").glob("*/pprof")
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 SUFFIXES = ".folded", ".pb.gz", ".callgrind", ".html"
 
@@ -34,33 +31,6 @@ def ours(profile, column="self"):
     for row in profile.report("function"):
         found[row["name"]] += row[column]
     return +found
-
-
-def pprof(path, *options):
-    return run(PPROF, "-symbolize=none", "-sample_index=samples", "-nodefraction=0", *options,
-               path).stdout
-
-
-def pprof_top(path, *options):
-    """Self and total samples, by name."""
-    rows = re.findall(r"^ *(\d+) +\S+% +\S+% +(\d+) +\S+%  (.*?)(?: \((?:partial-)?inline\))?$",
-                      pprof(path, "-top", *options), re.M)
-    return (+Counter({name: int(own) for own, _, name in rows}),
-            {name: int(total) for _, total, name in rows})
-
-
-def callgrind_top(path):
-    found = Counter()
-    text = run("callgrind_annotate", "--auto=no", "--threshold=100", "--show=Samples",
-               "--show-percs=no", path, cwd=path.parent).stdout
-    for count, name in re.findall(r"^ *([\d,]+)  [^:\n]*:(.*?)(?: \[\S*\])?$", text, re.M):
-        found[re.sub(r" #\d+$", "", name)] += int(count.replace(",", ""))  # namesakes get an id
-    return +found
-
-
-def folded_stacks(path):
-    return [(stack.split(";"), int(count)) for stack, count in
-            (line.rsplit(" ", 1) for line in path.read_text().split("\n")[:-1])]
 
 
 def test_pprof_has_our_totals_lines_addresses_and_labels(orchard):
@@ -112,15 +82,6 @@ def test_objdump_finds_our_instructions_at_callgrinds_addresses(orchard):
                     if found != byte}
                 assert differences <= ({ord("?")} if "0x" in row["text"] else set())
     assert theirs.total() > 10 and +theirs == +expected
-
-
-def evened(profile, folder):
-    """A copy whose samples all stand for the same time, so that folded stacks just count them."""
-    copy = Profile(folder / "even.vmscope")
-    copy.path.write_bytes(profile.path.read_bytes())
-    with closing(sqlite3.connect(copy.path)) as database, database:
-        database.execute("UPDATE tally SET weight = samples * 1000000")
-    return copy
 
 
 @pytest.fixture
