@@ -1,5 +1,6 @@
 /* One web page that needs nothing else: the document, the data, and the scripts. */
 #include "analysis/export/page.h"
+#include "analysis/views/code_groups.h"
 #include "analysis/views/line_index.h"
 #include "analysis/views/selection.h"
 #include "protocol/base/cells.h"
@@ -150,6 +151,20 @@ static void write_codes(struct page *page) {
   page_close(page, "]");
 }
 
+static void write_groups(struct page *page) {
+  const struct code_groups *groups = page->model->code_groups;
+  page_open(page, "groups", "[");
+  for (uint32_t i = 0; i < groups->count; i++) {
+    const struct code_group *group = &groups->all[i];
+    if (!open_if(page, i)) continue;
+    put_string(page, "name", group->name);
+    put_string(page, "library", page->model->libraries[group->library].name);
+    put_integer(page, "code", page->has_code[group->code] ? group->code : 0);
+    page_close(page, "}");
+  }
+  page_close(page, "]");
+}
+
 static void write_stacks(struct page *page, const struct line_index *lines) {
   const struct model *model = page->model;
   const struct model_frame *frames = model->frames;
@@ -157,6 +172,7 @@ static void write_stacks(struct page *page, const struct line_index *lines) {
   page_open(page, "frames", "{");
   PAGE_COLUMN(page, "function", i, count, frames[i].function);
   PAGE_COLUMN(page, "code", i, count, frames[i].code);
+  PAGE_COLUMN(page, "isGrouped", i, count, frame_is_grouped(model, &frames[i]));
   PAGE_COLUMN(page, "offset", i, count, frames[i].code ? (uint32_t)frames[i].offset : 0);
   PAGE_COLUMN(page, "place", i, count, frames[i].machinery ? 0 : lines->place_of_frame[i]);
   page_close(page, "}");
@@ -182,6 +198,7 @@ static void write_tallies(struct page *page) {
   PAGE_COLUMN(page, "stack", i, count, page->stacks.node_of_tally[i]);
   PAGE_COLUMN(page, "call", i, count, page->calls.node_of_tally[i]);
   PAGE_COLUMN(page, "place", i, count, line_index_charged(model, (uint32_t)i));
+  PAGE_COLUMN(page, "codeOrGroup", i, count, code_or_group_of(model, (uint32_t)i));
   PAGE_COLUMN(page, "thread", i, count, model->tallies[i].thread);
   PAGE_COLUMN(page, "category", i, count, model->tallies[i].category);
   PAGE_COLUMN(page, "labels", i, count, model->tallies[i].labels);
@@ -190,12 +207,13 @@ static void write_tallies(struct page *page) {
 
 static void write_profile(struct page *page) {
   const struct line_index *lines = line_index_of(page->export->model);
-  if (!lines) return;
+  if (!lines || !code_groups_of(page->export->model)) return;
   export_progress(page->export, "writing stacks", 0, 1);
   write_summary(page);
   write_tasks(page);
   write_functions(page);
   write_codes(page);
+  write_groups(page);
   write_stacks(page, lines);
   write_tallies(page);
 }

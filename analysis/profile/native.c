@@ -44,6 +44,18 @@ static void library_note_problem(struct tables *tables, const struct shared_libr
   buffer_free(&text);
 }
 
+/* To be called when a sample falls in code of the library that has no name. */
+static void library_note_package(struct tables *tables, const struct shared_library *library) {
+  const char *package = binary_debug_package(library->binary);
+  if (!*package) return;
+  struct buffer key = {0};
+  buffer_format(&key, "debug package of %s", binary_path(library->binary));
+  TABLES_RUN(tables, PUT_PROPERTY, sql_integer(0), sql_text(buffer_text(&key)),
+             sql_text(text_of(package)));
+  tables_check_memory(tables, !key.failed);
+  buffer_free(&key);
+}
+
 static void write_mapping(void *context, struct placement *placement) {
   struct mapping_set *set = context;
   const struct mapping *mapping = (const struct mapping *)placement;
@@ -352,8 +364,10 @@ static uint32_t named_function_row(struct native_writer *code, const char *name,
 }
 
 /* Code is named by its symbol, with the parameters and a suffix such as .cold. The function is
- * named as where it is inlined, unless the symbol is an alias: malloc, not __libc_malloc. */
+ * named as where it is inlined, unless the symbol is an alias: malloc, not __libc_malloc. The
+ * function of unnamed code is named by its purpose, if that is known. */
 static const char *function_name(const struct native_writer *code) {
+  if (code->piece.purpose) return code->piece.purpose;
   const char *symbol = code->piece.name, *declared = code->home.declared;
   if (!declared || !code->home.function_line) return symbol;
   size_t size = strlen(declared);
@@ -478,6 +492,7 @@ enum category native_add_frames(struct native_set *set, struct recorded_process 
                          (struct referrer){code.row, bytes, piece.start, time, mapping, false});
   library_row(tables, library);
   library_note_problem(tables, library);
+  if (leaf && piece.executable && !piece.named) library_note_package(tables, library);
 
   struct sampled_site site = {piece.category,
                               (uint32_t)((frames->size - first) / sizeof(uint32_t))};

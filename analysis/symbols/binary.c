@@ -6,6 +6,7 @@
 #include "analysis/machine/instruction.h"
 #include "analysis/symbols/demangle.h"
 #include "analysis/symbols/extents.h"
+#include "analysis/symbols/package.h"
 #include "protocol/base/process_facts.h"
 #include "protocol/base/source_file.h"
 
@@ -28,11 +29,11 @@ struct host_symbol {
 };
 
 struct binary {
-  struct buffer path, build_id;
+  struct buffer path, build_id, debug_package;
   uint64_t checksum;
   struct elf_file *file, *debug; /* either may be NULL */
   const char *problem;
-  bool tables_read, host_extents_valid, exports_read, lines_tried, failed;
+  bool tables_read, host_extents_valid, exports_read, lines_tried, package_tried, failed;
   struct buffer sections, unwind_entries, symbols, slots, host_extents; /* lists of extents */
   struct buffer host_symbols;
   struct map host_symbols_seen; /* by hash: every process of a tree reports the same ones */
@@ -79,6 +80,7 @@ void binary_destroy(struct binary *binary) {
   map_free(&binary->host_symbols_seen);
   buffer_free(&binary->path);
   buffer_free(&binary->build_id);
+  buffer_free(&binary->debug_package);
   buffer_free(&binary->name);
   buffer_free(&binary->scratch);
   free(binary);
@@ -95,6 +97,12 @@ struct text binary_build_id(const struct binary *binary) {
   return buffer_text(&binary->build_id);
 }
 
+const char *binary_debug_package(struct binary *binary) {
+  if (!binary->package_tried) package_add_debug_name(&binary->debug_package, binary_path(binary));
+  binary->package_tried = true;
+  return buffer_string(&binary->debug_package);
+}
+
 const char *binary_problem(const struct binary *binary) { return binary->problem; }
 uint64_t binary_revision(const struct binary *binary) { return binary->revision; }
 
@@ -102,7 +110,7 @@ bool binary_failed(const struct binary *binary) {
   return binary->failed || binary->sections.failed || binary->unwind_entries.failed ||
          binary->symbols.failed || binary->slots.failed || binary->host_extents.failed ||
          binary->host_symbols.failed || binary->name.failed || binary->scratch.failed ||
-         binary->path.failed;
+         binary->path.failed || binary->debug_package.failed;
 }
 
 /* ---- Finding the file, whose path may be relative, stale, or in another mount namespace ---- */
@@ -276,7 +284,7 @@ static void update_host_extents(struct binary *binary) {
   struct host_symbol *symbols = ITEMS(binary->host_symbols, struct host_symbol);
   for (size_t i = 0; i < ITEM_COUNT(binary->host_symbols, struct host_symbol); i++) {
     symbols[i].end = reported_end(binary, &symbols[i].record);
-    if (symbols[i].name)
+    if (symbols[i].name && !(symbols[i].record.flags & SYMBOL_PURPOSE))
       extents_add(&binary->host_extents, (struct extent){symbols[i].record.address, symbols[i].end,
                                                          symbols[i].name, 0, (uint32_t)i});
   }
@@ -305,6 +313,7 @@ static void classify(const struct binary *binary, struct native_piece *piece) {
     const struct record_symbol *symbol = &host->record;
     if (piece->start < symbol->address || piece->start >= host->end) continue;
     if (symbol->flags & SYMBOL_ALLOCATES) piece->allocates = true;
+    if (symbol->flags & SYMBOL_PURPOSE && !piece->named) piece->purpose = host->name;
     if (symbol->category == CATEGORY_NONE || host->end - symbol->address > narrowest) continue;
     narrowest = host->end - symbol->address;
     piece->category = symbol->category;

@@ -22,10 +22,11 @@ struct native_piece {
   const char *name; /* valid until the next call that finds a name */
   enum category category;
   bool allocates;
-  bool named;         /* else its name is that of the binary, plus its start */
-  bool demangled;     /* its name is of C++ or Rust */
-  bool executable;    /* it is known to be code */
-  const char *import; /* of a PLT entry, the function that it leads to; else NULL */
+  bool named;          /* else its name is that of the binary, plus its start */
+  bool demangled;      /* its name is of C++ or Rust */
+  bool executable;     /* it is known to be code */
+  const char *purpose; /* of unnamed code, as its host gave it; or NULL */
+  const char *import;  /* of a PLT entry, the function that it leads to; else NULL */
 };
 
 /* Returns NULL when out of memory. */
@@ -39,6 +40,9 @@ void binary_locate(struct binary *binary, uint32_t pid, uint64_t address);
 const char *binary_name(const struct binary *binary); /* the last part of its path */
 const char *binary_path(const struct binary *binary);
 struct text binary_build_id(const struct binary *binary);
+
+/* The package of this machine that has its debug symbols, or "". The first call is slow. */
+const char *binary_debug_package(struct binary *binary);
 
 /* Why there are no names or bytes; NULL if there are, or before binary_locate. */
 const char *binary_problem(const struct binary *binary);

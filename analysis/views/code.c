@@ -1,4 +1,5 @@
 /* Rankings of machine code and of the libraries that hold it. */
+#include "analysis/views/code_groups.h"
 #include "analysis/views/database.h"
 #include "analysis/views/disassembly.h"
 #include "analysis/views/line_index.h"
@@ -120,32 +121,82 @@ static uint32_t code_of_stack_in_library(const struct ranking *ranking, uint32_t
   return code ? if_in_library(ranking, code) : NO_KEY;
 }
 
-static bool rank_code(struct view *view, uint32_t library, struct ranking *ranking) {
-  const struct forest *forest = forest_of_stacks(view->model);
-  *ranking = (struct ranking){.key_count = view->model->code_ids.count,
-                              .self_key = code_of_tally_in_library,
-                              .forest = forest,
-                              .node_key = code_of_stack_in_library,
-                              .subject = library};
+/* The context is the group's name. */
+static uint32_t code_of_tally_in_group(const struct ranking *ranking, uint32_t tally) {
+  const struct code_groups *groups = ranking->model->code_groups;
+  uint32_t group = groups->of_tally[tally];
+  bool is_wanted = group && strcmp(groups->all[group].name, ranking->context) == 0;
+  return is_wanted ? code_of_tally_in_library(ranking, tally) : NO_KEY;
+}
+
+static uint32_t code_or_group_of_tally(const struct ranking *ranking, uint32_t tally) {
+  return code_or_group_of(ranking->model, tally);
+}
+
+static uint32_t ungrouped_code_of_stack(const struct ranking *ranking, uint32_t stack) {
+  const struct model_frame *frame = model_stack_frame(ranking->model, stack);
+  return frame->code && !frame_is_grouped(ranking->model, frame) ? frame->code : NO_KEY;
+}
+
+/* Functions without names are grouped, unless one library or group is wanted. */
+static bool rank_code(struct view *view, uint32_t library, const char *group,
+                      struct ranking *ranking) {
+  const struct code_groups *groups = code_groups_of(view->model);
+  if (!groups) return false;
+  *ranking = (struct ranking){.key_count = view->model->code_ids.count + groups->count,
+                              .subject = library,
+                              .context = group};
+  if (group) {
+    ranking->self_key = code_of_tally_in_group;
+  } else {
+    ranking->self_key = library ? code_of_tally_in_library : code_or_group_of_tally;
+    ranking->forest = forest_of_stacks(view->model);
+    ranking->node_key = library ? code_of_stack_in_library : ungrouped_code_of_stack;
+  }
   return ranking_count(view, ranking);
+}
+
+/* Adds the cells of CODE_RANKING_COLUMNS. */
+static void add_group_row(struct view *view, const struct rank *rank) {
+  enum { OTHER_KEYS = 4 };
+  const struct model *model = view->model;
+  const struct code_group *group = &model->code_groups->all[rank->key - model->code_ids.count];
+  rank_add_cells(view, rank, group->name, NULL, 0);
+  rows_add_string(view->rows, model->libraries[group->library].name);
+  rows_add_nothing(view->rows);
+  const char *members = view_query(view, "code", "group", group->name);
+  view_add_key(view, pool_format(&view->pool, "%s&library=", members),
+               model->library_ids.of[group->library]);
+  for (int i = 0; i < OTHER_KEYS; i++) rows_add_nothing(view->rows);
 }
 
 void show_code(struct view *view) {
   struct model *model = view->model;
   const char *wanted = query_get(&view->query, "library");
+  const char *group = query_get(&view->query, "group");
   bool generated = wanted && (!strcmp(wanted, "generated") || !strcmp(wanted, GENERATED));
   if (!model_load_names(model)) return;
   uint32_t library = wanted && !generated ? lookup_library(view) : 0;
   struct ranking ranking;
-  if (!rank_code(view, generated ? model->library_ids.count : library, &ranking)) return;
+  if (!rank_code(view, generated ? model->library_ids.count : library, group, &ranking)) return;
+  if (group && !ranking.count && view->selection.whole.samples == model->whole.samples) {
+    view_fail(view, VMSCOPE_NOT_FOUND, "no group of code is called '%s'", group);
+    return;
+  }
   const char *title = generated ? "Generated code" : "Code";
   if (library) title = pool_format(&view->pool, "Code in %s", model->libraries[library].name);
+  if (group) title = pool_format(&view->pool, "%s %s", title, group);
   VIEW_BEGIN(view, CODE_RANKING_COLUMNS, title);
   for (const struct rank *const *rank = ranking_rows(&ranking, BY_SELF); *rank; rank++) {
+    if ((*rank)->key >= model->code_ids.count) {
+      add_group_row(view, *rank);
+      continue;
+    }
     code_add_rank_cells(view, *rank, (*rank)->key);
     code_add_cells(view, (*rank)->key, NULL);
   }
   note_problem(view, library);
+  if (!generated) note_debug_symbols(view, library);
 }
 
 static uint32_t subject_of_stack(const struct ranking *ranking, uint32_t stack) {

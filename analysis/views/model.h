@@ -84,6 +84,7 @@ struct model_code {
   uint32_t library, process, function, line;
   bool is_runtime; /* its category */
   bool allocates;
+  bool is_unnamed; /* native code that is called by its library and address */
 };
 
 /* One line, or a range where that is all that is known. */
@@ -132,6 +133,7 @@ struct model {
   /* What other files compute from the above, once. */
   const struct forest *stack_forest, *call_tree;
   const struct line_index *line_index;
+  const struct code_groups *code_groups;
   const struct inlined_index *inlined_index;
   const bool *in_prolog;   /* by frame */
   struct map source_lines; /* by the id of a source */

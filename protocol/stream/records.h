@@ -144,7 +144,8 @@ enum {
   /* Unnamed code may follow within `size`: the symbol ends at the first jump or return after which
    * no branch of its own leads to the next instruction. */
   SYMBOL_TRIM = 1,
-  SYMBOL_ALLOCATES = 2 /* time in it, or in what it calls, is time spent allocating */
+  SYMBOL_ALLOCATES = 2, /* time in it, or in what it calls, is time spent allocating */
+  SYMBOL_PURPOSE = 4    /* the name is not its own, but says what it is for, as "parser" does */
 };
 
 /* What a host knows about a part of a loaded library, for as long as that stays loaded. A name from

@@ -356,8 +356,7 @@ class Screen:
                                    [code for row in covering for code in row.open()])
 
     def check_code(self) -> None:
-        rows = {row.id or 0: row for row in self.view("code")}
-        self.check_table("code", ("Machine code",), rows.values(), lambda row: (row.name,))
+        self.check_table("code", ("Machine code",), self.view("code"), lambda row: (row.name,))
         self.check_bars("code", "Machine code", lambda row: row.name)
         in_calls = defaultdict(float)
         for sample in self.samples:
@@ -366,7 +365,8 @@ class Screen:
                 in_calls[place] += sample.percent
         for shown in self.shown["code"]:
             if code := shown["code"]["id"]:
-                self.check_instructions(rows[code], shown["detail"]["instructions"], in_calls)
+                row, = self.view("match", text=f"#{code}")
+                self.check_instructions(row, shown["detail"]["instructions"], in_calls)
 
     def check_instructions(self, code: Row, shown: list[Cells],
                            in_calls: dict[tuple[int, int], float]) -> None:

@@ -176,8 +176,9 @@ class Counts {
   }
 
   code() {
-    const {codes, frames} = this.profile.data;
+    const {codes, groups, frames, tallies} = this.profile.data;
     return this.once("code", () =>
-      this.rank(codes.length, tally => frames.code[this.frameOf(tally)], frames.code));
+      this.rank(codes.length + groups.length, tally => tallies.codeOrGroup[tally],
+        frames.code.map((code, frame) => frames.isGrouped[frame] ? 0 : code)));
   }
 }

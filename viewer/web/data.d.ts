@@ -47,11 +47,13 @@ interface Data {
   labels: {name: string; set: number}[];
   functions: FunctionFacts[];
   codes: CodeFacts[];
-  frames: Columns<"function" | "code" | "offset" | "place">;
+  // The VM's unnamed functions, by what they do. In `codeOrGroup` these follow the codes.
+  groups: {name: string; library: string; code: number}[];
+  frames: Columns<"function" | "code" | "isGrouped" | "offset" | "place">;
   places: Columns<"function" | "line" | "lastLine">;
   stacks: Columns<"parent" | "frame">; // all frames
   calls: Columns<"parent" | "function">; // functions, without machinery
-  tallies: Columns<"stack" | "call" | "place" | "thread" | "category" | "labels">;
+  tallies: Columns<"stack" | "call" | "place" | "codeOrGroup" | "thread" | "category" | "labels">;
   entries: Columns<"period" | "tally" | "samples" | "weight">; // weights are microseconds
   joined: number; // rows of `timeline` to a period of `entries`
 }

@@ -29,9 +29,13 @@ class Table {
 
   /** @param {string} tab @param {number} key @returns {Subject} */
   subject(tab, key) {
-    const {profile} = this, {functions, codes, places} = profile.data;
+    const {profile} = this, {functions, codes, groups, places} = profile.data;
     if (tab === "functions") {
       return {name: functions[key].name, where: profile.where(key), opens: {function: key}};
+    }
+    if (tab === "code" && key >= codes.length) {
+      const {name, library, code} = groups[key - codes.length];
+      return {name, where: library, opens: {function: codes[code].function, code}};
     }
     if (tab === "code") {
       const {name, library, function: index} = codes[key];

@@ -49,6 +49,7 @@ enum { LUA_NIL, LUA_NUMBER = 3, LUA_STRING, LUA_TABLE, LUA_FUNCTION };
   X(lua_, setmetatable, int, (lua_State *, int)) \
   X(lua_, call, void, (lua_State *, int, int)) \
   X(lua_, cpcall, int, (lua_State *, lua_function *, void *)) \
+  X(lua_, loadx, int, (lua_State *, void *, void *, const char *, const char *)) \
   X(lua_, error, int, (lua_State *)) \
   X(lua_, close, void, (lua_State *)) \
   X(luaL_, newstate, lua_State *, (void)) \

@@ -98,7 +98,7 @@ static const struct {
   CONSTANT(OP_GSET), CONSTANT(OP_TGETS), CONSTANT(OP_TSETV), CONSTANT(OP_TSETS),
   CONSTANT(OP_CALLM), CONSTANT(OP_ITERC), CONSTANT(OP_RETM), CONSTANT(OP_FORI), CONSTANT(OP_JMP),
   CONSTANT(IR_LOOP), CONSTANT(IR_OPERATION_COUNT), CONSTANT(SYMBOL_TRIM),
-  CONSTANT(SYMBOL_ALLOCATES)};
+  CONSTANT(SYMBOL_ALLOCATES), CONSTANT(SYMBOL_PURPOSE)};
 // clang-format on
 
 static uint64_t address_argument(lua_State *L, int index) {
@@ -145,6 +145,15 @@ static int symbol(lua_State *L) {
              is_runtime ? CATEGORY_RUNTIME : CATEGORY_INTERPRETER, (uint32_t)lua.tonumber(L, 4),
              lua.tolstring(L, 5, NULL));
   return 0;
+}
+
+static int function_size(lua_State *L) {
+  uint64_t address = address_argument(L, 1), start, end;
+  if (address < lua.library.start || address >= lua.library.end ||
+      !runtime_function_bounds(address, &start, &end) || start != address)
+    return 0;
+  lua.pushnumber(L, (double)(end - start));
+  return 1;
 }
 
 static int word(lua_State *L) {
@@ -220,8 +229,10 @@ static int run_probe(lua_State *L) {
   api_set_function(L, "poke", poke, 0);
   api_set_function(L, "address", address_of, 0);
   api_set_function(L, "symbol", symbol, 0);
+  api_set_function(L, "function_size", function_size, 0);
   api_set_function(L, "word", word, 0);
   api_set_number(L, "main_thread", (double)(uintptr_t)L);
+  api_set_number(L, "lua_loadx", (double)(uintptr_t)lua.loadx);
   api_set_number(L, "interpreter_start", (double)layout.interpreter_start);
   api_set_number(L, "interpreter_end", (double)layout.interpreter_end);
   lua.createtable(L, 0, 0);

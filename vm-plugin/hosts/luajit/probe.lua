@@ -10,9 +10,11 @@
 ---@field poke fun(address: number, byte: integer)
 ---@field address fun(object: any): number
 ---@field symbol fun(address: number, size: number, category: string, flags: integer, name: string)
+---@field function_size fun(address: number): number? nil unless a function of the VM begins there
 ---@field word fun(list: string, index: integer, word: string, mode: integer?)
 ---@field at table<string, integer> the offsets and numbers of layout.h
 ---@field main_thread number
+---@field lua_loadx number
 ---@field interpreter_start number
 ---@field interpreter_end number
 local probe = ...
@@ -236,6 +238,88 @@ for name in ([[BC_TNEW BC_TDUP BC_FNEW BC_CAT lj_str_new lj_tab_new_ah lj_tab_ne
   allocates[name] = at.SYMBOL_ALLOCATES
 end
 
+-- The instructions that end in a 32-bit distance, by the bytes before it.
+local CALL, JUMP, BRANCH = "\xe8()", "\xe9()", "\x0f[\x80-\x8f]()"
+local LOAD_ADDRESS = "\x8d[\x05\x0d\x15\x35\x3d]()"
+
+-- Where such instructions in a stretch of code lead, if `is_wanted` there. Other bytes may look
+-- like one, but their distance would have to hit one of a few addresses among four billion.
+---@param kinds string[]
+---@param is_wanted fun(target: number): any
+local function targets(from, size, kinds, is_wanted)
+  local list, seen, code = {}, {}, probe.peek(from, size or 0) or ""
+  for _, kind in ipairs(kinds) do
+    for position in code:sub(1, -5):gmatch(kind) do
+      local target = from + position + 3 + bit.tobit(u32(from + position - 1))
+      if not seen[target] and is_wanted(target) then list[#list + 1] = target end
+      seen[target] = true
+    end
+  end
+  return list
+end
+
+local function is_c_function(start)
+  return not is_in_interpreter(start) and probe.function_size(start)
+end
+
+local function c_calls(from, size) return targets(from, size, { CALL }, is_c_function) end
+
+-- The C functions that the handler of an opcode calls, in order.
+local CALLED_BY_HANDLER = { CAT = { "lj_meta_cat" }, UCLO = { "lj_func_closeuv" },
+  FNEW = { "lj_func_newL_gc" }, TNEW = { "lj_tab_new", "lj_gc_step_fixtop" },
+  TSETM = { "lj_tab_reasize" }, USETV = { "lj_gc_barrieruv" }, VARG = { "lj_state_growstack" } }
+
+-- The C function that is called first where the handler of an opcode leaves its fast path.
+local CALLED_BY_SLOW_PATH = { ISLT = "lj_meta_comp", LEN = "lj_meta_len", ADDVV = "lj_meta_arith",
+  TGETS = "lj_meta_tget", TSETS = "lj_meta_tset", CALL = "lj_meta_call", LOOP = "lj_trace_hot",
+  FUNCF = "lj_dispatch_call" }
+local SUBROUTINE_SIZE = 256
+
+-- Names the C functions that the interpreter's code is known to call, where it has the expected
+-- calls and no others.
+---@param handler fun(op: integer): number
+---@param add fun(start: number, name: string, category: string?)
+local function name_callees(handler, add)
+  local subroutines = handler(found.first_header + 7)
+  local function is_subroutine(start) return start > subroutines and is_in_interpreter(start) end
+  local function add_first_call(entries, name)
+    local callee
+    for _, entry in ipairs(entries) do
+      local first = c_calls(entry, SUBROUTINE_SIZE)[1]
+      if not first or first ~= (callee or first) then return end
+      callee = first
+    end
+    if callee then add(callee, name) end
+  end
+  for op = 0, has_names and found.first_header or -1 do
+    local name, start = six_letters(names.bcnames, op), handler(op)
+    local size, expected = handler(op + 1) - start, CALLED_BY_HANDLER[name]
+    local callees = expected and c_calls(start, size)
+    for i = 1, expected and #callees == #expected and #callees or 0 do
+      add(callees[i], expected[i])
+    end
+    local slow = CALLED_BY_SLOW_PATH[name]
+    if slow then add_first_call(targets(start, size, { JUMP, BRANCH }, is_subroutine), slow) end
+  end
+  local exits = targets(util.traceexitstub(0), 4 * 32 + 6, { JUMP }, is_subroutine)
+  if #exits == 1 then
+    add(exits[1], "lj_vm_exit_handler", "interpreter")
+    add_first_call(exits, "lj_trace_exit")
+  end
+end
+
+-- The allocator's functions are those that its entry leads to, and the parser's first is the one
+-- whose address lua_loadx takes. The stack then shows what these call.
+local function report_purposes(allocator)
+  local size = is_c_function(allocator)
+  for _, start in ipairs(targets(allocator, size, { CALL, JUMP, BRANCH }, is_c_function)) do
+    probe.symbol(start, 0, "runtime", at.SYMBOL_PURPOSE + at.SYMBOL_ALLOCATES, "allocator")
+  end
+  local loadx = probe.lua_loadx
+  local parsers = targets(loadx, is_c_function(loadx), { LOAD_ADDRESS }, is_c_function)
+  if #parsers == 1 then probe.symbol(parsers[1], 0, "runtime", at.SYMBOL_PURPOSE, "parser") end
+end
+
 local function report_symbols(global, builtins)
   local pieces, starts = {}, {}
   local function add(start, name, category, is_exact)
@@ -265,12 +349,15 @@ local function report_symbols(global, builtins)
   -- math.sqrt runs on into the code by which all built-ins return, which begins with `mov eax, 2`.
   local sqrt = handler(u8(pointer(address(math.sqrt) + at.function_bytecode)))
   local returns_at = (probe.peek(sqrt, 64) or ""):find("\xb8\2\0\0\0", 1, true)
-  if returns_at then add(sqrt + returns_at - 1, "lj_fff_res", "interpreter") end
+  if returns_at then add(sqrt + returns_at - 1, "lj_fff_res1", "interpreter") end
   for index, name in pairs(has_names and names.ircall or {}) do
     local start = name:find "^lj_" and util.ircalladdr(index) or 0
     if start ~= 0 then add(start, name, "runtime") end
   end
   add(pointer(global), "lj_alloc_f")
+  for _, name in ipairs { "require", "module" } do add(util.funcinfo(_G[name]).addr, name) end
+  name_callees(handler, add)
+  report_purposes(pointer(global))
 
   table.sort(starts)
   for i, start in ipairs(starts) do
