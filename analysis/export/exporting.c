@@ -55,33 +55,42 @@ const char *export_note(struct export_job *export, size_t index) {
   return export->view->rows ? vmscope_rows_note(export->view->rows, index) : NULL;
 }
 
+static uint32_t code_of_frame(const struct model *model, uint32_t frame) {
+  return model->frames[frame].code;
+}
+
+static uint32_t code_of_tally(const struct model *model, uint32_t tally) {
+  return model_first_frame(model, tally)->code;
+}
+
+/* Returns the indexes from 1 up to `count`, ordered by their code. */
+static uint32_t *sort_by_code(struct export_job *export, uint32_t count,
+                              uint32_t (*code_of)(const struct model *, uint32_t),
+                              uint32_t **result_starts) {
+  const struct model *model = export->model;
+  uint32_t *starts = POOL_ARRAY(&export->view->pool, uint32_t, model->code_ids.count + 1);
+  uint32_t *sorted = POOL_ARRAY(&export->view->pool, uint32_t, count);
+  *result_starts = starts;
+  if (!view_ok(export->view)) return NULL;
+  for (uint32_t i = 1; i < count; i++) starts[code_of(model, i)]++;
+  for (uint32_t code = 1; code <= model->code_ids.count; code++) starts[code] += starts[code - 1];
+  for (uint32_t i = count; i-- > 1;) sorted[--starts[code_of(model, i)]] = i;
+  return sorted;
+}
+
 bool code_index_make(struct export_job *export, struct code_index *index) {
   const struct model *model = export->model;
-  struct pool *pool = &export->view->pool;
-  uint32_t frame_count = model->frame_ids.count, code_count = model->code_ids.count;
-  *index = (struct code_index){POOL_ARRAY(pool, uint32_t, code_count + 1),
-                               POOL_ARRAY(pool, uint32_t, frame_count),
-                               POOL_ARRAY(pool, bool, frame_count)};
-  if (!view_ok(export->view)) return false;
-  for (uint32_t frame = 1; frame < frame_count; frame++) index->starts[model->frames[frame].code]++;
-  for (uint32_t code = 1; code <= code_count; code++)
-    index->starts[code] += index->starts[code - 1];
-  for (uint32_t frame = frame_count; frame-- > 1;)
-    index->frames[--index->starts[model->frames[frame].code]] = frame;
-  for (uint32_t tally = 1; tally < model->tally_ids.count; tally++)
-    index->sampled[model->stack_frames[model->tallies[tally].stack]] = true;
-  return true;
+  index->frames = sort_by_code(export, model->frame_ids.count, code_of_frame, &index->starts);
+  index->tallies =
+      sort_by_code(export, model->tally_ids.count, code_of_tally, &index->tally_starts);
+  return view_ok(export->view);
 }
 
 bool code_index_disassemble(const struct code_index *index, struct view *scratch, uint32_t code,
                             struct disassembly *result) {
-  uint32_t first = index->starts[code], end = index->starts[code + 1];
-  uint64_t *offsets = POOL_ARRAY(&scratch->pool, uint64_t, end - first);
-  size_t count = 0;
-  for (uint32_t at = first; offsets && at < end; at++)
-    if (index->sampled[index->frames[at]])
-      offsets[count++] = scratch->model->frames[index->frames[at]].offset;
-  bool is_read = disassembly_read(scratch, code, offsets, count, result);
+  uint32_t first = index->tally_starts[code];
+  bool is_read = disassembly_read(scratch, code, index->tallies + first,
+                                  index->tally_starts[code + 1] - first, result);
   result->hides_data = !scratch->model->codes[code].library;
   return is_read;
 }

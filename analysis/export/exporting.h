@@ -47,11 +47,12 @@ bool export_scratch_rows(struct view *scratch);
  * A writer adds its own notes first. */
 const char *export_note(struct export_job *export, size_t index);
 
-/* The frames in each piece of code, so that disassembling many needs no pass for each. */
+/* The frames and tallies in each piece of code, so that disassembling many needs no pass for each.
+ */
 struct code_index {
-  uint32_t *starts; /* by code, into the two below; the next code's start is its end */
+  uint32_t *starts; /* by code, into `frames`; the next code's start is its end */
   uint32_t *frames;
-  bool *sampled; /* by frame: any sample fell there, selected or not */
+  uint32_t *tally_starts, *tallies; /* likewise, by their first frame, selected or not */
 };
 
 bool code_index_make(struct export_job *export, struct code_index *index);

@@ -146,6 +146,7 @@ static void write_codes(struct page *page) {
     put_string(page, "problem", library->problem);
     put_integer(page, "function", code->function);
     put_integer(page, "part", page->listing_parts[i]);
+    put_integer(page, "size", page->listing_sizes[i]);
     page_close(page, "}");
   }
   page_close(page, "]");
@@ -173,7 +174,7 @@ static void write_stacks(struct page *page, const struct line_index *lines) {
   PAGE_COLUMN(page, "function", i, count, frames[i].function);
   PAGE_COLUMN(page, "code", i, count, frames[i].code);
   PAGE_COLUMN(page, "isGrouped", i, count, frame_is_grouped(model, &frames[i]));
-  PAGE_COLUMN(page, "offset", i, count, frames[i].code ? (uint32_t)frames[i].offset : 0);
+  PAGE_COLUMN(page, "offset", i, count, frames[i].code ? minimum(frames[i].offset, UINT32_MAX) : 0);
   PAGE_COLUMN(page, "place", i, count, frames[i].machinery ? 0 : lines->place_of_frame[i]);
   page_close(page, "}");
   page_open(page, "places", "{");
@@ -348,6 +349,7 @@ static bool prepare(struct page *page) {
   page->has_code = POOL_ARRAY(pool, bool, model->code_ids.count);
   page->source_parts = POOL_ARRAY(pool, uint32_t, model->function_count);
   page->listing_parts = POOL_ARRAY(pool, uint32_t, model->code_ids.count);
+  page->listing_sizes = POOL_ARRAY(pool, uint32_t, model->code_ids.count);
   if (!stack_tree_make(export, TREE_OF_FRAMES, true, &page->stacks) ||
       !stack_tree_make(export, TREE_OF_FUNCTIONS, false, &page->calls))
     return false;

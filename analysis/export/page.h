@@ -15,6 +15,7 @@ struct page {
   bool *has_function, *has_code; /* it is in one of the stacks */
   uint32_t *source_parts;        /* by function: the part that has its file, or 0 */
   uint32_t *listing_parts;       /* by code, likewise */
+  uint32_t *listing_sizes;       /* by code: how many bytes its listing covers */
 
   uint32_t part; /* the latest, counted from 1 */
   bool in_part;
@@ -43,5 +44,5 @@ void page_value(struct page *page, vmscope_value value);
 /* An array of objects, one for each row. `without` is a column to leave out, or NULL. */
 void page_rows(struct page *page, const vmscope_rows *rows, const char *without);
 
-/* Writes parts of its own, and fills `source_parts` and `listing_parts`. */
+/* Writes parts of its own, and fills `source_parts`, `listing_parts` and `listing_sizes`. */
 void page_write_listings(struct page *page);

@@ -217,6 +217,7 @@ static void write_listing(struct listings *listings, uint32_t code) {
       size_t count = vmscope_rows_count(scratch.rows);
       page->listing_parts[code] =
           begin_entry(listings, "code", page->model->code_ids.of[code], count);
+      page->listing_sizes[code] = (uint32_t)listing.bytes.size;
       listings->rows += count;
       write_rows(page, scratch.rows);
       page_close(page, "]");

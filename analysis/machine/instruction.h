@@ -8,16 +8,23 @@
 /* What an ELF header calls this processor. */
 extern const uint16_t INSTRUCTION_ELF_MACHINE;
 
+enum { INSTRUCTION_SYSTEM_CALL_SIZE = 2 };
+
 enum flow { FLOW_NEXT, FLOW_CALL, FLOW_BRANCH, FLOW_JUMP, FLOW_RETURN, FLOW_TRAP };
 
 struct instruction {
   uint64_t address;
   uint64_t target; /* of a direct call, branch or jump; else 0 */
   uint64_t memory; /* the address of an operand that is relative to the instruction; else 0 */
+  uint64_t table;  /* an address that it takes or indexes, as of a jump table; else 0 */
   uint8_t size;    /* at least 1 */
   bool valid;      /* false: one byte that starts no instruction */
   bool sets_up;    /* of the kind a prolog is made of: saves a register, makes a frame */
   bool tears_down; /* of the kind an epilog is made of */
+  bool repeats;    /* an interrupt may stop it midway, and then saves its own address */
+  bool is_padding; /* of the kind that fills the room between pieces of code */
+  bool is_system_call;
+  bool is_computed_jump; /* to where a register or a table says */
   enum flow flow;
 };
 

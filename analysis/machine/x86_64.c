@@ -61,6 +61,24 @@ static void classify_frame_use(const struct decoded *decoded, struct instruction
   }
 }
 
+static void classify_ways(const struct decoded *decoded, struct instruction *result) {
+  const ZydisDecodedInstruction *instruction = &decoded->instruction;
+  ZydisMnemonic mnemonic = instruction->mnemonic;
+  result->repeats = instruction->attributes &
+                    (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
+  result->is_padding = mnemonic == ZYDIS_MNEMONIC_NOP || mnemonic == ZYDIS_MNEMONIC_INT3;
+  result->is_system_call = mnemonic == ZYDIS_MNEMONIC_SYSCALL;
+  if (mnemonic == ZYDIS_MNEMONIC_LEA) result->table = result->memory;
+  for (size_t i = 0; i < instruction->operand_count_visible; i++) {
+    const ZydisDecodedOperand *operand = &decoded->operands[i];
+    bool is_indexed = operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.index;
+    if (is_indexed && !operand->mem.base && operand->mem.scale == sizeof(uint64_t))
+      result->table = (uint64_t)operand->mem.disp.value;
+    if (result->flow == FLOW_JUMP)
+      result->is_computed_jump = is_indexed || operand->type == ZYDIS_OPERAND_TYPE_REGISTER;
+  }
+}
+
 struct instruction instruction_decode(const void *bytes, size_t size, uint64_t address) {
   struct instruction result = {.address = address, .size = 1};
   struct decoded decoded;
@@ -76,6 +94,7 @@ struct instruction instruction_decode(const void *bytes, size_t size, uint64_t a
     if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_RIP)
       ZydisCalcAbsoluteAddress(&decoded.instruction, operand, address, &result.memory);
   }
+  classify_ways(&decoded, &result);
   return result;
 }
 

@@ -410,6 +410,7 @@ static void leave_file(struct builder *builder, uint64_t now) {
   builder->functions.lacking_source.size = 0;
   libraries_forget(&builder->libraries);
   native_reset(&builder->native);
+  charge_cache_free(&builder->stack_cache.charges);
 }
 
 vmscope_status builder_rotate(struct builder *builder, const char *path, bool overwrite) {
@@ -456,7 +457,7 @@ void builder_destroy(struct builder *builder) {
   functions_free(&builder->functions);
   native_reset(&builder->native);
   buffer_free(&builder->labels);
-  buffer_free(&builder->stack_cache.frames);
+  stack_cache_free(&builder->stack_cache);
   tables_destroy(builder->tables);
   free(builder);
 }

@@ -4,6 +4,7 @@
  *
  *   samples.h                  holds samples back, then stores them
  *   stacks.h                   a sample's frames as rows, and what sampled code refers to
+ *   charges.h                  the instruction that took a sample's time
  *   generated.h, native.h      the rows of code
  *   descriptions.h, threads.h
  *   process.h, tables.h        what all of them share */

@@ -42,7 +42,6 @@ vmscope_status format_check_header(const unsigned char *file, uint64_t size, con
                      "%s is from a newer version of vmscope (format %" PRIu32
                      "; this one reads format %d): upgrade to open it",
                      name, version, FORMAT_VERSION);
-  /* Each version so far has the same tables, and only allows more values in them. */
   if (!version) return format_error(SQLITE_CORRUPT, name);
   uint64_t page_size = big_endian(file + AT_PAGE_SIZE, 2);
   uint64_t whole = (page_size == 1 ? 65536 : page_size) * big_endian(file + AT_PAGE_COUNT, 4);
@@ -109,19 +108,25 @@ static int add_shape(sqlite3 *database, const char *table, struct buffer *shape)
 }
 
 /* Sets `same`, and returns an SQLite status. */
-static int compare_table(sqlite3 *expected, sqlite3 *database, const char *table, bool *same) {
+static int compare_table(sqlite3 *expected, sqlite3 *database, const char *table, uint32_t version,
+                         bool *same) {
   struct buffer wanted = {0}, found = {0};
   int result = table ? add_shape(expected, table, &wanted) : SQLITE_NOMEM;
   if (result == SQLITE_OK) result = add_shape(database, table, &found);
   /* A later release may add columns at the end without changing the format's version. */
   *same =
       wanted.size && found.size >= wanted.size && memcmp(found.data, wanted.data, wanted.size) == 0;
+  if (version < 3 && table && strcmp(table, "tally") == 0) {
+    buffer_add_string(&found, "landed 0\nuncertain 0\n");
+    *same |= wanted.size && text_equals(buffer_text(&found), buffer_text(&wanted));
+    if (found.failed) result = SQLITE_NOMEM;
+  }
   buffer_free(&wanted);
   buffer_free(&found);
   return result;
 }
 
-vmscope_status format_check_tables(sqlite3 *database, const char *name) {
+vmscope_status format_check_tables(sqlite3 *database, const unsigned char *file, const char *name) {
   sqlite3 *expected = NULL;
   sqlite3_stmt *tables = NULL;
   vmscope_status status = VMSCOPE_OK;
@@ -133,7 +138,7 @@ vmscope_status format_check_tables(sqlite3 *database, const char *name) {
                                 &tables, NULL);
   for (bool same = true; result == SQLITE_OK && same && sqlite3_step(tables) == SQLITE_ROW;) {
     const char *table = (const char *)sqlite3_column_text(tables, 0);
-    result = compare_table(expected, database, table, &same);
+    result = compare_table(expected, database, table, big_endian(file + AT_VERSION, 4), &same);
     if (!same)
       status = error_set(VMSCOPE_BAD_FILE, "%s is damaged: its table \"%s\" is missing or altered",
                          name, table ? table : "");

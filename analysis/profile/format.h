@@ -8,7 +8,7 @@
 
 enum {
   FORMAT_APPLICATION_ID = 0x766d7363, /* "vmsc" */
-  FORMAT_VERSION = 2,
+  FORMAT_VERSION = 3,
   FORMAT_HEADER_SIZE = 100
 };
 
@@ -18,8 +18,9 @@ bool format_is_ours(const unsigned char *header, size_t size);
 /* Fails unless the `size` bytes of the file `name` can be a whole profile of this version. */
 vmscope_status format_check_header(const unsigned char *file, uint64_t size, const char *name);
 
-/* Fails unless the database has the tables of schema.sql, as plain tables. */
-vmscope_status format_check_tables(sqlite3 *database, const char *name);
+/* Fails unless the database has the tables of schema.sql, as plain tables. Those of an older
+ * version may lack the columns that schema.sql says they lack. */
+vmscope_status format_check_tables(sqlite3 *database, const unsigned char *file, const char *name);
 
 /* Opens a connection that touches no other file and runs no code that a database brings along.
  * `vfs` is NULL for a database in memory. Close it whatever the SQLite status that is returned. */

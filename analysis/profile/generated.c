@@ -129,6 +129,10 @@ enum category generated_category(const struct generated *code) {
   return fixed_of(code)->category ? fixed_of(code)->category : CATEGORY_JIT;
 }
 
+struct code_patch generated_latest_patch(const struct generated *code) {
+  return (struct code_patch){code->patched, code->patched_at};
+}
+
 static uint64_t death_of(const struct generated *code) {
   return code->placements ? code->placements->placement.until : code->removed;
 }

@@ -36,6 +36,12 @@ struct text generated_name(const struct generated *code);
 const struct record *generated_record(const struct generated *code); /* with the latest bytes */
 enum category generated_category(const struct generated *code);
 
+/* When the code got its latest bytes, and where it lay then. */
+struct code_patch {
+  uint64_t time, address;
+};
+struct code_patch generated_latest_patch(const struct generated *code);
+
 /* Appends to `frames` the rows of a sample's frames at `offset`. `stand_in` says that the sample's
  * next frame is a FRAME_STAND_IN. Returns whether to skip it, as a span gave the guest stack. */
 bool generated_add_frames(struct generated_set *set, struct generated *code, uint64_t offset,

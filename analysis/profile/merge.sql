@@ -160,9 +160,12 @@ INSERT INTO main.frame
   LEFT JOIN function_map ON function_map.old = p.function;
 INSERT INTO main.stack
   SELECT id + shift.stack, caller + shift.stack, p.frame + shift.frame FROM shift, part.stack p;
+-- Where an older format lacks a column, its name finds the NULL of the enclosing query.
 INSERT INTO main.tally
   SELECT id + shift.tally, p.stack + shift.stack, new, p.labels + shift.labels, category, samples,
-    weight
+    weight,
+    (SELECT (SELECT landed FROM part.tally WHERE id = p.id) FROM (SELECT NULL AS landed)),
+    (SELECT (SELECT uncertain FROM part.tally WHERE id = p.id) FROM (SELECT NULL AS uncertain))
   FROM shift, part.tally p LEFT JOIN thread_map ON old = p.thread;
 INSERT INTO main.batch (process, first_time, last_time, count, samples)
   SELECT new, first_time, last_time, count, shift_tallies(samples, shift.tally)

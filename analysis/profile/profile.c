@@ -105,7 +105,7 @@ static vmscope_status connect_to(struct image *image, const char *path, sqlite3 
   if (result == SQLITE_OK) /* reads pages in place */
     result = sqlite3_exec(*database, "PRAGMA mmap_size = 0x7fff0000", NULL, NULL, NULL);
   if (result != SQLITE_OK) return format_error(result, path);
-  vmscope_status status = format_check_tables(*database, path);
+  vmscope_status status = format_check_tables(*database, image->bytes, path);
   if (status != VMSCOPE_OK || image->size > CHECK_MAX_SIZE) return status;
   bool damaged = false;
   result = sqlite3_exec(*database, "PRAGMA quick_check(1)", note_damage, &damaged, NULL);

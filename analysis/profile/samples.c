@@ -59,12 +59,14 @@ static bool store(struct sample_queue *queue, const struct record_sample *sample
   if (time < queue->cleared) {
     queue->discarded++;
   } else {
-    enum category category;
-    uint32_t stack = stacks_resolve(queue->stack_cache, queue->code, sample, may_wait, &category);
-    if (!stack) return !may_wait;
-    uint32_t tally = tables_tally(tables, stack, thread_row(queue->threads, sample),
-                                  labels_row(queue->labels, sample->labels),
-                                  sample->category ? sample->category : category);
+    struct resolved_stack stack = stacks_resolve(queue->stack_cache, queue->code, sample, may_wait);
+    if (!stack.row) return !may_wait;
+    uint32_t thread = thread_row(queue->threads, sample);
+    uint32_t tally = tables_tally(
+        tables, (struct tally_key){stack.landing.landed, stack.row, thread,
+                                   labels_row(queue->labels, sample->labels),
+                                   sample->category ? sample->category : stack.category,
+                                   stack.landing.is_in_code, stack.landing.charge.is_uncertain});
     tables_count(tables, tally, 1, sample->weight);
     pack(queue, (struct packed_sample){time, tally, sample->weight});
     queue->stored++;

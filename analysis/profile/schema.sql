@@ -120,9 +120,15 @@ CREATE TABLE stack (id INTEGER PRIMARY KEY, caller INTEGER, frame INTEGER NOT NU
 
 -- All that samples can have in common, with their totals. Every view without a time filter is
 -- computed from these.
+--
+-- The innermost frames of `stack` are those of the instruction that took the time, and `landed` is
+-- the offset in the same code at which the thread was found. `uncertain` says that several ways lead
+-- there, so that the samples were left where they landed. Formats 1 and 2 lack both columns. Where
+-- `landed` is NULL and the frame has code, the stack is still that of where the samples landed.
 CREATE TABLE tally (
   id INTEGER PRIMARY KEY, stack INTEGER NOT NULL, thread INTEGER NOT NULL, labels INTEGER,
-  category INTEGER NOT NULL, samples INTEGER NOT NULL, weight INTEGER NOT NULL
+  category INTEGER NOT NULL, samples INTEGER NOT NULL, weight INTEGER NOT NULL,
+  landed INTEGER, uncertain INTEGER
 );
 
 -- The samples of one process, packed in time order; batches may overlap in time. A sample is three

@@ -12,7 +12,7 @@ SELECT tally.stack, thread.process, thread.tid, thread.name AS thread, tally.lab
   CASE tally.category WHEN 1 THEN 'jit' WHEN 2 THEN 'interpreter' WHEN 3 THEN 'gc'
     WHEN 4 THEN 'compiler' WHEN 5 THEN 'runtime' WHEN 6 THEN 'native' WHEN 7 THEN 'system'
     ELSE 'unknown' END AS category,
-  tally.samples, tally.weight / 1e9 AS seconds
+  tally.samples, tally.weight / 1e9 AS seconds, tally.landed, tally.uncertain
 FROM tally JOIN thread ON thread.id = tally.thread;
 
 CREATE VIEW vmscope_stacks AS

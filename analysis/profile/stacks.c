@@ -155,11 +155,34 @@ static size_t find_launch(struct process_code *all, const struct frame *frames, 
   return at > 0 && frames[at - 1].flags & FRAME_MACHINERY ? at : count;
 }
 
-/* Fills `rows` with those of the frames, innermost first, and returns the category of the first. */
-static enum category expand(struct process_code *all, const struct frame *frames, size_t count,
-                            uint64_t time, struct buffer *rows) {
+static enum activity activity_of(const struct record_sample *sample) {
+  unsigned flags = sample->frame_count ? ((const struct frame *)(sample + 1))->flags : 0;
+  if (flags & FRAME_RETURN) return IN_CALL;
+  return flags & FRAME_IN_KERNEL || sample->category == CATEGORY_SYSTEM ? IN_KERNEL : RUNNING;
+}
+
+/* Moves the location of a first frame to the instruction that took the time. */
+static struct landing charge(struct charge_cache *cache, struct recorded_process *process,
+                             struct code_location *at, enum activity activity) {
+  struct landing landing = {0};
+  if (at->code)
+    landing = charge_generated(cache, process, at->code, at->offset, activity);
+  else if (at->mapping)
+    landing = charge_native(cache, process, at->mapping->library, at->offset, activity);
+  at->offset += landing.charge.offset - landing.landed;
+  return landing;
+}
+
+/* Fills the cache's `frames` with the rows of the sample's, innermost first. The result has no row
+ * yet. */
+static struct resolved_stack expand(struct stack_cache *cache, struct process_code *all,
+                                    const struct record_sample *sample) {
   struct tables *tables = all->process->tables;
-  enum category first = CATEGORY_UNKNOWN;
+  const struct frame *frames = (const struct frame *)(sample + 1);
+  size_t count = sample->frame_count;
+  uint64_t time = sample->header.time;
+  struct buffer *rows = &cache->frames;
+  struct resolved_stack stack = {.category = CATEGORY_UNKNOWN};
   rows->size = 0;
   if (count == 0) tables_add_frame(tables, (struct frame_row){.cut = CUT_UNREADABLE}, rows);
   size_t launch = find_launch(all, frames, count, time);
@@ -170,6 +193,7 @@ static enum category expand(struct process_code *all, const struct frame *frames
     }
     struct code_location at = location_of(all, &frames[i], time);
     bool machinery = frames[i].flags & FRAME_MACHINERY || i >= launch, leaf = i == 0;
+    if (leaf) stack.landing = charge(&cache->charges, all->process, &at, activity_of(sample));
     bool stand_in =
         i + 1 < count && frames[i + 1].kind == FRAME_GUEST && frames[i + 1].flags & FRAME_STAND_IN;
     enum category category = CATEGORY_UNKNOWN;
@@ -185,32 +209,34 @@ static enum category expand(struct process_code *all, const struct frame *frames
       struct frame_row unknown = {.offset = at.offset, .machinery = machinery || stand_in};
       tables_add_frame(tables, unknown, rows);
     }
-    if (leaf) first = category;
+    if (leaf) stack.category = category;
   }
-  return first;
+  return stack;
 }
 
-uint32_t stacks_resolve(struct stack_cache *cache, struct process_code *all,
-                        const struct record_sample *sample, bool may_wait,
-                        enum category *category) {
+struct resolved_stack stacks_resolve(struct stack_cache *cache, struct process_code *all,
+                                     const struct record_sample *sample, bool may_wait) {
   const struct frame *frames = (const struct frame *)(sample + 1);
   uint64_t time = sample->header.time;
-  uint64_t key = hash_bytes(process_epoch_at(all->process, time), frames,
-                            sample->frame_count * sizeof *frames);
+  uint64_t key = hash_bytes(hash_word(process_epoch_at(all->process, time), activity_of(sample)),
+                            frames, sample->frame_count * sizeof *frames);
   struct cached_stack *cached = &cache->entries[key % STACK_CACHE_SIZE];
-  bool hit = cached->key == key && cached->row;
-  if (may_wait && (!hit || cached->category == CATEGORY_UNKNOWN) && sample->frame_count > 0 &&
+  bool hit = cached->key == key && cached->stack.row;
+  if (may_wait && (!hit || cached->stack.category == CATEGORY_UNKNOWN) && sample->frame_count > 0 &&
       is_machine_frame(frames)) {
     struct code_location leaf = location_of(all, frames, time);
-    if (!leaf.code && !leaf.mapping) return 0;
+    if (!leaf.code && !leaf.mapping) return (struct resolved_stack){0};
   }
   if (!hit) {
-    *cached = (struct cached_stack){key, 0,
-                                    expand(all, frames, sample->frame_count, time, &cache->frames)};
+    *cached = (struct cached_stack){key, expand(cache, all, sample)};
     const uint32_t *rows = (const uint32_t *)cache->frames.data;
     for (size_t i = cache->frames.size / sizeof *rows; i-- > 0;)
-      cached->row = tables_stack(all->process->tables, cached->row, rows[i]);
+      cached->stack.row = tables_stack(all->process->tables, cached->stack.row, rows[i]);
   }
-  *category = cached->category;
-  return cached->row;
+  return cached->stack;
+}
+
+void stack_cache_free(struct stack_cache *cache) {
+  buffer_free(&cache->frames);
+  charge_cache_free(&cache->charges);
 }

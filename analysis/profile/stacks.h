@@ -6,8 +6,7 @@
  * afterwards the libraries may be gone. */
 #pragma once
 
-#include "analysis/profile/generated.h"
-#include "analysis/profile/native.h"
+#include "analysis/profile/charges.h"
 
 struct process_code {
   struct recorded_process *process;
@@ -21,16 +20,24 @@ void references_write(struct process_code *all);
 
 enum { STACK_CACHE_SIZE = 1 << 13 };
 
+struct resolved_stack {
+  uint32_t row;
+  enum category category; /* of the first frame */
+  struct landing landing; /* likewise; the frames are those of the instruction that is charged */
+};
+
 /* For all processes. Start from {0}. */
 struct stack_cache {
   struct cached_stack {
     uint64_t key; /* a hash of the process's epoch and the frames */
-    uint32_t row, category;
+    struct resolved_stack stack;
   } entries[STACK_CACHE_SIZE];
-  struct buffer frames; /* for the duration of one call; its owner frees it */
+  struct buffer frames; /* for the duration of one call */
+  struct charge_cache charges;
 };
 
-/* Returns the row of a sample's stack, and the category of its first frame. With `may_wait`,
- * returns 0 if that frame is in no known code. */
-uint32_t stacks_resolve(struct stack_cache *cache, struct process_code *all,
-                        const struct record_sample *sample, bool may_wait, enum category *category);
+void stack_cache_free(struct stack_cache *cache);
+
+/* With `may_wait`, the row is 0 if the first frame is in no known code. */
+struct resolved_stack stacks_resolve(struct stack_cache *cache, struct process_code *all,
+                                     const struct record_sample *sample, bool may_wait);

@@ -140,8 +140,7 @@ static const char *const statement_texts[STATEMENT_COUNT] = {
 };
 
 struct tally_row {
-  uint32_t stack, thread, labels;
-  uint16_t category;
+  struct tally_key key;
   bool changed; /* since the last commit */
   uint64_t samples, weight;
 };
@@ -307,13 +306,16 @@ static struct tally_row *tally_at(const struct tables *tables, uint64_t number) 
 static void write_tallies(struct tables *tables) {
   for (EACH_ITEM(uint64_t, number, tables->changed)) {
     struct tally_row *tally = tally_at(tables, *number);
+    const struct tally_key *key = &tally->key;
     tally->changed = false;
     if (tally->samples == 0)
       TABLES_RUN(tables, DELETE_TALLY, sql_integer(*number));
     else
-      TABLES_RUN(tables, PUT_TALLY, sql_integer(*number), sql_integer(tally->stack),
-                 sql_integer(tally->thread), sql_known(tally->labels), sql_integer(tally->category),
-                 sql_integer(tally->samples), sql_integer(tally->weight));
+      TABLES_RUN(tables, PUT_TALLY, sql_integer(*number), sql_integer(key->stack),
+                 sql_integer(key->thread), sql_known(key->labels), sql_integer(key->category),
+                 sql_integer(tally->samples), sql_integer(tally->weight),
+                 key->is_in_code ? sql_integer(key->landed) : SQL_NULL,
+                 sql_integer(key->is_uncertain));
   }
   tables->changed.size = 0;
 }
@@ -371,12 +373,11 @@ uint32_t tables_stack(struct tables *tables, uint32_t caller, uint32_t frame) {
   return row;
 }
 
-uint32_t tables_tally(struct tables *tables, uint32_t stack, uint32_t thread, uint32_t labels,
-                      uint32_t category) {
-  uint32_t key[] = {stack, thread, labels, category};
+uint32_t tables_tally(struct tables *tables, struct tally_key key) {
+  _Static_assert(sizeof key == 24, "padding would spoil the hash");
   bool fresh;
-  uint32_t row = tables_row(tables, ROW_TALLY, hash_bytes(0, key, sizeof key), &fresh);
-  struct tally_row tally = {stack, thread, labels, (uint16_t)category, false, 0, 0};
+  uint32_t row = tables_row(tables, ROW_TALLY, hash_bytes(0, &key, sizeof key), &fresh);
+  struct tally_row tally = {.key = key};
   if (fresh) tables_append(tables, &tables->tallies, &tally, sizeof tally);
   return row;
 }

@@ -78,6 +78,15 @@ struct frame_row {
   uint32_t cut;
 };
 
+/* What the samples of a row of `tally` have in common, with 0 for NULL. */
+struct tally_key {
+  uint64_t landed;
+  uint32_t stack, thread, labels;
+  uint16_t category;
+  bool is_in_code; /* else `landed` is NULL */
+  bool is_uncertain;
+};
+
 /* `path` is NULL for a profile in memory; else see builder_create. */
 vmscope_status tables_create(const char *path, bool overwrite, struct tables **result);
 
@@ -139,8 +148,7 @@ uint32_t tables_row(struct tables *tables, enum row_kind kind, uint64_t key, boo
 /* These write the row unless there is an equal one, and return its number. */
 uint32_t tables_source(struct tables *tables, struct text content);
 uint32_t tables_stack(struct tables *tables, uint32_t caller, uint32_t frame);
-uint32_t tables_tally(struct tables *tables, uint32_t stack, uint32_t thread, uint32_t labels,
-                      uint32_t category);
+uint32_t tables_tally(struct tables *tables, struct tally_key key);
 
 /* The same for a frame, but appends its number to `rows`, an array of uint32_t. */
 void tables_add_frame(struct tables *tables, struct frame_row frame, struct buffer *rows);

@@ -386,6 +386,11 @@ bool binary_read(struct binary *binary, const struct native_piece *piece, struct
          elf_file_read(binary->file, piece->start, piece->end - piece->start, bytes);
 }
 
+bool binary_read_at(const struct binary *binary, uint64_t address, uint64_t size,
+                    struct buffer *bytes) {
+  return binary->file && elf_file_read(binary->file, address, size, bytes);
+}
+
 struct lines *binary_lines(struct binary *binary, bool at_any_cost) {
   read_tables(binary);
   if (binary->lines_tried) return binary->lines;

@@ -69,6 +69,10 @@ bool binary_exports(struct binary *binary, const char *name, uint64_t *address);
 /* Appends a piece's bytes, if they can be read. */
 bool binary_read(struct binary *binary, const struct native_piece *piece, struct buffer *bytes);
 
+/* Appends the bytes of code or data at an address, if the file has them all. */
+bool binary_read_at(const struct binary *binary, uint64_t address, uint64_t size,
+                    struct buffer *bytes);
+
 /* Its DWARF, or NULL. DWARF that takes long to open is opened only `at_any_cost`. */
 struct lines *binary_lines(struct binary *binary, bool at_any_cost);
 

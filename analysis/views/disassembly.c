@@ -70,14 +70,18 @@ static bool mark_regions(struct view *view, const struct disassembly *result, ui
 }
 
 static uint8_t *find_anchors(struct view *view, const struct disassembly *result,
-                             const uint64_t *sampled, size_t sampled_count) {
+                             const uint32_t *tallies, size_t tally_count) {
   uint8_t *anchors = POOL_ARRAY(&view->pool, uint8_t, result->bytes.size);
   if (!view_ok(view)) return NULL;
   for (uint32_t i = 0; i < result->span_count; i++)
     if (result->spans[i].offset < result->bytes.size)
       anchors[result->spans[i].offset] = STARTS_SPAN;
-  for (size_t i = 0; i < sampled_count; i++)
-    if (sampled[i] < result->bytes.size) anchors[sampled[i]] |= WAS_SAMPLED;
+  for (size_t i = 0; i < tally_count; i++) {
+    uint64_t charged = model_first_frame(view->model, tallies[i])->offset;
+    uint32_t landed = view->model->tallies[tallies[i]].landed;
+    if (charged < result->bytes.size) anchors[charged] |= WAS_SAMPLED;
+    if (landed < result->bytes.size) anchors[landed] |= WAS_SAMPLED;
+  }
   return anchors;
 }
 
@@ -184,6 +188,18 @@ static bool count_samples(struct view *view, struct disassembly *result) {
   return true;
 }
 
+static void count_landings(const struct view *view, struct disassembly *result,
+                           const uint32_t *tallies, size_t tally_count) {
+  for (size_t i = 0; i < tally_count; i++) {
+    const struct model_tally *tally = &view->model->tallies[tallies[i]];
+    uint32_t at = disassembly_find(result, tally->landed);
+    if (at == result->count) continue;
+    uint64_t samples = view->selection.amounts[tallies[i]].samples;
+    result->instructions[at].landed += samples;
+    if (tally->is_uncertain) result->instructions[at].uncertain += samples;
+  }
+}
+
 static bool is_sampled_indirect_call(const struct listed_instruction *instruction) {
   return instruction->in_calls && instruction->decoded.flow == FLOW_CALL &&
          !instruction->decoded.target;
@@ -224,36 +240,36 @@ static void find_callees(struct view *view, struct disassembly *result) {
   map_free(&samples);
 }
 
-bool disassembly_read(struct view *view, uint32_t code, const uint64_t *sampled,
-                      size_t sampled_count, struct disassembly *result) {
+bool disassembly_read(struct view *view, uint32_t code, const uint32_t *tallies, size_t tally_count,
+                      struct disassembly *result) {
   *result = (struct disassembly){.code = code};
   read_bytes(view, result);
   read_spans(view, result);
-  uint8_t *anchors = find_anchors(view, result, sampled, sampled_count);
+  uint8_t *anchors = find_anchors(view, result, tallies, tally_count);
   if (!anchors) return false;
   decode(view, result, anchors);
   if (!view_ok(view)) return false;
   place_labels(result);
+  count_landings(view, result, tallies, tally_count);
   return true;
 }
 
 /* All samples count here, so that a filter does not change how the bytes are read. */
-static const uint64_t *sampled_offsets(struct view *view, uint32_t code, size_t *count) {
-  struct buffer offsets = {0};
-  for (uint32_t tally = 1; tally < view->model->tally_ids.count; tally++) {
-    const struct model_frame *frame = model_first_frame(view->model, tally);
-    if (frame->code == code) buffer_add(&offsets, &frame->offset, sizeof frame->offset);
-  }
-  *count = offsets.size / sizeof(uint64_t);
-  return pool_adopt(&view->pool, &offsets);
+static const uint32_t *tallies_in(struct view *view, uint32_t code, size_t *count) {
+  struct buffer tallies = {0};
+  for (uint32_t tally = 1; tally < view->model->tally_ids.count; tally++)
+    if (model_first_frame(view->model, tally)->code == code)
+      buffer_add(&tallies, &tally, sizeof tally);
+  *count = ITEM_COUNT(tallies, uint32_t);
+  return pool_adopt(&view->pool, &tallies);
 }
 
 bool disassemble(struct view *view, uint32_t code, struct disassembly *result) {
   *result = (struct disassembly){.code = code};
   if (!model_load_stacks(view->model)) return false;
-  size_t sampled_count;
-  const uint64_t *sampled = sampled_offsets(view, code, &sampled_count);
-  if (!disassembly_read(view, code, sampled, sampled_count, result) || !count_samples(view, result))
+  size_t count;
+  const uint32_t *tallies = tallies_in(view, code, &count);
+  if (!disassembly_read(view, code, tallies, count, result) || !count_samples(view, result))
     return false;
   bool calls_indirectly = false;
   for (uint32_t i = 0; i < result->count; i++)
@@ -366,19 +382,19 @@ static const bool *find_epilogs(struct view *view, const struct disassembly *cod
 }
 
 /* By instruction; found when they are first needed. */
-struct control_flow {
+struct code_shape {
   const uint32_t *loop_ends;
   const bool *in_epilog;
 };
 
 /* Divides the instructions from `first` up to `end`. */
-static void derive_regions(struct view *view, struct disassembly *code,
-                           struct control_flow *control, uint32_t first, uint32_t end) {
-  if (!control->loop_ends)
-    *control = (struct control_flow){find_loops(view, code), find_epilogs(view, code)};
-  if (!view_ok(view) || !control->loop_ends || !control->in_epilog) return;
-  const uint32_t *loop_ends = control->loop_ends;
-  const bool *in_epilog = control->in_epilog;
+static void derive_regions(struct view *view, struct disassembly *code, struct code_shape *shape,
+                           uint32_t first, uint32_t end) {
+  if (!shape->loop_ends)
+    *shape = (struct code_shape){find_loops(view, code), find_epilogs(view, code)};
+  if (!view_ok(view) || !shape->loop_ends || !shape->in_epilog) return;
+  const uint32_t *loop_ends = shape->loop_ends;
+  const bool *in_epilog = shape->in_epilog;
   uint32_t prolog_end = first ? 0 : prolog_size(code->bytes);
   uint32_t outer_end = 0;
   uint32_t inner_end = 0;
@@ -407,18 +423,18 @@ static void read_regions(struct view *view, struct disassembly *code) {
   struct table_reading reading =
       READING(view->model, "SELECT offset, kind, name FROM region WHERE code = ?1 ORDER BY offset",
               view->model->code_ids.of[code->code]);
-  struct control_flow control = {0};
+  struct code_shape shape = {0};
   uint32_t undivided = 0; /* where the stretch that is yet to be divided begins; else `count` */
   for (bool is_first = true; reading_next(&reading); is_first = false) {
     uint32_t first = disassembly_find(code, field_number(reading.fields[0]));
     uint64_t kind = field_number(reading.fields[1]);
     const char *name = field_string(reading.fields[2], &view->pool);
-    if (!is_first && undivided < first) derive_regions(view, code, &control, undivided, first);
+    if (!is_first && undivided < first) derive_regions(view, code, &shape, undivided, first);
     undivided = kind == REGION_UNDIVIDED ? first : code->count;
     if (!kind || kind > VMSCOPE_REGION_EXIT) kind = VMSCOPE_REGION_BODY;
     begin_region(code, first, (uint32_t)kind, name ? name : region_kind_name(kind));
   }
-  if (undivided < code->count) derive_regions(view, code, &control, undivided, code->count);
+  if (undivided < code->count) derive_regions(view, code, &shape, undivided, code->count);
 }
 
 bool disassembly_find_regions(struct view *view, struct disassembly *disassembly) {

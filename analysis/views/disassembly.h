@@ -11,8 +11,10 @@ struct listed_instruction {
   uint32_t label;  /* counted from 1, if a branch in this code leads here */
   uint32_t target; /* the index plus one of the instruction in this code that it leads to */
   struct amount self;
-  uint64_t in_calls; /* the samples in what it called */
-  uint32_t callee;   /* the code that most of those were under, if it is an indirect call */
+  uint64_t landed;    /* the samples that found the thread about to run it */
+  uint64_t uncertain; /* those of `self` that may belong to what leads here */
+  uint64_t in_calls;  /* the samples in what it called */
+  uint32_t callee;    /* the code that most of those were under, if it is an indirect call */
 };
 
 struct listed_region {
@@ -46,10 +48,10 @@ struct disassembly {
  * ends. */
 bool disassemble(struct view *view, uint32_t code, struct disassembly *result);
 
-/* The same without samples or regions, at a cost that does not grow with the profile. `sampled` are
- * the offsets at which any sample fell. Needs model_load_names. */
-bool disassembly_read(struct view *view, uint32_t code, const uint64_t *sampled,
-                      size_t sampled_count, struct disassembly *result);
+/* The same without regions, `self` or `in_calls`, at a cost that does not grow with the profile.
+ * `tallies` are all whose first frame is in the code. Needs model_load_stacks. */
+bool disassembly_read(struct view *view, uint32_t code, const uint32_t *tallies, size_t tally_count,
+                      struct disassembly *result);
 
 /* Divides the code into its prolog, body, loops and exits: as the host reported them, or else as
  * the instructions suggest. */

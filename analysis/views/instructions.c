@@ -82,6 +82,12 @@ static void add_row(struct code_listing *listing, struct listing_row row) {
   rows_add_string(rows, view->model->functions[place.function].file);
   view_add_known(view, place.line);
   view_add_known(view, place.last_line);
+  if (instruction) {
+    rows_add_integer(rows, (int64_t)instruction->landed);
+    rows_add_integer(rows, (int64_t)instruction->uncertain);
+  } else {
+    for (int i = 0; i < 2; i++) rows_add_nothing(rows);
+  }
   view_add_known(view, instruction && instruction == listing->code.instructions + listing->focus);
   add_row_key(listing, &row);
 }
@@ -217,6 +223,8 @@ static void add_instruction(struct code_listing *listing,
     row.text = pool_format(&view->pool, "%s  ; mostly %s", text,
                            view->model->codes[instruction->callee].name);
   }
+  if (instruction->uncertain)
+    row.text = pool_format(&view->pool, "%s  ; several ways in", row.text);
   add_row(listing, row);
   listing->has_ranges |=
       instruction->self.samples && listing->place.last_line > listing->place.line;
@@ -224,7 +232,8 @@ static void add_instruction(struct code_listing *listing,
 
 static bool stays_unfolded(const struct code_listing *listing, uint32_t index) {
   const struct listed_instruction *instruction = &listing->code.instructions[index];
-  return instruction->self.samples || instruction->in_calls || index == listing->focus;
+  return instruction->self.samples || instruction->landed || instruction->in_calls ||
+         index == listing->focus;
 }
 
 static const bool *fold(struct code_listing *listing) {
@@ -304,9 +313,6 @@ static void add_notes(struct code_listing *listing) {
                                        : "no sample fell in the code itself.");
     return;
   }
-  if (code->self.samples)
-    rows_add_note(rows, "A timer lands on the instruction after the slow one: look just above a"
-                        " hot line, or at the branch that leads to it.");
   if (code->beyond_bytes)
     rows_add_note(rows, "%" PRIu64 " samples lie beyond the bytes that the profile has.",
                   code->beyond_bytes);
@@ -343,6 +349,8 @@ static void list(struct code_listing *listing, bool folding) {
                              {"file", "hidden"},
                              {"line", "hidden"},
                              {"last_line", "hidden"},
+                             {"landed", "hidden"},
+                             {"uncertain", "hidden"},
                              {"focus", "hidden"},
                              {"key", "hidden"}};
   enum { IN_CALLS_COLUMN = 2 };

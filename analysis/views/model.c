@@ -1,6 +1,7 @@
 #include "analysis/views/model.h"
 
 #include "analysis/views/database.h"
+#include "analysis/views/uncharged.h"
 
 #include <stdlib.h>
 
@@ -101,8 +102,13 @@ static void read_tally(struct table_loader *table, void *row, sqlite3_value **fi
   uint64_t category = field_number(fields[2]);
   if (!category || category >= CATEGORY_COUNT) category = CATEGORY_UNKNOWN;
   *(struct model_tally *)row =
-      (struct model_tally){0, field_index(fields[0], &model->thread_ids),
-                           field_index(fields[1], &model->label_set_ids), (uint32_t)category};
+      (struct model_tally){0,
+                           field_index(fields[0], &model->thread_ids),
+                           field_index(fields[1], &model->label_set_ids),
+                           (uint32_t)category,
+                           (uint32_t)minimum(field_number(fields[6]), UINT32_MAX),
+                           field_number(fields[7]) != 0,
+                           sqlite3_value_type(fields[6]) != SQLITE_NULL};
   int64_t stack = sqlite3_value_int64(fields[3]);
   struct amount amount = {field_number(fields[4]), field_number(fields[5])};
   if (!amount.samples) amount.weight = 0;
@@ -117,8 +123,11 @@ static void load_tallies(struct model *model) {
   struct table_loader *table = TABLE(model, struct model_tally, read_tally);
   buffer_extend(&table->more[0], sizeof *model->tally_stack_ids);
   buffer_extend(&table->more[1], sizeof *model->amounts);
+  /* Where an older format lacks a column, its name finds the NULL of the enclosing query. */
   model->tallies =
-      load(table, "SELECT scan(id, thread, labels, category, stack, samples, weight) FROM tally",
+      load(table,
+           "SELECT (SELECT scan(id, thread, labels, category, stack, samples, weight, landed,"
+           " uncertain) FROM tally) FROM (SELECT NULL AS landed, NULL AS uncertain)",
            &model->tally_ids);
   model->tally_stack_ids = pool_adopt(&model->pool, &table->more[0]);
   model->amounts = pool_adopt(&model->pool, &table->more[1]);
@@ -299,7 +308,8 @@ bool model_load_stacks(struct model *model) {
   if (!model_ok(model)) return false;
   for (uint32_t i = 1; i < model->tally_ids.count; i++)
     model->tallies[i].stack = ids_find(&model->stack_ids, model->tally_stack_ids[i]);
-  return true;
+  uncharged_tallies_charge(model);
+  return model_ok(model);
 }
 
 /* ---- Lifetime ---- */

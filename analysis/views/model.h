@@ -63,6 +63,11 @@ struct model_label {
 struct model_tally {
   uint32_t stack; /* 0 until model_load_stacks */
   uint32_t thread, labels, category;
+  /* The offset in the first frame's code at which the thread was found. That frame is at the
+   * instruction which took the time, unless `is_uncertain`. Both hold after model_load_stacks. */
+  uint32_t landed;
+  bool is_uncertain;
+  bool is_charged; /* see uncharged.h */
 };
 
 struct model_library {

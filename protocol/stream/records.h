@@ -258,7 +258,10 @@ enum {
   FRAME_RETURN = 1,    /* a return address: the call is the instruction before it */
   FRAME_MACHINERY = 2, /* the VM at work for the guest frames: not a function of the program */
   /* A guest frame to drop if the frame before it is generated code whose span gives a stack. */
-  FRAME_STAND_IN = 4
+  FRAME_STAND_IN = 4,
+  /* Of a first frame: the time was spent in the kernel, on a system call or a fault. A sample of
+   * CATEGORY_SYSTEM need not say so. */
+  FRAME_IN_KERNEL = 8
 };
 
 struct frame {

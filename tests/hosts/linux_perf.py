@@ -53,16 +53,17 @@ class Perf:
 
 
 def both_opinions(folder, vm, seconds):
-    """The hot loop's {offset: percent} from vmscope and from perf, in one run, with the number of
-    samples that each took there. perf reads Node's code from Node's own jitdump."""
+    """Where in the hot loop the samples landed, as {offset: percent} from vmscope and from perf, in
+    one run, with the number that each took there. perf reads Node's code from Node's own jitdump.
+    """
     program, script = HOT_LOOPS[vm]
     flags, switches = ((), ["--perf-prof"]) if vm == "node" else (("--publish", "jitdump"), [])
     path = folder / "profile.vmscope"
     perf = Perf(folder, VMSCOPE, "run", "-o", path, "--rate", 5000, "--trigger", "thread", *flags,
                 "--", program, *switches, script, seconds, rate=4999)
     rows = Profile(path).annotate()
-    total = sum(row["self"] for row in rows)
-    ours = {row["offset"]: 100 * row["self"] / total for row in rows}
+    total = sum(row["landed"] for row in rows)
+    ours = {row["offset"]: 100 * row["landed"] / total for row in rows}
     theirs = {row.offset: row.percent for row in perf.annotate()}
     return ours, theirs, total, max(perf.samples().values())
 

@@ -1,4 +1,4 @@
-"""Each instruction's share agrees with `perf annotate` within 3 points.
+"""The share of samples that land on each instruction agrees with `perf annotate` within 3 points.
 
 With 10,000 samples on each side, that is over four standard deviations of the difference.
 """

@@ -97,10 +97,11 @@ static void add_samples(struct story *story) {
   const struct frame top = guest(MAIN, 13);
   const struct frame handler = at((uintptr_t)example_handler, FRAME_MACHINERY);
   struct record_sample *next = &story->sample;
-  STORY_SAMPLES(story, 30, at(TRACE_12 + 7, 0), top);
-  STORY_SAMPLES(story, 20, at(TRACE_12 + 10, 0), top);
+  /* Where one instruction leads to the address, that one is charged. */
+  STORY_SAMPLES(story, 30, at(TRACE_12 + 10, 0), top);
+  STORY_SAMPLES(story, 20, at(TRACE_12 + 13, 0), top);
   STORY_SAMPLES(story, 2, at(TRACE_12, 0), top);
-  STORY_SAMPLES(story, 8, at(TRACE_120 + 3, 0), top);
+  STORY_SAMPLES(story, 8, at(TRACE_120 + 6, 0), top);
   STORY_ADD(story, RECORD_LABELS, record_labels, (.id = 1, .count = 1), "route", "/a", NULL);
   STORY_ADD(story, RECORD_LABELS, record_labels, (.id = 2, .count = 2), "route", "/a", "user", "u",
             NULL);
@@ -118,7 +119,7 @@ static void add_samples(struct story *story) {
   next->category = CATEGORY_INTERPRETER;
   STORY_SAMPLES(story, 10, handler, guest(FIB, 11), guest(FIB, 11), guest(FIB, 11), top);
   *next = (struct record_sample){.weight = MILLISECOND, .tid = 702};
-  STORY_SAMPLES(story, 3, at((uintptr_t)example_loop + 1, 0), guest(UNNAMED, 14),
+  STORY_SAMPLES(story, 3, at((uintptr_t)example_loop + 3, 0), guest(UNNAMED, 14),
                 {0, CUT_UNREADABLE, FRAME_CUT, 0});
   next->category = CATEGORY_RUNTIME;
   STORY_SAMPLES(story, 1, handler);

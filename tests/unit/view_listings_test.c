@@ -11,7 +11,6 @@ TEST(instructions_have_regions_labels_names_and_source) {
               "|instruction 0 call trace 120 work.lua:7|instruction 0 jnz L1"
               "|region 0 exit|source - work.lua:5-7  in outer|instruction 0 ret");
   assert_contains(view_words("instructions?code=1"), "52.0% of the time, 52 samples");
-  assert_contains(view_words("instructions?code=1"), "after the slow one");
   assert_contains(view_words("instructions?code=1"), "--exact-lines");
 }
 

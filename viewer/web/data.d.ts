@@ -23,6 +23,7 @@ interface CodeFacts {
   problem?: string;
   function: number;
   part: number;
+  size: number; // how many bytes its listing covers
 }
 
 // In the file, each number of a column is the difference from the one before.

@@ -3,6 +3,7 @@
 /* exported InstructionsPane */
 
 const MOST_CODE_CHOICES = 200;
+const SEVERAL_WAYS = "  ; several ways in"; // ends the text of an instruction that is marked
 
 class InstructionsPane {
   /** @param {Profile} profile @param {Change} change */
@@ -54,7 +55,7 @@ class InstructionsPane {
    * @param {Counts} counts @param {number} code @param {ListingRow[]} rows
    * @param {State | null} only count only the self time of its chosen function or line */
   count(counts, code, rows, only) {
-    const {frames} = this.profile.data;
+    const {codes, frames} = this.profile.data;
     const machine = [...rows.keys()].filter(row => rows[row][0] === "instruction");
     /** @param {number} offset */
     const rowAt = offset => {
@@ -64,12 +65,17 @@ class InstructionsPane {
         if (rows[machine[middle]][2] <= offset) low = middle;
         else high = middle;
       }
-      return machine.length ? machine[low] : -1;
+      return machine.length && offset < codes[code].size ? machine[low] : -1;
     };
     /** @param {number} frame */
     const rowOf = frame => frames.code[frame] === code ? rowAt(frames.offset[frame]) : -1;
-    const {weights, samples} = counts.sum(rows.length, tally =>
-      only && !this.belongs(counts, only, tally) ? -1 : rowOf(counts.frameOf(tally)));
+    /** @param {number} tally */
+    const isCounted = tally => frames.code[counts.frameOf(tally)] === code &&
+      (!only || this.belongs(counts, only, tally));
+    const {weights, samples} =
+      counts.sum(rows.length, tally => isCounted(tally) ? rowOf(counts.frameOf(tally)) : -1);
+    const [beyond] =
+      counts.sum(1, tally => isCounted(tally) && rowOf(counts.frameOf(tally)) < 0 ? 0 : -1).samples;
     const self = weights.map(weight => counts.percent(weight));
     const inCalls = counts.frameTotals(rows.length, rowOf)
       .map((total, row) => only ? 0 : counts.percent(total - weights[row]));
@@ -80,7 +86,7 @@ class InstructionsPane {
       if (kind === "region") region = row;
       else if (region >= 0) self[region] += self[row];
     });
-    return {self, inCalls, samples, hottest, most, rowAt};
+    return {self, inCalls, samples, beyond, hottest, most, rowAt};
   }
 
   /** The function and lines that each row is from.
@@ -135,11 +141,11 @@ class InstructionsPane {
     }
     this.focus = focus;
     const hides = rows.some(([kind, text]) => kind === "instruction" && text.includes("?"));
-    byId("instructions-note").textContent = (!rows.length ? ""
-      : shared ? `Code that others use too. Only this ${state.line ? "line" : "function"}'s ` +
-        "samples count here."
-        : "A timer lands on the instruction after the slow one: look just above a hot row.") +
-      (hides ? " A ? is a number that may be the program's data." : "");
+    byId("instructions-note").textContent = !rows.length ? "" : [
+      shared && `Code that others use too. Only this ${state.line ? "line" : "function"}'s ` +
+        "samples count here.",
+      numbers.beyond && `Beyond the bytes that the profile has: ${plural(numbers.beyond, "sample")}.`,
+      hides && "A ? is a number that may be the program's data."].filter(Boolean).join(" ");
   }
 
   /** @param {{code?: number, offset?: number}} target @param {number} code @param {State} state */
@@ -156,7 +162,11 @@ class InstructionsPane {
         shareCell(self), element("span"), element("span"), element("span", "text", text));
     }
     const [mnemonic] = text.split(" ", 1), target = this.profile.target(key);
-    const operands = element("span", target.code ? "leads" : "", text.slice(mnemonic.length + 1));
+    const isMarked = text.endsWith(SEVERAL_WAYS);
+    const operands = element("span", target.code ? "leads" : "",
+      text.slice(mnemonic.length + 1, isMarked ? -SEVERAL_WAYS.length : undefined));
+    const mark = element("span", "faint", isMarked ? SEVERAL_WAYS : "");
+    mark.title = "Some of these samples may belong to an instruction that leads here.";
     if (target.code) {
       operands.onclick = event => {
         event.stopPropagation();
@@ -166,6 +176,7 @@ class InstructionsPane {
     return element("div", "row instruction machine",
       shareCell(self, most), shareCell(inCalls, most, "calls"),
       element("span", "number", offset.toString(16)),
-      element("span", "text", element("span", "mnemonic", `${mnemonic} `.padEnd(8)), operands));
+      element("span", "text", element("span", "mnemonic", `${mnemonic} `.padEnd(8)), operands,
+        mark));
   }
 }

@@ -57,6 +57,8 @@ static void write_sample(const struct interruption *interruption, uint64_t weigh
   walk->sample.tid = (uint32_t)thread->tid;
   if (thread_tag_sample) thread_tag_sample(walk);
   thread_announce_caller(thread, interruption->now);
+  if (interruption->is_in_call || interruption->is_from_kernel)
+    walk->frames[0].flags |= FRAME_IN_KERNEL;
   /* What a collector asks of the kernel is part of collecting, as VMs count it. */
   if (interruption->is_in_call && walk->sample.category != CATEGORY_GC)
     walk->sample.category = CATEGORY_SYSTEM;
