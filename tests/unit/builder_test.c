@@ -28,7 +28,7 @@ TEST(a_reused_address_keeps_each_sample_with_its_code) {
   make_code(10, 1, "first", 0x1000, 16);
   make_update(RECORD_CODE_REMOVE, 30, 2, 0, nothing);
   scene_finish();
-  assert_answer(LEAVES, ",4096,1;,4104,1;first,8,1;second,4,1");
+  assert_answer(LEAVES, ",4096,1;,4104,1;first,7,1;second,3,1");
   assert_answer("SELECT name, born, died FROM code ORDER BY 1", "first,10,20;second,20,30");
 }
 
@@ -43,7 +43,7 @@ TEST(moves_and_patches_may_come_in_any_order) {
   for (uint64_t i = 1; i <= 3; i++) make_sample(10 * i + 1, 0x1000 * i + 1);
   make_sample(32, 0x2000);
   scene_finish();
-  assert_answer(LEAVES, ",8192,1;mover,1,3");
+  assert_answer(LEAVES, ",8192,1;mover,0,3");
   assert_answer("SELECT time, address, hex(bytes) FROM code_version WHERE code = 1 ORDER BY 1",
                 "10,4096,9090;20,8192,9090;30,12288,9090;40,12288,90C3");
   assert_answer("SELECT count(died) FROM code", "0");

@@ -68,8 +68,13 @@ TEST(bad_files_are_refused_with_the_cause) {
     assert_int_equal(truncate(path = fresh_profile(), size), 0);
     assert_refused(path, "cut short");
   }
-  run_sql(path = fresh_profile(), "PRAGMA user_version = 3");
+  run_sql(path = fresh_profile(), "PRAGMA user_version = 4");
   assert_refused(path, "newer version");
+  run_sql(path = fresh_profile(), "DROP VIEW vmscope_samples; ALTER TABLE tally DROP landed;"
+                                  "ALTER TABLE tally DROP uncertain");
+  assert_refused(path, "\"tally\" is missing or altered");
+  run_sql(path, "PRAGMA user_version = 2; ALTER TABLE tally ADD landed AS (1)");
+  assert_refused(path, "\"tally\" is missing or altered");
   run_sql(path = fresh_profile(),
           "DROP TABLE stack; CREATE VIEW stack AS SELECT 1 AS id, 1 AS caller, 1 AS frame");
   assert_refused(path, "\"stack\" is missing or altered");
@@ -233,7 +238,7 @@ TEST(merging_shares_what_is_equal) {
                 " (SELECT count(*) FROM label), count(*) FROM process",
                 "1,1,2,2");
   assert_answer("SELECT name, count(*) FROM code GROUP BY 1", "trace,2;zlibVersion,1");
-  assert_answer(LEAVES, ",,2;,66,2;trace,0,2;trace,4,4;zlibVersion,0,2");
+  assert_answer(LEAVES, ",,2;,66,2;trace,0,2;trace,3,4;zlibVersion,0,2");
   assert_answer("SELECT count(*), count(DISTINCT name) FROM function", "4,4");
   assert_answer(
       "SELECT pid, function.name FROM span JOIN code ON code.id = code JOIN process ON"

@@ -4,7 +4,7 @@
 TEST(instructions_have_regions_labels_names_and_source) {
   assert_view("instructions?code=trace 12", "kind self text",
               "region 2 prolog|source - work.lua:5  for i = 1, n do"
-              "|instruction 2 push rbp|instruction 0 mov rbp, rsp"
+              "|instruction 2 push rbp  ; several ways in|instruction 0 mov rbp, rsp"
               "|region 50 loop|label - L1:|source - inner, inlined at work.lua:6"
               "|source - work.lua:2  return x % 7|instruction 0 div rcx|instruction 30 inc rax"
               "|source - work.lua:5-7  in outer|instruction 20 inc rcx"
@@ -40,7 +40,7 @@ TEST(regions_are_derived_where_the_host_gave_none) {
 TEST(cold_stretches_fold_only_on_request) {
   assert_null(strstr(view_as_text("instructions?code=example_loop", "kind"), "gap"));
   assert_contains(view_as_text("instructions?code=example_loop&fold=1", "kind text"),
-                  "|gap ... 28 instructions without samples");
+                  "|gap ... 27 instructions without samples");
 }
 
 TEST(mixed_puts_bytecode_and_ir_before_their_instructions) {
@@ -95,9 +95,9 @@ TEST(patched_code_is_shown_as_it_was_at_the_time) {
   STORY_ADD(&story, RECORD_CODE_CHANGE, record_code_update, (.id = 1), "\xc3", NULL);
   STORY_SAMPLES(&story, 5, {TRACE_12, 0, FRAME_ADDRESS, 0});
   example_replace(&story);
-  assert_view("instructions?code=stub", "self text", "15 epilog|15 ret");
+  assert_view("instructions?code=stub", "self text", "15 epilog|15 ret  ; several ways in");
   assert_contains(view_words("instructions?code=stub"), "patched 1 time;");
-  assert_view("instructions?code=stub&to=0.005", "self text", "4 body|4 nop");
+  assert_view("instructions?code=stub&to=0.005", "self text", "4 body|4 nop  ; several ways in");
   assert_contains(view_words("instructions?code=stub&to=0.005"), "patched after");
 }
 
