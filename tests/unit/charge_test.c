@@ -164,7 +164,7 @@ TEST(a_library_gives_the_tables_and_cold_parts_of_its_code) {
     STORY_SAMPLES(&story, 1U << i, {(uintptr_t)with_switch + offsets[i], 0, FRAME_ADDRESS, 0});
   example_replace(&story);
   assert_contains(view_as_text("instructions?code=with_switch", "offset self landed uncertain"),
-                  "|9 0 0 0|12 3 1 1|15 0 2 0|17 0 0 0|20 12 4 4|23 0 8 0");
+                  "|9 0 0 0|12 3 1 1|15 0 2 0|17 0 0 0|20 12 4 4|- 0 - -|23 0 8 0");
 }
 
 enum { MAIN = 1, OUTER, INNER };
