@@ -14,8 +14,10 @@ def load(recorder: str, is_first: bool = False) -> object:
     if sys.modules.setdefault(_MODULE, module) is not module:
         return sys.modules[_MODULE]
     backend = __import__("_cffi_backend")
-    find_host = backend.FFI().typeof("char **(*)(char *)")
+    ffi = backend.FFI()
+    find_host = ffi.typeof("char **(*)(char *)")
     exports = backend.load_library(recorder, 0).load_function(find_host, "vmscope_host")(b"pypy")
+    begun = ffi.cast("uint64_t(*)(void)", exports[2])()
     exec(compile(backend.string(exports[0]), "<vmscope>", "exec"), vars(module))
-    module.enter(exports, is_first)
+    module.enter(exports, is_first, begun)
     return module

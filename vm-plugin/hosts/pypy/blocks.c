@@ -258,6 +258,8 @@ static void remove_freed(void) {
 void pypy_blocks_compiled(uint64_t address, uint64_t time, const struct compilation *compilation) {
   struct block block;
   struct known_block *known = codemap_look_up(address, &block) ? add(&block, time) : NULL;
+  if (known && text_has_prefix(text_of(compilation->driver), "rsre_"))
+    pypy_stack_note_matcher(&block);
   if (known) report(known, compilation);
   remove_freed();
 }

@@ -15,7 +15,7 @@
  * The collector may be moving or unmapping what we read, so the kernel makes every copy, and the
  * caller checks what it gets. */
 
-enum { STRING_MOST = 1 << 20, OBJECTS_AT_ONCE = MEMORY_PAGE / WORD };
+enum { OBJECTS_AT_ONCE = MEMORY_PAGE / WORD };
 
 static int ends[2];
 static struct memory reader;
@@ -89,7 +89,10 @@ struct python_function *pypy_function_make(const struct text parts[PART_COUNT], 
   uint64_t id = line;
   size_t size = sizeof(struct python_function);
   for (size_t i = 0; i < PART_COUNT; i++) {
-    id = hash_bytes(id, parts[i].data, parts[i].size);
+    for (size_t done = 0; done < parts[i].size; done += HASHED_PIECE) {
+      size_t left = parts[i].size - done;
+      id = hash_bytes(id, parts[i].data + done, left < HASHED_PIECE ? left : HASHED_PIECE);
+    }
     size += parts[i].size;
   }
   id |= 1;
@@ -112,18 +115,15 @@ struct python_function *pypy_function_make(const struct text parts[PART_COUNT], 
 
 /* The collector changes an object's pointers before it reuses what they pointed to. */
 static struct python_function *copy(struct memory *heap, uint64_t number, uint64_t code) {
-  const uint32_t fields[PART_COUNT] = {pypy.code_name, pypy.code_file, pypy.code_bytecode,
-                                       pypy.code_lines};
   if (!code || pypy_code_number(heap, code) != number) return NULL;
   uint32_t line = memory_u32(heap, code + pypy.code_first_line);
   struct buffer bytes[PART_COUNT] = {0};
   struct text parts[PART_COUNT];
   bool is_whole = true;
-  for (size_t i = 0; i < PART_COUNT; i++) {
-    uint64_t string = memory_u64(heap, code + fields[i]);
-    if (fields[i])
-      is_whole &=
-          heap_add_string(heap, string, &bytes[i]) && memory_u64(heap, code + fields[i]) == string;
+  for (enum function_part i = 0; i < PART_COUNT; i++) {
+    uint64_t field = code + field_of_part(i), string = memory_u64(heap, field);
+    if (field_of_part(i))
+      is_whole &= heap_add_string(heap, string, &bytes[i]) && memory_u64(heap, field) == string;
     parts[i] = buffer_text(&bytes[i]);
   }
   is_whole &= pypy_code_number(heap, code) == number;
@@ -221,8 +221,16 @@ void pypy_function_describe(const struct python_function *function, struct buffe
 void pypy_function_answer(const struct function_request *request) {
   const struct python_function *function =
       find(request->number, request->code, request->header.time);
+  struct python_function collected = {.id = request->function, .line = request->line};
+  if (!function) function = pypy_function_by_id(request->function);
+  if (!function && request->function) {
+    struct text name = {request->texts, request->sizes[PART_NAME]};
+    collected.parts[PART_NAME] = name;
+    collected.parts[PART_FILE] = (struct text){name.data + name.size, request->sizes[PART_FILE]};
+    function = &collected;
+  }
   if (!function) {
-    pypy_request_retry(request);
+    request_retry(request);
     return;
   }
   struct buffer records = {0};

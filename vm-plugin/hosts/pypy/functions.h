@@ -4,8 +4,6 @@
 
 #include "vm-plugin/hosts/pypy/stack.h"
 
-enum function_part { PART_NAME, PART_FILE, PART_BYTECODE, PART_LINES, PART_COUNT };
-
 struct python_function {
   uint64_t id;
   uint32_t line, last_line;

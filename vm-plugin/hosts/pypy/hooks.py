@@ -313,14 +313,13 @@ hooks = Hooks(jit) if jit else None
 labels: "Optional[Labels]" = None
 
 
-def enter(exports: "Any", is_first: bool) -> None:
-    """`is_first` says that none of the program's code has run."""
+def enter(exports: "Any", is_first: bool, begun: int) -> None:
+    """`is_first` says that none of the program's code has run. `begun` is from begin_work."""
     for row in range(3, sys.maxsize, 3):
         if not exports[row]:
             break
         setattr(host, ffi.string(exports[row]).decode(),
                 ffi.cast(ffi.string(exports[row + 1]).decode(), exports[row + 2]))
-    begun = host.begin_work()
     try:
         if hooks:
             hooks.take_over(jit, may_be_set=not is_first)

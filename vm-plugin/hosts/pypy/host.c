@@ -3,6 +3,7 @@
 #include "protocol/base/embed.h"
 #include "protocol/base/hash.h"
 #include "vm-plugin/hosts/pypy/blocks.h"
+#include "vm-plugin/hosts/pypy/routines.h"
 #include "vm-plugin/kit/labels.h"
 #include "vm-plugin/kit/sources.h"
 #include "vm-plugin/kit/threads.h"
@@ -25,6 +26,8 @@ static _Atomic bool has_searched;
 static void take_request(const struct record *request) {
   if (request->kind == REQUEST_FUNCTION)
     pypy_function_answer((const struct function_request *)request);
+  else if (request->kind == REQUEST_ROUTINE)
+    routine_report(((const struct routine_request *)request)->routine, request->time);
   else
     pypy_blocks_request((const struct block_request *)request);
 }
@@ -43,10 +46,11 @@ static void upkeep(bool is_last) {
   const struct options *options = host_options();
   if (pypy.is_known && host_is_publishing())
     update(is_last ? SECOND : ALLOWANCE_THOROUGH, is_last || !options);
-  else if (pypy.is_known)
+  else if (pypy.is_known || pypy_routines.count)
     update(!options || is_cheap(options) ? ALLOWANCE_CHEAP : ALLOWANCE, false);
   if (has_searched || clock_read(CLOCK_PROCESS_CPUTIME_ID) < (is_last ? 0 : SEARCH_AFTER)) return;
   has_searched = true;
+  pypy.is_starting = false;
   if (runtime_search(pypy_is_library, &(struct runtime_library){0}))
     report_note(NOTE, "This program has a PyPy that vmscope could not enter, so Python code has no "
                       "names or lines. Run it without -E, -I and -S, or have it call vmscope.start "
@@ -97,6 +101,7 @@ static int probe_compiled(void) {
 
 static void entered(const char *version, int has_jit) {
   report_property("vm", version);
+  pypy.is_starting = false;
   if (!pypy.is_known) return;
   if (has_jit && !pypy.codemap)
     report_failure("the map of generated code", "that has no names or lines");
@@ -190,12 +195,13 @@ static void name_thread(pthread_t ident, pid_t other, const char *name) {
   if (tid) thread_set_name(tid, text_of(name));
 }
 
-/* What vmscope_host("pypy") gives: the text of hooks.py, and the functions with their types. */
+/* What vmscope_host("pypy") gives: the text of hooks.py with the function to call before compiling
+ * it, and the functions with their types. */
 static const struct hook_export {
   const char *name, *type;
   const void *function;
 } exports[] = {
-    {pypy_hooks_source, NULL, NULL},
+    {pypy_hooks_source, NULL, begin_work},
     {"probe_frames", "int(*)(char*,char*,char*,size_t,char*,size_t,uint32_t,uint32_t,uint32_t)",
      probe_frames},
     {"probe_compiled", "int(*)(void)", probe_compiled},
@@ -236,8 +242,12 @@ static bool reads_path(char **arguments) {
 static void preload(char **arguments) {
   void *start = runtime_symbol("pypy_main_startup");
   const char *program = basename(process_program);
-  if (!start || !(strstr(program, "pypy") || strstr(program, "python")) || !reads_path(arguments))
-    return;
+  if (!start) return;
+  routines_find((uintptr_t)start);
+  pypy.library_start = pypy_routines.library.start;
+  pypy.library_end = pypy_routines.library.end;
+  if (!(strstr(program, "pypy") || strstr(program, "python")) || !reads_path(arguments)) return;
+  pypy.is_starting = true;
   const char *users = getenv("PYTHONPATH"), *mark = !users ? "" : *users ? ":" : "/";
   struct buffer path = {0};
   buffer_format(&path, "%s/../share/vmscope/pypy%s%s", recorder_folder(), mark, users ? users : "");

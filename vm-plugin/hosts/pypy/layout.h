@@ -59,8 +59,10 @@ struct pypy_marker {
 };
 
 struct pypy_layout {
-  _Atomic bool is_known; /* the probe stores it after the next four groups; readers load it first */
+  _Atomic bool is_starting; /* it has yet to run our sitecustomize; the next two are set */
   uint64_t library_start, library_end;
+
+  _Atomic bool is_known; /* the probe stores it after the next four groups; readers load it first */
   long (*enter_signal)(void), (*exit_signal)(void);
 
   uint64_t threads;       /* the head of their list */
@@ -91,6 +93,23 @@ extern struct pypy_layout pypy;
 
 static inline bool pypy_holds(uint64_t address) {
   return address >= pypy.library_start && address < pypy.library_end;
+}
+
+/* The object that the word at `field` points to. While a collection is moving young objects, the
+ * old copy of one has a mark in place of its header, and then its new address. */
+static inline uint64_t pypy_object(struct memory *memory, uint64_t field) {
+  enum { MOVED = -42 };
+  uint64_t object = memory_u64(memory, field);
+  return (int64_t)memory_u64(memory, object) == MOVED ? memory_u64(memory, object + WORD) : object;
+}
+
+/* The address, if the bytes are `lea register, [rip + distance]` without its prefix; else 0. */
+enum { LEA = 0x8d, LEA_SIZE = 6 };
+static inline uint64_t pypy_address_loaded_by(const uint8_t *bytes) {
+  int32_t distance;
+  if (bytes[0] != LEA || (bytes[1] & 0xc7) != 5) return 0;
+  memcpy(&distance, bytes + 2, sizeof distance);
+  return (uintptr_t)bytes + LEA_SIZE + (uint64_t)(int64_t)distance;
 }
 
 /* The number that entries and the codemap know a code object by; 0 if that is no code object. */

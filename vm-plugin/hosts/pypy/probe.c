@@ -1,4 +1,5 @@
 #include "vm-plugin/hosts/pypy/anatomy.h"
+#include "vm-plugin/hosts/pypy/routines.h"
 #include "vm-plugin/hosts/pypy/stack.h"
 
 #include <dlfcn.h>
@@ -29,6 +30,7 @@ static bool search_library(void) {
   if (!pypy.exit_signal || !runtime_search(holds_vm, &library)) return false;
   pypy.library_start = library.start;
   pypy.library_end = library.end;
+  routines_find(library.start);
   return library.thread_data != 0;
 }
 
@@ -118,15 +120,11 @@ static void mark(uint64_t address, const struct section *section) {
   runtime_mark(&library, symbol, section->function);
 }
 
-/* Looks for `lea register, [rip + name]`. */
 static void mark_users(struct marking *marking, const uint8_t *code, size_t size) {
-  enum { LEA = 0x8d, LEA_SIZE = 6 };
   const uint8_t *end = code + size - LEA_SIZE;
   for (const uint8_t *at = code; at < end && (at = memchr(at, LEA, (size_t)(end - at))); at++) {
-    int32_t displacement;
-    memcpy(&displacement, at + 2, sizeof displacement);
-    uint64_t target = (uintptr_t)at + LEA_SIZE + (uint64_t)(int64_t)displacement;
-    if (target < marking->least || target > marking->greatest || (at[1] & 0xc7) != 5) continue;
+    uint64_t target = pypy_address_loaded_by(at);
+    if (target < marking->least || target > marking->greatest) continue;
     for (size_t i = 0; i < SECTION_COUNT; i++)
       if (target == marking->names[i]) mark((uintptr_t)at, &sections[i]);
   }

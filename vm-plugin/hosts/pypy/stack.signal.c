@@ -7,51 +7,14 @@
 #include "vm-plugin/hosts/pypy/stack.h"
 
 #include "protocol/base/containers.h"
-#include "vm-plugin/kit/functions.h"
-
-/* ---- Requests ---- */
-
-enum { CACHED_REQUESTS = 16384 };
-
-QUEUE(pypy_requests, 512 << 10);
-
-_Atomic uint64_t pypy_request_salt;
-
-/* What has been asked for lately. One that is displaced by another is only asked for again. */
-static struct cache_entry asked[CACHED_REQUESTS];
-
-static struct cache_entry *entry_of(uint64_t hash) { return &asked[hash / 2 % CACHED_REQUESTS]; }
-
-/* Returns an id for a sample to use, which `upkeep` will declare the same as the function's own.
- * The answer may refer to source that was last reported half an ANNOUNCEMENT_LIFE before, so a
- * function is asked for twice as often as the cache would have it. */
-static uint64_t request_function(uint64_t number, uint64_t code, uint64_t now) {
-  uint64_t id = hash_word(pypy_request_salt, number) | 1;
-  struct cache_key key = cache_key(entry_of(id), id + now / (ANNOUNCEMENT_LIFE / 2), now);
-  if (cache_get(key)) return id;
-  struct function_request request = {{.kind = REQUEST_FUNCTION, .time = now}, id, number, code};
-  if (queue_send(&pypy_requests, &request.header, sizeof request)) cache_put(key, true);
-  return id;
-}
-
-void pypy_request_retry(const struct function_request *request) {
-  cache_forget(entry_of(request->id));
-}
-
-static void request_block(const struct block *block, uint64_t now) {
-  struct cache_key key = cache_key(entry_of(hash_word(0, block->start)), block->identity, now);
-  if (cache_get(key)) return;
-  struct block_request request = {{.kind = REQUEST_BLOCK, .time = now}, *block};
-  if (queue_send(&pypy_requests, &request.header, sizeof request)) cache_put(key, true);
-}
-
-/* ---- The walk ---- */
+#include "vm-plugin/hosts/pypy/routines.h"
 
 enum {
   LOOK_AHEAD = 16,     /* entries that the JIT's fallback interpreter may have made with no frame */
   VM_FRAMES_KEPT = 12, /* of the innermost; those between Python frames say nothing */
   VM_FRAMES_MOST = 8192,
-  LINE_TABLE_MOST = 1 << 16
+  LINE_TABLE_MOST = 1 << 16,
+  MATCHERS_KEPT = 4096
 };
 
 struct running_function {
@@ -65,12 +28,16 @@ struct python_walk {
   bool is_whole;      /* `entries` reaches the outermost */
   bool is_confirmed;  /* they are this thread's */
   bool has_python;    /* a Python frame has been added */
+  bool has_function;  /* and it is a function's, not only a loop of the VM's own */
+  bool has_caller;    /* the walk has come to the code that called `builtin` */
+  uint64_t builtin;   /* the outermost one until then, or 0 */
   uint64_t frame;     /* the frame object that is next, or 0 */
   uint64_t last_root; /* if the frame added last is compiled: its function's number */
   size_t vm_frames;
   uint16_t python_end; /* how many frames there were after the last Python frame */
   uint16_t category;
   uint64_t numbers[INLINED_MAX];
+  struct function_request request;
 };
 _Static_assert(sizeof(struct python_walk) <= WALK_HOST_BYTES, "the walk has room for it");
 
@@ -114,16 +81,18 @@ static void read_entries(struct memory *memory, struct python_walk *python, uint
 
 static bool begin(struct walk *walk) {
   struct memory *memory = &walk->memory;
-  uint64_t thread = find_thread(walk);
-  if (!thread) return false;
+  uint64_t thread = pypy.is_known ? find_thread(walk) : 0;
+  if (!thread && !pypy.is_starting) return false;
   walk->host = &pypy_host;
   struct python_walk *python = python_of(walk);
-  python->count = python->next = python->vm_frames = python->last_root = 0;
-  python->is_whole = python->has_python = false;
-  python->is_confirmed = !memory->pipe;
+  python->count = python->next = python->vm_frames = python->last_root = python->builtin = 0;
+  python->has_python = python->has_function = python->has_caller = false;
+  python->is_whole = !thread;
+  python->is_confirmed = !memory->pipe || !thread;
   python->python_end = python->category = 0;
-  uint64_t context = memory_u64(memory, thread + pypy.thread_context);
-  python->frame = context ? memory_u64(memory, context + pypy.context_frame) : 0;
+  if (!thread) return true;
+  uint64_t context = pypy_object(memory, thread + pypy.thread_context);
+  python->frame = context ? pypy_object(memory, context + pypy.context_frame) : 0;
   /* In the middle of a switch between greenlets, the list and the stack are different ones'. */
   if (codemap_enter()) {
     codemap_leave();
@@ -134,7 +103,7 @@ static bool begin(struct walk *walk) {
 
 uint32_t pypy_line_at(struct memory *memory, uint64_t code, uint64_t position) {
   if (!pypy.code_lines || position > INT32_MAX) return 0;
-  uint64_t address = memory_u64(memory, code + pypy.code_lines);
+  uint64_t address = pypy_object(memory, code + pypy.code_lines);
   struct pypy_string table;
   memory_read(memory, address, &table, sizeof table);
   if (table.type != pypy.string_type || table.length > LINE_TABLE_MOST) return 0;
@@ -158,20 +127,34 @@ static uint64_t take_frame(struct walk *walk, uint64_t number, uint64_t *code) {
   struct python_walk *python = python_of(walk);
   uint64_t frame = python->frame;
   for (int tries = 0; frame && tries < 2; tries++) {
-    *code = memory_u64(memory, frame + pypy.frame_code);
+    *code = pypy_object(memory, frame + pypy.frame_code);
     if (pypy_code_number(memory, *code) == number) {
-      python->frame = memory_u64(memory, frame + pypy.frame_back);
+      python->frame = pypy_object(memory, frame + pypy.frame_back);
       return frame;
     }
-    frame = memory_u64(memory, frame + REFERENCE_TARGET);
+    frame = pypy_object(memory, frame + REFERENCE_TARGET);
   }
   return *code = 0;
 }
 
 static void add_function(struct walk *walk, uint64_t number, uint64_t code, uint32_t line,
                          uint16_t flags) {
-  uint64_t id = request_function(number, code, walk->sample.header.time);
-  walk_add(walk, (struct frame){id, line, FRAME_GUEST, flags});
+  struct function_request *request = &python_of(walk)->request;
+  request->header.time = walk->sample.header.time;
+  request->number = number;
+  request->code = code;
+  walk_add(walk,
+           (struct frame){request_function(&walk->memory, request), line, FRAME_GUEST, flags});
+}
+
+/* Call it before each Python function is added. The first gets the built-in that it has called. */
+static void add_builtin(struct walk *walk) {
+  struct python_walk *python = python_of(walk);
+  if (!python->has_function && python->builtin) {
+    walk_add(walk, (struct frame){python->builtin, 0, FRAME_GUEST, 0});
+    if (!python->category && pypy_holds(walk->frames[0].value)) python->category = CATEGORY_RUNTIME;
+  }
+  python->has_function = python->has_caller = true;
 }
 
 /* A sample in the VM's own code gets its category from the innermost Python frame. */
@@ -191,6 +174,7 @@ static void add_interpreted(struct walk *walk, size_t end) {
     uint64_t code, frame = take_frame(walk, entry->value, &code);
     uint64_t position = frame ? memory_u64(&walk->memory, frame + pypy.frame_position) : 0;
     uint32_t line = frame ? pypy_line_at(&walk->memory, code, position) : 0;
+    add_builtin(walk);
     add_function(walk, entry->value, code, line, 0);
     python->last_root = 0;
     note_python(walk, CATEGORY_INTERPRETER);
@@ -216,17 +200,26 @@ static void note_marker(struct walk *walk, uint64_t address) {
   size_t low = PARTITION_POINT(i, pypy.marker_count, pypy.markers[i].end <= address);
   if (python->category || low == pypy.marker_count || address < pypy.markers[low].start) return;
   python->category = (uint16_t)pypy.markers[low].category;
+  python->builtin = 0;
   walk_mark_machinery(walk, walk->sample.frame_count);
 }
 
 static void visit_vm(struct walk *walk) {
   struct python_walk *python = python_of(walk);
   walk_last_frame(walk)->flags |= FRAME_MACHINERY;
-  if (!python->has_python) note_marker(walk, walk_last_frame(walk)->value);
+  uint64_t address = frame_instruction(walk_last_frame(walk)), now = walk->sample.header.time;
+  if (!python->has_python && pypy.is_known) note_marker(walk, address);
   python->vm_frames++;
-  if ((python->has_python || python->vm_frames > VM_FRAMES_KEPT) &&
-      python->vm_frames < VM_FRAMES_MOST)
-    walk->sample.frame_count--;
+  bool is_kept = (!python->has_python && python->vm_frames <= VM_FRAMES_KEPT) ||
+                 python->vm_frames >= VM_FRAMES_MOST;
+  walk->sample.frame_count -= !is_kept;
+  size_t routine = is_kept || !python->has_caller ? routine_at(address) : NO_ROUTINE;
+  if (routine != NO_ROUTINE && is_kept) request_routine(routine, now);
+  if (routine != NO_ROUTINE && !python->has_caller) {
+    uint64_t builtin = builtin_of_routine(routine, now);
+    python->has_caller = builtin == RUNS_BYTECODE;
+    if (builtin && !python->has_caller) python->builtin = builtin;
+  }
   size_t end = python->next + LOOK_AHEAD;
   for (size_t i = python->next; i < python->count && i < end; i++) {
     if (python->entries[i].is_compiled) break;
@@ -234,6 +227,13 @@ static void visit_vm(struct walk *walk) {
     python->is_confirmed = true;
     add_interpreted(walk, i + 1);
   }
+}
+
+/* The identities of blocks, each of which may displace an older one. */
+static _Atomic uint64_t matchers[MATCHERS_KEPT];
+
+void pypy_stack_note_matcher(const struct block *block) {
+  matchers[block->identity % MATCHERS_KEPT] = block->identity;
 }
 
 /* Completes the frame added last, which is in generated code. Returns false if that is no block. */
@@ -249,6 +249,15 @@ static bool add_block(struct walk *walk) {
   if (!is_found) return false;
   request_block(&block, walk->sample.header.time);
   if (!depth && block.root) python->numbers[depth++] = block.root;
+
+  if (!python->has_caller && matchers[block.identity % MATCHERS_KEPT] == block.identity)
+    python->builtin = builtin_named(BUILTIN_MATCHING, walk->sample.header.time);
+  if (depth) { /* a built-in goes before it */
+    struct frame own = walk->frames[--walk->sample.frame_count];
+    add_builtin(walk);
+    if (!walk_add(walk, own)) return true;
+    frame = walk_last_frame(walk);
+  }
 
   const uint64_t *numbers = python->numbers;
   /* An inlined function that comes to a loop calls that loop's code, and is then in both frames. */
@@ -351,10 +360,14 @@ static bool visit_generated(struct walk *walk) {
 }
 
 bool pypy_stack_visit(struct walk *walk, bool is_in_library) {
-  if (!pypy.is_known) return false;
+  if (!pypy_routines.count && !pypy.is_known) return false;
   bool is_in_vm = pypy_holds(walk->registers.value[REGISTER_PC]);
-  if (is_in_library && !is_in_vm) return false;
-  if (walk->host ? walk->host != &pypy_host : !begin(walk)) return false;
+  if (!is_in_vm && (is_in_library || !pypy.is_known)) return false;
+  if (walk->host ? walk->host != &pypy_host : !begin(walk)) {
+    size_t routine = routine_at(frame_instruction(walk_last_frame(walk)));
+    if (routine != NO_ROUTINE) request_routine(routine, walk->sample.header.time);
+    return false;
+  }
   if (!is_in_vm) return visit_generated(walk);
   visit_vm(walk);
   return true;
@@ -370,12 +383,24 @@ bool pypy_stack_recover(struct walk *walk) {
   return true;
 }
 
+/* Gives a stack that has no Python function one root in place of the VM's start. */
+static void add_outside_python(struct walk *walk) {
+  uint16_t count = walk->sample.frame_count;
+  while (count && !(walk->frames[count - 1].flags & FRAME_MACHINERY)) count--;
+  if (!count) return;
+  walk->sample.frame_count = count;
+  const char *name = pypy.is_starting ? "(PyPy's start-up)" : "(PyPy, outside Python code)";
+  walk_add(walk, (struct frame){builtin_named(name, walk->sample.header.time), 0, FRAME_GUEST, 0});
+}
+
 void pypy_stack_finish(struct walk *walk) {
   struct python_walk *python = python_of(walk);
   uint16_t *count = &walk->sample.frame_count;
   if (python->is_confirmed) add_interpreted(walk, python->count);
   /* Beyond the outermost Python frame lies the VM's start, or in a greenlet a stale stack. */
   if (python->python_end && python->next == python->count) *count = python->python_end;
+  if (!python->has_function && !python->count && python->is_whole && python->is_confirmed)
+    add_outside_python(walk);
   if (!python->is_whole && walk_last_frame(walk)->kind != FRAME_CUT) walk_add_cut(walk);
   if (!walk->sample.category) walk->sample.category = python->category;
 }

@@ -1,0 +1,71 @@
+"""On PyPy, all of the time has a name: built-ins, PyPy's own routines, and short-lived code."""
+
+import re
+
+import pytest
+from pypy_support import record_python
+from stacks import line_of, names, percent, tallies, under
+from support import PYPY, record
+
+BUILTINS = """
+import json, re
+text, numbers = "hello world, some words " * 2000, [i * 7919 % 100003 for i in range(20000)]
+table, pattern, large = str.maketrans("abc", "ABC"), re.compile(r"(\\w+), (\\w+)x"), 7 ** 20000
+document = json.dumps(numbers)
+def translating(): text.translate(table)
+def replacing(): text.replace("o", "xx")
+def searching(): pattern.search(text)
+def sorting(): sorted(numbers)
+def multiplying(): large * large
+def parsing(): json.loads(document)
+for work in translating, replacing, searching, sorting, multiplying, parsing:
+    spend(0.08, lambda: [work() for _ in range(10)])
+"""
+
+
+@pytest.fixture(scope="module")
+def builtins(tmp_path_factory):
+    return record_python(tmp_path_factory.mktemp("builtins"), BUILTINS)
+
+
+@pytest.mark.parametrize("caller, builtin", [
+    ("translating", "str.translate"), ("replacing", "str.replace"),
+    ("searching", "re.Pattern.search"), ("sorting", "list.sort"),
+    ("multiplying", "(long integer arithmetic)"), ("parsing", "_pypyjson.loads")])
+def test_a_builtin_is_a_frame_under_its_caller_and_no_other(builtins, caller, builtin):
+    found = tallies(builtins)
+    assert percent(under(found, caller), lambda tally: builtin in names(tally)) > 80
+    assert percent(under(found, builtin), lambda tally: caller in names(tally)) > 90
+
+
+def test_a_builtins_time_is_on_the_line_that_called_it(builtins):
+    [row] = [row for row in builtins.report("line", "--all")
+             if row["name"] == f"script.py:{line_of(BUILTINS, 'def translating')}"]
+    assert row["self"] >= builtins.share("function", "str.translate", "total") > 50
+
+
+def test_no_routine_of_pypy_is_a_bare_offset(builtins):
+    rows = [row["name"] for row in builtins.report("code", "--all")]
+    assert [name for name in rows if re.search(r"libpypy.*\+0x", name)] == []
+    assert any("_x_mul" in name for name in rows)
+
+
+def test_the_time_before_the_program_is_start_up(tmp_path):
+    profile = record(tmp_path, PYPY, "-c", "pass", flags=("--rate", 10000))
+    assert profile.share("function", "(PyPy's start-up)", "total_percent") > 30
+    assert [row["name"] for row in profile.report("function") if "libpypy" in row["name"]] == []
+
+
+def test_code_that_is_collected_at_once_has_its_name(tmp_path):
+    """Each body lives for a fraction of a millisecond, and a small nursery is soon used again."""
+    profile = record_python(tmp_path, """
+        import marshal
+        body = marshal.dumps(compile("for i in range(40): [i] * 2000", "fleeting.py", "exec"))
+        import pypyjit; pypyjit.set_param("off")
+        spend(0.3, lambda: exec(marshal.loads(body), {}))""", env={"PYPY_GC_NURSERY": "1M"})
+    found = under(tallies(profile), "spend")
+    assert percent(found, lambda tally: any(frame.file == "fleeting.py"
+                                            for frame in tally.frames)) > 70
+    assert len([row for row in profile.report("function", "--all")
+                if row["file"] == "fleeting.py"]) == 1
+    assert profile.share("function", "(unnamed function)", "total_percent") < 1
