@@ -12,14 +12,17 @@
 enum {
   COST_UNKNOWN_OPERAND = 1,
   COST_OTHER_OPERAND = 4,
+  COST_MISTAKE = 7,
   COST_OTHER_OPERATION = 8,
   COST_FOLDED = 1, /* no copy, with a constant or unknown operand to account for that */
   COST_DROPPED = 3,
   COST_LOST_EFFECT = 8,
   COST_MARGIN = 24, /* a reading that falls this far behind is given up */
-  COST_SLACK = 0,
+  COST_SLACK = 4,   /* one that ends no farther behind the cheapest is not ruled out */
 };
-enum { READINGS_MAX = 24, EFFORT_MAX = 1 << 25, UNKNOWN = 0 };
+enum { READINGS_MAX = 32, EFFORT_MAX = 1 << 25, ORIGINS_MAX = 1 << 20 };
+/* Values that are no reference. */
+enum { UNKNOWN, SOME_CONSTANT };
 
 /* One way to account for the body up to `next`. */
 struct reading {
@@ -107,12 +110,37 @@ static unsigned kind_of(const struct replay *replay, const struct lj_ir *ir) {
   return replay->trace->ir_modes[ir->operation] & IR_KIND;
 }
 
+static bool has_effect(const struct replay *replay, const struct lj_ir *ir) {
+  unsigned kind = kind_of(replay, ir);
+  return kind == IR_KIND_STORE || kind == IR_KIND_ALLOCATION;
+}
+
+static bool is_store(const struct lj_ir *ir) {
+  return ir->operation >= IR_ASTORE && ir->operation <= IR_XSTORE;
+}
+
+static bool is_load(const struct lj_ir *ir) {
+  return ir->operation >= IR_ALOAD && ir->operation <= IR_XLOAD;
+}
+
+static uint16_t operand_of(const struct lj_ir *ir, int side) { return side ? ir->right : ir->left; }
+
 static bool is_unknown(const struct expectation *expected, int side) {
-  return expected->sources[side] && (side ? expected->ir.right : expected->ir.left) == UNKNOWN;
+  return expected->sources[side] && operand_of(&expected->ir, side) <= SOME_CONSTANT;
+}
+
+/* A load that gets a known value needs no copy, unless that value is another kind of number. */
+static struct expectation expect_loaded(const struct replay *replay, uint16_t value) {
+  unsigned type = trace_ir(replay->trace, replay->original)->type & IR_TYPE;
+  if ((trace_ir(replay->trace, value)->type & IR_TYPE) != type)
+    return (struct expectation){.ir = {value, 0, type, IR_CONV}};
+  return (struct expectation){.ir.operation = IR_NOP, .value = value, .is_settled = true};
 }
 
 static struct expectation expect(const struct replay *replay, const struct reading *reading) {
   const struct lj_ir *ir = trace_ir(replay->trace, replay->original);
+  if (ir->operation == IR_SLOAD)
+    return expect_loaded(replay, slot_value(replay, ir->left, replay->original));
   struct expectation expected = {.ir = *ir};
   uint16_t *operands[2] = {&expected.ir.left, &expected.ir.right};
   for (int side = 0; side < 2; side++) {
@@ -120,35 +148,33 @@ static struct expectation expect(const struct replay *replay, const struct readi
     expected.sources[side] = *operands[side];
     *operands[side] = reading->values[*operands[side] - IR_BIAS];
   }
-  if (ir->operation == IR_SLOAD) {
-    /* It is converted if the slot has changed between integer and float. */
-    uint16_t value = slot_value(replay, ir->left, replay->original);
-    bool is_float = ir_type_is_float(ir->type);
-    if (ir_type_is_float(trace_ir(replay->trace, value)->type) == is_float)
-      return (struct expectation){.value = value, .is_settled = true};
-    expected.ir = (struct lj_ir){value, .type = ir->type, .operation = IR_CONV};
-  } else if (kind_of(replay, ir) == IR_KIND_PURE && expected.ir.left == ir->left &&
-             expected.ir.right == ir->right) {
-    return (struct expectation){.value = replay->original, .is_settled = true};
-  }
+  expected.is_settled = kind_of(replay, ir) == IR_KIND_PURE && expected.ir.left == ir->left &&
+                        expected.ir.right == ir->right;
+  if (expected.is_settled) expected.value = replay->original;
   return expected;
 }
 
-/* What an operation is with its operands swapped, or IR_NOP. */
+/* What an operation is with its operands swapped, or IR_OPERATION_COUNT. */
 static unsigned mirrored(const struct replay *replay, unsigned operation) {
   if (operation <= IR_UGT) return operation ^ (IR_LT ^ IR_GT);
   bool commutes = replay->trace->ir_modes[operation] & IR_COMMUTES || operation == IR_MIN ||
                   operation == IR_MAX;
-  return commutes ? operation : IR_NOP;
+  return commutes ? operation : IR_OPERATION_COUNT;
 }
 
 static unsigned operand_cost(const struct expectation *expected, int side, uint16_t actual) {
-  if (is_unknown(expected, side)) return COST_UNKNOWN_OPERAND;
-  if (actual == (side ? expected->ir.right : expected->ir.left)) return 0;
-  /* How a slot is converted is not predicted, and a length may gain or lose its hint. */
-  bool is_free = side && (expected->ir.operation == IR_ALEN ||
-                          (expected->ir.operation == IR_CONV && !expected->ir.right));
-  return is_free ? 0 : COST_OTHER_OPERAND;
+  uint16_t operand = operand_of(&expected->ir, side);
+  if (is_unknown(expected, side))
+    return operand == UNKNOWN || actual < IR_BIAS ? COST_UNKNOWN_OPERAND : COST_OTHER_OPERAND;
+  if (actual == operand) return 0;
+  switch (expected->ir.operation) {
+  case IR_ALEN: return side ? 0 : COST_OTHER_OPERAND;             /* the right one is only a hint */
+  case IR_CONV: return side && !operand ? 0 : COST_OTHER_OPERAND; /* of a loaded value */
+  case IR_BUFHDR: return 0; /* may be changed later, to append to a string in the making */
+  case IR_BUFPUT:           /* a constant may be joined with the next */
+    return operand < IR_BIAS && actual < IR_BIAS ? COST_UNKNOWN_OPERAND : COST_OTHER_OPERAND;
+  default: return COST_OTHER_OPERAND;
+  }
 }
 
 /* How far an operation is from the expected one. Its `operands` are given in the expected order. */
@@ -163,12 +189,34 @@ static struct likeness compare(const struct replay *replay, const struct expecta
   for (int swap = 0; swap < 2; swap++) {
     if (expected->ir.operation != (swap ? mirrored(replay, ir->operation) : ir->operation))
       continue;
-    uint16_t left = swap ? ir->right : ir->left, right = swap ? ir->left : ir->right;
+    uint16_t left = operand_of(ir, swap), right = operand_of(ir, !swap);
     unsigned cost = operand_cost(expected, 0, left) + operand_cost(expected, 1, right);
-    if ((expected->ir.type ^ ir->type) & IR_TYPE) cost += COST_OTHER_OPERAND;
+    /* The type of an upvalue's address may be changed later. */
+    if ((expected->ir.type ^ ir->type) & IR_TYPE && ir->operation != IR_UREFO)
+      cost += COST_OTHER_OPERAND;
     if (cost < best.cost) best = (struct likeness){cost, {left, right}};
   }
   return best;
+}
+
+/* The low byte of the right operand is a hash of the upvalue, whichever function holds it. */
+static bool is_same_upvalue(const struct lj_ir *one, const struct lj_ir *other) {
+  if ((one->operation != IR_UREFO && one->operation != IR_UREFC) ||
+      one->operation != other->operation)
+    return false;
+  if (one->left == other->left) return one->right == other->right;
+  return one->left < IR_BIAS && other->left < IR_BIAS && (uint8_t)(one->right ^ other->right) == 0;
+}
+
+/* Whether a load or a store goes where the expected load does. */
+static bool is_same_place(const struct compiled_trace *trace, const struct lj_ir *load,
+                          const struct lj_ir *access) {
+  const struct lj_ir *wanted = trace_ir(trace, load->left), *found = trace_ir(trace, access->left);
+  if (access->operation == IR_FLOAD)
+    return access->left == load->left && access->right == load->right;
+  if (access->operation == IR_FSTORE)
+    return found->left == load->left && found->right == load->right;
+  return access->left == load->left || is_same_upvalue(wanted, found);
 }
 
 static uint16_t key_of(const struct compiled_trace *trace, uint16_t address) {
@@ -180,50 +228,52 @@ static uint16_t key_of(const struct compiled_trace *trace, uint16_t address) {
 static uint16_t find_existing(struct replay *replay, const struct expectation *expected,
                               uint32_t end) {
   const struct compiled_trace *trace = replay->trace;
-  unsigned operation = expected->ir.operation;
-  bool is_load = operation >= IR_ALOAD && operation <= IR_XLOAD;
+  const struct lj_ir *wanted = &expected->ir;
   if (is_unknown(expected, 0) || is_unknown(expected, 1)) return UNKNOWN;
   for (uint32_t at = end - 1; at > IR_BIAS; at--, replay->effort++) {
     const struct lj_ir *ir = trace_ir(trace, at);
-    if (is_load && ir->operation == operation + (IR_ASTORE - IR_ALOAD)) {
-      if (ir->left == expected->ir.left) return ir->right;
-      const struct lj_ir *address = trace_ir(trace, ir->left);
-      if (operation == IR_FLOAD && address->left == expected->ir.left &&
-          address->right == expected->ir.right)
-        return ir->right;
-      if (address->operation == IR_NEWREF && address->right == key_of(trace, expected->ir.left))
+    if (!is_load(wanted)) {
+      bool shares_operand = ir->left == wanted->left || ir->right == wanted->left;
+      if (is_same_upvalue(wanted, ir) || (shares_operand && !compare(replay, expected, ir).cost))
+        return at;
+    } else if (ir->operation == wanted->operation) {
+      if (is_same_place(trace, wanted, ir)) return at;
+    } else if (ir->operation == wanted->operation + (IR_ASTORE - IR_ALOAD)) {
+      if (is_same_place(trace, wanted, ir)) return ir->right;
+      /* A new key has another address than the same key has once it is there. */
+      if (trace_ir(trace, ir->left)->operation == IR_NEWREF &&
+          key_of(trace, ir->left) == key_of(trace, wanted->left))
         return UNKNOWN;
     }
-    if ((ir->left == expected->ir.left || ir->right == expected->ir.left) &&
-        compare(replay, expected, ir).cost == 0)
-      return at;
   }
   return UNKNOWN;
 }
 
-static bool has_effect(const struct replay *replay, const struct lj_ir *ir) {
-  unsigned kind = kind_of(replay, ir);
-  return kind == IR_KIND_STORE || kind == IR_KIND_ALLOCATION;
+static bool is_constant_operand(const struct expectation *expected, int side) {
+  uint16_t operand = operand_of(&expected->ir, side);
+  return operand < IR_BIAS && !(expected->sources[side] && operand == UNKNOWN);
+}
+
+/* Whether the optimiser can work out its value. */
+static bool is_constant(const struct replay *replay, const struct expectation *expected) {
+  unsigned operation = expected->ir.operation;
+  bool calculates = operation <= IR_MULOV || (operation >= IR_CONV && operation <= IR_STRTO);
+  return calculates && !has_effect(replay, &expected->ir) && is_constant_operand(expected, 0) &&
+         is_constant_operand(expected, 1);
 }
 
 static unsigned cost_of_no_copy(const struct replay *replay, const struct expectation *expected) {
   const struct lj_ir *ir = &expected->ir;
   if (ir->operation == IR_TBAR || ir->operation == IR_OBAR) return 0;
-  if (ir->operation >= IR_ASTORE && ir->operation <= IR_XSTORE) return COST_DROPPED;
-  if (has_effect(replay, ir)) return ir->operation == IR_BUFSTR ? COST_DROPPED : COST_LOST_EFFECT;
+  if (is_store(ir) || ir->operation == IR_BUFSTR) return COST_DROPPED;
+  if (has_effect(replay, ir)) return COST_LOST_EFFECT;
   if (expected->value != UNKNOWN) return 0;
-  bool has_new_constant =
+  bool is_open =
       (expected->sources[0] && ir->left < IR_BIAS) || (expected->sources[1] && ir->right < IR_BIAS);
-  return has_new_constant || kind_of(replay, ir) == IR_KIND_LOAD ? COST_FOLDED : COST_DROPPED;
+  return is_open || kind_of(replay, ir) == IR_KIND_LOAD ? COST_FOLDED : COST_DROPPED;
 }
 
 /* ---- Following the readings ---- */
-
-static uint32_t skip_nops(const struct replay *replay, uint32_t reference) {
-  while (reference < replay->end && trace_ir(replay->trace, reference)->operation == IR_NOP)
-    reference++;
-  return reference;
-}
 
 struct step {
   unsigned cost;
@@ -236,7 +286,10 @@ static struct reading *find_reading(struct replay *replay, struct readings *read
                                     uint32_t next) {
   for (unsigned i = 0; i < readings->count; i++)
     if (readings->items[i].next == next) return &readings->items[i];
-  if (readings->count == READINGS_MAX) return NULL;
+  if (readings->count == READINGS_MAX) {
+    replay->effort += EFFORT_MAX;
+    return NULL;
+  }
   struct reading *reading = &readings->items[readings->count++];
   *reading = (struct reading){next, UINT32_MAX, replay->node_count++, reading->values};
   return reading;
@@ -254,7 +307,7 @@ static uint16_t value_after(const struct replay *replay, const struct reading *f
  * only those on which they agree do. */
 static void follow(struct replay *replay, const struct reading *from, struct readings *into,
                    struct step step) {
-  uint32_t next = step.takes_next ? skip_nops(replay, from->next + 1) : from->next;
+  uint32_t next = from->next + step.takes_next;
   uint32_t total = from->cost + step.cost, count = replay->original - IR_BIAS;
   if (next < replay->end && replay->windows[next - replay->loop].end <= replay->original) return;
   struct reading *to = find_reading(replay, into, next);
@@ -288,32 +341,66 @@ static bool may_be_rewritten(const struct replay *replay, const struct lj_ir *ir
   return !has_effect(replay, ir) || ir->operation == IR_BUFSTR;
 }
 
+/* A shift of a masked value becomes a shift and then a mask. */
+static bool is_moved_mask(const struct compiled_trace *trace, const struct expectation *expected,
+                          uint32_t reference) {
+  const struct lj_ir *ir = trace_ir(trace, reference);
+  unsigned operation = expected->ir.operation;
+  return operation >= IR_BSHL && operation <= IR_BROR && ir->operation == IR_BAND &&
+         trace_ir(trace, expected->ir.left)->operation == IR_BAND &&
+         trace_ir(trace, ir->left)->operation == operation;
+}
+
+/* Follows the readings in which the next operation of the body is made for the original. Returns
+ * whether it is just what was expected, which leaves no other reading. */
+static bool take_next(struct replay *replay, const struct reading *reading,
+                      const struct expectation *expected) {
+  if (!may_take_next(replay, reading)) return false;
+  const struct lj_ir *next = trace_ir(replay->trace, reading->next);
+  if (next->operation == IR_NOP) {
+    /* It was a store, or a store's barrier, until a later one made it needless. */
+    if (is_store(&expected->ir) || expected->ir.operation == IR_OBAR)
+      follow(replay, reading, &replay->after, (struct step){.takes_next = true});
+    return false;
+  }
+  struct likeness likeness = compare(replay, expected, next);
+  if (is_moved_mask(replay->trace, expected, reading->next)) likeness.cost = COST_OTHER_OPERAND;
+  struct step step = {likeness.cost, .takes_next = true, .value = reading->next};
+  if (expected->is_settled) {
+    /* Only if an operand has become something else than was thought. */
+    if (likeness.cost == COST_OTHER_OPERAND && (expected->sources[0] || expected->sources[1])) {
+      step.cost = COST_MISTAKE;
+      follow(replay, reading, &replay->after, step);
+    }
+    return false;
+  }
+  for (int side = 0; side < 2; side++) {
+    if (!is_unknown(expected, side) || likeness.operands[side] == UNKNOWN) continue;
+    step.sources[side] = expected->sources[side];
+    step.operands[side] = likeness.operands[side];
+  }
+  bool is_rewrite = may_be_rewritten(replay, &expected->ir) && may_be_rewritten(replay, next);
+  if (is_rewrite || next->operation == expected->ir.operation)
+    follow(replay, reading, &replay->after, step);
+  if (is_rewrite && likeness.cost >= COST_OTHER_OPERAND)
+    follow(replay, reading, &replay->before, (struct step){likeness.cost, .takes_next = true});
+  return likeness.cost == 0;
+}
+
 static void replay_original(struct replay *replay, const struct reading *reading) {
   struct expectation expected = expect(replay, reading);
-  if (!expected.is_settled && may_take_next(replay, reading)) {
-    const struct lj_ir *next = trace_ir(replay->trace, reading->next);
-    struct likeness likeness = compare(replay, &expected, next);
-    struct step step = {likeness.cost, true, .value = reading->next};
-    for (int side = 0; side < 2 && likeness.cost < COST_OTHER_OPERATION; side++) {
-      if (!is_unknown(&expected, side)) continue;
-      step.sources[side] = expected.sources[side];
-      step.operands[side] = likeness.operands[side];
+  if (take_next(replay, reading, &expected)) return;
+  if (!expected.is_settled && !has_effect(replay, &expected.ir)) {
+    expected.value = find_existing(replay, &expected, reading->next);
+    if (is_load(&expected.ir) && expected.ir.operation != IR_FLOAD && expected.value != UNKNOWN) {
+      expected = expect_loaded(replay, expected.value);
+      if (take_next(replay, reading, &expected)) return;
+      if (!expected.is_settled) expected.value = find_existing(replay, &expected, reading->next);
     }
-    bool is_rewrite = may_be_rewritten(replay, &expected.ir) && may_be_rewritten(replay, next);
-    if (is_rewrite || next->operation == expected.ir.operation)
-      follow(replay, reading, &replay->after, step);
-    if (likeness.cost == 0) return;
-    if (is_rewrite)
-      follow(replay, reading, &replay->before,
-             (struct step){COST_OTHER_OPERATION, .takes_next = true});
+    if (expected.value == UNKNOWN && is_constant(replay, &expected)) expected.value = SOME_CONSTANT;
   }
-  struct step step = {.value = expected.value};
-  if (!expected.is_settled) {
-    if (!has_effect(replay, &expected.ir))
-      step.value = expected.value = find_existing(replay, &expected, reading->next);
-    step.cost = cost_of_no_copy(replay, &expected);
-  }
-  follow(replay, reading, &replay->after, step);
+  follow(replay, reading, &replay->after,
+         (struct step){cost_of_no_copy(replay, &expected), .value = expected.value});
 }
 
 /* The one that has come least far, from `next` on. */
@@ -356,7 +443,8 @@ static void add_cheapest(const struct replay *replay, const struct reading *last
     const struct edge *edge = &ITEMS(replay->edges, struct edge)[i];
     if (rest[edge->to] == UINT32_MAX) continue;
     rest[edge->from] = minimum(rest[edge->from], rest[edge->to] + edge->cost);
-    if (edge->copy && edge->total + rest[edge->to] <= last->cost + COST_SLACK)
+    if (trace_ir(replay->trace, edge->copy)->operation != IR_NOP &&
+        edge->total + rest[edge->to] <= last->cost + COST_SLACK)
       buffer_add(&found, &(struct ir_origin){edge->copy, edge->original}, sizeof(struct ir_origin));
   }
   struct ir_origin *items = ITEMS(found, struct ir_origin);
@@ -372,7 +460,7 @@ static void add_cheapest(const struct replay *replay, const struct reading *last
 
 /* Returns the reading that accounts for the whole body, or NULL. */
 static const struct reading *replay_all(struct replay *replay) {
-  find_reading(replay, &replay->before, skip_nops(replay, replay->loop + 1))->cost = 0;
+  find_reading(replay, &replay->before, replay->loop + 1)->cost = 0;
   for (replay->original = IR_BIAS + 1; replay->original < replay->loop; replay->original++) {
     replay_readings(replay);
     if (replay->effort > EFFORT_MAX || replay->edges.failed) return NULL;
@@ -381,8 +469,13 @@ static const struct reading *replay_all(struct replay *replay) {
 }
 
 static void add_windows(const struct replay *replay, struct buffer *origins) {
-  for (uint32_t copy = skip_nops(replay, replay->loop + 1); copy < replay->end;
-       copy = skip_nops(replay, copy + 1)) {
+  size_t count = 0;
+  for (const struct window *at = replay->windows; at < replay->windows + replay->end - replay->loop;
+       at++)
+    if (at->end > at->first) count += at->end - at->first;
+  if (count > ORIGINS_MAX) return;
+  for (uint32_t copy = replay->loop + 1; copy < replay->end; copy++) {
+    if (trace_ir(replay->trace, copy)->operation == IR_NOP) continue;
     struct window window = replay->windows[copy - replay->loop];
     for (uint32_t original = window.first; original < window.end; original++)
       buffer_add(origins, &(struct ir_origin){copy, original}, sizeof(struct ir_origin));
@@ -394,6 +487,8 @@ void trace_find_origins(const struct compiled_trace *trace, struct buffer *origi
   for (uint32_t i = 1; i < trace->snapshot_count; i++)
     if (trace->snapshots[i].first_ir == replay.loop) replay.loop_snapshot = &trace->snapshots[i];
   replay.end = minimum(trace_find(trace, IR_PHI), trace_find(trace, IR_RENAME));
+  while (trace_ir(trace, replay.end - 1)->operation == IR_NOP && replay.end > replay.loop)
+    replay.end--;
   if (!replay.loop_snapshot || replay.end <= replay.loop) return;
 
   size_t value_count = replay.loop - IR_BIAS;

@@ -10,5 +10,7 @@ struct ir_origin {
 };
 
 /* Appends the origins, ordered by `copy` and then by `original`. Each operation of the body has all
- * that cannot be ruled out. LOOP, PHI, RENAME, NOP and what else the loop itself adds have none. */
+ * that cannot be ruled out. LOOP, PHI, RENAME, NOP and what else the loop itself adds have none.
+ * If the body cannot be explained, only snapshots rule any out; if over a million pairs are then
+ * left, there are none at all. */
 void trace_find_origins(const struct compiled_trace *trace, struct buffer *origins);

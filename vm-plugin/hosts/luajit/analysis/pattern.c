@@ -229,19 +229,21 @@ static bool is_word(struct text word, const char *string) {
   return word.size == strlen(string) && !memcmp(word.data, string, word.size);
 }
 
+static unsigned role_named(struct text name) {
+  if (is_word(name, "literal")) return ROLE_LITERAL;
+  if (is_word(name, "constant")) return ROLE_CONSTANT;
+  if (is_word(name, "reload")) return ROLE_RELOAD;
+  if (is_word(name, "spill")) return ROLE_SPILL;
+  return is_word(name, "rename") ? ROLE_RENAME : 0;
+}
+
 static void read_choice(struct maker *maker, const char **at) {
   struct text name = read_word(at);
   struct pattern_choice choice = {0};
   for (int i = 0; i < 2; i++) choice.operands[i] = read_operand(maker, at);
   if (is_word(name, "op")) name = text_of(templates_mnemonic(maker->ir));
-  if (is_word(name, "literal"))
-    choice.roles = ROLE_LITERAL;
-  else if (is_word(name, "constant"))
-    choice.roles = ROLE_CONSTANT;
-  else if (is_word(name, "filler"))
-    choice.roles = ROLE_FILLER;
-  else if (!is_word(name, "any"))
-    choice.name = shape_name(name.data, name.size);
+  choice.roles = role_named(name);
+  if (!choice.roles && !is_word(name, "any")) choice.name = shape_name(name.data, name.size);
   add_choice(maker, choice);
 }
 
@@ -283,6 +285,9 @@ bool pattern_make(struct pattern *pattern, const struct pattern_source *source, 
                         .result = ir->reg < IR_REGISTER_COUNT ? OPERAND(ir->reg) : 0};
   pattern->choice_count = pattern->step_count = 0;
   pattern->optional = pattern->repeated = pattern->padded = 0;
+  /* A value is spilled where it is made. A call's second result has a reference of its own. */
+  bool may_spill = ir->spill || trace_ir(source->trace, reference + 1)->operation == IR_HIOP;
+  pattern->filler_roles = ROLE_RELOAD | (may_spill ? ROLE_SPILL : 0);
   /* These claim registers even if they need no instruction: a guard does for its snapshot. */
   pattern->may_be_all_filler = ir->spill || ir->type & IR_IS_GUARD || ir->operation == IR_USE;
   for (const char *step = template; step; step = strchr(step, ';')) {
@@ -317,7 +322,7 @@ void pattern_advance(const struct pattern *pattern, struct pattern_match *match,
     if (match->next >> choice->step & 1 && fits(choice, shape))
       taken |= UINT64_C(1) << choice->step;
   }
-  uint64_t waiting = shape->roles & ROLE_FILLER ? match->padded : 0;
+  uint64_t waiting = shape->roles & pattern->filler_roles ? match->padded : 0;
   match->next = skip_optional(pattern, taken << 1 | (taken & pattern->repeated) | waiting);
   match->padded =
       waiting | (taken & pattern->padded) << 1 | (match->next & UINT64_C(1) << pattern->step_count);

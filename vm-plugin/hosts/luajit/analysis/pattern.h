@@ -17,6 +17,7 @@ struct pattern {
   struct pattern_choice choices[PATTERN_CHOICES_MAX];
   unsigned choice_count, step_count;
   uint64_t optional, repeated, padded; /* the steps that end in ? or *, in *, and in ~ */
+  unsigned filler_roles;
   bool may_be_all_filler;
 };
 

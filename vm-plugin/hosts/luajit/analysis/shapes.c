@@ -52,13 +52,29 @@ static unsigned roles_of(const struct shape *shape, ZydisMnemonic mnemonic) {
   uint64_t to = shape->operands[0], from = shape->operands[1];
   bool moves = shape->name == NAME("mov");
   if (!(to & OPERAND_REGISTERS))
-    return moves && to == OPERAND_STACK && from & OPERAND_REGISTERS ? ROLE_FILLER : 0;
+    return moves && to == OPERAND_STACK && from & OPERAND_REGISTERS ? ROLE_SPILL : 0;
   bool clears = (mnemonic == ZYDIS_MNEMONIC_XOR || mnemonic == ZYDIS_MNEMONIC_XORPS) && to == from;
   if (clears || (moves && from == OPERAND_IMMEDIATE) ||
       (mnemonic == ZYDIS_MNEMONIC_LEA && from == OPERAND_GLOBAL))
-    return ROLE_LITERAL | ROLE_CONSTANT | ROLE_FILLER;
-  if (moves && from == OPERAND_GLOBAL) return ROLE_CONSTANT | ROLE_FILLER;
-  return moves && from == OPERAND_STACK ? ROLE_FILLER : 0;
+    return ROLE_LITERAL | ROLE_CONSTANT | ROLE_RELOAD;
+  if (moves && from == OPERAND_GLOBAL) return ROLE_CONSTANT | ROLE_RELOAD;
+  if (moves && from == OPERAND_STACK) return ROLE_RELOAD;
+  return moves && from & OPERAND_REGISTERS ? ROLE_RENAME : 0;
+}
+
+static void note_registers(struct shape *shape, const ZydisDecodedOperand *operand) {
+  if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+    shape->read |= register_operand(operand->mem.base) | register_operand(operand->mem.index);
+  if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER) return;
+  uint32_t reg = register_operand(operand->reg.value);
+  bool is_written = operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
+  /* These write half of a register, and nothing looks at the other half. */
+  bool only_writes = is_written && (shape->name == NAME("cvt") || shape->name == NAME("sqrtsd") ||
+                                    shape->name == NAME("roundsd") || shape->name == NAME("mov"));
+  if (is_written) shape->written |= reg;
+  if (operand->actions & ZYDIS_OPERAND_ACTION_READ && !only_writes &&
+      !(shape->roles & ROLE_LITERAL))
+    shape->read |= reg;
 }
 
 /* Returns the instruction's size. */
@@ -77,6 +93,8 @@ static size_t decode(const ZydisDecoder *decoder, struct text code, struct shape
   for (size_t i = 0; i < count; i++) shape->operands[i] = operand_of(&operands[i]);
   shape->name = family_of(&instruction);
   shape->roles = roles_of(shape, instruction.mnemonic);
+  for (size_t i = 0; i < count; i++) note_registers(shape, &operands[i]);
+  if (shape->name == NAME("call")) shape->written = UINT32_MAX;
   return instruction.length;
 }
 
@@ -108,5 +126,11 @@ void shapes_decode(struct text code, struct buffer *shapes) {
     struct shape shape = {.offset = offset};
     offset += decode(&decoder, code, &shape);
     add_joined(shapes, shape);
+  }
+  uint32_t live = 0;
+  for (size_t i = ITEM_COUNT(*shapes, struct shape); i-- > 0;) {
+    struct shape *shape = &ITEMS(*shapes, struct shape)[i];
+    if (live & shape->operands[1]) shape->roles &= ~ROLE_RENAME;
+    live = (live & ~shape->written) | shape->read;
   }
 }

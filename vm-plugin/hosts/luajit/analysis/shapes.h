@@ -18,7 +18,9 @@ enum { RAX, RCX, RDX, RSP = 4, RSI = 6, RDI, R8, R9, R14 = 14, XMM0 = 16 };
 enum shape_role {
   ROLE_LITERAL = 1,  /* puts a number or an address into a register */
   ROLE_CONSTANT = 2, /* that, or loads from a fixed address */
-  ROLE_FILLER = 4,   /* that, or spills or restores a register */
+  ROLE_RELOAD = 4,   /* that, or loads from the stack */
+  ROLE_SPILL = 8,
+  ROLE_RENAME = 16, /* copies a register that is not seen to be read again */
 };
 
 /* An instruction, together with those that only help it reach a distant address. */
@@ -27,6 +29,7 @@ struct shape {
   uint32_t name; /* of the mnemonic, or of its family: mov, movx, cvt, jcc, cmov */
   uint64_t operands[2];
   unsigned roles;
+  uint32_t read, written; /* registers: no more than it reads, and no fewer than it writes */
 };
 
 static inline uint32_t shape_name(const char *name, size_t size) {

@@ -24,8 +24,9 @@ enum trait {
   APPENDS = 1 << 17,         /* BUFHDR */
   PUTS_NUMBER = 1 << 18,     /* BUFPUT: it may do the work of a TOSTR */
   PUTS_SLICE = 1 << 19,      /* BUFPUT: it may do the work of an SNEW */
-  LOOPS = 1 << 20,           /* tail */
-  STEPS_LATER = 1 << 21,     /* head: a GCSTEP checks the collector instead */
+  FUSED_RIGHT = 1 << 20,     /* BUFPUT: it does */
+  LOOPS = 1 << 21,           /* tail */
+  STEPS_LATER = 1 << 22,     /* head: a GCSTEP checks the collector instead */
 };
 
 enum { HEAD = IR_OPERATION_COUNT, TAIL };
@@ -38,9 +39,9 @@ struct template {
 
 #define ONLY(operation) operation, operation
 
-#define ENTER "endbr64 | mov x | mov s,x | sub | cmp | jcc | add P *; mov g,i; mov s,x *; "
+#define ENTER "endbr64 | mov x | spill | sub | cmp | jcc | add P *; mov g,i; spill *; "
 #define CHECK_COLLECTOR "mov x,g; cmp x,g; jcc; literal S; literal I; call; nop ?; test A,A; jcc"
-#define SHUFFLE "jmp ?; mov x,x | filler *"
+#define SHUFFLE "jmp ?; rename | spill | reload *"
 #define CHECK_TYPE "cmp m,i; jcc; "
 #define TO_INTEGER "cvt d; xorps; cvt; ucomisd; jcc; jcc"
 /* After the address of a temporary value has been set. */
@@ -50,8 +51,8 @@ struct template {
 
 // clang-format off
 static const struct template TEMPLATES[] = {
-  {ONLY(HEAD),           0, 0,           ENTER "mov x,x ?~; filler *"},
-  {ONLY(HEAD),           0, STEPS_LATER, ENTER "mov x,x ?~; filler *; " CHECK_COLLECTOR},
+  {ONLY(HEAD),           0, 0,           ENTER "rename ?; reload *"},
+  {ONLY(HEAD),           0, STEPS_LATER, ENTER "rename ?; reload *; " CHECK_COLLECTOR},
   {ONLY(TAIL),           LOOPS, 0,       "jmp"},
   {ONLY(TAIL),           0, LOOPS,       "any *; jmp"},
   {ONLY(IR_LOOP),        0, 0,           SHUFFLE},
@@ -122,7 +123,7 @@ static const struct template TEMPLATES[] = {
   /* Loads. FLOAD and XLOAD count as unchecked. */
   {IR_ALOAD, IR_VLOAD,   OBJECT | USED, UNCHECKED, "rorx d,m; cmp d,i; jcc; shr d"},
   {IR_ALOAD, IR_VLOAD,   OBJECT | USED, UNCHECKED, "mov d,m; ror d; cmp d,i; jcc; shr d"},
-  {IR_ALOAD, IR_VLOAD,   OBJECT, USED | UNCHECKED, "mov x,m; sar; cmp x,i; jcc"},
+  {IR_ALOAD, IR_VLOAD,   OBJECT, USED | UNCHECKED, "mov x,m; sar; cmp x,i ~; jcc"},
   {IR_ALOAD, IR_VLOAD,   USED, OBJECT | UNCHECKED, CHECK_TYPE "mov d,m | cvt d,m"},
   {IR_ALOAD, IR_VLOAD,   0, OBJECT | USED | UNCHECKED,       CHECK_TYPE},
   {IR_FLOAD, IR_XLOAD,   0, 0,                               "mov d,m | movx d,m"},
@@ -155,18 +156,18 @@ static const struct template TEMPLATES[] = {
   {ONLY(IR_BUFHDR),      0, APPENDS,     "left; mov x,h; and x,i ?; or x,g ?; mov h,x"},
   {ONLY(IR_BUFHDR),      APPENDS, 0,     "left"},
   {ONLY(IR_BUFHDR),      APPENDS, 0,     "constant d | mov d,x"},
-  {ONLY(IR_BUFPUT),      0, 0,           "call(lr); result"},
+  {ONLY(IR_BUFPUT),      0, FUSED_RIGHT, "call(lr); result"},
   {ONLY(IR_BUFPUT),      PUTS_NUMBER, 0, "call(la); result"},
   {ONLY(IR_BUFPUT),      PUTS_NUMBER, 0, "literal S; " STORE_VALUE "call(l-); result"},
   {ONLY(IR_BUFPUT),      PUTS_SLICE, 0,  "call(lab); result"},
   {ONLY(IR_BUFSTR),      0, 0,           "call(l); result"},
 
   /* Conversions */
-  {ONLY(IR_CONV),        FLOAT | FROM_FLOAT, 0,     "xorps d,d ?; cvt d"},
-  {ONLY(IR_CONV),        FLOAT, FROM_FLOAT,         "xorps d,d; cvt d"},
+  {ONLY(IR_CONV),        FLOAT | FROM_FLOAT, 0,     "cvt d,d"},
+  {ONLY(IR_CONV),        FLOAT, 0,                  "xorps d,d; cvt d"},
   {ONLY(IR_CONV),        FLOAT, FROM_FLOAT,         "xorps d,d; cvt d; test; jcc; addsd d"},
   {ONLY(IR_CONV),        FROM_FLOAT | GUARD, FLOAT, TO_INTEGER},
-  {ONLY(IR_CONV),        FROM_FLOAT, FLOAT | GUARD, "cvt d; mov d,d ?"},
+  {ONLY(IR_CONV),        FROM_FLOAT, FLOAT | GUARD, "cvt d ~; mov d,d ?"},
   {ONLY(IR_CONV),        FROM_FLOAT, FLOAT | GUARD,
                          "mov x,x ?~; cvt d; test d | cmp d; jcc; addsd | addss; cvt d"},
   {ONLY(IR_CONV),        EXTENDS, 0,                "movx d"},
@@ -214,8 +215,13 @@ static uint32_t conversion_traits(const struct lj_ir *ir) {
   return is_wide(from) && !(ir->right & CONV_ONLY_RETYPES) ? TRUNCATES : 0;
 }
 
+static uint32_t put_traits(const struct lj_ir *string) {
+  if (string->operation != IR_TOSTR && string->operation != IR_SNEW) return 0;
+  return (string->operation == IR_TOSTR ? PUTS_NUMBER : PUTS_SLICE) |
+         (string->reg < IR_REGISTER_COUNT ? 0 : FUSED_RIGHT);
+}
+
 static uint32_t special_traits(const struct compiled_trace *trace, const struct lj_ir *ir) {
-  unsigned right = trace_ir(trace, ir->right)->operation;
   switch (ir->operation) {
   case IR_FLOAD:
   case IR_XLOAD: return UNCHECKED;
@@ -225,7 +231,7 @@ static uint32_t special_traits(const struct compiled_trace *trace, const struct 
   case IR_TOSTR: return ir->right == TOSTR_OF_FLOAT ? FROM_FLOAT : 0;
   case IR_TMPREF: return ir->right & TMPREF_HAS_INPUT ? HAS_INPUT : 0;
   case IR_BUFHDR: return ir->right == BUFHDR_APPENDS ? APPENDS : 0;
-  case IR_BUFPUT: return right == IR_TOSTR ? PUTS_NUMBER : right == IR_SNEW ? PUTS_SLICE : 0;
+  case IR_BUFPUT: return put_traits(trace_ir(trace, ir->right));
   default: return 0;
   }
 }

@@ -7,11 +7,10 @@
  *   ~  filler may follow it: spills, restores and loads of constants, as at every template's end
  *
  * A choice is a name and up to two operands. The name is that of a shape, or of a role (literal,
- * constant, filler), or "any", or "op" for the operation's own mnemonic. An operand is any of its
- * letters:
- *   d  the result's register     l, r  a register of the left or right operand     x  any register
- *   g  global memory    h  other memory    m  either    s  the stack    i  an immediate
- *   A, C, D, S, I, P  rax, rcx, rdx, rsi, rdi, rsp
+ * constant, reload, spill, rename), or "any", or "op" for the operation's own mnemonic. An operand
+ * is any of its letters: d  the result's register     l, r  a register of the left or right operand
+ * x  any register g  global memory    h  other memory    m  either    s  the stack    i  an
+ * immediate A, C, D, S, I, P  rax, rcx, rdx, rsi, rdi, rsp
  *
  * These steps depend on the IR:
  *   left, right  brings that operand into the result's register
