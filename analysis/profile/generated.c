@@ -1,7 +1,7 @@
 #include "analysis/profile/generated.h"
 
 #include "analysis/profile/format.h"
-#include "protocol/stream/code_record.h"
+#include "protocol/stream/span_decoder.h"
 
 #include <stdlib.h>
 
@@ -24,6 +24,7 @@ static bool index_spans(const struct record *record, struct buffer *spans) {
                                (uint32_t)(span.stack.at - (const char *)record)};
     buffer_add(spans, &entry, sizeof entry);
   }
+  code_record_evidence(&code);
   return !code.tail.failed && code.fixed.id != 0 && code.fixed.category < CATEGORY_COUNT &&
          code.fixed.address + code.bytes.size > code.fixed.address;
 }
@@ -52,13 +53,16 @@ static void write_span(struct function_set *functions, uint32_t row, struct code
              sql_known_text(span->ir));
 }
 
-/* Writes the regions and spans of a checked record. */
-static void write_regions_and_spans(struct function_set *functions, uint32_t row,
-                                    const struct record *record) {
+/* These two take a checked record. */
+static void write_regions(struct tables *tables, uint32_t row, const struct record *record) {
   struct code_record code = code_record_open(record);
   for (struct code_region region; code_record_next_region(&code, &region);)
-    TABLES_RUN(functions->tables, PUT_REGION, sql_integer(row), sql_integer(region.offset),
+    TABLES_RUN(tables, PUT_REGION, sql_integer(row), sql_integer(region.offset),
                sql_integer(region.kind), sql_known_text(region.name));
+}
+
+static void write_spans(struct function_set *functions, uint32_t row, const struct record *record) {
+  struct code_record code = code_record_open(record);
   for (struct code_span span; code_record_next_span(&code, &span);)
     write_span(functions, row, &span, &functions->scratch);
 }
@@ -178,7 +182,35 @@ static void write_details(struct generated_set *set, struct generated *code) {
     write_version(set, code, version.time, version.address,
                   cursor_take(&cursor, bytes_of(code).size));
   buffer_free(&code->versions);
-  write_regions_and_spans(set->functions, code->row, code->record);
+  write_regions(set->process->tables, code->row, code->record);
+  write_spans(set->functions, code->row, code->record);
+}
+
+static bool has_evidence(const struct generated *code) {
+  return fixed_of(code)->flags & CODE_HAS_EVIDENCE;
+}
+
+/* The new record has the same name and bytes, and takes the place of the old. */
+static vmscope_status take_decoded(void *context, const struct record *record) {
+  struct generated *code = context;
+  struct buffer spans = {0};
+  struct record *copy = index_spans(record, &spans) && !spans.failed ? malloc(record->size) : NULL;
+  if (!copy) {
+    buffer_free(&spans);
+    return VMSCOPE_NO_MEMORY;
+  }
+  buffer_free(&code->spans);
+  free(code->record);
+  code->spans = spans;
+  code->record = memcpy(copy, record, record->size);
+  return VMSCOPE_OK;
+}
+
+static void decode_spans(struct generated_set *set, struct generated *code) {
+  if (!tables_check_memory(set->process->tables,
+                           analysis_decode_spans(code->record, take_decoded, code) == VMSCOPE_OK))
+    return;
+  if (code->detailed) write_spans(set->functions, code->row, code->record);
 }
 
 static void write_row(struct generated_set *set, struct generated *code) {
@@ -198,6 +230,7 @@ static void write_row(struct generated_set *set, struct generated *code) {
 
 uint32_t generated_row(struct generated_set *set, struct generated *code) {
   if (!code->written) write_row(set, code);
+  if (has_evidence(code)) decode_spans(set, code);
   if (!code->detailed) write_details(set, code);
   return code->row;
 }
@@ -205,7 +238,10 @@ uint32_t generated_row(struct generated_set *set, struct generated *code) {
 /* Writes the row, and the details too if the file has spare room. */
 static void write_unsampled(struct generated_set *set, struct generated *code) {
   write_row(set, code);
-  if (tables_take_spare_room(set->process->tables, code->record->size)) write_details(set, code);
+  if (!tables_take_spare_room(set->process->tables, code->record->size)) return;
+  if (has_evidence(code) && set->decoded_unsampled++ < DECODED_UNSAMPLED_MAX)
+    decode_spans(set, code);
+  write_details(set, code);
 }
 
 /* To be called before a move or a patch. */

@@ -2,7 +2,8 @@
  * reports. process.h has the conventions.
  *
  * Every piece gets a row. Its details (bytes, regions and spans) take far more room, so once the
- * file's spare room is used up, they are written only when a sample needs them. */
+ * file's spare room is used up, they are written only when a sample needs them. Spans that
+ * must be decoded from evidence take time, so of code without samples only the first few get them. */
 #pragma once
 
 #include "analysis/profile/descriptions.h"
@@ -10,13 +11,14 @@
 struct generated; /* one piece, valid until generated_forget */
 
 /* Start from {process, functions, {CODE_CELL_BITS}}. */
-enum { CODE_CELL_BITS = 10 };
+enum { CODE_CELL_BITS = 10, DECODED_UNSAMPLED_MAX = 200 };
 struct generated_set {
   struct recorded_process *process;
   struct function_set *functions;
   struct address_map by_address;
   struct map by_id;
   struct buffer unreferenced; /* the ids of sampled code whose references are to be written */
+  uint64_t decoded_unsampled;
 };
 
 /* The first takes a RECORD_CODE, the second a move, change or removal. */
@@ -30,7 +32,7 @@ struct generated *generated_at(const struct generated_set *set, uint64_t address
 /* NULL unless the code has been reported and has that offset. */
 struct generated *generated_by_id(const struct generated_set *set, uint64_t id, uint64_t offset);
 
-/* Also writes its details, if the file lacks them. */
+/* Also writes its details, if the file lacks them. That may move its name and record. */
 uint32_t generated_row(struct generated_set *set, struct generated *code);
 struct text generated_name(const struct generated *code);
 const struct record *generated_record(const struct generated *code); /* with the latest bytes */

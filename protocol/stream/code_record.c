@@ -2,12 +2,21 @@
 
 /* ---- Writing ---- */
 
+static void add_region(struct code_writer *writer, struct code_region region) {
+  buffer_add(&writer->regions, &region.offset, sizeof region.offset);
+  buffer_add(&writer->regions, &region.kind, sizeof region.kind);
+  record_add_text(&writer->regions, region.name);
+  writer->region_count++;
+}
+
 void code_writer_add_region(struct code_writer *writer, uint32_t offset, uint32_t kind,
                             const char *name) {
-  buffer_add(&writer->regions, &offset, sizeof offset);
-  buffer_add(&writer->regions, &kind, sizeof kind);
-  record_add_text(&writer->regions, text_of(name));
-  writer->region_count++;
+  add_region(writer, (struct code_region){offset, kind, text_of(name)});
+}
+
+void code_writer_copy_regions(struct code_writer *writer, struct code_record *code) {
+  for (struct code_region region; code_record_next_region(code, &region);)
+    add_region(writer, region);
 }
 
 void code_writer_add_frame(struct code_writer *writer, struct position position) {
@@ -55,26 +64,44 @@ void code_writer_merge_span(struct code_writer *writer, uint32_t offset) {
     code_writer_end_span(writer, offset);
 }
 
+void code_writer_begin_evidence(struct code_writer *writer, const char *decoder,
+                                struct text functions) {
+  record_add_text(&writer->evidence, text_of(decoder));
+  record_add_text(&writer->evidence, functions);
+  writer->evidence_start = writer->evidence.size;
+}
+
+static void add_evidence(struct code_writer *writer) {
+  const struct buffer *evidence = &writer->evidence;
+  size_t start = writer->evidence_start;
+  buffer_add(&writer->records, evidence->data, start);
+  record_add_text(&writer->records, (struct text){evidence->data + start, evidence->size - start});
+}
+
 void code_writer_finish(struct code_writer *writer, struct record_code fixed, struct text name,
                         struct text bytes) {
   struct buffer *records = &writer->records;
   fixed.header.kind = RECORD_CODE;
   fixed.region_count = writer->region_count;
   fixed.span_count = writer->span_count;
+  bool has_evidence = writer->evidence_start && !writer->evidence.failed;
+  fixed.flags = (fixed.flags & ~(uint32_t)CODE_HAS_EVIDENCE) | (has_evidence ? CODE_HAS_EVIDENCE : 0);
   size_t begin = record_begin(records, &fixed, sizeof fixed);
   record_add_text(records, name);
   record_add_text(records, bytes);
   buffer_add(records, writer->regions.data, writer->regions.size);
   buffer_add(records, writer->spans.data, writer->spans.size);
+  if (has_evidence) add_evidence(writer);
   record_end(records, begin);
   records->failed |= writer->regions.failed || writer->spans.failed;
 }
 
 static void empty(struct code_writer *writer, void (*empty_buffer)(struct buffer *)) {
   struct buffer *buffers[] = {&writer->records, &writer->ir,    &writer->regions,
-                              &writer->spans,   &writer->stack, &writer->steps};
+                              &writer->spans,   &writer->stack, &writer->steps, &writer->evidence};
   for (size_t i = 0; i < sizeof buffers / sizeof(struct buffer *); i++) empty_buffer(buffers[i]);
   writer->region_count = writer->span_count = writer->step_count = 0;
+  writer->evidence_start = 0;
 }
 
 void code_writer_reset(struct code_writer *writer) { empty(writer, buffer_reset); }
@@ -112,6 +139,16 @@ bool code_record_next_span(struct code_record *code, struct code_span *span) {
   if (!code->spans_left) return false;
   code->spans_left--;
   return code_span_read(&code->tail, span);
+}
+
+struct code_evidence code_record_evidence(struct code_record *code) {
+  struct code_evidence evidence = {text_of(""), text_of(""), text_of("")};
+  if (!(code->fixed.flags & CODE_HAS_EVIDENCE)) return evidence;
+  for (struct code_span skipped; code_record_next_span(code, &skipped);) continue;
+  evidence.decoder = cursor_text(&code->tail);
+  evidence.functions = cursor_text(&code->tail);
+  evidence.bytes = cursor_text(&code->tail);
+  return evidence;
 }
 
 bool code_span_read(struct cursor *cursor, struct code_span *span) {

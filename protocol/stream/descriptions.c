@@ -49,6 +49,9 @@ static void need_code(struct needs *needs, const struct record *record) {
     while (code_span_next_frame(&span, &at) || code_span_next_step(&span, &at, &bytecode))
       need(needs, RECORD_FUNCTION, at.function);
   }
+  struct text functions = code_record_evidence(&code).functions;
+  struct cursor ids = cursor_over(functions.data, functions.size);
+  for (uint64_t id; cursor_read(&ids, &id, sizeof id);) need(needs, RECORD_FUNCTION, id);
 }
 
 /* The word after the header: the id of code, a function or a source, or a library's start. */

@@ -184,7 +184,8 @@ struct position {
 };
 
 enum {
-  CODE_MACHINERY = 1, /* every frame in it is FRAME_MACHINERY */
+  CODE_MACHINERY = 1,    /* every frame in it is FRAME_MACHINERY */
+  CODE_HAS_EVIDENCE = 2, /* its spans are to be worked out: see span_decoder.h */
   /* Code that it overlaps only in part keeps the rest, until a RECORD_CODE_REMOVE. */
   CODE_OVERLAYS = 8
 };
@@ -198,7 +199,9 @@ enum {
 
 /* Generated code. From its time on it replaces whatever it overlaps. Tail: text name, text bytes,
  * then `region_count` times {u32 offset, u32 vmscope_region_kind, text name}, then `span_count`
- * spans. Regions and spans ascend, and each ends where the next begins. */
+ * spans. Regions and spans ascend, and each ends where the next begins. With CODE_HAS_EVIDENCE
+ * there follow: text the name of a decoder, text the 64-bit ids of the functions that the spans may
+ * name, text the evidence. */
 struct record_code {
   struct record header;
   uint64_t id, parent; /* `parent` is 0 if it has none */

@@ -11,9 +11,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+void (*announcement_decode)(const struct record *record, struct buffer *decoded);
+
 struct line_reader {
   struct map functions; /* by id, the latest RECORD_FUNCTION */
-  struct buffer lines;
+  struct buffer lines, decoded;
 };
 
 static struct text file_of(const struct line_reader *reader, uint64_t function) {
@@ -66,7 +68,15 @@ static struct announcement read_code(struct line_reader *reader, const struct re
   return code;
 }
 
-bool announcements_visit(const struct buffer *records, announcement_visitor *visit, void *context) {
+static const struct record *with_spans(struct line_reader *reader, const struct record *record) {
+  buffer_reset(&reader->decoded);
+  if (code_record_open(record).fixed.flags & CODE_HAS_EVIDENCE && announcement_decode)
+    announcement_decode(record, &reader->decoded);
+  return reader->decoded.size ? (const struct record *)reader->decoded.data : record;
+}
+
+bool announcements_visit(const struct buffer *records, bool wants_lines,
+                         announcement_visitor *visit, void *context) {
   struct line_reader reader = {0};
   bool has_memory = !records->failed;
   for (EACH_RECORD(record, records->data, records->size)) {
@@ -75,12 +85,13 @@ bool announcements_visit(const struct buffer *records, announcement_visitor *vis
       has_memory =
           map_put_pointer(&reader.functions, ((const struct record_function *)record)->id, record);
     if (record->kind != RECORD_CODE) continue;
-    struct announcement code = read_code(&reader, record);
+    struct announcement code = read_code(&reader, wants_lines ? with_spans(&reader, record) : record);
     has_memory = !reader.lines.failed;
     if (has_memory) visit(context, &code);
   }
   map_free(&reader.functions);
   buffer_free(&reader.lines);
+  buffer_free(&reader.decoded);
   return has_memory;
 }
 

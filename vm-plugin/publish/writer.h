@@ -28,7 +28,11 @@ struct announcement {
 typedef void announcement_visitor(void *context, struct announcement *code);
 
 /* Visits each RECORD_CODE in `records`, which are the registry's. False when out of memory. */
-bool announcements_visit(const struct buffer *records, announcement_visitor *visit, void *context);
+bool announcements_visit(const struct buffer *records, bool wants_lines,
+                         announcement_visitor *visit, void *context);
+
+/* Appends the RECORD_CODE with spans in place of its evidence, if it can. Set at load time. */
+extern void (*announcement_decode)(const struct record *record, struct buffer *decoded);
 
 /* Appends a name and `end`. Control characters are replaced: these formats have no escapes. */
 void announcement_add_text(struct buffer *out, struct text text, char end);

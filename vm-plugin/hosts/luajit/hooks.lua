@@ -53,7 +53,7 @@ end
 -- in front of the program's.
 ---@param ours table<string, function>
 local function attach_beside_the_program(ours)
-  local attach, keys, theirs, paused = jit.attach, {}, {}, {}
+  local attach, keys, theirs = jit.attach, {}, {}
 
   local function marker() end
   for event in pairs(ours) do
@@ -69,23 +69,15 @@ local function attach_beside_the_program(ours)
     for event, first in pairs(ours) do
       local second = registry._VMEVENTS[keys[event]]
       theirs[event] = second
-      if not paused[event] then
-        attach(second and function(...)
-          first(...)
-          return second(...)
-        end or first, event)
-      end
+      attach(second and function(...)
+        first(...)
+        return second(...)
+      end or first, event)
     end
   end
 
   local function step_out()
     for event, key in pairs(keys) do registry._VMEVENTS[key] = theirs[event] end
-  end
-
-  registry["vmscope.pause_recording"] = function(is_paused)
-    step_out()
-    paused.record = is_paused
-    step_in()
   end
 
   function jit.attach(handler, event) -- luacheck: ignore 122

@@ -15,7 +15,6 @@ struct state {
   struct buffer trace_ids; /* by trace number, the id of its code, or 0 */
   uint64_t stub_ids[STUB_GROUPS];
   struct trace_log *log; /* of the trace being recorded */
-  bool is_brief;         /* see traces_must_be_brief; our handler of the record event is then off */
   bool has_earlier_traces; /* from before it was entered, which have no lines */
   bool is_taken;
 };

@@ -5,10 +5,25 @@
 
 enum { INLINED_MAX = 128, BYTECODES_SEARCHED = 1 << 16 };
 
+static bool is_builtin(const struct vm_function *function) {
+  return function->builtin != BUILTIN_LUA || function->prototype.first_line < 0;
+}
+
 static void push_call(struct trace_log *log, const struct vm_function *function, uint32_t base) {
-  struct inlined_call call = {*function, function_id(NULL, function, log->now, &log->scratch),
-                              log->current, log->line, base};
-  buffer_add(&log->calls, &call, sizeof call);
+  struct inlined_call call = {.id = function_id(NULL, function, log->now, &log->scratch),
+                              .caller = log->current,
+                              .caller_line = log->line,
+                              .base = base,
+                              .builtin = (uint16_t)function->builtin,
+                              .is_builtin = is_builtin(function)};
+  const struct lj_prototype *prototype = &function->prototype;
+  if (!call.is_builtin && prototype->lines) {
+    call.line = prototype->first_line ? (uint32_t)prototype->first_line : 1;
+    call.last_line = (uint32_t)(prototype->first_line + prototype->line_count);
+  }
+  buffer_add(&log->functions, function, sizeof *function);
+  log->calls.failed |= log->functions.failed;
+  if (!log->calls.failed) buffer_add(&log->calls, &call, sizeof call);
   if (!log->calls.failed) log->current = (int32_t)(log->calls.size / sizeof call) - 1;
 }
 
@@ -19,6 +34,7 @@ static void pop_call(struct trace_log *log) {
 
 static void reset(struct trace_log *log, unsigned number, uint32_t root) {
   buffer_reset(&log->calls);
+  buffer_reset(&log->functions);
   buffer_reset(&log->steps);
   log->now = clock_now();
   log->number = number;
@@ -27,13 +43,42 @@ static void reset(struct trace_log *log, unsigned number, uint32_t root) {
   log->root = root;
 }
 
-void log_skip(struct trace_log *log) { reset(log, 0, 0); }
+static void add_step(struct trace_log *log, uint64_t pc, uint32_t first_ir) {
+  struct step step = {
+      .call = log->current, .root = log->root, .index = NO_BYTECODE, .first_ir = first_ir};
+  const struct vm_function *function = step.call == NO_CALL ? NULL : log_function(log, step.call);
+  if (function && function_holds(function, pc)) {
+    step.line = function_line(NULL, function, pc);
+    step.index = (uint32_t)((pc - function_bytecode(function)) / sizeof step.bytecode);
+    step.bytecode = vm_u32(NULL, pc);
+    step.modes = layout.bytecode_modes[bytecode_op(step.bytecode)];
+    uint64_t constants = function->prototype.constants;
+    uint64_t operand = bytecode_last(step.modes, step.bytecode);
+    if (mode_of_last(step.modes) == OPERAND_NUMBER)
+      step.constant = vm_u64(NULL, constants + operand * SLOT);
+    if (mode_of_last(step.modes) == OPERAND_STRING)
+      step.constant = vm_u64(NULL, constants - (operand + 1) * SLOT);
+  }
+  log->line = step.line;
+  buffer_add(&log->steps, &step, sizeof step);
+}
 
-void log_begin(struct trace_log *log, unsigned number, uint64_t stack, uint64_t base,
-               unsigned inherited) {
+/* The limit and the stride of a `for` are loaded before its trace begins. As steps that add no IR,
+ * they count among its literals. */
+static void add_loop_bounds(struct trace_log *log, uint64_t pc) {
+  uint32_t bytecode = vm_u32(NULL, pc);
+  if (bytecode_op(bytecode) != OP_FORL) return;
+  uint64_t entry = pc + ((uint64_t)bytecode_d(bytecode) - JUMP_BIAS) * sizeof bytecode;
+  add_step(log, entry - 2 * sizeof bytecode, IR_BIAS);
+  add_step(log, entry - sizeof bytecode, IR_BIAS);
+}
+
+void log_begin(struct trace_log *log, unsigned number, const struct lj_recorder *recorder,
+               uint64_t stack, uint64_t base, unsigned inherited) {
   uint64_t root = base - (uint64_t)inherited * SLOT;
   reset(log, number, (uint32_t)(root - stack));
   struct lua_frame frames[INLINED_MAX], frame = {.base = base};
+  struct vm_function function;
   size_t count = 0;
   while (frame.base > root && count < INLINED_MAX) {
     enum frame_exit exit = frame_leave(NULL, &frame, stack);
@@ -41,40 +86,63 @@ void log_begin(struct trace_log *log, unsigned number, uint64_t stack, uint64_t 
     if (exit != EXIT_TO_LUA && exit != EXIT_TO_TWIN) break;
   }
   while (count-- > 0) {
-    struct vm_function function;
     if (!frame_function(NULL, frames[count].base, &function)) continue;
     push_call(log, &function, (uint32_t)(frames[count].base - stack));
     log->line = function_line(NULL, &function, frames[count].pc);
   }
+  /* The recorder adds some IR before its first event, for the bytecode at which it starts. */
+  if (!function_read(NULL, recorder->function, &function)) return;
+  push_call(log, &function, (uint32_t)(base - stack));
+  if (function_holds(&function, recorder->pc)) add_loop_bounds(log, recorder->pc);
+  add_step(log, recorder->pc, IR_BIAS);
 }
 
-static void add_step(struct trace_log *log, uint64_t pc, uint32_t first_ir) {
-  if (log->current == NO_CALL) return;
-  log->line = function_line(NULL, &log_call(log, log->current)->function, pc);
-  struct step step = {log->current, log->line, first_ir, log->root, pc};
-  buffer_add(&log->steps, &step, sizeof step);
+static bool is_above(const struct trace_log *log, uint32_t base) {
+  return log->current != NO_CALL && log_call(log, log->current)->base > base;
+}
+
+static bool is_at(const struct trace_log *log, uint32_t base) {
+  return log->current != NO_CALL && log_call(log, log->current)->base == base;
 }
 
 /* Only a function's header begins a new call. Within one call, varargs may still move the base. */
 static bool is_same_call(const struct trace_log *log, const struct lj_recorder *recorder) {
   return log->current != NO_CALL && recorder->prototype &&
-         log_call(log, log->current)->function.address == recorder->prototype &&
+         log_function(log, log->current)->address == recorder->prototype &&
          recorder->pc != recorder->prototype + sizeof(struct lj_prototype);
+}
+
+static bool follows_tail_call(const struct trace_log *log) {
+  if (!log->steps.size || log->current == NO_CALL) return false;
+  unsigned op = bytecode_op(((const struct step *)(log->steps.data + log->steps.size))[-1].bytecode);
+  return op == OP_CALLT || op == OP_CALLMT;
+}
+
+/* The function takes the place of the frame at its base, if there is one. */
+static void enter(struct trace_log *log, const struct vm_function *function, uint32_t base) {
+  if (is_builtin(function) && follows_tail_call(log)) {
+    log_call(log, log->current)->base = base;
+  } else {
+    while (is_above(log, base)) pop_call(log);
+    bool keeps_caller =
+        is_builtin(function) && is_at(log, base) && log_call(log, log->current)->is_builtin;
+    if (keeps_caller) pop_call(log);
+    while (!keeps_caller && is_at(log, base)) pop_call(log);
+  }
+  push_call(log, function, base);
 }
 
 void log_step(struct trace_log *log, const struct lj_recorder *recorder, uint32_t base,
               uint32_t first_ir) {
-  while (log->current != NO_CALL && log_call(log, log->current)->base > base) pop_call(log);
   if (base < log->root) log->root = base;
-  bool is_first = log->steps.size == 0; /* a side trace may begin in a recursive call */
-  if (!is_first && is_same_call(log, recorder)) {
-    ((struct inlined_call *)log->calls.data)[log->current].base = base;
-  } else {
-    if (log->current != NO_CALL && log_call(log, log->current)->base == base) pop_call(log);
-    struct vm_function function;
-    if (function_read(NULL, recorder->function, &function)) push_call(log, &function, base);
-  }
-  add_step(log, recorder->prototype ? recorder->pc : 0, first_ir);
+  if (!follows_tail_call(log))
+    while (is_above(log, base)) pop_call(log);
+  struct vm_function function;
+  if (is_same_call(log, recorder))
+    log_call(log, log->current)->base = base;
+  else if (function_read(NULL, recorder->function, &function))
+    enter(log, &function, base);
+  add_step(log, recorder->pc, first_ir);
 }
 
 uint64_t snapshot_place(const struct lj_trace *trace, unsigned index) {
@@ -104,13 +172,13 @@ void log_from_snapshots(struct trace_log *log, const struct lj_trace *trace) {
     struct vm_function function;
     log->current = NO_CALL;
     if (find_function(&memory, place >> 8, &function)) push_call(log, &function, place & 0xff);
-    struct step step = {log->current, 0, trace->snapshots[i].first_ir, 0, place >> 8};
-    buffer_add(&log->steps, &step, sizeof step);
+    add_step(log, place >> 8, trace->snapshots[i].first_ir);
   }
 }
 
 void log_free(struct trace_log *log) {
   buffer_free(&log->calls);
+  buffer_free(&log->functions);
   buffer_free(&log->steps);
   code_writer_free(&log->writer);
   buffer_free(&log->work);

@@ -1,6 +1,7 @@
 #include "vm-plugin/hosts/luajit/traces.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/containers.h"
 
 #include <stdio.h>
 
@@ -8,37 +9,6 @@
 
 enum { TRACE_COUNT_AT = 12, JUMP = 0xe9, JUMP_SIZE = 5 };
 enum { STUB_SIZE = 4, STUB_TAIL_MAX = 40 };
-
-/* A leaky bucket: each dropped trace moves `paid_at` later, and the passing of time catches up with
- * it. So 200 drops a second are allowed, and 2,000 at once. */
-#define DEBT_PER_TRACE (5 * MILLISECOND)
-#define DEBT_ALLOWED (10 * SECOND)
-#define DEBT_MOST (11 * SECOND)
-
-static _Atomic uint64_t paid_at;
-
-static void count_dropped(unsigned traces) {
-  uint64_t now = clock_now(), from = paid_at;
-  uint64_t debt = (from > now ? from - now : 0) + traces * DEBT_PER_TRACE;
-  paid_at = now + (debt < DEBT_MOST ? debt : DEBT_MOST);
-}
-
-/* Mapping a trace to its lines adds about half to the time that compiling it takes. That is nothing
- * while traces last, but some programs compile and drop thousands a second, for ever. While a
- * process does, this is true, and its traces are reported briefly: bytes, regions, parent and first
- * line. The profile gets a note the first time. */
-static bool traces_must_be_brief(uint64_t now) {
-  static _Atomic bool has_note;
-  const struct options *options = host_options();
-  if (paid_at <= now + DEBT_ALLOWED || (options && options->exact_lines)) return false;
-  if (!has_note && !atomic_exchange(&has_note, true))
-    report_note(
-        "luajit churn",
-        "LuaJIT was dropping hundreds of traces a second (see the timeline; its maxtrace or "
-        "maxmcode may be too small). Traces compiled meanwhile have no lines or inlined "
-        "functions, unless recorded with --exact-lines.");
-  return true;
-}
 
 /* NULL unless the state has a finished trace of that number. */
 static const struct lj_trace *trace_find(const struct state *state, unsigned number) {
@@ -99,15 +69,19 @@ static struct function_summary add_function(struct trace_log *log,
   return summary;
 }
 
-/* The functions are reported with the code, so that a stream that begins later has them too. */
-static void add_functions(struct trace_log *log, uint64_t except) {
-  int32_t count = (int32_t)(log->calls.size / sizeof(struct inlined_call));
-  for (int32_t i = 0; i < count; i++) {
-    int32_t first = 0;
-    while (log_call(log, first)->id != log_call(log, i)->id) first++;
-    if (first == i && log_call(log, i)->id != except)
-      add_function(log, &log_call(log, i)->function, log_call(log, i)->id);
+/* The functions are reported with the code, so that a stream that begins later has them too.
+ * Returns their ids. */
+static struct text add_functions(struct trace_log *log, uint64_t except) {
+  struct buffer *ids = &log->work;
+  buffer_reset(ids);
+  for (int32_t i = 0; i < (int32_t)ITEM_COUNT(log->calls, struct inlined_call); i++) {
+    uint64_t id = log_call(log, i)->id;
+    bool is_new = true;
+    for (EACH_ITEM(const uint64_t, known, *ids)) is_new &= *known != id;
+    if (is_new) buffer_add(ids, &id, sizeof id);
+    if (is_new && id != except) add_function(log, log_function(log, i), id);
   }
+  return buffer_text(ids);
 }
 
 static struct text name_trace(struct function_summary summary, const struct lj_trace *trace,
@@ -140,11 +114,8 @@ static void trace_report(struct state *state, const struct lj_trace *trace) {
   struct vm_function start;
   uint64_t *id = id_of(state, trace->number);
   if (!id || !trace->snapshot_count || !function_read(NULL, trace->start_prototype, &start)) return;
-  if (*id) { /* the collector frees a trace without an event */
-    vmscope_code_remove(*id);
-    count_dropped(1);
-  }
-  if (log->number != trace->number && !state->is_brief) log_from_snapshots(log, trace);
+  if (*id) vmscope_code_remove(*id); /* the collector frees a trace without an event */
+  if (log->number != trace->number) log_from_snapshots(log, trace);
 
   bool is_patched;
   unsigned parent = parent_of(trace, &is_patched);
@@ -159,9 +130,8 @@ static void trace_report(struct state *state, const struct lj_trace *trace) {
   char room[FUNCTION_TEXT_MAX + 32];
   struct text name = name_trace(add_function(log, &start, code.begins.function), trace, &start,
                                 line, room, sizeof room);
-  add_functions(log, code.begins.function);
   add_regions(&log->writer, trace);
-  spans_describe(log, trace);
+  evidence_add(log, trace, add_functions(log, code.begins.function));
   *id = code_report(&log->writer, code, name, code_bytes(trace->code, trace->code_size));
   if (is_patched && code.parent) vmscope_code_change(code.parent);
   log->number = 0;
@@ -184,18 +154,15 @@ static void trace_report_stubs(struct state *state, unsigned group, uint64_t add
   state->stub_ids[group] = code_report(writer, code, text_of(name), code_bytes(address, size));
 }
 
-static unsigned remove_all(uint64_t *ids, size_t count) {
-  unsigned removed = 0;
+static void remove_all(uint64_t *ids, size_t count) {
   for (size_t i = 0; i < count; i++) {
-    removed += ids[i] && vmscope_code_remove(ids[i]) == VMSCOPE_OK;
+    if (ids[i]) vmscope_code_remove(ids[i]);
     ids[i] = 0;
   }
-  return removed;
 }
 
 void traces_remove(struct state *state) {
-  struct buffer *ids = &state->trace_ids;
-  count_dropped(remove_all((uint64_t *)ids->data, ids->size / sizeof(uint64_t)));
+  remove_all(ITEMS(state->trace_ids, uint64_t), ITEM_COUNT(state->trace_ids, uint64_t));
   remove_all(state->stub_ids, STUB_GROUPS);
 }
 
@@ -245,17 +212,7 @@ static const struct lj_trace *current_trace(const struct state *state) {
   return (const struct lj_trace *)(state->global + layout.current_trace);
 }
 
-static void on_start(lua_State *L, struct state *state, uint64_t now) {
-  if (state->is_brief != traces_must_be_brief(now)) {
-    state->is_brief = !state->is_brief;
-    lua.getfield(L, LUA_REGISTRY, "vmscope.pause_recording");
-    lua.pushboolean(L, state->is_brief);
-    lua.call(L, 1, 0);
-  }
-  if (state->is_brief) {
-    log_skip(state->log);
-    return;
-  }
+static void on_start(lua_State *L, struct state *state) {
   /* Calling a handler may have overwritten the recorder's thread with the handler's. */
   uint64_t running = recorder_of(state)->thread;
   if (running == (uintptr_t)L) running = causing_thread(L);
@@ -267,7 +224,7 @@ static void on_start(lua_State *L, struct state *state, uint64_t now) {
   unsigned inherited = 0;
   if (parent && exit >= 0 && exit < parent->snapshot_count)
     inherited = snapshot_place(parent, (unsigned)exit) & 0xff;
-  log_begin(state->log, current_trace(state)->number, thread_at(running)->stack,
+  log_begin(state->log, current_trace(state)->number, recorder_of(state), thread_at(running)->stack,
             running_base(L, running), inherited);
 }
 
@@ -300,6 +257,7 @@ int events_catch_up(lua_State *L) {
     report(L, state, trace_find(state, number));
     state->has_earlier_traces = true;
   }
+  if (state->has_earlier_traces) report_property("earlier_code", "1");
   return 0;
 }
 
@@ -392,7 +350,7 @@ int events_on_trace(lua_State *L) {
   const char *what = lua.tolstring(L, 1, NULL);
   if (!state->global || !what) return 0;
   uint64_t began = clock_now();
-  if (strcmp(what, "start") == 0) on_start(L, state, began);
+  if (strcmp(what, "start") == 0) on_start(L, state);
   if (strcmp(what, "abort") == 0) on_abort(L, state);
   if (strcmp(what, "flush") == 0) on_flush(state);
   if (strcmp(what, "stop") == 0) {
