@@ -3,7 +3,8 @@
  *
  * Every piece gets a row. Its details (bytes, regions and spans) take far more room, so once the
  * file's spare room is used up, they are written only when a sample needs them. Spans that
- * must be decoded from evidence take time, so of code without samples only the first few get them. */
+ * must be decoded from evidence take time, so of code without samples only the first few get them.
+ */
 #pragma once
 
 #include "analysis/profile/descriptions.h"

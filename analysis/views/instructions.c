@@ -146,11 +146,22 @@ static void add_text_rows(struct code_listing *listing, const char *kind, const 
   }
 }
 
+/* An inlined built-in has no source, so its instructions are shown at the line that called it. */
+static struct source_range next_place(const struct model *model, struct cursor *positions) {
+  struct source_range place;
+  struct cursor rest = *positions;
+  while (span_next_position(model, &rest, &place)) {
+    if (!model->functions[place.function].file) continue;
+    *positions = rest;
+    return place;
+  }
+  return span_next_position(model, positions, &place) ? place : (struct source_range){0};
+}
+
 static void enter_span(struct code_listing *listing, const struct listed_span *span, bool visible) {
   const struct model *model = listing->view->model;
   struct cursor positions = cursor_of(span->positions);
-  if (!span_next_position(model, &positions, &listing->place))
-    listing->place = (struct source_range){0};
+  listing->place = next_place(model, &positions);
   if (!visible) return;
   add_chain_row(listing, positions);
   /* Without its range, the instructions would seem to be of the line whose bytecode came last. */

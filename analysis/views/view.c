@@ -122,11 +122,12 @@ const char *view_where(struct view *view, uint32_t function) {
 }
 
 const char *view_exact_lines_advice(struct view *view) {
-  struct table_reading reading = reading_begin(
-      view->model, /* a host that reports a line_precision cannot do better */
-      "SELECT 1 FROM property WHERE key = 'exact_lines' AND value = '1' OR key = 'line_precision'",
-      NULL);
-  bool exact = reading_next(&reading);
+  struct table_reading reading =
+      reading_begin(view->model,
+                    "SELECT 1 FROM property WHERE key = 'coarse_code' AND NOT EXISTS"
+                    " (SELECT 1 FROM property WHERE key = 'exact_lines' AND value = '1')",
+                    NULL);
+  bool would_help = reading_next(&reading);
   reading_end(&reading);
-  return exact ? "" : " Record with --exact-lines to know more.";
+  return would_help ? " Record with --exact-lines to know more." : "";
 }

@@ -111,7 +111,7 @@ static inline bool function_has_lines(const struct model_function *function) {
 /* The place of a function that has lines, else its library's name, else NULL. Valid as a place. */
 const char *view_where(struct view *view, uint32_t function);
 
-/* A sentence, with a space before it, that recommends exact lines; "" if they were on. */
+/* A sentence, with a space before it, that recommends exact lines; "" unless they would help. */
 const char *view_exact_lines_advice(struct view *view);
 
 /* A function's id; 0 for those that stand for a cut and for the unknown. */

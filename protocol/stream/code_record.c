@@ -85,7 +85,8 @@ void code_writer_finish(struct code_writer *writer, struct record_code fixed, st
   fixed.region_count = writer->region_count;
   fixed.span_count = writer->span_count;
   bool has_evidence = writer->evidence_start && !writer->evidence.failed;
-  fixed.flags = (fixed.flags & ~(uint32_t)CODE_HAS_EVIDENCE) | (has_evidence ? CODE_HAS_EVIDENCE : 0);
+  fixed.flags =
+      (fixed.flags & ~(uint32_t)CODE_HAS_EVIDENCE) | (has_evidence ? CODE_HAS_EVIDENCE : 0);
   size_t begin = record_begin(records, &fixed, sizeof fixed);
   record_add_text(records, name);
   record_add_text(records, bytes);
@@ -97,8 +98,8 @@ void code_writer_finish(struct code_writer *writer, struct record_code fixed, st
 }
 
 static void empty(struct code_writer *writer, void (*empty_buffer)(struct buffer *)) {
-  struct buffer *buffers[] = {&writer->records, &writer->ir,    &writer->regions,
-                              &writer->spans,   &writer->stack, &writer->steps, &writer->evidence};
+  struct buffer *buffers[] = {&writer->records, &writer->ir,    &writer->regions, &writer->spans,
+                              &writer->stack,   &writer->steps, &writer->evidence};
   for (size_t i = 0; i < sizeof buffers / sizeof(struct buffer *); i++) empty_buffer(buffers[i]);
   writer->region_count = writer->span_count = writer->step_count = 0;
   writer->evidence_start = 0;

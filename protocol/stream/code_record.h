@@ -21,8 +21,8 @@
 #include "protocol/stream/records.h"
 
 struct code_writer {
-  struct buffer records; /* the RECORD_FUNCTIONs, and at the end the RECORD_CODE */
-  struct buffer ir;      /* the IR of the open span, one operation a line; the caller appends it */
+  struct buffer records;  /* the RECORD_FUNCTIONs, and at the end the RECORD_CODE */
+  struct buffer ir;       /* the IR of the open span, one operation a line; the caller appends it */
   struct buffer evidence; /* the caller appends it too */
 
   struct buffer regions, spans; /* those that are complete, as the record will hold them */

@@ -72,9 +72,7 @@ def reporting(folder: Path) -> None:
         end, "trace")"""
     under = run_into(folder / "p", "--paused")
     between_processes({"a minimal trace handler": ((), minimal),
-                       "vmscope, in full: the first 2,000 traces": (under, "")}, "compile, 50")
-    between_processes({"a minimal trace handler": ((), minimal),
-                       "vmscope, from then on": (under, "")}, "compile, 100", "compile(3000)")
+                       "vmscope": (under, "")}, "compile, 100", "compile(1000)")
 
 
 def latency(_: Path) -> None:

@@ -47,8 +47,10 @@ def may_include(file, header):
     folder = folder_of(file)
     if "/outside/" in file:
         return header.startswith((*PUBLIC, "protocol/code_maps/dialect.h", f"{folder}/outside/"))
+    if "/analysis/" in file:  # a host's part of the analysis, which the recorder must not need
+        return header.startswith((*PUBLIC, "protocol/stream/", "analysis/machine/", f"{folder}/"))
     if folder_of(header) == folder:
-        return True
+        return "/analysis/" not in header
     if folder.startswith("vm-plugin/hosts/"):
         return header.startswith((*PUBLIC, "vm-plugin/kit/"))
     if folder.startswith("viewer/"):

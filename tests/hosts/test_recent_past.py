@@ -17,7 +17,7 @@ def test_a_flood_of_new_functions_does_not_push_out_the_samples(tmp_path: Path) 
         end
         local function spin() local x = 1 for i = 1, 1e5 do x = (x * 31 + i) % 1009 end end
         local function afterwards() spend(0.5, spin) end
-        flood() afterwards()""", rate=1000, flags=["--last", 600, "--exact-lines"])
+        flood() afterwards()""", rate=1000, flags=["--last", 600])
     info = profile.info()
     assert (info["lost"], info["lost_records"], info["discarded"]) == (0, 0, 0)
     names = {row["name"] for row in profile.report("function")}

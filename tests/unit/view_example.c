@@ -132,6 +132,7 @@ int example_open(void **state) {
   struct story story = {0};
   story_begin(&story, EXAMPLE_PID, "vm work.lua");
   STORY_ADD(&story, RECORD_PROPERTY, record, (0), "vm", "Imagined 1.0", NULL);
+  STORY_ADD(&story, RECORD_PROPERTY, record, (0), "coarse_code", "yes", NULL);
   STORY_ADD(&story, RECORD_PROPERTY, record, (0), "flavour", "plain", NULL);
   story_add_this_program(&story);
   STORY_ADD(&story, RECORD_SYMBOL, record_symbol,

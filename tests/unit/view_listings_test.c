@@ -120,6 +120,7 @@ TEST(exact_lines_are_not_advised_when_they_were_on) {
   static const struct story_span span = {0, .stack = {{1, 2, 3}}};
   struct story story = {0};
   story_begin(&story, 1, "exact");
+  STORY_ADD(&story, RECORD_PROPERTY, record, (0), "coarse_code", "yes", NULL);
   STORY_ADD(&story, RECORD_PROPERTY, record, (0), "exact_lines", "1", NULL);
   STORY_ADD(&story, RECORD_FUNCTION, record_function, (.id = 1), "work", "work.lua", NULL);
   story_add_code(&story, &(struct story_code){

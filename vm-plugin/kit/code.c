@@ -5,6 +5,8 @@
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/publish/publish.h"
 
+#include <stdatomic.h>
+
 uint64_t code_new_id(void) { return registry_new_id(); }
 bool code_is_alive(uint64_t id) { return registry_has(id); }
 
@@ -33,4 +35,9 @@ void code_report_event(struct code_writer *writer, struct record_event event, co
   record_end(&writer->records, begin);
   report_once(&writer->records);
   code_writer_reset(writer);
+}
+
+void code_report_coarse(void) {
+  static _Atomic bool was_reported;
+  if (!atomic_exchange(&was_reported, true)) report_property("coarse_code", "yes");
 }

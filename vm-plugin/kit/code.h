@@ -34,5 +34,9 @@ uint64_t code_report_unpublished(struct code_writer *writer, struct record_code 
  * the writer's `records`. It fills in the header, and resets the writer. */
 void code_report_event(struct code_writer *writer, struct record_event event, const char *reason);
 
+/* Says that some code has coarser lines than the option exact_lines would give it. Only then do the
+ * views advise that option. */
+void code_report_coarse(void);
+
 /* False once the code has been removed, or newer code has taken its place. */
 bool code_is_alive(uint64_t id);

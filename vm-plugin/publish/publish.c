@@ -71,7 +71,9 @@ static void add_to_batch(void *context, struct announcement *code) {
 static vmscope_status send(const struct writer *writer, const struct buffer *records,
                            uint64_t old_address) {
   struct batch batch = {writer, old_address, {0}};
-  bool has_memory = announcements_visit(records, writer != &perf_map_writer, add_to_batch, &batch) && !batch.out.failed;
+  bool has_memory =
+      announcements_visit(records, writer != &perf_map_writer, add_to_batch, &batch) &&
+      !batch.out.failed;
   vmscope_status status = has_memory ? VMSCOPE_OK : error_no_memory();
   if (!status && batch.out.size) {
     lock(LOCK_OUTPUT);

@@ -85,7 +85,8 @@ bool announcements_visit(const struct buffer *records, bool wants_lines,
       has_memory =
           map_put_pointer(&reader.functions, ((const struct record_function *)record)->id, record);
     if (record->kind != RECORD_CODE) continue;
-    struct announcement code = read_code(&reader, wants_lines ? with_spans(&reader, record) : record);
+    struct announcement code =
+        read_code(&reader, wants_lines ? with_spans(&reader, record) : record);
     has_memory = !reader.lines.failed;
     if (has_memory) visit(context, &code);
   }

@@ -71,17 +71,17 @@ static void add_words(struct buffer *out, const struct trace_log *log,
 
 void evidence_add(struct trace_log *log, const struct lj_trace *trace, struct text functions) {
   if (!log->steps.size || log->calls.failed || log->steps.failed) return;
-  struct trace_evidence fixed = {
-      .loop_offset = trace->loop_offset,
-      .ir_start = trace->ir_start,
-      .ir_end = trace->ir_end,
-      .call_count = ITEM_COUNT(log->calls, struct inlined_call),
-      .step_count = ITEM_COUNT(log->steps, struct step),
-      .snapshot_count = trace->snapshot_count,
-      .map_size = trace->map_size,
-      .base_at = (int32_t)(layout.running_thread + SLOT - layout.dispatch),
-      .number = trace->number,
-      .was_followed = log->number != 0};
+  struct trace_evidence fixed = {.loop_offset = trace->loop_offset,
+                                 .ir_start = trace->ir_start,
+                                 .ir_end = trace->ir_end,
+                                 .call_count = ITEM_COUNT(log->calls, struct inlined_call),
+                                 .step_count = ITEM_COUNT(log->steps, struct step),
+                                 .snapshot_count = trace->snapshot_count,
+                                 .map_size = trace->map_size,
+                                 .base_at =
+                                     (int32_t)(layout.running_thread + SLOT - layout.dispatch),
+                                 .number = trace->number,
+                                 .was_followed = log->number != 0};
   memcpy(fixed.ir_modes, layout.ir_modes, sizeof fixed.ir_modes);
   struct buffer *out = &log->writer.evidence;
   code_writer_begin_evidence(&log->writer, EVIDENCE_DECODER, functions);

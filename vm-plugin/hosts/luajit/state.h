@@ -14,7 +14,7 @@ struct state {
   uint64_t main_thread;
   struct buffer trace_ids; /* by trace number, the id of its code, or 0 */
   uint64_t stub_ids[STUB_GROUPS];
-  struct trace_log *log; /* of the trace being recorded */
+  struct trace_log *log;   /* of the trace being recorded */
   bool has_earlier_traces; /* from before it was entered, which have no lines */
   bool is_taken;
 };

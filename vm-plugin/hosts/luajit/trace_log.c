@@ -114,7 +114,8 @@ static bool is_same_call(const struct trace_log *log, const struct lj_recorder *
 
 static bool follows_tail_call(const struct trace_log *log) {
   if (!log->steps.size || log->current == NO_CALL) return false;
-  unsigned op = bytecode_op(((const struct step *)(log->steps.data + log->steps.size))[-1].bytecode);
+  unsigned op =
+      bytecode_op(((const struct step *)(log->steps.data + log->steps.size))[-1].bytecode);
   return op == OP_CALLT || op == OP_CALLMT;
 }
 

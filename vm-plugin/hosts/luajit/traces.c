@@ -257,7 +257,7 @@ int events_catch_up(lua_State *L) {
     report(L, state, trace_find(state, number));
     state->has_earlier_traces = true;
   }
-  if (state->has_earlier_traces) report_property("earlier_code", "1");
+  if (state->has_earlier_traces) code_report_coarse();
   return 0;
 }
 

@@ -65,9 +65,9 @@ void listing_add_step(struct buffer *text, const struct recorded_trace *trace,
 static const char *const OPERATION_NAMES[WORDS_MAX] = {IR_OPERATIONS(IR_NAME)};
 
 static const char *type_name(unsigned type) {
-  static const char names[IR_TYPE + 1][4] = {
-      "nil", "fal", "tru", "lud", "str", "p32", "thr", "pro", "fun", "p64", "cdt", "tab",
-      "udt", "flt", "num", "i8",  "u8",  "i16", "u16", "int", "u32", "i64", "u64"};
+  static const char names[IR_TYPE + 1][4] = {"nil", "fal", "tru", "lud", "str", "p32", "thr", "pro",
+                                             "fun", "p64", "cdt", "tab", "udt", "flt", "num", "i8",
+                                             "u8",  "i16", "u16", "int", "u32", "i64", "u64"};
   return names[type & IR_TYPE];
 }
 
@@ -134,7 +134,10 @@ static void add_operation(struct buffer *text, const struct recorded_trace *trac
   }
   bool is_sunk = ir->reg == IR_SUNK || ir->reg == IR_SUNK + 1;
   const char *name = OPERATION_NAMES[ir->operation];
-  buffer_format(text, "%c%c%-3s %-6s ", is_sunk ? '}' : ir->type & IR_IS_GUARD ? '>' : ' ',
+  buffer_format(text, "%c%c%-3s %-6s ",
+                is_sunk                  ? '}'
+                : ir->type & IR_IS_GUARD ? '>'
+                                         : ' ',
                 ir->type & IR_IS_PHI ? '+' : ' ', ir->type & IR_TYPE ? type_name(ir->type) : "",
                 name ? name : "?");
   unsigned left = trace->ir_modes[ir->operation] & 3;

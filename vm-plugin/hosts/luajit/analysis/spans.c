@@ -54,10 +54,7 @@ static void choose_run(struct decoding *decoding, const struct aligned_run *run)
 
 /* ---- Writing spans ---- */
 
-static int compare_indexes(const void *a, const void *b) {
-  return (*(const uint32_t *)a > *(const uint32_t *)b) -
-         (*(const uint32_t *)a < *(const uint32_t *)b);
-}
+DEFINE_ORDER(compare_indexes, uint32_t, COMPARE(*a, *b));
 
 static void list_step(struct decoding *decoding, const struct step *step) {
   if (step->call == NO_CALL) return;
