@@ -9,17 +9,16 @@ struct word_writer {
 };
 
 static void add_word(struct buffer *out, uint64_t key, struct text text) {
-  if (!buffer_reserve(out, sizeof key + 1 + text.size)) return;
-  char *at = mempcpy(out->data + out->size, &key, sizeof key);
-  *at = (char)text.size;
-  out->size = (size_t)((char *)mempcpy(at + 1, text.data, text.size) - out->data);
+  buffer_add(out, &key, sizeof key);
+  buffer_add(out, &(uint8_t){(uint8_t)text.size}, 1);
+  buffer_add(out, text.data, text.size);
 }
 
 static struct text name_in(enum word_list list, unsigned index) {
   return text_cut(text_of(layout.words[list][index]), WORD_MAX_SIZE);
 }
 
-static void add_name(struct word_writer *words, enum word_list list, unsigned index) {
+static inline void add_name(struct word_writer *words, enum word_list list, unsigned index) {
   uint64_t bit = UINT64_C(1) << index % 64;
   if (list == WORD_LISTS || index >= WORDS_MAX || words->sent[list][index / 64] & bit) return;
   words->sent[list][index / 64] |= bit;

@@ -29,15 +29,14 @@ struct function_scratch {
 uint64_t function_id(struct memory *memory, const struct vm_function *function, uint64_t now,
                      struct function_scratch *scratch);
 
-/* What function_id announces, but for the id. */
+/* The same, with all that function_id announces. */
 struct function_summary {
   struct record_function fixed;
   struct text name, file;
   struct text chunk_name; /* its first CHUNK_NAME_MAX bytes */
 };
-struct function_summary function_summarize(struct memory *memory,
-                                           const struct vm_function *function,
-                                           struct function_scratch *scratch);
+struct function_summary function_describe(const struct vm_function *function, uint64_t now,
+                                          struct function_scratch *scratch);
 
 /* Call it when a new prototype has been made at this address. */
 void function_forget(uint64_t prototype);

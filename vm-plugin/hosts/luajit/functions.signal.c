@@ -113,9 +113,8 @@ static bool has_source(const struct vm_function *function) {
          function->prototype.first_line >= 0;
 }
 
-struct function_summary function_summarize(struct memory *memory,
-                                           const struct vm_function *function,
-                                           struct function_scratch *scratch) {
+static struct function_summary summarize(struct memory *memory, const struct vm_function *function,
+                                         struct function_scratch *scratch) {
   const struct lj_prototype *prototype = &function->prototype;
   struct function_summary summary = {.name = text_of(""), text_of(""), text_of("")};
   if (function->builtin != BUILTIN_LUA) {
@@ -151,18 +150,38 @@ static uint64_t fingerprint_of(struct memory *memory, const struct vm_function *
   return hash ^ (prototype->chunk_name + ((uint64_t)prototype->first_line << 40));
 }
 
+static struct cache_key key_of(struct memory *memory, const struct vm_function *function,
+                               uint64_t now) {
+  return function->builtin == BUILTIN_LUA
+             ? cache_key(entry_of(function->address), fingerprint_of(memory, function), now)
+             : cache_key(&builtin_cache[function->builtin], 0, now);
+}
+
+/* Gives the summary its id, and returns that. */
+static uint64_t announce(struct memory *memory, const struct vm_function *function,
+                         struct cache_key key, struct function_summary *summary,
+                         struct function_scratch *scratch) {
+  summary->fixed.id = function_id_in(memory, function, summary->chunk_name);
+  if (function_announce(summary->fixed, summary->name, summary->file, key.now) &&
+      (!has_source(function) || request_name(&scratch->request, summary)))
+    cache_put(key, summary->fixed.id);
+  return summary->fixed.id;
+}
+
 uint64_t function_id(struct memory *memory, const struct vm_function *function, uint64_t now,
                      struct function_scratch *scratch) {
-  struct cache_key key =
-      function->builtin == BUILTIN_LUA
-          ? cache_key(entry_of(function->address), fingerprint_of(memory, function), now)
-          : cache_key(&builtin_cache[function->builtin], 0, now);
+  struct cache_key key = key_of(memory, function, now);
   uint64_t id = cache_get(key);
   if (id) return id;
-  struct function_summary summary = function_summarize(memory, function, scratch);
-  id = summary.fixed.id = function_id_in(memory, function, summary.chunk_name);
-  if (function_announce(summary.fixed, summary.name, summary.file, now) &&
-      (!has_source(function) || request_name(&scratch->request, &summary)))
-    cache_put(key, id);
-  return id;
+  struct function_summary summary = summarize(memory, function, scratch);
+  return announce(memory, function, key, &summary, scratch);
+}
+
+struct function_summary function_describe(const struct vm_function *function, uint64_t now,
+                                          struct function_scratch *scratch) {
+  struct cache_key key = key_of(NULL, function, now);
+  struct function_summary summary = summarize(NULL, function, scratch);
+  summary.fixed.id = cache_get(key);
+  if (!summary.fixed.id) announce(NULL, function, key, &summary, scratch);
+  return summary;
 }

@@ -1,4 +1,3 @@
-#include "protocol/base/clock.h"
 #include "vm-plugin/hosts/luajit/traces.h"
 
 #include <stdlib.h>
@@ -10,8 +9,7 @@ static bool is_builtin(const struct vm_function *function) {
 }
 
 static void push_call(struct trace_log *log, const struct vm_function *function, uint32_t base) {
-  struct inlined_call call = {.id = function_id(NULL, function, log->now, &log->scratch),
-                              .caller = log->current,
+  struct inlined_call call = {.caller = log->current,
                               .caller_line = log->line,
                               .base = base,
                               .builtin = (uint16_t)function->builtin,
@@ -36,7 +34,7 @@ static void reset(struct trace_log *log, unsigned number, uint32_t root) {
   buffer_reset(&log->calls);
   buffer_reset(&log->functions);
   buffer_reset(&log->steps);
-  log->now = clock_now();
+  log->bytecode = 0;
   log->number = number;
   log->current = NO_CALL;
   log->line = 0;
@@ -60,6 +58,7 @@ static void add_step(struct trace_log *log, uint64_t pc, uint32_t first_ir) {
       step.constant = vm_u64(NULL, constants - (operand + 1) * SLOT);
   }
   log->line = step.line;
+  log->bytecode = step.bytecode;
   buffer_add(&log->steps, &step, sizeof step);
 }
 
@@ -113,10 +112,7 @@ static bool is_same_call(const struct trace_log *log, const struct lj_recorder *
 }
 
 static bool follows_tail_call(const struct trace_log *log) {
-  if (!log->steps.size || log->current == NO_CALL) return false;
-  unsigned op =
-      bytecode_op(((const struct step *)(log->steps.data + log->steps.size))[-1].bytecode);
-  return op == OP_CALLT || op == OP_CALLMT;
+  return bytecode_op(log->bytecode) == OP_CALLT || bytecode_op(log->bytecode) == OP_CALLMT;
 }
 
 /* The function takes the place of the frame at its base, if there is one. */
@@ -131,6 +127,14 @@ static void enter(struct trace_log *log, const struct vm_function *function, uin
     while (!keeps_caller && is_at(log, base)) pop_call(log);
   }
   push_call(log, function, base);
+}
+
+bool log_continue(struct trace_log *log, const struct lj_recorder *recorder, uint32_t first_ir) {
+  unsigned op = bytecode_op(log->bytecode);
+  bool may_move = (op >= OP_RETM && op < OP_FORI) || op >= layout.first_header;
+  if (may_move || !is_same_call(log, recorder)) return false;
+  add_step(log, recorder->pc, first_ir);
+  return true;
 }
 
 void log_step(struct trace_log *log, const struct lj_recorder *recorder, uint32_t base,
@@ -183,5 +187,6 @@ void log_free(struct trace_log *log) {
   buffer_free(&log->steps);
   code_writer_free(&log->writer);
   buffer_free(&log->work);
+  buffer_free(&log->name);
   free(log);
 }

@@ -60,42 +60,49 @@ static void add_regions(struct code_writer *writer, const struct lj_trace *trace
   if (exit < trace->code_size) code_writer_add_region(writer, exit, VMSCOPE_REGION_EXIT, "exit");
 }
 
-/* The result lasts until the next call. */
+/* The functions are reported with the code, so that a stream that begins later has them too. The
+ * result lasts until the next call. */
 static struct function_summary add_function(struct trace_log *log,
-                                            const struct vm_function *function, uint64_t id) {
-  struct function_summary summary = function_summarize(NULL, function, &log->scratch);
-  summary.fixed.id = id;
+                                            const struct vm_function *function, uint64_t now) {
+  struct function_summary summary = function_describe(function, now, &log->scratch);
   record_add_function(&log->writer.records, summary.fixed, summary.name, summary.file);
+  buffer_add(&log->work, &summary.fixed.id, sizeof summary.fixed.id);
   return summary;
 }
 
-/* The functions are reported with the code, so that a stream that begins later has them too.
- * Returns their ids. */
-static struct text add_functions(struct trace_log *log, uint64_t except) {
-  struct buffer *ids = &log->work;
-  buffer_reset(ids);
+static bool is_same_function(const struct vm_function *a, const struct vm_function *b) {
+  return a->address == b->address && a->builtin == b->builtin;
+}
+
+/* Gives each call the id of its function, and adds the functions other than `start`. */
+static void add_callees(struct trace_log *log, const struct vm_function *start, uint64_t start_id,
+                        uint64_t now) {
   for (int32_t i = 0; i < (int32_t)ITEM_COUNT(log->calls, struct inlined_call); i++) {
-    uint64_t id = log_call(log, i)->id;
-    bool is_new = true;
-    for (EACH_ITEM(const uint64_t, known, *ids)) is_new &= *known != id;
-    if (is_new) buffer_add(ids, &id, sizeof id);
-    if (is_new && id != except) add_function(log, log_function(log, i), id);
+    const struct vm_function *function = log_function(log, i);
+    int32_t first = 0;
+    while (!is_same_function(log_function(log, first), function)) first++;
+    log_call(log, i)->id = is_same_function(function, start) ? start_id
+                           : first < i                       ? log_call(log, first)->id
+                                       : add_function(log, function, now).fixed.id;
   }
-  return buffer_text(ids);
 }
 
 static struct text name_trace(struct function_summary summary, const struct lj_trace *trace,
-                              const struct vm_function *start, uint32_t line, char *name,
-                              size_t size) {
+                              const struct vm_function *start, uint32_t line, struct buffer *name) {
   struct text chunk = summary.chunk_name;
   struct text file = start->prototype.first_line < 0 ? chunk : summary.file;
   const char *slash = chunk.size && *chunk.data == '@' ? memrchr(file.data, '/', file.size) : NULL;
   if (slash) file = (struct text){slash + 1, (size_t)(file.data + file.size - slash - 1)};
-  if (line)
-    (void)snprintf(name, size, "trace %u %.*s:%u", trace->number, (int)file.size, file.data, line);
-  else
-    (void)snprintf(name, size, "trace %u %.*s", trace->number, (int)file.size, file.data);
-  return text_of(name);
+  buffer_reset(name);
+  buffer_add_string(name, "trace ");
+  buffer_add_decimal(name, trace->number);
+  buffer_add_string(name, " ");
+  buffer_add(name, file.data, file.size);
+  if (line) {
+    buffer_add_string(name, ":");
+    buffer_add_decimal(name, line);
+  }
+  return buffer_text(name);
 }
 
 /* The first IR operation names the trace whose exit this one continues. A trace that goes on after
@@ -109,7 +116,7 @@ static unsigned parent_of(const struct lj_trace *trace, bool *is_patched) {
 
 /* Reports a trace, with the state's log if that is of this trace, and the parent that it patched.
  */
-static void trace_report(struct state *state, const struct lj_trace *trace) {
+static void trace_report(struct state *state, const struct lj_trace *trace, uint64_t now) {
   struct trace_log *log = state->log;
   struct vm_function start;
   uint64_t *id = id_of(state, trace->number);
@@ -120,18 +127,19 @@ static void trace_report(struct state *state, const struct lj_trace *trace) {
   bool is_patched;
   unsigned parent = parent_of(trace, &is_patched);
   uint32_t line = function_line(NULL, &start, trace->start_pc);
-  struct record_code code = {
-      .address = trace->code,
-      .begins = {function_id(NULL, &start, log->now, &log->scratch), line, line},
-      .category = CATEGORY_JIT};
+  buffer_reset(&log->work); /* for the functions' ids */
+  struct function_summary summary = add_function(log, &start, now);
+  struct record_code code = {.header.time = now,
+                             .address = trace->code,
+                             .begins = {summary.fixed.id, line, line},
+                             .category = CATEGORY_JIT};
   if (parent < state->trace_ids.size / sizeof *id && parent != trace->number)
     code.parent = ((uint64_t *)state->trace_ids.data)[parent];
 
-  char room[FUNCTION_TEXT_MAX + 32];
-  struct text name = name_trace(add_function(log, &start, code.begins.function), trace, &start,
-                                line, room, sizeof room);
+  struct text name = name_trace(summary, trace, &start, line, &log->name);
+  add_callees(log, &start, code.begins.function, now);
   add_regions(&log->writer, trace);
-  evidence_add(log, trace, add_functions(log, code.begins.function));
+  evidence_add(log, trace, buffer_text(&log->work));
   *id = code_report(&log->writer, code, name, code_bytes(trace->code, trace->code_size));
   if (is_patched && code.parent) vmscope_code_change(code.parent);
   log->number = 0;
@@ -231,12 +239,13 @@ static void on_start(lua_State *L, struct state *state) {
 int events_on_record(lua_State *L) {
   struct state *state = state_of_closure(L);
   if (!state->global || state->log->number != current_trace(state)->number) return 0;
+  if (log_continue(state->log, recorder_of(state), current_trace(state)->ir_end)) return 0;
   uint64_t base = running_base(L, state->log->thread) - thread_at(state->log->thread)->stack;
   log_step(state->log, recorder_of(state), (uint32_t)base, current_trace(state)->ir_end);
   return 0;
 }
 
-static void report(lua_State *L, struct state *state, const struct lj_trace *trace) {
+static void report(lua_State *L, struct state *state, const struct lj_trace *trace, uint64_t now) {
   unsigned exits = trace->snapshot_count;
   for (unsigned group = 0; group * STUBS_PER_GROUP < exits && group < STUB_GROUPS; group++) {
     if (state->stub_ids[group]) continue;
@@ -246,7 +255,7 @@ static void report(lua_State *L, struct state *state, const struct lj_trace *tra
     trace_report_stubs(state, group, (uint64_t)lua.tonumber(L, -1));
     lua.settop(L, -2);
   }
-  trace_report(state, trace);
+  trace_report(state, trace, now);
 }
 
 int events_catch_up(lua_State *L) {
@@ -254,7 +263,7 @@ int events_catch_up(lua_State *L) {
   /* A parent's number is nearly always the lower one. */
   for (unsigned number = 1; number < TRACES_MAX; number++) {
     if (!trace_find(state, number)) continue;
-    report(L, state, trace_find(state, number));
+    report(L, state, trace_find(state, number), clock_now());
     state->has_earlier_traces = true;
   }
   if (state->has_earlier_traces) code_report_coarse();
@@ -312,7 +321,7 @@ static const char *abort_reason(lua_State *L, struct buffer *reason) {
 static struct position position_in(struct trace_log *log, const struct vm_function *function,
                                    uint64_t pc) {
   uint32_t line = function_line(NULL, function, pc);
-  return (struct position){function_id(NULL, function, log->now, &log->scratch), line, line};
+  return (struct position){function_id(NULL, function, clock_now(), &log->scratch), line, line};
 }
 
 static void on_abort(lua_State *L, struct state *state) {
@@ -349,13 +358,18 @@ int events_on_trace(lua_State *L) {
   struct state *state = state_of_closure(L);
   const char *what = lua.tolstring(L, 1, NULL);
   if (!state->global || !what) return 0;
+  if (strcmp(what, "start") == 0) { /* like each step, it is too short to be timed */
+    on_start(L, state);
+    return 0;
+  }
   uint64_t began = clock_now();
-  if (strcmp(what, "start") == 0) on_start(L, state);
-  if (strcmp(what, "abort") == 0) on_abort(L, state);
-  if (strcmp(what, "flush") == 0) on_flush(state);
   if (strcmp(what, "stop") == 0) {
     const struct lj_trace *trace = trace_find(state, (unsigned)lua.tonumber(L, 2));
-    if (trace) report(L, state, trace);
+    if (trace) report(L, state, trace, began);
+  } else if (strcmp(what, "abort") == 0) {
+    on_abort(L, state);
+  } else if (strcmp(what, "flush") == 0) {
+    on_flush(state);
   }
   host_charge(clock_now() - began);
   return 0;

@@ -32,16 +32,16 @@ void traces_remove(struct state *state);
  * there was by then. The VM keeps none of that, so it is noted as the recorder goes. */
 
 struct trace_log {
-  uint64_t now;
-  unsigned number; /* of the trace; 0 if the log is of none */
-  uint64_t thread; /* that it is recorded in */
-  struct buffer calls, steps;
-  struct buffer functions; /* a `struct vm_function` for each call */
+  unsigned number;            /* of the trace; 0 if the log is of none */
+  uint64_t thread;            /* that it is recorded in */
+  struct buffer calls, steps; /* the calls get their ids only when the trace is reported */
+  struct buffer functions;    /* a `struct vm_function` for each call */
   int32_t current;
+  uint32_t bytecode;   /* of the latest step */
   uint32_t line, root; /* as of the latest step */
   /* Kept from one trace to the next, so that reporting one allocates little. */
   struct code_writer writer;
-  struct buffer work;
+  struct buffer work, name;
   struct function_scratch scratch;
 };
 
@@ -57,6 +57,9 @@ static inline const struct vm_function *log_function(const struct trace_log *log
  * `inherited` slots above the frame of its root. */
 void log_begin(struct trace_log *log, unsigned number, const struct lj_recorder *recorder,
                uint64_t stack, uint64_t base, unsigned inherited);
+/* Logs the recorder's next bytecode if it is plainly in the same frame as the last. Otherwise it
+ * returns false, and log_step must be told the frame's base. */
+bool log_continue(struct trace_log *log, const struct lj_recorder *recorder, uint32_t first_ir);
 void log_step(struct trace_log *log, const struct lj_recorder *recorder, uint32_t base,
               uint32_t first_ir);
 
