@@ -15,7 +15,7 @@ $(BUILD)/objects/everything.a: $(call objects,$(UNIT_SUPPORT) $(COMMON_SOURCES) 
 	@$(AR) qcs $@ $^
 
 $(BUILD)/tests/%_test: $(BUILD)/objects/tests/unit/%_test.o $(BUILD)/objects/everything.a
-	$(LINK_PROGRAM) $^ -lcmocka $(ANALYSIS_LIBS) -o $@
+	$(LINK_PROGRAM) $(filter %.o,$^) $(filter %.a,$^) -lcmocka $(ANALYSIS_LIBS) -o $@
 
 # These tests decide which allocation or write fails.
 wrap = $(patsubst %,-Xlinker --wrap=%,$(1))
@@ -23,6 +23,9 @@ $(BUILD)/tests/recorder_test: private override LDFLAGS += $(call wrap,malloc cal
 $(BUILD)/tests/view_damage_test: private override LDFLAGS += $(call wrap,calloc realloc)
 $(BUILD)/tests/profile_faults_test: private override LDFLAGS += \
   $(call wrap,malloc calloc realloc strdup strndup pwrite renameat renameat2)
+
+# Nothing refers to a decoder, so it would stay behind in the archive.
+$(BUILD)/tests/luajit_evidence_test: $(call objects,vm-plugin/hosts/luajit/analysis/spans.c)
 
 # This one is also built under TSan, where the rest of the project would only take time.
 $(BUILD)/tests/ring_test: $(call objects,tests/unit/ring_test.c $(wildcard protocol/stream/ring*.c) \

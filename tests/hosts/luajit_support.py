@@ -2,9 +2,10 @@
 
 import textwrap
 
-from support import LUAJIT, PROGRAMS, compile_c, record
+from support import LUA_ENVIRONMENT, LUAJIT, PROGRAMS, compile_c, record
 
 WITH_PROGRAMS = {"LUA_PATH": f"{PROGRAMS}/?.lua;;"}
+ALONE = {"LUA_PATH": f"{PROGRAMS}/?.lua;{LUA_ENVIRONMENT['LUA_PATH']}"}  # without `run`
 
 
 def record_lua(directory, *arguments, rate=5000, flags=(), env=None, **options):

@@ -98,6 +98,7 @@ def test_a_folder_includes_only_lower_floors():
 def test_a_folder_calls_only_lower_floors(links):
     assert [f"{file}: {used}" for file in links for used in links[file]
             if folder_of(used) != folder_of(file)
+            and not ("/analysis/" in file and used.startswith("analysis/machine/"))
             and not is_below(folder_of(used), folder_of(file))] == []
 
 

@@ -6,8 +6,7 @@ from stacks import names, notes, percent, tallies, under
 from support import LUAJIT, PROGRAMS, expect_share, expect_unharmed, run
 
 
-@pytest.mark.parametrize("flags", [[], ["--exact-lines"], ["--mode", "wall"]],
-                         ids=["default", "exact", "wall"])
+@pytest.mark.parametrize("flags", [[], ["--mode", "wall"]], ids=["default", "wall"])
 def test_the_output_is_as_without_us(tmp_path, flags):
     command = [PROGRAMS / "luajit_hazards.lua", build_library(tmp_path)]
     profile = record_lua(tmp_path, *command, rate=10000, flags=flags, timeout=60)

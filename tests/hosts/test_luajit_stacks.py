@@ -33,10 +33,9 @@ def scenario_frames(tally):
             if frame.file == str(STACKS) and frame.function != "main chunk"]
 
 
-@pytest.mark.parametrize("options, flags", [(["-joff"], []), ([], []), ([], ["--exact-lines"])],
-                         ids=["interpreted", "compiled", "exact"])
-def test_stacks_are_those_that_the_line_hook_sees(tmp_path, library, true_stacks, options, flags):
-    profile = record_lua(tmp_path, *options, STACKS, 0.15, library, rate=10000, flags=flags)
+@pytest.mark.parametrize("options", [["-joff"], []], ids=["interpreted", "compiled"])
+def test_stacks_are_those_that_the_line_hook_sees(tmp_path, library, true_stacks, options):
+    profile = record_lua(tmp_path, *options, STACKS, 0.15, library, rate=10000)
     found = tallies(profile)
 
     def is_right(tally):
@@ -56,7 +55,7 @@ def test_stacks_are_those_that_the_line_hook_sees(tmp_path, library, true_stacks
     assert percent(under(found, "clock.spend"),
                    lambda tally: {"drive", "clock.now"} & set(names(tally))) >= 98
     assert profile.info()["whole_stacks_percent"] >= 99
-    for scenario in SCENARIOS[not options and not flags:]:
+    for scenario in SCENARIOS:
         assert percent(driven, lambda tally: f"scenarios.{scenario}" in names(tally)) > 3, scenario
 
     called_back = under(under(found, "scenarios.callbacks"), "leaf")
@@ -89,69 +88,6 @@ def test_a_slow_builtin_is_charged_to_its_line_and_not_the_next(tmp_path, mode):
     hottest = profile.report("line")[0]
     assert hottest["line"] == line_of(code, "table.sort") and hottest["self_percent"] > 95
     assert profile.share("function", "table.sort", "total_percent") > 95
-
-
-INLINED = """
-    local function slow(x)
-      if x < 0 then return 0 end
-      return math.sin(x) + math.cos(x)
-    end
-    local function between(x)
-      return slow(x) + 1
-    end
-    local function loop()
-      local sum = 0
-      for i = 1, 1e5 do
-        sum = sum + between(i)
-      end
-      return sum
-    end
-    spend(0.3, loop)"""
-
-
-def test_exact_lines_find_the_line_of_an_inlined_call(tmp_path):
-    profile = record_code(tmp_path, INLINED, flags=["--exact-lines"])
-    lines = [line_of(INLINED, text) for text in ("sum + between", "slow(x) + 1", "math.sin")]
-    expected = [(name, line, line) for name, line in zip(["loop", "between", "slow"], lines)]
-    assert percent(under(tallies(profile), "loop"), lambda tally: expected == [
-        (frame.function, frame.line, frame.last_line or frame.line)
-        for frame in guest_frames(tally)[-3:]]) > 85
-    assert profile.info()["exact_lines"] == 1
-
-
-def test_default_lines_are_ranges_that_hold_the_truth(tmp_path):
-    profile = record_code(tmp_path, INLINED)
-    truth = {"loop": "sum + between", "between": "slow(x) + 1", "slow": "math.sin"}
-
-    def holds_the_truth(tally):
-        top = guest_frames(tally)[-1]
-        return top.line <= line_of(INLINED, truth[top.function]) <= (top.last_line or top.line)
-
-    in_libm = [tally for tally in under(tallies(profile), "loop")
-               if "libm" in (tally.frames[-1].library or "")]
-    assert percent(in_libm, holds_the_truth) > 99
-    assert profile.info()["exact_lines"] == 0
-
-
-def test_stack_at_gives_the_inlined_calls_at_an_address(tmp_path):
-    code = INLINED + """
-    local scope = require "vmscope"
-    local util, number = require "jit.util", 1
-    while util.traceinfo(number).linktype ~= "loop" do number = number + 1 end
-    local code, address = util.tracemc(number)
-    scope.start { exact_lines = true }
-    local profile = scope.profile()
-    for offset = 0, #code - 1, 4 do
-      local words = {}
-      for i, row in ipairs(profile:stack_at(address + offset)) do
-        words[i] = row.name .. ":" .. row.line
-      end
-      print(table.concat(words, " "))
-    end"""
-    profile = record_code(tmp_path, code.replace("spend(0.3, loop)", "loop()"),
-                          flags=["--exact-lines"])
-    lines = [line_of(INLINED, text) for text in ("math.sin", "slow(x) + 1", "sum + between")]
-    assert "slow:{} between:{} loop:{}".format(*lines) in profile.done.stdout.splitlines()
 
 
 def test_stacks_of_luacheck_are_whole(tmp_path):

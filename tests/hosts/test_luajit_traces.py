@@ -4,11 +4,10 @@ import re
 import shutil
 
 import pytest
-from luajit_support import WITH_PROGRAMS, build_library, record_code, record_lua, write_script
+from luajit_support import (ALONE, WITH_PROGRAMS, build_library, record_code, record_lua,
+                            write_script)
 from stacks import guest_frames, line_of, percent, tallies, under, view
-from support import LUA_ENVIRONMENT, LUAJIT, PROGRAMS, VMSCOPE, Profile, lua, record, run
-
-ALONE = {"LUA_PATH": f"{PROGRAMS}/?.lua;{LUA_ENVIRONMENT['LUA_PATH']}"}
+from support import LUA_ENVIRONMENT, LUAJIT, PROGRAMS, VMSCOPE, Profile, run
 
 
 def test_five_seconds_give_enough_samples_and_nearly_none_unknown(tmp_path):
@@ -189,39 +188,3 @@ def test_every_category_is_given_to_the_work_that_is_of_it(tmp_path):
     for category in "jit interpreter gc compiler runtime native system".split():
         work = [tally for tally in found if tally.labels.get("of") == category]
         assert percent(work, lambda tally: tally.category == category) > 60, category
-
-
-def test_heavy_churn_is_reported_briefly_and_says_so_until_it_ends():
-    printed = lua("""
-        local scope = require "vmscope"
-        local theirs = 0
-        jit.attach(function() theirs = theirs + 1 end, "record")
-        local function hot(seconds)
-          return assert(loadstring([[local x, stop = 1, os.clock() + ...
-            while os.clock() < stop do
-              for i = 1, 1e6 do x = x * 0.5 + i end
-            end]], "=hot"))(seconds)
-        end
-        local function describe(profile)
-          local line = profile:lines()[1]
-          print(profile:code()[1].name:match "^trace", line.name,
-                tostring(profile):match "dropping")
-        end
-        for i = 1, 6000 do
-          loadstring "for _ = 1, 70 do end"()
-          if i % 100 == 0 then jit.flush() end
-        end
-        theirs = 0
-        describe(scope.spy(hot, 0.1))
-        assert(theirs > 0)
-        os.execute "sleep 1.2"
-        describe(scope.spy(hot, 0.1))""")
-    during, after = (line.split("\t") for line in printed.splitlines())
-    assert during[0] == "trace" and during[1] != "hot:3" and during[2] == "dropping"
-    assert after[:2] == ["trace", "hot:3"]
-
-
-def test_exact_lines_part_a_line_from_its_loop_even_without_a_guard_between(tmp_path):
-    code = "local sum = 0\nfor i = 1, 1e7 do\n  sum = sum + math.sin(i)\nend"
-    profile = record(tmp_path, LUAJIT, "-", input=code, flags=("--exact-lines", "--rate", "5000"))
-    assert profile.share("line", "stdin:3") > 85

@@ -3,6 +3,7 @@
  * alignment.h leads from an instruction to IR, origins.h from the IR of a loop's body to the IR
  * that was recorded, and the log from there to a step: a bytecode with its inlined calls. Each run
  * of instructions becomes a span, with what all of its possible steps have in common. */
+#include "analysis/machine/instruction.h"
 #include "protocol/base/containers.h"
 #include "protocol/stream/span_decoder.h"
 #include "vm-plugin/hosts/luajit/analysis/alignment.h"
@@ -66,14 +67,14 @@ static void list_step(struct decoding *decoding, const struct step *step) {
 }
 
 /* Gives the open span the stack and the bytecode of the chosen steps. */
-static void add_chosen(struct decoding *decoding, uint32_t root) {
+static void add_chosen(struct decoding *decoding, struct stack_limits limits) {
   uint32_t *chosen = ITEMS(decoding->chosen, uint32_t);
   size_t all = ITEM_COUNT(decoding->chosen, uint32_t), count = 0;
   if (!all || decoding->chosen.failed) return;
   qsort(chosen, all, sizeof *chosen, compare_indexes);
   for (size_t i = 0; i < all; i++)
     if (!count || chosen[count - 1] != chosen[i]) chosen[count++] = chosen[i];
-  stacks_add_common(decoding->writer, &decoding->trace, chosen, count, root);
+  stacks_add_common(decoding->writer, &decoding->trace, chosen, count, limits);
   for (size_t i = 0; i < count; i++) {
     const struct step *step = &decoding->trace.steps[chosen[i]];
     if (count > 1 || step != decoding->listed) list_step(decoding, step);
@@ -96,18 +97,28 @@ static void add_from_snapshots(struct decoding *decoding, const struct aligned_r
   }
 }
 
-static void add_run(struct decoding *decoding, const struct aligned_run *run, uint32_t offset) {
+static bool has_call(const struct compiled_trace *trace, uint32_t at, uint32_t end) {
+  for (struct instruction instruction; at < end; at += instruction.size) {
+    instruction = instruction_decode(trace->code.data + at, end - at, trace->address + at);
+    if (instruction.flow == FLOW_CALL) return true;
+  }
+  return false;
+}
+
+/* Adds the span of the run's instructions from `start` to `end`. */
+static void add_run(struct decoding *decoding, const struct aligned_run *run, uint32_t start,
+                    uint32_t end) {
   if (decoding->trace.fixed->was_followed) {
     choose_run(decoding, run);
-    add_chosen(decoding, 0);
+    add_chosen(decoding,
+               (struct stack_limits){.has_call = has_call(&decoding->trace.compiled, start, end)});
   } else {
     add_from_snapshots(decoding, run);
   }
-  uint32_t ir_end = decoding->trace.compiled.ir_end;
-  uint32_t end = run->last_ir < ir_end ? run->last_ir + 1 : ir_end;
-  listing_add_ir(&decoding->writer->ir, &decoding->trace, decoding->unlisted_ir, end);
-  if (end > decoding->unlisted_ir) decoding->unlisted_ir = end;
-  code_writer_end_span(decoding->writer, offset);
+  uint32_t ir_end = (uint32_t)minimum(run->last_ir + 1, decoding->trace.compiled.ir_end);
+  listing_add_ir(&decoding->writer->ir, &decoding->trace, decoding->unlisted_ir, ir_end);
+  if (ir_end > decoding->unlisted_ir) decoding->unlisted_ir = ir_end;
+  code_writer_end_span(decoding->writer, start);
 }
 
 /* ---- Instructions that have another stack than the rest of their run ---- */
@@ -176,7 +187,7 @@ static void add_after_base_store(struct decoding *decoding, const struct aligned
     return;
   }
   choose_step(decoding, step);
-  add_chosen(decoding, root);
+  add_chosen(decoding, (struct stack_limits){.root = root});
 }
 
 static void add_spans(struct decoding *decoding, const struct aligned_run *run, uint32_t end) {
@@ -186,7 +197,7 @@ static void add_spans(struct decoding *decoding, const struct aligned_run *run, 
     struct text rest = {trace->compiled.code.data + at, end - at};
     uint32_t check_size = trace->fixed->was_followed ? collector_check_size(rest) : 0;
     if (!check_size && !is_base_store(decoding, rest)) continue;
-    if (at > start) add_run(decoding, run, start);
+    if (at > start) add_run(decoding, run, start, at);
     if (!check_size) {
       add_after_base_store(decoding, run);
       code_writer_end_span(decoding->writer, at);
@@ -194,12 +205,12 @@ static void add_spans(struct decoding *decoding, const struct aligned_run *run, 
     }
     start = at;
     if (!choose_allocation(decoding, run)) continue;
-    add_chosen(decoding, 0);
+    add_chosen(decoding, (struct stack_limits){.has_call = true});
     code_writer_end_span(decoding->writer, at);
     start += check_size;
     at = start - 1;
   }
-  if (start < end) add_run(decoding, run, start);
+  if (start < end) add_run(decoding, run, start, end);
 }
 
 static void decode(const struct code_record *code, const struct code_evidence *evidence,

@@ -14,8 +14,8 @@ struct inlined_stack {
 };
 
 static void find_stack(struct inlined_stack *stack, const struct recorded_trace *trace,
-                       const struct step *step, uint32_t root) {
-  if (root < step->root) root = step->root;
+                       const struct step *step, struct stack_limits limits) {
+  uint32_t root = limits.root > step->root ? limits.root : step->root;
   stack->outermost = DEPTH_MAX;
   uint32_t line = step->line;
   const struct inlined_call *call, *callee = NULL;
@@ -28,6 +28,9 @@ static void find_stack(struct inlined_stack *stack, const struct recorded_trace 
     line = call->caller_line;
     callee = call;
   }
+  if (step->index != NO_BYTECODE || limits.has_call || stack->outermost >= DEPTH_MAX - 1) return;
+  struct inlined_frame *callers = stack->frames + stack->outermost++;
+  memmove(callers + 1, callers, (DEPTH_MAX - stack->outermost) * sizeof *callers);
 }
 
 static bool has_lua_function(const struct inlined_frame *frames, size_t from, size_t to) {
@@ -56,14 +59,14 @@ static size_t merge(struct inlined_frame *ours, size_t count, const struct inlin
 }
 
 void stacks_add_common(struct code_writer *writer, const struct recorded_trace *trace,
-                       const uint32_t *steps, size_t count, uint32_t root) {
+                       const uint32_t *steps, size_t count, struct stack_limits limits) {
   struct inlined_stack first, other;
-  find_stack(&first, trace, &trace->steps[steps[0]], root);
+  find_stack(&first, trace, &trace->steps[steps[0]], limits);
   struct inlined_frame *common = first.frames + first.outermost;
   size_t depth = DEPTH_MAX - first.outermost;
   bool may_hold_others = false;
   for (size_t i = 1; i < count; i++) {
-    find_stack(&other, trace, &trace->steps[steps[i]], root);
+    find_stack(&other, trace, &trace->steps[steps[i]], limits);
     const struct inlined_frame *frames = other.frames + other.outermost;
     size_t other_depth = DEPTH_MAX - other.outermost;
     size_t shared = merge(common, depth, frames, other_depth);
