@@ -4,15 +4,15 @@
 (defconstant +cells+ (ash 1 22))
 
 (defun divide (x)
-  (declare (double-float x) (optimize (speed 1) (safety 0)))
+  (declare (double-float x))
   (let ((sum 0))
     (declare (fixnum sum))
     (dotimes (i +rounds+ (values x sum))
-      (setf x (/ 3.7d0 x)) ; slow divide
+      (setf x (/ 3.7d0 (/ 3.7d0 x))) ; slow divide
       (setf sum (logxor sum i)))))
 
 (defun load-cells (at cells)
-  (declare (fixnum at) (type (simple-array fixnum (*)) cells) (optimize (speed 1) (safety 0)))
+  (declare (fixnum at) (type (simple-array fixnum (*)) cells))
   (let ((sum 0))
     (declare (fixnum sum))
     (dotimes (i +rounds+ (values at sum))

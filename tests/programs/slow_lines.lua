@@ -6,7 +6,7 @@ local cells = ffi.new("int32_t[?]", CELLS)
 local function divide(x)
   local sum = 0
   for i = 1, ROUNDS do
-    x = 3.7 / x -- slow divide
+    x = 3.7 / (3.7 / x) -- slow divide
     sum = bit.bxor(sum, i)
   end
   return x, sum

@@ -1,11 +1,13 @@
 /* Maps a block to the source by the list of operations that PyPy gives its compile hook.
  *
- * The list has the bytecode that each operation came from, but the offset of only a few. The guards
- * and the codemap give more, and a span runs from one known offset to the next. */
+ * The list has the bytecode that each operation came from, but the offset of only a few. The
+ * guards, the codemap and the instructions give more, and a span runs from one known offset to the
+ * next. */
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 #include "protocol/base/privacy.h"
 #include "vm-plugin/hosts/pypy/blocks.h"
+#include "vm-plugin/hosts/pypy/operation_code.h"
 
 #include <stdlib.h>
 
@@ -27,13 +29,14 @@ struct operation {
   bool has_stub;
   uint32_t place;
   uint32_t offset;     /* where its code begins, or 0 */
-  bool begins_earlier; /* `offset` is that of a call instruction, whose arguments come before */
+  bool begins_earlier; /* `offset` is that of its last instruction, such as a call */
 };
 
 struct trace {
   struct spans *spans;
   struct buffer places;
   struct operation *operations;
+  struct operation_code *instructions; /* by operation */
   size_t count;
   struct map literals; /* the numbers that are written in its source, by key_of_number */
 };
@@ -214,6 +217,40 @@ static void locate_loop(struct trace *trace) {
   }
 }
 
+static void take_instruction(struct trace *trace, size_t index) {
+  struct operation *operation = &trace->operations[index];
+  const struct operation_code *instruction = &trace->instructions[index];
+  if (!instruction->end) return;
+  if (!operation->offset) {
+    operation->offset = instruction->start;
+    operation->begins_earlier = true;
+  }
+  if (index + 1 == trace->count || (operation[1].offset && !operation[1].begins_earlier)) return;
+  operation[1].offset = instruction->end;
+  operation[1].begins_earlier = false;
+}
+
+static void locate_instructions(struct trace *trace) {
+  const struct anatomy *anatomy = trace->spans->anatomy;
+  struct map used = {0};
+  for (size_t i = trace->count; i-- > 0;) {
+    const char *line = trace->operations[i].text.data;
+    trace->instructions[i].kind =
+        pypy_operation_kind((struct text){line, (size_t)(strchr(line, '\n') - line)}, &used);
+  }
+  map_free(&used);
+  uint32_t start = anatomy->entry;
+  for (size_t first = 0, i = 1; i <= trace->count; i++) {
+    uint32_t end = i < trace->count ? trace->operations[i].offset : anatomy->body_end;
+    if (end < start || !end || end > anatomy->body_end) continue;
+    pypy_operations_locate(trace->instructions + first, i - first,
+                           (struct text){(const char *)anatomy->bytes, end}, start);
+    first = i;
+    start = end;
+  }
+  for (size_t i = 0; i < trace->count; i++) take_instruction(trace, i);
+}
+
 static bool has_code(const struct operation *operation) {
   return operation->kind == KIND_PLAIN || operation->kind == KIND_GUARD ||
          operation->kind == KIND_CALL;
@@ -302,15 +339,19 @@ static void add_spans(struct trace *trace) {
 void pypy_operations_describe(struct spans *spans, const char *listing) {
   size_t lines = 1;
   for (const char *at = listing; (at = strchr(at, '\n')); at++) lines++;
-  struct trace trace = {spans, .operations = calloc(lines, sizeof(struct operation))};
-  if (trace.operations && buffer_extend(&trace.places, sizeof(struct bytecode_place))) {
+  struct trace trace = {spans, .operations = calloc(lines, sizeof(struct operation)),
+                        .instructions = calloc(lines, sizeof(struct operation_code))};
+  if (trace.operations && trace.instructions &&
+      buffer_extend(&trace.places, sizeof(struct bytecode_place))) {
     read_listing(&trace, listing);
     locate_guards(&trace);
     locate_calls(&trace);
     locate_loop(&trace);
+    locate_instructions(&trace);
     if (!trace.places.failed) add_spans(&trace);
   }
   map_free(&trace.literals);
   free(trace.operations);
+  free(trace.instructions);
   buffer_free(&trace.places);
 }

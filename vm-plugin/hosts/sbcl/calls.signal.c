@@ -1,5 +1,7 @@
 #include "vm-plugin/hosts/sbcl/calls.h"
 
+#include "vm-plugin/kit/instructions.h"
+
 #include <string.h>
 
 enum {
@@ -24,13 +26,6 @@ enum {
 
 static const uint8_t *middle_of(const struct window *window) {
   return (const uint8_t *)window + WINDOW_REACH;
-}
-
-/* The size of a ModRM byte with what belongs to it. */
-static unsigned operand_size(const uint8_t *at) {
-  unsigned mode = at[0] >> 6, base = at[0] & 7, size = 1;
-  if (mode != 3 && base == 4) base = at[size++] & 7;
-  return size + (mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
 }
 
 unsigned call_size_before(const struct window *window) {

@@ -1,6 +1,7 @@
-/* SBCL notes a form only where straight-line code begins, at calls and at error traps. A call or a
- * trap therefore has its line. What lies between them gets the range of lines that it may be from.
- */
+/* SBCL notes a form only where straight-line code begins, at calls, at error traps and at
+ * floating-point arithmetic. These therefore have their lines, and so has the access to an array
+ * that follows the branch to a trap. What lies between them gets the range of lines that it may be
+ * from. */
 #include "vm-plugin/hosts/sbcl/reports.h"
 
 #include "protocol/base/containers.h"
@@ -9,8 +10,10 @@
 #include "vm-plugin/hosts/sbcl/calls.h"
 #include "vm-plugin/hosts/sbcl/heap.h"
 #include "vm-plugin/hosts/sbcl/source.h"
+#include "vm-plugin/kit/instructions.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 enum { QUOTED_MOST = 72, TRAP = 0xcc };
 
@@ -41,6 +44,7 @@ struct listing {
   struct lisp_function *functions, **function_of; /* the latter by lambda */
   struct site *sites;                             /* by location */
   struct buffer marks;
+  struct map traps; /* the offset of each -> 1 + the index of its mark */
 };
 
 /* ---- Functions ---- */
@@ -192,6 +196,15 @@ static unsigned size_of_trap(struct text bytes, uint32_t end) {
   return 0;
 }
 
+/* Gives the instruction at the mark its form alone, and what follows a range from there on. */
+static void mark_instruction(struct listing *listing, struct mark mark, uint32_t end) {
+  mark.is_in_block = true;
+  add_mark(listing, mark);
+  mark.offset = end;
+  mark.is_open = mark.site.is_exact;
+  add_mark(listing, mark);
+}
+
 static void mark_location(struct listing *listing, size_t index) {
   const struct location *location = &listing->locations[index];
   struct text bytes = listing->component->bytes;
@@ -202,15 +215,51 @@ static void mark_location(struct listing *listing, size_t index) {
                       .last = site.is_exact || !site.end ? site.start : site.end - 1,
                       .is_in_block = location->kind != LOCATION_BLOCK};
   unsigned trap = location->kind == LOCATION_ERROR ? size_of_trap(bytes, mark.offset) : 0;
+  struct known_instruction known = known_instruction_at(bytes, mark.offset);
+  if (location->kind == LOCATION_ERROR && !trap && known.kind >= KNOWN_FLOAT_ADD) {
+    mark_instruction(listing, mark, known.end);
+    return;
+  }
   if (trap || location->kind == LOCATION_RETURN) {
     mark.offset -= trap ? trap : size_of_call(bytes, mark.offset);
     mark.is_in_block = !trap;
     add_mark(listing, mark);
+    if (trap && site.is_exact && !listing->marks.failed)
+      map_put(&listing->traps, mark.offset, ITEM_COUNT(listing->marks, struct mark));
     if (trap) return;
     mark.offset = location->offset;
   }
   mark.is_open = site.is_exact && location->kind != LOCATION_OTHER;
   add_mark(listing, mark);
+}
+
+/* Where the branch at `offset` ends, if it is one that finds an index out of bounds; else 0. */
+static uint32_t read_bounds_check(struct text bytes, uint32_t offset, int64_t *target) {
+  enum { ESCAPE = 0x0f, SHORT = 0x70, NEAR = 0x80, NOT_BELOW = 3, NOT_ABOVE = 6 };
+  struct cursor cursor = cursor_over(bytes.data + offset, bytes.size - offset);
+  int opcode = cursor_u8(&cursor);
+  bool is_near = opcode == ESCAPE;
+  int condition = is_near ? cursor_u8(&cursor) - NEAR : opcode - SHORT;
+  if (condition != NOT_BELOW && condition != NOT_ABOVE) return 0;
+  int32_t distance = is_near ? (int32_t)cursor_u32(&cursor) : (int8_t)cursor_u8(&cursor);
+  uint32_t end = (uint32_t)(bytes.size - cursor.left);
+  *target = (int64_t)end + distance;
+  return cursor.failed ? 0 : end;
+}
+
+static void mark_array_accesses(struct listing *listing) {
+  struct text bytes = listing->component->bytes;
+  for (uint32_t offset = 0; listing->traps.count && offset < bytes.size; offset++) {
+    int64_t target;
+    uint32_t end = read_bounds_check(bytes, offset, &target);
+    uint64_t trap = end ? map_get(&listing->traps, (uint64_t)target) : 0;
+    if (!trap) continue;
+    struct known_instruction access = known_instruction_at(bytes, end);
+    if (!access.has_index) continue;
+    struct mark mark = ITEMS(listing->marks, struct mark)[trap - 1];
+    mark.offset = end;
+    mark_instruction(listing, mark, access.end);
+  }
 }
 
 static void mark_lambda(struct listing *listing, size_t index) {
@@ -236,9 +285,26 @@ static void keep_block_sites(struct listing *listing) {
   qsort(listing->sites, listing->location_count, sizeof *listing->sites, compare_starts);
 }
 
-static uint32_t next_block_form(const struct listing *listing, uint32_t after) {
+static struct site next_block_form(const struct listing *listing, uint32_t after) {
   size_t at = PARTITION_POINT(i, listing->location_count, listing->sites[i].start <= after);
-  return at < listing->location_count ? listing->sites[at].start : UINT32_MAX;
+  return at < listing->location_count ? listing->sites[at] : (struct site){.start = UINT32_MAX};
+}
+
+/* DO, DOTIMES and their like have their result forms before their body, which may be in the block
+ * that they begin. Returns where the last form begins that is in no other block, or 0. */
+static uint32_t last_form_of_loop(const struct listing *listing, struct site loop) {
+  if (loop.end - loop.start < strlen("(do") ||
+      strncasecmp(listing->source.text.data + loop.start, "(do", strlen("(do")) != 0)
+    return 0;
+  uint32_t last = 0;
+  for (uint32_t from = loop.start + 1; from < loop.end;) {
+    struct site block = next_block_form(listing, from - 1);
+    uint32_t form = lisp_source_last_form_before(&listing->source, minimum(block.start, loop.end));
+    if (form >= from) last = form;
+    if (block.start >= loop.end || block.end <= from) break;
+    from = block.end;
+  }
+  return last;
 }
 
 /* Straight-line code follows the text, until it comes to a form that begins another block. */
@@ -249,12 +315,14 @@ static struct position position_of(struct listing *listing, const struct mark *m
   if (!mark->site.end) return (struct position){function->id, 0, 0};
   if (mark->is_open) {
     bool leads_on = next && next->is_in_block && next->function == function && next->site.is_exact;
-    uint32_t limit = leads_on ? next->site.end : next_block_form(listing, first);
+    uint32_t limit = leads_on ? next->site.end : next_block_form(listing, first).start;
     if (leads_on && next->site.start < first) first = next->site.start;
     if (limit > function->extent.end) limit = function->extent.end;
     lisp_source_find(&listing->source, function->top_form, NO_FORM);
     uint32_t before = lisp_source_last_form_before(&listing->source, limit);
     if (before > last) last = before;
+    uint32_t in_body = leads_on ? 0 : last_form_of_loop(listing, mark->site);
+    if (in_body > last) last = in_body;
   }
   return (struct position){function->id, lisp_source_line(&listing->source, first),
                            lisp_source_line(&listing->source, last)};
@@ -279,6 +347,7 @@ static void add_quoted_form(struct code_writer *writer, struct position position
 static void add_spans(struct listing *listing, struct code_writer *writer) {
   for (size_t i = 0; i < listing->lambda_count; i++) mark_lambda(listing, i);
   for (size_t i = 0; i < listing->location_count; i++) mark_location(listing, i);
+  mark_array_accesses(listing);
   struct mark *marks = (struct mark *)listing->marks.data;
   size_t count = ITEM_COUNT(listing->marks, struct mark);
   if (count) qsort(marks, count, sizeof *marks, compare_marks);
@@ -358,6 +427,7 @@ void component_describe(const struct component *component, bool with_code,
   writer->records.failed |= listing.marks.failed;
   lisp_source_close(&listing.source);
   buffer_free(&listing.marks);
+  map_free(&listing.traps);
   free(listing.functions);
   free(listing.function_of);
   free(listing.sites);
