@@ -151,18 +151,18 @@ def test_the_collector_runs_on_the_line_that_allocates(tmp_path):
 
 def test_each_operation_is_listed_with_its_own_instructions_and_line(tmp_path):
     code = """
-        local limit, count = -1LL, 0
+        local limit = -1LL
         spend(0.05, function()
           local x, y, n = 3, 5, 0LL
           for _ = 1, 1e4 do
+            n = n + 3
             x = 1234.5 / x
             y = math.sqrt(y)
-            n = n + 3
             if n > limit then
               y = y * 2.5
             end
           end
-          count = x + y
+          return x + y
         end)"""
     rows = view(record_code(tmp_path, code), "mixed?code=trace 1")
     rows = rows[[row["text"] for row in rows].index("loop body"):]
