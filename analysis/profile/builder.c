@@ -336,6 +336,7 @@ static void free_stream(struct builder *builder, struct builder_stream *stream) 
 vmscope_status builder_close_stream(struct builder_stream *stream) {
   struct builder *builder = stream->builder;
   flush(stream, FOREVER);
+  generated_finish(&stream->code.generated);
   free_stream(builder, stream);
   return outcome(builder);
 }

@@ -500,6 +500,14 @@ void generated_carry_over(struct generated_set *set, uint64_t time) {
     if (((struct generated *)walk.value)->row) write_unsampled(set, walk.value);
 }
 
+void generated_finish(struct generated_set *set) {
+  if (!tables_are_in_memory(set->process->tables)) return;
+  for (struct map_walk walk = map_walk(&set->by_id); map_next(&walk);) {
+    struct generated *code = walk.value;
+    if (code->written && death_of(code) == FOREVER) generated_row(set, code);
+  }
+}
+
 void generated_free(struct generated_set *set) {
   for (struct map_walk walk = map_walk(&set->by_id); map_next(&walk);) free_code(walk.value);
   map_free(&set->by_id);

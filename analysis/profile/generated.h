@@ -56,4 +56,8 @@ void generated_queue_referrers(struct generated_set *set, uint64_t time);
 /* Returns how many pieces are left. */
 size_t generated_forget(struct generated_set *set, uint64_t time);
 void generated_carry_over(struct generated_set *set, uint64_t time);
+
+/* At the end of the stream. A program may ask a profile in its own memory about any of its living
+ * code, so there all of that gets its spans. */
+void generated_finish(struct generated_set *set);
 void generated_free(struct generated_set *set);

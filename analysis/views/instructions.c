@@ -337,7 +337,7 @@ static void add_notes(struct code_listing *listing) {
   if (code->span_count && function->file && !function->source)
     rows_add_note(rows, "The source of %s is not in the profile.", function->file);
   if (listing->mixed && !code->span_count)
-    rows_add_note(rows, "Nothing is known about what this code was compiled from.");
+    rows_add_note(rows, "The profile does not say what this code was compiled from.");
 }
 
 static uint32_t hottest_instruction(const struct disassembly *code) {

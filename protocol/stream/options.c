@@ -39,7 +39,7 @@ vmscope_status options_apply(struct options *options, const char *text, bool is_
   if (!status) status = parse_words(options, &query);
   query_free(&query);
   if (status || !is_from_outside || options->exact_lines <= had_exact_lines) return status;
-  return error_set(VMSCOPE_INVALID, "exact_lines changes the program's code, so only the program "
+  return error_set(VMSCOPE_INVALID, "exact_lines drops the program's code, so only the program "
                                     "or `vmscope run` can ask for it");
 }
 

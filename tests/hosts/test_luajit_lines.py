@@ -48,10 +48,17 @@ def test_inlined_calls_are_frames_with_their_lines(tmp_path):
     assert "may belong" not in run(VMSCOPE, "report", profile.path).stdout
 
 
-def test_stack_at_gives_the_inlined_calls_at_an_address(tmp_path):
-    profile = record_code(tmp_path, INLINED.replace("spend(0.2, loop)", "loop()") + """
-    local util, number = require "jit.util", 1
-    while util.traceinfo(number).linktype ~= "loop" do number = number + 1 end
+def test_stack_at_gives_the_inlined_calls_in_a_trace_without_samples(tmp_path):
+    profile = record_code(tmp_path, INLINED.replace("spend(0.2, loop)", "") + """
+    local util, number, kept = require "jit.util", 1000, {}
+    jit.off(true)
+    for i = 1, 300 do
+      kept[i] = loadstring "for _ = 1, 70 do end"
+      kept[i]()
+    end
+    loop()
+    while (util.traceinfo(number) or {}).linktype ~= "loop" do number = number - 1 end
+    assert(number > 250)
     local code, address = util.tracemc(number)
     local profile = require "vmscope".spy(function() end)
     for offset = 0, #code - 1, 4 do
