@@ -441,10 +441,7 @@ vmscope_status builder_rotate(struct builder *builder, const char *path, bool ov
 }
 
 vmscope_status builder_finish(struct builder *builder) {
-  while (builder->streams) {
-    flush(builder->streams, FOREVER);
-    free_stream(builder, builder->streams);
-  }
+  while (builder->streams) builder_close_stream(builder->streams);
   builder_commit(builder);
   return builder_file_status(builder);
 }
