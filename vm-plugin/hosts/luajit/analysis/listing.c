@@ -89,12 +89,12 @@ static bool add_constant(struct buffer *text, const struct recorded_trace *trace
   case IR_KINT64: return add_literal(text, trace, (double)value);
   case IR_KGC: {
     struct text word = recorded_word(trace, (uint64_t)value);
-    if (word.data && strcmp(type_name(constant->type), "str") == 0)
+    bool is_string = strcmp(type_name(constant->type), "str") == 0;
+    if (!word.data || (!is_string && !word.size)) return false;
+    if (is_string)
       add_string(text, word);
-    else if (word.size)
-      buffer_add(text, word.data, word.size);
     else
-      return false;
+      buffer_add(text, word.data, word.size);
     return true;
   }
   case IR_KPTR:
