@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 /* How many times a pattern may be held against an instruction, for each instruction and operation
- * of a region. That bounds time and memory. Real traces need about two. */
+ * of a region. That bounds time and memory. */
 enum { EFFORT_FACTOR = 32 };
 
 enum { SLOAD_FROM_PARENT = 1 };
@@ -19,7 +19,6 @@ static bool is_inherited(const struct lj_ir *ir) {
   return ir->operation == IR_PVAL || (ir->operation == IR_SLOAD && ir->right & SLOAD_FROM_PARENT);
 }
 
-/* The code of such a pair counts as the HREF's. */
 static bool tests_lookup(const struct compiled_trace *trace, uint32_t reference) {
   const struct lj_ir *ir = trace_ir(trace, reference);
   return (ir->operation == IR_EQ || ir->operation == IR_NE) && ir->left == reference - 1 &&
@@ -56,8 +55,9 @@ struct match {
 /* What is known about a shape, or about the place after the last one. */
 struct place {
   uint32_t first_ir, last_ir;
-  /* The turn at which a parse was last seen to be here, and the last two at which one can go on. */
-  uint32_t reached, finishes[2];
+  uint32_t reached; /* the last turn that can end here */
+  /* Turns that can end here and be followed by all the rest: an even one and an odd one. */
+  uint32_t finishes[2];
 };
 
 struct parser {
@@ -153,19 +153,27 @@ static void parse_region(struct parser *parser, struct region region) {
   }
 }
 
+/* Whether the code before the reference and its own were assembled apart. A conversion that needs
+ * no instruction does not come between a comparison and the flags that it reuses. */
+static bool is_boundary(const struct compiled_trace *trace, uint32_t reference) {
+  if (trace_ir(trace, reference)->operation == IR_CONV &&
+      templates_may_reuse_flags(trace, reference + 1))
+    return false;
+  return !templates_may_reuse_flags(trace, reference) && !tests_lookup(trace, reference);
+}
+
 /* Divides the code at each snapshot whose offset can be trusted. One at 0 cannot: it has no IR of
  * its own before it, and has been given the head. */
 static void parse_regions(struct parser *parser, uint32_t shape_count) {
   const struct compiled_trace *trace = parser->source.trace;
   struct region region = {.first_ir = IR_BIAS};
   for (uint32_t i = 1; i < trace->snapshot_count; i++) {
-    const struct lj_snapshot *snapshot = &trace->snapshots[i];
-    region.end_ir = snapshot->first_ir;
-    region.end =
-        PARTITION_POINT(at, shape_count, parser->shapes[at].offset < snapshot->code_offset);
-    if (region.end == 0 || region.end_ir <= region.first_ir || region.end < region.first ||
-        region.end == shape_count || parser->shapes[region.end].offset != snapshot->code_offset ||
-        templates_may_reuse_flags(trace, region.end_ir) || tests_lookup(trace, region.end_ir))
+    uint32_t offset = trace->snapshots[i].code_offset;
+    region.end_ir = trace->snapshots[i].first_ir;
+    region.end = PARTITION_POINT(at, shape_count, parser->shapes[at].offset < offset);
+    bool is_in_order = region.end >= region.first && region.end_ir > region.first_ir;
+    if (!offset || !is_in_order || region.end == shape_count ||
+        parser->shapes[region.end].offset != offset || !is_boundary(trace, region.end_ir))
       continue;
     parse_region(parser, region);
     region = (struct region){.first = region.end, .first_ir = region.end_ir};

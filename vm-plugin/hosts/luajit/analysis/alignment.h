@@ -16,5 +16,6 @@ struct aligned_run {
  * `last_ir` ever falls. Code that cannot be parsed keeps the range of its snapshot. */
 void trace_align(const struct compiled_trace *trace, struct buffer *runs);
 
-/* Whether the operation can have instructions of its own. */
+/* Whether the operation can have instructions of its own. The head and the tail are no operations.
+ * A lookup and the test of its result are assembled as one, which counts as the HREF's. */
 bool ir_may_have_code(const struct compiled_trace *trace, uint32_t reference);

@@ -2,7 +2,7 @@
  * what those have become, and handing them to its optimiser. That is replayed here against the
  * body. Mostly the next operation of the body is just the expected copy, or an equal one exists
  * already. Where the optimiser did something else, every reading is followed, at a cost for what it
- * leaves unexplained. The origins are those of all the cheapest readings. */
+ * leaves unexplained. The origins are those of all readings that cost about the least. */
 #include "vm-plugin/hosts/luajit/analysis/origins.h"
 
 #include "protocol/base/containers.h"
@@ -12,7 +12,7 @@
 enum {
   COST_UNKNOWN_OPERAND = 1,
   COST_OTHER_OPERAND = 4,
-  COST_MISTAKE = 7,
+  COST_MISTAKE = 7, /* a copy of what was thought not to change */
   COST_OTHER_OPERATION = 8,
   COST_FOLDED = 1, /* no copy, with a constant or unknown operand to account for that */
   COST_DROPPED = 3,
@@ -65,6 +65,7 @@ static void set_windows(struct replay *replay, uint32_t snapshot, bool is_end, u
   const struct compiled_trace *trace = replay->trace;
   uint32_t end =
       snapshot + 1 < trace->snapshot_count ? trace->snapshots[snapshot + 1].first_ir : replay->end;
+  if (bound == IR_BIAS) bound++;
   for (uint32_t at = trace->snapshots[snapshot].first_ir; at < end && at < replay->end; at++) {
     struct window *window = &replay->windows[at - replay->loop];
     *(is_end ? &window->end : &window->first) = bound;
@@ -443,7 +444,7 @@ static void add_cheapest(const struct replay *replay, const struct reading *last
     const struct edge *edge = &ITEMS(replay->edges, struct edge)[i];
     if (rest[edge->to] == UINT32_MAX) continue;
     rest[edge->from] = minimum(rest[edge->from], rest[edge->to] + edge->cost);
-    if (trace_ir(replay->trace, edge->copy)->operation != IR_NOP &&
+    if (edge->copy && trace_ir(replay->trace, edge->copy)->operation != IR_NOP &&
         edge->total + rest[edge->to] <= last->cost + COST_SLACK)
       buffer_add(&found, &(struct ir_origin){edge->copy, edge->original}, sizeof(struct ir_origin));
   }

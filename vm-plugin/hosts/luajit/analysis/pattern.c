@@ -226,7 +226,7 @@ static uint64_t read_operand(const struct maker *maker, const char **at) {
 }
 
 static bool is_word(struct text word, const char *string) {
-  return word.size == strlen(string) && !memcmp(word.data, string, word.size);
+  return text_equals(word, text_of(string));
 }
 
 static unsigned role_named(struct text name) {

@@ -42,6 +42,7 @@ struct template {
 #define ENTER "endbr64 | mov x | spill | sub | cmp | jcc | add P *; mov g,i; spill *; "
 #define CHECK_COLLECTOR "mov x,g; cmp x,g; jcc; literal S; literal I; call; nop ?; test A,A; jcc"
 #define SHUFFLE "jmp ?; rename | spill | reload *"
+#define PUSH_X87 "fld | fild | fld1 | fldz ~; "
 #define CHECK_TYPE "cmp m,i; jcc; "
 #define TO_INTEGER "cvt d; xorps; cvt; ucomisd; jcc; jcc"
 /* After the address of a temporary value has been set. */
@@ -96,8 +97,7 @@ static const struct template TEMPLATES[] = {
   {IR_MIN, IR_MAX,       CONSTANT_RIGHT, FLOAT,            "right; cmp d; cmov d"},
   {ONLY(IR_FPMATH),      0, 0,                             "sqrtsd d | roundsd d"},
   {ONLY(IR_FPMATH),      0, 0,                             "call(l); result"},
-  {ONLY(IR_LDEXP),       0, 0,
-                         "fld | fild | fld1 | fldz ~; fld | fild | fld1 | fldz ~; fscale; fstp; fstp"},
+  {ONLY(IR_LDEXP),       0, 0,                             PUSH_X87 PUSH_X87 "fscale; fstp; fstp"},
 
   /* Addresses */
   {ONLY(IR_AREF),        0, 0,              "lea d"},
@@ -106,7 +106,8 @@ static const struct template TEMPLATES[] = {
   {ONLY(IR_HREFK),       0, 0,              "cmp h,i; " POINT_AT_NODE},
   {ONLY(IR_HREF),        0, 0,
                          "mov d,rh | movq d | rorx d; "
-                         "mov x,x | shr | add | xor | rol | sub | and | lea | shl | literal | or *; "
+                         "mov x,x | literal | add | sub | and | or | xor | "
+                         "shl | shr | rol | lea *; "
                          "cmp; jcc | cmp | ucomisd *; mov d,h; test d,d; jcc; jcc ?"},
   {ONLY(IR_NEWREF),      0, 0,              "literal D; " STORE_VALUE "call(Ll-); result"},
   {IR_UREFO, IR_UREFC,   CONSTANT_LEFT, 0,  "mov d,g"},
@@ -254,11 +255,17 @@ static uint32_t traits_of(const struct compiled_trace *trace, uint32_t reference
   return traits;
 }
 
+static bool may_be_zero(const struct compiled_trace *trace, uint32_t reference) {
+  const struct lj_ir *ir = trace_ir(trace, reference);
+  if (ir->operation == IR_KINT) return ir->left == 0 && ir->right == 0;
+  return reference < IR_BIAS && ir->operation != IR_KGC;
+}
+
 bool templates_may_reuse_flags(const struct compiled_trace *trace, uint32_t reference) {
   const struct lj_ir *ir = trace_ir(trace, reference);
   if (ir->operation > IR_ABC || ir_type_is_float(ir->type)) return false;
-  return (ir->left == reference - 1 && ir->right < IR_BIAS) ||
-         (ir->right == reference - 1 && ir->left < IR_BIAS);
+  return (ir->left == reference - 1 && may_be_zero(trace, ir->right)) ||
+         (ir->right == reference - 1 && may_be_zero(trace, ir->left));
 }
 
 size_t templates_find(const struct compiled_trace *trace, uint32_t reference,
