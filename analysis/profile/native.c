@@ -198,6 +198,36 @@ struct mapping *mapping_exporting(struct mapping_set *set, const char *name, uin
   return found && *address ? found : NULL;
 }
 
+/* Returns whether the function is to get a frame after the `count` that it has called. */
+static bool adopt_callees(struct mapping_set *set, uint64_t address, uint64_t time,
+                          struct frame *frames, size_t count) {
+  struct mapping *mapping = mapping_at(set, address, time);
+  if (!mapping || !count) return false;
+  struct binary *binary = mapping->library->binary;
+  struct native_piece function = binary_piece(binary, address - mapping->bias);
+  if (!function.has_guest_name) return false;
+  bool has_frame = false;
+  for (size_t i = count; i-- > 0 && frames[i].kind == FRAME_ADDRESS;) {
+    uint64_t at = frames[i].value - (frames[i].flags & FRAME_RETURN ? 1 : 0);
+    if (find(set, at, time) != mapping) break;
+    struct native_piece piece = binary_piece(binary, at - mapping->bias);
+    if (i == count - 1) has_frame = piece.start == function.start;
+    if (!piece.named) frames[i].flags |= FRAME_MACHINERY;
+  }
+  return !has_frame;
+}
+
+size_t mappings_copy_frames(struct mapping_set *set, const struct record_sample *sample,
+                            struct frame *frames) {
+  const struct frame *given = (const struct frame *)(sample + 1);
+  size_t count = 0;
+  for (const struct frame *frame = given; frame < given + sample->frame_count; frame++)
+    if (!(frame->flags & FRAME_CALLED_BY_GUEST) ||
+        adopt_callees(set, frame->value, sample->header.time, frames, count))
+      frames[count++] = *frame;
+  return count;
+}
+
 size_t mappings_forget(struct mapping_set *set, uint64_t time) {
   address_map_forget(&set->by_address, time);
   size_t kept = 0;
@@ -356,7 +386,8 @@ static uint64_t hash_file(uint64_t hash, const struct native_place *place) {
 static uint32_t named_function_row(struct native_writer *code, const char *name,
                                    const struct native_place *place) {
   uint64_t key = hash_word(hash_file(hash_string(code->library->key, name), place), place->variant);
-  key = hash_word(key, place->file ? place->function_line : code->piece.start);
+  if (name != code->piece.purpose)
+    key = hash_word(key, place->file ? place->function_line : code->piece.start);
   bool fresh;
   uint32_t row = tables_row(code->tables, ROW_FUNCTION, key, &fresh);
   if (fresh) write_function(code, row, name, place);

@@ -47,6 +47,11 @@ struct mapping *mapping_at(struct mapping_set *set, uint64_t address, uint64_t t
 struct mapping *mapping_exporting(struct mapping_set *set, const char *name, uint64_t time,
                                   uint64_t *address);
 
+/* Copies a sample's frames, with each FRAME_CALLED_BY_GUEST dealt with as records.h says, and
+ * returns how many there are. */
+size_t mappings_copy_frames(struct mapping_set *set, const struct record_sample *sample,
+                            struct frame *frames);
+
 /* Returns how many are left. */
 size_t mappings_forget(struct mapping_set *set, uint64_t time);
 void mappings_carry_over(struct mapping_set *set, uint64_t time);

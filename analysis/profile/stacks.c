@@ -131,7 +131,8 @@ static struct frame_row guest_frame_or_cut(struct process_code *all, const struc
   struct frame_row row = {0};
   if (frame->kind == FRAME_GUEST && frame->value) {
     row.function = function_row(all->generated.functions, frame->value);
-    row.line = row.last_line = frame->detail;
+    row.line = frame->detail;
+    row.last_line = frame->detail + (frame->flags >> FRAME_MORE_LINES_SHIFT);
     row.machinery = (frame->flags & FRAME_MACHINERY) != 0;
   } else {
     row.cut = frame->kind == FRAME_CUT && frame->detail ? frame->detail : CUT_UNREADABLE;
@@ -178,9 +179,9 @@ static struct landing charge(struct charge_cache *cache, struct recorded_process
 static struct resolved_stack expand(struct stack_cache *cache, struct process_code *all,
                                     const struct record_sample *sample) {
   struct tables *tables = all->process->tables;
-  const struct frame *frames = (const struct frame *)(sample + 1);
-  size_t count = sample->frame_count;
+  struct frame frames[SAMPLE_MAX_FRAMES];
   uint64_t time = sample->header.time;
+  size_t count = mappings_copy_frames(&all->mappings, sample, frames);
   struct buffer *rows = &cache->frames;
   struct resolved_stack stack = {.category = CATEGORY_UNKNOWN};
   rows->size = 0;

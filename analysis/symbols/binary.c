@@ -262,6 +262,7 @@ static void refine_host_extent(struct binary *binary, struct extent *extent,
                                const struct record_symbol *symbol) {
   const struct extent *listed = extents_find(&binary->symbols, extent->start, NULL);
   if (listed && listed->start != extent->start) listed = NULL;
+  if (symbol->flags & SYMBOL_GUEST_NAME) extent->flags = EXTENT_GUEST_NAME;
   if (listed) {
     extent->name = listed->name;
     extent->flags = listed->flags;
@@ -343,6 +344,7 @@ struct native_piece binary_piece(struct binary *binary, uint64_t address) {
   binary->name.size = 0;
   if (symbol) {
     if (symbol->flags & EXTENT_STUB) piece.import = symbol->name;
+    piece.has_guest_name = symbol->flags & EXTENT_GUEST_NAME;
     piece.demangled = name_symbol(binary, symbol->name);
     buffer_add_string(&binary->name, piece.import ? "@plt" : "");
   } else {

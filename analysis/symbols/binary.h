@@ -23,6 +23,7 @@ struct native_piece {
   enum category category;
   bool allocates;
   bool named;          /* else its name is that of the binary, plus its start */
+  bool has_guest_name; /* its name is a SYMBOL_GUEST_NAME */
   bool demangled;      /* its name is of C++ or Rust */
   bool executable;     /* it is known to be code */
   const char *purpose; /* of unnamed code, as its host gave it; or NULL */

@@ -10,7 +10,8 @@ enum {
   EXTENT_UNSIZED = 1,  /* the table gave no size: `end` is only a limit */
   EXTENT_EXPORTED = 2, /* from a table that lists only exports, so unnamed code may follow */
   EXTENT_STUB = 4,     /* a PLT entry, named after the function that it leads to */
-  EXTENT_DATA = 8
+  EXTENT_DATA = 8,
+  EXTENT_GUEST_NAME = 16
 };
 
 struct extent {

@@ -145,7 +145,10 @@ enum {
    * no branch of its own leads to the next instruction. */
   SYMBOL_TRIM = 1,
   SYMBOL_ALLOCATES = 2, /* time in it, or in what it calls, is time spent allocating */
-  SYMBOL_PURPOSE = 4    /* the name is not its own, but says what it is for, as "parser" does */
+  SYMBOL_PURPOSE = 4,   /* the name is not its own, but says what it is for, as "parser" does */
+  /* The guest's name for a function that it calls. The unnamed code that this calls in its own
+   * library is then its machinery. */
+  SYMBOL_GUEST_NAME = 8
 };
 
 /* What a host knows about a part of a loaded library, for as long as that stays loaded. A name from
@@ -264,8 +267,13 @@ enum {
   FRAME_STAND_IN = 4,
   /* Of a first frame: the time was spent in the kernel, on a system call or a fault. A sample of
    * CATEGORY_SYSTEM need not say so. */
-  FRAME_IN_KERNEL = 8
+  FRAME_IN_KERNEL = 8,
+  /* The start of a native function that a guest has called, which may have jumped to another. It is
+   * kept only if the function has a SYMBOL_GUEST_NAME and no frame of its own. */
+  FRAME_CALLED_BY_GUEST = 64
 };
+/* The top bits of a guest frame's flags: how many lines after its own it may also be at. */
+enum { FRAME_MORE_LINES_SHIFT = 7, FRAME_MORE_LINES_MAX = UINT16_MAX >> FRAME_MORE_LINES_SHIFT };
 
 struct frame {
   uint64_t value;

@@ -16,6 +16,7 @@ enum {
   REGISTER_FP = 6,
   REGISTER_SP = 7,
   REGISTER_R14 = 14,
+  REGISTER_R15 = 15,
   REGISTER_PC = 16,
   REGISTER_COUNT = 17,
   PRESERVED_REGISTERS = 1 << 3 | 1 << 6 | 1 << 12 | 1 << 13 | 1 << 14 | 1 << 15

@@ -106,6 +106,9 @@ bool c_frame_top(struct walk *walk, const struct c_frame *c_frame, uint64_t trac
  * makes the entry; C code, which a trace can call through the FFI without stopping, then finds it
  * by hashing as the VM does and changes the number in it. */
 
+/* The VM's hash of a table's key that is an object, other than a string. */
+uint32_t key_hash(uint64_t key);
+
 /* The address of a thread's entry, a double; 0 if it has none. */
 uint64_t labels_entry(struct memory *memory, const struct state *state, uint64_t thread);
 

@@ -198,7 +198,7 @@ enum { CHAIN_MAX = 64 };
 static uint32_t rotate(uint32_t word, unsigned by) { return word << by | word >> (32 - by); }
 
 /* Where the VM hashes otherwise, a new entry is not found again, and the profile gets a note. */
-static uint32_t key_hash(uint64_t key) {
+uint32_t key_hash(uint64_t key) {
   uint32_t high = (uint32_t)(key >> 32), low = (uint32_t)key ^ high;
   high = rotate(high, 14);
   low -= high;

@@ -1,5 +1,6 @@
 /* The LuaJIT host: gets into the program's Lua states, or says why it could not. */
 #include "protocol/base/clock.h"
+#include "vm-plugin/hosts/luajit/c_functions.h"
 #include "vm-plugin/hosts/luajit/entry.h"
 #include "vm-plugin/hosts/luajit/functions.h"
 
@@ -133,6 +134,7 @@ static bool holds_luajit(struct runtime_library *library) {
 static void upkeep(bool is_last) {
   if (states_used) {
     if (layout.is_known) names_answer();
+    c_functions_answer();
     return;
   }
   uint64_t cpu = has_searched ? 0 : clock_read(CLOCK_PROCESS_CPUTIME_ID);

@@ -83,7 +83,18 @@ void api_set_function(lua_State *L, const char *field, lua_function *function, i
  * are searched for. probe.lua checks both against what the VM itself reports, in a Lua state of our
  * own. Unless `layout.is_known`, nothing below may be used. */
 
-enum object_type { TYPE_STRING = 4, TYPE_THREAD = 6, TYPE_PROTOTYPE, TYPE_FUNCTION };
+enum object_type {
+  TYPE_STRING = 4,
+  TYPE_THREAD = 6,
+  TYPE_PROTOTYPE,
+  TYPE_FUNCTION,
+  TYPE_CDATA = 10,
+  TYPE_TABLE,
+  TYPE_USERDATA,
+  TYPE_INTEGER /* only in a build with two kinds of number */
+};
+#define VALUE_NIL UINT64_MAX
+#define VALUE_FALSE (~(UINT64_C(1) << TAG_SHIFT))
 enum { OBJECT_TYPE_AT = 9, SLOT = 8, TAG_SHIFT = 47 };
 
 static inline uint64_t value_object(uint64_t value) { return value & ~(UINT64_MAX << TAG_SHIFT); }
@@ -108,10 +119,14 @@ struct lj_thread {
 enum { BUILTIN_LUA, BUILTIN_C }; /* higher numbers are built-ins */
 struct lj_function {
   uint64_t next;
-  uint8_t marked, type, builtin, unused[5];
+  uint8_t marked, type, builtin, upvalue_count, unused[4];
   uint64_t environment, gray;
   uint64_t bytecode; /* follows the prototype */
 };
+
+/* After a function come the addresses of its upvalues, or that of its C code. An upvalue points to
+ * its value. */
+enum { FUNCTION_UPVALUES_AT = sizeof(struct lj_function), UPVALUE_PLACE_AT = 32 };
 
 struct lj_prototype {
   uint64_t next;
@@ -128,7 +143,9 @@ struct lj_prototype {
 };
 
 struct lj_table {
-  uint64_t unused[5], nodes;
+  uint64_t unused[2], array, gray;
+  uint64_t metatable; /* a userdata has its own in the same place */
+  uint64_t nodes;
   uint32_t array_size, node_mask;
 };
 
@@ -197,6 +214,9 @@ extern struct layout {
   uint32_t running_thread; /* the base of the running trace, or 0, follows it */
   uint32_t traces;         /* the address of an array of them, whose size is 12 bytes on */
   uint32_t current_trace, recorder, dispatch;
+  uint32_t registry, string_metatable; /* the metatables of other types follow, in their order */
+  uint32_t metamethod_names;           /* an array of strings */
+  uint32_t tostring_metamethod;        /* an index in that */
   uint32_t first_header;               /* the opcodes from this one on begin a function */
   uint32_t returns_start, returns_end; /* their handlers, as offsets in the interpreter */
   /* Where the interpreter builds a C frame and takes one down; 0 after the last. */

@@ -93,6 +93,8 @@ static const struct {
   FIELD(trace, code_size), FIELD(trace, loop_offset), FIELD(trace, snapshot_count),
   FIELD(trace, snapshots), FIELD(trace, ir), FIELD(trace, ir_end), FIELD(snapshot, first_ir),
   FIELD(snapshot, code_offset), FIELD(ir, operation),
+  FIELD(function, environment), FIELD(table, array), FIELD(table, metatable),
+  CONSTANT(FUNCTION_UPVALUES_AT), CONSTANT(UPVALUE_PLACE_AT),
   CONSTANT(TYPE_FUNCTION), CONSTANT(TYPE_PROTOTYPE), CONSTANT(DISPATCH_RECORDING),
   CONSTANT(OP_KSTR), CONSTANT(OP_UGET), CONSTANT(OP_USETV), CONSTANT(OP_FNEW), CONSTANT(OP_GGET),
   CONSTANT(OP_GSET), CONSTANT(OP_TGETS), CONSTANT(OP_TSETV), CONSTANT(OP_TSETS),
@@ -247,6 +249,10 @@ static int run_probe(lua_State *L) {
   layout.current_trace = take_offset(L, "current_trace");
   layout.recorder = take_offset(L, "recorder");
   layout.dispatch = take_offset(L, "dispatch");
+  layout.registry = take_offset(L, "registry");
+  layout.string_metatable = take_offset(L, "string_metatable");
+  layout.metamethod_names = take_offset(L, "metamethod_names");
+  layout.tostring_metamethod = take_offset(L, "tostring_metamethod");
   layout.returns_start = take_offset(L, "returns_start");
   layout.returns_end = take_offset(L, "returns_end");
   layout.is_known = true;

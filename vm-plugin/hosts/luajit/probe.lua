@@ -106,6 +106,32 @@ local function check_thread()
   return coroutine.wrap(inside)()
 end
 
+-- What it takes to follow a variable or a field to its value.
+local function check_values(global)
+  local metatable = {}
+  local list = setmetatable({ print }, metatable)
+  local function closure() return list end
+  local upvalue = pointer(address(closure) + at.FUNCTION_UPVALUES_AT)
+  local function holds(place, object) return pointer(place) % 2 ^ 47 == address(object) end
+  check(holds(pointer(upvalue + at.UPVALUE_PLACE_AT), list), "an upvalue")
+  check(holds(address(closure) + at.function_environment, _G), "a function's globals")
+  check(holds(pointer(address(list) + at.table_array) + 8, print)
+    and holds(address(list) + at.table_metatable, metatable), "a table")
+  local function find(what, object, from)
+    return search(what, from, from + 320, function(offset) return holds(global + offset, object) end)
+  end
+  found.registry = find("the registry", debug.getregistry(), at.main_thread)
+  local function find_name(name, from)
+    return search(name, from, from + 160, function(offset)
+      return probe.peek(pointer(global + offset) + at.string_size, #name + 1) == name .. "\0"
+    end)
+  end
+  found.metamethod_names = find_name("__index", found.running_thread)
+  found.tostring_metamethod =
+    (find_name("__tostring", found.metamethod_names) - found.metamethod_names) / 8
+  found.string_metatable = find("the strings' metatable", getmetatable "", found.metamethod_names)
+end
+
 local function check_trace(global)
   local loop = assert(loadstring "local x = 0 for i = 1, 200 do x = x + i % 7 end return x")
   local failure
@@ -370,6 +396,7 @@ end
 check(probe.interpreter_start > 0, "the interpreter's unwind entry")
 local sample, prototype = check_objects()
 local global = check_thread()
+check_values(global)
 local trace = check_trace(global)
 find_dispatch(global)
 local builtins = find_builtins()

@@ -2,11 +2,14 @@
  * down to the next one that C code called. So Lua and native frames interleave by themselves: when
  * the native walk reaches such a frame, its Lua frames are added and the walk goes on. A coroutine
  * is no different, since resuming one enters the interpreter. */
+#include "vm-plugin/hosts/luajit/c_functions.h"
 #include "vm-plugin/hosts/luajit/functions.h"
+#include "vm-plugin/hosts/luajit/tail_calls.h"
 
 enum {
   THREADS_KEPT = 16,
   FUNCTIONS_KEPT = 4,
+  FUEL = 4096,     /* for finding tail calls, in one sample */
   NEAR = 2304,     /* the most that a trace and its exit put on the C stack */
   FAR = 1 << 20,   /* as far as we trust a C frame to be on this thread's stack */
   HELPER_WORDS = 4 /* the most that an assembler helper pushes */
@@ -19,6 +22,8 @@ struct lua_walk {
   uint16_t innermost;      /* the index of the frame at which the first Lua frames were found */
   bool calls_the_program;  /* and what is further in is not the VM's own work */
   uint64_t outer_c_frame;  /* what the latest C frame says comes next in its thread */
+  uint32_t fuel_used;
+  bool has_passed_top; /* of the innermost Lua stack */
   size_t thread_count, recent_count;
   struct thread_position {
     uint64_t thread;
@@ -72,6 +77,43 @@ static const struct recent_function *function_of(struct walk *walk, struct lua_w
                 sizeof callee);
 }
 
+/* It has a file, and no line, so that the line under it is not charged. */
+static void add_unknown_caller(struct walk *walk) {
+  static const char name[] = "(unknown caller)";
+  static struct cache_entry announced;
+  uint64_t now = walk->sample.header.time, id = hash_bytes(0, name, sizeof name);
+  struct cache_key key = cache_key(&announced, 0, now);
+  if (!cache_get(key) && function_announce((struct record_function){.id = id}, text_of(name),
+                                           text_of("(tail call)"), now))
+    cache_put(key, id);
+  walk_add(walk, (struct frame){id, 0, FRAME_GUEST, 0});
+}
+
+/* For a built-in or C function that is running, or has called back into Lua: adds the frames that
+ * it has replaced in a tail call. */
+static void add_tail_callers(struct walk *walk, struct lua_walk *progress,
+                             const struct c_frame *c_frame, const struct lua_frame *frame,
+                             const struct recent_function *callee) {
+  struct evaluator evaluator = {&walk->memory, c_frame->thread.global,
+                                .fuel = FUEL - progress->fuel_used};
+  struct tail_calls calls = tail_calls_find(&evaluator, *frame, c_frame->thread.stack);
+  progress->fuel_used = FUEL - evaluator.fuel;
+  if (callee->function.builtin == BUILTIN_C)
+    c_function_add_frame(walk, c_frame->thread.global, value_object(callee->value), calls.key);
+  if (calls.is_unknown && !progress->has_passed_top) add_unknown_caller(walk);
+  for (const struct tail_call *call = calls.frames; call < calls.frames + calls.count; call++) {
+    struct vm_function function;
+    if (!function_read(&walk->memory, call->closure, &function)) return;
+    uint64_t id =
+        function_id(&walk->memory, &function, walk->sample.header.time, &progress->scratch);
+    uint32_t more = call->last_line - call->line;
+    walk_add(walk, more > FRAME_MORE_LINES_MAX
+                       ? (struct frame){id, 0, FRAME_GUEST, 0}
+                       : (struct frame){id, call->line, FRAME_GUEST,
+                                        (uint16_t)(more << FRAME_MORE_LINES_SHIFT)});
+  }
+}
+
 /* Adds the Lua frames from `frame` to the end of their C frame, and leaves it at the next. */
 static void add_lua_frames(struct walk *walk, struct lua_walk *progress,
                            const struct c_frame *c_frame, struct lua_frame *frame, bool in_trace) {
@@ -87,6 +129,10 @@ static void add_lua_frames(struct walk *walk, struct lua_walk *progress,
       uint16_t flags = is_first && in_trace ? FRAME_STAND_IN : 0;
       if (!walk_add(walk, (struct frame){callee->id, line, FRAME_GUEST, flags})) return;
     }
+    if (callee && is_first && !in_trace &&
+        (callee->function.builtin != BUILTIN_LUA || callee->function.prototype.first_line < 0))
+      add_tail_callers(walk, progress, c_frame, frame, callee);
+    progress->has_passed_top = true;
     exit = frame_leave(&walk->memory, frame, stack);
     if (exit == EXIT_TO_C) return;
     if (exit == EXIT_BROKEN) {

@@ -5,6 +5,7 @@
 #include "protocol/base/error.h"
 #include "protocol/base/rows.h"
 #include "protocol/primitives/table.h"
+#include "vm-plugin/hosts/luajit/c_functions.h"
 #include "vm-plugin/hosts/luajit/traces.h"
 #include "vm-plugin/kit/labels.h"
 
@@ -253,6 +254,7 @@ static int on_close(lua_State *L) {
   if (!state->is_taken) return 0;
   *handle = &no_state;
   state->global = 0;
+  c_functions_answer_now();
   traces_remove(state);
   buffer_free(&state->trace_ids);
   log_free(state->log);

@@ -1,0 +1,52 @@
+"""In the interpreter, a built-in's time is on the line that called it, also in a tail call."""
+
+import re
+
+import pytest
+from luajit_support import record_lua
+from stacks import guest_frames, line_of, names, tallies, under
+from support import PROGRAMS
+
+PROGRAM = PROGRAMS / "luajit_tail_calls.lua"
+CODE = PROGRAM.read_text()
+BUILTINS = {"string.rep", "string.upper", "string.reverse", "math.sin"}
+UNKNOWN = ["unknown_result", "unknown_condition", "unknown_state"]
+
+
+@pytest.fixture(scope="module")
+def profile(tmp_path_factory):
+    return record_lua(tmp_path_factory.mktemp("tail"), PROGRAM, rate=10000)
+
+
+def callers_of_builtins(profile, case):
+    """The innermost Lua frame of each sample in a built-in."""
+    found = [guest_frames(tally)[-1] for tally in under(tallies(profile), f"cases.{case}")
+             if BUILTINS & set(names(tally)) for _ in range(tally.samples)]
+    assert found
+    return found
+
+
+def test_the_line_that_called_a_builtin_has_its_time(profile):
+    found, expected = {}, {}
+    for case in set(re.findall(r"function cases\.(\w+)", CODE)) - set(UNKNOWN):
+        lines = [number for number, line in enumerate(CODE.split("\n"), 1)
+                 if case in line.partition(" -- ")[2].split(", ")]
+        expected[case] = {(lines[0], lines[-1])}
+        found[case] = {(frame.line, frame.last_line)
+                       for frame in callers_of_builtins(profile, case)}
+    assert found == expected
+
+
+def test_each_function_of_a_chain_has_a_frame(profile):
+    assert {tuple(names(tally)[-4:]) for tally in under(tallies(profile), "cases.chain")
+            if names(tally)[-1] == "string.rep"} == {
+                ("cases.chain", "forward", "plain", "string.rep")}
+
+
+@pytest.mark.parametrize("case", UNKNOWN)
+def test_no_line_is_blamed_for_a_caller_that_is_not_known(profile, case):
+    callers = callers_of_builtins(profile, case)
+    assert {(frame.function, frame.line) for frame in callers} == {("(unknown caller)", None)}
+    line = line_of(CODE, f"function cases.{case}")
+    charged = sum(row["self"] for row in profile.report("line", "--all") if row["line"] == line)
+    assert charged < len(callers) / 2

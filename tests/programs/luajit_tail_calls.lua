@@ -1,0 +1,150 @@
+-- Calls built-ins in many ways, with the JIT off. A comment `-- NAME` marks the lines that are to
+-- get the time of the built-ins which run under the case of that name.
+local spend = require "luajit_clock".spend
+jit.off()
+
+local N, text = 3000, ("ab"):rep(1500)
+local rep, cases = string.rep, {}
+
+local function plain(s, n)
+  return string.rep(s, n) -- upvalue, local_variable, chain, protected, iterator
+end
+function cases.upvalue() plain("x", N) end
+function cases.local_variable()
+  local each = plain
+  each("x", N)
+end
+local function forward(s)
+  return plain(s, N)
+end
+function cases.chain() forward "x" end
+function cases.protected() pcall(plain, "x", N) end
+function cases.iterator()
+  for _ in plain, "x", N do break end
+end
+
+local function round(x)
+  return math.sin(x) -- assembler
+end
+function cases.assembler()
+  for i = 1, 10 do round(i * 1e300) end
+end
+
+function GLOBAL() -- luacheck: ignore 111
+  return rep("x", N) -- global
+end
+function cases.global() GLOBAL() end -- luacheck: ignore 113
+
+local function spread(...)
+  return rep(...) -- varargs
+end
+function cases.varargs() spread("x", N) end
+
+local function either(s, is_upper)
+  if is_upper then
+    return s:upper() -- first_of_two
+  end
+  return s:reverse() -- second_of_two
+end
+function cases.first_of_two() either(text, true) end
+function cases.second_of_two() either(text, false) end
+
+local function twice(is_first)
+  if is_first then return rep("x", N) end -- same_builtin
+  return rep("y", N) -- same_builtin
+end
+function cases.same_builtin() twice(true) end
+
+local function apply(work, ...)
+  return work(...)
+end
+local function pad()
+  return rep(" ", N) -- parameter, array, unknown_key, sparse, fallback
+end
+function cases.parameter() apply(pad) end
+local list = { pad, round }
+function cases.array()
+  local index = 1
+  list[index]()
+end
+function cases.unknown_key() list[#text % 2 + 1]() end
+local sparse, present, absent = { [1000] = pad }, 1000, 2000
+function cases.sparse() (sparse[present] or plain)("x", N) end
+function cases.fallback() (sparse[absent] or sparse.none or pad)("x", N) end
+
+local function countdown(n)
+  if n > 0 then return countdown(n - 1) end
+  return rep("x", N) -- recursion
+end
+function cases.recursion() countdown(2) end
+
+local Base = {}
+Base.__index = Base
+function Base:upper()
+  return self.text:upper() -- method, self_call
+end
+function Base:shout()
+  return self:upper()
+end
+local Class = setmetatable({}, Base)
+Class.__index = Class
+function Class.__call()
+  return rep("c", N) -- callable
+end
+function Class.__tostring()
+  return rep("t", N) -- conversion
+end
+function Class.__add()
+  return rep("a", N) -- arithmetic
+end
+function Class.__concat()
+  return rep("k", N) -- concatenation
+end
+local object = setmetatable({ text = text }, Class)
+local lazy = setmetatable({}, { __index = function()
+  return rep("i", N) -- index
+end })
+function cases.method() object:upper() end
+function cases.self_call() object:shout() end
+function cases.callable() object() end
+function cases.conversion() tostring(object) end
+function cases.arithmetic() local _ = 1 + object end
+function cases.concatenation() local _ = object .. "x" end
+function cases.index() local _ = lazy.absent end
+
+local function substitute()
+  return text:find "c" or text:reverse() -- not_a_tail_call
+end
+function cases.not_a_tail_call() substitute() end
+local function replacement()
+  return text:reverse() -- callback
+end
+function cases.callback() string.gsub("x", "x", replacement) end
+
+function cases.direct()
+  rep("x", N) -- direct
+end
+function cases.direct_on_result()
+  text:reverse():upper() -- direct_on_result
+end
+function cases.direct_choice()
+  local _ = (string.absent or string.upper)(text) -- direct_choice
+end
+
+-- In these, nothing shows any more which function was called.
+local function choose() return plain end
+function cases.unknown_result() choose()("x", N) end
+function cases.unknown_condition() (N < 0 and pad or plain)("x", N) end
+local state, odd, even
+function odd()
+  state = even
+  return rep("o", N)
+end
+function even()
+  state = odd
+  return rep("e", N)
+end
+state = odd
+function cases.unknown_state() state() end
+
+for _, case in pairs(cases) do spend(0.02, case) end

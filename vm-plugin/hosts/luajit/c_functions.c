@@ -1,0 +1,229 @@
+#include "vm-plugin/hosts/luajit/c_functions.h"
+
+#include "protocol/base/containers.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+  LUA_NAME_MAX = 160,
+  DEPTH_MAX = 3,    /* as in vim.api.nvim_eval; the modules themselves are in a table of depth 0 */
+  NODES_MAX = 4096, /* a larger table holds data */
+  OBJECTS_MAX = 30000 /* that one search reads */
+};
+
+/* ---- The names of all C functions that a state can reach ---- */
+
+enum table_kind { MODULES, METATABLES, GLOBALS, MODULE, METATABLE };
+
+struct named_table {
+  uint64_t address;
+  enum table_kind kind;
+  unsigned depth;
+  char name[LUA_NAME_MAX];
+};
+
+struct lua_name {
+  uint64_t closure, field; /* the latter is a string's address */
+  int64_t merit;           /* among the names of one function */
+  bool is_shared;          /* closures of other names have the same code */
+  char text[LUA_NAME_MAX];
+};
+
+/* Under LOCK_UPKEEP. */
+static struct {
+  struct map by_address; /* 1 + an index into `names` */
+  struct buffer names;
+  uint64_t load_count;        /* of libraries, when the names were found */
+  uint64_t searched_registry; /* for the requests at hand */
+} known;
+
+struct table_search {
+  struct memory memory;
+  struct buffer tables, nodes;
+  struct map seen;
+  size_t objects;
+};
+
+/* A key that is no identifier is taken for the program's data. */
+static bool is_identifier(const char *text) {
+  const char *at = text;
+  while (isalnum((unsigned char)*at) || *at == '_') at++;
+  return !*at && *text && !isdigit((unsigned char)*text);
+}
+
+static bool read_key(struct table_search *search, uint64_t key, char text[FIELD_NAME_MAX]) {
+  struct lj_string string;
+  memset(text, 0, FIELD_NAME_MAX);
+  return memory_read(&search->memory, value_object(key), &string, sizeof string) &&
+         string.type == TYPE_STRING && string.size && string.size < FIELD_NAME_MAX &&
+         memory_read(&search->memory, value_object(key) + sizeof string, text, string.size);
+}
+
+static bool name_field(const struct named_table *table, const char *key, char name[LUA_NAME_MAX]) {
+  bool is_method = table->kind == METATABLE && strncmp(key, "__", 2) != 0;
+  const char *separator = !*table->name ? "" : is_method ? ":" : ".";
+  return (table->depth == 0 || is_identifier(key)) &&
+         snprintf(name, LUA_NAME_MAX, "%s%s%s", table->name, separator, key) < LUA_NAME_MAX;
+}
+
+static void add_table(struct table_search *search, const struct named_table *outer, const char *key,
+                      uint64_t address) {
+  struct named_table table = {address, MODULE, outer->depth + 1, ""};
+  if (outer->kind == METATABLES && strcmp(key, "_LOADED") == 0) {
+    table = (struct named_table){address, MODULES, 0, ""};
+  } else if (outer->kind == MODULES && strcmp(key, "_G") == 0) {
+    table.kind = GLOBALS;
+  } else if (outer->kind == METATABLE) {
+    if (strcmp(key, "__index") != 0) return;
+    table = *outer;
+    table.address = address;
+    table.depth++;
+  } else if (outer->kind == METATABLES && *key == '_') {
+    return;
+  } else {
+    if (outer->kind == METATABLES) table = (struct named_table){address, METATABLE, 1, ""};
+    if (!name_field(outer, key, table.name)) return;
+  }
+  if (table.depth <= DEPTH_MAX && !map_get(&search->seen, address) &&
+      map_put(&search->seen, address, true))
+    buffer_add(&search->tables, &table, sizeof table);
+}
+
+static void add_name(uint64_t address, struct lua_name *name, bool has_upvalues) {
+  uint64_t number = map_get(&known.by_address, address);
+  if (!number) {
+    buffer_add(&known.names, name, sizeof *name);
+    if (!known.names.failed)
+      map_put(&known.by_address, address, ITEM_COUNT(known.names, struct lua_name));
+    return;
+  }
+  struct lua_name *best = &ITEMS(known.names, struct lua_name)[number - 1];
+  name->is_shared = best->is_shared |=
+      has_upvalues && name->closure != best->closure && name->field != best->field;
+  if (name->merit > best->merit ||
+      (name->merit == best->merit && strcmp(name->text, best->text) < 0))
+    *best = *name;
+}
+
+/* Returns the address of its code, or 0 if the value is no C function. */
+static uint64_t read_c_function(struct table_search *search, uint64_t value, bool *has_upvalues) {
+  struct {
+    struct lj_function function;
+    uint64_t address;
+  } closure;
+  if (!value_is(value, TYPE_FUNCTION)) return 0;
+  memory_read(&search->memory, value_object(value), &closure, sizeof closure);
+  *has_upvalues = closure.function.upvalue_count > 0;
+  bool is_c = closure.function.type == TYPE_FUNCTION && closure.function.builtin == BUILTIN_C;
+  return is_c ? closure.address : 0;
+}
+
+/* A function is at home in the nearest table, and among those in the one with most C functions:
+ * other modules copy only a few of them. */
+static int64_t merit_of(const struct named_table *table, size_t c_functions) {
+  unsigned distance = table->kind == METATABLE ? 2 : table->depth + (table->kind == GLOBALS);
+  return (int64_t)c_functions - (int64_t)distance * 2 * NODES_MAX;
+}
+
+static void search_table(struct table_search *search, const struct named_table *named) {
+  struct lj_table table;
+  if (!memory_read(&search->memory, named->address, &table, sizeof table) ||
+      table.node_mask >= NODES_MAX)
+    return;
+  size_t size = (table.node_mask + 1) * sizeof(struct lj_node), c_functions = 0;
+  buffer_reset(&search->nodes);
+  void *nodes = buffer_extend(&search->nodes, size);
+  if (!nodes || !memory_read(&search->memory, table.nodes, nodes, size)) return;
+  char key[FIELD_NAME_MAX];
+  bool has_upvalues;
+  for (EACH_ITEM(struct lj_node, node, search->nodes)) {
+    bool is_table = value_is(node->value, TYPE_TABLE);
+    if (!value_is(node->key, TYPE_STRING) || !(is_table || value_is(node->value, TYPE_FUNCTION)) ||
+        search->objects++ > OBJECTS_MAX)
+      node->key = 0;
+    else if (read_c_function(search, node->value, &has_upvalues))
+      c_functions++;
+    else if (is_table && named->depth < DEPTH_MAX && read_key(search, node->key, key))
+      add_table(search, named, key, value_object(node->value));
+    else
+      node->key = 0;
+  }
+  for (EACH_ITEM(struct lj_node, node, search->nodes)) {
+    uint64_t address = node->key ? read_c_function(search, node->value, &has_upvalues) : 0;
+    if (!address) continue;
+    struct lua_name name = {node->value, node->key, merit_of(named, c_functions), false, ""};
+    if (read_key(search, node->key, key) && name_field(named, key, name.text))
+      add_name(address, &name, has_upvalues);
+  }
+}
+
+/* Breadth first, so that a table gets its shortest name. */
+static void search_state(uint64_t registry) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) return;
+  struct table_search search = {0};
+  memory_begin(&search.memory, ends);
+  struct named_table table = {registry, METATABLES, 0, ""};
+  buffer_add(&search.tables, &table, sizeof table);
+  for (size_t i = 0; i < ITEM_COUNT(search.tables, struct named_table); i++) {
+    table = ITEMS(search.tables, struct named_table)[i];
+    if (search.objects++ < OBJECTS_MAX) search_table(&search, &table);
+  }
+  buffer_free(&search.tables);
+  buffer_free(&search.nodes);
+  map_free(&search.seen);
+  close(ends[0]);
+  close(ends[1]);
+}
+
+/* ---- Answering ---- */
+
+static void answer_request(const struct record *message) {
+  const struct c_function_request *request = (const struct c_function_request *)message;
+  if (!map_get(&known.by_address, request->address) && known.searched_registry != request->registry)
+    search_state(known.searched_registry = request->registry);
+  uint64_t number = map_get(&known.by_address, request->address);
+  struct buffer text = {0}, records = {0};
+  if (number) {
+    const struct lua_name *name = &ITEMS(known.names, struct lua_name)[number - 1];
+    buffer_format(&text, "%s%s", name->text, name->is_shared ? " and others" : "");
+  } else if (is_identifier(request->field)) {
+    buffer_add_string(&text, request->field);
+  }
+  if (text.size) {
+    /* Its library may have been unloaded since the sample's time. */
+    struct record_symbol symbol = {{.kind = RECORD_SYMBOL, .time = message->time},
+                                   request->address,
+                                   .flags = SYMBOL_GUEST_NAME};
+    size_t begin = record_begin(&records, &symbol, sizeof symbol);
+    record_add_text(&records, buffer_text(&text));
+    record_end(&records, begin);
+    report_once(&records);
+  }
+  buffer_free(&text);
+  buffer_free(&records);
+}
+
+void c_functions_answer(void) {
+  if (!atomic_exchange(&c_functions_are_wanted, false)) return;
+  uint64_t load_count = runtime_load_count();
+  if (load_count != known.load_count) { /* an address may now be another library's */
+    map_free(&known.by_address);
+    buffer_free(&known.names);
+  }
+  known.load_count = load_count;
+  known.searched_registry = 0;
+  queue_drain(&c_function_requests, answer_request);
+}
+
+void c_functions_answer_now(void) {
+  if (!c_functions_are_wanted) return;
+  host_work_begin();
+  lock(LOCK_UPKEEP);
+  c_functions_answer();
+  unlock(LOCK_UPKEEP);
+  host_work_end();
+}
