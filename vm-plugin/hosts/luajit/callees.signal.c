@@ -6,9 +6,6 @@ enum {
   JUMP_LOOK_BACK = 24, /* further than from an `or` to the end of an operand that we can follow */
   FIRST_ARGUMENT = 2   /* the slots between a function and its arguments */
 };
-enum { OP_ISTC = 12, OP_IST = 14, OP_MOV = 18 };
-enum { OP_CAT = 38, OP_KSHORT = 41, OP_TGETV = 56, OP_TGETB = 58 };
-enum { OPERAND_DESTINATION = 1, OPERAND_BASE, OPERAND_VARIABLE };
 
 static const struct lua_value UNKNOWN;
 
