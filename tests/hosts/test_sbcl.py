@@ -85,7 +85,8 @@ def test_methods_local_functions_and_assembler_routines_have_names(named):
 
 
 def test_a_line_is_that_of_the_form(named):
-    hottest = named.report("line", "--name", "(flet side")[0]
+    hottest = max((row for row in named.report("line", "--all", "--name", "(flet side")
+                   if row["function"].startswith("(flet side")), key=lambda row: row["total"])
     assert hottest["line"] == line_of(WORK.read_text(), "(isqrt i)")
     assert "(isqrt i)" in hottest["text"]
 

@@ -1,9 +1,11 @@
 ;;;; Holds the host's reading of debug information against SBCL's own, for the code in the image.
 ;;;; Arguments: the library made of sbcl_decoder.c, and Lisp files to compile and load first.
+;;;; With --only before those, the rest of the image is left out.
 
 (load-shared-object (second *posix-argv*))
 
-(defparameter *files* (cddr *posix-argv*))
+(defparameter *only* (equal (third *posix-argv*) "--only"))
+(defparameter *files* (nthcdr (if *only* 3 2) *posix-argv*))
 
 (dolist (file *files*)
   (let ((*standard-output* (make-broadcast-stream))
@@ -44,28 +46,49 @@
       (read-sequence bytes stream)
       bytes)))
 
+(defun package-of (file)
+  (with-open-file (stream file :external-format :utf-8)
+    (let ((form (read stream)))
+      (find-package (if (eq (first form) 'in-package) (second form) :cl-user)))))
+
+(defun top-form (location)
+  "Read as the compiler did. The debugger's own reading leaves out the value of #."
+  (let ((source (sb-di:code-location-debug-source location)))
+    (with-open-file (stream (sb-di:debug-source-namestring source) :external-format :utf-8)
+      (file-position stream (aref (sb-c::debug-source-start-positions source)
+                                  (sb-di:code-location-toplevel-form-offset location)))
+      (read stream))))
+
 (defun is-the-form (location start end)
-  "Whether the text between two offsets reads as the form that the debugger finds."
+  "Whether the text between two offsets reads as the form that has the location's number."
   (let* ((file (sb-di:debug-source-namestring (sb-di:code-location-debug-source location)))
          (text (octets-to-string (file-bytes file) :start start :end end :external-format :utf-8))
-         (*package* (find-package :cl-user))
-         (sb-impl::*backquote-depth* 9))
-    (multiple-value-bind (translations top-form) (sb-di:get-toplevel-form location)
-      (let ((form (sb-di:source-path-context
-                   top-form (svref translations (sb-di:code-location-form-number location)) 0)))
-        (string= (princ-to-string (read-from-string text)) (princ-to-string form))))))
+         (*package* (package-of file))
+         (sb-c::*source-paths* (make-hash-table :test 'eq))
+         (*print-pretty* nil))
+    (sb-c::find-source-paths (top-form location) 0)
+    (loop with ours = (let ((sb-impl::*backquote-depth* 9))
+                        (princ-to-string (read-from-string text)))
+          for form being the hash-keys of sb-c::*source-paths* using (hash-value path)
+          thereis (and (eql (second path) (sb-di:code-location-form-number location))
+                       (string= ours (princ-to-string form))))))
+
+(defun is-of-the-files (code)
+  (let ((source (sb-c::debug-info-source (sb-kernel:%code-debug-info code))))
+    (and (not (typep source 'sb-c::core-debug-source))
+         (member (sb-c::debug-source-namestring source) *files* :test #'equal))))
 
 (let ((objects '())
       (counts (list :objects 0 :vague 0 :different 0 :locations 0 :forms 0 :unfound 0 :wrong 0)))
   (sb-vm::map-code-objects (lambda (code) (push code objects)))
   (dolist (code objects)
     (when (and (plusp (sb-kernel:code-n-entries code))
-               (typep (sb-kernel:%code-debug-info code) 'sb-c::compiled-debug-info))
+               (typep (sb-kernel:%code-debug-info code) 'sb-c::compiled-debug-info)
+               (or (not *only*) (is-of-the-files code)))
       (destructuring-bind (&optional (vague t) lambdas decoded) (decode code)
         (let* ((own (lambdas-of code))
                (locations (loop for lambda in own
-                                append (locations-of (sb-di::make-compiled-debug-fun lambda code))))
-               (source (sb-c::debug-info-source (sb-kernel:%code-debug-info code))))
+                                append (locations-of (sb-di::make-compiled-debug-fun lambda code)))))
           (incf (getf counts :objects))
           (incf (getf counts :locations) (length locations))
           (cond (vague
@@ -82,7 +105,7 @@
                                                       (sb-di:code-location-form-number at))))))
                  (incf (getf counts :different))
                  (format *error-output* "different: ~S~%" code))
-                ((member (sb-c::debug-source-namestring source) *files* :test #'equal)
+                ((is-of-the-files code)
                  (loop for (nil nil nil start end) in decoded
                        for location in locations
                        do (cond ((zerop end) (incf (getf counts :unfound)))

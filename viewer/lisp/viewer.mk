@@ -4,7 +4,7 @@ $(call copy,$(wildcard viewer/lisp/*.lisp viewer/lisp/*.asd),viewer/lisp,share/c
 SBCL ?= sbcl
 export SBCL
 
-PACKAGES_test += sbcl
+PACKAGES_test += sbcl sbcl-source cl-ppcre
 PACKAGES_test-install += sbcl
 PACKAGES_bench += sbcl
 PACKAGES_lint += sbcl

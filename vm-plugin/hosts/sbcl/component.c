@@ -272,6 +272,7 @@ static void read_part(struct decoder *decoder, const struct snapshot_part *part,
     component->positions = bytes;
     component->position_size = part->numbers[0];
     break;
+  case PART_TRANSLATED: component->translated = bytes; break;
   case PART_FORM: component->form = bytes; break;
   case PART_SELECTION: component->selection = bytes; break;
   case PART_FUNCTION:

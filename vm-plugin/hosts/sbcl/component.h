@@ -37,7 +37,7 @@ struct component {
   struct text bytes, name;
   struct buffer entries; /* of uint32_t offsets */
 
-  struct text file, form, selection, positions;
+  struct text file, translated, form, selection, positions;
   uint64_t date, position_size;
 
   struct buffer lambdas;   /* by offset; at least one */

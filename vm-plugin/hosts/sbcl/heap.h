@@ -92,6 +92,13 @@ static inline bool heap_is_string(struct vector vector) {
 /* Whether it is a symbol of that name, in any package. */
 bool heap_is_named(struct memory *memory, lisp_object object, const char *name);
 
+/* The symbol that a package has under that name, not counting those that it inherits; or 0. It goes
+ * through all of them. */
+lisp_object heap_find_symbol(struct memory *memory, const char *package, const char *name);
+
+/* A symbol's global value. */
+lisp_object heap_value(struct memory *memory, lisp_object symbol);
+
 /* Prints an object as it is written in a program, in lower case and UTF-8, with the package of
  * every symbol but those of CL and CL-USER. What does not fit fails the writer. With
  * PRINT_MARKS_SHARED, a list that has been printed before is #1#.

@@ -4,11 +4,13 @@
 #include <stdatomic.h>
 
 enum {
+  SYMBOL_VALUE_WORD = 2,
   SYMBOL_NAME_WORD = 5,
   NAME_POINTER_BITS = 48,
   INSTANCE_LENGTH_SHIFT = 10,
   INSTANCE_LENGTH_MASK = 0x3fff,
   PACKAGE_NAME_SLOT = 0,
+  PACKAGE_SLOTS = 16,
   TABLE_PAIRS_SLOT = 4,
   FIRST_PAIR = 2, /* a hash table keeps two counts before its keys and values */
   LAST_DEBUG_INFO_WORD = 3
@@ -126,6 +128,36 @@ bool heap_symbol(struct memory *memory, lisp_object object, struct vector *name,
 
 bool heap_is_named(struct memory *memory, lisp_object object, const char *name) {
   return heap_string_is(memory, name_of(memory, object), name);
+}
+
+/* A package's table of symbols begins with their vector, in newer versions after another object. */
+static lisp_object find_in_package(struct memory *memory, lisp_object package, const char *name) {
+  for (unsigned slot = 0; slot < PACKAGE_SLOTS; slot++) {
+    lisp_object cells = heap_slot(memory, heap_slot(memory, package, slot), 0), other, rest;
+    if (heap_cons(memory, cells, &other, &cells)) heap_cons(memory, cells, &cells, &rest);
+    struct vector symbols = heap_vector(memory, cells);
+    for (uint64_t i = 0; symbols.widetag == WIDETAG_VECTOR && i < symbols.length; i++) {
+      lisp_object symbol = heap_element(memory, symbols, i);
+      if (heap_is_named(memory, symbol, name)) return symbol;
+    }
+  }
+  return 0;
+}
+
+lisp_object heap_find_symbol(struct memory *memory, const char *package, const char *name) {
+  struct vector packages = heap_vector(memory, *sbcl.packages);
+  for (uint64_t i = 0; i < packages.length; i++) {
+    lisp_object each = heap_element(memory, packages, i);
+    if (heap_string_is(memory, heap_vector(memory, heap_slot(memory, each, PACKAGE_NAME_SLOT)),
+                       package))
+      return find_in_package(memory, each, name);
+  }
+  return 0;
+}
+
+lisp_object heap_value(struct memory *memory, lisp_object symbol) {
+  uint64_t address = symbol_address(memory, symbol);
+  return address ? memory_u64(memory, address + SYMBOL_VALUE_WORD * WORD) : 0;
 }
 
 lisp_object heap_routine_table(struct memory *memory) {

@@ -201,7 +201,7 @@ static void mark_instruction(struct listing *listing, struct mark mark, uint32_t
   mark.is_in_block = true;
   add_mark(listing, mark);
   mark.offset = end;
-  mark.is_open = mark.site.is_exact;
+  mark.is_open = mark.site.is_placed;
   add_mark(listing, mark);
 }
 
@@ -212,7 +212,7 @@ static void mark_location(struct listing *listing, size_t index) {
   struct mark mark = {.offset = location->offset,
                       .function = listing->function_of[location->lambda],
                       .site = site,
-                      .last = site.is_exact || !site.end ? site.start : site.end - 1,
+                      .last = site.latest,
                       .is_in_block = location->kind != LOCATION_BLOCK};
   unsigned trap = location->kind == LOCATION_ERROR ? size_of_trap(bytes, mark.offset) : 0;
   struct known_instruction known = known_instruction_at(bytes, mark.offset);
@@ -229,7 +229,7 @@ static void mark_location(struct listing *listing, size_t index) {
     if (trap) return;
     mark.offset = location->offset;
   }
-  mark.is_open = site.is_exact && location->kind != LOCATION_OTHER;
+  mark.is_open = site.is_placed && location->kind != LOCATION_OTHER;
   add_mark(listing, mark);
 }
 
@@ -265,7 +265,7 @@ static void mark_array_accesses(struct listing *listing) {
 static void mark_lambda(struct listing *listing, size_t index) {
   const struct lambda *lambda = &listing->lambdas[index];
   const struct lisp_function *function = listing->function_of[index];
-  struct site extent = {function->extent.start, function->extent.end, false};
+  struct site extent = function->extent;
   struct mark mark = {lambda->elsewhere, .function = function, extent, extent.end - !!extent.end};
   add_mark(listing, mark);
   uint32_t first;
@@ -281,7 +281,8 @@ DEFINE_ORDER(compare_starts, struct site, RISING(start));
 /* From here on `sites` has only those at which a block begins, in order. */
 static void keep_block_sites(struct listing *listing) {
   for (size_t i = 0; i < listing->location_count; i++)
-    if (listing->locations[i].kind != LOCATION_BLOCK) listing->sites[i].start = UINT32_MAX;
+    if (listing->locations[i].kind != LOCATION_BLOCK || !listing->sites[i].is_exact)
+      listing->sites[i].start = UINT32_MAX;
   qsort(listing->sites, listing->location_count, sizeof *listing->sites, compare_starts);
 }
 
@@ -314,7 +315,7 @@ static struct position position_of(struct listing *listing, const struct mark *m
   uint32_t first = mark->site.start, last = mark->last;
   if (!mark->site.end) return (struct position){function->id, 0, 0};
   if (mark->is_open) {
-    bool leads_on = next && next->is_in_block && next->function == function && next->site.is_exact;
+    bool leads_on = next && next->is_in_block && next->function == function && next->site.is_placed;
     uint32_t limit = leads_on ? next->site.end : next_block_form(listing, first).start;
     if (leads_on && next->site.start < first) first = next->site.start;
     if (limit > function->extent.end) limit = function->extent.end;

@@ -11,14 +11,15 @@
 
 /* Each with its numbers, and its bytes. Long bytes go on in PART_MORE. */
 enum part_kind {
-  PART_CODE = 1,  /* id, address; the text */
-  PART_STUB,      /* id, address; instructions outside any code object */
-  PART_NAME,      /* the name of the whole, printed */
-  PART_ENTRY,     /* the offset of an entry point */
-  PART_FILE,      /* its universal time; its Lisp namestring */
-  PART_POSITIONS, /* the size of an element; where each top-level form begins in the file */
-  PART_FORM,      /* the form that was compiled, printed, if it came from no file */
-  PART_SELECTION, /* the text that an editor had compiled */
+  PART_CODE = 1,   /* id, address; the text */
+  PART_STUB,       /* id, address; instructions outside any code object */
+  PART_NAME,       /* the name of the whole, printed */
+  PART_ENTRY,      /* the offset of an entry point */
+  PART_FILE,       /* its universal time; its Lisp namestring */
+  PART_TRANSLATED, /* the namestring of the file that a logical one stands for */
+  PART_POSITIONS,  /* the size of an element; where each top-level form begins in the file */
+  PART_FORM,       /* the form that was compiled, printed, if it came from no file */
+  PART_SELECTION,  /* the text that an editor had compiled */
   /* Older versions have a list of structures, one for each function. */
   PART_FUNCTION,  /* 1 + its top-level form or 0, how many variables it has; its name, printed */
   PART_OFFSETS,   /* its packed offsets */

@@ -1,6 +1,7 @@
 #include "vm-plugin/hosts/sbcl/snapshot.h"
 
 #include "protocol/base/hash.h"
+#include "vm-plugin/hosts/sbcl/translation.h"
 #include "vm-plugin/kit/functions.h"
 
 enum { QUEUE_BYTES = 16 << 20, KNOWN = 1 << 16, FUNCTIONS_MOST = 1 << 14, PROPERTIES_MOST = 32 };
@@ -121,6 +122,9 @@ static void send_source(struct snapshot *snapshot, lisp_object source) {
   lisp_object date = heap_slot(memory, source, SOURCE_DATE);
   if (!heap_is_string(file)) return;
   send_string(snapshot, PART_FILE, heap_is_fixnum(date) ? heap_fixnum(date) : 0, file);
+  struct fixed_writer path = fixed_writer_over(snapshot->scratch->bytes, PART_MOST_BYTES);
+  if (logical_translate(memory, file, &path))
+    send(snapshot, PART_TRANSLATED, 0, 0, fixed_written(&path).size);
   struct vector starts = heap_vector(memory, heap_slot(memory, source, SOURCE_POSITIONS));
   if (starts.length) send_vector(snapshot, PART_POSITIONS, starts.element_size, starts);
   struct vector selection = heap_vector(

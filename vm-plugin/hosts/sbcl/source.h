@@ -2,12 +2,7 @@
 #pragma once
 
 #include "vm-plugin/hosts/sbcl/component.h"
-
-/* A form that debug information refers to. */
-struct site {
-  uint32_t start, end; /* in the source's text; both 0 if it was not found */
-  bool is_exact;       /* else this is all of the top-level form */
-};
+#include "vm-plugin/hosts/sbcl/forms.h"
 
 struct lisp_source {
   struct buffer path; /* empty if it came from no file */
@@ -17,8 +12,8 @@ struct lisp_source {
   const struct component *component;
   const struct checked_file *file;
   size_t base;       /* where in `text` the component's positions count from */
-  uint32_t top_form; /* the one that `forms` holds */
-  struct buffer forms;
+  uint32_t top_form; /* the one that these two hold, as forms_place gives them */
+  struct buffer forms, sites;
 };
 
 /* Also makes sure that the streams have the file. Only one may be open at a time. */
