@@ -177,6 +177,7 @@ static void use_record(struct map_reader *reader, struct map_file *file, const s
   }
   file->counts[TROUBLE_LINES] += record->has_lost_lines;
   check_time(reader, file, &record->load);
+  if (reader->describer.client->amend) reader->describer.client->amend(&record->load);
   describer_report_load(&reader->describer, &record->load);
 }
 

@@ -5,7 +5,7 @@
  * cases. */
 #pragma once
 
-#include "protocol/stream/records.h"
+#include "protocol/code_maps/load.h"
 
 #include <sys/stat.h>
 #include <sys/types.h>
@@ -28,6 +28,9 @@ struct code_maps_client {
   /* Appends what the process has written to `file` but still holds in a buffer, and sets the file's
    * size to what it was at that moment. */
   void (*add_buffered)(void *context, struct stat *file, struct buffer *bytes);
+
+  /* May improve on a jitdump's load. What it gives the load must last until its next call. */
+  void (*amend)(struct load *load);
 };
 
 /* `pid` is as the caller sees it, or 0 for the caller itself. Returns NULL when out of memory. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "protocol/code_maps/loaded.h"
+#include "protocol/code_maps/originals.h"
 #include "protocol/code_maps/sources.h"
 #include "protocol/stream/code_record.h"
 
@@ -12,9 +13,11 @@ struct describer {
   bool is_paused; /* a report has asked for a pause */
   struct loaded_set loaded;
   struct source_files sources;
+  struct originals originals;
   struct code_writer writer;
+  bool has_told_of_misfiling;
   struct buffer order, name;
-  struct buffer code_name, own_file_name, file_name; /* for dialect_hide_data */
+  struct buffer code_name, own_file_name, file_name, inlined_file_name; /* for dialect_hide_data */
 };
 
 /* The load must have its time and bytes. Returns the id of its code. */

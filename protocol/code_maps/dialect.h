@@ -3,6 +3,7 @@
 #pragma once
 
 #include "protocol/base/buffer.h"
+#include "protocol/code_maps/jitdump_format.h"
 #include "protocol/code_maps/load.h"
 #include "protocol/stream/records.h"
 
@@ -11,8 +12,13 @@ struct meaning {
    * the VM's own machinery. */
   struct guest_function function;
   enum category category;
-  uint32_t line_bias; /* what the VM adds to the address of each line, if that is known */
-  bool is_whole;      /* the VM never overlaps code that may still run */
+  uint32_t line_bias;        /* what the VM adds to the address of each line, if that is known */
+  bool is_whole;             /* the VM never overlaps code that may still run */
+  bool has_false_lines;      /* the addresses in the VM's line table are not those of the code */
+  bool turns_on_source_maps; /* the VM has this code only once the program has asked for them */
+  /* If lines that are inlined from another file may be given as the function's file's: the note
+   * for when that is found. */
+  const char *misfiled_note;
 };
 
 /* The rest of a source file from some place on. */

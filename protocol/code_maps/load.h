@@ -3,18 +3,19 @@
 
 #include "protocol/stream/records.h"
 
-enum { LOAD_MAX_NAME = 4096 };
+enum { LOAD_MAX_NAME = 4096, SOURCE_MAP_MAX_SIZE = 64 << 20 };
 
 /* A function of the guest program. Whatever is not known is empty or 0. */
 struct guest_function {
   struct text name, file;
-  uint32_t line, column, last_line;
+  uint32_t line, column, last_line, last_column;
 };
 
 /* A function whose body lies in the code of another. */
 struct inlined {
   struct guest_function function;
-  const struct inlined *caller; /* NULL for the function of the code itself */
+  const struct inlined *caller;    /* NULL for the function of the code itself */
+  uint32_t call_line, call_column; /* in the caller */
 };
 
 /* Where the instructions from `address` up to the next entry's come from. */
@@ -35,4 +36,6 @@ struct load {
   const struct load_line *lines;
   size_t line_count;
   uint32_t line_bias; /* what was added to the address of each line */
+  bool has_stacks; /* the lines are exact, have no bias, and name every function that is inlined */
+  struct text source_map; /* the URL of one that the VM has for the function's file */
 };

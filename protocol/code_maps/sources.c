@@ -8,7 +8,6 @@
 #include <stdlib.h>
 
 enum {
-  FILE_LIMIT = 12 << 20,
   KEPT_LIMIT = 48 << 20,
   SEARCHED_FUNCTIONS = 256, /* the most that are tried to find the one around a place */
   MARK_SPACING = 1024
@@ -100,6 +99,7 @@ static bool measure(struct source_file *file, const struct dialect *dialect,
                      ? line_column_of(place.line, place.column)
                      : known->start;
   function->last_line = (uint32_t)((known->end - 2) >> 32); /* of its last byte */
+  function->last_column = (uint32_t)known->end - 1;
   return known->end > known->start;
 }
 
@@ -118,11 +118,12 @@ static void add_path(struct buffer *path, const struct writer_process *process, 
 }
 
 /* We may have more rights than the process, which must not get a file that it could not read. */
-static bool read_text(const struct writer_process *process, struct text name, struct buffer *text) {
+bool source_text_read(const struct writer_process *process, struct text name, size_t limit,
+                      struct buffer *text) {
   struct buffer path = {0};
   struct stat file;
   add_path(&path, process, name);
-  bool is_read = source_file_read(buffer_string(&path), FILE_LIMIT, text, &file) &&
+  bool is_read = source_file_read(buffer_string(&path), limit, text, &file) &&
                  source_file_predates(&file, &process->stat) &&
                  (!*process->root || file.st_mode & S_IROTH || writer_process_owns(process, &file));
   buffer_free(&path);
@@ -136,7 +137,7 @@ uint64_t source_files_read(struct source_files *files, const struct writer_proce
   struct source_file *file = find_file(files, function->file, true);
   if (!file) return 0;
   bool has_extents = dialect && dialect->skip_function;
-  if (!file->was_tried && read_text(process, function->file, &file->text)) {
+  if (!file->was_tried && source_text_read(process, function->file, SOURCE_MAX_SIZE, &file->text)) {
     file->id = source_id(buffer_text(&file->text));
     record_add_source(record, file->id, buffer_text(&file->text));
     if (!has_extents) buffer_free(&file->text);
@@ -151,6 +152,7 @@ uint64_t source_files_read(struct source_files *files, const struct writer_proce
       !measure(file, dialect, &functions_of(file)[count - 1], &measured))
     return 0;
   function->last_line = measured.last_line;
+  function->last_column = measured.last_column;
   return file->id;
 }
 
@@ -168,6 +170,20 @@ bool source_files_function_at(struct source_files *files, const struct dialect *
     if (where < known->end) return true;
   }
   return false;
+}
+
+static bool is_blank(char letter) { return is_char_in(letter, " \t\r\n"); }
+static bool is_letter(char letter) { return (letter | 0x20) >= 'a' && (letter | 0x20) <= 'z'; }
+
+bool source_files_has_token_at(struct source_files *files, struct text name, uint32_t line,
+                               uint32_t column) {
+  struct source_file *file = find_file(files, name, false);
+  struct source_place place;
+  if (!file || !file->text.size || !find_place(file, line_column_of(line, column), &place))
+    return false;
+  if (!place.rest.left || place.rest.at == file->text.data) return true;
+  char before = place.rest.at[-1], after = *place.rest.at;
+  return !(is_blank(before) && is_blank(after)) && !(is_letter(before) && is_letter(after));
 }
 
 void source_files_trim(struct source_files *files) {

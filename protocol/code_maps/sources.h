@@ -8,6 +8,12 @@
 #include "protocol/code_maps/dialect.h"
 #include "protocol/code_maps/writer_process.h"
 
+enum { SOURCE_MAX_SIZE = 12 << 20 };
+
+/* Reads a file by the name that the process has for it, if it may be shown. */
+bool source_text_read(const struct writer_process *process, struct text name, size_t limit,
+                      struct buffer *text);
+
 struct source_files {
   struct map by_name;
   size_t size; /* of all that is kept */
@@ -28,6 +34,10 @@ uint64_t source_files_read(struct source_files *files, const struct writer_proce
 bool source_files_function_at(struct source_files *files, const struct dialect *dialect,
                               struct text file, uint32_t line, uint32_t column,
                               struct guest_function *function);
+
+/* Whether a word or sign begins or ends at a place in a file that was read. */
+bool source_files_has_token_at(struct source_files *files, struct text file, uint32_t line,
+                               uint32_t column);
 
 /* Forgets everything once it takes too much room. */
 void source_files_trim(struct source_files *files);

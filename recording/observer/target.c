@@ -293,9 +293,9 @@ void target_begin(struct target *target) {
   struct observation *observation = target->observation;
   if (target->stream || observation->status) return;
   observation->status = store_open_stream(&observation->store, &target->stream);
-  target->code_maps =
-      code_maps_create(target->pid, &(struct code_maps_client){target, new_code_id, report_code,
-                                                               read_code, NULL, add_unwritten});
+  target->code_maps = code_maps_create(
+      target->pid, &(struct code_maps_client){target, new_code_id, report_code, read_code,
+                                              .add_buffered = add_unwritten});
   check_memory(observation, target->code_maps != NULL);
   target->may_have_new_dump = true;
   target->totals = (struct totals){.rate = observation->rate, .triggers = TRIGGER_PERF};

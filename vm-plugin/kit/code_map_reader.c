@@ -29,6 +29,7 @@ static _Atomic bool has_code;
 /* All under LOCK_UPKEEP. */
 static struct code_maps *maps;
 static uint64_t reading_deadline, search_due, report_count;
+static void (*amender)(struct load *load);
 static int pipe_ends[2] = {-1, -1};
 
 bool code_map_has_code(void) { return has_code; }
@@ -155,12 +156,19 @@ static void add_buffered(void *unused, struct stat *file, struct buffer *bytes) 
   streams_unlock();
 }
 
+void code_map_set_amender(void (*amend)(struct load *load)) { amender = amend; }
+
+static void amend_load(struct load *load) {
+  if (amender) amender(load);
+}
+
 static bool open_maps(void) {
   static const struct code_maps_client client = {.new_id = new_id,
                                                  .report = report_or_pause,
                                                  .read_memory = read_memory,
                                                  .ignores = ignores,
-                                                 .add_buffered = add_buffered};
+                                                 .add_buffered = add_buffered,
+                                                 .amend = amend_load};
   if (!maps) maps = code_maps_create(0, &client);
   return maps;
 }

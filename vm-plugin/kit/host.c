@@ -8,6 +8,8 @@
 #include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/stack/walk.h"
 
+FILE *(*host_temporary_file)(const void *caller);
+
 const struct options *host_options(void) { return sampler_options(); }
 
 vmscope_status host_parse_options(const char *query, struct options *options) {

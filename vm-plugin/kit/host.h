@@ -29,6 +29,7 @@
 #include "vm-plugin/stack/host.h"
 
 #include <signal.h>
+#include <stdio.h>
 
 /* The options that sampling runs with, or NULL while it is off. */
 const struct options *host_options(void);
@@ -60,6 +61,11 @@ void host_charge_cpu(uint64_t nanoseconds);
 
 /* All of its generated code keeps frame pointers, so stacks may be walked by them. */
 void host_trust_frame_pointers(void);
+
+/* It writes a log to a file from tmpfile. Under `vmscope run`, this is asked about each call of
+ * that, and may give the code at `caller` a stream of the host's own instead. Else it gives NULL.
+ */
+extern FILE *(*host_temporary_file)(const void *caller);
 
 /* It uses SIGURG itself, so sampling takes another signal. */
 void host_avoid_sigurg(void);

@@ -5,6 +5,7 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 typedef int action_setter(int signal, const struct sigaction *action, struct sigaction *before);
 typedef sighandler_t handler_setter(int signal, sighandler_t handler);
@@ -27,4 +28,6 @@ struct libc_entry {
   sighandler_t (*set_handler)(handler_setter *set, int signal, sighandler_t handler);
   int (*set_stack)(stack_setter *set, const stack_t *stack, stack_t *before);
   const sigset_t *(*leave_ours_out)(const sigset_t *set, sigset_t *copy);
+
+  FILE *(*temporary_file)(const void *caller); /* a host's, or NULL */
 };

@@ -9,6 +9,7 @@
  * starts afterwards has no more rights than the program has left itself. */
 #include "vm-plugin/stack/host.h"
 #include "vm-plugin/control/control.h"
+#include "vm-plugin/kit/host.h"
 #include "vm-plugin/libc/entry.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/shared.h"
@@ -146,6 +147,10 @@ static void register_thread(void) {
   errno = 0;
 }
 
+static FILE *temporary_file(const void *caller) {
+  return host_temporary_file ? host_temporary_file(caller) : NULL;
+}
+
 static const struct libc_entry entry = {suspend,
                                         resume,
                                         launch,
@@ -154,6 +159,7 @@ static const struct libc_entry entry = {suspend,
                                         signals_set_action,
                                         signals_set_handler,
                                         signals_set_stack,
-                                        signals_leave_ours_out};
+                                        signals_leave_ours_out,
+                                        temporary_file};
 static const struct host libc_host = {"libc", .entry = &entry, .preload = preload};
 HOST(libc_host);

@@ -15,6 +15,3 @@ extern _Atomic size_t builtins_copy_count;
 
 /* Looks for copies of parts of the library that holds `inside`. Under LOCK_UPKEEP. */
 void builtins_find_copies(const void *inside);
-
-/* A host's `visit`. */
-bool builtins_visit(struct walk *walk, bool is_in_library);

@@ -1,8 +1,13 @@
-/* Node: has V8 write a jitdump. The flags go straight to V8 before main, so the program sees none
- * of them in its arguments or environment. */
+/* Node: has V8 write a jitdump, and a log for what that lacks. The flags go straight to V8 before
+ * main, so the program sees none of them in its arguments or environment. */
 #include "vm-plugin/kit/host.h"
 #include "protocol/base/clock.h"
+#include "vm-plugin/hosts/node/activities.h"
 #include "vm-plugin/hosts/node/builtins.h"
+#include "vm-plugin/hosts/node/log.h"
+#include "vm-plugin/hosts/node/positions.h"
+#include "vm-plugin/hosts/node/script.h"
+#include "vm-plugin/hosts/node/visit.h"
 #include "vm-plugin/kit/code_map_reader.h"
 #include "vm-plugin/kit/runtime.h"
 #include "vm-plugin/kit/vm_switches.h"
@@ -19,6 +24,8 @@
 /* As from release_of. V8 aborts over a flag or file that it dislikes, so only the releases that
  * tests/hosts/test_switches.py runs, and those between them, get any. */
 enum { OLDEST_TRIED = 904 /* Node 16 */, FIRST_WITH_PATH = 1204 /* 22 */, NEWEST_TRIED = 1406 };
+
+enum { FIRST_WITH_POSITIONS_FLAG = 1103 }; /* Node 20; before it, --log-code implies that */
 
 enum { EAGER_SEARCHES = 10 };
 
@@ -97,6 +104,22 @@ static const char *choose_output(set_flags_function *set_flags, unsigned long re
   return "--perf-basic-prof";
 }
 
+/* In Node, only V8's log asks for one. */
+static FILE *temporary_file(const void *caller) {
+  struct runtime_library v8;
+  bool is_log = runtime_at((uintptr_t)inside_v8, &v8) && (uintptr_t)caller >= v8.start &&
+                (uintptr_t)caller < v8.end;
+  return is_log ? log_open() : NULL;
+}
+
+static void ask_for_positions(set_flags_function *set_flags, unsigned long release) {
+  if (!script_find_layout()) return;
+  set_flags("--log-code --no-log-source-code");
+  if (release >= FIRST_WITH_POSITIONS_FLAG) set_flags("--log-source-position");
+  code_map_set_amender(positions_amend);
+  host_temporary_file = temporary_file;
+}
+
 static void preload(char **arguments) {
   set_flags_function *set_flags =
       runtime_symbol(NODE_START) ? (set_flags_function *)runtime_symbol(V8_SET_FLAGS) : NULL;
@@ -131,10 +154,12 @@ static void preload(char **arguments) {
   }
   const char *output = choose_output(set_flags, release);
   if (!output) return;
-  /* Either flag also begins V8's log, which is only wanted if the user asked for it. + is a
+  /* Either flag also begins V8's log, which only gets a name if the user asked for it. + is a
    * temporary file; given /dev/null, V8 would log to stdout. */
-  if (!IS_GIVEN(arguments, "--prof*", "--log*", "--no-log*", "--ll-prof"))
+  if (!IS_GIVEN(arguments, "--prof*", "--log*", "--no-log*", "--ll-prof")) {
     set_flags("--no-logfile-per-isolate --logfile=+");
+    if (strcmp(output, "--perf-prof") == 0) ask_for_positions(set_flags, release);
+  }
   char flags[80];
   (void)snprintf(flags, sizeof flags, "%s --interpreted-frames-native-stack", output);
   set_flags(flags);
@@ -144,11 +169,14 @@ static void preload(char **arguments) {
 /* The first copy comes as Node starts, and one more with each worker. */
 static void upkeep(bool is_last) {
   static uint64_t searches, due;
+  static bool has_activities;
   if (!inside_v8 || is_last || clock_now() < due) return;
+  if (!has_activities) activities_find(inside_v8);
+  has_activities = true;
   builtins_find_copies(inside_v8);
   if (builtins_copy_count || ++searches > EAGER_SEARCHES) due = clock_now() + SECOND;
 }
 
 static const struct host node_host = {"node", .preload = preload, .upkeep = upkeep,
-                                      .visit = builtins_visit};
+                                      .visit = node_visit};
 HOST(node_host);

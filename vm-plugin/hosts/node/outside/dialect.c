@@ -1,6 +1,5 @@
 /* V8's names: KIND:, a mark for the tier, the function's name, a space, and FILE:LINE:COLUMN. */
-#include "protocol/code_maps/dialect.h"
-#include "protocol/code_maps/jitdump_format.h"
+#include "vm-plugin/hosts/node/outside/names.h"
 
 /* ---- JavaScript source ---- */
 
@@ -197,15 +196,19 @@ static size_t space_before_file(struct text text) {
   return last;
 }
 
-static void read_function(struct text text, struct guest_function *function) {
+/* Before Node 20, a jitdump has no column. */
+void v8_read_function(struct text text, struct guest_function *function) {
   struct text place = text;
-  uint32_t line, column;
+  uint32_t last, line;
   function->name = text;
-  if (name_take_last_number(&place, ':', &column) && name_take_last_number(&place, ':', &line)) {
+  if (name_take_last_number(&place, ':', &last)) {
+    bool has_column = name_take_last_number(&place, ':', &line);
     size_t space = space_before_file(place);
     if (space < place.size)
-      *function = (struct guest_function){
-          {place.data, space}, {place.data + space + 1, place.size - space - 1}, line, column, 0};
+      *function = (struct guest_function){{place.data, space},
+                                          {place.data + space + 1, place.size - space - 1},
+                                          has_column ? line : last,
+                                          .column = has_column ? last : 0};
   }
   if (!function->name.size)
     function->name =
@@ -219,7 +222,20 @@ static bool read_wasm(struct text name, struct meaning *meaning) {
          name_take_suffix(&meaning->function.name, "-turbofan");
 }
 
-static bool read_name(struct text name, struct meaning *meaning) {
+/* Baseline code's lines are given by the offsets of its bytecode. */
+static void read_tier(struct text *name, struct meaning *meaning) {
+  meaning->has_false_lines = name_take_prefix(name, "^");
+  if (!meaning->has_false_lines &&
+      TAKE_ANY_PREFIX(name, "+", "*", "o+", "o*")) { /* o: entered in a loop */
+    name_take_prefix(name, "'");                     /* not specialised for one closure */
+    meaning->misfiled_note = "Node's jitdump may not say which file inlined code is from, so "
+                             "optimised functions that hold such code "
+                             "have no lines. `vmscope run` finds them if Node is given no switch "
+                             "of its own for profiling or logging.";
+  }
+}
+
+bool v8_read_name(struct text name, struct meaning *meaning) {
   struct text rest = name;
   meaning->line_bias = DUMP_LINE_BIAS;
   meaning->is_whole = true;
@@ -235,9 +251,11 @@ static bool read_name(struct text name, struct meaning *meaning) {
     if (read_wasm(rest, meaning)) return true;
     if (name_take_prefix(&rest, "~") || *name.data == 'I')
       meaning->category = CATEGORY_INTERPRETER;
-    else if (TAKE_ANY_PREFIX(&rest, "^", "+", "*", "o+", "o*")) /* o: entered in a loop */
-      name_take_prefix(&rest, "'"); /* not specialised for one closure */
-    read_function(rest, &meaning->function);
+    else
+      read_tier(&rest, meaning);
+    v8_read_function(rest, &meaning->function);
+    meaning->turns_on_source_maps =
+        text_equals(meaning->function.file, text_of(V8_SOURCE_MAPS_FILE));
   } else {
     return false;
   }
@@ -258,5 +276,5 @@ static struct text find_data(struct text name) {
   return has_place ? place : rest;
 }
 
-static const struct dialect v8_dialect = {read_name, javascript_skip_function, find_data};
+static const struct dialect v8_dialect = {v8_read_name, javascript_skip_function, find_data};
 DIALECT(v8_dialect);
