@@ -184,7 +184,7 @@ const char *source_map_parse(struct source_map *map, struct text json, struct te
   json_t *whole = json_loadb(json.data, json.size, JSON_ALLOW_NUL, NULL);
   if (!whole) return "it is not JSON";
   const json_t *sections = json_object_get(whole, "sections");
-  const char *problem = sections ? NULL : add_part(map, whole, NULL, path);
+  const char *problem = json_is_array(sections) ? NULL : add_part(map, whole, NULL, path);
   for (size_t i = 0; !problem && i < json_array_size(sections); i++) {
     const json_t *section = json_array_get(sections, i);
     problem =

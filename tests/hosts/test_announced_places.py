@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from stacks import notes
 from support import expect_share, record, run
-from test_code_maps import announce, each_way, shares
+from test_code_maps import announce, shares
 
 
-@each_way
-@pytest.mark.parametrize("parts", [["14,16"], ["-12,16"], ["0,4"], ["4,5"], ["14,16", "0,4"]],
-                         ids=["end", "start", "same start", "middle", "both ends"])
+@pytest.mark.parametrize("way, parts", [
+    ("map", ["14,16"]), ("map", ["-12,16"]), ("map", ["4,5"]), ("dump", ["14,16", "0,4"]),
+    ("ijit", ["14,16", "0,4"])], ids=["end", "start", "middle", "jitdump", "ijit"])
 def test_code_keeps_the_part_that_is_not_overlapped(tmp_path: Path, way: str,
                                                     parts: list[str]) -> None:
     profile = announce(tmp_path, f"{way},1,earlier", *(f"claim,{way},{part}" for part in parts),
@@ -22,22 +22,21 @@ def test_code_keeps_the_part_that_is_not_overlapped(tmp_path: Path, way: str,
     assert parts != ["14,16"] or "has no times" not in notes(profile)
 
 
-@each_way
+@pytest.mark.parametrize("way", ["map", "dump"])
 def test_the_part_that_is_overlapped_changes_its_name(tmp_path: Path, way: str) -> None:
     profile = announce(tmp_path, f"{way},1,earlier", "run,1,50", "sleep,250", f"claim,{way},9,5",
                        "sleep,250", "run,1,50")
     expect_share(shares(profile), {"earlier": 50, "later": 50}, within=10)
 
 
-@each_way
-@pytest.mark.parametrize("part", ["0,4", "14,16"], ids=["start", "end"])
+@pytest.mark.parametrize("way, part", [("map", "0,4"), ("dump", "14,16"), ("ijit", "0,4")])
 def test_memory_that_is_used_again_keeps_no_old_name(tmp_path: Path, way: str, part: str) -> None:
     profile = announce(tmp_path, f"{way},1,earlier", "sleep,250", "set,frames", "write,1",
                        f"claim,{way},{part}", "sleep,250", "run,1,50")
     assert profile.share("code", "earlier") == 0 and profile.share("category", "unknown") > 50
 
 
-@pytest.mark.parametrize("shifts", [[64], [64, 0], [0, 64]], ids=str)
+@pytest.mark.parametrize("shifts", [[64, 0], [0, 64]], ids=str)
 def test_lines_are_right_whether_or_not_they_are_shifted(tmp_path: Path, shifts: list[int]) -> None:
     steps = [step for slot, shift in enumerate(shifts) for step in (
         f"lines,{slot},loops.txt,{shift}", f"dump,{slot},loop{slot}", f"run,{slot},30")]

@@ -11,7 +11,7 @@ node-releases: $(NODE_RELEASES:%=$(BUILD)/node-releases/%/bin/node)
 
 test-node-releases: all node-releases
 	VMSCOPE_BUILD=$(abspath $(BUILD)) OTHER_NODES='$(NODE_RELEASES)' $(PYTEST) -n $(TEST_JOBS) \
-	  tests/hosts/test_switches.py
+	  tests/hosts/test_switches.py tests/hosts/test_node.py
 
 $(BUILD)/node-releases/%/bin/node:
 	@echo "Downloading Node $* for the tests, into $(BUILD)/node-releases. Nothing is installed."

@@ -1,0 +1,217 @@
+"""Node's inlined functions, its collector and compilers, and source maps."""
+
+import base64
+import json
+import re
+from pathlib import Path
+
+import pytest
+from stacks import Tally, guest_frames, notes, percent, tallies, under
+from support import Profile, as_shares, expect_share, record, run
+from test_switches import each_node
+
+# Line 2 has the same loop as line 7, so only the number of turns differs.
+HELPERS = """exports.légère = function légère(x) {
+  for (let i = 0; i < 100; i++) x = (x * 31 + i) % 1009;
+  return x;
+};
+// \U0001F600
+function heavy(x) {
+  for (let i = 0; i < 300; i++) x = (x * 31 + i) % 1009;
+  return x;
+}
+exports.middle = function middle(x) {
+  return heavy(x) + 1;
+};
+"""
+MAIN = """const { légère, middle } = require("./hé, \U0001F600.js");
+function outer(x) {
+  x = légère(x);
+  return middle(x);
+}
+for (let i = 0; i < 20; i++) outer(i);
+globalThis.gc?.();
+for (let i = 0, x = 1; i < TURNS; i++) x = outer(x);
+"""
+# Only the last tier, as early as V8 will: the tiers between have no lines on most releases.
+OPTIMISED = ("--no-concurrent-recompilation", "--no-sparkplug")
+
+
+def write_program(folder: Path, turns: int) -> Path:
+    (folder / "hé, \U0001F600.js").write_text(HELPERS)
+    (folder / "main.js").write_text(MAIN.replace("TURNS", str(turns)))
+    return folder / "main.js"
+
+
+def places(tally: Tally, depth: int) -> list[tuple[str, str, int]]:
+    return [(frame.function, Path(frame.file).name[0], frame.line)
+            for frame in guest_frames(tally)[-depth:]]
+
+
+def last_tier(profile: Profile) -> list[Tally]:
+    return [tally for tally in tallies(profile) if tally.category == "jit"
+            and re.match(r"\w+:o?\*", tally.frames[-1].code or "")]
+
+
+@each_node
+def test_inlined_functions_are_frames_with_true_shares(tmp_path: Path, node: Path) -> None:
+    """The compaction moves the functions after V8 has logged them. 2 points are three standard
+    deviations."""
+    moving = "--stress-compaction" if str(node).endswith("16/bin/node") else (
+        "--compact-on-every-full-gc")
+    profile = record(tmp_path, node, *OPTIMISED, "--expose-gc", moving,
+                     write_program(tmp_path, 150000), flags=("--rate", 10000))
+    found = last_tier(profile)
+    light, heavy = under(found, "légère"), under(found, "heavy")
+    assert percent(light + heavy, lambda tally: not re.search(
+        "légère|heavy", tally.frames[-1].code)) > 90
+    assert percent(light, lambda tally: places(tally, 2) == [
+        ("outer", "m", 3), ("légère", "h", 2)]) > 95
+    assert percent(heavy, lambda tally: places(tally, 3) == [
+        ("outer", "m", 4), ("middle", "h", 11), ("heavy", "h", 7)]) > 95
+    functions = [row["name"] for row in profile.report("function")]
+    assert (functions.count("légère"), functions.count("heavy")) == (1, 1)
+    assert "i < 300" in profile.report("line")[0]["text"]
+    times = {"light": light, "heavy": heavy}
+    expect_share(as_shares({name: sum(tally.seconds for tally in times[name]) for name in times}),
+                 {"light": 25, "heavy": 75}, within=2)
+
+
+def test_a_worker_has_inlined_frames_too(tmp_path: Path) -> None:
+    start = f"new worker_threads.Worker('{write_program(tmp_path, 40000)}')"
+    profile = record(tmp_path, "node", *OPTIMISED, "-e", start, flags=("--rate", 4000))
+    inlined = [tally for tally in under(last_tier(profile), "heavy")
+               if "heavy" not in tally.frames[-1].code]
+    assert percent(inlined, lambda tally: places(tally, 2) == [
+        ("middle", "h", 11), ("heavy", "h", 7)]) > 95
+
+
+def test_the_generated_code_is_what_it_is_alone(tmp_path: Path) -> None:
+    command = ["node", *OPTIMISED, "--print-opt-code", write_program(tmp_path, 3000)]
+    alone, profiled = (re.findall(r"^0x\w+ +\w+ +\w+ +(?:REX.W )?(\w+)", text, re.MULTILINE)
+                       for text in (run(*command).stdout, record(tmp_path, *command).done.stdout))
+    assert len(alone) > 50 and profiled == alone
+
+
+@each_node
+def test_a_jitdump_alone_gives_no_wrong_line(tmp_path: Path, node: Path) -> None:
+    profile = record(tmp_path, node, *OPTIMISED, "--perf-prof", "--interpreted-frames-native-stack",
+                     write_program(tmp_path, 40000), flags=("--rate", 4000), cwd=tmp_path)
+    found = last_tier(profile)
+    assert percent(found, lambda tally: tally.frames[-1].line is not None
+                   and Path(tally.frames[-1].file).name == "main.js") < 5
+    assert ("which file inlined code is from" in notes(profile)
+            or percent(found, lambda tally: tally.frames[-1].line in (2, 7)) > 90)
+
+
+@each_node
+def test_baseline_code_has_its_true_line_or_none(tmp_path: Path, node: Path) -> None:
+    profile = record(tmp_path, node, "--always-sparkplug", "--no-opt",
+                     *["--no-maglev"] * ("--maglev " in run(node, "--v8-options").stdout),
+                     write_program(tmp_path, 15000), flags=("--rate", 4000))
+    assert percent(under(tallies(profile), "heavy"),
+                   lambda tally: guest_frames(tally)[-1].line in (None, 7)) > 95
+
+
+@each_node
+def test_the_collector_and_compilers_have_their_time_on_every_thread(tmp_path: Path,
+                                                                     node: Path) -> None:
+    profile = record(tmp_path, node, "-e", """
+        const keep = [], terms = Array.from({length: 300}, (_, i) => `x * ${i} % 7`).join("+");
+        for (let i = 0; i < 6; i++) {
+          const hot = new Function("x", `return ${terms} + ${i}`);
+          for (let j = 0; j < 4000; j++) hot(j);
+        }
+        for (let i = 0; i < 5e5; i++) keep[i % 2e5] = {a: i, b: [i]};""", flags=("--rate", 4000))
+    found = tallies(profile)
+    helpers = [tally for tally in found if tally.category != "system" and any(
+        "PlatformWorkerThread" in (frame.function or "") for frame in tally.frames)]
+    assert percent(helpers, lambda tally: tally.category in ("gc", "compiler")) > 85
+    for category, inner in ("gc", "Scavenge"), ("compiler", "compiler::"):
+        inside = [tally for tally in found if tally.category != "system"
+                  and inner in (tally.frames[-1].function or "")]
+        assert inside and {tally.category for tally in inside} >= {category}
+        assert sum(tally.samples for tally in inside if tally.category == category) > 0.8 * sum(
+            tally.samples for tally in inside)
+
+
+# ---- Source maps ----
+
+ORIGINAL = "// crunching\n\nfunction crunch(x: number) {\n  spin(x);\n  return x;\n}\n"
+SPIN = "function a(x){for(let i=0;i<200;i++)x=(x*31+i)%1009;return x}"
+GENERATED = SPIN + "function b(x){return a(x)}for(let i=0,x=1;i<8e4;i++)x=b(x)\n"
+DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+
+
+def encode(number: int) -> str:
+    rest = 2 * abs(number) + (number < 0)
+    return DIGITS[rest] if rest < 32 else DIGITS[32 + rest % 32] + DIGITS[rest // 32]
+
+
+def source_map(**more: object) -> str:
+    """A segment has a column, then the index of a source, its line and column, and a name."""
+    segments = [(0, 0, 2, 0), (9, 0, 2, 9, 0), (SPIN.index("for"), 0, 3, 2),
+                (SPIN.index("return"), 0, 4, 2), (len(SPIN), 1, 9, 0),
+                (GENERATED.index("return a"), 1, 10, 2), (GENERATED.index("for(let i=0,"), 1, 19, 0)]
+    mappings = ",".join("".join(encode(now - before) for now, before in zip(segment, (*last[:4], 0)))
+                        for last, segment in zip([(0, 0, 0, 0), *segments], segments))
+    return json.dumps({"version": 3, "sourceRoot": "../src", "sources": ["crunch.ts", "main.ts"],
+                       "names": ["crunch"], "mappings": mappings, **more})
+
+
+def as_url(text: str) -> str:
+    return "data:application/json;base64," + base64.b64encode(text.encode()).decode()
+
+
+def record_mapped(folder: Path, url: str, text: str, *command: object, name: str = "app.js",
+                  env: dict[str, str] | None = None) -> Profile:
+    for path, content in {f"dist/{name}": f"{GENERATED}//# sourceMappingURL={url}\n",
+                          "dist/app.map": text, "src/crunch.ts": ORIGINAL}.items():
+        (folder / path).parent.mkdir(exist_ok=True)
+        (folder / path).write_text(content)
+    return record(folder, *command, cwd=folder, env=env, flags=("--rate", 4000))
+
+
+def expect_original(profile: Profile, folder: Path, text: str = "spin(x);") -> None:
+    hottest = profile.report("line", "--category", "jit")[0]
+    assert (hottest["file"], hottest["line"], hottest["function"], hottest["text"].strip()) == (
+        str(folder / "src/crunch.ts"), 4, "crunch", text)
+    assert percent(under(last_tier(profile), "crunch"),
+                   lambda tally: places(tally, 2)[0] == ("b", "m", 11)) > 50
+
+
+@each_node
+def test_an_external_source_map(tmp_path: Path, node: Path) -> None:
+    profile = record_mapped(tmp_path, "app.map", source_map(), node, *OPTIMISED,
+                            "--enable-source-maps", "dist/app.js")
+    expect_original(profile, tmp_path)
+
+
+def test_an_inline_map_of_a_module_with_sections_and_text(tmp_path: Path) -> None:
+    part = json.loads(source_map(sourcesContent=["\n\n\nfrom the map\n\n\n"]))
+    whole = json.dumps({"version": 3, "sections": [{"offset": {"line": 0, "column": 0}, "map": part}]})
+    profile = record_mapped(tmp_path, as_url(whole), "", "node", *OPTIMISED, "dist/app.mjs",
+                            name="app.mjs", env={"NODE_OPTIONS": "--enable-source-maps"})
+    expect_original(profile, tmp_path, "from the map")
+
+
+@each_node
+def test_a_map_that_a_loader_makes_once_the_program_has_asked(tmp_path: Path, node: Path) -> None:
+    compiled = json.dumps(f"{GENERATED}//# sourceMappingURL={as_url(source_map())}")
+    expect_original(record_mapped(tmp_path, "", "", node, *OPTIMISED, "-e", f"""
+        process.setSourceMapsEnabled(true);
+        require.extensions[".ts"] = (module, file) => module._compile({compiled}, file);
+        require("./src/crunch.ts")"""), tmp_path)
+
+
+@pytest.mark.parametrize("switches, text, note", [
+    ([], source_map(), None),
+    (["--enable-source-maps"], source_map(mappings="AAAA,C!"), "its mappings are damaged")],
+    ids=["off", "damaged"])
+def test_a_map_that_is_off_or_bad_leaves_the_file_as_it_runs(
+        tmp_path: Path, switches: list[str], text: str, note: str | None) -> None:
+    profile = record_mapped(tmp_path, "app.map", text, "node", *switches, "dist/app.js")
+    hottest = profile.report("line", "--category", "jit")[0]
+    assert (hottest["name"], hottest["function"], hottest["text"][:10]) == (
+        "app.js:1", "a", "function a")
+    assert note in notes(profile) if note else "source map" not in notes(profile)
