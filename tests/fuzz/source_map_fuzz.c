@@ -3,8 +3,10 @@
 #include "tests/fuzz/support.h"
 
 void fuzz_prepare(void) {
-  static const char map[] = "data:,{\"sections\":[{\"offset\":{\"line\":1,\"column\":2},\"map\":{\"sourceRoot\":\"../a\","
-      "\"sources\":[\"b\"],\"sourcesContent\":[\"c\"],\"names\":[\"d\"],\"mappings\":\"AAAAA,gBACA;E\"}}]}";
+  static const char map[] =
+      "data:,{\"sections\":[{\"offset\":{\"line\":1,\"column\":2},\"map\":{\"sourceRoot\":\"../a\","
+      "\"sources\":[\"b\"],\"sourcesContent\":[\"c\"],\"names\":[\"d\"],\"mappings\":\"AAAAA,gBACA;"
+      "E\"}}]}";
   fuzz_add_seed(map, sizeof map - 1);
 }
 

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -33,8 +34,13 @@ for (let i = 0; i < 20; i++) outer(i);
 globalThis.gc?.();
 for (let i = 0, x = 1; i < TURNS; i++) x = outer(x);
 """
-# Only the last tier, as early as V8 will: the tiers between have no lines on most releases.
-OPTIMISED = ("--no-concurrent-recompilation", "--no-sparkplug")
+
+
+@cache
+def tiers(node: Path | str = "node") -> list[object]:
+    """Node without the tiers between the first and the last, which have no lines on most releases."""
+    has_maglev = "--maglev " in run(node, "--v8-options").stdout
+    return [node, "--no-concurrent-recompilation", "--no-sparkplug", *["--no-maglev"] * has_maglev]
 
 
 def write_program(folder: Path, turns: int) -> Path:
@@ -59,7 +65,7 @@ def test_inlined_functions_are_frames_with_true_shares(tmp_path: Path, node: Pat
     deviations."""
     moving = "--stress-compaction" if str(node).endswith("16/bin/node") else (
         "--compact-on-every-full-gc")
-    profile = record(tmp_path, node, *OPTIMISED, "--expose-gc", moving,
+    profile = record(tmp_path, *tiers(node), "--expose-gc", moving,
                      write_program(tmp_path, 150000), flags=("--rate", 10000))
     found = last_tier(profile)
     light, heavy = under(found, "légère"), under(found, "heavy")
@@ -79,7 +85,7 @@ def test_inlined_functions_are_frames_with_true_shares(tmp_path: Path, node: Pat
 
 def test_a_worker_has_inlined_frames_too(tmp_path: Path) -> None:
     start = f"new worker_threads.Worker('{write_program(tmp_path, 40000)}')"
-    profile = record(tmp_path, "node", *OPTIMISED, "-e", start, flags=("--rate", 4000))
+    profile = record(tmp_path, *tiers(), "-e", start, flags=("--rate", 4000))
     inlined = [tally for tally in under(last_tier(profile), "heavy")
                if "heavy" not in tally.frames[-1].code]
     assert percent(inlined, lambda tally: places(tally, 2) == [
@@ -87,7 +93,7 @@ def test_a_worker_has_inlined_frames_too(tmp_path: Path) -> None:
 
 
 def test_the_generated_code_is_what_it_is_alone(tmp_path: Path) -> None:
-    command = ["node", *OPTIMISED, "--print-opt-code", write_program(tmp_path, 3000)]
+    command = [*tiers(), "--print-opt-code", write_program(tmp_path, 3000)]
     alone, profiled = (re.findall(r"^0x\w+ +\w+ +\w+ +(?:REX.W )?(\w+)", text, re.MULTILINE)
                        for text in (run(*command).stdout, record(tmp_path, *command).done.stdout))
     assert len(alone) > 50 and profiled == alone
@@ -95,7 +101,7 @@ def test_the_generated_code_is_what_it_is_alone(tmp_path: Path) -> None:
 
 @each_node
 def test_a_jitdump_alone_gives_no_wrong_line(tmp_path: Path, node: Path) -> None:
-    profile = record(tmp_path, node, *OPTIMISED, "--perf-prof", "--interpreted-frames-native-stack",
+    profile = record(tmp_path, *tiers(node), "--perf-prof", "--interpreted-frames-native-stack",
                      write_program(tmp_path, 40000), flags=("--rate", 4000), cwd=tmp_path)
     found = last_tier(profile)
     assert percent(found, lambda tally: tally.frames[-1].line is not None
@@ -106,8 +112,7 @@ def test_a_jitdump_alone_gives_no_wrong_line(tmp_path: Path, node: Path) -> None
 
 @each_node
 def test_baseline_code_has_its_true_line_or_none(tmp_path: Path, node: Path) -> None:
-    profile = record(tmp_path, node, "--always-sparkplug", "--no-opt",
-                     *["--no-maglev"] * ("--maglev " in run(node, "--v8-options").stdout),
+    profile = record(tmp_path, *tiers(node), "--sparkplug", "--always-sparkplug", "--no-opt",
                      write_program(tmp_path, 15000), flags=("--rate", 4000))
     assert percent(under(tallies(profile), "heavy"),
                    lambda tally: guest_frames(tally)[-1].line in (None, 7)) > 95
@@ -182,7 +187,7 @@ def expect_original(profile: Profile, folder: Path, text: str = "spin(x);") -> N
 
 @each_node
 def test_an_external_source_map(tmp_path: Path, node: Path) -> None:
-    profile = record_mapped(tmp_path, "app.map", source_map(), node, *OPTIMISED,
+    profile = record_mapped(tmp_path, "app.map", source_map(), *tiers(node),
                             "--enable-source-maps", "dist/app.js")
     expect_original(profile, tmp_path)
 
@@ -190,7 +195,7 @@ def test_an_external_source_map(tmp_path: Path, node: Path) -> None:
 def test_an_inline_map_of_a_module_with_sections_and_text(tmp_path: Path) -> None:
     part = json.loads(source_map(sourcesContent=["\n\n\nfrom the map\n\n\n"]))
     whole = json.dumps({"version": 3, "sections": [{"offset": {"line": 0, "column": 0}, "map": part}]})
-    profile = record_mapped(tmp_path, as_url(whole), "", "node", *OPTIMISED, "dist/app.mjs",
+    profile = record_mapped(tmp_path, as_url(whole), "", *tiers(), "dist/app.mjs",
                             name="app.mjs", env={"NODE_OPTIONS": "--enable-source-maps"})
     expect_original(profile, tmp_path, "from the map")
 
@@ -198,7 +203,7 @@ def test_an_inline_map_of_a_module_with_sections_and_text(tmp_path: Path) -> Non
 @each_node
 def test_a_map_that_a_loader_makes_once_the_program_has_asked(tmp_path: Path, node: Path) -> None:
     compiled = json.dumps(f"{GENERATED}//# sourceMappingURL={as_url(source_map())}")
-    expect_original(record_mapped(tmp_path, "", "", node, *OPTIMISED, "-e", f"""
+    expect_original(record_mapped(tmp_path, "", "", *tiers(node), "-e", f"""
         process.setSourceMapsEnabled(true);
         require.extensions[".ts"] = (module, file) => module._compile({compiled}, file);
         require("./src/crunch.ts")"""), tmp_path)

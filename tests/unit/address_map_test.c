@@ -18,7 +18,10 @@ static const struct placement *model_find(size_t count, uint64_t address, uint64
     for (size_t j = 0; there && j < count; j++) {
       const struct placement *other = &placements[j];
       bool later = other->from > own->from || (other->from == own->from && j > i);
-      there = !(later && other->from <= time && other->start < own->end && own->start < other->end);
+      bool spares = other->overlays && (other->start > own->start || other->end < own->end);
+      bool takes = spares ? other->start <= address && address < other->end
+                          : other->start < own->end && own->start < other->end;
+      there = !(later && other->from <= time && takes);
     }
     if (there) return own;
   }
@@ -42,6 +45,7 @@ static void agrees_with_the_model_in_any_order(void **state) {
       uint64_t start = next_random(&seed, space), end = start + 1 + next_random(&seed, 40);
       uint64_t from = next_random(&seed, disorder) + (disorder < TIMES ? i * TIMES / COUNT : 0);
       placements[i] = (struct placement){start, end, from, .until = removed[i] = FOREVER};
+      placements[i].overlays = round % 2 && i % 5;
       assert_true(address_map_add(&map, &placements[i], ignore, NULL));
       size_t victim = next_random(&seed, i + 1);
       if (i % 3 == 0 && removed[victim] == FOREVER) {
@@ -55,6 +59,7 @@ static void agrees_with_the_model_in_any_order(void **state) {
     address_map_forget(&map, FOREVER);
     assert_int_equal(map.cells.count, 0);
     address_map_free(&map);
+    for (size_t i = 0; i < COUNT; i++) buffer_free(&placements[i].holes);
   }
 }
 

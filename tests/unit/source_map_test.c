@@ -7,7 +7,8 @@ static const char *parse(struct source_map *map, const char *json) {
   return source_map_parse(map, text_of(json), text_of("/app/dist/main.js.map"));
 }
 
-static void expect_place(const struct source_map *map, uint32_t line, uint32_t column, const char *file, uint32_t original_line) {
+static void expect_place(const struct source_map *map, uint32_t line, uint32_t column,
+                         const char *file, uint32_t original_line) {
   struct original_place place;
   assert_int_equal(source_map_find(map, line, column, &place), file != NULL);
   if (!file) return;
@@ -19,8 +20,10 @@ static void a_place_has_the_segment_before_it_on_its_line(void **unused) {
   (void)unused;
   struct source_map map = {0};
   assert_null(parse(&map, "{\"sections\": ["
-      "{\"offset\": {\"line\": 0, \"column\": 0}, \"map\": {\"sources\": [\"../a%20b.ts\", null], \"mappings\": \"EAgBA,I,EAHA;;ACAA\"}},"
-      "{\"offset\": {\"line\": 2, \"column\": 50}, \"map\": {\"sources\": [\"webpack://app/c.ts\"], \"mappings\": \"AACA;AACA\"}}]}"));
+                          "{\"offset\": {\"line\": 0, \"column\": 0}, \"map\": {\"sources\": "
+                          "[\"../a%20b.ts\", null], \"mappings\": \"EAgBA,I,EAHA;;ACAA\"}},"
+                          "{\"offset\": {\"line\": 2, \"column\": 50}, \"map\": {\"sources\": "
+                          "[\"webpack://app/c.ts\"], \"mappings\": \"AACA;AACA\"}}]}"));
   expect_place(&map, 1, 2, NULL, 0);
   expect_place(&map, 1, 0, "/app/a b.ts", 17);
   expect_place(&map, 1, 6, "/app/a b.ts", 17);
@@ -37,8 +40,19 @@ static void a_place_has_the_segment_before_it_on_its_line(void **unused) {
 static void a_damaged_map_is_refused(void **unused) {
   (void)unused;
 #define WITH(mappings) "{\"sources\": [\"a\"], \"mappings\": \"" mappings "\"}"
-  static const char *const maps[] = {"", "{", "[]", "{\"sources\": []}", "{\"sections\": [1]}", "{\"sections\": 1}",
-      WITH("AA"), WITH("AAAAAA"), WITH("ACAA"), WITH("AADA"), WITH("AAAg"), WITH("////////A"), WITH("A!")};
+  static const char *const maps[] = {"",
+                                     "{",
+                                     "[]",
+                                     "{\"sources\": []}",
+                                     "{\"sections\": [1]}",
+                                     "{\"sections\": 1}",
+                                     WITH("AA"),
+                                     WITH("AAAAAA"),
+                                     WITH("ACAA"),
+                                     WITH("AADA"),
+                                     WITH("AAAg"),
+                                     WITH("////////A"),
+                                     WITH("A!")};
   for (size_t i = 0; i < sizeof maps / sizeof *maps; i++) {
     struct source_map map = {0};
     assert_non_null(parse(&map, maps[i]));
@@ -57,7 +71,8 @@ static void a_data_url_is_unpacked(void **unused) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {cmocka_unit_test(a_place_has_the_segment_before_it_on_its_line),
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(a_place_has_the_segment_before_it_on_its_line),
       cmocka_unit_test(a_damaged_map_is_refused), cmocka_unit_test(a_data_url_is_unpacked)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -25,7 +25,7 @@
  * tests/hosts/test_switches.py runs, and those between them, get any. */
 enum { OLDEST_TRIED = 904 /* Node 16 */, FIRST_WITH_PATH = 1204 /* 22 */, NEWEST_TRIED = 1406 };
 
-enum { FIRST_WITH_POSITIONS_FLAG = 1103 }; /* Node 20; before it, --log-code implies that */
+enum { NODE_20 = 1103 };
 
 enum { EAGER_SEARCHES = 10 };
 
@@ -33,6 +33,7 @@ typedef void set_flags_function(const char *flags);
 typedef const char *version_function(void);
 
 static const void *_Atomic inside_v8;
+static bool is_before_20;
 
 /* Whether a word is one of `options`, with any value. Node takes _ for -. */
 static bool is_among(struct text word, const char *const *options) {
@@ -109,13 +110,14 @@ static FILE *temporary_file(const void *caller) {
   struct runtime_library v8;
   bool is_log = runtime_at((uintptr_t)inside_v8, &v8) && (uintptr_t)caller >= v8.start &&
                 (uintptr_t)caller < v8.end;
-  return is_log ? log_open() : NULL;
+  return is_log ? log_open(is_before_20) : NULL;
 }
 
 static void ask_for_positions(set_flags_function *set_flags, unsigned long release) {
   if (!script_find_layout()) return;
   set_flags("--log-code --no-log-source-code");
-  if (release >= FIRST_WITH_POSITIONS_FLAG) set_flags("--log-source-position");
+  is_before_20 = release < NODE_20;
+  if (!is_before_20) set_flags("--log-source-position"); /* earlier, --log-code implies it */
   code_map_set_amender(positions_amend);
   host_temporary_file = temporary_file;
 }

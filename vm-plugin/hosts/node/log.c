@@ -11,6 +11,10 @@
 
 enum { FIELDS_MOST = 9, FUNCTIONS_LIMIT = 1 << 20, LINE_LIMIT = 4 << 20 };
 
+/* Up to Node 20, the KIND of an interpreted function's entry, which is dumped; its bytecode is not.
+ */
+enum { OLD_ENTRY_KIND = 2 };
+
 /* V8 writes to it from one thread at a time. */
 struct log {
   struct buffer line;      /* as much as has come */
@@ -18,7 +22,7 @@ struct log {
   struct logged_code code; /* of the latest code-creation */
   char tier;               /* and its mark */
   uint64_t newest_script;
-  bool has_source_maps;
+  bool has_source_maps, adds_columns;
 };
 
 static _Atomic bool has_told_of_maglev;
@@ -48,6 +52,8 @@ static void read_creation(struct log *log, const struct text *fields) {
                                    .size = number_in(fields[5], 10),
                                    .function = number_in(fields[7], 16)};
   log->tier = tier.size ? tier.data[tier.size > 1 && *tier.data == 'o'] : '~';
+  log->code.wants_table =
+      log->tier != '~' || (log->adds_columns && number_in(fields[2], 10) == OLD_ENTRY_KIND);
   struct logged_function *function = calloc(1, sizeof *function + name.size + 1);
   if (function) memcpy(function->name, name.data, name.size);
   put_function(log, log->code.function, function);
@@ -65,7 +71,6 @@ static void read_source_info(struct log *log, const struct text *fields) {
     log->code.wants_source_map = log->has_source_maps;
     if (strstr(function->name, " " V8_SOURCE_MAPS_FILE ":")) log->has_source_maps = true;
   }
-  log->code.is_compiled = log->tier != '~';
   if (log->tier == '+' && !fields[5].size && !atomic_exchange(&has_told_of_maglev, true))
     report_note("maglev",
                 "This release of Node gives no lines for code from its Maglev compiler, which is "
@@ -123,8 +128,9 @@ static int close_log(void *context) {
   return 0;
 }
 
-FILE *log_open(void) {
+FILE *log_open(bool adds_columns) {
   struct log *log = calloc(1, sizeof *log);
+  if (log) log->adds_columns = adds_columns;
   FILE *stream =
       log ? fopencookie(log, "w", (cookie_io_functions_t){.write = write_log, .close = close_log})
           : NULL;

@@ -2,7 +2,9 @@
  * library for a temporary file, and is given one of these streams. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdio.h>
 
-/* Returns NULL when out of memory. V8 closes it. */
-FILE *log_open(void);
+/* Returns NULL when out of memory. V8 closes it. `adds_columns` is for a release whose jitdump does
+ * not say at which column a function begins. */
+FILE *log_open(bool adds_columns);

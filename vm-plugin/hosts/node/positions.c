@@ -20,6 +20,7 @@ enum { WAITING_LIMIT = 96 << 20 };
 struct table {
   struct table *next;
   uint64_t address, size, time;
+  uint32_t column;                     /* where the function begins */
   struct buffer lines, inlined, names; /* each points into the next */
   struct buffer source_map;
 };
@@ -234,24 +235,27 @@ static void send(struct table made) {
 
 static uint64_t key_of(struct text file) { return hash_bytes(0, file.data, file.size); }
 
-static void send_source_map(const struct logged_function *logged, uint64_t address) {
+static void send_source_map(struct text file, uint64_t address) {
   struct table table = {.time = UINT64_MAX};
-  struct guest_function function = {0};
   struct memory memory;
   memory_begin(&memory, NULL);
-  v8_read_function(text_of(logged->name), &function);
-  if (function.file.size)
-    script_add_inline_map(&memory, address, SOURCE_MAP_MAX_SIZE, &table.source_map);
+  if (file.size) script_add_inline_map(&memory, address, SOURCE_MAP_MAX_SIZE, &table.source_map);
   if (!table.source_map.size) return;
-  table.address = key_of(add_unescaped(&table.names, function.file, true));
+  table.address = key_of(add_unescaped(&table.names, file, true));
   send(table);
 }
 
 void positions_add(const struct map *functions, const struct logged_code *code) {
-  if (code->wants_source_map)
-    send_source_map(map_get_pointer(functions, code->function), code->function);
-  if (code->is_compiled) {
-    struct table table = {.address = code->address, .size = code->size, .time = clock_now()};
+  const struct logged_function *logged = map_get_pointer(functions, code->function);
+  struct guest_function function = {0};
+  if (code->wants_source_map || code->wants_table)
+    v8_read_function(text_of(logged->name), &function);
+  if (code->wants_source_map) send_source_map(function.file, code->function);
+  if (code->wants_table) {
+    struct table table = {.address = code->address,
+                          .size = code->size,
+                          .time = clock_now(),
+                          .column = function.column};
     struct making making = {.table = &table};
     if (code->positions.size) fill(&making, functions, code);
     buffer_free(&making.members);
@@ -266,6 +270,7 @@ void positions_add(const struct map *functions, const struct logged_code *code) 
 /* All under LOCK_UPKEEP. */
 static struct map by_address; /* each a list, the earliest first */
 static struct table *lines_in_use, *map_in_use;
+static struct buffer name;
 
 static void receive(void) {
   struct table *earliest = NULL;
@@ -319,11 +324,12 @@ void positions_amend(struct load *load) {
   if (!logged_at || !v8_read_name(load->name, &meaning) || !meaning.function.line) return;
   take_tables(load, &meaning);
   if (map_in_use) load->source_map = buffer_text(&map_in_use->source_map);
+  if (lines_in_use && !meaning.function.column) {
+    buffer_reset(&name);
+    buffer_format(&name, "%.*s:%u", (int)load->name.size, load->name.data, lines_in_use->column);
+    load->name = text_of(buffer_string(&name));
+  }
   if (!lines_in_use || !lines_in_use->lines.size || lines_in_use->lines.failed) return;
-  /* A function must be the same whether or not it is inlined, and older jitdumps have no columns.
-   */
-  for (EACH_ITEM(struct inlined, inlined, lines_in_use->inlined))
-    if (!meaning.function.column) inlined->function.column = 0;
   load->lines = ITEMS(lines_in_use->lines, struct load_line);
   load->line_count = ITEM_COUNT(lines_in_use->lines, struct load_line);
   load->has_stacks = true;

@@ -15,7 +15,7 @@ struct logged_function {
 
 struct logged_code {
   uint64_t address, size, function;
-  bool is_compiled;                          /* and not bytecode */
+  bool wants_table;
   bool wants_source_map;                     /* its script is new, and source maps are on */
   struct text positions, inlinings, inlined; /* the last three fields of code-source-info */
 };
