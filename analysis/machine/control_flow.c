@@ -40,8 +40,8 @@ struct flow_search {
 
 /* The way into the instruction at `offset`, where that is certain. */
 struct way_in {
-  uint32_t offset, source;
-  bool is_only, is_system_call;
+  uint32_t offset;
+  uint32_t source : 30, is_only : 1, is_system_call : 1;
 };
 
 /* ---- Following the flow ---- */
@@ -266,7 +266,8 @@ static void collect_ways(const struct flow_search *search, struct buffer *ways) 
   for (uint32_t offset = 0; offset < search->code->bytes.size; offset++) {
     unsigned marks = search->marks[offset];
     struct way_in way = {offset, search->sources[offset],
-                         marks & trusted && !(marks & HAS_OTHER_WAYS), marks & FOLLOWS_SYSTEM_CALL};
+                         marks & trusted && !(marks & HAS_OTHER_WAYS),
+                         (marks & FOLLOWS_SYSTEM_CALL) != 0};
     if (way.is_system_call) way.source = offset - INSTRUCTION_SYSTEM_CALL_SIZE;
     if (way.is_only || way.is_system_call) buffer_add(ways, &way, sizeof way);
   }

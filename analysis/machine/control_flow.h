@@ -19,7 +19,7 @@ struct flow_region {
 };
 
 struct flow_code {
-  struct text bytes; /* fewer than 4 GB */
+  struct text bytes; /* at most RECORD_MAX_SIZE */
   uint64_t address;
   const struct flow_region *regions;
   size_t region_count;

@@ -167,6 +167,12 @@ def test_a_wrong_option_starts_nothing(tmp_path, words, cause):
     assert not list(tmp_path.iterdir())
 
 
+def assert_is_charged(rows):
+    """The samples of the instruction on which most landed went to the one above it."""
+    above, most = max(zip(rows, rows[1:]), key=lambda pair: pair[1]["landed"] - pair[1]["uncertain"])
+    assert above["self"] >= most["landed"] > 0
+
+
 def test_a_profile_of_format_version_1_opens_whole(tmp_path):
     """Never record this file again. It is a run of viewer_orchard.lua, from which the machine
     code of other people's libraries was deleted."""
@@ -176,6 +182,7 @@ def test_a_profile_of_format_version_1_opens_whole(tmp_path):
     assert [row["name"] for row in stored.report("label")] == ["zone=north"]
     assert any("math.sin(apple)" in row["text"] for row in stored.annotate("--source", "press"))
     assert any(row["text"].startswith("divsd") for row in stored.annotate())
+    assert_is_charged(stored.annotate())
     for suffix in SUFFIXES:
         assert export(stored, suffix).stat().st_size
     assert pprof_top(stored.path.with_suffix(".pb.gz"))[0] == ours(stored)
@@ -190,5 +197,6 @@ def test_a_profile_of_format_version_2_opens_whole(tmp_path):
     assert (info["trigger"], info["threads"], info["samples"]) == ("perf, timer", 1, 599)
     assert [row["name"] for row in stored.report("thread")][:2] == ["parse", "render"]
     assert any("volatile" in row["text"] for row in stored.annotate("--source", "work_as"))
+    assert_is_charged(stored.annotate("work_as"))
     for suffix in SUFFIXES:
         assert export(stored, suffix).stat().st_size

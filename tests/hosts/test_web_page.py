@@ -1,7 +1,10 @@
 """The exported page in headless Chromium."""
 
 import re
+import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,7 +13,7 @@ from export_support import ODD_SOURCE, export, record_odd_name, record_odd_sourc
 from native import program
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.wait import WebDriverWait
-from support import LUAJIT, PROGRAMS, PYTHON_ENVIRONMENT, record, run
+from support import LUAJIT, PROGRAMS, PYTHON_ENVIRONMENT, Profile, record, run
 
 HOSTS = Path(__file__).parent
 
@@ -97,6 +100,26 @@ def test_a_click_on_a_frame_shows_its_source_beside_its_instructions(orchard, pa
             break
     page.expect("#source", r"math\.sin\(apple\)")
     page.expect("#instructions", r"%(.*\n)*.*sd\b")
+
+
+def test_marks_show_and_samples_beyond_the_bytes_count_for_no_instruction(orchard, page, tmp_path):
+    code = orchard.report("code")[0]
+    rows = orchard.json("report", "--view", f"instructions?code={code['id']}")
+    hottest = max((row for row in rows if row["kind"] == "instruction"), key=lambda row: row["self"])
+    cut = Profile(shutil.copyfile(orchard.path, tmp_path / "cut.vmscope"))
+    with closing(sqlite3.connect(cut.path)) as database, database:
+        database.execute("UPDATE code_version SET bytes = x'90' WHERE code = ?", (code["id"],))
+        database.execute("UPDATE tally SET landed = 0, uncertain = 1")
+        database.execute("UPDATE frame SET offset = iif(offset = ?, 1, 0) WHERE code = ?",
+                         (hottest["offset"], code["id"]))
+    load(page.driver, export(cut, ".html"))
+    page.click("tabs", "Machine code")
+    page.first_row().click()
+    page.expect("#instructions-note", rf"Beyond the bytes .*: {hottest['self']:,} samples")
+    page.expect("#instructions", "nop +; several ways in")
+    kept = code["self"] - hottest["self"]
+    title = page.find("#instructions .machine").get_attribute("title")
+    assert title.split()[:1] == ([f"{kept:,}"] if kept else [])
 
 
 def test_dragging_over_the_timeline_narrows_the_time(orchard, page):
