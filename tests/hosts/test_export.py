@@ -169,7 +169,8 @@ def test_a_wrong_option_starts_nothing(tmp_path, words, cause):
 
 def assert_is_charged(rows):
     """The samples of the instruction on which most landed went to the one above it."""
-    above, most = max(zip(rows, rows[1:]), key=lambda pair: pair[1]["landed"] - pair[1]["uncertain"])
+    above, most = max(zip(rows, rows[1:]),
+                      key=lambda pair: pair[1]["landed"] - pair[1]["uncertain"])
     assert above["self"] >= most["landed"] > 0
 
 

@@ -56,9 +56,19 @@ def page(driver):
     assert driver.execute_script("return performance.getEntriesByType('resource')") == []
 
 
+def blur_spans(profile):
+    """Says that some generated code may be from `litter`, as where a JIT knows only a range."""
+    with closing(sqlite3.connect(profile.path)) as database, database:
+        [(function,)] = database.execute("SELECT id FROM function WHERE name = 'litter'")
+        step = bytes([function & 127 | 128, function >> 7, 1, 0])
+        database.execute("UPDATE span SET steps = ? WHERE rowid % 2 AND code IN"
+                         " (SELECT id FROM code WHERE library IS NULL)", (step,))
+
+
 def test_every_row_is_that_of_the_views_under_every_filter(tmp_path, page):
     profile = record(tmp_path, "sh", "-c", '"$0" & "$1" "$2"; wait', program("page_work.c"),
                      LUAJIT, PROGRAMS / "page_work.lua", flags=("--rate", "3000"))
+    blur_spans(profile)
     threads = profile.report("thread")
     assert len(threads) > len({row["pid"] for row in threads}) > 2
     assert len(profile.report("label")) == 4
@@ -104,8 +114,7 @@ def test_a_click_on_a_frame_shows_its_source_beside_its_instructions(orchard, pa
 
 def test_marks_show_and_samples_beyond_the_bytes_count_for_no_instruction(orchard, page, tmp_path):
     code = orchard.report("code")[0]
-    rows = orchard.json("report", "--view", f"instructions?code={code['id']}")
-    hottest = max((row for row in rows if row["kind"] == "instruction"), key=lambda row: row["self"])
+    hottest = max(orchard.annotate(f"#{code['id']}"), key=lambda row: row["self"])
     cut = Profile(shutil.copyfile(orchard.path, tmp_path / "cut.vmscope"))
     with closing(sqlite3.connect(cut.path)) as database, database:
         database.execute("UPDATE code_version SET bytes = x'90' WHERE code = ?", (code["id"],))
