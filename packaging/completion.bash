@@ -28,6 +28,10 @@ _vmscope() {
     *,--format) _vmscope_offer "folded pprof callgrind html" ;;
     *,--mode) _vmscope_offer "cpu wall" ;;
     *,--publish) _vmscope_offer "jitdump perfmap vtune" ;;
+    *,--source-path)
+      mapfile -t COMPREPLY < <(compgen -d -- "$word")
+      compopt -o filenames 2>/dev/null || true
+      ;;
     *,--trigger) _vmscope_offer "auto timer perf thread" ;;
     *)
       [[ $word != -* ]] ||

@@ -11,6 +11,8 @@ elif [[ $words[2] == run ]] && (( dashes < CURRENT )); then
   shift dashes words
   (( CURRENT -= dashes ))
   _normal
+elif [[ $words[CURRENT-1] == --source-path ]]; then
+  _files -/
 elif [[ $PREFIX == -* ]]; then
   offers=(${(f)"$($words[1] $words[2] --help 2>/dev/null |
     sed -n 's/^  [- ]... \{0,1\}\(--[a-z-]*\) *[A-Z=]* */\1:/p')"})

@@ -385,18 +385,25 @@ vmscope_status builder_set_label(struct builder *builder, struct text key, struc
   return outcome(builder);
 }
 
-static vmscope_status commit(struct builder *builder, uint64_t now) {
+void builder_set_source_path(struct builder *builder, struct text folders) {
+  builder->source_path = folders;
+}
+
+static vmscope_status commit(struct builder *builder, uint64_t now, bool is_last) {
   for (struct builder_stream *stream = builder->streams; stream; stream = stream->next) {
     flush(stream, now);
     /* A pass over everything is worth its cost only if enough was added since the last. */
     if (stream->process.additions > stream->survivors + FORGET_MIN_ADDITIONS) forget(stream, now);
   }
   functions_attach_sources(&builder->functions);
+  if (is_last) tables_find_sources(builder->tables, builder->source_path);
   if (tables_commit(builder->tables) == VMSCOPE_OK) builder->unwritten = (struct unwritten){0};
   return outcome(builder);
 }
 
-vmscope_status builder_commit(struct builder *builder) { return commit(builder, clock_now()); }
+vmscope_status builder_commit(struct builder *builder) {
+  return commit(builder, clock_now(), false);
+}
 
 /* Frees all that only the finished file needed. */
 static void leave_file(struct builder *builder, uint64_t now) {
@@ -417,7 +424,7 @@ static void leave_file(struct builder *builder, uint64_t now) {
 vmscope_status builder_rotate(struct builder *builder, const char *path, bool overwrite) {
   struct tables *next;
   uint64_t now = clock_now();
-  vmscope_status status = commit(builder, now);
+  vmscope_status status = commit(builder, now, false);
   if (status != VMSCOPE_OK) return status;
   vmscope_status creation = tables_create(path ? path : "", overwrite, &next);
   if (creation != VMSCOPE_OK) {
@@ -427,7 +434,7 @@ vmscope_status builder_rotate(struct builder *builder, const char *path, bool ov
   }
   for (struct builder_stream *stream = builder->streams; stream; stream = stream->next)
     stream_cut(stream, now);
-  status = commit(builder, now);
+  status = commit(builder, now, true);
   if (status != VMSCOPE_OK) {
     tables_destroy(next);
     return status;
@@ -442,7 +449,7 @@ vmscope_status builder_rotate(struct builder *builder, const char *path, bool ov
 
 vmscope_status builder_finish(struct builder *builder) {
   while (builder->streams) builder_close_stream(builder->streams);
-  builder_commit(builder);
+  commit(builder, clock_now(), true);
   return builder_file_status(builder);
 }
 

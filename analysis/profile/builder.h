@@ -62,6 +62,10 @@ vmscope_status builder_note_file(struct builder *builder, const char *key, const
  * it before the first record. */
 vmscope_status builder_set_label(struct builder *builder, struct text key, struct text value);
 
+/* The folders that are searched for missing source as each file is finished. They are not copied.
+ */
+void builder_set_source_path(struct builder *builder, struct text folders);
+
 /* Makes the file at `path` a whole profile of all but the last half second at most. Cheap when
  * little has happened; call it a few times a second. */
 vmscope_status builder_commit(struct builder *builder);

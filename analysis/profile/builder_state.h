@@ -24,6 +24,7 @@ struct builder {
   struct map libraries;
   struct native_set native;
   struct buffer labels;
+  struct text source_path;
   struct unwritten unwritten;
   struct stack_cache stack_cache;
 };

@@ -3,12 +3,14 @@
 
 #include "analysis/profile/builder.h"
 #include "analysis/profile/format.h"
+#include "analysis/profile/found_sources.h"
 #include "analysis/profile/output.h"
 #include "analysis/symbols/elf_file.h"
 #include "protocol/base/embed.h"
 #include "protocol/base/error.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
+#include "protocol/base/source_path.h"
 #include "protocol/primitives/analysis.h"
 
 #include <errno.h>
@@ -389,6 +391,33 @@ vmscope_status analysis_merge(int64_t first, int64_t second, int64_t *profile) {
     profile_release(part);
   }
   return give_handle(open, status, profile);
+}
+
+/* The database of a file is read-only, so it is first replaced by a copy. */
+static int make_writable(sqlite3 *database) {
+  sqlite3_int64 size;
+  unsigned char *copy = sqlite3_serialize(database, "main", &size, 0);
+  return copy ? sqlite3_deserialize(database, "main", copy, size, size,
+                                    SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_RESIZEABLE)
+              : SQLITE_NOMEM;
+}
+
+vmscope_status analysis_find_sources(int64_t handle, const char *folder) {
+  struct buffer folders = {0};
+  struct profile *profile;
+  vmscope_status status = source_path_add(&folders, folder);
+  if (!status) status = profile_acquire(handle, &profile);
+  if (!status) {
+    if (profile->free_cache) profile->free_cache(profile->cache);
+    profile->cache = NULL;
+    profile->free_cache = NULL;
+    int result = make_writable(profile->database);
+    if (result == SQLITE_OK) result = sources_find(profile->database, buffer_text(&folders));
+    if (result != SQLITE_OK) status = format_error(result, profile->name);
+    profile_release(profile);
+  }
+  buffer_free(&folders);
+  return status;
 }
 
 vmscope_status analysis_save(int64_t profile, const char *path) {

@@ -7,7 +7,7 @@
 #include <sqlite3.h>
 
 struct profile {
-  /* Has the tables of schema.sql, and does not change while it is open. Its contents came from
+  /* Has the tables of schema.sql, and only find_sources changes it. Its contents came from
    * outside: an id may lead nowhere, a blob may be cut short, parents may form a cycle. */
   sqlite3 *database;
   const char *name; /* for messages: the path, or what stands for one */

@@ -1,6 +1,7 @@
 #include "analysis/profile/tables.h"
 
 #include "analysis/profile/format.h"
+#include "analysis/profile/found_sources.h"
 #include "analysis/profile/output.h"
 #include "protocol/base/error.h"
 
@@ -296,6 +297,13 @@ sqlite3_stmt *tables_run(struct tables *tables, enum statement statement,
   if (tables->status != VMSCOPE_OK) return NULL;
   if (sqlite3_get_autocommit(tables->database)) execute(tables, BEGIN_TRANSACTION, NULL, 0);
   return execute(tables, statement, values, count);
+}
+
+void tables_find_sources(struct tables *tables, struct text folders) {
+  if (tables->status != VMSCOPE_OK || !folders.size) return;
+  if (sqlite3_get_autocommit(tables->database)) execute(tables, BEGIN_TRANSACTION, NULL, 0);
+  sqlite3_reset(tables->unfinished);
+  check(tables, sources_find(tables->database, folders));
 }
 
 static struct tally_row *tally_at(const struct tables *tables, uint64_t number) {

@@ -102,6 +102,9 @@ bool tables_are_in_memory(const struct tables *tables);
 /* Whether `size` more bytes may be spent on code that no sample needs. If so, they are counted. */
 bool tables_take_spare_room(struct tables *tables, size_t size);
 
+/* As sources_find. No source or function may be written to this file afterwards. */
+void tables_find_sources(struct tables *tables, struct text folders);
+
 /* Puts all that was written at the path. Does nothing if nothing was. */
 vmscope_status tables_commit(struct tables *tables);
 

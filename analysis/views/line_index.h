@@ -32,6 +32,10 @@ bool rank_lines(struct view *view, uint32_t function, struct ranking *ranking);
 /* The lines of the source files that a profile holds, by the function that is in them.
  * Each file is split once, and kept in the model. Needs model_load_names. */
 
+/* A format for the name of a file. */
+#define MISSING_SOURCE_NOTE                                                                        \
+  "The source of %s is not in the profile. --source-path DIR says where it is."
+
 /* How many lines the file of a function has; 0 if its source is missing. */
 uint32_t source_line_count(struct view *view, uint32_t function);
 

@@ -78,7 +78,7 @@ static void note_missing_source(const struct ranking *ranking) {
       hottest = rank;
   }
   if (hottest && view_percent(ranking->view, hottest->self.weight) >= 1)
-    rows_add_note(ranking->view->rows, "The source of %s is not in the profile.",
+    rows_add_note(ranking->view->rows, MISSING_SOURCE_NOTE,
                   model->functions[place_of(ranking->view, hottest)->function].file);
 }
 
@@ -249,7 +249,8 @@ static void add_notes(struct source_listing *listing, const struct ranking *line
   const struct model_function *function = &view->model->functions[listing->function];
   const uint64_t *uncertain = inlined_uncertain_weights(view, NULL);
   if (!source_line_count(listing->view, listing->function))
-    rows_add_note(view->rows, "The source of %s is not in the profile.",
+    rows_add_note(view->rows,
+                  function->file ? MISSING_SOURCE_NOTE : "The source of %s is not in the profile.",
                   function->file ? function->file : function->name);
   note_ranges(lines);
   if (uncertain && uncertain[listing->function])

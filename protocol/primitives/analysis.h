@@ -17,6 +17,9 @@ vmscope_status analysis_open(const char *path, int64_t *profile);
 /* A new profile, in memory, with the processes of both. */
 vmscope_status analysis_merge(int64_t first, int64_t second, int64_t *profile);
 
+/* Changes the open profile, and not its file. */
+vmscope_status analysis_find_sources(int64_t handle, const char *folder);
+
 /* Writes all or nothing, readable by its owner only. Replaces a profile, but no other file. */
 vmscope_status analysis_save(int64_t profile, const char *path);
 

@@ -16,13 +16,13 @@
 #include "protocol/stream/ring.h"
 
 #define ARENA_VARIABLE "VMSCOPE_ARENA"
-#define ARENA_MAGIC UINT64_C(0x33616e6572617376) /* changes with this layout or any record's */
+#define ARENA_MAGIC UINT64_C(0x34616e6572617376) /* changes with this layout or any record's */
 
 enum {
   ARENA_SLOTS = 1024,
   ARENA_RING_SPACE = 4 << 20,
   ARENA_HEADER_SPACE = 1 << 20,
-  ARENA_OPTIONS_SIZE = 1024,
+  ARENA_OPTIONS_SIZE = 4096,
   ARENA_NOTES = 8,
   ARENA_NOTE_SIZE = 512
 };

@@ -30,7 +30,8 @@ vmscope_status options_apply(struct options *options, const char *text, bool is_
   options->attached = is_from_outside;
   struct query query;
   vmscope_status status = query_parse(&query, text);
-  if (!status) status = query_allow(&query, "rate mode trigger budget last exact_lines fresh");
+  if (!status)
+    status = query_allow(&query, "rate mode trigger budget last exact_lines fresh source_path");
   if (!status) status = query_integer(&query, "rate", RATE_LEAST, RATE_MOST, &options->rate);
   if (!status) status = query_number(&query, "budget", 0.01, 100, &options->budget);
   if (!status) status = query_number(&query, "last", 0.001, 1e7, &options->last);

@@ -17,7 +17,7 @@ struct options {
 #define OPTIONS_DEFAULT                                                                            \
   ((struct options){.rate = RATE_DEFAULT, .triggers = TRIGGER_TIMER | TRIGGER_PERF})
 
-/* Puts the query `text` over `options`. */
+/* Puts the query `text` over `options`. Its `source_path` is left to source_path_parse. */
 vmscope_status options_apply(struct options *options, const char *text, bool is_from_outside);
 
 /* The formats in which a process can announce its generated code to other profilers. */

@@ -122,6 +122,7 @@ vmscope_status destination_open(struct destination *destination,
       S_ISREG(facts.st_mode))
     error_describe("%s; choose another name with -o, or give --force", vmscope_error());
   if (!status && format) status = check_export(destination->path.data, format);
+  if (!status) builder_set_source_path(destination->builder, options->source_path);
   if (!status && period) builder_outlive_files(destination->builder);
   return status ? status : set_labels(destination->builder, options->labels);
 }

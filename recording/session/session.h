@@ -10,6 +10,7 @@
  * failure in place of the user, who then gets no hints and no summary either. */
 #pragma once
 
+#include "protocol/base/cursor.h"
 #include "protocol/vmscope.h"
 
 #include <stdbool.h>
@@ -35,6 +36,7 @@ struct session_options {
   double rotate, last;
   int64_t keep;
   const char *const *labels; /* each is KEY=VALUE; ends in NULL */
+  struct text source_path; /* the folders that `start_options` name, as source_path.h lists them */
   const char *start_options; /* the query of the primitive `start` */
 
   /* Only for session_run. */

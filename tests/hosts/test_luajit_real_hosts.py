@@ -1,13 +1,15 @@
-"""Debian's Neovim and nginx, unedited. tests/unpack_hosts.sh puts them under the build folder."""
+"""Debian's LÖVE, Neovim and nginx, unedited. tests/unpack_hosts.sh puts them under build/."""
 
 import os
 import signal
 import subprocess
+import zipfile
 from pathlib import Path
 
+import pytest
 from servers import IS_ROOT, get, spare_port, wait_for
 from stacks import line_of, notes, percent, tallies, under
-from support import BUILD, VMSCOPE, Profile, expect_unharmed, record
+from support import BUILD, LUA_ENVIRONMENT, VMSCOPE, Profile, expect_unharmed, record, run
 
 HOSTS = BUILD / "real-hosts"
 LIBRARIES = {"LD_LIBRARY_PATH": f"{HOSTS}/usr/lib/x86_64-linux-gnu:{HOSTS}/lib/x86_64-linux-gnu"}
@@ -29,7 +31,7 @@ return work
 def assert_hot_line_is_found(profile, least):
     hottest = profile.report("line")[0]
     assert Path(hottest["file"]).name == "work.lua" and hottest["line"] == line_of(WORK, ":find")
-    assert hottest["self_percent"] > least
+    assert hottest["self_percent"] > least and ":find" in hottest["text"]
     assert "LuaJIT" not in notes(profile)
 
 
@@ -38,12 +40,52 @@ def test_finds_the_hot_line_in_neovim(tmp_path):
     profile = record(
         tmp_path, HOSTS / "usr/bin/nvim", "--headless", "-u", "NONE", "-i", "NONE", "-n",
         "-c", "lua local work = dofile 'work.lua' for _ = 1, 150 do work.search() end",
+        "-c", "lua for _ = 1, 20 do vim.split(('a,'):rep(2000), ',') end",
         "-c", "lua io.write(vim.fn.system 'echo shell')", "-c", "quit", cwd=tmp_path,
         env={**LIBRARIES, "VIMRUNTIME": f"{HOSTS}/usr/share/nvim/runtime", "HOME": str(tmp_path),
              "LUA_PATH": LUA_PATH})
     expect_unharmed(profile.done.stdout, "shell\n")
     assert_hot_line_is_found(profile, 50)
     assert profile.info()["whole_stacks_percent"] >= 99
+    built_in = [row for row in profile.report("line") if row["file"] == "vim/shared.lua"
+                and row["line"] and row["line"] == row["last_line"]]
+    lines = (HOSTS / "usr/share/nvim/runtime/lua/vim/shared.lua").read_text().split("\n")
+    assert built_in and all(row["text"] == lines[row["line"] - 1].strip() for row in built_in)
+
+
+GAME = {
+    "conf.lua": """function love.conf(settings)
+          for name in pairs(settings.modules) do settings.modules[name] = name == "event" end
+        end""",
+    "lib/work.lua": WORK,
+    "main.lua": """local work = require "lib.work"
+        local scope = os.getenv "PROFILE" and require "vmscope"
+        function love.update()
+          if scope then scope.start() end
+          for _ = 1, 40 do work.search() end
+          if scope then scope.save(os.getenv "PROFILE") end
+          love.event.quit()
+        end"""}
+
+
+@pytest.mark.parametrize("game, is_run", [("game", 1), ("game.love", 1), ("game.love", 0)],
+                         ids=["folder", "archive", "archive-loaded-before-us"])
+def test_a_game_has_its_source_in_love(tmp_path, game, is_run):
+    with zipfile.ZipFile(tmp_path / "game.love", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in GAME.items():
+            archive.writestr(name, text)
+        archive.extractall(tmp_path / "game")
+    (tmp_path / "main.lua").write_text(GAME["main.lua"].replace("do work", "do --[[not it]] work"))
+    love, = HOSTS.glob("usr/bin/love-*")
+    env = {**LIBRARIES, "HOME": str(tmp_path),
+           "LUA_PATH": f"{LUA_PATH};{LUA_ENVIRONMENT['LUA_PATH']}"}
+    if is_run:
+        profile = record(tmp_path, love, game, cwd=tmp_path, env=env)
+    else:
+        profile = Profile(tmp_path / "own.vmscope")
+        run(love, game, cwd=tmp_path, env={**env, "PROFILE": str(profile.path)})
+    assert_hot_line_is_found(profile, 50)
+    assert "for _ = 1, 40 do work.search() end" in [row["text"] for row in profile.report("line")]
 
 
 NGINX_CONFIGURATION = """

@@ -134,3 +134,13 @@ def assert_inlined_frame(profile, caller, helper, place):
 
 def test_an_inlined_native_function_is_a_frame_with_its_own_line(native):
     assert_inlined_frame(native, "main", "start", "main.cc:7")
+
+
+def test_an_inlined_lua_function_is_a_frame_with_its_own_line(tmp_path):
+    profile = record_code(tmp_path, """
+        local function helper(x)
+          return (x * 31 + 7) % 1009
+        end
+        local function driver() local x = 1 for _ = 1, 1e5 do x = helper(x) end return x end
+        spend(0.1, driver)""")
+    assert_inlined_frame(evened(profile, tmp_path), "driver", "helper", "script.lua:3")

@@ -81,6 +81,7 @@ static const struct flag flags[] = {
     {"source", NULL, "list the source of the function NAME instead", 0},
     {"mixed", NULL, "list source, bytecode and IR with the machine code", 0},
     {"all", NULL, "also show long stretches that have no samples", 0},
+    SOURCE_PATH_FLAG,
     JSON_FLAG,
     {0}};
 

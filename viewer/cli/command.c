@@ -2,6 +2,7 @@
 
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
+#include "protocol/base/source_path.h"
 #include "viewer/cli/terminal.h"
 
 #include <errno.h>
@@ -51,6 +52,15 @@ void arguments_pass_filters(const struct arguments *arguments, struct buffer *qu
     for (const struct flag *filter = arguments->command->filters; filter && filter->name; filter++)
       if (filter == arguments->flags[i].flag)
         query_append(query, filter->name, arguments->flags[i].value);
+}
+
+vmscope_status arguments_source_path(const struct arguments *arguments, struct buffer *folders) {
+  for (size_t i = 0; i < arguments->flag_count; i++) {
+    if (strcmp(arguments->flags[i].flag->name, "source-path") != 0) continue;
+    vmscope_status status = source_path_add(folders, arguments->flags[i].value);
+    if (status) return error_set(status, "--source-path: %s", vmscope_error());
+  }
+  return VMSCOPE_OK;
 }
 
 int arguments_reject_with_error(const struct arguments *arguments) {

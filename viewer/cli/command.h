@@ -14,6 +14,9 @@ struct flag {
   char letter;       /* its short form, or 0 */
 };
 
+#define SOURCE_PATH_FLAG                                                                           \
+  { "source-path", "DIR", "also look for source files here; may be repeated", 0 }
+
 struct given_flag {
   const struct flag *flag;
   const char *value; /* "1" for a flag that takes none */
@@ -52,6 +55,9 @@ vmscope_status arguments_number(const struct arguments *arguments, const char *d
 void arguments_pass(const struct arguments *arguments, const char *name, const char *parameter,
                     struct buffer *query);
 void arguments_pass_filters(const struct arguments *arguments, struct buffer *query);
+
+/* Adds the folder of each --source-path to a list, as source_path_add does. */
+vmscope_status arguments_source_path(const struct arguments *arguments, struct buffer *folders);
 
 /* These say what is wrong with the command line and where to find help, and return EXIT_USAGE. */
 int arguments_reject_with_error(const struct arguments *arguments);

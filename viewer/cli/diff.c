@@ -127,7 +127,7 @@ static int diff(const struct arguments *arguments) {
   int64_t new = 0;
   vmscope_rows *rows = NULL;
   vmscope_status status = display_open(&display, arguments, 1);
-  if (!status) status = CALL_FOR_PROFILE(&new, "open", string_value(arguments->operands[1]));
+  if (!status) status = display_read(arguments, 1, 1, &new);
   if (!status)
     status = arguments->operand_count == 3 ? show_listings(&display, new)
                                            : compare(&display, new, &rows);
@@ -147,6 +147,7 @@ static const struct flag flags[] = {
     {"source", NULL, "list the source of NAME instead", 0},
     {"mixed", NULL, "list source, bytecode and IR with NAME's machine code", 0},
     {"all", NULL, "show every row", 0},
+    SOURCE_PATH_FLAG,
     JSON_FLAG,
     {0}};
 

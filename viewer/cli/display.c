@@ -3,6 +3,7 @@
 #include "protocol/base/cells.h"
 #include "protocol/base/query.h"
 #include "protocol/base/rows.h"
+#include "protocol/base/source_path.h"
 #include "viewer/cli/terminal.h"
 
 const struct flag display_filters[] = {
@@ -29,6 +30,19 @@ static vmscope_status open_merged(char *const *paths, size_t count, int64_t *pro
   return status;
 }
 
+vmscope_status display_read(const struct arguments *arguments, size_t first, size_t count,
+                            int64_t *profile) {
+  struct buffer folders = {0};
+  vmscope_status status = arguments_source_path(arguments, &folders);
+  if (!status) status = open_merged(arguments->operands + first, count, profile);
+  FOR_FOLDERS(folder, folders) {
+    if (!status)
+      status = CALL_FOR_ROWS(NULL, "find_sources", integer_value(*profile), string_value(folder));
+  }
+  buffer_free(&folders);
+  return status;
+}
+
 vmscope_status display_open(struct display *display, const struct arguments *arguments,
                             size_t file_count) {
   *display = (struct display){.arguments = arguments,
@@ -37,7 +51,7 @@ vmscope_status display_open(struct display *display, const struct arguments *arg
   if (file_count == 0)
     return error_set(VMSCOPE_INVALID, "%s needs a profile file; 'vmscope run' makes one",
                      arguments->command->name);
-  return open_merged(arguments->operands, file_count, &display->profile);
+  return display_read(arguments, 0, file_count, &display->profile);
 }
 
 vmscope_status display_query(const struct display *display, const char *query, const char *name,

@@ -24,7 +24,12 @@ struct display {
   vmscope_rows *notes; /* no rows, only the notes of the views shown, once each */
 };
 
-/* Opens and merges the first `file_count` operands. */
+/* Opens and merges some operands, and searches --source-path for them. Close the profile whatever
+ * the outcome. */
+vmscope_status display_read(const struct arguments *arguments, size_t first, size_t count,
+                            int64_t *profile);
+
+/* Reads the first `file_count` operands. */
 vmscope_status display_open(struct display *display, const struct arguments *arguments,
                             size_t file_count);
 

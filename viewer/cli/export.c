@@ -99,6 +99,7 @@ static const struct flag flags[] = {
      0},
     {"output", "OUT", "the file to write (standard output)", 'o'},
     {"machinery", NULL, "keep the VM's own frames, such as the collector's", 0},
+    SOURCE_PATH_FLAG,
     {0}};
 
 const struct command export_command = {

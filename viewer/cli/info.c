@@ -21,6 +21,7 @@ const struct command info_command = {
     .operands = "FILE...",
     .summary = "what was recorded, how, and at what cost",
     .description = "Says what was recorded, how, and at what cost. Several files are merged.",
-    .flags =
-        (const struct flag[]){{"json", NULL, "print one JSON object; notes go to stderr", 0}, {0}},
+    .flags = (const struct flag[]){{"json", NULL, "print one JSON object; notes go to stderr", 0},
+                                   SOURCE_PATH_FLAG,
+                                   {0}},
     .run = info};

@@ -99,6 +99,7 @@ static const struct flag flags[] = {
     {"list-views", NULL, "list the views and their parameters", 0},
     {"limit", "N", "show at most N rows", 0},
     {"all", NULL, "show every row", 0},
+    SOURCE_PATH_FLAG,
     JSON_FLAG,
     {0}};
 

@@ -1,6 +1,8 @@
 /* vmscope run and vmscope attach: their flags and the summary that they print. recording/session
  * does the work. */
 #include "protocol/base/cells.h"
+#include "protocol/base/query.h"
+#include "protocol/base/source_path.h"
 #include "protocol/base/text.h"
 #include "recording/session/session.h"
 #include "viewer/cli/call.h"
@@ -94,6 +96,7 @@ static void say_summary(const struct session_summary *summary) {
   {"keep", "N", "with --rotate, remove all but this run's last N files", 0},                       \
   {"export", "FORMAT", "also write each finished file as pprof, folded,\nhtml or callgrind", 0},   \
   {"label", "KEY=VALUE", "put this label on every sample; may be repeated", 0},                    \
+  SOURCE_PATH_FLAG,                                                                                \
   {"last", "SECONDS", "keep only the recent past, and write it at the end", 0},                    \
   {"buffer", "SIZE", "each process's buffer: 64K, 128K ... 4M (4M)", 0},                           \
   {"control", "FD", "report to a program on this socket, and finish when\nits input ends", 0}
@@ -135,20 +138,25 @@ static vmscope_status parse_limits(const struct arguments *arguments,
   return VMSCOPE_OK;
 }
 
-/* `options` point into `query` and `labels`, which the caller frees whatever the outcome. */
+/* `options` point into `query`, `labels` and `folders`, which the caller frees whatever the
+ * outcome. */
 static vmscope_status parse_options(const struct arguments *arguments, struct buffer *query,
-                                    struct buffer *labels, struct session_options *options) {
+                                    struct buffer *labels, struct buffer *folders,
+                                    struct session_options *options) {
   static const char *const same_in_start[] = {"rate", "mode", "trigger", "budget", "last", NULL};
   for (const char *const *name = same_in_start; *name; name++)
     arguments_pass(arguments, *name, *name, query);
   arguments_pass(arguments, "exact-lines", "exact_lines", query);
   vmscope_status status = parse_labels(arguments, labels);
+  if (!status) status = arguments_source_path(arguments, folders);
+  FOR_FOLDERS(folder, *folders) query_append(query, "source_path", folder);
   *options = (struct session_options){.output = arguments_get(arguments, "output"),
                                       .export = arguments_get(arguments, "export"),
                                       .buffer = arguments_get(arguments, "buffer"),
                                       .control = arguments_get(arguments, "control"),
                                       .force = arguments_get(arguments, "force") != NULL,
                                       .labels = (const char *const *)labels->data,
+                                      .source_path = buffer_text(folders),
                                       .start_options = buffer_string(query),
                                       .publish = arguments_get(arguments, "publish"),
                                       .paused = arguments_get(arguments, "paused") != NULL,
@@ -178,19 +186,20 @@ static vmscope_status parse_target(const struct arguments *arguments, pid_t *pid
 }
 
 static int record(const struct arguments *arguments) {
-  struct buffer query = {0}, labels = {0};
+  struct buffer query = {0}, labels = {0}, folders = {0};
   struct session_options options;
   double duration = 0;
   pid_t pid = 0;
   vmscope_status status = arguments_number(arguments, "--for", 0.01, MOST_SECONDS, &duration);
   if (!status) status = parse_target(arguments, &pid);
-  if (!status) status = parse_options(arguments, &query, &labels, &options);
+  if (!status) status = parse_options(arguments, &query, &labels, &folders, &options);
   int outcome = SESSION_WRONG_OPTIONS;
   if (!status)
     outcome =
         pid ? session_attach(&options, pid, duration) : session_run(&options, arguments->operands);
   buffer_free(&query);
   buffer_free(&labels);
+  buffer_free(&folders);
   if (outcome != SESSION_WRONG_OPTIONS) return outcome;
   return session_refuse(arguments_get(arguments, "control"))
              ? EXIT_USAGE

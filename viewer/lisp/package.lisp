@@ -7,7 +7,7 @@
    #:with-profiling #:start #:stop #:clear #:status #:listen #:connect #:disconnect #:connection
    #:label #:with-labels
    ;; Profiles
-   #:profile #:open-profile #:close-profile #:save #:export-profile
+   #:profile #:open-profile #:close-profile #:find-sources #:save #:export-profile
    ;; Reading a profile
    #:report #:annotate #:browse #:view #:diff
    #:table #:title #:notes #:rows #:row #:cells #:cell #:open-row

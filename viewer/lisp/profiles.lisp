@@ -83,6 +83,12 @@
   (call-on "save" (profile profile) (native-path path))
   path)
 
+(declaim (ftype (function (profile &rest path) (values profile &optional)) find-sources))
+(defun find-sources (profile &rest folders)
+  "Looks in FOLDERS for the source files that PROFILE lacks, and returns it."
+  (dolist (folder folders profile)
+    (call-on "find_sources" profile (native-path folder))))
+
 (declaim (ftype (function ((or string keyword) &rest t) (values table &optional)) view))
 (defun view (name &rest parameters)
   "One view of :PROFILE, such as :FUNCTIONS, with its parameters and filters as keywords."

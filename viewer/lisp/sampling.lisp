@@ -9,14 +9,15 @@
       (apply #'call primitive arguments)))
 
 (declaim (ftype (function (&rest t &key (:connection (or null connection)) (:rate t) (:mode t)
-                                  (:budget t) (:last t) (:trigger t))
+                                  (:budget t) (:last t) (:trigger t) (:source-path t))
                           (values null &optional))
                 start))
-(defun start (&rest options &key connection rate mode budget last trigger)
+(defun start (&rest options &key connection rate mode budget last trigger source-path)
   "Starts sampling all threads, or those of a CONNECTION, or goes on after STOP.
 RATE is in samples a second, up to 10,000. MODE is :CPU, or :WALL to see where threads wait too.
-BUDGET lowers the rate to keep the cost under that percentage. LAST keeps only so many seconds."
-  (declare (ignore rate mode budget last trigger))
+BUDGET lowers the rate to keep the cost under that percentage. LAST keeps only so many seconds.
+SOURCE-PATH is a string, the folder in which to look for source files. It may be repeated."
+  (declare (ignore rate mode budget last trigger source-path))
   (call-for "start" connection (encode (without options :connection))))
 
 (declaim (ftype (function (&optional (or null connection)) (values list &optional))
@@ -64,10 +65,11 @@ BUDGET lowers the rate to keep the cost under that percentage. LAST keeps only s
           (function (funcall report profile))
           (t (report :profile profile :by (and (keywordp report) report))))))))
 
-(defmacro with-profiling ((&rest options &key report rate mode budget last trigger) &body body)
+(defmacro with-profiling ((&rest options &key report rate mode budget last trigger source-path)
+                          &body body)
   "Evaluates BODY under the profiler, and returns its values. The options are those of START.
 REPORT is T to print an overview, the name of a view, a function to call with the profile, or NIL.
 Uses of it may nest and overlap, and leave any other recording as it was. Unless START has begun
 one, the samples stay for REPORT, ANNOTATE, BROWSE and SAVE."
-  (declare (ignore report rate mode budget last trigger))
+  (declare (ignore report rate mode budget last trigger source-path))
   `(call-with-profiling (lambda () ,@body) ,@options))

@@ -2,8 +2,10 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "protocol/base/source_path.h"
 #include "protocol/primitives/analysis.h"
 #include "protocol/primitives/recording.h"
+#include "vm-plugin/kit/sources.h"
 #include "vm-plugin/output/local.h"
 #include "vm-plugin/process/identity.h"
 
@@ -16,6 +18,7 @@
 
 static void *_Atomic library;
 static const char *(*_Atomic library_error)(void);
+static __typeof__(analysis_find_sources) *_Atomic find_sources;
 
 /* Each copy would take static TLS, which soon runs out, so threads take turns. This is no lock: a
  * forked child must not wait for its parent's thread, nor a holder of the loader's lock for ever.
@@ -41,8 +44,9 @@ vmscope_status analysis_library_find(const char *symbol, void (**function)(void)
   if (status) return status;
   *function = (void (*)(void))dlsym(library, symbol);
   library_error = (const char *(*)(void))dlsym(library, "vmscope_error");
+  find_sources = (__typeof__(analysis_find_sources) *)dlsym(library, "analysis_find_sources");
   locale_t (*use_locale)(locale_t) = (locale_t(*)(locale_t))dlsym(library, "uselocale");
-  if (!*function || !library_error || !use_locale)
+  if (!*function || !library_error || !find_sources || !use_locale)
     return error_set(VMSCOPE_SYSTEM, "the analysis library in %s is from another release",
                      recorder_folder());
   /* Only the program's libc sets up a new thread. This gives the other its character tables. */
@@ -56,6 +60,12 @@ vmscope_status analysis_library_result(vmscope_status status) {
 
 vmscope_status analysis_library_build(void (*build)(void), struct local_stream *stream,
                                       int64_t *profile) {
-  return analysis_library_result(
-      ((__typeof__(analysis_build) *)build)(local_supply, stream, profile));
+  vmscope_status status =
+      analysis_library_result(((__typeof__(analysis_build) *)build)(local_supply, stream, profile));
+  struct buffer folders = {0};
+  if (!status) sources_list_folders(&folders);
+  /* A folder that has gone since `start` is no reason to lose the profile. */
+  FOR_FOLDERS(folder, folders)(void) find_sources(*profile, folder);
+  buffer_free(&folders);
+  return status;
 }

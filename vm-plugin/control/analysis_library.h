@@ -13,7 +13,8 @@ vmscope_status analysis_library_find(const char *symbol, void (**function)(void)
 /* Returns what that function returned, bringing its message over if it failed. */
 vmscope_status analysis_library_result(vmscope_status status);
 
-/* Calls analysis_build, which analysis_library_find gave as `build`, on a local stream. */
+/* Calls analysis_build, which analysis_library_find gave as `build`, on a local stream, and
+ * searches the source path for what the profile lacks. */
 struct local_stream;
 vmscope_status analysis_library_build(void (*build)(void), struct local_stream *stream,
                                       int64_t *profile);

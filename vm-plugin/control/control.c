@@ -15,6 +15,7 @@
 #include "vm-plugin/control/analysis_library.h"
 #include "vm-plugin/control/listener.h"
 #include "vm-plugin/control/recordings.h"
+#include "vm-plugin/kit/sources.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
@@ -153,6 +154,7 @@ vmscope_status vmscope_start(const char *text) {
   if (!output_is_ours()) return refuse_process();
   struct options options;
   vmscope_status status = options_parse(&options, text, own_threads_include(gettid()));
+  if (!status) status = sources_add_folders(text);
   if (status) return status;
   sampler_control_begin();
   struct recording *own = recordings_own();
@@ -189,6 +191,7 @@ static vmscope_status begin_spy(const char *text, int64_t *handle) {
   if (recordings_options()) options = *recordings_options();
   options.last = 0;
   if (!status) status = options_apply(&options, text, false);
+  if (!status) status = sources_add_folders(text);
   if (status) return status;
   struct recording *spy = recordings_add_spy();
   if (!spy) return error_no_memory();
@@ -234,6 +237,13 @@ vmscope_status recording_listen(void) {
   return output_is_ours() ? listener_start(true) : refuse_process();
 }
 
+/* The collector has checked its folders, and searches them itself if this process cannot. */
+static void adopt_source_path(const struct arena *arena) {
+  char options[ARENA_OPTIONS_SIZE] = "";
+  memcpy(options, arena->options, sizeof options - 1);
+  (void)sources_add_folders(options);
+}
+
 /* ---- Clients ---- */
 
 void control_stop_for_client(void) {
@@ -266,6 +276,7 @@ static vmscope_status attach(int descriptor, uint64_t identity) {
   struct options options;
   status = options_of_arena(&options, arena, true);
   if (status) return status;
+  adopt_source_path(arena);
   client = (struct demand){true, options};
   finish_old_demands();
   output_open_shared(SINK_ATTACHED);
@@ -387,6 +398,7 @@ static void in_child(void) {
 
 static void join_run(struct arena *arena, char **arguments) {
   if (!arena->is_optional) output_open_shared(SINK_SHARED);
+  adopt_source_path(arena);
   vmscope_status status = options_parse(&run.options, "", false);
   run.is_on = !status && !arena->paused;
   /* With a window, the program can save the recent past itself when something goes wrong. */

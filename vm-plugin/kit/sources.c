@@ -3,9 +3,12 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/containers.h"
 #include "protocol/base/map.h"
+#include "protocol/base/source_path.h"
 #include "vm-plugin/output/reports.h"
+#include "vm-plugin/process/locks.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -37,6 +40,59 @@ bool source_read(const char *folder, struct text path, struct buffer *text, stru
   return is_read;
 }
 
+/* ---- The source path ---- */
+
+static struct buffer source_path; /* under LOCK_HOSTS */
+
+vmscope_status sources_add_folders(const char *options) {
+  lock(LOCK_HOSTS);
+  vmscope_status status = source_path_parse(&source_path, options);
+  unlock(LOCK_HOSTS);
+  return status;
+}
+
+void sources_list_folders(struct buffer *folders) {
+  lock(LOCK_HOSTS);
+  buffer_add(folders, source_path.data, source_path.size);
+  unlock(LOCK_HOSTS);
+}
+
+struct candidates {
+  source_check *check;
+  const void *context;
+  struct buffer *text;
+  struct buffer refused; /* their ids */
+};
+
+static bool try_candidate(void *context, const char *path) {
+  struct candidates *candidates = context;
+  struct stat facts;
+  if (!source_file_read(path, SOURCE_MAX_SIZE, candidates->text, &facts)) return false;
+  struct text text = buffer_text(candidates->text);
+  if (candidates->check(candidates->context, text, &facts)) return true;
+  buffer_add(&candidates->refused, &(uint64_t){source_id(text)}, sizeof(uint64_t));
+  return false;
+}
+
+bool source_search(struct text path, source_check *check, const void *context,
+                   struct buffer *text) {
+  struct candidates candidates = {check, context, .text = text};
+  struct buffer folders = {0};
+  sources_list_folders(&folders);
+  bool is_found = source_path_search(buffer_text(&folders), path, try_candidate, &candidates);
+  if (is_found) buffer_reset(&candidates.refused);
+  for (EACH_ITEM(uint64_t, id, candidates.refused)) {
+    char key[64];
+    (void)snprintf(key, sizeof key, WRONG_SOURCE_KEY, *id);
+    report_note(key, WRONG_SOURCE_NOTE);
+  }
+  buffer_free(&candidates.refused);
+  buffer_free(&folders);
+  return is_found;
+}
+
+/* ---- Checked files ---- */
+
 static void empty_file(struct checked_file *file) {
   buffer_free(&file->bytes);
   buffer_free(&file->line_starts);
@@ -67,6 +123,8 @@ static void load(struct checked_file *file, struct text path, source_check *chec
   file->text = buffer_text(&file->bytes);
   bool is_current = is_read && (check ? check(context, file->text, &facts)
                                       : source_file_predates(&facts, &process));
+  if (!is_current && check) is_current = source_search(path, check, context, &file->bytes);
+  file->text = buffer_text(&file->bytes);
   if (is_current && index_lines(file))
     file->id = source_id(file->text);
   else

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "protocol/base/source_file.h"
+#include "protocol/vmscope.h"
 
 enum { SOURCE_MAX_SIZE = 4 << 20 };
 
@@ -26,9 +27,18 @@ bool source_read(const char *folder, struct text path, struct buffer *text, stru
 /* Whether the file is what the VM compiled. */
 typedef bool source_check(const void *context, struct text text, const struct stat *facts);
 
-/* Under LOCK_UPKEEP. Returns the file that source_read finds with no folder, if it passes `check`,
- * and else NULL. With a `check` of NULL, the file must not have changed since the time that
- * sources_note_start found.
+/* The source path only grows. The first adds the folders among the options of `start`, and the
+ * second appends them all to `folders`. Any thread; they take LOCK_HOSTS. */
+vmscope_status sources_add_folders(const char *options);
+void sources_list_folders(struct buffer *folders);
+
+/* Replaces `text` by the first file under the source path that `path` may be, and that passes
+ * `check`. If files were there and none passed, the profile gets a note. Under LOCK_UPKEEP. */
+bool source_search(struct text path, source_check *check, const void *context, struct buffer *text);
+
+/* Under LOCK_UPKEEP. Returns the file that source_read finds with no folder, or else source_search,
+ * if it passes `check`; else NULL. With a `check` of NULL, the file must not have changed since the
+ * time that sources_note_start found.
  *
  * A file that has passed is kept under its path and `version`, up to 8 MB in all, and is then
  * neither read nor checked again. The result is valid until the next call, or source_files_forget.

@@ -11,7 +11,11 @@ local function pid_among(first, second)
   return not file and not second and first:find "^%d+$" and tonumber(first)
 end
 
-local function view(...)
+local function view(folders, ...)
+  if ... == "--source-path" then
+    folders[#folders + 1] = select(2, ...)
+    return view(folders, select(3, ...))
+  end
   if select("#", ...) == 0 then error("vmscope: name a profile to view", 0) end
   local scope = dofile(debug.getinfo(1, "S").source:match "^@(.-)[^/]*$" .. "../vmscope.lua")
   package.loaded.vmscope = scope
@@ -20,8 +24,12 @@ local function view(...)
   if pid and obstacle then
     error(("cannot browse a process, because %s; 'vmscope attach' records one"):format(obstacle), 0)
   end
-  if pid then return scope.connect(pid):browse() end
-  local profile = scope.open(...)
+  if pid then
+    local connection = scope.connect(pid)
+    connection:start { source_path = folders }
+    return connection:browse()
+  end
+  local profile = scope.open(...):find_sources(unpack(folders))
   local browse = require("vmscope.native").unsampled(require("vmscope.browser").browse)
   if not obstacle then return browse(profile, nil, false) end
   print(profile)
@@ -29,7 +37,7 @@ local function view(...)
   terminal.mention(("vmscope view: plain lines only, because %s"):format(obstacle))
 end
 
-local ok, problem = pcall(view, ...)
+local ok, problem = pcall(view, {}, ...)
 if not ok then
   local message = tostring(problem):gsub("^.-vmscope: ", ""):gsub("%s*\n%s*", " ")
   io.stderr:write("vmscope: ", message, "\n")

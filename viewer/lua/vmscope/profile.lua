@@ -155,6 +155,15 @@ function Profile:export(format, path, filter)
   return rows.adopt(call("export", handle, asked, expect(path, "the path", "string")))
 end
 
+---Looks in these folders for the source files that the profile lacks, and returns the profile.
+---@param ... string
+function Profile:find_sources(...)
+  for i = 1, select("#", ...) do
+    call("find_sources", handle_of(self), expect((select(i, ...)), "a folder", "string"))
+  end
+  return self
+end
+
 ---@param path string
 function Profile:save(path)
   call("save", handle_of(self), expect(path, "the path", "string"))

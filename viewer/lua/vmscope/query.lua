@@ -29,7 +29,7 @@ end
 ---{rate = 100, mode = "wall"} as "mode=wall&rate=100".
 ---@param parameters? table
 function query.encode(parameters)
-  local words = {}
+  local words, folders = {}, {}
   local function add(name, value) words[#words + 1] = escape(name) .. "=" .. escape(value) end
   for name, value in pairs(parameters or {}) do
     if type(name) ~= "string" then native.fail "options need names, as in {name = value}" end
@@ -37,11 +37,16 @@ function query.encode(parameters)
       for key, label in pairs(value) do
         add(name, (type(key) == "string" and key .. "=" or "") .. spell(name, label))
       end
+    elseif name == "source_path" and type(value) == "table" then
+      for _, folder in ipairs(value) do
+        folders[#folders + 1] = "source_path=" .. escape(spell(name, folder))
+      end
     else
       add(name, spell(name, value))
     end
   end
   table.sort(words)
+  words[#words + 1] = folders[1] and table.concat(folders, "&") -- their order matters
   return table.concat(words, "&")
 end
 

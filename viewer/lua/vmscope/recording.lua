@@ -23,7 +23,7 @@ local function call(recording, name, ...)
 end
 
 ---Starts sampling all threads, or goes on after `stop`.
----@param options? table rate, mode, exact_lines, budget, last, trigger
+---@param options? table rate, mode, exact_lines, budget, last, trigger, source_path
 function Recording:start(options)
   call(self, "start", query.encode(native.expect(options, "the options", "table", "nil")))
   self.options = options or {}
@@ -48,7 +48,9 @@ end
 
 ---A profile of what has been sampled so far. Sampling goes on if it was on.
 function Recording:profile()
-  return profiles.adopt(call(self, "profile"), self.name, self ~= here)
+  local profile = profiles.adopt(call(self, "profile"), self.name, self ~= here)
+  local folders = self ~= here and self.options and self.options.source_path or {}
+  return profile:find_sources(unpack(type(folders) == "table" and folders or { folders }))
 end
 
 ---Writes what has been sampled so far to a file.

@@ -9,9 +9,10 @@ import os
 import struct
 import sys
 import weakref
-from typing import IO, Any, Iterator, Mapping, Union
+from typing import IO, Any, Iterator, Mapping, Sequence, Union
 
-Value = Union[str, int, float, Mapping[str, object], None]
+Value = Union[str, int, float, Mapping[str, object], "os.PathLike[str]",
+              Sequence[Union[str, "os.PathLike[str]"]], None]
 Path = Union[str, "os.PathLike[str]"]
 
 _SONAME = "libvmscope.so.0"
@@ -204,6 +205,8 @@ def encode(parameters: Mapping[str, Value]) -> str:
     for name, value in parameters.items():
         if isinstance(value, Mapping):
             pairs += [(name, f"{key}={item}") for key, item in value.items()]
+        elif isinstance(value, (list, tuple)):
+            pairs += [(name, str(item)) for item in value]
         elif value is not None:
             pairs.append((name, str(int(value) if isinstance(value, bool) else value)))
     escapes = str.maketrans({"%": "%25", "&": "%26"})

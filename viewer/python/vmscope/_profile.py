@@ -143,6 +143,12 @@ class Profile:
         """Walks the profile at a prompt; ``help`` there lists the commands."""
         self.functions().browse()
 
+    def find_sources(self, *folders: Path) -> Profile:
+        """Looks in these folders for the source files that the profile lacks. Returns itself."""
+        for folder in folders:
+            call("find_sources", self._ready.number, os.fsencode(folder))
+        return self
+
     def save(self, path: Path) -> None:
         """Writes the whole profile, whatever its filters. Replaces a profile, but no other file."""
         call("save", self._ready.number, os.fsencode(path))

@@ -25,7 +25,7 @@ from ._samples import Sample
 _PATIENCE = 30  # seconds that an exiting script waits for its profile to be written
 _DUPLICATE = 1030  # F_DUPFD_CLOEXEC, which PyPy has no name for
 _LOADING = 10  # seconds in which a new program must have loaded the recorder
-_OPTIONS = ("rate", "mode", "trigger", "budget", "last", "exact_lines")
+_OPTIONS = ("rate", "mode", "trigger", "budget", "last", "exact_lines", "source_path")
 _controls: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
@@ -212,7 +212,8 @@ def record(*, pid: int | None = None, argv: Sequence[Path] | None = None, path: 
     """
     popen = {"stdin": stdin, "stdout": stdout, "stderr": stderr, "cwd": cwd, "env": env}
     flags: list[Path] = [f"--{name.replace('_', '-')}{'' if value is True else f'={value}'}"
-                         for name, value in options.items()
+                         for name, given in options.items()
+                         for value in (given if isinstance(given, (list, tuple)) else [given])
                          if value is not None and value is not False]
     if (pid is None) == (argv is None):
         raise TypeError("record needs either pid or argv")

@@ -73,6 +73,7 @@ def start(**options: Value) -> None:
     :param budget: lowers the rate to keep the cost under this percentage
     :param last: keeps only this many seconds of the recent past
     :param trigger: ``"auto"``, ``"timer"``, ``"perf"`` or ``"thread"``
+    :param source_path: a folder, or a list of them, in which to look for source files
     """
     _begin("start", options)
 

@@ -38,6 +38,14 @@ struct function_summary {
 struct function_summary function_describe(const struct vm_function *function, uint64_t now,
                                           struct function_scratch *scratch);
 
+#define MAIN_CHUNK "main chunk"
+
+static inline void function_set_lines(struct record_function *function,
+                                      const struct lj_prototype *prototype) {
+  function->line = prototype->first_line ? (uint32_t)prototype->first_line : 1;
+  function->last_line = (uint32_t)(prototype->first_line + prototype->line_count);
+}
+
 /* Call it when a new prototype has been made at this address. */
 void function_forget(uint64_t prototype);
 
@@ -53,7 +61,8 @@ struct text chunk_file(struct text chunk_name, char file[FUNCTION_TEXT_MAX]);
 /* ---- names.c, which is not for the signal handler ---- */
 
 /* A chunk has been parsed, from `source` if that is not NULL. Keeps what cannot be had later. */
-void names_note_chunk(const struct vm_function *chunk, const struct lj_string *source);
+void names_note_chunk(lua_State *L, const struct vm_function *chunk,
+                      const struct lj_string *source);
 
 /* Answers the requests that function_id has queued. Under LOCK_UPKEEP. */
 void names_answer(void);

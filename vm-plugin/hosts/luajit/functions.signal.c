@@ -108,9 +108,9 @@ struct text chunk_file(struct text name, char file[FUNCTION_TEXT_MAX]) {
   return fixed_written(&writer);
 }
 
+/* It may have been stripped of its lines. */
 static bool has_source(const struct vm_function *function) {
-  return function->builtin == BUILTIN_LUA && function->prototype.lines &&
-         function->prototype.first_line >= 0;
+  return function->builtin == BUILTIN_LUA && function->prototype.first_line >= 0;
 }
 
 static struct function_summary summarize(struct memory *memory, const struct vm_function *function,
@@ -126,10 +126,9 @@ static struct function_summary summarize(struct memory *memory, const struct vm_
     summary.name = summary.chunk_name;
   else
     summary.file = chunk_file(summary.chunk_name, scratch->file);
-  if (has_source(function)) {
-    if (prototype->first_line == 0) summary.name = text_of("main chunk");
-    summary.fixed.line = prototype->first_line ? (uint32_t)prototype->first_line : 1;
-    summary.fixed.last_line = (uint32_t)(prototype->first_line + prototype->line_count);
+  if (has_source(function) && prototype->lines) {
+    if (prototype->first_line == 0) summary.name = text_of(MAIN_CHUNK);
+    function_set_lines(&summary.fixed, prototype);
   }
   return summary;
 }

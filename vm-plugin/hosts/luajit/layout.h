@@ -44,6 +44,7 @@ enum { LUA_NIL, LUA_NUMBER = 3, LUA_STRING, LUA_TABLE, LUA_FUNCTION };
   X(lua_, newuserdata, void *, (lua_State *, size_t)) \
   X(lua_, getfield, void, (lua_State *, int, const char *)) \
   X(lua_, setfield, void, (lua_State *, int, const char *)) \
+  X(lua_, rawget, void, (lua_State *, int)) \
   X(lua_, rawgeti, void, (lua_State *, int, int)) \
   X(lua_, rawseti, void, (lua_State *, int, int)) \
   X(lua_, setmetatable, int, (lua_State *, int)) \

@@ -5,11 +5,8 @@
  * a Lua state of our own, and counts only if it gives the very function that is running. */
 #include "protocol/base/map.h"
 #include "vm-plugin/hosts/luajit/functions.h"
+#include "vm-plugin/hosts/luajit/texts.h"
 #include "vm-plugin/kit/sources.h"
-
-#include <limits.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 /* ---- Declared names ----
  *
@@ -130,57 +127,6 @@ static void declarations_each(const struct vm_function *outer,
   buffer_free(&name);
 }
 
-/* ---- The texts that might be a chunk's source ----
- *
- * A string that was loaded under its name, the file of that name, or the name itself. */
-
-enum { KEPT_MAX = 2048, KEPT_BYTES = 4 << 20, TRIED_MAX = 32 };
-
-/* A circular list of texts and folders, from which the oldest are dropped. Under LOCK_HOSTS. */
-static struct kept {
-  uint64_t key; /* of the chunk's name, and of which of the two it is */
-  char *text;
-  size_t size;
-} kept[KEPT_MAX];
-static size_t first, end, kept_bytes;
-
-enum kept_kind { KEPT_TEXT, KEPT_FOLDER };
-
-static uint64_t key_of(enum kept_kind kind, struct text chunk_name) {
-  return hash_bytes(kind, chunk_name.data, chunk_name.size);
-}
-
-/* Keeps a copy of `text`, while there is room. */
-static void keep(uint64_t key, struct text text) {
-  char *copy = text.size && text.size <= KEPT_BYTES ? malloc(text.size) : NULL;
-  if (!copy) return;
-  lock(LOCK_HOSTS);
-  for (; end - first == KEPT_MAX || kept_bytes + text.size > KEPT_BYTES; first++) {
-    kept_bytes -= kept[first % KEPT_MAX].size;
-    free(kept[first % KEPT_MAX].text);
-  }
-  kept[end++ % KEPT_MAX] = (struct kept){key, memcpy(copy, text.data, text.size), text.size};
-  kept_bytes += text.size;
-  unlock(LOCK_HOSTS);
-}
-
-/* Copies the newest entry with that key before `*position`, and moves there. */
-static bool find_earlier(uint64_t key, size_t *position, struct buffer *copy) {
-  buffer_reset(copy);
-  lock(LOCK_HOSTS);
-  if (*position > end) *position = end;
-  while (*position > first && !copy->size) {
-    const struct kept *entry = &kept[--*position % KEPT_MAX];
-    if (entry->key == key) buffer_add(copy, entry->text, entry->size);
-  }
-  unlock(LOCK_HOSTS);
-  return copy->size > 0;
-}
-
-static bool is_relative_path(struct text chunk_name) {
-  return chunk_name.size > 1 && chunk_name.data[0] == '@' && chunk_name.data[1] != '/';
-}
-
 /* ---- Names and sources by function ---- */
 
 enum { DECLARED_BYTES = 1 << 20, BYTECODE_MARK = 0x1b };
@@ -243,21 +189,17 @@ static uint64_t find_declaration(uint64_t id, struct buffer *name) {
   return source;
 }
 
-static struct text text_of_string(const struct lj_string *string, size_t most) {
-  return (struct text){(const char *)(string + 1), string->size < most ? string->size : most};
-}
-
-void names_note_chunk(const struct vm_function *function, const struct lj_string *source) {
+void names_note_chunk(lua_State *L, const struct vm_function *function,
+                      const struct lj_string *source) {
   const struct lj_string *name = (const struct lj_string *)function->prototype.chunk_name;
-  struct chunk chunk = {.name = text_of_string(name, CHUNK_NAME_MAX)};
+  struct chunk chunk = {.name = {(const char *)(name + 1),
+                                 name->size < CHUNK_NAME_MAX ? name->size : CHUNK_NAME_MAX}};
   if (source == name && name->size <= CHUNK_NAME_MAX) return; /* a request carries all of it */
-  char folder[PATH_MAX];
-  if (source)
-    keep(key_of(KEPT_TEXT, chunk.name), text_of_string(source, SIZE_MAX));
-  else if (is_relative_path(chunk.name) && getcwd(folder, sizeof folder))
-    keep(key_of(KEPT_FOLDER, chunk.name), text_of(folder));
-  /* A file may be changed, gone or in an archive by the time that its names are wanted. */
-  if (!source) declarations_each(function, declare, &chunk);
+  texts_note_chunk(chunk.name, function, source);
+  if (source) return;
+  texts_note_search_path(L);
+  /* A file may be changed or gone by the time that its names are wanted. */
+  declarations_each(function, declare, &chunk);
 }
 
 static void check_for_wanted(void *context, const struct vm_function *function, const char *name) {
@@ -270,60 +212,69 @@ static void check_for_wanted(void *context, const struct vm_function *function, 
  * program's threads. */
 static lua_State *parser;
 
-/* Returns whether `text` is the source of the function wanted. */
-static bool try_source(struct chunk *chunk, struct text text) {
+/* The result lasts until the next call. */
+static bool compile(struct text text, struct vm_function *top) {
   if (!text.size || *text.data == BYTECODE_MARK) return false;
   if (!parser) parser = lua.newstate();
-  lua_State *L = parser;
-  if (!L) return false;
+  if (!parser) return false;
+  lua.settop(parser, 0);
+  return lua.loadbuffer(parser, text.data, text.size, "=") == 0 &&
+         function_read(NULL, (uintptr_t)lua.topointer(parser, -1), top);
+}
+
+/* Returns whether `text` is the source of the function wanted. */
+static bool try_source(void *context, struct text text) {
+  struct chunk *chunk = context;
   struct vm_function top;
-  bool is_parsed = lua.loadbuffer(L, text.data, text.size, "=") == 0 &&
-                   function_read(NULL, (uintptr_t)lua.topointer(L, -1), &top);
-  if (is_parsed) {
-    check_for_wanted(chunk, &top, "");
-    declarations_each(&top, check_for_wanted, chunk);
-  }
-  if (is_parsed && chunk->has_wanted) {
-    chunk->source = source_id(text);
-    source_report(chunk->source, text);
-    declare(chunk, &top, "");
-    declarations_each(&top, declare, chunk);
-  }
-  lua.settop(L, 0);
-  return chunk->has_wanted;
+  if (!compile(text, &top)) return false;
+  check_for_wanted(chunk, &top, "");
+  declarations_each(&top, check_for_wanted, chunk);
+  if (!chunk->has_wanted) return false;
+  chunk->source = source_id(text);
+  source_report(chunk->source, text);
+  declare(chunk, &top, "");
+  declarations_each(&top, declare, chunk);
+  return true;
 }
 
-static bool try_file(struct chunk *chunk, const char *folder) {
-  struct text path = {chunk->name.data + 1, chunk->name.size - 1};
-  struct buffer text = {0};
-  bool is_found =
-      source_read(folder, path, &text, &(struct stat){0}) && try_source(chunk, buffer_text(&text));
-  buffer_free(&text);
-  return is_found;
+/* A function of stripped bytecode is known by its code and constants alone. So it gets a name and
+ * a place only from a text that has exactly one like it, and only if it is not trivial. */
+struct stripped_search {
+  struct text chunk_name;
+  struct record_function *function;
+  struct buffer *name;
+  struct lj_prototype found;
+  size_t count;
+};
+
+static void check_as_stripped(void *context, const struct vm_function *function, const char *name) {
+  struct stripped_search *search = context;
+  struct vm_function bare = *function;
+  bare.prototype.first_line = bare.prototype.line_count = 0;
+  bare.prototype.lines = 0;
+  if (function_id_in(NULL, &bare, search->chunk_name) != search->function->id) return;
+  search->count++;
+  search->found = function->prototype;
+  buffer_reset(search->name);
+  buffer_add_string(search->name, name);
 }
 
-/* Tries what was kept for the chunk's name, newest first. Returns how many were tried. */
-static size_t try_kept(struct chunk *chunk, enum kept_kind kind) {
-  struct buffer copy = {0};
-  size_t position = SIZE_MAX, tried = 0;
-  for (uint64_t key = key_of(kind, chunk->name);
-       !chunk->has_wanted && tried < TRIED_MAX && find_earlier(key, &position, &copy); tried++) {
-    if (kind == KEPT_TEXT) try_source(chunk, buffer_text(&copy));
-    if (kind == KEPT_FOLDER) try_file(chunk, buffer_string(&copy));
+static bool try_stripped(void *context, struct text text) {
+  enum { LEAST_BYTECODES = 6 };
+  struct stripped_search *search = context;
+  struct vm_function top;
+  if (!compile(text, &top)) return false;
+  search->count = 0;
+  check_as_stripped(search, &top, MAIN_CHUNK);
+  declarations_each(&top, check_as_stripped, search);
+  if (search->count != 1 || search->found.bytecode_count < LEAST_BYTECODES) {
+    buffer_reset(search->name);
+    return search->count > 0; /* the text is not wrong, though it tells nothing */
   }
-  buffer_free(&copy);
-  return tried;
-}
-
-/* A file whose loading we saw is looked for only in the folder that was current then. For one that
- * was loaded earlier, the first folder and the current one are tried. */
-static bool find_source(struct chunk *chunk) {
-  try_kept(chunk, KEPT_TEXT);
-  if (chunk->has_wanted || !chunk->name.size || *chunk->name.data == '=') return chunk->has_wanted;
-  if (*chunk->name.data != '@') return try_source(chunk, chunk->name);
-  if (!is_relative_path(chunk->name)) return try_file(chunk, NULL);
-  if (try_kept(chunk, KEPT_FOLDER)) return chunk->has_wanted;
-  return try_file(chunk, NULL) || try_file(chunk, ".");
+  function_set_lines(search->function, &search->found);
+  search->function->source = source_id(text);
+  source_report(search->function->source, text);
+  return true;
 }
 
 static void answer(const struct record *message) {
@@ -336,9 +287,14 @@ static void answer(const struct record *message) {
   bool has_source = source && source_refresh(source);
   /* What is known to have no source is not searched for again. */
   if (!report_refresh(key) || (source && !has_source)) {
-    if (!has_source) source = find_source(&chunk) ? find_declaration(chunk.wanted, &name) : 0;
+    if (!function.line)
+      texts_search(chunk.name, try_stripped,
+                   &(struct stripped_search){chunk.name, &function, .name = &name});
+    else if (has_source)
+      function.source = source;
+    else if (texts_search(chunk.name, try_source, &chunk))
+      function.source = find_declaration(chunk.wanted, &name);
     char file[FUNCTION_TEXT_MAX];
-    function.source = source;
     record_add_function(&records, function, buffer_text(&name), chunk_file(chunk.name, file));
     report_retained(key, RETAIN_WHILE_ROOM, &records);
   }

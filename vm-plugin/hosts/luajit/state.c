@@ -6,6 +6,7 @@
 #include "protocol/base/rows.h"
 #include "protocol/primitives/table.h"
 #include "vm-plugin/hosts/luajit/c_functions.h"
+#include "vm-plugin/hosts/luajit/texts.h"
 #include "vm-plugin/hosts/luajit/traces.h"
 #include "vm-plugin/kit/labels.h"
 
@@ -323,6 +324,7 @@ void state_enter(lua_State *L) {
     return;
   }
   *handle = state;
+  texts_note_entry(L);
   lua.createtable(L, 0, 2);
   int core = lua.gettop(L);
   set_closure(L, "call", binding_call, 0);

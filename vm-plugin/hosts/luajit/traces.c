@@ -395,7 +395,7 @@ int events_on_parse(lua_State *L) {
   function_forget(function.address);
   if (function.prototype.first_line != 0) return 0;
   uint64_t began = clock_now();
-  names_note_chunk(&function, loaded_string(L));
+  names_note_chunk(L, &function, loaded_string(L));
   host_charge(clock_now() - began);
   return 0;
 }
