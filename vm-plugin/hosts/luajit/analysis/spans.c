@@ -36,20 +36,32 @@ static void choose_step(struct decoding *decoding, uint32_t step) {
   buffer_add(&decoding->chosen, &step, sizeof step);
 }
 
-/* The trace's tail, and what the loop itself adds, belong to the bytecode that ended the trace. */
+static bool is_loops_own(unsigned operation) {
+  return operation == IR_NOP || operation == IR_PHI || operation == IR_RENAME ||
+         operation == IR_CONV;
+}
+
+/* The trace's tail, and what the loop itself adds, belong to the bytecode that ended the trace. Any
+ * other operation of the body whose origin was not found may be from any step. */
 static void choose_operation(struct decoding *decoding, uint32_t ref) {
   const struct ir_origin *origins = ITEMS(decoding->origins, struct ir_origin);
   size_t count = ITEM_COUNT(decoding->origins, struct ir_origin);
   size_t first = PARTITION_POINT(i, count, origins[i].copy < ref), end = first;
   for (; end < count && origins[end].copy == ref; end++)
     choose_step(decoding, step_of(&decoding->trace, origins[end].original));
-  if (end == first) choose_step(decoding, step_of(&decoding->trace, ref));
+  if (end > first) return;
+  if (ref > decoding->loop && !is_loops_own(trace_ir(&decoding->trace.compiled, ref)->operation))
+    for (uint32_t i = step_of(&decoding->trace, IR_BIAS); i < decoding->trace.fixed->step_count;
+         i++)
+      choose_step(decoding, i);
+  else
+    choose_step(decoding, step_of(&decoding->trace, ref));
 }
 
 static void choose_run(struct decoding *decoding, const struct aligned_run *run) {
   for (uint32_t ref = run->first_ir; ref <= run->last_ir; ref++)
     if (ref == run->first_ir || ref == run->last_ir ||
-        ir_may_have_code(&decoding->trace.compiled, ref))
+        trace_ir(&decoding->trace.compiled, ref)->operation != IR_NOP)
       choose_operation(decoding, ref);
 }
 
