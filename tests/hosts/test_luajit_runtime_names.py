@@ -56,7 +56,7 @@ def test_a_name_is_found_under_just_the_code_that_needs_it(profile):
     found = tallies(profile)
     for name in re.findall(r"function work\.(\w+)", WORK):
         callers = {caller for tally in found for caller in names(tally)
-                   if caller.startswith("work.")
+                   if str(caller).startswith("work.")
                    and name in [frame.function for frame in tally.frames]}
         assert callers == {f"work.{name}"}
 

@@ -20,7 +20,7 @@ end
 function cases.chain() forward "x" end
 function cases.protected() pcall(plain, "x", N) end
 function cases.iterator()
-  for _ in plain, "x", N do break end
+  for _ in plain, "x", N do break end -- luacheck: ignore 512
 end
 
 local function round(x)
@@ -88,18 +88,10 @@ function Base:shout()
 end
 local Class = setmetatable({}, Base)
 Class.__index = Class
-function Class.__call()
-  return rep("c", N) -- callable
-end
-function Class.__tostring()
-  return rep("t", N) -- conversion
-end
-function Class.__add()
-  return rep("a", N) -- arithmetic
-end
-function Class.__concat()
-  return rep("k", N) -- concatenation
-end
+function Class.__call() return rep("c", N) end -- callable
+function Class.__tostring() return rep("t", N) end -- conversion
+function Class.__add() return rep("a", N) end -- arithmetic
+function Class.__concat() return rep("k", N) end -- concatenation
 local object = setmetatable({ text = text }, Class)
 local lazy = setmetatable({}, { __index = function()
   return rep("i", N) -- index
@@ -128,7 +120,7 @@ function cases.direct_on_result()
   text:reverse():upper() -- direct_on_result
 end
 function cases.direct_choice()
-  local _ = (string.absent or string.upper)(text) -- direct_choice
+  local _ = (cases.absent or string.upper)(text) -- direct_choice
 end
 
 -- In these, nothing shows any more which function was called.

@@ -141,13 +141,13 @@ static void search_table(struct table_search *search, const struct named_table *
   bool has_upvalues;
   for (EACH_ITEM(struct lj_node, node, search->nodes)) {
     bool is_table = value_is(node->value, TYPE_TABLE);
-    if (!value_is(node->key, TYPE_STRING) || !(is_table || value_is(node->value, TYPE_FUNCTION)) ||
-        search->objects++ > OBJECTS_MAX)
-      node->key = 0;
-    else if (read_c_function(search, node->value, &has_upvalues))
-      c_functions++;
-    else if (is_table && named->depth < DEPTH_MAX && read_key(search, node->key, key))
+    bool is_wanted = value_is(node->key, TYPE_STRING) &&
+                     (is_table || value_is(node->value, TYPE_FUNCTION)) &&
+                     search->objects++ < OBJECTS_MAX;
+    if (is_wanted && is_table && named->depth < DEPTH_MAX && read_key(search, node->key, key))
       add_table(search, named, key, value_object(node->value));
+    if (is_wanted && read_c_function(search, node->value, &has_upvalues))
+      c_functions++;
     else
       node->key = 0;
   }

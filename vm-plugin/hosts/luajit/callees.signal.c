@@ -200,11 +200,13 @@ static struct lua_value evaluate(struct expression *whole, uint32_t use, unsigne
 
 /* ---- Calls ---- */
 
-/* The expression's `site` is NULL unless the bytecode is a call that names its function's slot. */
-static struct expression expression_of(struct evaluator *evaluator, const struct call_site *site) {
+/* Begins an expression at the site, and returns whether that is a call that names its function's
+ * slot. */
+static bool begin_call(struct expression *whole, struct evaluator *evaluator,
+                       const struct call_site *site) {
   uint32_t call = site_bytecode(evaluator, site, site->index);
-  bool is_call = bytecode_op(call) >= OP_CALLM && bytecode_op(call) <= OP_CALLT;
-  return (struct expression){evaluator, is_call ? site : NULL, bytecode_a(call), 0};
+  *whole = (struct expression){evaluator, site, bytecode_a(call), 0};
+  return bytecode_op(call) >= OP_CALLM && bytecode_op(call) <= OP_CALLT;
 }
 
 /* The metamethod that an opcode calls for one operand. Indexing passes through tables to it. */
@@ -245,8 +247,9 @@ static struct lua_value find_metamethod(struct evaluator *evaluator, const struc
 
 struct lua_value site_callee(struct evaluator *evaluator, const struct call_site *site) {
   enum { ITERATOR_BELOW = 3 };
-  struct expression whole = expression_of(evaluator, site);
-  if (whole.site) return evaluate(&whole, site->index, whole.first_temporary);
+  struct expression whole;
+  if (begin_call(&whole, evaluator, site))
+    return evaluate(&whole, site->index, whole.first_temporary);
   uint32_t bytecode = site_bytecode(evaluator, site, site->index);
   if (!bytecode) return UNKNOWN;
   if (bytecode_op(bytecode) == OP_ITERC || bytecode_op(bytecode) == OP_ITERC + 1)
@@ -256,16 +259,18 @@ struct lua_value site_callee(struct evaluator *evaluator, const struct call_site
 
 struct lua_value site_argument(struct evaluator *evaluator, const struct call_site *site,
                                unsigned number) {
-  struct expression whole = expression_of(evaluator, site);
+  struct expression whole;
   uint32_t call = site_bytecode(evaluator, site, site->index);
   bool has_more = bytecode_op(call) == OP_CALLM || bytecode_op(call) == OP_CALLMT;
-  if (!whole.site || number + !has_more >= bytecode_c(call)) return UNKNOWN;
+  if (!begin_call(&whole, evaluator, site) || number + !has_more >= bytecode_c(call))
+    return UNKNOWN;
   return evaluate(&whole, site->index, whole.first_temporary + FIRST_ARGUMENT + number);
 }
 
 uint64_t site_callee_table(struct evaluator *evaluator, const struct call_site *site) {
-  struct expression whole = expression_of(evaluator, site);
-  uint32_t at = whole.site ? find_writer(evaluator, site, site->index, whole.first_temporary) : 0;
+  struct expression whole;
+  if (!begin_call(&whole, evaluator, site)) return 0;
+  uint32_t at = find_writer(evaluator, site, site->index, whole.first_temporary);
   uint32_t bytecode = site_bytecode(evaluator, site, at);
   if (bytecode_op(bytecode) != OP_TGETV ||
       evaluate_alternatives(&whole, at, site->index, whole.first_temporary).value != VALUE_NIL)
