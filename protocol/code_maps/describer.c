@@ -15,7 +15,7 @@ struct description {
   uint64_t function; /* the id of the meaning's */
   struct map described;
   bool has_stacks; /* as the load has */
-  bool has_text;
+  bool has_text, names_two_files;
   bool is_misfiled; /* some of its lines are not of the file that they name */
 };
 
@@ -122,14 +122,15 @@ static bool fits(struct description *description, const struct load_line *line) 
          (found.line > 1 || found.column > 1 || (own->line == 1 && own->column == 1));
 }
 
-/* A VM that names two files names them rightly. Otherwise, once one line is seen to be of another
- * file, the rest may fit only by chance. */
+/* For a table that names two files, see choose_file. In any other, once one line is seen to be of
+ * another file, the rest may fit only by chance. */
 static bool is_misfiled(struct description *description, const struct load *load) {
   struct describer *describer = description->describer;
   bool all_fit = true;
   if (load->has_stacks || !description->meaning.misfiled_note) return false;
   for (size_t i = 0; i < load->line_count; i++) {
-    if (!text_equals(load->lines[i].file, load->lines->file)) return false;
+    description->names_two_files = !text_equals(load->lines[i].file, load->lines->file);
+    if (description->names_two_files) return false;
     all_fit = all_fit && fits(description, &load->lines[i]);
   }
   struct guest_function own = description->meaning.function;
@@ -142,6 +143,27 @@ static bool is_misfiled(struct description *description, const struct load *load
     describer->has_told_of_misfiling = true;
   }
   return !all_fit;
+}
+
+static bool has_token_in(struct description *description, struct text file,
+                         const struct load_line *line) {
+  read_source(description, &(struct guest_function){.file = file});
+  return source_files_has_token_at(&description->describer->sources, file, line->line,
+                                   line->column);
+}
+
+/* A change of file may be told one entry late, so the entry before it may be of either. */
+static struct load_line choose_file(struct description *description, const struct load *load,
+                                    const struct load_line *line) {
+  struct load_line chosen = *line;
+  const struct load_line *next = line + 1;
+  if (!description->names_two_files || next == load->lines + load->line_count ||
+      text_equals(line->file, next->file))
+    return chosen;
+  bool fits_next = has_token_in(description, next->file, line);
+  if (fits_next == has_token_in(description, line->file, line)) chosen.line = 0;
+  if (fits_next) chosen.file = next->file;
+  return chosen;
 }
 
 /* Finds the function that a line is in from the source. Returns false for the code's own. */
@@ -213,7 +235,9 @@ static void add_spans(struct description *description, const struct load *load) 
     int64_t offset = order[i].offset < 0 ? 0 : order[i].offset;
     if (i + 1 < count && order[i + 1].offset <= offset) continue;
     bool is_full = describer->writer.spans.size + describer->writer.records.size > DETAILS_LIMIT;
-    add_span(description, (uint32_t)offset, is_full ? &(struct load_line){0} : order[i].line);
+    struct load_line line =
+        is_full ? (struct load_line){0} : choose_file(description, load, order[i].line);
+    add_span(description, (uint32_t)offset, &line);
     if (is_full) break;
   }
 }

@@ -1,6 +1,9 @@
 #include "protocol/code_maps/jitdump.h"
 
+#include "protocol/base/clock.h"
 #include "protocol/code_maps/jitdump_format.h"
+
+#include <limits.h>
 
 enum {
   HEADER_MAX_SIZE = 4096,
@@ -8,6 +11,8 @@ enum {
   LINE_REACH = 1 << 16, /* how far outside its code the address of a line may lie */
   PADDING = 8
 };
+
+#define LOAD_DELAY (10 * SECOND) /* the most by which a load follows its lines */
 
 static struct jitdump_record broken(const char *problem) {
   return (struct jitdump_record){JITDUMP_BROKEN, .problem = problem};
@@ -158,6 +163,36 @@ static enum jitdump_kind read_move(struct cursor *cursor, struct jitdump_record 
   return JITDUMP_MOVE;
 }
 
+static bool can_follow(struct text bytes, size_t at, const struct dump_prefix *before) {
+  struct dump_prefix next;
+  struct cursor cursor = cursor_over(bytes.data, bytes.size);
+  cursor_take(&cursor, at);
+  return cursor_read(&cursor, &next, sizeof next) && next.kind <= DUMP_UNWINDING &&
+         next.size >= sizeof next && next.size <= RECORD_LIMIT &&
+         next.time - before->time < LOAD_DELAY;
+}
+
+/* V8 14 may miscount a line table that names two files, which would put all later records out of
+ * step. Returns where the next record begins, which may need more bytes than were given. */
+static size_t size_of_lines(struct text bytes, const struct dump_prefix *prefix) {
+  struct dump_lines fixed;
+  if (bytes.size < prefix->size + sizeof *prefix) return prefix->size + sizeof *prefix;
+  if (can_follow(bytes, prefix->size, prefix)) return prefix->size;
+  size_t reach = prefix->size + (size_t)PATH_MAX;
+  struct cursor cursor = cursor_over(bytes.data, text_cut(bytes, reach).size);
+  cursor_read(&cursor, &fixed, sizeof fixed);
+  for (uint64_t i = 0; i < fixed.count && !cursor.failed; i++) {
+    cursor_take(&cursor, sizeof(struct dump_line));
+    cursor_take(&cursor, strnlen(cursor.at, cursor.left) + 1);
+  }
+  size_t end = (size_t)(cursor.at - bytes.data);
+  if (cursor.failed || cursor.left < PADDING + sizeof *prefix)
+    return bytes.size < reach ? bytes.size + 1 : prefix->size;
+  for (size_t at = end; at < end + PADDING; at++)
+    if (can_follow(bytes, at, prefix)) return at;
+  return prefix->size;
+}
+
 struct jitdump_record jitdump_next(struct jitdump *dump, struct text bytes) {
   if (!dump->has_header) return read_header(dump, bytes);
   struct dump_prefix prefix;
@@ -165,6 +200,8 @@ struct jitdump_record jitdump_next(struct jitdump *dump, struct text bytes) {
   if (!cursor_read(&cursor, &prefix, sizeof prefix))
     return (struct jitdump_record){JITDUMP_INCOMPLETE, .size = sizeof prefix};
   if (prefix.size < sizeof prefix) return broken("a record has an impossible size");
+  if (prefix.kind == DUMP_LINES && prefix.size <= RECORD_LIMIT)
+    prefix.size = (uint32_t)size_of_lines(bytes, &prefix);
   struct jitdump_record record = {JITDUMP_NOTHING, prefix.size,
                                   .load.time = dump->has_own_clock ? 0 : prefix.time};
   if (prefix.size > RECORD_LIMIT || prefix.size > bytes.size) {

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 enum { DUMP_MAGIC = 0x4A695444, DUMP_VERSION = 1, DUMP_MACHINE = EM_X86_64, DUMP_OWN_CLOCK = 1 };
-enum { DUMP_LOAD, DUMP_MOVE, DUMP_LINES, DUMP_CLOSE };
+enum { DUMP_LOAD, DUMP_MOVE, DUMP_LINES, DUMP_CLOSE, DUMP_UNWINDING };
 
 /* V8 and LLVM add this to the address of each line: the size that the header of perf's ELF files
  * once had. Nothing in a dump says so. */

@@ -45,6 +45,13 @@ def test_lines_are_right_whether_or_not_they_are_shifted(tmp_path: Path, shifts:
         row["self"] for row in rows) > 0
 
 
+def test_a_line_table_of_the_wrong_size_loses_nothing(tmp_path: Path) -> None:
+    steps = [step for slot, error in enumerate([5, -30]) for step in (
+        f"set,miscount,{error}", f"lines,{slot},loops.txt", f"dump,{slot},loop{slot}")]
+    profile = announce(tmp_path, *steps, "run,1,50")
+    assert list(shares(profile)) == ["loop1"] and profile.report("line")[0]["line"] == 2
+
+
 LOOPS = """static volatile long sink;
 static void work(void) {
   for (long i = 0; i < 90000000; i++) sink = i;

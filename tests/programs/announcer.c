@@ -19,7 +19,7 @@ enum { SLOT_SIZE = 64, LOOP_AT = 9, LOOP_END = 14, CODE_SIZE = 16, CALLER_SLOT =
 static unsigned char *memory;
 static FILE *map, *dump;
 static char map_path[64], dump_path[64];
-static uint32_t claimed_pid, serial;
+static uint32_t claimed_pid, serial, miscount;
 static uint64_t clock_shift;
 static bool keeps_frames = true, flushes = true;
 
@@ -113,15 +113,16 @@ static void dump_code(const unsigned char *code, const char *name) {
 
 static void dump_load(char **words) { dump_code(write_loop(words[0]), words[1]); }
 
-/* lines,SLOT,FILE[,SHIFT]: the next load in the slot has its loop on line 2. */
+/* lines,SLOT,FILE[,SHIFT]: the next load in the slot has its loop on line 2. After set,miscount,N
+ * the record's size is wrong by N. */
 static void dump_lines(char **words) {
   if (!dump) open_dump(NULL);
   uint64_t address = (uintptr_t)slot_at(words[0]);
   uint64_t first = address + (words[2] ? strtoul(words[2], NULL, 10) : 0);
   struct dump_line lines[] = {{first, 1, 0}, {first + LOOP_AT, 2, 0}, {first + LOOP_END, 3, 0}};
   size_t name_size = strlen(words[1]) + 1;
-  struct dump_lines fixed = {prefix(DUMP_LINES, sizeof fixed + sizeof lines + 3 * name_size),
-                             address, 3};
+  struct dump_lines fixed = {
+      prefix(DUMP_LINES, sizeof fixed + sizeof lines + 3 * name_size + miscount), address, 3};
   fwrite(&fixed, sizeof fixed, 1, dump);
   for (size_t i = 0; i < 3; i++) {
     fwrite(&lines[i], sizeof *lines, 1, dump);
@@ -229,6 +230,7 @@ static void many(char **words) {
 static void set(char **words) {
   if (strcmp(words[0], "pid") == 0) claimed_pid = strtoul(words[1], NULL, 10);
   if (strcmp(words[0], "clock") == 0) clock_shift = strtoull(words[1], NULL, 10);
+  if (strcmp(words[0], "miscount") == 0) miscount = (uint32_t)strtol(words[1], NULL, 10);
   if (strcmp(words[0], "frames") == 0) keeps_frames = false;
   if (strcmp(words[0], "buffered") == 0) flushes = false;
 }
