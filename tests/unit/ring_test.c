@@ -105,7 +105,8 @@ static void a_reader_that_never_comes_costs_bounded_memory(void **unused) {
   for (int i = 0; i < 400; i++) sink_send(&sink, (const char *)words, LARGEST);
   assert_in_range(totals.lost_records, 150, 250);
   assert_true(sink.backlog.size < 2 * (size_t)RECORD_MAX_SIZE);
-  sink_drop_backlog(&sink);
+  sink_lose_backlog(&sink);
+  assert_in_range(totals.lost_records, 400 - sizeof data / 2 / LARGEST, 400);
 }
 
 int main(void) {

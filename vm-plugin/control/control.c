@@ -454,6 +454,7 @@ __attribute__((destructor)) static void on_exit_process(void) {
     while ((shared_arena() || shared_arena_of(SINK_ATTACHED)) && !output_flush() &&
            clock_now() < deadline)
       usleep(1000);
+    output_give_up();
     unlock(LOCK_CONTROL);
   }
   pthread_setcancelstate(state, NULL);

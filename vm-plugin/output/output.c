@@ -137,6 +137,12 @@ bool output_flush(void) {
   return is_clear;
 }
 
+void output_give_up(void) {
+  if (!try_lock(LOCK_OUTPUT)) return;
+  FOR_OPEN_SINKS(sink) if (sink != &sinks[SINK_LOCAL]) sink_lose_backlog(sink);
+  unlock(LOCK_OUTPUT);
+}
+
 void output_prepare(void) {
   if (!try_lock(LOCK_OUTPUT)) return;
   FOR_SAMPLED_SINKS(sink) sink_prepare(sink);

@@ -50,5 +50,8 @@ void output_count_lost_record(void);
  * report still waits. */
 bool output_flush(void);
 
+/* At exit: the reports that still wait for another process are lost, and the profile says so. */
+void output_give_up(void);
+
 /* sink_prepare, for every stream that takes samples. */
 void output_prepare(void);

@@ -29,6 +29,14 @@ void sink_drop_backlog(struct sink *sink) {
   sink->sent = sink->unsent_of_record = 0;
 }
 
+void sink_lose_backlog(struct sink *sink) {
+  size_t at = sink->sent + sink->unsent_of_record;
+  sink->totals->lost_records += sink->unsent_of_record > 0;
+  for (; at < sink->backlog.size; at += size_of(sink->backlog.data + at))
+    sink->totals->lost_records++;
+  sink_drop_backlog(sink);
+}
+
 bool sink_flush(struct sink *sink) {
   struct buffer *backlog = &sink->backlog;
   if (!backlog->data) return true;

@@ -59,3 +59,6 @@ void sink_send(void *sink, const char *records, size_t size);
 /* Under LOCK_OUTPUT. Sends what waits, and returns whether that was all. */
 bool sink_flush(struct sink *sink);
 void sink_drop_backlog(struct sink *sink);
+
+/* The same, and counts its records as lost. */
+void sink_lose_backlog(struct sink *sink);
