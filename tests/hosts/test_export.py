@@ -201,3 +201,15 @@ def test_a_profile_of_format_version_2_opens_whole(tmp_path):
     assert_is_charged(stored.annotate("work_as"))
     for suffix in SUFFIXES:
         assert export(stored, suffix).stat().st_size
+
+
+def test_a_profile_of_format_version_3_opens_whole(tmp_path):
+    """Never record this file again. It is a run of slow_lines.c, from which the machine code of
+    other people's libraries was deleted."""
+    stored = Profile(tmp_path / "copy.vmscope")
+    stored.path.write_bytes((ROOT / "tests" / "profiles" / "version-3.vmscope").read_bytes())
+    assert stored.info()["samples"] == 414
+    assert [(row["offset"], row["line"], row["self"], row["landed"]) for row in stored.annotate()
+            if row["self"] or row["landed"]] == [(23, 24, 406, 0), (26, 23, 0, 406)]
+    for suffix in SUFFIXES:
+        assert export(stored, suffix).stat().st_size

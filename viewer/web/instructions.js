@@ -144,7 +144,8 @@ class InstructionsPane {
     byId("instructions-note").textContent = !rows.length ? "" : [
       shared && `Code that others use too. Only this ${state.line ? "line" : "function"}'s ` +
         "samples count here.",
-      numbers.beyond && `Beyond the bytes that the profile has: ${plural(numbers.beyond, "sample")}.`,
+      numbers.beyond &&
+        `Beyond the bytes that the profile has: ${plural(numbers.beyond, "sample")}.`,
       hides && "A ? is a number that may be the program's data."].filter(Boolean).join(" ");
   }
 
