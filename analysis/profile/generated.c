@@ -406,7 +406,8 @@ static void name_function(struct tables *tables, struct generated *code) {
 }
 
 bool generated_add_frames(struct generated_set *set, struct generated *code, uint64_t offset,
-                          uint64_t time, bool machinery, bool stand_in, struct buffer *frames) {
+                          uint64_t time, bool machinery, bool stand_in, bool continued,
+                          struct buffer *frames) {
   struct frame_row frame = {.code = generated_row(set, code), .offset = offset};
   if (!code->function) name_function(set->process->tables, code);
   if (code->sampled == FOREVER) {
@@ -415,7 +416,8 @@ bool generated_add_frames(struct generated_set *set, struct generated *code, uin
   }
   const struct span_entry *span = span_at(code, offset);
   frame.machinery = machinery || (stand_in && !span) || fixed_of(code)->flags & CODE_MACHINERY;
-  for (size_t i = 0, depth = span ? span->depth : 1; i < depth; i++) {
+  size_t depth = span ? span->depth : 1;
+  for (size_t i = continued && depth > 1; i < depth; i++) {
     struct position position = {0};
     if (span)
       memcpy(&position, (const char *)code->record + span->positions + i * sizeof position,

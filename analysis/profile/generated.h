@@ -46,9 +46,11 @@ struct code_patch {
 struct code_patch generated_latest_patch(const struct generated *code);
 
 /* Appends to `frames` the rows of a sample's frames at `offset`. `stand_in` says that the sample's
- * next frame is a FRAME_STAND_IN. Returns whether to skip it, as a span gave the guest stack. */
+ * next frame is a FRAME_STAND_IN. Returns whether to skip it, as a span gave the guest stack.
+ * `continued` is the frame's FRAME_CONTINUED. */
 bool generated_add_frames(struct generated_set *set, struct generated *code, uint64_t offset,
-                          uint64_t time, bool machinery, bool stand_in, struct buffer *frames);
+                          uint64_t time, bool machinery, bool stand_in, bool continued,
+                          struct buffer *frames);
 
 /* Queues the sampled code that lacks references, unless it was patched after `time`. */
 void generated_queue_referrers(struct generated_set *set, uint64_t time);

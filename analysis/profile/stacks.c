@@ -201,7 +201,7 @@ static struct resolved_stack expand(struct stack_cache *cache, struct process_co
     if (at.code) {
       category = generated_category(at.code);
       i += generated_add_frames(&all->generated, at.code, at.offset, time, machinery, stand_in,
-                                rows);
+                                frames[i].flags & FRAME_CONTINUED, rows);
     } else if (at.mapping) {
       category = native_add_frames(all->native, all->process, at.mapping, at.offset, time,
                                    machinery, leaf, rows);

@@ -268,6 +268,8 @@ enum {
   /* Of a first frame: the time was spent in the kernel, on a system call or a fault. A sample of
    * CATEGORY_SYSTEM need not say so. */
   FRAME_IN_KERNEL = 8,
+  /* Of generated code: the innermost call of its span goes on in the frame before, which has it. */
+  FRAME_CONTINUED = 16,
   /* The start of a native function that a guest has called, which may have jumped to another. It is
    * kept only if the function has a SYMBOL_GUEST_NAME and no frame of its own. */
   FRAME_CALLED_BY_GUEST = 64

@@ -21,6 +21,7 @@ enum {
 #define MAKES_FRAME "\x48\x81\xec\xb8\0\0\0" /* sub rsp, 0xb8 */
 #define CHECKS_DEPTH "\x48\x81\x7d"          /* cmp qword [rbp + d8], imm32 */
 #define PUSHES_SLOT "\xff\x35"               /* push [rip + d32] */
+#define CHECKS_RESULT "\x4c\x39\x58"         /* cmp [rax + d8], r11 */
 #define CALLS "\x41\xff\xd3"                 /* call r11 */
 
 /* Where the 32-bit displacement that ends at `end` leads. */
@@ -149,6 +150,29 @@ bool anatomy_jumps_to(const struct block *block, uint64_t target) {
   return false;
 }
 
+bool anatomy_next_constant(const struct anatomy *anatomy, uint32_t *at, uint32_t *slot) {
+  enum { LOAD_SIZE = 7 }; /* mov register, [rip + d32] */
+  for (; *at + LOAD_SIZE <= anatomy->body_end; ++*at) {
+    const uint8_t *bytes = anatomy->bytes + *at;
+    if ((bytes[0] & 0xfb) != 0x48 || bytes[1] != 0x8b || (bytes[2] & 0xc7) != 5) continue;
+    int64_t target = target_of(anatomy->bytes, *at + LOAD_SIZE);
+    if (target < 0 || target >= anatomy->entry || target % WORD) continue;
+    *slot = (uint32_t)target;
+    *at += LOAD_SIZE;
+    return true;
+  }
+  return false;
+}
+
+bool anatomy_calls_block(const struct anatomy *anatomy, uint32_t from, uint32_t to) {
+  enum { JUMP_IF_EQUAL = 0x74, SIZE = 5 };
+  for (uint32_t at = from; at + SIZE <= to; at++)
+    if (STARTS(anatomy->bytes + at, CHECKS_RESULT) &&
+        anatomy->bytes[at + SIZE - 1] == JUMP_IF_EQUAL)
+      return true;
+  return false;
+}
+
 /* ---- The guards' resume data ----
  *
  * A guard's numbering is a list of numbers: two sizes; a count, and the outermost frame followed by
@@ -244,6 +268,14 @@ static struct resume_frame frame_of(struct memory *heap, uint64_t guard, int32_t
   uint64_t object = constant_of(heap, guard, code);
   uint64_t number = pypy_code_number(heap, object);
   return (struct resume_frame){number, number ? object : 0, position_of(position)};
+}
+
+size_t pypy_resume_depth(struct memory *heap, uint64_t slot) {
+  uint64_t guard = *(const volatile uint64_t *)slot;
+  struct numbering numbering;
+  return read_numbering(heap, memory_u64(heap, guard + pypy.guard_numbering), &numbering)
+             ? numbering.has_outermost + numbering.inlined_count
+             : 0;
 }
 
 size_t pypy_resume_frames(struct memory *heap, uint64_t slot,

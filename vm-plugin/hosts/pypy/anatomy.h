@@ -41,6 +41,13 @@ void anatomy_find_entry(struct anatomy *anatomy, const struct block *block);
 /* Whether a guard of that block leads to `target`. */
 bool anatomy_jumps_to(const struct block *block, uint64_t target);
 
+/* Finds the next instruction from `*at` on that loads a constant from the table, and moves past it.
+ */
+bool anatomy_next_constant(const struct anatomy *anatomy, uint32_t *at, uint32_t *slot);
+
+/* Whether the code between two offsets calls another block, and not a function of the VM. */
+bool anatomy_calls_block(const struct anatomy *anatomy, uint32_t from, uint32_t to);
+
 /* ---- Resume data ----
  *
  * Where a guard is in the Python program, from the data by which PyPy resumes after it fails.
@@ -59,6 +66,9 @@ struct resume_frame {
  * many there are, or 0 if that is not known. */
 size_t pypy_resume_frames(struct memory *heap, uint64_t slot,
                           struct resume_frame frames[INLINED_MAX]);
+
+/* Only how many there are, which is far cheaper. */
+size_t pypy_resume_depth(struct memory *heap, uint64_t slot);
 
 /* Finds the layout from a guard in one inlined call, whose two frames are known. */
 bool pypy_resume_probe(struct memory *memory, uint64_t slot, const struct resume_frame known[2]);

@@ -74,6 +74,7 @@ static uint64_t report_block(const struct block *block, const struct compilation
   else
     pypy_outline_describe(&spans);
   if (!compilation) code_report_coarse();
+  pypy_spans_add_delegators(&spans);
   pypy_spans_finish(&spans);
   add_regions(&spans.writer, &anatomy);
   add_name(&name, &spans, compilation);

@@ -28,7 +28,7 @@ void pypy_blocks_update(uint64_t allowance, bool is_thorough);
 /* ---- Spans, in spans.c and operations.c ----
  *
  * Maps a block's machine code to the source. Fill in a `struct spans`, call pypy_outline_describe
- * or pypy_operations_describe, and then pypy_spans_finish. */
+ * or pypy_operations_describe, then pypy_spans_add_delegators and pypy_spans_finish. */
 
 struct spans {
   uint64_t code_id;
@@ -49,8 +49,16 @@ void pypy_spans_add_step(struct spans *spans, struct python_function *function, 
 /* Completes the span that begins at that offset in the block. */
 void pypy_spans_add(struct spans *spans, uint32_t offset);
 
+/* In delegation.c: adds to the spans so far the frames that wait in `yield from` or `await`. */
+void pypy_spans_add_delegators(struct spans *spans);
+bool pypy_may_be_delegating(const struct resume_frame *frame);
+bool pypy_can_be_resumed(const struct python_function *function);
+
 /* Adds the spans of what follows the body. A slow path is part of what jumps to it. */
 void pypy_spans_finish(struct spans *spans);
+
+/* The line of the bytecode that runs just before a position; 0 if there is more than one. */
+uint32_t pypy_line_before(const struct python_function *function, uint32_t position);
 
 /* Adds the spans of the body, from the codemap and the guards alone. */
 void pypy_outline_describe(struct spans *spans);

@@ -150,6 +150,11 @@ static void read_listing(struct trace *trace, const char *listing) {
       struct python_function *function = pypy_function_by_id(strtoull(at, &at, 10));
       uint32_t position = (uint32_t)strtoul(at, &at, 10);
       bool is_first = !place;
+      /* A bridge begins in the middle of a bytecode, which the list does not name. */
+      struct bytecode_place *begun = place_at(trace, place);
+      if (function && begun->function == function && begun->depth == depth && !begun->line &&
+          !begun->bytecode.size)
+        begun->line = pypy_line_before(function, position);
       place = add_place(trace, function, place_of_depth(trace, place, depth - 1), position,
                         (struct text){at + 1, at < end ? (size_t)(end - at - 1) : 0});
       for (size_t i = 0; is_first && i < trace->count; i++) trace->operations[i].place = place;
@@ -259,6 +264,7 @@ static bool has_code(const struct operation *operation) {
 /* What some places have in common: a call, and the range of their lines in it. */
 struct common {
   bool has_any;
+  bool is_mixed; /* they are not all in one call */
   uint32_t place;
   struct position lines;
 };
@@ -268,11 +274,13 @@ static struct position line_of(const struct bytecode_place *place) {
 }
 
 static void widen(struct trace *trace, struct common *common, uint32_t index) {
-  if (!common->has_any) *common = (struct common){true, index, line_of(place_at(trace, index))};
+  if (!common->has_any)
+    *common = (struct common){true, false, index, line_of(place_at(trace, index))};
   const struct bytecode_place *own = place_at(trace, common->place),
                               *other = place_at(trace, index);
   while (own->depth != other->depth || own->caller != other->caller ||
          own->function != other->function) {
+    common->is_mixed = true;
     if (other->depth >= own->depth) {
       other = place_at(trace, other->caller);
       continue;
@@ -309,6 +317,7 @@ static void add_span(struct trace *trace, size_t first, size_t end, uint32_t off
       pypy_spans_add_step(trace->spans, place->function, place->line, place->bytecode);
   }
   if (!common.has_any) widen(trace, &common, trace->operations[end - 1].place);
+  if (common.is_mixed) common.lines = (struct position){0};
   for (const struct bytecode_place *place = place_at(trace, common.place); place->depth;) {
     pypy_spans_add_frame(trace->spans, place->function, common.lines);
     place = place_at(trace, place->caller);

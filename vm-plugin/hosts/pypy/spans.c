@@ -71,7 +71,41 @@ void pypy_spans_finish(struct spans *spans) {
  * A trace only goes forward, except at the jump that closes a loop. This reads Python 3.9's
  * bytecode. */
 
-enum { JUMP_IF_FALSE_OR_POP = 111, POP_JUMP_IF_TRUE = 115, EXTENDED_ARG = 144 };
+enum {
+  RERAISE = 48,
+  RETURN_VALUE = 83,
+  FOR_ITER = 93,
+  JUMP_FORWARD = 110,
+  JUMP_IF_FALSE_OR_POP = 111,
+  JUMP_ABSOLUTE = 113,
+  POP_JUMP_IF_TRUE = 115,
+  JUMP_IF_NOT_EXC_MATCH = 121,
+  RAISE_VARARGS = 130,
+  EXTENDED_ARG = 144
+};
+
+/* The start of a handler of exceptions has no such bytecode, and so no line. */
+uint32_t pypy_line_before(const struct python_function *function, uint32_t position) {
+  struct text bytecode = function->parts[PART_BYTECODE];
+  uint32_t found = 0;
+  for (uint32_t at = 0, argument = 0; at + 1 < bytecode.size; at += 2) {
+    uint8_t operation = (uint8_t)bytecode.data[at];
+    argument = argument << 8 | (uint8_t)bytecode.data[at + 1];
+    bool is_absolute = (operation >= JUMP_IF_FALSE_OR_POP && operation <= POP_JUMP_IF_TRUE) ||
+                       operation == JUMP_IF_NOT_EXC_MATCH;
+    bool is_relative = operation == JUMP_FORWARD || operation == FOR_ITER;
+    bool goes_on = operation != JUMP_FORWARD && operation != JUMP_ABSOLUTE &&
+                   operation != RETURN_VALUE && operation != RAISE_VARARGS && operation != RERAISE;
+    if ((goes_on && at + 2 == position) || (is_absolute && argument == position) ||
+        (is_relative && at + 2 + argument == position)) {
+      uint32_t line = pypy_function_lines(function, at, at).line;
+      if (found && found != line) return 0;
+      found = line;
+    }
+    if (operation != EXTENDED_ARG) argument = 0;
+  }
+  return found;
+}
 
 struct bytecode_range {
   uint32_t first, last;
@@ -167,11 +201,37 @@ static void nest_at(const struct spans *spans, uint32_t offset, struct nest *nes
   }
 }
 
+static bool may_be(const struct resume_frame *frame, uint64_t number) {
+  return !frame->number || frame->number == number;
+}
+
+/* Removes the frames that the codemap lacks, if all of those may be in `yield from`. Returns how
+ * many are left. */
+static size_t drop_delegators(const struct nest *nest, struct resume_frame *frames, size_t count) {
+  if (count <= nest->count) return count;
+  struct resume_frame kept[INLINED_MAX];
+  size_t at = 0;
+  for (size_t i = 0; i < nest->count; i++) {
+    uint64_t number = nest->levels[i]->number;
+    bool is_resumed = at && pypy_can_be_resumed(pypy_function_by_number(number, 0));
+    while (is_resumed && count - at > nest->count - i && pypy_may_be_delegating(&frames[at]) &&
+           (!may_be(&frames[at], number) || may_be(&frames[at + 1], number)))
+      at++;
+    if (!may_be(&frames[at], number)) return count;
+    kept[i] = frames[at++];
+  }
+  for (; at < count; at++)
+    if (!pypy_may_be_delegating(&frames[at])) return count;
+  memcpy(frames, kept, nest->count * sizeof *frames);
+  return nest->count;
+}
+
 static void add_landmark(struct outline *outline, struct memory *heap, const struct guard *guard) {
   struct resume_frame frames[INLINED_MAX];
   size_t count = pypy_resume_frames(heap, outline->spans->block->start + guard->slot, frames);
   struct nest nest;
   if (count) nest_at(outline->spans, guard->end - 1, &nest);
+  if (count) count = drop_delegators(&nest, frames, count);
   if (!count || count < nest.count - nest.inherited) return;
   struct guard_landmark landmark = {guard->end, guard->call, nest.inherited,
                                     count - (nest.count - nest.inherited),

@@ -261,12 +261,11 @@ static bool add_block(struct walk *walk) {
 
   const uint64_t *numbers = python->numbers;
   /* An inlined function that comes to a loop calls that loop's code, and is then in both frames. */
-  if (depth > 1 && numbers[depth - 1] == python->last_root &&
-      numbers[depth - 2] != python->last_root) {
-    frame->flags |= FRAME_MACHINERY;
-    for (size_t i = depth - 1; i-- > 0;) add_function(walk, numbers[i], 0, 0, 0);
-  } else if (depth) {
-    add_function(walk, numbers[depth - 1], 0, 0, FRAME_STAND_IN);
+  bool is_continued = depth > 1 && numbers[depth - 1] == python->last_root &&
+                      numbers[depth - 2] != python->last_root;
+  if (depth) {
+    if (is_continued) frame->flags |= FRAME_CONTINUED;
+    add_function(walk, numbers[depth - 1 - is_continued], 0, 0, FRAME_STAND_IN);
   } else {
     frame->flags |= FRAME_MACHINERY;
   }
