@@ -335,7 +335,7 @@ static void add_notes(struct code_listing *listing) {
     rows_add_note(rows, "For some instructions the JIT tells only a range of lines.%s",
                   view_exact_lines_advice(listing->view));
   if (code->span_count && function->file && !function->source)
-    rows_add_note(rows, MISSING_SOURCE_NOTE, function->file);
+    source_note_missing(listing->view, model->codes[code->code].function);
   if (listing->mixed && !code->span_count)
     rows_add_note(rows, "The profile does not say what this code was compiled from.");
 }

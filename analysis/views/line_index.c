@@ -180,6 +180,15 @@ static struct source_lines file_of(struct model *model, uint32_t function) {
   return file ? *file : (struct source_lines){0};
 }
 
+/* A name in brackets, such as <string>, stands for no file that could be looked for. */
+void source_note_missing(struct view *view, uint32_t function) {
+  const struct model_function *known = &view->model->functions[function];
+  bool is_path = known->file && !strchr("<([", *known->file);
+  rows_add_note(view->rows, "The source of %s is not in the profile.%s",
+                known->file ? known->file : known->name,
+                is_path ? " Give its folder with --source-path DIR." : "");
+}
+
 uint32_t source_line_count(struct view *view, uint32_t function) {
   return file_of(view->model, function).count;
 }

@@ -32,9 +32,8 @@ bool rank_lines(struct view *view, uint32_t function, struct ranking *ranking);
 /* The lines of the source files that a profile holds, by the function that is in them.
  * Each file is split once, and kept in the model. Needs model_load_names. */
 
-/* A format for the name of a file. */
-#define MISSING_SOURCE_NOTE                                                                        \
-  "The source of %s is not in the profile. --source-path DIR says where it is."
+/* Adds the note that a function's source is missing, and says how it might be found. */
+void source_note_missing(struct view *view, uint32_t function);
 
 /* How many lines the file of a function has; 0 if its source is missing. */
 uint32_t source_line_count(struct view *view, uint32_t function);

@@ -71,15 +71,14 @@ static void note_missing_source(const struct ranking *ranking) {
   const struct model *model = ranking->model;
   const struct rank *hottest = NULL;
   for (const struct rank *rank = ranking->ranks; rank < ranking->ranks + ranking->count; rank++) {
-    const struct model_function *function =
-        &model->functions[place_of(ranking->view, rank)->function];
-    if (function->file && !function->source &&
+    const struct source_range *place = place_of(ranking->view, rank);
+    const struct model_function *function = &model->functions[place->function];
+    if (function->file && !function->source && (place->line || *function->file != '(') &&
         rank->self.weight > (hottest ? hottest->self.weight : 0))
       hottest = rank;
   }
   if (hottest && view_percent(ranking->view, hottest->self.weight) >= 1)
-    rows_add_note(ranking->view->rows, MISSING_SOURCE_NOTE,
-                  model->functions[place_of(ranking->view, hottest)->function].file);
+    source_note_missing(ranking->view, place_of(ranking->view, hottest)->function);
 }
 
 void show_lines(struct view *view) {
@@ -246,12 +245,9 @@ static bool is_hotter(const struct rank *a, const struct rank *b) {
 
 static void add_notes(struct source_listing *listing, const struct ranking *lines) {
   struct view *view = listing->view;
-  const struct model_function *function = &view->model->functions[listing->function];
   const uint64_t *uncertain = inlined_uncertain_weights(view, NULL);
   if (!source_line_count(listing->view, listing->function))
-    rows_add_note(view->rows,
-                  function->file ? MISSING_SOURCE_NOTE : "The source of %s is not in the profile.",
-                  function->file ? function->file : function->name);
+    source_note_missing(view, listing->function);
   note_ranges(lines);
   if (uncertain && uncertain[listing->function])
     rows_add_note(view->rows,

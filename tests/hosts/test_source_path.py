@@ -95,9 +95,10 @@ def test_a_missing_folder_is_an_error(moved, tmp_path, command):
     assert not list(tmp_path.iterdir())
 
 
-def test_recording_keeps_native_source(moved, tmp_path):
+@pytest.mark.parametrize("flags", [(), ("--last", "5")])
+def test_recording_keeps_native_source(moved, tmp_path, flags):
     assert has_text(record(tmp_path, moved.path.parent / "work", cwd=moved.path.parent,
-                           flags=("--source-path", "checkout")))
+                           flags=("--source-path", "checkout", *flags)))
 
 
 @pytest.mark.parametrize("name, text, command", [
