@@ -64,7 +64,9 @@ def test_pypy_finds_the_instruction_of_a_field_by_its_place_in_the_code(tmp_path
               "for _ in range(30): list(difflib.ndiff(t, t[::-1][:9])); json.dumps(t, indent=1)"
     profile = record(tmp_path, PYPY, "-c", program)
     checked = 0
-    for code in profile.report("code", "--limit", 20):
+    for code in profile.report("code", "--category", "jit", "--limit", 20):
+        if not code["self"]:
+            continue
         rows = [row for row in profile.json("report", "--view", f"mixed?code={code['id']}")
                 if row["kind"] in ("ir", "instruction")]
         for before, ir, instruction, after in zip(rows, rows[1:], rows[2:], rows[3:]):
