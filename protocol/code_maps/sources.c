@@ -181,8 +181,9 @@ bool source_files_has_token_at(struct source_files *files, struct text name, uin
   struct source_place place;
   if (!file || !file->text.size || !find_place(file, line_column_of(line, column), &place))
     return false;
-  if (!place.rest.left || place.rest.at == file->text.data) return true;
-  char before = place.rest.at[-1], after = *place.rest.at;
+  size_t offset = file->text.size - place.rest.left;
+  if (!place.rest.left || !offset) return true;
+  char before = file->text.data[offset - 1], after = file->text.data[offset];
   return !(is_blank(before) && is_blank(after)) && !(is_letter(before) && is_letter(after));
 }
 

@@ -38,7 +38,7 @@ for (let i = 0, x = 1; i < TURNS; i++) x = outer(x);
 
 @cache
 def tiers(node: Path | str = "node") -> list[object]:
-    """Node without the tiers between the first and the last, which have no lines on most releases."""
+    """Node without its middle tiers, which have no lines on most releases."""
     has_maglev = "--maglev " in run(node, "--v8-options").stdout
     return [node, "--no-concurrent-recompilation", "--no-sparkplug", *["--no-maglev"] * has_maglev]
 
@@ -157,8 +157,9 @@ def source_map(**more: object) -> str:
     """A segment has a column, then the index of a source, its line and column, and a name."""
     segments = [(0, 0, 2, 0), (9, 0, 2, 9, 0), (SPIN.index("for"), 0, 3, 2),
                 (SPIN.index("return"), 0, 4, 2), (len(SPIN), 1, 9, 0),
-                (GENERATED.index("return a"), 1, 10, 2), (GENERATED.index("for(let i=0,"), 1, 19, 0)]
-    mappings = ",".join("".join(encode(now - before) for now, before in zip(segment, (*last[:4], 0)))
+                (GENERATED.index("return a"), 1, 10, 2),
+                (GENERATED.index("for(let i=0,"), 1, 19, 0)]
+    mappings = ",".join("".join(encode(now - old) for now, old in zip(segment, (*last[:4], 0)))
                         for last, segment in zip([(0, 0, 0, 0), *segments], segments))
     return json.dumps({"version": 3, "sourceRoot": "../src", "sources": ["crunch.ts", "main.ts"],
                        "names": ["crunch"], "mappings": mappings, **more})
@@ -194,7 +195,8 @@ def test_an_external_source_map(tmp_path: Path, node: Path) -> None:
 
 def test_an_inline_map_of_a_module_with_sections_and_text(tmp_path: Path) -> None:
     part = json.loads(source_map(sourcesContent=["\n\n\nfrom the map\n\n\n"]))
-    whole = json.dumps({"version": 3, "sections": [{"offset": {"line": 0, "column": 0}, "map": part}]})
+    whole = json.dumps({"version": 3,
+                        "sections": [{"offset": {"line": 0, "column": 0}, "map": part}]})
     profile = record_mapped(tmp_path, as_url(whole), "", *tiers(), "dist/app.mjs",
                             name="app.mjs", env={"NODE_OPTIONS": "--enable-source-maps"})
     expect_original(profile, tmp_path, "from the map")
