@@ -18,7 +18,7 @@ def test_the_manuals_host_gives_a_vm_its_stacks(tmp_path: Path) -> None:
         shutil.copytree(BUILD / part, tmp_path / part, symlinks=True)
     objects = [BUILD / "objects" / source.relative_to(ROOT).with_suffix(".o")
                for top in ("vm-plugin", "protocol") for source in sorted((ROOT / top).rglob("*.c"))
-               if source.parent.name != "entry"]
+               if source.parent.name not in ("entry", "analysis")]
     run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", f"-I{tmp_path}",
         f"-I{ROOT}", *folder.glob("*.c"), *objects, "-l:libffi_pic.a", "-l:libjansson.a",
         f"-Wl,-z,now,-soname,libvmscope.so.0,--version-script,{ROOT}/protocol/vmscope.map",

@@ -1,7 +1,7 @@
 """A slow instruction that ends its line keeps its time on that line, on every VM that has lines.
 
-The loops of slow_lines.* wait for one line nearly all the time: 97% or more where this was
-written. With 200 samples, 90% is then over five standard deviations away.
+The loops of slow_lines.* wait for one line nearly all the time: 95% or more where this was
+written. With 200 samples, 90% is then over three standard deviations away.
 """
 
 import re
