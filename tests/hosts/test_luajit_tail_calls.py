@@ -9,8 +9,9 @@ from support import PROGRAMS
 
 PROGRAM = PROGRAMS / "luajit_tail_calls.lua"
 CODE = PROGRAM.read_text()
-BUILTINS = {"string.rep", "string.upper", "string.reverse", "math.sin"}
-UNKNOWN = ["unknown_result", "unknown_condition", "unknown_state"]
+BUILTINS = {"string.rep", "string.upper", "string.reverse", "string.find", "math.sin",
+            "ffi.meta.__call"}
+UNKNOWN = ["unknown_result", "unknown_without_traces", "unknown_condition", "unknown_state"]
 
 
 @pytest.fixture(scope="module")

@@ -105,7 +105,7 @@ function cases.concatenation() local _ = object .. "x" end
 function cases.index() local _ = lazy.absent end
 
 local function substitute()
-  return text:find "c" or text:reverse() -- not_a_tail_call
+  return #text:reverse() -- not_a_tail_call
 end
 function cases.not_a_tail_call() substitute() end
 local function replacement()
@@ -122,10 +122,26 @@ end
 function cases.direct_choice()
   local _ = (cases.absent or string.upper)(text) -- direct_choice
 end
+local proxy = setmetatable({}, { __index = function(_, name) return string[name] end })
+function cases.direct_by_proxy()
+  proxy.find(text, "c") -- direct_by_proxy
+end
+
+local ffi = require "ffi"
+ffi.cdef "void *memchr(const void *, int, size_t);"
+function cases.direct_foreign()
+  ffi.C.memchr(text, 0, #text) -- direct_foreign
+end
+local function scan(s)
+  return ffi.C.memchr(s, 0, #s) -- foreign
+end
+function cases.foreign() scan(text) end
 
 -- In these, nothing shows any more which function was called.
 local function choose() return plain end
 function cases.unknown_result() choose()("x", N) end
+local function choose_pad() return pad end
+function cases.unknown_without_traces() choose_pad()() end
 function cases.unknown_condition() (N < 0 and pad or plain)("x", N) end
 local state, odd, even
 function odd()

@@ -14,6 +14,7 @@ struct evaluator {
   /* Stands for the object of a method call that is not known, and `is_assumed` says that it did. */
   uint64_t receiver;
   bool is_assumed;
+  bool has_met_index_function; /* a field was not known because __index is a function */
 };
 
 struct lua_value {
@@ -50,6 +51,8 @@ bool site_overwrites(struct evaluator *evaluator, const struct call_site *site, 
 
 /* A value's metamethod, by its number in the VM. */
 struct lua_value metamethod_of(struct evaluator *evaluator, uint64_t value, unsigned number);
+
+bool is_builtin_named(struct memory *memory, uint64_t value, const char *name);
 
 static inline unsigned metamethod_of_opcode(unsigned opcode) {
   return layout.bytecode_modes[opcode] >> 11;

@@ -15,6 +15,12 @@ static struct lua_value load(struct evaluator *evaluator, uint64_t place, uint64
   return (struct lua_value){memory_u64(evaluator->memory, place), place, key};
 }
 
+bool is_builtin_named(struct memory *memory, uint64_t value, const char *name) {
+  struct vm_function function;
+  return value_is(value, TYPE_FUNCTION) && function_read(memory, value_object(value), &function) &&
+         strcmp(layout.words[WORDS_BUILTIN][function.builtin], name) == 0;
+}
+
 /* ---- Tables ---- */
 
 static uint64_t number_value(double number) {
@@ -62,14 +68,24 @@ struct lua_value metamethod_of(struct evaluator *evaluator, uint64_t value, unsi
   return raw_field(evaluator, metatable, name | value_tag(TYPE_STRING));
 }
 
+/* Of a function or a userdata. */
+static uint64_t environment(struct evaluator *evaluator, uint64_t object) {
+  return memory_u64(evaluator->memory, object + offsetof(struct lj_function, environment)) |
+         value_tag(TYPE_TABLE);
+}
+
 static struct lua_value field(struct evaluator *evaluator, uint64_t object, uint64_t key) {
   for (int i = 0; i < METATABLES_MAX && object && key; i++) {
     struct lua_value found = {.value = VALUE_NIL};
     if (value_is(object, TYPE_TABLE)) found = raw_field(evaluator, value_object(object), key);
     if (found.value != VALUE_NIL) return found;
-    object = metamethod_of(evaluator, object, metamethod_of_opcode(OP_TGETS)).value;
-    if (object == VALUE_NIL) return found;
-    if (!value_is(object, TYPE_TABLE)) break;
+    uint64_t next = metamethod_of(evaluator, object, metamethod_of_opcode(OP_TGETS)).value;
+    if (next == VALUE_NIL) return found;
+    /* A library of the FFI keeps the symbols that it has looked up in its environment. */
+    if (is_builtin_named(evaluator->memory, next, "ffi.clib.__index"))
+      next = environment(evaluator, value_object(object));
+    evaluator->has_met_index_function |= value_is(next, TYPE_FUNCTION);
+    object = value_is(next, TYPE_TABLE) ? next : 0;
   }
   return UNKNOWN;
 }
@@ -86,11 +102,6 @@ static uint64_t string_constant(struct evaluator *evaluator, const struct call_s
                                 unsigned number) {
   return memory_u64(evaluator->memory, site->function.prototype.constants - (number + 1) * SLOT) |
          value_tag(TYPE_STRING);
-}
-
-static uint64_t environment(struct evaluator *evaluator, const struct call_site *site) {
-  return memory_u64(evaluator->memory, site->closure + offsetof(struct lj_function, environment)) |
-         value_tag(TYPE_TABLE);
 }
 
 static uint64_t upvalue_place(struct evaluator *evaluator, const struct call_site *site,
@@ -189,7 +200,8 @@ static struct lua_value evaluate(struct expression *whole, uint32_t use, unsigne
   case OP_KSHORT: return (struct lua_value){.value = number_value((int16_t)last)};
   case OP_UGET: return load(evaluator, upvalue_place(evaluator, site, last), 0);
   case OP_GGET:
-    return field(evaluator, environment(evaluator, site), string_constant(evaluator, site, last));
+    return field(evaluator, environment(evaluator, site->closure),
+                 string_constant(evaluator, site, last));
   case OP_TGETV: key = evaluate(whole, at, bytecode_c(bytecode)).value; break;
   case OP_TGETS: key = string_constant(evaluator, site, bytecode_c(bytecode)); break;
   case OP_TGETB: key = number_value(bytecode_c(bytecode)); break;
@@ -225,7 +237,7 @@ static struct lua_value find_metamethod(struct evaluator *evaluator, const struc
                                         uint32_t bytecode) {
   unsigned opcode = bytecode_op(bytecode), modes = layout.bytecode_modes[opcode];
   if (opcode == OP_GGET || opcode == OP_GSET)
-    return metamethod_for(evaluator, opcode, environment(evaluator, site));
+    return metamethod_for(evaluator, opcode, environment(evaluator, site->closure));
   struct lua_value found = {.value = VALUE_NIL};
   for (unsigned slot = bytecode_c(bytecode) + 1;
        opcode == OP_CAT && slot-- > bytecode_b(bytecode) && found.value == VALUE_NIL;) {

@@ -11,7 +11,7 @@
 enum { TAIL_CALLS_MAX = 4 };
 
 struct tail_calls {
-  bool is_unknown; /* there are signs of a tail call, but not of whose */
+  bool is_unknown; /* there may have been a tail call, and nothing shows whose */
   size_t count;    /* 0 if the frame under the built-in's called it */
   struct tail_call {
     uint64_t closure;

@@ -17,12 +17,6 @@ struct tail_search {
   bool has_met_lua;
 };
 
-static bool is_builtin_named(struct memory *memory, uint64_t value, const char *name) {
-  struct vm_function function;
-  return value_is(value, TYPE_FUNCTION) && function_read(memory, value_object(value), &function) &&
-         strcmp(layout.words[WORDS_BUILTIN][function.builtin], name) == 0;
-}
-
 static enum verdict follow_site(struct tail_search *search, const struct call_site *site,
                                 struct tail_calls *found);
 
@@ -158,11 +152,25 @@ static enum verdict follow_builtin(struct tail_search *search, const struct call
   return verdict;
 }
 
-/* A tail call moves the function and its arguments down, and leaves the originals behind. */
-static bool has_leftover(struct memory *memory, uint64_t base, uint64_t value) {
-  for (uint64_t slot = 0; slot < LEFTOVER_SLOTS; slot++)
-    if (memory_u64(memory, base + slot * SLOT) == value) return true;
+/* A tail call moves the function and its arguments down, and leaves the originals behind. An
+ * __index function leaves its result behind too, but with no argument after it. */
+static bool has_leftover(const struct evaluator *evaluator, uint64_t base, uint64_t function) {
+  for (uint64_t place = base; place < base + LEFTOVER_SLOTS * SLOT; place += SLOT)
+    if (memory_u64(evaluator->memory, place) == function &&
+        (!evaluator->has_met_index_function ||
+         memory_u64(evaluator->memory, place + 2 * SLOT) == evaluator->receiver))
+      return true;
   return false;
+}
+
+/* For a site whose callee is not known: whether the built-in at `base` has the first argument that
+ * the site passed, which through __call is its second. The collector wipes leftovers, so while it
+ * runs nothing would show a function that had passed the argument on. */
+static bool seems_direct(struct evaluator *evaluator, const struct call_site *site, uint64_t base) {
+  uint64_t passed = site_argument(evaluator, site, 0).value;
+  uint32_t state = memory_u32(evaluator->memory, evaluator->global + GLOBAL_VM_STATE_AT);
+  return passed && (int32_t)state != VM_STATE_GC &&
+         (passed == evaluator->receiver || passed == memory_u64(evaluator->memory, base + SLOT));
 }
 
 struct tail_calls tail_calls_find(struct evaluator *evaluator, struct lua_frame frame,
@@ -180,12 +188,11 @@ struct tail_calls tail_calls_find(struct evaluator *evaluator, struct lua_frame 
   else if (site.closure && site.function.builtin > BUILTIN_C)
     verdict = follow_builtin(&search, &site, frame, stack, &found);
   if (verdict == CAN && (found.count || !evaluator->is_assumed)) return found;
+  if (site.index && verdict != CAN && search.has_met_lua)
+    return (struct tail_calls){.is_unknown = true};
   /* A built-in that returns another, as ipairs does, leaves that in its frame for a moment. */
-  if (site.index && verdict == CANNOT) return (struct tail_calls){.is_unknown = search.has_met_lua};
-  /* The result of one call, as the object of the next, is left behind too. */
-  bool checks_argument = site.index && verdict == NOT_KNOWN;
-  return (struct tail_calls){
-      .is_unknown = has_leftover(memory, base, search.builtin) ||
-                    (checks_argument && has_leftover(memory, base + 2 * SLOT, evaluator->receiver)),
-      .key = verdict == CAN ? found.key : 0};
+  if (site.index && verdict == CANNOT) return (struct tail_calls){0};
+  if (has_leftover(evaluator, base, search.builtin)) return (struct tail_calls){.is_unknown = true};
+  if (verdict == CAN) return found;
+  return (struct tail_calls){.is_unknown = site.index && !seems_direct(evaluator, &site, base)};
 }
