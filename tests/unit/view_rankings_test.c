@@ -175,7 +175,7 @@ TEST(filters_narrow_and_keys_carry_them) {
 
 TEST(a_mistake_is_answered_with_the_choices) {
   assert_contains(view_error("function", VMSCOPE_NOT_FOUND), "categories, libraries");
-  assert_contains(view_error("code?colour=red", VMSCOPE_INVALID), "library thread process");
+  assert_contains(view_error("code?colour=red", VMSCOPE_INVALID), "library group thread process");
   assert_contains(view_error("code?category=fast", VMSCOPE_INVALID), "jit, interpreter");
   assert_contains(view_error("code?thread=9", VMSCOPE_NOT_FOUND), "700 (main), 701 (worker)");
   assert_contains(view_error("code?label=route=/b", VMSCOPE_NOT_FOUND), "route=/a, user=u");
