@@ -32,6 +32,7 @@ def test_modules_methods_and_globals_give_their_names(tmp_path, stripped):
         local m = require "m"
         local object, private = m.object(), m.table()
         package.loaded.a, crunch = { alias = m.crunch }, m.crunch
+        package.loaded["m.core"], short = m, m
         """ + "\n".join(f"spend(0.03, function() {call} end)" for call in CALLS.values()),
         env=stripped)
     assert busy_functions(profile, "m.so") == set(CALLS)

@@ -43,7 +43,7 @@ static struct {
 struct table_search {
   struct memory memory;
   struct buffer tables, nodes;
-  struct map seen;
+  struct map seen; /* an address -> 1 + an index into `tables` */
   size_t objects;
 };
 
@@ -87,9 +87,17 @@ static void add_table(struct table_search *search, const struct named_table *out
     if (outer->kind == METATABLES) table = (struct named_table){address, METATABLE, 1, ""};
     if (!name_field(outer, key, table.name)) return;
   }
-  if (table.depth <= DEPTH_MAX && !map_get(&search->seen, address) &&
-      map_put(&search->seen, address, true))
+  struct named_table *tables = ITEMS(search->tables, struct named_table);
+  uint64_t number = map_get(&search->seen, address);
+  if (number) { /* vim is a better name than vim._editor, but j is none for json */
+    char *name = tables[number - 1].name;
+    size_t size = strlen(table.name);
+    if (strncmp(name, table.name, size) == 0 && name[size] == '.') name[size] = '\0';
+  } else if (table.depth <= DEPTH_MAX) {
     buffer_add(&search->tables, &table, sizeof table);
+    if (!search->tables.failed)
+      map_put(&search->seen, address, ITEM_COUNT(search->tables, struct named_table));
+  }
 }
 
 static void add_name(uint64_t address, struct lua_name *name, bool has_upvalues) {
@@ -168,10 +176,13 @@ static void search_state(uint64_t registry) {
   memory_begin(&search.memory, ends);
   struct named_table table = {registry, METATABLES, 0, ""};
   buffer_add(&search.tables, &table, sizeof table);
-  for (size_t i = 0; i < ITEM_COUNT(search.tables, struct named_table); i++) {
-    table = ITEMS(search.tables, struct named_table)[i];
-    if (search.objects++ < OBJECTS_MAX) search_table(&search, &table);
-  }
+  /* The tables that lead to modules come first, since they settle what a module is called. */
+  for (int is_rest = 0; is_rest < 2; is_rest++)
+    for (size_t i = 0; i < ITEM_COUNT(search.tables, struct named_table); i++) {
+      table = ITEMS(search.tables, struct named_table)[i];
+      if ((table.kind >= MODULE) == is_rest && search.objects++ < OBJECTS_MAX)
+        search_table(&search, &table);
+    }
   buffer_free(&search.tables);
   buffer_free(&search.nodes);
   map_free(&search.seen);
