@@ -62,7 +62,7 @@ def test_sbcls_own_functions_have_their_source(tmp_path):
 def test_a_programs_own_logical_pathnames_are_translated(tmp_path):
     (tmp_path / "Code/deep").mkdir(parents=True)
     (tmp_path / "Code/deep/hot-file.lisp").write_text(
-        "(defun hot (n)\n  (dotimes (i n)\n    (print\n      (isqrt i) (make-broadcast-stream))))\n")
+        "(defun hot (n)\n  (dotimes (i n)\n    (print (isqrt i) (make-broadcast-stream))))\n")
     profile = record_lisp(tmp_path, f"""
         (setf (logical-pathname-translations "APP")
               '(("OTHER;**;*.*.*" "/nowhere/**/*.*") ("SRC;**;*.FASL.*" "{tmp_path}/**/*.fasl")
