@@ -69,3 +69,19 @@ def test_code_that_is_collected_at_once_has_its_name(tmp_path):
     assert len([row for row in profile.report("function", "--all")
                 if row["file"] == "fleeting.py"]) == 1
     assert profile.share("function", "(unnamed function)", "total_percent") < 1
+
+
+@pytest.mark.parametrize("ending", ["os._exit(0)", "os.kill(os.getpid(), 9)"])
+def test_a_worker_that_ends_at_once_has_its_names(tmp_path, ending):
+    profile = record_python(tmp_path, f"""
+        import os
+        def brief(): "abc".translate({{}}) * 9
+        def worker():
+            spend(0.02, brief)
+            {ending}
+        for _ in range(5):
+            os.fork() or worker()
+            os.wait()""")
+    assert profile.share("function", "worker", "total_percent") > 30
+    assert profile.share("function", "(unnamed function)", "total_percent") < 2
+    assert [row for row in profile.report("code", "--all") if "-c.so+0x" in row["name"]] == []

@@ -28,6 +28,9 @@ enum { FUNCTION_TEXT_MAX = 1024 };
 bool function_announce(struct record_function function, struct text name, struct text file,
                        uint64_t now);
 
+/* The same for the name of a function in a library. */
+bool symbol_announce(struct record_symbol symbol, struct text name, uint64_t now);
+
 /* Changes whenever a stream begins, which knows nothing of what was announced before. */
 static inline uint32_t stream_generation(void) { return output_epoch; }
 

@@ -26,8 +26,6 @@ static _Atomic bool has_searched;
 static void take_request(const struct record *request) {
   if (request->kind == REQUEST_FUNCTION)
     pypy_function_answer((const struct function_request *)request);
-  else if (request->kind == REQUEST_ROUTINE)
-    routine_report(((const struct routine_request *)request)->routine, request->time);
   else
     pypy_blocks_request((const struct block_request *)request);
 }
@@ -46,7 +44,7 @@ static void upkeep(bool is_last) {
   const struct options *options = host_options();
   if (pypy.is_known && host_is_publishing())
     update(is_last ? SECOND : ALLOWANCE_THOROUGH, is_last || !options);
-  else if (pypy.is_known || pypy_routines.count)
+  else if (pypy.is_known)
     update(!options || is_cheap(options) ? ALLOWANCE_CHEAP : ALLOWANCE, false);
   if (has_searched || clock_read(CLOCK_PROCESS_CPUTIME_ID) < (is_last ? 0 : SEARCH_AFTER)) return;
   has_searched = true;

@@ -16,6 +16,28 @@ bool pypy_is_library(struct runtime_library *candidate) {
   return strstr(basename(candidate->path), "libpypy") != NULL;
 }
 
+/* How .eh_frame_hdr begins, with the encodings that linkers use. The table follows. */
+struct table_header {
+  uint8_t encodings[4];
+  int32_t frames;
+  uint32_t count;
+};
+
+void routines_find(uint64_t inside) {
+  static const uint8_t usual[] = {1, 0x1b, 0x03, 0x3b};
+  struct runtime_library *holder = &pypy_routines.library;
+  if (pypy_routines.count || !runtime_at(inside, holder)) return;
+  for (size_t i = 0; i < holder->segment_count; i++) {
+    if (holder->segments[i].p_type != PT_GNU_EH_FRAME) continue;
+    pypy_routines.base = holder->bias + holder->segments[i].p_vaddr;
+    const struct table_header *header = (const struct table_header *)pypy_routines.base;
+    if (memcmp(header->encodings, usual, sizeof usual) != 0 || header->count > ROUTINES_MOST)
+      return;
+    pypy_routines.entries = (const struct routine_entry *)(header + 1);
+    pypy_routines.count = header->count;
+  }
+}
+
 static bool holds_vm(struct runtime_library *candidate) {
   return (uintptr_t)pypy.enter_signal - candidate->start < candidate->end - candidate->start;
 }

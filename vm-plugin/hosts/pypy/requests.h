@@ -7,12 +7,13 @@
 #include "vm-plugin/kit/queue.h"
 
 /* The kinds of message. The time of one is that of the first sample that needs them. */
-enum { REQUEST_FUNCTION = 1, REQUEST_BLOCK, REQUEST_ROUTINE };
+enum { REQUEST_FUNCTION = 1, REQUEST_BLOCK };
 
 enum function_part { PART_NAME, PART_FILE, PART_BYTECODE, PART_LINES, PART_COUNT };
 
-/* The code object may be collected before `upkeep` comes, as a module's body is. So where the
- * handler has it at hand, it adds what the function is. */
+/* The code object may be collected before `upkeep` comes, as a module's body is, and the process
+ * may end. So where the handler has it at hand, it announces the function's name itself, and adds
+ * that here for finding the source. */
 struct function_request {
   struct record header;
   uint64_t id, number;
@@ -27,11 +28,6 @@ struct block_request {
   struct block block;
 };
 
-struct routine_request {
-  struct record header;
-  uint64_t routine;
-};
-
 extern struct queue pypy_requests;
 
 /* Numbers mean different functions in different processes; this keeps their ids apart. */
@@ -41,7 +37,6 @@ extern _Atomic uint64_t pypy_request_salt;
  * `request` has the time, the number and the code, and is scratch from then on. */
 uint64_t request_function(struct memory *memory, struct function_request *request);
 void request_block(const struct block *block, uint64_t now);
-void request_routine(size_t routine, uint64_t now);
 
 /* Lets the next sample that meets the function ask again. */
 void request_retry(const struct function_request *request);

@@ -39,6 +39,15 @@ static uint64_t read_function(struct memory *memory, struct function_request *re
   return pypy_code_number(memory, request->code) == request->number ? id | 1 : 0;
 }
 
+static void announce(const struct function_request *request) {
+  struct text name = {request->texts, request->sizes[PART_NAME]};
+  struct text file = {name.data + name.size, request->sizes[PART_FILE]};
+  struct record_function own = {.id = request->function, .line = request->line};
+  struct record_function alias = {.id = request->id, .line = request->line, .same_as = own.id};
+  if (function_announce(own, name, file, request->header.time))
+    function_announce(alias, name, file, request->header.time);
+}
+
 /* The answer may refer to source that was last reported half an ANNOUNCEMENT_LIFE before, so a
  * function is asked for twice as often as the cache would have it. */
 uint64_t request_function(struct memory *memory, struct function_request *request) {
@@ -49,6 +58,7 @@ uint64_t request_function(struct memory *memory, struct function_request *reques
   request->id = id;
   request->sizes[PART_NAME] = request->sizes[PART_FILE] = 0;
   request->function = request->code ? read_function(memory, request) : 0;
+  if (request->function) announce(request);
   size_t size = offsetof(struct function_request, texts) + request->sizes[PART_NAME] +
                 request->sizes[PART_FILE];
   if (queue_send(&pypy_requests, &request->header, size))
@@ -58,17 +68,9 @@ uint64_t request_function(struct memory *memory, struct function_request *reques
 
 void request_retry(const struct function_request *request) { cache_forget(entry_of(request->id)); }
 
-static void ask_once(uint64_t address, uint64_t identity, struct record *request, size_t size) {
-  struct cache_key key = cache_key(entry_of(hash_word(0, address)), identity, request->time);
-  if (!cache_get(key) && queue_send(&pypy_requests, request, size)) cache_put(key, ASKED);
-}
-
 void request_block(const struct block *block, uint64_t now) {
+  struct cache_key key = cache_key(entry_of(hash_word(0, block->start)), block->identity, now);
+  if (cache_get(key)) return;
   struct block_request request = {{.kind = REQUEST_BLOCK, .time = now}, *block};
-  ask_once(block->start, block->identity, &request.header, sizeof request);
-}
-
-void request_routine(size_t routine, uint64_t now) {
-  struct routine_request request = {{.kind = REQUEST_ROUTINE, .time = now}, routine};
-  ask_once(routine, routine, &request.header, sizeof request);
+  if (queue_send(&pypy_requests, &request.header, sizeof request)) cache_put(key, ASKED);
 }

@@ -40,6 +40,9 @@ size_t routine_labels(size_t routine, const struct routine_label *labels[ROUTINE
 /* "pypy_goal" for "pypy_goal_1.c". */
 struct text routine_package(const struct routine_label *label);
 
+/* Makes sure that the streams have its name. */
+void routine_announce(size_t routine, uint64_t now);
+
 /* The id of the built-in that Python programs know a routine as, such as str.translate, which the
  * streams have then been told of. 0 for an operator, and for the interpreter's own work;
  * RUNS_BYTECODE for the interpreter's loop. */
@@ -53,8 +56,5 @@ uint64_t builtin_named(const char *name, uint64_t now);
 
 /* ---- Not for the signal handler ---- */
 
-/* Finds the table in the library that holds `inside`, unless that is done. */
+/* In probe.c: finds the table in the library that holds `inside`, unless that is done. */
 void routines_find(uint64_t inside);
-
-/* Reports the name of a routine, as of `time`. */
-void routine_report(size_t routine, uint64_t time);

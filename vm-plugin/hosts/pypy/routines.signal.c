@@ -80,6 +80,69 @@ struct text routine_package(const struct routine_label *label) {
   return without_number((struct text){label->file, strlen(label->file) - strlen(".c")});
 }
 
+/* ---- Names ---- */
+
+enum { NEIGHBOURS_MOST = 256, CACHED_ROUTINES = 8192 };
+
+/* What the packages do, by how their names begin. The first that fits counts. */
+static const struct purpose {
+  const char *prefix, *text;
+} purposes[] = {{"implement", "calling built-ins"},
+                {"pypy_interpreter_", "compiling to bytecode"},
+                {"pypy_interpreter", "interpreter"},
+                {"pypy_module__sre", "regular expressions"},
+                {"pypy_module", "built-in modules"},
+                {"pypy_objspace", "built-in types"},
+                {"rpython_jit", "JIT compiler"},
+                {"rpython_memory", "memory management"},
+                {"rpython_rlib_rsre", "regular expressions"},
+                {"rpython_rlib", "support library"},
+                {"rpython_rtyper", "strings, lists and dicts"}};
+
+/* Of the nearest routine in one direction that has a label. NULL if that is not known. */
+static const char *purpose_beside(size_t routine, int step) {
+  const struct routine_label *labels[ROUTINE_LABELS];
+  int left = NEIGHBOURS_MOST;
+  do {
+    routine += (size_t)step;
+    if (!left-- || routine >= pypy_routines.count - 1) return NULL;
+  } while (!routine_labels(routine, labels));
+  for (size_t i = 0; i < sizeof purposes / sizeof *purposes; i++)
+    if (text_has_prefix(routine_package(*labels), purposes[i].prefix)) return purposes[i].text;
+  return NULL;
+}
+
+static void write_name(struct fixed_writer *name, size_t routine) {
+  const struct routine_label *labels[ROUTINE_LABELS];
+  size_t count = routine_labels(routine, labels);
+  if (count) {
+    const char more[] = {' ', '+', ' ', (char)('0' + count - 1), '\0'};
+    fixed_write_string(name, labels[0]->name);
+    fixed_write_string(name, count > 1 ? more : "");
+    fixed_write_string(name, count > 1 ? " more" : "");
+    return;
+  }
+  const char *before = purpose_beside(routine, -1);
+  const char *after = before ? purpose_beside(routine, 1) : NULL;
+  fixed_write_string(name, "(PyPy: ");
+  fixed_write_string(name, after && strcmp(before, after) == 0 ? before : "other code");
+  fixed_write_string(name, ")");
+}
+
+void routine_announce(size_t routine, uint64_t now) {
+  static struct cache_entry announced[CACHED_ROUTINES];
+  struct cache_key key = cache_key(&announced[routine % CACHED_ROUTINES], routine, now);
+  if (cache_get(key)) return;
+  struct record_symbol symbol = {.address = routine_start(routine), .category = CATEGORY_RUNTIME};
+  bool is_marker = false;
+  for (size_t i = 0; pypy.is_known && i < pypy.marker_count; i++)
+    is_marker |= pypy.markers[i].start == symbol.address;
+  char bytes[2 * LABEL_TEXT_MOST];
+  struct fixed_writer name = fixed_writer_over(bytes, sizeof bytes);
+  write_name(&name, routine);
+  if (is_marker || symbol_announce(symbol, fixed_written(&name), now)) cache_put(key, true);
+}
+
 /* ---- Built-ins ---- */
 
 enum { BUILTIN_NAME_MOST = 2 * LABEL_TEXT_MOST, CACHED_BUILTINS = 1024 };

@@ -10,7 +10,7 @@
 #include "vm-plugin/hosts/pypy/routines.h"
 
 enum {
-  LOOK_AHEAD = 16,     /* entries that the JIT's fallback interpreter may have made with no frame */
+  LOOK_AHEAD = 16,     /* the JIT's fallback makes entries with no frame, and tracing the reverse */
   VM_FRAMES_KEPT = 12, /* of the innermost; those between Python frames say nothing */
   VM_FRAMES_MOST = 8192,
   LINE_TABLE_MOST = 1 << 16,
@@ -121,18 +121,24 @@ uint32_t pypy_line_at(struct memory *memory, uint64_t code, uint64_t position) {
   return line;
 }
 
-/* If the next frame object runs that function, moves past it and returns it. */
-static uint64_t take_frame(struct walk *walk, uint64_t number, uint64_t *code) {
+/* If one of the next `most` frame objects runs that function, moves past it and returns it. */
+static uint64_t take_frame(struct walk *walk, uint64_t number, int most, uint64_t *code) {
   struct memory *memory = &walk->memory;
   struct python_walk *python = python_of(walk);
-  uint64_t frame = python->frame;
-  for (int tries = 0; frame && tries < 2; tries++) {
+  for (uint64_t frame = python->frame; frame && most > 0; most--) {
     *code = pypy_object(memory, frame + pypy.frame_code);
-    if (pypy_code_number(memory, *code) == number) {
-      python->frame = pypy_object(memory, frame + pypy.frame_back);
+    if (!pypy_code_number(memory, *code)) {
+      frame = pypy_object(memory, frame + REFERENCE_TARGET);
+      *code = frame ? pypy_object(memory, frame + pypy.frame_code) : 0;
+    }
+    uint64_t found = pypy_code_number(memory, *code);
+    if (!found) break;
+    uint64_t caller = pypy_object(memory, frame + pypy.frame_back);
+    if (found == number) {
+      python->frame = caller;
       return frame;
     }
-    frame = pypy_object(memory, frame + REFERENCE_TARGET);
+    frame = caller;
   }
   return *code = 0;
 }
@@ -171,7 +177,7 @@ static void add_interpreted(struct walk *walk, size_t end) {
   while (python->next < end) {
     const struct running_function *entry = &python->entries[python->next++];
     if (entry->is_compiled) continue;
-    uint64_t code, frame = take_frame(walk, entry->value, &code);
+    uint64_t code, frame = take_frame(walk, entry->value, LOOK_AHEAD, &code);
     uint64_t position = frame ? memory_u64(&walk->memory, frame + pypy.frame_position) : 0;
     uint32_t line = frame ? pypy_line_at(&walk->memory, code, position) : 0;
     add_builtin(walk);
@@ -214,7 +220,7 @@ static void visit_vm(struct walk *walk) {
                  python->vm_frames >= VM_FRAMES_MOST;
   walk->sample.frame_count -= !is_kept;
   size_t routine = is_kept || !python->has_caller ? routine_at(address) : NO_ROUTINE;
-  if (routine != NO_ROUTINE && is_kept) request_routine(routine, now);
+  if (routine != NO_ROUTINE && is_kept) routine_announce(routine, now);
   if (routine != NO_ROUTINE && !python->has_caller) {
     uint64_t builtin = builtin_of_routine(routine, now);
     python->has_caller = builtin == RUNS_BYTECODE;
@@ -269,7 +275,7 @@ static bool add_block(struct walk *walk) {
   } else {
     frame->flags |= FRAME_MACHINERY;
   }
-  while (depth) take_frame(walk, numbers[--depth], &code);
+  while (depth) take_frame(walk, numbers[--depth], 1, &code);
   python->last_root = block.root;
   note_python(walk, CATEGORY_RUNTIME);
   return true;
@@ -364,7 +370,7 @@ bool pypy_stack_visit(struct walk *walk, bool is_in_library) {
   if (!is_in_vm && (is_in_library || !pypy.is_known)) return false;
   if (walk->host ? walk->host != &pypy_host : !begin(walk)) {
     size_t routine = routine_at(frame_instruction(walk_last_frame(walk)));
-    if (routine != NO_ROUTINE) request_routine(routine, walk->sample.header.time);
+    if (routine != NO_ROUTINE) routine_announce(routine, walk->sample.header.time);
     return false;
   }
   if (!is_in_vm) return visit_generated(walk);
