@@ -155,4 +155,8 @@ end
 state = odd
 function cases.unknown_state() state() end
 
-for _, case in pairs(cases) do spend(0.02, case) end
+local function often(case)
+  for _ = 1, 100 do case() end
+end
+spend(0.15, often, cases.direct) -- until sampling has reached its rate
+for _, case in pairs(cases) do spend(0.02, often, case) end
