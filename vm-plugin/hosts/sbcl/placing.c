@@ -45,7 +45,7 @@ static shift_set allowed(const struct placing *placing, const struct form *form,
 }
 
 static void add_candidate(struct placing *placing, size_t number, const struct form *form) {
-  if (number >= placing->used.size) return;
+  if (number >= placing->used.size || (form->kind == FORM_END && !form->atom)) return;
   struct site site = {form->start, form->end, form->start, !is_hole(form), true};
   if (is_hole(form)) site.latest = form->end - 1;
   if (form->atom && (form->kind == FORM_SYNTAX || form->kind == FORM_END))

@@ -58,7 +58,7 @@ static int read_count(const char *package, const char *name) {
 
 int value_count_lists(struct text preceding, struct text name) {
   static struct map known; /* 2 + the count */
-  char package[NAME_SIZE], symbol[NAME_SIZE];
+  char package[NAME_SIZE] = "", symbol[NAME_SIZE] = "";
   const char *end = name.data + name.size, *colon = memchr(name.data, ':', name.size);
   if (colon)
     read_name(name.data, end, package);
