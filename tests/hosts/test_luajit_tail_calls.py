@@ -4,7 +4,7 @@ import re
 
 import pytest
 from luajit_support import record_lua
-from stacks import guest_frames, names, tallies, under
+from stacks import guest_frames, line_of, names, tallies, under
 from support import PROGRAMS
 
 PROGRAM = PROGRAMS / "luajit_tail_calls.lua"
@@ -48,5 +48,8 @@ def test_each_function_of_a_chain_has_a_frame(profile):
 def test_no_line_is_blamed_for_a_caller_that_is_not_known(profile, case):
     callers = callers_of_builtins(profile, case)
     assert {(frame.function, frame.line) for frame in callers} == {("(unknown caller)", None)}
-    lineless = [row for row in profile.report("line", "--all") if row["name"] == "(no line)"]
-    assert sum(row["self"] for row in lineless) >= len(callers)
+    line = line_of(CODE, f"function cases.{case}")
+    charged = sum(row["self"] for row in profile.report("line", "--all")
+                  if (row["file"], row["line"]) == (str(PROGRAM), line))
+    samples = sum(tally.samples for tally in under(tallies(profile), f"cases.{case}"))
+    assert charged <= samples - len(callers)
