@@ -30,14 +30,15 @@ static int require_core(lua_State *L, const void *inside) {
 }
 
 static int load_viewer(lua_State *L) {
-  static const char loader[] = "local folder, core = ...\n"
-                               "package.loaded['vmscope.core'] = core\n"
-                               "local path = folder .. '/../share/lua/5.1/vmscope.lua'\n"
-                               "return assert(loadfile(path))('vmscope')";
-  api_load(L, loader, "=vmscope");
-  lua.pushstring(L, recorder_folder());
+  lua.getfield(L, LUA_REGISTRY, "_LOADED");
   state_enter(L);
-  lua.call(L, 2, 1);
+  lua.setfield(L, -2, "vmscope.core");
+  lua.pushstring(L, recorder_folder());
+  lua.pushstring(L, "/../share/lua/5.1/vmscope.lua");
+  lua.concat(L, 2);
+  if (lua.loadfile(L, lua.tolstring(L, -1, NULL)) != 0) lua.error(L);
+  lua.pushstring(L, "vmscope");
+  lua.call(L, 1, 1);
   return 1;
 }
 

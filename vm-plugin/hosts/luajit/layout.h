@@ -40,6 +40,7 @@ enum { LUA_NIL, LUA_NUMBER = 3, LUA_STRING, LUA_TABLE, LUA_FUNCTION };
   X(lua_, pushlstring, void, (lua_State *, const char *, size_t)) \
   X(lua_, pushcclosure, void, (lua_State *, lua_function *, int)) \
   X(lua_, pushvalue, void, (lua_State *, int)) \
+  X(lua_, concat, void, (lua_State *, int)) \
   X(lua_, createtable, void, (lua_State *, int, int)) \
   X(lua_, newuserdata, void *, (lua_State *, size_t)) \
   X(lua_, getfield, void, (lua_State *, int, const char *)) \
@@ -55,6 +56,7 @@ enum { LUA_NIL, LUA_NUMBER = 3, LUA_STRING, LUA_TABLE, LUA_FUNCTION };
   X(lua_, close, void, (lua_State *)) \
   X(luaL_, newstate, lua_State *, (void)) \
   X(luaL_, openlibs, void, (lua_State *)) \
+  X(luaL_, loadfile, int, (lua_State *, const char *)) \
   X(luaL_, loadbuffer, int, (lua_State *, const char *, size_t, const char *)) \
   X(luaJIT_, setmode, int, (lua_State *, int, int))
 // clang-format on
