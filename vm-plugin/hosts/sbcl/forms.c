@@ -43,12 +43,19 @@ static char peek(const struct reader *reader, size_t ahead) {
   return reader->at + ahead < reader->text.size ? reader->text.data[reader->at + ahead] : '\0';
 }
 
-static bool take(struct reader *reader, const char *expected) {
+static inline bool take(struct reader *reader, const char *expected) {
   size_t size = strlen(expected);
   for (size_t i = 0; i < size; i++)
     if (peek(reader, i) != expected[i]) return false;
   reader->at += size;
   return true;
+}
+
+static bool is_blank(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
+
+static bool ends_token(char letter) {
+  return !letter || is_blank(letter) || letter == '(' || letter == ')' || letter == '"' ||
+         letter == '\'' || letter == ';' || letter == '`' || letter == ',';
 }
 
 static void skip_blanks(struct reader *reader) {
@@ -57,7 +64,7 @@ static void skip_blanks(struct reader *reader) {
       comments++;
     else if (comments && take(reader, "|#"))
       comments--;
-    else if (comments || is_char_in(peek(reader, 0), " \t\n\r\f"))
+    else if (comments || is_blank(peek(reader, 0)))
       reader->at++;
     else if (take(reader, ";"))
       while (peek(reader, 0) && peek(reader, 0) != '\n') reader->at++;
@@ -74,7 +81,7 @@ static void skip_quoted(struct reader *reader, char quote) {
 
 static struct text read_token(struct reader *reader) {
   size_t start = reader->at;
-  while (peek(reader, 0) && !is_char_in(peek(reader, 0), " \t\n\r\f()\"';`,")) {
+  while (!ends_token(peek(reader, 0))) {
     if (take(reader, "|"))
       skip_quoted(reader, '|');
     else
@@ -88,7 +95,7 @@ static struct text read_token(struct reader *reader) {
 /* Whether it is one of the words in `list`, each of which has a space after it. */
 static bool is_one_of(struct text token, const char *list) {
   if (token.size && *token.data == ':') token = (struct text){token.data + 1, token.size - 1};
-  for (const char *end; (end = strchr(list, ' ')); list = end + 1)
+  for (const char *end; token.size && (end = strchr(list, ' ')); list = end + 1)
     if ((size_t)(end - list) == token.size && strncasecmp(list, token.data, token.size) == 0)
       return true;
   return false;
@@ -194,7 +201,7 @@ static enum context context_within(enum context context, struct text head, size_
 
 /* After the opening parenthesis. () is no form, since it is no cons. */
 static void read_list(struct reader *reader, enum context context) {
-  struct text head = next_symbol(reader);
+  struct text head = context == CODE ? next_symbol(reader) : text_of("");
   if (context == CODE && is_one_of(head, "declare ")) context = DECLARATION;
   bool is_loop =
       context == CODE && !reader->backquotes && is_one_of(head, "dotimes dolist do do* ");
@@ -211,6 +218,7 @@ static void read_list(struct reader *reader, enum context context) {
     bool may_be_atom = forms_before == reader->forms->size || *read.data == '#';
     if (count++ && may_be_atom && !reader->atom && context != UNNUMBERED && context != DECLARATION)
       reader->atom = (uint32_t)from;
+    if (context == UNNUMBERED) continue;
     if (!counts_all(reader) && *read.data != ':' && is_one_of(read, "quote cl:quote "))
       context = UNNUMBERED;
     skip_blanks(reader);
@@ -354,9 +362,10 @@ void forms_read(struct text text, size_t position, struct reading *reading, stru
   buffer_free(&reader.values);
 }
 
-bool forms_skip(struct text text, uint32_t count, size_t *position) {
-  struct reader reader = {text, 0, &(struct reading){0}, &(struct buffer){0}, .failed = false};
-  for (; count && !reader.failed; count--) read_next(&reader, UNNUMBERED);
+bool forms_skip(struct text text, size_t *position) {
+  struct reader reader = {text, *position, &(struct reading){0}, &(struct buffer){0},
+                          .failed = false};
+  read_next(&reader, UNNUMBERED);
   *position = reader.at;
   return !reader.failed && !reader.has_doubtful_top_form;
 }

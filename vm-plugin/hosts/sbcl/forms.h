@@ -45,8 +45,8 @@ struct reading {
  * the order of their starts, and a FORM_END; it is left empty if the text cannot be read. */
 void forms_read(struct text text, size_t position, struct reading *reading, struct buffer *forms);
 
-/* Finds the end of the first `count` top-level forms. False if that depends on a feature. */
-bool forms_skip(struct text text, uint32_t count, size_t *position);
+/* Moves past one top-level form. False if there is none, or that depends on a feature. */
+bool forms_skip(struct text text, size_t *position);
 
 /* ---- In placing.c ---- */
 

@@ -58,12 +58,28 @@ void lisp_source_close(struct lisp_source *source) {
   buffer_free(&source->sites);
 }
 
-/* A compiled file has its positions at its end, so they are missing while it is being loaded. */
+/* A compiled file has its positions at its end, so they are missing while it is being loaded. Those
+ * that were counted instead are kept for the latest such file. */
+static bool count_to_position(const struct lisp_source *source, uint32_t top_form,
+                              size_t *position) {
+  static struct buffer positions;
+  static uint64_t counted;
+  if (counted != source->id) buffer_reset(&positions);
+  counted = source->id;
+  size_t count = ITEM_COUNT(positions, size_t),
+         at = count ? ITEMS(positions, size_t)[count - 1] : 0;
+  for (; count <= top_form && (!count || forms_skip(source->text, &at)); count++)
+    buffer_add(&positions, &at, sizeof at);
+  if (positions.failed || count <= top_form) return false;
+  *position = ITEMS(positions, size_t)[top_form];
+  return true;
+}
+
 static bool find_position(const struct lisp_source *source, uint32_t top_form, size_t *position) {
   const struct component *component = source->component;
   if (component->form.size) return true;
   if (component->positions.size) return component_position(component, top_form, position);
-  return !component->selection.size && forms_skip(source->text, top_form, position);
+  return !component->selection.size && count_to_position(source, top_form, position);
 }
 
 static void read_top_form(struct lisp_source *source, uint32_t top_form) {
