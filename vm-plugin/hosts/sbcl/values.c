@@ -65,6 +65,7 @@ int value_count_lists(struct text preceding, struct text name) {
   else
     find_package(preceding, package);
   read_name(colon ? colon : name.data, end, symbol);
+  if (text_has_prefix(text_of(package), "SB-")) return -1; /* too large to go through */
   uint64_t key = hash_bytes(hash_bytes(0, package, strlen(package)), symbol, strlen(symbol));
   if (map_get(&known, key)) return (int)map_get(&known, key) - 2;
   if (known.count == NAMES_MOST) return -1;
