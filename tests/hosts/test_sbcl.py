@@ -113,7 +113,7 @@ def test_a_listing_has_a_prolog_and_is_not_derailed_by_traps(named):
 
 def test_a_foreign_thread_gets_its_own_samples(tmp_path):
     (tmp_path / "spin.c").write_text("""#include <pthread.h>
-        static void *spin(void *unused) { for (volatile long i = 0; i < 3e8; i++); return unused; }
+        static void *spin(void *unused) { for (volatile long i = 0; i < 6e8; i++); return unused; }
         void run(void) { pthread_t it; pthread_create(&it, 0, spin, 0); pthread_join(it, 0); }""")
     library = compile_c(tmp_path / "spin.c", tmp_path / "spin.so", "-shared", "-fPIC")
     profile = record(tmp_path, SBCL, "--script", input=f"""(load-shared-object "{library}")
