@@ -85,3 +85,20 @@ def test_a_worker_that_ends_at_once_has_its_names(tmp_path, ending):
     assert profile.share("function", "worker", "total_percent") > 30
     assert profile.share("function", "(unnamed function)", "total_percent") < 2
     assert [row for row in profile.report("code", "--all") if "-c.so+0x" in row["name"]] == []
+
+
+def test_a_block_keeps_its_name_when_the_compile_hook_is_slow(tmp_path):
+    """The sampler thread then finds and reports the block first."""
+    profile = record_python(tmp_path, """
+        import _vmscope
+        listing = _vmscope.hooks.list_operations
+        def slowly(operations):
+            _vmscope.hooks.list_operations = listing
+            _vmscope.host.catch_up()
+            return listing(operations)
+        def work(x=1):
+            for i in range(100000): x = (x * 31 + i) % 1009
+        _vmscope.hooks.list_operations = slowly
+        spend(0.1, work)""")
+    assert percent(under(tallies(profile), "work"),
+                   lambda tally: " work " in (tally.frames[-1].code or "")) > 80

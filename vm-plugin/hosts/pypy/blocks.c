@@ -259,7 +259,11 @@ static void remove_freed(void) {
 
 void pypy_blocks_compiled(uint64_t address, uint64_t time, const struct compilation *compilation) {
   struct block block;
-  struct known_block *known = codemap_look_up(address, &block) ? add(&block, time) : NULL;
+  if (!codemap_look_up(address, &block)) return;
+  /* A scan may have reported it while the hook ran. That report must not count as the newer one. */
+  struct known_block *known = find(&block);
+  if (known && known->id && known->born >= time) time = known->born + 1;
+  known = add(&block, time);
   if (known && text_has_prefix(text_of(compilation->driver), "rsre_"))
     pypy_stack_note_matcher(&block);
   if (known) report(known, compilation);
