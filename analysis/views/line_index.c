@@ -65,7 +65,8 @@ static struct inheritance inherit(const struct model *model, const struct line_i
                                   const bool *is_program, struct inheritance above, uint32_t at) {
   const struct model_frame *frame = &model->frames[at];
   const struct model_function *function = &model->functions[frame->function];
-  bool is_editable = frame->line && !frame->machinery && (function->source || !function->library);
+  bool is_editable = frame->line && !frame->machinery && (function->source || !function->library) &&
+                     !model->libraries[function->library].is_profiler;
   bool is_hidden = frame->machinery && above.worked_for;
   uint32_t worked_for = frame->function == model->cut ? 0 : at;
   if (frame->machinery) worked_for = above.worked_for;

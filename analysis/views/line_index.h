@@ -1,8 +1,9 @@
 /* The source lines that occur in frames, and the one that each stack's time is charged to.
  *
  * That is the innermost line that the user could change: of a guest function, or of a native one
- * whose source is in the profile and which is not machinery. So the time of a built-in or of libc
- * goes to the line that called it. Failing that it is the innermost line of any kind.
+ * whose source is in the profile and which is neither machinery nor vmscope's own. So the time of a
+ * built-in or of libc goes to the line that called it. Failing that it is the innermost line of any
+ * kind.
  *
  * No line is charged through a part of the program that has no lines, or through a cut. Such time
  * goes to a place with a `line` of 0 in its own function. */

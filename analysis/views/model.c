@@ -2,6 +2,7 @@
 
 #include "analysis/views/database.h"
 #include "analysis/views/uncharged.h"
+#include "protocol/launch/launch.h"
 
 #include <stdlib.h>
 
@@ -151,8 +152,10 @@ static void load_basics(struct model *model) {
 
 static void read_library(struct table_loader *table, void *row, sqlite3_value **fields) {
   struct pool *pool = &table->model->pool;
+  const char *path = field_string(fields[1], pool);
   *(struct model_library *)row = (struct model_library){
-      name_in(table, fields[0]), field_string(fields[1], pool), field_string(fields[2], pool)};
+      name_in(table, fields[0]), path, field_string(fields[2], pool),
+      path && (strstr(path, "/libvmscope.so") || strstr(path, "/" LAUNCH_HOSTS "/"))};
 }
 
 static void read_function(struct table_loader *table, void *row, sqlite3_value **fields) {

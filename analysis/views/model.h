@@ -72,6 +72,7 @@ struct model_tally {
 
 struct model_library {
   const char *name, *path, *problem;
+  bool is_profiler; /* the recorder, or the entry of one of its hosts */
 };
 
 struct model_function {

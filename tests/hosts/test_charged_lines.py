@@ -60,6 +60,16 @@ def test_a_library_call_stays_on_the_line_that_made_it(tmp_path):
     assert place(profile.report("line")[0]) == ("main.c:3", "main")
 
 
+def test_a_call_that_vmscope_wraps_stays_on_the_line_that_made_it(tmp_path):
+    (tmp_path / "main.c").write_text("""#include <signal.h>
+        int main(void) {
+          return sigtimedwait(&(sigset_t){0}, 0, &(struct timespec){0, 200000000}) != -1;
+        }""")
+    program = compile_c(tmp_path / "main.c", tmp_path / "main", "-g")
+    profile = record(tmp_path, program, flags=["--mode", "wall"])
+    assert place(profile.report("line")[0]) == ("main.c:3", "main")
+
+
 def test_stripped_bytecode_keeps_its_time(tmp_path):
     (tmp_path / "module.lua").write_text(
         "return function() local x = 1 for i = 1, 1e5 do x = (x * 31 + i) % 1009 end return x end")
