@@ -260,9 +260,15 @@ static void read_cold_part(struct flow_search *search, uint64_t address) {
 
 /* ---- The result ---- */
 
-/* A place that is only jumped to may be in a table that was not found. */
+/* The kinds of way that can be the only one into a place. One that is only jumped to may also be in
+ * a table that was not found, and any place may be in one that cannot be read. */
+static unsigned trusted_ways(const struct flow_search *search) {
+  if (!search->has_computed_jump) return IS_FALLEN_INTO | IS_JUMPED_TO;
+  return search->code->lacks_tables && search->tables.size ? 0 : IS_FALLEN_INTO;
+}
+
 static void collect_ways(const struct flow_search *search, struct buffer *ways) {
-  unsigned trusted = IS_FALLEN_INTO | (search->has_computed_jump ? 0 : IS_JUMPED_TO);
+  unsigned trusted = trusted_ways(search);
   for (uint32_t offset = 0; offset < search->code->bytes.size; offset++) {
     unsigned marks = search->marks[offset];
     struct way_in way = {offset, search->sources[offset],

@@ -28,6 +28,7 @@ struct flow_code {
    * tables and the cold parts that jump back into it. NULL if there are none to be had. */
   bool (*read)(void *context, uint64_t address, uint64_t size, struct buffer *bytes);
   void *context;
+  bool lacks_tables; /* its jump tables lie outside it, and are not to be had */
 };
 
 /* Start from {0}, which knows no way in. Free the buffer. */

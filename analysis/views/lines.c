@@ -10,7 +10,7 @@
   {"source_key", "hidden"}
 /* clang-format on */
 
-static const double NOTABLE_RANGE_PERCENT = 5;
+static const double NOTABLE_RANGE_PERCENT = 5, NOTABLE_JOIN_PERCENT = 10;
 
 static const struct source_range *place_of(const struct view *view, const struct rank *rank) {
   return &view->model->line_index->places[rank->key];
@@ -29,6 +29,32 @@ static void note_ranges(const struct ranking *ranking) {
     rows_add_note(ranking->view->rows,
                   "For %.0f%% of this time the JIT tells only a range of lines.%s",
                   percent_of(ranged, all), view_exact_lines_advice(ranking->view));
+}
+
+/* The line of a tally that was left on an instruction of that line with several ways in. */
+static uint32_t place_if_uncertain(const struct ranking *ranking, uint32_t tally) {
+  const struct model *model = ranking->model;
+  uint32_t place = line_index_charged(model, tally);
+  uint32_t frame = model->stack_frames[model->tallies[tally].stack];
+  bool is_own = place && model->line_index->place_of_frame[frame] == place;
+  return is_own && model->tallies[tally].is_uncertain ? place : NO_KEY;
+}
+
+/* Adds a note for each hot line that may owe most of its time to the line before it. */
+static void note_joins(const struct ranking *lines) {
+  struct view *view = lines->view;
+  struct ranking joins = {.key_count = lines->key_count, .self_key = place_if_uncertain};
+  if (!ranking_count(view, &joins)) return;
+  for (const struct rank *const *join = ranking_sort(&joins, BY_SELF); *join; join++) {
+    const struct source_range *place = place_of(view, *join);
+    uint64_t own = ranking_find(lines, (*join)->key)->self.weight, weight = (*join)->self.weight;
+    if (own && weight > own / 2 && view_percent(view, weight) >= NOTABLE_JOIN_PERCENT)
+      rows_add_note(view->rows,
+                    "%s has %.0f%% of its time on instructions with several ways in. That time may"
+                    " belong to a line that leads there.",
+                    view_place(view, place->function, place->line, place->last_line),
+                    percent_of(weight, own));
+  }
 }
 
 /* Adds the key to the machine code of a place, if it has time of its own. */
@@ -93,6 +119,7 @@ void show_lines(struct view *view) {
     add_line_cells(view, *rank);
   }
   note_ranges(&ranking);
+  note_joins(&ranking);
   note_missing_source(&ranking);
 }
 
@@ -249,6 +276,7 @@ static void add_notes(struct source_listing *listing, const struct ranking *line
   if (!source_line_count(listing->view, listing->function))
     source_note_missing(view, listing->function);
   note_ranges(lines);
+  note_joins(lines);
   if (uncertain && uncertain[listing->function])
     rows_add_note(view->rows,
                   "Up to %.1f%% of the time may also be this function's, where it was inlined and"

@@ -166,7 +166,8 @@ static void charge_code(struct charging *charging) {
                  sizeof(struct flow_region));
     struct flow_code stored = {field_bytes(versions.fields[2]), field_number(versions.fields[1]),
                                ITEMS(regions, struct flow_region),
-                               .region_count = ITEM_COUNT(regions, struct flow_region)};
+                               .region_count = ITEM_COUNT(regions, struct flow_region),
+                               .lacks_tables = model->codes[code].library != 0};
     stored.bytes.size = minimum(stored.bytes.size, RECORD_MAX_SIZE);
     charging->pool.failed |= regions.failed || !control_flow_read(&flow, &stored);
     charge_tallies(charging, items_of(charging->tallies, code), &flow);

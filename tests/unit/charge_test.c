@@ -155,14 +155,20 @@ __asm__(".pushsection .text.example, \"ax\"\n.intel_syntax noprefix\n"
         ".section .rodata\n4: .long 1b - 4b\n.att_syntax\n.popsection");
 extern const char with_switch[] __attribute__((visibility("hidden")));
 
-TEST(a_library_gives_the_tables_and_cold_parts_of_its_code) {
+static void tell_of_switch(bool as_landed) {
   struct story story = {0};
   story_begin(&story, 1, "native");
   story_add_this_program(&story);
   static const unsigned offsets[] = {12, 15, 20, 23};
   for (unsigned i = 0; i < 4; i++)
-    STORY_SAMPLES(&story, 1U << i, {(uintptr_t)with_switch + offsets[i], 0, FRAME_ADDRESS, 0});
+    STORY_SAMPLES(&story, 1U << i,
+                  {(uintptr_t)with_switch + offsets[i] + as_landed, 0, FRAME_ADDRESS,
+                   as_landed ? FRAME_RETURN : 0});
   example_replace(&story);
+}
+
+TEST(a_library_gives_the_tables_and_cold_parts_of_its_code) {
+  tell_of_switch(false);
   assert_contains(view_as_text("instructions?code=with_switch", "offset self landed uncertain"),
                   "|9 0 0 0|12 3 1 1|15 0 2 0|17 0 0 0|20 12 4 4|- 0 - -|23 0 8 0");
 }
@@ -230,6 +236,25 @@ TEST(every_view_follows_the_charged_instruction) {
   assert_story_is_charged();
 }
 
+TEST(a_line_that_has_its_time_from_a_join_gets_a_note) {
+  /* 0 jz 5; 2 div; 5 inc; 8 ret */
+  static const struct story_span spans[] = {{0, .stack = {{MAIN, 1, 1}}},
+                                            {5, .stack = {{MAIN, 2, 2}}}};
+  struct story story = {0};
+  story_begin(&story, 1, "join");
+  STORY_ADD(&story, RECORD_FUNCTION, record_function, (.id = MAIN), "main", "a.lua", NULL);
+  story_add_code(&story, &(struct story_code){1, 0, ADDRESS, "hot", BYTES("\x74\x03" DIV INC RET),
+                                              .spans = spans, .span_count = 2});
+  STORY_SAMPLES(&story, 2, {ADDRESS, 0, FRAME_ADDRESS, 0});
+  STORY_SAMPLES(&story, 4, {ADDRESS + 2, 0, FRAME_ADDRESS, 0});
+  STORY_SAMPLES(&story, 3, {ADDRESS + 5, 0, FRAME_ADDRESS, 0});
+  STORY_SAMPLES(&story, 1, {ADDRESS + 8, 0, FRAME_ADDRESS, 0});
+  example_replace(&story);
+  assert_contains(view_words("source?function=main"), "a.lua:2 has 75% of its time on");
+  assert_contains(view_words("lines"), "a.lua:2 has 75% of its time on");
+  assert_null(strstr(view_words("lines"), "a.lua:1 has"));
+}
+
 TEST(a_fault_stays_with_its_instruction) {
   struct story story = {0};
   story_begin(&story, 1, "faults");
@@ -264,6 +289,13 @@ TEST(an_older_format_is_charged_when_it_is_read) {
   tell_story(true);
   make_old("");
   assert_story_is_charged();
+}
+
+TEST(an_older_format_charges_no_case_of_a_switch_to_the_one_above) {
+  tell_of_switch(true);
+  make_old("");
+  assert_contains(view_as_text("instructions?code=with_switch", "offset self landed uncertain"),
+                  "|9 0 0 0|12 1 1 1|");
 }
 
 TEST(a_merge_of_two_formats_charges_each_sample_once) {
@@ -319,8 +351,10 @@ int main(void) {
       cmocka_unit_test(random_bytes_charge_only_what_lies_in_them),
       cmocka_unit_test(a_library_gives_the_tables_and_cold_parts_of_its_code),
       cmocka_unit_test(every_view_follows_the_charged_instruction),
+      cmocka_unit_test(a_line_that_has_its_time_from_a_join_gets_a_note),
       cmocka_unit_test(a_fault_stays_with_its_instruction),
       cmocka_unit_test(an_older_format_is_charged_when_it_is_read),
+      cmocka_unit_test(an_older_format_charges_no_case_of_a_switch_to_the_one_above),
       cmocka_unit_test(a_merge_of_two_formats_charges_each_sample_once),
       cmocka_unit_test(a_damaged_older_file_is_read_as_far_as_it_goes),
   };
