@@ -271,11 +271,15 @@ static struct resume_frame frame_of(struct memory *heap, uint64_t guard, int32_t
 }
 
 size_t pypy_resume_depth(struct memory *heap, uint64_t slot) {
-  uint64_t guard = *(const volatile uint64_t *)slot;
-  struct numbering numbering;
-  return read_numbering(heap, memory_u64(heap, guard + pypy.guard_numbering), &numbering)
-             ? numbering.has_outermost + numbering.inlined_count
-             : 0;
+  const volatile uint64_t *pointer = (const volatile uint64_t *)slot;
+  for (int tries = 0; tries < 2; tries++) { /* the collector moves an object only once */
+    uint64_t before = *pointer, guard = pypy_object(heap, slot);
+    struct numbering numbering;
+    bool is_read =
+        read_numbering(heap, pypy_object(heap, guard + pypy.guard_numbering), &numbering);
+    if (*pointer == before) return is_read ? numbering.has_outermost + numbering.inlined_count : 0;
+  }
+  return 0;
 }
 
 size_t pypy_resume_frames(struct memory *heap, uint64_t slot,

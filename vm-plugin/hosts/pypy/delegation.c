@@ -101,7 +101,7 @@ static struct python_function *function_at(struct memory *heap, uint64_t code) {
 }
 
 static uint64_t constant_in(const struct delegation *all, uint32_t slot) {
-  return *(const volatile uint64_t *)(all->spans->anatomy->bytes + slot);
+  return pypy_object(all->heap, all->spans->block->start + slot);
 }
 
 static void find_loads(struct delegation *all) {
