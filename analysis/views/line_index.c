@@ -61,21 +61,38 @@ static bool serves_line(const struct model *model, const bool *is_program,
   return above.is_editable || is_program[home];
 }
 
+/* A guest function that has a file is the user's, also where it has no line. */
+static bool is_lineless_guest(const struct model *model, const struct model_frame *frame) {
+  const struct model_function *function = &model->functions[frame->function];
+  return !frame->line && !frame->machinery && function->file && !function->library &&
+         !model->codes[frame->code].is_runtime;
+}
+
+/* `place` is the frame's own. */
 static struct inheritance inherit(const struct model *model, const struct line_index *index,
-                                  const bool *is_program, struct inheritance above, uint32_t at) {
+                                  const bool *is_program, struct inheritance above, uint32_t at,
+                                  uint32_t place) {
   const struct model_frame *frame = &model->frames[at];
   const struct model_function *function = &model->functions[frame->function];
-  bool is_editable = frame->line && !frame->machinery && (function->source || !function->library) &&
+  bool is_editable = place && !frame->machinery && (function->source || !function->library) &&
                      !model->libraries[function->library].is_profiler;
   bool is_hidden = frame->machinery && above.worked_for;
   uint32_t worked_for = frame->function == model->cut ? 0 : at;
   if (frame->machinery) worked_for = above.worked_for;
-  if (is_editable || (frame->line && !above.is_editable && !is_hidden))
-    return (struct inheritance){index->place_of_frame[at], worked_for, is_editable};
-  if (frame->line ||
+  if (is_editable || (place && !above.is_editable && !is_hidden))
+    return (struct inheritance){place, worked_for, is_editable};
+  if (place ||
       (above.place && serves_line(model, is_program, frame, above, &index->places[above.place])))
     return (struct inheritance){above.place, worked_for, above.is_editable};
   return (struct inheritance){.worked_for = worked_for};
+}
+
+/* `known` has these places by function. */
+static uint32_t lineless_place(struct source_range *places, uint32_t *count, uint32_t *known,
+                               uint32_t function) {
+  if (function && !known[function])
+    places[known[function] = (*count)++] = (struct source_range){.function = function};
+  return known[function];
 }
 
 const struct line_index *line_index_of(struct model *model) {
@@ -97,11 +114,14 @@ const struct line_index *line_index_of(struct model *model) {
   for (uint32_t stack = 1; stack < model->stack_ids.count && model_ok(model); stack++) {
     uint32_t frame = model->stack_frames[stack];
     struct inheritance *own = &handed[stack];
-    *own = inherit(model, index, is_program, handed[model->callers[stack]], frame);
+    uint32_t place =
+        is_lineless_guest(model, &model->frames[frame])
+            ? lineless_place(places, &index->count, lineless, model->frames[frame].function)
+            : place_of_frame[frame];
+    *own = inherit(model, index, is_program, handed[model->callers[stack]], frame, place);
     uint32_t function = model->frames[own->worked_for ? own->worked_for : frame].function;
-    if (!own->place && function && !lineless[function])
-      places[lineless[function] = index->count++] = (struct source_range){.function = function};
-    charged[stack] = own->place ? own->place : lineless[function];
+    charged[stack] =
+        own->place ? own->place : lineless_place(places, &index->count, lineless, function);
   }
   pool_free(&scratch);
   if (model_ok(model)) model->line_index = index;

@@ -6,7 +6,8 @@
  * kind.
  *
  * No line is charged through a part of the program that has no lines, or through a cut. Such time
- * goes to a place with a `line` of 0 in its own function. */
+ * goes to a place with a `line` of 0 in its own function, or in the guest function that called
+ * it. */
 #pragma once
 
 #include "analysis/views/ranking.h"

@@ -42,6 +42,13 @@ def test_modules_methods_and_globals_give_their_names(tmp_path, stripped):
     assert "m.jumps" not in [row["name"] for row in view(profile, "callers?function=m.calls")]
 
 
+def test_a_key_that_is_data_is_no_name(tmp_path, stripped):
+    profile = record_code(tmp_path, """
+        local by_token, token = { [arg[1]] = require "m".table().unlisted }, arg[1]
+        spend(0.03, function() by_token[token]() end)""", "secret", env=stripped)
+    assert [name for name in busy_functions(profile, "m.so") if name.startswith("m.so+")]
+
+
 @pytest.mark.parametrize("ending", ["", "os.exit(0)"], ids=["closed", "left"])
 def test_a_short_run_has_names_and_the_line_of_a_tail_call(tmp_path, stripped, ending):
     code = f"""

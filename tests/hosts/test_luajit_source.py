@@ -97,3 +97,22 @@ def test_bytecode_is_profiled_with_what_it_has(tmp_path, strip):
     hottest = profile.report("function")[0]
     assert hottest["self_percent"] > 80 and hottest["category"] == "jit"
     assert (hottest["name"] == "crunch") == (hottest["line"] == 1) == (strip == "false")
+
+
+def test_noting_a_file_runs_no_finalizer(tmp_path):
+    (tmp_path / "empty.lua").write_text("return 1")
+    record_code(tmp_path, """
+        local expected = { [loadfile] = true, [newproxy] = true, [getmetatable] = true }
+        local finalized, strangers = 0, 0
+        local function finalize()
+          local caller = debug.getinfo(2, "fS")
+          finalized = finalized + 1
+          if caller and caller.what == "C" and not expected[caller.func] then
+            strangers = strangers + 1
+          end
+        end
+        for _ = 1, 2000 do
+          getmetatable(newproxy(true)).__gc = finalize
+          loadfile(arg[1])
+        end
+        assert(finalized > 0 and strangers == 0)""", tmp_path / "empty.lua")

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from luajit_support import record_lua
+from luajit_support import record_code, record_lua
 from stacks import guest_frames, line_of, names, tallies, under
 from support import PROGRAMS
 
@@ -11,7 +11,7 @@ PROGRAM = PROGRAMS / "luajit_tail_calls.lua"
 CODE = PROGRAM.read_text()
 BUILTINS = {"string.rep", "string.upper", "string.reverse", "string.find", "math.sin",
             "ffi.meta.__call"}
-UNKNOWN = ["unknown_result", "unknown_without_traces", "unknown_condition", "unknown_state"]
+UNKNOWN = re.findall(r"function cases\.(unknown_\w+)", CODE)
 
 
 @pytest.fixture(scope="module")
@@ -53,3 +53,25 @@ def test_no_line_is_blamed_for_a_caller_that_is_not_known(profile, case):
                   if (row["file"], row["line"]) == (str(PROGRAM), line))
     samples = sum(tally.samples for tally in under(tallies(profile), f"cases.{case}"))
     assert charged <= samples - len(callers)
+
+
+def test_an_unknown_caller_keeps_the_time_of_what_the_builtin_calls(profile):
+    unknown = sum(tally.samples for tally in tallies(profile) if "(unknown caller)" in names(tally))
+    assert [(row["name"], row["self"]) for row in profile.report("line", "--all")
+            if row["function"] == "(unknown caller)"] == [("(no line)", unknown)]
+
+
+def test_an_event_handler_has_no_unknown_caller(tmp_path):
+    profile = record_code(tmp_path, """
+        local function leaf(x) return x + 1 end
+        local function deep(x)
+          local a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t
+          return leaf(x) + 1
+        end
+        spend(0.3, function()
+          jit.flush()
+          local sum = 0
+          for i = 1, 100 do sum = ((deep(sum) + i) * i - i) / i + (i * i - i) / i end
+        end)""", rate=10000)
+    found = {frame.function for tally in tallies(profile) for frame in tally.frames}
+    assert "events_on_record" in found and "(unknown caller)" not in found

@@ -59,7 +59,7 @@ local function apply(work, ...)
   return work(...)
 end
 local function pad()
-  return rep(" ", N) -- parameter, array, unknown_key, sparse, fallback
+  return rep(" ", N) -- parameter, array, computed_key, sparse, fallback
 end
 function cases.parameter() apply(pad) end
 local list = { pad, round }
@@ -67,7 +67,7 @@ function cases.array()
   local index = 1
   list[index]()
 end
-function cases.unknown_key() list[#text % 2 + 1]() end
+function cases.computed_key() list[#text % 2 + 1]() end
 local sparse, present, absent = { [1000] = pad }, 1000, 2000
 function cases.sparse() (sparse[present] or plain)("x", N) end
 function cases.fallback() (sparse[absent] or sparse.none or pad)("x", N) end
@@ -122,10 +122,6 @@ end
 function cases.direct_choice()
   local _ = (cases.absent or string.upper)(text) -- direct_choice
 end
-local proxy = setmetatable({}, { __index = function(_, name) return string[name] end })
-function cases.direct_by_proxy()
-  proxy.find(text, "c") -- direct_by_proxy
-end
 
 local ffi = require "ffi"
 ffi.cdef "void *memchr(const void *, int, size_t);"
@@ -154,6 +150,30 @@ function even()
 end
 state = odd
 function cases.unknown_state() state() end
+
+local function pass(s) return rep(s, N) end -- its arguments overwrite every sign of the tail call
+local function choose_pass() return pass end
+function cases.unknown_same_argument() choose_pass()("x") end
+function cases.unknown_protected() pcall(choose_pass(), "x") end
+function cases.unknown_coroutine() coroutine.wrap(pass)("x") end
+local proxy = setmetatable({}, { __index = choose_pass })
+function cases.unknown_proxy() proxy.rep("x") end
+local function dispatch(s)
+  local chosen = choose_pass()
+  return chosen(s)
+end
+function cases.unknown_in_chain() dispatch "x" end
+local job = {}
+local function once(s)
+  job.run = nil
+  return rep(s, N)
+end
+function cases.unknown_once() job.run = once job.run "x" end
+local point = ffi.metatype("struct { int x; }", { __len = pad })()
+function cases.unknown_metatype() local _ = #point end
+local function copy() return rep(text, 20) end
+local function choose_copy() return copy end
+function cases.unknown_in_libc() choose_copy()() end
 
 local function often(case)
   for _ = 1, 100 do case() end

@@ -14,13 +14,13 @@ struct evaluator {
   /* Stands for the object of a method call that is not known, and `is_assumed` says that it did. */
   uint64_t receiver;
   bool is_assumed;
-  bool has_met_index_function; /* a field was not known because __index is a function */
 };
 
 struct lua_value {
-  uint64_t value; /* 0 if not known */
-  uint64_t place; /* the address that it was loaded from, or 0 */
-  uint64_t key;   /* if that is a table's field, its key */
+  uint64_t value;       /* 0 if not known */
+  uint64_t place;       /* the address that it was loaded from, or 0 */
+  uint64_t key;         /* if that is a table's field, its key */
+  bool is_key_computed; /* and so is the program's data */
 };
 
 /* A Lua function at one of its calls. */
@@ -52,7 +52,12 @@ bool site_overwrites(struct evaluator *evaluator, const struct call_site *site, 
 /* A value's metamethod, by its number in the VM. */
 struct lua_value metamethod_of(struct evaluator *evaluator, uint64_t value, unsigned number);
 
-bool is_builtin_named(struct memory *memory, uint64_t value, const char *name);
+/* Empty for any other value. */
+const char *builtin_name(struct memory *memory, uint64_t value);
+
+static inline bool is_builtin_named(struct memory *memory, uint64_t value, const char *name) {
+  return strcmp(builtin_name(memory, value), name) == 0;
+}
 
 static inline unsigned metamethod_of_opcode(unsigned opcode) {
   return layout.bytecode_modes[opcode] >> 11;

@@ -11,14 +11,16 @@ static const struct lua_value UNKNOWN;
 
 static bool burn(struct evaluator *evaluator) { return evaluator->fuel && evaluator->fuel--; }
 
-static struct lua_value load(struct evaluator *evaluator, uint64_t place, uint64_t key) {
-  return (struct lua_value){memory_u64(evaluator->memory, place), place, key};
+static struct lua_value load(struct evaluator *evaluator, uint64_t place) {
+  return (struct lua_value){memory_u64(evaluator->memory, place), .place = place};
 }
 
-bool is_builtin_named(struct memory *memory, uint64_t value, const char *name) {
+const char *builtin_name(struct memory *memory, uint64_t value) {
   struct vm_function function;
-  return value_is(value, TYPE_FUNCTION) && function_read(memory, value_object(value), &function) &&
-         strcmp(layout.words[WORDS_BUILTIN][function.builtin], name) == 0;
+  bool is_read =
+      value_is(value, TYPE_FUNCTION) && function_read(memory, value_object(value), &function);
+  return is_read && function.builtin > BUILTIN_C ? layout.words[WORDS_BUILTIN][function.builtin]
+                                                 : "";
 }
 
 /* ---- Tables ---- */
@@ -41,7 +43,7 @@ static struct lua_value raw_field(struct evaluator *evaluator, uint64_t address,
     double number;
     memcpy(&number, &key, sizeof number);
     if (number >= 0 && number < table.array_size && number == (uint32_t)number)
-      return load(evaluator, table.array + (uint64_t)number * SLOT, 0);
+      return load(evaluator, table.array + (uint64_t)number * SLOT);
     hash = key_hash(key >> 32 << 33 | (uint32_t)key); /* without the sign */
   } else {
     return UNKNOWN;
@@ -49,7 +51,7 @@ static struct lua_value raw_field(struct evaluator *evaluator, uint64_t address,
   struct lj_node node = {.next = table.nodes + (hash & table.node_mask) * sizeof node};
   for (uint64_t at; (at = node.next);) {
     if (!burn(evaluator) || !memory_read(evaluator->memory, at, &node, sizeof node)) return UNKNOWN;
-    if (node.key == key) return (struct lua_value){node.value, at, key};
+    if (node.key == key) return (struct lua_value){node.value, at, .key = key};
   }
   return (struct lua_value){.value = VALUE_NIL};
 }
@@ -84,7 +86,6 @@ static struct lua_value field(struct evaluator *evaluator, uint64_t object, uint
     /* A library of the FFI keeps the symbols that it has looked up in its environment. */
     if (is_builtin_named(evaluator->memory, next, "ffi.clib.__index"))
       next = environment(evaluator, value_object(object));
-    evaluator->has_met_index_function |= value_is(next, TYPE_FUNCTION);
     object = value_is(next, TYPE_TABLE) ? next : 0;
   }
   return UNKNOWN;
@@ -187,7 +188,7 @@ static struct lua_value evaluate(struct expression *whole, uint32_t use, unsigne
   struct evaluator *evaluator = whole->evaluator;
   const struct call_site *site = whole->site;
   if (slot < whole->first_temporary)
-    return site->base ? load(evaluator, site->base + slot * SLOT, 0)
+    return site->base ? load(evaluator, site->base + slot * SLOT)
                       : parameter(evaluator, site, slot);
   uint32_t at = whole->loads++ < EXPRESSION_MAX ? find_writer(evaluator, site, use, slot) : 0;
   struct lua_value alternative = evaluate_alternatives(whole, at, use, slot);
@@ -198,7 +199,7 @@ static struct lua_value evaluate(struct expression *whole, uint32_t use, unsigne
   case OP_MOV: return evaluate(whole, at, last);
   case OP_KSTR: return (struct lua_value){.value = string_constant(evaluator, site, last)};
   case OP_KSHORT: return (struct lua_value){.value = number_value((int16_t)last)};
-  case OP_UGET: return load(evaluator, upvalue_place(evaluator, site, last), 0);
+  case OP_UGET: return load(evaluator, upvalue_place(evaluator, site, last));
   case OP_GGET:
     return field(evaluator, environment(evaluator, site->closure),
                  string_constant(evaluator, site, last));
@@ -207,7 +208,9 @@ static struct lua_value evaluate(struct expression *whole, uint32_t use, unsigne
   case OP_TGETB: key = number_value(bytecode_c(bytecode)); break;
   default: return UNKNOWN;
   }
-  return field(evaluator, evaluate_object(whole, at, bytecode), key);
+  struct lua_value found = field(evaluator, evaluate_object(whole, at, bytecode), key);
+  found.is_key_computed = bytecode_op(bytecode) != OP_TGETS;
+  return found;
 }
 
 /* ---- Calls ---- */
@@ -265,7 +268,7 @@ struct lua_value site_callee(struct evaluator *evaluator, const struct call_site
   uint32_t bytecode = site_bytecode(evaluator, site, site->index);
   if (!bytecode) return UNKNOWN;
   if (bytecode_op(bytecode) == OP_ITERC || bytecode_op(bytecode) == OP_ITERC + 1)
-    return load(evaluator, site->base + (bytecode_a(bytecode) - ITERATOR_BELOW) * SLOT, 0);
+    return load(evaluator, site->base + (bytecode_a(bytecode) - ITERATOR_BELOW) * SLOT);
   return find_metamethod(evaluator, site, bytecode);
 }
 

@@ -45,7 +45,8 @@ enum { LUA_NIL, LUA_NUMBER = 3, LUA_STRING, LUA_TABLE, LUA_FUNCTION };
   X(lua_, newuserdata, void *, (lua_State *, size_t)) \
   X(lua_, getfield, void, (lua_State *, int, const char *)) \
   X(lua_, setfield, void, (lua_State *, int, const char *)) \
-  X(lua_, rawget, void, (lua_State *, int)) \
+  X(lua_, next, int, (lua_State *, int)) \
+  X(lua_, replace, void, (lua_State *, int)) \
   X(lua_, rawgeti, void, (lua_State *, int, int)) \
   X(lua_, rawseti, void, (lua_State *, int, int)) \
   X(lua_, setmetatable, int, (lua_State *, int)) \
@@ -196,13 +197,14 @@ struct lj_c_frame {
   uint64_t thread, pc;
   uint64_t previous; /* the same thread's, with two flag bits */
 };
-enum { C_FRAME_FLAGS = 3, C_FRAME_RETURN_AT = 72 };
+enum { C_FRAME_RESUMED = 1, C_FRAME_FLAGS = 3, C_FRAME_RETURN_AT = 72 };
 
 /* push rbp; push rbx; push r15; push r14; sub rsp, 40; and the reverse. */
 #define PROLOG_CODE "\x55\x53\x41\x57\x41\x56\x48\x83\xec\x28"
 #define EPILOG_CODE "\x48\x83\xc4\x28\x41\x5e\x41\x5f\x5b\x5d"
 
 /* In the global state. */
+enum { GLOBAL_HOOKS_AT = 145, HOOK_IS_RUNNING = 0x10 }; /* also an event handler or a finalizer */
 enum { GLOBAL_DISPATCH_MODE_AT = 146, DISPATCH_RECORDING = 0x20, GLOBAL_VM_STATE_AT = 184 };
 enum { GLOBAL_MAIN_THREAD_AT = 192 };
 enum { VM_STATE_GC = -3 }; /* a positive state is the number of the running trace */

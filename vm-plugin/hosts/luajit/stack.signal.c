@@ -96,7 +96,7 @@ static void add_tail_callers(struct walk *walk, struct lua_walk *progress,
                              const struct recent_function *callee) {
   struct evaluator evaluator = {&walk->memory, c_frame->thread.global,
                                 .fuel = FUEL - progress->fuel_used};
-  struct tail_calls calls = tail_calls_find(&evaluator, *frame, c_frame->thread.stack);
+  struct tail_calls calls = tail_calls_find(&evaluator, *frame, &c_frame->thread);
   progress->fuel_used = FUEL - evaluator.fuel;
   if (callee->function.builtin == BUILTIN_C)
     c_function_add_frame(walk, c_frame->thread.global, value_object(callee->value), calls.key);

@@ -11,15 +11,15 @@
 enum { TAIL_CALLS_MAX = 4 };
 
 struct tail_calls {
-  bool is_unknown; /* there may have been a tail call, and nothing shows whose */
+  bool is_unknown; /* a function that is not among `frames` may have made the last tail call */
   size_t count;    /* 0 if the frame under the built-in's called it */
   struct tail_call {
     uint64_t closure;
     uint32_t line, last_line; /* they differ if several tail calls fit */
   } frames[TAIL_CALLS_MAX];   /* innermost first */
-  uint64_t key;               /* the field that the built-in was taken from, if that is known */
+  uint64_t key; /* the field that the built-in was taken from, if the source names it */
 };
 
-/* `frame` is that of the built-in, and `stack` is where its thread's stack begins. */
+/* `frame` is that of the built-in. */
 struct tail_calls tail_calls_find(struct evaluator *evaluator, struct lua_frame frame,
-                                  uint64_t stack);
+                                  const struct lj_thread *thread);

@@ -14,18 +14,19 @@ struct tail_search {
   uint64_t builtin; /* as a value */
   uint64_t callers[TAIL_CALLS_MAX];
   size_t depth;
-  bool has_met_lua;
 };
 
 static enum verdict follow_site(struct tail_search *search, const struct call_site *site,
                                 struct tail_calls *found);
 
-/* Goes through the tail calls of a Lua function. One whose callee is not known may be the one. */
+/* Goes through the tail calls of a Lua function. One whose callee is not known may be the one, but
+ * may have led through another function, whose time a single line must not get. */
 static enum verdict follow_function(struct tail_search *search, struct call_site *site,
                                     struct lua_value callee, struct tail_calls *found) {
   struct evaluator *evaluator = search->evaluator;
   struct tail_call own = {.closure = site->closure};
   size_t fitting = 0;
+  bool may_be_indirect = false;
   for (site->index = 1; site->index < site->function.prototype.bytecode_count; site->index++) {
     uint32_t bytecode = site_bytecode(evaluator, site, site->index);
     /* If functions put one another into the variable, it no longer holds the one that ran. */
@@ -34,6 +35,7 @@ static enum verdict follow_function(struct tail_search *search, struct call_site
     struct tail_calls inner = {0};
     enum verdict verdict = follow_site(search, site, &inner);
     if (verdict == CANNOT) continue;
+    may_be_indirect |= verdict == NOT_KNOWN || inner.count;
     *found = verdict == CAN && !fitting ? inner : (struct tail_calls){0};
     uint64_t pc = function_bytecode(&site->function) + site->index * sizeof(uint32_t);
     uint32_t line = function_line(evaluator->memory, &site->function, pc);
@@ -41,6 +43,7 @@ static enum verdict follow_function(struct tail_search *search, struct call_site
     if (line > own.last_line) own.last_line = line;
   }
   if (!fitting) return CANNOT;
+  if (!found->count) found->is_unknown = may_be_indirect && own.line == own.last_line;
   found->frames[found->count++] = own;
   return CAN;
 }
@@ -59,7 +62,7 @@ static enum verdict follow(struct tail_search *search, struct lua_value callee,
     }
   }
   if (callee.value == search->builtin) {
-    found->key = callee.key;
+    found->key = callee.is_key_computed ? 0 : callee.key;
     return CAN;
   }
   struct call_site site = {.closure = value_object(callee.value), .caller = caller};
@@ -70,7 +73,6 @@ static enum verdict follow(struct tail_search *search, struct lua_value callee,
   for (size_t i = 0; i < search->depth; i++)
     if (search->callers[i] == site.closure) return CANNOT;
   if (search->depth == TAIL_CALLS_MAX) return NOT_KNOWN;
-  search->has_met_lua = true;
   search->callers[search->depth++] = site.closure;
   enum verdict verdict = follow_function(search, &site, callee, found);
   search->depth--;
@@ -82,7 +84,7 @@ static enum verdict follow(struct tail_search *search, struct lua_value callee,
 static void follow_each(struct tail_search *search, uint64_t place, size_t count, size_t stride,
                         enum verdict *verdict, struct tail_calls *found) {
   for (; count > 0 && *verdict != NOT_KNOWN; count--, place += stride) {
-    struct lua_value callee = {memory_u64(search->evaluator->memory, place), place, 0};
+    struct lua_value callee = {memory_u64(search->evaluator->memory, place), .place = place};
     if (!value_is(callee.value, TYPE_FUNCTION)) continue;
     struct tail_calls own = {0};
     enum verdict next = follow(search, callee, NULL, &own);
@@ -145,54 +147,53 @@ static enum verdict follow_builtin(struct tail_search *search, const struct call
       is_builtin_named(evaluator->memory, value, "xpcall")) {
     struct call_site site = leave(evaluator->memory, &frame, stack);
     if (!site.index || site_callee(evaluator, &site).value != value) return NOT_KNOWN;
-    return follow(search, site_argument(evaluator, &site, 0), NULL, found);
+    return follow(search, site_argument(evaluator, &site, 0), NULL, found) == CAN ? CAN : NOT_KNOWN;
   }
   enum verdict verdict = CANNOT;
   follow_each(search, builtin->base, BUILTIN_ARGUMENTS, SLOT, &verdict, found);
   return verdict;
 }
 
-/* A tail call moves the function and its arguments down, and leaves the originals behind. An
- * __index function leaves its result behind too, but with no argument after it. */
-static bool has_leftover(const struct evaluator *evaluator, uint64_t base, uint64_t function) {
+/* A tail call moves the function and its arguments down, and leaves the originals behind, until
+ * something overwrites them. */
+static bool has_leftover(struct memory *memory, uint64_t base, uint64_t function) {
   for (uint64_t place = base; place < base + LEFTOVER_SLOTS * SLOT; place += SLOT)
-    if (memory_u64(evaluator->memory, place) == function &&
-        (!evaluator->has_met_index_function ||
-         memory_u64(evaluator->memory, place + 2 * SLOT) == evaluator->receiver))
-      return true;
+    if (memory_u64(memory, place) == function) return true;
   return false;
 }
 
-/* For a site whose callee is not known: whether the built-in at `base` has the first argument that
- * the site passed, which through __call is its second. The collector wipes leftovers, so while it
- * runs nothing would show a function that had passed the argument on. */
-static bool seems_direct(struct evaluator *evaluator, const struct call_site *site, uint64_t base) {
-  uint64_t passed = site_argument(evaluator, site, 0).value;
-  uint32_t state = memory_u32(evaluator->memory, evaluator->global + GLOBAL_VM_STATE_AT);
-  return passed && (int32_t)state != VM_STATE_GC &&
-         (passed == evaluator->receiver || passed == memory_u64(evaluator->memory, base + SLOT));
+/* A built-in that returns another, as ipairs does, leaves that in its frame for a moment. But the
+ * FFI's metamethods go on to those of a metatype, in a tail call. */
+static bool is_result_of_builtin(struct evaluator *evaluator, const struct call_site *site) {
+  struct text name = text_of(builtin_name(evaluator->memory, site_callee(evaluator, site).value));
+  return name.size && !text_has_prefix(name, "ffi.meta.");
 }
 
 struct tail_calls tail_calls_find(struct evaluator *evaluator, struct lua_frame frame,
-                                  uint64_t stack) {
+                                  const struct lj_thread *thread) {
+  static const struct tail_calls UNKNOWN_CALLER = {.is_unknown = true};
   struct memory *memory = evaluator->memory;
   uint64_t base = frame.base;
   struct tail_search search = {evaluator, memory_u64(memory, base + FRAME_FUNCTION_AT), .depth = 0};
   evaluator->receiver = memory_u64(memory, base);
   evaluator->is_assumed = false;
   struct tail_calls found = {0};
-  struct call_site site = leave(memory, &frame, stack);
-  enum verdict verdict = NOT_KNOWN;
+  struct call_site site = leave(memory, &frame, thread->stack);
+  enum verdict verdict = CANNOT;
   if (site.index)
     verdict = follow_site(&search, &site, &found);
   else if (site.closure && site.function.builtin > BUILTIN_C)
-    verdict = follow_builtin(&search, &site, frame, stack, &found);
+    verdict = follow_builtin(&search, &site, frame, thread->stack, &found);
+  else if (thread->c_frame & C_FRAME_RESUMED) /* nothing keeps a coroutine's first function */
+    verdict = NOT_KNOWN;
+  if (verdict == NOT_KNOWN) return UNKNOWN_CALLER;
   if (verdict == CAN && (found.count || !evaluator->is_assumed)) return found;
-  if (site.index && verdict != CAN && search.has_met_lua)
-    return (struct tail_calls){.is_unknown = true};
-  /* A built-in that returns another, as ipairs does, leaves that in its frame for a moment. */
-  if (site.index && verdict == CANNOT) return (struct tail_calls){0};
-  if (has_leftover(evaluator, base, search.builtin)) return (struct tail_calls){.is_unknown = true};
-  if (verdict == CAN) return found;
-  return (struct tail_calls){.is_unknown = site.index && !seems_direct(evaluator, &site, base)};
+  /* What the call would call now is not what it did. */
+  if (verdict == CANNOT && site.index)
+    return is_result_of_builtin(evaluator, &site) ? found : UNKNOWN_CALLER;
+  /* The VM calls the same event handlers and finalizers at every depth, which leaves copies too. */
+  if (!site.index && memory_u8(memory, evaluator->global + GLOBAL_HOOKS_AT) & HOOK_IS_RUNNING)
+    return found;
+  /* C code called it, or it is the method that the call names: only the stack can object. */
+  return has_leftover(memory, base, search.builtin) ? UNKNOWN_CALLER : found;
 }

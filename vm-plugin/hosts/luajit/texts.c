@@ -143,15 +143,17 @@ void texts_note_chunk(struct text name, const struct vm_function *chunk,
 
 /* ---- Where the VM looks for modules ---- */
 
-/* Pushes a field of the value on top, or nil, and runs none of the program's code. */
+/* Pushes a field of the value on top, or nil, and runs none of the program's code. Pushing the name
+ * for lua_rawget would run the collector, and so finalizers. */
 static int push_raw_field(lua_State *L, const char *name) {
-  if (lua.type(L, -1) == LUA_TABLE) {
-    lua.pushstring(L, name);
-    lua.rawget(L, -2);
-  } else {
-    lua.pushnil(L);
+  bool is_table = lua.type(L, -1) == LUA_TABLE;
+  for (lua.pushnil(L); is_table && lua.next(L, -2); lua.settop(L, -2)) {
+    if (lua.type(L, -2) != LUA_STRING || strcmp(lua.tolstring(L, -2, NULL), name) != 0) continue;
+    lua.replace(L, -2);
+    return lua.type(L, -1);
   }
-  return lua.type(L, -1);
+  if (is_table) lua.pushnil(L);
+  return LUA_NIL;
 }
 
 /* Neovim's own modules are built into it, from the files of its runtime. PWD is where the program
