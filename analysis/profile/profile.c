@@ -95,6 +95,13 @@ static int note_damage(void *damaged, int count, char **values, char **names) {
   return 0;
 }
 
+/* SQLite reads none of the bytes yet, and reports a lack of memory here as a plain error. */
+static int deserialize(sqlite3 *database, const char *schema, unsigned char *bytes,
+                       sqlite3_int64 size, unsigned flags) {
+  int result = sqlite3_deserialize(database, schema, bytes, size, size, flags);
+  return result == SQLITE_ERROR ? SQLITE_NOMEM : result;
+}
+
 static vmscope_status connect_to(struct image *image, const char *path, sqlite3 **database) {
   /* Someone may have switched the file to a write-ahead log, which memory cannot have. */
   if (image->bytes[AT_READ_VERSION] == 2)
@@ -102,8 +109,7 @@ static vmscope_status connect_to(struct image *image, const char *path, sqlite3 
   int result = format_connect(NULL, database);
   sqlite3_int64 size = (sqlite3_int64)image->size;
   if (result == SQLITE_OK)
-    result = sqlite3_deserialize(*database, "main", image->bytes, size, size,
-                                 SQLITE_DESERIALIZE_READONLY);
+    result = deserialize(*database, "main", image->bytes, size, SQLITE_DESERIALIZE_READONLY);
   if (result == SQLITE_OK) /* reads pages in place */
     result = sqlite3_exec(*database, "PRAGMA mmap_size = 0x7fff0000", NULL, NULL, NULL);
   if (result != SQLITE_OK) return format_error(result, path);
@@ -252,8 +258,7 @@ static vmscope_status merge_add(sqlite3 *merged, sqlite3 *part, const char *name
   sqlite3_int64 size = (sqlite3_int64)image.size;
   int result = sqlite3_exec(merged, "ATTACH ':memory:' AS part", NULL, NULL, NULL);
   if (result == SQLITE_OK)
-    result =
-        sqlite3_deserialize(merged, "part", image.bytes, size, size, SQLITE_DESERIALIZE_READONLY);
+    result = deserialize(merged, "part", image.bytes, size, SQLITE_DESERIALIZE_READONLY);
   if (result == SQLITE_OK) result = run_script(merged);
   int detached = sqlite3_exec(merged, "DETACH part", NULL, NULL, NULL);
   sqlite3_free(copy);
@@ -397,8 +402,8 @@ vmscope_status analysis_merge(int64_t first, int64_t second, int64_t *profile) {
 static int make_writable(sqlite3 *database) {
   sqlite3_int64 size;
   unsigned char *copy = sqlite3_serialize(database, "main", &size, 0);
-  return copy ? sqlite3_deserialize(database, "main", copy, size, size,
-                                    SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_RESIZEABLE)
+  return copy ? deserialize(database, "main", copy, size,
+                            SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_RESIZEABLE)
               : SQLITE_NOMEM;
 }
 
