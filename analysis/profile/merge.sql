@@ -99,6 +99,15 @@ INSERT INTO function_map
   LEFT JOIN known
     ON print = fingerprint('function', name, file, line, last_line, p.source, p.library);
 
+-- Without a file, only the address in a build of a library tells two static namesakes apart.
+REPLACE INTO function_map
+  SELECT own.id, own.id + shift.function
+  FROM shift, part.code p JOIN functions own ON own.id = p.function
+  JOIN main.library ON library.id = own.library
+  WHERE own.file IS NULL AND own.name = p.name AND build_id IS NOT NULL
+    AND fingerprint(own.library, p.address)
+      NOT IN (SELECT fingerprint(library, address) FROM main.code);
+
 -- `fresh` code is new to `main`, and brings its regions.
 CREATE TEMP TABLE code_map (old INTEGER PRIMARY KEY, new INTEGER, fresh INTEGER);
 INSERT INTO code_map

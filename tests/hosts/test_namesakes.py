@@ -103,6 +103,19 @@ def test_merging_profiles_splits_no_function(native):
     assert ours(line.rsplit(" ", 1)[0].split(";")[-1] for line in merged.splitlines()) == NAMES
 
 
+def test_merging_joins_no_namesakes_that_ran_in_different_profiles(tmp_path):
+    (tmp_path / "static.c").write_text(STATIC)
+    (tmp_path / "main.c").write_text("""void first(void), second(void);
+        int main(int count, char **_) { (count > 1 ? second : first)(); }""")
+    parts = [compile_c(tmp_path / "static.c", tmp_path / name, "-c", "-g0", f"-DENTRY={name}")
+             for name in ("first", "second")]
+    program = compile_c(tmp_path / "main.c", tmp_path / "main", "-g0", *parts)
+    first = record(tmp_path, program, flags=("--rate", "5000")).path.rename(tmp_path / "old")
+    second = record(tmp_path, program, "second", flags=("--rate", "5000")).path
+    merged = run(VMSCOPE, "export", first, second, first, "--format", "folded").stdout
+    assert len(set(re.findall(r"helper \(0x\w+\)", merged))) == 2
+
+
 def test_guest_namesakes_are_apart(tmp_path):
     loop = "local x = 1 for i = 1, 1e5 do x = (x * 31 + i) % N end return x"
     bodies = [loop.replace("N", str(1009 + number)) for number in range(5)]
