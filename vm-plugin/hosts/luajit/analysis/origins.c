@@ -134,7 +134,7 @@ static bool is_unknown(const struct expectation *expected, int side) {
 static struct expectation expect_loaded(const struct replay *replay, uint16_t value) {
   unsigned type = trace_ir(replay->trace, replay->original)->type & IR_TYPE;
   if ((trace_ir(replay->trace, value)->type & IR_TYPE) != type)
-    return (struct expectation){.ir = {value, 0, type, IR_CONV}};
+    return (struct expectation){.ir = {value, 0, type, .operation = IR_CONV}};
   return (struct expectation){.ir.operation = IR_NOP, .value = value, .is_settled = true};
 }
 
