@@ -151,7 +151,8 @@ def test_source_callers_callees_and_side_by_side(terminal, saved):
     assert "│" not in terminal.screen()
     terminal.tmux("resize-window", "-x", 170, "-y", 50)
     terminal.expect(r"source +│ bytecode +│ IR +│ machine code")
-    terminal.expect(r"juice.*│ .*[A-Z]{3}.*│ .*[A-Z]{3}.*│ .*[a-z]{3}")
+    terminal.expect(r"juice.*│ .*math\.sin.*│ .*CONV.*│ .*xmm")
+    terminal.expect(r"│ .*ADDVN.*│ .*ADD .*=0\.5.*│ .*addsd")
 
 
 def test_search_sort_filter_help_and_save(terminal, saved, tmp_path):
