@@ -227,6 +227,7 @@ static void use_line(struct map_reader *reader, struct map_file *file, struct te
   file->counts[TROUBLE_DAMAGED] += kind == PERF_MAP_DAMAGED;
   file->counts[TROUBLE_TOO_BIG] += kind == PERF_MAP_TOO_BIG;
   if (kind != PERF_MAP_LOAD) return;
+  if (reader->describer.client->amend) reader->describer.client->amend(&load);
   const struct loaded_code *old = find_overlap(reader, load.address, load.size);
   if (old && !old->content) return; /* a jitdump has described it, in more detail */
   if (!copy_memory(reader, &load)) {

@@ -29,7 +29,7 @@ struct code_maps_client {
    * size to what it was at that moment. */
   void (*add_buffered)(void *context, struct stat *file, struct buffer *bytes);
 
-  /* May improve on a jitdump's load. What it gives the load must last until its next call. */
+  /* May improve on a load. What it gives the load must last until its next call. */
   void (*amend)(struct load *load);
 };
 

@@ -280,6 +280,10 @@ uint64_t describer_report_load(struct describer *describer, const struct load *l
   source_files_trim(&describer->sources);
   code_writer_reset(&describer->writer);
   description.dialect = dialect_read_name(name, &description.meaning);
+  if (description.meaning.lineless_note && !load->line_count && !describer->has_told_of_no_lines) {
+    describer_report_note(describer, "no lines", description.meaning.lineless_note);
+    describer->has_told_of_no_lines = true;
+  }
   uint32_t line = description.meaning.function.name.size ? add_own_function(&description, load) : 0;
   if (description.function && load->line_count &&
       (load->has_stacks || !description.meaning.has_false_lines))

@@ -19,6 +19,7 @@ struct meaning {
   /* If lines that are inlined from another file may be given as the function's file's: the note
    * for when that is found. */
   const char *misfiled_note;
+  const char *lineless_note; /* if other functions may be inlined: for when the code has no lines */
 };
 
 /* The rest of a source file from some place on. */

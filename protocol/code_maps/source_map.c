@@ -103,7 +103,8 @@ static bool add_files(struct source_map *map, const json_t *part, struct text pa
     if (root.size && root.data[root.size - 1] != '/') buffer_add_string(&url, "/");
     buffer_add(&url, source.data, source.size);
     source_map_resolve(&name, path, buffer_text(&url));
-    file->name = strdup(buffer_string(&name));
+    struct text shown = dialect_hide_data(text_of(buffer_string(&name)), &url);
+    file->name = strndup(shown.data, shown.size);
     buffer_add(&file->text, content.data, content.size);
     map->size += sizeof *file + name.size + content.size;
     buffer_free(&url);

@@ -140,6 +140,46 @@ def test_the_collector_and_compilers_have_their_time_on_every_thread(tmp_path: P
             tally.samples for tally in inside)
 
 
+@each_node
+@pytest.mark.parametrize("switches", [[], ["--perf-basic-prof"]], ids=["jitdump", "perf map"])
+def test_a_built_in_has_its_caller(tmp_path: Path, node: Path, switches: list[str]) -> None:
+    """V8 runs a copy of its built-ins. Node 22 announces that, and the others the original."""
+    profile = record(tmp_path, *tiers(node), *switches, "-e", """
+        const words = Array.from({length: 2000}, (_, i) => "w" + i);
+        function seek(word) { return words.indexOf(word); }
+        for (let i = 0; i < 2e4; i++) seek("w" + (1999 - i % 9));""",
+                     cwd=tmp_path, flags=("--rate", 4000))
+    for process in profile.report("process"):
+        Path(f"/tmp/perf-{process['pid']}.map").unlink(missing_ok=True)
+    inside = [tally for tally in tallies(profile)
+              if "ArrayIndexOf" in f"{tally.frames[-1].code} {tally.frames[-1].function}"]
+    assert percent(inside, lambda tally: any(
+        "node::Start" in (frame.function or "") for frame in tally.frames)) > 90
+
+
+@each_node
+def test_optimised_code_without_lines_has_a_note(tmp_path: Path, node: Path) -> None:
+    """A perf map has no lines on any release."""
+    profile = record(tmp_path, *tiers(node), "--perf-basic-prof", write_program(tmp_path, 10000),
+                     cwd=tmp_path)
+    for process in profile.report("process"):
+        Path(f"/tmp/perf-{process['pid']}.map").unlink(missing_ok=True)
+    assert "includes that of the functions inlined in it" in notes(profile)
+
+
+@each_node
+def test_a_function_inlined_from_a_long_data_url_keeps_that_hidden(tmp_path: Path,
+                                                                   node: Path) -> None:
+    (tmp_path / "main.mjs").write_text(f"""
+        const {{a}} = await import("data:text/javascript," + encodeURIComponent(
+          "/*secret*/export {SPIN}//" + "secret".repeat(1000)));
+        function outer(x) {{ return a(x) + 1; }}
+        for (let i = 0, x = 1; i < 6e4; i++) x = outer(x);""")
+    profile = record(tmp_path, *tiers(node), tmp_path / "main.mjs", flags=("--rate", 4000))
+    assert "secret" not in str(tallies(profile))
+    assert percent(last_tier(profile), lambda tally: places(tally, 1) == [("a", "d", 1)]) > 50
+
+
 # ---- Source maps ----
 
 ORIGINAL = "// crunching\n\nfunction crunch(x: number) {\n  spin(x);\n  return x;\n}\n"
@@ -209,6 +249,13 @@ def test_a_map_that_a_loader_makes_once_the_program_has_asked(tmp_path: Path, no
         process.setSourceMapsEnabled(true);
         require.extensions[".ts"] = (module, file) => module._compile({compiled}, file);
         require("./src/crunch.ts")"""), tmp_path)
+
+
+def test_an_original_that_is_a_data_url_keeps_that_hidden(tmp_path: Path) -> None:
+    text = source_map(sourceRoot="", sources=["data:text/plain,secret", "main.ts"])
+    profile = record_mapped(tmp_path, "app.map", text, *tiers(), "--enable-source-maps",
+                            "dist/app.js")
+    assert re.fullmatch("data:[0-9a-f]{6}", profile.report("line", "--category", "jit")[0]["file"])
 
 
 @pytest.mark.parametrize("switches, text, note", [

@@ -11,8 +11,8 @@
 /* For a host's `preload`: the VM is going to write a jitdump at `path`. */
 void code_map_expect_dump(const char *path);
 
-/* For a host's `preload`: `amend` may improve on each load of a jitdump, under LOCK_UPKEEP. What it
- * gives the load must last until its next call. */
+/* For a host's `preload`: `amend` may improve on each load, under LOCK_UPKEEP. What it gives the
+ * load must last until its next call. */
 void code_map_set_amender(void (*amend)(struct load *load));
 
 /* Whether the VM has announced any code yet. Needs no lock. */

@@ -31,3 +31,16 @@ void builtins_find_copies(const void *inside) {
   if (search.text.inode) memory_map_each("/proc/thread-self", find_copy, &search);
   builtins_copy_count = search.count;
 }
+
+/* Each isolate makes its copy, and then announces all the built-ins in a row. */
+void builtins_amend(const void *inside, struct load *load) {
+  static bool was_builtin;
+  bool is_builtin =
+      text_has_prefix(load->name, "Builtin:") || text_has_prefix(load->name, "BytecodeHandler:");
+  if (is_builtin && !was_builtin) builtins_find_copies(inside);
+  was_builtin = is_builtin;
+  for (size_t i = 0; is_builtin && i < builtins_copy_count; i++) {
+    uint64_t offset = load->address - builtins_copies[i].start;
+    if (offset < builtins_copies[i].size) load->address = builtins_copies[i].original + offset;
+  }
+}

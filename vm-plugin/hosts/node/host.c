@@ -118,8 +118,12 @@ static void ask_for_positions(set_flags_function *set_flags, unsigned long relea
   set_flags("--log-code --no-log-source-code");
   is_before_20 = release < NODE_20;
   if (!is_before_20) set_flags("--log-source-position"); /* earlier, --log-code implies it */
-  code_map_set_amender(positions_amend);
   host_temporary_file = temporary_file;
+}
+
+static void amend(struct load *load) {
+  builtins_amend(inside_v8, load);
+  positions_amend(load);
 }
 
 static void preload(char **arguments) {
@@ -129,6 +133,7 @@ static void preload(char **arguments) {
   inside_v8 = (const void *)set_flags;
   runtime_name_vm("Node", inside_v8);
   host_trust_frame_pointers();
+  code_map_set_amender(amend);
   if (IS_GIVEN(arguments, "--perf-prof", "--perf-basic-prof", "--perf-basic-prof-only-functions"))
     return;
   version_function *get_version = (version_function *)runtime_symbol(V8_GET_VERSION);

@@ -3,16 +3,14 @@
 #include "protocol/base/containers.h"
 #include "vm-plugin/hosts/node/outside/names.h"
 #include "vm-plugin/hosts/node/positions.h"
-#include "vm-plugin/kit/host.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 enum { FIELDS_MOST = 9, FUNCTIONS_LIMIT = 1 << 20, LINE_LIMIT = 4 << 20 };
 
-/* Up to Node 20, the KIND of an interpreted function's entry, which is dumped; its bytecode is not.
- */
+/* Before Node 20, the KIND of the stub that enters an interpreted function. The jitdump has that
+ * stub, and not the bytecode. */
 enum { OLD_ENTRY_KIND = 2 };
 
 /* V8 writes to it from one thread at a time. */
@@ -20,12 +18,9 @@ struct log {
   struct buffer line;      /* as much as has come */
   struct map functions;    /* a logged_function for the address of each SharedFunctionInfo */
   struct logged_code code; /* of the latest code-creation */
-  char tier;               /* and its mark */
   uint64_t newest_script;
   bool has_source_maps, adds_columns;
 };
-
-static _Atomic bool has_told_of_maglev;
 
 static uint64_t number_in(struct text field, unsigned base) {
   struct cursor cursor = cursor_over(field.data, field.size);
@@ -45,18 +40,29 @@ static void put_function(struct log *log, uint64_t address, struct logged_functi
   if (function && !map_put_pointer(&log->functions, address, function)) free(function);
 }
 
+/* A long name keeps its line and column: without those its file would pass for a part of the
+ * function's name, and a data: URL there would not be hidden. */
+static struct logged_function *make_function(struct text name) {
+  struct text start = name;
+  uint32_t number;
+  if (name_take_last_number(&start, ':', &number)) name_take_last_number(&start, ':', &number);
+  size_t kept = minimum(start.size, LOAD_MAX_NAME), place_size = name.size - start.size;
+  struct logged_function *function = calloc(1, sizeof *function + kept + place_size + 1);
+  if (!function) return NULL;
+  memcpy(function->name, name.data, kept);
+  memcpy(function->name + kept, name.data + start.size, place_size);
+  return function;
+}
+
 /* code-creation,TAG,KIND,TIME,ADDRESS,SIZE,NAME,FUNCTION,TIER */
 static void read_creation(struct log *log, const struct text *fields) {
-  struct text name = text_cut(fields[6], LOAD_MAX_NAME), tier = fields[8];
+  bool is_interpreted = !fields[8].size || text_has_prefix(fields[8], "~");
   log->code = (struct logged_code){.address = number_in(fields[4], 16),
                                    .size = number_in(fields[5], 10),
                                    .function = number_in(fields[7], 16)};
-  log->tier = tier.size ? tier.data[tier.size > 1 && *tier.data == 'o'] : '~';
   log->code.wants_table =
-      log->tier != '~' || (log->adds_columns && number_in(fields[2], 10) == OLD_ENTRY_KIND);
-  struct logged_function *function = calloc(1, sizeof *function + name.size + 1);
-  if (function) memcpy(function->name, name.data, name.size);
-  put_function(log, log->code.function, function);
+      !is_interpreted || (log->adds_columns && number_in(fields[2], 10) == OLD_ENTRY_KIND);
+  put_function(log, log->code.function, make_function(fields[6]));
 }
 
 /* code-source-info,ADDRESS,SCRIPT,START,END,POSITIONS,INLININGS,FUNCTIONS */
@@ -71,11 +77,6 @@ static void read_source_info(struct log *log, const struct text *fields) {
     log->code.wants_source_map = log->has_source_maps;
     if (strstr(function->name, " " V8_SOURCE_MAPS_FILE ":")) log->has_source_maps = true;
   }
-  if (log->tier == '+' && !fields[5].size && !atomic_exchange(&has_told_of_maglev, true))
-    report_note("maglev",
-                "This release of Node gives no lines for code from its Maglev compiler, which is "
-                "marked +. That "
-                "code's time has no line, and includes that of the functions inlined in it.");
   log->code.positions = fields[5];
   log->code.inlinings = fields[6];
   log->code.inlined = fields[7];

@@ -24,7 +24,7 @@ struct logged_code {
  * isolate's thread, while it logs the code. */
 void positions_add(const struct map *functions, const struct logged_code *code);
 
-/* For code_map_set_amender. */
+/* Gives a load what the log said of its code. Under LOCK_UPKEEP. */
 void positions_amend(struct load *load);
 
 /* Takes digits off the front. Gives -1 if there are none, or the number is negative. */

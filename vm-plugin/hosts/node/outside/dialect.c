@@ -228,10 +228,13 @@ static void read_tier(struct text *name, struct meaning *meaning) {
   if (!meaning->has_false_lines &&
       TAKE_ANY_PREFIX(name, "+", "*", "o+", "o*")) { /* o: entered in a loop */
     name_take_prefix(name, "'");                     /* not specialised for one closure */
-    meaning->misfiled_note = "Node's jitdump may not say which file inlined code is from, so "
-                             "optimised functions that hold such code "
-                             "have no lines. `vmscope run` finds them if Node is given no switch "
-                             "of its own for profiling or logging.";
+    meaning->misfiled_note =
+        "Node's jitdump may not say which file inlined code is from, so optimised functions that "
+        "hold such code have no lines. `vmscope run` finds them if Node is given no switch of its "
+        "own for profiling or logging.";
+    meaning->lineless_note =
+        "Node gave no lines for some optimised code; before Node 26 it gives none for Maglev's, "
+        "marked +. The time of such a function includes that of the functions inlined in it.";
   }
 }
 
