@@ -5,7 +5,7 @@ import re
 import pytest
 from pypy_support import record_python
 from stacks import line_of, names, percent, tallies, under
-from support import PYPY, record
+from support import PYPY, VMSCOPE, record, run
 
 BUILTINS = """
 import json, re
@@ -48,6 +48,12 @@ def test_no_routine_of_pypy_is_a_bare_offset(builtins):
     rows = [row["name"] for row in builtins.report("code", "--all")]
     assert [name for name in rows if re.search(r"libpypy.*\+0x", name)] == []
     assert any("_x_mul" in name for name in rows)
+
+
+def test_routines_of_one_purpose_are_one_function_in_exports(builtins):
+    folded = run(VMSCOPE, "export", "--format", "folded", "--machinery", builtins.path).stdout
+    frames = set(re.findall(r"[^;\n]*PyPy: [^;\n]*(?=;| \d+$)", folded, re.MULTILINE))
+    assert frames and all(re.fullmatch(r"PyPy: [\w ,-]+", frame) for frame in frames)
 
 
 def test_the_time_before_the_program_is_start_up(tmp_path):

@@ -112,7 +112,8 @@ static const char *purpose_beside(size_t routine, int step) {
   return NULL;
 }
 
-static void write_name(struct fixed_writer *name, size_t routine) {
+/* Returns false if it has no name of its own, and this says what it is for. */
+static bool write_name(struct fixed_writer *name, size_t routine) {
   const struct routine_label *labels[ROUTINE_LABELS];
   size_t count = routine_labels(routine, labels);
   if (count) {
@@ -120,13 +121,13 @@ static void write_name(struct fixed_writer *name, size_t routine) {
     fixed_write_string(name, labels[0]->name);
     fixed_write_string(name, count > 1 ? more : "");
     fixed_write_string(name, count > 1 ? " more" : "");
-    return;
+    return true;
   }
   const char *before = purpose_beside(routine, -1);
   const char *after = before ? purpose_beside(routine, 1) : NULL;
-  fixed_write_string(name, "(PyPy: ");
+  fixed_write_string(name, "PyPy: ");
   fixed_write_string(name, after && strcmp(before, after) == 0 ? before : "other code");
-  fixed_write_string(name, ")");
+  return false;
 }
 
 void routine_announce(size_t routine, uint64_t now) {
@@ -134,12 +135,12 @@ void routine_announce(size_t routine, uint64_t now) {
   struct cache_key key = cache_key(&announced[routine % CACHED_ROUTINES], routine, now);
   if (cache_get(key)) return;
   struct record_symbol symbol = {.address = routine_start(routine), .category = CATEGORY_RUNTIME};
-  bool is_marker = false;
+  bool is_marker = false; /* which the probe has named */
   for (size_t i = 0; pypy.is_known && i < pypy.marker_count; i++)
     is_marker |= pypy.markers[i].start == symbol.address;
   char bytes[2 * LABEL_TEXT_MOST];
   struct fixed_writer name = fixed_writer_over(bytes, sizeof bytes);
-  write_name(&name, routine);
+  if (!write_name(&name, routine)) symbol.flags = SYMBOL_PURPOSE;
   if (is_marker || symbol_announce(symbol, fixed_written(&name), now)) cache_put(key, true);
 }
 
