@@ -36,6 +36,23 @@ def test_the_hot_line_is_exact_after_reader_syntax(read, function):
     assert percent(under(read, function), lambda tally: is_on_line(tally, function, line)) > 90
 
 
+def test_code_from_a_variable_does_not_shift_the_lines_after_it(tmp_path):
+    code = """(defvar *check* '(cheap n))
+        (defun slow (x) (dotimes (i 3000 x) (setf x (logand (+ (* x 31) i) 65535))))
+        (defun cheap (n) n)
+        (defun caller (n)
+          #.*check*
+          (slow n)
+          (cheap n)
+          (values))
+        (dotimes (i 5000) (caller i))"""
+    (tmp_path / "shift.lisp").write_text(code)
+    found = tallies(record_lisp(tmp_path, f'(load "{tmp_path}/shift.lisp")'))
+    assert percent(under(found, "slow"), lambda tally: any(
+        frame.function == "caller" and frame.line <= line_of(code, "(slow n)") <= frame.last_line
+        for frame in tally.frames)) > 99
+
+
 def test_the_forms_of_a_real_library_are_those_that_the_compiler_numbered(tmp_path):
     """cl-ppcre begins nearly every function with #. in a declaration."""
     files = [shutil.copy(PPCRE / f"{name}.lisp", tmp_path)

@@ -281,13 +281,16 @@ static void read_evaluated(struct reader *reader, size_t start, enum context con
   if (is_atom || context == UNNUMBERED) return;
   bool is_again = name.size && is_repeated(reader, name);
   if (is_again && !counts_all(reader)) return;
-  int lists = name.size && context == DECLARATION && reader->reading->uses_values
+  bool is_variable = name.size && name.data[name.size - 1] == '*';
+  int lists = name.size && (context == DECLARATION || is_variable) && reader->reading->uses_values
                   ? value_count_lists((struct text){reader->text.data, start}, name)
                   : -1;
+  if (lists && context != DECLARATION) lists = -1; /* not all lists in code have numbers */
   if (is_again && lists > 1) lists = 1;
   for (int i = 0; i < lists; i++) end_form(reader, begin_form(reader, start, context, FORM_SYNTAX));
-  if (lists < 0)
-    add_hole(reader, start, context, name.size && context != BINDINGS ? HOLE_CONSTANT : HOLE_CODE);
+  bool is_quoted = start && reader->text.data[start - 1] == '\'';
+  bool is_constant = name.size && !is_variable && !is_quoted && context != BINDINGS;
+  if (lists < 0) add_hole(reader, start, context, is_constant ? HOLE_CONSTANT : HOLE_CODE);
 }
 
 /* After the #. */

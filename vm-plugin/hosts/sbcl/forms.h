@@ -20,7 +20,7 @@ enum form_kind {
   FORM_END,    /* stands for the number after the last */
   /* Holes: each stands for an unknown number of forms. */
   HOLE_CODE,
-  HOLE_CONSTANT, /* #.NAME among code, which holds no list unless the numbers show otherwise */
+  HOLE_CONSTANT, /* #.+NAME+ among code, which holds no list unless the numbers show otherwise */
   HOLE_SYNTAX
 };
 
@@ -35,7 +35,7 @@ struct form {
 enum { FEATURES_MOST = 6 };
 struct reading {
   enum numbering numbering;
-  bool uses_values; /* a #.NAME in a declaration is taken to have had the value that it has now */
+  bool uses_values; /* a variable after #. is taken to have had the value that it has now */
   unsigned present;
   struct text features[FEATURES_MOST];
   unsigned feature_count;

@@ -93,8 +93,10 @@ static inline bool heap_is_string(struct vector vector) {
 bool heap_is_named(struct memory *memory, lisp_object object, const char *name);
 
 /* The symbol that a package has under that name, not counting those that it inherits; or 0. It goes
- * through all of them. */
-lisp_object heap_find_symbol(struct memory *memory, const char *package, const char *name);
+ * through all of them, unless they are more than `allowance`, and takes those that it reads off
+ * that. */
+lisp_object heap_find_symbol(struct memory *memory, const char *package, const char *name,
+                             uint64_t *allowance);
 
 /* A symbol's global value. */
 lisp_object heap_value(struct memory *memory, lisp_object symbol);

@@ -131,12 +131,14 @@ bool heap_is_named(struct memory *memory, lisp_object object, const char *name) 
 }
 
 /* A package's table of symbols begins with their vector, in newer versions after another object. */
-static lisp_object find_in_package(struct memory *memory, lisp_object package, const char *name) {
+static lisp_object find_in_package(struct memory *memory, lisp_object package, const char *name,
+                                   uint64_t *allowance) {
   for (unsigned slot = 0; slot < PACKAGE_SLOTS; slot++) {
     lisp_object cells = heap_slot(memory, heap_slot(memory, package, slot), 0), other, rest;
     if (heap_cons(memory, cells, &other, &cells)) heap_cons(memory, cells, &cells, &rest);
     struct vector symbols = heap_vector(memory, cells);
-    for (uint64_t i = 0; symbols.widetag == WIDETAG_VECTOR && i < symbols.length; i++) {
+    if (symbols.widetag != WIDETAG_VECTOR || symbols.length > *allowance) continue;
+    for (uint64_t i = 0; i < symbols.length; i++, --*allowance) {
       lisp_object symbol = heap_element(memory, symbols, i);
       if (heap_is_named(memory, symbol, name)) return symbol;
     }
@@ -144,13 +146,14 @@ static lisp_object find_in_package(struct memory *memory, lisp_object package, c
   return 0;
 }
 
-lisp_object heap_find_symbol(struct memory *memory, const char *package, const char *name) {
+lisp_object heap_find_symbol(struct memory *memory, const char *package, const char *name,
+                             uint64_t *allowance) {
   struct vector packages = heap_vector(memory, *sbcl.packages);
   for (uint64_t i = 0; i < packages.length; i++) {
     lisp_object each = heap_element(memory, packages, i);
     if (heap_string_is(memory, heap_vector(memory, heap_slot(memory, each, PACKAGE_NAME_SLOT)),
                        package))
-      return find_in_package(memory, each, name);
+      return find_in_package(memory, each, name, allowance);
   }
   return 0;
 }

@@ -2,7 +2,7 @@
 
 /* The slots of SBCL's structures. Each is checked by the type of what is found there. */
 enum { HOST_NAME = 12, HOST_PARSED_TRANSLATIONS = 14 };
-enum { PATHNAME_SLOTS = 5, ITEMS_MOST = 256 };
+enum { PATHNAME_SLOTS = 5, ITEMS_MOST = 256, SYMBOLS_MOST = 1 << 16 };
 
 /* The package and its symbols came with the core, so they stay where they are, and even the sampler
  * thread can read them without the kernel copying each word. */
@@ -12,7 +12,7 @@ static struct vector logical_hosts(struct memory *memory) {
   if (!has_searched) {
     struct memory direct;
     memory_begin(&direct, NULL);
-    symbol = heap_find_symbol(&direct, "SB-IMPL", "*LOGICAL-HOSTS*");
+    symbol = heap_find_symbol(&direct, "SB-IMPL", "*LOGICAL-HOSTS*", &(uint64_t){SYMBOLS_MOST});
   }
   has_searched = true;
   return heap_vector(memory, heap_value(memory, symbol));

@@ -1,5 +1,5 @@
-/* What a global variable holds now, for the #.NAME in a declaration. It is read from the heap, once
- * for each name. Under LOCK_UPKEEP. */
+/* What a global variable holds now, for a #.NAME in the source. It is read from the heap, once for
+ * each name. Under LOCK_UPKEEP. */
 #pragma once
 
 #include "protocol/base/cursor.h"
