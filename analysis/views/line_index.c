@@ -201,10 +201,16 @@ static struct source_lines file_of(struct model *model, uint32_t function) {
   return file ? *file : (struct source_lines){0};
 }
 
-/* A name in brackets, such as <string>, stands for no file that could be looked for. */
+/* A name in brackets, such as <string>, or a URL without a path, such as data:1f3a, stands for no
+ * file that could be looked for. */
+static bool can_be_file(const char *name) {
+  const char *rest = name + strspn(name, "abcdefghijklmnopqrstuvwxyz");
+  return !strchr("<([", *name) && (rest[0] != ':' || rest[1] == '/');
+}
+
 void source_note_missing(struct view *view, uint32_t function) {
   const struct model_function *known = &view->model->functions[function];
-  bool is_path = known->file && !strchr("<([", *known->file);
+  bool is_path = known->file && can_be_file(known->file);
   rows_add_note(view->rows, "The source of %s is not in the profile.%s",
                 known->file ? known->file : known->name,
                 is_path ? " Give its folder with --source-path DIR." : "");

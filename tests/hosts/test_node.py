@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from stacks import Tally, guest_frames, notes, percent, tallies, under
-from support import Profile, as_shares, expect_share, record, run
+from support import BUILD, Profile, as_shares, expect_share, record, run
 from test_switches import each_node
 
 # Line 2 has the same loop as line 7, so only the number of turns differs.
@@ -90,6 +90,17 @@ def test_a_worker_has_inlined_frames_too(tmp_path: Path) -> None:
                if "heavy" not in tally.frames[-1].code]
     assert percent(inlined, lambda tally: places(tally, 2) == [
         ("middle", "h", 11), ("heavy", "h", 7)]) > 95
+
+
+@pytest.mark.parametrize("start, file", [
+    ("new worker_threads.Worker(text, {eval: true})", "[worker eval]"),
+    ("vm.runInThisContext(text, 'node:own/file')", "node:own/file")])
+def test_text_that_is_in_no_file(tmp_path: Path, start: str, file: str) -> None:
+    profile = record(tmp_path, *tiers(), "-e", f"const text = {GENERATED!r}; {start}")
+    hottest = profile.report("line", "--category", "jit")[0]
+    assert (hottest["function"], hottest["file"]) == ("a", file)
+    shown = run(BUILD / "bin/vmscope", "report", profile.path, "--by", "line", "--category", "jit")
+    assert f"The source of {file} is not in the profile.\n" in shown.stdout
 
 
 def test_the_generated_code_is_what_it_is_alone(tmp_path: Path) -> None:

@@ -190,7 +190,7 @@ static size_t space_before_file(struct text text) {
   size_t last = text.size;
   for (size_t at = 0; at < text.size; at++) {
     struct text rest = {text.data + at, text.size - at};
-    if (TAKE_ANY_PREFIX(&rest, " /", " file:", " node:", " data:")) return at;
+    if (TAKE_ANY_PREFIX(&rest, " /", " file:", " node:", " data:", " [worker eval]")) return at;
     if (text.data[at] == ' ') last = at;
   }
   return last;
