@@ -108,3 +108,4 @@ def test_a_block_keeps_its_name_when_the_compile_hook_is_slow(tmp_path):
         spend(0.1, work)""")
     assert percent(under(tallies(profile), "work"),
                    lambda tally: " work " in (tally.frames[-1].code or "")) > 80
+    assert "coarse" not in run(VMSCOPE, "info", profile.path).stdout, "--exact-lines would not help"

@@ -73,7 +73,7 @@ static uint64_t report_block(const struct block *block, const struct compilation
     pypy_operations_describe(&spans, compilation->listing);
   else
     pypy_outline_describe(&spans);
-  if (!compilation) code_report_coarse();
+  if (!compilation && !pypy.is_hooked_from_start) code_report_coarse();
   pypy_spans_add_delegators(&spans);
   pypy_spans_finish(&spans);
   add_regions(&spans.writer, &anatomy);

@@ -98,7 +98,9 @@ static int probe_compiled(void) {
 }
 
 static void entered(const char *version, int has_jit) {
+  const struct options *options = host_options();
   report_property("vm", version);
+  pypy.is_hooked_from_start = pypy.is_starting && options && !is_cheap(options);
   pypy.is_starting = false;
   if (!pypy.is_known) return;
   if (has_jit && !pypy.codemap)

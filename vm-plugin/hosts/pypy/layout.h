@@ -61,6 +61,7 @@ struct pypy_marker {
 struct pypy_layout {
   _Atomic bool is_starting; /* it has yet to run our sitecustomize; the next two are set */
   uint64_t library_start, library_end;
+  _Atomic bool is_hooked_from_start; /* so exact_lines would give no code better lines */
 
   _Atomic bool is_known; /* the probe stores it after the next four groups; readers load it first */
   long (*enter_signal)(void), (*exit_signal)(void);
