@@ -56,7 +56,8 @@ def test_no_line_is_blamed_for_a_caller_that_is_not_known(profile, case):
 
 
 def test_an_unknown_caller_keeps_the_time_of_what_the_builtin_calls(profile):
-    unknown = sum(tally.samples for tally in tallies(profile) if "(unknown caller)" in names(tally))
+    unknown = sum(tally.samples for tally in under(tallies(profile), "(unknown caller)")
+                  if not any(frame.cut for frame in tally.frames))
     assert [(row["name"], row["self"]) for row in profile.report("line", "--all")
             if row["function"] == "(unknown caller)"] == [("(no line)", unknown)]
 

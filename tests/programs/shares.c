@@ -8,11 +8,21 @@ struct worker {
   double seconds;
 };
 
+/* A virtual machine's host may stop it for 100 ms, and the CPU clock of the thread that was running
+ * counts that. No sample can fall there, so it is left out of the truth. */
+static const double STALL = 0.003;
+
 static void *named_work(void *argument) {
   struct worker *worker = argument;
   pthread_setname_np(pthread_self(), worker->name);
-  work(worker->seconds);
-  printf("%s %f\n", worker->name, cpu_seconds());
+  double now = cpu_seconds(), end = now + worker->seconds, stalled = now > STALL ? now : 0;
+  while (now < end) {
+    double before = now;
+    spin(50000);
+    now = cpu_seconds();
+    if (now - before > STALL) stalled += now - before;
+  }
+  printf("%s %f\n", worker->name, now - stalled);
   return NULL;
 }
 
@@ -54,7 +64,8 @@ static void short_threads(char **unused) {
   printf("short_lived %f\nlong_lived %f\n", short_total, long_total);
 }
 
-/* The phases keep step with the thread's CPU clock or the wall clock, as the argument says. */
+/* The phases keep step with the thread's CPU clock or the wall clock, as the argument says.
+ * They read it seldom: that may be a system call, and only the kernel's ticks sample those. */
 static clockid_t pace;
 static double place_in_period(void) {
   double milliseconds = seconds_on(pace) * 1000;
@@ -62,11 +73,11 @@ static double place_in_period(void) {
 }
 
 SEPARATE static void first_quarter(void) {
-  while (place_in_period() < 0.25) spin(2000);
+  while (place_in_period() < 0.25) spin(30000);
 }
 
 SEPARATE static void other_quarters(void) {
-  while (place_in_period() >= 0.25) spin(2000);
+  while (place_in_period() >= 0.25) spin(30000);
 }
 
 static void periodic(char **arguments) {
