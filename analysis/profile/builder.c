@@ -333,11 +333,15 @@ static void free_stream(struct builder *builder, struct builder_stream *stream) 
   free(stream);
 }
 
-vmscope_status builder_close_stream(struct builder_stream *stream) {
-  struct builder *builder = stream->builder;
+static void close_stream(struct builder *builder, struct builder_stream *stream) {
   flush(stream, FOREVER);
   generated_finish(&stream->code.generated);
   free_stream(builder, stream);
+}
+
+vmscope_status builder_close_stream(struct builder_stream *stream) {
+  struct builder *builder = stream->builder;
+  close_stream(builder, stream);
   return outcome(builder);
 }
 
@@ -448,7 +452,7 @@ vmscope_status builder_rotate(struct builder *builder, const char *path, bool ov
 }
 
 vmscope_status builder_finish(struct builder *builder) {
-  while (builder->streams) builder_close_stream(builder->streams);
+  while (builder->streams) close_stream(builder, builder->streams);
   commit(builder, clock_now(), true);
   return builder_file_status(builder);
 }

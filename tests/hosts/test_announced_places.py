@@ -24,8 +24,8 @@ def test_code_keeps_the_part_that_is_not_overlapped(tmp_path: Path, way: str,
 
 @pytest.mark.parametrize("way", ["map", "dump"])
 def test_the_part_that_is_overlapped_changes_its_name(tmp_path: Path, way: str) -> None:
-    profile = announce(tmp_path, f"{way},1,earlier", "run,1,50", "sleep,250", f"claim,{way},9,5",
-                       "sleep,250", "run,1,50")
+    profile = announce(tmp_path, f"{way},1,earlier", "run,1,250", "sleep,250", f"claim,{way},9,5",
+                       "sleep,250", "run,1,250")
     expect_share(shares(profile), {"earlier": 50, "later": 50}, within=10)
 
 

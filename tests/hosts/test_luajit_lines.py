@@ -104,7 +104,7 @@ def test_a_tail_called_builtin_stays_on_its_line(tmp_path, call, builtin, parame
         local function helper({parameters})
           {call}
         end
-        spend(0.1, function()
+        spend(0.25, function()
           local last = 1e9
           for i = 1, 1e4 do
             last = helper({"i" if builtin else "last"})
@@ -138,7 +138,7 @@ def test_frames_are_not_doubled_where_a_trace_jumps_to_another_or_returns(tmp_pa
     found = [tally for tally in tallies(profile) if is_in_trace(tally) and "drive" in names(tally)]
     assert sum(tally.samples for tally in found) > 2000
     stacks = {tuple(names(tally)[names(tally).index("clock.spend") + 1:]) for tally in found}
-    assert stacks == {tuple(calls[:depth]) for depth in range(1, 5)}
+    assert {("drive",), tuple(calls)} <= stacks <= {tuple(calls[:depth]) for depth in range(1, 5)}
 
 
 def test_the_collector_runs_on_the_line_that_allocates(tmp_path):

@@ -158,14 +158,14 @@ def test_a_built_in_has_its_caller(tmp_path: Path, node: Path, switches: list[st
     profile = record(tmp_path, *tiers(node), *switches, "-e", """
         const words = Array.from({length: 2000}, (_, i) => "w" + i);
         function seek(word) { return words.indexOf(word); }
-        for (let i = 0; i < 2e4; i++) seek("w" + (1999 - i % 9));""",
+        for (let i = 0; i < 5e4; i++) seek("w" + (1999 - i % 9));""",
                      cwd=tmp_path, flags=("--rate", 4000))
     for process in profile.report("process"):
         Path(f"/tmp/perf-{process['pid']}.map").unlink(missing_ok=True)
     inside = [tally for tally in tallies(profile)
               if "ArrayIndexOf" in f"{tally.frames[-1].code} {tally.frames[-1].function}"]
-    assert percent(inside, lambda tally: any(
-        "node::Start" in (frame.function or "") for frame in tally.frames)) > 90
+    expect_share(percent(inside, lambda tally: any(
+        "node::Start" in (frame.function or "") for frame in tally.frames)), 100, within=10)
 
 
 @each_node

@@ -5,7 +5,7 @@ import re
 import pytest
 from pypy_support import record_python
 from stacks import line_of, names, percent, tallies, under
-from support import PYPY, VMSCOPE, record, run
+from support import PYPY, VMSCOPE, expect_share, record, run
 
 BUILTINS = """
 import json, re
@@ -19,7 +19,7 @@ def sorting(): sorted(numbers)
 def multiplying(): large * large
 def parsing(): json.loads(document)
 for work in translating, replacing, searching, sorting, multiplying, parsing:
-    spend(0.08, lambda: [work() for _ in range(10)])
+    spend(0.2, lambda: [work() for _ in range(10)])
 """
 
 
@@ -89,8 +89,9 @@ def test_a_worker_that_ends_at_once_has_its_names(tmp_path, ending):
             os.fork() or worker()
             os.wait()""")
     assert profile.share("function", "worker", "total_percent") > 30
-    assert profile.share("function", "(unnamed function)", "total_percent") < 2
     assert [row for row in profile.report("code", "--all") if "-c.so+0x" in row["name"]] == []
+    unnamed = profile.share("function", "(unnamed function)", "total_percent")
+    expect_share(100 - unnamed, 100, within=2)
 
 
 def test_a_block_keeps_its_name_when_the_compile_hook_is_slow(tmp_path):

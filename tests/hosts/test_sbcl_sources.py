@@ -66,7 +66,7 @@ def test_the_forms_of_a_real_library_are_those_that_the_compiler_numbered(tmp_pa
 def test_sbcls_own_functions_have_their_source(tmp_path):
     profile = record_lisp(tmp_path, """
         (princ (probe-file "SYS:SRC;CODE;SORT.LISP"))
-        (dotimes (i 20) (sort (loop repeat 20000 collect (random 1000)) #'<))""")
+        (dotimes (i 80) (sort (loop repeat 20000 collect (random 1000)) #'<))""")
     if profile.done.stdout == "NIL":
         pytest.skip("this SBCL's sources are not installed")
     rows = [row for row in profile.report("line") if row["file"] == profile.done.stdout]

@@ -18,7 +18,7 @@ VMS = {"lua": [LUAJIT], "py": [PYPY], "lisp": [SBCL, "--script"], "js": ["node"]
 def run_slow_lines(folder: Path, language: str, kind: str) -> Profile:
     source = PROGRAMS / f"slow_lines.{language}"
     command = [*VMS[language], source] if language in VMS else [compile_c(source, folder / "slow")]
-    return record(folder, *command, kind, 0.25)
+    return record(folder, *command, kind, 0.4)
 
 
 def slow_line(language: str, kind: str) -> int:
