@@ -26,7 +26,7 @@ class Harm(Exception):
 
 
 class ShareMissed(Exception):
-    """Asks conftest.py for another try of the test. Only `expect_share` raises it."""
+    """Asks conftest.py for another try of the test. `expect_share` and `percent` raise it."""
 
 
 def expect_unharmed(found, expected):

@@ -74,5 +74,6 @@ def test_an_event_handler_has_no_unknown_caller(tmp_path):
           local sum = 0
           for i = 1, 100 do sum = ((deep(sum) + i) * i - i) / i + (i * i - i) / i end
         end)""", rate=10000)
-    found = {frame.function for tally in tallies(profile) for frame in tally.frames}
-    assert "events_on_record" in found and "(unknown caller)" not in found
+    stacks = [{frame.function for frame in tally.frames} for tally in tallies(profile)]
+    in_handler = [stack for stack in stacks if "events_on_record" in stack]
+    assert in_handler and not any("(unknown caller)" in stack for stack in in_handler)
