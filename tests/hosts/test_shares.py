@@ -15,6 +15,8 @@ each_machine = pytest.mark.parametrize("under", [(), ONE_CPU], ids=["all CPUs", 
 @each_machine
 @pytest.mark.parametrize("count, seconds, tolerance", [(2, 0.5, 2), (64, 0.03, 0.6)])
 def test_threads(tmp_path, count, seconds, tolerance, under, trigger):
+    if trigger == "thread" and not under:
+        seconds *= 4  # the sampler thread may wait 50 ms for one CPU while workers run on the other
     profile = play(tmp_path, "shares.c", "threads", count, seconds, under=under, trigger=trigger)
     assert_shares(profile, "thread", tolerance)
 
@@ -42,9 +44,9 @@ def test_bursts_between_sleeps(tmp_path, under, trigger):
 def test_the_rate_is_delivered(tmp_path, under, trigger):
     profile = play(tmp_path, "shares.c", "functions", 1.5, under=under, trigger=trigger, flags=())
     info = profile.info()
-    assert info["samples"] == pytest.approx(1500, rel=0.15)
-    assert info["unseen_seconds"] < 0.05
     assert_shares(profile, "function", 5.5)
+    expect_share(100 * info["samples"] / 1500, 100, within=15)
+    expect_share(100 - 100 * info["unseen_seconds"] / 1.5, 100, within=3.3)
 
 
 @each_trigger
