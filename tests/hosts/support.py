@@ -26,7 +26,7 @@ class Harm(Exception):
 
 
 class ShareMissed(Exception):
-    """Asks conftest.py for another try of the test. `expect_share` and `percent` raise it."""
+    """Asks conftest.py for another try of the test. Only helpers raise it."""
 
 
 def expect_unharmed(found, expected):
@@ -52,6 +52,14 @@ def expect_share(measured, expected, *, within):
     assert all(measured[name] > 0 for name in misses), message
     if misses:
         raise ShareMissed(message)
+
+
+def expect_unseen(profile, seconds=0, *, within):
+    """As expect_share, for the time that is in no sample. A stall of the machine adds to that."""
+    __tracebackhide__ = True
+    unseen = profile.info()["unseen_seconds"]
+    if not abs(unseen - seconds) < within:
+        raise ShareMissed(f"{unseen:.3f} s are unseen, not within {within:.3g} of {seconds}")
 
 
 def as_shares(amounts):

@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 from native import FOLDER, RECORDER, TOP_RATE, each_trigger, play, program
-from support import BUILD, ROOT, WITH_RECORDER, Profile, compile_c, expect_share, lua, record, run
+from support import (BUILD, ROOT, WITH_RECORDER, Profile, compile_c, expect_share, expect_unseen,
+                     lua, record, run)
 
 # What code in the signal handler may import: system calls, and functions that take no lock.
 HANDLER_IMPORTS = set("""
@@ -114,7 +115,7 @@ def test_a_handler_may_fill_its_small_signal_stack(tmp_path, signal, first):
 def test_a_signal_stack_too_small_for_any_signal_gets_none(tmp_path):
     profile = play(tmp_path, "guard_pages.c", "tiny_signal_stack")
     assert "had no room for a signal" in profile.done.stderr
-    assert profile.info()["unseen_seconds"] == pytest.approx(0.2, abs=0.05)
+    expect_unseen(profile, 0.2, within=0.05)
 
 
 def test_a_threads_first_sample_may_come_next_to_its_guard_page(tmp_path):
@@ -132,14 +133,14 @@ def test_says_so_when_no_signal_is_left(tmp_path):
 
 @each_trigger
 def test_a_thread_that_blocks_signals_gets_no_queue_and_is_unseen(tmp_path, trigger):
-    info = play(tmp_path, "system_calls.c", "blocks_signals", trigger=trigger).info()
-    assert info["unseen_seconds"] == pytest.approx(0.4, abs=0.1)
+    profile = play(tmp_path, "system_calls.c", "blocks_signals", trigger=trigger)
+    expect_unseen(profile, 0.4, within=0.1)
 
 
 @each_trigger
 def test_time_with_signals_blocked_is_not_laid_on_the_call_that_lets_them_in(tmp_path, trigger):
-    info = play(tmp_path, "system_calls.c", "unblocks_only_to_wait", trigger=trigger).info()
-    assert info["unseen_seconds"] == pytest.approx(0.4, abs=0.1)
+    profile = play(tmp_path, "system_calls.c", "unblocks_only_to_wait", trigger=trigger)
+    expect_unseen(profile, 0.4, within=0.1)
 
 
 @pytest.mark.parametrize("how", "return exit _exit pthread_exit thread_exit dlclose".split())
@@ -193,7 +194,7 @@ def test_1000_forks_inherit_no_lock_and_keep_their_own_samples(tmp_path):
 def test_the_program_may_close_and_reuse_every_descriptor(tmp_path, trigger):
     profile = play(tmp_path, "lifecycle.c", "reuses_descriptors", tmp_path / "out", trigger=trigger)
     assert (tmp_path / "out").read_text() == "x" * 32
-    assert profile.info()["unseen_seconds"] < 0.1
+    expect_unseen(profile, within=0.1)
 
 
 @pytest.mark.parametrize("deny", [{}, {"DENY_CLOSE_RANGE": "1"}], ids=["container", "older one"])

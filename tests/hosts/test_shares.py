@@ -6,7 +6,7 @@ import re
 import pytest
 
 from native import ONE_CPU, assert_shares, each_trigger, play, program
-from support import ROOT, WITH_RECORDER, Profile, compile_c, expect_share, run
+from support import ROOT, WITH_RECORDER, Profile, compile_c, expect_share, expect_unseen, run
 
 each_machine = pytest.mark.parametrize("under", [(), ONE_CPU], ids=["all CPUs", "one CPU"])
 
@@ -46,7 +46,7 @@ def test_the_rate_is_delivered(tmp_path, under, trigger):
     info = profile.info()
     assert_shares(profile, "function", 5.5)
     expect_share(100 * info["samples"] / 1500, 100, within=15)
-    expect_share(100 - 100 * info["unseen_seconds"] / 1.5, 100, within=3.3)
+    expect_unseen(profile, within=0.05)
 
 
 @each_trigger
@@ -72,7 +72,7 @@ def test_a_budget_lowers_the_rate_and_shares_stay_true(tmp_path):
     profile = play(tmp_path, "shares.c", "functions", 3, flags=("--rate", "10000", "--budget", "2"))
     info = profile.info()
     assert 100 < info["samples"] < 15000
-    assert info["unseen_seconds"] < 0.3
+    expect_unseen(profile, within=0.3)
     assert_shares(profile, "function", 400 * (0.25 / info["samples"]) ** 0.5 + 1)
 
 

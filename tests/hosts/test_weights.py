@@ -8,7 +8,7 @@ import pytest
 
 from native import ONE_CPU, assert_shares, play, without_perf
 from stacks import notes
-from support import LUAJIT, PROGRAMS, PYPY, SBCL, VMSCOPE, record, run
+from support import LUAJIT, PROGRAMS, PYPY, SBCL, VMSCOPE, expect_unseen, record, run
 
 each_default = pytest.mark.parametrize("trigger", ["auto", "timer"])
 TURNS = {"LuaJIT": (LUAJIT, "turns.lua"), "PyPy": (PYPY, "turns.py"),
@@ -32,7 +32,7 @@ def test_shares_agree_with_the_programs_clock_on_every_host(tmp_path, host, has_
 @each_default
 def test_kernel_time_goes_to_the_call_or_instruction_that_spent_it(tmp_path, trigger):
     profile = play(tmp_path, "weights.c", "kernel_time", 5, trigger=trigger, flags=())
-    assert profile.info()["unseen_seconds"] < 0.25
+    expect_unseen(profile, within=0.25)
     assert_shares(profile, "function", 5)
 
 
@@ -64,26 +64,26 @@ def test_no_sample_stands_for_the_time_that_the_sampler_thread_was_kept_waiting(
     profile = play(tmp_path, "weights.c", "starves_the_sampler", trigger=trigger, flags=(),
                    under=ONE_CPU)
     assert heaviest_seconds(profile) < 0.025
+    assert "blocked" not in notes(profile)
     if trigger == "thread":
         assert "had to wait for a CPU" in notes(profile)
     else:
-        assert profile.info()["unseen_seconds"] < 0.1
-    assert "blocked" not in notes(profile)
+        expect_unseen(profile, within=0.1)
 
 
 @pytest.mark.parametrize("trigger", ["auto", "timer", "thread"])
 def test_no_sample_stands_for_the_time_that_the_signal_was_blocked(tmp_path, trigger):
     profile = play(tmp_path, "weights.c", "blocks_for_a_while", trigger=trigger, flags=())
     assert heaviest_seconds(profile) < 0.025
-    assert profile.info()["unseen_seconds"] == pytest.approx(0.6, abs=0.08)
     assert "blocked the sampling signal" in notes(profile)
+    expect_unseen(profile, 0.6, within=0.08)
 
 
 def test_work_that_keeps_between_the_ticks_is_told_by_the_timer_and_seen_by_perf(tmp_path):
     missed = play(tmp_path, "weights.c", "between_ticks", trigger="timer", flags=())
     assert "disagree with the threads' CPU clocks" in notes(missed)
     assert "blocked" not in notes(missed)
-    assert play(tmp_path, "weights.c", "between_ticks", flags=()).info()["unseen_seconds"] < 0.2
+    expect_unseen(play(tmp_path, "weights.c", "between_ticks", flags=()), within=0.2)
 
 
 @each_default
@@ -95,4 +95,4 @@ for turn in range(200):
     scope["loop"]()"""
     profile = record(tmp_path, PYPY, "-c", code, flags=("--trigger", trigger))
     assert "blocked" not in notes(profile)
-    assert profile.info()["unseen_seconds"] < 0.05 * profile.info()["cpu_seconds"]
+    expect_unseen(profile, within=0.05 * profile.info()["cpu_seconds"])
