@@ -69,11 +69,12 @@ def test_inlined_functions_are_frames_with_true_shares(tmp_path: Path, node: Pat
                      write_program(tmp_path, 150000), flags=("--rate", 10000))
     found = last_tier(profile)
     light, heavy = under(found, "légère"), under(found, "heavy")
-    assert percent(light + heavy, lambda tally: not re.search(
-        "légère|heavy", tally.frames[-1].code)) > 90
-    assert percent(light, lambda tally: places(tally, 2) == [
+    # Until the helpers are inlined, their callers are interpreted, and have no lines.
+    inlined = [tally for tally in found if not re.search("légère|heavy", tally.frames[-1].code)]
+    assert percent(light + heavy, lambda tally: tally in inlined) > 90
+    assert percent(under(inlined, "légère"), lambda tally: places(tally, 2) == [
         ("outer", "m", 3), ("légère", "h", 2)]) > 95
-    assert percent(heavy, lambda tally: places(tally, 3) == [
+    assert percent(under(inlined, "heavy"), lambda tally: places(tally, 3) == [
         ("outer", "m", 4), ("middle", "h", 11), ("heavy", "h", 7)]) > 95
     functions = [row["name"] for row in profile.report("function")]
     assert (functions.count("légère"), functions.count("heavy")) == (1, 1)
