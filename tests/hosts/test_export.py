@@ -33,10 +33,18 @@ def ours(profile, column="self"):
     return +found
 
 
+def by_name(theirs):
+    """As `ours` sums them. Exports tell namesakes apart, as libc's and the vDSO's clock_gettime."""
+    found = Counter()
+    for name, count in theirs.items():
+        found[re.sub(r"(?<=\w) \(\S+\)$", "", name)] += count
+    return found
+
+
 def test_pprof_has_our_totals_lines_addresses_and_labels(orchard):
     path = export(orchard, ".pb.gz")
     own, total = pprof_top(path)
-    assert own == ours(orchard)
+    assert by_name(own) == ours(orchard)
     assert total["harvest"] == ours(orchard, "total")["harvest"]
     assert re.search(r" [0-9a-f]{16} press \S*viewer_orchard.lua:[678]\b",
                      pprof(path, "-top", "-addresses"))
@@ -57,7 +65,7 @@ def test_pprof_shows_inlining(tmp_path):
 
 
 def test_callgrind_has_our_totals(orchard):
-    assert callgrind_top(export(orchard, ".callgrind")) == ours(orchard)
+    assert by_name(callgrind_top(export(orchard, ".callgrind"))) == ours(orchard)
 
 
 def test_objdump_finds_our_instructions_at_callgrinds_addresses(orchard):
@@ -147,7 +155,7 @@ def test_a_terminal_sees_progress(orchard, tmp_path):
 
 def test_a_guest_exports(orchard, tmp_path):
     lua('require "vmscope".open(arg[1]):export("pprof", arg[2])', orchard.path, tmp_path / "a")
-    assert pprof_top(tmp_path / "a")[0] == ours(orchard)
+    assert by_name(pprof_top(tmp_path / "a")[0]) == ours(orchard)
 
 
 def test_rotation_writes_pprof_and_keeps_as_many_as_profiles(tmp_path):
@@ -156,7 +164,8 @@ def test_rotation_writes_pprof_and_keeps_as_many_as_profiles(tmp_path):
     profiles = sorted(tmp_path.glob("*.vmscope"))
     assert len(profiles) == 2 and len(list(tmp_path.iterdir())) == 4
     for path in profiles:
-        assert pprof_top(path.with_suffix(".pb.gz"), "-tagfocus=app=shop")[0] == ours(Profile(path))
+        own, _ = pprof_top(path.with_suffix(".pb.gz"), "-tagfocus=app=shop")
+        assert by_name(own) == ours(Profile(path))
 
 
 @pytest.mark.parametrize("words, cause", [
