@@ -105,7 +105,7 @@ def test_from_category_to_instruction_and_back(terminal, saved):
     terminal.press("Enter")
     terminal.expect(r"^▸.*trace")
     terminal.press("End")
-    terminal.expect(r"^ +[\d.]+%.*\n▸ +[\d.]+%\D+[1-9][\d,]* +[\d.]+%")
+    terminal.expect(r"^ +[\d.]+%.*\n▸ *[\d.]+%\D+[1-9][\d,]* +[\d.]+%")
     terminal.press("Home", "Enter")
     terminal.expect(r"h hottest")
     terminal.press("h")
