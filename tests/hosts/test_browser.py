@@ -110,7 +110,7 @@ def test_from_category_to_instruction_and_back(terminal, saved):
     terminal.expect(r"h hottest")
     terminal.press("h")
     terminal.expect(r"Hot row \d of")
-    terminal.expect(r"^▸ +[\d.]+%")
+    terminal.expect(r"^▸ *[\d.]+%")
     terminal.press("BSpace", "BSpace")
     terminal.expect(r"^▸.* jit$")
     terminal.press("q")
