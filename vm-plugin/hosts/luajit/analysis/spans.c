@@ -227,13 +227,11 @@ static void add_spans(struct decoding *decoding, const struct aligned_run *run, 
 
 static void decode(const struct code_record *code, const struct code_evidence *evidence,
                    struct code_writer *writer) {
-  struct decoding decoding = {.writer = writer, .loop = IR_BIAS, .unlisted_ir = IR_BIAS + 1};
+  struct decoding decoding = {.writer = writer, .unlisted_ir = IR_BIAS + 1};
   const struct compiled_trace *compiled = &decoding.trace.compiled;
   struct buffer aligned = {0};
   if (recorded_trace_open(&decoding.trace, code, evidence->bytes)) {
-    while (decoding.loop < compiled->ir_end &&
-           trace_ir(compiled, decoding.loop)->operation != IR_LOOP)
-      decoding.loop++;
+    decoding.loop = trace_find(compiled, IR_LOOP);
     trace_align(compiled, &aligned);
     trace_find_origins(compiled, &decoding.origins);
   }
