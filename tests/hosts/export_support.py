@@ -9,7 +9,7 @@ from pathlib import Path
 from native import program
 from support import LUAJIT, PROGRAMS, ROOT, VMSCOPE, Profile, record, run
 
-PPROF, = Path("/usr/lib/go-1.19/pkg/tool").glob("*/pprof")
+PPROF, = Path("/usr/lib/go/pkg/tool").glob("*/pprof")
 ODD_NAME = "</script><b id=odd>\"a\";'b'\nc\udcff 7"
 ODD_SOURCE = "--</script><script>document.title = 'taken'</script><!--"
 

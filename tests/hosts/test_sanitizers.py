@@ -29,7 +29,7 @@ FAULTS = {"address": {"overflow": "heap-buffer-overflow", "leak": "1234 byte(s) 
           "thread": {"race": "reported 1 warnings"},
           "undefined": {"wrap": "signed integer overflow"}}
 each_build = pytest.mark.parametrize("build", BUILDS)
-GO = "/usr/lib/go-1.19/bin/go"
+GO = "/usr/bin/go"
 
 
 @functools.cache
