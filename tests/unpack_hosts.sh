@@ -1,13 +1,14 @@
 #!/bin/sh
-# Unpacks Debian's LÖVE, Neovim and nginx, and what they need that is not installed, into a folder.
-# They are never installed: they want libluajit2, which would remove the luajit package.
+# Unpacks Debian's LÖVE, Neovim, nginx and Tarantool, and what they need that is not installed, into a
+# folder. They are never installed: two would start a service, and on Debian 12 nginx wants
+# libluajit2, which would remove the luajit package.
 set -eu
 
 folder=$1
 wanted="love neovim neovim-runtime nginx libnginx-mod-http-lua libnginx-mod-http-ndk lua-resty-core
-  lua-resty-lrucache libluajit2-5.1-2 libluajit2-5.1-common"
+  lua-resty-lrucache tarantool"
 
-echo "Downloading Debian's LÖVE, Neovim and nginx for the tests, into $folder. Nothing is installed."
+echo "Downloading LÖVE, Neovim, nginx and Tarantool for the tests, into $folder. Nothing is installed."
 # shellcheck disable=SC2086 # a list of words
 if ! plan=$(LC_ALL=C apt-get install --simulate --no-install-recommends $wanted); then
   echo "apt does not know these packages. Run apt-get update, and try again." >&2

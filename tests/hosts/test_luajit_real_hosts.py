@@ -13,7 +13,8 @@ from support import BUILD, LUA_ENVIRONMENT, VMSCOPE, Profile, expect_unharmed, r
 
 HOSTS = BUILD / "real-hosts"
 LIBRARIES = {"LD_LIBRARY_PATH": f"{HOSTS}/usr/lib/x86_64-linux-gnu:{HOSTS}/lib/x86_64-linux-gnu"}
-LUA_PATH = f"{HOSTS}/usr/share/luajit-2.1.0-beta3/?.lua;{HOSTS}/usr/share/lua/5.1/?.lua"
+LUA_PATH = ";".join(f"{folder}/?.lua" for folder in [*HOSTS.glob("usr/share/luajit-*"),
+                                                     HOSTS / "usr/share/lua/5.1"])
 
 WORK = """local work = {}
 function work.search()
