@@ -2,7 +2,8 @@
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
   $(if $(WERROR),-Werror)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I.
-COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) $(SANITIZE)
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden $(CPPFLAGS) $(LIBRARY_FLAGS) \
+  $(CFLAGS) $(SANITIZE)
 LINK = @mkdir -p $(@D) && echo "LINK $@" && $(CC) $(CFLAGS) $(LDFLAGS)
 LINK_PROGRAM = $(LINK) $(SANITIZE)
 # Binding at load time keeps the loader out of the signal handler. Never unloading keeps the handler
@@ -23,9 +24,14 @@ ANALYSIS_SOURCES := $(call sources,analysis recording $(wildcard vm-plugin/hosts
 RECORDER_SOURCES := $(filter-out $(ENTRY_FOLDERS:=/%) $(ANALYSIS_SOURCES),$(call sources,vm-plugin))
 COMMAND_SOURCES := $(call sources,viewer/cli)
 
-# The recorder has a libffi and a Jansson of its own, whose symbols the program cannot see.
-RECORDER_LIBS := -l:libffi_pic.a -l:libjansson.a
-ANALYSIS_LIBS := -l:libffi_pic.a -lsqlite3 -ldw -lelf -lZydis -lZycore -ljansson -liberty -lz -lm
+# The libraries are looked for once. To look again, run `make clean`.
+LIBRARIES := $(BUILD)/libraries
+LIBRARY_FLAGS = $(file <$(LIBRARIES)/compile)
+RECORDER_LIBS = $(file <$(LIBRARIES)/recorder)
+ANALYSIS_LIBS = $(file <$(LIBRARIES)/analysis)
+
+$(LIBRARIES)/compile: make/libraries.sh | goal-packages
+	@CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' LDFLAGS='$(LDFLAGS)' D3_HIERARCHY='$(D3_HIERARCHY)' sh $< $(@D)
 
 RECORDER := $(BUILD)/lib/libvmscope.so
 ANALYSIS := $(BUILD)/lib/vmscope/analysis.so
@@ -39,7 +45,8 @@ all: $(RECORDER) $(ENTRIES) $(ANALYSIS) $(COMMAND) | goal-packages
 EMBEDDED_KINDS := sql lua py lisp
 
 .SECONDEXPANSION:
-$(BUILD)/objects/%.o: %.c $$(wildcard $$(addprefix $$(dir $$*)*.,$(EMBEDDED_KINDS))) | goal-packages
+$(BUILD)/objects/%.o: %.c $$(wildcard $$(addprefix $$(dir $$*)*.,$(EMBEDDED_KINDS))) \
+    | $(LIBRARIES)/compile
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(COMPILE) -MMD -MP -c $< -o $@

@@ -17,10 +17,10 @@ lint-format:
 
 lint-tidy: $(LINT_SOURCES:%.c=$(BUILD)/lint/%.passed)
 
-$(BUILD)/lint/%.passed: %.c $(LINT_HEADERS) .clang-tidy tests/.clang-tidy
+$(BUILD)/lint/%.passed: %.c $(LINT_HEADERS) .clang-tidy tests/.clang-tidy | $(LIBRARIES)/compile
 	@mkdir -p $(@D)
 	@echo "clang-tidy $<"
-	@clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) -Iprotocol \
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(LIBRARY_FLAGS) -Iprotocol \
 	  -isystem /usr/include/luajit-2.1 -fno-caret-diagnostics
 	@touch $@
 

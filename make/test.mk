@@ -30,7 +30,7 @@ $(BUILD)/tests/luajit_evidence_test: $(call objects,vm-plugin/hosts/luajit/analy
 # This one is also built under TSan, where the rest of the project would only take time.
 $(BUILD)/tests/ring_test: $(call objects,tests/unit/ring_test.c $(wildcard protocol/stream/ring*.c) \
     $(wildcard vm-plugin/output/sink*.c) $(call sources,protocol/base))
-	$(LINK_PROGRAM) $^ -lcmocka -ljansson -o $@
+	$(LINK_PROGRAM) $^ -lcmocka $(RECORDER_LIBS) -o $@
 
 unit-programs: $(UNITS:%=$(BUILD)/tests/%_test)
 

@@ -2,7 +2,7 @@
 #include "analysis/symbols/demangle.h"
 
 #define HAVE_DECL_BASENAME 1
-#include <libiberty/demangle.h>
+#include <demangle.h>
 #include <setjmp.h>
 
 struct demangled_name {

@@ -57,6 +57,9 @@ def pytest_collectreport(report):
 
 
 def pytest_terminal_summary(terminalreporter):
+    for report in terminalreporter.stats.get("skipped", []):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        terminalreporter.write_line(f"Not run: {report.nodeid}: {reason}")
     if misses or THIS_TRY == 1:
         terminalreporter.write_line(f"Tests that asked for another try: {len(misses)}")
     for test, miss in misses.items():

@@ -4,16 +4,20 @@ import glob
 import os
 from pathlib import Path
 
-from support import BUILD, ROOT, run
+from support import BUILD, ROOT, not_run, run
 
-SQUEAK = Path(os.environ.get("SQUEAK") or glob.glob("/usr/lib/squeak/*/squeakvm")[0])
+SQUEAK = Path(os.environ.get("SQUEAK") or
+              max(glob.glob("/usr/lib/squeak/*/squeakvm"), default="squeakvm"))
+IMAGE = BUILD / "smalltalk/working.image"
 SCRIPTS = ROOT / "tests/smalltalk"
 PLUGINS = BUILD / "lib/vmscope/squeak"
 
 
 def command(folder, script, *file_ins, display="null", plugins=PLUGINS):
+    if not (SQUEAK.exists() and IMAGE.exists()):
+        not_run("it needs the packages squeak-vm and scratch")
     return (SQUEAK, "-plugins", f"{plugins}:{folder}:{SQUEAK.parent}", f"-vm-display-{display}",
-            "-vm-sound-null", BUILD / "smalltalk/working.image", SCRIPTS / "harness.st",
+            "-vm-sound-null", IMAGE, SCRIPTS / "harness.st",
             BUILD / "share/vmscope/smalltalk/VMScope.st", folder / "out", SCRIPTS / "Work.st",
             *file_ins, script)
 

@@ -6,6 +6,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests" / "programs"
 BUILD = Path(os.environ.get("VMSCOPE_BUILD", ROOT / "build"))
@@ -27,6 +29,12 @@ class Harm(Exception):
 
 class ShareMissed(Exception):
     """Asks conftest.py for another try of the test. Only helpers raise it."""
+
+
+def not_run(reason):
+    """For a VM that some distributions lack. conftest.py names the test; CI fails it."""
+    __tracebackhide__ = True
+    (pytest.fail if os.environ.get("NEED_EVERY_VM") else pytest.skip)(reason)
 
 
 def expect_unharmed(found, expected):

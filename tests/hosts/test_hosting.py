@@ -20,7 +20,7 @@ def test_the_manuals_host_gives_a_vm_its_stacks(tmp_path: Path) -> None:
                for top in ("vm-plugin", "protocol") for source in sorted((ROOT / top).rglob("*.c"))
                if source.parent.name not in ("entry", "analysis")]
     run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", f"-I{tmp_path}",
-        f"-I{ROOT}", *folder.glob("*.c"), *objects, "-l:libffi_pic.a", "-l:libjansson.a",
+        f"-I{ROOT}", *folder.glob("*.c"), *objects, f"@{BUILD}/libraries/recorder",
         f"-Wl,-z,now,-soname,libvmscope.so.0,--version-script,{ROOT}/protocol/vmscope.map",
         "-Wl,--wrap=stdin", "-o", tmp_path / "lib/libvmscope.so.0")
 

@@ -23,13 +23,17 @@ WORKING_IMAGE := $(BUILD)/smalltalk/working.image
 export SQUEAK
 
 PACKAGES_demo-smalltalk := squeak-vm scratch python3
-PACKAGES_test += $(PACKAGES_demo-smalltalk) xvfb xdotool
+PACKAGES_test += squeak-vm? scratch? xvfb xdotool
 
 $(WORKING_IMAGE): tests/smalltalk/prepare_image.py | goal-packages
 	@mkdir -p $(@D)
 	$(PYTHON) $< $(SCRATCH_IMAGE) $@
 
-test-hosts: $(WORKING_IMAGE)
+# Debian 13 has neither the interpreter nor the image. The tests that need them are then not run.
+.PHONY: working-image
+test-hosts: working-image
+working-image: | goal-packages
+	@[ ! -e $(SCRATCH_IMAGE) ] || $(MAKE) --silent --no-print-directory $(WORKING_IMAGE)
 
 .PHONY: demo-smalltalk
 demo-smalltalk: all $(WORKING_IMAGE)

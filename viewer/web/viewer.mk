@@ -11,7 +11,7 @@ PACKAGES_bench += chromium chromium-driver python3-selenium
 PACKAGES_lint += eslint node-typescript
 LINTERS += lint-web
 
-$(D3_HIERARCHY): | goal-packages
+$(D3_HIERARCHY): | $(LIBRARIES)/compile
 $(WEB_PAGE): viewer/web/page.html viewer/web/page.css $(D3_HIERARCHY) $(WEB_SCRIPTS) | goal-packages
 	@mkdir -p $(@D)
 	@echo "PAGE $@"
@@ -19,7 +19,7 @@ $(WEB_PAGE): viewer/web/page.html viewer/web/page.css $(D3_HIERARCHY) $(WEB_SCRI
 	  $(foreach script,$(WEB_SCRIPTS),-e '/^\/\/ scripts$$/r $(script)') $< >$@
 
 $(BUILD)/objects/analysis/export/html.o: $(WEB_PAGE)
-$(BUILD)/objects/analysis/export/html.o: override CPPFLAGS += -DPAGE_TEMPLATE='"$(WEB_PAGE)"'
+$(BUILD)/objects/analysis/export/html.o: private override CPPFLAGS += -DPAGE_TEMPLATE='"$(WEB_PAGE)"'
 
 # Only Debian's own Node.js looks for Debian's modules unasked.
 lint-web: export NODE_PATH = /usr/share/nodejs:/usr/lib/nodejs
