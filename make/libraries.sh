@@ -44,7 +44,7 @@ for_both() {
   for archive in "lib${5#-l}_pic.a" "lib${5#-l}.a"; do
     hidden=$(echo "$libraries" | sed "s/$5\\b/-l:$archive/")
     if links $hidden; then
-      recorder="$recorder $hidden" analysis="$analysis $hidden"
+      recorder="$recorder $hidden" analysis="$analysis $libraries"
       return
     fi
   done
