@@ -63,6 +63,8 @@ for_analysis "elfutils' libdw" libdw elfutils/libdw.h dwarf_begin_elf "-ldw -lel
 for_analysis "elfutils' libelf" libelf gelf.h elf_begin -lelf
 for_analysis "Zydis 4" zydis Zydis/Zydis.h ZydisDecoderDecodeFull "-lZydis -lZycore"
 for_analysis zlib zlib zlib.h deflate -lz
+for_analysis Zstandard libzstd zstd.h ZSTD_decompress -lzstd
+for_analysis "XZ's liblzma" liblzma lzma.h lzma_stream_decoder -llzma
 # Some systems put this header in a subfolder, and some do not.
 compile="$compile -idirafter /usr/include/libiberty"
 for_analysis "binutils' libiberty" libiberty demangle.h rust_demangle_callback -liberty

@@ -1,6 +1,6 @@
 # The Debian packages that each goal needs. A host's or viewer's own makefile adds to these lists.
 BUILD_PACKAGES := gcc libc6-dev libffi-dev libsqlite3-dev libdw-dev libelf-dev libzydis-dev \
-  libjansson-dev zlib1g-dev libiberty-dev
+  libjansson-dev zlib1g-dev libzstd-dev liblzma-dev libiberty-dev
 # Debian's luajit would displace luajit2, so any LuaJIT that is already there will do.
 unless_found = $(if $(shell command -v $(1)),,$(2))
 VM_PACKAGES := $(if $(filter luajit,$(LUAJIT)),$(call unless_found,luajit,luajit))

@@ -30,14 +30,17 @@ static uint32_t library_row(struct tables *tables, struct shared_library *librar
   return row;
 }
 
-/* To be called when a sample needs the library: adds a note if it has no names. */
+/* To be called when a sample needs the library: adds a note if something of it cannot be read. */
 static void library_note_problem(struct tables *tables, const struct shared_library *library) {
-  if (!binary_problem(library->binary)) return;
+  const char *problem = binary_problem(library->binary);
+  struct text cause = problem ? text_of(problem) : binary_debug_problem(library->binary);
+  if (!cause.size) return;
   char key[32];
   (void)snprintf(key, sizeof key, "library %016" PRIx64, library->key);
   struct buffer text = {0};
-  buffer_format(&text, "Code in %s has no names or instructions: %s.", binary_path(library->binary),
-                binary_problem(library->binary));
+  buffer_format(&text, "Code in %s %s: %.*s.", binary_path(library->binary),
+                problem ? "has no names or instructions" : "may lack names, lines or inlined calls",
+                (int)cause.size, cause.data);
   TABLES_RUN(tables, PUT_NOTE, sql_integer(0), sql_text(text_of(key)),
              sql_text(text_of(buffer_string(&text))));
   tables_check_memory(tables, !text.failed);

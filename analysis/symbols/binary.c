@@ -31,7 +31,8 @@ struct host_symbol {
 struct binary {
   struct buffer path, build_id, debug_package;
   uint64_t checksum;
-  struct elf_file *file, *debug; /* either may be NULL */
+  struct elf_file *file;   /* or NULL */
+  struct debug_info debug; /* open once the tables are read */
   const char *problem;
   bool tables_read, host_extents_valid, exports_read, lines_tried, package_tried, failed;
   struct buffer sections, unwind_entries, symbols, slots, host_extents; /* lists of extents */
@@ -57,19 +58,23 @@ struct binary *binary_create(const struct binary_identity *identity) {
   return NULL;
 }
 
-static void forget_file(struct binary *binary) {
+static void forget_tables(struct binary *binary) {
   struct buffer *lists[] = {&binary->sections, &binary->unwind_entries, &binary->symbols,
                             &binary->slots, &binary->host_extents};
   for (size_t i = 0; i < sizeof lists / sizeof(struct buffer *); i++) buffer_free(lists[i]);
   map_free(&binary->exports);
   lines_close(binary->lines);
-  elf_file_close(binary->debug);
-  elf_file_close(binary->file);
+  debug_info_close(&binary->debug);
   binary->lines = NULL;
-  binary->file = binary->debug = NULL;
   binary->tables_read = binary->host_extents_valid = binary->exports_read = binary->lines_tried =
       false;
   binary->revision++;
+}
+
+static void forget_file(struct binary *binary) {
+  forget_tables(binary);
+  elf_file_close(binary->file);
+  binary->file = NULL;
 }
 
 void binary_destroy(struct binary *binary) {
@@ -104,6 +109,9 @@ const char *binary_debug_package(struct binary *binary) {
 }
 
 const char *binary_problem(const struct binary *binary) { return binary->problem; }
+struct text binary_debug_problem(const struct binary *binary) {
+  return buffer_text(&binary->debug.problem);
+}
 uint64_t binary_revision(const struct binary *binary) { return binary->revision; }
 
 bool binary_failed(const struct binary *binary) {
@@ -216,14 +224,13 @@ static void bound_unsized_symbols(struct binary *binary) {
 static void read_tables(struct binary *binary) {
   if (binary->tables_read || !binary->file) return;
   binary->tables_read = true;
-  if (!lines_cost(binary->file))
-    binary->debug = elf_file_open_debug(binary->file, binary_path(binary));
+  debug_info_open(&binary->debug, binary->file, binary_path(binary));
   extents_add_code_sections(&binary->sections, binary->file);
   extents_normalize(&binary->sections);
   extents_add_unwind_entries(&binary->unwind_entries, binary->file);
   extents_normalize(&binary->unwind_entries);
   extents_add_symbols(&binary->symbols, binary->file);
-  if (binary->debug) extents_add_symbols(&binary->symbols, binary->debug);
+  if (binary->debug.separate) extents_add_symbols(&binary->symbols, binary->debug.separate);
   extents_normalize(&binary->symbols);
   extents_add_slots(&binary->slots, binary->file, &binary->symbols);
   extents_normalize(&binary->slots);
@@ -396,11 +403,10 @@ bool binary_read_at(const struct binary *binary, uint64_t address, uint64_t size
 struct lines *binary_lines(struct binary *binary, bool at_any_cost) {
   read_tables(binary);
   if (binary->lines_tried) return binary->lines;
-  const struct elf_file *file = binary->debug ? binary->debug : binary->file;
-  uint64_t cost = lines_cost(file);
+  uint64_t cost = elf_file_contents_size(binary->debug.with_dwarf, ".debug_info");
   if (cost > CHEAP_LINES_COST && !at_any_cost) return NULL;
   binary->lines_tried = true;
-  if (cost) binary->lines = lines_open(file);
+  binary->lines = lines_open(&binary->debug);
   return binary->lines;
 }
 

@@ -48,6 +48,9 @@ const char *binary_debug_package(struct binary *binary);
 /* Why there are no names or bytes; NULL if there are, or before binary_locate. */
 const char *binary_problem(const struct binary *binary);
 
+/* Of its debug information, the first thing that was needed and could not be read; or empty. */
+struct text binary_debug_problem(const struct binary *binary);
+
 /* Memory ran out at some point, so answers since then may have gaps. */
 bool binary_failed(const struct binary *binary);
 

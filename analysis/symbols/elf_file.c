@@ -1,16 +1,20 @@
 #include "analysis/symbols/elf_file.h"
 
+#include "protocol/base/containers.h"
 #include "protocol/base/hash.h"
 #include "protocol/stream/records.h"
 
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <zlib.h>
+#include <zstd.h>
 
-#define DEBUG_ROOT "/usr/lib/debug"
+#define DAMAGED "is damaged"
+
+enum { COMPRESSED_BY_ZSTD = 2, PACKING_RATIO = 4 }; /* older headers lack ELFCOMPRESS_ZSTD */
 
 int regular_file_open(const char *path, struct stat *status) {
   if (stat(path, status) != 0) return -1;
@@ -36,6 +40,8 @@ struct elf_file *elf_file_open(const char *path) {
   if (!file) return NULL;
   file->descriptor = regular_file_open(path, &file->status);
   if (file->descriptor < 0) return checked(file, errno);
+  file->path = strdup(path);
+  if (!file->path) return checked(file, ENOMEM);
   elf_version(EV_CURRENT);
   errno = 0;
   file->elf = elf_begin(file->descriptor, ELF_C_READ, NULL);
@@ -58,8 +64,17 @@ void elf_file_close(struct elf_file *file) {
   if (!file) return;
   elf_end(file->elf);
   if (file->descriptor >= 0) close(file->descriptor);
+  for (struct map_walk walk = map_walk(&file->unpacked); map_next(&walk);) free(walk.value);
+  map_free(&file->unpacked);
+  free(file->path);
   free(file->image);
   free(file);
+}
+
+void elf_file_stop_reading(struct elf_file *file) {
+  elf_cntl(file->elf, ELF_C_FDDONE);
+  close(file->descriptor);
+  file->descriptor = -1;
 }
 
 bool elf_file_unchanged(const struct elf_file *file) {
@@ -123,63 +138,76 @@ bool elf_file_matches(const struct elf_file *file, struct text build_id, uint64_
 
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header) {
   size_t names;
+  Elf_Scn *last = NULL;
   if (!file || elf_getshdrstrndx(file->elf, &names) != 0) return NULL;
   for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
     if (!gelf_getshdr(section, header) || header->sh_type == SHT_NOBITS) continue;
     const char *own = elf_strptr(file->elf, names, header->sh_name);
-    if (own && strcmp(own, name) == 0) return section;
+    if (own && strcmp(own, name) == 0) last = section;
   }
-  return NULL;
+  return last && gelf_getshdr(last, header) ? last : NULL;
 }
 
-static bool has_crc(const struct elf_file *file, uint32_t wanted) {
-  unsigned char block[8192];
-  uLong crc = 0;
-  ssize_t size;
-  for (off_t at = 0; (size = pread(file->descriptor, block, sizeof block, at)) > 0; at += size)
-    crc = crc32(crc, block, (uInt)size);
-  return crc == wanted;
+/* ---- Compressed sections ---- */
+
+/* GNU's older way to compress a section shows only in its name. */
+static Elf_Scn *gnu_compressed_section(const struct elf_file *file, const char *name,
+                                       GElf_Shdr *header) {
+  char packed_name[64];
+  (void)snprintf(packed_name, sizeof packed_name, ".z%s", name + 1);
+  return elf_file_section(file, packed_name, header);
 }
 
-/* The build id decides if there is one, since the CRC means reading the whole file. */
-static struct elf_file *open_if_same(const char *path, struct text build_id, uint32_t crc) {
-  struct elf_file *file = elf_file_open(path);
-  if (!file || (build_id.size ? elf_file_matches(file, build_id, 0) : has_crc(file, crc)))
-    return file;
-  elf_file_close(file);
-  return NULL;
+uint64_t elf_file_contents_size(const struct elf_file *file, const char *name) {
+  GElf_Shdr header;
+  if (elf_file_section(file, name, &header))
+    return header.sh_size * (header.sh_flags & SHF_COMPRESSED ? PACKING_RATIO : 1);
+  return gnu_compressed_section(file, name, &header) ? header.sh_size * PACKING_RATIO : 0;
 }
 
-struct elf_file *elf_file_open_by_id(struct text build_id, const char *path) {
-  if (build_id.size == 0) return NULL;
-  struct buffer standard = {0};
-  buffer_add_string(&standard, DEBUG_ROOT "/.build-id/");
-  for (size_t i = 0; i < build_id.size; i++)
-    buffer_format(&standard, "%02x%s", (unsigned char)build_id.data[i], i == 0 ? "/" : "");
-  buffer_add_string(&standard, ".debug");
-  struct elf_file *file = open_if_same(buffer_string(&standard), build_id, 0);
-  buffer_free(&standard);
-  return file || !path ? file : open_if_same(path, build_id, 0);
+static struct text fail(struct elf_file *file, const char *fault) {
+  file->fault = fault;
+  return text_of("");
 }
 
-struct elf_file *elf_file_open_debug(const struct elf_file *file, const char *path) {
-  static const struct {
-    const char *before, *after;
-  } places[] = {{"", ""}, {"", ".debug/"}, {DEBUG_ROOT, ""}};
-  struct text build_id = elf_file_build_id(file);
-  struct elf_file *debug = elf_file_open_by_id(build_id, NULL);
-  GElf_Word crc;
-  const char *link = debug ? NULL : dwelf_elf_gnu_debuglink(file->elf, &crc);
-  char *real = link ? realpath(path, NULL) : NULL;
-  const char *base = real ? real : path, *slash = strrchr(base, '/');
-  for (size_t i = 0; link && slash && !debug && i < sizeof places / sizeof *places; i++) {
-    struct buffer place = {0};
-    buffer_format(&place, "%s%.*s/%s%s", places[i].before, (int)(slash - base), base,
-                  places[i].after, link);
-    if (strcmp(buffer_string(&place), base) != 0)
-      debug = open_if_same(buffer_string(&place), build_id, crc);
-    buffer_free(&place);
-  }
-  free(real);
-  return debug;
+static struct text bytes_of(struct elf_file *file, Elf_Scn *section) {
+  const Elf_Data *data = elf_getdata(section, NULL);
+  if (!data) return fail(file, DAMAGED);
+  return data->d_buf ? (struct text){data->d_buf, data->d_size} : text_of("");
+}
+
+/* libelf knows Zstandard only from 0.189 on, and only if it was built with it. */
+static struct text unpack_zstd(struct elf_file *file, Elf_Scn *section, size_t size) {
+  char *bytes = map_get_pointer(&file->unpacked, elf_ndxscn(section));
+  if (bytes) return (struct text){bytes, size};
+  struct text whole = bytes_of(file, section);
+  struct cursor packed = cursor_over(whole.data, whole.size);
+  cursor_take(&packed, gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT));
+  bytes = malloc(size);
+  if (!bytes) return fail(file, "is too large to unpack");
+  if (ZSTD_decompress(bytes, size, packed.at, packed.left) == size &&
+      map_put_pointer(&file->unpacked, elf_ndxscn(section), bytes))
+    return (struct text){bytes, size};
+  free(bytes);
+  return fail(file, DAMAGED);
+}
+
+static struct text unpack(struct elf_file *file, Elf_Scn *section) {
+  GElf_Chdr packing;
+  if (!gelf_getchdr(section, &packing)) return fail(file, DAMAGED);
+  if (packing.ch_type == COMPRESSED_BY_ZSTD) return unpack_zstd(file, section, packing.ch_size);
+  if (packing.ch_type != ELFCOMPRESS_ZLIB) return fail(file, "is compressed in an unknown way");
+  return elf_compress(section, 0, 0) < 0 ? fail(file, DAMAGED) : bytes_of(file, section);
+}
+
+struct text elf_file_contents(struct elf_file *file, const char *name) {
+  GElf_Shdr header;
+  Elf_Scn *section = elf_file_section(file, name, &header);
+  if (section)
+    return header.sh_flags & SHF_COMPRESSED ? unpack(file, section) : bytes_of(file, section);
+  section = gnu_compressed_section(file, name, &header);
+  if (!section) return text_of("");
+  bool is_packed = dwelf_scn_gnu_compressed_size(section) >= 0; /* libelf unpacks in place */
+  return is_packed && elf_compress_gnu(section, 0, 0) < 0 ? fail(file, DAMAGED)
+                                                          : bytes_of(file, section);
 }

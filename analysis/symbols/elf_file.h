@@ -5,15 +5,19 @@
 
 #include "protocol/base/buffer.h"
 #include "protocol/base/cursor.h"
+#include "protocol/base/map.h"
 
 #include <gelf.h>
 #include <sys/stat.h>
 
 struct elf_file {
   Elf *elf;
-  int descriptor;     /* -1 for an image */
-  char *image;        /* NULL for a file */
-  struct stat status; /* when it was opened; of an image, only the size */
+  int descriptor;      /* -1 for an image */
+  char *image;         /* NULL for a file */
+  struct stat status;  /* when it was opened; of an image, only the size */
+  char *path;          /* by which it was opened; NULL for an image */
+  struct map unpacked; /* a section's index -> its bytes, of those that libelf does not unpack */
+  const char *fault;   /* why some section cannot be read, as in "the file is damaged"; or NULL */
 };
 
 /* Opens a regular file for reading, and nothing else: no device is touched and no pipe waited for.
@@ -39,11 +43,17 @@ bool elf_file_matches(const struct elf_file *file, struct text build_id, uint64_
 bool elf_file_read(const struct elf_file *file, uint64_t address, uint64_t size,
                    struct buffer *bytes);
 
-/* The section of that name, if it has contents. */
+/* The section of that name, if it has contents. Of several, the last: a .dwo file has its type
+ * units first. */
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
 
-/* The separate debug file of the file at `path`, by build id or debug link; NULL if none. */
-struct elf_file *elf_file_open_debug(const struct elf_file *file, const char *path);
+/* The bytes of a section, unpacked if they are compressed; they last as long as the file. For
+ * .debug_NAME it also finds .zdebug_NAME. They are empty if there is no such section, or if it
+ * cannot be read, which sets the file's `fault`. */
+struct text elf_file_contents(struct elf_file *file, const char *name);
 
-/* The debug file with this build id: the system's, else the one at `path`, which may be NULL. */
-struct elf_file *elf_file_open_by_id(struct text build_id, const char *path);
+/* About how many bytes elf_file_contents would give, without reading them. */
+uint64_t elf_file_contents_size(const struct elf_file *file, const char *name);
+
+/* Gives back the descriptor. What has been read stays, and nothing more can be. */
+void elf_file_stop_reading(struct elf_file *file);

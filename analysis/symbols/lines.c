@@ -2,13 +2,13 @@
 
 #include "analysis/symbols/demangle.h"
 #include "analysis/symbols/extents.h"
+#include "analysis/symbols/split_units.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
 #include <setjmp.h>
 #include <stdlib.h>
 
-enum { TREE_MAX_DEPTH = 128, PACKING_RATIO = 4, REFERENCES_MAX = 16, SCOPES_MAX = 32 };
+enum { TREE_MAX_DEPTH = 128, REFERENCES_MAX = 16, SCOPES_MAX = 32 };
 
 /* One address range of a function or of an inlined call. Inner ones come later in a list. */
 struct dwarf_scope {
@@ -18,14 +18,16 @@ struct dwarf_scope {
 };
 
 struct dwarf_unit {
-  Dwarf_Die entry;
+  Dwarf_Die entry;         /* it has the lines, and the list of files */
+  struct split_unit split; /* if it has a `dwarf`, that has the functions */
   struct buffer scopes;
   bool scopes_read;
 };
 
 struct lines {
+  struct debug_info *debug;
   Dwarf *dwarf, *shared; /* `shared` holds what dwz moved to a file of its own */
-  struct elf_file *shared_file;
+  struct split_package package;
   struct map names;   /* a function's declaration -> its full name, to be freed */
   struct buffer name; /* for the duration of one call */
   struct buffer units;
@@ -40,63 +42,68 @@ struct lines {
 static _Thread_local jmp_buf escape;
 __attribute__((noreturn)) static void out_of_memory(void) { longjmp(escape, 1); }
 
-uint64_t lines_cost(const struct elf_file *file) {
-  GElf_Shdr header;
-  if (!elf_file_section(file, ".debug_info", &header)) return 0;
-  return header.sh_size * (header.sh_flags & SHF_COMPRESSED ? PACKING_RATIO : 1);
-}
-
-/* libdw would look for the shared file itself, and open whatever the path leads to. */
-static bool open_shared(struct lines *lines) {
-  const char *path;
-  const void *build_id;
-  ssize_t size = dwelf_dwarf_gnu_debugaltlink(lines->dwarf, &path, &build_id);
-  if (size <= 0) return size == 0;
-  lines->shared_file = elf_file_open_by_id((struct text){build_id, (size_t)size}, path);
-  if (lines->shared_file)
-    lines->shared = dwarf_begin_elf(lines->shared_file->elf, DWARF_C_READ, NULL);
-  if (!lines->shared) return false;
-  dwarf_new_oom_handler(lines->shared, out_of_memory);
-  dwarf_setalt(lines->dwarf, lines->shared);
-  return true;
+static Dwarf *open_dwarf(struct lines *lines, struct elf_file *file) {
+  static const char *const names[] = {
+      ".debug_info",        ".debug_abbrev", ".debug_line",   ".debug_line_str", ".debug_str",
+      ".debug_str_offsets", ".debug_addr",   ".debug_ranges", ".debug_rnglists", ".debug_types"};
+  struct dwarf_section sections[sizeof names / sizeof *names];
+  size_t count = sizeof sections / sizeof *sections;
+  for (size_t i = 0; i < count; i++)
+    sections[i] = (struct dwarf_section){names[i], elf_file_contents(file, names[i])};
+  Dwarf *dwarf = debug_info_open_dwarf(lines->debug, file, sections, count);
+  if (dwarf) dwarf_new_oom_handler(dwarf, out_of_memory);
+  return dwarf;
 }
 
 /* .debug_aranges would be quicker, but clang does not write it. */
 static void index_units(struct lines *lines) {
   size_t header_size;
+  int outcome;
   for (Dwarf_Off at = 0, next;
-       dwarf_nextcu(lines->dwarf, at, &next, &header_size, NULL, NULL, NULL) == 0; at = next) {
+       (outcome = dwarf_nextcu(lines->dwarf, at, &next, &header_size, NULL, NULL, NULL)) == 0;
+       at = next) {
     struct dwarf_unit unit = {0};
-    if (!dwarf_offdie(lines->dwarf, at + header_size, &unit.entry)) continue;
+    if (!dwarf_offdie(lines->dwarf, at + header_size, &unit.entry) || dwarf_tag(&unit.entry) <= 0) {
+      debug_info_blame(lines->debug, lines->debug->with_dwarf);
+      continue;
+    }
     struct extent range = {.rank = (uint32_t)(lines->units.size / sizeof unit)};
     Dwarf_Addr base;
     for (ptrdiff_t i = 0; (i = dwarf_ranges(&unit.entry, i, &base, &range.start, &range.end)) > 0;)
       if (range.start) extents_add(&lines->ranges, range); /* 0: the linker dropped the code */
     buffer_add(&lines->units, &unit, sizeof unit);
   }
+  if (outcome < 0) debug_info_blame(lines->debug, lines->debug->with_dwarf);
   extents_normalize(&lines->ranges);
 }
 
 static bool read_index(struct lines *lines) {
   if (setjmp(escape)) return false;
-  dwarf_new_oom_handler(lines->dwarf, out_of_memory);
-  if (!open_shared(lines)) return false;
+  struct debug_info *debug = lines->debug;
+  lines->dwarf = open_dwarf(lines, debug->with_dwarf);
+  if (lines->dwarf && debug->shared) lines->shared = open_dwarf(lines, debug->shared);
+  if (!lines->dwarf || (debug->shared && !lines->shared)) return false;
+  dwarf_setalt(lines->dwarf, lines->shared);
   index_units(lines);
   return !lines->units.failed && !lines->ranges.failed;
 }
 
-struct lines *lines_open(const struct elf_file *file) {
-  struct lines *lines = calloc(1, sizeof *lines);
+struct lines *lines_open(struct debug_info *debug) {
+  struct lines *lines = debug->with_dwarf ? calloc(1, sizeof *lines) : NULL;
   if (!lines) return NULL;
-  lines->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-  if (lines->dwarf && read_index(lines) && elf_file_unchanged(file)) return lines;
+  lines->debug = debug;
+  if (read_index(lines) && elf_file_unchanged(debug->with_dwarf)) return lines;
   lines_close(lines);
   return NULL;
 }
 
 void lines_close(struct lines *lines) {
   if (!lines) return;
-  for (EACH_ITEM(struct dwarf_unit, unit, lines->units)) buffer_free(&unit->scopes);
+  for (EACH_ITEM(struct dwarf_unit, unit, lines->units)) {
+    buffer_free(&unit->scopes);
+    split_unit_close(&unit->split);
+  }
+  elf_file_close(lines->package.file);
   for (struct map_walk walk = map_walk(&lines->names); map_next(&walk);) free(walk.value);
   map_free(&lines->names);
   buffer_free(&lines->name);
@@ -104,28 +111,40 @@ void lines_close(struct lines *lines) {
   buffer_free(&lines->ranges);
   buffer_free(&lines->nearby);
   buffer_free(&lines->starts);
-  dwarf_end(lines->dwarf);
-  dwarf_end(lines->shared);
-  elf_file_close(lines->shared_file);
+  dwarf_sections_close(lines->dwarf);
+  dwarf_sections_close(lines->shared);
   free(lines);
 }
 
 /* ---- The names of functions ---- */
 
+/* Goes to the entry that this one is an instance or the definition of. libdw would look up a
+ * reference to a supplementary file in the file that makes it. */
+static bool follow(Dwarf_Die *entry) {
+  Dwarf_Attribute link;
+  if (!dwarf_attr(entry, DW_AT_abstract_origin, &link) &&
+      !dwarf_attr(entry, DW_AT_specification, &link))
+    return false;
+  if (link.form == DW_FORM_ref_sup4) link.form = DW_FORM_GNU_ref_alt;
+  Dwarf_Die next;
+  if (!dwarf_formref_die(&link, &next)) return false;
+  *entry = next;
+  return true;
+}
+
+static Dwarf_Attribute *attribute_of(Dwarf_Die entry, unsigned name, Dwarf_Attribute *attribute) {
+  for (int i = 0; !dwarf_attr(&entry, name, attribute); i++)
+    if (i == REFERENCES_MAX || !follow(&entry)) return NULL;
+  return attribute;
+}
+
 static const char *string_of(Dwarf_Die *entry, unsigned name) {
   Dwarf_Attribute attribute;
-  return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
+  return dwarf_formstring(attribute_of(*entry, name, &attribute));
 }
 
 static Dwarf_Die declaration_of(Dwarf_Die entry) {
-  Dwarf_Attribute attribute;
-  for (int i = 0; i < REFERENCES_MAX; i++) {
-    Dwarf_Die next;
-    if (!(dwarf_attr(&entry, DW_AT_abstract_origin, &attribute) ||
-          dwarf_attr(&entry, DW_AT_specification, &attribute)) ||
-        !dwarf_formref_die(&attribute, &next))
-      break;
-    entry = next;
+  for (int i = 0; i < REFERENCES_MAX && follow(&entry); i++) {
   }
   return entry;
 }
@@ -183,8 +202,11 @@ static const char *full_name(struct lines *lines, Dwarf_Die *entry) {
 static void add_ranges(struct dwarf_unit *unit, Dwarf_Die *entry, uint32_t depth) {
   struct dwarf_scope scope = {.entry = dwarf_dieoffset(entry), .depth = depth};
   Dwarf_Addr base;
-  for (ptrdiff_t i = 0; (i = dwarf_ranges(entry, i, &base, &scope.start, &scope.end)) > 0;)
+  for (ptrdiff_t i = 0; (i = dwarf_ranges(entry, i, &base, &scope.start, &scope.end)) > 0;) {
+    scope.start += unit->split.base;
+    scope.end += unit->split.base;
     buffer_add(&unit->scopes, &scope, sizeof scope);
+  }
 }
 
 static bool may_hold_code(int tag) {
@@ -193,13 +215,24 @@ static bool may_hold_code(int tag) {
          tag == DW_TAG_class_type || tag == DW_TAG_structure_type;
 }
 
-static void read_scopes(struct dwarf_unit *unit) {
+/* The unit that has the functions: this one, or the one that was split off from it. */
+static Dwarf_Die *open_functions(struct lines *lines, struct dwarf_unit *unit) {
+  bool is_last = unit + 1 == ITEMS(lines->units, struct dwarf_unit) +
+                                 ITEM_COUNT(lines->units, struct dwarf_unit);
+  if (!split_unit_open(&unit->split, lines->debug, &lines->package, &unit->entry,
+                       is_last ? NULL : &unit[1].entry))
+    return &unit->entry;
+  dwarf_new_oom_handler(unit->split.dwarf, out_of_memory);
+  return &unit->split.entry;
+}
+
+static void read_scopes(struct lines *lines, struct dwarf_unit *unit) {
   struct {
     Dwarf_Die entry;
     uint32_t depth; /* that of the scope around it */
   } path[TREE_MAX_DEPTH] = {0};
   unit->scopes_read = true;
-  int level = dwarf_child(&unit->entry, &path[0].entry) == 0 ? 0 : -1;
+  int level = dwarf_child(open_functions(lines, unit), &path[0].entry) == 0 ? 0 : -1;
   while (level >= 0) {
     Dwarf_Die *entry = &path[level].entry;
     int tag = dwarf_tag(entry);
@@ -219,21 +252,20 @@ static void read_scopes(struct dwarf_unit *unit) {
 static uint32_t number_of(Dwarf_Die *entry, unsigned name) {
   Dwarf_Attribute attribute;
   Dwarf_Word value;
-  return dwarf_formudata(dwarf_attr_integrate(entry, name, &attribute), &value) == 0
-             ? (uint32_t)value
-             : 0;
+  return dwarf_formudata(attribute_of(*entry, name, &attribute), &value) == 0 ? (uint32_t)value : 0;
 }
 
 /* Unlike dwarf_decl_file, this knows that DWARF 5 counts files from 0. */
-static const char *file_of(Dwarf_Die *entry, unsigned name) {
+static const char *file_of(struct dwarf_unit *unit, Dwarf_Die *entry, unsigned name) {
   Dwarf_Attribute attribute;
   Dwarf_Word index;
-  Dwarf_Die unit;
+  Dwarf_Die owner;
   Dwarf_Half version;
   Dwarf_Files *files;
-  if (dwarf_formudata(dwarf_attr_integrate(entry, name, &attribute), &index) != 0 ||
-      !dwarf_cu_die(attribute.cu, &unit, &version, NULL, NULL, NULL, NULL, NULL) ||
-      (index == 0 && version < 5) || dwarf_getsrcfiles(&unit, &files, NULL) != 0)
+  if (dwarf_formudata(attribute_of(*entry, name, &attribute), &index) != 0 ||
+      !dwarf_cu_die(attribute.cu, &owner, &version, NULL, NULL, NULL, NULL, NULL) ||
+      (index == 0 && version < 5) ||
+      dwarf_getsrcfiles(unit->split.dwarf ? &unit->entry : &owner, &files, NULL) != 0)
     return NULL;
   return dwarf_filesrc(files, index, NULL, NULL);
 }
@@ -247,10 +279,10 @@ static uint64_t variant_of(Dwarf_Die *entry) {
 
 /* Adds the place of `line` of `file` in the function `entry`, which may be NULL. A line from a file
  * that is included in the function's body gets a place of its own, as if it were inlined. */
-static size_t add_place(struct lines *lines, struct native_place *places, Dwarf_Die *entry,
-                        bool inlined, struct native_place at) {
+static size_t add_place(struct lines *lines, struct dwarf_unit *unit, struct native_place *places,
+                        Dwarf_Die *entry, bool inlined, struct native_place at) {
   const char *name = entry ? full_name(lines, entry) : NULL;
-  const char *home = entry ? file_of(entry, DW_AT_decl_file) : NULL;
+  const char *home = entry ? file_of(unit, entry, DW_AT_decl_file) : NULL;
   const char *shown = name ? name : "(inlined)";
   size_t count = 0;
   if (home && at.file && strcmp(file_name_of(home), file_name_of(at.file)) != 0) {
@@ -286,12 +318,13 @@ static size_t find_places(struct lines *lines, struct dwarf_unit *unit, uint64_t
     at.file = dwarf_linesrc(row, NULL, NULL);
     at.line = (uint32_t)line;
   }
-  if (depth == 0) return at.file ? add_place(lines, places, NULL, false, at) : 0;
+  if (depth == 0) return at.file ? add_place(lines, unit, places, NULL, false, at) : 0;
   while (depth-- > 0) {
     Dwarf_Die entry;
-    if (!dwarf_offdie(lines->dwarf, chain[depth], &entry)) return 0;
-    count += add_place(lines, places + count, &entry, depth > 0, at);
-    at.file = file_of(&entry, DW_AT_call_file);
+    if (!dwarf_offdie(unit->split.dwarf ? unit->split.dwarf : lines->dwarf, chain[depth], &entry))
+      return 0;
+    count += add_place(lines, unit, places + count, &entry, depth > 0, at);
+    at.file = file_of(unit, &entry, DW_AT_call_file);
     at.line = number_of(&entry, DW_AT_call_line);
   }
   return count;
@@ -312,7 +345,11 @@ static void add_row_starts(struct lines *lines, struct dwarf_unit *unit,
                            const struct extent *range) {
   Dwarf_Lines *rows;
   size_t count;
-  if (dwarf_getsrclines(&unit->entry, &rows, &count) != 0) return;
+  if (dwarf_getsrclines(&unit->entry, &rows, &count) != 0) {
+    if (dwarf_hasattr(&unit->entry, DW_AT_stmt_list))
+      debug_info_blame(lines->debug, lines->debug->with_dwarf);
+    return;
+  }
   size_t at = PARTITION_POINT(i, count, row_address(rows, i) < range->start);
   for (; at < count && row_address(rows, at) < range->end; at++)
     add_start(lines, row_address(rows, at), range);
@@ -322,7 +359,7 @@ DEFINE_ORDER(compare_addresses, uint64_t, COMPARE(*a, *b));
 
 static bool visit_unit(struct lines *lines, struct dwarf_unit *unit, const struct extent *range,
                        lines_visitor *visit, void *context) {
-  if (!unit->scopes_read) read_scopes(unit);
+  if (!unit->scopes_read) read_scopes(lines, unit);
   buffer_reset(&lines->nearby);
   buffer_reset(&lines->starts);
   add_start(lines, range->start, range);

@@ -1,7 +1,7 @@
 /* From native code to source, through DWARF. A unit is read when it is first asked about. */
 #pragma once
 
-#include "analysis/symbols/elf_file.h"
+#include "analysis/symbols/debug_info.h"
 
 enum { LINES_MAX_DEPTH = 64 };
 
@@ -28,11 +28,9 @@ static inline const char *file_name_of(const char *path) {
 typedef void lines_visitor(void *context, uint64_t address, const struct native_place *places,
                            size_t count);
 
-/* The number of bytes that opening would read and unpack; 0 if the file, or NULL, has no DWARF. */
-uint64_t lines_cost(const struct elf_file *file);
-
-/* NULL if the file has no DWARF that can be used. It must stay open until lines_close. */
-struct lines *lines_open(const struct elf_file *file);
+/* NULL if there is no DWARF that can be used. `debug` must stay open until lines_close, and hears
+ * of what cannot be read. */
+struct lines *lines_open(struct debug_info *debug);
 void lines_close(struct lines *lines);
 
 /* Visits the code from `start` to `end` in order. Returns false when out of memory. */
