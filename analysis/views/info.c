@@ -105,7 +105,7 @@ static void note_why_empty(struct view *view, const struct run_summary *summary)
   if (view->model->whole.samples)
     reason = "none of the profile's samples passes the filters";
   else if (!summary->processes)
-    reason = "no process reported; a static or setuid program cannot be profiled";
+    reason = "no process reported";
   else if (!totals->rate)
     reason = "sampling was never started";
   else if (totals->discarded)

@@ -2,6 +2,7 @@
 
 #include "protocol/base/hash.h"
 #include "protocol/launch/program.h"
+#include "protocol/launch/requests.h"
 #include "protocol/stream/arena.h"
 
 #include <alloca.h>
@@ -129,6 +130,11 @@ static const char *name_of(const struct launch *launch) {
                                                                            : launch->path);
 }
 
+bool launch_is_sampled_from_outside(struct launches *launches) {
+  return launches->requests.has_granted &&
+         program_inspect("/proc/self/exe", launches).obstacle == OBSTACLE_GO;
+}
+
 int launch_program(const struct launch *launch, struct launches *launches) {
   int saved_errno = errno, cancel_state;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state); /* exec is no cancellation point */
@@ -141,6 +147,8 @@ int launch_program(const struct launch *launch, struct launches *launches) {
   enum obstacle of_libraries = check_libraries(preload);
   enum obstacle cause =
       choose_cause(program, of_libraries, value_of(launch->environment, ARENA_VARIABLE "="));
+  if (launches && obstacle_leads_outside(cause) && requests_ask(&launches->requests))
+    cause = OBSTACLE_NONE;
   const char *name = *program.interpreter ? basename(program.interpreter) : name_of(launch);
   struct missed_program *missed =
       cause && launches ? find_entry(launches->missed[cause], name) : NULL;
@@ -149,10 +157,8 @@ int launch_program(const struct launch *launch, struct launches *launches) {
   errno = saved_errno;
 
   /* A static program keeps our variables, for the programs that it starts. */
-  bool is_foreign =
-      program.obstacle == OBSTACLE_PROCESSOR || program.obstacle == OBSTACLE_C_LIBRARY;
   int result;
-  if (of_libraries == OBSTACLE_LIBRARIES || (!of_libraries && is_foreign))
+  if (of_libraries == OBSTACLE_LIBRARIES || (!of_libraries && program.is_foreign))
     result = start_without_us(launch, preload);
   else if (!of_libraries && program.has_asan_options)
     result = start_with_asan_option(launch);

@@ -1,8 +1,9 @@
 /* Starting a program under `vmscope run`, for the command and for every process of its tree.
  *
  * A program that could not load our libraries gets an LD_PRELOAD without them, since its loader
- * would complain or end it. Each that is not going to be profiled is counted in the arena. Our
- * variables are never put back into an environment that lacks them: the program could see that.
+ * would complain or end it. For a static, musl or Go program, `run` is asked to sample it from
+ * outside. Each that is not going to be profiled is counted in the arena. Our variables are never
+ * put back into an environment that lacks them: the program could see that.
  *
  * Nothing here allocates, locks or changes the caller's environment, so it may run between vfork
  * and exec, or in a signal handler. An ordinary program costs about ten system calls. */
@@ -35,6 +36,9 @@ struct launch {
 
 /* Calls `start` once, and returns its result and errno. `launches` may be NULL. */
 int launch_program(const struct launch *launch, struct launches *launches);
+
+/* For a process that has loaded the recorder: whether that is to stay out of the run. */
+bool launch_is_sampled_from_outside(struct launches *launches);
 
 /* Whether an entry of LD_PRELOAD is a library of any installation of ours. */
 bool launch_is_our_library(struct text entry);

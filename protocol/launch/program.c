@@ -151,6 +151,16 @@ static bool has_asan_options(const struct elf *elf) {
                    names + find_dynamic(elf, DT_STRSZ));
 }
 
+/* Go's linker always makes this section, and stripping leaves it. */
+static bool is_go(const struct elf *elf) {
+  ElfW(Shdr) names;
+  return elf->header.e_shstrndx &&
+         read_at(elf->descriptor, &names, sizeof names,
+                 elf->header.e_shoff + elf->header.e_shstrndx * sizeof names) &&
+         find_text(elf->descriptor, ".go.buildinfo", names.sh_offset,
+                   names.sh_offset + names.sh_size);
+}
+
 static struct program inspect_elf(const struct elf *elf, const char *path,
                                   struct launches *launches) {
   if (elf->header.e_ident[EI_CLASS] != own_header.e_ident[EI_CLASS] ||
@@ -160,7 +170,8 @@ static struct program inspect_elf(const struct elf *elf, const char *path,
   if (find_segment(elf, PT_INTERP, 0, &segment)) {
     char loader[NAME_SIZE];
     read_name(elf->descriptor, loader, segment.p_offset);
-    return (struct program){judge_loader(loader, launches),
+    enum obstacle obstacle = judge_loader(loader, launches);
+    return (struct program){!obstacle && is_go(elf) ? OBSTACLE_GO : obstacle,
                             .has_asan_options = has_asan_options(elf)};
   }
   bool is_loader = elf->header.e_type == ET_DYN && !(find_dynamic(elf, DT_FLAGS_1) & DF_1_PIE);
@@ -214,7 +225,10 @@ struct program program_inspect(const char *path, struct launches *launches) {
     if (elf.descriptor >= 0) close_unless_locked(elf.descriptor);
     if (is_script) continue;
 
-    if (!program.obstacle && gains_rights(path, &file)) program.obstacle = OBSTACLE_PRIVILEGED;
+    program.is_foreign =
+        program.obstacle == OBSTACLE_PROCESSOR || program.obstacle == OBSTACLE_C_LIBRARY;
+    if (program.obstacle != OBSTACLE_PROCESSOR && gains_rights(path, &file))
+      program.obstacle = OBSTACLE_PRIVILEGED;
     if (program.obstacle && depth) memcpy(program.interpreter, path, strlen(path));
     if (is_elf && !program.obstacle && !program.has_asan_options &&
         !(file.st_mode & (S_ISUID | S_ISGID)) && !has_capabilities(path))

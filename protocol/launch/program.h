@@ -12,6 +12,7 @@ enum { PROGRAM_NAME_SIZE = 256 }; /* the kernel reads no more of a script's firs
 
 struct program {
   enum obstacle obstacle; /* none, if the file cannot be read or is of an unknown kind */
+  bool is_foreign;        /* its loader cannot load our libraries, whatever the obstacle */
   bool has_asan_options;  /* it links ASan's shared runtime, and has default options of its own */
   char interpreter[PROGRAM_NAME_SIZE]; /* for a script with an obstacle, which is then this one's */
 };

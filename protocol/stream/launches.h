@@ -2,9 +2,10 @@
  * protocol/launch writes it, without locks, and the collector makes notes of it. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
-/* Why a program is not profiled. */
+/* What keeps the recorder out of a program. */
 enum obstacle {
   OBSTACLE_NONE,
   OBSTACLE_STATIC,
@@ -14,8 +15,14 @@ enum obstacle {
   OBSTACLE_ENVIRONMENT, /* it lacks our variables */
   OBSTACLE_LIBRARIES,   /* it cannot read ours */
   OBSTACLE_ARENA,       /* it cannot open it */
+  OBSTACLE_GO,          /* it loads the recorder, but may leave it no signal */
   OBSTACLE_COUNT
 };
+
+/* Whether `run` tries perf events on such a program. */
+static inline bool obstacle_leads_outside(enum obstacle obstacle) {
+  return obstacle == OBSTACLE_STATIC || obstacle == OBSTACLE_C_LIBRARY || obstacle == OBSTACLE_GO;
+}
 
 enum { LAUNCHES_ORDINARY = 256, LAUNCHES_NAMES = 8, LAUNCHES_NAME_SIZE = 48 };
 
@@ -26,7 +33,20 @@ struct missed_program {
   char name[LAUNCHES_NAME_SIZE];
 };
 
+enum { REQUESTS_OPEN = 32, REQUESTS_REFUSAL_SIZE = 256 };
+
+/* See protocol/launch/requests.h. */
+struct requests {
+  _Atomic uint32_t are_answered;
+  _Atomic uint32_t has_granted;
+  _Atomic uint32_t asked, answered, refused; /* counts; the first two are futexes */
+  /* A pid namespace in the upper half and a tid in the lower. The answer sets it to 0. */
+  _Atomic uint64_t open[REQUESTS_OPEN];
+  char refusal[REQUESTS_REFUSAL_SIZE]; /* the latest reason */
+};
+
 struct launches {
+  struct requests requests;
   _Atomic uint64_t ordinary[LAUNCHES_ORDINARY]; /* hashes of files that had no obstacle */
   /* The last entry of each has no name, and counts all that found no other. */
   struct missed_program missed[OBSTACLE_COUNT][LAUNCHES_NAMES + 1];

@@ -61,6 +61,7 @@ struct collector {
   uint64_t overwritten;    /* how many of them turned unreadable */
   pid_t overwriter;        /* the last of those */
   struct totals removed;   /* of those that have gone */
+  bool is_shared;          /* see collector_share_builder */
   bool has_changes;        /* something has come since the last commit */
   bool taken[ARENA_SLOTS]; /* which slots have a member */
   size_t member_count;
@@ -294,23 +295,34 @@ static vmscope_status read_members(struct collector *collector, uint64_t *most) 
 /* ---- Programs that were not profiled ---- */
 
 #define UNLOADED "no profile was written, because %s never loaded the recorder"
-#define ATTACH "To profile it from outside, run: vmscope attach PID"
 #define ATTACH_AS_ROOT "To profile it from outside, run as root: vmscope attach PID"
 
 /* The cause and the way out, to follow the word "it". */
 static const char *const explanations[OBSTACLE_COUNT] = {
-    [OBSTACLE_STATIC] = "is statically linked, so it ignores LD_PRELOAD. " ATTACH,
+    [OBSTACLE_STATIC] = "is statically linked, so it ignores LD_PRELOAD",
     [OBSTACLE_PRIVILEGED] = "is setuid or setgid, or has file capabilities, so it ignores "
                             "LD_PRELOAD. " ATTACH_AS_ROOT,
     [OBSTACLE_PROCESSOR] =
         "is built for 32 bits or another processor. What it starts is missed too",
     [OBSTACLE_C_LIBRARY] = "uses another C library, or an older glibc than vmscope was built "
-                           "with. What it starts is missed too. " ATTACH,
+                           "with. What it starts is missed too",
+    [OBSTACLE_GO] = "is written in Go, whose runtime can take the signal that the recorder needs",
     [OBSTACLE_ENVIRONMENT] = "was started without our LD_PRELOAD or " ARENA_VARIABLE ". Pass "
                              "both on, or put `vmscope run` directly before it",
     [OBSTACLE_LIBRARIES] = "cannot read the libraries of vmscope. Keep them where it can",
     [OBSTACLE_ARENA] = "runs as another user or with another /proc, so it cannot open our "
                        "shared memory. Put `vmscope run` directly before it"};
+
+/* Returns the whole of `text`. */
+static const char *add_explanation(struct buffer *text, const struct launches *launches,
+                                   enum obstacle obstacle) {
+  buffer_add_string(text, explanations[obstacle]);
+  const char *refusal = launches->requests.refusal;
+  if (obstacle_leads_outside(obstacle))
+    buffer_format(text, ". Nor can it be sampled from outside: %.*s", REQUESTS_REFUSAL_SIZE,
+                  *refusal ? refusal : "vmscope did not answer in time");
+  return buffer_string(text);
+}
 
 vmscope_status collector_explain_silence(const struct collector *collector, const char *command) {
   if (collector->arena->is_loaded && collector->arena->is_optional)
@@ -319,10 +331,14 @@ vmscope_status collector_explain_silence(const struct collector *collector, cons
   const char *path = program_search(command, alloca(program_search_size(command)));
   struct program program = program_inspect(path, NULL);
   if (*program.interpreter) path = program.interpreter;
-  for (enum obstacle obstacle = OBSTACLE_NONE + 1; obstacle < OBSTACLE_COUNT; obstacle++)
-    if (collector->arena->launches.missed[obstacle][0].count)
-      return error_set(VMSCOPE_NOT_FOUND, UNLOADED ": %s %s", command, path,
-                       explanations[obstacle]);
+  for (enum obstacle obstacle = OBSTACLE_NONE + 1; obstacle < OBSTACLE_COUNT; obstacle++) {
+    if (!collector->arena->launches.missed[obstacle][0].count) continue;
+    struct buffer text = {0};
+    error_describe(UNLOADED ": %s %s", command, path,
+                   add_explanation(&text, &collector->arena->launches, obstacle));
+    buffer_free(&text);
+    return VMSCOPE_NOT_FOUND;
+  }
   return error_set(VMSCOPE_NOT_FOUND, UNLOADED ". It may have ended before that", command);
 }
 
@@ -353,11 +369,12 @@ static vmscope_status describe_missed(const struct launches *launches, struct bu
     char key[32];
     (void)snprintf(key, sizeof key, "missed %d", obstacle);
     /* An exec that was counted last time may have failed since: an empty note withdraws it. */
-    status = !parts
-                 ? builder_set_note(builder, key, "%s", "")
-                 : builder_set_note(builder, key, "%s %s %s.", buffer_string(&names),
-                                    parts == 1 ? "was not profiled: it" : "were not profiled: each",
-                                    explanations[obstacle]);
+    const char *outcome = parts == 1 ? "was not profiled" : "were not profiled";
+    buffer_format(&names, " %s: %s ", obstacle == OBSTACLE_GO ? "may lack samples" : outcome,
+                  parts == 1 ? "it" : "each");
+    status =
+        parts ? builder_set_note(builder, key, "%s.", add_explanation(&names, launches, obstacle))
+              : builder_set_note(builder, key, "%s", "");
     if (names.failed) status = error_no_memory();
     buffer_free(&names);
   }
@@ -377,7 +394,8 @@ static uint64_t next_delay(const struct collector *collector, uint64_t passed, u
 }
 
 static uint64_t cost(const struct collector *collector) {
-  return clock_read(CLOCK_THREAD_CPUTIME_ID) - collector->cost_before;
+  return clock_read(collector->is_shared ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_THREAD_CPUTIME_ID) -
+         collector->cost_before;
 }
 
 static vmscope_status describe_run(const struct collector *collector, struct builder *builder) {
@@ -466,7 +484,7 @@ vmscope_status collector_poll(struct collector *collector) {
   if (collector->joined != joined) collector->delay = MIN(collector->delay, NEW_PROCESS_DELAY);
   collector->polled = now;
 
-  if (!status && collector->joined && !collector->store.window &&
+  if (!status && collector_has_heard(collector) && !collector->store.window &&
       now - collector->committed >= COMMIT_INTERVAL)
     status = commit(collector);
   uint64_t spent = cost(collector);
@@ -485,7 +503,13 @@ uint64_t collector_due(const struct collector *collector) {
   return collector->polled + collector->delay;
 }
 
-bool collector_has_heard(const struct collector *collector) { return collector->joined > 0; }
+void collector_share_builder(struct collector *collector) {
+  collector->is_shared = collector->has_changes = true;
+}
+
+bool collector_has_heard(const struct collector *collector) {
+  return collector->joined > 0 || collector->is_shared;
+}
 
 size_t collector_process_count(const struct collector *collector) {
   return collector->member_count;
@@ -513,7 +537,7 @@ vmscope_status collector_finish(struct collector *collector) {
   vmscope_status status = read_members(collector, &bytes);
   while (!status && collector->member_count)
     status = remove_member(collector, &collector->members[collector->member_count - 1]);
-  if (status || !collector->joined) return status;
+  if (status || !collector_has_heard(collector)) return status;
   status = store_copy(&collector->store, collector->store.builder, now);
   collector->store.cost = cost(collector);
   if (!status) status = describe_run(collector, collector->store.builder);

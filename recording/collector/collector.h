@@ -45,7 +45,11 @@ void collector_begin_file(struct collector *collector);
 /* When the next poll should come, by clock_now. */
 uint64_t collector_due(const struct collector *collector);
 
-/* Whether any process has reported so far. */
+/* Says that another source has added to the builder. The collector then commits and finishes it
+ * even if no process reports here, and its cost is that of our whole process. */
+void collector_share_builder(struct collector *collector);
+
+/* Whether any process has reported so far, here or to that other source. */
 bool collector_has_heard(const struct collector *collector);
 
 /* How many processes are being read now. */

@@ -8,7 +8,7 @@
 #include "protocol/base/process_facts.h"
 
 #include <errno.h>
-#include <pthread.h>
+#include <poll.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,13 +19,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { STACK_MOST = 32 << 10, STACK_LEAST = 8 << 10, STACK_BYTES_A_SECOND = 64 << 20 };
+/* A record has less than 64 KB. */
+enum { STACK_MOST = 62 << 10, STACK_LEAST = 8 << 10, STACK_BYTES_A_SECOND = 128 << 20 };
 enum {
   RING_MOST = 4 << 20,
   RING_LEAST = 128 << 10,
   ALL_RINGS_MOST = 128 << 20,
   WAITING_MOST = 256 << 20, /* past this the rings fill up, and the kernel counts what is lost */
   READS_A_FILL = 8,
+  SAMPLES_A_RING_LEAST = 32,
   PARANOID_MOST = 2 /* at which a user may still watch processes of their own */
 };
 #define INTERVAL_MOST (50 * MILLISECOND)
@@ -36,12 +38,25 @@ struct stamp {
   uint64_t time, id;
 };
 
+/* One event that we have opened. A watch is those of one thread, one for each CPU. */
+struct opened_event {
+  int descriptor;
+  uint64_t id, watch; /* watches are numbered from 1, in the order of opening */
+  bool is_spent;      /* all the threads that had it have ended */
+};
+
 struct events {
   struct perf_event_attr attributes;
   int cpu_count;
-  struct buffer descriptors; /* the first of them hold the rings, one for each CPU */
-  struct map watched_by_id;  /* the thread on which an event, or the one it inherits, was opened */
-  struct map watched_by_tid; /* that of the events whose samples count for a thread */
+  struct buffer holders;      /* the descriptors of the rings, one for each CPU */
+  pthread_mutex_t watch_lock; /* for the next three */
+  struct buffer opened;
+  struct map watch_by_id; /* an inherited event has the id of its original */
+  uint64_t watch_count;
+  struct map watch_by_tid; /* the one whose samples count for a thread */
+  struct map redundant;    /* watches all of whose threads have an earlier one too */
+  bool has_spent;
+  size_t kept; /* how many events the last search for spent ones left */
   struct buffer records, order;
 
   /* The thread moves records from the rings to `waiting`, every `interval`. */
@@ -71,25 +86,57 @@ static bool map_rings(struct events *events, size_t size) {
   events->mapped_size = size + (size_t)getpagesize();
   for (int cpu = 0; cpu < events->cpu_count; cpu++) {
     void *ring = mmap(NULL, events->mapped_size, PROT_READ | PROT_WRITE, MAP_SHARED,
-                      ((const int *)events->descriptors.data)[cpu], 0);
+                      ITEMS(events->holders, int)[cpu], 0);
     if (ring == MAP_FAILED) return false;
     events->rings[events->ring_count++] = ring;
   }
   return true;
 }
 
+static void copy_from_ring(const struct perf_event_mmap_page *ring, uint64_t position, void *bytes,
+                           size_t size) {
+  const char *data = (const char *)ring + ring->data_offset;
+  uint64_t start = position % ring->data_size, first = minimum(size, ring->data_size - start);
+  memcpy(bytes, data + start, first);
+  memcpy((char *)bytes + first, data, size - first);
+}
+
+static uint64_t word_in_ring(const struct perf_event_mmap_page *ring, uint64_t position) {
+  uint64_t word;
+  copy_from_ring(ring, position, &word, sizeof word);
+  return word;
+}
+
+/* A sample ends with room for the stack, and then says how much of that was used. The rest is
+ * left behind, so the copy ends with the stack's last word. */
+static uint16_t used_size(const struct perf_event_mmap_page *ring, uint64_t position,
+                          struct perf_event_header header) {
+  enum { WORD = sizeof(uint64_t) };
+  if (header.type != PERF_RECORD_SAMPLE) return header.size;
+  uint64_t at = sizeof header + sizeof(struct stamp);
+  at += WORD + WORD * word_in_ring(ring, position + at); /* the chain */
+  at += WORD + (word_in_ring(ring, position + at) ? WORD * SAMPLED_COUNT : 0);
+  uint64_t room = word_in_ring(ring, position + at);
+  uint64_t used = room ? word_in_ring(ring, position + at + WORD + room) / WORD * WORD : 0;
+  return (uint16_t)minimum(at + WORD + used, header.size);
+}
+
 static void drain(const struct events *events, struct buffer *records) {
   for (size_t i = 0; i < events->ring_count; i++) {
-    struct perf_event_mmap_page *page = events->rings[i];
-    const char *data = (const char *)page + page->data_offset;
+    struct perf_event_mmap_page *ring = events->rings[i];
     /* Pairs with the kernel's release of data_head; the store below, with its load of data_tail. */
-    uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-    uint64_t size = head - page->data_tail, start = page->data_tail % page->data_size;
-    uint64_t first = size < page->data_size - start ? size : page->data_size - start;
-    if (!size || !buffer_reserve(records, size)) continue;
-    buffer_add(records, data + start, first);
-    buffer_add(records, data, size - first);
-    __atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
+    uint64_t head = __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE), tail = ring->data_tail;
+    while (tail < head) {
+      struct perf_event_header header;
+      copy_from_ring(ring, tail, &header, sizeof header);
+      uint16_t size = used_size(ring, tail, header);
+      if (!buffer_reserve(records, size)) break;
+      copy_from_ring(ring, tail, records->data + records->size, size);
+      ((struct perf_event_header *)(records->data + records->size))->size = size;
+      records->size += size;
+      tail += header.size;
+    }
+    __atomic_store_n(&ring->data_tail, tail, __ATOMIC_RELEASE);
   }
 }
 
@@ -105,20 +152,19 @@ static void *drain_periodically(void *argument) {
   return NULL;
 }
 
-static vmscope_status start_thread(struct events *events) {
+vmscope_status start_deaf_thread(pthread_t *thread, void *(*work)(void *), void *argument) {
   pthread_attr_t attributes;
   sigset_t all;
   sigfillset(&all);
   pthread_attr_init(&attributes);
   int error = pthread_attr_setsigmask_np(&attributes, &all);
-  if (!error) error = pthread_create(&events->thread, &attributes, drain_periodically, events);
+  if (!error) error = pthread_create(thread, &attributes, work, argument);
   pthread_attr_destroy(&attributes);
-  events->has_thread = !error;
   return error ? error_set(VMSCOPE_SYSTEM, "cannot start a thread: %s", strerror(error))
                : VMSCOPE_OK;
 }
 
-/* Makes the rings as large as is allowed. */
+/* Makes the rings as large as is allowed, and the copies of stacks as large as those can take. */
 static vmscope_status start_draining(struct events *events) {
   size_t size = RING_MOST;
   while (size > RING_LEAST && size * (size_t)events->cpu_count > ALL_RINGS_MOST) size /= 2;
@@ -128,11 +174,16 @@ static vmscope_status start_draining(struct events *events) {
                      "perf events need more locked memory than kernel.perf_event_mlock_kb and "
                      "ulimit -l leave: %s",
                      strerror(errno));
-  const struct perf_event_attr *attributes = &events->attributes;
-  uint64_t bytes_a_second = attributes->sample_stack_user * (SECOND / attributes->sample_period);
+  uint64_t rate = SECOND / events->attributes.sample_period;
+  uint64_t stack =
+      minimum(minimum(STACK_BYTES_A_SECOND / rate, STACK_MOST), size / SAMPLES_A_RING_LEAST);
+  events->attributes.sample_stack_user = stack > STACK_LEAST ? stack / 1024 * 1024 : STACK_LEAST;
+  uint64_t bytes_a_second = events->attributes.sample_stack_user * rate;
   events->interval = size * SECOND / bytes_a_second / READS_A_FILL;
   if (events->interval > INTERVAL_MOST) events->interval = INTERVAL_MOST;
-  return start_thread(events);
+  vmscope_status status = start_deaf_thread(&events->thread, drain_periodically, events);
+  events->has_thread = !status;
+  return status;
 }
 
 /* Adds to `records` the whole records that have come since the last call, in no order. */
@@ -209,18 +260,19 @@ static vmscope_status refuse(const struct events *events, pid_t tid, int error) 
                                                               facts.user != geteuid()});
 }
 
-static struct perf_event_attr attributes_for(uint64_t period) {
-  uint32_t stack = STACK_MOST;
-  while (stack > STACK_LEAST && stack * (SECOND / period) > STACK_BYTES_A_SECOND) stack /= 2;
+static struct perf_event_attr attributes_for(uint64_t period, bool from_exec) {
   return (struct perf_event_attr){.size = sizeof(struct perf_event_attr),
                                   .type = PERF_TYPE_SOFTWARE,
                                   .config = PERF_COUNT_SW_TASK_CLOCK,
                                   .sample_period = period,
                                   .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-                                                 PERF_SAMPLE_ID | PERF_SAMPLE_REGS_USER |
-                                                 PERF_SAMPLE_STACK_USER,
+                                                 PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN |
+                                                 PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
                                   .sample_regs_user = SAMPLED_MASK,
-                                  .sample_stack_user = stack,
+                                  .sample_stack_user = STACK_LEAST,
+                                  .exclude_callchain_kernel = 1,
+                                  .disabled = from_exec,
+                                  .enable_on_exec = from_exec,
                                   .inherit = 1,
                                   .exclude_hv = 1,
                                   .mmap = 1,
@@ -242,25 +294,26 @@ static vmscope_status open_rings(struct events *events) {
                                    .exclude_kernel = 1,
                                    .use_clockid = 1,
                                    .clockid = CLOCK_MONOTONIC};
-  if (!buffer_reserve(&events->descriptors, (size_t)events->cpu_count * sizeof(int)))
+  if (!buffer_reserve(&events->holders, (size_t)events->cpu_count * sizeof(int)))
     return error_no_memory();
   for (int cpu = 0; cpu < events->cpu_count; cpu++) {
     int event = open_event(&holder, 0, cpu);
     if (event < 0) return refuse(events, 0, errno);
-    buffer_add(&events->descriptors, &event, sizeof event);
+    buffer_add(&events->holders, &event, sizeof event);
   }
   return start_draining(events);
 }
 
-vmscope_status events_create(pid_t pid, uint64_t period, struct events **result) {
+vmscope_status events_create(pid_t pid, uint64_t period, bool from_exec, struct events **result) {
   int cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF);
   struct events *events =
       calloc(1, sizeof *events + (size_t)cpu_count * sizeof(struct perf_event_mmap_page *));
   if (!events) return error_no_memory();
   events->cpu_count = cpu_count;
   pthread_mutex_init(&events->lock, NULL);
+  pthread_mutex_init(&events->watch_lock, NULL);
   sem_init(&events->must_end, 0, 0);
-  events->attributes = attributes_for(period);
+  events->attributes = attributes_for(period, from_exec);
   events->attributes.exclude_kernel = try_event(&events->attributes, 0) != 0;
   int error = try_event(&events->attributes, pid); /* its first thread may have ended */
   vmscope_status status = error && error != ESRCH ? refuse(events, pid, error) : open_rings(events);
@@ -272,8 +325,8 @@ vmscope_status events_create(pid_t pid, uint64_t period, struct events **result)
 }
 
 static void close_events(struct events *events) {
-  for (EACH_ITEM(int, descriptor, events->descriptors)) close(*descriptor);
-  buffer_free(&events->descriptors);
+  for (EACH_ITEM(struct opened_event, event, events->opened)) close(event->descriptor);
+  buffer_free(&events->opened);
 }
 
 void events_destroy(struct events *events) {
@@ -283,10 +336,14 @@ void events_destroy(struct events *events) {
   if (events->has_thread) pthread_join(events->thread, NULL);
   sem_destroy(&events->must_end);
   pthread_mutex_destroy(&events->lock);
+  pthread_mutex_destroy(&events->watch_lock);
   unmap_rings(events);
+  for (EACH_ITEM(int, holder, events->holders)) close(*holder);
+  buffer_free(&events->holders);
   buffer_free(&events->waiting);
-  map_free(&events->watched_by_id);
-  map_free(&events->watched_by_tid);
+  map_free(&events->watch_by_id);
+  map_free(&events->watch_by_tid);
+  map_free(&events->redundant);
   buffer_free(&events->records);
   buffer_free(&events->order);
   free(events);
@@ -294,20 +351,64 @@ void events_destroy(struct events *events) {
 
 bool events_see_kernel(const struct events *events) { return !events->attributes.exclude_kernel; }
 
-vmscope_status events_watch(struct events *events, pid_t tid) {
+static vmscope_status add_watch(struct events *events, pid_t tid) {
+  events->watch_count++;
   for (int cpu = 0; cpu < events->cpu_count; cpu++) {
-    if (!buffer_reserve(&events->descriptors, sizeof(int))) return error_no_memory();
-    int event = open_event(&events->attributes, tid, cpu);
-    if (event < 0 && errno == ESRCH) return error_set(VMSCOPE_NOT_FOUND, "it has ended");
-    if (event < 0) return refuse(events, tid, errno);
-    buffer_add(&events->descriptors, &event, sizeof event);
-    uint64_t id;
-    if (ioctl(event, PERF_EVENT_IOC_ID, &id) != 0 ||
-        ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, ((const int *)events->descriptors.data)[cpu]) != 0)
-      return refuse(events, tid, errno);
-    if (!map_put(&events->watched_by_id, id, (uint64_t)tid)) return error_no_memory();
+    struct opened_event event = {.watch = events->watch_count};
+    if (!buffer_reserve(&events->opened, sizeof event)) return error_no_memory();
+    event.descriptor = open_event(&events->attributes, tid, cpu);
+    if (event.descriptor < 0)
+      return errno == ESRCH ? error_set(VMSCOPE_NOT_FOUND, "it has ended")
+                            : refuse(events, tid, errno);
+    bool is_joined =
+        ioctl(event.descriptor, PERF_EVENT_IOC_ID, &event.id) == 0 &&
+        ioctl(event.descriptor, PERF_EVENT_IOC_SET_OUTPUT, ITEMS(events->holders, int)[cpu]) == 0;
+    buffer_add(&events->opened, &event, sizeof event);
+    if (!is_joined) return refuse(events, tid, errno);
+    if (!map_put(&events->watch_by_id, event.id, event.watch)) return error_no_memory();
   }
   return VMSCOPE_OK;
+}
+
+vmscope_status events_watch(struct events *events, pid_t tid) {
+  pthread_mutex_lock(&events->watch_lock);
+  vmscope_status status = add_watch(events, tid);
+  pthread_mutex_unlock(&events->watch_lock);
+  return status;
+}
+
+/* A pass over all is worth its cost only once their number has doubled. */
+static void find_spent_events(struct events *events) {
+  pthread_mutex_lock(&events->watch_lock);
+  if (ITEM_COUNT(events->opened, struct opened_event) > 2 * events->kept) {
+    events->kept = 0;
+    for (EACH_ITEM(struct opened_event, event, events->opened)) {
+      struct pollfd state = {.fd = event->descriptor};
+      event->is_spent = poll(&state, 1, 0) > 0 && state.revents & POLLHUP;
+      events->kept += !event->is_spent;
+    }
+    events->has_spent = true;
+  }
+  pthread_mutex_unlock(&events->watch_lock);
+}
+
+/* The records of the spent ones must have been read. */
+static void close_needless_events(struct events *events) {
+  if (!events->has_spent && !events->redundant.count) return;
+  pthread_mutex_lock(&events->watch_lock);
+  size_t count = 0;
+  for (EACH_ITEM(struct opened_event, event, events->opened)) {
+    if (event->is_spent || map_get(&events->redundant, event->watch)) {
+      close(event->descriptor);
+      map_remove(&events->watch_by_id, event->id);
+    } else {
+      ITEMS(events->opened, struct opened_event)[count++] = *event;
+    }
+  }
+  events->opened.size = count * sizeof(struct opened_event);
+  pthread_mutex_unlock(&events->watch_lock);
+  events->has_spent = false;
+  map_free(&events->redundant);
 }
 
 /* ---- Reading ---- */
@@ -326,13 +427,23 @@ static struct event event_at(const struct events *events, size_t offset, uint64_
                         cursor_over(body.data, body.size)};
 }
 
+/* A thread that waits for its exec starts nothing while it gets its events. So if one has two such
+ * watches, the later was put on a thread that had inherited all of the earlier. */
 static bool is_repeat(struct events *events, const struct event *event, uint64_t id) {
-  if (event->header.type == PERF_RECORD_EXIT) map_remove(&events->watched_by_tid, event->tid);
+  if (event->header.type == PERF_RECORD_EXIT) map_remove(&events->watch_by_tid, event->tid);
   if (event->header.type != PERF_RECORD_SAMPLE) return false;
-  uint64_t watched = map_get(&events->watched_by_id, id);
-  uint64_t counted = map_get(&events->watched_by_tid, event->tid);
-  if (!counted && watched) map_put(&events->watched_by_tid, event->tid, watched);
-  return counted && counted != watched;
+  pthread_mutex_lock(&events->watch_lock);
+  uint64_t watch = map_get(&events->watch_by_id, id);
+  pthread_mutex_unlock(&events->watch_lock);
+  uint64_t counted = map_get(&events->watch_by_tid, event->tid);
+  if (!watch) return true; /* it was redundant */
+  if (!counted) map_put(&events->watch_by_tid, event->tid, watch);
+  if (!counted || counted == watch) return false;
+  if (events->attributes.enable_on_exec) {
+    map_put(&events->redundant, watch > counted ? watch : counted, true);
+    map_put(&events->watch_by_tid, event->tid, minimum(watch, counted));
+  }
+  return true;
 }
 
 DEFINE_ORDER(compare_places, struct event_place, RISING(time), RISING(offset));
@@ -341,6 +452,7 @@ DEFINE_ORDER(compare_places, struct event_place, RISING(time), RISING(offset));
 vmscope_status events_read(struct events *events, bool is_last, event_visitor *visit,
                            void *context) {
   if (is_last) close_events(events);
+  find_spent_events(events);
   uint64_t until = is_last ? UINT64_MAX : clock_now(), id;
   struct buffer *records = &events->records, *order = &events->order, later = {0};
   take_records(events);
@@ -360,6 +472,7 @@ vmscope_status events_read(struct events *events, bool is_last, event_visitor *v
     struct event event = event_at(events, places[i].offset, &id);
     if (!is_repeat(events, &event, id)) visit(context, &event);
   }
+  close_needless_events(events);
   records->size = 0;
   buffer_add(records, later.data, later.size);
   bool has_failed = records->failed || order->failed || later.failed;

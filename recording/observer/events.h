@@ -1,13 +1,14 @@
 /* Perf events on the CPU clocks of some threads, and of every thread and process that those start.
  *
  * The kernel writes to a small ring for each CPU. A thread of ours empties those, so that nothing
- * is lost while the owner is busy reading symbols. */
+ * is lost while the owner is busy reading symbols. events_watch may run beside events_read. */
 #pragma once
 
 #include "protocol/vmscope.h"
 #include "recording/observer/perf_registers.h"
 
 #include <linux/perf_event.h>
+#include <pthread.h>
 #include <sys/types.h>
 
 struct events;
@@ -17,14 +18,15 @@ struct event {
   struct perf_event_header header;
   uint32_t pid, tid;
   uint64_t time;
-  struct cursor body; /* for a sample, from its registers on */
+  struct cursor body; /* for a sample, from its chain of frame pointers on */
 };
 
 typedef void event_visitor(void *context, const struct event *event);
 
 /* A sample stands for `period` nanoseconds. Fails with the cause if process `pid` may not be
- * watched. It watches nothing yet. */
-vmscope_status events_create(pid_t pid, uint64_t period, struct events **result);
+ * watched. It watches nothing yet. With `from_exec`, nothing is told of a process until it calls
+ * exec. */
+vmscope_status events_create(pid_t pid, uint64_t period, bool from_exec, struct events **result);
 void events_destroy(struct events *events);
 
 /* Whether time in the kernel is sampled too. */
@@ -37,6 +39,9 @@ vmscope_status events_watch(struct events *events, pid_t tid);
 /* Visits what has happened so far in time order. After `is_last` nothing more happens. */
 vmscope_status events_read(struct events *events, bool is_last, event_visitor *visit,
                            void *context);
+
+/* Starts a thread that takes no signal. */
+vmscope_status start_deaf_thread(pthread_t *thread, void *(*work)(void *), void *argument);
 
 /* ---- Why the kernel refuses perf events ---- */
 

@@ -2,10 +2,13 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "protocol/base/hash.h"
 #include "protocol/base/process_facts.h"
+#include "recording/observer/responder.h"
 #include "recording/observer/target.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -15,15 +18,22 @@
  * work that repeats at the rate asked for. */
 #define PERIOD_SKEW 0.98689
 
-enum { SEARCHES_MOST = 8, NOTABLE_BRIEF_PROCESSES = 20 };
+enum { SEARCHES_MOST = 8, NOTABLE_BRIEF_PROCESSES = 20, REMEMBERED_THREADS = 256 };
 
 struct observer {
   struct observation observation;
-  struct events *events;
-  struct map targets; /* by pid */
-  struct buffer list; /* of them all, while the map may change */
+  struct events *_Atomic events; /* under `run`, NULL until the responder has made them */
+  struct map targets;            /* by pid */
+  struct buffer list;            /* of them all, while the map may change */
   uint64_t polled, committed;
   uint64_t refused, brief; /* processes that may not be watched, and that ended with no sample */
+  uint64_t lost;           /* samples that no target has been charged with yet */
+
+  /* Under `run`. */
+  struct responder *responder;
+  uint64_t watched[REMEMBERED_THREADS]; /* the responder's: hashes of threads that have events */
+  pthread_mutex_t lock;                 /* for the next */
+  struct map cpu_at_request;            /* by pid */
 };
 
 static struct target *target_of(const struct observer *observer, uint32_t pid) {
@@ -32,7 +42,7 @@ static struct target *target_of(const struct observer *observer, uint32_t pid) {
 
 static void remove_target(struct observer *observer, struct target *target) {
   if (!target) return;
-  observer->brief += target->has_gone && !target->stream;
+  observer->brief += target->has_gone && !target->stream && target->owner == OWNER_OBSERVER;
   map_remove(&observer->targets, (uint64_t)target->pid);
   target_end(target);
 }
@@ -115,27 +125,29 @@ static vmscope_status watch_tree(struct observer *observer, pid_t root) {
   return status ? status : observer->observation.status;
 }
 
-static vmscope_status note_limits(struct observer *observer) {
-  if (events_see_kernel(observer->events)) return VMSCOPE_OK;
-  return builder_set_note(observer->observation.store.builder, "kernel",
-                          "Time in the kernel was not sampled, and is in no share: "
-                          "kernel.perf_event_paranoid is %d, and that takes 1 or root.",
-                          refusal_read_paranoid());
-}
-
-vmscope_status observer_create(struct builder *builder, pid_t pid, uint64_t rate, uint64_t window,
-                               struct observer **result) {
+static struct observer *create(struct builder *builder, uint64_t rate, uint64_t window) {
   struct observer *observer = calloc(1, sizeof *observer);
-  if (!observer) return error_no_memory();
+  if (!observer) return NULL;
   uint64_t period = (uint64_t)(PERIOD_SKEW * (double)SECOND / (double)rate);
   observer->observation =
       (struct observation){{builder, .window = window}, .rate = rate, .period = period};
   observer->polled = observer->committed = clock_now();
-  vmscope_status status = events_create(pid, period, &observer->events);
-  if (!status) status = watch_tree(observer, pid);
-  if (!status) status = note_limits(observer);
-  if (!status) target_begin(target_of(observer, (uint32_t)pid));
-  if (!status) status = observer->observation.status;
+  pthread_mutex_init(&observer->lock, NULL);
+  return observer;
+}
+
+static vmscope_status open_events(struct observer *observer, pid_t pid) {
+  struct observation *observation = &observer->observation;
+  struct events *events;
+  vmscope_status status = events_create(pid, observation->period, observation->is_of_run, &events);
+  if (status) return status;
+  observation->misses_kernel = !events_see_kernel(events);
+  observer->events = events;
+  return VMSCOPE_OK;
+}
+
+static vmscope_status hand_over(struct observer *observer, vmscope_status status,
+                                struct observer **result) {
   if (status)
     observer_destroy(observer);
   else
@@ -143,16 +155,78 @@ vmscope_status observer_create(struct builder *builder, pid_t pid, uint64_t rate
   return status;
 }
 
+vmscope_status observer_create(struct builder *builder, pid_t pid, uint64_t rate, uint64_t window,
+                               struct observer **result) {
+  struct observer *observer = create(builder, rate, window);
+  if (!observer) return error_no_memory();
+  vmscope_status status = open_events(observer, pid);
+  if (!status) status = watch_tree(observer, pid);
+  if (!status) target_begin(target_of(observer, (uint32_t)pid));
+  return hand_over(observer, status ? status : observer->observation.status, result);
+}
+
+/* ---- Under `run` ---- */
+
+/* A thread that uses posix_spawn asks again for each program, and needs its events only once. */
+static vmscope_status watch_once(struct observer *observer, pid_t tid) {
+  struct process_stat stat;
+  process_stat_read(tid, &stat);
+  uint64_t identity = hash_word(stat.started_after, (uint64_t)tid);
+  uint64_t *known = &observer->watched[tid % REMEMBERED_THREADS];
+  vmscope_status status = *known == identity ? VMSCOPE_OK : events_watch(observer->events, tid);
+  if (!status) *known = identity;
+  return status;
+}
+
+static vmscope_status on_request(void *context, pid_t tid) {
+  struct observer *observer = context;
+  bool is_first = !observer->events;
+  vmscope_status status = is_first ? open_events(observer, 0) : VMSCOPE_OK;
+  if (!status) status = watch_once(observer, tid);
+  if (status) return status;
+  if (is_first) kill(getpid(), SIGCHLD);
+  struct process_facts facts;
+  if (!process_facts_read(tid, &facts)) return VMSCOPE_OK;
+  uint64_t cpu = read_cpu(facts.group);
+  pthread_mutex_lock(&observer->lock);
+  if (cpu) map_put(&observer->cpu_at_request, (uint64_t)facts.group, cpu);
+  pthread_mutex_unlock(&observer->lock);
+  return VMSCOPE_OK;
+}
+
+/* After an exec: what the process had used by then belongs to its earlier program. */
+static void leave_out_earlier_cpu(struct observer *observer, struct target *target) {
+  pthread_mutex_lock(&observer->lock);
+  uint64_t cpu = map_get(&observer->cpu_at_request, (uint64_t)target->pid);
+  map_remove(&observer->cpu_at_request, (uint64_t)target->pid);
+  pthread_mutex_unlock(&observer->lock);
+  if (cpu) target->cpu_before = cpu;
+}
+
+vmscope_status observer_create_for_run(struct builder *builder, struct requests *requests,
+                                       uint64_t rate, uint64_t window, struct observer **result) {
+  struct observer *observer = create(builder, rate, window);
+  if (!observer) return error_no_memory();
+  observer->observation.is_of_run = true;
+  return hand_over(observer, responder_create(requests, on_request, observer, &observer->responder),
+                   result);
+}
+
 /* ---- Following it ---- */
 
-/* The kernel tells of a loss through whichever process next has room, so that one gets it. */
-static void add_loss(struct target *target, struct cursor body) {
+/* The kernel tells of a loss through whichever process next has room. */
+static void count_loss(struct observer *observer, struct cursor body) {
   uint64_t id_and_count[2];
   cursor_read(&body, id_and_count, sizeof id_and_count);
+  observer->lost += id_and_count[1];
+}
+
+static void charge_loss(struct observer *observer, struct target *target) {
   target_begin(target);
-  target->totals.taken += id_and_count[1];
-  target->totals.lost += id_and_count[1];
-  target->totals.seen += id_and_count[1] * target->observation->period;
+  target->totals.taken += observer->lost;
+  target->totals.lost += observer->lost;
+  target->totals.seen += observer->lost * target->observation->period;
+  observer->lost = 0;
 }
 
 static void on_event(void *context, const struct event *event) {
@@ -167,13 +241,16 @@ static void on_event(void *context, const struct event *event) {
   if (made != event->pid)
     add_target(observer, target_fork(target, (pid_t)event->tid, (pid_t)made, event->time));
   else if (event->header.type == PERF_RECORD_LOST)
-    add_loss(target, body);
+    count_loss(observer, body);
   else
     target_add(target, event);
+  if (target->awaits_program) leave_out_earlier_cpu(observer, target);
+  if (observer->lost && target->owner == OWNER_OBSERVER) charge_loss(observer, target);
 }
 
 /* A process that had gone before the events were read has none to come. */
 static vmscope_status read_events(struct observer *observer, bool is_last) {
+  if (!observer->events) return VMSCOPE_OK;
   size_t count;
   struct target **targets = list_targets(observer, &count);
   for (size_t i = 0; i < count; i++) targets[i]->has_gone = !process_is_alive(targets[i]->pid);
@@ -191,7 +268,8 @@ static vmscope_status read_events(struct observer *observer, bool is_last) {
 static vmscope_status describe_run(struct observer *observer) {
   struct store *store = &observer->observation.store;
   store->cost = clock_read(CLOCK_PROCESS_CPUTIME_ID);
-  vmscope_status status = store_describe_cost(store, store->builder);
+  vmscope_status status =
+      observer->observation.is_of_run ? VMSCOPE_OK : store_describe_cost(store, store->builder);
   if (status || observer->brief < NOTABLE_BRIEF_PROCESSES) return status;
   return builder_set_note(store->builder, "brief",
                           "%" PRIu64
@@ -200,7 +278,11 @@ static vmscope_status describe_run(struct observer *observer) {
                           observer->brief);
 }
 
-uint64_t observer_due(const struct observer *observer) { return observer->polled + POLL_INTERVAL; }
+uint64_t observer_due(const struct observer *observer) {
+  return observer->events ? observer->polled + POLL_INTERVAL : UINT64_MAX;
+}
+
+bool observer_has_heard(const struct observer *observer) { return observer->observation.has_begun; }
 bool observer_has_ended(const struct observer *observer) { return !observer->targets.count; }
 void observer_begin_file(struct observer *observer) {
   observer->observation.store.earlier_cost = observer->observation.store.cost;
@@ -213,20 +295,27 @@ vmscope_status observer_poll(struct observer *observer) {
     return status;
   observer->committed = now;
   status = describe_run(observer);
-  return status ? status : builder_commit(observer->observation.store.builder);
+  return status || observer->observation.is_of_run
+             ? status
+             : builder_commit(observer->observation.store.builder);
 }
 
 vmscope_status observer_finish(struct observer *observer) {
   const struct store *store = &observer->observation.store;
+  responder_destroy(observer->responder);
+  observer->responder = NULL;
   vmscope_status status = read_events(observer, true);
   if (!status) status = store_copy(store, store->builder, clock_now());
   if (!status) status = describe_run(observer);
-  return status ? status : builder_finish(store->builder);
+  return status || observer->observation.is_of_run ? status : builder_finish(store->builder);
 }
 
 void observer_destroy(struct observer *observer) {
   if (!observer) return;
+  responder_destroy(observer->responder);
   events_destroy(observer->events);
+  pthread_mutex_destroy(&observer->lock);
+  map_free(&observer->cpu_at_request);
   observer->observation.status = VMSCOPE_SYSTEM; /* so that nothing more is sent */
   for (size_t i = 0; i < observer->targets.capacity; i++)
     if (observer->targets.entries[i].value)

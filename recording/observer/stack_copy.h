@@ -7,6 +7,7 @@
 struct stack_copy {
   uint64_t registers[SAMPLED_COUNT];
   struct text bytes; /* from the stack pointer up */
+  struct text chain; /* as PERF_SAMPLE_CALLCHAIN: the kernel has followed the frame pointers */
   bool is_partial;   /* the stack goes on after them */
 };
 

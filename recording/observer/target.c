@@ -5,6 +5,8 @@
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
 #include "protocol/code_maps/code_maps.h"
+#include "protocol/launch/launch.h"
+#include "protocol/launch/program.h"
 #include "recording/observer/stack_copy.h"
 
 #include <errno.h>
@@ -49,6 +51,12 @@ static void send_record(struct target *target, const void *fixed, size_t size, c
   send(target, record);
 }
 
+static void send_remark(struct target *target, enum record_kind kind, const char *key,
+                        const char *text) {
+  record_add_pair(new_record(target), kind, key, text);
+  send(target, &target->observation->record);
+}
+
 /* ---- Threads and mappings ---- */
 
 static struct thread_name *name_thread(struct target *target, pid_t tid, const char *name) {
@@ -91,8 +99,30 @@ static void announce_area(struct target *target, const struct area *area, uint64
   send(target, &target->observation->record);
 }
 
+static bool is_closed_to_recorder(const struct elf_file *program) {
+  char path[64];
+  (void)snprintf(path, sizeof path, LAUNCH_DESCRIPTORS "%d", program->descriptor);
+  return obstacle_leads_outside(program_inspect(path, NULL).obstacle);
+}
+
+/* exec maps the program, its loader if it has one, and the vDSO. The loader maps what is preloaded
+ * before the C library. */
+static enum owner owner_after(const struct target *target, const struct area *added) {
+  size_t count;
+  const struct area *areas = areas_of(&target->space, &count);
+  if (!added->file) return target->owner;
+  if (target->awaits_program && !added->file->elf) return OWNER_UNKNOWN;
+  if (target->awaits_program && is_closed_to_recorder(added->file->elf)) return OWNER_OBSERVER;
+  if (target->owner != OWNER_UNKNOWN) return target->owner;
+  const char *path = added->file->path;
+  if (strstr(path, "/libvmscope.so")) return OWNER_RECORDER;
+  bool is_static_and_gone = count == 2 && added != areas && *path != '/';
+  return is_static_and_gone || strstr(path, "/libc.so.6") ? OWNER_OBSERVER : OWNER_UNKNOWN;
+}
+
 /* The kernel does not tell of unmapping, so a library has gone once memory takes its place. */
 static void add_mapping(struct target *target, const struct memory_range *range, uint64_t time) {
+  if (target->owner == OWNER_RECORDER && !target->awaits_program) return;
   size_t count;
   const struct area *areas = areas_of(&target->space, &count);
   for (size_t i = 0; target->stream && !range->inode && i < count; i++) {
@@ -103,7 +133,12 @@ static void add_mapping(struct target *target, const struct memory_range *range,
   }
   const struct area *area = address_space_add(&target->space, target->pid, range);
   check_memory(target->observation, area != NULL);
-  if (area) announce_area(target, area, time);
+  if (!area) return;
+  announce_area(target, area, time);
+  target->owner = owner_after(target, area);
+  target->awaits_program = false;
+  /* So that a run gives a profile even if it is too short for a sample. */
+  if (target->observation->is_of_run && !target->observation->has_begun) target_begin(target);
   if (strstr(range->path, ".dump")) target->may_have_new_dump = true;
 }
 
@@ -233,8 +268,7 @@ static void poll_code(struct target *target, unsigned flags) {
   target->may_have_new_dump = false;
   if (target->code_maps) code_maps_poll(target->code_maps, flags);
   if (target->is_memory_forbidden && !was_forbidden)
-    send_record(target, &(struct record){.kind = RECORD_NOTE, .time = clock_now()},
-                sizeof(struct record), "unreadable memory",
+    send_remark(target, RECORD_NOTE, "unreadable memory",
                 "Reading the process's memory is forbidden (by kernel.yama.ptrace_scope, or a "
                 "seccomp filter), so code from a perf map has no instructions, and the newest "
                 "code of a VM that buffers its code map has no name.");
@@ -242,7 +276,7 @@ static void poll_code(struct target *target, unsigned flags) {
 
 /* ---- Beginning and ending ---- */
 
-static uint64_t read_cpu(pid_t pid) {
+uint64_t read_cpu(pid_t pid) {
   clockid_t clock;
   return clock_getcpuclockid(pid, &clock) == 0 ? clock_read(clock) : 0;
 }
@@ -261,6 +295,10 @@ struct target *target_find(struct observation *observation, pid_t pid, uint64_t 
   struct process_stat stat;
   process_stat_read(pid, &stat);
   target->parent = stat.parent;
+  if (observation->is_of_run) { /* its exec is the first that we hear of it */
+    target->owner = OWNER_RECORDER;
+    return target;
+  }
   target->cpu_before = read_cpu(pid);
   process_each_thread(pid, add_found_thread, target);
   return target;
@@ -270,6 +308,7 @@ struct target *target_fork(const struct target *parent, pid_t tid, pid_t pid, ui
   struct target *target = create(parent->observation, pid, time);
   if (!target) return NULL;
   target->parent = parent->pid;
+  target->owner = parent->owner;
   check_memory(target->observation, address_space_copy(&target->space, &parent->space));
   name_thread(target, pid, name_of(parent, tid));
   return target;
@@ -287,11 +326,20 @@ static void announce_process(struct target *target) {
   for (size_t i = 0; i < size; i++)
     if (!command[i]) command[i] = ' ';
   send_record(target, &fixed, sizeof fixed, name, size ? command : name);
+  if (target->observation->is_of_run) send_remark(target, RECORD_PROPERTY, "from_outside", name);
+  if (!target->observation->misses_kernel) return;
+  char note[200];
+  (void)snprintf(note, sizeof note,
+                 "From outside, time in the kernel was not sampled, and is in no share: "
+                 "kernel.perf_event_paranoid is %d, and that takes 1 or root.",
+                 refusal_read_paranoid());
+  send_remark(target, RECORD_NOTE, "kernel", note);
 }
 
 void target_begin(struct target *target) {
   struct observation *observation = target->observation;
-  if (target->stream || observation->status) return;
+  if (target->stream || target->owner != OWNER_OBSERVER || observation->status) return;
+  observation->has_begun = true;
   observation->status = store_open_stream(&observation->store, &target->stream);
   target->code_maps = code_maps_create(
       target->pid, &(struct code_maps_client){target, new_code_id, report_code, read_code,
@@ -344,15 +392,16 @@ void target_end(struct target *target) {
 /* ---- Events ---- */
 
 static void add_sample(struct target *target, struct cursor body, const struct event *event) {
-  uint64_t abi, room, size;
+  if (target->owner != OWNER_OBSERVER) return;
+  uint64_t links, abi, room;
   struct stack_copy copy = {0};
+  cursor_read(&body, &links, sizeof links);
+  copy.chain = cursor_take(&body, links * sizeof(uint64_t));
   cursor_read(&body, &abi, sizeof abi);
   if (abi != PERF_SAMPLE_REGS_ABI_NONE) sampled_registers_read(&body, copy.registers);
   cursor_read(&body, &room, sizeof room);
-  copy.bytes = cursor_take(&body, room);
-  cursor_read(&body, &size, sizeof size);
-  copy.is_partial = size && size == room;
-  if (size < copy.bytes.size) copy.bytes.size = size;
+  copy.bytes = cursor_take(&body, body.left);
+  copy.is_partial = room && copy.bytes.size == room;
   if (abi != PERF_SAMPLE_REGS_ABI_64) copy.bytes.size = 0;
 
   target_begin(target);
@@ -393,12 +442,16 @@ static void add_mapped(struct target *target, struct cursor body, uint64_t time)
 
 static void begin_program(struct target *target, uint64_t time) {
   close_stream(target, time, 0);
+  bool is_of_run = target->observation->is_of_run;
   *target = (struct target){target->observation,
                             target->pid,
                             target->parent,
                             .began = time,
                             .cpu_before = target->cpu_before + target->totals.cpu,
                             .has_gone = target->has_gone,
+                            .owner = is_of_run && target->owner == OWNER_OBSERVER ? OWNER_UNKNOWN
+                                                                                  : target->owner,
+                            .awaits_program = is_of_run,
                             .space.files = target->space.files};
 }
 

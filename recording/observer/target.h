@@ -14,6 +14,16 @@ struct observation {
   struct map files;      /* of the address spaces */
   struct buffer record;  /* being written */
   vmscope_status status; /* the first failure, after which nothing is sent */
+  bool is_of_run;        /* most programs then have a recorder, and are left to it */
+  bool has_begun;        /* some stream has */
+  bool misses_kernel;
+};
+
+/* Whose samples count for a process. */
+enum owner {
+  OWNER_OBSERVER,
+  OWNER_UNKNOWN, /* a child of one of ours, in which the loader may yet load the recorder */
+  OWNER_RECORDER /* or nobody, and then a note says why */
 };
 
 struct target {
@@ -21,6 +31,8 @@ struct target {
   pid_t pid, parent;
   uint64_t began, cpu_before;
   bool has_gone; /* set by the observer */
+  enum owner owner;
+  bool awaits_program; /* under `run`: from exec until the first mapping */
   struct totals totals;
   struct address_space space;
   bool is_memory_forbidden; /* a read has shown that */
@@ -38,6 +50,7 @@ struct target {
 struct target *target_find(struct observation *observation, pid_t pid, uint64_t time);
 struct target *target_fork(const struct target *parent, pid_t tid, pid_t pid, uint64_t time);
 
+/* Does nothing unless the observer is its owner. */
 void target_begin(struct target *target);
 
 /* Takes any event of its own, except the fork of a process and PERF_RECORD_LOST. */
@@ -48,3 +61,6 @@ void target_poll(struct target *target);
 
 /* Ends its stream and frees it. */
 void target_end(struct target *target);
+
+/* The CPU time that a process has used, or 0 if it has gone. */
+uint64_t read_cpu(pid_t pid);

@@ -12,6 +12,7 @@
 #include "protocol/stream/options.h"
 #include "recording/collector/collector.h"
 #include "recording/observer/observer.h"
+#include "recording/observer/responder.h"
 #include "recording/remote/attachment.h"
 #include "recording/session/destination.h"
 #include "recording/supervisor/child.h"
@@ -43,8 +44,9 @@ struct session {
   bool has_driver_heard_start;
   struct destination destination;
 
-  /* The sources of samples: a collector, for `attach` with an attachment; or else an observer. All
-   * are NULL before the recording begins and once it has ended. */
+  /* The sources of samples: for `run` a collector and mostly an observer; for `attach` a collector
+   * with an attachment, or else an observer. All are NULL before the recording begins and once it
+   * has ended. */
   struct collector *collector;
   struct attachment *attachment;
   struct observer *observer;
@@ -167,6 +169,24 @@ static vmscope_status set_up(struct session *session, const struct session_optio
   return status;
 }
 
+/* The flag that needs a recorder inside the process, or NULL. */
+static const char *flag_needing_recorder(const struct options *options) {
+  if (options->mode == MODE_WALL) return "--mode wall";
+  if (options->triggers == TRIGGER_THREAD) return "--trigger thread";
+  if (options->triggers == TRIGGER_TIMER) return "--trigger timer";
+  return options->budget > 0 ? "--budget" : NULL;
+}
+
+/* Fails if the options rule out an observer. */
+static vmscope_status find_outside_rate(const struct session *session, uint64_t *rate) {
+  struct options options = OPTIONS_DEFAULT;
+  vmscope_status status = options_apply(&options, session->options.start_options, true);
+  *rate = (uint64_t)options.rate;
+  if (status) return status;
+  const char *flag = session->options.paused ? "--paused" : flag_needing_recorder(&options);
+  return flag ? error_set(VMSCOPE_SYSTEM, "perf events cannot do %s", flag) : VMSCOPE_OK;
+}
+
 /* ---- The loop ---- */
 
 static vmscope_status open_destination_and_collector(struct session *session) {
@@ -177,9 +197,9 @@ static vmscope_status open_destination_and_collector(struct session *session) {
 }
 
 static void close_sources(struct session *session) {
+  observer_destroy(session->observer); /* it may use the collector's arena */
   collector_destroy(session->collector);
   attachment_destroy(session->attachment);
-  observer_destroy(session->observer);
   session->collector = NULL;
   session->attachment = NULL;
   session->observer = NULL;
@@ -205,13 +225,22 @@ static uint64_t next_due(const struct session *session, uint64_t deadline) {
   return session->observer ? MIN(deadline, observer_due(session->observer)) : deadline;
 }
 
-/* One of the sources must be due. */
+/* Under `run` the collector commits the file, for the observer too. */
+static void tell_collector_of_observer(struct session *session) {
+  if (session->collector && observer_has_heard(session->observer))
+    collector_share_builder(session->collector);
+}
+
 static vmscope_status poll_sources(struct session *session) {
-  if (session->observer) return observer_poll(session->observer);
+  if (session->observer && clock_now() >= observer_due(session->observer)) {
+    vmscope_status status = observer_poll(session->observer);
+    if (status) return status;
+    tell_collector_of_observer(session);
+  }
   if (session->attachment && clock_now() >= attachment_due(session->attachment))
     attachment_poll(session->attachment);
-  return clock_now() >= collector_due(session->collector) ? collector_poll(session->collector)
-                                                          : VMSCOPE_OK;
+  bool is_due = session->collector && clock_now() >= collector_due(session->collector);
+  return is_due ? collector_poll(session->collector) : VMSCOPE_OK;
 }
 
 /* As destination_advance, once a process has reported. */
@@ -256,7 +285,7 @@ static int finish_session(struct session *session, vmscope_status status, double
   return status ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-/* ---- `run`: a command and its descendants, with the recorder preloaded ---- */
+/* ---- `run`: a command and its descendants, with the recorder preloaded or from outside ---- */
 
 struct run {
   struct session *session; /* it is recording for as long as it has a collector */
@@ -284,6 +313,15 @@ static vmscope_status check_sockets(void) {
   return status ? status : socket_folder_prepare(base);
 }
 
+/* Without one the run goes on, and its notes give the reason for each program that needed it. */
+static void offer_observer(struct session *session, struct requests *requests) {
+  uint64_t rate;
+  if (find_outside_rate(session, &rate) ||
+      observer_create_for_run(session->destination.builder, requests, rate,
+                              session->collector_options.window, &session->observer))
+    responder_explain(requests);
+}
+
 static vmscope_status prepare_run(struct run *run, bool is_optional) {
   struct session *session = run->session;
   vmscope_status status = child_prepare(&run->child);
@@ -296,6 +334,7 @@ static vmscope_status prepare_run(struct run *run, bool is_optional) {
   arena->listens = session->options.listen;
   arena->publishes = session->publishes;
   arena->is_optional = is_optional;
+  offer_observer(session, &arena->launches.requests);
   return VMSCOPE_OK;
 }
 
@@ -315,7 +354,8 @@ static vmscope_status start_command(struct run *run) {
 /* Passes on what the recorders have put into the arena for the driver and the user. */
 static void relay_messages(struct run *run, bool is_last) {
   const struct arena *arena = collector_arena(run->session->collector);
-  if (arena->is_loaded) send_recording(run->session, run->pid);
+  if (arena->is_loaded || arena->launches.requests.has_granted)
+    send_recording(run->session, run->pid);
   for (; run->notes_said < arena->note_count && run->notes_said < ARENA_NOTES; run->notes_said++) {
     const char *note = arena->notes[run->notes_said];
     if (!*note && !is_last) return; /* it is still being written */
@@ -343,6 +383,10 @@ static vmscope_status finish_collector(struct run *run) {
 static void finish_run(struct run *run, double expected_cpu) {
   if (!run->session->collector) return;
   vmscope_status status = advance(run->session, true);
+  if (!status && run->session->observer) {
+    status = observer_finish(run->session->observer);
+    tell_collector_of_observer(run->session);
+  }
   finish_session(run->session, status ? status : finish_collector(run), expected_cpu);
 }
 
@@ -451,22 +495,12 @@ static vmscope_status finish_listeners(struct session *session) {
                    "no profile was written, because no process could map the buffer of samples");
 }
 
-/* The flag that needs a recorder inside the process, or NULL. */
-static const char *flag_needing_recorder(const struct options *options) {
-  if (options->mode == MODE_WALL) return "--mode wall";
-  if (options->triggers == TRIGGER_THREAD) return "--trigger thread";
-  if (options->triggers == TRIGGER_TIMER) return "--trigger timer";
-  return options->budget > 0 ? "--budget" : NULL;
-}
-
 static vmscope_status create_observer(struct session *session, pid_t pid) {
-  struct options options = OPTIONS_DEFAULT;
-  vmscope_status status = options_apply(&options, session->options.start_options, true);
+  uint64_t rate;
+  vmscope_status status = find_outside_rate(session, &rate);
   if (status) return status;
-  const char *flag = flag_needing_recorder(&options);
-  if (flag) return error_set(VMSCOPE_SYSTEM, "perf events cannot do %s", flag);
-  return observer_create(session->destination.builder, pid, (uint64_t)options.rate,
-                         session->collector_options.window, &session->observer);
+  return observer_create(session->destination.builder, pid, rate, session->collector_options.window,
+                         &session->observer);
 }
 
 /* vmscope_error says that the process does not listen, and a failure adds to that. */

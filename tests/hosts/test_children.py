@@ -18,14 +18,17 @@ WAYS = ["execve", "execv", "execvp", "execvpe", "execl", "execlp", "execle", "fe
         "posix_spawn", "posix_spawnp", "system", "popen"]
 each_way = pytest.mark.parametrize("way", WAYS)
 as_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can change its user or mounts")
+INSIDE_ONLY = ("--trigger", "timer")
 GREETER = '#include <stdio.h>\nint main(void) { puts("hello"); return 7; }\n'
 
 
-def as_alone(folder: Path, *command: object, vmscope: Path = VMSCOPE, **options: object) -> str:
+def as_alone(folder: Path, *command: object, vmscope: Path = VMSCOPE,
+             flags: tuple[str, ...] = (), **options: object) -> str:
     """Checks output and status, and returns the notes on programs that were not profiled."""
     alone = run(*command, status=None, **options)
     path = folder / "profile.vmscope"
-    done = run(vmscope, "run", "-o", path, "--", *command, status=alone.returncode, **options)
+    done = run(vmscope, "run", "-o", path, *flags, "--", *command, status=alone.returncode,
+               **options)
     expect_unharmed((done.stdout, re.sub(r"(?m)^vmscope: .*\n", "", done.stderr)),
                     (alone.stdout, alone.stderr))
     said = re.findall(r"(?m)^vmscope: (.* not profiled: .*)", done.stderr)
@@ -153,23 +156,26 @@ KINDS = [("musl", "another C library"), ("script", "another C library"), ("old",
 @pytest.mark.parametrize("name, cause", KINDS)
 def test_a_program_of_another_kind(tmp_path: Path, greeters: Path, name: str, cause: str) -> None:
     path = greeters / name
-    said = as_alone(tmp_path, "sh", "-c", '"$0"; "$0"', path)
+    said = as_alone(tmp_path, "sh", "-c", '"$0"; "$0"', path, flags=INSIDE_ONLY)
     culprit = "musl" if name == "script" else path.name  # the script's interpreter
     assert said.startswith(f"{culprit} (2 times) was not profiled") and cause in said
     as_alone(tmp_path, path)
-    assert cause in run(VMSCOPE, "run", path, status=None, cwd=tmp_path).stderr
+    assert cause in run(VMSCOPE, "run", *INSIDE_ONLY, path, status=None, cwd=tmp_path).stderr
+    if cause != "32 bits":
+        assert "cannot do --trigger timer" in said
+        assert as_alone(tmp_path, "sh", "-c", '"$0"; "$0"', path) == ""
 
 
 @each_way
 def test_each_way_finds_the_file(tmp_path: Path, greeters: Path, way: str) -> None:
     said = as_alone(tmp_path, program("launcher.c"), way, "none", greeters / "musl", "--",
-                    env={"PATH": f"/nowhere:{greeters}:/usr/bin"})
+                    flags=INSIDE_ONLY, env={"PATH": f"/nowhere:{greeters}:/usr/bin"})
     assert said.startswith("musl was not profiled")
 
 
 def test_a_program_that_is_replaced_is_looked_at_again(tmp_path: Path, greeters: Path) -> None:
     script = 'for kind in plain musl; do cp "$0/$kind" child; ./child; done'
-    said = as_alone(tmp_path, "sh", "-c", script, greeters, cwd=tmp_path)
+    said = as_alone(tmp_path, "sh", "-c", script, greeters, flags=INSIDE_ONLY, cwd=tmp_path)
     assert said.startswith("child was not profiled")
 
 

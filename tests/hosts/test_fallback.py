@@ -166,8 +166,9 @@ def test_run_names_the_program_that_it_cannot_enter(tmp_path):
     script.write_text(f"#! {static} -x\n")
     script.chmod(0o755)
     for command in [static, "script"]:
-        said = record(tmp_path, command, env={"PATH": str(tmp_path)}).done.stderr
-        assert f"{static} is statically linked" in said and "vmscope attach PID" in said
+        said = record(tmp_path, command, flags=("--mode", "wall"),
+                      env={"PATH": str(tmp_path)}).done.stderr
+        assert f"{static} is statically linked" in said and "cannot do --mode wall" in said
     if IS_ROOT:
         setuid = compile_c(tmp_path / "main.c", tmp_path / "setuid")
         os.chown(setuid, 65534, 65534)

@@ -218,7 +218,8 @@ def test_an_earlier_profile_survives_a_run_that_records_nothing(tmp_path):
     for command, status, complaint in [("no-such-command", 127, "command not found"),
                                        (tmp_path / "main.c", 126, "Permission denied"),
                                        (static, 3, "statically linked")]:
-        assert complaint in record(tmp_path, command, status=status).done.stderr
+        said = record(tmp_path, command, flags=("--mode", "wall"), status=status).done.stderr
+        assert complaint in said
         assert earlier.read_bytes() == before
     assert sorted(os.listdir(tmp_path)) == ["main.c", "profile.vmscope", "static"]
 

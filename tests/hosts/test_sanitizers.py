@@ -113,7 +113,7 @@ def test_go_with_the_c_library_is_profiled(tmp_path: Path) -> None:
     assert profile.report("function")[0]["name"] == "main.crunch"
 
 
-def test_static_go_is_named_and_its_sanitized_child_is_profiled(tmp_path: Path) -> None:
+def test_static_go_and_its_sanitized_child_are_profiled(tmp_path: Path) -> None:
     profile = as_alone(tmp_path, go_program("internal"), sanitized("address"), "threads", status=3)
-    assert "go-internal was not profiled: it is statically linked" in notes(profile)
+    assert profile.info()["from_outside"] == "go-internal"
     assert profile.share("function", "allocate", "total_percent") > 0

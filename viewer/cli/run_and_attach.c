@@ -41,10 +41,9 @@ static void say_if_much_is_missing(const vmscope_rows *info, double expected_cpu
   double recorded = cell_number(info, 0, "cpu_seconds") + cell_number(info, 0, "cost_seconds");
   double starting = STARTING_SECONDS * cell_number(info, 0, "processes");
   if (expected_cpu < 2 * (recorded + starting) + NOTABLE_SECONDS) return;
-  terminal_say(
-      "the command used %.1f s of CPU time, but only %.1f s with sampling on. A program "
-      "that is statically linked, setuid or started without our LD_PRELOAD is not profiled.",
-      expected_cpu, cell_number(info, 0, "cpu_seconds"));
+  terminal_say("the command used %.1f s of CPU time, but only %.1f s with sampling on. A program "
+               "that is setuid, or started without our LD_PRELOAD, is not profiled.",
+               expected_cpu, cell_number(info, 0, "cpu_seconds"));
 }
 
 static void say_next_command(const struct session_summary *summary) {
@@ -68,6 +67,8 @@ static void say_summary(const struct session_summary *summary) {
   } else {
     const char *switches = cell_string(info, 0, "switches");
     if (switches) terminal_say("added switches that make the VM name its code: %s", switches);
+    const char *outside = cell_string(info, 0, "from_outside");
+    if (outside) terminal_say("sampled from outside, by perf events: %s", outside);
     say_samples(summary, info, categories);
     terminal_say_notes(info);
     say_if_much_is_missing(info, summary->expected_cpu);

@@ -1,6 +1,7 @@
 #include "vm-plugin/output/shared.h"
 
 #include "protocol/base/error.h"
+#include "protocol/launch/launch.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -85,7 +86,9 @@ void shared_join_run(void) {
   if (!path || stat(path, &file) != 0 || !may_be_arena(&file)) return;
   int descriptor = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);
   if (descriptor < 0) return;
-  join(&links[SINK_SHARED], descriptor);
+  struct link *link = &links[SINK_SHARED];
+  if (!join(link, descriptor) && launch_is_sampled_from_outside(&link->arena->launches))
+    link->is_joined = false;
   close(descriptor);
 }
 
