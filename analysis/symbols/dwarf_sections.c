@@ -1,45 +1,66 @@
-/* The sections become those of an ELF file that libelf builds in memory and never writes. */
+/* libdw gets an ELF image that has only headers, and whose sections' data point elsewhere. */
 #include "analysis/symbols/dwarf_sections.h"
 
-static Elf_Scn *add_section(Elf *elf, size_t name, unsigned type, struct text bytes) {
-  Elf_Scn *section = elf_newscn(elf);
-  Elf_Data *data = elf_newdata(section);
-  GElf_Shdr header = {.sh_name = (GElf_Word)name, .sh_type = type, .sh_size = bytes.size};
-  if (!data || !gelf_update_shdr(section, &header)) return NULL;
-  data->d_buf = (void *)bytes.data;
-  data->d_size = bytes.size;
-  return section;
+#include <stdlib.h>
+
+enum { FIRST_SECTION = 2 }; /* after the null section, and that of the names */
+
+static void write_headers(struct buffer *image, GElf_Ehdr header,
+                          const struct dwarf_section *sections, size_t count) {
+  header.e_ident[EI_CLASS] = ELFCLASS64;
+  header.e_ident[EI_DATA] = ELFDATA2LSB;
+  header.e_phoff = header.e_phnum = 0;
+  header.e_shoff = sizeof header;
+  header.e_shentsize = sizeof(Elf64_Shdr);
+  header.e_shnum = (Elf64_Half)(FIRST_SECTION + count);
+  header.e_shstrndx = 1;
+  buffer_add(image, &header, sizeof header);
+  buffer_extend(image, header.e_shnum * sizeof(Elf64_Shdr));
+  size_t names = image->size;
+  buffer_extend(image, 1); /* the empty name */
+  for (size_t i = 0; i < count; i++)
+    buffer_add(image, sections[i].name, strlen(sections[i].name) + 1);
+  if (image->failed) return;
+  Elf64_Shdr *table = (Elf64_Shdr *)(image->data + header.e_shoff);
+  table[1] =
+      (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_offset = names, .sh_size = image->size - names};
+  for (size_t i = 0, name = 1; i < count; name += strlen(sections[i++].name) + 1)
+    table[FIRST_SECTION + i] = (Elf64_Shdr){(Elf64_Word)name, SHT_PROGBITS, .sh_size = 1};
 }
 
-/* `names` must last until libdw has seen the file. */
-static bool fill(Elf *elf, GElf_Ehdr header, const struct dwarf_section *sections, size_t count,
-                 struct buffer *names) {
-  if (!gelf_newehdr(elf, header.e_ident[EI_CLASS])) return false;
-  buffer_add(names, "", 1);
-  for (const struct dwarf_section *at = sections; at < sections + count; at++) {
-    if (at->bytes.size && !add_section(elf, names->size, SHT_PROGBITS, at->bytes)) return false;
-    buffer_add(names, at->name, strlen(at->name) + 1);
+/* Releases of libdw differ in which of the two they ask for. */
+static bool point_at(Elf_Scn *section, struct text bytes) {
+  Elf_Data *both[] = {elf_rawdata(section, NULL), elf_getdata(section, NULL)};
+  for (size_t i = 0; i < 2; i++) {
+    if (!both[i]) return false;
+    both[i]->d_buf = (void *)bytes.data;
+    both[i]->d_size = bytes.size;
   }
-  header.e_shstrndx = (GElf_Half)elf_ndxscn(add_section(elf, 0, SHT_STRTAB, buffer_text(names)));
-  header.e_phnum = header.e_shnum = 0;
-  return header.e_shstrndx && !names->failed && gelf_update_ehdr(elf, &header);
+  return true;
 }
 
 Dwarf *dwarf_sections_open(const struct elf_file *origin, const struct dwarf_section *sections,
                            size_t count) {
   GElf_Ehdr header;
-  struct buffer names = {0};
-  Elf *elf = gelf_getehdr(origin->elf, &header) ? elf_clone(origin->elf, ELF_C_EMPTY) : NULL;
-  Dwarf *dwarf = elf && fill(elf, header, sections, count, &names)
-                     ? dwarf_begin_elf(elf, DWARF_C_READ, NULL)
-                     : NULL;
-  buffer_free(&names);
-  if (!dwarf) elf_end(elf);
-  return dwarf;
+  if (!gelf_getehdr(origin->elf, &header)) return NULL;
+  struct buffer image = {0};
+  write_headers(&image, header, sections, count);
+  Elf *elf = image.failed ? NULL : elf_memory(image.data, image.size);
+  size_t done = 0;
+  while (done < count && point_at(elf_getscn(elf, FIRST_SECTION + done), sections[done].bytes))
+    done++;
+  Dwarf *dwarf = done == count ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+  if (dwarf) return dwarf;
+  elf_end(elf);
+  buffer_free(&image);
+  return NULL;
 }
 
 void dwarf_sections_close(Dwarf *dwarf) {
+  if (!dwarf) return;
   Elf *elf = dwarf_getelf(dwarf);
+  char *image = elf_rawfile(elf, NULL);
   dwarf_end(dwarf);
   elf_end(elf);
+  free(image);
 }

@@ -7,14 +7,18 @@
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #define DAMAGED "is damaged"
+#define TOO_LARGE "does not fit in memory"
 
-enum { COMPRESSED_BY_ZSTD = 2, PACKING_RATIO = 4 }; /* older headers lack ELFCOMPRESS_ZSTD */
+enum {
+  COMPRESSED_BY_ZSTD = 2, /* older headers lack ELFCOMPRESS_ZSTD */
+  ZSTD_BEST_RATIO = 1 << 15,
+  PACKING_RATIO = 4
+};
 
 int regular_file_open(const char *path, struct stat *status) {
   if (stat(path, status) != 0) return -1;
@@ -64,8 +68,9 @@ void elf_file_close(struct elf_file *file) {
   if (!file) return;
   elf_end(file->elf);
   if (file->descriptor >= 0) close(file->descriptor);
-  for (struct map_walk walk = map_walk(&file->unpacked); map_next(&walk);) free(walk.value);
-  map_free(&file->unpacked);
+  for (EACH_ITEM(void *, block, file->blocks)) free(*block);
+  buffer_free(&file->blocks);
+  map_free(&file->contents);
   free(file->path);
   free(file->image);
   free(file);
@@ -136,38 +141,44 @@ bool elf_file_matches(const struct elf_file *file, struct text build_id, uint64_
   return text_equals(elf_file_build_id(file), build_id);
 }
 
-Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header) {
+/* GNU's older way to compress a section shows only in its name: .zdebug_NAME for .debug_NAME. */
+static Elf_Scn *next_section(const struct elf_file *file, Elf_Scn *section, const char *name,
+                             GElf_Shdr *header, bool *is_gnu_packed) {
   size_t names;
-  Elf_Scn *last = NULL;
   if (!file || elf_getshdrstrndx(file->elf, &names) != 0) return NULL;
-  for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+  while ((section = elf_nextscn(file->elf, section))) {
     if (!gelf_getshdr(section, header) || header->sh_type == SHT_NOBITS) continue;
     const char *own = elf_strptr(file->elf, names, header->sh_name);
-    if (own && strcmp(own, name) == 0) last = section;
+    *is_gnu_packed = text_has_prefix(text_of(own), ".zdebug_");
+    if (own && *own == '.' && strcmp(own + 1 + *is_gnu_packed, name + 1) == 0) return section;
   }
-  return last && gelf_getshdr(last, header) ? last : NULL;
+  return NULL;
 }
 
-/* ---- Compressed sections ---- */
-
-/* GNU's older way to compress a section shows only in its name. */
-static Elf_Scn *gnu_compressed_section(const struct elf_file *file, const char *name,
-                                       GElf_Shdr *header) {
-  char packed_name[64];
-  (void)snprintf(packed_name, sizeof packed_name, ".z%s", name + 1);
-  return elf_file_section(file, packed_name, header);
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header) {
+  return next_section(file, NULL, name, header, &(bool){false});
 }
+
+/* ---- The contents of sections ---- */
 
 uint64_t elf_file_contents_size(const struct elf_file *file, const char *name) {
   GElf_Shdr header;
-  if (elf_file_section(file, name, &header))
-    return header.sh_size * (header.sh_flags & SHF_COMPRESSED ? PACKING_RATIO : 1);
-  return gnu_compressed_section(file, name, &header) ? header.sh_size * PACKING_RATIO : 0;
+  bool is_gnu_packed;
+  if (!next_section(file, NULL, name, &header, &is_gnu_packed)) return 0;
+  return header.sh_size * (is_gnu_packed || header.sh_flags & SHF_COMPRESSED ? PACKING_RATIO : 1);
 }
 
 static struct text fail(struct elf_file *file, const char *fault) {
   file->fault = fault;
   return text_of("");
+}
+
+/* Returns the block, which is freed with the file; or frees it and returns NULL. */
+static void *keep(struct elf_file *file, void *block) {
+  buffer_add(&file->blocks, (const void *)&block, sizeof block);
+  if (!file->blocks.failed) return block;
+  free(block);
+  return NULL;
 }
 
 static struct text bytes_of(struct elf_file *file, Elf_Scn *section) {
@@ -178,21 +189,21 @@ static struct text bytes_of(struct elf_file *file, Elf_Scn *section) {
 
 /* libelf knows Zstandard only from 0.189 on, and only if it was built with it. */
 static struct text unpack_zstd(struct elf_file *file, Elf_Scn *section, size_t size) {
-  char *bytes = map_get_pointer(&file->unpacked, elf_ndxscn(section));
-  if (bytes) return (struct text){bytes, size};
   struct text whole = bytes_of(file, section);
   struct cursor packed = cursor_over(whole.data, whole.size);
   cursor_take(&packed, gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT));
-  bytes = malloc(size);
-  if (!bytes) return fail(file, "is too large to unpack");
-  if (ZSTD_decompress(bytes, size, packed.at, packed.left) == size &&
-      map_put_pointer(&file->unpacked, elf_ndxscn(section), bytes))
-    return (struct text){bytes, size};
-  free(bytes);
-  return fail(file, DAMAGED);
+  if (size / ZSTD_BEST_RATIO > packed.left) return fail(file, DAMAGED);
+  char *bytes = keep(file, malloc(size));
+  if (!bytes) return fail(file, TOO_LARGE);
+  return ZSTD_decompress(bytes, size, packed.at, packed.left) == size ? (struct text){bytes, size}
+                                                                      : fail(file, DAMAGED);
 }
 
-static struct text unpack(struct elf_file *file, Elf_Scn *section) {
+static struct text unpack(struct elf_file *file, Elf_Scn *section, const GElf_Shdr *header,
+                          bool is_gnu_packed) {
+  if (is_gnu_packed)
+    return elf_compress_gnu(section, 0, 0) < 0 ? fail(file, DAMAGED) : bytes_of(file, section);
+  if (!(header->sh_flags & SHF_COMPRESSED)) return bytes_of(file, section);
   GElf_Chdr packing;
   if (!gelf_getchdr(section, &packing)) return fail(file, DAMAGED);
   if (packing.ch_type == COMPRESSED_BY_ZSTD) return unpack_zstd(file, section, packing.ch_size);
@@ -200,14 +211,29 @@ static struct text unpack(struct elf_file *file, Elf_Scn *section) {
   return elf_compress(section, 0, 0) < 0 ? fail(file, DAMAGED) : bytes_of(file, section);
 }
 
-struct text elf_file_contents(struct elf_file *file, const char *name) {
+static struct text read_contents(struct elf_file *file, const char *name) {
   GElf_Shdr header;
-  Elf_Scn *section = elf_file_section(file, name, &header);
-  if (section)
-    return header.sh_flags & SHF_COMPRESSED ? unpack(file, section) : bytes_of(file, section);
-  section = gnu_compressed_section(file, name, &header);
-  if (!section) return text_of("");
-  bool is_packed = dwelf_scn_gnu_compressed_size(section) >= 0; /* libelf unpacks in place */
-  return is_packed && elf_compress_gnu(section, 0, 0) < 0 ? fail(file, DAMAGED)
-                                                          : bytes_of(file, section);
+  bool is_gnu_packed;
+  struct text first = text_of("");
+  struct buffer joined = {0};
+  for (Elf_Scn *at = NULL; (at = next_section(file, at, name, &header, &is_gnu_packed));) {
+    struct text bytes = unpack(file, at, &header, is_gnu_packed);
+    if (!first.size) {
+      first = bytes;
+      continue;
+    }
+    if (!joined.size) buffer_add(&joined, first.data, first.size);
+    buffer_add(&joined, bytes.data, bytes.size);
+  }
+  if (!joined.size && !joined.failed) return first;
+  return keep(file, joined.data) && !joined.failed ? buffer_text(&joined) : fail(file, TOO_LARGE);
+}
+
+struct text elf_file_contents(struct elf_file *file, const char *name) {
+  uint64_t key = hash_string(0, name);
+  struct text *known = map_get_pointer(&file->contents, key);
+  if (known) return *known;
+  known = keep(file, malloc(sizeof *known));
+  if (!known || !map_put_pointer(&file->contents, key, known)) return fail(file, TOO_LARGE);
+  return *known = read_contents(file, name);
 }

@@ -12,12 +12,13 @@
 
 struct elf_file {
   Elf *elf;
-  int descriptor;      /* -1 for an image */
-  char *image;         /* NULL for a file */
-  struct stat status;  /* when it was opened; of an image, only the size */
-  char *path;          /* by which it was opened; NULL for an image */
-  struct map unpacked; /* a section's index -> its bytes, of those that libelf does not unpack */
-  const char *fault;   /* why some section cannot be read, as in "the file is damaged"; or NULL */
+  int descriptor;       /* -1 for an image */
+  char *image;          /* NULL for a file */
+  struct stat status;   /* when it was opened; of an image, only the size */
+  char *path;           /* by which it was opened; NULL for an image */
+  struct map contents;  /* the hash of a section's name -> its struct text */
+  struct buffer blocks; /* pointers to the memory of those */
+  const char *fault;    /* why some section cannot be read, as in "the file is damaged"; or NULL */
 };
 
 /* Opens a regular file for reading, and nothing else: no device is touched and no pipe waited for.
@@ -43,13 +44,12 @@ bool elf_file_matches(const struct elf_file *file, struct text build_id, uint64_
 bool elf_file_read(const struct elf_file *file, uint64_t address, uint64_t size,
                    struct buffer *bytes);
 
-/* The section of that name, if it has contents. Of several, the last: a .dwo file has its type
- * units first. */
+/* The section of that name, which starts with a dot, if it has contents. */
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
 
 /* The bytes of a section, unpacked if they are compressed; they last as long as the file. For
- * .debug_NAME it also finds .zdebug_NAME. They are empty if there is no such section, or if it
- * cannot be read, which sets the file's `fault`. */
+ * .debug_NAME it also finds .zdebug_NAME. Sections of one name are joined. They are empty if there
+ * is no such section, or if it cannot be read, which sets the file's `fault`. */
 struct text elf_file_contents(struct elf_file *file, const char *name);
 
 /* About how many bytes elf_file_contents would give, without reading them. */
