@@ -77,6 +77,22 @@ def test_code_that_is_collected_at_once_has_its_name(tmp_path):
     assert profile.share("function", "(unnamed function)", "total_percent") < 1
 
 
+def test_a_dead_code_object_does_not_make_the_programs_data_a_name(tmp_path):
+    """Each body is still in the nursery when other strings have taken the place of its file's."""
+    profile = record_python(tmp_path, """
+        body = compile("for i in range(300): x = [str(i)] * 3", "", "exec")
+        def turn(numbers):
+            number = next(numbers)
+            file = "/gone/%d.py" % number
+            ["junk %d" % i * (i % 9) for i in range(number * 37 % 3000)]
+            exec(body.replace(co_filename=file, co_name="body"), {})
+        spend(1, turn, iter(range(10 ** 9)))""", rate=10000, env={"PYPY_GC_NURSERY": "4M"})
+    files = {frame.file for tally in tallies(profile) for frame in tally.frames
+             if frame.function == "body"}
+    assert len(files) > 100
+    assert [file for file in files if not re.fullmatch(r"/gone/\d+\.py", file or "")] == []
+
+
 @pytest.mark.parametrize("ending", ["os._exit(0)", "os.kill(os.getpid(), 9)"])
 def test_a_worker_that_ends_at_once_has_its_names(tmp_path, ending):
     profile = record_python(tmp_path, f"""

@@ -30,7 +30,7 @@ CONFIGURATION = """
 import sys
 if "eventlet" in sys.argv:
     import eventlet.patcher
-    eventlet.patcher._green_existing_locks = lambda: None
+    eventlet.patcher._green_existing_locks = lambda *_: None
 """
 
 

@@ -12,29 +12,33 @@
 
 #include <stdlib.h>
 
-enum { YIELD_FROM = 72, YIELD_VALUE = 86 };
 enum { SEVERAL = 2, FACTS_MOST = 1 << 16, OBJECT_WORDS = 12, NO_GUARD = INLINED_MAX };
 
-static bool has_opcode(const struct python_function *function, uint8_t opcode) {
+/* `position` is in the bytecode. */
+static uint8_t traits_at(struct text bytecode, size_t position) {
+  return pypy.instructions.traits[(uint8_t)bytecode.data[position]];
+}
+
+static bool has_opcode(const struct python_function *function, enum opcode_trait trait) {
   struct text bytecode = function ? function->parts[PART_BYTECODE] : text_of("");
-  for (size_t at = 0; at < bytecode.size; at += 2)
-    if ((uint8_t)bytecode.data[at] == opcode) return true;
+  for (size_t at = 0; at < bytecode.size; at += INSTRUCTION_SIZE)
+    if (traits_at(bytecode, at) & trait) return true;
   return false;
 }
 
 static bool can_delegate(const struct python_function *function) {
-  return has_opcode(function, YIELD_FROM);
+  return has_opcode(function, OPCODE_DELEGATES);
 }
 
 bool pypy_can_be_resumed(const struct python_function *function) {
-  return has_opcode(function, YIELD_VALUE) || can_delegate(function);
+  return has_opcode(function, OPCODE_YIELDS);
 }
 
 bool pypy_may_be_delegating(const struct resume_frame *frame) {
   if (!frame->number) return true;
   const struct python_function *function = pypy_function_by_number(frame->number, frame->code);
   struct text bytecode = function ? function->parts[PART_BYTECODE] : text_of("");
-  return frame->position < bytecode.size && bytecode.data[frame->position] == YIELD_FROM;
+  return frame->position < bytecode.size && traits_at(bytecode, frame->position) & OPCODE_DELEGATES;
 }
 
 /* ---- What earlier blocks have shown. A bridge does not check again what its loop has checked. */
@@ -297,8 +301,8 @@ static struct position lines_of(struct outline_frame frame) {
     return pypy_function_lines(frame.function, frame.position, frame.position);
   struct text bytecode = frame.function->parts[PART_BYTECODE];
   struct position lines = {0};
-  for (uint32_t at = 0; at < bytecode.size; at += 2) {
-    if (bytecode.data[at] != YIELD_FROM) continue;
+  for (uint32_t at = 0; at < bytecode.size; at += INSTRUCTION_SIZE) {
+    if (!(traits_at(bytecode, at) & OPCODE_DELEGATES)) continue;
     uint32_t line = pypy_function_lines(frame.function, at, at).line;
     if (!lines.line || line < lines.line) lines.line = line;
     if (line > lines.last_line) lines.last_line = line;

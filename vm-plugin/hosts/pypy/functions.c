@@ -1,6 +1,7 @@
 #include "vm-plugin/hosts/pypy/functions.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/containers.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 #include "vm-plugin/kit/sources.h"
@@ -57,28 +58,38 @@ enum { ROOM = 8 << 20, NUMBERS_MOST = 1 << 17 };
 static struct map by_id, by_number;
 static size_t bytes_kept;
 
-/* Where each code object lay when PyPy's list of them was last read. */
-static struct map addresses;
+/* Where each code object was in PyPy's list of them when that was last read, counting from 1. */
+static struct map places;
 static uint64_t highest_listed, listed_at;
 static bool has_listed; /* since pypy_functions_trim */
 
 struct position pypy_function_lines(const struct python_function *function, uint32_t from,
                                     uint32_t to) {
   struct position lines = {function->id, 0, 0};
-  if (!pypy.code_lines) return lines;
-  const struct line_step *steps = (const struct line_step *)function->parts[PART_LINES].data;
-  size_t count = function->parts[PART_LINES].size / sizeof *steps;
-  for (uint32_t i = 0, start = 0, line = function->line; start <= to; i++) {
-    uint32_t end = i < count ? start + steps[i].bytes : UINT32_MAX;
-    if (end > from && end > start) {
-      if (!lines.line || line < lines.line) lines.line = line;
-      if (line > lines.last_line) lines.last_line = line;
-    }
-    if (i == count) break;
-    start = end;
-    line += (uint32_t)steps[i].lines;
+  const struct line_run *runs = function->runs;
+  for (size_t i = PARTITION_POINT(at, function->run_count, runs[at].end <= from);
+       i < function->run_count && (i == 0 || runs[i - 1].end <= to); i++) {
+    if (runs[i].line && (!lines.line || runs[i].line < lines.line)) lines.line = runs[i].line;
+    if (runs[i].line > lines.last_line) lines.last_line = runs[i].line;
   }
   return lines;
+}
+
+/* Returns how many runs the table has, and writes them unless `runs` is NULL. */
+static size_t read_runs(struct text table, uint32_t first_line, struct line_run *runs) {
+  if (!pypy.code_lines) return 0;
+  struct line_reader lines = line_reader_begin(pypy.line_format, first_line);
+  struct line_run last = {0};
+  size_t count = 0;
+  for (size_t i = 0; i <= table.size; i++) {
+    if (i < table.size && !line_reader_take(&lines, (uint8_t)table.data[i])) continue;
+    struct line_run run = i < table.size ? lines.run : line_reader_rest(&lines);
+    if (run.end == last.end) continue;
+    count += !count || run.line != last.line;
+    last = run;
+    if (runs) runs[count - 1] = run;
+  }
+  return count;
 }
 
 struct python_function *pypy_function_by_id(uint64_t id) {
@@ -98,14 +109,17 @@ struct python_function *pypy_function_make(const struct text parts[PART_COUNT], 
   id |= 1;
   struct python_function *function = pypy_function_by_id(id);
   if (function) return function;
+  size_t run_count = read_runs(parts[PART_LINES], line, NULL);
+  size += run_count * sizeof(struct line_run);
   function = malloc(size);
   if (!function || !map_put_pointer(&by_id, id, function)) {
     free(function);
     return NULL;
   }
   bytes_kept += size;
-  *function = (struct python_function){.id = id, .line = line};
-  char *at = function->bytes;
+  *function = (struct python_function){.id = id, .line = line, .run_count = run_count};
+  read_runs(parts[PART_LINES], line, function->runs);
+  char *at = (char *)(function->runs + run_count);
   for (size_t i = 0; i < PART_COUNT; at += parts[i++].size)
     function->parts[i] = (struct text){memcpy(at, parts[i].data, parts[i].size), parts[i].size};
   uint32_t last_line = pypy_function_lines(function, 0, INT32_MAX).last_line;
@@ -113,7 +127,8 @@ struct python_function *pypy_function_make(const struct text parts[PART_COUNT], 
   return function;
 }
 
-/* The collector changes an object's pointers before it reuses what they pointed to. */
+/* The collector changes a live object's pointers before it reuses what they pointed to. A dead
+ * object can look whole and point to the program's data, so the caller must rule that out. */
 static struct python_function *copy(struct memory *heap, uint64_t number, uint64_t code) {
   if (!code || pypy_code_number(heap, code) != number) return NULL;
   uint32_t line = memory_u32(heap, code + pypy.code_first_line);
@@ -135,7 +150,7 @@ static struct python_function *copy(struct memory *heap, uint64_t number, uint64
 static void list_code_objects(struct memory *heap) {
   has_listed = true;
   listed_at = clock_now();
-  map_free(&addresses);
+  map_free(&places);
   uint64_t array = pypy.code_objects ? memory_u64(heap, pypy.code_objects) : 0;
   uint64_t length = memory_u64(heap, array + offsetof(struct pypy_array, length));
   for (size_t done = 0; done < length && length <= CODE_OBJECTS_MOST; done += OBJECTS_AT_ONCE) {
@@ -146,35 +161,48 @@ static void list_code_objects(struct memory *heap) {
     heap_gather(heap, memcpy(numbers, codes, count * WORD), count, pypy.code_number);
     for (size_t i = 0; i < count; i++) {
       if (!numbers[i] || numbers[i] > UINT32_MAX) continue;
-      map_put(&addresses, numbers[i], codes[i]);
+      map_put(&places, numbers[i], done + i + 1);
       if (numbers[i] > highest_listed) highest_listed = numbers[i];
     }
   }
 }
 
+/* What the weak reference at that place leads to now, or 0. */
+static uint64_t listed_code(struct memory *heap, uint64_t place) {
+  uint64_t items = memory_u64(heap, pypy.code_objects) + sizeof(struct pypy_array);
+  return memory_u64(heap, memory_u64(heap, items + (place - 1) * WORD) + WORD);
+}
+
+static struct python_function *copy_listed(struct memory *heap, uint64_t number) {
+  uint64_t place = map_get(&places, number), code = place ? listed_code(heap, place) : 0;
+  struct python_function *function = copy(heap, number, code);
+  return function && listed_code(heap, place) == code ? function : NULL;
+}
+
 /* Numbers only grow, so one that the last listing lacked is of an object that has died, unless a
  * sample has met it since: a listing misses what the collector moves meanwhile. */
 static bool is_worth_listing(uint64_t number, uint64_t met_at) {
-  return !has_listed && (number > highest_listed || map_get(&addresses, number) ||
+  return !has_listed && (number > highest_listed || map_get(&places, number) ||
                          met_at > listed_at || clock_now() - listed_at > SECOND);
 }
 
-static struct python_function *find(uint64_t number, uint64_t code, uint64_t met_at) {
+/* `code` is 0, or alive, or was alive when the signal handler worked out its `id`. */
+static struct python_function *find(uint64_t number, uint64_t code, uint64_t id, uint64_t met_at) {
   struct python_function *function = map_get_pointer(&by_number, number);
   struct memory *heap = function || !number ? NULL : heap_open();
   if (!heap) return function;
   function = copy(heap, number, code);
-  if (!function) function = copy(heap, number, map_get(&addresses, number));
+  if (!function || (id && function->id != id)) function = copy_listed(heap, number);
   if (!function && is_worth_listing(number, met_at)) {
     list_code_objects(heap);
-    function = copy(heap, number, map_get(&addresses, number));
+    function = copy_listed(heap, number);
   }
   if (function) map_put_pointer(&by_number, number, function);
   return function;
 }
 
 struct python_function *pypy_function_by_number(uint64_t number, uint64_t code) {
-  return find(number, code, 0);
+  return find(number, code, 0, 0);
 }
 
 /* A decorated function begins at its first decorator. Modules and lambdas have names like <this>.
@@ -219,8 +247,9 @@ void pypy_function_describe(const struct python_function *function, struct buffe
 }
 
 void pypy_function_answer(const struct function_request *request) {
+  uint64_t code = request->function ? request->code : 0;
   const struct python_function *function =
-      find(request->number, request->code, request->header.time);
+      find(request->number, code, request->function, request->header.time);
   struct python_function collected = {.id = request->function, .line = request->line};
   if (!function) function = pypy_function_by_id(request->function);
   if (!function && request->function) {

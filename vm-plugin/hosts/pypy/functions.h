@@ -9,10 +9,11 @@ struct python_function {
   uint32_t line, last_line;
   struct text parts[PART_COUNT];
   uint64_t described_for; /* the code whose records last got it */
-  char bytes[];
+  size_t run_count;
+  struct line_run runs[]; /* none is empty; the bytes of the parts follow */
 };
 
-/* Each gives NULL if it finds none. `code` is where the object may be, or 0. */
+/* Each gives NULL if it finds none. `code` is where compiled code holds the object, or 0. */
 struct python_function *pypy_function_make(const struct text parts[PART_COUNT], uint32_t line);
 struct python_function *pypy_function_by_id(uint64_t id);
 struct python_function *pypy_function_by_number(uint64_t number, uint64_t code);

@@ -19,9 +19,17 @@ if TYPE_CHECKING:
 PROBE_TRIES = 5
 PROBE_ITERATIONS = 5000
 SMALL_OBJECT = 64
+PYPY_MAJOR, OLDEST_PYTHON, NEWEST_PYTHON = 7, (3, 9), (3, 11)
+
+# As enum opcode_trait in bytecode.h. The VM says which opcodes jump.
+JUMPS_TO, JUMPS_BY, LEAVES, EXTENDS, YIELDS, DELEGATES = 1, 2, 4, 8, 16, 32
+TRAITS = {"JUMP_ABSOLUTE": LEAVES, "JUMP_FORWARD": LEAVES, "RETURN_VALUE": LEAVES,
+          "RAISE_VARARGS": LEAVES, "RERAISE": LEAVES, "EXTENDED_ARG": EXTENDS,
+          "YIELD_VALUE": YIELDS, "YIELD_FROM": YIELDS | DELEGATES}
 
 ffi = _cffi_backend.FFI()
 host = types.SimpleNamespace()  # the functions that host.c exports
+opnames = ["<%d>" % opcode for opcode in range(256)]
 
 
 def encode(text: str) -> bytes:
@@ -32,7 +40,7 @@ def encode(text: str) -> bytes:
 
 
 def facts_of(code: types.CodeType) -> "tuple[bytes, bytes, bytes, int, bytes, int, int]":
-    lines = code.co_lnotab if sys.version_info < (3, 10) else b""
+    lines = getattr(code, "co_linetable" if hasattr(code, "co_linetable") else "co_lnotab", b"")
     return (encode(code.co_name), encode(code.co_filename), code.co_code, len(code.co_code),
             lines, len(lines), code.co_firstlineno & 0xFFFFFFFF)
 
@@ -68,17 +76,55 @@ def ask_until_compiled(question: "Callable[[], int]") -> bool:
     return False
 
 
+def read_opcodes() -> "dict[str, Any]":
+    """Runs the standard library's module without importing it: the program may have its own."""
+    scope: "dict[str, Any]" = {}
+    folder = (sys.modules["os"].__file__ or "").rpartition("/")[0]
+    loader = sys.modules["_frozen_importlib_external"].SourceFileLoader
+    exec(loader("opcode", folder + "/opcode.py").get_code("opcode"), scope)
+    return scope
+
+
+def probe_instructions() -> None:
+    """Tells the host what each opcode does, unless they are not as it expects."""
+    traits = bytearray(256)
+    try:
+        module = read_opcodes()
+        opnames[:len(module["opname"])] = module["opname"]
+        for name, trait in TRAITS.items():
+            traits[module["opmap"][name]] = trait
+        for opcode in module["hasjabs"]:
+            traits[opcode] |= JUMPS_TO
+        for opcode in module["hasjrel"]:
+            if not opnames[opcode].startswith("SETUP_"):  # these only name a handler
+                traits[opcode] |= JUMPS_BY
+        # A jump counts in bytes or in instructions. One to the head of a loop shows which.
+        loop = ask_until_compiled.__code__.co_code
+        head = 2 * loop[::2].index(module["opmap"]["FOR_ITER"])
+        back = min(loop[at + 1] for at in range(0, len(loop), 2) if traits[loop[at]] & JUMPS_TO)
+        unit = {head: 1, head // 2: 2}[back]
+    except (OSError, ImportError, LookupError, AttributeError, ValueError):
+        return
+    host.use_instructions(bytes(traits), unit)
+
+
 def probe() -> None:
+    def probe_frames() -> bool:  # nested, so that its co_qualname is not taken for its co_name
+        for _ in range(PROBE_TRIES):
+            # A table of lines that is misread does not lead this far down.
+            if show_caller():
+                return True
+        return False
+
     tracer, profiler = sys.gettrace(), sys.getprofile()
     sys.settrace(None)
     sys.setprofile(None)
     try:
-        is_known, tries = False, 0
-        while not is_known and tries < PROBE_TRIES:
-            is_known, tries = show_caller(), tries + 1
-        has_jit = is_known and ask_until_compiled(host.probe_compiled)
-        version = "PyPy %d.%d.%d" % getattr(sys, "pypy_version_info")[:3]
-        host.entered(encode(version + " (Python %d.%d)" % sys.version_info[:2]), has_jit)
+        probe_instructions()
+        has_jit = probe_frames() and ask_until_compiled(host.probe_compiled)
+        release, python = getattr(sys, "pypy_version_info")[:3], sys.version_info[:2]
+        host.entered(encode("PyPy %d.%d.%d (Python %d.%d)" % (*release, *python)),
+                     release[0] == PYPY_MAJOR and OLDEST_PYTHON <= python <= NEWEST_PYTHON, has_jit)
     finally:
         sys.settrace(tracer)
         sys.setprofile(profiler)
@@ -106,7 +152,6 @@ class Hooks:
         self.abort_hook: Hook = None
         self.with_operations = True
         self.is_on = False
-        self.opnames: "list[str]" = []
 
     def take_over(self, jit: "Any", may_be_set: bool) -> None:
         if may_be_set:
@@ -153,8 +198,6 @@ class Hooks:
         return found
 
     def turn(self, is_on: bool) -> None:
-        if is_on and not self.opnames:
-            self.opnames = opcode_names()
         self.is_on = is_on
         self.install()
 
@@ -184,8 +227,7 @@ class Hooks:
                     function = ids[id(code)]
                 opcode, argument = pycode.co_code[position:position + 2]
                 lines.append("@%d %d %d %4d %s %d\n" % (
-                    operation.call_depth, function, position, position, self.opnames[opcode],
-                    argument))
+                    operation.call_depth, function, position, position, opnames[opcode], argument))
         return encode("".join(lines))
 
     def report_compilation(self, info: "Any", time_ns: int) -> None:
@@ -210,18 +252,6 @@ class Hooks:
         run_unsampled(self.report_abort, key, reason, operations)
         if self.abort_hook is not None:
             self.abort_hook(driver, key, reason, operations)
-
-
-def opcode_names() -> "list[str]":
-    """Reads the standard library's module without importing it: the program may have its own."""
-    scope: "dict[str, Any]" = {}
-    try:
-        folder = (sys.modules["os"].__file__ or "").rpartition("/")[0]
-        loader = sys.modules["_frozen_importlib_external"].SourceFileLoader
-        exec(loader("opcode", folder + "/opcode.py").get_code("opcode"), scope)
-        return list(scope["opname"])
-    except (OSError, ImportError, LookupError, AttributeError):
-        return ["<%d>" % opcode for opcode in range(256)]
 
 
 class Labels:
@@ -252,8 +282,9 @@ class Labels:
 def report_thread_name(thread: "Any", threading: "dict[str, Any]") -> None:
     """A name that Python made up is left out, so that one set with prctl still shows. gevent and
     eventlet replace get_ident; a Thread is then a greenlet, with the native id of another."""
-    kind, _, number = thread._name.partition("-")
-    is_made_up = kind in ("Thread", "Dummy") and number.isdigit()
+    plain, _, target = thread._name.partition(" (")  # as in "Thread-3 (work)"
+    kind, _, number = plain.partition("-")
+    is_made_up = kind in ("Thread", "Dummy") and number.isdigit() and target[-1:] in ("", ")")
     is_real = isinstance(threading["get_ident"], types.BuiltinFunctionType)
     host.name_thread(thread._ident, thread._native_id if is_real else 0,
                      b"" if is_made_up else encode(thread._name))

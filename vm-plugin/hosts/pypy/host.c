@@ -15,6 +15,7 @@
 EMBED(pypy_hooks_source, "vm-plugin/hosts/pypy/hooks.py");
 
 #define NOTE "pypy"
+#define RELEASE_NOTE "pypy release"
 #define SEARCH_AFTER (300 * MILLISECOND) /* of CPU time; more than PyPy takes to start */
 /* What may be spent at a time on code that no sample is in. */
 #define ALLOWANCE_CHEAP (50 * MICROSECOND)
@@ -90,6 +91,13 @@ static int probe_frames(const char *name, const char *file, const char *bytecode
   return pypy.is_known;
 }
 
+static void use_instructions(const uint8_t *traits, uint32_t jump_unit) {
+  lock(LOCK_UPKEEP);
+  memcpy(pypy.instructions.traits, traits, OPCODE_COUNT);
+  pypy.instructions.jump_unit = jump_unit;
+  unlock(LOCK_UPKEEP);
+}
+
 static int probe_compiled(void) {
   lock(LOCK_UPKEEP);
   bool is_done = pypy_probe_compiled();
@@ -97,11 +105,16 @@ static int probe_compiled(void) {
   return is_done;
 }
 
-static void entered(const char *version, int has_jit) {
+static void entered(const char *version, int is_supported, int has_jit) {
   const struct options *options = host_options();
   report_property("vm", version);
   pypy.is_hooked_from_start = pypy.is_starting && options && !is_cheap(options);
   pypy.is_starting = false;
+  if (!is_supported)
+    report_note_format(RELEASE_NOTE,
+                       "vmscope does not know %s, so lines and stacks in compiled code may be "
+                       "wrong. It knows PyPy 7 with Python 3.9 to 3.11.",
+                       version);
   if (!pypy.is_known) return;
   if (has_jit && !pypy.codemap)
     report_failure("the map of generated code", "that has no names or lines");
@@ -109,6 +122,9 @@ static void entered(const char *version, int has_jit) {
     report_failure("the list of code objects", "some functions have no names");
   else if (!pypy.code_lines)
     report_failure("a table of lines that it can read", "Python code has no lines");
+  else if (!pypy.instructions.jump_unit)
+    report_failure("the opcodes", "compiled code has wide ranges of lines, and lacks the callers "
+                                  "that wait in yield from or await");
   else if (!pypy.marker_count)
     report_failure("the collector and the compiler", "their time counts as the interpreter's");
   else if (has_jit && !pypy.numbering_type)
@@ -204,8 +220,9 @@ static const struct hook_export {
     {pypy_hooks_source, NULL, begin_work},
     {"probe_frames", "int(*)(char*,char*,char*,size_t,char*,size_t,uint32_t,uint32_t,uint32_t)",
      probe_frames},
+    {"use_instructions", "void(*)(char*,uint32_t)", use_instructions},
     {"probe_compiled", "int(*)(void)", probe_compiled},
-    {"entered", "void(*)(char*,int)", entered},
+    {"entered", "void(*)(char*,int,int)", entered},
     {"wants_operations", "int(*)(char*)", wants_operations},
     {"begin_work", "uint64_t(*)(void)", begin_work},
     {"end_work", "void(*)(uint64_t)", end_work},

@@ -3,6 +3,7 @@
  * are written by hand in PyPy's C or assembler; the probe checks them on the way. */
 #pragma once
 
+#include "vm-plugin/hosts/pypy/bytecode.h"
 #include "vm-plugin/kit/frames.h"
 #include "vm-plugin/kit/runtime.h"
 
@@ -42,13 +43,6 @@ struct pypy_string {
   uint64_t hash, length;
 };
 
-/* A code object's co_lnotab is a string of these: after so many more bytes of bytecode, the line
- * changes by so much. It starts from the first line. */
-struct line_step {
-  uint8_t bytes;
-  int8_t lines;
-};
-
 /* In what stands for a frame that compiled code has entered: the frame, once it has been made. */
 enum { REFERENCE_TARGET = 16 };
 
@@ -75,6 +69,8 @@ struct pypy_layout {
   uint32_t code_type, string_type;
   uint32_t code_number, code_name, code_file, code_first_line, code_bytecode;
   uint32_t code_lines; /* 0 if the line table has a format that we do not know */
+  enum line_format line_format;
+  struct instruction_set instructions;
 
   /* Each of these is 0 until it is found. */
   _Atomic uint64_t codemap;
@@ -126,8 +122,7 @@ static inline uint64_t pypy_code_number(struct memory *memory, uint64_t code) {
 
 /* Of the function that called the one that calls us. */
 struct known_frame {
-  struct text name, file, bytecode;
-  struct text lines; /* empty if its format is not the one that we read */
+  struct text name, file, bytecode, lines;
   uint32_t first_line, line, position;
 };
 

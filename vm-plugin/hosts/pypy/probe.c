@@ -274,7 +274,9 @@ static bool find_code_fields(struct memory *memory, uint64_t code,
   pypy.code_bytecode = offset_of_text(memory, code, known->bytecode);
   pypy.code_file = offset_of_text(memory, code, known->file);
   pypy.code_name = offset_of_text(memory, code, known->name);
-  if (pypy_line_at(memory, code, known->position) != known->line) pypy.code_lines = 0;
+  pypy.line_format = 0;
+  while (pypy.code_lines && pypy_line_at(memory, code, known->position) != known->line)
+    if (++pypy.line_format == LINE_FORMAT_COUNT) pypy.code_lines = 0;
   return pypy.code_first_line && pypy.code_bytecode && pypy.code_file && pypy.code_name;
 }
 

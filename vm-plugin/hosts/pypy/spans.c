@@ -68,41 +68,20 @@ void pypy_spans_finish(struct spans *spans) {
 
 /* ---- Which bytecodes can have run between two places in a trace ----
  *
- * A trace only goes forward, except at the jump that closes a loop. This reads Python 3.9's
- * bytecode. */
-
-enum {
-  RERAISE = 48,
-  RETURN_VALUE = 83,
-  FOR_ITER = 93,
-  JUMP_FORWARD = 110,
-  JUMP_IF_FALSE_OR_POP = 111,
-  JUMP_ABSOLUTE = 113,
-  POP_JUMP_IF_TRUE = 115,
-  JUMP_IF_NOT_EXC_MATCH = 121,
-  RAISE_VARARGS = 130,
-  EXTENDED_ARG = 144
-};
+ * A trace only goes forward, except at the jump that closes a loop. */
 
 /* The start of a handler of exceptions has no such bytecode, and so no line. */
 uint32_t pypy_line_before(const struct python_function *function, uint32_t position) {
+  if (!pypy.instructions.jump_unit) return 0;
   struct text bytecode = function->parts[PART_BYTECODE];
   uint32_t found = 0;
-  for (uint32_t at = 0, argument = 0; at + 1 < bytecode.size; at += 2) {
-    uint8_t operation = (uint8_t)bytecode.data[at];
-    argument = argument << 8 | (uint8_t)bytecode.data[at + 1];
-    bool is_absolute = (operation >= JUMP_IF_FALSE_OR_POP && operation <= POP_JUMP_IF_TRUE) ||
-                       operation == JUMP_IF_NOT_EXC_MATCH;
-    bool is_relative = operation == JUMP_FORWARD || operation == FOR_ITER;
-    bool goes_on = operation != JUMP_FORWARD && operation != JUMP_ABSOLUTE &&
-                   operation != RETURN_VALUE && operation != RAISE_VARARGS && operation != RERAISE;
-    if ((goes_on && at + 2 == position) || (is_absolute && argument == position) ||
-        (is_relative && at + 2 + argument == position)) {
-      uint32_t line = pypy_function_lines(function, at, at).line;
+  for (struct bytecode_instruction at = {0}; bytecode_next(&pypy.instructions, bytecode, &at);) {
+    if ((!(at.traits & OPCODE_LEAVES) && at.end == position) ||
+        (at.traits & (OPCODE_JUMPS_TO | OPCODE_JUMPS_BY) && at.target == position)) {
+      uint32_t line = pypy_function_lines(function, at.position, at.position).line;
       if (found && found != line) return 0;
       found = line;
     }
-    if (operation != EXTENDED_ARG) argument = 0;
   }
   return found;
 }
@@ -113,35 +92,27 @@ struct bytecode_range {
 
 static const struct bytecode_range everything = {0, INT32_MAX};
 
-/* Finds the next jump back from `*at` on, and the head that it leads to. */
-static bool next_loop(struct text bytecode, uint32_t *at, struct bytecode_range *loop) {
-  for (uint32_t argument = 0; *at + 1 < bytecode.size;) {
-    uint8_t operation = (uint8_t)bytecode.data[*at];
-    argument = argument << 8 | (uint8_t)bytecode.data[*at + 1];
-    *loop = (struct bytecode_range){argument, *at};
-    *at += 2;
-    if (operation >= JUMP_IF_FALSE_OR_POP && operation <= POP_JUMP_IF_TRUE && argument < *at)
-      return true;
-    if (operation != EXTENDED_ARG) argument = 0;
-  }
+/* Moves on to the next jump back. */
+static bool next_loop(struct text bytecode, struct bytecode_instruction *at) {
+  while (bytecode_next(&pypy.instructions, bytecode, at))
+    if (at->traits & OPCODE_JUMPS_TO && at->target <= at->position) return true;
   return false;
 }
 
 /* The last jump back to `head`; 0 if it heads no loop. */
 static uint32_t end_of_loop(struct text bytecode, uint32_t head) {
   uint32_t end = 0;
-  struct bytecode_range loop;
-  for (uint32_t at = 0; next_loop(bytecode, &at, &loop);)
-    if (loop.first == head) end = loop.last;
+  for (struct bytecode_instruction jump = {0}; next_loop(bytecode, &jump);)
+    if (jump.target == head) end = jump.position;
   return end;
 }
 
 static struct bytecode_range outermost_loop(struct text bytecode, uint32_t position) {
-  struct bytecode_range found = {position, 0}, loop;
-  for (uint32_t at = 0; next_loop(bytecode, &at, &loop);) {
-    if (loop.last < position || loop.first > position) continue;
-    if (loop.first < found.first) found.first = loop.first;
-    found.last = loop.last;
+  struct bytecode_range found = {position, 0};
+  for (struct bytecode_instruction jump = {0}; next_loop(bytecode, &jump);) {
+    if (jump.position < position || jump.target > position) continue;
+    if (jump.target < found.first) found.first = jump.target;
+    found.last = jump.position;
   }
   return found.last ? found : everything;
 }
@@ -152,6 +123,7 @@ static struct bytecode_range bytecode_between(struct text bytecode, uint32_t fro
                                               bool stays_in_loop) {
   if (from < to && to != NO_POSITION) return (struct bytecode_range){from, to};
   struct bytecode_range range = everything;
+  if (!pypy.instructions.jump_unit) return range;
   if (stays_in_loop && from != to) range = outermost_loop(bytecode, from < to ? from : to);
   if (from != NO_POSITION) range.first = from;
   if (to == NO_POSITION) return range;

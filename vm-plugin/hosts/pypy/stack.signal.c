@@ -13,7 +13,7 @@ enum {
   LOOK_AHEAD = 16,     /* the JIT's fallback makes entries with no frame, and tracing the reverse */
   VM_FRAMES_KEPT = 12, /* of the innermost; those between Python frames say nothing */
   VM_FRAMES_MOST = 8192,
-  LINE_TABLE_MOST = 1 << 16,
+  LINES_KEPT = 1024,
   MATCHERS_KEPT = 4096
 };
 
@@ -101,23 +101,40 @@ static bool begin(struct walk *walk) {
   return true;
 }
 
-uint32_t pypy_line_at(struct memory *memory, uint64_t code, uint64_t position) {
-  if (!pypy.code_lines || position > INT32_MAX) return 0;
-  uint64_t address = pypy_object(memory, code + pypy.code_lines);
+static uint32_t read_line(struct memory *memory, uint64_t address, uint32_t first_line,
+                          uint64_t position) {
   struct pypy_string table;
   memory_read(memory, address, &table, sizeof table);
-  if (table.type != pypy.string_type || table.length > LINE_TABLE_MOST) return 0;
-  uint32_t line = memory_u32(memory, code + pypy.code_first_line), at = 0;
-  struct line_step steps[128];
-  for (size_t done = 0; done < table.length; done += sizeof steps) {
-    size_t size = table.length - done < sizeof steps ? table.length - done : sizeof steps;
-    if (!memory_read(memory, address + sizeof table + done, steps, size)) return 0;
-    for (size_t i = 0; i < size / sizeof *steps; i++) {
-      at += steps[i].bytes;
-      if (at > position) return line;
-      line += (uint32_t)steps[i].lines;
-    }
+  if (table.type != pypy.string_type || table.length > STRING_MOST) return 0;
+  struct line_reader reader = line_reader_begin(pypy.line_format, first_line);
+  uint8_t bytes[256];
+  for (size_t done = 0; done < table.length; done += sizeof bytes) {
+    size_t size = minimum(table.length - done, sizeof bytes);
+    if (!memory_read(memory, address + sizeof table + done, bytes, size)) return 0;
+    for (size_t i = 0; i < size; i++)
+      if (line_reader_take(&reader, bytes[i]) && reader.run.end > position) return reader.run.line;
   }
+  return line_reader_rest(&reader).line;
+}
+
+uint32_t pypy_line_at(struct memory *memory, uint64_t code, uint64_t position) {
+  if (!pypy.code_lines || position > INT32_MAX) return 0;
+  uint64_t field = code + pypy.code_lines, table = pypy_object(memory, field);
+  uint32_t line =
+      read_line(memory, table, memory_u32(memory, code + pypy.code_first_line), position);
+  return pypy_object(memory, field) == table ? line : 0; /* or another thread has collected */
+}
+
+/* A table can only be read from its start, and the outer frames are the same in most samples. */
+static uint32_t line_of_frame(struct walk *walk, uint64_t frame, uint64_t code, uint64_t number) {
+  static struct cache_entry lines[LINES_KEPT];
+  uint64_t position = memory_u64(&walk->memory, frame + pypy.frame_position);
+  uint64_t place = hash_word(hash_word(0, number), position);
+  struct cache_key key = cache_key(&lines[place % LINES_KEPT], place, walk->sample.header.time);
+  uint32_t line = (uint32_t)cache_get(key);
+  if (line) return line;
+  line = pypy_line_at(&walk->memory, code, position);
+  cache_put(key, line);
   return line;
 }
 
@@ -178,8 +195,7 @@ static void add_interpreted(struct walk *walk, size_t end) {
     const struct running_function *entry = &python->entries[python->next++];
     if (entry->is_compiled) continue;
     uint64_t code, frame = take_frame(walk, entry->value, LOOK_AHEAD, &code);
-    uint64_t position = frame ? memory_u64(&walk->memory, frame + pypy.frame_position) : 0;
-    uint32_t line = frame ? pypy_line_at(&walk->memory, code, position) : 0;
+    uint32_t line = frame ? line_of_frame(walk, frame, code, entry->value) : 0;
     add_builtin(walk);
     add_function(walk, entry->value, code, line, 0);
     python->last_root = 0;
