@@ -330,9 +330,31 @@ DEFINE_ORDER(compare_costs, struct cost, RISING(function), RISING(address), RISI
 
 /* ---- Names ---- */
 
+typedef void name_speller(struct buffer *out, const char *name);
+
+static void spell_name(struct buffer *out, const char *name) {
+  if (*name == ' ') buffer_add_string(out, "\\x20");
+  text_add_visible(out, text_of(name + (*name == ' ')));
+}
+
+/* The format has no escapes, so a path keeps its bytes. One that a line cannot hold, or that a
+ * terminal would obey, is spelled out in brackets. */
+static void spell_path(struct buffer *out, const char *path) {
+  bool is_plain = *path != ' ';
+  for (const unsigned char *at = (const unsigned char *)path; *at; at++)
+    is_plain &= (*at >= ' ' || *at == '\t') && !(at[0] == 0xc2 && at[1] < 0xa0);
+  if (is_plain) {
+    buffer_add_string(out, path);
+    return;
+  }
+  buffer_add_string(out, "<");
+  text_add_visible(out, text_of(path));
+  buffer_add_string(out, ">");
+}
+
 /* Numbering every name also keeps one that begins with "(1)" from being taken for a number. */
 static void write_name(struct callgrind *callgrind, const char *field, struct map *numbers,
-                       uint64_t key, const char *name) {
+                       uint64_t key, const char *name, name_speller *spell) {
   uint64_t number = map_get(numbers, key);
   struct encoder *encoder = callgrind->encoder;
   encoder_add(encoder, field);
@@ -341,27 +363,26 @@ static void write_name(struct callgrind *callgrind, const char *field, struct ma
   encoder_add(encoder, number ? ")" : ") ");
   if (!number) {
     encoder->bytes.failed |= !map_put(numbers, key, numbers->count + 1);
-    if (*name == ' ') encoder_add(encoder, "\\x20");
-    text_add_visible(&encoder->bytes, text_of(name + (*name == ' ')));
+    spell(&encoder->bytes, name);
   }
   encoder_add(encoder, "\n");
 }
 
 /* KCachegrind looks for an object without a folder beside the profile. */
 static const char *object_name(const struct callgrind *callgrind, uint32_t library) {
-  const struct model_library *known = &callgrind->model->libraries[library];
-  if (!library) return basename(callgrind->export->companion->path);
-  return known->path ? known->path : known->name;
+  struct export_job *export = callgrind->export;
+  return library ? export_library_file(export, library) : basename(export->companion->path);
 }
 
 static void write_function(struct callgrind *callgrind, uint32_t function, bool called) {
   const struct model_function *known = &callgrind->model->functions[function];
-  const char *file = known->file ? known->file : "???";
+  const char *file = export_file(callgrind->export, function) ?: "???";
   write_name(callgrind, called ? "cob" : "ob", &callgrind->objects, known->library,
-             object_name(callgrind, known->library));
-  write_name(callgrind, called ? "cfi" : "fl", &callgrind->files, hash_string(0, file), file);
+             object_name(callgrind, known->library), spell_path);
+  write_name(callgrind, called ? "cfi" : "fl", &callgrind->files, hash_string(0, file), file,
+             spell_path);
   write_name(callgrind, called ? "cfn" : "fn", &callgrind->functions, function,
-             callgrind->function_names[function]);
+             callgrind->function_names[function], spell_name);
 }
 
 /* ---- The file ---- */

@@ -28,6 +28,7 @@ struct export_job {
   struct encoder *companion; /* the second file, if the format has one */
   const char **programs;     /* by process, as export_program has found them */
   const bool *is_titled;     /* by thread: its name is its process's title. NULL until needed */
+  const char **paths;        /* by function, as export_file has found them. NULL until needed */
   bool has_common_notes;     /* among those of `view` */
 };
 
@@ -72,6 +73,13 @@ const char *export_title(struct export_job *export);
 
 /* Whether a process was given a file of this name as an argument. */
 bool export_is_script(struct export_job *export, const char *file);
+
+/* ---- Names of files that other tools can open, from paths.c ---- */
+
+/* Each gives an absolute path; else the relative one that the compiler or the VM had; else, for
+ * what is in no file, a name in brackets. The first gives NULL for a function without a file. */
+const char *export_file(struct export_job *export, uint32_t function);
+const char *export_library_file(struct export_job *export, uint32_t library);
 
 /* ---- The stacks that an export shows ---- */
 

@@ -118,7 +118,7 @@ static void write_functions(struct page *page) {
     const struct model_function *function = &model->functions[i];
     put_integer(page, "id", view_function_id(view, i));
     put_string(page, "name", function->name);
-    put_string(page, "file", function->file);
+    put_string(page, "file", export_file(page->export, i));
     put_string(page, "shortFile", function->short_file);
     put_string(page, "library",
                function->library ? model->libraries[function->library].name : NULL);

@@ -1,5 +1,6 @@
 /* pprof's profile.proto, in gzip. The fields of a message may come in any order, so each string,
- * function, mapping and location is written when it is first needed. */
+ * function, mapping and location is written when it is first needed. Parca uses an id as an index,
+ * so the ids of each table are 1, 2, 3... in the order of writing. */
 #include "analysis/export/exporting.h"
 #include "analysis/profile/format.h"
 #include "analysis/views/database.h"
@@ -26,6 +27,12 @@ enum { WIRE_NUMBER = 0, WIRE_BYTES = 2 };
 
 static const char *const OWN_LABELS[] = {"thread", "tid", "pid", "category"};
 
+/* The ids that a table's entries were written with, by our own index; 0 for one not yet written. */
+struct numbering {
+  uint32_t *ids;
+  uint32_t count;
+};
+
 struct pprof {
   struct export_job *export;
   const struct model *model;
@@ -33,11 +40,11 @@ struct pprof {
   struct stack_tree tree;
   const char *const *names; /* by function: pprof merges those of one name */
   struct map strings;       /* a hash -> struct pprof_string */
-  struct map locations; /* the location of the frames that it is inlined in, and a frame -> id */
-  uint32_t *location_of_node;
-  uint32_t *caller_of_node; /* the next node outwards that is at another address */
-  bool *has_location, *has_function, *has_mapping; /* has been written */
-  struct text *thread_labels, *set_labels;         /* as fields of a sample */
+  struct map locations; /* the location of the frames that it is inlined in, and a frame -> node */
+  uint32_t *location_of_node; /* the first node with the same location */
+  uint32_t *caller_of_node;   /* the next node outwards that is at another address */
+  struct numbering location_ids, function_ids, mapping_ids;
+  struct text *thread_labels, *set_labels; /* as fields of a sample */
   struct text category_labels[CATEGORY_COUNT];
   struct buffer inner, valid; /* for the duration of one call */
 };
@@ -96,19 +103,25 @@ static uint64_t index_of(struct pprof *pprof, const char *text) {
 
 /* ---- Mappings, functions and locations ---- */
 
+/* Gives an entry the next id, unless it has one. */
+static bool number_if_new(struct numbering *numbering, uint32_t index) {
+  if (numbering->ids[index]) return false;
+  numbering->ids[index] = ++numbering->count;
+  return true;
+}
+
 /* Native addresses are those in the library's file, so each mapping spans all addresses from 0.
  * Library 0 stands for generated code. */
 static uint64_t mapping_id(struct pprof *pprof, uint32_t library) {
-  if (pprof->has_mapping[library]) return library + 1;
-  pprof->has_mapping[library] = true;
-  const struct model_library *known = &pprof->model->libraries[library];
-  const char *file = !library ? "[generated]" : known->path ? known->path : known->name;
+  if (!number_if_new(&pprof->mapping_ids, library)) return pprof->mapping_ids.ids[library];
+  uint32_t id = pprof->mapping_ids.count;
+  const char *file = library ? export_library_file(pprof->export, library) : "[generated]";
   struct buffer mapping = {0}, build_id = {0};
   struct table_reading reading =
       READING(pprof->export->model, "SELECT build_id FROM library WHERE id = ?1",
               pprof->model->library_ids.of[library]);
   while (reading_next(&reading)) text_add_hex(&build_id, field_bytes(reading.fields[0]));
-  add_number(&mapping, MAPPING_ID, library + 1);
+  add_number(&mapping, MAPPING_ID, id);
   add_number(&mapping, MAPPING_LIMIT, UINT64_MAX);
   add_number(&mapping, MAPPING_FILE, index_of(pprof, file));
   add_number(&mapping, MAPPING_BUILD_ID, index_of_text(pprof, buffer_text(&build_id)));
@@ -117,25 +130,25 @@ static uint64_t mapping_id(struct pprof *pprof, uint32_t library) {
   mapping.failed |= build_id.failed;
   nest_and_free(pprof->out, PROFILE_MAPPING, &mapping);
   buffer_free(&build_id);
-  return library + 1;
+  return id;
 }
 
 /* With a system name, pprof would take a name for C++ and cut what it has in brackets. */
 static uint64_t function_id(struct pprof *pprof, uint32_t function) {
-  if (pprof->has_function[function]) return function + 1;
-  pprof->has_function[function] = true;
+  if (!number_if_new(&pprof->function_ids, function)) return pprof->function_ids.ids[function];
+  uint32_t id = pprof->function_ids.count;
   const struct model_function *known = &pprof->model->functions[function];
   struct buffer message = {0};
-  add_number(&message, FUNCTION_ID, function + 1);
+  add_number(&message, FUNCTION_ID, id);
   add_number(&message, FUNCTION_NAME, index_of(pprof, pprof->names[function]));
-  add_number(&message, FUNCTION_FILE, index_of(pprof, known->file));
+  add_number(&message, FUNCTION_FILE, index_of(pprof, export_file(pprof->export, function)));
   add_number(&message, FUNCTION_LINE, known->line);
   nest_and_free(pprof->out, PROFILE_FUNCTION, &message);
-  return function + 1;
+  return id;
 }
 
 /* A location is a frame with those that it is inlined in. */
-static void number_locations(struct pprof *pprof) {
+static void find_locations(struct pprof *pprof) {
   const struct stack_tree *tree = &pprof->tree;
   for (uint32_t node = 1; node < tree->count; node++) {
     uint32_t parent = tree->parents[node];
@@ -151,9 +164,9 @@ static void number_locations(struct pprof *pprof) {
 }
 
 static uint64_t location_id(struct pprof *pprof, uint32_t node) {
-  uint32_t id = pprof->location_of_node[node];
-  if (pprof->has_location[id]) return id;
-  pprof->has_location[id] = true;
+  uint32_t first = pprof->location_of_node[node];
+  if (!number_if_new(&pprof->location_ids, first)) return pprof->location_ids.ids[first];
+  uint32_t id = pprof->location_ids.count;
   const struct model_frame *frame = tree_frame(pprof->model, &pprof->tree, node);
   const struct model_code *code = &pprof->model->codes[frame->code];
   struct buffer location = {0}, line = {0};
@@ -250,6 +263,28 @@ static void write_type(struct pprof *pprof, unsigned field, const char *name, co
   nest(pprof->out, field, &pprof->inner);
 }
 
+/* Nanoseconds since 1970. */
+struct period {
+  uint64_t start, end;
+};
+
+/* The part of a process's time in this profile that the filters let through. Filters go by the
+ * monotonic clock, on which a rotated file begins no sooner than `elapsed` before its last sample.
+ */
+static struct period selected_period(struct pprof *pprof, uint32_t process) {
+  const struct selection *selection = &pprof->export->view->selection;
+  const struct model_process *known = &pprof->model->processes[process];
+  uint64_t elapsed = known->totals.elapsed, begins = known->started;
+  if (!selection->timed) return (struct period){known->started_real, known->started_real + elapsed};
+  struct table_reading reading =
+      READING(pprof->export->model, "SELECT max(last_time) FROM batch WHERE process = ?1",
+              pprof->model->process_ids.of[process]);
+  while (reading_next(&reading)) begins += minus(field_number(reading.fields[0]), begins + elapsed);
+  return (struct period){known->started_real + minus(selection->from, begins),
+                         known->started_real + minimum(minus(selection->to, begins), elapsed)};
+}
+
+/* Parca takes a profile without a duration for a level, as of a heap, and not for time spent. */
 static void write_header(struct pprof *pprof) {
   const struct selection *selection = &pprof->export->view->selection;
   uint64_t start = UINT64_MAX, end = 0, rate = 0;
@@ -259,10 +294,10 @@ static void write_header(struct pprof *pprof) {
     if (selection->processes && !selection->processes[i]) continue;
     wall |= process->totals.mode == MODE_WALL;
     if (process->totals.rate > rate) rate = process->totals.rate;
-    if (!process->started_real) continue;
-    uint64_t ends = process->started_real + process->totals.elapsed;
-    if (process->started_real < start) start = process->started_real;
-    if (ends > end) end = ends;
+    struct period period = selected_period(pprof, i);
+    if (!process->started_real || period.end < period.start) continue;
+    start = minimum(start, period.start);
+    if (period.end > end) end = period.end;
   }
   const char *time = wall ? "wall" : "cpu";
   write_type(pprof, PROFILE_SAMPLE_TYPE, "samples", "count");
@@ -271,7 +306,7 @@ static void write_header(struct pprof *pprof) {
   add_number(pprof->out, PROFILE_DEFAULT_TYPE, index_of(pprof, time));
   add_number(pprof->out, PROFILE_PERIOD, rate ? SECOND / rate : 0);
   add_number(pprof->out, PROFILE_TIME, end ? start : 0);
-  add_number(pprof->out, PROFILE_DURATION, end && !selection->timed ? end - start : 0);
+  add_number(pprof->out, PROFILE_DURATION, end ? end - start : 0);
   const char *note;
   for (size_t i = 0; (note = export_note(pprof->export, i)); i++)
     add_number(pprof->out, PROFILE_COMMENT, index_of(pprof, note));
@@ -295,15 +330,15 @@ void write_pprof(struct export_job *export) {
   pprof.names = distinct_names(export->view, NAMING_SHORT);
   pprof.location_of_node = POOL_ARRAY(pool, uint32_t, pprof.tree.count);
   pprof.caller_of_node = POOL_ARRAY(pool, uint32_t, pprof.tree.count);
-  pprof.has_location = POOL_ARRAY(pool, bool, pprof.tree.count);
-  pprof.has_function = POOL_ARRAY(pool, bool, model->function_count);
-  pprof.has_mapping = POOL_ARRAY(pool, bool, model->library_ids.count);
+  pprof.location_ids.ids = POOL_ARRAY(pool, uint32_t, pprof.tree.count);
+  pprof.function_ids.ids = POOL_ARRAY(pool, uint32_t, model->function_count);
+  pprof.mapping_ids.ids = POOL_ARRAY(pool, uint32_t, model->library_ids.count);
   pprof.thread_labels = POOL_ARRAY(pool, struct text, model->thread_ids.count);
   pprof.set_labels = POOL_ARRAY(pool, struct text, model->label_set_ids.count);
   if (!view_ok(export->view)) return;
 
   tree_note_ranges(export, &pprof.tree);
-  number_locations(&pprof);
+  find_locations(&pprof);
   encoder_switch(export->encoder, ENCODING_GZIP);
   index_of(&pprof, "");
   write_header(&pprof);

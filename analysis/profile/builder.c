@@ -16,7 +16,6 @@ enum { FORGET_MIN_ADDITIONS = 256 };
 #define NUMBER_MAX (UINT64_C(1) << 62) /* of a time or a total, so that sums cannot overflow */
 
 /* Stops at 0. */
-static uint64_t minus(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 
 /* The totals as they were at one moment, at which a file can therefore end. */
 struct checkpoint {

@@ -1,5 +1,8 @@
 #include "analysis/profile/descriptions.h"
 
+#include "protocol/base/source_file.h"
+#include "protocol/base/source_path.h"
+
 #include <stdlib.h>
 
 /* Sources and label sets are announced only once, so they are dropped only past this size. */
@@ -81,20 +84,36 @@ static struct text source_content(const struct record *record, bool *whole) {
   return content;
 }
 
-/* Processes that run the same script share its text: a stream's id leads to a bare header, whose
- * link leads to the content. */
+static bool read_source_path(const struct record *record, struct text *path) {
+  struct record_source source;
+  struct cursor tail = record_open(record, &source, sizeof source);
+  cursor_text(&tail);
+  *path = cursor_text(&tail);
+  return !tail.failed;
+}
+
+/* Processes that run the same script share its text: a stream's id leads to a header with only the
+ * path after it, whose link leads to the content. */
 bool functions_add_source(struct function_set *functions, uint64_t stream,
                           const struct record *record) {
   bool whole;
   struct text content = source_content(record, &whole);
   if (!whole) return false;
-  uint64_t key = hash_bytes(0, content.data, content.size);
+  uint64_t key = source_id(content);
   if (!map_get(&functions->descriptions, key))
     store(functions->tables, &functions->descriptions, key, record);
   uint64_t id = ((const struct record_source *)record)->id;
-  struct record header = {sizeof header, RECORD_SOURCE, record->time};
-  struct kept_record *alias = store(functions->tables, &functions->descriptions,
-                                    key_of(RECORD_SOURCE, stream, id), &header);
+  struct record header = {.kind = RECORD_SOURCE, .time = record->time};
+  struct buffer *short_record = &functions->scratch;
+  struct text path;
+  buffer_reset(short_record);
+  record_begin(short_record, &header, sizeof header);
+  if (read_source_path(record, &path)) record_add_text(short_record, path);
+  record_end(short_record, 0);
+  if (!tables_check_memory(functions->tables, !short_record->failed)) return true;
+  struct kept_record *alias =
+      store(functions->tables, &functions->descriptions, key_of(RECORD_SOURCE, stream, id),
+            (const struct record *)short_record->data);
   if (alias) alias->link = key;
   functions->has_new_source = true;
   return true;
@@ -119,6 +138,21 @@ static bool read_function(const struct record *record, struct function_fields *f
   return !tail.failed;
 }
 
+/* `link` leads to a source that has come. */
+static void write_real_path(struct function_set *functions, uint64_t link, struct text file) {
+  const struct kept_record *alias = map_get_pointer(&functions->descriptions, link);
+  struct record header;
+  struct cursor tail = record_open(&alias->record, &header, sizeof header);
+  struct text path = cursor_text(&tail);
+  if (tail.failed || text_equals(path, file)) return;
+  struct buffer key = {0};
+  buffer_format(&key, REAL_PATH_KEY, alias->link, (int)file.size, file.data);
+  if (tables_check_memory(functions->tables, !key.failed))
+    TABLES_RUN(functions->tables, PUT_PROPERTY, sql_integer(0), sql_text(buffer_text(&key)),
+               sql_text(path));
+  buffer_free(&key);
+}
+
 static void write_function(struct function_set *functions, uint32_t row, uint64_t id) {
   const struct kept_record *description =
       map_get_pointer(&functions->descriptions, key_of(RECORD_FUNCTION, 0, id));
@@ -130,6 +164,7 @@ static void write_function(struct function_set *functions, uint32_t row, uint64_
     if (source) source_row = tables_find_row(functions->tables, ROW_SOURCE, source->key);
     if (source && !source_row)
       source_row = tables_source(functions->tables, source_content(&source->record, NULL));
+    if (source) write_real_path(functions, description->link, function.file);
     if (!source) tables_append(functions->tables, &functions->lacking_source, &id, sizeof id);
   }
   TABLES_RUN(functions->tables, PUT_FUNCTION, sql_integer(row), sql_known_text(function.name),

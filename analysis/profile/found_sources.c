@@ -15,6 +15,7 @@ struct source_search {
   int result;                /* the first failure */
   const char *file;          /* as the profile names it */
   struct buffer text, lines; /* of the candidate; each line is a struct text */
+  struct buffer path;        /* likewise */
   bool has_refused;          /* a candidate for this file */
 };
 
@@ -125,6 +126,7 @@ static const char ADD_SOURCE[] = "INSERT INTO source (content) SELECT :text"
 static const char GIVE_SOURCE[] =
     FITTING "UPDATE function SET source = (SELECT id FROM source WHERE content = :text)"
             " WHERE id IN fitting";
+static const char ADD_PATH[] = "REPLACE INTO property VALUES (0, :path_key, :path)";
 static const char NOTE_FOUND[] =
     "REPLACE INTO note VALUES (0, 'source path', 'Source that was found under --source-path is"
     " checked only against the names and lines of its functions.')";
@@ -145,10 +147,18 @@ static bool execute(struct source_search *search, const char *sql) {
                     SQLITE_STATIC);
   sqlite3_bind_text(statement, sqlite3_bind_parameter_index(statement, ":key"), key, -1,
                     SQLITE_STATIC);
+  struct buffer path_key = {0};
+  buffer_format(&path_key, REAL_PATH_KEY, source_id(text), (int)strlen(search->file), search->file);
+  sqlite3_bind_text(statement, sqlite3_bind_parameter_index(statement, ":path_key"),
+                    buffer_string(&path_key), -1, SQLITE_STATIC);
+  sqlite3_bind_text(statement, sqlite3_bind_parameter_index(statement, ":path"),
+                    buffer_string(&search->path), -1, SQLITE_STATIC);
   sqlite3_bind_blob(statement, sqlite3_bind_parameter_index(statement, ":text"), text.data,
                     (int)text.size, SQLITE_STATIC);
   bool has_row = sqlite3_step(statement) == SQLITE_ROW;
   search->result = sqlite3_finalize(statement);
+  if (path_key.failed || search->path.failed) search->result = SQLITE_NOMEM;
+  buffer_free(&path_key);
   return has_row;
 }
 
@@ -163,6 +173,8 @@ static bool try_path(void *context, const char *path) {
     at = next;
   }
   if (search->lines.failed) search->result = SQLITE_NOMEM;
+  buffer_reset(&search->path);
+  buffer_add_string(&search->path, path);
   bool is_accepted = execute(search, IS_ACCEPTED);
   search->has_refused |= !is_accepted;
   return is_accepted;
@@ -178,6 +190,7 @@ static void search_files(struct source_search *search, struct text folders) {
     if (source_path_search(folders, text_of(search->file), try_path, search)) {
       execute(search, ADD_SOURCE);
       execute(search, GIVE_SOURCE);
+      execute(search, ADD_PATH);
       execute(search, NOTE_FOUND);
     } else if (search->has_refused) {
       execute(search, NOTE_REFUSED);
@@ -198,5 +211,6 @@ int sources_find(sqlite3 *database, struct text folders) {
   sqlite3_create_function(database, "fit", 4, flags, NULL, NULL, NULL, NULL);
   buffer_free(&search.text);
   buffer_free(&search.lines);
+  buffer_free(&search.path);
   return search.result == SQLITE_OK ? dropped : search.result;
 }

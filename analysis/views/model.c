@@ -2,6 +2,7 @@
 
 #include "analysis/views/database.h"
 #include "analysis/views/uncharged.h"
+#include "protocol/base/source_file.h"
 #include "protocol/launch/launch.h"
 
 #include <stdlib.h>
@@ -158,11 +159,20 @@ static void read_library(struct table_loader *table, void *row, sqlite3_value **
       path && (strstr(path, "/libvmscope.so") || strstr(path, "/" LAUNCH_HOSTS "/"))};
 }
 
+static const char *file_in(sqlite3_value *field, struct pool *pool) {
+  const char *name = field_string(field, pool);
+  if (!name || !text_has_prefix(text_of(name), "file:")) return name;
+  struct buffer path = {0};
+  source_file_add_name(&path, text_of(name));
+  buffer_add(&path, "", 1);
+  return pool_adopt(pool, &path);
+}
+
 static void read_function(struct table_loader *table, void *row, sqlite3_value **fields) {
   struct pool *pool = &table->model->pool;
   *(struct model_function *)row =
       (struct model_function){.name = field_string(fields[0], pool),
-                              .file = field_string(fields[1], pool),
+                              .file = file_in(fields[1], pool),
                               .line = field_line(fields[2]),
                               .last_line = field_line(fields[3]),
                               .source = sqlite3_value_int64(fields[4]),

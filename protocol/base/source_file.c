@@ -1,6 +1,7 @@
 #include "protocol/base/source_file.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/query.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -17,6 +18,16 @@ bool source_file_read(const char *path, size_t limit, struct buffer *text, struc
   if (fstat(descriptor, facts) == 0 && size == facts->st_size) text->size = (size_t)size;
   close(descriptor);
   return text->size > 0;
+}
+
+void source_file_add_name(struct buffer *path, struct text name) {
+  size_t start = path->size, scheme = text_has_prefix(name, "file:///") ? strlen("file://") : 0;
+  buffer_add(path, name.data + scheme, name.size - scheme);
+  if (!scheme || !*buffer_string(path)) return;
+  char *url = path->data + start;
+  url[strcspn(url, "?#")] = '\0';
+  query_unescape(url);
+  path->size = start + strlen(url);
 }
 
 bool source_file_predates(const struct stat *facts, const struct process_stat *process) {

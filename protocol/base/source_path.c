@@ -2,6 +2,7 @@
 
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
+#include "protocol/base/source_file.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -42,7 +43,7 @@ bool source_path_search(struct text folders, struct text file, source_path_visit
                         void *context) {
   if (!folders.size || file.size >= PATH_MAX) return false;
   struct buffer name = {0}, path = {0};
-  buffer_add(&name, file.data, file.size);
+  source_file_add_name(&name, file);
   const char *longest = after_last_parent(buffer_string(&name));
   bool is_found = false;
   FOR_FOLDERS(folder, folders) {

@@ -24,6 +24,12 @@ typedef bool source_path_visitor(void *context, const char *path);
 bool source_path_search(struct text folders, struct text file, source_path_visitor *accept,
                         void *context);
 
+/* Where the file of some functions really is, if their name for it does not say: the key of a
+ * property of the run, as a format for the source_id of their source, and the length and bytes of
+ * the name. The value is an absolute path, or empty if their text is in no file. */
+#define REAL_PATH_PREFIX "path of "
+#define REAL_PATH_KEY REAL_PATH_PREFIX "%016" PRIx64 " %.*s"
+
 /* The note that a text was found there and refused. Its key, a format for the source_id, keeps a
  * weaker check from accepting the same text later. */
 #define WRONG_SOURCE_KEY "wrong source %016" PRIx64

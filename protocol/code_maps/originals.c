@@ -100,13 +100,15 @@ struct original_file *originals_translate(const struct source_map *map,
 
 uint64_t originals_read(const struct writer_process *process, struct original_file *file,
                         struct buffer *record) {
-  if (!file->was_tried &&
-      (file->text.size ||
-       source_text_read(process, text_of(file->name), SOURCE_MAX_SIZE, &file->text)) &&
-      file->text.size <= SOURCE_MAX_SIZE) {
-    file->source = source_id(buffer_text(&file->text));
-    record_add_source(record, file->source, buffer_text(&file->text));
-  }
+  if (file->was_tried) return file->source;
+  struct buffer stored = {0};
+  bool is_stored = source_text_read(process, text_of(file->name), SOURCE_MAX_SIZE, &stored);
+  struct text text = buffer_text(file->text.size ? &file->text : &stored);
+  is_stored = is_stored && text_equals(text, buffer_text(&stored));
+  if (text.size && text.size <= SOURCE_MAX_SIZE)
+    file->source =
+        source_text_add_record(record, process, text_of(is_stored ? file->name : ""), text);
+  buffer_free(&stored);
   buffer_free(&file->text);
   file->was_tried = true;
   return file->source;

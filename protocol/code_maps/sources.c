@@ -2,10 +2,12 @@
 
 #include "protocol/base/containers.h"
 #include "protocol/base/hash.h"
-#include "protocol/base/query.h"
 #include "protocol/base/source_file.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
   KEPT_LIMIT = 48 << 20,
@@ -103,18 +105,40 @@ static bool measure(struct source_file *file, const struct dialect *dialect,
   return known->end > known->start;
 }
 
+static bool is_absolute(struct text name) {
+  return text_has_prefix(name, "/") || text_has_prefix(name, "file:///");
+}
+
 static void add_path(struct buffer *path, const struct writer_process *process, struct text name) {
-  bool is_url = name_take_prefix(&name, "file://");
-  if (name.size && *name.data == '/')
+  if (is_absolute(name))
     buffer_add_string(path, process->root);
   else
     buffer_format(path, "%s/cwd/", process->folder);
-  size_t start = path->size;
-  buffer_add(path, name.data, name.size);
-  if (!is_url || !*buffer_string(path)) return;
-  *strchrnul(path->data + start, '?') = '\0';
-  query_unescape(path->data + start);
-  path->size = strlen(path->data);
+  source_file_add_name(path, name);
+}
+
+/* The absolute path that the process itself would use. */
+static void add_own_path(struct buffer *path, const struct writer_process *process,
+                         struct text name) {
+  if (!is_absolute(name)) {
+    char link[sizeof process->folder + sizeof "/cwd"], folder[PATH_MAX];
+    (void)snprintf(link, sizeof link, "%s/cwd", process->folder);
+    ssize_t size = readlink(link, folder, sizeof folder);
+    if (size <= 0) return;
+    buffer_format(path, "%.*s/", size > 1 ? (int)size : 0, folder);
+    name_take_prefix(&name, "./");
+  }
+  source_file_add_name(path, name);
+}
+
+uint64_t source_text_add_record(struct buffer *record, const struct writer_process *process,
+                                struct text name, struct text text) {
+  struct buffer path = {0};
+  if (name.size) add_own_path(&path, process, name);
+  uint64_t id = source_id_at(text, buffer_string(&path));
+  record_add_source(record, id, text, buffer_string(&path));
+  buffer_free(&path);
+  return id;
 }
 
 /* We may have more rights than the process, which must not get a file that it could not read. */
@@ -138,8 +162,7 @@ uint64_t source_files_read(struct source_files *files, const struct writer_proce
   if (!file) return 0;
   bool has_extents = dialect && dialect->skip_function;
   if (!file->was_tried && source_text_read(process, function->file, SOURCE_MAX_SIZE, &file->text)) {
-    file->id = source_id(buffer_text(&file->text));
-    record_add_source(record, file->id, buffer_text(&file->text));
+    file->id = source_text_add_record(record, process, function->file, buffer_text(&file->text));
     if (!has_extents) buffer_free(&file->text);
     files->size += file->text.size;
   }

@@ -14,6 +14,11 @@ enum { SOURCE_MAX_SIZE = 12 << 20 };
 bool source_text_read(const struct writer_process *process, struct text name, size_t limit,
                       struct buffer *text);
 
+/* Appends the RECORD_SOURCE of a text, and returns its id. `name` is the one that it was read by,
+ * or empty if it is in no file. */
+uint64_t source_text_add_record(struct buffer *record, const struct writer_process *process,
+                                struct text name, struct text text);
+
 struct source_files {
   struct map by_name;
   size_t size; /* of all that is kept */

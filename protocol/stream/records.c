@@ -30,10 +30,11 @@ void record_add_function(struct buffer *buffer, struct record_function function,
   record_end(buffer, begin);
 }
 
-void record_add_source(struct buffer *buffer, uint64_t id, struct text text) {
+void record_add_source(struct buffer *buffer, uint64_t id, struct text text, const char *path) {
   struct record_source source = {{.kind = RECORD_SOURCE, .time = clock_now()}, id};
   size_t begin = record_begin(buffer, &source, sizeof source);
   record_add_text(buffer, text);
+  record_add_text(buffer, text_of(path));
   record_end(buffer, begin);
 }
 

@@ -161,7 +161,9 @@ struct record_symbol {
   uint32_t category, flags;
 };
 
-/* Source text that the host has checked against the running code. Tail: text content. */
+/* Source text that the host has checked against the running code. Tail: text content; then, if the
+ * host knows it, text path: the absolute path of the file that has this text, or empty if none has.
+ */
 struct record_source {
   struct record header;
   uint64_t id;
@@ -326,6 +328,6 @@ void record_end(struct buffer *buffer, size_t begin);
 /* Each appends a whole record, dated now. `kind` is RECORD_PROPERTY or RECORD_NOTE. */
 void record_add_function(struct buffer *buffer, struct record_function function, struct text name,
                          struct text file);
-void record_add_source(struct buffer *buffer, uint64_t id, struct text text);
+void record_add_source(struct buffer *buffer, uint64_t id, struct text text, const char *path);
 void record_add_pair(struct buffer *buffer, enum record_kind kind, const char *key,
                      const char *value);

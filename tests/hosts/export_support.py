@@ -1,10 +1,15 @@
 """Profiles to export, some with names and source that look like syntax, and readers of exports."""
 
+import base64
+import gzip
+import io
+import json
 import re
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from native import program
 from support import LUAJIT, PROGRAMS, ROOT, VMSCOPE, Profile, record, run
@@ -63,6 +68,17 @@ def folded_stacks(path):
             (line.rsplit(" ", 1) for line in path.read_text().split("\n")[:-1])]
 
 
+def page_parts(profile: Profile, *options: str) -> list[bytes]:
+    page = export(profile, ".html", *options).read_bytes()
+    parts = re.findall(rb'type="application/gzip">([^<]*)<', page)
+    return [gzip.decompress(base64.b64decode(part)) for part in parts]
+
+
+def page_data(profile: Profile, *options: str) -> dict[str, Any]:
+    return {key: value for part in page_parts(profile, *options)
+            for key, value in json.loads(part).items()}
+
+
 def evened(profile, folder):
     """A copy whose samples all stand for the same time, so that folded stacks just count them."""
     copy = Profile(folder / "even.vmscope")
@@ -70,3 +86,33 @@ def evened(profile, folder):
     with closing(sqlite3.connect(copy.path)) as database, database:
         database.execute("UPDATE tally SET weight = samples * 1000000")
     return copy
+
+
+def take_number(stream):
+    number = shift = 0
+    while (byte := stream.read(1)[0]) & 0x80:
+        number, shift = number | (byte & 0x7f) << shift, shift + 7
+    return number | byte << shift
+
+
+def packed_numbers(data):
+    stream = io.BytesIO(data)
+    return [take_number(stream) for _ in iter(lambda: stream.tell() < len(data), False)]
+
+
+def message(data):
+    """The values of a protocol buffer's fields, by number. pprof's own output renumbers tables."""
+    stream, fields = io.BytesIO(data), defaultdict(list)
+    while stream.tell() < len(data):
+        key, value = take_number(stream), take_number(stream)
+        assert key & 7 in (0, 2)
+        fields[key >> 3].append(stream.read(value) if key & 7 else value)
+    return fields
+
+
+def pprof_message(path):
+    return message(gzip.decompress(path.read_bytes()))
+
+
+def number(fields, field):
+    return (fields[field] or [0])[-1]

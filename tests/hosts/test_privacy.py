@@ -1,18 +1,15 @@
 """Nothing from the heap, the environment or the arguments reaches a file that is for sharing."""
 
-import base64
 import gzip
-import json
 import re
 import sqlite3
 import sys
 from contextlib import closing
 from pathlib import Path
 from textwrap import dedent
-from typing import Any
 
 import pytest
-from export_support import export
+from export_support import export, page_data, page_parts
 from support import LUA_ENVIRONMENT, LUAJIT, PYPY, SBCL, Profile, compile_c, record, run
 
 SECRET = "zq7Kx9wVtoken"
@@ -28,17 +25,6 @@ SPIN_LISP = "(loop repeat 200000000 count t)"
 def record_script(folder: Path, name: str, text: str, *command: object) -> Profile:
     (folder / name).write_text(dedent(text).lstrip("\n"))
     return record(folder, *command, env=ENVIRONMENT, cwd=folder)
-
-
-def page_parts(profile: Profile, *options: str) -> list[bytes]:
-    page = export(profile, ".html", *options).read_bytes()
-    parts = re.findall(rb'type="application/gzip">([^<]*)<', page)
-    return [gzip.decompress(base64.b64decode(part)) for part in parts]
-
-
-def page_data(profile: Profile, *options: str) -> dict[str, Any]:
-    return {key: value for part in page_parts(profile, *options)
-            for key, value in json.loads(part).items()}
 
 
 def page_source(profile: Profile, *options: str) -> str:

@@ -30,14 +30,20 @@ void sources_note_start(void) {
   if (!process_stat_read(0, &process)) process.started_before = clock_read(CLOCK_BOOTTIME);
 }
 
-bool source_read(const char *folder, struct text path, struct buffer *text, struct stat *facts) {
-  struct buffer whole = {0};
+bool source_read(const char *folder, struct text path, struct buffer *text, struct buffer *found,
+                 struct stat *facts) {
+  bool is_relative = path.size && *path.data != '/';
   if (!folder) folder = *first_folder ? first_folder : ".";
-  if (path.size && *path.data != '/') buffer_format(&whole, "%s/", folder);
-  buffer_add(&whole, path.data, path.size);
-  bool is_read = source_file_read(buffer_string(&whole), SOURCE_MAX_SIZE, text, facts);
-  buffer_free(&whole);
-  return is_read;
+  buffer_reset(found);
+  if (is_relative) buffer_format(found, "%s/", folder);
+  buffer_add(found, path.data, path.size);
+  if (!source_file_read(buffer_string(found), SOURCE_MAX_SIZE, text, facts)) return false;
+  char resolved[PATH_MAX];
+  if (is_relative && realpath(buffer_string(found), resolved)) {
+    buffer_reset(found);
+    buffer_add_string(found, resolved);
+  }
+  return true;
 }
 
 /* ---- The source path ---- */
@@ -60,23 +66,23 @@ void sources_list_folders(struct buffer *folders) {
 struct candidates {
   source_check *check;
   const void *context;
-  struct buffer *text;
+  struct buffer *text, *found;
   struct buffer refused; /* their ids */
 };
 
 static bool try_candidate(void *context, const char *path) {
   struct candidates *candidates = context;
   struct stat facts;
-  if (!source_file_read(path, SOURCE_MAX_SIZE, candidates->text, &facts)) return false;
+  if (!source_read(NULL, text_of(path), candidates->text, candidates->found, &facts)) return false;
   struct text text = buffer_text(candidates->text);
   if (candidates->check(candidates->context, text, &facts)) return true;
   buffer_add(&candidates->refused, &(uint64_t){source_id(text)}, sizeof(uint64_t));
   return false;
 }
 
-bool source_search(struct text path, source_check *check, const void *context,
-                   struct buffer *text) {
-  struct candidates candidates = {check, context, .text = text};
+bool source_search(struct text path, source_check *check, const void *context, struct buffer *text,
+                   struct buffer *found) {
+  struct candidates candidates = {check, context, text, .found = found};
   struct buffer folders = {0};
   sources_list_folders(&folders);
   bool is_found = source_path_search(buffer_text(&folders), path, try_candidate, &candidates);
@@ -95,6 +101,7 @@ bool source_search(struct text path, source_check *check, const void *context,
 
 static void empty_file(struct checked_file *file) {
   buffer_free(&file->bytes);
+  buffer_free(&file->found);
   buffer_free(&file->line_starts);
   *file = (struct checked_file){0};
 }
@@ -119,14 +126,16 @@ static bool index_lines(struct checked_file *file) {
 static void load(struct checked_file *file, struct text path, source_check *check,
                  const void *context) {
   struct stat facts;
-  bool is_read = source_read(NULL, path, &file->bytes, &facts);
+  bool is_read = source_read(NULL, path, &file->bytes, &file->found, &facts);
   file->text = buffer_text(&file->bytes);
   bool is_current = is_read && (check ? check(context, file->text, &facts)
                                       : source_file_predates(&facts, &process));
-  if (!is_current && check) is_current = source_search(path, check, context, &file->bytes);
+  if (!is_current && check)
+    is_current = source_search(path, check, context, &file->bytes, &file->found);
+  file->path = buffer_string(&file->found);
   file->text = buffer_text(&file->bytes);
   if (is_current && index_lines(file))
-    file->id = source_id(file->text);
+    file->id = source_id_at(file->text, file->path);
   else
     empty_file(file);
 }
@@ -166,10 +175,10 @@ static uint64_t key_of(uint64_t id) { return hash_word(RECORD_SOURCE, id); }
 
 bool source_refresh(uint64_t id) { return report_refresh(key_of(id)); }
 
-void source_report(uint64_t id, struct text text) {
+void source_report(uint64_t id, struct text text, const char *path) {
   if (source_refresh(id)) return;
   struct buffer record = {0};
-  record_add_source(&record, id, text);
+  record_add_source(&record, id, text, path);
   report_retained(key_of(id), RETAIN_WHILE_ROOM, &record);
   buffer_free(&record);
 }

@@ -5,7 +5,7 @@
  * comparing a date that the VM kept, or else that it has not changed since the program started.
  *
  * A host takes a file from source_file_find, calls source_report, and puts the id in the `source`
- * of its functions. Text that comes from no file is reported in the same way, under its source_id.
+ * of its functions. Text that comes from no file is reported in the same way, with an empty path.
  */
 #pragma once
 
@@ -17,12 +17,15 @@ enum { SOURCE_MAX_SIZE = 4 << 20 };
 struct checked_file {
   uint64_t id;
   struct text text;
-  struct buffer bytes, line_starts; /* private */
+  const char *path;                        /* absolute: where it was found */
+  struct buffer bytes, found, line_starts; /* private */
 };
 
 /* Replaces `text` by all of a file, with no check. A relative path starts from `folder`, or if that
- * is NULL, from the folder that was current when the recorder was loaded. Any thread. */
-bool source_read(const char *folder, struct text path, struct buffer *text, struct stat *facts);
+ * is NULL, from the folder that was current when the recorder was loaded. `found` is replaced by
+ * the file's absolute path. Any thread. */
+bool source_read(const char *folder, struct text path, struct buffer *text, struct buffer *found,
+                 struct stat *facts);
 
 /* Whether the file is what the VM compiled. */
 typedef bool source_check(const void *context, struct text text, const struct stat *facts);
@@ -33,8 +36,10 @@ vmscope_status sources_add_folders(const char *options);
 void sources_list_folders(struct buffer *folders);
 
 /* Replaces `text` by the first file under the source path that `path` may be, and that passes
- * `check`. If files were there and none passed, the profile gets a note. Under LOCK_UPKEEP. */
-bool source_search(struct text path, source_check *check, const void *context, struct buffer *text);
+ * `check`. `found` has the path of each file while it is checked. If files were there and none
+ * passed, the profile gets a note. Under LOCK_UPKEEP. */
+bool source_search(struct text path, source_check *check, const void *context, struct buffer *text,
+                   struct buffer *found);
 
 /* Under LOCK_UPKEEP. Returns the file that source_read finds with no folder, or else source_search,
  * if it passes `check`; else NULL. With a `check` of NULL, the file must not have changed since the
@@ -56,7 +61,8 @@ uint32_t source_file_line_at(const struct checked_file *file, uint32_t offset);
 struct text source_file_line(const struct checked_file *file, uint32_t line);
 
 /* Makes sure that every stream has the text. Call it each time that a function is described with
- * this id; that is cheap. source_refresh does the same without the text, and returns false if that
- * is no longer kept. Any thread; they take LOCK_OUTPUT. */
-void source_report(uint64_t id, struct text text);
+ * this id, which is source_id_at of the other two; that is cheap. source_refresh does the same
+ * without the text, and returns false if that is no longer kept. Any thread; they take LOCK_OUTPUT.
+ */
+void source_report(uint64_t id, struct text text, const char *path);
 bool source_refresh(uint64_t id);

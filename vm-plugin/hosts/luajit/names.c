@@ -223,15 +223,15 @@ static bool compile(struct text text, struct vm_function *top) {
 }
 
 /* Returns whether `text` is the source of the function wanted. */
-static bool try_source(void *context, struct text text) {
+static bool try_source(void *context, struct text text, const char *path) {
   struct chunk *chunk = context;
   struct vm_function top;
   if (!compile(text, &top)) return false;
   check_for_wanted(chunk, &top, "");
   declarations_each(&top, check_for_wanted, chunk);
   if (!chunk->has_wanted) return false;
-  chunk->source = source_id(text);
-  source_report(chunk->source, text);
+  chunk->source = source_id_at(text, path);
+  source_report(chunk->source, text, path);
   declare(chunk, &top, "");
   declarations_each(&top, declare, chunk);
   return true;
@@ -259,7 +259,7 @@ static void check_as_stripped(void *context, const struct vm_function *function,
   buffer_add_string(search->name, name);
 }
 
-static bool try_stripped(void *context, struct text text) {
+static bool try_stripped(void *context, struct text text, const char *path) {
   enum { LEAST_BYTECODES = 6 };
   struct stripped_search *search = context;
   struct vm_function top;
@@ -272,8 +272,8 @@ static bool try_stripped(void *context, struct text text) {
     return search->count > 0; /* the text is not wrong, though it tells nothing */
   }
   function_set_lines(search->function, &search->found);
-  search->function->source = source_id(text);
-  source_report(search->function->source, text);
+  search->function->source = source_id_at(text, path);
+  source_report(search->function->source, text, path);
   return true;
 }
 

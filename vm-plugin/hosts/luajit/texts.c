@@ -211,12 +211,13 @@ struct text_search {
   struct text file; /* that name without its mark */
   text_check *accept;
   void *context;
+  struct buffer *path; /* of the file that was read last */
 };
 
 static bool try_file(const struct text_search *search, const char *folder, struct text path) {
   struct buffer text = {0};
-  bool is_found = source_read(folder, path, &text, &(struct stat){0}) &&
-                  search->accept(search->context, buffer_text(&text));
+  bool is_found = source_read(folder, path, &text, search->path, &(struct stat){0}) &&
+                  search->accept(search->context, buffer_text(&text), buffer_string(search->path));
   buffer_free(&text);
   return is_found;
 }
@@ -230,10 +231,10 @@ static void add_module(struct buffer *path, struct text file) {
     buffer_add(path, file.data[i] == '.' ? "/" : &file.data[i], 1);
 }
 
-static bool try_templates(const struct text_search *search, const char *templates) {
+static bool try_templates(const struct text_search *search, struct buffer *templates) {
   struct buffer path = {0};
   bool is_found = false;
-  for (const char *at = templates; *at && !is_found; at += *at == ';') {
+  for (const char *at = buffer_string(templates); *at && !is_found; at += *at == ';') {
     for (buffer_reset(&path); *at && *at != ';'; at++)
       if (*at == '?')
         add_module(&path, search->file);
@@ -245,35 +246,60 @@ static bool try_templates(const struct text_search *search, const char *template
   return is_found;
 }
 
+static bool try_folder(const struct text_search *search, struct buffer *folder) {
+  return try_file(search, buffer_string(folder), search->file);
+}
+
 /* Tries what was kept, newest first. `exists` is set if there was any. */
-static bool try_kept(const struct text_search *search, enum kept_kind kind, bool *exists) {
+static bool try_kept(const struct text_search *search, enum kept_kind kind,
+                     bool (*try_one)(const struct text_search *, struct buffer *), bool *exists) {
   struct text name = kind == KEPT_SEARCH_PATH ? text_of("") : search->name;
   struct buffer copy = {0};
   bool is_found = false;
   for (size_t position = SIZE_MAX, tried = 0;
        !is_found && tried < TRIED_MAX && find_earlier(kind, name, &position, &copy); tried++) {
     *exists = true;
-    is_found = kind == KEPT_TEXT     ? search->accept(search->context, buffer_text(&copy))
-               : kind == KEPT_FOLDER ? try_file(search, buffer_string(&copy), search->file)
-                                     : try_templates(search, buffer_string(&copy));
+    is_found = try_one(search, &copy);
   }
   buffer_free(&copy);
   return is_found;
 }
 
+static bool can_name_file(const struct text_search *search) {
+  struct text file = search->file;
+  return file.size && file.size <= PATH_MAX && !memchr(file.data, '\n', file.size);
+}
+
+static bool is_same_text(void *context, struct text text, const char *path) {
+  (void)path;
+  return text_equals(text, buffer_text(context));
+}
+
+/* A program that loads a string has often read it from the file that it names it after. */
+static bool try_string(const struct text_search *search, struct buffer *string) {
+  struct text_search copies = {search->name, search->file, is_same_text, string, search->path};
+  bool is_in_file =
+      can_name_file(search) && (try_file(&copies, NULL, search->file) ||
+                                (*search->file.data != '/' &&
+                                 (try_file(&copies, ".", search->file) ||
+                                  try_kept(&copies, KEPT_SEARCH_PATH, try_templates, &(bool){0}))));
+  return search->accept(search->context, buffer_text(string),
+                        is_in_file ? buffer_string(search->path) : "");
+}
+
 static bool check_found(const void *context, struct text text, const struct stat *facts) {
   (void)facts;
   const struct text_search *search = context;
-  return search->accept(search->context, text);
+  return search->accept(search->context, text, buffer_string(search->path));
 }
 
 static bool try_source_path(const struct text_search *search) {
   struct buffer text = {0}, module = {0};
   add_module(&module, search->file);
   buffer_add_string(&module, ".lua");
-  bool is_found = source_search(search->file, check_found, search, &text) ||
+  bool is_found = source_search(search->file, check_found, search, &text, search->path) ||
                   (!text_equals(buffer_text(&module), search->file) &&
-                   source_search(buffer_text(&module), check_found, search, &text));
+                   source_search(buffer_text(&module), check_found, search, &text, search->path));
   buffer_free(&text);
   buffer_free(&module);
   return is_found;
@@ -281,19 +307,26 @@ static bool try_source_path(const struct text_search *search) {
 
 /* A file whose loading we saw is not looked for elsewhere, unless the user says where: a namesake
  * could compile to the same function, and still have other comments. */
+static bool try_files(const struct text_search *search) {
+  bool was_seen = false;
+  if (try_kept(search, KEPT_FOLDER, try_folder, &was_seen)) return true;
+  if (!was_seen && is_file(search->name) &&
+      (try_file(search, NULL, search->file) ||
+       (is_relative_file(search->name) && try_file(search, ".", search->file))))
+    return true;
+  if (!was_seen && *search->file.data != '/' &&
+      try_kept(search, KEPT_SEARCH_PATH, try_templates, &was_seen))
+    return true;
+  return try_source_path(search);
+}
+
 bool texts_search(struct text name, text_check *accept, void *context) {
   size_t mark = name.size && (*name.data == '@' || *name.data == '=');
-  struct text_search search = {name, {name.data + mark, name.size - mark}, accept, context};
-  bool was_seen = false;
-  if (try_kept(&search, KEPT_TEXT, &(bool){0}) || (!mark && accept(context, name))) return true;
-  if (!search.file.size || search.file.size > PATH_MAX || memchr(name.data, '\n', name.size))
-    return false;
-  if (try_kept(&search, KEPT_FOLDER, &was_seen)) return true;
-  if (!was_seen && is_file(name) &&
-      (try_file(&search, NULL, search.file) ||
-       (is_relative_file(name) && try_file(&search, ".", search.file))))
-    return true;
-  if (!was_seen && *search.file.data != '/' && try_kept(&search, KEPT_SEARCH_PATH, &was_seen))
-    return true;
-  return try_source_path(&search);
+  struct buffer path = {0};
+  struct text_search search = {name, {name.data + mark, name.size - mark}, accept, context, &path};
+  bool is_found = try_kept(&search, KEPT_TEXT, try_string, &(bool){0}) ||
+                  (!mark && accept(context, name, "")) ||
+                  (can_name_file(&search) && try_files(&search));
+  buffer_free(&path);
+  return is_found;
 }

@@ -15,6 +15,7 @@ void texts_note_search_path(lua_State *L);
 void texts_note_chunk(struct text name, const struct vm_function *chunk,
                       const struct lj_string *source);
 
-/* Offers texts, the likeliest first, until one is accepted. Under LOCK_UPKEEP. */
-typedef bool text_check(void *context, struct text text);
+/* Offers texts, the likeliest first, until one is accepted. `path` is that of the file which has
+ * the text, or empty. Under LOCK_UPKEEP. */
+typedef bool text_check(void *context, struct text text, const char *path);
 bool texts_search(struct text chunk_name, text_check *accept, void *context);

@@ -227,7 +227,7 @@ static uint64_t report_source(const struct python_function *function) {
   const struct checked_file *file = source_file_find(path, 0, NULL, NULL);
   uint32_t line = function->line ? function->line : 1;
   if (!file || !has_definition(file, function->parts[PART_NAME], line)) return 0;
-  source_report(file->id, file->text);
+  source_report(file->id, file->text, file->path);
   return file->id;
 }
 

@@ -49,7 +49,7 @@ void lisp_source_open(struct lisp_source *source, const struct component *compon
   source->text = source->file->text;
   if (selection.size)
     source->base = (size_t)(find_selection(source->text, selection) - source->text.data);
-  source_report(source->id, source->text);
+  source_report(source->id, source->text, source->file->path);
 }
 
 void lisp_source_close(struct lisp_source *source) {
