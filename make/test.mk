@@ -7,7 +7,7 @@ UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
 UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
 UNITS ?= $(patsubst tests/unit/%_test.c,%,$(UNIT_SOURCES))
 
-.PHONY: test unit-programs test-unit test-hosts bench demo
+.PHONY: test unit-programs host-programs test-unit test-hosts bench demo
 
 $(BUILD)/objects/everything.a: $(call objects,$(UNIT_SUPPORT) $(COMMON_SOURCES) \
     $(RECORDER_SOURCES) $(ANALYSIS_SOURCES))
@@ -45,7 +45,10 @@ $(BUILD)/real-hosts/unpacked: tests/unpack_hosts.sh | goal-packages
 	@sh $< $(@D)
 	@touch $@
 
-test-hosts: all $(BUILD)/real-hosts/unpacked
+# All that the tests run. A host.mk or viewer.mk adds to this.
+host-programs: all $(BUILD)/real-hosts/unpacked
+
+test-hosts: host-programs
 	VMSCOPE_BUILD=$(abspath $(BUILD)) LUAJIT=$(LUAJIT) $(PYTEST) \
 	  $(or $(TESTS),-n $(TEST_JOBS) --dist loadfile tests/hosts)
 

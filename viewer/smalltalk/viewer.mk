@@ -31,7 +31,7 @@ $(WORKING_IMAGE): tests/smalltalk/prepare_image.py | goal-packages
 
 # Debian 13 has neither the interpreter nor the image. The tests that need them are then not run.
 .PHONY: working-image
-test-hosts: working-image
+host-programs: working-image
 working-image: | goal-packages
 	@[ ! -e $(SCRATCH_IMAGE) ] || $(MAKE) --silent --no-print-directory $(WORKING_IMAGE)
 

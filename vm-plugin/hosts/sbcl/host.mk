@@ -3,4 +3,4 @@ $(BUILD)/tests/sbcl_decoder.so: $(call objects,tests/programs/sbcl_decoder.c $(C
     $(filter-out %/sbcl/listing.c,$(RECORDER_SOURCES)))
 	$(LINK_LIBRARY) $^ $(RECORDER_LIBS) -Wl,--wrap=stdin -o $@
 
-test-hosts: $(BUILD)/tests/sbcl_decoder.so
+host-programs: $(BUILD)/tests/sbcl_decoder.so
