@@ -10,6 +10,8 @@ LINK_PROGRAM = $(LINK) $(SANITIZE)
 # and the sampler thread from losing their code. With fewer segments, every process starts sooner.
 LINK_LIBRARY = $(LINK) -shared -Wl,-z,now,-z,relro,-z,nodelete,-z,defs \
   -Wl,-z,noseparate-code,-Bsymbolic,--exclude-libs,ALL
+# For a library that calls nothing of libc by name. Its start-up code still does.
+WITH_LIBC := -Wl,--push-state,--no-as-needed,-lc,--pop-state
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))

@@ -36,8 +36,9 @@ install-rock: all
 	@printf '#!/bin/sh\nexec "%s" $${1+"$$@"}\n' "$$PREFIX/home/bin/vmscope" > "$$BINDIR/vmscope"
 	@chmod +x "$$BINDIR/vmscope"
 
-PACKAGES_deb := dpkg-dev
-PACKAGES_test-install = $(PACKAGES_deb) $(VM_PACKAGES) python3-pytest git luarocks pkgconf man-db zsh
+PACKAGES_deb := dpkg-dev xz-utils
+PACKAGES_test-install = $(PACKAGES_deb) $(VM_PACKAGES) python3-pytest git luarocks pkgconf man-db zsh \
+  lintian
 
 deb: all
 	@rm -rf $(BUILD)/deb

@@ -141,6 +141,21 @@ def test_the_debian_package_does_the_main_job(debian_package, tmp_path):
     assert_the_main_job(tmp_path, "/usr/bin/vmscope")
 
 
+def test_the_debian_package_names_its_own_functions(debian_package, tmp_path):
+    stored = [ROOT / "tests/profiles/version-1.vmscope"] * 30
+    run("/usr/bin/vmscope", "run", "--", "/usr/bin/vmscope", "export", *stored, "-o", "a.html",
+        cwd=tmp_path)
+    report = run("/usr/bin/vmscope", "report", tmp_path / "profile.vmscope", "--json")
+    names = [row["name"] for row in json.loads(report.stdout)]
+    assert "main" in names and not [name for name in names if name.startswith("vmscope+0x")]
+
+
+def test_lintian_finds_no_error_in_the_debian_package():
+    [package] = BUILD.glob("vmscope_*.deb")
+    assert "unused-override" not in run("lintian", "--fail-on", "error", "--display-info", package,
+                                        timeout=600).stdout
+
+
 def test_a_rock_from_a_git_url_does_the_main_job(tmp_path):
     clone, tree = tmp_path / "clone", tmp_path / "rocks"
     run("git", "clone", "--depth=1", ROOT.as_uri(), clone)
