@@ -41,8 +41,9 @@ static void write_process(struct builder_stream *stream) {
   }
   if (fixed.real_time && stream->resumed_real) fixed.real_time = stream->resumed_real;
   TABLES_RUN(stream->process.tables, PUT_PROCESS, sql_integer(stream->process.row),
-             sql_known(fixed.pid), sql_known(fixed.parent_pid), sql_known_text(name),
-             sql_known_text(command),
+             sql_known(stream->process.pid),
+             sql_known(fixed.outer_pid ? fixed.outer_parent_pid : fixed.parent_pid),
+             sql_known_text(name), sql_known_text(command),
              stream->process_record ? sql_integer(fixed.header.time) : SQL_NULL,
              sql_known(fixed.real_time));
   stream->process.totals_changed = true;
@@ -62,7 +63,8 @@ static bool add_process(struct builder_stream *stream, const struct record *reco
   if (tail.failed) return false;
   if (stream->process_record) return true;
   stream->process_record = tables_copy(stream->process.tables, record, record->size);
-  stream->process.pid = fixed.pid;
+  stream->process.first_tid = fixed.pid;
+  stream->process.pid = fixed.outer_pid ? fixed.outer_pid : fixed.pid;
   write_process(stream);
   return true;
 }

@@ -26,9 +26,10 @@ struct referrer {
 /* Start from {tables, serial}. */
 struct recorded_process {
   struct tables *tables;
-  uint64_t serial; /* differs between the streams of a run */
-  uint32_t row;    /* in `process`; 0 until the first record */
-  uint32_t pid;
+  uint64_t serial;         /* differs between the streams of a run */
+  uint32_t row;            /* in `process`; 0 until the first record */
+  uint32_t pid;            /* as the reader of its stream knows it */
+  uint32_t first_tid;      /* its pid in its own namespace, as its records have it */
   uint64_t malformed;      /* records skipped, in this file */
   bool totals_changed;     /* since its row was last written */
   size_t additions;        /* of code, mappings and thread names, since the last forgetting */

@@ -42,9 +42,16 @@ static const struct dated_name *name_at(const struct named_thread *thread, uint6
   return count ? &names[until ? until - 1 : 0] : NULL;
 }
 
+/* In the file, the main thread is the one whose id is the pid. In a process of another pid
+ * namespace it trades ids with any thread that has that one. */
+static uint32_t stored_tid(const struct recorded_process *process, uint32_t tid) {
+  return tid == process->first_tid ? process->pid : tid == process->pid ? process->first_tid : tid;
+}
+
 static void write_row(struct thread_set *threads, uint32_t row, uint32_t tid, const char *name) {
   TABLES_RUN(threads->process->tables, PUT_THREAD, sql_integer(row),
-             sql_integer(threads->process->row), sql_integer(tid), sql_known_text(text_of(name)));
+             sql_integer(threads->process->row), sql_integer(stored_tid(threads->process, tid)),
+             sql_known_text(text_of(name)));
 }
 
 static uint32_t row_of(struct thread_set *threads, uint64_t key, uint32_t tid, const char *name) {
@@ -58,10 +65,11 @@ static uint32_t row_of(struct thread_set *threads, uint64_t key, uint32_t tid, c
  * threads. So if another thread has one, the main thread has a row under it, sampled or not. */
 static void mark_if_title(struct thread_set *threads, const struct named_thread *thread,
                           const char *name) {
-  if (!name || thread->tid == threads->process->pid ||
+  if (!name || thread->tid == threads->process->first_tid ||
       !map_get(&threads->titles, hash_string(0, name)))
     return;
-  const struct named_thread *leader = map_get_pointer(&threads->by_tid, threads->process->pid);
+  const struct named_thread *leader =
+      map_get_pointer(&threads->by_tid, threads->process->first_tid);
   if (!leader) return;
   bool is_first =
       leader->is_past_startup && leader->first_name && strcmp(leader->first_name, name) == 0;
@@ -115,7 +123,7 @@ static void add_name(struct thread_set *threads, struct named_thread *thread, ui
   memmove(names + place + 1, names + place, (count - 1 - place) * sizeof *names);
   names[place] = (struct dated_name){time, copy};
   threads->process->additions++;
-  if (thread->tid == threads->process->pid && threads->titles.count < MAX_TITLES)
+  if (thread->tid == threads->process->first_tid && threads->titles.count < MAX_TITLES)
     tables_check_memory(threads->process->tables,
                         map_put(&threads->titles, hash_string(0, copy), true));
   if (!thread->is_past_startup || !thread->first_name) name_first_row(threads, thread);
@@ -166,7 +174,7 @@ uint32_t thread_row(struct thread_set *threads, const struct record_sample *samp
   }
   uint32_t row = row_at(threads, thread, time);
   /* The main thread has a row even without samples, since its name is the process's title. */
-  struct named_thread *leader = map_get_pointer(&threads->by_tid, threads->process->pid);
+  struct named_thread *leader = map_get_pointer(&threads->by_tid, threads->process->first_tid);
   if (leader && !leader->is_in_file) row_at(threads, leader, time);
   return row;
 }
@@ -211,7 +219,7 @@ size_t threads_forget(struct thread_set *threads, uint64_t time) {
   size_t left = 0;
   for (struct map_walk walk = map_walk(&threads->by_tid); map_next(&walk);) {
     struct named_thread *thread = walk.value;
-    if (thread->is_in_file || thread->tid == threads->process->pid ||
+    if (thread->is_in_file || thread->tid == threads->process->first_tid ||
         thread->announced + ANNOUNCEMENT_LIFE > time) {
       left += forget_names(thread, time);
     } else {

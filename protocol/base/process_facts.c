@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,11 +39,37 @@ bool process_facts_read(pid_t pid, struct process_facts *facts) {
   at = (char *)after(text, "\nUid:");
   for (size_t i = 0; i < 4; i++) facts->all_users[i] = (uid_t)strtoul(at, &at, 10);
   facts->user = facts->all_users[1];
-  (void)strtol(after(text, "\nNSpid:"), &at, 10); /* the first is as we see it */
-  while (*at == '\t' && isdigit((unsigned char)at[1]))
-    facts->inner_pid = (pid_t)strtol(at, &at, 10);
+  facts->parent = (pid_t)strtol(after(text, "\nPPid:"), NULL, 10);
+  at = (char *)after(text, strstr(text, "\nNSpid:") ? "\nNSpid:" : "\nPid:");
+  facts->ids[0] = (pid_t)strtol(at, &at, 10);
+  while (*at == '\t' && isdigit((unsigned char)at[1]) && facts->depth + 1 < PID_NAMESPACES_MOST)
+    facts->ids[++facts->depth] = (pid_t)strtol(at, &at, 10);
   buffer_free(&status);
   return facts->state != 0;
+}
+
+bool process_ids_are_ours(void) {
+  struct process_facts own;
+  return process_facts_read(0, &own) && own.depth == 0;
+}
+
+struct thread_search {
+  pid_t tid, listed;
+};
+
+static void check_thread(void *context, pid_t listed) {
+  struct thread_search *search = context;
+  struct process_facts facts;
+  if (!search->listed && process_facts_read(listed, &facts) &&
+      facts.ids[facts.depth] == search->tid)
+    search->listed = listed;
+}
+
+pid_t process_find_own_thread(pid_t tid) {
+  if (process_ids_are_ours()) return tgkill(getpid(), tid, 0) == 0 ? tid : 0;
+  struct thread_search search = {tid, 0};
+  process_each_thread(0, check_thread, &search);
+  return search.listed;
 }
 
 bool process_is_alive(pid_t pid) {
@@ -51,9 +78,8 @@ bool process_is_alive(pid_t pid) {
 }
 
 void process_each_thread(pid_t pid, id_visitor *visit, void *context) {
-  char path[32];
-  (void)snprintf(path, sizeof path, "/proc/%d/task", pid);
-  DIR *folder = opendir(path);
+  char path[PATH_SIZE];
+  DIR *folder = opendir(entry_path(path, pid, "task"));
   if (!folder) return;
   for (const struct dirent *entry; (entry = readdir(folder));)
     if (entry->d_name[0] != '.') visit(context, (pid_t)strtol(entry->d_name, NULL, 10));

@@ -5,10 +5,17 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+enum { PID_NAMESPACES_MOST = 33 };
+
+/* /proc numbers processes as the pid namespace does in which it was mounted. That may lie further
+ * out than ours, and then a pid of ours names another process there. */
 struct process_facts {
-  char state;         /* of its first thread, as ps shows it */
-  pid_t group;        /* its pid, also if it was asked for by the id of another of its threads */
-  pid_t inner_pid;    /* as it sees itself, if it is in a namespace below ours; else 0 */
+  char state;  /* of its first thread, as ps shows it */
+  pid_t group; /* its pid, also if it was asked for by the id of another of its threads */
+  pid_t parent;
+  /* Its id in the namespace of /proc, and in each further in, down to its own at `depth`. */
+  pid_t ids[PID_NAMESPACES_MOST];
+  size_t depth;
   uid_t user;         /* effective */
   uid_t all_users[4]; /* real, effective, saved, and for files */
   size_t threads;
@@ -17,10 +24,16 @@ struct process_facts {
 /* Returns false if there is no such process to be seen. */
 bool process_facts_read(pid_t pid, struct process_facts *facts);
 
+/* Whether /proc is there, and numbers processes as we do. */
+bool process_ids_are_ours(void);
+
+/* The id that /proc has for a thread of this process; 0 if it has none. */
+pid_t process_find_own_thread(pid_t tid);
+
 /* Whether it is there and any of its threads has yet to end. */
 bool process_is_alive(pid_t pid);
 
-/* These visit the threads of another process, and the children of one thread: with a `pid` of 0,
+/* These visit the threads of a process, and the children of one thread: with a `pid` of 0,
  * the calling one. A process that has gone has none. */
 typedef void id_visitor(void *context, pid_t id);
 void process_each_thread(pid_t pid, id_visitor *visit, void *context);

@@ -57,6 +57,36 @@ int socket_connect(const struct sockaddr_un *address) {
   return -1;
 }
 
+void socket_send(int socket, const char *text, int descriptor) {
+  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof descriptor)] = {0};
+  struct msghdr message = {.msg_iov = &(struct iovec){(char *)text, strlen(text)}, .msg_iovlen = 1};
+  if (descriptor >= 0) {
+    message.msg_control = control;
+    message.msg_controllen = sizeof control;
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    header->cmsg_len = CMSG_LEN(sizeof descriptor);
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
+  }
+  (void)sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+ssize_t socket_receive(int socket, void *bytes, size_t size, int *descriptor) {
+  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof *descriptor)];
+  /* With room for just one descriptor, the kernel closes any others. */
+  struct msghdr message = {.msg_iov = &(struct iovec){bytes, size},
+                           .msg_iovlen = 1,
+                           .msg_control = control,
+                           .msg_controllen = CMSG_LEN(sizeof *descriptor)};
+  ssize_t got = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+  const struct cmsghdr *header = got < 0 ? NULL : CMSG_FIRSTHDR(&message);
+  *descriptor = -1;
+  if (header && header->cmsg_type == SCM_RIGHTS && header->cmsg_len == CMSG_LEN(sizeof *descriptor))
+    memcpy(descriptor, CMSG_DATA(header), sizeof *descriptor);
+  return got;
+}
+
 void socket_remove_if_dead(const struct sockaddr_un *address) {
   struct stat facts;
   if (lstat(address->sun_path, &facts) != 0 || !S_ISSOCK(facts.st_mode)) return;

@@ -27,5 +27,11 @@ void socket_folder_sweep(const char *base);
 /* Connects without waiting. Returns a descriptor that does not block, or -1 with errno set. */
 int socket_connect(const struct sockaddr_un *address);
 
+/* Sends `text` without waiting, and with it `descriptor` unless that is -1. */
+void socket_send(int socket, const char *text, int descriptor);
+
+/* As recv. `descriptor` receives the one that came with the bytes, which exec closes, or -1. */
+ssize_t socket_receive(int socket, void *bytes, size_t size, int *descriptor);
+
 /* Removes a socket on which nothing listens. */
 void socket_remove_if_dead(const struct sockaddr_un *address);

@@ -29,8 +29,8 @@ void writer_process_open(struct writer_process *process, pid_t pid) {
   struct process_facts facts;
   if (process_facts_read(pid, &facts)) process->first_user = facts.user;
   process->pid = pid;
-  process->inner_pid = facts.inner_pid ? facts.inner_pid : pid;
-  process->inner_parent = facts.inner_pid ? 0 : process->stat.parent;
+  process->inner_pid = facts.depth ? facts.ids[facts.depth] : pid;
+  process->inner_parent = facts.depth ? 0 : process->stat.parent;
 }
 
 bool writer_process_owns(const struct writer_process *process, const struct stat *file) {

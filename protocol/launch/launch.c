@@ -102,12 +102,22 @@ static enum obstacle check_libraries(const char *preload) {
   return count ? OBSTACLE_NONE : OBSTACLE_ENVIRONMENT;
 }
 
-static enum obstacle choose_cause(struct program program, enum obstacle of_libraries,
-                                  const char *arena) {
+static bool can_open_arena(const char *path) {
+  struct stat file;
+  return access(path, R_OK | W_OK) == 0 && stat(path, &file) == 0 && arena_may_be(&file);
+}
+
+static enum obstacle choose_cause(const struct launch *launch, struct program program,
+                                  enum obstacle of_libraries) {
+  const char *arena = value_of(launch->environment, ARENA_VARIABLE "=");
   if (program.obstacle) return program.obstacle;
   if (getuid() != geteuid() || getgid() != getegid()) return OBSTACLE_PRIVILEGED;
   if (!*arena) return OBSTACLE_ENVIRONMENT;
-  return access(arena, R_OK | W_OK) == 0 ? of_libraries : OBSTACLE_ARENA;
+  if (can_open_arena(arena)) return of_libraries;
+  if (!launch->hand_over || (*launch->handed_over = launch->hand_over()) < 0) return OBSTACLE_ARENA;
+  if (of_libraries)
+    fcntl(*launch->handed_over, F_SETFD, FD_CLOEXEC); /* no recorder would close it */
+  return of_libraries;
 }
 
 /* ---- Starting ---- */
@@ -145,8 +155,7 @@ int launch_program(const struct launch *launch, struct launches *launches) {
   }
   struct program program = program_inspect(path, launches);
   enum obstacle of_libraries = check_libraries(preload);
-  enum obstacle cause =
-      choose_cause(program, of_libraries, value_of(launch->environment, ARENA_VARIABLE "="));
+  enum obstacle cause = choose_cause(launch, program, of_libraries);
   if (launches && obstacle_leads_outside(cause) && requests_ask(&launches->requests))
     cause = OBSTACLE_NONE;
   const char *name = *program.interpreter ? basename(program.interpreter) : name_of(launch);

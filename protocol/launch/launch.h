@@ -32,6 +32,10 @@ struct launch {
    * started. */
   int (*start)(const struct launch *launch, char *const *environment);
   void *context;
+  /* If not NULL, it is called for a program that cannot open the arena by its path. It returns a
+   * descriptor for that program to inherit, or -1. The caller closes it, from `*handed_over`. */
+  int (*hand_over)(void);
+  int *handed_over;
 };
 
 /* Calls `start` once, and returns its result and errno. `launches` may be NULL. */

@@ -4,7 +4,11 @@
  * /proc, in ARENA_VARIABLE, or sends it through a socket to attach. It starts with `struct arena`;
  * slot N's ring lies at arena_ring_offset. A recorder maps the start and closes the descriptor at
  * once. It reaches a ring by duplicating that mapping, so a forked child needs no descriptor,
- * environment or right to open anything.
+ * environment or right to open anything. A program to which that path is closed, as in a container,
+ * inherits a descriptor from the process that starts it, which asks the collector for one.
+ *
+ * The collector holds a POSIX lock on the file. The kernel names the holder of a lock only to those
+ * who have a pid for it, so a recorder can tell whether it is in the collector's pid namespace.
  *
  * Each process claims a slot of its own, so one that dies in the middle of a record holds up no
  * other. exec claims a new one under the same pid. Only the collector frees a slot: once its
@@ -13,10 +17,13 @@
 #pragma once
 
 #include "protocol/stream/launches.h"
+#include "protocol/stream/questions.h"
 #include "protocol/stream/ring.h"
 
+#include <sys/stat.h>
+
 #define ARENA_VARIABLE "VMSCOPE_ARENA"
-#define ARENA_MAGIC UINT64_C(0x34616e6572617376) /* changes with this layout or any record's */
+#define ARENA_MAGIC UINT64_C(0x35616e6572617376) /* changes with this layout or any record's */
 
 enum {
   ARENA_SLOTS = 1024,
@@ -44,7 +51,7 @@ static inline struct totals live_totals_read(const struct live_totals *live) {
 
 struct arena_slot {
   _Atomic uint32_t state;
-  _Atomic uint32_t pid;
+  _Atomic uint32_t pid; /* in the collector's namespace */
   /* Kept here, not sent, so that they survive a full ring and a kill. The collector turns them into
    * RECORD_TOTALS. */
   struct live_totals totals;
@@ -54,6 +61,7 @@ struct arena_slot {
 struct arena {
   uint64_t magic;
   uint32_t collector_pid;           /* recorders stop when it has gone */
+  uint32_t collector_in_proc;       /* the name of its folder in its /proc */
   uint32_t ring_capacity;           /* a power of two from RING_LEAST_CAPACITY to the ring space */
   uint32_t listens;                 /* under `run`: every process waits for clients */
   uint32_t publishes;               /* under `run`: as from publishing_parse */
@@ -63,14 +71,22 @@ struct arena {
   _Atomic uint32_t finished;        /* the collector reads no more: recorders stop */
   _Atomic uint32_t slots_used;      /* no slot from this one on was ever claimed */
   _Atomic uint32_t turned_away;     /* processes that found no free slot */
+  _Atomic uint32_t unidentified;    /* processes in other namespaces that got no pid of ours */
   _Atomic uint64_t collector_cost;  /* the collector's CPU time so far, for the budget */
   char options[ARENA_OPTIONS_SIZE]; /* for `start`; also the defaults of the program's own starts */
   struct launches launches;         /* under `run` */
+  struct questions questions;
   _Atomic uint32_t note_count;
   char notes[ARENA_NOTES][ARENA_NOTE_SIZE]; /* the first from processes that have no stream */
   struct arena_slot slots[ARENA_SLOTS];
 };
 _Static_assert(sizeof(struct arena) <= ARENA_HEADER_SPACE, "the header must end before the rings");
+
+/* A path that was an arena's may lead to any file by now, or in another /proc. */
+static inline bool arena_may_be(const struct stat *file) {
+  return S_ISREG(file->st_mode) && file->st_size > ARENA_HEADER_SPACE &&
+         (uint64_t)file->st_size <= ARENA_SIZE;
+}
 
 static inline uint64_t arena_ring_offset(size_t slot) {
   return ARENA_HEADER_SPACE + (uint64_t)slot * ARENA_RING_SPACE;

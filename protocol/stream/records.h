@@ -76,6 +76,9 @@ struct record_process {
   struct record header;
   uint32_t pid, parent_pid;
   uint64_t real_time; /* CLOCK_REALTIME at the header's time */
+  /* As the reader numbers them, if it is in another pid namespace; else 0. Tids stay as they are.
+   */
+  uint32_t outer_pid, outer_parent_pid;
 };
 
 enum mode { MODE_CPU, MODE_WALL };

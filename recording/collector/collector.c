@@ -4,6 +4,7 @@
 #include "protocol/base/error.h"
 #include "protocol/launch/program.h"
 #include "protocol/stream/options.h"
+#include "recording/collector/answerer.h"
 #include "recording/collector/store.h"
 
 #include <alloca.h>
@@ -48,9 +49,10 @@ struct member {
 struct collector {
   int descriptor; /* of the arena's memory */
   struct arena *arena;
-  size_t ring_capacity; /* our own copy: any process can change the arena's */
-  size_t slot_count;    /* fewer than ARENA_SLOTS under a limit on the size of files */
-  char path[64];        /* by which other processes open the arena */
+  size_t ring_capacity;      /* our own copy: any process can change the arena's */
+  size_t slot_count;         /* fewer than ARENA_SLOTS under a limit on the size of files */
+  char path[64];             /* by which other processes open the arena */
+  struct answerer *answerer; /* or NULL */
   struct store store;
   uint64_t rate;           /* the highest that any process was asked for */
   uint64_t cost_before;    /* our CPU time when the collector was made */
@@ -102,6 +104,7 @@ static vmscope_status find_path(struct collector *collector) {
     return error_set(VMSCOPE_SYSTEM, "cannot read /proc/self: %s", strerror(errno));
   (void)snprintf(collector->path, sizeof collector->path, "/proc/%s/fd/%d", self,
                  collector->descriptor);
+  collector->arena->collector_in_proc = (uint32_t)strtoul(self, NULL, 10);
   return VMSCOPE_OK;
 }
 
@@ -117,10 +120,10 @@ static vmscope_status create_arena(struct collector *collector) {
   collector->descriptor = memfd_create("vmscope", MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (collector->descriptor < 0) return memory_error();
   vmscope_status status = set_size(collector);
-  if (!status) status = find_path(collector);
   if (status) return status;
   /* A process that could shrink it could kill us with SIGBUS. */
-  if (fcntl(collector->descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+  if (fcntl(collector->descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0 ||
+      fcntl(collector->descriptor, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0)
     return memory_error();
   collector->arena = map(collector, 0, ARENA_HEADER_SPACE);
   if (!collector->arena) return memory_error();
@@ -130,7 +133,7 @@ static vmscope_status create_arena(struct collector *collector) {
   collector->arena->ring_capacity = (uint32_t)collector->ring_capacity;
   for (size_t slot = collector->slot_count; slot < ARENA_SLOTS; slot++)
     collector->arena->slots[slot].state = SLOT_CLAIMED;
-  return VMSCOPE_OK;
+  return find_path(collector);
 }
 
 /* Gives the ring's pages back to the system, and the slot to the next process. */
@@ -295,6 +298,8 @@ static vmscope_status read_members(struct collector *collector, uint64_t *most) 
 /* ---- Programs that were not profiled ---- */
 
 #define UNLOADED "no profile was written, because %s never loaded the recorder"
+#define UNIDENTIFIED                                                                               \
+  "vmscope was stopped, or may not look into that namespace. Run vmscope in there"
 #define ATTACH_AS_ROOT "To profile it from outside, run as root: vmscope attach PID"
 
 /* The cause and the way out, to follow the word "it". */
@@ -310,8 +315,8 @@ static const char *const explanations[OBSTACLE_COUNT] = {
     [OBSTACLE_ENVIRONMENT] = "was started without our LD_PRELOAD or " ARENA_VARIABLE ". Pass "
                              "both on, or put `vmscope run` directly before it",
     [OBSTACLE_LIBRARIES] = "cannot read the libraries of vmscope. Keep them where it can",
-    [OBSTACLE_ARENA] = "runs as another user or with another /proc, so it cannot open our "
-                       "shared memory. Put `vmscope run` directly before it"};
+    [OBSTACLE_ARENA] = "runs as another user, or in a sandbox that vmscope may not reach into, so "
+                       "it cannot open our shared memory. Put `vmscope run` directly before it"};
 
 /* Returns the whole of `text`. */
 static const char *add_explanation(struct buffer *text, const struct launches *launches,
@@ -394,8 +399,9 @@ static uint64_t next_delay(const struct collector *collector, uint64_t passed, u
 }
 
 static uint64_t cost(const struct collector *collector) {
-  return clock_read(collector->is_shared ? CLOCK_PROCESS_CPUTIME_ID : CLOCK_THREAD_CPUTIME_ID) -
-         collector->cost_before;
+  if (collector->is_shared) return clock_read(CLOCK_PROCESS_CPUTIME_ID) - collector->cost_before;
+  return clock_read(CLOCK_THREAD_CPUTIME_ID) - collector->cost_before +
+         answerer_cost(collector->answerer);
 }
 
 static vmscope_status describe_run(const struct collector *collector, struct builder *builder) {
@@ -413,6 +419,12 @@ static vmscope_status describe_run(const struct collector *collector, struct bui
                          "samples are lost.",
                          collector->overwritten);
   if (!status) status = describe_missed(&collector->arena->launches, builder);
+  uint32_t unidentified = collector->arena->unidentified;
+  if (!status && unidentified)
+    status = builder_set_note(
+        builder, "unidentified",
+        "%" PRIu32 " %s in another pid namespace %s not profiled: " UNIDENTIFIED ".", unidentified,
+        unidentified == 1 ? "process" : "processes", unidentified == 1 ? "was" : "were");
   uint32_t turned_away = collector->arena->turned_away;
   if (status || !turned_away) return status;
   return builder_set_note(
@@ -467,6 +479,10 @@ vmscope_status collector_create(struct builder *builder, const struct collector_
   else
     *collector = self;
   return status;
+}
+
+void collector_start_answering(struct collector *collector, int file_list) {
+  collector->answerer = answerer_start(collector->arena, collector->descriptor, file_list);
 }
 
 const char *collector_arena_path(const struct collector *collector) { return collector->path; }
@@ -547,6 +563,7 @@ vmscope_status collector_finish(struct collector *collector) {
 void collector_destroy(struct collector *collector) {
   if (!collector) return;
   stop_recorders(collector);
+  answerer_stop(collector->answerer);
   for (size_t i = 0; i < collector->member_count; i++) {
     struct member *member = &collector->members[i];
     if (collector->store.window && member->stream)

@@ -24,6 +24,10 @@ struct collector_options {
 vmscope_status collector_create(struct builder *builder, const struct collector_options *options,
                                 struct collector **collector);
 
+/* Lets processes in containers join, by starting the thread of answerer.h. Where the system
+ * refuses a thread, a note counts them. Call it before any process joins. */
+void collector_start_answering(struct collector *collector, int file_list);
+
 /* The value for ARENA_VARIABLE. */
 const char *collector_arena_path(const struct collector *collector);
 

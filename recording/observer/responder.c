@@ -44,7 +44,7 @@ static void search_process(void *context, pid_t pid);
 static void search_thread(void *context, pid_t tid) {
   struct thread_search *search = context;
   struct process_facts facts;
-  if (process_facts_read(tid, &facts) && (facts.inner_pid ?: tid) == search->own_tid) {
+  if (process_facts_read(tid, &facts) && facts.ids[facts.depth] == search->own_tid) {
     search->is_found = true;
     if (!search->status)
       search->status = search->responder->handle(search->responder->context, tid);

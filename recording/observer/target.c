@@ -319,7 +319,8 @@ static void announce_process(struct target *target) {
   struct record_process fixed = {{.kind = RECORD_PROCESS, .time = target->began},
                                  (uint32_t)target->pid,
                                  (uint32_t)target->parent,
-                                 clock_read(CLOCK_REALTIME) - (clock_now() - target->began)};
+                                 .real_time =
+                                     clock_read(CLOCK_REALTIME) - (clock_now() - target->began)};
   char command[COMMAND_SIZE];
   size_t size = process_read_file(target->pid, target->pid, "cmdline", command, sizeof command);
   while (size && !command[size - 1]) size--;

@@ -78,6 +78,11 @@ static vmscope_status check_process(int64_t pid) {
   struct process_facts facts;
   if (pid <= 0 || pid > INT32_MAX)
     return error_set(VMSCOPE_INVALID, "%" PRId64 " is not a process id", pid);
+  if (!process_ids_are_ours())
+    return error_set(VMSCOPE_SYSTEM,
+                     "/proc is not that of this pid namespace, so process %" PRId64
+                     " cannot be found in it. Mount one that is, as unshare --mount-proc does",
+                     pid);
   if (!process_facts_read((pid_t)pid, &facts) || !process_is_alive((pid_t)pid))
     return error_set(VMSCOPE_NOT_FOUND, "there is no process %" PRId64, pid);
   if (facts.group != pid)
@@ -161,24 +166,17 @@ static bool is_young(pid_t pid) {
   return process_stat_read(pid, &stat) && clock_read(CLOCK_BOOTTIME) < stat.started_after + YOUTH;
 }
 
-/* True also if that cannot be told. */
-static bool shares_our_pids(pid_t pid) {
-  char path[32];
-  struct stat ours, theirs;
-  (void)snprintf(path, sizeof path, "/proc/%d/ns/pid", pid);
-  return stat("/proc/self/ns/pid", &ours) != 0 || stat(path, &theirs) != 0 ||
-         ours.st_ino == theirs.st_ino;
-}
-
 static bool has_root_ended(const struct attachment *self) {
   if (self->root_watch >= 0) return poll(&(struct pollfd){self->root_watch, POLLIN, 0}, 1, 0) > 0;
   return !process_is_alive(self->root);
 }
 
 /* Returns -1 unless that very process is at the other end. */
-static int connect_under(const char *base, uid_t user, pid_t pid) {
+static int connect_under(const char *base, const struct process_facts *facts, pid_t pid) {
   struct sockaddr_un address;
-  int socket = socket_address(base, user, pid, &address) ? socket_connect(&address) : -1;
+  int socket = socket_address(base, facts->user, facts->ids[facts->depth], &address)
+                   ? socket_connect(&address)
+                   : -1;
   struct ucred other;
   if (socket < 0 ||
       (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof other}) == 0 &&
@@ -194,8 +192,8 @@ static int connect_to(const char *base, pid_t pid) {
   if (!process_facts_read(pid, &facts)) return -1;
   char its_base[SOCKET_BASE_SIZE + 32];
   (void)snprintf(its_base, sizeof its_base, "/proc/%d/root%s", pid, base);
-  int socket = connect_under(base, facts.user, pid);
-  return socket >= 0 ? socket : connect_under(its_base, facts.user, pid);
+  int socket = connect_under(base, &facts, pid);
+  return socket >= 0 ? socket : connect_under(its_base, &facts, pid);
 }
 
 static void try_to_connect(struct attachment *self, pid_t pid) {
@@ -231,20 +229,9 @@ static void scan_processes(struct attachment *self) {
  * cannot be sent the other end has closed, which the next read shows. */
 static void send_request(struct peer *peer, int descriptor) {
   char line[64];
-  int size = snprintf(line, sizeof line, "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"%s\"}\n",
-                      descriptor < 0 ? "status" : "attach");
-  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof descriptor)] = {0};
-  struct msghdr message = {.msg_iov = &(struct iovec){line, (size_t)size}, .msg_iovlen = 1};
-  if (descriptor >= 0) {
-    message.msg_control = control;
-    message.msg_controllen = sizeof control;
-    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-    header->cmsg_len = CMSG_LEN(sizeof descriptor);
-    header->cmsg_level = SOL_SOCKET;
-    header->cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
-  }
-  (void)sendmsg(peer->socket, &message, MSG_NOSIGNAL);
+  (void)snprintf(line, sizeof line, "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"%s\"}\n",
+                 descriptor < 0 ? "status" : "attach");
+  socket_send(peer->socket, line, descriptor);
   peer->asked = clock_now();
   peer->needs_request = false;
 }
@@ -354,12 +341,7 @@ static vmscope_status explain_absence(const struct attachment *self) {
                      "process %d does not listen for vmscope. Start it with 'vmscope run --paused "
                      "--listen -- COMMAND', or have it call vmscope's listen()",
                      self->root);
-  if (!shares_our_pids(self->expected))
-    return error_set(
-        VMSCOPE_SYSTEM,
-        "process %d is in a container; run vmscope in there, with the pid that it has there",
-        self->expected);
-  socket_address(self->base, facts.user, self->expected, &address);
+  socket_address(self->base, facts.user, facts.ids[facts.depth], &address);
   return error_set(VMSCOPE_SYSTEM,
                    "process %d listens, but not at %s. If it has " SOCKET_VARIABLE
                    " set, set that here too; otherwise it could not make its socket",

@@ -330,6 +330,7 @@ static vmscope_status prepare_run(struct run *run, bool is_optional) {
   if (!status) status = open_destination_and_collector(session);
   if (!status) status = describe_command(run);
   if (status) return status;
+  collector_start_answering(session->collector, run->child.file_list);
   struct arena *arena = collector_arena(session->collector);
   arena->listens = session->options.listen;
   arena->publishes = session->publishes;
@@ -522,6 +523,7 @@ static vmscope_status begin_attachment(struct session *session, pid_t pid) {
   vmscope_status status = attachment_create(pid, &session->attachment);
   if (!status) status = open_destination_and_collector(session);
   if (status) return status;
+  collector_start_answering(session->collector, -1);
   tell_listeners(session);
   status = attachment_outcome(session->attachment);
   if (!status) say_who_listens(session, pid);

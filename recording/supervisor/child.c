@@ -113,7 +113,8 @@ static vmscope_status set_preload(struct child *child) {
   return status;
 }
 
-static bool is_alive(pid_t pid) { return kill(pid, 0) == 0; }
+/* 0 stands for a process whose pid is not known. */
+static bool is_alive(pid_t pid) { return pid <= 0 || kill(pid, 0) == 0 || errno != ESRCH; }
 
 /* A process that lives on removes its own files when it exits. */
 static void remove_temporary_files(int descriptor, bool still_used) {
@@ -261,7 +262,7 @@ static void close_inherited_descriptors(void) {
 vmscope_status child_start(struct child *child, char **words, const char *arena_path,
                            struct launches *launches) {
   int error = set_variable(ARENA_VARIABLE, arena_path) ? ENOMEM : 0;
-  struct launch launch = {words[0], true, words, environ, spawn, child};
+  struct launch launch = {words[0], true, words, environ, spawn, .context = child};
   if (!error) error = launch_program(&launch, launches);
   if (error == ENOENT) child->status = W_EXITCODE(EXIT_NOT_FOUND, 0);
   if (error)

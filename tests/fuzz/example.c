@@ -88,7 +88,7 @@ static void add_samples(void) {
 }
 
 static void add_descriptions(void) {
-  BEGIN(record_process, header(RECORD_PROCESS), PID, 1, 1700000000 * SECOND);
+  BEGIN(record_process, header(RECORD_PROCESS), PID, 1, .real_time = 1700000000 * SECOND);
   add_texts("vm", "vm script");
   add_bare(RECORD_CLEAR);
   add_bare(RECORD_PROPERTY);

@@ -119,18 +119,16 @@ def test_a_worker_that_keeps_its_rights_until_exec(tmp_path: Path, private: Path
 
 
 @as_root
-@pytest.mark.parametrize("script, cause", [
-    ('mount -t tmpfs none "$0/lib" && exec id -u', "cannot read the libraries"),
-    ("mount --rbind /usr usr && exec chroot . id -u", "with another /proc"),
-    ("exec unshare --pid --fork --mount-proc id -u", "with another /proc")],
-    ids=["mount", "chroot", "proc"])
-def test_a_child_with_other_mounts(tmp_path: Path, private: Path, script: str, cause: str) -> None:
+@pytest.mark.parametrize("script", [
+    'mount -t tmpfs none "$0/lib" && exec id -u', "mount --rbind /usr usr && exec chroot . id -u"],
+    ids=["mount", "chroot"])
+def test_a_child_with_other_mounts(tmp_path: Path, private: Path, script: str) -> None:
     (tmp_path / "usr").mkdir()
     for name in "bin", "lib", "lib64":
         (tmp_path / name).symlink_to(f"usr/{name}")
     said = as_alone(tmp_path, "unshare", "--mount", "sh", "-c", f"echo begun; {script}", private,
                     vmscope=private / "bin/vmscope", cwd=tmp_path)
-    assert said.startswith("id was not profiled") and cause in said
+    assert said.startswith("id was not profiled: it cannot read the libraries")
 
 
 def test_a_child_in_a_sandbox(tmp_path: Path, private: Path) -> None:

@@ -144,7 +144,7 @@ TEST(another_file_at_the_path_gives_no_names) {
 
 TEST(a_stale_path_is_resolved_through_the_process) {
   assert_int_equal(mkfifo(scene_file("pipe"), 0600), 0);
-  MAKE(record_process, "", "", {0, RECORD_PROCESS, 1}, (uint32_t)getpid(), 0, 0);
+  MAKE(record_process, "", "", {0, RECORD_PROCESS, 1}, .pid = (uint32_t)getpid());
   make_library(1, (uint64_t)zlibVersion, scene_file("pipe"));
   make_sample(5, (uint64_t)zlibVersion);
   scene_finish();

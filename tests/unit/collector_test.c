@@ -65,7 +65,7 @@ static void claim(size_t slot, pid_t pid, uint64_t time) {
   struct {
     struct record_process fixed;
     uint32_t empty_texts[2];
-  } record = {{{sizeof record, RECORD_PROCESS, time}, (uint32_t)pid, 1, 0}, {0, 0}};
+  } record = {{{sizeof record, RECORD_PROCESS, time}, (uint32_t)pid, .parent_pid = 1}, {0, 0}};
   struct ring ring = ring_of(slot);
   assert_int_equal(arena->slots[slot].state, SLOT_FREE);
   if (arena->slots_used <= slot) arena->slots_used = (uint32_t)slot + 1;

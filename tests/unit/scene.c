@@ -184,7 +184,7 @@ void make_library(uint64_t time, uint64_t address, const char *path) {
 
 void make_everything(uint32_t pid) {
   uint64_t native = (uint64_t)zlibVersion, base = 0x1000 * (uint64_t)pid;
-  MAKE(record_process, "vm", "vm a.lua", {0, RECORD_PROCESS, 1}, pid, 1, 1000);
+  MAKE(record_process, "vm", "vm a.lua", {0, RECORD_PROCESS, 1}, pid, 1, .real_time = 1000);
   MAKE(record, "vm", "test", 0, RECORD_PROPERTY, 1);
   MAKE(record, "caveat", "Mind.", 0, RECORD_NOTE, 1);
   MAKE(record_thread, "main", NULL, {0, RECORD_THREAD, 1}, 7, 0);

@@ -45,7 +45,7 @@ static unsigned suspensions; /* by threads that have yet to call control_resume 
 static _Atomic bool leaves_children_suspended;
 
 static pid_t forking_thread;
-static bool had_threads; /* at the fork */
+static bool had_threads, was_ours; /* at the fork */
 
 /* ---- The one sampler ---- */
 
@@ -363,6 +363,7 @@ static void before_fork(void) {
   for (enum lock which = 0; which < LOCK_COUNT; which++) lock(which);
   forking_thread = gettid();
   had_threads = program_has_threads();
+  was_ours = output_is_ours();
 }
 
 static void unlock_all(void) {
@@ -378,7 +379,7 @@ static void in_child(void) {
   int saved_errno = errno;
   uint64_t began = clock_now();
   if (had_threads) libraries_distrust_lock();
-  output_after_fork();
+  output_after_fork(was_ours);
   connections_after_fork();
   unlock_all();
   sampler_after_fork(forking_thread, suspensions && !leaves_children_suspended && joint_options());

@@ -86,18 +86,12 @@ static bool send_answer(struct client *client) {
 
 static bool receive(struct client *client) {
   char bytes[4096];
-  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-  /* With room for just one descriptor, the kernel closes any others. */
-  struct msghdr message = {.msg_iov = &(struct iovec){bytes, sizeof bytes},
-                           .msg_iovlen = 1,
-                           .msg_control = control,
-                           .msg_controllen = CMSG_LEN(sizeof(int))};
-  ssize_t size = recvmsg(client->socket, &message, MSG_CMSG_CLOEXEC);
+  int passed;
+  ssize_t size = socket_receive(client->socket, bytes, sizeof bytes, &passed);
   if (size < 0) return errno == EAGAIN || errno == EINTR;
-  const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-  if (header && header->cmsg_type == SCM_RIGHTS && header->cmsg_len == CMSG_LEN(sizeof(int))) {
+  if (passed >= 0) {
     close_passed(client);
-    memcpy(&client->passed, CMSG_DATA(header), sizeof(int));
+    client->passed = passed;
   }
   client->last_read = clock_now();
   client->has_finished = size == 0;

@@ -31,7 +31,8 @@ static void release(void *entry) {
 /* When a thread of this process started, or 0 if it has no such thread. */
 static uint64_t start_of(pid_t tid) {
   struct process_stat stat;
-  return tgkill(getpid(), tid, 0) == 0 && process_stat_read(tid, &stat) ? stat.started_before : 0;
+  pid_t listed = process_find_own_thread(tid);
+  return listed && process_stat_read(listed, &stat) ? stat.started_before : 0;
 }
 
 static void hide_name_of_ended(pid_t tid) {

@@ -6,7 +6,6 @@
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/identity.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -16,6 +15,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define PERF_MAP "/tmp/perf-%d.map"
@@ -29,33 +29,20 @@ static struct buffer file_list;
 
 void switches_report_added(const char *switches) { report_property("switches", switches); }
 
-static void tell_collector(const char *bytes, size_t size) {
-  static const char wanted[] = "/memfd:" TEMPORARY_FILES_NAME " (deleted)";
-  const struct arena *arena = shared_arena();
-  char path[PATH_SIZE], target[sizeof wanted];
-  (void)snprintf(path, sizeof path, "/proc/%u/fd", arena ? arena->collector_pid : 0);
-  DIR *folder = opendir(path);
-  if (!folder) return;
-  for (const struct dirent *entry; (entry = readdir(folder));) {
-    if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target) != sizeof wanted - 1 ||
-        memcmp(target, wanted, sizeof wanted - 1) != 0)
-      continue;
-    int list = openat(dirfd(folder), entry->d_name, O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (list < 0) break;
-    (void)!write(list, bytes, size);
-    close(list);
-  }
-  closedir(folder);
+static void tell_collector(struct temporary_file entry, const char *path) {
+  int list = shared_open_file_list(&entry.pid);
+  if (list < 0) return;
+  (void)!writev(list, (struct iovec[]){{&entry, sizeof entry}, {(char *)path, entry.path_size}}, 2);
+  close(list);
 }
 
 void switches_remove_at_exit(const char *path) {
   struct stat file;
   if (lstat(path, &file) != 0) return;
   struct temporary_file entry = {getpid(), (unsigned)strlen(path) + 1, file.st_dev, file.st_ino};
-  size_t begin = file_list.size;
   buffer_add(&file_list, &entry, sizeof entry);
   buffer_add(&file_list, path, entry.path_size);
-  if (!file_list.failed) tell_collector(file_list.data + begin, file_list.size - begin);
+  tell_collector(entry, path);
 }
 
 static bool is_another(pid_t pid) { return pid != getpid(); }

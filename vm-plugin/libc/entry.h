@@ -15,8 +15,9 @@ struct libc_entry {
   /* Ends the sampler thread, and returns whether resume must follow. Both keep errno. */
   bool (*suspend)(void);
   void (*resume)(void);
-  /* launch_program, for the run that this process is in. */
-  int (*launch)(const struct launch *launch);
+  /* launch_program, for the run that this process is in. `handed_over` receives a descriptor that
+   * is to be closed once the program has started, if there is one. */
+  int (*launch)(const struct launch *launch, int *handed_over);
 
   /* In the thread that makes another: whether that one is to call register_thread first. */
   bool (*expect_thread)(void);

@@ -115,18 +115,14 @@ static void resume(void) {
   errno = saved_errno;
 }
 
-/* Kept, since a process in a new pid namespace cannot see that the collector lives. */
-static struct launches *launches;
-
-static void preload(char **arguments) {
-  (void)arguments;
-  struct arena *arena = shared_arena_of(SINK_SHARED);
-  if (arena) launches = &arena->launches;
-}
-
-static int launch(const struct launch *program) {
+static int launch(const struct launch *wanted, int *handed_over) {
+  struct launch program = *wanted;
+  program.hand_over = shared_hand_over;
+  program.handed_over = handed_over;
+  struct arena *arena;
+  KEEPING_ERRNO(arena = shared_arena_of(SINK_SHARED));
   signal_before_exec();
-  return launch_program(program, launches);
+  return launch_program(&program, arena ? &arena->launches : NULL);
 }
 
 extern const char vmscope_threads_register __attribute__((weak, visibility("default")));
@@ -161,5 +157,5 @@ static const struct libc_entry entry = {suspend,
                                         signals_set_stack,
                                         signals_leave_ours_out,
                                         temporary_file};
-static const struct host libc_host = {"libc", .entry = &entry, .preload = preload};
+static const struct host libc_host = {"libc", .entry = &entry};
 HOST(libc_host);

@@ -96,7 +96,7 @@ static bool map_ring(void) {
 
 bool local_begin(struct local_stream *stream, uint64_t window) {
   struct buffer process = {0};
-  process_describe(&process);
+  process_describe(&process, (struct outer_pids){0});
   lock_streams();
   bool has_room = !process.failed && (reader.ring.data || map_ring());
   struct history *empty = has_room ? history_create(HISTORY_LIMIT, window) : NULL;

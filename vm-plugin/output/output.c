@@ -20,7 +20,10 @@ static bool has_reported;
 static _Atomic pid_t owner;
 static bool *is_unforked; /* in a page that the kernel zeroes in any child with memory of its own */
 
-bool output_is_ours(void) { return !owner || owner == getpid(); }
+/* The first process of a new pid namespace can have the pid of its parent. */
+bool output_is_ours(void) {
+  return !owner || (owner == getpid() && (!is_unforked || *is_unforked));
+}
 
 static void take_ownership(void) {
   owner = getpid();
@@ -51,9 +54,10 @@ static void begin_stream(enum sink_kind kind, record_sender *send, void *stream)
 static void open_shared(enum sink_kind kind) {
   is_deferred[kind] = false;
   has_claimed[kind] = true;
-  if (!shared_claim(kind)) return;
+  struct outer_pids outer;
+  if (!shared_claim(kind, &outer)) return;
   struct buffer record = {0};
-  process_describe(&record);
+  process_describe(&record, outer);
   if (!record.failed) sink_send(&sinks[kind], record.data, record.size);
   buffer_free(&record);
   begin_stream(kind, sink_send, &sinks[kind]);
@@ -94,7 +98,7 @@ void output_clear_run(void) {
   unlock(LOCK_OUTPUT);
 }
 
-void output_after_fork(void) {
+void output_after_fork(bool was_ours) {
   take_ownership();
   FOR_OPEN_SINKS(sink) {
     is_deferred[sink - sinks] = true;
@@ -102,7 +106,7 @@ void output_after_fork(void) {
     sink_drop_backlog(sink);
   }
   has_claimed[SINK_SHARED] = has_claimed[SINK_ATTACHED] = false;
-  shared_after_fork();
+  shared_after_fork(was_ours);
   local_after_fork();
 }
 

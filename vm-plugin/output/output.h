@@ -30,8 +30,9 @@ vmscope_status output_open_local(struct local_stream *stream, uint64_t window);
 void output_clear_run(void);
 
 /* A forked child begins its streams only once it turns out to do more than exec. Until then its
- * reports are only kept. Call output_open_deferred before the first sample. */
-void output_after_fork(void);
+ * reports are only kept. Call output_open_deferred before the first sample. `was_ours` is what
+ * output_is_ours said in the parent. */
+void output_after_fork(bool was_ours);
 void output_open_deferred(void);
 
 /* Whether samples can still reach anyone. */

@@ -1,14 +1,20 @@
 #include "vm-plugin/output/shared.h"
 
 #include "protocol/base/error.h"
+#include "protocol/code_maps/temporary_file.h"
 #include "protocol/launch/launch.h"
+#include "vm-plugin/output/ask.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,7 +26,8 @@ struct link {
   _Atomic bool is_joined;
   uint64_t size;
   pid_t collector;
-  ino_t collector_namespace;
+  bool may_be_nested; /* in a pid namespace inside the collector's */
+  pid_t pid;          /* this process's, as the collector knows it; or 0 */
   uint64_t collector_cost;
 };
 
@@ -32,33 +39,23 @@ static void *blank(void *at, size_t size) {
   return start == MAP_FAILED ? NULL : start;
 }
 
-/* Returns 0 if it cannot be told. */
-static ino_t pid_namespace(const char *process) {
-  char path[64];
-  struct stat link;
-  (void)snprintf(path, sizeof path, "/proc/%s/ns/pid", process);
-  return stat(path, &link) == 0 ? link.st_ino : 0;
+static bool shares_pids_with(pid_t collector, int descriptor) {
+  struct flock lock = {.l_type = F_WRLCK};
+  return fcntl(descriptor, F_GETLK, &lock) == 0 && lock.l_pid == collector;
 }
 
-/* The collector and its processes watch each other by pid. */
-static bool shares_pids_with_collector(const struct link *link) {
-  ino_t own = pid_namespace("self");
-  return !own || !link->collector_namespace || own == link->collector_namespace;
-}
-
-static bool may_be_arena(const struct stat *file) {
-  return S_ISREG(file->st_mode) && file->st_size > ARENA_HEADER_SPACE &&
-         (uint64_t)file->st_size <= ARENA_SIZE;
-}
-
-/* Memory that could be shrunk could kill the program with SIGBUS. */
-static vmscope_status join(struct link *link, int descriptor) {
-  struct stat file;
+static bool is_arena(int descriptor, struct stat *file) {
   uint64_t magic;
   int seals = fcntl(descriptor, F_GET_SEALS);
-  if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(descriptor, &file) != 0 ||
-      !may_be_arena(&file) || pread(descriptor, &magic, sizeof magic, 0) != sizeof magic ||
-      magic != ARENA_MAGIC)
+  /* Memory that could be shrunk could kill the program with SIGBUS. */
+  return seals >= 0 && seals & F_SEAL_SHRINK && fstat(descriptor, file) == 0 &&
+         arena_may_be(file) && pread(descriptor, &magic, sizeof magic, 0) == sizeof magic &&
+         magic == ARENA_MAGIC;
+}
+
+static vmscope_status join(struct link *link, int descriptor) {
+  struct stat file;
+  if (!is_arena(descriptor, &file))
     return error_set(VMSCOPE_INVALID, "this is not the shared memory of vmscope " VMSCOPE_VERSION
                                       ", which the process has loaded");
   void *mapped = mmap(NULL, ARENA_HEADER_SPACE, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
@@ -71,20 +68,57 @@ static vmscope_status join(struct link *link, int descriptor) {
   link->arena = mapped;
   link->size = (uint64_t)file.st_size;
   link->collector = (pid_t)link->arena->collector_pid;
-  char collector[16];
-  (void)snprintf(collector, sizeof collector, "%d", link->collector);
-  link->collector_namespace = pid_namespace(collector);
+  link->may_be_nested = !shares_pids_with(link->collector, descriptor);
+  link->pid = 0;
   link->collector_cost = link->arena->collector_cost;
   link->is_joined = true;
   return VMSCOPE_OK;
 }
 
+/* A descriptor is handed over as one of the last that `select` and the limit allow. So it needs no
+ * variable, which `system` could not pass on. */
+enum { HANDOVER_PLACES = 32 };
+
+static int first_handover_place(void) {
+  struct rlimit limit = {FD_SETSIZE, FD_SETSIZE};
+  (void)getrlimit(RLIMIT_NOFILE, &limit);
+  return MAX((int)MIN(limit.rlim_cur, FD_SETSIZE) - HANDOVER_PLACES, STDERR_FILENO + 1);
+}
+
+int shared_hand_over(void) {
+  struct arena *arena = shared_arena_of(SINK_SHARED);
+  int received = arena ? ask_for_descriptor(arena, QUESTION_ARENA) : -1;
+  if (received < 0) return -1;
+  int first = first_handover_place(), placed = fcntl(received, F_DUPFD, first);
+  close(received);
+  if (placed < first + HANDOVER_PLACES) return placed;
+  close(placed);
+  return -1;
+}
+
+/* There are several if other threads of the parent were starting programs too. Returns one, or -1,
+ * and closes the others. */
+static int take_handed_over(void) {
+  struct pollfd places[HANDOVER_PLACES];
+  int first = first_handover_place(), taken = -1;
+  for (int i = 0; i < HANDOVER_PLACES; i++) places[i] = (struct pollfd){.fd = first + i};
+  (void)poll(places, HANDOVER_PLACES, 0);
+  for (const struct pollfd *place = places; place < places + HANDOVER_PLACES; place++) {
+    struct stat file;
+    if (place->revents & POLLNVAL || !is_arena(place->fd, &file)) continue;
+    if (taken >= 0) close(taken);
+    taken = place->fd;
+  }
+  return taken;
+}
+
 void shared_join_run(void) {
   const char *path = secure_getenv(ARENA_VARIABLE);
+  if (!path) return;
   struct stat file;
-  /* The variable can outlive its collector, so the path may lead anywhere: look before opening. */
-  if (!path || stat(path, &file) != 0 || !may_be_arena(&file)) return;
-  int descriptor = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);
+  int descriptor = take_handed_over();
+  if (descriptor < 0 && stat(path, &file) == 0 && arena_may_be(&file))
+    descriptor = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);
   if (descriptor < 0) return;
   struct link *link = &links[SINK_SHARED];
   if (!join(link, descriptor) && launch_is_sampled_from_outside(&link->arena->launches))
@@ -99,7 +133,10 @@ vmscope_status shared_join_client(int descriptor) {
 struct arena *shared_arena_of(enum sink_kind kind) {
   const struct link *link = &links[kind];
   if (!link->is_joined || link->arena->finished) return NULL;
-  return kill(link->collector, 0) == 0 || errno != ESRCH ? link->arena : NULL;
+  uint32_t answerer = link->arena->questions.answerer;
+  if (answerer) return answerer & FUTEX_OWNER_DIED ? NULL : link->arena;
+  return link->may_be_nested || kill(link->collector, 0) == 0 || errno != ESRCH ? link->arena
+                                                                                : NULL;
 }
 
 /* With an old size of 0, mremap maps the same shared file again, at any length. */
@@ -117,15 +154,14 @@ static bool map_ring(struct link *link, size_t slot, size_t capacity) {
   return false;
 }
 
-bool shared_claim(enum sink_kind kind) {
+bool shared_claim(enum sink_kind kind, struct outer_pids *outer) {
   struct link *link = &links[kind];
   struct arena *arena = shared_arena_of(kind);
   if (!arena) return false;
   size_t capacity = arena->ring_capacity;
   if (capacity < RING_LEAST_CAPACITY || capacity > ARENA_RING_SPACE || capacity & (capacity - 1))
     return false;
-  uint32_t slots = shares_pids_with_collector(link) ? ARENA_SLOTS : 0;
-  for (uint32_t index = 0; index < slots; index++) {
+  for (uint32_t index = 0; index < ARENA_SLOTS; index++) {
     struct arena_slot *slot = &arena->slots[index];
     uint32_t state = SLOT_FREE;
     if (!atomic_compare_exchange_strong(&slot->state, &state, SLOT_CLAIMED)) continue;
@@ -133,17 +169,51 @@ bool shared_claim(enum sink_kind kind) {
       slot->state = SLOT_FREE;
       break;
     }
+    *outer = link->may_be_nested ? ask_for_pids(arena, index) : (struct outer_pids){0};
+    link->pid = link->may_be_nested ? (pid_t)outer->pid : getpid();
+    if (!link->pid) {
+      blank(link->ring, ARENA_RING_SPACE);
+      slot->state = SLOT_FREE;
+      arena->unidentified++;
+      return false;
+    }
     uint32_t used = arena->slots_used;
     while (used <= index && !atomic_compare_exchange_weak(&arena->slots_used, &used, index + 1)) {
     }
     sinks[kind].ring = (struct ring){&slot->positions, link->ring, capacity};
     sinks[kind].totals = &slot->totals;
-    slot->pid = (uint32_t)getpid();
+    slot->pid = (uint32_t)link->pid;
     slot->state = SLOT_OPEN;
     return true;
   }
   arena->turned_away++;
   return false;
+}
+
+static int open_file_list_in_proc(const struct arena *arena) {
+  static const char wanted[] = "/memfd:" TEMPORARY_FILES_NAME " (deleted)";
+  char path[32], target[sizeof wanted];
+  (void)snprintf(path, sizeof path, "/proc/%u/fd", arena->collector_in_proc);
+  DIR *folder = opendir(path);
+  if (!folder) return -1;
+  int list = -1;
+  for (const struct dirent *entry; list < 0 && (entry = readdir(folder));)
+    if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target) == sizeof wanted - 1 &&
+        memcmp(target, wanted, sizeof wanted - 1) == 0)
+      list = openat(dirfd(folder), entry->d_name, O_WRONLY | O_APPEND | O_CLOEXEC);
+  closedir(folder);
+  return list;
+}
+
+int shared_open_file_list(pid_t *pid) {
+  const struct link *link = &links[SINK_SHARED];
+  struct arena *arena = shared_arena_of(SINK_SHARED);
+  if (!arena) return -1;
+  *pid = link->may_be_nested ? link->pid : getpid();
+  int list = link->may_be_nested ? -1 : open_file_list_in_proc(arena);
+  if (list < 0 && (list = ask_for_descriptor(arena, QUESTION_FILE_LIST)) >= 0)
+    fcntl(list, F_SETFL, O_APPEND);
+  return list;
 }
 
 void shared_leave_note(const char *text) {
@@ -162,8 +232,11 @@ void shared_release_client(void) {
   if (link->ring) blank(link->ring, ARENA_RING_SPACE);
 }
 
-void shared_after_fork(void) {
+/* A child whose parent is in another pid namespace has no pid for it. */
+void shared_after_fork(bool was_ours) {
   for (struct link *link = links; link < links + SINK_LOCAL; link++) {
+    link->may_be_nested |= link->is_joined && (!was_ours || getppid() == 0);
+    link->pid = 0;
     if (link->ring) munmap(link->ring, ARENA_RING_SPACE);
     link->ring = NULL;
   }

@@ -4,6 +4,8 @@
 
 #include "vm-plugin/output/sink.h"
 
+#include <sys/types.h>
+
 /* Maps the arena that the environment names, if it does. */
 void shared_join_run(void);
 
@@ -15,8 +17,16 @@ vmscope_status shared_join_client(int descriptor);
 struct arena *shared_arena_of(enum sink_kind kind);
 static inline const struct arena *shared_arena(void) { return shared_arena_of(SINK_SHARED); }
 
-/* Claims a slot and sets the sink's ring and totals. */
-bool shared_claim(enum sink_kind kind);
+/* Claims a slot and sets the sink's ring and totals. `outer` is for process_describe. */
+bool shared_claim(enum sink_kind kind, struct outer_pids *outer);
+
+/* Returns a descriptor of the arena of `run` that stays open across exec, where shared_join_run
+ * finds it and closes it; or -1. It may run between vfork and exec. */
+int shared_hand_over(void);
+
+/* Opens the list of temporary_file.h for appending, or returns -1. `pid` receives this process's
+ * as `run` knows it, or 0. */
+int shared_open_file_list(pid_t *pid);
 
 /* Leaves a note for `run` to show, if this process has no stream to carry it. */
 void shared_leave_note(const char *text);
@@ -25,7 +35,7 @@ void shared_leave_note(const char *text);
 void shared_release_client(void);
 
 /* In a forked child: lets go of the parent's rings. */
-void shared_after_fork(void);
+void shared_after_fork(bool was_ours);
 
 /* This process's part of the collectors' CPU time since the last call. */
 uint64_t shared_take_collector_cost(void);

@@ -42,11 +42,13 @@ __attribute__((constructor(101))) static void remember_program(int count, char *
 
 const char *recorder_folder(void) { return folder; }
 
-void process_describe(struct buffer *records) {
+void process_describe(struct buffer *records, struct outer_pids outer) {
   struct record_process process = {{.kind = RECORD_PROCESS, .time = clock_now()},
                                    (uint32_t)getpid(),
                                    (uint32_t)getppid(),
-                                   clock_read(CLOCK_REALTIME)};
+                                   clock_read(CLOCK_REALTIME),
+                                   outer.pid,
+                                   outer.parent};
   size_t begin = record_begin(records, &process, sizeof process);
   record_add_text(records, text_of(name));
   record_add_text(records, text_of(command));

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "protocol/base/buffer.h"
+#include "protocol/stream/questions.h"
 
 #include <stdint.h>
 
-/* Appends a RECORD_PROCESS. */
-void process_describe(struct buffer *records);
+/* Appends a RECORD_PROCESS. `outer` is zero for a reader in this pid namespace. */
+void process_describe(struct buffer *records, struct outer_pids outer);
 
 /* The program's file, as an absolute path if that is known. Safe in the signal handler. */
 extern char process_program[];

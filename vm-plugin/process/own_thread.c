@@ -68,9 +68,13 @@ vmscope_status own_thread_start(struct own_thread *thread) {
   thread->maker = 0;
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   pthread_attr_destroy(&attributes);
-  if (error)
-    return error_set(VMSCOPE_SYSTEM, "cannot start the thread %s: %s", thread->name,
-                     strerror(error));
+  if (error) {
+    error_describe("cannot start the thread %s: %s", thread->name,
+                   error == EINVAL ? "the process has chosen another pid namespace for its children"
+                                   : strerror(error));
+    errno = error;
+    return VMSCOPE_SYSTEM;
+  }
   if (threads_counted) --*threads_counted;
   return VMSCOPE_OK;
 }

@@ -23,6 +23,8 @@ struct own_thread {
   _Atomic pthread_t maker; /* the thread that is in pthread_create for it, or 0 */
 };
 
+/* Sets errno on failure: to EINVAL if the caller has chosen another pid namespace for its children,
+ * after which the kernel allows it no new thread. */
 vmscope_status own_thread_start(struct own_thread *thread);
 
 /* Ends the thread's sleep and waits for it. An exit may come from a signal handler that interrupted

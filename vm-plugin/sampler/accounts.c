@@ -139,7 +139,7 @@ static struct reading read_clocks(void) {
   uint64_t own = sampler ? clock_read(thread_clock(sampler)) : 0, others = own + excluded_time();
   uint64_t process = clock_read(CLOCK_PROCESS_CPUTIME_ID);
   return (struct reading){clock_now(), process > others ? process - others : 0,
-                          seen_by_sampler + (mode == MODE_CPU ? handler_state.weight : 0),
+                          seen_by_sampler + (handler_state.is_wall_mode ? 0 : handler_state.weight),
                           own + handler_state.time + handler_state.signals * delivery_cost};
 }
 

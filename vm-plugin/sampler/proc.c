@@ -1,5 +1,7 @@
 #include "vm-plugin/sampler/proc.h"
 
+#include "protocol/base/clock.h"
+#include "protocol/base/map.h"
 #include "protocol/base/process_facts.h"
 #include "vm-plugin/sampler/signal_choice.h"
 
@@ -17,10 +19,20 @@ enum { DESCRIPTORS_KEPT = 256 };
 static bool is_private;
 static int tasks = -1; /* kept open if private, so that it outlives a chroot */
 
+/* If /proc is that of an outer pid namespace, it lists our threads under other ids. */
+static bool is_outer;
+static struct map listed_ids; /* by tid, as of the last listing */
+
 void proc_open(bool has_own_descriptors) {
+  struct process_facts own;
+  is_outer = process_facts_read(0, &own) && own.depth;
   is_private = has_own_descriptors;
   tasks = is_private ? open(TASKS, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 }
+
+void proc_close(void) { map_free(&listed_ids); }
+
+void proc_after_fork(void) { listed_ids = (struct map){0}; /* it may be half changed */ }
 
 bool proc_is_private(void) { return is_private; }
 
@@ -30,24 +42,43 @@ size_t proc_thread_count(void) {
   return failed || folder.st_nlink < 2 ? 0 : folder.st_nlink - 2;
 }
 
+/* Returns 0 if the thread has ended. */
+static pid_t own_id(pid_t listed) {
+  if (!is_outer) return listed;
+  struct process_facts facts;
+  if (!process_facts_read(listed, &facts)) return 0;
+  map_put(&listed_ids, (uint64_t)facts.ids[facts.depth], (uint64_t)listed);
+  return facts.ids[facts.depth];
+}
+
 void proc_each_thread(void (*visit)(pid_t tid, void *context), void *context) {
   int folder = tasks >= 0 ? tasks : open(TASKS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (folder < 0) return;
+  map_free(&listed_ids);
   lseek(folder, 0, SEEK_SET);
   _Alignas(struct dirent64) char entries[8192];
   for (ssize_t size; (size = getdents64(folder, entries, sizeof entries)) > 0;) {
     for (ssize_t at = 0; at < size;) {
       const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
-      if (entry->d_name[0] != '.') visit((pid_t)strtol(entry->d_name, NULL, 10), context);
+      pid_t tid = entry->d_name[0] == '.' ? 0 : own_id((pid_t)strtol(entry->d_name, NULL, 10));
+      if (tid && visit) visit(tid, context);
       at += entry->d_reclen;
     }
   }
   if (folder != tasks) close(folder);
 }
 
+static pid_t listed_id(pid_t tid) {
+  if (!is_outer) return tid;
+  if (!map_get(&listed_ids, (uint64_t)tid) && clock_read(thread_clock(tid)))
+    proc_each_thread(NULL, NULL);
+  return (pid_t)map_get(&listed_ids, (uint64_t)tid);
+}
+
 static int open_file(const struct thread *thread, const char *name) {
   char path[64];
-  (void)snprintf(path, sizeof path, "%s%d/%s", tasks >= 0 ? "" : TASKS "/", thread->tid, name);
+  (void)snprintf(path, sizeof path, "%s%d/%s", tasks >= 0 ? "" : TASKS "/", listed_id(thread->tid),
+                 name);
   return openat(tasks >= 0 ? tasks : AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 }
 
@@ -112,6 +143,7 @@ bool proc_waiting_registers(const struct thread *thread, struct registers *regis
 }
 
 void proc_forget(struct thread *thread) {
+  map_remove(&listed_ids, (uint64_t)thread->tid);
   if (thread->state_file >= 0) close(thread->state_file);
   thread->state_file = -1;
 }

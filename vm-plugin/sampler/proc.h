@@ -8,6 +8,8 @@
 #include "vm-plugin/sampler/thread.h"
 
 void proc_open(bool has_own_descriptors);
+void proc_close(void);
+void proc_after_fork(void);
 bool proc_is_private(void);
 
 /* How many threads there are, ours too; 0 if /proc is not there. */

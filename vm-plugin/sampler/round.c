@@ -204,4 +204,5 @@ void round_open(struct round *round, const struct options *options, uint64_t per
 void round_close(void) {
   triggers_close();
   for (size_t i = 0; i < thread_count; i++) proc_forget(threads[i]);
+  proc_close();
 }

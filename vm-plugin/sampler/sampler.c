@@ -13,6 +13,7 @@
 #include "vm-plugin/sampler/wakeup.h"
 #include "vm-plugin/stack/host.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
@@ -216,6 +217,55 @@ static bool finish_while_delayed(void) {
   return is_left;
 }
 
+/* ---- Without a sampler thread ---- */
+
+/* Once a process has chosen another pid namespace for its children, it can start no thread. Most
+ * then only wait for a child. The timer needs no thread, and the reports are made at the end. */
+
+#define NOTABLE_THREADLESS_TIME (20 * MILLISECOND)
+
+static bool is_threadless;
+static uint64_t threadless_from; /* the process's CPU time */
+
+static void report_threadless(const char *consequence) {
+  report_note_format("threadless",
+                     "%s chose another pid namespace for its children, after which the kernel "
+                     "allows it no sampler thread. So %s.",
+                     program_invocation_short_name, consequence);
+}
+
+static void start_threadless(void) {
+  struct options timer_only = options;
+  timer_only.triggers = TRIGGER_TIMER;
+  is_threadless = true;
+  threadless_from = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+  output_open_deferred();
+  handler_state.wants_stream = handler_state.is_wall_mode = false;
+  lock(LOCK_UPKEEP);
+  accounts_open(&options);
+  unlock(LOCK_UPKEEP);
+  triggers_open(&timer_only, first_period());
+  if (options.mode == MODE_WALL) report_threadless("its own waits were not sampled from then on");
+}
+
+/* An exit may come from a signal handler that interrupted the holder of a lock. */
+static void stop_threadless(bool is_exiting) {
+  is_threadless = false;
+  if (!is_exiting) {
+    triggers_close();
+    lock(LOCK_UPKEEP);
+  } else if (!try_lock(LOCK_UPKEEP)) {
+    return;
+  }
+  if (options.mode != MODE_WALL &&
+      clock_read(CLOCK_PROCESS_CPUTIME_ID) - threadless_from > NOTABLE_THREADLESS_TIME)
+    report_threadless("from then on only the timer sampled it, at the rate of the kernel's tick at "
+                      "most, and its generated code may lack names");
+  finish();
+}
+
+/* ---- Starting and stopping ---- */
+
 vmscope_status sampler_start(const struct options *wanted) {
   if (!signal_claim())
     return error_set(VMSCOPE_SYSTEM, "the program handles SIGURG, SIGSTKFLT and every real-time "
@@ -226,15 +276,19 @@ vmscope_status sampler_start(const struct options *wanted) {
   bool may_delay = is_first && triggers_expects_threads() && !program_has_threads() &&
                    !round_is_needed(&options);
   stage = may_delay ? DELAYED : WORKING;
+  handler_state.is_wall_mode = options.mode == MODE_WALL;
   lock(LOCK_UPKEEP);
   accounts_open(&options);
   unlock(LOCK_UPKEEP);
   triggers_open(&options, first_period());
-  handler_state.is_wall_mode = options.mode == MODE_WALL;
   handler_state.is_sampling = true;
   sampler_thread.name = "vmscope";
   sampler_thread.run = run;
   vmscope_status status = own_thread_start(&sampler_thread);
+  if (status && errno == EINVAL) {
+    start_threadless();
+    status = VMSCOPE_OK;
+  }
   is_running = !status;
   if (status) {
     handler_state.is_sampling = false;
@@ -248,7 +302,10 @@ vmscope_status sampler_start(const struct options *wanted) {
 void sampler_stop(bool is_exiting) {
   if (!is_running) return;
   handler_state.is_sampling = false;
-  if (!is_exiting || !finish_while_delayed()) own_thread_stop(&sampler_thread, is_exiting);
+  if (is_threadless)
+    stop_threadless(is_exiting);
+  else if (!is_exiting || !finish_while_delayed())
+    own_thread_stop(&sampler_thread, is_exiting);
   is_running = false;
 }
 
@@ -264,13 +321,14 @@ void sampler_suspend(void) {
 
 void sampler_after_fork(int old_tid, bool is_suspended) {
   bool was_sampling = sampler_options() || is_suspended;
-  is_running = handler_state.is_sampling = false;
+  is_running = is_threadless = handler_state.is_sampling = false;
   forked_at = clock_now();
   handler_state.shortened = shortened_told;
   handler_state.lengthened = lengthened_told;
   handler_state.wants_stream = was_sampling;
   own_threads_after_fork();
   threads_after_fork(old_tid);
+  proc_after_fork();
   triggers_after_fork(forked_at + CHILD_RESETS_WITHIN);
   accounts_after_fork();
   if (was_sampling && sampler_start(&options)) report_note("start", vmscope_error());

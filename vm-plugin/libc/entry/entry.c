@@ -19,8 +19,10 @@ __attribute__((constructor)) static void find_next_functions(void) {
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define WITHOUT_SAMPLER(name, parameters, arguments)                                               \
+  WITHOUT_SAMPLER_IF(true, name, parameters, arguments)
+#define WITHOUT_SAMPLER_IF(is_needed, name, parameters, arguments)                                 \
   EXPORTED int name parameters {                                                                   \
-    bool is_suspended = recorder()->suspend();                                                     \
+    bool is_suspended = (is_needed) && recorder()->suspend();                                      \
     int result = NEXT(name) arguments;                                                             \
     if (is_suspended) recorder()->resume();                                                        \
     return result;                                                                                 \
@@ -40,5 +42,8 @@ WITHOUT_SAMPLER(setresgid, (gid_t group, gid_t effective, gid_t saved), (group, 
 WITHOUT_SAMPLER(setgroups, (size_t count, const gid_t *groups), (count, groups))
 WITHOUT_SAMPLER(initgroups, (const char *user, gid_t group), (user, group))
 WITHOUT_SAMPLER(capset, (void *header, const void *data), (header, data))
-WITHOUT_SAMPLER(unshare, (int flags), (flags))
-WITHOUT_SAMPLER(setns, (int descriptor, int kind), (descriptor, kind))
+
+/* A pid namespace changes nothing for the caller, but that a thread that has ended could not be
+ * started again. */
+WITHOUT_SAMPLER_IF(flags != CLONE_NEWPID, unshare, (int flags), (flags))
+WITHOUT_SAMPLER_IF(kind != CLONE_NEWPID, setns, (int descriptor, int kind), (descriptor, kind))

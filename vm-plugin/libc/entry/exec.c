@@ -3,6 +3,7 @@
 #include "vm-plugin/libc/entry/override.h"
 
 #include <alloca.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <paths.h>
@@ -10,10 +11,22 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+/* Not by `close`, at which a thread can be cancelled. */
+static void close_handed_over(const int *descriptor) {
+  int saved_errno = errno;
+  if (*descriptor >= 0) syscall(SYS_close, *descriptor);
+  errno = saved_errno;
+}
+
+#define HANDED_OVER __attribute__((cleanup(close_handed_over))) int
+
 static int guard(const struct launch *launch) {
-  return launch->path ? recorder()->launch(launch) : launch->start(launch, launch->environment);
+  if (!launch->path) return launch->start(launch, launch->environment);
+  HANDED_OVER descriptor = -1;
+  return recorder()->launch(launch, &descriptor);
 }
 
 /* ---- exec by path ---- */
@@ -24,7 +37,7 @@ static int start_by_path(const struct launch *launch, char *const *environment) 
 }
 
 static int exec(const char *path, bool searches, char *const *arguments, char *const *environment) {
-  return guard(&(struct launch){path, searches, arguments, environment, start_by_path, NULL});
+  return guard(&(struct launch){path, searches, arguments, environment, .start = start_by_path});
 }
 
 EXPORTED int execve(const char *path, char *const arguments[], char *const environment[]) {
@@ -86,7 +99,8 @@ static int start_at_place(const struct launch *launch, char *const *environment)
 }
 
 static int exec_at(struct place place, char *const *arguments, char *const *environment) {
-  struct launch launch = {place.path, false, arguments, environment, start_at_place, &place};
+  struct launch launch = {place.path,  false,          arguments,
+                          environment, start_at_place, .context = &place};
   if (place.path && *place.path != '/' && place.descriptor != AT_FDCWD) {
     size_t size = sizeof LAUNCH_DESCRIPTORS "-2147483648/" + strnlen(place.path, PATH_MAX);
     char *path = alloca(size);
@@ -126,7 +140,8 @@ static int start_spawn(const struct launch *launch, char *const *environment) {
                     const posix_spawnattr_t *attributes, char *const arguments[],                  \
                     char *const environment[]) {                                                   \
     struct spawn spawn = {pid, actions, attributes};                                               \
-    return guard(&(struct launch){path, searches, arguments, environment, start_spawn, &spawn});   \
+    return guard(                                                                                  \
+        &(struct launch){path, searches, arguments, environment, start_spawn, .context = &spawn}); \
   }
 
 SPAWN(posix_spawn, false) // NOLINT(readability-non-const-parameter)
@@ -153,16 +168,20 @@ static int adopt_environment(const struct launch *launch, char *const *environme
   return 0;
 }
 
-static void guard_shell(void) {
-  guard(&(struct launch){.path = _PATH_BSHELL, .environment = environ, .start = adopt_environment});
+static int guard_shell(void) {
+  int descriptor = -1;
+  recorder()->launch(
+      &(struct launch){.path = _PATH_BSHELL, .environment = environ, .start = adopt_environment},
+      &descriptor);
+  return descriptor;
 }
 
 EXPORTED int system(const char *command) {
-  guard_shell();
+  HANDED_OVER descriptor = guard_shell();
   return NEXT(system)(command);
 }
 
 EXPORTED FILE *popen(const char *command, const char *mode) {
-  guard_shell();
+  HANDED_OVER descriptor = guard_shell();
   return NEXT(popen)(command, mode);
 }
