@@ -31,6 +31,18 @@ struct instruction {
 /* Decodes the instruction at the start of `size` bytes, at least one, that lay at `address`. */
 struct instruction instruction_decode(const void *bytes, size_t size, uint64_t address);
 
+/* What an instruction does to the stack pointer and the frame pointer. A call does nothing. */
+struct stack_effect {
+  enum { SP_KEPT, SP_FROM_FP, SP_LOST } sp;
+  enum { FP_KEPT, FP_PUSHED, FP_POPPED, FP_FROM_SP, FP_LOST } fp;
+  int32_t growth; /* what is then added to the stack pointer */
+  bool halts;     /* as after a thread's outermost call */
+};
+
+/* As instruction_decode, but `size` may be 0. */
+struct instruction instruction_decode_effect(const void *bytes, size_t size, uint64_t address,
+                                             struct stack_effect *effect);
+
 /* Writes the instruction in Intel syntax. `name`, unless NULL, stands for its target or memory.
  *
  * `hides_data` is for generated code that is to be shared: it writes ? for each operand that may be

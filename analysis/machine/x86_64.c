@@ -79,23 +79,86 @@ static void classify_ways(const struct decoded *decoded, struct instruction *res
   }
 }
 
-struct instruction instruction_decode(const void *bytes, size_t size, uint64_t address) {
-  struct instruction result = {.address = address, .size = 1};
-  struct decoded decoded;
-  if (!decode(bytes, size, &decoded)) return result;
-  result.valid = true;
-  result.size = decoded.instruction.length;
-  result.flow = flow_of(&decoded.instruction);
-  classify_frame_use(&decoded, &result);
-  for (size_t i = 0; i < decoded.instruction.operand_count_visible; i++) {
-    const ZydisDecodedOperand *operand = &decoded.operands[i];
+static struct instruction describe(const struct decoded *decoded, uint64_t address) {
+  struct instruction result = {
+      .address = address, .size = decoded->instruction.length, .valid = true};
+  result.flow = flow_of(&decoded->instruction);
+  classify_frame_use(decoded, &result);
+  for (size_t i = 0; i < decoded->instruction.operand_count_visible; i++) {
+    const ZydisDecodedOperand *operand = &decoded->operands[i];
     if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)
-      ZydisCalcAbsoluteAddress(&decoded.instruction, operand, address, &result.target);
+      ZydisCalcAbsoluteAddress(&decoded->instruction, operand, address, &result.target);
     if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base == ZYDIS_REGISTER_RIP)
-      ZydisCalcAbsoluteAddress(&decoded.instruction, operand, address, &result.memory);
+      ZydisCalcAbsoluteAddress(&decoded->instruction, operand, address, &result.memory);
   }
-  classify_ways(&decoded, &result);
+  classify_ways(decoded, &result);
   return result;
+}
+
+struct instruction instruction_decode(const void *bytes, size_t size, uint64_t address) {
+  struct decoded decoded;
+  return decode(bytes, size, &decoded) ? describe(&decoded, address)
+                                       : (struct instruction){.address = address, .size = 1};
+}
+
+static bool writes(const struct decoded *decoded, ZydisRegister name) {
+  for (size_t i = 0; i < decoded->instruction.operand_count_visible; i++) {
+    const ZydisDecodedOperand *operand = &decoded->operands[i];
+    if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+        operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
+        ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value) == name)
+      return true;
+  }
+  return false;
+}
+
+static struct stack_effect effect_of_writing_sp(const struct decoded *decoded) {
+  const ZydisDecodedOperand *source = &decoded->operands[1];
+  ZydisMnemonic mnemonic = decoded->instruction.mnemonic;
+  bool is_constant = source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+  if (is_constant && mnemonic == ZYDIS_MNEMONIC_ADD)
+    return (struct stack_effect){.growth = (int32_t)source->imm.value.s};
+  if (is_constant && mnemonic == ZYDIS_MNEMONIC_SUB)
+    return (struct stack_effect){.growth = (int32_t)-source->imm.value.s};
+  if (mnemonic == ZYDIS_MNEMONIC_MOV && is_register(source, ZYDIS_REGISTER_RBP))
+    return (struct stack_effect){.sp = SP_FROM_FP};
+  ZydisRegister base =
+      mnemonic == ZYDIS_MNEMONIC_LEA && !source->mem.index ? source->mem.base : ZYDIS_REGISTER_NONE;
+  if (base != ZYDIS_REGISTER_RSP && base != ZYDIS_REGISTER_RBP)
+    return (struct stack_effect){.sp = SP_LOST};
+  return (struct stack_effect){base == ZYDIS_REGISTER_RBP ? SP_FROM_FP : SP_KEPT,
+                               .growth = (int32_t)source->mem.disp.value};
+}
+
+static struct stack_effect effect_of(const struct decoded *decoded) {
+  enum { WORD = sizeof(uint64_t) };
+  bool is_fp = decoded->instruction.operand_count_visible &&
+               is_register(&decoded->operands[0], ZYDIS_REGISTER_RBP);
+  if (writes(decoded, ZYDIS_REGISTER_RSP)) return effect_of_writing_sp(decoded);
+  switch (decoded->instruction.mnemonic) {
+  case ZYDIS_MNEMONIC_PUSH:
+  case ZYDIS_MNEMONIC_PUSHFQ:
+    return (struct stack_effect){.fp = is_fp ? FP_PUSHED : FP_KEPT, -WORD};
+  case ZYDIS_MNEMONIC_POP:
+  case ZYDIS_MNEMONIC_POPFQ: return (struct stack_effect){.fp = is_fp ? FP_POPPED : FP_KEPT, WORD};
+  case ZYDIS_MNEMONIC_LEAVE: return (struct stack_effect){SP_FROM_FP, FP_POPPED, .growth = WORD};
+  case ZYDIS_MNEMONIC_HLT: return (struct stack_effect){.halts = true};
+  case ZYDIS_MNEMONIC_MOV:
+    if (is_fp && is_register(&decoded->operands[1], ZYDIS_REGISTER_RSP))
+      return (struct stack_effect){.fp = FP_FROM_SP};
+    break;
+  default: break;
+  }
+  return (struct stack_effect){.fp = writes(decoded, ZYDIS_REGISTER_RBP) ? FP_LOST : FP_KEPT};
+}
+
+struct instruction instruction_decode_effect(const void *bytes, size_t size, uint64_t address,
+                                             struct stack_effect *effect) {
+  struct decoded decoded;
+  bool is_valid = decode(bytes, size, &decoded);
+  *effect = is_valid ? effect_of(&decoded) : (struct stack_effect){0};
+  return is_valid ? describe(&decoded, address)
+                  : (struct instruction){.address = address, .size = 1};
 }
 
 static bool immediate_may_be_data(const struct decoded *decoded, size_t index) {

@@ -6,6 +6,7 @@
 #include "analysis/machine/instruction.h"
 #include "analysis/symbols/demangle.h"
 #include "analysis/symbols/extents.h"
+#include "analysis/symbols/go_table.h"
 #include "analysis/symbols/package.h"
 #include "protocol/base/process_facts.h"
 #include "protocol/base/source_file.h"
@@ -230,6 +231,7 @@ static void read_tables(struct binary *binary) {
   extents_add_unwind_entries(&binary->unwind_entries, binary->file);
   extents_normalize(&binary->unwind_entries);
   extents_add_symbols(&binary->symbols, binary->file);
+  extents_add_go_functions(&binary->symbols, binary->file);
   if (binary->debug.separate) extents_add_symbols(&binary->symbols, binary->debug.separate);
   extents_normalize(&binary->symbols);
   extents_add_slots(&binary->slots, binary->file, &binary->symbols);

@@ -13,8 +13,6 @@
 #define VDSO "[vdso]"
 #define DELETED " (deleted)"
 
-enum { FRAMES_MOST = 1 << 14 };
-
 /* Every 64-bit process has the one that we have. */
 static struct text own_vdso(void) {
   const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
@@ -51,17 +49,10 @@ static bool is_memory(const char *path) {
   return path[0] != '/';
 }
 
-static void forget_frames(struct mapped_file *file) {
-  for (size_t i = 0; i < file->frames.capacity; i++)
-    free((void *)(uintptr_t)file->frames.entries[i].value);
-  map_free(&file->frames);
-}
-
 static void release(struct map *files, struct mapped_file *file) {
   if (!file || --file->users) return;
   if (map_get_pointer(files, file->key) == file) map_remove(files, file->key);
-  forget_frames(file);
-  if (file->unwind_table) dwarf_cfi_end(file->unwind_table);
+  frame_rules_destroy(file->rules);
   elf_file_close(file->elf);
   free(file->path);
   free(file);
@@ -87,8 +78,7 @@ static struct mapped_file *acquire(struct map *files, pid_t pid, const struct me
     elf_file_close(elf);
     return NULL;
   }
-  *file = (struct mapped_file){strndup(range->path, size), elf, 1, key, .frames = {0}};
-  if (elf) file->unwind_table = dwarf_getcfi_elf(elf->elf);
+  *file = (struct mapped_file){strndup(range->path, size), elf, 1, key, NULL};
   if (file->path && map_put_pointer(files, key, file)) return file;
   release(files, file);
   return NULL;
@@ -185,14 +175,9 @@ void area_describe(const struct area *area, uint64_t time, struct buffer *record
   record_end(record, begin);
 }
 
-Dwarf_Frame *area_frame(const struct area *area, uint64_t address) {
+const struct frame_rule *area_rule(const struct area *area, uint64_t pc, bool is_interrupted) {
   struct mapped_file *file = area->file;
-  if (!file || !file->unwind_table) return NULL;
-  Dwarf_Frame *frame = map_get_pointer(&file->frames, address - area->bias);
-  if (frame) return frame;
-  if (file->frames.count >= FRAMES_MOST) forget_frames(file);
-  if (dwarf_cfi_addrframe(file->unwind_table, address - area->bias, &frame) != 0) return NULL;
-  if (map_put_pointer(&file->frames, address - area->bias, frame)) return frame;
-  free(frame);
-  return NULL;
+  if (!file || !file->elf) return NULL;
+  if (!file->rules) file->rules = frame_rules_create(file->elf, file->path);
+  return file->rules ? frame_rules_find(file->rules, pc - area->bias, is_interrupted) : NULL;
 }

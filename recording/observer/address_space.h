@@ -4,8 +4,7 @@
 #include "analysis/symbols/elf_file.h"
 #include "protocol/base/map.h"
 #include "protocol/base/process_facts.h"
-
-#include <elfutils/libdw.h>
+#include "recording/observer/frame_rules.h"
 
 /* One for all the processes that map it. */
 struct mapped_file {
@@ -13,8 +12,7 @@ struct mapped_file {
   struct elf_file *elf; /* NULL if the very file that was mapped cannot be had */
   size_t users;
   uint64_t key;
-  Dwarf_CFI *unwind_table;
-  struct map frames; /* by address in the file, the Dwarf_Frames asked for so far */
+  struct frame_rules *rules; /* NULL until one is asked for */
 };
 
 struct area {
@@ -48,5 +46,6 @@ static inline struct area *areas_of(const struct address_space *space, size_t *c
 /* Appends the RECORD_LIBRARY of an area that has a file. */
 void area_describe(const struct area *area, uint64_t time, struct buffer *record);
 
-/* How to leave the frame of the instruction at `address`, or NULL. Valid until the next call. */
-Dwarf_Frame *area_frame(const struct area *area, uint64_t address);
+/* How to leave the frame that goes on at `pc`; NULL if there is no file to tell. Valid until the
+ * next call. */
+const struct frame_rule *area_rule(const struct area *area, uint64_t pc, bool is_interrupted);

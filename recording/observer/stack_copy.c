@@ -1,5 +1,5 @@
-/* libdw reads the unwind tables. Code that has none is left by its frame pointer, if that leads up
- * the stack to an address in executable memory. */
+/* A frame is left by its file's rule. Generated code is left by its frame pointer. Where that leads
+ * out of the copy, to a deep frame or to another stack, the kernel's chain goes on. */
 #include "recording/observer/stack_copy.h"
 
 #include "protocol/stream/records.h"
@@ -16,6 +16,8 @@ struct copy_walk {
   uint64_t frame_end;  /* the stack pointer before the call */
   bool is_interrupted; /* the PC is not a return address */
   bool is_past_copy;
+  bool is_in_chain;    /* and then only the PC is known */
+  struct cursor chain; /* the return addresses that are still to come */
 };
 
 static bool read_word(struct copy_walk *walk, uint64_t address, uint64_t *word) {
@@ -26,6 +28,8 @@ static bool read_word(struct copy_walk *walk, uint64_t address, uint64_t *word) 
   walk->is_past_copy = walk->copy->is_partial && offset < UINT32_MAX;
   return false;
 }
+
+/* ---- Unwind tables ---- */
 
 static bool push_operand(const struct copy_walk *walk, const Dwarf_Op *operation, uint64_t *value) {
   unsigned atom = operation->atom;
@@ -96,10 +100,7 @@ static enum step leave_by_table(struct copy_walk *walk, Dwarf_Frame *frame) {
   size_t count;
   bool is_signal;
   if (dwarf_frame_info(frame, NULL, NULL, &is_signal) != SAMPLED_PC ||
-      dwarf_frame_register(frame, SAMPLED_PC, room, &operations, &count) != 0)
-    return STEP_FAILED;
-  if (count == 0) return STEP_OUTERMOST;
-  if (dwarf_frame_cfa(frame, &operations, &count) != 0 ||
+      dwarf_frame_cfa(frame, &operations, &count) != 0 ||
       !evaluate(walk, operations, count, &walk->frame_end) ||
       (!is_signal && walk->frame_end <= walk->registers[SAMPLED_SP]))
     return STEP_FAILED;
@@ -115,25 +116,132 @@ static enum step leave_by_table(struct copy_walk *walk, Dwarf_Frame *frame) {
   return STEP_TAKEN;
 }
 
-static enum step leave_by_frame_pointer(struct copy_walk *walk) {
-  uint64_t *registers = walk->registers, frame = registers[SAMPLED_FP];
-  if (frame < registers[SAMPLED_SP] || frame % WORD ||
-      !read_word(walk, frame, &registers[SAMPLED_FP]) ||
-      !read_word(walk, frame + WORD, &registers[SAMPLED_PC]))
-    return STEP_FAILED;
-  registers[SAMPLED_SP] = frame + WORD + WORD;
+/* ---- Code without one ---- */
+
+static bool is_in_code(const struct copy_walk *walk) {
+  return address_space_find(walk->space, walk->registers[SAMPLED_PC] - !walk->is_interrupted);
+}
+
+static bool is_return_address(const struct copy_walk *walk, uint64_t address) {
+  const struct area *area = address_space_find(walk->space, address - 1);
+  if (!area) return false;
+  const struct frame_rule *rule = area_rule(area, address, false);
+  return rule ? rule->is_return_address : way_out_follows_call(&walk->copy->memory, address);
+}
+
+static enum step return_to(struct copy_walk *walk, uint64_t pc, uint64_t sp, uint64_t fp) {
+  walk->registers[SAMPLED_PC] = pc;
+  walk->registers[SAMPLED_SP] = sp;
+  walk->registers[SAMPLED_FP] = fp;
   walk->is_interrupted = false;
   return STEP_TAKEN;
 }
 
+static uint64_t address_of(const struct copy_walk *walk, struct stack_place place) {
+  return walk->registers[place.base == BASE_FP ? SAMPLED_FP : SAMPLED_SP] +
+         (uint64_t)(int64_t)place.offset;
+}
+
+/* Changes nothing if it fails. */
+static enum step leave_by_way(struct copy_walk *walk, struct way_out way) {
+  uint64_t slot = address_of(walk, way.return_address), pc, fp = walk->registers[SAMPLED_FP];
+  if (!way.return_address.base || slot < walk->registers[SAMPLED_SP] ||
+      !read_word(walk, slot, &pc) || !is_return_address(walk, pc) ||
+      (way.frame_pointer.base && !read_word(walk, address_of(walk, way.frame_pointer), &fp)))
+    return STEP_FAILED;
+  return return_to(walk, pc, slot + WORD, fp);
+}
+
+static enum step leave_signal_frame(struct copy_walk *walk) {
+  uint64_t context = walk->registers[SAMPLED_SP] + offsetof(ucontext_t, uc_mcontext.gregs);
+  for (size_t name = 0; name < SAMPLED_COUNT; name++)
+    if (!read_word(walk, context + WORD * sampled_place_in_context(name), &walk->registers[name]))
+      return STEP_FAILED;
+  walk->is_interrupted = true;
+  return STEP_TAKEN;
+}
+
+/* ---- Frame pointers ---- */
+
+static enum step leave_by_chain(struct copy_walk *walk) {
+  uint64_t pc;
+  return cursor_read(&walk->chain, &pc, WORD) ? return_to(walk, pc, 0, 0) : STEP_FAILED;
+}
+
+/* The chain has only return addresses. The copy shows which frames the first of them are from, and
+ * so the frame of the first that lies outside it. */
+static bool join_chain(struct copy_walk *walk) {
+  struct cursor chain = cursor_over(walk->copy->chain.data, walk->copy->chain.size);
+  cursor_take(&chain, WORD + WORD); /* a marker, and the PC */
+  uint64_t frame = walk->copy->registers[SAMPLED_FP], pc;
+  struct copy_walk probe = *walk;
+  while (chain.left && read_word(&probe, frame + WORD, &pc) && read_word(&probe, frame, &frame))
+    cursor_take(&chain, WORD);
+  walk->chain = chain;
+  return walk->is_in_chain = chain.left && frame == walk->registers[SAMPLED_FP];
+}
+
+static enum step leave_by_frame_pointer(struct copy_walk *walk) {
+  uint64_t frame = walk->registers[SAMPLED_FP], pc, fp;
+  if (walk->is_in_chain) return leave_by_chain(walk);
+  if (frame % WORD) return STEP_FAILED;
+  if (!read_word(walk, frame, &fp) || !read_word(walk, frame + WORD, &pc))
+    return join_chain(walk) ? leave_by_chain(walk) : STEP_FAILED;
+  bool is_sound = frame >= walk->registers[SAMPLED_SP] && address_space_find(walk->space, pc - 1);
+  return is_sound ? return_to(walk, pc, frame + WORD + WORD, fp) : STEP_FAILED;
+}
+
+/* ---- One step ---- */
+
+/* A Go function that has a frame saves the frame pointer next to its return address. */
+static enum step leave_go(struct copy_walk *walk, const struct frame_rule *rule) {
+  uint64_t slot = walk->registers[SAMPLED_SP] + (uint64_t)rule->frame_size;
+  uint64_t pc, fp = walk->registers[SAMPLED_FP];
+  if (walk->is_in_chain || rule->frame_size < 0 || !read_word(walk, slot, &pc))
+    return leave_by_frame_pointer(walk);
+  if (rule->frame_size && (!walk->is_interrupted || fp == slot - WORD))
+    read_word(walk, slot - WORD, &fp);
+  return_to(walk, pc, slot + WORD, fp);
+  walk->is_interrupted = rule->interrupts_caller;
+  return STEP_TAKEN;
+}
+
+static enum step leave_by_instructions(struct copy_walk *walk, struct frame_rule rule) {
+  if (walk->is_in_chain) return leave_by_chain(walk);
+  enum step step = leave_by_way(walk, rule.ahead);
+  if (step == STEP_FAILED)
+    step = leave_by_way(walk, (struct way_out){{BASE_FP, WORD}, {BASE_FP, 0}, false});
+  if (step == STEP_FAILED) step = leave_by_way(walk, rule.behind);
+  return step == STEP_FAILED && rule.ahead.return_address.base != BASE_SP
+             ? leave_by_frame_pointer(walk)
+             : step;
+}
+
+static enum step leave_generated(struct copy_walk *walk) {
+  if (walk->is_interrupted &&
+      leave_by_way(walk, way_out_frameless(&walk->copy->memory, walk->registers[SAMPLED_PC])) ==
+          STEP_TAKEN)
+    return STEP_TAKEN;
+  return leave_by_frame_pointer(walk);
+}
+
+static enum step leave_frame(struct copy_walk *walk) {
+  uint64_t pc = walk->registers[SAMPLED_PC];
+  const struct area *area = address_space_find(walk->space, pc - !walk->is_interrupted);
+  const struct frame_rule *rule = area ? area_rule(area, pc, walk->is_interrupted) : NULL;
+  if (!rule) return leave_generated(walk);
+  if (rule->kind == RULE_OUTERMOST) return STEP_OUTERMOST;
+  if (rule->kind == RULE_GO) return leave_go(walk, rule);
+  if (rule->kind == RULE_INSTRUCTIONS) return leave_by_instructions(walk, *rule);
+  enum step step = walk->is_in_chain           ? STEP_FAILED
+                   : rule->kind == RULE_SIGNAL ? leave_signal_frame(walk)
+                                               : leave_by_table(walk, rule->frame);
+  return step == STEP_FAILED && rule->has_frame_pointer ? leave_by_frame_pointer(walk) : step;
+}
+
 static enum step step_out(struct copy_walk *walk) {
-  uint64_t address = walk->registers[SAMPLED_PC] - !walk->is_interrupted;
-  const struct area *area = address_space_find(walk->space, address);
-  Dwarf_Frame *frame = area ? area_frame(area, address) : NULL;
-  enum step step = frame ? leave_by_table(walk, frame) : leave_by_frame_pointer(walk);
-  bool is_in_code =
-      address_space_find(walk->space, walk->registers[SAMPLED_PC] - !walk->is_interrupted);
-  return step == STEP_TAKEN && !is_in_code ? STEP_FAILED : step;
+  enum step step = leave_frame(walk);
+  return step == STEP_TAKEN && !is_in_code(walk) ? STEP_FAILED : step;
 }
 
 uint16_t stack_copy_walk(const struct stack_copy *copy, const struct address_space *space,

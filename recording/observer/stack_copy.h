@@ -8,7 +8,8 @@ struct stack_copy {
   uint64_t registers[SAMPLED_COUNT];
   struct text bytes; /* from the stack pointer up */
   struct text chain; /* as PERF_SAMPLE_CALLCHAIN: the kernel has followed the frame pointers */
-  bool is_partial;   /* the stack goes on after them */
+  struct code_reader memory; /* the process's, for generated code */
+  bool is_partial;           /* the stack goes on after them */
 };
 
 /* Appends the sample's `struct frame`s, at least one, and returns how many. */

@@ -263,15 +263,16 @@ static bool read_code(void *context, uint64_t address, void *bytes, size_t size)
 }
 
 static void poll_code(struct target *target, unsigned flags) {
-  bool was_forbidden = target->is_memory_forbidden;
   if (target->may_have_new_dump) flags |= CODE_MAPS_SEARCH;
   target->may_have_new_dump = false;
   if (target->code_maps) code_maps_poll(target->code_maps, flags);
-  if (target->is_memory_forbidden && !was_forbidden)
+  if (target->is_memory_forbidden && target->last_code_id && !target->has_noted_memory) {
+    target->has_noted_memory = true;
     send_remark(target, RECORD_NOTE, "unreadable memory",
                 "Reading the process's memory is forbidden (by kernel.yama.ptrace_scope, or a "
                 "seccomp filter), so code from a perf map has no instructions, and the newest "
                 "code of a VM that buffers its code map has no name.");
+  }
 }
 
 /* ---- Beginning and ending ---- */
@@ -392,10 +393,14 @@ void target_end(struct target *target) {
 
 /* ---- Events ---- */
 
+static bool read_for_walk(void *target, uint64_t address, void *bytes, size_t size) {
+  return read_memory(target, address, bytes, size);
+}
+
 static void add_sample(struct target *target, struct cursor body, const struct event *event) {
   if (target->owner != OWNER_OBSERVER) return;
   uint64_t links, abi, room;
-  struct stack_copy copy = {0};
+  struct stack_copy copy = {.memory = {read_for_walk, target}};
   cursor_read(&body, &links, sizeof links);
   copy.chain = cursor_take(&body, links * sizeof(uint64_t));
   cursor_read(&body, &abi, sizeof abi);

@@ -36,7 +36,7 @@ struct target {
   struct totals totals;
   struct address_space space;
   bool is_memory_forbidden; /* a read has shown that */
-  bool has_sought_stdio;
+  bool has_noted_memory, has_sought_stdio;
   uint64_t stdio_list; /* the address of glibc's list of open FILEs, or 0 */
   struct map threads;  /* by tid */
   void *stream;        /* NULL until it has begun */
