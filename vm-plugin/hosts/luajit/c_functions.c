@@ -55,11 +55,11 @@ static bool is_identifier(const char *text) {
 }
 
 static bool read_key(struct table_search *search, uint64_t key, char text[FIELD_NAME_MAX]) {
-  struct lj_string string;
+  struct text string = string_text(&search->memory, value_object(key));
   memset(text, 0, FIELD_NAME_MAX);
-  return memory_read(&search->memory, value_object(key), &string, sizeof string) &&
-         string.type == TYPE_STRING && string.size && string.size < FIELD_NAME_MAX &&
-         memory_read(&search->memory, value_object(key) + sizeof string, text, string.size);
+  return object_type(&search->memory, value_object(key)) == TYPE_STRING && string.size &&
+         string.size < FIELD_NAME_MAX &&
+         memory_read(&search->memory, (uintptr_t)string.data, text, string.size);
 }
 
 static bool name_field(const struct named_table *table, const char *key, char name[LUA_NAME_MAX]) {
@@ -118,15 +118,12 @@ static void add_name(uint64_t address, struct lua_name *name, bool has_upvalues)
 
 /* Returns the address of its code, or 0 if the value is no C function. */
 static uint64_t read_c_function(struct table_search *search, uint64_t value, bool *has_upvalues) {
-  struct {
-    struct lj_function function;
-    uint64_t address;
-  } closure;
+  struct lj_closure closure;
   if (!value_is(value, TYPE_FUNCTION)) return 0;
-  memory_read(&search->memory, value_object(value), &closure, sizeof closure);
-  *has_upvalues = closure.function.upvalue_count > 0;
-  bool is_c = closure.function.type == TYPE_FUNCTION && closure.function.builtin == BUILTIN_C;
-  return is_c ? closure.address : 0;
+  closure_read(&search->memory, value_object(value), &closure);
+  *has_upvalues = closure.upvalue_count > 0;
+  bool is_c = closure.type == TYPE_FUNCTION && closure.builtin == BUILTIN_C;
+  return is_c ? closure_code(&search->memory, value_object(value)) : 0;
 }
 
 /* A function is at home in the nearest table, and among those in the one with most C functions:
@@ -138,9 +135,7 @@ static int64_t merit_of(const struct named_table *table, size_t c_functions) {
 
 static void search_table(struct table_search *search, const struct named_table *named) {
   struct lj_table table;
-  if (!memory_read(&search->memory, named->address, &table, sizeof table) ||
-      table.node_mask >= NODES_MAX)
-    return;
+  if (!table_read(&search->memory, named->address, &table) || table.node_mask >= NODES_MAX) return;
   size_t size = (table.node_mask + 1) * sizeof(struct lj_node), c_functions = 0;
   buffer_reset(&search->nodes);
   void *nodes = buffer_extend(&search->nodes, size);
@@ -148,6 +143,7 @@ static void search_table(struct table_search *search, const struct named_table *
   char key[FIELD_NAME_MAX];
   bool has_upvalues;
   for (EACH_ITEM(struct lj_node, node, search->nodes)) {
+    *node = node_of(*node);
     bool is_table = value_is(node->value, TYPE_TABLE);
     bool is_wanted = value_is(node->key, TYPE_STRING) &&
                      (is_table || value_is(node->value, TYPE_FUNCTION)) &&

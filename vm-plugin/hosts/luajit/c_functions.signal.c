@@ -17,19 +17,19 @@ static void request_name(struct walk *walk, uint64_t global, uint64_t address, u
                                       hash_word(hash, memory_u64(memory, address)), now);
   if (cache_get(cached)) return;
   struct c_function_request request = {
-      {.time = now}, address, value_object(memory_u64(memory, global + layout.registry)), ""};
-  uint32_t size = memory_u32(memory, value_object(key) + offsetof(struct lj_string, size));
-  if (size < sizeof request.field)
-    memory_read(memory, value_object(key) + sizeof(struct lj_string), request.field, size);
+      {.time = now}, address, value_object(vm_value(memory, global + layout.registry)), ""};
+  struct text field = string_text(memory, value_object(key));
+  if (field.size < sizeof request.field)
+    memory_read(memory, (uintptr_t)field.data, request.field, field.size);
   if (!queue_send(&c_function_requests, &request.header, sizeof request)) return;
   c_functions_are_wanted = true;
   cache_put(cached, true);
 }
 
 void c_function_add_frame(struct walk *walk, uint64_t global, uint64_t closure, uint64_t key) {
-  struct lj_function function;
-  memory_read(&walk->memory, closure, &function, sizeof function);
-  uint64_t address = memory_u64(&walk->memory, closure + FUNCTION_UPVALUES_AT);
+  struct lj_closure function;
+  closure_read(&walk->memory, closure, &function);
+  uint64_t address = closure_code(&walk->memory, closure);
   if (layout.has_own_library && address >= lua.library.start && address < lua.library.end) return;
   /* Closures may share their code, which is then not that of one field. */
   request_name(walk, global, address, function.upvalue_count ? 0 : key);

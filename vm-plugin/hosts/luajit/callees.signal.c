@@ -1,10 +1,9 @@
 #include "vm-plugin/hosts/luajit/callees.h"
 
 enum {
-  METATABLES_MAX = 8,  /* in a chain of __index */
-  EXPRESSION_MAX = 8,  /* loads in one expression */
-  JUMP_LOOK_BACK = 24, /* further than from an `or` to the end of an operand that we can follow */
-  FIRST_ARGUMENT = 2   /* the slots between a function and its arguments */
+  METATABLES_MAX = 8, /* in a chain of __index */
+  EXPRESSION_MAX = 8, /* loads in one expression */
+  JUMP_LOOK_BACK = 24 /* further than from an `or` to the end of an operand that we can follow */
 };
 
 static const struct lua_value UNKNOWN;
@@ -12,7 +11,7 @@ static const struct lua_value UNKNOWN;
 static bool burn(struct evaluator *evaluator) { return evaluator->fuel && evaluator->fuel--; }
 
 static struct lua_value load(struct evaluator *evaluator, uint64_t place) {
-  return (struct lua_value){memory_u64(evaluator->memory, place), .place = place};
+  return (struct lua_value){vm_value(evaluator->memory, place), .place = place};
 }
 
 const char *builtin_name(struct memory *memory, uint64_t value) {
@@ -34,11 +33,11 @@ static uint64_t number_value(double number) {
 /* A field that is absent is nil. */
 static struct lua_value raw_field(struct evaluator *evaluator, uint64_t address, uint64_t key) {
   struct lj_table table;
-  if (!memory_read(evaluator->memory, address, &table, sizeof table)) return UNKNOWN;
+  if (!table_read(evaluator->memory, address, &table)) return UNKNOWN;
   if (value_is(key, TYPE_INTEGER)) key = number_value((int32_t)key);
   uint32_t hash;
   if (value_is(key, TYPE_STRING)) {
-    hash = memory_u32(evaluator->memory, value_object(key) + offsetof(struct lj_string, serial));
+    hash = string_serial(evaluator->memory, value_object(key));
   } else if (key < value_tag(TYPE_INTEGER)) {
     double number;
     memcpy(&number, &key, sizeof number);
@@ -50,7 +49,7 @@ static struct lua_value raw_field(struct evaluator *evaluator, uint64_t address,
   }
   struct lj_node node = {.next = table.nodes + (hash & table.node_mask) * sizeof node};
   for (uint64_t at; (at = node.next);) {
-    if (!burn(evaluator) || !memory_read(evaluator->memory, at, &node, sizeof node)) return UNKNOWN;
+    if (!burn(evaluator) || !node_read(evaluator->memory, at, &node)) return UNKNOWN;
     if (node.key == key) return (struct lua_value){node.value, at, .key = key};
   }
   return (struct lua_value){.value = VALUE_NIL};
@@ -59,20 +58,20 @@ static struct lua_value raw_field(struct evaluator *evaluator, uint64_t address,
 struct lua_value metamethod_of(struct evaluator *evaluator, uint64_t value, unsigned number) {
   uint64_t place = 0;
   if (value_is(value, TYPE_TABLE) || value_is(value, TYPE_USERDATA))
-    place = value_object(value) + offsetof(struct lj_table, metatable);
+    place = value_object(value) + OFFSET_OF(table, metatable);
   if (value_is(value, TYPE_STRING)) place = evaluator->global + layout.string_metatable;
   if (value_is(value, TYPE_CDATA))
-    place = evaluator->global + layout.string_metatable + (TYPE_CDATA - TYPE_STRING) * SLOT;
-  uint64_t metatable = memory_u64(evaluator->memory, place);
+    place =
+        evaluator->global + layout.string_metatable + (TYPE_CDATA - TYPE_STRING) * reference_size();
+  uint64_t metatable = vm_reference(evaluator->memory, place);
   if (!metatable) return (struct lua_value){.value = value ? VALUE_NIL : 0};
-  uint64_t name =
-      memory_u64(evaluator->memory, evaluator->global + layout.metamethod_names + number * SLOT);
+  uint64_t name = vm_item(evaluator->memory, evaluator->global + layout.metamethod_names, number);
   return raw_field(evaluator, metatable, name | value_tag(TYPE_STRING));
 }
 
 /* Of a function or a userdata. */
 static uint64_t environment(struct evaluator *evaluator, uint64_t object) {
-  return memory_u64(evaluator->memory, object + offsetof(struct lj_function, environment)) |
+  return vm_reference(evaluator->memory, object + OFFSET_OF(closure, environment)) |
          value_tag(TYPE_TABLE);
 }
 
@@ -101,15 +100,14 @@ uint32_t site_bytecode(struct evaluator *evaluator, const struct call_site *site
 
 static uint64_t string_constant(struct evaluator *evaluator, const struct call_site *site,
                                 unsigned number) {
-  return memory_u64(evaluator->memory, site->function.prototype.constants - (number + 1) * SLOT) |
+  return prototype_object(evaluator->memory, &site->function.prototype, number) |
          value_tag(TYPE_STRING);
 }
 
 static uint64_t upvalue_place(struct evaluator *evaluator, const struct call_site *site,
                               unsigned number) {
-  uint64_t upvalue =
-      memory_u64(evaluator->memory, site->closure + FUNCTION_UPVALUES_AT + number * SLOT);
-  return memory_u64(evaluator->memory, upvalue + UPVALUE_PLACE_AT);
+  uint64_t upvalue = vm_item(evaluator->memory, site->closure + SIZE_OF(closure), number);
+  return vm_reference(evaluator->memory, upvalue + OFFSET_OF(upvalue, place));
 }
 
 static bool writes(uint32_t bytecode, unsigned slot) {
@@ -152,7 +150,7 @@ static uint64_t evaluate_object(struct expression *whole, uint32_t index, uint32
   uint64_t object = evaluate(whole, index, bytecode_b(bytecode)).value;
   uint32_t before = site_bytecode(evaluator, whole->site, index - 1);
   bool is_method = bytecode_op(before) == OP_MOV && bytecode_d(before) == bytecode_b(bytecode) &&
-                   bytecode_a(before) == whole->first_temporary + FIRST_ARGUMENT &&
+                   bytecode_a(before) == whole->first_temporary + frame_header_slots() &&
                    bytecode_a(bytecode) == whole->first_temporary;
   if (object || !is_method) return object;
   evaluator->is_assumed = true;
@@ -253,7 +251,7 @@ static struct lua_value find_metamethod(struct evaluator *evaluator, const struc
                   {mode_of_a(modes), bytecode_a(bytecode)},
                   {mode_of_last(modes), bytecode_last(modes, bytecode)}};
   for (size_t i = 0; i < sizeof operands / sizeof *operands && found.value == VALUE_NIL; i++) {
-    uint64_t operand = memory_u64(evaluator->memory, site->base + operands[i].slot * SLOT);
+    uint64_t operand = vm_value(evaluator->memory, site->base + operands[i].slot * SLOT);
     if (operands[i].mode == OPERAND_VARIABLE && operand) /* the number 0 has none */
       found = metamethod_for(evaluator, opcode, operand);
   }
@@ -279,7 +277,7 @@ struct lua_value site_argument(struct evaluator *evaluator, const struct call_si
   bool has_more = bytecode_op(call) == OP_CALLM || bytecode_op(call) == OP_CALLMT;
   if (!begin_call(&whole, evaluator, site) || number + !has_more >= bytecode_c(call))
     return UNKNOWN;
-  return evaluate(&whole, site->index, whole.first_temporary + FIRST_ARGUMENT + number);
+  return evaluate(&whole, site->index, whole.first_temporary + frame_header_slots() + number);
 }
 
 uint64_t site_callee_table(struct evaluator *evaluator, const struct call_site *site) {

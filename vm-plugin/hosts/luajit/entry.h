@@ -9,6 +9,4 @@ struct luajit_entry {
   int (*require)(struct lua_State *L, const void *inside);
   /* Under `vmscope run`, a program has just opened the standard libraries in a new state. */
   void (*opened)(struct lua_State *L, const void *inside);
-  /* Under `vmscope run`, the luajit command runs our LUA_INIT, which passes the user's own. */
-  void (*init)(struct lua_State *L, const void *inside);
 };

@@ -26,8 +26,7 @@ static inline void add_name(struct word_writer *words, enum word_list list, unsi
 }
 
 static struct text string_at(uint64_t address) {
-  const struct lj_string *string = (const struct lj_string *)address;
-  return text_cut((struct text){(const char *)(string + 1), string->size}, STRING_SHOWN + 1);
+  return text_cut(string_text(NULL, address), STRING_SHOWN + 1);
 }
 
 static bool is_metamethod(struct text name) {
@@ -42,11 +41,12 @@ static bool is_metamethod(struct text name) {
 }
 
 static void add_object(struct buffer *out, uint64_t address) {
-  const struct lj_function *object = (const struct lj_function *)address;
-  if (object->type == TYPE_STRING && is_metamethod(string_at(address)))
+  unsigned type = object_type(NULL, address);
+  struct lj_closure closure;
+  if (type == TYPE_STRING && is_metamethod(string_at(address)))
     add_word(out, address, string_at(address));
-  if (object->type == TYPE_FUNCTION && object->builtin > BUILTIN_C)
-    add_word(out, address, name_in(WORDS_BUILTIN, object->builtin));
+  if (type == TYPE_FUNCTION && closure_read(NULL, address, &closure) && closure.builtin > BUILTIN_C)
+    add_word(out, address, name_in(WORDS_BUILTIN, closure.builtin));
 }
 
 static void add_words(struct buffer *out, const struct trace_log *log,
@@ -61,14 +61,27 @@ static void add_words(struct buffer *out, const struct trace_log *log,
       add_word(out, step->constant, string_at(step->constant));
   }
   for (const struct lj_ir *ir = trace->ir + trace->ir_start; ir < trace->ir + IR_BIAS; ir++) {
-    if (ir->operation == IR_KGC) add_object(out, vm_u64(NULL, (uintptr_t)(ir + 1)));
-    ir += ir_constant_is_wide(ir->operation);
+    if (ir->operation == IR_KGC)
+      add_object(out, ir_constant_object(ir[0], ir[1], layout.is_narrow));
+    ir += ir_constant_is_wide(ir->operation, layout.is_narrow);
   }
   for (const struct lj_ir *ir = trace->ir + IR_BIAS; ir < trace->ir + trace->ir_end; ir++)
-    add_name(&words, words_of_operand(ir->operation), ir->right);
+    add_name(&words, words_of_operand(layout.ir_operations[ir->operation]), ir->right);
 }
 
-void evidence_add(struct trace_log *log, const struct lj_trace *trace, struct text functions) {
+/* Constants have the same numbers in every build. */
+static void add_ir(struct buffer *out, const struct lj_trace *trace) {
+  size_t size = (trace->ir_end - trace->ir_start) * sizeof *trace->ir;
+  char *copy = buffer_extend(out, size);
+  if (!copy) return;
+  memcpy(copy, trace->ir + trace->ir_start, size);
+  for (uint32_t i = IR_BIAS; i < trace->ir_end; i++)
+    copy[(i - trace->ir_start) * sizeof *trace->ir + offsetof(struct lj_ir, operation)] =
+        (char)layout.ir_operations[trace->ir[i].operation];
+}
+
+void evidence_add(const struct state *state, const struct lj_trace *trace, struct text functions) {
+  struct trace_log *log = state->log;
   if (!log->steps.size || log->calls.failed || log->steps.failed) return;
   struct trace_evidence fixed = {.loop_offset = trace->loop_offset,
                                  .ir_start = trace->ir_start,
@@ -77,19 +90,21 @@ void evidence_add(struct trace_log *log, const struct lj_trace *trace, struct te
                                  .step_count = ITEM_COUNT(log->steps, struct step),
                                  .snapshot_count = trace->snapshot_count,
                                  .map_size = trace->map_size,
-                                 .base_at =
-                                     (int32_t)(layout.running_thread + SLOT - layout.dispatch),
+                                 .base_at = state_operand(state, trace_base_offset()),
                                  .number = trace->number,
-                                 .was_followed = log->number != 0};
+                                 .was_followed = log->number != 0,
+                                 .is_narrow = layout.is_narrow};
   memcpy(fixed.ir_modes, layout.ir_modes, sizeof fixed.ir_modes);
   struct buffer *out = &log->writer.evidence;
   code_writer_begin_evidence(&log->writer, EVIDENCE_DECODER, functions);
   buffer_add(out, &fixed, sizeof fixed);
-  buffer_add(out, trace->ir + trace->ir_start,
-             (trace->ir_end - trace->ir_start) * sizeof *trace->ir);
+  add_ir(out, trace);
   buffer_add(out, log->calls.data, log->calls.size);
   buffer_add(out, log->steps.data, log->steps.size);
-  buffer_add(out, trace->snapshots, trace->snapshot_count * sizeof *trace->snapshots);
+  for (unsigned i = 0; i < trace->snapshot_count; i++) {
+    struct lj_snapshot snapshot = trace_snapshot(trace, i);
+    buffer_add(out, &snapshot, sizeof snapshot);
+  }
   buffer_add(out, trace->map, trace->map_size * sizeof *trace->map);
   add_words(out, log, trace);
 }

@@ -8,7 +8,7 @@
 #include "vm-plugin/hosts/luajit/ir.h"
 #include "vm-plugin/hosts/luajit/words.h"
 
-#include <stdbool.h>
+#include <string.h>
 
 #define EVIDENCE_DECODER "luajit"
 
@@ -16,11 +16,12 @@ struct trace_evidence {
   _Alignas(uint64_t) uint32_t loop_offset;
   uint32_t ir_start, ir_end;
   uint32_t call_count, step_count, snapshot_count, map_size;
-  int32_t base_at; /* where a trace stores the base of its frame, from the register r14 */
+  int32_t base_at; /* the operand by which a trace stores the base of its frame */
   uint16_t number;
   /* 0 for a trace that was compiled before its state was entered. Then step N is where snapshot N
    * resumes, and a call's `base` is 0 only for the trace's own frame. */
   uint8_t was_followed;
+  uint8_t is_narrow; /* the VM was built without GC64 */
   uint8_t ir_modes[IR_OPERATION_COUNT];
 };
 
@@ -71,6 +72,15 @@ static inline enum word_list words_of_operand(unsigned operation) {
 }
 
 /* Whether a constant keeps its value in the place of the next. */
-static inline bool ir_constant_is_wide(unsigned operation) {
-  return operation >= IR_KGC && operation <= IR_KINT64 && operation != IR_KNULL;
+static inline bool ir_constant_is_wide(unsigned operation, bool is_narrow) {
+  return operation >= (is_narrow ? IR_KNUM : IR_KGC) && operation <= IR_KINT64 &&
+         operation != IR_KNULL;
+}
+
+/* The address that a constant of the kind KGC stands for. */
+static inline uint64_t ir_constant_object(struct lj_ir constant, struct lj_ir next,
+                                          bool is_narrow) {
+  uint64_t address = (uint32_t)constant.right << 16 | constant.left;
+  if (!is_narrow) memcpy(&address, &next, sizeof address);
+  return address;
 }

@@ -1,21 +1,9 @@
 /* Reads Lua functions, frames and labels out of the VM's memory. Safe in a signal handler.
- *
- * With a `memory` of NULL these read directly. That is for the VM's own event handlers, which get
- * their pointers from the VM while it waits for them. */
+ * objects.h says what a `memory` of NULL means. */
 #pragma once
 
 #include "vm-plugin/hosts/luajit/state.h"
 #include "vm-plugin/kit/frames.h"
-#include "vm-plugin/kit/host.h"
-
-static inline bool vm_read(struct memory *memory, uint64_t address, void *value, size_t size) {
-  if (memory) return memory_read(memory, address, value, size);
-  memcpy(value, (const void *)address, size);
-  return true;
-}
-
-DEFINE_READER(vm_u64, uint64_t, vm_read)
-DEFINE_READER(vm_u32, uint32_t, vm_read)
 
 struct vm_function {
   unsigned builtin;
@@ -27,7 +15,7 @@ struct vm_function {
 bool function_read(struct memory *memory, uint64_t object, struct vm_function *function);
 
 static inline uint64_t function_bytecode(const struct vm_function *function) {
-  return function->address + sizeof(struct lj_prototype);
+  return function->address + SIZE_OF(prototype);
 }
 
 /* Whether `pc` is the address of one of its bytecodes. */
@@ -60,7 +48,7 @@ bool frame_function(struct memory *memory, uint64_t base, struct vm_function *fu
 enum frame_exit frame_leave(struct memory *memory, struct lua_frame *frame, uint64_t stack);
 
 static inline bool frame_is_bottom(const struct lua_frame *frame, uint64_t stack) {
-  return frame->base <= stack + 2 * SLOT;
+  return frame->base <= stack + frame_header_slots() * SLOT;
 }
 
 /* ---- The interpreter's frames on the C stack ----

@@ -3,15 +3,15 @@
 /* ---- Functions and Lua frames ---- */
 
 bool function_read(struct memory *memory, uint64_t object, struct vm_function *function) {
-  struct lj_function closure;
-  if (object % SLOT || !vm_read(memory, object, &closure, sizeof closure)) return false;
+  struct lj_closure closure;
+  if (object % SLOT || !closure_read(memory, object, &closure)) return false;
   if (closure.type != TYPE_FUNCTION && closure.type != TYPE_PROTOTYPE) return false;
   bool is_closure = closure.type == TYPE_FUNCTION;
   function->builtin = is_closure ? closure.builtin : BUILTIN_LUA;
   function->address = 0;
   if (function->builtin != BUILTIN_LUA) return true;
-  function->address = is_closure ? closure.bytecode - sizeof(struct lj_prototype) : object;
-  return vm_read(memory, function->address, &function->prototype, sizeof function->prototype) &&
+  function->address = is_closure ? closure.bytecode - SIZE_OF(prototype) : object;
+  return prototype_read(memory, function->address, &function->prototype) &&
          function->prototype.type == TYPE_PROTOTYPE;
 }
 
@@ -30,13 +30,13 @@ uint32_t function_line(struct memory *memory, const struct vm_function *function
 }
 
 bool frame_function(struct memory *memory, uint64_t base, struct vm_function *function) {
-  uint64_t value = vm_u64(memory, base + FRAME_FUNCTION_AT);
+  uint64_t value = frame_value(memory, base);
   return value_is(value, TYPE_FUNCTION) && function_read(memory, value_object(value), function);
 }
 
 enum frame_exit frame_leave(struct memory *memory, struct lua_frame *frame, uint64_t stack) {
   uint64_t base = frame->base;
-  uint64_t link = frame->link ? frame->link : vm_u64(memory, base + FRAME_LINK_AT);
+  uint64_t link = frame->link ? frame->link : vm_item(memory, base, FRAME_LINK);
   uint64_t distance = link & ~(uint64_t)LINK_KIND, pc = 0;
   enum frame_exit exit = EXIT_TO_LUA;
   if (link % 4 == 0) {
@@ -44,16 +44,16 @@ enum frame_exit frame_leave(struct memory *memory, struct lua_frame *frame, uint
     pc = link - sizeof(uint32_t);
     uint32_t call = vm_u32(memory, pc);
     if (bytecode_op(call) < OP_CALLM || bytecode_op(call) > OP_ITERC + 1) return EXIT_BROKEN;
-    distance = (bytecode_a(call) + 2) * SLOT;
+    distance = (bytecode_a(call) + frame_header_slots()) * SLOT;
   } else if (link % 4 == LINK_C) {
     exit = EXIT_TO_C;
   } else if ((link & LINK_KIND) == LINK_VARARG) {
     exit = EXIT_TO_TWIN;
   } else if ((link & LINK_KIND) == LINK_CONTINUATION) {
-    if (vm_u64(memory, base + CONTINUATION_AT) == CONTINUATION_OF_CALLBACK)
+    if (vm_item(memory, base, CONTINUATION) == CONTINUATION_OF_CALLBACK)
       exit = EXIT_TO_C;
     else
-      pc = vm_u64(memory, base + CONTINUATION_PC_AT) - sizeof(uint32_t);
+      pc = vm_item(memory, base, CONTINUATION_PC) - sizeof(uint32_t);
   }
   if (distance == 0 || base < stack || distance > base - stack) return EXIT_BROKEN;
   *frame = (struct lua_frame){base - distance, 0, pc};
@@ -70,7 +70,7 @@ enum { AFTER_PROLOG = 96, BEFORE_EPILOG = 32 };
 
 static bool read_thread(struct memory *memory, uint64_t address, struct c_frame *frame) {
   frame->thread_address = address;
-  if (address % SLOT || !memory_read(memory, address, &frame->thread, sizeof frame->thread) ||
+  if (address % SLOT || !thread_read(memory, address, &frame->thread) ||
       frame->thread.type != TYPE_THREAD)
     return false;
   frame->state = state_find(frame->thread.global);
@@ -83,13 +83,11 @@ static uint64_t innermost(const struct c_frame *frame) {
 
 bool c_frame_at(struct memory *memory, uint64_t address, struct c_frame *frame) {
   frame->address = address;
-  return read_thread(memory, memory_u64(memory, address + offsetof(struct lj_c_frame, thread)),
-                     frame);
+  return read_thread(memory, vm_reference(memory, address + OFFSET_OF(c_frame, thread)), frame);
 }
 
 uint64_t c_frame_previous(struct memory *memory, uint64_t address) {
-  return memory_u64(memory, address + offsetof(struct lj_c_frame, previous)) &
-         ~(uint64_t)C_FRAME_FLAGS;
+  return memory_u64(memory, address + OFFSET_OF(c_frame, previous)) & ~(uint64_t)C_FRAME_FLAGS;
 }
 
 /* While a trace is running, whatever looks like such a frame is stale data. */
@@ -97,13 +95,13 @@ bool c_frame_is_abandoned(struct memory *memory, uint64_t address) {
   struct c_frame frame;
   return c_frame_at(memory, address, &frame) && innermost(&frame) &&
          innermost(&frame) == c_frame_previous(memory, address) &&
-         !memory_u64(memory, frame.thread.global + layout.running_thread + SLOT);
+         !global_trace_base(memory, frame.thread.global);
 }
 
 bool c_frame_of_state(struct memory *memory, struct state *state, uint64_t low, uint64_t high,
                       struct c_frame *frame) {
   if (!state ||
-      !read_thread(memory, memory_u64(memory, state->global + layout.running_thread), frame))
+      !read_thread(memory, vm_reference(memory, state->global + layout.running_thread), frame))
     return false;
   frame->address = innermost(frame);
   return frame->address >= low && frame->address <= high;
@@ -133,6 +131,12 @@ uint64_t c_frame_incomplete(uint64_t pc, uint64_t stack_pointer) {
   return 0;
 }
 
+/* The VM puts its thread where the function of such a frame would be. */
+static bool is_marker(struct memory *memory, uint64_t value) {
+  return layout.is_narrow ? object_type(memory, value_object(value)) == TYPE_THREAD
+                          : value_is(value, TYPE_THREAD);
+}
+
 /* Whether the frame links to a caller whose function holds the return address. */
 static bool has_valid_caller(struct memory *memory, struct lua_frame frame, uint64_t stack) {
   enum frame_exit exit = frame_leave(memory, &frame, stack);
@@ -140,7 +144,7 @@ static bool has_valid_caller(struct memory *memory, struct lua_frame frame, uint
   if (exit == EXIT_TO_C && frame_is_bottom(&frame, stack)) return true;
   struct vm_function caller;
   if (!frame_function(memory, frame.base, &caller))
-    return value_is(memory_u64(memory, frame.base + FRAME_FUNCTION_AT), TYPE_THREAD);
+    return is_marker(memory, frame_value(memory, frame.base));
   return !frame.pc || function_holds(&caller, frame.pc);
 }
 
@@ -168,7 +172,7 @@ static bool fits(struct memory *memory, enum fit fit, uint64_t stack, uint64_t r
 static bool is_returning(struct walk *walk, uint64_t base) {
   uint64_t offset = walk->registers.value[REGISTER_PC] - layout.interpreter_start;
   return walk->is_interrupted && offset >= layout.returns_start && offset < layout.returns_end &&
-         walk->registers.value[REGISTER_RBX] == memory_u64(&walk->memory, base - SLOT);
+         walk->registers.value[REGISTER_RBX] == vm_item(&walk->memory, base, FRAME_LINK);
 }
 
 bool c_frame_top(struct walk *walk, const struct c_frame *c_frame, uint64_t trace_base,
@@ -193,7 +197,7 @@ bool c_frame_top(struct walk *walk, const struct c_frame *c_frame, uint64_t trac
 
 /* ---- Labels ---- */
 
-enum { CHAIN_MAX = 64 };
+enum { CHAIN_MAX = 64, NARROW_HASH_BIAS = 0x04c11db7 };
 
 static uint32_t rotate(uint32_t word, unsigned by) { return word << by | word >> (32 - by); }
 
@@ -208,10 +212,11 @@ uint32_t key_hash(uint64_t key) {
 uint64_t labels_entry(struct memory *memory, const struct state *state, uint64_t thread) {
   uint64_t address = state->label_table, key = thread | value_tag(TYPE_THREAD);
   struct lj_table table;
-  if (!address || !vm_read(memory, address, &table, sizeof table)) return 0;
-  address = table.nodes + (key_hash(key) & table.node_mask) * sizeof(struct lj_node);
+  if (!address || !table_read(memory, address, &table)) return 0;
+  uint32_t hash = key_hash(layout.is_narrow ? (thread - NARROW_HASH_BIAS) << 32 | thread : key);
+  address = table.nodes + (hash & table.node_mask) * sizeof(struct lj_node);
   struct lj_node node;
-  for (int i = 0; i < CHAIN_MAX && address && vm_read(memory, address, &node, sizeof node); i++) {
+  for (int i = 0; i < CHAIN_MAX && address && node_read(memory, address, &node); i++) {
     /* The key of a collected coroutine stays, with a value that is no number. */
     if (node.key == key) return (int64_t)node.value >= 0 ? address : 0;
     address = node.next;

@@ -60,9 +60,9 @@ struct text chunk_file(struct text chunk_name, char file[FUNCTION_TEXT_MAX]);
 
 /* ---- names.c, which is not for the signal handler ---- */
 
-/* A chunk has been parsed, from `source` if that is not NULL. Keeps what cannot be had later. */
-void names_note_chunk(lua_State *L, const struct vm_function *chunk,
-                      const struct lj_string *source);
+/* A chunk has been parsed, from the string at `source` unless that is 0. Keeps what cannot be had
+ * later. */
+void names_note_chunk(lua_State *L, const struct vm_function *chunk, uint64_t source);
 
 /* Answers the requests that function_id has queued. Under LOCK_UPKEEP. */
 void names_answer(void);

@@ -49,12 +49,12 @@ static uint64_t hash_prototype(struct memory *memory, const struct vm_function *
   if (prototype->lines)
     hash = hash_memory(memory, hash, prototype->lines,
                        function->address + prototype->size - prototype->lines);
-  for (uint64_t i = 1; i <= prototype->object_count && i <= HASHED_STRINGS; i++) {
-    uint64_t object = vm_u64(memory, prototype->constants - i * SLOT);
-    struct lj_string string;
-    if (vm_read(memory, object, &string, sizeof string) && string.type == TYPE_STRING)
-      hash = hash_memory(memory, hash_word(hash, string.size), object + sizeof string,
-                         string.size < HASHED_STRING_BYTES ? string.size : HASHED_STRING_BYTES);
+  for (uint64_t i = 0; i < prototype->object_count && i < HASHED_STRINGS; i++) {
+    uint64_t object = prototype_object(memory, prototype, i);
+    if (object_type(memory, object) != TYPE_STRING) continue;
+    struct text string = string_text(memory, object);
+    hash = hash_memory(memory, hash_word(hash, string.size), (uintptr_t)string.data,
+                       string.size < HASHED_STRING_BYTES ? string.size : HASHED_STRING_BYTES);
   }
   return hash;
 }
@@ -68,10 +68,9 @@ uint64_t function_id_in(struct memory *memory, const struct vm_function *functio
 
 static struct text read_chunk_name(struct memory *memory, const struct vm_function *function,
                                    char name[CHUNK_NAME_MAX]) {
-  uint64_t address = function->prototype.chunk_name;
-  size_t size = vm_u32(memory, address + offsetof(struct lj_string, size));
-  if (size > CHUNK_NAME_MAX) size = CHUNK_NAME_MAX;
-  if (!vm_read(memory, address + sizeof(struct lj_string), name, size)) size = 0;
+  struct text whole = string_text(memory, function->prototype.chunk_name);
+  size_t size = whole.size < CHUNK_NAME_MAX ? whole.size : CHUNK_NAME_MAX;
+  if (!vm_read(memory, (uintptr_t)whole.data, name, size)) size = 0;
   return (struct text){name, size};
 }
 
@@ -144,7 +143,7 @@ static bool request_name(struct name_request *request, const struct function_sum
 /* Tells a prototype from an earlier one at its address, without reading all of it. */
 static uint64_t fingerprint_of(struct memory *memory, const struct vm_function *function) {
   const struct lj_prototype *prototype = &function->prototype;
-  uint32_t serial = vm_u32(memory, prototype->chunk_name + offsetof(struct lj_string, serial));
+  uint32_t serial = string_serial(memory, prototype->chunk_name);
   uint64_t hash = hash_word(function->address, (uint64_t)serial << 32 | prototype->size);
   return hash ^ (prototype->chunk_name + ((uint64_t)prototype->first_line << 40));
 }

@@ -3,9 +3,9 @@
 #include "vm-plugin/hosts/luajit/c_functions.h"
 #include "vm-plugin/hosts/luajit/entry.h"
 #include "vm-plugin/hosts/luajit/functions.h"
+#include "vm-plugin/hosts/luajit/redirect.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #define NOT_ENTERED "luajit not entered"
 #define SEARCH_AFTER (100 * MILLISECOND) /* of CPU time */
@@ -59,77 +59,63 @@ static void on_opened(lua_State *L, const void *inside) {
   errno = saved_errno;
 }
 
-static void on_init(lua_State *L, const void *inside) {
-  if (!api_find(inside)) return;
-  if (lua.type(L, 1) == LUA_STRING)
-    setenv("LUA_INIT", lua.tolstring(L, 1, NULL), true);
-  else
-    unsetenv("LUA_INIT");
-  on_opened(L, inside);
+/* ---- A LuaJIT that is linked into the program ----
+ *
+ * The program calls its own luaL_openlibs, which no library can override. That opens `jit` last, so
+ * it is given our function for that in place of LuaJIT's. */
+
+static lua_function *real_open_jit;
+static bool is_linked_in, has_api, is_redirected;
+
+static int open_jit(lua_State *L) {
+  int results = real_open_jit(L);
+  if (!layout_is_probing(L)) on_opened(L, (const void *)real_open_jit);
+  return results;
 }
 
-static void add_quoted(struct buffer *code, const char *text) {
-  buffer_add_string(code, "'");
-  for (; *text; text++) buffer_format(code, "\\%03u", (unsigned char)*text);
-  buffer_add_string(code, "'");
-}
-
-/* Whether the luajit command, given these arguments, ignores LUA_INIT. */
-static bool ignores_environment(char **arguments) {
-  for (char **at = arguments + !!*arguments; *at && **at == '-'; at++) {
-    char option = (*at)[1];
-    if (option == 'E') return true;
-    if (!option || option == '-' || option == 'b') break;
-    if (strchr("ejl", option) && !(*at)[2] && at[1]) at++;
-  }
-  return false;
-}
-
-static bool is_luajit_command(char **arguments) {
-  struct runtime_library library;
-  if (!strstr(basename(process_program), "lua") ||
-      !runtime_at((uintptr_t)runtime_symbol("luaJIT_setmode"), &library) || *library.path)
-    return false;
-  return !ignores_environment(arguments); /* it would never put LUA_INIT back */
-}
-
-/* The luajit command has the VM linked in, so its luaL_openlibs cannot be overridden. It does run
- * LUA_INIT. Ours puts the user's back before anything can see, and then runs it. */
 static void preload(char **arguments) {
-  if (!is_luajit_command(arguments)) return;
-  const char *users = getenv("LUA_INIT");
-  struct buffer code = {0};
-  buffer_add_string(&code, "local init, folder = ");
-  if (users)
-    add_quoted(&code, users);
-  else
-    buffer_add_string(&code, "nil");
-  buffer_add_string(&code, ", ");
-  add_quoted(&code, recorder_folder());
-  buffer_add_string(
-      &code,
-      " local enter = package.loadlib(folder .. '/vmscope/hosts/luajit.so', 'vmscope_lua_init')"
-      " if enter then enter(init) end"
-      " if not init then return end"
-      " local run, problem"
-      " if init:sub(1, 1) == '@' then run, problem = loadfile(init:sub(2))"
-      " else run, problem = (loadstring or load)(init, '=LUA_INIT') end"
-      " return (run or error(problem, 0))()");
-  if (!code.failed) setenv("LUA_INIT", buffer_string(&code), true);
-  buffer_free(&code);
+  (void)arguments;
+  struct runtime_library program;
+  real_open_jit = (lua_function *)runtime_symbol("luaopen_jit");
+  is_linked_in =
+      runtime_at((uintptr_t)runtime_symbol("luaJIT_setmode"), &program) && !*program.path;
+  has_api = is_linked_in && real_open_jit && api_find((const void *)real_open_jit);
+  is_redirected =
+      has_api && redirect_opener(&program, (uintptr_t)real_open_jit, (uintptr_t)open_jit);
 }
 
-/* A stripped program exports nothing, but LuaJIT's constants are still in it. */
+/* ---- Saying why no state was entered ---- */
+
+/* A stripped program exports nothing, but LuaJIT's constants are still in it. This one is the key
+ * of its event handlers in the registry, and has been since 2.0. */
 static bool holds_luajit(struct runtime_library *library) {
-  enum { SEARCHED_BYTES = 4 << 20 };
-  static const char mark[] = "_VMEVENTS";
-  if (*library->path && !strstr(basename(library->path), "lua")) return false;
-  FOR_SEGMENTS(library, segment, PF_R) {
-    size_t size = segment->p_filesz < SEARCHED_BYTES ? segment->p_filesz : SEARCHED_BYTES;
-    if (memmem((const void *)(library->bias + segment->p_vaddr), size, mark, sizeof mark))
-      return true;
+  if (*library->path)
+    return strstr(basename(library->path), "lua") && constants_find(library, "_VMEVENTS");
+  return is_linked_in || constants_find(library, "_VMEVENTS");
+}
+
+/* The names of exported symbols are among the constants. Asking the loader instead would take its
+ * lock inside ours. */
+static void explain_no_entry(const struct runtime_library *library) {
+#define ADD_REQUIRE                                                                                \
+  "add this line to its Lua code: require \"vmscope\" (with vmscope.lua on package.path)"
+  const char *cause = "it has not called luaL_openlibs",
+             *remedy = "If it opens LuaJIT's libraries one by one, " ADD_REQUIRE;
+  if (!is_linked_in && !constants_find(library, "luaJIT_setmode")) {
+    cause = "its LuaJIT is linked in without exported symbols";
+    remedy = *library->path ? "Link that library with LuaJIT's symbols visible"
+                            : "Link the program with -Wl,-E; its source needs no change";
+  } else if (is_linked_in && !has_api) {
+    cause = "it has or exports only a part of LuaJIT's API";
+    remedy = "Link it with -Wl,-E,-u,luaL_openlibs. If it opens LuaJIT's libraries one by one, "
+             "also " ADD_REQUIRE;
+  } else if (!host_is_under_run() || (is_linked_in && !is_redirected)) {
+    cause = "vmscope could not step into its luaL_openlibs";
+    remedy = "To enter a state, " ADD_REQUIRE;
   }
-  return false;
+  report_note_format(NOT_ENTERED, "Lua code in %s has no names or lines, since %s. %s.",
+                     basename(*library->path ? library->path : process_program), cause, remedy);
+  has_note = true;
 }
 
 static void upkeep(bool is_last) {
@@ -141,15 +127,11 @@ static void upkeep(bool is_last) {
   uint64_t cpu = has_searched ? 0 : clock_read(CLOCK_PROCESS_CPUTIME_ID);
   if (cpu < (is_last ? SEARCH_AFTER / 10 : SEARCH_AFTER)) return;
   has_searched = true;
-  if (!runtime_search(holds_luajit, &(struct runtime_library){0})) return;
-  report_note(NOT_ENTERED,
-              "This program has a LuaJIT that vmscope could not enter, so Lua code has no names or "
-              "lines. Add this line to its Lua code: require \"vmscope\" (with vmscope.lua on "
-              "package.path; a program with LuaJIT linked in must be linked with -Wl,-E).");
-  has_note = true;
+  struct runtime_library library;
+  if (runtime_search(holds_luajit, &library)) explain_no_entry(&library);
 }
 
-static const struct luajit_entry entry = {require_core, on_opened, on_init};
+static const struct luajit_entry entry = {require_core, on_opened};
 
 const struct host luajit_host = {"luajit",    &entry,        preload,     upkeep,
                                  stack_visit, stack_recover, stack_finish};

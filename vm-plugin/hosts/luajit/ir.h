@@ -2,9 +2,11 @@
  * reads the copy. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
-/* In the order of their numbers, which has been the same in every 2.1 build since 2021. */
+/* In the order of their numbers in every 2.1 build since 2021, and then what older builds have too.
+ * The recorder's copy of an older build's IR has these numbers. */
 // clang-format off
 #define IR_OPERATIONS(X) \
   X(LT) X(GE) X(LE) X(GT) X(ULT) X(UGE) X(ULE) X(UGT) X(EQ) X(NE) X(ABC) X(RETF) \
@@ -18,7 +20,8 @@
   X(ASTORE) X(HSTORE) X(USTORE) X(FSTORE) X(XSTORE) \
   X(SNEW) X(XSNEW) X(TNEW) X(TDUP) X(CNEW) X(CNEWI) X(BUFHDR) X(BUFPUT) X(BUFSTR) \
   X(TBAR) X(OBAR) X(XBAR) X(CONV) X(TOBIT) X(TOSTR) X(STRTO) \
-  X(CALLN) X(CALLA) X(CALLL) X(CALLS) X(CALLXS) X(CARG)
+  X(CALLN) X(CALLA) X(CALLL) X(CALLS) X(CALLXS) X(CARG) \
+  X(ATAN2)
 // clang-format on
 
 #define IR_NUMBER(name) IR_##name,
@@ -64,3 +67,16 @@ struct lj_snapshot {
   uint16_t first_ir, code_offset;
   uint8_t slot_count, top_slot, entry_count, exits_taken;
 };
+
+/* Gives the bytecode at which a snapshot resumes, shifted left by 8, and the slots of inlined
+ * calls. That follows its entries in the map. A build without GC64 has only the bytecode there. */
+static inline uint64_t snapshot_place(struct lj_snapshot snapshot, const uint32_t *map,
+                                      bool is_narrow) {
+  enum { ENTRY_IS_FRAME = 1 << 16, ENTRY_SLOT_SHIFT = 24 };
+  const uint32_t *first = map + snapshot.map_index, *end = first + snapshot.entry_count;
+  if (!is_narrow) return (uint64_t)end[1] << 32 | end[0];
+  uint32_t slots = 0;
+  for (const uint32_t *entry = first; entry < end; entry++)
+    if (*entry & ENTRY_IS_FRAME) slots = *entry >> ENTRY_SLOT_SHIFT;
+  return (uint64_t)*end << 8 | slots;
+}

@@ -21,12 +21,12 @@ static uint32_t bytecode_at(const struct vm_function *function, uint32_t index) 
 }
 
 static uint64_t constant(const struct vm_function *function, unsigned index) {
-  return vm_u64(NULL, function->prototype.constants - (index + 1) * SLOT);
+  return prototype_object(NULL, &function->prototype, index);
 }
 
 static void add_constant(struct buffer *name, const struct vm_function *function, unsigned index) {
-  const struct lj_string *string = (const struct lj_string *)constant(function, index);
-  buffer_add(name, string + 1, string->size < NAME_MAX_SIZE ? string->size : NAME_MAX_SIZE);
+  struct text string = string_text(NULL, constant(function, index));
+  buffer_add(name, string.data, string.size < NAME_MAX_SIZE ? string.size : NAME_MAX_SIZE);
 }
 
 /* Each variable is a name and two numbers: where it begins, after the one before, and its length.
@@ -189,12 +189,12 @@ static uint64_t find_declaration(uint64_t id, struct buffer *name) {
   return source;
 }
 
-void names_note_chunk(lua_State *L, const struct vm_function *function,
-                      const struct lj_string *source) {
-  const struct lj_string *name = (const struct lj_string *)function->prototype.chunk_name;
-  struct chunk chunk = {.name = {(const char *)(name + 1),
-                                 name->size < CHUNK_NAME_MAX ? name->size : CHUNK_NAME_MAX}};
-  if (source == name && name->size <= CHUNK_NAME_MAX) return; /* a request carries all of it */
+void names_note_chunk(lua_State *L, const struct vm_function *function, uint64_t source) {
+  struct text name = string_text(NULL, function->prototype.chunk_name);
+  struct chunk chunk = {
+      .name = {name.data, name.size < CHUNK_NAME_MAX ? name.size : CHUNK_NAME_MAX}};
+  if (source == function->prototype.chunk_name && name.size <= CHUNK_NAME_MAX)
+    return; /* a request carries all of it */
   texts_note_chunk(chunk.name, function, source);
   if (source) return;
   texts_note_search_path(L);

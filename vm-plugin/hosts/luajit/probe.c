@@ -1,7 +1,6 @@
 /* Gets to know the program's LuaJIT: finds its API, then runs probe.lua and fills in `layout`. */
 #include "protocol/base/embed.h"
-#include "vm-plugin/hosts/luajit/layout.h"
-#include "vm-plugin/kit/host.h"
+#include "vm-plugin/hosts/luajit/objects.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -26,7 +25,7 @@ bool api_find(const void *inside) {
   lock(LOCK_HOSTS);
   uint64_t known = lua.library.start;
   unlock(LOCK_HOSTS);
-  if (known) return known == api.library.start;
+  if (known == api.library.start) return true;
 
   const char *path = api.library.path;
   void *handle = dlopen(*path ? path : NULL, RTLD_LAZY | RTLD_NOLOAD);
@@ -36,14 +35,34 @@ bool api_find(const void *inside) {
   api.name = find_in(handle, &api, #prefix #name, &is_missing);
   LUA_API_FUNCTIONS(FIND)
 #undef FIND
-  if (is_missing) {
-    dlclose(handle);
-    return false;
-  }
+  if (is_missing || known) dlclose(handle);
+  if (is_missing) return false;
   lock(LOCK_HOSTS); /* only now: the loader may be running a constructor that wants it */
   if (!lua.library.start) lua = api;
   unlock(LOCK_HOSTS);
-  return lua.library.start == api.library.start;
+  if (lua.library.start == api.library.start) return true;
+  report_note_format("luajit copies",
+                     "The process has a second copy of LuaJIT, in %s. vmscope follows only the "
+                     "first, so Lua code in the second has no names or lines.",
+                     *api.library.path ? api.library.path : process_program);
+  return false;
+}
+
+const char *constants_find(const struct runtime_library *library, const char *text) {
+  enum { SEARCHED_BYTES = 4 << 20 };
+  for (size_t i = 0; i < library->segment_count; i++) {
+    const Elf64_Phdr *segment = &library->segments[i];
+    /* Older linkers make one segment of the file's headers, its code and then its constants. */
+    bool has_code = segment->p_flags == (PF_R | PF_X) && segment->p_offset == 0;
+    if (segment->p_type != PT_LOAD || (segment->p_flags != PF_R && !has_code)) continue;
+    const char *start = (const char *)(library->bias + segment->p_vaddr),
+               *end = start + segment->p_filesz;
+    size_t size = segment->p_filesz < SEARCHED_BYTES ? segment->p_filesz : SEARCHED_BYTES;
+    const char *found = memmem(start, size, text, strlen(text));
+    if (!found && has_code) found = memmem(end - size, size, text, strlen(text));
+    if (found && memchr(found, '\0', (size_t)(end - found))) return found;
+  }
+  return NULL;
 }
 
 void api_load(lua_State *L, const char *source, const char *name) {
@@ -71,37 +90,46 @@ EMBED(luajit_probe_source, "vm-plugin/hosts/luajit/probe.lua");
 
 struct layout layout;
 
-static struct memory memory; /* only while the probe runs */
+static struct memory memory;        /* only while the probe runs */
+static _Atomic(lua_State *) probed; /* likewise */
 
+bool layout_is_probing(const lua_State *L) { return L == probed; }
+
+/* Pushes a table of what objects.h takes for granted. */
+static void push_assumptions(lua_State *L) {
 // clang-format off
-#define FIELD(type, field) {#type "_" #field, offsetof(struct lj_##type, field)}
+#define FIELD(type, field) {#type "_" #field, OFFSET_OF(type, field)}
 #define CONSTANT(name) {#name, name}
-static const struct {
-  const char *name;
-  size_t value;
-} assumptions[] = {
-  {"type", OBJECT_TYPE_AT}, {"main_thread", GLOBAL_MAIN_THREAD_AT},
-  {"vm_state", GLOBAL_VM_STATE_AT},
-  {"dispatch_mode", GLOBAL_DISPATCH_MODE_AT}, {"prototype_size", sizeof(struct lj_prototype)},
-  {"string_size", sizeof(struct lj_string)}, {"string_length", offsetof(struct lj_string, size)},
-  {"snapshot_size", sizeof(struct lj_snapshot)},
-  FIELD(function, builtin), FIELD(function, bytecode), FIELD(prototype, bytecode_count),
-  FIELD(prototype, object_count), FIELD(prototype, first_line), FIELD(prototype, chunk_name),
-  FIELD(prototype, lines), FIELD(prototype, variable_names), FIELD(thread, global),
-  FIELD(thread, base), FIELD(thread, stack), FIELD(thread, stack_end), FIELD(thread, c_frame),
-  FIELD(c_frame, thread), FIELD(recorder, function), FIELD(trace, number), FIELD(trace, code),
-  FIELD(trace, code_size), FIELD(trace, loop_offset), FIELD(trace, snapshot_count),
-  FIELD(trace, snapshots), FIELD(trace, ir), FIELD(trace, ir_end), FIELD(snapshot, first_ir),
-  FIELD(snapshot, code_offset), FIELD(ir, operation),
-  FIELD(function, environment), FIELD(table, array), FIELD(table, metatable),
-  CONSTANT(FUNCTION_UPVALUES_AT), CONSTANT(UPVALUE_PLACE_AT),
-  CONSTANT(TYPE_FUNCTION), CONSTANT(TYPE_PROTOTYPE), CONSTANT(DISPATCH_RECORDING),
-  CONSTANT(OP_KSTR), CONSTANT(OP_UGET), CONSTANT(OP_USETV), CONSTANT(OP_FNEW), CONSTANT(OP_GGET),
-  CONSTANT(OP_GSET), CONSTANT(OP_TGETS), CONSTANT(OP_TSETV), CONSTANT(OP_TSETS),
-  CONSTANT(OP_CALLM), CONSTANT(OP_ITERC), CONSTANT(OP_RETM), CONSTANT(OP_FORI), CONSTANT(OP_JMP),
-  CONSTANT(IR_LOOP), CONSTANT(IR_OPERATION_COUNT), CONSTANT(SYMBOL_TRIM),
-  CONSTANT(SYMBOL_ALLOCATES), CONSTANT(SYMBOL_PURPOSE)};
-// clang-format on
+  const struct {
+    const char *name;
+    size_t value;
+  } assumptions[] = {
+    {"reference_size", reference_size()}, {"snapshot_size", sizeof(struct lj_snapshot)},
+    {"prototype_size", SIZE_OF(prototype)}, {"closure_size", SIZE_OF(closure)},
+    FIELD(object, type), FIELD(closure, builtin), FIELD(closure, bytecode),
+    FIELD(closure, environment), FIELD(upvalue, place), FIELD(prototype, bytecode_count),
+    FIELD(prototype, object_count), FIELD(prototype, first_line), FIELD(prototype, chunk_name),
+    FIELD(prototype, lines), FIELD(prototype, variable_names), FIELD(thread, global),
+    FIELD(thread, base), FIELD(thread, stack), FIELD(thread, stack_end), FIELD(thread, c_frame),
+    FIELD(c_frame, thread), FIELD(trace, number), FIELD(trace, code), FIELD(trace, code_size),
+    FIELD(trace, loop_offset), FIELD(trace, snapshot_count), FIELD(trace, snapshots),
+    FIELD(trace, ir), FIELD(trace, ir_end), FIELD(table, array), FIELD(table, metatable),
+    {"recorder_function", offsetof(struct lj_recorder, function)},
+    {"snapshot_first_ir", offsetof(struct lj_snapshot, first_ir)},
+    {"snapshot_code_offset", offsetof(struct lj_snapshot, code_offset)},
+    {"snapshot_slot_count", offsetof(struct lj_snapshot, slot_count)},
+    {"ir_operation", offsetof(struct lj_ir, operation)},
+    CONSTANT(TYPE_FUNCTION), CONSTANT(TYPE_PROTOTYPE), CONSTANT(DISPATCH_RECORDING),
+    CONSTANT(OP_KSTR), CONSTANT(OP_UGET), CONSTANT(OP_USETV), CONSTANT(OP_FNEW), CONSTANT(OP_GGET),
+    CONSTANT(OP_GSET), CONSTANT(OP_TGETS), CONSTANT(OP_TSETV), CONSTANT(OP_TSETS),
+    CONSTANT(OP_CALLM), CONSTANT(OP_ITERC), CONSTANT(OP_RETM), CONSTANT(OP_FORI), CONSTANT(OP_JMP),
+    CONSTANT(IR_LOOP), CONSTANT(IR_CONV), CONSTANT(IR_CARG), CONSTANT(SYMBOL_TRIM),
+    CONSTANT(SYMBOL_ALLOCATES), CONSTANT(SYMBOL_PURPOSE)};
+  // clang-format on
+  lua.createtable(L, 0, 0);
+  for (size_t i = 0; i < sizeof assumptions / sizeof *assumptions; i++)
+    api_set_number(L, assumptions[i].name, (double)assumptions[i].value);
+}
 
 static uint64_t address_argument(lua_State *L, int index) {
   double number = lua.tonumber(L, index);
@@ -170,8 +198,21 @@ static int word(lua_State *L) {
   layout.words[list][index] = memcpy(store + used, text, size + 1);
   used += size + 1;
   if (list == WORDS_BYTECODE) layout.bytecode_modes[index] = (uint16_t)lua.tonumber(L, 4);
-  if (list == WORDS_IR) layout.ir_modes[index] = (uint8_t)lua.tonumber(L, 4);
   return 0;
+}
+
+/* An operation that we do not know gets a number that has no templates. */
+static int operation(lua_State *L) {
+#define IR_NAME(name) #name,
+  static const char *const names[] = {IR_OPERATIONS(IR_NAME)};
+  const char *name = lua.tolstring(L, 2, NULL);
+  uint8_t theirs = (uint8_t)address_argument(L, 1), ours = *name ? 0 : theirs;
+  while (*name && ours < IR_OPERATION_COUNT && strcmp(names[ours], name) != 0) ours++;
+  layout.ir_operations[theirs] = ours;
+  layout.ir_modes[ours] = (uint8_t)lua.tonumber(L, 3);
+  layout.words[WORDS_IR][theirs] = *name && ours < IR_OPERATION_COUNT ? names[ours] : "";
+  lua.pushnumber(L, ours);
+  return 1;
 }
 
 static void find_all(uint64_t *found, const char *pattern, size_t size) {
@@ -210,7 +251,15 @@ static bool may_generate_code(void) {
   return may;
 }
 
+/* The global state follows the main thread, which refers to it. */
+static bool has_narrow_references(lua_State *L) {
+  enum { THREAD_SIZE_MAX = 256 };
+  return vm_u32(NULL, (uintptr_t)L + offsetof(struct narrow_thread, global)) - (uintptr_t)L <
+         THREAD_SIZE_MAX;
+}
+
 static int run_probe(lua_State *L) {
+  layout.is_narrow = has_narrow_references(L);
   find_interpreter((uintptr_t)__builtin_return_address(0));
   lua.pushboolean(L, true);
   lua.setfield(L, LUA_REGISTRY, "LUA_NOENV");
@@ -233,16 +282,24 @@ static int run_probe(lua_State *L) {
   api_set_function(L, "symbol", symbol, 0);
   api_set_function(L, "function_size", function_size, 0);
   api_set_function(L, "word", word, 0);
+  api_set_function(L, "operation", operation, 0);
+  api_set_string(L, "own_names", constants_find(&lua.library, "return {\n\nbcnames = "));
+  api_set_number(L, "allocator", (double)(uintptr_t)lua.getallocf(L, NULL));
   api_set_number(L, "main_thread", (double)(uintptr_t)L);
   api_set_number(L, "lua_loadx", (double)(uintptr_t)lua.loadx);
   api_set_number(L, "interpreter_start", (double)layout.interpreter_start);
   api_set_number(L, "interpreter_end", (double)layout.interpreter_end);
-  lua.createtable(L, 0, 0);
-  for (size_t i = 0; i < sizeof assumptions / sizeof *assumptions; i++)
-    api_set_number(L, assumptions[i].name, (double)assumptions[i].value);
+  push_assumptions(L);
   lua.setfield(L, -2, "at");
   lua.call(L, 1, 1);
 
+  layout.has_code_offsets = take_offset(L, "has_code_offsets");
+  layout.string_size = take_offset(L, "string_size");
+  layout.string_characters = take_offset(L, "string_characters");
+  layout.hooks = take_offset(L, "hooks");
+  layout.dispatch_mode = take_offset(L, "dispatch_mode");
+  layout.vm_state = take_offset(L, "vm_state");
+  layout.thread_size = take_offset(L, "thread_size");
   layout.first_header = take_offset(L, "first_header");
   layout.running_thread = take_offset(L, "running_thread");
   layout.traces = take_offset(L, "traces");
@@ -274,13 +331,14 @@ bool layout_probe(void) {
   layout.has_own_library = *lua.library.path || strstr(basename(process_program), "luajit");
   if (layout.has_own_library) runtime_mark_whole(&lua.library);
 
-  lua_State *L = lua.newstate();
+  lua_State *L = probed = lua.newstate();
   if (!L || lua.cpcall(L, run_probe, NULL) != 0)
     report_failure(L ? lua.tolstring(L, -1, NULL) : NULL);
   else if (!*layout.words[WORDS_BYTECODE][0])
     report_note("luajit layout",
                 "LuaJIT's jit/vmdef.lua is missing or is another build's, so bytecodes, the IR's "
                 "calls and fields, and abort reasons are shown by number.");
+  probed = NULL;
   if (L) lua.close(L);
   runtime_report(&lua.library);
   return true;

@@ -1,4 +1,4 @@
--- Finds LuaJIT's private layout, and checks what layout.h takes for granted against what the VM
+-- Finds LuaJIT's private layout, and checks what objects.h takes for granted against what the VM
 -- itself reports. It runs in a Lua state of our own, so the program's is left as it was.
 --
 -- `probe.symbol` is told the names of the VM's code and `probe.word` its vocabulary. The result is
@@ -12,18 +12,22 @@
 ---@field symbol fun(address: number, size: number, category: string, flags: integer, name: string)
 ---@field function_size fun(address: number): number? nil unless a function of the VM begins there
 ---@field word fun(list: string, index: integer, word: string, mode: integer?)
----@field at table<string, integer> the offsets and numbers of layout.h
+---@field at table<string, integer> the offsets and numbers of objects.h
+---@field operation fun(op: integer, name: string, mode: integer): integer its number in ir.h
+---@field own_names string? the text of jit.vmdef, where the program has it built in
+---@field allocator number
 ---@field main_thread number
 ---@field lua_loadx number
 ---@field interpreter_start number
 ---@field interpreter_end number
 local probe = ...
 local at, address = probe.at, probe.address
+if jit.version_num < 20100 then error("it is " .. jit.version .. ", and we know only 2.1", 0) end
 
 -- The path here is the built-in one. A module in the current folder is not the VM's own.
 package.path = (";" .. (os.getenv "LUA_PATH" or "") .. ";" .. package.path):gsub(";[^/;][^;]*", "")
 package.cpath = ""
-local has_names, names = pcall(require, "jit.vmdef")
+local has_names, names = pcall(loadstring(probe.own_names or "return require 'jit.vmdef'"))
 local util = require "jit.util"
 
 ---@param size integer
@@ -31,6 +35,7 @@ local function reader(size)
   return function(from) return probe.number(from, size) end
 end
 local u8, u16, u32, pointer = reader(1), reader(2), reader(4), reader(6)
+local reference = reader(math.min(at.reference_size, 6))
 
 ---@param what string
 local function check(holds, what)
@@ -40,9 +45,10 @@ end
 -- The one offset in a range for which `matches` holds.
 ---@param what string
 ---@param matches fun(offset: integer): boolean
-local function search(what, from, to, matches)
+---@param step integer? the size of a reference, unless it is given
+local function search(what, from, to, matches, step)
   local found
-  for offset = from, to, 8 do
+  for offset = from, to, step or at.reference_size do
     if matches(offset) then
       check(not found, what)
       found = offset
@@ -62,18 +68,22 @@ local function check_objects()
     .. "g = g.x a.y = 's' a[b] = up a(b()) for _ in a do end end", "=probe"))
   local sample = chunk()
   local info = util.funcinfo(sample)
-  local prototype = pointer(address(sample) + at.function_bytecode) - at.prototype_size
-  check(u8(address(sample) + at.type) == at.TYPE_FUNCTION, "an object's type")
-  check(u8(address(print) + at.function_builtin) == util.funcinfo(print).ffid, "a built-in's id")
-  check(u8(prototype + at.type) == at.TYPE_PROTOTYPE
+  local prototype = reference(address(sample) + at.closure_bytecode) - at.prototype_size
+  check(u8(address(sample) + at.object_type) == at.TYPE_FUNCTION, "an object's type")
+  check(u8(address(print) + at.closure_builtin) == util.funcinfo(print).ffid, "a built-in's id")
+  check(u8(prototype + at.object_type) == at.TYPE_PROTOTYPE
     and u32(prototype + at.prototype_bytecode_count) == info.bytecodes
     and u32(prototype + at.prototype_object_count) == info.gcconsts
     and u32(prototype + at.prototype_first_line) == 3, "a function's prototype")
-  local name = pointer(prototype + at.prototype_chunk_name)
-  check(probe.peek(name + at.string_size, u32(name + at.string_length)) == "=probe", "a string")
-  check(probe.peek(pointer(prototype + at.prototype_variable_names), 2) == "a\0", "a variable")
+  local name = reference(prototype + at.prototype_chunk_name)
+  found.string_characters = search("a string", 12, 32, function(offset)
+    return probe.peek(name + offset, 7) == "=probe\0"
+  end, 4)
+  found.string_size = search("a string's size", at.reference_size + 8, found.string_characters,
+    function(offset) return u32(name + offset) == #"=probe" end, 4)
+  check(probe.peek(reference(prototype + at.prototype_variable_names), 2) == "a\0", "a variable")
 
-  local seen, lines = {}, pointer(prototype + at.prototype_lines)
+  local seen, lines = {}, reference(prototype + at.prototype_lines)
   for pc = 1, info.bytecodes - 1 do
     seen[util.funcbc(sample, pc) % 256] = true
     check(3 + u8(lines + pc - 1) == util.funcinfo(sample, pc).currentline, "a bytecode's line")
@@ -89,21 +99,30 @@ end
 local function check_thread()
   local function inside()
     local thread = address(coroutine.running())
-    local global = pointer(thread + at.thread_global)
-    found.running_thread = search("the running thread", 200, 600, function(offset)
-      return pointer(global + offset) == thread
+    local global = reference(thread + at.thread_global)
+    found.thread_size = global - probe.main_thread
+    check(found.thread_size > 0 and found.thread_size < 256, "the main thread")
+    found.vm_state = search("the VM's state", 0, 256, function(offset)
+      return u32(global + offset) == 2 ^ 32 - 2
+    end, 4)
+    local short_of_compiler = 200 + 50 * at.reference_size
+    found.running_thread = search("the running thread", 160, short_of_compiler, function(offset)
+      return reference(global + offset) == thread
     end)
     -- The base is that of the C function that reads it.
     local base = pointer(thread + at.thread_base)
-    check(base > pointer(thread + at.thread_stack) and base < pointer(thread + at.thread_stack_end),
-      "a thread's stack")
+    check(base > reference(thread + at.thread_stack)
+      and base < reference(thread + at.thread_stack_end), "a thread's stack")
     local c_frame = pointer(thread + at.thread_c_frame)
-    check(pointer(c_frame - c_frame % 4 + at.c_frame_thread) == thread, "the C frame")
-    check(u32(global + at.vm_state) == 2 ^ 32 - 2, "the VM's state")
-    check(pointer(global + at.main_thread) == probe.main_thread, "the main thread")
+    check(reference(c_frame - c_frame % 4 + at.c_frame_thread) == thread, "the C frame")
+    -- These two bytes follow the empty string and its terminator.
+    found.hooks = address "" - global + found.string_characters + 1
+    found.dispatch_mode = found.hooks + 1
+    check(found.hooks > 0 and found.hooks < found.running_thread, "the empty string")
     return global
   end
-  return coroutine.wrap(inside)()
+  local succeeded, result = coroutine.resume(coroutine.create(inside))
+  return succeeded and result or error(result, 0)
 end
 
 -- What it takes to follow a variable or a field to its value.
@@ -111,26 +130,27 @@ local function check_values(global)
   local metatable = {}
   local list = setmetatable({ print }, metatable)
   local function closure() return list end
-  local upvalue = pointer(address(closure) + at.FUNCTION_UPVALUES_AT)
-  local function holds(place, object) return pointer(place) % 2 ^ 47 == address(object) end
-  check(holds(pointer(upvalue + at.UPVALUE_PLACE_AT), list), "an upvalue")
-  check(holds(address(closure) + at.function_environment, _G), "a function's globals")
-  check(holds(pointer(address(list) + at.table_array) + 8, print)
+  local upvalue = reference(address(closure) + at.closure_size)
+  local function holds(place, object) return reference(place) % 2 ^ 47 == address(object) end
+  check(holds(reference(upvalue + at.upvalue_place), list), "an upvalue")
+  check(holds(address(closure) + at.closure_environment, _G), "a function's globals")
+  check(holds(reference(address(list) + at.table_array) + 8, print)
     and holds(address(list) + at.table_metatable, metatable), "a table")
   local function find(what, object, from)
     return search(what, from, from + 320, function(offset)
       return holds(global + offset, object)
     end)
   end
-  found.registry = find("the registry", debug.getregistry(), at.main_thread)
+  found.registry = find("the registry", debug.getregistry(), 128)
   local function find_name(name, from)
     return search(name, from, from + 160, function(offset)
-      return probe.peek(pointer(global + offset) + at.string_size, #name + 1) == name .. "\0"
+      local characters = reference(global + offset) + found.string_characters
+      return probe.peek(characters, #name + 1) == name .. "\0"
     end)
   end
   found.metamethod_names = find_name("__index", found.running_thread)
   found.tostring_metamethod =
-    (find_name("__tostring", found.metamethod_names) - found.metamethod_names) / 8
+    (find_name("__tostring", found.metamethod_names) - found.metamethod_names) / at.reference_size
   found.string_metatable = find("the strings' metatable", getmetatable "", found.metamethod_names)
 end
 
@@ -140,15 +160,21 @@ local function check_trace(global)
   local function on_record(number, fn)
     if found.recorder or failure then return end
     local _, message = pcall(function()
-      found.traces = search("the table of traces", 600, 2000, function(offset)
-        local in_hand = pointer(pointer(global + offset) + 8 * number) - global
+      local function place_of_trace(offset)
+        return reference(pointer(global + offset) + at.reference_size * number) - global
+      end
+      found.traces = search("the table of traces", 400, 2000, function(offset)
+        local in_hand = place_of_trace(offset)
         return in_hand > 0 and in_hand < offset
           and u16(global + in_hand + at.trace_number) == number
-      end)
-      found.current_trace = pointer(pointer(global + found.traces) + 8 * number) - global
-      found.recorder = search("the recorder", found.current_trace + 112, found.current_trace + 160,
-        function(offset) return pointer(global + offset + at.recorder_function) == address(fn) end)
-      check(bit.band(u8(global + at.dispatch_mode), at.DISPATCH_RECORDING) ~= 0, "the dispatcher")
+      end, 8)
+      found.current_trace = place_of_trace(found.traces)
+      local after = found.current_trace + at.trace_number
+      found.recorder = search("the recorder", after, after + 56, function(offset)
+        return pointer(global + offset + at.recorder_function) == address(fn)
+      end, 8)
+      check(bit.band(u8(global + found.dispatch_mode), at.DISPATCH_RECORDING) ~= 0,
+        "the dispatcher")
     end)
     failure = message
   end
@@ -158,7 +184,7 @@ local function check_trace(global)
   if failure then error(failure, 0) end
   check(found.recorder and util.traceinfo(1), "the JIT compiler")
 
-  local trace = pointer(pointer(global + found.traces) + 8)
+  local trace = reference(pointer(global + found.traces) + at.reference_size)
   local code, code_address, loop_offset = util.tracemc(1)
   local info, count = util.traceinfo(1), u32(global + found.traces + 12)
   check(count > 1 and count < 65536, "the number of traces")
@@ -167,10 +193,15 @@ local function check_trace(global)
     and u16(trace + at.trace_snapshot_count) == info.nexit
     and u32(trace + at.trace_ir_end) == info.nins + 0x8001, "a trace's code")
   local snapshots, before, has_loop = pointer(trace + at.trace_snapshots), 0, false
+  -- An older build has the count of slots in the place of the code's offset.
+  local has_offsets = u8(snapshots + at.snapshot_code_offset) ~= util.tracesnap(1, 0)[1]
+  found.has_code_offsets = has_offsets and 1 or 0
+  local slot_count = has_offsets and at.snapshot_slot_count or at.snapshot_code_offset
   for i = 0, info.nexit - 1 do
     local snapshot = snapshots + i * at.snapshot_size
-    local offset = u16(snapshot + at.snapshot_code_offset)
+    local offset = has_offsets and u16(snapshot + at.snapshot_code_offset) or loop_offset
     check(u16(snapshot + at.snapshot_first_ir) == util.tracesnap(1, i)[0] + 0x8000
+      and u8(snapshot + slot_count) == util.tracesnap(1, i)[1]
       and offset >= before and offset <= #code, "a snapshot")
     local _, operation = util.traceir(1, util.tracesnap(1, i)[0])
     before, has_loop = offset, has_loop or bit.rshift(operation or 0, 8) == at.IR_LOOP
@@ -194,7 +225,8 @@ local function find_dispatch(global)
   end
   check(found.dispatch, "the dispatch table")
   -- JLOOP enters a trace with `mov [r14 + offset], rdx`, which shows both registers and the field.
-  local offset, store = found.running_thread + 8 - found.dispatch, "\x49\x89\x96"
+  local offset = found.running_thread + at.reference_size - found.dispatch
+  local store = at.reference_size == 8 and "\x49\x89\x96" or "\x41\x89\x96"
   for shift = 0, 24, 8 do store = store .. string.char(bit.band(bit.rshift(offset, shift), 255)) end
   local handler = pointer(global + found.dispatch + 8 * (at.OP_JMP - 1))
   check((probe.peek(handler, 128) or ""):find(store, 1, true), "a trace's base")
@@ -249,10 +281,15 @@ local function report_words(sample, prototype, trace, builtins)
     probe.poke(prototype + at.prototype_size + 4, op)
     probe.word("bytecode", op, six_letters(bytecodes, op), select(2, util.funcbc(sample, 1)))
   end
-  for op = 0, (has_names and #operations / 6 or at.IR_OPERATION_COUNT) - 1 do
-    probe.poke(pointer(trace + at.trace_ir) + 8 * 0x8001 + at.ir_operation, op)
-    probe.word("ir", op, six_letters(operations, op), (util.traceir(1, 1)))
+  local first, used = pointer(trace + at.trace_ir) + 8 * 0x8001, {}
+  for i = 0, util.traceinfo(1).nins - 1 do used[u8(first + 8 * i + at.ir_operation)] = true end
+  local has_conversion = false
+  for op = 0, has_names and #operations / 6 - 1 or at.IR_CARG do
+    probe.poke(first + at.ir_operation, op)
+    local ours = probe.operation(op, six_letters(operations, op), (util.traceir(1, 1)))
+    has_conversion = has_conversion or ours == at.IR_CONV and used[op]
   end
+  check(has_conversion, "the IR's operation CONV")
   if not has_names then return end
   for list, words in pairs { field = names.irfield, call = names.ircall, math = names.irfpm,
     builtin = names.ffnames, abort = names.traceerr } do
@@ -371,21 +408,21 @@ local function report_symbols(global, builtins)
     add(handler(op), name, "interpreter", op < last)
   end
   for _, builtin in pairs(builtins) do
-    local op = u8(pointer(address(builtin.value) + at.function_bytecode))
+    local op = u8(reference(address(builtin.value) + at.closure_bytecode))
     add(op > last and handler(op) or util.funcinfo(builtin.value).addr, builtin.name, "interpreter")
   end
   -- math.sqrt runs on into the code by which all built-ins return, which begins with `mov eax, 2`.
-  local sqrt = handler(u8(pointer(address(math.sqrt) + at.function_bytecode)))
+  local sqrt = handler(u8(reference(address(math.sqrt) + at.closure_bytecode)))
   local returns_at = (probe.peek(sqrt, 64) or ""):find("\xb8\2\0\0\0", 1, true)
   if returns_at then add(sqrt + returns_at - 1, "lj_fff_res1", "interpreter") end
   for index, name in pairs(has_names and names.ircall or {}) do
     local start = name:find "^lj_" and util.ircalladdr(index) or 0
     if start ~= 0 then add(start, name, "runtime") end
   end
-  add(pointer(global), "lj_alloc_f")
+  add(probe.allocator, "lj_alloc_f")
   for _, name in ipairs { "require", "module" } do add(util.funcinfo(_G[name]).addr, name) end
   name_callees(handler, add)
-  report_purposes(pointer(global))
+  report_purposes(probe.allocator)
 
   table.sort(starts)
   for i, start in ipairs(starts) do

@@ -57,15 +57,14 @@ static uint64_t find_pc(struct walk *walk, const struct c_frame *c_frame,
   uint64_t pc = walk->registers.value[REGISTER_RBX] - sizeof(uint32_t);
   if (function_holds(function, pc)) return pc;
   if (walk->is_interrupted) return 0;
-  return memory_u64(&walk->memory, c_frame->address + offsetof(struct lj_c_frame, pc)) -
-         sizeof(uint32_t);
+  return vm_reference(&walk->memory, c_frame->address + OFFSET_OF(c_frame, pc)) - sizeof(uint32_t);
 }
 
 /* NULL for a frame that the VM has put in as a marker. A deep stack repeats a few functions, so
  * each is read once. */
 static const struct recent_function *function_of(struct walk *walk, struct lua_walk *progress,
                                                  uint64_t base) {
-  uint64_t value = memory_u64(&walk->memory, base + FRAME_FUNCTION_AT);
+  uint64_t value = frame_value(&walk->memory, base);
   for (size_t i = 0; i < progress->recent_count && i < FUNCTIONS_KEPT; i++)
     if (progress->recent[i].value == value) return &progress->recent[i];
   struct recent_function callee = {.value = value};
@@ -145,12 +144,9 @@ static void add_lua_frames(struct walk *walk, struct lua_walk *progress,
 /* An assembler helper that a trace has called has no unwind entry of its own. */
 static bool add_calling_trace(struct walk *walk, uint64_t global) {
   struct memory *memory = &walk->memory;
-  int32_t number = (int32_t)memory_u32(memory, global + GLOBAL_VM_STATE_AT);
+  int32_t number = (int32_t)memory_u32(memory, global + layout.vm_state);
   struct lj_trace trace;
-  if (number <= 0 || !memory_read(memory,
-                                  memory_u64(memory, memory_u64(memory, global + layout.traces) +
-                                                         (uint64_t)number * SLOT),
-                                  &trace, sizeof trace))
+  if (number <= 0 || !trace_read(memory, global_trace(memory, global, (unsigned)number), &trace))
     return false;
   for (uint64_t i = 0; i < HELPER_WORDS; i++) {
     uint64_t word = memory_u64(memory, walk->registers.value[REGISTER_SP] + i * SLOT);
@@ -189,15 +185,14 @@ static void enter_c_frame(struct walk *walk, const struct c_frame *c_frame,
   struct lua_walk *progress = lua_walk_of(walk, c_frame->state);
   uint64_t global = c_frame->thread.global;
   progress->outer_c_frame = c_frame_previous(memory, c_frame->address);
-  if ((int32_t)memory_u32(memory, c_frame->address + offsetof(struct lj_c_frame, results)) < 0) {
+  if ((int32_t)memory_u32(memory, c_frame->address + OFFSET_OF(c_frame, results)) < 0) {
     progress->is_in_c_only_frame = true;
     return;
   }
   bool is_new = false, in_trace = false, is_found = true;
   struct thread_position *position = position_of(progress, c_frame->thread_address, &is_new);
   if (is_new) {
-    uint64_t trace_base =
-        progress->thread_count > 1 ? 0 : memory_u64(memory, global + layout.running_thread + SLOT);
+    uint64_t trace_base = progress->thread_count > 1 ? 0 : global_trace_base(memory, global);
     in_trace = trace_base && (where != IN_INTERPRETER || add_calling_trace(walk, global));
     position->next = (struct lua_frame){.base = trace_base};
     is_found = in_trace || c_frame_top(walk, c_frame, trace_base, &position->next);
@@ -228,11 +223,11 @@ static bool visit_trace(struct walk *walk) {
   struct memory *memory = &walk->memory;
   uint64_t sp = walk->registers.value[REGISTER_SP];
   struct c_frame c_frame;
-  bool is_found = walk->registers.value[REGISTER_R14]
+  /* Only with GC64 do traces keep their state in r14. */
+  bool is_found = walk->registers.value[REGISTER_R14] && !layout.is_narrow
                       ? c_frame_of_state(memory, state_in_register(walk), sp, sp + NEAR, &c_frame)
                       : c_frame_search(memory, sp, sp + NEAR, &c_frame);
-  if (!is_found || !memory_u64(memory, c_frame.thread.global + layout.running_thread + SLOT))
-    return false;
+  if (!is_found || !global_trace_base(memory, c_frame.thread.global)) return false;
   enter_c_frame(walk, &c_frame, IN_TRACE);
   return unwind_from(walk, c_frame.address);
 }
@@ -257,7 +252,8 @@ static bool visit_interpreter(struct walk *walk) {
   }
   /* A helper, or the way out of a trace, has more on the stack. Last, a yield has just left it. */
   is_found = is_found || c_frame_of_state(memory, state, sp, sp + NEAR, &c_frame) ||
-             c_frame_at(memory, sp, &c_frame) || c_frame_search(memory, sp, sp + 128, &c_frame);
+             c_frame_at(memory, sp, &c_frame) ||
+             c_frame_search(memory, sp, sp + (layout.is_narrow ? NEAR : 128), &c_frame);
   if (!is_found) return false;
   if (c_frame.thread.c_frame) enter_c_frame(walk, &c_frame, IN_INTERPRETER);
   return unwind_from(walk, c_frame.address);
@@ -286,12 +282,11 @@ bool stack_recover(struct walk *walk) {
 static enum category activity(struct walk *walk, const struct lua_walk *progress) {
   struct memory *memory = &walk->memory;
   uint64_t global = progress->state->global;
-  if ((int32_t)memory_u32(memory, global + GLOBAL_VM_STATE_AT) == VM_STATE_GC) return CATEGORY_GC;
+  if ((int32_t)memory_u32(memory, global + layout.vm_state) == VM_STATE_GC) return CATEGORY_GC;
   /* The VM's own state does not show the compiler, since every event handler resets it. */
   bool is_compiling = progress->is_in_c_only_frame &&
-                      (memory_u8(memory, global + GLOBAL_DISPATCH_MODE_AT) & DISPATCH_RECORDING ||
-                       (uint16_t)memory_u32(memory, global + layout.current_trace +
-                                                        offsetof(struct lj_trace, number)));
+                      (memory_u8(memory, global + layout.dispatch_mode) & DISPATCH_RECORDING ||
+                       global_current_number(memory, global));
   return is_compiling ? CATEGORY_COMPILER : CATEGORY_NONE;
 }
 

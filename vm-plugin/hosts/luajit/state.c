@@ -288,7 +288,7 @@ static int set_label(struct state **handle, const char *key, size_t key_size, co
                      size_t value_size, bool has_entry) {
   struct state *state = *handle;
   if (!state->global) return 1;
-  uint64_t thread = vm_u64(NULL, state->global + layout.running_thread);
+  uint64_t thread = vm_reference(NULL, state->global + layout.running_thread);
   double *entry = (double *)labels_entry(NULL, state, thread);
   if (thread != state->main_thread && !entry) {
     if (has_entry) report_note("luajit labels", "Labels do not work in this LuaJIT's coroutines.");
@@ -338,8 +338,8 @@ void state_enter(lua_State *L) {
   if (layout.is_known) {
     set_closure(L, "handlers", make_handlers, 0);
     set_closure(L, "keep_labels", keep_labels, 0);
-    uint64_t global = ((const struct lj_thread *)L)->global;
-    state->main_thread = vm_u64(NULL, global + GLOBAL_MAIN_THREAD_AT);
+    uint64_t global = vm_reference(NULL, (uintptr_t)L + OFFSET_OF(thread, global));
+    state->main_thread = global - layout.thread_size;
     state->global = global;
   }
   lua.call(L, 1, 0);

@@ -3,7 +3,7 @@
  * last, and state_find loads it first. */
 #pragma once
 
-#include "vm-plugin/hosts/luajit/layout.h"
+#include "vm-plugin/hosts/luajit/objects.h"
 
 enum { STATES_MAX = 4096, STUB_GROUPS = 16, STUBS_PER_GROUP = 32 };
 

@@ -84,7 +84,7 @@ static enum verdict follow(struct tail_search *search, struct lua_value callee,
 static void follow_each(struct tail_search *search, uint64_t place, size_t count, size_t stride,
                         enum verdict *verdict, struct tail_calls *found) {
   for (; count > 0 && *verdict != NOT_KNOWN; count--, place += stride) {
-    struct lua_value callee = {memory_u64(search->evaluator->memory, place), .place = place};
+    struct lua_value callee = {vm_value(search->evaluator->memory, place), .place = place};
     if (!value_is(callee.value, TYPE_FUNCTION)) continue;
     struct tail_calls own = {0};
     enum verdict next = follow(search, callee, NULL, &own);
@@ -100,7 +100,7 @@ static void follow_each(struct tail_search *search, uint64_t place, size_t count
 static enum verdict follow_table(struct tail_search *search, uint64_t address,
                                  struct tail_calls *found) {
   struct lj_table table;
-  if (!memory_read(search->evaluator->memory, address, &table, sizeof table) || table.metatable ||
+  if (!table_read(search->evaluator->memory, address, &table) || table.metatable ||
       table.array_size > CANDIDATES_MAX || table.node_mask >= CANDIDATES_MAX)
     return NOT_KNOWN;
   enum verdict verdict = CANNOT;
@@ -130,7 +130,7 @@ static struct call_site leave(struct memory *memory, struct lua_frame *frame, ui
       !frame_function(memory, frame->base, &site.function))
     return site;
   site.base = frame->base;
-  site.closure = value_object(memory_u64(memory, frame->base + FRAME_FUNCTION_AT));
+  site.closure = value_object(frame_value(memory, frame->base));
   if (function_holds(&site.function, frame->pc))
     site.index = (uint32_t)((frame->pc - function_bytecode(&site.function)) / sizeof(uint32_t));
   return site;
@@ -158,7 +158,7 @@ static enum verdict follow_builtin(struct tail_search *search, const struct call
  * something overwrites them. */
 static bool has_leftover(struct memory *memory, uint64_t base, uint64_t function) {
   for (uint64_t place = base; place < base + LEFTOVER_SLOTS * SLOT; place += SLOT)
-    if (memory_u64(memory, place) == function) return true;
+    if (vm_value(memory, place) == function) return true;
   return false;
 }
 
@@ -174,8 +174,8 @@ struct tail_calls tail_calls_find(struct evaluator *evaluator, struct lua_frame 
   static const struct tail_calls UNKNOWN_CALLER = {.is_unknown = true};
   struct memory *memory = evaluator->memory;
   uint64_t base = frame.base;
-  struct tail_search search = {evaluator, memory_u64(memory, base + FRAME_FUNCTION_AT), .depth = 0};
-  evaluator->receiver = memory_u64(memory, base);
+  struct tail_search search = {evaluator, frame_value(memory, base), .depth = 0};
+  evaluator->receiver = vm_value(memory, base);
   evaluator->is_assumed = false;
   struct tail_calls found = {0};
   struct call_site site = leave(memory, &frame, thread->stack);
@@ -192,7 +192,7 @@ struct tail_calls tail_calls_find(struct evaluator *evaluator, struct lua_frame 
   if (verdict == CANNOT && site.index)
     return is_result_of_builtin(evaluator, &site) ? found : UNKNOWN_CALLER;
   /* The VM calls the same event handlers and finalizers at every depth, which leaves copies too. */
-  if (!site.index && memory_u8(memory, evaluator->global + GLOBAL_HOOKS_AT) & HOOK_IS_RUNNING)
+  if (!site.index && memory_u8(memory, evaluator->global + layout.hooks) & HOOK_IS_RUNNING)
     return found;
   /* C code called it, or it is the method that the call names: only the stack can object. */
   return has_leftover(memory, base, search.builtin) ? UNKNOWN_CALLER : found;

@@ -85,12 +85,14 @@ static bool find_earlier(enum kept_kind kind, struct text name, size_t *position
 
 /* ---- The text that is being parsed ---- */
 
-/* Part of the lexer's state, which lies on the C stack while a chunk is reported. It is recognised
- * by its contents, and what it leads to counts only once it has been compiled again. */
-struct lj_lexer {
+/* Two parts of the lexer's state, which lies on the C stack while a chunk is reported. It is
+ * recognised by its contents, and what it leads to counts only once it has been compiled again. */
+struct lj_lexer_input {
   uint64_t at, end; /* of the piece of text that was read last */
-  int32_t character, token, next_token, padding;
-  uint64_t token_buffer[4];
+  int32_t character;
+};
+
+struct lj_lexer {
   uint64_t reader, reader_data;
   int32_t line, last_line;
   uint64_t chunk_name;
@@ -101,9 +103,22 @@ struct lj_buffer_reader {
   uint64_t start, unread;
 };
 
+/* Where the text ends that the lexer has read to its end, or 0. Between the two parts lies a
+ * buffer, which is smaller in an old build without GC64. */
+static uint64_t end_of_input(struct memory *memory, uint64_t lexer) {
+  enum { END_OF_TEXT = -1, DISTANCE = 64, SHORT_DISTANCE = 48 };
+  struct lj_lexer_input input;
+  for (uint64_t at = lexer - DISTANCE; at <= lexer - SHORT_DISTANCE;
+       at += DISTANCE - SHORT_DISTANCE)
+    if (memory_read(memory, at, &input, sizeof input) && input.character == END_OF_TEXT &&
+        input.at == input.end)
+      return input.end;
+  return 0;
+}
+
 /* Empty unless the chunk came from luaL_loadbuffer. */
 static struct text parsed_buffer(const struct vm_function *chunk) {
-  enum { SEARCHED_BYTES = 4096, END_OF_TEXT = -1 };
+  enum { SEARCHED_BYTES = 4096 };
   struct memory memory;
   memory_begin(&memory, NULL);
   uint64_t bottom = (uintptr_t)__builtin_frame_address(0);
@@ -112,14 +127,15 @@ static struct text parsed_buffer(const struct vm_function *chunk) {
     struct lj_buffer_reader reader;
     if (memory_u64(&memory, at + offsetof(struct lj_lexer, chunk_name)) !=
             chunk->prototype.chunk_name ||
-        !memory_read(&memory, at, &lexer, sizeof lexer) || lexer.character != END_OF_TEXT ||
-        lexer.at != lexer.end || lexer.line != chunk->prototype.line_count)
+        !memory_read(&memory, at, &lexer, sizeof lexer) ||
+        lexer.line != chunk->prototype.line_count)
       continue;
-    bool is_buffer = lexer.reader >= lua.library.start && lexer.reader < lua.library.end &&
+    uint64_t end = end_of_input(&memory, at);
+    bool is_buffer = end && lexer.reader >= lua.library.start && lexer.reader < lua.library.end &&
                      memory_read(&memory, lexer.reader_data, &reader, sizeof reader) &&
-                     !reader.unread && lexer.end - reader.start <= SOURCE_MAX_SIZE &&
-                     memory_is_readable(reader.start, lexer.end - reader.start);
-    if (is_buffer) return (struct text){(const char *)reader.start, lexer.end - reader.start};
+                     !reader.unread && end - reader.start <= SOURCE_MAX_SIZE &&
+                     memory_is_readable(reader.start, end - reader.start);
+    if (is_buffer) return (struct text){(const char *)reader.start, end - reader.start};
   }
   return text_of("");
 }
@@ -131,11 +147,9 @@ static void keep_folder(struct text name) {
   if (access(path, F_OK) == 0 && getcwd(path, sizeof path)) keep(KEPT_FOLDER, name, text_of(path));
 }
 
-void texts_note_chunk(struct text name, const struct vm_function *chunk,
-                      const struct lj_string *source) {
+void texts_note_chunk(struct text name, const struct vm_function *chunk, uint64_t source) {
   int saved_errno = errno;
-  struct text text =
-      source ? (struct text){(const char *)(source + 1), source->size} : parsed_buffer(chunk);
+  struct text text = source ? string_text(NULL, source) : parsed_buffer(chunk);
   if (!text.size && is_relative_file(name)) keep_folder(name);
   if (!text_equals(text, name)) keep(KEPT_TEXT, name, text);
   errno = saved_errno;

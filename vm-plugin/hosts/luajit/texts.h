@@ -12,8 +12,7 @@ void texts_note_entry(lua_State *L);
 void texts_note_search_path(lua_State *L);
 
 /* Call it while the VM reports the chunk. `source` is the string that was parsed, if known. */
-void texts_note_chunk(struct text name, const struct vm_function *chunk,
-                      const struct lj_string *source);
+void texts_note_chunk(struct text name, const struct vm_function *chunk, uint64_t source);
 
 /* Offers texts, the likeliest first, until one is accepted. `path` is that of the file which has
  * the text, or empty. Under LOCK_UPKEEP. */

@@ -55,7 +55,7 @@ static void add_step(struct trace_log *log, uint64_t pc, uint32_t first_ir) {
     if (mode_of_last(step.modes) == OPERAND_NUMBER)
       step.constant = vm_u64(NULL, constants + operand * SLOT);
     if (mode_of_last(step.modes) == OPERAND_STRING)
-      step.constant = vm_u64(NULL, constants - (operand + 1) * SLOT);
+      step.constant = prototype_object(NULL, &function->prototype, operand);
   }
   log->line = step.line;
   log->bytecode = step.bytecode;
@@ -108,7 +108,7 @@ static bool is_at(const struct trace_log *log, uint32_t base) {
 static bool is_same_call(const struct trace_log *log, const struct lj_recorder *recorder) {
   return log->current != NO_CALL && recorder->prototype &&
          log_function(log, log->current)->address == recorder->prototype &&
-         recorder->pc != recorder->prototype + sizeof(struct lj_prototype);
+         recorder->pc != recorder->prototype + SIZE_OF(prototype);
 }
 
 static bool follows_tail_call(const struct trace_log *log) {
@@ -150,11 +150,6 @@ void log_step(struct trace_log *log, const struct lj_recorder *recorder, uint32_
   add_step(log, recorder->pc, first_ir);
 }
 
-uint64_t snapshot_place(const struct lj_trace *trace, unsigned index) {
-  const struct lj_snapshot *snapshot = &trace->snapshots[index];
-  return vm_u64(NULL, (uintptr_t)(trace->map + snapshot->map_index + snapshot->entry_count));
-}
-
 /* A function's header is its only bytecode of that kind, and its prototype comes just before. */
 static bool find_function(struct memory *memory, uint64_t pc, struct vm_function *function) {
   uint64_t header = pc;
@@ -164,7 +159,7 @@ static bool find_function(struct memory *memory, uint64_t pc, struct vm_function
        bytecode_op(bytecode) < layout.first_header;
        i++)
     header -= sizeof bytecode;
-  return function_read(memory, header - sizeof(struct lj_prototype), function) &&
+  return function_read(memory, header - SIZE_OF(prototype), function) &&
          function_holds(function, pc);
 }
 
@@ -173,7 +168,7 @@ void log_from_snapshots(struct trace_log *log, const struct lj_trace *trace) {
   struct memory memory;
   memory_begin(&memory, NULL);
   for (unsigned i = 0; i < trace->snapshot_count; i++) {
-    uint64_t place = snapshot_place(trace, i);
+    uint64_t place = trace_place(trace, i);
     struct vm_function function;
     log->current = NO_CALL;
     if (find_function(&memory, place >> 8, &function)) push_call(log, &function, place & 0xff);

@@ -10,12 +10,13 @@
 enum { TRACE_COUNT_AT = 12, JUMP = 0xe9, JUMP_SIZE = 5 };
 enum { STUB_SIZE = 4, STUB_TAIL_MAX = 40 };
 
-/* NULL unless the state has a finished trace of that number. */
-static const struct lj_trace *trace_find(const struct state *state, unsigned number) {
-  uint64_t table = state->global + layout.traces;
-  if (number == 0 || number >= vm_u32(NULL, table + TRACE_COUNT_AT)) return NULL;
-  uint64_t trace = vm_u64(NULL, vm_u64(NULL, table) + (uint64_t)number * SLOT);
-  return trace == state->global + layout.current_trace ? NULL : (const struct lj_trace *)trace;
+/* Fails unless the state has a finished trace of that number. */
+static bool trace_find(const struct state *state, unsigned number, struct lj_trace *trace) {
+  if (number == 0 || number >= vm_u32(NULL, state->global + layout.traces + TRACE_COUNT_AT))
+    return false;
+  uint64_t address = global_trace(NULL, state->global, number);
+  return address && address != state->global + layout.current_trace &&
+         trace_read(NULL, address, trace);
 }
 
 /* NULL when out of memory. */
@@ -34,19 +35,23 @@ static uint64_t jump_target(uint64_t end) {
 }
 
 /* The head takes over the parent's registers and ends by storing the trace's number. */
-static uint32_t head_size(const struct lj_trace *trace) {
-  uint8_t store[11] = {0x41, 0xc7, 0x86}; /* mov dword [r14 + offset], number */
-  uint32_t operands[2] = {GLOBAL_VM_STATE_AT - layout.dispatch, trace->number};
+static uint32_t head_size(const struct state *state, const struct lj_trace *trace) {
+  uint8_t
+      store[11]; /* mov dword [r14 + offset], number; without GC64, mov dword [address], number */
+  uint32_t operands[2] = {(uint32_t)state_operand(state, layout.vm_state), trace->number};
+  memcpy(store, layout.is_narrow ? (uint8_t[]){0xc7, 0x04, 0x25} : (uint8_t[]){0x41, 0xc7, 0x86},
+         3);
   memcpy(store + 3, operands, sizeof operands);
   const char *found = memmem((const void *)trace->code, trace->code_size, store, sizeof store);
   return found ? (uint32_t)((uintptr_t)found + sizeof store - trace->code) : 0;
 }
 
-static void add_regions(struct code_writer *writer, const struct lj_trace *trace) {
-  uint32_t body = trace->loop_offset ? trace->loop_offset : head_size(trace);
+static void add_regions(const struct state *state, const struct lj_trace *trace) {
+  struct code_writer *writer = &state->log->writer;
+  uint32_t body = trace->loop_offset ? trace->loop_offset : head_size(state, trace);
   /* A trace that does not loop ends by storing the Lua stack and jumping on. */
-  uint32_t exit = trace->snapshots[trace->snapshot_count - 1].code_offset;
-  if (trace->loop_offset) {
+  uint32_t exit = trace_snapshot(trace, trace->snapshot_count - 1).code_offset;
+  if (trace->loop_offset || !layout.has_code_offsets) {
     uint64_t target = jump_target(trace->code + trace->code_size);
     bool leaves = target && target - trace->code >= trace->code_size;
     exit = trace->code_size - (leaves ? JUMP_SIZE : 0);
@@ -138,8 +143,8 @@ static void trace_report(struct state *state, const struct lj_trace *trace, uint
 
   struct text name = name_trace(summary, trace, &start, line, &log->name);
   add_callees(log, &start, code.begins.function, now);
-  add_regions(&log->writer, trace);
-  evidence_add(log, trace, buffer_text(&log->work));
+  add_regions(state, trace);
+  evidence_add(state, trace, buffer_text(&log->work));
   *id = code_report(&log->writer, code, name, code_bytes(trace->code, trace->code_size));
   if (is_patched && code.parent) vmscope_code_change(code.parent);
   log->number = 0;
@@ -178,33 +183,35 @@ void traces_remove(struct state *state) {
 
 enum { CAUSE_STACK_BYTES = 8 << 10, TRACES_MAX = 65536 };
 
-static const struct lj_thread *thread_at(uint64_t address) {
-  return (const struct lj_thread *)address;
+static struct lj_thread thread_at(uint64_t address) {
+  struct lj_thread thread;
+  thread_read(NULL, address, &thread);
+  return thread;
 }
 
 /* Our handler's argument, as it lies in the stack. */
 static uint64_t argument(lua_State *L, int index) {
-  return vm_u64(NULL, thread_at((uintptr_t)L)->base + (uint64_t)(index - 1) * SLOT);
+  return vm_value(NULL, thread_at((uintptr_t)L).base + (uint64_t)(index - 1) * SLOT);
 }
 
 /* The base of the frame that caused the event. Older releases run a handler on top of it, and newer
  * ones in a thread of its own. */
 static uint64_t running_base(lua_State *L, uint64_t running) {
-  const struct lj_thread *thread = thread_at(running);
-  struct lua_frame frame = {.base = thread->base};
+  struct lj_thread thread = thread_at(running);
+  struct lua_frame frame = {.base = thread.base};
   enum frame_exit exit = running == (uintptr_t)L ? EXIT_TO_LUA : EXIT_TO_C;
   while (exit == EXIT_TO_LUA || exit == EXIT_TO_TWIN)
-    exit = frame_leave(NULL, &frame, thread->stack);
+    exit = frame_leave(NULL, &frame, thread.stack);
   return frame.base;
 }
 
 /* The thread that caused the event, or 0. If it is not the handler's, the compiler or the parser
  * has a C frame of it close by. */
 static uint64_t causing_thread(lua_State *L) {
-  const struct lj_thread *own = thread_at((uintptr_t)L);
+  struct lj_thread own = thread_at((uintptr_t)L);
   struct lua_frame below = {.base = running_base(L, (uintptr_t)L)};
-  if (!frame_is_bottom(&below, own->stack)) return (uintptr_t)L;
-  uint64_t above = (own->c_frame & ~(uint64_t)C_FRAME_FLAGS) + C_FRAME_RETURN_AT;
+  if (!frame_is_bottom(&below, own.stack)) return (uintptr_t)L;
+  uint64_t above = (own.c_frame & ~(uint64_t)C_FRAME_FLAGS) + C_FRAME_RETURN_AT;
   struct memory memory;
   struct c_frame frame;
   memory_begin(&memory, NULL);
@@ -216,8 +223,8 @@ static const struct lj_recorder *recorder_of(const struct state *state) {
   return (const struct lj_recorder *)(state->global + layout.recorder);
 }
 
-static const struct lj_trace *current_trace(const struct state *state) {
-  return (const struct lj_trace *)(state->global + layout.current_trace);
+static uint32_t current_ir_end(const struct state *state) {
+  return vm_u32(NULL, state->global + layout.current_trace + OFFSET_OF(trace, ir_end));
 }
 
 static void on_start(lua_State *L, struct state *state) {
@@ -227,21 +234,22 @@ static void on_start(lua_State *L, struct state *state) {
   state->log->number = 0;
   state->log->thread = running;
   if (!running) return;
-  const struct lj_trace *parent = trace_find(state, (unsigned)lua.tonumber(L, 5));
+  struct lj_trace parent;
   double exit = lua.tonumber(L, 6);
   unsigned inherited = 0;
-  if (parent && exit >= 0 && exit < parent->snapshot_count)
-    inherited = snapshot_place(parent, (unsigned)exit) & 0xff;
-  log_begin(state->log, current_trace(state)->number, recorder_of(state), thread_at(running)->stack,
-            running_base(L, running), inherited);
+  if (trace_find(state, (unsigned)lua.tonumber(L, 5), &parent) && exit >= 0 &&
+      exit < parent.snapshot_count)
+    inherited = trace_place(&parent, (unsigned)exit) & 0xff;
+  log_begin(state->log, global_current_number(NULL, state->global), recorder_of(state),
+            thread_at(running).stack, running_base(L, running), inherited);
 }
 
 int events_on_record(lua_State *L) {
   struct state *state = state_of_closure(L);
-  if (!state->global || state->log->number != current_trace(state)->number) return 0;
-  if (log_continue(state->log, recorder_of(state), current_trace(state)->ir_end)) return 0;
-  uint64_t base = running_base(L, state->log->thread) - thread_at(state->log->thread)->stack;
-  log_step(state->log, recorder_of(state), (uint32_t)base, current_trace(state)->ir_end);
+  if (!state->global || state->log->number != global_current_number(NULL, state->global)) return 0;
+  if (log_continue(state->log, recorder_of(state), current_ir_end(state))) return 0;
+  uint64_t base = running_base(L, state->log->thread) - thread_at(state->log->thread).stack;
+  log_step(state->log, recorder_of(state), (uint32_t)base, current_ir_end(state));
   return 0;
 }
 
@@ -262,8 +270,9 @@ int events_catch_up(lua_State *L) {
   struct state *state = state_of_closure(L);
   /* A parent's number is nearly always the lower one. */
   for (unsigned number = 1; number < TRACES_MAX; number++) {
-    if (!trace_find(state, number)) continue;
-    report(L, state, trace_find(state, number), clock_now());
+    struct lj_trace trace;
+    if (!trace_find(state, number, &trace)) continue;
+    report(L, state, &trace, clock_now());
     state->has_earlier_traces = true;
   }
   if (state->has_earlier_traces) code_report_coarse();
@@ -326,11 +335,12 @@ static struct position position_in(struct trace_log *log, const struct vm_functi
 
 static void on_abort(lua_State *L, struct state *state) {
   struct trace_log *log = state->log;
-  const struct lj_trace *trace = current_trace(state);
+  struct lj_trace trace;
+  trace_read(NULL, state->global + layout.current_trace, &trace);
   struct record_event event = {.kind = EVENT_ABORT};
   struct vm_function function;
-  if (trace->start_prototype && function_read(NULL, trace->start_prototype, &function))
-    event.begins = position_in(log, &function, trace->start_pc);
+  if (trace.start_prototype && function_read(NULL, trace.start_prototype, &function))
+    event.begins = position_in(log, &function, trace.start_pc);
   if (lua.type(L, 3) == LUA_FUNCTION &&
       function_read(NULL, value_object(argument(L, 3)), &function))
     event.where =
@@ -339,8 +349,8 @@ static void on_abort(lua_State *L, struct state *state) {
   const char *reason = abort_reason(L, &log->work);
   code_report_event(&log->writer, event, reason);
   /* The VM gives up for good by changing the opcode at the start to one that counts nothing. */
-  unsigned op = bytecode_op(trace->start_bytecode);
-  if (trace->start_pc && op && op != OP_JMP && bytecode_op(vm_u32(NULL, trace->start_pc)) != op) {
+  unsigned op = bytecode_op(trace.start_bytecode);
+  if (trace.start_pc && op && op != OP_JMP && bytecode_op(vm_u32(NULL, trace.start_pc)) != op) {
     event.kind = EVENT_BLACKLIST;
     code_report_event(&log->writer, event, reason);
   }
@@ -364,8 +374,8 @@ int events_on_trace(lua_State *L) {
   }
   uint64_t began = clock_now();
   if (strcmp(what, "stop") == 0) {
-    const struct lj_trace *trace = trace_find(state, (unsigned)lua.tonumber(L, 2));
-    if (trace) report(L, state, trace, began);
+    struct lj_trace trace;
+    if (trace_find(state, (unsigned)lua.tonumber(L, 2), &trace)) report(L, state, &trace, began);
   } else if (strcmp(what, "abort") == 0) {
     on_abort(L, state);
   } else if (strcmp(what, "flush") == 0) {
@@ -376,16 +386,16 @@ int events_on_trace(lua_State *L) {
 }
 
 /* The string that `load` or `loadstring` is compiling, if it is one of those. */
-static const struct lj_string *loaded_string(lua_State *L) {
+static uint64_t loaded_string(lua_State *L) {
   uint64_t running = causing_thread(L);
-  if (!running) return NULL;
+  if (!running) return 0;
   struct lua_frame frame = {.base = running_base(L, running)};
   struct vm_function loader;
-  if (!frame_function(NULL, frame.base, &loader)) return NULL;
+  if (!frame_function(NULL, frame.base, &loader)) return 0;
   const char *name = layout.words[WORDS_BUILTIN][loader.builtin];
-  if (strcmp(name, "load") != 0 && strcmp(name, "loadstring") != 0) return NULL;
-  uint64_t first = vm_u64(NULL, frame.base);
-  return value_is(first, TYPE_STRING) ? (const struct lj_string *)value_object(first) : NULL;
+  if (strcmp(name, "load") != 0 && strcmp(name, "loadstring") != 0) return 0;
+  uint64_t first = vm_value(NULL, frame.base);
+  return value_is(first, TYPE_STRING) ? value_object(first) : 0;
 }
 
 int events_on_parse(lua_State *L) {

@@ -67,10 +67,18 @@ void log_step(struct trace_log *log, const struct lj_recorder *recorder, uint32_
  * which say only where it would resume. */
 void log_from_snapshots(struct trace_log *log, const struct lj_trace *trace);
 
-/* The bytecode at which a snapshot resumes, shifted left by 8, and the slots of inlined calls. */
-uint64_t snapshot_place(const struct lj_trace *trace, unsigned index);
+static inline uint64_t trace_place(const struct lj_trace *trace, unsigned snapshot) {
+  return snapshot_place(trace_snapshot(trace, snapshot), trace->map, layout.is_narrow);
+}
 
 void log_free(struct trace_log *log);
 
-/* Adds the trace and the log to log->writer. `functions` has the ids of the log's functions. */
-void evidence_add(struct trace_log *log, const struct lj_trace *trace, struct text functions);
+/* The 32 bits by which a trace's code reaches an offset in the global state: a distance from r14,
+ * or without GC64, an address. */
+static inline int32_t state_operand(const struct state *state, uint64_t offset) {
+  return (int32_t)(layout.is_narrow ? state->global + offset : offset - layout.dispatch);
+}
+
+/* Adds the trace and the state's log to its writer. `functions` has the ids of the log's functions.
+ */
+void evidence_add(const struct state *state, const struct lj_trace *trace, struct text functions);

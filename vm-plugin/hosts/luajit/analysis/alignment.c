@@ -195,7 +195,7 @@ static void add_runs(const struct parser *parser, size_t shape_count, struct buf
 
 void trace_align(const struct compiled_trace *trace, struct buffer *runs) {
   struct buffer shapes = {0};
-  shapes_decode(trace->code, &shapes);
+  shapes_decode(trace->code, trace->is_narrow, &shapes);
   size_t count = ITEM_COUNT(shapes, struct shape);
   struct parser parser = {.shapes = ITEMS(shapes, struct shape),
                           .places = calloc(count + 1, sizeof(struct place))};

@@ -81,14 +81,16 @@ static bool add_literal(struct buffer *text, const struct recorded_trace *trace,
 static bool add_constant(struct buffer *text, const struct recorded_trace *trace, uint32_t ref) {
   const struct lj_ir *constant = trace_ir(&trace->compiled, ref);
   int64_t value;
-  memcpy(&value, trace_ir(&trace->compiled, ref + 1), sizeof value);
+  const struct lj_ir *next = trace_ir(&trace->compiled, ref + 1);
+  memcpy(&value, next, sizeof value);
   switch (constant->operation) {
   case IR_KINT:
     return add_literal(text, trace, (int32_t)((uint32_t)constant->right << 16 | constant->left));
   case IR_KNUM: return add_literal(text, trace, number_of(&value));
   case IR_KINT64: return add_literal(text, trace, (double)value);
   case IR_KGC: {
-    struct text word = recorded_word(trace, (uint64_t)value);
+    struct text word =
+        recorded_word(trace, ir_constant_object(*constant, *next, trace->compiled.is_narrow));
     bool is_string = strcmp(type_name(constant->type), "str") == 0;
     if (!word.data || (!is_string && !word.size)) return false;
     if (is_string)

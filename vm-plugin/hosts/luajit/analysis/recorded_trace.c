@@ -80,7 +80,8 @@ static bool has_sound_snapshots(const struct recorded_trace *trace) {
   uint32_t least = IR_BIAS;
   for (uint32_t i = 0; i < fixed->snapshot_count; i++) {
     const struct lj_snapshot *snapshot = &trace->compiled.snapshots[i];
-    uint64_t end = (uint64_t)snapshot->map_index + snapshot->entry_count + 2; /* with its place */
+    uint64_t place_size = fixed->is_narrow ? 1 : 2;
+    uint64_t end = snapshot->map_index + place_size + snapshot->entry_count;
     if (snapshot->first_ir < least || snapshot->first_ir > fixed->ir_end || end > fixed->map_size)
       return false;
     least = snapshot->first_ir;
@@ -119,6 +120,7 @@ bool recorded_trace_open(struct recorded_trace *trace, const struct code_record 
                                       .address = code->fixed.address,
                                       .loop_offset = fixed->loop_offset,
                                       .number = fixed->number,
+                                      .is_narrow = fixed->is_narrow,
                                       .ir_start = fixed->ir_start,
                                       .ir_end = fixed->ir_end,
                                       .ir_modes = trace->ir_modes,

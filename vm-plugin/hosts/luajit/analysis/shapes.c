@@ -31,18 +31,18 @@ static uint64_t register_operand(ZydisRegister name) {
   return is_general ? OPERAND(whole - ZYDIS_REGISTER_RAX) : OPERAND_OTHER;
 }
 
-/* LuaJIT keeps the address of its own state in r14. */
-static uint64_t memory_operand(ZydisRegister base) {
+/* With GC64, LuaJIT keeps the address of its own state in r14. */
+static uint64_t memory_operand(ZydisRegister base, bool is_narrow) {
   if (base == ZYDIS_REGISTER_RSP) return OPERAND_STACK;
-  bool is_fixed =
-      base == ZYDIS_REGISTER_R14 || base == ZYDIS_REGISTER_RIP || base == ZYDIS_REGISTER_NONE;
+  bool is_fixed = (base == ZYDIS_REGISTER_R14 && !is_narrow) || base == ZYDIS_REGISTER_RIP ||
+                  base == ZYDIS_REGISTER_NONE;
   return is_fixed ? OPERAND_GLOBAL : OPERAND_HEAP;
 }
 
-static uint64_t operand_of(const ZydisDecodedOperand *operand) {
+static uint64_t operand_of(const ZydisDecodedOperand *operand, bool is_narrow) {
   switch (operand->type) {
   case ZYDIS_OPERAND_TYPE_REGISTER: return register_operand(operand->reg.value);
-  case ZYDIS_OPERAND_TYPE_MEMORY: return memory_operand(operand->mem.base);
+  case ZYDIS_OPERAND_TYPE_MEMORY: return memory_operand(operand->mem.base, is_narrow);
   case ZYDIS_OPERAND_TYPE_IMMEDIATE: return OPERAND_IMMEDIATE;
   default: return OPERAND_OTHER;
   }
@@ -78,7 +78,8 @@ static void note_registers(struct shape *shape, const ZydisDecodedOperand *opera
 }
 
 /* Returns the instruction's size. */
-static size_t decode(const ZydisDecoder *decoder, struct text code, struct shape *shape) {
+static size_t decode(const ZydisDecoder *decoder, struct text code, bool is_narrow,
+                     struct shape *shape) {
   ZydisDecoderContext context;
   ZydisDecodedInstruction instruction;
   ZydisDecodedOperand operands[2];
@@ -90,7 +91,7 @@ static size_t decode(const ZydisDecoder *decoder, struct text code, struct shape
   uint8_t count = minimum(instruction.operand_count_visible, 2);
   if (ZYAN_FAILED(ZydisDecoderDecodeOperands(decoder, &context, &instruction, operands, count)))
     return 1;
-  for (size_t i = 0; i < count; i++) shape->operands[i] = operand_of(&operands[i]);
+  for (size_t i = 0; i < count; i++) shape->operands[i] = operand_of(&operands[i], is_narrow);
   shape->name = family_of(&instruction);
   shape->roles = roles_of(shape, instruction.mnemonic);
   for (size_t i = 0; i < count; i++) note_registers(shape, &operands[i]);
@@ -104,13 +105,13 @@ static bool sets(const struct shape *shape, unsigned reg) {
 
 /* A call may be preceded by its target in rax, or by the count of its variable arguments in al. Any
  * other instruction reaches a distant address through r14, which is then set back. */
-static void add_joined(struct buffer *shapes, struct shape shape) {
+static void add_joined(struct buffer *shapes, struct shape shape, bool is_narrow) {
   size_t count = ITEM_COUNT(*shapes, struct shape);
   struct shape *before = ITEMS(*shapes, struct shape);
   size_t joined = 0;
   if (count >= 1 && shape.name == NAME("call") && sets(&before[count - 1], RAX)) {
     joined = 1;
-  } else if (count >= 2 && sets(&shape, R14) && sets(&before[count - 2], R14)) {
+  } else if (!is_narrow && count >= 2 && sets(&shape, R14) && sets(&before[count - 2], R14)) {
     joined = 2;
     shape = before[count - 1];
   }
@@ -119,13 +120,13 @@ static void add_joined(struct buffer *shapes, struct shape shape) {
   buffer_add(shapes, &shape, sizeof shape);
 }
 
-void shapes_decode(struct text code, struct buffer *shapes) {
+void shapes_decode(struct text code, bool is_narrow, struct buffer *shapes) {
   ZydisDecoder decoder;
   ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
   for (size_t offset = 0; offset < code.size;) {
     struct shape shape = {.offset = offset};
-    offset += decode(&decoder, code, &shape);
-    add_joined(shapes, shape);
+    offset += decode(&decoder, code, is_narrow, &shape);
+    add_joined(shapes, shape, is_narrow);
   }
   uint32_t live = 0;
   for (size_t i = ITEM_COUNT(*shapes, struct shape); i-- > 0;) {

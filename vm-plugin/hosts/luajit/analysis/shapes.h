@@ -37,4 +37,4 @@ static inline uint32_t shape_name(const char *name, size_t size) {
 }
 
 /* Appends shapes that cover the code. A byte that is no instruction becomes one named "invalid". */
-void shapes_decode(struct text code, struct buffer *shapes);
+void shapes_decode(struct text code, bool is_narrow, struct buffer *shapes);

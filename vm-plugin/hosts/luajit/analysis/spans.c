@@ -135,33 +135,42 @@ static void add_run(struct decoding *decoding, const struct aligned_run *run, ui
 
 /* ---- Instructions that have another stack than the rest of their run ---- */
 
-enum { ACCESS_SIZE = 7, STORE = 0x89, LOAD = 0x8b, COMPARE = 0x3b, JUMP_IF_BELOW = 0x72 };
+enum { STORE = 0x89, LOAD = 0x8b, COMPARE = 0x3b, JUMP_IF_BELOW = 0x72 };
 
-/* Whether the instruction has this opcode, a register of 64 bits, and [r14 + *at]. */
-static bool accesses_state(const char *instruction, uint8_t opcode, int32_t *at) {
-  const uint8_t *bytes = (const uint8_t *)instruction;
+/* The size of the instruction that `code` begins with, if it has this opcode, a register and a
+ * field of the VM's state; else 0. The field is [r14 + *at], or without GC64, [*at]. */
+static uint32_t state_access_size(const struct decoding *decoding, struct text code, uint8_t opcode,
+                                  int32_t *at) {
+  enum { SIZE = 7, HIGH_REGISTER = 0x44 };
+  bool is_narrow = decoding->trace.compiled.is_narrow;
+  uint32_t prefix = is_narrow && code.size && *code.data == HIGH_REGISTER;
+  if (code.size < prefix + SIZE) return 0;
+  const uint8_t *bytes = (const uint8_t *)code.data + prefix;
   memcpy(at, bytes + 3, sizeof *at);
-  return (bytes[0] & 0xfb) == 0x49 && bytes[1] == opcode && (bytes[2] & 0xc7) == 0x86;
+  bool fits = is_narrow
+                  ? bytes[0] == opcode && (bytes[1] & 0xc7) == 0x04 && bytes[2] == 0x25
+                  : (bytes[0] & 0xfb) == 0x49 && bytes[1] == opcode && (bytes[2] & 0xc7) == 0x86;
+  return fits ? prefix + SIZE : 0;
 }
 
 /* The size of the code that compares the heap's size with its limit, and skips a step of the
  * collector if it is below. 0 if `code` does not begin with that. */
-static uint32_t collector_check_size(struct text code) {
-  enum { JUMP_AT = 2 * ACCESS_SIZE, JUMP_END = JUMP_AT + 2 };
+static uint32_t collector_check_size(const struct decoding *decoding, struct text code) {
   int32_t size_at, limit_at;
-  if (code.size < JUMP_END || !accesses_state(code.data, LOAD, &size_at) ||
-      !accesses_state(code.data + ACCESS_SIZE, COMPARE, &limit_at) ||
-      (int64_t)size_at + (int64_t)sizeof(uint64_t) != limit_at ||
-      code.data[JUMP_AT] != JUMP_IF_BELOW)
+  int64_t field_size = decoding->trace.compiled.is_narrow ? sizeof(uint32_t) : sizeof(uint64_t);
+  uint32_t load = state_access_size(decoding, code, LOAD, &size_at), jump_at = 2 * load;
+  if (!load || code.size < jump_at + 2 ||
+      state_access_size(decoding, (struct text){code.data + load, code.size - load}, COMPARE,
+                        &limit_at) != load ||
+      size_at + field_size != limit_at || code.data[jump_at] != JUMP_IF_BELOW)
     return 0;
-  uint32_t size = JUMP_END + (uint8_t)code.data[JUMP_AT + 1];
+  uint32_t size = jump_at + 2 + (uint8_t)code.data[jump_at + 1];
   return size <= code.size ? size : 0;
 }
 
 static bool is_base_store(const struct decoding *decoding, struct text code) {
   int32_t at;
-  return code.size >= ACCESS_SIZE && accesses_state(code.data, STORE, &at) &&
-         at == decoding->trace.fixed->base_at;
+  return state_access_size(decoding, code, STORE, &at) && at == decoding->trace.fixed->base_at;
 }
 
 static bool allocates(unsigned operation) {
@@ -207,7 +216,7 @@ static void add_spans(struct decoding *decoding, const struct aligned_run *run, 
   uint32_t start = run->offset; /* of what has no span yet */
   for (uint32_t at = start; at < end; at++) {
     struct text rest = {trace->compiled.code.data + at, end - at};
-    uint32_t check_size = trace->fixed->was_followed ? collector_check_size(rest) : 0;
+    uint32_t check_size = trace->fixed->was_followed ? collector_check_size(decoding, rest) : 0;
     if (!check_size && !is_base_store(decoding, rest)) continue;
     if (at > start) add_run(decoding, run, start, at);
     if (!check_size) {

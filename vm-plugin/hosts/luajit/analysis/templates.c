@@ -27,6 +27,7 @@ enum trait {
   FUSED_RIGHT = 1 << 20,     /* BUFPUT: it does */
   LOOPS = 1 << 21,           /* tail */
   STEPS_LATER = 1 << 22,     /* head: a GCSTEP checks the collector instead */
+  NARROW = 1 << 23,          /* the VM was built without GC64 */
 };
 
 enum { HEAD = IR_OPERATION_COUNT, TAIL };
@@ -47,6 +48,8 @@ struct template {
 #define TO_INTEGER "cvt d; xorps; cvt; ucomisd; jcc; jcc"
 /* After the address of a temporary value has been set. */
 #define STORE_VALUE "literal ?; mov h,xi ?~; or h,i | mov h,i ?~; "
+/* Without GC64, a number is passed where it was spilled. */
+#define NARROW_VALUE(reg) "literal " reg " | lea " reg ",s ~; mov h,xi ?~; mov h,xi ?~; "
 #define NEW_CDATA "literal S; call(L-); movx C; and C; or C; mov h,C; "
 #define POINT_AT_NODE "jcc; add d,i | lea d | mov d,l ?"
 
@@ -182,6 +185,28 @@ static const struct template TEMPLATES[] = {
   /* Calls. Which of LuaJIT's own functions take the lua_State differs between releases. */
   {IR_CALLN, IR_CALLXS,  0, 0,           "call(*); result"},
   {IR_CALLN, IR_CALLS,   0, 0,           "call(L*); result"},
+
+  /* Without GC64, a value's type is a word of its own, and any address fits in an instruction. */
+  {ONLY(IR_RETF),        NARROW, 0,      "cmp h,i; jcc; add x,i | lea; mov g,x"},
+  {ONLY(IR_HREF),        NARROW, 0,
+                         "mov d,rh | movq d | lea d; "
+                         "mov | add | sub | and | xor | shl | shr | rol | lea | imul *; "
+                         "cmp; jcc | cmp | ucomisd *; mov d,h; test d,d; jcc; jcc ?"},
+  {ONLY(IR_NEWREF),      NARROW, 0,      NARROW_VALUE("D") "call(Ll-); result"},
+  {ONLY(IR_TMPREF),      NARROW | HAS_INPUT, 0, NARROW_VALUE("d")},
+  {ONLY(IR_STRREF),      NARROW, 0,      "literal d"},
+  {IR_ALOAD, IR_VLOAD,   NARROW | OBJECT | USED, UNCHECKED, CHECK_TYPE "mov d,m"},
+  {IR_ALOAD, IR_VLOAD,   NARROW | OBJECT, USED | UNCHECKED, CHECK_TYPE},
+  {IR_ALOAD, IR_VLOAD,   NARROW | OBJECT, UNCHECKED,        "mov x,m; mov x,x; sar; cmp x,i; jcc"},
+  {ONLY(IR_SLOAD),       NARROW | UNCHECKED | OBJECT | USED, 0, "mov d,h"},
+  {IR_ASTORE, IR_USTORE, NARROW, FLOAT,                     "mov m,i ?; mov m,ri"},
+  {ONLY(IR_BUFPUT),      NARROW | PUTS_NUMBER, 0, NARROW_VALUE("S") "call(l-); result"},
+  {ONLY(IR_TOSTR),       NARROW | FROM_FLOAT, 0,  NARROW_VALUE("S") "call(L-); result"},
+
+  /* Releases before 2021 */
+  {ONLY(IR_ATAN2),       0, 0,           "call(lr); result"},
+  {ONLY(IR_POW),         FLOAT, 0,       "mov A,r | literal A ?; call(l); result"},
+  {ONLY(IR_FPMATH),      NARROW, 0,      "mov x,x | constant *; call; result"},
 };
 
 /* For integers, and for floats. */
@@ -241,6 +266,7 @@ static uint32_t traits_of(const struct compiled_trace *trace, uint32_t reference
   const struct lj_ir *ir = trace_ir(trace, reference);
   unsigned type = ir->type & IR_TYPE;
   uint32_t traits = special_traits(trace, ir);
+  if (trace->is_narrow) traits |= NARROW;
   if (ir_type_is_float(type)) traits |= FLOAT;
   if (type >= IR_TYPE_POINTER && type <= IR_TYPE_USERDATA) traits |= OBJECT;
   if (type == IR_TYPE_NIL) traits |= NIL;

@@ -22,7 +22,7 @@
 
 #include "vm-plugin/hosts/luajit/analysis/trace.h"
 
-enum { TEMPLATES_MAX = 8 };
+enum { TEMPLATES_MAX = 10 };
 
 /* Finds the templates of a reference that may have code, of the head (IR_BIAS) or of the tail
  * (`ir_end`), and returns their number. */

@@ -10,6 +10,7 @@ struct compiled_trace {
   uint64_t address;
   uint32_t loop_offset; /* 0 if it has no loop; less than the size of the code */
   uint16_t number;
+  bool is_narrow; /* the VM was built without GC64 */
 
   const struct lj_ir *ir;    /* the first is that of the reference `ir_start` */
   uint32_t ir_start, ir_end; /* ir_start <= IR_BIAS < ir_end <= 65536 */
@@ -41,10 +42,6 @@ static inline bool ir_type_is_float(unsigned type) {
   return (type & IR_TYPE) == IR_TYPE_FLOAT || (type & IR_TYPE) == IR_TYPE_DOUBLE;
 }
 
-/* The bytecode at which a snapshot resumes, shifted left by 8, and the slots of inlined calls. */
 static inline uint64_t trace_snapshot_place(const struct compiled_trace *trace, unsigned index) {
-  const struct lj_snapshot *snapshot = &trace->snapshots[index];
-  uint64_t place;
-  memcpy(&place, trace->map + snapshot->map_index + snapshot->entry_count, sizeof place);
-  return place;
+  return snapshot_place(trace->snapshots[index], trace->map, trace->is_narrow);
 }

@@ -9,7 +9,6 @@
 
 #pragma GCC visibility push(default)
 int luaopen_vmscope_core(struct lua_State *L);
-int vmscope_lua_init(struct lua_State *L);
 void luaL_openlibs(struct lua_State *L);
 #pragma GCC visibility pop
 
@@ -17,14 +16,9 @@ typedef void open_function(struct lua_State *L);
 
 static const struct luajit_entry *entry(void) { return vmscope_host("luajit"); }
 
-/* The interpreter calls these two, so the return address shows which library holds the VM. */
+/* The interpreter calls this, so the return address shows which library holds the VM. */
 int luaopen_vmscope_core(struct lua_State *L) {
   return entry()->require(L, __builtin_return_address(0));
-}
-
-int vmscope_lua_init(struct lua_State *L) {
-  entry()->init(L, __builtin_return_address(0));
-  return 0;
 }
 
 /* Searches a library and those that it needs. */

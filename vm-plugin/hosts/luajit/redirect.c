@@ -1,0 +1,111 @@
+#include "vm-plugin/hosts/luajit/redirect.h"
+
+#include "vm-plugin/kit/host.h"
+
+#include <sys/mman.h>
+
+static uint64_t page_of(uint64_t address) { return address / MEMORY_PAGE * MEMORY_PAGE; }
+
+/* As the loader has left it. */
+static int protection_at(const struct runtime_library *program, uint64_t address) {
+  int protection = PROT_READ;
+  for (size_t i = 0; i < program->segment_count; i++) {
+    const Elf64_Phdr *segment = &program->segments[i];
+    uint64_t start = program->bias + segment->p_vaddr, end = start + segment->p_memsz;
+    if (segment->p_type == PT_GNU_RELRO && address >= page_of(start) && address < page_of(end))
+      return PROT_READ;
+    if (segment->p_type == PT_LOAD && address >= start && address < end)
+      protection |=
+          (segment->p_flags & PF_W ? PROT_WRITE : 0) | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+  }
+  return protection;
+}
+
+/* The page keeps its other rights meanwhile, so a refusal cannot leave it without them. */
+static bool overwrite(const struct runtime_library *program, uint64_t address, const void *bytes,
+                      size_t size) {
+  int protection = protection_at(program, address);
+  void *page = (void *)page_of(address);
+  size_t length = address + size - page_of(address);
+  if (mprotect(page, length, protection | PROT_WRITE) != 0) return false;
+  memcpy((void *)address, bytes, size);
+  mprotect(page, length, protection);
+  return true;
+}
+
+/* ---- The table: pairs of a name and a function ---- */
+
+static bool is_entry(const uint64_t *function, uint64_t real) {
+  static const char name[] = "jit";
+  return *function == real && memory_is_readable(function[-1], sizeof name) &&
+         strncmp((const char *)function[-1], name, sizeof name) == 0;
+}
+
+/* A program that opens the libraries from a table of its own has an entry too. */
+static bool redirect_entries(const struct runtime_library *program, uint64_t real, uint64_t ours) {
+  bool is_done = false;
+  for (size_t i = 0; i < program->segment_count; i++) {
+    const Elf64_Phdr *segment = &program->segments[i];
+    /* In a program that can move, the loader must have written the address. */
+    bool may_hold = segment->p_flags & PF_W ||
+                    (!program->bias && (!(segment->p_flags & PF_X) || !segment->p_offset));
+    if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_R) || !may_hold) continue;
+    uint64_t start = program->bias + segment->p_vaddr, end = start + segment->p_filesz;
+    const uint64_t *first = (const uint64_t *)((start + sizeof real - 1) & -sizeof real);
+    for (const uint64_t *word = first + 1; (uintptr_t)(word + 1) <= end; word++)
+      if (is_entry(word, real)) is_done |= overwrite(program, (uintptr_t)word, &ours, sizeof ours);
+  }
+  return is_done;
+}
+
+/* ---- The instruction ---- */
+
+/* An operand reaches only 2 GB, so it leads to a jump in the page before the program. 0 on failure.
+ */
+static uint64_t make_jump(const struct runtime_library *program, uint64_t target) {
+  /* endbr64; jmp [rip], which the address follows */
+  static const uint8_t code[] = {0xf3, 0x0f, 0x1e, 0xfa, 0xff, 0x25, 0, 0, 0, 0};
+  void *wanted = (void *)(page_of(program->start) - MEMORY_PAGE);
+  void *page =
+      mmap(wanted, MEMORY_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return 0;
+  memcpy(mempcpy(page, code, sizeof code), &target, sizeof target);
+  if (page == wanted && mprotect(page, MEMORY_PAGE, PROT_READ | PROT_EXEC) == 0)
+    return (uintptr_t)page;
+  munmap(page, MEMORY_PAGE);
+  return 0;
+}
+
+/* The address is the second argument of lua_pushcclosure, so it goes into rsi. */
+static bool redirect_operand(const struct runtime_library *program, uint64_t real, uint64_t ours) {
+  static const struct {
+    const char *opcode;
+    bool is_relative;
+  } forms[] = {
+      {"\x48\x8d\x35", true}, {"\x48\xc7\xc6", false}, {"\xbe", false}}; /* lea, mov, mov */
+  uint64_t start, end;
+  if (!runtime_function_bounds((uintptr_t)runtime_symbol("luaL_openlibs"), &start, &end) ||
+      start < program->start || end > program->end)
+    return false;
+  for (size_t i = 0; i < sizeof forms / sizeof *forms; i++) {
+    size_t size = strlen(forms[i].opcode);
+    int32_t operand;
+    for (uint64_t at = start + size; at + sizeof operand <= end; at++) {
+      uint64_t origin = forms[i].is_relative ? at + sizeof operand : 0;
+      memcpy(&operand, (const void *)at, sizeof operand);
+      if (origin + (uint64_t)(int64_t)operand != real ||
+          memcmp((const void *)(at - size), forms[i].opcode, size) != 0)
+        continue;
+      uint64_t jump = make_jump(program, ours);
+      operand = (int32_t)(jump - origin);
+      return jump && origin + (uint64_t)(int64_t)operand == jump &&
+             overwrite(program, at, &operand, sizeof operand);
+    }
+  }
+  return false;
+}
+
+bool redirect_opener(const struct runtime_library *program, uint64_t real, uint64_t ours) {
+  bool has_entries = redirect_entries(program, real, ours);
+  return redirect_operand(program, real, ours) || has_entries;
+}
