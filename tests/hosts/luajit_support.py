@@ -2,15 +2,23 @@
 
 import textwrap
 
-from support import LUA_ENVIRONMENT, LUAJIT, PROGRAMS, compile_c, record
+from support import BUILD, LUA_ENVIRONMENT, LUAJIT, PROGRAMS, compile_c, record
 
 WITH_PROGRAMS = {"LUA_PATH": f"{PROGRAMS}/?.lua;;"}
 ALONE = {"LUA_PATH": f"{PROGRAMS}/?.lua;{LUA_ENVIRONMENT['LUA_PATH']}"}  # without `run`
+HOSTS = BUILD / "real-hosts"
+LIBRARIES = {"LD_LIBRARY_PATH": f"{HOSTS}/usr/lib/x86_64-linux-gnu:{HOSTS}/lib/x86_64-linux-gnu"}
 
 
 def record_lua(directory, *arguments, rate=5000, flags=(), env=None, **options):
     return record(directory, LUAJIT, *arguments, flags=("--rate", rate, *flags),
                   env={**WITH_PROGRAMS, **(env or {})}, **options)
+
+
+def record_tarantool(directory, *arguments, rate=5000, env=None, **options):
+    """Its LuaJIT is linked in, is from 2017, and has no GC64."""
+    return record(directory, HOSTS / "usr/bin/tarantool", *arguments, flags=("--rate", rate),
+                  env={**WITH_PROGRAMS, **LIBRARIES, **(env or {})}, **options)
 
 
 def write_script(directory, code, name="script.lua"):

@@ -31,10 +31,10 @@ def test_a_broken_init_fails_as_it_would(tmp_path, init):
 
 
 @pytest.mark.parametrize("options", [["-E"], ["-e", "x = 1", "-E"]])
-def test_luajit_that_ignores_the_environment_is_told_the_line(tmp_path, options):
+def test_luajit_that_ignores_the_environment_is_entered(tmp_path, options):
     profile = record_lua(tmp_path, *options, "-e", f"print(os.getenv 'LUA_INIT') {LOOP}")
     assert profile.done.stdout == "nil\n"
-    assert ONE_LINE in notes(profile)
+    assert profile.share("code", "trace 1 (command line):1") > 50 and "Lua" not in notes(profile)
 
 
 def test_the_program_sees_no_new_globals_or_modules(tmp_path):
@@ -112,7 +112,8 @@ STATE = """local number = ...
 
 
 @pytest.mark.parametrize("linking, way", [("shared", "run"), ("shared", "require"),
-                                          ("static", "require"), ("static", "both")])
+                                          ("static", "run"), ("static", "require"),
+                                          ("static", "both")])
 def test_states_come_and_go_on_several_threads(tmp_path, linking, way):
     embedder = build_embedder(tmp_path, linking, "-Wl,-E")
     code = "local scope = require 'vmscope' scope.label('thread', ...)" + STATE
@@ -140,12 +141,39 @@ def test_states_come_and_go_on_several_threads(tmp_path, linking, way):
     assert profile.info()["whole_stacks_percent"] >= 97 and ONE_LINE not in notes(profile)
 
 
-@pytest.mark.parametrize("linking, flags", [("static", ["-s"]), ("static", ["-Wl,-E"]),
-                                            ("shared", ["-DUNSEEN"])])
-def test_a_host_that_we_cannot_enter_is_told_the_line(tmp_path, linking, flags):
-    profile = record(tmp_path, build_embedder(tmp_path, linking, *flags), 1, 1, LOOP)
+SELF_PORTRAIT = """local name = io.open "/proc/self/cmdline":read "*a":match "[^%z]+"
+    for line in io.lines "/proc/self/maps" do
+      local rights = line:find(name, 1, true) and line:match " (....) "
+      if rights and rights ~= last then print(rights) last = rights end
+    end
+    print(os.getenv "LUA_INIT", type(package.loaded.jit.attach), (jit.status()))
+"""
+
+
+@pytest.mark.parametrize("flags", [
+    "-s -DOWN_ALLOCATOR", "-no-pie", "-no-pie -Wl,-z,noseparate-code", "-DUNSEEN",
+    "-DUNSEEN -no-pie", "-DUNSEEN -no-pie -fno-pie", "-fsanitize=address"])
+def test_a_luajit_that_is_linked_in_is_entered_and_left_as_it_was(tmp_path, flags):
+    embedder = build_embedder(tmp_path, "static", "-Wl,-E", *flags.split())
+    embedder = embedder.rename(tmp_path / "lua_host")
+    code = f"{SELF_PORTRAIT} local function work() {LOOP.replace('2e7', '1e7')} end work()"
+    profile = record(tmp_path, embedder, 1, 1, code, flags=["--rate", 5000])
+    assert profile.done.stdout == run(embedder, 1, 1, code).stdout
+    assert "r-xp" in profile.done.stdout
+    assert percent(under(tallies(profile), "work"), lambda tally: any(
+        (frame.code or "").startswith("trace") for frame in tally.frames)) > 30
+    assert "Lua" not in notes(profile)
+
+
+@pytest.mark.parametrize("linking, flags, cause, remedy", [
+    ("static", "-s", "without exported symbols", "-Wl,-E"),
+    ("static", "-Wl,-z,noseparate-code", "without exported symbols", "-Wl,-E"),
+    ("static", "-Wl,--export-dynamic-symbol=luaJIT_setmode", "only a part of", "-Wl,-E"),
+    ("shared", "-DUNSEEN", "has not called luaL_openlibs", ONE_LINE)])
+def test_a_host_that_we_cannot_enter_is_told_why(tmp_path, linking, flags, cause, remedy):
+    profile = record(tmp_path, build_embedder(tmp_path, linking, *flags.split()), 1, 1, LOOP)
     assert profile.done.stdout == "done\n"
-    assert ONE_LINE in notes(profile) and ONE_LINE in profile.done.stderr
+    assert cause in notes(profile) and remedy in notes(profile) and remedy in profile.done.stderr
 
 
 def test_require_names_the_missing_link_option(tmp_path):

@@ -106,3 +106,14 @@ def test_labels_stay_inside_a_trace(tmp_path, call):
     routes = {route: percent(found, lambda tally: tally.labels == {"route": route})
               for route in ("even", "odd")}
     expect_share(routes, {"even": 50, "odd": 50}, within=15)
+
+
+def test_finding_the_source_of_chunks_with_ffi_literals_does_no_harm(tmp_path):
+    code = """
+        for i = 1, 100 do
+          local filler = ("do local _ = { 'x" .. i .. "', function() end } end "):rep(i)
+          loadstring("local _ = 1LL " .. filler .. "for _ = 1, 200 do end", "=chunk" .. i)()
+        end
+        spend(0.15, function() end)
+        print 'alive'"""
+    expect_unharmed(record_code(tmp_path, code).done.stdout, "alive\n")

@@ -1,4 +1,4 @@
-"""Debian's LÖVE, Neovim and nginx, unedited. tests/unpack_hosts.sh puts them under build/."""
+"""Debian's LÖVE, Neovim, nginx and Tarantool, unedited, from tests/unpack_hosts.sh."""
 
 import os
 import signal
@@ -7,12 +7,12 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from luajit_support import HOSTS, LIBRARIES, record_tarantool
 from servers import IS_ROOT, get, spare_port, wait_for
-from stacks import line_of, notes, percent, tallies, under
-from support import BUILD, LUA_ENVIRONMENT, VMSCOPE, Profile, expect_unharmed, record, run
+from stacks import guest_frames, line_of, notes, percent, tallies, under
+from support import (LUA_ENVIRONMENT, PROGRAMS, VMSCOPE, Profile, as_shares, expect_share,
+                     expect_unharmed, record, run)
 
-HOSTS = BUILD / "real-hosts"
-LIBRARIES = {"LD_LIBRARY_PATH": f"{HOSTS}/usr/lib/x86_64-linux-gnu:{HOSTS}/lib/x86_64-linux-gnu"}
 LUA_PATH = ";".join(f"{folder}/?.lua" for folder in [*HOSTS.glob("usr/share/luajit-*"),
                                                      HOSTS / "usr/share/lua/5.1"])
 
@@ -166,3 +166,29 @@ def test_nginx_fails_no_request_through_a_reload_and_its_hot_line_is_found(publi
                    if row["name"] == "work.search") > 100
     assert percent(under(tallies(profile), "work.search"), lambda tally: not any(
         frame.cut for frame in tally.frames)) >= 99
+
+
+def test_shares_of_tarantools_fibers_are_those_of_their_own_clocks(tmp_path):
+    profile = record_tarantool(tmp_path, PROGRAMS / "luajit_shares.lua", 1.2, rate=10000)
+    spent = {name: float(seconds) for name, seconds in
+             map(str.split, profile.done.stdout.splitlines())}
+    found = tallies(profile)
+    assert percent(under(found, "traced"), lambda tally: [
+        frame.function for frame in guest_frames(tally)] == ["measure", "traced"]) > 95
+    assert profile.info()["whole_stacks_percent"] >= 99 and "Lua" not in notes(profile)
+    total = {row["name"]: row["total_percent"] for row in profile.report("function")}
+    expect_share(as_shares({name: total[name] for name in spent}), as_shares(spent), within=1.5)
+
+
+def test_dkjson_has_its_lines_in_tarantool(tmp_path):
+    (tmp_path / "main.lua").write_text("""local json, value = require "dkjson", {}
+        for i = 1, 200 do value[i] = { name = "item " .. i, price = i / 7, sold = i % 2 == 0 } end
+        require "luajit_clock".spend(0.5, function() json.decode(json.encode(value)) end)""")
+    profile = record_tarantool(tmp_path, tmp_path / "main.lua",
+                               env={"LUA_PATH": f"{PROGRAMS}/?.lua;/usr/share/lua/5.1/?.lua"})
+    assert profile.share("category", "unknown") <= 1 and "Lua" not in notes(profile)
+    assert profile.info()["whole_stacks_percent"] >= 99
+    assert any(" dkjson.lua:" in row["name"] for row in profile.report("code"))
+    compiled = [tally for tally in under(tallies(profile), "clock.spend")
+                if tally.category == "jit" and "dkjson" in str(tally.frames[-1].file)]
+    assert percent(compiled, lambda tally: tally.frames[-1].last_line == tally.frames[-1].line) > 95

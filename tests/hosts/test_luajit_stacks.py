@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from luajit_support import WITH_PROGRAMS, build_library, record_code, record_lua
+from luajit_support import WITH_PROGRAMS, build_library, record_code, record_lua, record_tarantool
 from stacks import guest_frames, line_of, names, percent, tallies, under, view
 from support import LUAJIT, PROGRAMS, as_shares, expect_share, run
 
@@ -33,9 +33,11 @@ def scenario_frames(tally):
             if frame.file == str(STACKS) and frame.function != "main chunk"]
 
 
-@pytest.mark.parametrize("options", [["-joff"], []], ids=["interpreted", "compiled"])
-def test_stacks_are_those_that_the_line_hook_sees(tmp_path, library, true_stacks, options):
-    profile = record_lua(tmp_path, *options, STACKS, 0.15, library, rate=10000)
+@pytest.mark.parametrize("record, options", [(record_lua, ["-joff"]), (record_lua, []),
+                                             (record_tarantool, [])],
+                         ids=["interpreted", "compiled", "tarantool"])
+def test_stacks_are_those_that_the_line_hook_sees(tmp_path, library, true_stacks, record, options):
+    profile = record(tmp_path, *options, STACKS, 0.15, library, rate=10000)
     found = tallies(profile)
 
     def is_right(tally):

@@ -1,6 +1,6 @@
 /* luajit_embedder THREADS STATES CODE: each thread runs CODE in so many Lua states, one after
  * another, with its own number as the argument. The main thread works in C meanwhile. With -DUNSEEN
- * it opens LuaJIT's libraries one by one. */
+ * it opens LuaJIT's libraries one by one, and with -DOWN_ALLOCATOR it calls lua_newstate. */
 #include <lauxlib.h>
 #include <lualib.h>
 #include <pthread.h>
@@ -26,10 +26,24 @@ static int host_function(lua_State *L) {
   return 1;
 }
 
+#ifdef OWN_ALLOCATOR
+static void *allocate(void *context, void *block, size_t old_size, size_t size) {
+  (void)context, (void)old_size;
+  if (size) return realloc(block, size);
+  free(block);
+  return NULL;
+}
+#define luaL_newstate() lua_newstate(allocate, NULL)
+#endif
+
 static void open_libraries(lua_State *L) {
 #ifdef UNSEEN
   lua_cpcall(L, luaopen_base, NULL);
   lua_cpcall(L, luaopen_jit, NULL);
+  lua_cpcall(L, luaopen_package, NULL);
+  lua_cpcall(L, luaopen_string, NULL);
+  lua_cpcall(L, luaopen_io, NULL);
+  lua_cpcall(L, luaopen_os, NULL);
 #else
   luaL_openlibs(L);
 #endif

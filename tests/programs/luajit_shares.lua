@@ -1,4 +1,5 @@
 -- luajit_shares.lua SECONDS [flush]: four kinds of work, which print the CPU time that they took.
+-- In Tarantool each runs in a fiber.
 local clock, ffi = require "luajit_clock", require "ffi"
 ffi.cdef "size_t strlen(const char *text); double cbrt(double x);"
 local text = ("x"):rep(3000)
@@ -32,11 +33,17 @@ local works = { traced = traced, interpreted = interpreted, foreign = foreign,
   allocating = allocating }
 local spent = { traced = 0, interpreted = 0, foreign = 0, allocating = 0 }
 
+local function measure(name)
+  local before = clock.now()
+  works[name]()
+  spent[name] = spent[name] + clock.now() - before
+end
+jit.off(measure)
+
+local fiber = package.loaded.fiber
 local function round()
-  for name, work in pairs(works) do
-    local before = clock.now()
-    work()
-    spent[name] = spent[name] + clock.now() - before
+  for name in pairs(works) do
+    if fiber then fiber.create(measure, name) else measure(name) end
   end
   if arg[2] then jit.flush() end
 end

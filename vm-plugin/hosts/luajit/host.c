@@ -62,14 +62,24 @@ static void on_opened(lua_State *L, const void *inside) {
 /* ---- A LuaJIT that is linked into the program ----
  *
  * The program calls its own luaL_openlibs, which no library can override. That opens `jit` last, so
- * it is given our function for that in place of LuaJIT's. */
+ * it is given our function for that in place of LuaJIT's. So is code that opens them one by one. */
 
 static lua_function *real_open_jit;
 static bool is_linked_in, has_api, is_redirected;
 
+/* hooks.lua needs the base library. */
+static bool has_base_library(lua_State *L) {
+  int top = lua.gettop(L);
+  lua.getfield(L, LUA_REGISTRY, "_LOADED");
+  lua.getfield(L, -1, "_G");
+  bool has = lua.type(L, -1) == LUA_TABLE;
+  lua.settop(L, top);
+  return has;
+}
+
 static int open_jit(lua_State *L) {
   int results = real_open_jit(L);
-  if (!layout_is_probing(L)) on_opened(L, (const void *)real_open_jit);
+  if (!layout_is_probing(L) && has_base_library(L)) on_opened(L, (const void *)real_open_jit);
   return results;
 }
 
@@ -107,8 +117,7 @@ static void explain_no_entry(const struct runtime_library *library) {
                             : "Link the program with -Wl,-E; its source needs no change";
   } else if (is_linked_in && !has_api) {
     cause = "it has or exports only a part of LuaJIT's API";
-    remedy = "Link it with -Wl,-E,-u,luaL_openlibs. If it opens LuaJIT's libraries one by one, "
-             "also " ADD_REQUIRE;
+    remedy = "Link it with -Wl,-E,-u,luaL_openlibs";
   } else if (!host_is_under_run() || (is_linked_in && !is_redirected)) {
     cause = "vmscope could not step into its luaL_openlibs";
     remedy = "To enter a state, " ADD_REQUIRE;

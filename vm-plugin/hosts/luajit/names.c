@@ -212,10 +212,25 @@ static void check_for_wanted(void *context, const struct vm_function *function, 
  * program's threads. */
 static lua_State *parser;
 
+/* A literal such as 1LL makes the parser open the FFI. Releases before 2024 go on using its tables,
+ * but keep them from the collector only if there is a table of loaded modules. */
+static int prepare_parser(lua_State *L) {
+  lua.createtable(L, 0, 1);
+  lua.setfield(L, LUA_REGISTRY, "_LOADED");
+  return 0;
+}
+
+static lua_State *open_parser(void) {
+  lua_State *L = lua.newstate();
+  if (!L || lua.cpcall(L, prepare_parser, NULL) == 0) return L;
+  lua.close(L);
+  return NULL;
+}
+
 /* The result lasts until the next call. */
 static bool compile(struct text text, struct vm_function *top) {
   if (!text.size || *text.data == BYTECODE_MARK) return false;
-  if (!parser) parser = lua.newstate();
+  if (!parser) parser = open_parser();
   if (!parser) return false;
   lua.settop(parser, 0);
   return lua.loadbuffer(parser, text.data, text.size, "=") == 0 &&

@@ -139,7 +139,8 @@ static uint64_t address_argument(lua_State *L, int index) {
 static int peek(lua_State *L) {
   uint64_t address = address_argument(L, 1), size = address_argument(L, 2);
   if (!memory_is_readable(address, size)) return 0;
-  lua.pushlstring(L, (const char *)address, size);
+  /* The VM's own memcpy may be a sanitizer's, which objects to most addresses. */
+  lua.pushlstring(L, memcpy(lua.newuserdata(L, size), (const void *)address, size), size);
   return 1;
 }
 

@@ -58,7 +58,7 @@ static bool redirect_entries(const struct runtime_library *program, uint64_t rea
   return is_done;
 }
 
-/* ---- The instruction ---- */
+/* ---- Instructions ---- */
 
 /* An operand reaches only 2 GB, so it leads to a jump in the page before the program. 0 on failure.
  */
@@ -76,36 +76,45 @@ static uint64_t make_jump(const struct runtime_library *program, uint64_t target
   return 0;
 }
 
-/* The address is the second argument of lua_pushcclosure, so it goes into rsi. */
-static bool redirect_operand(const struct runtime_library *program, uint64_t real, uint64_t ours) {
-  static const struct {
-    const char *opcode;
-    bool is_relative;
-  } forms[] = {
-      {"\x48\x8d\x35", true}, {"\x48\xc7\xc6", false}, {"\xbe", false}}; /* lea, mov, mov */
-  uint64_t start, end;
-  if (!runtime_function_bounds((uintptr_t)runtime_symbol("luaL_openlibs"), &start, &end) ||
-      start < program->start || end > program->end)
-    return false;
-  for (size_t i = 0; i < sizeof forms / sizeof *forms; i++) {
-    size_t size = strlen(forms[i].opcode);
-    int32_t operand;
-    for (uint64_t at = start + size; at + sizeof operand <= end; at++) {
-      uint64_t origin = forms[i].is_relative ? at + sizeof operand : 0;
-      memcpy(&operand, (const void *)at, sizeof operand);
-      if (origin + (uint64_t)(int64_t)operand != real ||
-          memcmp((const void *)(at - size), forms[i].opcode, size) != 0)
-        continue;
-      uint64_t jump = make_jump(program, ours);
-      operand = (int32_t)(jump - origin);
-      return jump && origin + (uint64_t)(int64_t)operand == jump &&
-             overwrite(program, at, &operand, sizeof operand);
-    }
-  }
-  return false;
+/* If the operand at `at` is one by which an instruction loads `real`, gives what it counts from. */
+static bool loads(uint64_t at, uint64_t real, uint64_t *origin) {
+  const uint8_t *code = (const uint8_t *)at;
+  int32_t operand;
+  memcpy(&operand, code, sizeof operand);
+  *origin = at + sizeof operand;
+  if (*origin + (uint64_t)operand == real) /* lea REGISTER, [rip + operand] */
+    return (code[-3] & 0xfb) == 0x48 && code[-2] == 0x8d && (code[-1] & 0xc7) == 0x05;
+  *origin = 0; /* mov REGISTER, operand, in either of its forms */
+  return (uint64_t)operand == real &&
+         ((code[-1] & 0xf8) == 0xb8 || (code[-2] == 0xc7 && (code[-1] & 0xf8) == 0xc0));
 }
 
+static bool redirect_loads(const struct runtime_library *program, uint64_t start, uint64_t end,
+                           uint64_t real, uint64_t ours) {
+  enum { OPCODE_MAX = 3 };
+  static uint64_t jump;
+  bool is_done = false;
+  for (uint64_t at = start + OPCODE_MAX, origin; at + sizeof(int32_t) <= end; at++) {
+    if (!loads(at, real, &origin)) continue;
+    if (!jump) jump = make_jump(program, ours);
+    int32_t operand = (int32_t)(jump - origin);
+    if (jump && origin + (uint64_t)operand == jump)
+      is_done |= overwrite(program, at, &operand, sizeof operand);
+  }
+  return is_done;
+}
+
+/* Reading all the code of a large program would hold up its start, so there only luaL_openlibs is
+ * searched. */
 bool redirect_opener(const struct runtime_library *program, uint64_t real, uint64_t ours) {
-  bool has_entries = redirect_entries(program, real, ours);
-  return redirect_operand(program, real, ours) || has_entries;
+  enum { SEARCHED_BYTES = 8 << 20 };
+  bool is_done = redirect_entries(program, real, ours);
+  FOR_SEGMENTS(program, segment, PF_R | PF_X) {
+    uint64_t start = program->bias + segment->p_vaddr, end = start + segment->p_filesz;
+    uint64_t open_all = (uintptr_t)runtime_symbol("luaL_openlibs");
+    if (end - start <= SEARCHED_BYTES ||
+        (open_all >= start && open_all < end && runtime_function_bounds(open_all, &start, &end)))
+      is_done |= redirect_loads(program, start, end, real, ours);
+  }
+  return is_done;
 }

@@ -1,8 +1,9 @@
 /* Makes a program that has LuaJIT linked in call a function of ours in place of luaopen_jit.
  *
- * luaL_openlibs passes that function's address to the VM, and only the address is changed: 8 bytes
- * in its table of libraries, or where a compiler has unrolled its loop, 4 bytes of one instruction.
- * No instruction is moved or added, and each page gets its protection back. */
+ * Whoever opens that library passes the function's address to the VM, and only that address is
+ * changed: 8 bytes in a table of libraries, or 4 bytes of an instruction that loads it. Clang makes
+ * such instructions of luaL_openlibs' table. No instruction is moved or added, and each page gets
+ * its protection back. */
 #pragma once
 
 #include "vm-plugin/kit/runtime.h"
