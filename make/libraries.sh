@@ -65,6 +65,9 @@ for_analysis "Zydis 4" zydis Zydis/Zydis.h ZydisDecoderDecodeFull "-lZydis -lZyc
 for_analysis zlib zlib zlib.h deflate -lz
 for_analysis Zstandard libzstd zstd.h ZSTD_decompress -lzstd
 for_analysis "XZ's liblzma" liblzma lzma.h lzma_stream_decoder -llzma
+# This one is loaded only when it is used.
+ask "elfutils' libdebuginfod" libdebuginfod elfutils/debuginfod.h debuginfod_begin -ldebuginfod
+links $libraries || lacks "and $sought or -ldebuginfod"
 # Some systems put this header in a subfolder, and some do not.
 compile="$compile -idirafter /usr/include/libiberty"
 for_analysis "binutils' libiberty" libiberty demangle.h rust_demangle_callback -liberty

@@ -1,13 +1,13 @@
 # The Debian packages that each goal needs. A host's or viewer's own makefile adds to these lists.
 BUILD_PACKAGES := gcc libc6-dev libffi-dev libsqlite3-dev libdw-dev libelf-dev libzydis-dev \
-  libjansson-dev zlib1g-dev libzstd-dev liblzma-dev libiberty-dev
+  libjansson-dev zlib1g-dev libzstd-dev liblzma-dev libdebuginfod-dev libiberty-dev
 # Debian's luajit would displace luajit2, so any LuaJIT that is already there will do.
 unless_found = $(if $(shell command -v $(1)),,$(2))
 VM_PACKAGES := $(if $(filter luajit,$(LUAJIT)),$(call unless_found,luajit,luajit))
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist binutils g++ clang lld libc6-dbg \
   libseccomp-dev linux-perf procps sqlite3 tmux lua5.1 lua-check libluajit-5.1-dev musl-tools \
   libc6-i386 strace libclang-rt-dev socat erlang-base php-cli golang-go valgrind \
-  libdevel-nytprof-perl llvm-runtime $(call unless_found,rustc,rustc)
+  libdevel-nytprof-perl llvm-runtime llvm dwz $(call unless_found,rustc,rustc)
 
 PACKAGES_demo := $(VM_PACKAGES) lua-dkjson lua-check
 PACKAGES_test := $(VM_PACKAGES) $(TEST_PACKAGES) $(PACKAGES_demo)

@@ -342,8 +342,16 @@ static void close_stream(struct builder *builder, struct builder_stream *stream)
 
 vmscope_status builder_close_stream(struct builder_stream *stream) {
   struct builder *builder = stream->builder;
-  close_stream(builder, stream);
+  stream->is_closing = true;
+  if (!samples_await_downloads(&stream->samples)) close_stream(builder, stream);
   return outcome(builder);
+}
+
+static void retry_closing(struct builder *builder, bool closes_all) {
+  for (struct builder_stream *stream = builder->streams, *next; stream; stream = next) {
+    next = stream->next;
+    if (stream->is_closing || closes_all) builder_close_stream(stream);
+  }
 }
 
 /* ---- The whole run ---- */
@@ -394,13 +402,19 @@ void builder_set_source_path(struct builder *builder, struct text folders) {
   builder->source_path = folders;
 }
 
+void builder_set_downloads(struct builder *builder, struct downloads *downloads) {
+  builder->native.downloads = downloads;
+}
+
 static vmscope_status commit(struct builder *builder, uint64_t now, bool is_last) {
+  retry_closing(builder, false);
   for (struct builder_stream *stream = builder->streams; stream; stream = stream->next) {
     flush(stream, now);
     /* A pass over everything is worth its cost only if enough was added since the last. */
     if (stream->process.additions > stream->survivors + FORGET_MIN_ADDITIONS) forget(stream, now);
   }
   functions_attach_sources(&builder->functions);
+  native_attach_sources(&builder->native, builder->tables);
   if (is_last) tables_find_sources(builder->tables, builder->source_path);
   if (tables_commit(builder->tables) == VMSCOPE_OK) builder->unwritten = (struct unwritten){0};
   return outcome(builder);
@@ -453,7 +467,10 @@ vmscope_status builder_rotate(struct builder *builder, const char *path, bool ov
 }
 
 vmscope_status builder_finish(struct builder *builder) {
-  while (builder->streams) close_stream(builder, builder->streams);
+  do {
+    retry_closing(builder, true);
+    downloads_wait(builder->native.downloads);
+  } while (builder->streams);
   commit(builder, clock_now(), true);
   return builder_file_status(builder);
 }

@@ -17,6 +17,7 @@
 #include "protocol/stream/records.h"
 
 struct builder;
+struct downloads;
 struct builder_stream; /* one process, from its start, fork or exec to its end or next exec */
 
 /* Begins a profile, readable by its owner only, in a new file beside `path`. Fails if that cannot
@@ -65,6 +66,10 @@ vmscope_status builder_set_label(struct builder *builder, struct text key, struc
 /* The folders that are searched for missing source as each file is finished. They are not copied.
  */
 void builder_set_source_path(struct builder *builder, struct text folders);
+
+/* Has debug files and sources downloaded. A sample is then held back until the debug files of its
+ * libraries have come, and builder_finish waits for that. `downloads` must outlive the builder. */
+void builder_set_downloads(struct builder *builder, struct downloads *downloads);
 
 /* Makes the file at `path` a whole profile of all but the last half second at most. Cheap when
  * little has happened; call it a few times a second. */

@@ -1,6 +1,7 @@
 #include "analysis/profile/native.h"
 
 #include "analysis/profile/format.h"
+#include "protocol/base/source_file.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -231,6 +232,18 @@ size_t mappings_copy_frames(struct mapping_set *set, const struct record_sample 
   return count;
 }
 
+bool mappings_await(struct mapping_set *set, struct downloads *downloads,
+                    const struct record_sample *sample) {
+  const struct frame *frames = (const struct frame *)(sample + 1);
+  bool awaits = false;
+  for (const struct frame *frame = frames; frame < frames + sample->frame_count; frame++) {
+    struct mapping *mapping =
+        frame->kind == FRAME_ADDRESS ? mapping_at(set, frame->value, sample->header.time) : NULL;
+    if (mapping && binary_awaits(mapping->library->binary, downloads)) awaits = true;
+  }
+  return awaits;
+}
+
 size_t mappings_forget(struct mapping_set *set, uint64_t time) {
   address_map_forget(&set->by_address, time);
   size_t kept = 0;
@@ -349,6 +362,40 @@ static uint32_t source_row(struct native_writer *code, const char *path) {
   return row;
 }
 
+struct awaited_source {
+  const struct download *download;
+  uint32_t function;
+};
+
+/* A server is asked only about a library that was shipped apart from its debug information. */
+static void await_source(struct native_writer *code, uint32_t function, const char *path) {
+  struct binary *binary = code->library->binary;
+  if (!code->set->downloads || *path != '/' || !binary_build_id(binary).size ||
+      !binary_debug_info(binary)->separate)
+    return;
+  struct awaited_source awaited = {
+      downloads_get(code->set->downloads, binary_build_id(binary), path), function};
+  if (tables_check_memory(code->tables, awaited.download != NULL))
+    tables_append(code->tables, &code->set->awaited_sources, &awaited, sizeof awaited);
+}
+
+void native_attach_sources(struct native_set *set, struct tables *tables) {
+  struct buffer content = {0};
+  size_t kept = 0;
+  for (EACH_ITEM(struct awaited_source, awaited, set->awaited_sources)) {
+    const struct download *download = awaited->download;
+    if (!download->is_done)
+      ITEMS(set->awaited_sources, struct awaited_source)[kept++] = *awaited;
+    else if (!download->error &&
+             source_file_read(download->path, BINARY_MAX_SOURCE_SIZE, &content, &(struct stat){0}))
+      TABLES_RUN(tables, PUT_FUNCTION_SOURCE,
+                 sql_integer(tables_source(tables, buffer_text(&content))),
+                 sql_integer(awaited->function));
+  }
+  set->awaited_sources.size = kept * sizeof(struct awaited_source);
+  buffer_free(&content);
+}
+
 static void write_function(struct native_writer *code, uint32_t row, const char *name,
                            const struct native_place *place) {
   struct buffer path = {0};
@@ -356,10 +403,11 @@ static void write_function(struct native_writer *code, uint32_t row, const char 
     buffer_format(&path, "%s/", place->directory);
   if (place->file) buffer_add_string(&path, place->file);
   const char *file = buffer_string(&path);
+  uint32_t source = file[0] ? source_row(code, file) : 0;
+  if (!source) await_source(code, row, file);
   TABLES_RUN(code->tables, PUT_FUNCTION, sql_integer(row), sql_text(text_of(name)),
              sql_known_text(text_of(file)), sql_known(place->function_line), SQL_NULL,
-             sql_known(file[0] ? source_row(code, file) : 0),
-             sql_integer(library_row(code->tables, code->library)));
+             sql_known(source), sql_integer(library_row(code->tables, code->library)));
   tables_check_memory(code->tables, !path.failed);
   buffer_free(&path);
 }
@@ -557,4 +605,5 @@ void native_reset(struct native_set *set) {
   map_free(&set->sources);
   map_free(&set->sites);
   buffer_free(&set->site_frames);
+  buffer_free(&set->awaited_sources);
 }

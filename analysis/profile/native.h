@@ -52,6 +52,10 @@ struct mapping *mapping_exporting(struct mapping_set *set, const char *name, uin
 size_t mappings_copy_frames(struct mapping_set *set, const struct record_sample *sample,
                             struct frame *frames);
 
+/* Whether a debug file for one of the sample's frames is still being downloaded. */
+bool mappings_await(struct mapping_set *set, struct downloads *downloads,
+                    const struct record_sample *sample);
+
 /* Returns how many are left. */
 size_t mappings_forget(struct mapping_set *set, uint64_t time);
 void mappings_carry_over(struct mapping_set *set, uint64_t time);
@@ -69,6 +73,8 @@ struct native_set {
   struct map sources; /* library and path -> 1 + row in `source`, which may be 0 */
   struct map sites;   /* a sampled address -> 1 + index in `site_frames` */
   struct buffer site_frames;
+  struct downloads *downloads;   /* or NULL; it stays from file to file */
+  struct buffer awaited_sources; /* functions whose source is being downloaded */
 };
 
 /* Appends to `frames` the rows of the frames at an address in the file of `mapping`, and returns
@@ -82,6 +88,9 @@ enum category native_add_frames(struct native_set *set, struct recorded_process 
 uint32_t native_target_row(struct native_set *set, struct recorded_process *process,
                            struct mapping *mapping, const struct native_piece *piece,
                            uint64_t time);
+
+/* Gives functions the sources that have been downloaded since. */
+void native_attach_sources(struct native_set *set, struct tables *tables);
 
 /* Frees everything, which also readies the set for a new file. */
 void native_reset(struct native_set *set);

@@ -87,6 +87,18 @@ static void sort(struct held_sample *held, size_t count,
   if (sorted < count) qsort(held, count, sizeof *held, compare);
 }
 
+static bool awaits(struct sample_queue *queue, const struct record_sample *sample) {
+  struct downloads *downloads = queue->code->native->downloads;
+  return downloads && mappings_await(&queue->code->mappings, downloads, sample);
+}
+
+bool samples_await_downloads(struct sample_queue *queue) {
+  bool any = false;
+  for (EACH_ITEM(struct held_sample, held, queue->held_index))
+    any |= awaits(queue, (const struct record_sample *)(queue->held.data + held->offset));
+  return any;
+}
+
 void samples_release(struct sample_queue *queue, uint64_t now) {
   size_t count = ITEM_COUNT(queue->held_index, struct held_sample), kept = 0, size = 0;
   struct held_sample *held = ITEMS(queue->held_index, struct held_sample);
@@ -94,6 +106,7 @@ void samples_release(struct sample_queue *queue, uint64_t now) {
   for (size_t i = 0; i < count; i++) {
     const void *sample = queue->held.data + held[i].offset;
     bool is_due = held[i].time + HOLD_TIME <= now || held[i].time < queue->cleared;
+    if (is_due && awaits(queue, sample)) is_due = now == FOREVER;
     if (!is_due || !store(queue, sample, held[i].time + UNKNOWN_HOLD_TIME > now))
       held[kept++] = held[i];
   }

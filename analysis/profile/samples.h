@@ -40,6 +40,9 @@ bool samples_add(struct sample_queue *queue, const struct record *record);
 /* Stores the samples that have waited long enough by `now`; FOREVER means all. */
 void samples_release(struct sample_queue *queue, uint64_t now);
 
+/* Whether a sample waits for a debug file to be downloaded. */
+bool samples_await_downloads(struct sample_queue *queue);
+
 /* Writes the open batches; with `close`, they take no more samples. */
 void samples_write(struct sample_queue *queue, bool close);
 

@@ -16,12 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-  MAX_HOST_SYMBOLS = 1 << 16,
-  MAX_TRIMMED_SIZE = 1 << 20,
-  MAX_SOURCE_SIZE = 16 << 20,
-  CHEAP_LINES_COST = 2 << 20
-};
+enum { MAX_HOST_SYMBOLS = 1 << 16, MAX_TRIMMED_SIZE = 1 << 20, CHEAP_LINES_COST = 2 << 20 };
 
 struct host_symbol {
   struct record_symbol record;
@@ -33,7 +28,7 @@ struct binary {
   struct buffer path, build_id, debug_package;
   uint64_t checksum;
   struct elf_file *file;   /* or NULL */
-  struct debug_info debug; /* open once the tables are read */
+  struct debug_info debug; /* opened when it is first needed */
   const char *problem;
   bool tables_read, host_extents_valid, exports_read, lines_tried, package_tried, failed;
   struct buffer sections, unwind_entries, symbols, slots, host_extents; /* lists of extents */
@@ -65,7 +60,6 @@ static void forget_tables(struct binary *binary) {
   for (size_t i = 0; i < sizeof lists / sizeof(struct buffer *); i++) buffer_free(lists[i]);
   map_free(&binary->exports);
   lines_close(binary->lines);
-  debug_info_close(&binary->debug);
   binary->lines = NULL;
   binary->tables_read = binary->host_extents_valid = binary->exports_read = binary->lines_tried =
       false;
@@ -74,6 +68,7 @@ static void forget_tables(struct binary *binary) {
 
 static void forget_file(struct binary *binary) {
   forget_tables(binary);
+  debug_info_close(&binary->debug);
   elf_file_close(binary->file);
   binary->file = NULL;
 }
@@ -222,10 +217,35 @@ static void bound_unsized_symbols(struct binary *binary) {
   }
 }
 
+struct debug_info *binary_debug_info(struct binary *binary) {
+  if (!binary->file) return NULL;
+  if (!binary->debug.binary) debug_info_open(&binary->debug, binary->file, binary_path(binary));
+  return &binary->debug;
+}
+
+bool binary_awaits(struct binary *binary, struct downloads *downloads) {
+  struct debug_info *debug = binary_debug_info(binary);
+  while (debug && debug->missing_id.size) {
+    const struct download *download = downloads_get(downloads, debug->missing_id, NULL);
+    binary->failed |= !download;
+    if (!download || !download->is_done) return download != NULL;
+    if (download->error) {
+      debug->missing_id = text_of("");
+      if (download->error != ENOENT && !debug->problem.size)
+        buffer_format(&debug->problem, "debuginfod did not deliver its debug file (%s)",
+                      strerror(download->error));
+    } else {
+      forget_tables(binary);
+      debug_info_add(debug, download->path);
+    }
+  }
+  return false;
+}
+
 static void read_tables(struct binary *binary) {
   if (binary->tables_read || !binary->file) return;
   binary->tables_read = true;
-  debug_info_open(&binary->debug, binary->file, binary_path(binary));
+  binary_debug_info(binary);
   extents_add_code_sections(&binary->sections, binary->file);
   extents_normalize(&binary->sections);
   extents_add_unwind_entries(&binary->unwind_entries, binary->file);
@@ -420,6 +440,6 @@ static bool is_newer(struct timespec first, struct timespec second) {
 bool binary_read_source(const struct binary *binary, const char *path, struct buffer *content) {
   struct stat status;
   return binary->file && path[0] == '/' &&
-         source_file_read(path, MAX_SOURCE_SIZE, content, &status) &&
+         source_file_read(path, BINARY_MAX_SOURCE_SIZE, content, &status) &&
          !is_newer(status.st_mtim, binary->file->status.st_mtim);
 }

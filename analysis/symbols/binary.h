@@ -5,8 +5,11 @@
  * first needed. The file stays open from binary_locate to binary_destroy. */
 #pragma once
 
+#include "analysis/symbols/downloads.h"
 #include "analysis/symbols/lines.h"
 #include "protocol/stream/records.h"
+
+enum { BINARY_MAX_SOURCE_SIZE = 16 << 20 };
 
 struct binary;
 
@@ -76,6 +79,13 @@ bool binary_read(struct binary *binary, const struct native_piece *piece, struct
 /* Appends the bytes of code or data at an address, if the file has them all. */
 bool binary_read_at(const struct binary *binary, uint64_t address, uint64_t size,
                     struct buffer *bytes);
+
+/* NULL if the file has not been found. */
+struct debug_info *binary_debug_info(struct binary *binary);
+
+/* Asks for the debug files that this machine lacks, and takes in those that have come. Returns true
+ * while one is on its way. */
+bool binary_awaits(struct binary *binary, struct downloads *downloads);
 
 /* Its DWARF, or NULL. DWARF that takes long to open is opened only `at_any_cost`. */
 struct lines *binary_lines(struct binary *binary, bool at_any_cost);

@@ -183,8 +183,8 @@ static struct elf_file *find_separate(struct debug_info *debug) {
   return finish(&search);
 }
 
-/* Sets `shared`. Returns false if `file` needs one that is not there. */
-static bool find_shared(struct debug_info *debug, struct elf_file *file) {
+/* Sets `with_dwarf`, unless `file` needs a shared file that is not there. */
+static void use_dwarf_of(struct debug_info *debug, struct elf_file *file) {
   struct supplement supplement = supplement_of(file);
   struct text link = elf_file_contents(file, ".gnu_debugaltlink"); /* a path and a build id */
   struct cursor cursor = cursor_over(link.data, link.size);
@@ -192,7 +192,8 @@ static bool find_shared(struct debug_info *debug, struct elf_file *file) {
   struct search search = {
       debug, {cursor.at, cursor.left}, .supplement_checksum = supplement.checksum};
   struct text id = supplement.checksum.size ? supplement.checksum : search.build_id;
-  if (!id.size) return true;
+  debug->with_dwarf = id.size ? NULL : file;
+  if (!id.size) return;
   if (supplement.checksum.size) path = supplement.path;
 
   struct buffer real = {0};
@@ -206,7 +207,10 @@ static bool find_shared(struct debug_info *debug, struct elf_file *file) {
   buffer_free(&real);
   if (!search.fault.size) buffer_format(&search.fault, "its shared debug file %s is missing", path);
   debug->shared = finish(&search);
-  return debug->shared != NULL;
+  if (debug->shared)
+    debug->with_dwarf = file;
+  else
+    debug->missing_id = search.build_id;
 }
 
 /* ---- MiniDebugInfo: an ELF file with the local symbols, packed with XZ ---- */
@@ -242,7 +246,29 @@ void debug_info_open(struct debug_info *debug, struct elf_file *binary, const ch
     if (!debug->separate) debug->separate = unpack_mini(debug);
   }
   struct elf_file *file = debug->separate ? debug->separate : binary;
-  if (has_dwarf(file) && find_shared(debug, file)) debug->with_dwarf = file;
+  if (has_dwarf(file))
+    use_dwarf_of(debug, file);
+  else if (!binary->image)
+    debug->missing_id = elf_file_build_id(binary);
+}
+
+void debug_info_add(struct debug_info *debug, const char *path) {
+  struct search search = {debug, .build_id = debug->missing_id};
+  debug->missing_id = text_of("");
+  buffer_reset(&debug->problem);
+  buffer_add_string(&search.place, path);
+  try_place(&search);
+  struct elf_file *added = finish(&search),
+                  *file = debug->separate ? debug->separate : debug->binary;
+  if (!added) return;
+  if (has_dwarf(file)) {
+    debug->shared = added;
+    debug->with_dwarf = file;
+    return;
+  }
+  elf_file_close(debug->separate);
+  debug->separate = added;
+  if (has_dwarf(added)) use_dwarf_of(debug, added);
 }
 
 void debug_info_close(struct debug_info *debug) {

@@ -17,6 +17,7 @@ struct debug_info {
   struct elf_file *separate;   /* the debug file, or else the MiniDebugInfo inside the binary */
   struct elf_file *with_dwarf; /* `binary` or `separate`; NULL too if it lacks its shared file */
   struct elf_file *shared;     /* what dwz has moved out of that */
+  struct text missing_id;      /* of the file for want of which there is no DWARF; or empty */
   Dwarf *frames;
   bool frames_tried;
   struct buffer problem; /* the first thing that was needed and could not be read */
@@ -25,6 +26,10 @@ struct debug_info {
 /* Finds the files, but reads no DWARF yet. `binary` must stay open until debug_info_close. */
 void debug_info_open(struct debug_info *debug, struct elf_file *binary, const char *path);
 void debug_info_close(struct debug_info *debug);
+
+/* Goes on with the file at `path` as the missing one, which may replace `separate`. Another one may
+ * then be missing. */
+void debug_info_add(struct debug_info *debug, const char *path);
 
 /* The .debug_frame of the binary or of its debug file, which may be empty; and the same for libdw,
  * or NULL. Its addresses are those in the binary. Both last until debug_info_close. */

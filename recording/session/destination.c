@@ -1,6 +1,7 @@
 #include "recording/session/destination.h"
 
 #include "analysis/profile/output.h"
+#include "analysis/symbols/downloads.h"
 #include "protocol/base/cells.h"
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
@@ -9,6 +10,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -103,6 +105,20 @@ static vmscope_status set_labels(struct builder *builder, const char *const *lab
   return status;
 }
 
+/* The session has blocked the signals that end it, and no longer reads them. */
+static bool is_patient(void *context) {
+  struct destination *destination = context;
+  if (!destination->waiting_since) destination->waiting_since = clock_now();
+  if (!destination->has_told_of_waiting && clock_now() > destination->waiting_since + SECOND / 4) {
+    destination->has_told_of_waiting = true;
+    destination->options->say(
+        "waiting for debuginfod. To finish without it, press Ctrl-C or run: kill %d", getpid());
+  }
+  sigset_t pending;
+  return sigpending(&pending) != 0 ||
+         !(sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
+}
+
 vmscope_status destination_open(struct destination *destination,
                                 const struct session_options *options,
                                 const struct export_format *format) {
@@ -115,6 +131,8 @@ vmscope_status destination_open(struct destination *destination,
                                       .retry_delay = RETRY_DELAY};
   vmscope_status status = period ? claim_series(destination) : VMSCOPE_OK;
   if (!status) status = name_next(destination, &destination->path);
+  if (!status && options->debuginfod)
+    status = downloads_create(is_patient, destination, &destination->downloads);
   if (status) return status;
   status = builder_create(destination->path.data, options->force, &destination->builder);
   struct stat facts;
@@ -123,6 +141,7 @@ vmscope_status destination_open(struct destination *destination,
     error_describe("%s; choose another name with -o, or give --force", vmscope_error());
   if (!status && format) status = check_export(destination->path.data, format);
   if (!status) builder_set_source_path(destination->builder, options->source_path);
+  if (!status) builder_set_downloads(destination->builder, destination->downloads);
   if (!status && period) builder_outlive_files(destination->builder);
   return status ? status : set_labels(destination->builder, options->labels);
 }
@@ -322,6 +341,7 @@ void destination_summarize(const struct destination *destination, double expecte
 
 void destination_close(struct destination *destination) {
   if (destination->builder) builder_destroy(destination->builder);
+  downloads_destroy(destination->downloads);
   while (destination->finished.size) forget_oldest(destination, false);
   buffer_free(&destination->finished);
   buffer_free(&destination->path);

@@ -16,6 +16,9 @@ struct destination {
   const struct export_format *format; /* of a copy beside each finished file; may be NULL */
   uint64_t period;                    /* nanoseconds to a file; 0 for a single file */
   struct builder *builder;
+  struct downloads *downloads; /* for --debuginfod, or NULL */
+  uint64_t waiting_since;      /* for those, at the end; by clock_now */
+  bool has_told_of_waiting;
   struct buffer path;     /* of the present file */
   struct buffer finished; /* the earlier files that we may yet remove, oldest first */
   time_t stamp;           /* in the present file's name */

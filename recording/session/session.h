@@ -32,7 +32,7 @@ struct session_summary {
  * seconds. */
 struct session_options {
   const char *output, *export, *buffer, *control;
-  bool force;
+  bool force, debuginfod;
   double rotate, last;
   int64_t keep;
   const char *const *labels; /* each is KEY=VALUE; ends in NULL */

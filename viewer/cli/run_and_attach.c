@@ -98,6 +98,8 @@ static void say_summary(const struct session_summary *summary) {
   {"export", "FORMAT", "also write each finished file as pprof, folded,\nhtml or callgrind", 0},   \
   {"label", "KEY=VALUE", "put this label on every sample; may be repeated", 0},                    \
   SOURCE_PATH_FLAG,                                                                                \
+  {"debuginfod", NULL, "download missing debug information from the\n"                             \
+                       "servers that DEBUGINFOD_URLS names", 0},                                   \
   {"last", "SECONDS", "keep only the recent past, and write it at the end", 0},                    \
   {"buffer", "SIZE", "each process's buffer: 64K, 128K ... 4M (4M)", 0},                           \
   {"control", "FD", "report to a program on this socket, and finish when\nits input ends", 0}
@@ -156,6 +158,7 @@ static vmscope_status parse_options(const struct arguments *arguments, struct bu
                                       .buffer = arguments_get(arguments, "buffer"),
                                       .control = arguments_get(arguments, "control"),
                                       .force = arguments_get(arguments, "force") != NULL,
+                                      .debuginfod = arguments_get(arguments, "debuginfod") != NULL,
                                       .labels = (const char *const *)labels->data,
                                       .source_path = buffer_text(folders),
                                       .start_options = buffer_string(query),
