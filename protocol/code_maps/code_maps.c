@@ -201,6 +201,7 @@ static void read_jitdump(struct map_reader *reader, struct map_file *file, struc
   struct cursor chunk = {0};
   while (file->offset < file->end && !file->counts[TROUBLE_BROKEN]) {
     if ((file->is_behind = reader->describer.is_paused)) return;
+    if (dump->has_header && map_file_skip_released(file)) chunk = (struct cursor){0};
     struct text bytes = {chunk.at, chunk.left};
     struct jitdump_record record = jitdump_next(dump, bytes);
     if (record.kind == JITDUMP_INCOMPLETE) {
@@ -248,6 +249,7 @@ static void use_line(struct map_reader *reader, struct map_file *file, struct te
 static void read_perf_map(struct map_reader *reader, struct map_file *file) {
   struct cursor chunk = {0};
   file->is_behind = false;
+  map_file_skip_released(file);
   for (bool is_fresh = false; file->offset < file->end;) {
     if ((file->is_behind = reader->describer.is_paused)) return;
     const char *end = chunk.left ? memchr(chunk.at, '\n', chunk.left) : NULL;
@@ -342,9 +344,10 @@ void code_maps_destroy(struct code_maps *maps) {
 }
 
 /* One file may be found by several paths, and lose the one that we had. */
-static void add_dump(struct code_maps *maps, const char *path, const char *name, bool is_mapped) {
+static struct map_file *add_dump(struct code_maps *maps, const char *path, const char *name,
+                                 bool is_mapped) {
   struct stat found, known;
-  if ((is_mapped ? stat : lstat)(path, &found) != 0) return;
+  if ((is_mapped ? stat : lstat)(path, &found) != 0) return NULL;
   struct map_file *file = NULL;
   for (size_t i = 0; i < maps->dump_count && !file; i++) {
     struct map_file *other = &maps->dumps[i].file;
@@ -353,21 +356,24 @@ static void add_dump(struct code_maps *maps, const char *path, const char *name,
         (known.st_dev == found.st_dev && known.st_ino == found.st_ino))
       file = other;
   }
-  if (file && !is_mapped) return;
+  if (file && !is_mapped) return file;
   bool is_new = !file;
-  if (is_new && maps->dump_count == MOST_DUMPS) return;
+  if (is_new && maps->dump_count == MOST_DUMPS) return NULL;
   if (is_new) file = &maps->dumps[maps->dump_count].file;
-  if (!name_file(file, path, is_new ? name : file->name)) return;
+  if (!name_file(file, path, is_new ? name : file->name)) return NULL;
   file->is_mapped = is_mapped;
   maps->dump_count += is_new;
+  return file;
 }
 
 static void add_mapped_dump(void *maps, const char *path, const char *name) {
   add_dump(maps, path, name, true);
 }
 
-void code_maps_add_dump(struct code_maps *maps, const char *path) {
-  add_dump(maps, path, path, true);
+void code_maps_add_temporary(struct code_maps *maps, const char *path) {
+  bool is_map = strcmp(path, maps->perf_map.name) == 0;
+  struct map_file *file = is_map ? &maps->perf_map : add_dump(maps, path, path, true);
+  if (file) map_file_mark_temporary(file);
 }
 
 /* A JIT should map its dump, which is how perf finds it. Some only give it the usual name. */
@@ -400,6 +406,7 @@ static void finish_file(struct code_maps *maps, struct map_file *file, bool is_o
     file->counts[TROUBLE_UNFINISHED] = maps->reader.is_last && !file->is_behind &&
                                        file->offset != file->end && !file->counts[TROUBLE_BROKEN];
   }
+  map_file_release(file);
   map_file_report_troubles(file, &maps->reader.describer);
 }
 

@@ -40,8 +40,9 @@ void code_maps_destroy(struct code_maps *maps);
 /* Says that the program has only just been loaded, so what its files hold now is not its own. */
 void code_maps_begin_program(struct code_maps *maps);
 
-/* Follows a jitdump that a search might miss, as when it is closed before the first. */
-void code_maps_add_dump(struct code_maps *maps, const char *path);
+/* Follows a jitdump, or the perf map, that the process writes only because we asked it to. Nobody
+ * else needs what it holds, so what has been read is given back to the file system. */
+void code_maps_add_temporary(struct code_maps *maps, const char *path);
 
 enum {
   /* Also look for new jitdumps, which means reading the process's list of mappings. */

@@ -11,6 +11,19 @@
 
 enum { FINGERPRINT_SIZE = 256 };
 
+/* A hole stays this far behind the reader, in bytes and in time, so that a forked child has read
+ * what goes. */
+enum { KEPT_SIZE = 1 << 20 };
+#define KEPT_TIME SECOND
+
+#define HOLE_MAGIC "vmscope hole to"
+enum { HOLE_MARK_OFFSET = 64 /* past a jitdump's header */, HOLE_START = 4096 };
+
+struct hole_mark {
+  char magic[sizeof HOLE_MAGIC];
+  uint64_t end;
+};
+
 static size_t read_at(const struct map_file *file, uint64_t offset, char *bytes, size_t size) {
   uint64_t written = (uint64_t)file->seen.st_size;
   size_t done = 0;
@@ -65,8 +78,60 @@ static bool check_trust(struct map_file *file, const struct describer *describer
   return true;
 }
 
+/* Returns 0 for a file without a hole. */
+static uint64_t read_hole_end(int descriptor) {
+  struct hole_mark mark;
+  return pread(descriptor, &mark, sizeof mark, HOLE_MARK_OFFSET) == sizeof mark &&
+                 memcmp(mark.magic, HOLE_MAGIC, sizeof mark.magic) == 0
+             ? mark.end
+             : 0;
+}
+
+void map_file_mark_temporary(struct map_file *file) {
+  struct stat now;
+  if (lstat(file->path, &now) != 0) return;
+  file->temporary.device = now.st_dev;
+  file->temporary.inode = now.st_ino;
+}
+
+static bool is_temporary(const struct map_file *file, const struct stat *found) {
+  return file->temporary.inode && found->st_ino == file->temporary.inode &&
+         found->st_dev == file->temporary.device;
+}
+
+/* The mark comes first, so that a reader who meets the hole finds out where it ends. */
+static bool punch_hole(int descriptor, uint64_t end) {
+  struct hole_mark mark = {HOLE_MAGIC, end};
+  return read_hole_end(descriptor) >= end ||
+         (pwrite(descriptor, &mark, sizeof mark, HOLE_MARK_OFFSET) == sizeof mark &&
+          fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, HOLE_START,
+                    (off_t)(end - HOLE_START)) == 0);
+}
+
+void map_file_release(struct map_file *file) {
+  uint64_t end = file->temporary.offset;
+  if (!file->exists || !is_temporary(file, &file->seen) || file->offset < end + KEPT_SIZE ||
+      clock_now() < file->temporary.due)
+    return;
+  file->temporary.offset = file->offset;
+  file->temporary.due = clock_now() + KEPT_TIME;
+  if (end <= HOLE_START) return;
+  struct stat opened;
+  int descriptor = open(file->path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+  file->counts[TROUBLE_GROWS] = descriptor < 0 || fstat(descriptor, &opened) != 0 ||
+                                (is_temporary(file, &opened) && !punch_hole(descriptor, end));
+  if (descriptor >= 0) close(descriptor);
+}
+
+bool map_file_skip_released(struct map_file *file) {
+  if (file->offset >= file->hole_end) return false;
+  file->counts[TROUBLE_RELEASED] = 1;
+  file->offset = file->hole_end;
+  return true;
+}
+
 static void restart(struct map_file *file) {
-  file->offset = file->fingerprint = file->written_after = 0;
+  file->offset = file->fingerprint = file->written_after = file->temporary.offset = 0;
   file->has_restarted = true;
   file->is_behind = false;
   file->counts[TROUBLE_LEFT_OVER] = file->counts[TROUBLE_BROKEN] = 0;
@@ -110,10 +175,14 @@ bool map_file_open(struct map_file *file, struct describer *describer) {
   file->seen = now;
   file->end = end;
 
+  /* Making a hole touches a file, and may take the bytes of a fingerprint. */
+  file->hole_end = read_hole_end(file->descriptor);
+  if (file->hole_end > end) file->hole_end = 0;
+  if (file->hole_end) file->fingerprint = 0;
   uint64_t fingerprint = file->fingerprint ? take_fingerprint(file) : 0;
-  bool is_rewritten = now.st_size < before.st_size ||
-                      (fingerprint && fingerprint != file->fingerprint) ||
-                      (is_touched && now.st_size == before.st_size && !file->buffered.size);
+  bool is_rewritten =
+      now.st_size < before.st_size || (fingerprint && fingerprint != file->fingerprint) ||
+      (is_touched && now.st_size == before.st_size && !file->buffered.size && !file->hole_end);
   if (!is_same || is_rewritten) restart(file);
   if (!file->is_behind) {
     file->new_offset = file->offset;
@@ -157,6 +226,18 @@ static void explain(const struct map_file *file, enum trouble trouble, struct bu
   case TROUBLE_BROKEN:
     buffer_format(text, "%s could not be read past byte %" PRIu64 ", because %s.", file->name,
                   file->offset, file->problem);
+    break;
+  case TROUBLE_RELEASED:
+    buffer_format(text,
+                  "Some code has no name, since `vmscope run` had freed its part of %s before this "
+                  "reader came to it.",
+                  file->name);
+    break;
+  case TROUBLE_GROWS:
+    buffer_format(text,
+                  "What has been read of %s could not be freed, so it grows for as long as the VM "
+                  "makes code.",
+                  file->name);
     break;
   case TROUBLE_UNFINISHED:
     buffer_format(text, "%s ends in half a record, so the last name may be cut or missing.",

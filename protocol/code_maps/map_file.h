@@ -1,5 +1,8 @@
 /* One file that a process writes its code to, while it grows, is emptied or is replaced. Set `path`
- * and `name`, which it then owns, and leave the rest zero. */
+ * and `name`, which it then owns, and leave the rest zero.
+ *
+ * A temporary file is kept small by punching a hole in it, up to the start of some entry. A mark
+ * near its start says where the hole ends, for the other readers: forked children, and `attach`. */
 #pragma once
 
 #include "protocol/code_maps/describer.h"
@@ -16,6 +19,8 @@ enum trouble {
   TROUBLE_CLOCK,
   TROUBLE_REUSED,
   TROUBLE_GONE,
+  TROUBLE_RELEASED,
+  TROUBLE_GROWS,
   TROUBLE_COUNT
 };
 
@@ -36,6 +41,13 @@ struct map_file {
   uint64_t written_after, written_by, new_offset;
   uint64_t checked_at; /* when map_file_open last checked it */
 
+  struct {
+    dev_t device;
+    ino_t inode;          /* 0 unless the file is temporary */
+    uint64_t offset, due; /* up to where the next hole may reach, and from when */
+  } temporary;
+  uint64_t hole_end; /* as the mark last said */
+
   uint64_t counts[TROUBLE_COUNT], reported[TROUBLE_COUNT];
   const char *problem; /* why it is refused or broken */
 
@@ -49,6 +61,15 @@ bool map_file_open(struct map_file *file, struct describer *describer);
 /* Sets `bytes` to at most `size` from the offset on. */
 void map_file_read(struct map_file *file, size_t size, struct buffer *bytes);
 void map_file_close(struct map_file *file);
+
+/* Says that the file now at `path` is temporary. One that takes its name later is not. */
+void map_file_mark_temporary(struct map_file *file);
+
+/* Frees what was read a while ago, if the file is temporary. It need not be open. */
+void map_file_release(struct map_file *file);
+
+/* Moves the offset out of the hole, if it is in one. */
+bool map_file_skip_released(struct map_file *file);
 
 /* Skips all that it holds now. */
 void map_file_skip(struct map_file *file, struct describer *describer);

@@ -23,16 +23,17 @@ enum { BACKLOG_ROOM = 6 << 20 };
 #define READING_TIME (15 * MILLISECOND)
 #define SEARCH_INTERVAL (300 * MILLISECOND)
 #define COLLECTOR_PATIENCE (500 * MILLISECOND)
+#define NOTABLE_CPU (100 * MILLISECOND)
 
-static _Atomic bool has_code;
+static _Atomic bool has_code, has_functions;
 
 /* All under LOCK_UPKEEP. */
 static struct code_maps *maps;
+static bool has_temporary; /* so reading goes on while sampling is off */
 static uint64_t reading_deadline, search_due, report_count;
 static void (*amender)(struct load *load);
 static int pipe_ends[2] = {-1, -1};
-
-bool code_map_has_code(void) { return has_code; }
+static struct { const char *without_code, *without_functions, *shown; } silence;
 
 static uint64_t new_id(void *unused) {
   (void)unused;
@@ -46,6 +47,7 @@ static void add_code(const struct buffer *records, const struct record *record) 
   else
     frame_pointers_learn(code.bytes);
   has_code = true;
+  if (!(code.fixed.flags & CODE_MACHINERY)) has_functions = true;
   publish_pause(true);
   registry_add(records);
   publish_pause(false);
@@ -181,11 +183,29 @@ static void begin_program(char **unused) {
   unlock(LOCK_UPKEEP);
 }
 
-void code_map_expect_dump(const char *path) {
+void code_map_expect_temporary(const char *path) {
   begin_program(NULL);
   lock(LOCK_UPKEEP);
-  if (maps) code_maps_add_dump(maps, path);
+  if (maps) code_maps_add_temporary(maps, path);
+  has_temporary = true;
   unlock(LOCK_UPKEEP);
+  publish_thread_keep();
+}
+
+void code_map_note_silence(const char *without_code, const char *without_functions) {
+  lock(LOCK_UPKEEP);
+  silence.without_code = without_code;
+  silence.without_functions = without_functions;
+  unlock(LOCK_UPKEEP);
+}
+
+static void report_silence(void) {
+  const char *note = has_functions ? NULL
+                     : has_code    ? silence.without_functions
+                                   : silence.without_code;
+  if (note == silence.shown || (note && clock_read(CLOCK_PROCESS_CPUTIME_ID) < NOTABLE_CPU)) return;
+  report_note("no code map", note ?: "");
+  silence.shown = note;
 }
 
 /* Returns false if the collector has stopped reading. */
@@ -199,7 +219,7 @@ static bool wait_for_room(void) {
 }
 
 static void upkeep(bool is_last) {
-  if ((!is_last && !sampler_options()) || !open_maps()) return;
+  if ((!is_last && !sampler_options() && !has_temporary) || !open_maps()) return;
   uint64_t now = clock_now();
   unsigned flags = is_last ? CODE_MAPS_LAST : 0;
   if ((is_last || now >= search_due) && atomic_exchange(&walk_met_foreign_code, false)) {
@@ -212,6 +232,7 @@ static void upkeep(bool is_last) {
   if (is_last && !is_done)
     report_note("code maps behind", "The collector did not keep up, so the code that the VM "
                                     "announced last has no names.");
+  report_silence();
   for (int *end = pipe_ends; end < pipe_ends + 2 && *end >= 0; *end++ = -1) close(*end);
 }
 

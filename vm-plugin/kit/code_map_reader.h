@@ -8,15 +8,18 @@
 #include "protocol/code_maps/ijit_format.h"
 #include "protocol/code_maps/load.h"
 
-/* For a host's `preload`: the VM is going to write a jitdump at `path`. */
-void code_map_expect_dump(const char *path);
+/* For a host's `preload`: the VM is going to write a jitdump or its perf map at `path`, only
+ * because we asked it to. The file is read even while sampling is off, and what has been read is
+ * freed. */
+void code_map_expect_temporary(const char *path);
 
 /* For a host's `preload`: `amend` may improve on each load, under LOCK_UPKEEP. What it gives the
  * load must last until its next call. */
 void code_map_set_amender(void (*amend)(struct load *load));
 
-/* Whether the VM has announced any code yet. Needs no lock. */
-bool code_map_has_code(void);
+/* For a host's `preload`: the note for a process that has run for a while and announced no code,
+ * and the one, or NULL, for when it has announced only the VM's own. The texts must last. */
+void code_map_note_silence(const char *without_code, const char *without_functions);
 
 /* For a host that is handed such announcements directly. Reports one, with its functions and their
  * source, and returns the id of its code. It must have its time and bytes. Under LOCK_HOSTS. */

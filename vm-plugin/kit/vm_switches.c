@@ -3,6 +3,7 @@
 #include "protocol/base/cursor.h"
 #include "protocol/code_maps/temporary_file.h"
 #include "vm-plugin/kit/code_map_reader.h"
+#include "vm-plugin/kit/runtime.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/identity.h"
 
@@ -27,7 +28,42 @@ enum { PATH_SIZE = 64, PROCESS_NAME_SIZE = 16 };
 
 static struct buffer file_list;
 
-void switches_report_added(const char *switches) { report_property("switches", switches); }
+void switches_report_untried(const char *vm, const char *release, const char *tried) {
+  report_note_format("vm release",
+                     "This is %s %.40s, and vmscope knows only %s. Names, lines or stacks may be "
+                     "missing or wrong.",
+                     vm, release, tried);
+}
+
+void switches_report_added(const char *switches) {
+  report_property("switches", switches);
+  code_map_note_silence("The VM was asked to name its code, but has announced none, so generated "
+                        "code has no names. An option of your own may have overruled ours.",
+                        NULL);
+}
+
+static const char *find_in_segments(const struct runtime_library *library, unsigned flags,
+                                    const char *text) {
+  FOR_SEGMENTS(library, segment, flags) {
+    const char *found = memmem((const void *)(library->bias + segment->p_vaddr), segment->p_filesz,
+                               text, strlen(text));
+    if (found) return found;
+  }
+  return NULL;
+}
+
+/* Some linkers put constants with the code. */
+const char *switches_find_text(const void *inside, const char *text) {
+  struct runtime_library library;
+  if (!runtime_at((uintptr_t)inside, &library)) return NULL;
+  return find_in_segments(&library, PF_R, text) ?: find_in_segments(&library, PF_R | PF_X, text);
+}
+
+bool switches_can_write_code(void) {
+  void *page =
+      mmap(NULL, 1, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return page != MAP_FAILED && munmap(page, 1) == 0;
+}
 
 static void tell_collector(struct temporary_file entry, const char *path) {
   int list = shared_open_file_list(&entry.pid);
@@ -87,19 +123,22 @@ static bool make_or_report(const char *path, bool is_mapped) {
 bool switches_make_perf_map(void) {
   char path[PATH_SIZE];
   (void)snprintf(path, sizeof path, PERF_MAP, getpid());
-  return make_or_report(path, false);
+  if (!make_or_report(path, false)) return false;
+  code_map_expect_temporary(path);
+  return true;
 }
 
 bool switches_make_jitdump(const char *path) { return !make_temporary(path, true); }
 
 void switches_add_arguments(char **arguments, const char *option, const char *value) {
-  char dump[PATH_SIZE], name[PROCESS_NAME_SIZE] = "";
+  char dump[PATH_SIZE], map[PATH_SIZE], name[PROCESS_NAME_SIZE] = "";
   (void)snprintf(dump, sizeof dump, JITDUMP, getpid());
+  (void)snprintf(map, sizeof map, PERF_MAP, getpid());
   /* The program's file is then the loader's. */
   if (!getauxval(AT_BASE))
     switches_report_not_added("it was started by running the loader as a command");
   if (!*arguments || !getauxval(AT_BASE) || !make_or_report(dump, true) ||
-      !switches_make_perf_map())
+      !make_or_report(map, false))
     return;
   struct buffer words = {0};
   buffer_add(&words, (const char *[]){arguments[0], option, value}, 3 * sizeof *arguments);
@@ -120,8 +159,9 @@ bool switches_were_added(void) {
   char path[PATH_SIZE];
   (void)snprintf(path, sizeof path, PERF_MAP, getpid());
   switches_remove_at_exit(path);
+  code_map_expect_temporary(path);
   (void)snprintf(path, sizeof path, JITDUMP, getpid());
   switches_remove_at_exit(path);
-  code_map_expect_dump(path);
+  code_map_expect_temporary(path);
   return true;
 }

@@ -8,13 +8,22 @@
 
 #include "vm-plugin/output/reports.h"
 
-/* Tells the user what was added. */
+/* Tells the user that this release of a VM is not among those `tried`. */
+void switches_report_untried(const char *vm, const char *release, const char *tried);
+
+/* Tells the user what was added, and later if the VM announces no code in spite of it. */
 void switches_report_added(const char *switches);
 
 /* Tells the user that nothing was added. The text completes "..., since". */
 #define switches_report_not_added(format, ...)                                                     \
   report_note_format("switches", "The VM was not asked to name its code, since " format ".",       \
                      ##__VA_ARGS__)
+
+/* Finds `text` among the constants of the library that holds `inside`, or returns NULL. */
+const char *switches_find_text(const void *inside, const char *text);
+
+/* Whether the process may have memory that is writable and executable at once. */
+bool switches_can_write_code(void);
 
 /* Has a file that we made removed when the process has ended. `path` is absolute. */
 void switches_remove_at_exit(const char *path);

@@ -29,9 +29,7 @@ static const struct writer *const writers[PUBLISH_FORMAT_COUNT] = {&jitdump_writ
 
 static void run(void);
 
-/* VTune's collector uses its descriptors from whichever thread calls it. */
-static struct own_thread thread = {
-    .name = "vmscope-publish", .run = run, .shares_descriptors = true};
+static struct own_thread thread = {.name = "vmscope-publish", .run = run};
 
 /* Bits by format. One that is wanted has `begun` once this very process has begun it. */
 static _Atomic uint32_t wanted, begun;
@@ -202,15 +200,21 @@ void publish_inherit(uint32_t formats) {
   if (publish_thread_start()) report_note("publish", vmscope_error());
 }
 
+static _Atomic bool is_thread_kept;
+
+static bool needs_thread(void) { return publish_is_on() || is_thread_kept; }
+
 static vmscope_status turn_on(uint32_t formats) {
   uint32_t added = formats & ~wanted;
   vmscope_status status = VMSCOPE_OK;
+  if (added && !thread.shares_descriptors) publish_thread_stop(false);
   wanted |= added;
   FOR_FORMATS(format, formats & ~begun) if (!status) status = begin(format);
-  if (!status) status = publish_thread_start();
+  vmscope_status started = publish_thread_start();
+  if (!status) status = started;
   turn_off(status ? added : ~formats);
   FOR_FORMATS(format, status ? 0 : added) note(format, NULL);
-  if (!publish_is_on()) publish_thread_stop(false);
+  if (!needs_thread()) publish_thread_stop(false);
   return status;
 }
 
@@ -246,8 +250,10 @@ static void upkeep(bool is_last) {
   unlock(LOCK_UPKEEP);
 }
 
+static uint64_t interval(void) { return sampler_options() && !publish_is_on() ? SECOND : INTERVAL; }
+
 static void run(void) {
-  for (unsigned round = 1; own_thread_sleep(&thread, clock_now() + INTERVAL); round++) {
+  for (unsigned round = 1; own_thread_sleep(&thread, clock_now() + interval()); round++) {
     upkeep(false);
     publish_catch_up();
     struct process_facts facts;
@@ -260,16 +266,23 @@ static void run(void) {
 }
 
 vmscope_status publish_thread_start(void) {
-  if (!publish_is_on() || is_running) return VMSCOPE_OK;
+  if (!needs_thread() || is_running) return VMSCOPE_OK;
+  /* VTune's collector uses its descriptors from whichever thread calls it. */
+  thread.shares_descriptors = publish_is_on();
   vmscope_status status = own_thread_start(&thread);
   is_running = !status;
   return status;
 }
 
+void publish_thread_keep(void) {
+  is_thread_kept = true;
+  if (publish_thread_start()) report_note("publish", vmscope_error());
+}
+
 void publish_thread_stop(bool is_exiting) {
   if (!is_running) return;
   is_running = false;
-  is_last_round = is_exiting;
+  is_last_round = is_exiting && publish_is_on();
   own_thread_stop(&thread, is_exiting);
   if (!is_exiting) own_thread_await_gone(&thread);
 }

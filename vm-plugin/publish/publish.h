@@ -24,9 +24,12 @@ bool publish_is_writing(const char *path);
 void publish_pause(bool begins);
 
 /* The thread that publishing needs: it runs the hosts' upkeep while the sampler does not. It exists
- * only while publishing is on. Call these under LOCK_CONTROL. */
+ * only while publishing is on, or once it has been kept. Call these under LOCK_CONTROL. */
 
-/* Starts the thread if publishing is on, unless it runs. */
+/* Has the thread run from now on, for upkeep that cannot wait until sampling begins. */
+void publish_thread_keep(void);
+
+/* Starts the thread if it is needed, unless it runs. */
 vmscope_status publish_thread_start(void);
 
 /* Ends the thread, for the process's exit or for a call that needs the process to be without it. */

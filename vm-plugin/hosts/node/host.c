@@ -4,6 +4,7 @@
 #include "protocol/base/clock.h"
 #include "vm-plugin/hosts/node/activities.h"
 #include "vm-plugin/hosts/node/builtins.h"
+#include "vm-plugin/hosts/node/cache.h"
 #include "vm-plugin/hosts/node/log.h"
 #include "vm-plugin/hosts/node/positions.h"
 #include "vm-plugin/hosts/node/script.h"
@@ -22,7 +23,7 @@
 #define DUMP_FOLDER "/tmp"
 
 /* As from release_of. V8 aborts over a flag or file that it dislikes, so only the releases that
- * tests/hosts/test_switches.py runs, and those between them, get any. */
+ * the tests run, and those between them, get any. */
 enum { OLDEST_TRIED = 904 /* Node 16 */, FIRST_WITH_PATH = 1204 /* 22 */, NEWEST_TRIED = 1406 };
 
 enum { NODE_20 = 1103 };
@@ -92,7 +93,7 @@ static bool divert_dump(set_flags_function *set_flags, unsigned long release) {
   if (!switches_make_jitdump(dump) || (!takes_path && !link_from_working_directory(dump)))
     return false;
   set_flags(takes_path ? "--perf-prof-path=" DUMP_FOLDER : "--perf-prof-delete-file");
-  code_map_expect_dump(dump);
+  code_map_expect_temporary(dump);
   return true;
 }
 
@@ -118,6 +119,7 @@ static void ask_for_positions(set_flags_function *set_flags, unsigned long relea
   set_flags("--log-code --no-log-source-code");
   is_before_20 = release < NODE_20;
   if (!is_before_20) set_flags("--log-source-position"); /* earlier, --log-code implies it */
+  cache_find_functions();
   host_temporary_file = temporary_file;
 }
 
@@ -134,12 +136,19 @@ static void preload(char **arguments) {
   runtime_name_vm("Node", inside_v8);
   host_trust_frame_pointers();
   code_map_set_amender(amend);
-  if (IS_GIVEN(arguments, "--perf-prof", "--perf-basic-prof", "--perf-basic-prof-only-functions"))
-    return;
   version_function *get_version = (version_function *)runtime_symbol(V8_GET_VERSION);
   const char *version = get_version ? get_version() : "of an unknown version";
   unsigned long release = release_of(version);
-  if (release < OLDEST_TRIED || release > NEWEST_TRIED) {
+  bool is_tried = release >= OLDEST_TRIED && release <= NEWEST_TRIED;
+  if (IS_GIVEN(arguments, "--perf-prof", "--perf-basic-prof", "--perf-basic-prof-only-functions")) {
+    if (!is_tried) switches_report_untried("V8", version, "that of Node 16 to 26");
+    code_map_note_silence(
+        "Node has announced no code where vmscope looks, so generated code has no "
+        "names. Leave out your own --perf switches.",
+        NULL);
+    return;
+  }
+  if (!is_tried) {
     switches_report_not_added(
         "V8 %s is not that of Node 16 to 26, and might refuse. To try it, give "
         "--perf-prof --interpreted-frames-native-stack yourself",

@@ -1,6 +1,7 @@
 #include "vm-plugin/hosts/node/log.h"
 
 #include "protocol/base/containers.h"
+#include "vm-plugin/hosts/node/cache.h"
 #include "vm-plugin/hosts/node/outside/names.h"
 #include "vm-plugin/hosts/node/positions.h"
 
@@ -18,7 +19,7 @@ struct log {
   struct buffer line;      /* as much as has come */
   struct map functions;    /* a logged_function for the address of each SharedFunctionInfo */
   struct logged_code code; /* of the latest code-creation */
-  uint64_t newest_script;
+  uint64_t newest_script, cached_size;
   bool has_source_maps, adds_columns;
 };
 
@@ -74,6 +75,7 @@ static void read_source_info(struct log *log, const struct text *fields) {
   uint64_t script = number_in(fields[2], 10);
   if (script > log->newest_script) {
     log->newest_script = script;
+    cache_add_script(&log->cached_size, function->end);
     log->code.wants_source_map = log->has_source_maps;
     if (strstr(function->name, " " V8_SOURCE_MAPS_FILE ":")) log->has_source_maps = true;
   }

@@ -1,20 +1,27 @@
 /* PHP: has opcache's JIT write a jitdump. Turning the JIT on is left to the user, since a profile
  * of it would not be one of the program as it runs. */
 #include "vm-plugin/kit/host.h"
-#include "protocol/base/clock.h"
 #include "vm-plugin/kit/code_map_reader.h"
 #include "vm-plugin/kit/runtime.h"
 #include "vm-plugin/kit/vm_switches.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 
 #define SETTING "opcache.jit_debug="
 #define JITDUMP "32"
-#define NOTABLE_CPU (100 * MILLISECOND)
+#define HEADER "X-Powered-By: PHP/"
+#define TURN_ON                                                                                    \
+  "so PHP functions have no names. To turn it on, give php: -d opcache.enable_cli=1 "              \
+  "-d opcache.jit=tracing -d opcache.jit_buffer_size=64M"
 
-enum { FIRST_UNTRIED = 80600 }; /* as from php_version_id */
+/* From 8.4 on the JIT has a buffer by default, and announces its own stubs even while it is off. */
+#define ONLY_STUBS                                                                                 \
+  "PHP's JIT is off or has compiled nothing, " TURN_ON ". Even then it skips code from -r, eval "  \
+  "or standard input, and files that are less than 2 s old."
 
-static bool is_watching, has_told;
+/* As from release_of. */
+enum { FIRST_WITH_JIT = 800, OLDEST_TRIED = 802, NEWEST_TRIED = 805 };
 
 static bool has_setting(char **arguments) {
   for (; *arguments; arguments++)
@@ -28,43 +35,53 @@ static bool takes_settings(const char *program) {
          !runtime_symbol("php_embed_init");
 }
 
-/* The setting is a set of bits, and others of them print listings. Before 8.3 this is 0. */
-static unsigned release(void) {
-  unsigned (*version_id)(void) = (unsigned (*)(void))runtime_symbol("php_version_id");
-  return version_id ? version_id() : 0;
+/* Before 8.3 no function gives it, but every release holds it in a header for HTTP. */
+static const char *release_name(const void *inside) {
+  const char *(*version)(void) = (const char *(*)(void))runtime_symbol("php_version");
+  if (version) return version();
+  const char *header = switches_find_text(inside, HEADER);
+  return header ? header + strlen(HEADER) : "of an unknown release";
+}
+
+/* 8.4.27 is 804. */
+static unsigned long release_of(const char *name) {
+  char *rest;
+  unsigned long major = strtoul(name, &rest, 10);
+  return *rest == '.' ? major * 100 + strtoul(rest + 1, NULL, 10) : 0;
+}
+
+/* The setting is a set of bits, and others of them print listings. So a release that may have
+ * numbered them anew does not get it. */
+static void add_switch(char **arguments, const char *program, unsigned long release) {
+  if (release && release < FIRST_WITH_JIT)
+    switches_report_not_added("PHP has no JIT before 8.0");
+  else if (!takes_settings(program) || !release || release > NEWEST_TRIED)
+    switches_report_not_added(
+        "%s is no command of PHP 8.0 to 8.5, and might refuse. To try it, set %s in php.ini",
+        program, SETTING JITDUMP);
+  else
+    switches_add_arguments(arguments, "-d", SETTING JITDUMP);
 }
 
 static void preload(char **arguments) {
-  const char *program = basename(process_program);
-  if (!strstr(program, "php")) return;
   const void *inside = runtime_symbol("php_module_startup");
   if (!inside) return;
   runtime_name_vm("PHP", inside);
-  is_watching = switches_were_added();
-  if (is_watching) switches_report_added("-d " SETTING JITDUMP);
-  if (is_watching || has_setting(arguments)) return;
-  if (takes_settings(program) && release() < FIRST_UNTRIED)
-    switches_add_arguments(arguments, "-d", SETTING JITDUMP);
-  else
-    switches_report_not_added(
-        "%s is no command of PHP 8.5 or earlier, and might refuse. To try it, set "
-        "%s in php.ini",
-        program, SETTING JITDUMP);
-}
-
-static void upkeep(bool is_last) {
-  (void)is_last;
-  if (!is_watching) return;
-  if (code_map_has_code()) {
-    is_watching = false;
-    if (has_told) report_note("php jit", "");
-  } else if (!has_told && clock_read(CLOCK_PROCESS_CPUTIME_ID) > NOTABLE_CPU) {
-    has_told = true;
-    report_note("php jit", "PHP's JIT is off, so PHP functions have no names. To turn it on, give "
-                           "php: -d opcache.enable_cli=1 -d opcache.jit=tracing "
-                           "-d opcache.jit_buffer_size=64M");
+  const char *name = release_name(inside);
+  unsigned long release = release_of(name);
+  if (release < OLDEST_TRIED || release > NEWEST_TRIED)
+    switches_report_untried("PHP", name, "PHP 8.2 to 8.5");
+  if (switches_were_added()) {
+    switches_report_added("-d " SETTING JITDUMP);
+    code_map_note_silence("PHP's JIT is off, " TURN_ON, ONLY_STUBS);
+  } else if (has_setting(arguments)) {
+    code_map_note_silence(
+        "PHP's JIT is off, or your opcache.jit_debug has neither 16 nor 32 in it, " TURN_ON,
+        ONLY_STUBS);
+  } else {
+    add_switch(arguments, basename(process_program), release);
   }
 }
 
-static const struct host php_host = {"php", .preload = preload, .upkeep = upkeep};
+static const struct host php_host = {"php", .preload = preload};
 HOST(php_host);
