@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from stacks import Tally, guest_frames, notes, percent, tallies, under
 from support import BUILD, Profile, as_shares, expect_share, record, run
-from test_switches import each_node
 
 # Line 2 has the same loop as line 7, so only the number of turns differs.
 HELPERS = """exports.légère = function légère(x) {
@@ -37,10 +36,14 @@ for (let i = 0, x = 1; i < TURNS; i++) x = outer(x);
 
 
 @cache
-def tiers(node: Path | str = "node") -> list[object]:
+def v8_options() -> str:
+    return run("node", "--v8-options").stdout
+
+
+def tiers() -> list[object]:
     """Node without its middle tiers, which have no lines on most releases."""
-    has_maglev = "--maglev " in run(node, "--v8-options").stdout
-    return [node, "--no-concurrent-recompilation", "--no-sparkplug", *["--no-maglev"] * has_maglev]
+    return ["node", "--no-concurrent-recompilation", "--no-sparkplug",
+            *["--no-maglev"] * ("--maglev " in v8_options())]
 
 
 def write_program(folder: Path, turns: int) -> Path:
@@ -59,13 +62,13 @@ def last_tier(profile: Profile) -> list[Tally]:
             and re.match(r"\w+:o?\*", tally.frames[-1].code or "")]
 
 
-@each_node
-def test_inlined_functions_are_frames_with_true_shares(tmp_path: Path, node: Path) -> None:
+def test_inlined_functions_are_frames_with_true_shares(tmp_path: Path) -> None:
     """The compaction moves the functions after V8 has logged them. 2 points are three standard
     deviations."""
-    moving = "--stress-compaction" if str(node).endswith("16/bin/node") else (
-        "--compact-on-every-full-gc")
-    profile = record(tmp_path, *tiers(node), "--expose-gc", moving,
+    moving = "--compact-on-every-full-gc"
+    if moving not in v8_options():
+        moving = "--stress-compaction"
+    profile = record(tmp_path, *tiers(), "--expose-gc", moving,
                      write_program(tmp_path, 150000), flags=("--rate", 10000))
     found = last_tier(profile)
     light, heavy = under(found, "légère"), under(found, "heavy")
@@ -111,9 +114,8 @@ def test_the_generated_code_is_what_it_is_alone(tmp_path: Path) -> None:
     assert len(alone) > 50 and profiled == alone
 
 
-@each_node
-def test_a_jitdump_alone_gives_no_wrong_line(tmp_path: Path, node: Path) -> None:
-    profile = record(tmp_path, *tiers(node), "--perf-prof", "--interpreted-frames-native-stack",
+def test_a_jitdump_alone_gives_no_wrong_line(tmp_path: Path) -> None:
+    profile = record(tmp_path, *tiers(), "--perf-prof", "--interpreted-frames-native-stack",
                      write_program(tmp_path, 40000), flags=("--rate", 4000), cwd=tmp_path)
     found = last_tier(profile)
     assert percent(found, lambda tally: tally.frames[-1].line is not None
@@ -122,18 +124,15 @@ def test_a_jitdump_alone_gives_no_wrong_line(tmp_path: Path, node: Path) -> None
             or percent(found, lambda tally: tally.frames[-1].line in (2, 7)) > 90)
 
 
-@each_node
-def test_baseline_code_has_its_true_line_or_none(tmp_path: Path, node: Path) -> None:
-    profile = record(tmp_path, *tiers(node), "--sparkplug", "--always-sparkplug", "--no-opt",
+def test_baseline_code_has_its_true_line_or_none(tmp_path: Path) -> None:
+    profile = record(tmp_path, *tiers(), "--sparkplug", "--always-sparkplug", "--no-opt",
                      write_program(tmp_path, 15000), flags=("--rate", 4000))
     assert percent(under(tallies(profile), "heavy"),
                    lambda tally: guest_frames(tally)[-1].line in (None, 7)) > 95
 
 
-@each_node
-def test_the_collector_and_compilers_have_their_time_on_every_thread(tmp_path: Path,
-                                                                     node: Path) -> None:
-    profile = record(tmp_path, node, "-e", """
+def test_the_collector_and_compilers_have_their_time_on_every_thread(tmp_path: Path) -> None:
+    profile = record(tmp_path, "node", "-e", """
         const keep = [], terms = Array.from({length: 300}, (_, i) => `x * ${i} % 7`).join("+");
         for (let i = 0; i < 6; i++) {
           const hot = new Function("x", `return ${terms} + ${i}`);
@@ -152,11 +151,10 @@ def test_the_collector_and_compilers_have_their_time_on_every_thread(tmp_path: P
             tally.samples for tally in inside)
 
 
-@each_node
 @pytest.mark.parametrize("switches", [[], ["--perf-basic-prof"]], ids=["jitdump", "perf map"])
-def test_a_built_in_has_its_caller(tmp_path: Path, node: Path, switches: list[str]) -> None:
+def test_a_built_in_has_its_caller(tmp_path: Path, switches: list[str]) -> None:
     """V8 runs a copy of its built-ins. Node 22 announces that, and the others the original."""
-    profile = record(tmp_path, *tiers(node), *switches, "-e", """
+    profile = record(tmp_path, *tiers(), *switches, "-e", """
         const words = Array.from({length: 2000}, (_, i) => "w" + i);
         function seek(word) { return words.indexOf(word); }
         for (let i = 0; i < 5e4; i++) seek("w" + (1999 - i % 9));""",
@@ -169,25 +167,22 @@ def test_a_built_in_has_its_caller(tmp_path: Path, node: Path, switches: list[st
         "node::Start" in (frame.function or "") for frame in tally.frames)), 100, within=10)
 
 
-@each_node
-def test_optimised_code_without_lines_has_a_note(tmp_path: Path, node: Path) -> None:
+def test_optimised_code_without_lines_has_a_note(tmp_path: Path) -> None:
     """A perf map has no lines on any release."""
-    profile = record(tmp_path, *tiers(node), "--perf-basic-prof", write_program(tmp_path, 10000),
+    profile = record(tmp_path, *tiers(), "--perf-basic-prof", write_program(tmp_path, 10000),
                      cwd=tmp_path)
     for process in profile.report("process"):
         Path(f"/tmp/perf-{process['pid']}.map").unlink(missing_ok=True)
     assert "includes that of the functions inlined in it" in notes(profile)
 
 
-@each_node
-def test_a_function_inlined_from_a_long_data_url_keeps_that_hidden(tmp_path: Path,
-                                                                   node: Path) -> None:
+def test_a_function_inlined_from_a_long_data_url_keeps_that_hidden(tmp_path: Path) -> None:
     (tmp_path / "main.mjs").write_text(f"""
         const {{a}} = await import("data:text/javascript," + encodeURIComponent(
           "/*secret*/export {SPIN}//" + "secret".repeat(1000)));
         function outer(x) {{ return a(x) + 1; }}
         for (let i = 0, x = 1; i < 6e4; i++) x = outer(x);""")
-    profile = record(tmp_path, *tiers(node), tmp_path / "main.mjs", flags=("--rate", 4000))
+    profile = record(tmp_path, *tiers(), tmp_path / "main.mjs", flags=("--rate", 4000))
     assert "secret" not in str(tallies(profile))
     assert percent(last_tier(profile), lambda tally: places(tally, 1) == [("a", "d", 1)]) > 50
 
@@ -238,9 +233,8 @@ def expect_original(profile: Profile, folder: Path, text: str = "spin(x);") -> N
                    lambda tally: places(tally, 2)[0] == ("b", "m", 11)) > 50
 
 
-@each_node
-def test_an_external_source_map(tmp_path: Path, node: Path) -> None:
-    profile = record_mapped(tmp_path, "app.map", source_map(), *tiers(node),
+def test_an_external_source_map(tmp_path: Path) -> None:
+    profile = record_mapped(tmp_path, "app.map", source_map(), *tiers(),
                             "--enable-source-maps", "dist/app.js")
     expect_original(profile, tmp_path)
 
@@ -254,10 +248,9 @@ def test_an_inline_map_of_a_module_with_sections_and_text(tmp_path: Path) -> Non
     expect_original(profile, tmp_path, "from the map")
 
 
-@each_node
-def test_a_map_that_a_loader_makes_once_the_program_has_asked(tmp_path: Path, node: Path) -> None:
+def test_a_map_that_a_loader_makes_once_the_program_has_asked(tmp_path: Path) -> None:
     compiled = json.dumps(f"{GENERATED}//# sourceMappingURL={as_url(source_map())}")
-    expect_original(record_mapped(tmp_path, "", "", *tiers(node), "-e", f"""
+    expect_original(record_mapped(tmp_path, "", "", *tiers(), "-e", f"""
         process.setSourceMapsEnabled(true);
         require.extensions[".ts"] = (module, file) => module._compile({compiled}, file);
         require("./src/crunch.ts")"""), tmp_path)

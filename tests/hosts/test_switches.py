@@ -6,15 +6,11 @@ from pathlib import Path
 import pytest
 
 from stacks import notes
-from support import BUILD, Profile, compile_c, expect_unharmed, record, run
+from support import BUILD, Profile, compile_c, run
+from switches import WITHHELD, as_alone
 
-RELEASES = os.environ.get("OTHER_NODES", "").split()
-NODES = {"installed": "node", **{release: BUILD / "node-releases" / release / "bin/node"
-                                 for release in RELEASES}}
-each_node = pytest.mark.parametrize("node", NODES.values(), ids=NODES.keys())
 as_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can mount")
 
-WITHHELD = "was not asked to name its code"
 JAVASCRIPT = """function crunch() {
   let x = 1;
   for (let i = 0; i < 4e7; i++) x = (x * 31 + i) % 1009;
@@ -31,23 +27,14 @@ COMMANDS = {
 each_vm = pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS.keys())
 
 
-def as_alone(folder: Path, *command: object, **options: object) -> Profile:
-    alone = run(*command, cwd=folder, **options)
-    profile = record(folder, *command, cwd=folder, **options)
-    errors = [line for line in profile.done.stderr.splitlines() if not line.startswith("vmscope:")]
-    expect_unharmed((profile.done.stdout, errors), (alone.stdout, alone.stderr.splitlines()))
-    return profile
-
-
 def assert_crunch_is_named(profile: Profile) -> None:
     assert profile.report("function", "--category", "jit")[0]["name"].split()[0] == "crunch"
 
 
-@each_node
-def test_node_names_its_code_and_leaves_nothing(tmp_path: Path, node: Path) -> None:
+def test_node_names_its_code_and_leaves_nothing(tmp_path: Path) -> None:
     (tmp_path / "work.js").write_text(JAVASCRIPT + "console.log(require('fs').readdirSync('.'))")
     (tmp_path / "empty").mkdir()
-    profile = as_alone(tmp_path, "env", "-C", "empty", node, tmp_path / "work.js")
+    profile = as_alone(tmp_path, "env", "-C", "empty", "node", tmp_path / "work.js")
     assert_crunch_is_named(profile)
     assert "--perf-prof" in profile.done.stderr
     assert os.listdir(tmp_path / "empty") == []
@@ -55,28 +42,25 @@ def test_node_names_its_code_and_leaves_nothing(tmp_path: Path, node: Path) -> N
             for path in Path("/tmp").glob(f"jit-{process['pid']}[-.]*")] == []
 
 
-@each_node
 @pytest.mark.parametrize("folder", ["/proc", "/tmp", "gone"])
-def test_node_in_an_awkward_working_directory(tmp_path: Path, node: Path, folder: str) -> None:
+def test_node_in_an_awkward_working_directory(tmp_path: Path, folder: str) -> None:
     (tmp_path / "work.js").write_text(JAVASCRIPT)
     enter = "mkdir gone; cd gone; rmdir ../gone" if folder == "gone" else f"cd {folder}"
     assert_crunch_is_named(
-        as_alone(tmp_path, "sh", "-c", f'{enter}; exec "$@"', "sh", node, tmp_path / "work.js"))
+        as_alone(tmp_path, "sh", "-c", f'{enter}; exec "$@"', "sh", "node", tmp_path / "work.js"))
 
 
-@each_node
-def test_node_with_options_that_refuse_ours(tmp_path: Path, node: Path) -> None:
-    known = run(node, "--v8-options").stdout
+def test_node_with_options_that_refuse_ours(tmp_path: Path) -> None:
+    known = run("node", "--v8-options").stdout
     for option in "--jitless", "--lite-mode", "--disallow-unsafe-flags", "--perf-prof-path=/none":
         if f"  {option.partition('=')[0]} (" in known:
-            assert WITHHELD in notes(as_alone(tmp_path, node, option, "-p", "6 * 7"))
-    assert WITHHELD in notes(as_alone(tmp_path, node, "-p", "1", env={"NODE_OPTIONS": "--jitless"}))
+            assert WITHHELD in notes(as_alone(tmp_path, "node", option, "-p", "6 * 7"))
+    assert WITHHELD in notes(as_alone(tmp_path, "node", "-p", "1",
+                                      env={"NODE_OPTIONS": "--jitless"}))
 
 
 @as_root
-@pytest.mark.parametrize("command", [*([node, "-p", "6 * 7"] for node in NODES.values()),
-                                     COMMANDS["erlang"], COMMANDS["php"]],
-                         ids=[*NODES, "erlang", "php"])
+@each_vm
 @pytest.mark.parametrize("how, note", [("ro", "Read-only file system"), ("noexec", "noexec"),
                                        ("size=4k", "added switches")])
 def test_an_awkward_tmp(tmp_path: Path, command: list[str], how: str, note: str) -> None:
@@ -114,22 +98,36 @@ NODE_SYMBOLS = """void _ZN4node5StartEiPPc(void) {}
 void _ZN2v82V818SetFlagsFromStringEPKc(void) { abort(); }
 """
 V8 = NODE_SYMBOLS + 'const char *_ZN2v82V810GetVersionEv(void) { return "%s"; }'
-PHP = "void php_module_startup(void) {}\n"
-ERLANG = "void erl_start(void) {} void enif_alloc(void) {}\n"
+PHP = 'void php_module_startup(void) {} const char header[] = "X-Powered-By: PHP/%s";'
+ERLANG = """void enif_alloc(void) {}
+void driver_system_info(const char **fields) { fields[2] = "%s"; }
+"""
+JIT = 'const char texts[] = "+JPperf /jit-%d.dump";'
 
 
 @pytest.mark.parametrize("name, symbols", [
     ("node", V8 % "15.1.20.3-node.4"), ("node", V8 % "7.8.279.23-node.57"), ("node", NODE_SYMBOLS),
     ("electron", V8 % "13.6.233.10-electron.0"),
-    ("php", PHP + "unsigned php_version_id(void) { return 90000; }"),
-    ("php", PHP + "void php_embed_init(void) {}"), ("phpunit-server", PHP),
-    ("beam.smp", ERLANG), ("embedder", ERLANG + "int erts_jit_perf_support;")],
-    ids=["newer-node", "older-node", "no-version", "electron", "newer-php", "embedded-php",
-         "other-php", "newer-erlang", "embedded-erlang"])
+    ("php", PHP % "9.0.0"), ("php", PHP % "8.4.1" + "void php_embed_init(void) {}"),
+    ("phpunit-server", PHP % "8.4.1"),
+    ("beam.smp", ERLANG % 29 + 'const char refusal[] = "+JPperf is not supported";'),
+    ("embedder", ERLANG % 29 + JIT)],
+    ids=["newer-V8", "older-V8", "no-version", "electron", "newer-zend", "embedded-zend",
+         "other-zend", "beam-without-jit", "embedded-beam"])
 def test_a_release_that_we_have_not_met(tmp_path: Path, name: str, symbols: str) -> None:
     (tmp_path / "vm.c").write_text(STAND_IN + symbols)
     profile = as_alone(tmp_path, compile_c(tmp_path / "vm.c", tmp_path / name, "-rdynamic"))
     assert WITHHELD in profile.done.stderr and "To try it" in profile.done.stderr
+
+
+@pytest.mark.parametrize("name, symbols, release", [
+    ("beam.smp", ERLANG % 30 + JIT, "Erlang/OTP 30"), ("beam.smp", ERLANG % 23, "Erlang/OTP 23"),
+    ("php", PHP % "8.1.2", "PHP 8.1.2"), ("php", PHP % "7.4.33", "PHP 7.4.33")],
+    ids=["newer-beam", "older-beam", "older-zend", "zend-without-jit"])
+def test_an_untried_release_is_named(tmp_path: Path, name: str, symbols: str, release: str) -> None:
+    (tmp_path / "vm.c").write_text("int main(void) { return 0; }\n" + symbols)
+    profile = as_alone(tmp_path, compile_c(tmp_path / "vm.c", tmp_path / name, "-rdynamic"))
+    assert f"This is {release}, and vmscope knows only" in profile.done.stderr
 
 
 @pytest.mark.parametrize("name", ["node", "deno", "php", "beam.smp"])

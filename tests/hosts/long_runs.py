@@ -1,0 +1,87 @@
+"""A VM that keeps making code fills neither the disk nor its heap.
+
+Each test must wait for seconds, so they run in `make test-current` and not in `make test`."""
+
+from pathlib import Path
+
+from stacks import notes
+from support import PROGRAMS, record
+from switches import PHP_JIT
+
+
+def test_node_while_sampling_is_paused(tmp_path: Path) -> None:
+    profile = record(tmp_path, "node", PROGRAMS / "churn.js", 30, flags=("--paused", "--listen"),
+                     cwd=tmp_path)
+    assert float(profile.done.stdout) <= 50
+
+
+def test_node_keeps_all_of_a_jitdump_that_the_user_asked_for(tmp_path: Path) -> None:
+    record(tmp_path, "node", "--perf-prof", "--interpreted-frames-native-stack",
+           PROGRAMS / "churn.js", 2, cwd=tmp_path)
+    [dump] = tmp_path.glob("jit-*.dump")
+    assert dump.stat().st_blocks * 512 >= dump.stat().st_size > 3 << 20
+    assert b"vmscope hole" not in dump.read_bytes()
+
+
+def test_node_does_not_keep_every_script_in_its_heap(tmp_path: Path) -> None:
+    """Together they are 80 MB."""
+    profile = record(tmp_path, "node", "--expose-gc", "-p", """
+        for (let i = 0; i < 800; i++) vm.runInThisContext(`${i} // ${"x".repeat(1e5)}`);
+        gc();
+        process.memoryUsage().heapUsed""")
+    assert int(profile.done.stdout) < 30 << 20
+
+
+ERLANG = r"""#!/usr/bin/env escript
+-mode(compile).
+veteran(0, X) -> X;
+veteran(N, X) -> veteran(N - 1, (X * 31 + N) rem 1009).
+churn(Turns) ->
+    code:purge(erl_lint), code:load_file(erl_lint), timer:sleep(100),
+    Sizes = os:cmd("stat -c '%b %s' /tmp/jit-" ++ os:getpid() ++ ".dump"),
+    {ok, [Blocks, Size], _} = io_lib:fread("~d ~d", Sizes),
+    if Blocks * 512 * 2 > Size, Turns > 0 -> churn(Turns - 1); true -> 51200 * Blocks / Size end.
+main(_) -> code:unstick_mod(erl_lint), io:write(churn(300)), veteran(60000000, 1).
+"""
+
+
+def test_erlang_that_keeps_loading_a_module(tmp_path: Path) -> None:
+    (tmp_path / "churn").write_text(ERLANG)
+    profile = record(tmp_path, "escript", tmp_path / "churn")
+    assert float(profile.done.stdout) <= 50
+    assert profile.report("function", "--category", "jit")[0]["name"].endswith(":veteran/2")
+
+
+# The child is stopped while its parent makes the hole, and must then find its way past it.
+PHP = r"""<?php
+function compile($name, $turns, $more) {
+  $loop = "for (\$i = 0; \$i < $turns; \$i++) \$x = (\$x * 31 + \$i) % 1009;";
+  file_put_contents("$name.php", "<?php function $name(\$x) { $loop $more return \$x; }");
+  require "$name.php";
+}
+$dump = "/tmp/jit-" . getmypid() . ".dump";
+$child = pcntl_fork();
+if (!$child) {
+  exec("kill -STOP " . getmypid());
+  compile("late", 60000000, "");
+  exit(late(1) < 0);
+}
+pcntl_waitpid($child, $status, WUNTRACED);
+for ($made = 0, $percent = 100; $percent > 50 && $made < 300; $made++, usleep(50000)) {
+  compile("made$made", 1, str_repeat('$x[$i++] = $x[$i] + $x[0];', 150));
+  clearstatcache();
+  $percent = 51200 * stat($dump)["blocks"] / stat($dump)["size"];
+}
+exec("kill -CONT $child");
+pcntl_waitpid($child, $status);
+echo $percent;
+"""
+
+
+def test_php_with_a_child_that_falls_behind(tmp_path: Path) -> None:
+    (tmp_path / "churn.php").write_text(PHP)
+    profile = record(tmp_path, "php", *PHP_JIT, "-dopcache.jit=function",
+                     "-dopcache.jit_buffer_size=64M", "churn.php", cwd=tmp_path)
+    assert float(profile.done.stdout) <= 50
+    assert profile.report("function", "--category", "jit")[0]["name"] == "late"
+    assert "had freed its part" in notes(profile) and "damaged" not in notes(profile)

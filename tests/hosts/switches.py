@@ -1,0 +1,46 @@
+"""What the tests of Node, Erlang and PHP share."""
+
+import os
+from pathlib import Path
+
+from stacks import tallies, under
+from support import Profile, as_shares, expect_share, expect_unharmed, record, run
+
+WITHHELD = "was not asked to name its code"
+PHP_JIT = ["-dopcache.enable_cli=1", "-dopcache.jit_buffer_size=16M",
+           "-dopcache.file_update_protection=0"]
+
+
+def as_alone(folder: Path, *command: object, **options: object) -> Profile:
+    """Records a command, which must print what it does without us."""
+    alone = run(*command, cwd=folder, **options)
+    profile = record(folder, *command, cwd=folder, **options)
+    errors = [line for line in profile.done.stderr.splitlines() if not line.startswith("vmscope:")]
+    expect_unharmed((profile.done.stdout, errors), (alone.stdout, alone.stderr.splitlines()))
+    return profile
+
+
+def code_maps_of(profile: Profile) -> list[Path]:
+    return [path for process in profile.report("process") for kind in ("perf", "jit")
+            for path in Path("/tmp").glob(f"{kind}-{process['pid']}[-.]*")]
+
+
+def assert_no_files_left(profile: Profile, *files: str) -> None:
+    assert sorted(os.listdir(profile.path.parent)) == sorted(["profile.vmscope", *files])
+    assert code_maps_of(profile) == []
+
+
+def expect_shares_of_own_clocks(profile: Profile) -> None:
+    """The program has printed each function's name and CPU time. At 10,000 samples a second, 1.5
+    points are over three standard deviations."""
+    truth = {name: float(time) for name, time in map(str.split, profile.done.stdout.splitlines())}
+    found = tallies(profile)
+    ours = {name: sum(tally.seconds for tally in under(found, name)) for name in truth}
+    assert profile.share("category", "unknown") < 1
+    expect_share(as_shares(ours), as_shares(truth), within=1.5)
+
+
+def assert_library_is_named(profile: Profile, prefix: str) -> None:
+    """For a program that we did not write, some of whose functions begin with `prefix`."""
+    assert profile.share("category", "unknown") <= 1
+    assert sum(row["name"].startswith(prefix) for row in profile.report("function", "--all")) >= 10
