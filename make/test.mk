@@ -76,3 +76,18 @@ demo: all
 	$(COMMAND) run -o $(DEMO_PROFILE) -- $(LUAJIT) tests/programs/demo.lua
 	$(COMMAND) report $(DEMO_PROFILE)
 	$(COMMAND) annotate $(DEMO_PROFILE)
+
+# Loads exports in the real speedscope. Only this goal needs npm and its registry.
+SPEEDSCOPE_VERSION := 1.25.0
+SPEEDSCOPE := $(BUILD)/speedscope-$(SPEEDSCOPE_VERSION)
+PACKAGES_test-speedscope = $(VM_PACKAGES) python3-pytest chromium chromium-driver python3-selenium \
+  $(call unless_found,npm,npm)
+.PHONY: test-speedscope
+
+$(SPEEDSCOPE)/installed: | goal-packages
+	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund speedscope@$(SPEEDSCOPE_VERSION)
+	@touch $@
+
+test-speedscope: all $(SPEEDSCOPE)/installed
+	VMSCOPE_BUILD=$(abspath $(BUILD)) LUAJIT=$(LUAJIT) SPEEDSCOPE=$(abspath $(SPEEDSCOPE)) \
+	  $(PYTEST) tests/speedscope

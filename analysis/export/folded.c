@@ -14,6 +14,14 @@ static void join_final_number(struct buffer *name) {
   if (at > 0 && at < name->size && name->data[at - 1] == ' ') name->data[at - 1] = '_';
 }
 
+/* speedscope takes a file for the output of perf if its first line has a time, as in " 1.5: ". */
+static void join_times(struct buffer *name) {
+  for (char *blank = strchr(buffer_string(name), ' '); blank; blank = strchr(blank + 1, ' ')) {
+    size_t size = strspn(blank + 1, "0123456789.");
+    if (memchr(blank + 1, '.', size) && blank[size + 1] == ':') *blank = '_';
+  }
+}
+
 static const char *frame_name(struct view *view, const char *distinct) {
   struct buffer visible = {0}, name = {0};
   text_add_visible(&visible, text_of(distinct));
@@ -22,6 +30,7 @@ static const char *frame_name(struct view *view, const char *distinct) {
       buffer_add_string(&name, "\\x3b");
     else
       buffer_add(&name, &visible.data[i], 1);
+  join_times(&name);
   join_final_number(&name);
   const char *result = pool_string(&view->pool, buffer_text(&name));
   view->pool.failed |= visible.failed || name.failed;

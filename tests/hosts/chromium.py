@@ -5,10 +5,10 @@ from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.support.wait import WebDriverWait
 
 
-def browser():
+def browser(*flags):
     options = webdriver.ChromeOptions()
     for flag in ("--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage",
-                 "--window-size=1300,1000", "--host-resolver-rules=MAP * ~NOTFOUND"):
+                 "--window-size=1300,1000", "--host-resolver-rules=MAP * ~NOTFOUND", *flags):
         options.add_argument(flag)
     driver = webdriver.Chrome(service=Service("/usr/bin/chromedriver"), options=options)
     driver.set_page_load_timeout(60)
