@@ -87,6 +87,7 @@ static bool returns(const struct path *path, const struct instruction *instructi
           (path->has_popped || !instruction->is_computed_jump));
 }
 
+/* As at a function's start. */
 static bool is_aligned(const struct path *path) {
   return !path->has_called || path->sp.base != BASE_SP ||
          ((uint32_t)path->sp.offset - (uint32_t)path->sp_at_call) % ALIGNMENT == WORD;
@@ -119,6 +120,8 @@ static struct way_out follow(struct way_search *search, struct path path) {
     path.pc = instruction.flow == FLOW_JUMP ? instruction.target : path.pc + instruction.size;
     if (instruction.flow == FLOW_NEXT) continue;
     is_straight = path.has_popped = false;
+    bool has_met_prolog = path.has_called && path.sp.offset < path.sp_at_call && is_aligned(&path);
+    if (instruction.flow == FLOW_CALL && path.sp.base == BASE_SP && has_met_prolog) break;
     if (instruction.flow == FLOW_CALL && !path.has_called) path.sp_at_call = path.sp.offset;
     path.has_called |= instruction.flow == FLOW_CALL;
     if (instruction.flow != FLOW_BRANCH || search->branch_count == BRANCHES_MOST) continue;
@@ -135,6 +138,7 @@ struct way_out way_out_ahead(const struct code_reader *code, uint64_t pc, bool i
   while (search.branch_count && !way.return_address.base && !way.is_outermost)
     way = follow(&search, search.branches[--search.branch_count]);
   map_free(&search.visited);
+  search.unaligned.is_doubtful = true;
   return way.return_address.base || way.is_outermost ? way : search.unaligned;
 }
 

@@ -24,6 +24,7 @@ struct way_out {
   struct stack_place return_address; /* BASE_UNKNOWN if no way was found */
   struct stack_place frame_pointer;  /* where the caller's is; BASE_UNKNOWN if in its register */
   bool is_outermost;
+  bool is_doubtful; /* way_out_behind may know better */
 };
 
 /* These are for a frame that goes on at `pc`, after a call unless it was interrupted. */

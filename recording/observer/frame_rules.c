@@ -112,7 +112,7 @@ static struct frame_rule make_rule(struct frame_rules *rules, uint64_t pc, bool 
       find_table_rule(debug_table(rules), address, &rule))
     return rule;
   rule.ahead = way_out_ahead(&code, pc, is_interrupted);
-  if (!rule.ahead.return_address.base) rule.behind = way_out_behind(&code, pc);
+  if (rule.ahead.is_doubtful) rule.behind = way_out_behind(&code, pc);
   bool is_in_start = rules->entry && address - rules->entry < START_SIZE;
   rule.kind = is_in_start || rule.ahead.is_outermost ? RULE_OUTERMOST : RULE_INSTRUCTIONS;
   return rule;

@@ -210,9 +210,10 @@ static enum step leave_by_instructions(struct copy_walk *walk, struct frame_rule
   if (walk->is_in_chain) return leave_by_chain(walk);
   enum step step = leave_by_way(walk, rule.ahead);
   if (step == STEP_FAILED)
-    step = leave_by_way(walk, (struct way_out){{BASE_FP, WORD}, {BASE_FP, 0}, false});
+    step = leave_by_way(walk, (struct way_out){{BASE_FP, WORD}, .frame_pointer = {BASE_FP, 0}});
   if (step == STEP_FAILED) step = leave_by_way(walk, rule.behind);
-  return step == STEP_FAILED && rule.ahead.return_address.base != BASE_SP
+  return step == STEP_FAILED &&
+                 (rule.ahead.is_doubtful || rule.ahead.return_address.base != BASE_SP)
              ? leave_by_frame_pointer(walk)
              : step;
 }
