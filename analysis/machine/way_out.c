@@ -4,6 +4,7 @@
 #include "analysis/machine/way_out.h"
 
 #include "analysis/machine/instruction.h"
+#include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 
 enum { WORD = 8, ALIGNMENT = 16, LONGEST_INSTRUCTION = 15, LONGEST_CALL = 7, WINDOW = 512 };
@@ -102,11 +103,16 @@ struct way_search {
       unaligned; /* a compiler leaves the stack so for calls of its own simple functions */
 };
 
+/* A path that has run past a call which never returns must not bar the way of a right one. */
+static uint64_t key_of(const struct path *path) {
+  return hash_word(path->pc, (uint32_t)path->sp.offset);
+}
+
 /* Follows one path to its end, and notes the branches off it. */
 static struct way_out follow(struct way_search *search, struct path path) {
   for (bool is_straight = !search->visited.count; search->visited.count < STEPS_MOST &&
-                                                  !map_get(&search->visited, path.pc) &&
-                                                  map_put(&search->visited, path.pc, true);) {
+                                                  !map_get(&search->visited, key_of(&path)) &&
+                                                  map_put(&search->visited, key_of(&path), true);) {
     struct stack_effect effect;
     struct instruction instruction = step(&search->window, path.pc, &effect);
     if (!instruction.valid || instruction.flow == FLOW_TRAP)
