@@ -64,6 +64,7 @@ static void write_summary(struct page *page) {
   struct buffer *filters = &page->export->view->selection.description;
   put_string(page, "filters", buffer_string(filters));
   put_integer(page, "machinery", page->export->machinery);
+  put_integer(page, "few", FEW_SAMPLES);
   put_string(page, "command", export_title(page->export));
   put_view(page, "info", show_info, 1, "command");
   put_view(page, "aborts", show_aborts, MAX_ABORTS, NULL);

@@ -165,7 +165,7 @@ static void add_abort_row(struct view *view, const struct aborts *aborts,
   const struct model_function *function = &view->model->functions[event->begins];
   bool blacklisted = map_get(&aborts->blacklisted, pair(event->begins, event->begins_line));
   bool compiled = was_compiled_after(aborts, event);
-  view_add_share(view, group->interpreted->self, view->selection.whole.weight);
+  view_add_share(view, group->interpreted->self, view->selection.whole);
   rows_add_integer(view->rows, (int64_t)group->count);
   rows_add_string(view->rows, compiled ? "compiled" : blacklisted ? "blacklisted" : "interpreted");
   rows_add_string(view->rows, view_place(view, event->begins, event->begins_line, 0));

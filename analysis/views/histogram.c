@@ -165,7 +165,7 @@ void show_histogram(struct view *view) {
     uint64_t end =
         histogram.end - start > histogram.width ? start + histogram.width : histogram.end;
     cumulative += bucket->self.weight;
-    view_add_share(view, bucket->self, whole.weight);
+    view_add_share(view, bucket->self, whole);
     rows_add_double(view->rows, percent_of(cumulative, whole.weight));
     rows_add_integer(view->rows, (int64_t)start);
     rows_add_integer(view->rows, (int64_t)end);

@@ -95,8 +95,19 @@ static void note_unseen(struct view *view, const struct run_summary *summary) {
   if (totals->rate && period * (double)totals->rate < 1) period = 1 / (double)totals->rate;
   if (totals->rate && share > NOTABLE_UNSEEN_PERCENT &&
       seconds_of(summary->unseen) > period * NOTABLE_UNSEEN_PERIODS)
-    rows_add_note(view->rows, "%.1f%% of the CPU time (%.2f s) is in no sample.", share,
-                  seconds_of(summary->unseen));
+    rows_add_note(view->rows, "%.1f%% of the CPU time (%.2f s) is in no sample.%s", share,
+                  seconds_of(summary->unseen),
+                  share > 50 ? " The shares are only of the rest." : "");
+}
+
+static void note_few_samples(struct view *view) {
+  uint64_t samples = view->basis ?: view->selection.whole.samples;
+  if (samples && samples < FEW_SAMPLES)
+    rows_add_note(view->rows,
+                  "These shares rest on only %" PRIu64
+                  " sample%s, too few to trust. A longer run or"
+                  " a higher rate gives more.",
+                  samples, samples == 1 ? "" : "s");
 }
 
 static void note_why_empty(struct view *view, const struct run_summary *summary) {
@@ -133,6 +144,7 @@ void view_add_common_notes(struct view *view) {
   else if (selection->whole.samples < view->model->whole.samples)
     rows_add_note(view->rows, "The filters leave %.1f%% of the profile; shares count only that.",
                   percent_of(selection->whole.weight, view->model->whole.weight));
+  note_few_samples(view);
   if (totals->lost)
     rows_add_note(view->rows,
                   "%" PRIu64 " of %" PRIu64 " samples (%.1f%%) were lost for lack of room, so"

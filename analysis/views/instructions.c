@@ -65,7 +65,7 @@ static void add_row(struct code_listing *listing, struct listing_row row) {
   struct source_range place = row.place ? *row.place : (struct source_range){0};
   if (!view_take_row(view)) return;
   if (row.self)
-    view_add_share(view, *row.self, listing->code.self.weight);
+    view_add_share(view, *row.self, listing->code.self);
   else
     for (int i = 0; i < 2; i++) rows_add_nothing(rows);
   view_add_known(view, instruction ? instruction->in_calls : 0);
@@ -413,7 +413,7 @@ void show_regions(struct view *view) {
     const struct listed_region *region = &disassembly.regions[i];
     const struct listed_instruction *last = &disassembly.instructions[region->end - 1];
     uint32_t offset = disassembly.instructions[region->first].offset;
-    view_add_share(view, region->self, disassembly.self.weight);
+    view_add_share(view, region->self, disassembly.self);
     rows_add_integer(view->rows, offset);
     rows_add_integer(view->rows, last->offset + last->decoded.size - offset);
     rows_add_integer(view->rows, region->end - region->first);

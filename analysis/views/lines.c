@@ -176,7 +176,7 @@ struct sampled_place {
 struct source_listing {
   struct view *view;
   uint32_t function;
-  uint64_t whole;              /* the weight that is 100% */
+  struct amount whole;         /* what is 100% */
   const struct rank *hottest;  /* gets the focus */
   uint32_t covered_until;      /* the last line of the ranges so far */
   const struct rank *covering; /* the range that ends there */
@@ -303,13 +303,13 @@ void show_source(struct view *view) {
   struct sampled_place *places = POOL_ARRAY(&view->pool, struct sampled_place, lines.count);
   if (!places) return;
   struct source_listing listing = {.view = view, .function = function};
-  uint64_t charged = 0;
+  struct amount charged = {0};
   uint32_t count = 0;
   const struct rank *lineless = NULL;
   for (uint32_t i = 0; i < lines.count; i++) {
     const struct rank *rank = &lines.ranks[i];
     struct source_range place = *place_of(view, rank);
-    charged += rank->self.weight;
+    amount_add(&charged, rank->self);
     if (!place.line) {
       lineless = rank;
       continue;
@@ -319,15 +319,16 @@ void show_source(struct view *view) {
     listing.has_ranges |= place.last_line > place.line;
   }
   qsort(places, count, sizeof *places, compare_places);
-  listing.whole = ranking_find(&functions, function)->total.weight;
-  if (charged > listing.whole) listing.whole = charged; /* as for machinery, which has no total */
+  listing.whole = ranking_find(&functions, function)->total;
+  /* As for machinery, which has no total. */
+  if (charged.weight > listing.whole.weight) listing.whole = charged;
 
   const struct model_function *known = &view->model->functions[function];
   bool adds_file = known->file && !strstr(known->name, known->short_file);
   VIEW_BEGIN(view, columns,
              pool_format(&view->pool, "%s%s%s: %.1f%% of the time, with what it calls", known->name,
                          adds_file ? " in " : "", adds_file ? known->file : "",
-                         view_percent(view, listing.whole)));
+                         view_percent(view, listing.whole.weight)));
   add_rows(&listing, places, count);
   if (lineless && known->file) add_row(&listing, lineless, *place_of(view, lineless), "(no line)");
   add_notes(&listing, &lines);

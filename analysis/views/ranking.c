@@ -195,8 +195,8 @@ static uint32_t rank_category(const struct rank *rank) {
 }
 
 void rank_add_shares(struct view *view, const struct rank *rank) {
-  view_add_share(view, rank->self, view->selection.whole.weight);
-  view_add_share(view, rank->total, view->selection.whole.weight);
+  view_add_share(view, rank->self, view->selection.whole);
+  view_add_share(view, rank->total, view->selection.whole);
 }
 
 void rank_add_name(struct view *view, const struct rank *rank, const char *name, const char *file,

@@ -88,7 +88,7 @@ static void add_period_row(struct view *view, const struct period *period, uint6
                            uint64_t to) {
   rows_add_double(view->rows, (double)(from - view->model->origin) / SECOND);
   rows_add_double(view->rows, (double)(to - view->model->origin) / SECOND);
-  view_add_share(view, period->self, view->selection.whole.weight);
+  view_add_share(view, period->self, view->selection.whole);
   for (size_t category = CATEGORY_JIT; category < CATEGORY_COUNT; category++)
     rows_add_double(view->rows, percent_of(period->by_category[category], period->self.weight));
   rows_add_integer(view->rows, period->compiles);

@@ -45,8 +45,9 @@ void view_begin(struct view *view, const struct column *columns, size_t count, c
     rows_set_title(view->rows, "%s", title);
 }
 
-void view_add_share(struct view *view, struct amount amount, uint64_t whole_weight) {
-  rows_add_double(view->rows, percent_of(amount.weight, whole_weight));
+void view_add_share(struct view *view, struct amount amount, struct amount whole) {
+  view->basis = whole.samples;
+  rows_add_double(view->rows, percent_of(amount.weight, whole.weight));
   rows_add_integer(view->rows, (int64_t)amount.samples);
 }
 

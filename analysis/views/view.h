@@ -29,6 +29,9 @@ struct selection {
   struct buffer description;    /* such as "thread 12, category jit" */
 };
 
+/* Shares of fewer samples than this get a warning: they may well be off by 15 points. */
+enum { FEW_SAMPLES = 50 };
+
 struct view {
   struct model *model;
   const char *name;
@@ -37,6 +40,7 @@ struct view {
   struct pool pool; /* lasts for this call */
   vmscope_rows *rows;
   const char *caveat;    /* a note on what a name was taken to mean, if that may surprise */
+  uint64_t basis;        /* how many samples are 100% in its rows; 0 before the first share */
   int64_t rows_left;     /* how many more rows `limit` allows */
   struct buffer filters; /* as a query, which each key repeats */
   struct buffer scratch;
@@ -77,7 +81,7 @@ static inline uint64_t view_weight(const struct view *view, double percent) {
 }
 
 /* Adds a percent cell and a count cell. */
-void view_add_share(struct view *view, struct amount amount, uint64_t whole_weight);
+void view_add_share(struct view *view, struct amount amount, struct amount whole);
 
 /* Adds a number for which 0 means not known. */
 void view_add_known(struct view *view, uint64_t number);

@@ -199,7 +199,7 @@ class Once(Case):
         reader, writer = os.pipe()
         with open(reader, "rb") as output, mock.patch("vmscope._recording._LOADING", 0.2):
             self.assertRaisesRegex(vmscope.Error, "static", vmscope.record, argv=[static],
-                                   stdout=writer, stderr=writer)
+                                   mode="wall", stdout=writer, stderr=writer)
             os.close(writer)
             output.read()  # ends only when the program has
 

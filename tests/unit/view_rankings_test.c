@@ -151,14 +151,16 @@ static void replace_with_waiting(uint64_t elapsed, uint64_t cost) {
 }
 
 TEST(cost_is_a_share_of_the_run_and_noted_when_high) {
+  const char *words = "Categories\nThese shares rest on only 1 sample, too few to trust. A longer "
+                      "run or a higher rate gives more.";
   replace_with_waiting(2 * SECOND, 80 * MILLISECOND);
   assert_view("info", "cost_percent", "4");
-  assert_string_equal(view_words("categories"), "Categories");
+  assert_string_equal(view_words("categories"), words);
   replace_with_waiting(2 * SECOND, 120 * MILLISECOND);
   assert_contains(view_words("categories"),
                   "0.12 s of CPU time inside the program, 6.0% of the run");
   replace_with_waiting(SECOND / 2, 120 * MILLISECOND);
-  assert_string_equal(view_words("categories"), "Categories");
+  assert_string_equal(view_words("categories"), words);
 }
 
 TEST(filters_narrow_and_keys_carry_them) {

@@ -39,6 +39,7 @@ interface Data {
   command?: string; // the program and its script
   filters: string;
   machinery: number;
+  few: number; // shares of fewer samples get a warning
   info: ViewRow[];
   aborts: ViewRow[];
   timeline: ViewRow[];

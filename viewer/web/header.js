@@ -101,7 +101,9 @@ class Header {
     const step = this.profile.time(1) - this.profile.time(0);
     byId("selection").textContent =
       `${state.to ? `${seconds(from, step)} to ${seconds(to, step)}: ` : ""}` +
-      `${plural(counts.wholeSamples, "sample")}, ${share(this.all.percent(counts.whole))} of all`;
+      `${plural(counts.wholeSamples, "sample")}, ${share(this.all.percent(counts.whole))} of all` +
+      (counts.wholeSamples && counts.wholeSamples < this.profile.data.few
+        ? ". Too few samples to trust these shares" : "");
     byId("selection").hidden = byId("reset").hidden = !counts.filtered;
     byId("marks").hidden = counts.filtered;
   }
