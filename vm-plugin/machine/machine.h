@@ -68,6 +68,10 @@ struct frame_link {
 /* Whether code sets up a frame pointer near its start. */
 bool machine_makes_frame(struct text code);
 
+/* How much stack the compiled function between two addresses reserves below the registers that it
+ * pushes. False if it sets up no frame pointer, or if the size may vary, as with alloca. */
+bool machine_locals_size(struct memory *memory, uint64_t start, uint64_t end, uint64_t *size);
+
 bool machine_is_return_address(struct memory *memory, uint64_t address);
 
 /* Where an interrupted function has its return address, if it has no frame at this moment: before

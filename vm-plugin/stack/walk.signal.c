@@ -109,6 +109,22 @@ static struct unwind_rule rule_here(struct walk *walk) {
   return library ? rule_at(library, instruction_of(walk)) : (struct unwind_rule){0};
 }
 
+/* The kernel shows no frame pointer for a thread that waits. Where the first function that needs
+ * one has a frame of a fixed size, this works it out. Else it returns 0. */
+static uint64_t find_frame_pointer(struct walk *walk, const struct unwind_rule *rule) {
+  uint64_t address = instruction_of(walk), start, end, locals, pushed = 0;
+  const struct library *library = library_at(walk, address);
+  if (!library || !unwind_table_bounds(library, address, &start, &end) ||
+      !machine_locals_size(&walk->memory, start, end, &locals))
+    return 0;
+  for (const struct saved_register *at = rule->saved; at < rule->saved + rule->saved_count; at++)
+    if (at->where == SAVED_IN_FRAME && -at->offset - rule->offset > (int64_t)pushed)
+      pushed = (uint64_t)(-at->offset - rule->offset);
+  uint64_t frame = walk->registers.value[REGISTER_SP] + locals + pushed;
+  uint64_t slot = frame + offsetof(struct frame_link, return_address);
+  return machine_is_return_address(&walk->memory, memory_u64(&walk->memory, slot)) ? frame : 0;
+}
+
 /* Old toolchains give the program's first function no unwind entry. */
 static bool is_in_start(const struct walk *walk) {
   return instruction_of(walk) - process_entry < START_SIZE;
@@ -133,6 +149,9 @@ static bool step_out(struct walk *walk) {
       enum chain_step step = frame_pointers_leave(walk, library_at(walk, instruction_of(walk)));
       if (step != CHAIN_BROKEN) return step == CHAIN_GOES_ON;
     }
+    uint64_t *frame_pointer = &walk->registers.value[REGISTER_FP];
+    if (walk->memory.pipe && !*frame_pointer && rule.kind == RULE_PLAIN && rule.base == REGISTER_FP)
+      *frame_pointer = find_frame_pointer(walk, &rule);
     uint64_t stack_pointer = walk->registers.value[REGISTER_SP];
     if (leave_frame(walk, &rule)) return true;
     walk->registers.value[REGISTER_SP] = stack_pointer;
