@@ -4,3 +4,7 @@ $(BUILD)/tests/sbcl_decoder.so: $(call objects,tests/programs/sbcl_decoder.c $(C
 	$(LINK_LIBRARY) $^ $(RECORDER_LIBS) -Wl,--wrap=stdin -o $@
 
 host-programs: $(BUILD)/tests/sbcl_decoder.so
+
+RELEASES += sbcl
+TESTS_sbcl := tests/hosts/test_sbcl.py tests/hosts/test_sbcl_sources.py \
+  tests/hosts/test_sbcl_releases.py tests/hosts/test_lisp_viewer.py

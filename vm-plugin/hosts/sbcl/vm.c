@@ -8,6 +8,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define UNKNOWN_RELEASE "sbcl release"
+
+/* The heap and the debug information are checked as they are read. How the compiler numbers a
+ * program's forms cannot be. */
+enum { FIRST_KNOWN = 20209, LAST_KNOWN = 20699 };
+
 struct sbcl_vm sbcl;
 
 static const struct named_role {
@@ -69,11 +75,19 @@ static void find_version(const char *at, const char *end) {
   }
 }
 
+/* Any one of these will do, so that a release that lacks what we read is still told of. */
+static bool find_runtime(void) {
+  static const char *const names[] = {"sbcl_runtime", "sbcl_runtime_home", "restore_sbcl_signals",
+                                      "sbcl_fallback_sigsegv_handler"};
+  for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    void *address = runtime_symbol(names[i]);
+    if (address && runtime_at((uintptr_t)address, &sbcl.library)) return true;
+  }
+  return false;
+}
+
 bool sbcl_find(void) {
-  void *collector = runtime_symbol("collect_garbage");
-  if (!collector || !runtime_symbol("core_string") ||
-      !runtime_at((uintptr_t)collector, &sbcl.library))
-    return false;
+  if (!find_runtime()) return false;
   FOR_SEGMENTS(&sbcl.library, segment, PF_R) {
     const char *start = (const char *)(sbcl.library.bias + segment->p_vaddr);
     find_version(start, start + segment->p_filesz);
@@ -104,6 +118,14 @@ void sbcl_describe(void) {
   (void)snprintf(name, sizeof name, "SBCL%s%s", *sbcl.version ? " " : "", sbcl.version);
   report_property("vm", name);
   report_property("line_precision", "blocks and calls");
+  if (!sbcl.release)
+    report_note(UNKNOWN_RELEASE,
+                "vmscope could not find which release of SBCL this is, so Lisp code has no lines.");
+  else if (sbcl.release < FIRST_KNOWN || sbcl.release > LAST_KNOWN)
+    report_note_format(UNKNOWN_RELEASE,
+                       "vmscope does not know %s, so the lines of Lisp code may be wrong. It knows "
+                       "2.2.9 to 2.6.",
+                       name);
 
   runtime_mark_whole(&sbcl.library);
   for (size_t i = 0; i < sbcl.role_count; i++) {
