@@ -31,21 +31,28 @@ static uint32_t library_row(struct tables *tables, struct shared_library *librar
   return row;
 }
 
-/* To be called when a sample needs the library: adds a note if something of it cannot be read. */
-static void library_note_problem(struct tables *tables, const struct shared_library *library) {
-  const char *problem = binary_problem(library->binary);
-  struct text cause = problem ? text_of(problem) : binary_debug_problem(library->binary);
-  if (!cause.size) return;
-  char key[32];
-  (void)snprintf(key, sizeof key, "library %016" PRIx64, library->key);
+/* The note is "BEFORE PATH AFTER: CAUSE.". A library has one of each `kind`. */
+static void put_note(struct tables *tables, const char *kind, const struct shared_library *library,
+                     const char *before, const char *after, struct text cause) {
+  char key[48];
+  (void)snprintf(key, sizeof key, "%s %016" PRIx64, kind, library->key);
   struct buffer text = {0};
-  buffer_format(&text, "Code in %s %s: %.*s.", binary_path(library->binary),
-                problem ? "has no names or instructions" : "may lack names, lines or inlined calls",
+  buffer_format(&text, "%s %s%s: %.*s.", before, binary_path(library->binary), after,
                 (int)cause.size, cause.data);
   TABLES_RUN(tables, PUT_NOTE, sql_integer(0), sql_text(text_of(key)),
              sql_text(text_of(buffer_string(&text))));
   tables_check_memory(tables, !text.failed);
   buffer_free(&text);
+}
+
+/* To be called when a sample needs the library: adds a note if something of it cannot be read. */
+static void library_note_problem(struct tables *tables, const struct shared_library *library) {
+  const char *problem = binary_problem(library->binary);
+  struct text cause = problem ? text_of(problem) : binary_debug_problem(library->binary);
+  if (cause.size)
+    put_note(tables, "library", library, "Code in",
+             problem ? " has no names or instructions" : " may lack names, lines or callers",
+             cause);
 }
 
 /* To be called when a sample falls in code of the library that has no name. */
@@ -582,6 +589,14 @@ enum category native_add_frames(struct native_set *set, struct recorded_process 
   if (site.count) buffer_add(sites, frames->data + first, frames->size - first);
   tables_check_memory(tables, !sites->failed && map_put(&set->sites, key, index + 1));
   return site.category;
+}
+
+void native_explain_cut(struct tables *tables, const struct mapping *mapping, uint64_t address) {
+  const struct shared_library *library = mapping->library;
+  if (binary_needs_debug_frame(library->binary, address) && tables_are_in_memory(tables))
+    put_note(tables, "debug frame", library, "Some stacks end in", "",
+             text_of("only `vmscope run` and `vmscope attach` can walk code by its .debug_frame"));
+  library_note_problem(tables, library);
 }
 
 uint32_t native_target_row(struct native_set *set, struct recorded_process *process,

@@ -83,6 +83,9 @@ enum category native_add_frames(struct native_set *set, struct recorded_process 
                                 struct mapping *mapping, uint64_t address, uint64_t time,
                                 bool machinery, bool leaf, struct buffer *frames);
 
+/* For a stack that could not be followed beyond this address: adds a note if the cause is known. */
+void native_explain_cut(struct tables *tables, const struct mapping *mapping, uint64_t address);
+
 /* The row of a piece that sampled code refers to. A small one gets its bytes stored, so that a call
  * can be followed into it. */
 uint32_t native_target_row(struct native_set *set, struct recorded_process *process,

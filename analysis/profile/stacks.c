@@ -206,6 +206,9 @@ static struct resolved_stack expand(struct stack_cache *cache, struct process_co
       category = native_add_frames(all->native, all->process, at.mapping, at.offset, time,
                                    machinery, leaf, rows);
       references_write(all);
+      if (i + 1 < count && frames[i + 1].kind == FRAME_CUT &&
+          frames[i + 1].detail == CUT_UNREADABLE)
+        native_explain_cut(tables, at.mapping, at.offset);
     } else {
       struct frame_row unknown = {.offset = at.offset, .machinery = machinery || stand_in};
       tables_add_frame(tables, unknown, rows);

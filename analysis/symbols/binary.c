@@ -401,6 +401,15 @@ const char *binary_data_name(struct binary *binary, uint64_t address, const char
   return buffer_string(&binary->name);
 }
 
+bool binary_needs_debug_frame(struct binary *binary, uint64_t address) {
+  read_tables(binary);
+  if (!binary->file || extents_find(&binary->unwind_entries, address, NULL)) return false;
+  Dwarf_Frame *frame;
+  if (dwarf_cfi_addrframe(debug_info_frames(&binary->debug), address, &frame) != 0) return false;
+  free(frame);
+  return true;
+}
+
 bool binary_exports(struct binary *binary, const char *name, uint64_t *address) {
   if (!binary->exports_read && binary->file) {
     binary->exports_read = true;

@@ -70,6 +70,9 @@ struct native_piece binary_piece(struct binary *binary, uint64_t address);
  * `import` receives the name of what it points to, and else NULL. */
 const char *binary_data_name(struct binary *binary, uint64_t address, const char **import);
 
+/* Whether only its .debug_frame tells how to get from `address` to the caller. */
+bool binary_needs_debug_frame(struct binary *binary, uint64_t address);
+
 /* Whether it exports the function `name`. `address` receives 0 if that is chosen at load time. */
 bool binary_exports(struct binary *binary, const char *name, uint64_t *address);
 

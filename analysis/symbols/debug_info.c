@@ -266,6 +266,9 @@ void debug_info_add(struct debug_info *debug, const char *path) {
     debug->with_dwarf = file;
     return;
   }
+  dwarf_sections_close(debug->frames);
+  debug->frames = NULL;
+  debug->frames_tried = false;
   elf_file_close(debug->separate);
   debug->separate = added;
   if (has_dwarf(added)) use_dwarf_of(debug, added);
@@ -283,7 +286,10 @@ void debug_info_close(struct debug_info *debug) {
 
 struct text debug_info_frame_section(struct debug_info *debug) {
   bool is_own = !debug->separate || elf_file_contents_size(debug->binary, ".debug_frame");
-  return elf_file_contents(is_own ? debug->binary : debug->separate, ".debug_frame");
+  struct elf_file *file = is_own ? debug->binary : debug->separate;
+  struct text section = elf_file_contents(file, ".debug_frame");
+  if (!section.size && elf_file_contents_size(file, ".debug_frame")) debug_info_blame(debug, file);
+  return section;
 }
 
 Dwarf_CFI *debug_info_frames(struct debug_info *debug) {

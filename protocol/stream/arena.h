@@ -16,6 +16,7 @@
  */
 #pragma once
 
+#include "protocol/stream/frame_tables.h"
 #include "protocol/stream/launches.h"
 #include "protocol/stream/questions.h"
 #include "protocol/stream/ring.h"
@@ -79,6 +80,7 @@ struct arena {
   _Atomic uint32_t note_count;
   char notes[ARENA_NOTES][ARENA_NOTE_SIZE]; /* the first from processes that have no stream */
   struct arena_slot slots[ARENA_SLOTS];
+  struct table_requests tables;
 };
 _Static_assert(sizeof(struct arena) <= ARENA_HEADER_SPACE, "the header must end before the rings");
 

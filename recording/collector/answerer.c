@@ -3,6 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/process_facts.h"
 #include "protocol/base/socket_path.h"
+#include "recording/collector/table_answers.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -120,6 +121,7 @@ static void show_life(struct answerer *self) {
 static void *respond(void *context) {
   struct answerer *self = context;
   struct questions *questions = &self->arena->questions;
+  struct table_answers tables = {self->arena, .descriptor = self->descriptor};
   show_life(self);
   sem_post(&self->started);
   for (uint32_t bell = 0; !self->must_end;) {
@@ -133,6 +135,7 @@ static void *respond(void *context) {
       exchange->answered = ticket;
       syscall(SYS_futex, &exchange->answered, FUTEX_WAKE, INT32_MAX);
     }
+    table_answers_give(&tables);
     questions->is_stalled = false;
     self->cost = clock_read(CLOCK_THREAD_CPUTIME_ID);
   }

@@ -1,6 +1,6 @@
-/* A thread of the collector that answers an arena's questions, which questions.h describes. A
- * process waits for its answer, so this cannot be left to the next poll. The thread sleeps
- * otherwise, takes no signal, and trusts nothing in shared memory. */
+/* A thread of the collector that answers an arena's questions, which questions.h and frame_tables.h
+ * describe. A process waits for its answer, so this cannot be left to the next poll. The thread
+ * sleeps otherwise, takes no signal, and trusts nothing in shared memory. */
 #pragma once
 
 #include "protocol/stream/arena.h"

@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from support import PROGRAMS, VMSCOPE, WITH_RECORDER, Profile, compile_c, record, run
+from support import PROGRAMS, VMSCOPE, WITH_RECORDER, Profile, compile_c, lua, record, run
 
 SOURCE = PROGRAMS / "symbols_library.c"
 SPLIT = [("cc", 5), ("cc", 4), ("clang", 4), ("clang", 5)]
@@ -45,7 +45,7 @@ def stack_in(profile, library):
 def notes_on(profile, library):
     with closing(sqlite3.connect(profile.path)) as database:
         return [text for text, in database.execute("SELECT text FROM vmscope_notes")
-                if f"/{library} " in text]
+                if f"/{library} " in text or f"/{library}:" in text]
 
 
 def has_source(profile, library):
@@ -131,6 +131,17 @@ def ship_split(place):
     return path
 
 
+def ship_frames(place):
+    """Code that has neither .eh_frame nor a frame pointer."""
+    flags = ["-fno-asynchronous-unwind-tables", "-fomit-frame-pointer"]
+    build(place("frames-clang"), *flags, "-gdwarf64", compiler="clang")
+    build(plain := place("frames"), *flags)
+    compress(place("frames-zlib-gnu", plain), "zlib-gnu")
+    compress(separate(path := place("frames-separate", plain), path.with_suffix(".debug")), "zstd")
+    compress(path := place("frames-damaged", plain), "zstd")
+    overwrite(path, ".debug_frame", 24, bytes(8))
+
+
 def ship_faulty(place, plain, split):
     separate(path := place("stale", plain), path.with_suffix(".debug"))
     shutil.copy(split, path.with_suffix(".debug"))
@@ -167,6 +178,7 @@ def shipped(tmp_path_factory, host):
 
     build(plain := place("plain"))
     ship_whole(place, plain)
+    ship_frames(place)
     add_mini(place("mini", plain))
     ship_faulty(place, plain, ship_split(place))
     return record(folder, host, *steps, flags=["--rate", "10000"], cwd="/")
@@ -184,6 +196,27 @@ def test_each_form_gives_lines_inlined_calls_and_source(shipped, form):
     assert notes_on(shipped, f"{form}.so") == []
 
 
+@pytest.mark.parametrize("form", ["frames", "frames-clang", "frames-zlib-gnu", "frames-separate"])
+def test_debug_frame_gives_whole_stacks(shipped, form):
+    stack = stack_in(shipped, f"{form}.so")
+    assert stack[:3] == WITH_DWARF
+    assert stack[3:] == stack_in(shipped, "plain.so")[3:]
+    assert stack[-1][0] == "_start"
+
+
+def test_a_program_that_samples_itself_is_told_of_debug_frame(shipped, tmp_path):
+    path = tmp_path / "own.vmscope"
+    lua("""
+        local ffi, vmscope = require "ffi", require "vmscope"
+        ffi.cdef "double work(long rounds);"
+        local library = ffi.load(arg[1])
+        vmscope.start()
+        library.work(100000)
+        vmscope.save(arg[2])""", shipped.path.parent / "frames" / "frames.so", path)
+    note, = notes_on(Profile(path), "frames.so")
+    assert ".debug_frame" in note
+
+
 def test_minidebuginfo_gives_names(shipped):
     assert stack_in(shipped, "mini.so")[:2] == [("hot", None), ("work", None)]
     assert notes_on(shipped, "mini.so") == []
@@ -196,6 +229,7 @@ def test_minidebuginfo_gives_names(shipped):
     ("unknown-compression", "is compressed in an unknown way"),
     ("damaged-zstd", "its debug information is damaged"),
     ("damaged-dwarf", "its debug information is damaged"),
+    ("frames-damaged", "its debug information is damaged"),
     ("damaged-mini", "(.gnu_debugdata) is damaged"),
     ("no-shared", "its shared debug file shared is missing"),
     ("stale-shared", "/shared is from another build"),

@@ -182,7 +182,8 @@ bool shared_claim(enum sink_kind kind, struct outer_pids *outer) {
     }
     sinks[kind].ring = (struct ring){&slot->positions, link->ring, capacity};
     sinks[kind].totals = &slot->totals;
-    slot->pid = (uint32_t)link->pid;
+    sinks[kind].arena = arena;
+    sinks[kind].pid = slot->pid = (uint32_t)link->pid;
     slot->state = SLOT_OPEN;
     return true;
   }

@@ -14,6 +14,8 @@ struct sink {
   _Atomic bool is_muted; /* sampling is on for another sink's sake: this one gets only reports */
   struct ring ring;
   struct live_totals *totals;
+  struct arena *arena; /* NULL for SINK_LOCAL */
+  uint32_t pid;        /* this process's, as that arena's collector knows it */
   /* Under LOCK_OUTPUT: reports that wait for room in the ring, of which `sent` bytes have gone. */
   struct buffer backlog;
   size_t sent, unsent_of_record;

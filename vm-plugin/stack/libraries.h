@@ -30,6 +30,9 @@ bool library_find_object(uint64_t address, struct dl_find_object *object);
 bool library_find(uint64_t address, uint64_t now, struct library *library,
                   struct library_scratch *scratch);
 
+/* The record of the library at `address`, in `scratch`; or NULL. Safe in the signal handler. */
+const struct record_library *library_describe(uint64_t address, struct library_scratch *scratch);
+
 /* Brings the streams up to date. It takes the loader's lock, so hold one of ours against fork. */
 void libraries_scan(void);
 

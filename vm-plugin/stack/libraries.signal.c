@@ -92,17 +92,17 @@ static uint64_t identity_of(const struct dl_find_object *object, uint32_t build_
                    (uintptr_t)object->dlfo_eh_frame);
 }
 
-static void announce(const struct dl_find_object *object, uint64_t now, struct library *library,
-                     struct library_slot *slot, struct library_scratch *scratch) {
-  uint32_t epoch = output_epoch;
+/* Returns NULL if the record does not fit. `build_id` receives its place in the library. */
+static const struct record *describe(const struct dl_find_object *object, uint64_t now,
+                                     struct library_scratch *scratch, struct text *build_id) {
   struct record_library record = {{.kind = RECORD_LIBRARY, .time = now},
-                                  library->start,
-                                  library->end,
+                                  (uintptr_t)object->dlfo_map_start,
+                                  (uintptr_t)object->dlfo_map_end,
                                   object->dlfo_link_map->l_addr,
                                   0};
-  struct text build_id = identify_file(&record);
+  *build_id = identify_file(&record);
   const char *name = object->dlfo_link_map->l_name;
-  bool is_vdso = library->start == getauxval(AT_SYSINFO_EHDR);
+  bool is_vdso = record.start == getauxval(AT_SYSINFO_EHDR);
 
   struct fixed_writer writer = fixed_writer_over(scratch->bytes, sizeof scratch->bytes);
   fixed_write(&writer, &record, sizeof record);
@@ -110,10 +110,16 @@ static void announce(const struct dl_find_object *object, uint64_t now, struct l
     fixed_write_text(&writer, text_of("[vdso]"));
   else
     write_path(&writer, *name ? name : process_program);
-  fixed_write_text(&writer, build_id);
-  fixed_write_text(&writer, is_vdso ? vdso_image(library->start) : text_of(""));
-  const struct record *finished = fixed_writer_finish(&writer);
+  fixed_write_text(&writer, *build_id);
+  fixed_write_text(&writer, is_vdso ? vdso_image(record.start) : text_of(""));
+  return fixed_writer_finish(&writer);
+}
 
+static void announce(const struct dl_find_object *object, uint64_t now, struct library *library,
+                     struct library_slot *slot, struct library_scratch *scratch) {
+  uint32_t epoch = output_epoch;
+  struct text build_id;
+  const struct record *finished = describe(object, now, scratch, &build_id);
   for (struct library_slot *other = library_slots; other < library_slots + LIBRARY_SLOTS; other++)
     if (other->start && other->start < library->end && other->end > library->start)
       other->start = 0;
@@ -146,6 +152,12 @@ bool library_find_object(uint64_t address, struct dl_find_object *object) {
   if (_dl_find_object((void *)address, object) != 0) return false;
   if (!*object->dlfo_link_map->l_name) widen_program(object);
   return true;
+}
+
+const struct record_library *library_describe(uint64_t address, struct library_scratch *scratch) {
+  struct dl_find_object object;
+  if (!library_find_object(address, &object)) return NULL;
+  return (const struct record_library *)describe(&object, 0, scratch, &(struct text){0});
 }
 
 bool library_find(uint64_t address, uint64_t now, struct library *library,

@@ -27,10 +27,14 @@ struct unwind_rule {
     uint8_t name;
     uint8_t where; /* an enum saved */
   } saved[RULE_SAVED_MAX];
-  uint32_t unused;
+  uint32_t epoch; /* for the cache: the output_epoch in which a RULE_NONE was found */
 };
 
 struct unwind_rule unwind_table_rule(const struct library *library, uint64_t address);
+
+/* The same from a struct frame_table, which is aligned and not trusted, for an address in the file.
+ */
+struct unwind_rule unwind_table_rule_in(struct text frame_table, uint64_t address);
 
 /* The bounds of the unwind entry, and so of the function, that holds `address`. */
 bool unwind_table_bounds(const struct library *library, uint64_t address, uint64_t *start,

@@ -1,6 +1,7 @@
 #include "vm-plugin/stack/unwind_table.h"
 
 #include "protocol/base/containers.h"
+#include "protocol/stream/frame_tables.h"
 
 #include <dwarf.h>
 
@@ -259,14 +260,41 @@ static struct unwind_rule rule_of(const struct row *row) {
   return rule;
 }
 
+static struct unwind_rule rule_in(const struct entry *entry, uint64_t address) {
+  if (entry->is_signal) return (struct unwind_rule){.kind = RULE_SIGNAL};
+  struct cfi_program program = {.entry = entry, .location = entry->start, .target = address};
+  if (!run(&program, entry->initial)) return (struct unwind_rule){0};
+  program.initial = program.row;
+  return run(&program, entry->instructions) ? rule_of(&program.row) : (struct unwind_rule){0};
+}
+
 struct unwind_rule unwind_table_rule(const struct library *library, uint64_t address) {
   struct entry entry;
-  if (!find_entry(library, address, &entry)) return (struct unwind_rule){0};
-  if (entry.is_signal) return (struct unwind_rule){.kind = RULE_SIGNAL};
-  struct cfi_program program = {.entry = &entry, .location = entry.start, .target = address};
-  if (!run(&program, entry.initial)) return (struct unwind_rule){0};
-  program.initial = program.row;
-  return run(&program, entry.instructions) ? rule_of(&program.row) : (struct unwind_rule){0};
+  return find_entry(library, address, &entry) ? rule_in(&entry, address) : (struct unwind_rule){0};
+}
+
+static struct cursor open_instructions(struct cursor section, struct frame_instructions part) {
+  cursor_take(&section, part.offset);
+  struct text bytes = cursor_take(&section, part.size);
+  return (struct cursor){bytes.data, bytes.size, section.failed};
+}
+
+struct unwind_rule unwind_table_rule_in(struct text frame_table, uint64_t address) {
+  struct cursor rest = cursor_over(frame_table.data, frame_table.size);
+  size_t size = (uint32_t)read_unsigned(&rest, sizeof(uint64_t)) * sizeof(struct frame_entry);
+  struct text index = cursor_take(&rest, size);
+  const struct frame_entry *entries = (const struct frame_entry *)index.data;
+  size_t past = PARTITION_POINT(i, index.size / sizeof *entries, entries[i].start <= address);
+  if (!past || address >= entries[past - 1].end) return (struct unwind_rule){0};
+  const struct frame_entry *found = &entries[past - 1];
+  struct entry entry = {found->start,
+                        found->end,
+                        found->code_factor,
+                        found->data_factor,
+                        .is_signal = found->is_signal,
+                        .initial = open_instructions(rest, found->initial),
+                        .instructions = open_instructions(rest, found->own)};
+  return rule_in(&entry, address);
 }
 
 bool unwind_table_bounds(const struct library *library, uint64_t address, uint64_t *start,

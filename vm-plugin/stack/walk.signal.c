@@ -3,8 +3,8 @@
 #include "protocol/base/hash.h"
 #include "vm-plugin/output/sink.h"
 #include "vm-plugin/process/identity.h"
+#include "vm-plugin/stack/debug_frames.h"
 #include "vm-plugin/stack/host.h"
-#include "vm-plugin/stack/unwind_table.h"
 
 _Static_assert(offsetof(struct walk, frames) ==
                    offsetof(struct walk, sample) + sizeof(struct record_sample),
@@ -27,7 +27,8 @@ static uint64_t check_of(uint64_t key, const uint64_t *words) {
   return key;
 }
 
-static struct unwind_rule rule_at(const struct library *library, uint64_t address) {
+static struct unwind_rule rule_at(struct walk *walk, const struct library *library,
+                                  uint64_t address) {
   uint64_t key = hash_word(library->identity, address);
   struct cached_rule *cached = &cache[key % CACHED_RULES];
   union {
@@ -36,10 +37,15 @@ static struct unwind_rule rule_at(const struct library *library, uint64_t addres
   } found;
   for (size_t i = 0; i < RULE_WORDS; i++)
     found.words[i] = atomic_load_explicit(&cached->words[i], memory_order_relaxed);
-  if (atomic_load_explicit(&cached->check, memory_order_relaxed) == check_of(key, found.words))
+  if (atomic_load_explicit(&cached->check, memory_order_relaxed) == check_of(key, found.words) &&
+      (found.rule.kind != RULE_NONE || found.rule.epoch == output_epoch))
     return found.rule;
 
+  uint32_t epoch = output_epoch;
   found.rule = unwind_table_rule(library, address);
+  if (found.rule.kind == RULE_NONE && !debug_frames_rule(walk, library, address, &found.rule))
+    return found.rule;
+  found.rule.epoch = epoch;
   for (size_t i = 0; i < RULE_WORDS; i++)
     atomic_store_explicit(&cached->words[i], found.words[i], memory_order_relaxed);
   atomic_store_explicit(&cached->check, check_of(key, found.words), memory_order_relaxed);
@@ -106,7 +112,7 @@ static uint64_t instruction_of(const struct walk *walk) {
 
 static struct unwind_rule rule_here(struct walk *walk) {
   const struct library *library = library_at(walk, instruction_of(walk));
-  return library ? rule_at(library, instruction_of(walk)) : (struct unwind_rule){0};
+  return library ? rule_at(walk, library, instruction_of(walk)) : (struct unwind_rule){0};
 }
 
 /* The kernel shows no frame pointer for a thread that waits. Where the first function that needs
