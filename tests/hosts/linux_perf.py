@@ -42,14 +42,19 @@ class Perf:
         return dict(found.most_common())
 
     def annotate(self):
-        """The instructions of the hottest symbol."""
-        [((symbol, file), _)] = self.samples().most_common(1)
-        text = self.perf("annotate", "-i", self.data, "--stdio", "-l", "-d", file.split("/")[-1],
-                         "-s", symbol).stdout
-        rows = re.findall(r"^ *([0-9.]+) +: +([0-9a-f]+): +(.*?)(?: // (.*))?$", text, re.MULTILINE)
-        assert rows, text
-        return [Instruction(int(address, 16) - int(rows[0][1], 16), float(percent), text, place)
-                for percent, address, text, place in rows]
+        """The instructions of the hottest symbol. Debian 13's `perf annotate` crashes on any
+        program, so this joins perf's samples and lines to objdump's listing of perf's file."""
+        [((symbol, file), total)] = self.samples().most_common(1)
+        script = self.perf("script", "-i", self.data, "-F", "ip,sym,symoff,dso,srcline").stdout
+        pattern = rf" {re.escape(symbol)}\+0x(\w+) \({re.escape(file)}\)\n +(.*)"
+        samples = [(int(offset, 16), place) for offset, place in re.findall(pattern, script)]
+        assert len(samples) == total
+        counts, places = Counter(offset for offset, _ in samples), dict(samples)
+        listing = run("objdump", "--disassemble", "--no-show-raw-insn", file).stdout
+        rows = [(int(address, 16), text)
+                for address, text in re.findall(r"^ *([0-9a-f]+):\t(.*)$", listing, re.MULTILINE)]
+        return [Instruction(offset, 100 * counts[offset] / total, text, places.get(offset))
+                for address, text in rows for offset in [address - rows[0][0]]]
 
 
 def both_opinions(folder, vm, seconds):

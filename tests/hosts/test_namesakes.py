@@ -106,7 +106,9 @@ def test_merging_profiles_splits_no_function(native):
 def test_merging_joins_no_namesakes_that_ran_in_different_profiles(tmp_path):
     (tmp_path / "static.c").write_text(STATIC)
     (tmp_path / "main.c").write_text("""void first(void), second(void);
-        int main(int count, char **_) { (count > 1 ? second : first)(); }""")
+        int main(int count, char **_) {
+          for (int i = 0; i < 10; i++) (count > 1 ? second : first)();
+        }""")
     parts = [compile_c(tmp_path / "static.c", tmp_path / name, "-c", "-g0", f"-DENTRY={name}")
              for name in ("first", "second")]
     program = compile_c(tmp_path / "main.c", tmp_path / "main", "-g0", *parts)

@@ -86,7 +86,8 @@ def test_miss_and_teardown(untidy): expect_share(60, 50, within=2)""", *options)
 def test_another_failure_in_the_second_try_is_final(suite):
     status, _, tries = suite("""
 def test_it():
-    assert (number := count_try("it")) != 2
+    number = count_try("it")
+    assert number != 2
     expect_share(60 if number == 1 else 50, 50, within=2)""")
     assert (status, tries) == (1, {"it": 2})
 

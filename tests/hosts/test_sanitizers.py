@@ -34,7 +34,7 @@ GO = "/usr/bin/go"
 
 @functools.cache
 def sanitized(build: str) -> Path:
-    runtimes = run("clang", "-print-runtime-dir").stdout.strip()
+    runtimes = Path(run("clang", "-print-file-name=libclang_rt.asan-x86_64.so").stdout).parent
     run(*BUILDS[build].split(), "-O1", "-g", "-D_GNU_SOURCE", "-pthread", f"-Wl,-rpath,{runtimes}",
         PROGRAMS / "sanitized.c", "-o", FOLDER / build)
     return FOLDER / build

@@ -34,6 +34,8 @@ static int sleep_for(int way, int milliseconds, int epoll) {
 static void *sleep_often(void *count) {
   int epoll = epoll_create1(0);
   for (int i = 0; i < *(int *)count; i++) {
+    /* glibc makes a call in another way when it cannot be cancelled. */
+    pthread_setcancelstate(i % 5 ? PTHREAD_CANCEL_ENABLE : PTHREAD_CANCEL_DISABLE, NULL);
     spin(50000 + i % 7 * 20000);
     double start = wall_seconds();
     EXPECT(sleep_for(i, 1, epoll) == 0);

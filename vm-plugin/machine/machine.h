@@ -49,6 +49,13 @@ struct system_call {
 };
 
 bool machine_find_system_call(const mcontext_t *context, struct system_call *call);
+
+/* For a call that was found: whether it is the one of glibc's __syscall_cancel_arch. */
+bool machine_is_in_cancellable_call(const mcontext_t *context);
+
+/* The number of a system call that is stored there, or -1. */
+long machine_call_number_at(uint64_t address);
+
 void machine_set_result(mcontext_t *context, long result);
 
 /* Steps back, so that the thread makes the call again when the handler returns. */

@@ -5,7 +5,7 @@
 
 #include <sys/auxv.h>
 
-enum { RED_ZONE = 128, SYSCALL_SIZE = 2, LOOK_BACK = 24 };
+enum { RED_ZONE = 128, SYSCALL_SIZE = 2, LOOK_BACK = 24, CALL_NUMBERS = 1024 };
 
 void machine_registers(const mcontext_t *context, struct registers *registers) {
   static const int names[REGISTER_COUNT] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
@@ -46,9 +46,18 @@ static bool is_reload(const uint8_t *at) {
   return at[0] == 0x8b && (at[1] & 0xc7) == 0x44 && at[2] == 0x24 && target != 0 && target != 4;
 }
 
+long machine_call_number_at(uint64_t address) {
+  if (!memory_is_readable(address, sizeof(uint32_t))) return -1;
+  uint32_t number = *(const uint32_t *)address;
+  return number < CALL_NUMBERS ? (long)number : -1;
+}
+
 /* The kernel overwrites the number with the result, so it must be read from the code: glibc loads
  * it right before the call, or before reloading an argument or two. `end` is where the call is. */
-static long number_before(const uint8_t *end) {
+static long number_before(const uint8_t *end, uint64_t sp) {
+  static const uint8_t load_from_stack[] = {0x48, 0x8b, 0x44, 0x24}; /* mov rax, [rsp+N] */
+  if (memcmp(end - 5, load_from_stack, sizeof load_from_stack) == 0)
+    return machine_call_number_at(sp + (uint64_t)(int8_t)end[-1]);
   for (int reloads = 0; reloads <= 2; reloads++) {
     bool is_move = end[-5] == 0xb8 && end[-3] < 4 && end[-2] == 0 && end[-1] == 0;
     if (is_move) return end[-4] | end[-3] << 8;
@@ -69,11 +78,21 @@ bool machine_find_system_call(const mcontext_t *context, struct system_call *cal
     return false;
   const uint8_t *instruction = (const uint8_t *)after - SYSCALL_SIZE;
   if (instruction[0] != 0x0f || instruction[1] != 0x05) return false;
-  *call = (struct system_call){pc == after ? number_before(instruction) : saved[REG_RAX],
+  long number = pc == after ? number_before(instruction, (uint64_t)saved[REG_RSP]) : saved[REG_RAX];
+  *call = (struct system_call){number,
                                pc == after ? saved[REG_RAX] : 0,
                                {saved[REG_RDI], saved[REG_RSI], saved[REG_RDX], saved[REG_R10],
                                 saved[REG_R8], saved[REG_R9]}};
   return true;
+}
+
+bool machine_is_in_cancellable_call(const mcontext_t *context) {
+  /* mov r9, [rsp+16]; mov [rsp+8], r11; syscall. It is written in assembly, so no compiler varies
+   * it. */
+  static const uint8_t ending[] = {0x4c, 0x8b, 0x4c, 0x24, 0x10, 0x4c,
+                                   0x89, 0x5c, 0x24, 0x08, 0x0f, 0x05};
+  return memcmp((const uint8_t *)context->gregs[REG_RCX] - sizeof ending, ending, sizeof ending) ==
+         0;
 }
 
 void machine_set_result(mcontext_t *context, long result) { context->gregs[REG_RAX] = result; }

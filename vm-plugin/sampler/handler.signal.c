@@ -2,7 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "vm-plugin/output/sink.h"
-
+#include "vm-plugin/sampler/call_number.h"
 #include "vm-plugin/sampler/restart.h"
 #include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/sampler/trigger_timer.h"
@@ -97,7 +97,7 @@ static void on_walk_stack(void *argument) {
   ucontext_t *context = interruption->context;
   if (handler_state.wants_stream) wakeup_send_and_wait();
   interruption->now = clock_now();
-  interruption->is_in_call = machine_find_system_call(&context->uc_mcontext, &interruption->call);
+  interruption->is_in_call = call_find(&context->uc_mcontext, &interruption->call);
   if (handler_state.is_sampling && !atomic_exchange(&thread->is_walk_taken, true)) {
     handler_state.signals++;
     take_sample(interruption);
