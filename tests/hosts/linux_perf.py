@@ -43,18 +43,22 @@ class Perf:
 
     def annotate(self):
         """The instructions of the hottest symbol. Debian 13's `perf annotate` crashes on any
-        program, so this joins perf's samples and lines to objdump's listing of perf's file."""
+        program, so this does what it does: it lays perf's samples on a listing of perf's file."""
         [((symbol, file), total)] = self.samples().most_common(1)
-        script = self.perf("script", "-i", self.data, "-F", "ip,sym,symoff,dso,srcline").stdout
-        pattern = rf" {re.escape(symbol)}\+0x(\w+) \({re.escape(file)}\)\n +(.*)"
-        samples = [(int(offset, 16), place) for offset, place in re.findall(pattern, script)]
-        assert len(samples) == total
-        counts, places = Counter(offset for offset, _ in samples), dict(samples)
-        listing = run("objdump", "--disassemble", "--no-show-raw-insn", file).stdout
-        rows = [(int(address, 16), text)
-                for address, text in re.findall(r"^ *([0-9a-f]+):\t(.*)$", listing, re.MULTILINE)]
-        return [Instruction(offset, 100 * counts[offset] / total, text, places.get(offset))
-                for address, text in rows for offset in [address - rows[0][0]]]
+        script = self.perf("script", "-i", self.data, "-F", "ip,sym,symoff,dso").stdout
+        counts = Counter(int(offset, 16) for offset in re.findall(
+            rf" {re.escape(symbol)}\+0x(\w+) \({re.escape(file)}\)", script))
+        assert counts.total() == total
+        rows, start, place = [], None, None
+        for line in run("objdump", "-dl", "--no-show-raw-insn", file).stdout.splitlines():
+            if instruction := re.fullmatch(r" *([0-9a-f]+):\t(.*)", line):
+                start = int(instruction[1], 16) if start is None else start
+                offset = int(instruction[1], 16) - start
+                percent = 100 * counts[offset] / total
+                rows.append(Instruction(offset, percent, instruction[2], place))
+            elif source := re.search(r"[^/]+:\d+$", line):
+                place = source[0]
+        return rows
 
 
 def both_opinions(folder, vm, seconds):
