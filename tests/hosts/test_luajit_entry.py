@@ -68,6 +68,12 @@ def test_an_unknown_layout_still_gives_traces_and_a_note(tmp_path):
     assert profile.annotate()
 
 
+def test_luajit_2_0_is_named_as_the_cause(tmp_path):
+    env = with_vmdef(tmp_path, 'jit.version, jit.version_num = "LuaJIT 2.0.5", 20005')
+    profile = record_lua(tmp_path, "-e", LOOP.replace("2e7", "5e6"), env=env)
+    assert "(it is LuaJIT 2.0.5, not 2.1)" in notes(profile)
+
+
 def test_another_builds_vmdef_is_not_believed_and_lines_do_without(tmp_path):
     path = run(LUAJIT, "-e", "io.write(package.searchpath('jit.vmdef', package.path))").stdout
     env = with_vmdef(tmp_path, Path(path).read_text().replace('"assert",', '"assert", "extra",'))
@@ -166,10 +172,10 @@ def test_a_luajit_that_is_linked_in_is_entered_and_left_as_it_was(tmp_path, flag
 
 
 @pytest.mark.parametrize("linking, flags, cause, remedy", [
-    ("static", "-s", "without exported symbols", "-Wl,-E"),
+    ("static", "-s -DCONSTANTS=5000000", "without exported symbols", "-Wl,-E"),
     ("static", "-Wl,-z,noseparate-code", "without exported symbols", "-Wl,-E"),
     ("static", "-Wl,--export-dynamic-symbol=luaJIT_setmode", "only a part of", "-Wl,-E"),
-    ("shared", "-DUNSEEN", "has not called luaL_openlibs", ONE_LINE)])
+    ("shared", "-DUNSEEN", "saw no call of its luaL_openlibs", ONE_LINE)])
 def test_a_host_that_we_cannot_enter_is_told_why(tmp_path, linking, flags, cause, remedy):
     profile = record(tmp_path, build_embedder(tmp_path, linking, *flags.split()), 1, 1, LOOP)
     assert profile.done.stdout == "done\n"

@@ -11,6 +11,10 @@
 
 enum { THREADS_MAX = 16 };
 
+#ifdef CONSTANTS
+const char come_before_luajits[CONSTANTS] = {1};
+#endif
+
 static const char *code;
 static long state_count;
 static _Atomic long running;

@@ -96,22 +96,38 @@ static void preload(char **arguments) {
 
 /* ---- Saying why no state was entered ---- */
 
-/* A stripped program exports nothing, but LuaJIT's constants are still in it. This one is the key
- * of its event handlers in the registry, and has been since 2.0. */
-static bool holds_luajit(struct runtime_library *library) {
-  if (*library->path)
-    return strstr(basename(library->path), "lua") && constants_find(library, "_VMEVENTS");
-  return is_linked_in || constants_find(library, "_VMEVENTS");
+/* Whether the library imports or exports that symbol. Asking the loader would take its lock inside
+ * ours. */
+static bool has_dynamic_symbol(const struct runtime_library *library, const char *name) {
+  uint64_t names = 0, size = 0;
+  for (size_t i = 0; i < library->segment_count; i++) {
+    if (library->segments[i].p_type != PT_DYNAMIC) continue;
+    for (const Elf64_Dyn *entry = (const Elf64_Dyn *)(library->bias + library->segments[i].p_vaddr);
+         entry->d_tag != DT_NULL; entry++) {
+      if (entry->d_tag == DT_STRTAB) names = entry->d_un.d_ptr;
+      if (entry->d_tag == DT_STRSZ) size = entry->d_un.d_val;
+    }
+  }
+  return names >= library->start && names + size <= library->end &&
+         memmem((const void *)names, size, name, strlen(name) + 1);
 }
 
-/* The names of exported symbols are among the constants. Asking the loader instead would take its
- * lock inside ours. */
+/* A stripped program exports nothing, but LuaJIT's constants are still in it. This one is the key
+ * of its event handlers in the registry, and has been since 2.0. Little else uses the unwinder as
+ * LuaJIT does, so whatever does is searched to its end. */
+static bool holds_luajit(struct runtime_library *library) {
+  if (!*library->path && is_linked_in) return true;
+  if (has_dynamic_symbol(library, "_Unwind_GetCFA"))
+    return constants_find(library, "_VMEVENTS", SIZE_MAX);
+  return (!*library->path || strstr(basename(library->path), "lua")) &&
+         constants_find(library, "_VMEVENTS", CONSTANTS_SEARCHED);
+}
+
 static void explain_no_entry(const struct runtime_library *library) {
-#define ADD_REQUIRE                                                                                \
-  "add this line to its Lua code: require \"vmscope\" (with vmscope.lua on package.path)"
-  const char *cause = "it has not called luaL_openlibs",
-             *remedy = "If it opens LuaJIT's libraries one by one, " ADD_REQUIRE;
-  if (!is_linked_in && !constants_find(library, "luaJIT_setmode")) {
+  const char *cause = "vmscope saw no call of its luaL_openlibs";
+  const char *remedy =
+      "Add this line to its Lua code: require \"vmscope\" (with vmscope.lua on package.path)";
+  if (!has_dynamic_symbol(library, "luaJIT_setmode")) {
     cause = "its LuaJIT is linked in without exported symbols";
     remedy = *library->path ? "Link that library with LuaJIT's symbols visible"
                             : "Link the program with -Wl,-E; its source needs no change";
@@ -120,7 +136,6 @@ static void explain_no_entry(const struct runtime_library *library) {
     remedy = "Link it with -Wl,-E,-u,luaL_openlibs";
   } else if (!host_is_under_run() || (is_linked_in && !is_redirected)) {
     cause = "vmscope could not step into its luaL_openlibs";
-    remedy = "To enter a state, " ADD_REQUIRE;
   }
   report_note_format(NOT_ENTERED, "Lua code in %s has no names or lines, since %s. %s.",
                      basename(*library->path ? library->path : process_program), cause, remedy);

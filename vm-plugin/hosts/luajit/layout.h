@@ -76,8 +76,9 @@ extern struct lua_api {
 bool api_find(const void *inside);
 
 /* The first place where the library's constants have `text`, with a terminator somewhere after it;
- * else NULL. It reads no more than a few megabytes. */
-const char *constants_find(const struct runtime_library *library, const char *text);
+ * else NULL. It reads about `most` bytes of each segment. */
+const char *constants_find(const struct runtime_library *library, const char *text, size_t most);
+enum { CONSTANTS_SEARCHED = 4 << 20 }; /* few enough to read in any program */
 
 /* Pushes the function that `source` compiles to, or raises the error. */
 void api_load(lua_State *L, const char *source, const char *name);

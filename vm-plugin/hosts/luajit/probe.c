@@ -48,8 +48,7 @@ bool api_find(const void *inside) {
   return false;
 }
 
-const char *constants_find(const struct runtime_library *library, const char *text) {
-  enum { SEARCHED_BYTES = 4 << 20 };
+const char *constants_find(const struct runtime_library *library, const char *text, size_t most) {
   for (size_t i = 0; i < library->segment_count; i++) {
     const Elf64_Phdr *segment = &library->segments[i];
     /* Older linkers make one segment of the file's headers, its code and then its constants. */
@@ -57,7 +56,7 @@ const char *constants_find(const struct runtime_library *library, const char *te
     if (segment->p_type != PT_LOAD || (segment->p_flags != PF_R && !has_code)) continue;
     const char *start = (const char *)(library->bias + segment->p_vaddr),
                *end = start + segment->p_filesz;
-    size_t size = segment->p_filesz < SEARCHED_BYTES ? segment->p_filesz : SEARCHED_BYTES;
+    size_t size = segment->p_filesz < most ? segment->p_filesz : most;
     const char *found = memmem(start, size, text, strlen(text));
     if (!found && has_code) found = memmem(end - size, size, text, strlen(text));
     if (found && memchr(found, '\0', (size_t)(end - found))) return found;
@@ -284,7 +283,8 @@ static int run_probe(lua_State *L) {
   api_set_function(L, "function_size", function_size, 0);
   api_set_function(L, "word", word, 0);
   api_set_function(L, "operation", operation, 0);
-  api_set_string(L, "own_names", constants_find(&lua.library, "return {\n\nbcnames = "));
+  api_set_string(L, "own_names",
+                 constants_find(&lua.library, "return {\n\nbcnames = ", CONSTANTS_SEARCHED));
   api_set_number(L, "allocator", (double)(uintptr_t)lua.getallocf(L, NULL));
   api_set_number(L, "main_thread", (double)(uintptr_t)L);
   api_set_number(L, "lua_loadx", (double)(uintptr_t)lua.loadx);

@@ -22,13 +22,13 @@
 ---@field interpreter_end number
 local probe = ...
 local at, address = probe.at, probe.address
-if jit.version_num < 20100 then error("it is " .. jit.version .. ", and we know only 2.1", 0) end
 
 -- The path here is the built-in one. A module in the current folder is not the VM's own.
 package.path = (";" .. (os.getenv "LUA_PATH" or "") .. ";" .. package.path):gsub(";[^/;][^;]*", "")
 package.cpath = ""
 local has_names, names = pcall(loadstring(probe.own_names or "return require 'jit.vmdef'"))
 local util = require "jit.util"
+if jit.version_num < 20100 then error("it is " .. jit.version .. ", not 2.1", 0) end
 
 ---@param size integer
 local function reader(size)
