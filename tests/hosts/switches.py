@@ -31,8 +31,8 @@ def assert_no_files_left(profile: Profile, *files: str) -> None:
 
 
 def expect_shares_of_own_clocks(profile: Profile) -> None:
-    """The program has printed each function's name and CPU time. At 10,000 samples a second, 1.5
-    points are over three standard deviations."""
+    """The program has printed each function's name and CPU time. Each runs for many periods on
+    end, so the error is a few samples, far below 1.5 points."""
     truth = {name: float(time) for name, time in map(str.split, profile.done.stdout.splitlines())}
     found = tallies(profile)
     ours = {name: sum(tally.seconds for tally in under(found, name)) for name in truth}

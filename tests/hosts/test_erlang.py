@@ -21,12 +21,14 @@ main(_) -> io:format("~p~n", [outer()]), halt().
 
 @pytest.fixture(scope="module")
 def shares(tmp_path_factory: pytest.TempPathFactory) -> Profile:
+    """The program's clock also counts the walking of stacks, which at a higher rate would favour
+    the deepest."""
     folder = tmp_path_factory.mktemp("erlang")
     shutil.copy(PROGRAMS / "shares.erl", folder)
     (folder / "work.erl").write_text(WORK)
     run("erlc", "shares.erl", "work.erl", cwd=folder)
     return record(folder, "erl", "+S1", "+sbwt", "none", "-noshell", "-s", "shares", "main", "now",
-                  flags=("--rate", 10000), cwd=folder)
+                  flags=("--rate", 2000), cwd=folder)
 
 
 def test_functions_have_the_shares_of_their_own_clocks(shares: Profile) -> None:

@@ -35,7 +35,7 @@ measure(Task, Work) ->
 main(_) ->
     Task = scheduler(),
     Works = [fun arithmetic/0, fun recursive/0, fun hashing/0],
-    Times = [{Work, measure(Task, Work)} || _ <- lists:seq(1, 5), Work <- Works],
+    Times = [{Work, measure(Task, Work)} || _ <- lists:seq(1, 3), Work <- Works],
     [io:format("shares:~s/0 ~b~n", [element(2, erlang:fun_info(Work, name)),
                                     lists:sum(proplists:get_all_values(Work, Times))])
      || Work <- Works],

@@ -1,6 +1,7 @@
 #include "vm-plugin/kit/code_map_reader.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/containers.h"
 #include "protocol/base/hash.h"
 #include "protocol/code_maps/describer.h"
 #include "vm-plugin/code/registry.h"
@@ -19,8 +20,10 @@
 
 enum { BACKLOG_ROOM = 6 << 20 };
 
-/* The most CPU time for one upkeep to spend reading. The sampler thread waits meanwhile. */
+/* The most CPU time for one upkeep to spend reading. The sampler thread waits meanwhile, so it gets
+ * more only while the VM keeps ahead of it, which would lose names and fill the disk. */
 #define READING_TIME (15 * MILLISECOND)
+#define LONGEST_READING_TIME (100 * MILLISECOND)
 #define SEARCH_INTERVAL (300 * MILLISECOND)
 #define COLLECTOR_PATIENCE (500 * MILLISECOND)
 #define NOTABLE_CPU (100 * MILLISECOND)
@@ -31,6 +34,7 @@ static _Atomic bool has_code, has_functions;
 static struct code_maps *maps;
 static bool has_temporary; /* so reading goes on while sampling is off */
 static uint64_t reading_deadline, search_due, report_count;
+static uint64_t behind_since; /* or 0 */
 static void (*amender)(struct load *load);
 static int pipe_ends[2] = {-1, -1};
 static struct { const char *without_code, *without_functions, *shown; } silence;
@@ -218,6 +222,11 @@ static bool wait_for_room(void) {
   return backlog() <= BACKLOG_ROOM;
 }
 
+static uint64_t reading_time(uint64_t now) {
+  uint64_t periods = behind_since ? (now - behind_since) / (SECOND / 2) : 0;
+  return minimum((1 + periods) * READING_TIME, LONGEST_READING_TIME);
+}
+
 static void upkeep(bool is_last) {
   if ((!is_last && !sampler_options() && !has_temporary) || !open_maps()) return;
   uint64_t now = clock_now();
@@ -226,8 +235,9 @@ static void upkeep(bool is_last) {
     flags |= CODE_MAPS_SEARCH;
     search_due = now + (has_code ? 5 : 1) * SEARCH_INTERVAL;
   }
-  reading_deadline = is_last ? 0 : clock_read(CLOCK_THREAD_CPUTIME_ID) + READING_TIME;
+  reading_deadline = is_last ? 0 : clock_read(CLOCK_THREAD_CPUTIME_ID) + reading_time(now);
   bool is_done = code_maps_poll(maps, flags);
+  behind_since = is_done ? 0 : behind_since ?: now;
   while (is_last && !is_done && wait_for_room()) is_done = code_maps_poll(maps, CODE_MAPS_LAST);
   if (is_last && !is_done)
     report_note("code maps behind", "The collector did not keep up, so the code that the VM "
