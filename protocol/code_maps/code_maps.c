@@ -125,6 +125,20 @@ static bool copy_memory(struct map_reader *reader, const struct load *load) {
   return bytes && client->read_memory(client->context, load->address, bytes, load->size);
 }
 
+/* A file that is too far ahead of us loses its oldest entries. What they replace must still end. */
+static bool drop_if_overdue(struct map_reader *reader, struct map_file *file,
+                            const struct load *load) {
+  if (!map_file_is_overdue(file)) return false;
+  file->counts[TROUBLE_DROPPED]++;
+  loaded_make_room(&reader->describer.loaded, reader->describer.client, load->address, load->size,
+                   load->time);
+  return true;
+}
+
+static bool must_pause(const struct map_reader *reader, const struct map_file *file) {
+  return reader->describer.is_paused && !map_file_is_overdue(file);
+}
+
 /* ---- Jitdumps ---- */
 
 /* After a fork several processes write to one file. Another's code is ours too only if we share its
@@ -178,7 +192,8 @@ static void use_record(struct map_reader *reader, struct map_file *file, const s
   file->counts[TROUBLE_LINES] += record->has_lost_lines;
   check_time(reader, file, &record->load);
   if (reader->describer.client->amend) reader->describer.client->amend(&record->load);
-  describer_report_load(&reader->describer, &record->load);
+  if (!drop_if_overdue(reader, file, &record->load))
+    describer_report_load(&reader->describer, &record->load);
 }
 
 /* A writer may make its file longer before it fills it. */
@@ -200,7 +215,7 @@ static void read_jitdump(struct map_reader *reader, struct map_file *file, struc
   }
   struct cursor chunk = {0};
   while (file->offset < file->end && !file->counts[TROUBLE_BROKEN]) {
-    if ((file->is_behind = reader->describer.is_paused)) return;
+    if ((file->is_behind = must_pause(reader, file))) return;
     if (dump->has_header && map_file_skip_released(file)) chunk = (struct cursor){0};
     struct text bytes = {chunk.at, chunk.left};
     struct jitdump_record record = jitdump_next(dump, bytes);
@@ -243,7 +258,7 @@ static void use_line(struct map_reader *reader, struct map_file *file, struct te
   bool replaces = is_replacement(reader, &load);
   file->counts[TROUBLE_REUSED] += replaces;
   load.time = estimate_time(reader, file, replaces);
-  describer_report_load(&reader->describer, &load);
+  if (!drop_if_overdue(reader, file, &load)) describer_report_load(&reader->describer, &load);
 }
 
 static void read_perf_map(struct map_reader *reader, struct map_file *file) {
@@ -251,7 +266,7 @@ static void read_perf_map(struct map_reader *reader, struct map_file *file) {
   file->is_behind = false;
   map_file_skip_released(file);
   for (bool is_fresh = false; file->offset < file->end;) {
-    if ((file->is_behind = reader->describer.is_paused)) return;
+    if ((file->is_behind = must_pause(reader, file))) return;
     const char *end = chunk.left ? memchr(chunk.at, '\n', chunk.left) : NULL;
     if (!end && !is_fresh) {
       map_file_read(file, CHUNK_SIZE, &reader->chunk);

@@ -16,6 +16,8 @@ enum { FINGERPRINT_SIZE = 256 };
 enum { KEPT_SIZE = 1 << 20 };
 #define KEPT_TIME SECOND
 
+enum { UNREAD_LIMIT = 256 << 20 };
+
 #define HOLE_MAGIC "vmscope hole to"
 enum { HOLE_MARK_OFFSET = 64 /* past a jitdump's header */, HOLE_START = 4096 };
 
@@ -123,6 +125,10 @@ void map_file_release(struct map_file *file) {
   if (descriptor >= 0) close(descriptor);
 }
 
+bool map_file_is_overdue(const struct map_file *file) {
+  return is_temporary(file, &file->seen) && file->end > file->offset + UNREAD_LIMIT;
+}
+
 bool map_file_skip_released(struct map_file *file) {
   if (file->offset >= file->hole_end) return false;
   file->counts[TROUBLE_RELEASED] = 1;
@@ -214,6 +220,7 @@ static void explain(const struct map_file *file, enum trouble trouble, struct bu
                          "them, so samples just before or after may have the wrong name"),
       [TROUBLE_REUSED] = ("A perf map has no times, so where an address was used again, samples "
                           "within 0.1 s of that may have the other code's name or bytes"),
+      [TROUBLE_DROPPED] = "Code that came faster than it could be stored has no name",
       [TROUBLE_GONE] = "Code that was unmapped before we could copy it has no real listing"};
   switch (trouble) {
   case TROUBLE_REFUSED:

@@ -21,6 +21,7 @@ enum trouble {
   TROUBLE_GONE,
   TROUBLE_RELEASED,
   TROUBLE_GROWS,
+  TROUBLE_DROPPED,
   TROUBLE_COUNT
 };
 
@@ -67,6 +68,9 @@ void map_file_mark_temporary(struct map_file *file);
 
 /* Frees what was read a while ago, if the file is temporary. It need not be open. */
 void map_file_release(struct map_file *file);
+
+/* Whether the file is temporary, and has more waiting to be read than it may keep on disk. */
+bool map_file_is_overdue(const struct map_file *file);
 
 /* Moves the offset out of the hole, if it is in one. */
 bool map_file_skip_released(struct map_file *file);
