@@ -76,7 +76,7 @@ static void apply(struct path *path, struct stack_effect effect) {
 }
 
 static struct way_out return_from(const struct path *path) {
-  struct way_out way = {path->sp, .is_outermost = false};
+  struct way_out way = {path->sp, .is_doubtful = path->fp.kind != VALUE_SAVED_AT};
   if (path->fp.kind == VALUE_SAVED_AT) way.frame_pointer = path->fp.place;
   return way;
 }

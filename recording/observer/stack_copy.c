@@ -5,6 +5,7 @@
 #include "protocol/stream/records.h"
 
 #include <dwarf.h>
+#include <linux/perf_event.h>
 
 enum { OPERANDS_MOST = 16, WORD = sizeof(uint64_t), RED_ZONE = 128 };
 enum step { STEP_TAKEN, STEP_OUTERMOST, STEP_FAILED };
@@ -163,9 +164,16 @@ static enum step leave_signal_frame(struct copy_walk *walk) {
 
 /* ---- Frame pointers ---- */
 
+/* The outermost frame of a stack that a VM has made was not called, and has no caller's frame. */
+static bool was_not_called(const struct copy_walk *walk, uint64_t pc) {
+  return address_space_find(walk->space, pc) && !is_return_address(walk, pc);
+}
+
 static enum step leave_by_chain(struct copy_walk *walk) {
   uint64_t pc;
-  return cursor_read(&walk->chain, &pc, WORD) ? return_to(walk, pc, 0, 0) : STEP_FAILED;
+  if (!cursor_read(&walk->chain, &pc, WORD)) return STEP_FAILED;
+  bool is_last = !walk->chain.left && walk->copy->chain.size / WORD < PERF_MAX_STACK_DEPTH;
+  return is_last && was_not_called(walk, pc) ? STEP_OUTERMOST : return_to(walk, pc, 0, 0);
 }
 
 /* The chain has only return addresses. The copy shows which frames the first of them are from, and
@@ -187,6 +195,7 @@ static enum step leave_by_frame_pointer(struct copy_walk *walk) {
   if (frame % WORD) return STEP_FAILED;
   if (!read_word(walk, frame, &fp) || !read_word(walk, frame + WORD, &pc))
     return join_chain(walk) ? leave_by_chain(walk) : STEP_FAILED;
+  if (!fp && was_not_called(walk, pc)) return STEP_OUTERMOST;
   bool is_sound = frame >= walk->registers[SAMPLED_SP] && address_space_find(walk->space, pc - 1);
   return is_sound ? return_to(walk, pc, frame + WORD + WORD, fp) : STEP_FAILED;
 }
@@ -206,16 +215,21 @@ static enum step leave_go(struct copy_walk *walk, const struct frame_rule *rule)
   return STEP_TAKEN;
 }
 
+/* A VM's own code may keep a frame pointer, and yet take ways out that no compiler would. */
+static bool has_nearer_frame(struct copy_walk *walk, struct way_out way) {
+  uint64_t frame = walk->registers[SAMPLED_FP], callers;
+  return (way.is_doubtful || frame < address_of(walk, way.return_address)) &&
+         read_word(walk, frame, &callers) && callers - frame - 1 < walk->copy->bytes.size;
+}
+
 static enum step leave_by_instructions(struct copy_walk *walk, struct frame_rule rule) {
   if (walk->is_in_chain) return leave_by_chain(walk);
-  enum step step = leave_by_way(walk, rule.ahead);
-  if (step == STEP_FAILED)
-    step = leave_by_way(walk, (struct way_out){{BASE_FP, WORD}, .frame_pointer = {BASE_FP, 0}});
+  struct way_out by_frame = {{BASE_FP, WORD}, .frame_pointer = {BASE_FP, 0}};
+  enum step step = has_nearer_frame(walk, rule.ahead) ? leave_by_way(walk, by_frame) : STEP_FAILED;
+  if (step == STEP_FAILED) step = leave_by_way(walk, rule.ahead);
   if (step == STEP_FAILED) step = leave_by_way(walk, rule.behind);
-  return step == STEP_FAILED &&
-                 (rule.ahead.is_doubtful || rule.ahead.return_address.base != BASE_SP)
-             ? leave_by_frame_pointer(walk)
-             : step;
+  bool may_have_frame = rule.ahead.is_doubtful || rule.ahead.return_address.base != BASE_SP;
+  return step == STEP_FAILED && may_have_frame ? leave_by_frame_pointer(walk) : step;
 }
 
 static enum step leave_generated(struct copy_walk *walk) {

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, as_shares, compile_c, expect_share, record
+from support import BUILD, PROGRAMS, as_shares, compile_c, expect_share, record, run
 
 FOLDER = Path(tempfile.mkdtemp(prefix="vmscope-programs-"))
 FOLDER.chmod(0o755)
@@ -29,6 +29,14 @@ TICK_RATE = round(1 / time.clock_getres(6))  # CLOCK_MONOTONIC_COARSE
 def program(source, *flags):
     return compile_c(source, FOLDER / Path(source).stem, f"-I{BUILD}/include",
                      "-Wl,-z,now", *flags)
+
+
+@functools.cache
+def go_program(source, linker_flags):
+    output = Path(tempfile.mkdtemp(dir=FOLDER)) / Path(source).stem
+    run("go", "build", f"-ldflags={linker_flags}", "-o", output, PROGRAMS / source,
+        env={"GOCACHE": str(BUILD / "go-cache")}, timeout=300)
+    return output
 
 
 def without_perf():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from native import FOLDER, TOP_RATE
+from native import FOLDER, TOP_RATE, go_program
 from stacks import notes
 from support import PROGRAMS, Profile, expect_share, expect_unharmed, record, run
 
@@ -29,7 +29,6 @@ FAULTS = {"address": {"overflow": "heap-buffer-overflow", "leak": "1234 byte(s) 
           "thread": {"race": "reported 1 warnings"},
           "undefined": {"wrap": "signed integer overflow"}}
 each_build = pytest.mark.parametrize("build", BUILDS)
-GO = "/usr/bin/go"
 
 
 @functools.cache
@@ -99,21 +98,14 @@ def test_a_real_fault_is_reported(tmp_path: Path, build: str, fault: str, findin
     assert errors.count("SUMMARY") == alone.stderr.count("SUMMARY")
 
 
-@functools.cache
-def go_program(linking: str) -> Path:
-    output = FOLDER / f"go-{linking}"
-    run(GO, "build", f"-ldflags=-linkmode={linking}", "-o", output, PROGRAMS / "goroutines.go",
-        env={"GOCACHE": str(FOLDER / "go-cache")})
-    return output
-
-
 def test_go_with_the_c_library_is_profiled(tmp_path: Path) -> None:
-    profile = as_alone(tmp_path, go_program("external"), status=3)
+    profile = as_alone(tmp_path, go_program("goroutines.go", "-linkmode=external"), status=3)
     assert profile.info()["samples"] > 50
     assert profile.report("function")[0]["name"] == "main.crunch"
 
 
 def test_static_go_and_its_sanitized_child_are_profiled(tmp_path: Path) -> None:
-    profile = as_alone(tmp_path, go_program("internal"), sanitized("address"), "threads", status=3)
-    assert profile.info()["from_outside"] == "go-internal"
+    profile = as_alone(tmp_path, go_program("goroutines.go", "-linkmode=internal"),
+                       sanitized("address"), "threads", status=3)
+    assert profile.info()["from_outside"] == "goroutines"
     assert profile.share("function", "allocate", "total_percent") > 0
