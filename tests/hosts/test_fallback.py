@@ -88,7 +88,7 @@ def test_an_address_has_the_name_of_what_lay_there_then(tmp_path):
                            f"-DHOT=hot_{name}") for name in "ab"]
     profile = play(tmp_path, program("unprepared.c"), "reuses_addresses", *libraries)
     unknown = [tally for tally in tallies(profile) if tally.category == "unknown"]
-    assert percent(unknown, lambda tally: tally.frames[0].cut and len(tally.frames) == 2) > 95
+    assert percent(unknown, lambda tally: names(tally)[-2] == "reuses_addresses") > 95
     found = {name: profile.share(by, name)
              for by, name in [("code", "hot_a"), ("code", "hot_b"), ("category", "unknown")]}
     expect_share(found, dict.fromkeys(found, 33), within=6)
