@@ -17,6 +17,13 @@ static inline uint64_t clock_read(clockid_t clock) {
 
 static inline uint64_t clock_now(void) { return clock_read(CLOCK_MONOTONIC); }
 
+/* The time between the kernel's ticks. 0 for a kernel that is itself a program, as gVisor's is. */
+static inline uint64_t clock_tick(void) {
+  struct timespec step = {0};
+  clock_getres(CLOCK_MONOTONIC_COARSE, &step);
+  return (uint64_t)step.tv_nsec < 10 * MICROSECOND ? 0 : (uint64_t)step.tv_nsec;
+}
+
 static inline double seconds_of(uint64_t time) { return (double)time / (double)SECOND; }
 
 static inline struct timespec timespec_of(uint64_t time) {

@@ -1,19 +1,22 @@
 #include "protocol/stream/options.h"
 
+#include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/query.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static vmscope_status parse_trigger(const char *name, unsigned *triggers) {
+static vmscope_status parse_trigger(const char *name, struct options *options) {
   unsigned named = strcmp(name, "auto") == 0 ? OPTIONS_DEFAULT.triggers : 0;
   for (unsigned trigger = TRIGGER_THREAD; trigger <= TRIGGER_TIMER; trigger *= 2)
     if (strcmp(name, trigger_names(trigger)) == 0) named = trigger;
   if (!named)
     return error_set(VMSCOPE_INVALID, "trigger must be auto, timer, perf or thread, not '%s'",
                      name);
-  *triggers = named;
+  options->may_interrupt = named == TRIGGER_THREAD;
+  /* gVisor's CPU clocks are too coarse to steer by, and its timer is another thread's signal. */
+  options->triggers = options->may_interrupt && !clock_tick() ? TRIGGER_TIMER : named;
   return VMSCOPE_OK;
 }
 
@@ -22,7 +25,7 @@ static vmscope_status parse_words(struct options *options, const struct query *q
   if (mode && strcmp(mode, "cpu") != 0 && strcmp(mode, "wall") != 0)
     return error_set(VMSCOPE_INVALID, "mode must be cpu or wall, not '%s'", mode);
   if (mode) options->mode = strcmp(mode, "wall") == 0 ? MODE_WALL : MODE_CPU;
-  return trigger ? parse_trigger(trigger, &options->triggers) : VMSCOPE_OK;
+  return trigger ? parse_trigger(trigger, options) : VMSCOPE_OK;
 }
 
 vmscope_status options_apply(struct options *options, const char *text, bool is_from_outside) {
@@ -42,6 +45,15 @@ vmscope_status options_apply(struct options *options, const char *text, bool is_
   if (status || !is_from_outside || options->exact_lines <= had_exact_lines) return status;
   return error_set(VMSCOPE_INVALID, "exact_lines drops the program's code, so only the program "
                                     "or `vmscope run` can ask for it");
+}
+
+vmscope_status options_check_kernel(const struct options *options) {
+  if (options->may_interrupt || clock_tick()) return VMSCOPE_OK;
+  return error_set(
+      VMSCOPE_SYSTEM,
+      "gVisor, or a kernel like it, has no harmless way to sample: it has no perf events, and its "
+      "timers' signals can cut system calls short. To sample at that risk, choose the trigger "
+      "thread (--trigger thread, or trigger=thread in a program)");
 }
 
 static const char *const names[PUBLISH_FORMAT_COUNT] = {"jitdump", "perfmap", "vtune"};

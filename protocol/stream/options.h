@@ -6,9 +6,10 @@
 struct options {
   int64_t rate;
   enum mode mode;
-  unsigned triggers; /* the enum trigger bits of those that may be used */
-  double budget;     /* a percentage, or 0 for none */
-  double last;       /* seconds, or 0 for all */
+  unsigned triggers;  /* the enum trigger bits of those that may be used */
+  bool may_interrupt; /* system calls: the trigger thread was asked for */
+  double budget;      /* a percentage, or 0 for none */
+  double last;        /* seconds, or 0 for all */
   int64_t exact_lines;
   int64_t fresh;
   int64_t attached; /* another process started this sampling: hosts keep to what is cheap */
@@ -19,6 +20,9 @@ struct options {
 
 /* Puts the query `text` over `options`. Its `source_path` is left to source_path_parse. */
 vmscope_status options_apply(struct options *options, const char *text, bool is_from_outside);
+
+/* Fails, with the cause and the way out, if this kernel has no trigger that they allow. */
+vmscope_status options_check_kernel(const struct options *options);
 
 /* The formats in which a process can announce its generated code to other profilers. */
 enum publish_format { PUBLISH_JITDUMP, PUBLISH_PERF_MAP, PUBLISH_VTUNE, PUBLISH_FORMAT_COUNT };

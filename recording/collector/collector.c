@@ -136,15 +136,17 @@ static vmscope_status create_arena(struct collector *collector) {
   return find_path(collector);
 }
 
-/* Gives the ring's pages back to the system, and the slot to the next process. */
-static void free_slot(struct collector *collector, size_t slot) {
-  struct arena_slot *shared = &collector->arena->slots[slot];
-  bool zeroed = fallocate(collector->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                          (off_t)arena_ring_offset(slot), (off_t)collector->ring_capacity) == 0;
+/* Gives the ring's pages back to the system, and the slot to the next process. gVisor cannot take
+ * pages back. */
+static void free_slot(struct collector *collector, const struct member *member) {
+  struct arena_slot *shared = &collector->arena->slots[member->slot];
+  if (fallocate(collector->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                (off_t)arena_ring_offset(member->slot), (off_t)collector->ring_capacity) != 0)
+    memset(member->reader.ring.data, 0, MIN(shared->positions.head, collector->ring_capacity));
   shared->pid = 0;
   memset(&shared->totals, 0, sizeof shared->totals);
   memset(&shared->positions, 0, sizeof shared->positions);
-  shared->state = zeroed ? SLOT_FREE : SLOT_CLAIMED;
+  shared->state = SLOT_FREE;
 }
 
 /* ---- Members ---- */
@@ -271,7 +273,7 @@ static vmscope_status remove_member(struct collector *collector, struct member *
   collector->has_changes = true;
   add_totals(&collector->removed, &member->totals);
   /* One that still runs would go on writing into the slot of the next process. */
-  if (member->ended) free_slot(collector, member->slot);
+  if (member->ended) free_slot(collector, member);
   collector->taken[member->slot] = false;
   release(member);
   *member = collector->members[--collector->member_count];

@@ -339,8 +339,16 @@ static vmscope_status prepare_run(struct run *run, bool is_optional) {
   return VMSCOPE_OK;
 }
 
+/* A paused run leaves the choice of a trigger to whoever starts the sampling. */
+static vmscope_status check_kernel(const struct session_options *options) {
+  struct options parsed = OPTIONS_DEFAULT;
+  vmscope_status status = options_apply(&parsed, options->start_options, false);
+  return status || options->paused ? status : options_check_kernel(&parsed);
+}
+
 static vmscope_status start_command(struct run *run) {
   const struct session *session = run->session;
+  if (check_kernel(&session->options)) collector_arena(session->collector)->finished = true;
   vmscope_status status =
       child_start(&run->child, run->command, collector_arena_path(session->collector),
                   &collector_arena(session->collector)->launches);
@@ -449,6 +457,11 @@ int session_run(const struct session_options *options, char **command) {
   vmscope_status status = prepare_run(&run, is_optional);
   int refusal = status ? report_failure(&session, status) : 0;
   if (!status && (status = start_command(&run))) report_failure(&session, status);
+  if (!status && check_kernel(options)) {
+    error_describe("%s runs without a profile. %s", command[0], vmscope_error());
+    report_failure(&session, VMSCOPE_SYSTEM);
+    close_session(&session);
+  }
   if (!status) {
     double before = expected_cpu(options); /* of the shell that we replaced */
     collect_until_end(&run);

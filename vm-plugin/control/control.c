@@ -70,6 +70,7 @@ static const struct options *joint_options(void) {
   joint = *programs;
   joint.mode = run.options.mode;
   joint.triggers = run.options.triggers;
+  joint.may_interrupt = run.options.may_interrupt;
   joint.budget = run.options.budget;
   joint.attached = false;
   if (joint.rate < run.options.rate) joint.rate = run.options.rate;

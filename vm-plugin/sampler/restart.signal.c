@@ -310,7 +310,7 @@ static enum restart how_to_finish(struct handlers handlers) {
 static enum restart after_signal_in_call(const struct interruption *interruption) {
   ucontext_t *context = interruption->context;
   const struct system_call *call = &interruption->call;
-  bool is_counted = interruption->trigger == TRIGGER_THREAD;
+  bool is_counted = interruption->trigger != 0;
   bool has_failed = call->result == -EINTR;
   if (!has_failed && !is_short_transfer(call)) {
     handler_state.shortened += is_counted && may_be_short(call);
@@ -359,7 +359,7 @@ static enum restart after_tick(struct interruption *interruption) {
 enum restart restart_prepare(struct interruption *interruption) {
   ucontext_t *context = interruption->context;
   const struct system_call *call = &interruption->call;
-  if (!(interruption->trigger & (TRIGGER_TIMER | TRIGGER_PERF)))
+  if (!(interruption->trigger & (TRIGGER_TIMER | TRIGGER_PERF)) || handler_state.has_emulated_timer)
     return after_signal_in_call(interruption);
   if (!interruption_was_unblocked(interruption))
     return interruption->trigger == TRIGGER_TIMER ? after_tick(interruption) : RESTART_NOTHING;

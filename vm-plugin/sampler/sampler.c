@@ -52,14 +52,15 @@ static void report_count(const char *key, uint64_t count, uint64_t *told, const 
   if (count != *told) report_note_format(key, "%s %" PRIu64 " %s", before, *told = count, after);
 }
 
+#define SHORTENED "system calls, which then failed with EINTR or moved fewer bytes than was asked."
+
 static void upkeep(bool is_last) {
   if (stage != ABANDONED || handler_state.signals) libraries_scan();
   FOR_HOSTS(host) if ((*host)->upkeep)(*host)->upkeep(is_last);
-  report_count(
-      "interrupted", handler_state.shortened, &shortened_told,
-      "The trigger thread may have cut short",
-      "system calls, which then failed with EINTR or moved fewer bytes than was asked. The "
-      "trigger auto does not do that.");
+  report_count("interrupted", handler_state.shortened, &shortened_told,
+               "The trigger thread may have cut short",
+               handler_state.has_emulated_timer ? SHORTENED
+                                                : SHORTENED " The trigger auto does not do that.");
   report_count("lengthened", handler_state.lengthened, &lengthened_told, "Up to",
                "waits in io_uring may have had their timeout twice: a sample fell in them, and the "
                "kernel does not show whether the timeout had passed.");
@@ -267,6 +268,8 @@ static void stop_threadless(bool is_exiting) {
 /* ---- Starting and stopping ---- */
 
 vmscope_status sampler_start(const struct options *wanted) {
+  vmscope_status status = options_check_kernel(wanted);
+  if (status) return status;
   if (!signal_claim())
     return error_set(VMSCOPE_SYSTEM, "the program handles SIGURG, SIGSTKFLT and every real-time "
                                      "signal, so none is left to sample with");
@@ -277,6 +280,7 @@ vmscope_status sampler_start(const struct options *wanted) {
                    !round_is_needed(&options);
   stage = may_delay ? DELAYED : WORKING;
   handler_state.is_wall_mode = options.mode == MODE_WALL;
+  handler_state.has_emulated_timer = !clock_tick();
   lock(LOCK_UPKEEP);
   accounts_open(&options);
   unlock(LOCK_UPKEEP);
@@ -284,7 +288,7 @@ vmscope_status sampler_start(const struct options *wanted) {
   handler_state.is_sampling = true;
   sampler_thread.name = "vmscope";
   sampler_thread.run = run;
-  vmscope_status status = own_thread_start(&sampler_thread);
+  status = own_thread_start(&sampler_thread);
   if (status && errno == EINVAL) {
     start_threadless();
     status = VMSCOPE_OK;

@@ -10,8 +10,8 @@
 static _Atomic uint64_t tick; /* its address marks the signals of our timers */
 
 uint64_t timer_tick(void) {
-  struct timespec step;
-  if (!tick && clock_getres(CLOCK_MONOTONIC_COARSE, &step) == 0) tick = (uint64_t)step.tv_nsec;
+  enum { GVISOR_TICK = 10 * MILLISECOND }; /* the step of its CPU clocks */
+  if (!tick) tick = clock_tick() ? clock_tick() : GVISOR_TICK;
   return tick;
 }
 

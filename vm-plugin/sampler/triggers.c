@@ -53,6 +53,9 @@ void triggers_open(const struct options *options, uint64_t first_period) {
   handler_state.wants_perf = wants_perf();
   unlock(LOCK_THREADS);
   signal_stack_mask_all_actions();
+  if (handler_state.has_emulated_timer)
+    report_note("kernel", "Under gVisor a thread is sampled at most 100 times a second, and the "
+                          "signal can come late. So system calls may have more than their share.");
 }
 
 void triggers_close(void) {
@@ -175,7 +178,7 @@ void triggers_set_period(struct round *round) {
   unlock(LOCK_THREADS);
   handler_state.wants_perf = wants_perf();
   signal_stack_mask_all_actions();
-  if (allowed == TRIGGER_TIMER)
+  if (allowed == TRIGGER_TIMER && !handler_state.has_emulated_timer)
     tell_rate(timer_tick(), "the timer goes no faster than the kernel's tick. With the trigger "
                             "auto, perf events would reach it.");
 }

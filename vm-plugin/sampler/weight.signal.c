@@ -8,6 +8,7 @@
 #include "vm-plugin/sampler/wakeup.h"
 
 enum { PERIODS_OF_SLACK = 3, PERIODS_KEPT = 16 };
+enum { EMULATED_SLACK = 8 };                 /* an emulated timer often signals some ticks late */
 #define DELIVERY_LONGEST (200 * MICROSECOND) /* of CPU time, since the tick may end its turn */
 
 void weight_begin(struct thread *thread, uint64_t cpu) {
@@ -57,7 +58,7 @@ static uint64_t take_period(const struct interruption *interruption) {
 
 static uint64_t take_ticks(struct interruption *interruption, bool *is_late) {
   struct ticks ticks = timer_take(interruption->thread);
-  *is_late |= ticks.user > ticks.longest;
+  *is_late |= ticks.user > ticks.longest * (handler_state.has_emulated_timer ? EMULATED_SLACK : 1);
   interruption->is_from_kernel = ticks.kernel && (!ticks.user || interruption->is_in_call);
   interruption->is_from_user = ticks.user && !ticks.kernel;
   if (!interruption->thread->perf_period) return ticks.due;
