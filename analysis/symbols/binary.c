@@ -141,6 +141,7 @@ static const char *try_path(struct file_search *search, const char *path) {
 }
 
 static void try_in_process(struct file_search *search, const char *entry, const char *rest) {
+  if (search->file || !process_ids_are_ours()) return;
   struct buffer path = {0};
   buffer_format(&path, "/proc/%" PRIu32 "/%s%s", search->pid, entry, rest);
   try_path(search, buffer_string(&path));
@@ -171,11 +172,11 @@ void binary_locate(struct binary *binary, uint32_t pid, uint64_t address) {
   char folder[32];
   (void)snprintf(folder, sizeof folder, "/proc/%" PRIu32, pid);
   bool is_absolute = binary_path(binary)[0] == '/';
-  if (!is_absolute) memory_map_each(folder, try_range, &search);
+  if (!is_absolute && process_ids_are_ours()) memory_map_each(folder, try_range, &search);
   errno = 0;
   const char *problem = try_path(&search, binary_path(binary));
   if (problem && errno == ENOMEM) binary->failed = true;
-  if (problem && is_absolute) memory_map_each(folder, try_range, &search);
+  if (problem && is_absolute && process_ids_are_ours()) memory_map_each(folder, try_range, &search);
   try_in_process(&search, is_absolute ? "root" : "cwd/", binary_path(binary));
   try_in_process(&search, "exe", "");
   binary->problem = search.file ? NULL : problem;

@@ -5,6 +5,7 @@
 
 #include "protocol/base/cursor.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,7 +19,8 @@ struct temporary_file {
   ino_t inode;
 };
 
-/* Removes each listed file, unless `keeps` accepts its process or another has taken its name. */
+/* Removes each listed file or empty folder, unless `keeps` accepts its process or another has taken
+ * its name. */
 static inline void temporary_files_remove(struct text bytes, bool (*keeps)(pid_t)) {
   struct temporary_file entry;
   struct stat file;
@@ -27,6 +29,6 @@ static inline void temporary_files_remove(struct text bytes, bool (*keeps)(pid_t
     struct text path = cursor_take(&list, entry.path_size);
     if (!path.size || path.data[path.size - 1] || (keeps && keeps(entry.pid))) continue;
     if (lstat(path.data, &file) == 0 && file.st_dev == entry.device && file.st_ino == entry.inode)
-      unlink(path.data);
+      (void)remove(path.data);
   }
 }

@@ -102,7 +102,7 @@ static enum obstacle check_libraries(const char *preload) {
   return count ? OBSTACLE_NONE : OBSTACLE_ENVIRONMENT;
 }
 
-static bool can_open_arena(const char *path) {
+bool launch_can_open_arena(const char *path) {
   struct stat file;
   return access(path, R_OK | W_OK) == 0 && stat(path, &file) == 0 && arena_may_be(&file);
 }
@@ -113,7 +113,7 @@ static enum obstacle choose_cause(const struct launch *launch, struct program pr
   if (program.obstacle) return program.obstacle;
   if (getuid() != geteuid() || getgid() != getegid()) return OBSTACLE_PRIVILEGED;
   if (!*arena) return OBSTACLE_ENVIRONMENT;
-  if (can_open_arena(arena)) return of_libraries;
+  if (launch_can_open_arena(arena)) return of_libraries;
   if (!launch->hand_over || (*launch->handed_over = launch->hand_over()) < 0) return OBSTACLE_ARENA;
   if (of_libraries)
     fcntl(*launch->handed_over, F_SETFD, FD_CLOEXEC); /* no recorder would close it */

@@ -23,6 +23,9 @@
  * replace no function of the allocator, and pass on every call that they override. */
 #define LAUNCH_ASAN_OPTION "verify_asan_link_order=0"
 
+/* How many numbers, one after another, a descriptor of `hand_over` can have. */
+enum { LAUNCH_HANDOVER_PLACES = 32 };
+
 struct launch {
   const char *path;
   bool searches; /* for `path` in PATH, as execvp does */
@@ -43,6 +46,9 @@ int launch_program(const struct launch *launch, struct launches *launches);
 
 /* For a process that has loaded the recorder: whether that is to stay out of the run. */
 bool launch_is_sampled_from_outside(struct launches *launches);
+
+/* Whether a program that is started now will find an arena at that path. */
+bool launch_can_open_arena(const char *path);
 
 /* Whether an entry of LD_PRELOAD is a library of any installation of ours. */
 bool launch_is_our_library(struct text entry);

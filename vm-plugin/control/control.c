@@ -398,6 +398,24 @@ static void in_child(void) {
   errno = saved_errno;
 }
 
+/* Nothing resets the C library's locks in such a child, so no other thread may be there to hold
+ * one. Nor are the handlers called with which publishing follows a fork. */
+bool control_before_clone(void) {
+  if (program_has_threads() || publish_thread_is_running() || !control_suspend()) return false;
+  before_fork();
+  return true;
+}
+
+void control_after_clone(bool is_child) {
+  if (is_child) {
+    own_threads_avoid(forking_thread);
+    in_child();
+  } else {
+    in_parent();
+    control_resume();
+  }
+}
+
 static void join_run(struct arena *arena, char **arguments) {
   if (!arena->is_optional) output_open_shared(SINK_SHARED);
   adopt_source_path(arena);

@@ -34,3 +34,8 @@ bool control_suspend_for_fork(void);
 
 /* For control.c: a forked child has none of its parent's connections to other processes. */
 void connections_after_fork(void);
+
+/* For a `clone` that makes a process as fork does, but calls no fork handlers. If the first returns
+ * true, both processes must call the second. */
+bool control_before_clone(void);
+void control_after_clone(bool is_child);

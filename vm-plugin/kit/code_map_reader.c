@@ -5,6 +5,7 @@
 #include "protocol/base/hash.h"
 #include "protocol/code_maps/describer.h"
 #include "vm-plugin/code/registry.h"
+#include "vm-plugin/kit/file_claim.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
@@ -124,7 +125,7 @@ static bool read_memory(void *unused, uint64_t address, void *bytes, size_t size
 
 static bool ignores(void *unused, const char *path) {
   (void)unused;
-  return publish_is_writing(path);
+  return publish_is_writing(path) || file_is_claimed_by_another(path);
 }
 
 /* glibc's list of open streams. These and the fields of FILE are part of its ABI. */

@@ -3,12 +3,15 @@
 #include "protocol/base/cursor.h"
 #include "protocol/code_maps/temporary_file.h"
 #include "vm-plugin/kit/code_map_reader.h"
+#include "vm-plugin/kit/file_claim.h"
 #include "vm-plugin/kit/runtime.h"
+#include "vm-plugin/output/output.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/identity.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
@@ -21,7 +24,8 @@
 
 #define PERF_MAP "/tmp/perf-%d.map"
 #define JITDUMP "/tmp/jit-%d.dump"
-/* Holds the name of the process across the exec, and is gone again before main. */
+/* Holds two descriptors with the claims on those files, and the name of the process, across the
+ * exec. It is gone again before main. */
 #define ADDED_VARIABLE "VMSCOPE_SWITCHES_ADDED"
 
 enum { PATH_SIZE = 64, PROCESS_NAME_SIZE = 16 };
@@ -72,20 +76,21 @@ static void tell_collector(struct temporary_file entry, const char *path) {
   close(list);
 }
 
+static void forget_parents_files(void) { file_list.size = 0; }
+
 void switches_remove_at_exit(const char *path) {
   struct stat file;
   if (lstat(path, &file) != 0) return;
-  struct temporary_file entry = {getpid(), (unsigned)strlen(path) + 1, file.st_dev, file.st_ino};
+  if (!file_list.data) pthread_atfork(NULL, NULL, forget_parents_files);
+  struct temporary_file entry = {0, (unsigned)strlen(path) + 1, file.st_dev, file.st_ino};
   buffer_add(&file_list, &entry, sizeof entry);
   buffer_add(&file_list, path, entry.path_size);
   tell_collector(entry, path);
 }
 
-static bool is_another(pid_t pid) { return pid != getpid(); }
-
 /* It runs after the recorder's own destructor, which reads the files for the last time. */
 __attribute__((destructor(101))) static void remove_temporary_files(void) {
-  if (!file_list.failed) temporary_files_remove(buffer_text(&file_list), is_another);
+  if (!file_list.failed && output_is_ours()) temporary_files_remove(buffer_text(&file_list), NULL);
 }
 
 /* A VM maps its jitdump as code, so that perf finds it, and may abort if it cannot. */
@@ -95,18 +100,27 @@ static bool can_map_as_code(int descriptor) {
 }
 
 /* Returns what would keep the VM from using the file, or NULL. The VM would empty a file that was
- * left over, so removing it loses no more. */
-static const char *make_temporary(const char *path, bool is_mapped) {
+ * left over, so removing it loses no more. `kept`, if not NULL, receives a descriptor of the file.
+ */
+static const char *make_temporary(const char *path, bool is_mapped, int *kept) {
   struct rlimit limit;
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
     return "it could be killed for passing the limit on the size of files (ulimit -f)";
-  struct stat old;
-  if (lstat(path, &old) == 0 && old.st_uid == geteuid()) unlink(path);
+  file_remove_unclaimed(path);
   int descriptor = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (descriptor < 0) return errno == EEXIST ? "that name is taken" : strerror(errno);
+  if (descriptor < 0 && errno != EEXIST) return strerror(errno);
+  if (descriptor < 0 || !file_claim(descriptor)) {
+    if (descriptor >= 0) close(descriptor);
+    return file_is_claimed_by_another(path) ? "a process with the same pid in another pid "
+                                              "namespace uses that. Give each a /tmp of its own"
+                                            : "that name is taken";
+  }
   fchmod(descriptor, 0600); /* whatever the umask, the VM must be able to open it again */
   bool is_usable = !is_mapped || can_map_as_code(descriptor);
-  close(descriptor);
+  if (kept)
+    *kept = descriptor;
+  else
+    close(descriptor);
   if (is_usable)
     switches_remove_at_exit(path);
   else
@@ -114,8 +128,8 @@ static const char *make_temporary(const char *path, bool is_mapped) {
   return is_usable ? NULL : "files there cannot be mapped as code (noexec)";
 }
 
-static bool make_or_report(const char *path, bool is_mapped) {
-  const char *problem = make_temporary(path, is_mapped);
+static bool make_or_report(const char *path, bool is_mapped, int *kept) {
+  const char *problem = make_temporary(path, is_mapped, kept);
   if (problem) switches_report_not_added("it would write to %s: %s", path, problem);
   return !problem;
 }
@@ -123,45 +137,64 @@ static bool make_or_report(const char *path, bool is_mapped) {
 bool switches_make_perf_map(void) {
   char path[PATH_SIZE];
   (void)snprintf(path, sizeof path, PERF_MAP, getpid());
-  if (!make_or_report(path, false)) return false;
+  if (!make_or_report(path, false, NULL)) return false;
   code_map_expect_temporary(path);
   return true;
 }
 
-bool switches_make_jitdump(const char *path) { return !make_temporary(path, true); }
+bool switches_make_jitdump(const char *path) { return !make_temporary(path, true, NULL); }
 
-void switches_add_arguments(char **arguments, const char *option, const char *value) {
-  char dump[PATH_SIZE], map[PATH_SIZE], name[PROCESS_NAME_SIZE] = "";
-  (void)snprintf(dump, sizeof dump, JITDUMP, getpid());
-  (void)snprintf(map, sizeof map, PERF_MAP, getpid());
-  /* The program's file is then the loader's. */
-  if (!getauxval(AT_BASE))
-    switches_report_not_added("it was started by running the loader as a command");
-  if (!*arguments || !getauxval(AT_BASE) || !make_or_report(dump, true) ||
-      !make_or_report(map, false))
-    return;
+static void start_again(char **arguments, const char *option, const char *value,
+                        const int claims[2]) {
+  char name[PROCESS_NAME_SIZE] = "", added[PATH_SIZE];
   struct buffer words = {0};
   buffer_add(&words, (const char *[]){arguments[0], option, value}, 3 * sizeof *arguments);
   do buffer_add(&words, (const void *)++arguments, sizeof *arguments);
   while (*arguments);
   prctl(PR_GET_NAME, name);
-  if (!words.failed && setenv(ADDED_VARIABLE, name, true) == 0)
+  (void)snprintf(added, sizeof added, "%d %d %s", claims[0], claims[1], name);
+  for (size_t i = 0; i < 2; i++) fcntl(claims[i], F_SETFD, 0);
+  if (!words.failed && setenv(ADDED_VARIABLE, added, true) == 0)
     execv(process_program, (char **)words.data);
   unsetenv(ADDED_VARIABLE);
   buffer_free(&words);
 }
 
+void switches_add_arguments(char **arguments, const char *option, const char *value) {
+  char dump[PATH_SIZE], map[PATH_SIZE];
+  (void)snprintf(dump, sizeof dump, JITDUMP, getpid());
+  (void)snprintf(map, sizeof map, PERF_MAP, getpid());
+  int claims[2] = {-1, -1};
+  /* The program's file is then the loader's. */
+  if (!getauxval(AT_BASE))
+    switches_report_not_added("it was started by running the loader as a command");
+  else if (*arguments && make_or_report(dump, true, &claims[0]) &&
+           make_or_report(map, false, &claims[1]))
+    start_again(arguments, option, value, claims);
+  for (size_t i = 0; i < 2; i++)
+    if (claims[i] >= 0) close(claims[i]);
+}
+
+/* Takes the next descriptor from the value of ADDED_VARIABLE. */
+static void keep_file(const char *path, char **added) {
+  int descriptor = (int)strtol(*added, added, 10);
+  struct stat named, kept;
+  if (stat(path, &named) != 0 || fstat(descriptor, &kept) != 0 || named.st_ino != kept.st_ino)
+    return;
+  file_claim(descriptor);
+  close(descriptor);
+  switches_remove_at_exit(path);
+  code_map_expect_temporary(path);
+}
+
 bool switches_were_added(void) {
-  const char *name = getenv(ADDED_VARIABLE);
-  if (!name) return false;
-  prctl(PR_SET_NAME, name);
+  char *added = getenv(ADDED_VARIABLE), dump[PATH_SIZE], map[PATH_SIZE];
+  if (!added) return false;
+  (void)snprintf(dump, sizeof dump, JITDUMP, getpid());
+  (void)snprintf(map, sizeof map, PERF_MAP, getpid());
+  keep_file(dump, &added);
+  keep_file(map, &added);
+  prctl(PR_SET_NAME, added + (*added == ' '));
   unsetenv(ADDED_VARIABLE);
-  char path[PATH_SIZE];
-  (void)snprintf(path, sizeof path, PERF_MAP, getpid());
-  switches_remove_at_exit(path);
-  code_map_expect_temporary(path);
-  (void)snprintf(path, sizeof path, JITDUMP, getpid());
-  switches_remove_at_exit(path);
-  code_map_expect_temporary(path);
   return true;
 }

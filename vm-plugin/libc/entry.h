@@ -30,5 +30,14 @@ struct libc_entry {
   int (*set_stack)(stack_setter *set, const stack_t *stack, stack_t *before);
   const sigset_t *(*leave_ours_out)(const sigset_t *set, sigset_t *copy);
 
+  /* control.h describes these. */
+  bool (*before_clone)(void);
+  void (*after_clone)(bool is_child);
+  void (*end_clone)(void); /* as its routine returns, which ends only that thread */
+
+  /* shared.h describes these. */
+  int (*first_handover_place)(void);
+  bool (*is_foreign_descriptor)(int descriptor);
+
   FILE *(*temporary_file)(const void *caller); /* a host's, or NULL */
 };

@@ -11,6 +11,7 @@
 #include "vm-plugin/control/control.h"
 #include "vm-plugin/kit/host.h"
 #include "vm-plugin/libc/entry.h"
+#include "vm-plugin/machine/machine.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/own_thread.h"
@@ -115,6 +116,33 @@ static void resume(void) {
   errno = saved_errno;
 }
 
+/* The stack that a program gives to `clone` may be too small for us. */
+static void call_on_spare_stack(void (*function)(void *)) {
+  static _Alignas(16) char stack[256 << 10];
+  KEEPING_ERRNO(machine_call_on_stack(function, NULL, stack + sizeof stack));
+}
+
+static void follow_clone(void *unused) {
+  (void)unused;
+  control_after_clone(true);
+}
+
+static void after_clone(bool is_child) {
+  if (is_child)
+    call_on_spare_stack(follow_clone);
+  else
+    control_after_clone(false);
+}
+
+static void end_threads(void *unused) {
+  (void)unused;
+  control_suspend();
+}
+
+static void end_clone(void) {
+  if (!program_has_threads()) call_on_spare_stack(end_threads);
+}
+
 static int launch(const struct launch *wanted, int *handed_over) {
   struct launch program = *wanted;
   program.hand_over = shared_hand_over;
@@ -156,6 +184,11 @@ static const struct libc_entry entry = {suspend,
                                         signals_set_handler,
                                         signals_set_stack,
                                         signals_leave_ours_out,
+                                        control_before_clone,
+                                        after_clone,
+                                        end_clone,
+                                        shared_first_handover_place,
+                                        shared_is_foreign_descriptor,
                                         temporary_file};
 static const struct host libc_host = {"libc", .entry = &entry};
 HOST(libc_host);

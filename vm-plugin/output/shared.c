@@ -77,12 +77,20 @@ static vmscope_status join(struct link *link, int descriptor) {
 
 /* A descriptor is handed over as one of the last that `select` and the limit allow. So it needs no
  * variable, which `system` could not pass on. */
-enum { HANDOVER_PLACES = 32 };
-
 static int first_handover_place(void) {
   struct rlimit limit = {FD_SETSIZE, FD_SETSIZE};
   (void)getrlimit(RLIMIT_NOFILE, &limit);
-  return MAX((int)MIN(limit.rlim_cur, FD_SETSIZE) - HANDOVER_PLACES, STDERR_FILENO + 1);
+  return MAX((int)MIN(limit.rlim_cur, FD_SETSIZE) - LAUNCH_HANDOVER_PLACES, STDERR_FILENO + 1);
+}
+
+int shared_first_handover_place(void) {
+  const char *path = getenv(ARENA_VARIABLE);
+  return path && shared_arena() && !launch_can_open_arena(path) ? first_handover_place() : -1;
+}
+
+bool shared_is_foreign_descriptor(int descriptor) {
+  struct stat file;
+  return fcntl(descriptor, F_GETFD) >= 0 && !is_arena(descriptor, &file);
 }
 
 int shared_hand_over(void) {
@@ -91,7 +99,7 @@ int shared_hand_over(void) {
   if (received < 0) return -1;
   int first = first_handover_place(), placed = fcntl(received, F_DUPFD, first);
   close(received);
-  if (placed < first + HANDOVER_PLACES) return placed;
+  if (placed < first + LAUNCH_HANDOVER_PLACES) return placed;
   close(placed);
   return -1;
 }
@@ -99,11 +107,11 @@ int shared_hand_over(void) {
 /* There are several if other threads of the parent were starting programs too. Returns one, or -1,
  * and closes the others. */
 static int take_handed_over(void) {
-  struct pollfd places[HANDOVER_PLACES];
+  struct pollfd places[LAUNCH_HANDOVER_PLACES];
   int first = first_handover_place(), taken = -1;
-  for (int i = 0; i < HANDOVER_PLACES; i++) places[i] = (struct pollfd){.fd = first + i};
-  (void)poll(places, HANDOVER_PLACES, 0);
-  for (const struct pollfd *place = places; place < places + HANDOVER_PLACES; place++) {
+  for (int i = 0; i < LAUNCH_HANDOVER_PLACES; i++) places[i] = (struct pollfd){.fd = first + i};
+  (void)poll(places, LAUNCH_HANDOVER_PLACES, 0);
+  for (const struct pollfd *place = places; place < places + LAUNCH_HANDOVER_PLACES; place++) {
     struct stat file;
     if (place->revents & POLLNVAL || !is_arena(place->fd, &file)) continue;
     if (taken >= 0) close(taken);

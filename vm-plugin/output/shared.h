@@ -24,6 +24,12 @@ bool shared_claim(enum sink_kind kind, struct outer_pids *outer);
  * finds it and closes it; or -1. It may run between vfork and exec. */
 int shared_hand_over(void);
 
+/* The first of the numbers that such a descriptor can have, or -1 if none is needed. */
+int shared_first_handover_place(void);
+
+/* Whether it is open, and no arena's. */
+bool shared_is_foreign_descriptor(int descriptor);
+
 /* Opens the list of temporary_file.h for appending, or returns -1. `pid` receives this process's
  * as `run` knows it, or 0. */
 int shared_open_file_list(pid_t *pid);

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -31,6 +32,10 @@ __attribute__((constructor(101))) static void find_count(void) {
   if (!threads_counted) dlerror();
 }
 
+static pid_t avoided;
+
+void own_threads_avoid(pid_t tid) { avoided = tid; }
+
 static void remember(struct own_thread *thread) {
   for (size_t i = 0; i < OWN_THREADS_MOST; i++) {
     struct own_thread *there = NULL;
@@ -45,7 +50,7 @@ static void *thread_main(void *argument) {
   prctl(PR_SET_NAME, thread->name);
   thread->has_own_descriptors = !thread->shares_descriptors && threads_counted &&
                                 close_range(0, ~0U, CLOSE_RANGE_UNSHARE) == 0;
-  thread->run();
+  if (thread->tid != avoided) thread->run();
   while (own_thread_sleep(thread, UINT64_MAX)) { /* it may only end once it is counted again */
   }
   thread->has_ended = true;
@@ -53,7 +58,7 @@ static void *thread_main(void *argument) {
   return NULL;
 }
 
-vmscope_status own_thread_start(struct own_thread *thread) {
+static vmscope_status create(struct own_thread *thread) {
   remember(thread);
   thread->must_end = thread->has_ended = false;
   pthread_attr_t attributes;
@@ -77,6 +82,14 @@ vmscope_status own_thread_start(struct own_thread *thread) {
   }
   if (threads_counted) --*threads_counted;
   return VMSCOPE_OK;
+}
+
+vmscope_status own_thread_start(struct own_thread *thread) {
+  vmscope_status status = create(thread);
+  while (!status && avoided && !thread->tid) sched_yield();
+  if (status || !avoided || thread->tid != avoided) return status;
+  own_thread_stop(thread, false);
+  return create(thread);
 }
 
 /* No descriptor of ours could wake the thread, and every signal is the program's, but for the one

@@ -50,5 +50,9 @@ bool own_thread_is_being_made(void);
 /* In a forked child, which has none of them. */
 void own_threads_after_fork(void);
 
+/* In a child of `clone`, glibc still takes the parent's id for the first thread's, and tells the
+ * owners of locks by it. So none of ours may run under that id. */
+void own_threads_avoid(pid_t tid);
+
 /* Whether the program itself has, or may have, more than one thread. */
 bool program_has_threads(void);

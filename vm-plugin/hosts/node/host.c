@@ -10,22 +10,27 @@
 #include "vm-plugin/hosts/node/script.h"
 #include "vm-plugin/hosts/node/visit.h"
 #include "vm-plugin/kit/code_map_reader.h"
+#include "vm-plugin/kit/file_claim.h"
 #include "vm-plugin/kit/runtime.h"
 #include "vm-plugin/kit/vm_switches.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define NODE_START "_ZN4node5StartEiPPc"
 #define V8_SET_FLAGS "_ZN2v82V818SetFlagsFromStringEPKc"
 #define V8_GET_VERSION "_ZN2v82V810GetVersionEv"
 #define DUMP_FOLDER "/tmp"
+#define LINK_PATIENCE (2 * SECOND)
 
 /* As from release_of. V8 aborts over a flag or file that it dislikes, so only the releases that
  * the tests run, and those between them, get any. */
 enum { OLDEST_TRIED = 904 /* Node 16 */, FIRST_WITH_PATH = 1204 /* 22 */, NEWEST_TRIED = 1406 };
 
+enum { DUMP_PATH_SIZE = 64 };
 enum { NODE_20 = 1103 };
 
 enum { EAGER_SEARCHES = 10 };
@@ -75,24 +80,42 @@ static unsigned long release_of(const char *version) {
 }
 
 /* An older V8 writes the dump in the working directory, where the program would find it. So that
- * name is a link, and V8 is told to remove the name as soon as it has opened it. */
+ * name is a link, and V8 is told to remove the name as soon as it has opened it. A Node with our
+ * pid in another pid namespace may be at that point just now. */
 static bool link_from_working_directory(const char *dump) {
   char folder[PATH_MAX], link[PATH_MAX + 32];
   if (!getcwd(folder, sizeof folder)) return false;
   (void)snprintf(link, sizeof link, "%s/jit-%d.dump", folder, getpid());
-  if (symlink(dump, link) != 0) return false;
+  struct stat other;
+  for (uint64_t end = clock_now() + LINK_PATIENCE; symlink(dump, link) != 0; usleep(2000)) {
+    if (errno != EEXIST || clock_now() > end) return false;
+    bool is_old =
+        lstat(link, &other) == 0 && (!S_ISLNK(other.st_mode) || time(NULL) - other.st_ctime > 5);
+    if (is_old) return false;
+  }
   switches_remove_at_exit(link);
   return true;
 }
 
+/* The link needs another name than the dump, since the working directory may be that folder. */
+static bool make_dump(char dump[DUMP_PATH_SIZE], const char *folder, bool takes_path) {
+  (void)snprintf(dump, DUMP_PATH_SIZE, "%s/jit-%d%s.dump", folder, getpid(),
+                 takes_path ? "" : "-v8");
+  return switches_make_jitdump(dump);
+}
+
 static bool divert_dump(set_flags_function *set_flags, unsigned long release) {
   bool takes_path = release >= FIRST_WITH_PATH;
-  char dump[64]; /* the link needs another name, since the working directory may be this one */
-  (void)snprintf(dump, sizeof dump, DUMP_FOLDER "/jit-%d%s.dump", getpid(),
-                 takes_path ? "" : "-v8");
-  if (!switches_make_jitdump(dump) || (!takes_path && !link_from_working_directory(dump)))
-    return false;
-  set_flags(takes_path ? "--perf-prof-path=" DUMP_FOLDER : "--perf-prof-delete-file");
+  char dump[DUMP_PATH_SIZE], flag[DUMP_PATH_SIZE], spare[] = DUMP_FOLDER "/vmscope-XXXXXX";
+  const char *folder = DUMP_FOLDER;
+  bool is_made = make_dump(dump, folder, takes_path);
+  if (!is_made && file_is_claimed_by_another(dump) && (folder = mkdtemp(spare))) {
+    is_made = make_dump(dump, folder, takes_path);
+    switches_remove_at_exit(folder);
+  }
+  if (!is_made || (!takes_path && !link_from_working_directory(dump))) return false;
+  (void)snprintf(flag, sizeof flag, "--perf-prof-path=%s", folder);
+  set_flags(takes_path ? flag : "--perf-prof-delete-file");
   code_map_expect_temporary(dump);
   return true;
 }

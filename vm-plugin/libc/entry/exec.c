@@ -147,6 +147,20 @@ static int start_spawn(const struct launch *launch, char *const *environment) {
 SPAWN(posix_spawn, false) // NOLINT(readability-non-const-parameter)
 SPAWN(posix_spawnp, true) // NOLINT(readability-non-const-parameter)
 
+/* Leaves open the numbers at which the program will look for the arena, unless they are in use for
+ * something else. Python's subprocess asks for this, from 3.13 on. */
+EXPORTED int posix_spawn_file_actions_addclosefrom_np(posix_spawn_file_actions_t *actions,
+                                                      int from) {
+  int saved_errno = errno, first = recorder()->first_handover_place(), error = 0;
+  bool spares = first >= 0 && from >= 0 && from < first + LAUNCH_HANDOVER_PLACES;
+  for (; spares && !error && from < first + LAUNCH_HANDOVER_PLACES; from++)
+    if (from < first || recorder()->is_foreign_descriptor(from))
+      error = posix_spawn_file_actions_addclose(actions, from);
+  errno = saved_errno;
+  if (error || (spares && from >= getdtablesize())) return error;
+  return NEXT(posix_spawn_file_actions_addclosefrom_np)(actions, from);
+}
+
 /* ---- Through the shell ---- */
 
 /* These take no environment, so the caller's own must lose our libraries. That is for good, since

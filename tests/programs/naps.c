@@ -1,0 +1,9 @@
+/* Short work and short sleeps in turn, none of which may be cut short. */
+#include "scenario.h"
+
+int main(void) {
+  while (cpu_seconds() < 0.6) {
+    spin(200000);
+    EXPECT(usleep(20) == 0);
+  }
+}
