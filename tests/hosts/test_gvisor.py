@@ -29,8 +29,8 @@ def in_gvisor(folder: Path, *command: object, status: int = 0) -> tuple[str, str
 
 def test_run_says_why_it_takes_no_samples(tmp_path: Path) -> None:
     printed, said = in_gvisor(tmp_path, VMSCOPE, "run", "--", "sh", "-c",
-                              "ls /proc/$$/task | wc -l; exit 7", status=7)
-    expect_unharmed(printed, "1\n")
+                              "grep Threads /proc/$$/status; exit 7", status=7)
+    expect_unharmed(printed.split(), ["Threads:", "1"])
     [line] = said.splitlines()
     assert "gVisor" in line and "--trigger thread" in line
     assert not list(tmp_path.glob("*.vmscope*"))
@@ -42,7 +42,8 @@ def test_a_program_is_told_why_and_can_take_the_risk(tmp_path: Path) -> None:
         print(pcall(vmscope.start))
         vmscope.start {{trigger = "thread"}}
         {WORK}
-        vmscope.stop():save "own.vmscope" """)
+        vmscope.stop()
+        vmscope.save "own.vmscope" """)
     assert printed.startswith("false") and "gVisor" in printed
     profile = Profile(tmp_path / "own.vmscope")
     assert "Under gVisor" in notes(profile) and "trigger auto" not in notes(profile)
