@@ -32,23 +32,28 @@ lacks() {
   $title: <$header>, $1"
 }
 
-for_analysis() {
+find_library() {
   ask "$@"
   links $libraries || lacks "and $sought or $5"
+}
+
+for_analysis() {
+  find_library "$@"
   analysis="$analysis $libraries"
 }
 
 # The recorder has a hidden copy of these. A shared one could take the place of the program's own.
 for_both() {
   ask "$@"
+  place=$(printf '%s\n' $libraries | sed -n '/^-L/ { s|^-L\(.*\)|\1/|p; q }')
+  : "${place:=-l:}"
   for archive in "lib${5#-l}_pic.a" "lib${5#-l}.a"; do
-    hidden=$(echo "$libraries" | sed "s/$5\\b/-l:$archive/")
-    if links $hidden; then
-      recorder="$recorder $hidden" analysis="$analysis $libraries"
+    if links "$place$archive"; then
+      recorder="$recorder $place$archive" analysis="$analysis $libraries"
       return
     fi
   done
-  lacks "and $archive beside $sought. Build it with ./configure --enable-static --with-pic"
+  lacks "and $archive in the folder of $sought. Its ./configure --with-pic builds that"
 }
 
 if ! command -v ${CC%% *} >/dev/null; then
@@ -66,8 +71,8 @@ for_analysis zlib zlib zlib.h deflate -lz
 for_analysis Zstandard libzstd zstd.h ZSTD_decompress -lzstd
 for_analysis "XZ's liblzma" liblzma lzma.h lzma_stream_decoder -llzma
 # This one is loaded only when it is used.
-ask "elfutils' libdebuginfod" libdebuginfod elfutils/debuginfod.h debuginfod_begin -ldebuginfod
-links $libraries || lacks "and $sought or -ldebuginfod"
+find_library "elfutils' libdebuginfod" libdebuginfod elfutils/debuginfod.h \
+  debuginfod_begin -ldebuginfod
 # Some systems put this header in a subfolder, and some do not.
 compile="$compile -idirafter /usr/include/libiberty"
 for_analysis "binutils' libiberty" libiberty demangle.h rust_demangle_callback -liberty

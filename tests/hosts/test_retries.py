@@ -122,3 +122,14 @@ def test_it(number): count_try("it"), expect_share(60, 50, within=2)""")
 def test_only_a_share_that_was_measured_can_miss(measured, expected, failure):
     with pytest.raises(failure):
         expect_share(measured, expected, within=2)
+
+
+@each_runner
+@pytest.mark.parametrize("is_needed", ["", "1"])
+def test_a_missing_vm_is_named_and_fails_in_ci(suite, monkeypatch, options, is_needed):
+    monkeypatch.setenv("NEED_EVERY_VM", is_needed)
+    status, said, _ = suite("""
+from support import not_run
+def test_it(): count_try("it"), not_run("no VM")""", *options)
+    assert (status, "Not run: test_it.py::test_it: no VM" in said) == (
+        (1, False) if is_needed else (0, True))
