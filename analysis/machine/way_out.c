@@ -105,7 +105,7 @@ struct way_search {
 
 /* A path that has run past a call which never returns must not bar the way of a right one. */
 static uint64_t key_of(const struct path *path) {
-  return hash_word(path->pc, (uint32_t)path->sp.offset);
+  return hash_word(hash_word(0, path->pc), (uint32_t)path->sp.offset);
 }
 
 /* Follows one path to its end, and notes the branches off it. */

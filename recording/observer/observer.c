@@ -171,7 +171,7 @@ vmscope_status observer_create(struct builder *builder, pid_t pid, uint64_t rate
 static vmscope_status watch_once(struct observer *observer, pid_t tid) {
   struct process_stat stat;
   process_stat_read(tid, &stat);
-  uint64_t identity = hash_word(stat.started_after, (uint64_t)tid);
+  uint64_t identity = hash_word(hash_word(0, stat.started_after), (uint64_t)tid);
   uint64_t *known = &observer->watched[tid % REMEMBERED_THREADS];
   vmscope_status status = *known == identity ? VMSCOPE_OK : events_watch(observer->events, tid);
   if (!status) *known = identity;
