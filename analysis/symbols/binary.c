@@ -6,6 +6,7 @@
 #include "analysis/machine/instruction.h"
 #include "analysis/symbols/demangle.h"
 #include "analysis/symbols/extents.h"
+#include "analysis/symbols/frame_table.h"
 #include "analysis/symbols/go_table.h"
 #include "analysis/symbols/package.h"
 #include "protocol/base/process_facts.h"
@@ -17,6 +18,8 @@
 #include <stdlib.h>
 
 enum { MAX_HOST_SYMBOLS = 1 << 16, MAX_TRIMMED_SIZE = 1 << 20, CHEAP_LINES_COST = 2 << 20 };
+
+enum { FROM_DEBUG_FRAME = 1 }; /* the rank of an unwind entry that is not from .eh_frame */
 
 struct host_symbol {
   struct record_symbol record;
@@ -243,6 +246,17 @@ bool binary_awaits(struct binary *binary, struct downloads *downloads) {
   return false;
 }
 
+static void add_debug_frame_entries(struct binary *binary) {
+  struct buffer bytes = {0};
+  const struct frame_table *table =
+      frame_table_make(&binary->debug, &bytes) ? (const struct frame_table *)bytes.data : NULL;
+  for (size_t i = 0; table && i < table->count; i++)
+    extents_add(
+        &binary->unwind_entries,
+        (struct extent){table->entries[i].start, table->entries[i].end, .rank = FROM_DEBUG_FRAME});
+  buffer_free(&bytes);
+}
+
 static void read_tables(struct binary *binary) {
   if (binary->tables_read || !binary->file) return;
   binary->tables_read = true;
@@ -250,6 +264,8 @@ static void read_tables(struct binary *binary) {
   extents_add_code_sections(&binary->sections, binary->file);
   extents_normalize(&binary->sections);
   extents_add_unwind_entries(&binary->unwind_entries, binary->file);
+  if (!binary->debug.separate && !elf_file_section(binary->file, ".symtab", &(GElf_Shdr){0}))
+    add_debug_frame_entries(binary);
   extents_normalize(&binary->unwind_entries);
   extents_add_symbols(&binary->symbols, binary->file);
   extents_add_go_functions(&binary->symbols, binary->file);
@@ -404,7 +420,8 @@ const char *binary_data_name(struct binary *binary, uint64_t address, const char
 
 bool binary_needs_debug_frame(struct binary *binary, uint64_t address) {
   read_tables(binary);
-  if (!binary->file || extents_find(&binary->unwind_entries, address, NULL)) return false;
+  const struct extent *entry = extents_find(&binary->unwind_entries, address, NULL);
+  if (!binary->file || (entry && entry->rank != FROM_DEBUG_FRAME)) return false;
   Dwarf_Frame *frame;
   if (dwarf_cfi_addrframe(debug_info_frames(&binary->debug), address, &frame) != 0) return false;
   free(frame);

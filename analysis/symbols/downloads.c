@@ -33,26 +33,17 @@ struct downloads {
   void *context;
   struct map jobs;         /* by a hash of what they ask for */
   struct job first, *last; /* the queue, whose first is a dummy */
+  bool is_cancelled;       /* the thread has gone, perhaps from the middle of a download */
   sem_t queued;
   pthread_t thread;
 };
-
-/* libdebuginfod gives its progress function no context but the client. */
-static _Atomic bool is_cancelled;
-
-static int on_progress(debuginfod_client *client, long done, long total) {
-  (void)client, (void)done, (void)total;
-  return is_cancelled;
-}
 
 static int find(struct downloads *self, struct job *job) {
   const unsigned char *id = (const unsigned char *)job->build_id.data;
   int size = (int)job->build_id.size;
   char **path = &job->download.path;
-  if (is_cancelled) return -ECANCELED;
-  int outcome = job->source.size ? self->find_source(self->client, id, size, job->source.data, path)
-                                 : self->find_debuginfo(self->client, id, size, path);
-  return outcome < 0 && is_cancelled ? -ECANCELED : outcome;
+  return job->source.size ? self->find_source(self->client, id, size, job->source.data, path)
+                          : self->find_debuginfo(self->client, id, size, path);
 }
 
 static void *work(void *context) {
@@ -77,9 +68,7 @@ static vmscope_status load(struct downloads *self) {
   self->find_source = FUNCTION(debuginfod_find_source);
   self->end = FUNCTION(debuginfod_end);
   self->client = FUNCTION(debuginfod_begin)();
-  if (!self->client) return error_no_memory();
-  FUNCTION(debuginfod_set_progressfn)(self->client, on_progress);
-  return VMSCOPE_OK;
+  return self->client ? VMSCOPE_OK : error_no_memory();
 }
 
 static vmscope_status start(struct downloads *self) {
@@ -110,6 +99,24 @@ vmscope_status downloads_create(bool (*is_patient)(void *context), void *context
   return status;
 }
 
+/* A progress function cannot do this: libdebuginfod 0.192 calls it only once a server has answered.
+ */
+static void cancel(struct downloads *self) {
+  if (!self->is_cancelled) {
+    pthread_cancel(self->thread);
+    pthread_join(self->thread, NULL);
+  }
+  self->is_cancelled = true;
+  for (struct job *job = self->first.next; job; job = job->next) {
+    if (!job->download.is_done) job->download.error = ECANCELED;
+    job->download.is_done = true;
+  }
+}
+
+static bool is_busy(const struct downloads *self) {
+  return self->first.next && !self->last->download.is_done;
+}
+
 static void free_job(struct job *job) {
   buffer_free(&job->build_id);
   buffer_free(&job->source);
@@ -119,10 +126,12 @@ static void free_job(struct job *job) {
 
 void downloads_destroy(struct downloads *downloads) {
   if (!downloads) return;
-  is_cancelled = true;
-  sem_post(&downloads->queued);
-  pthread_join(downloads->thread, NULL);
-  downloads->end(downloads->client);
+  if (is_busy(downloads)) cancel(downloads);
+  if (!downloads->is_cancelled) {
+    sem_post(&downloads->queued);
+    pthread_join(downloads->thread, NULL);
+    downloads->end(downloads->client);
+  }
   for (struct map_walk walk = map_walk(&downloads->jobs); map_next(&walk);) free_job(walk.value);
   map_free(&downloads->jobs);
   free(downloads);
@@ -146,12 +155,14 @@ const struct download *downloads_get(struct downloads *downloads, struct text bu
   downloads->last->next = job;
   downloads->last = job;
   sem_post(&downloads->queued);
+  if (downloads->is_cancelled) cancel(downloads);
   return &job->download;
 }
 
 void downloads_wait(struct downloads *downloads) {
-  while (downloads && downloads->jobs.count && !downloads->last->download.is_done) {
-    if (!downloads->is_patient(downloads->context)) is_cancelled = true;
-    usleep(POLL_MICROSECONDS);
-  }
+  while (downloads && is_busy(downloads))
+    if (downloads->is_patient(downloads->context))
+      usleep(POLL_MICROSECONDS);
+    else
+      cancel(downloads);
 }

@@ -3,7 +3,7 @@
  * user's wish.
  *
  * A thread of its own does the downloading, one file at a time, into libdebuginfod's cache. So only
- * downloads_wait and downloads_destroy wait for a server. Call everything from one thread. */
+ * downloads_wait waits for a server. Call everything from one thread. */
 #pragma once
 
 #include "protocol/base/cursor.h"

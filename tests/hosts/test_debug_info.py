@@ -134,10 +134,11 @@ def ship_split(place):
 def ship_frames(place):
     """Code that has neither .eh_frame nor a frame pointer."""
     flags = ["-fno-asynchronous-unwind-tables", "-fomit-frame-pointer"]
-    build(place("frames-clang"), *flags, "-gdwarf64", compiler="clang")
+    build(place("frames-clang"), *flags, compiler="clang")
     build(plain := place("frames"), *flags)
     compress(place("frames-zlib-gnu", plain), "zlib-gnu")
     compress(separate(path := place("frames-separate", plain), path.with_suffix(".debug")), "zstd")
+    run("strip", "--keep-section=.debug_frame", place("frames-stripped", plain))
     compress(path := place("frames-damaged", plain), "zstd")
     overwrite(path, ".debug_frame", 24, bytes(8))
 
@@ -202,6 +203,13 @@ def test_debug_frame_gives_whole_stacks(shipped, form):
     assert stack[:3] == WITH_DWARF
     assert stack[3:] == stack_in(shipped, "plain.so")[3:]
     assert stack[-1][0] == "_start"
+
+
+def test_debug_frame_bounds_a_function_that_has_no_name(shipped):
+    symbols = run("nm", shipped.path.parent / "frames" / "frames.so").stdout
+    address = int(symbols.split(" t hot\n")[0][-16:], 16)
+    assert stack_in(shipped, "frames-stripped.so")[:2] == [
+        (f"frames-stripped.so+{address:#x}", None), ("work", None)]
 
 
 def test_a_program_that_samples_itself_is_told_of_debug_frame(shipped, tmp_path):
