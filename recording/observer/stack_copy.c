@@ -166,7 +166,8 @@ static enum step leave_signal_frame(struct copy_walk *walk) {
 
 /* The outermost frame of a stack that a VM has made was not called, and has no caller's frame. */
 static bool was_not_called(const struct copy_walk *walk, uint64_t pc) {
-  return address_space_find(walk->space, pc) && !is_return_address(walk, pc);
+  const struct area *area = address_space_find(walk->space, pc);
+  return area && !area->file && !is_return_address(walk, pc);
 }
 
 static enum step leave_by_chain(struct copy_walk *walk) {

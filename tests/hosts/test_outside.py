@@ -72,7 +72,8 @@ def test_go(tmp_path: Path, flags: str) -> None:
     assert info["processes"] == 1 and info["threads"] >= 3 and info["whole_stacks_percent"] > 99
     leaves = [tally for tally in under(found, "main.deep") if names(tally)[-1] == "main.leaf"]
     assert percent(leaves, lambda tally: names(tally)[-2] == "main.work"
-                   and names(tally).count("main.deep") == 61) == 100
+                   and names(tally).count("main.deep") == 61
+                   and names(tally)[0].startswith("runtime.goexit")) == 100
     assert_shares(profile, "function", 1.5)
 
 
