@@ -276,6 +276,9 @@ static void read_tables(struct binary *binary) {
   extents_add_stubs(&binary->symbols, binary->file, &binary->slots);
   extents_normalize(&binary->symbols);
   bound_unsized_symbols(binary);
+  extents_add_called_code(&binary->unwind_entries, binary->file, &binary->sections,
+                          &binary->symbols);
+  extents_normalize(&binary->unwind_entries);
   if (elf_file_unchanged(binary->file)) return;
   forget_file(binary);
   binary->problem = "its file was overwritten after it was loaded";

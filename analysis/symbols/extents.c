@@ -270,3 +270,39 @@ void extents_add_unwind_entries(struct buffer *list, const struct elf_file *file
   }
   map_free(&encodings);
 }
+
+/* ---- Code with no tables at all ---- */
+
+enum { BARE_LEAST_SIZE = 64 << 10, BARE_MAX_SIZE = 4 << 20 };
+
+static void add_called_in(struct buffer *list, const struct elf_file *file, struct extent stretch) {
+  struct buffer bytes = {0};
+  uint64_t size = stretch.end - stretch.start;
+  if (size < BARE_LEAST_SIZE || size > BARE_MAX_SIZE ||
+      !elf_file_read(file, stretch.start, size, &bytes))
+    size = 0;
+  for (uint64_t at = 0; at < size;) {
+    struct instruction instruction =
+        instruction_decode(bytes.data + at, size - at, stretch.start + at);
+    if (instruction.flow == FLOW_CALL && instruction.target >= stretch.start)
+      extents_add(list, (struct extent){.start = instruction.target, .end = stretch.end});
+    at += instruction.size;
+  }
+  buffer_free(&bytes);
+}
+
+void extents_add_called_code(struct buffer *entries, const struct elf_file *file,
+                             const struct buffer *sections, const struct buffer *symbols) {
+  struct buffer called = {0};
+  for (EACH_ITEM(struct extent, section, *sections))
+    for (uint64_t at = section->start; at < section->end;) {
+      struct extent stretch = *section;
+      if (!extents_find(entries, at, &stretch) && !extents_find(symbols, at, &stretch))
+        add_called_in(&called, file, stretch);
+      at += minimum(section->end - at, BARE_LEAST_SIZE);
+      if (at < stretch.end) at = stretch.end;
+    }
+  buffer_add(entries, called.data, called.size);
+  entries->failed |= called.failed;
+  buffer_free(&called);
+}

@@ -37,6 +37,11 @@ void extents_add_code_sections(struct buffer *list, const struct elf_file *file)
 void extents_add_unwind_entries(struct buffer *list, const struct elf_file *file);
 void extents_add_symbols(struct buffer *list, const struct elf_file *file);
 
+/* Adds to the normalized `entries`. Where a long stretch of `sections` has neither those nor
+ * `symbols`, a function begins at each address that the stretch calls. */
+void extents_add_called_code(struct buffer *entries, const struct elf_file *file,
+                             const struct buffer *sections, const struct buffer *symbols);
+
 /* The slots of the global offset table, named after what they will point to, and the PLT entries
  * that jump through them. `symbols` and `slots` must be normalized. */
 void extents_add_slots(struct buffer *list, const struct elf_file *file,

@@ -1,4 +1,4 @@
-"""`vmscope run` on programs that the recorder cannot enter, and the stacks that perf events give."""
+"""`vmscope run` on programs that the recorder cannot enter, and the stacks of perf events."""
 
 import functools
 import os
@@ -53,6 +53,14 @@ def test_whole_stacks_under_run(tmp_path: Path, build: str) -> None:
     profile = record(tmp_path, built("stack_kinds.c", build), 0.04, flags=("--rate", 2000))
     assert "sampled from outside" in profile.done.stderr
     assert_stack_kinds(profile)
+
+
+def test_a_stripped_program_without_tables_is_split_into_functions(tmp_path: Path) -> None:
+    whole, subject = built("shares.c", "static"), tmp_path / "subject"
+    run("objcopy", "--strip-all", "--remove-section=.eh_frame*", whole, subject)
+    [address] = re.findall(r"0*(\w+) t heavy", run("nm", whole).stdout)
+    profile = record(tmp_path, subject, "functions", 0.2)
+    expect_share(profile.share("code", f"subject+0x{address}"), 60, within=15)
 
 
 def test_attach_reads_debug_frame_from_a_debug_file(tmp_path: Path) -> None:
