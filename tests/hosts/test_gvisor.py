@@ -37,18 +37,19 @@ def test_run_says_why_it_takes_no_samples(tmp_path: Path) -> None:
 
 
 def test_a_program_is_told_why_and_can_take_the_risk(tmp_path: Path) -> None:
-    printed, _ = in_gvisor(tmp_path, LUAJIT, "-e", f"""
+    (tmp_path / "own.lua").write_text(f"""
         local vmscope = require "vmscope"
         print(pcall(vmscope.start))
         vmscope.start {{trigger = "thread"}}
         {WORK}
         vmscope.stop()
         vmscope.save "own.vmscope" """)
+    printed, _ = in_gvisor(tmp_path, LUAJIT, "own.lua")
     assert printed.startswith("false") and "gVisor" in printed
     profile = Profile(tmp_path / "own.vmscope")
     assert "Under gVisor" in notes(profile) and "trigger auto" not in notes(profile)
     found = {name: profile.share("function", name, "total_percent") for name in ("light", "heavy")}
-    expect_share(as_shares(found), {"light": 25, "heavy": 75}, within=15)  # 3 standard deviations
+    expect_share(as_shares(found), {"light": 25, "heavy": 75}, within=13)  # 3 standard deviations
 
 
 def test_run_samples_when_asked_to_and_finishes_the_waits(tmp_path: Path) -> None:

@@ -59,7 +59,7 @@ def test_waits_are_found_in_an_outer_proc(tmp_path: Path) -> None:
 
 @pytest.mark.parametrize("way", ["unshared", "unshared_in_turn", "cloned"])
 def test_a_program_that_makes_a_namespace_itself(tmp_path: Path, way: str) -> None:
-    profile = record(tmp_path, program("namespaces.c"), way)
+    profile = record(tmp_path, program("namespaces.c"), way, flags=("--trigger", "timer"))
     parent, child = processes(profile, "namespaces")
     assert child[:2] == (int(profile.done.stdout), parent[0])
     assert ("no sampler thread" in notes(profile)) == (way == "unshared")
