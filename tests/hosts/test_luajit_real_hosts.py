@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from luajit_support import HOSTS, LIBRARIES, record_tarantool
 from servers import IS_ROOT, get, spare_port, wait_for
-from stacks import guest_frames, line_of, notes, percent, tallies, under
+from stacks import guest_frames, line_of, names, notes, percent, tallies, under
 from support import (LUA_ENVIRONMENT, PROGRAMS, VMSCOPE, Profile, as_shares, expect_share,
                      expect_unharmed, record, run)
 
@@ -169,12 +169,15 @@ def test_nginx_fails_no_request_through_a_reload_and_its_hot_line_is_found(publi
 
 
 def test_shares_of_tarantools_fibers_are_those_of_their_own_clocks(tmp_path):
-    profile = record_tarantool(tmp_path, PROGRAMS / "luajit_shares.lua", 1.2, rate=10000)
+    profile = record_tarantool(tmp_path, PROGRAMS / "luajit_shares.lua", 1.2)
     spent = {name: float(seconds) for name, seconds in
              map(str.split, profile.done.stdout.splitlines())}
     found = tallies(profile)
     assert percent(under(found, "traced"), lambda tally: [
         frame.function for frame in guest_frames(tally)] == ["measure", "traced"]) > 95
+    assert percent(under(found, "allocating"), lambda tally: names(tally)[-1] == "allocating"
+                   or tally.category == "system") > 90
+    assert percent(under(found, "foreign"), lambda tally: tally.category == "native") > 50
     assert profile.info()["whole_stacks_percent"] >= 99 and "Lua" not in notes(profile)
     total = {row["name"]: row["total_percent"] for row in profile.report("function")}
     expect_share(as_shares({name: total[name] for name in spent}), as_shares(spent), within=1.5)

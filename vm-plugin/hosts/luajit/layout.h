@@ -112,6 +112,7 @@ extern struct layout {
   uint32_t returns_start, returns_end; /* their handlers, as offsets in the interpreter */
   /* Where the interpreter builds a C frame and takes one down; 0 after the last. */
   uint64_t prologs[EDGES_MAX], epilogs[EDGES_MAX];
+  uint64_t helpers[WORDS_MAX]; /* the VM's own functions that traces call; 0 after the last */
   /* Never NULL, but empty where the VM's jit.vmdef module is missing. */
   const char *words[WORD_LISTS][WORDS_MAX];
   uint16_t bytecode_modes[WORDS_MAX];

@@ -186,6 +186,13 @@ static int function_size(lua_State *L) {
   return 1;
 }
 
+static int helper(lua_State *L) {
+  static size_t count;
+  if (address_argument(L, 1) && count < WORDS_MAX - 1)
+    layout.helpers[count++] = address_argument(L, 1);
+  return 0;
+}
+
 static int word(lua_State *L) {
   static const char *const lists[WORD_LISTS] = {"bytecode", "ir",      "field", "call",
                                                 "math",     "builtin", "abort"};
@@ -281,6 +288,7 @@ static int run_probe(lua_State *L) {
   api_set_function(L, "address", address_of, 0);
   api_set_function(L, "symbol", symbol, 0);
   api_set_function(L, "function_size", function_size, 0);
+  api_set_function(L, "helper", helper, 0);
   api_set_function(L, "word", word, 0);
   api_set_function(L, "operation", operation, 0);
   api_set_string(L, "own_names",

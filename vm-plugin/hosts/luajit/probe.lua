@@ -11,6 +11,7 @@
 ---@field address fun(object: any): number
 ---@field symbol fun(address: number, size: number, category: string, flags: integer, name: string)
 ---@field function_size fun(address: number): number? nil unless a function of the VM begins there
+---@field helper fun(address: number?) a function that traces call
 ---@field word fun(list: string, index: integer, word: string, mode: integer?)
 ---@field at table<string, integer> the offsets and numbers of objects.h
 ---@field operation fun(op: integer, name: string, mode: integer): integer its number in ir.h
@@ -419,6 +420,7 @@ local function report_symbols(global, builtins)
     local start = name:find "^lj_" and util.ircalladdr(index) or 0
     if start ~= 0 then add(start, name, "runtime") end
   end
+  for index = 0, 255 do probe.helper(util.ircalladdr(index)) end
   add(probe.allocator, "lj_alloc_f")
   for _, name in ipairs { "require", "module" } do add(util.funcinfo(_G[name]).addr, name) end
   name_callees(handler, add)

@@ -165,6 +165,18 @@ static struct thread_position *position_of(struct lua_walk *progress, uint64_t t
   return position;
 }
 
+/* Whether the trace in the latest frame has called the VM, and not the program through the FFI. */
+static bool calls_helper(struct walk *walk) {
+  enum { CALL = 0xe8, CALL_SIZE = 5 };
+  const struct frame *trace = walk_last_frame(walk);
+  if (!(trace->flags & FRAME_RETURN) || memory_u8(&walk->memory, trace->value - CALL_SIZE) != CALL)
+    return false;
+  int32_t distance = (int32_t)memory_u32(&walk->memory, trace->value - sizeof distance);
+  for (const uint64_t *helper = layout.helpers; *helper; helper++)
+    if (*helper == trace->value + (uint64_t)distance) return true;
+  return false;
+}
+
 static void note_innermost(struct walk *walk, struct lua_walk *progress, uint64_t base,
                            bool in_trace) {
   struct vm_function top;
@@ -172,9 +184,10 @@ static void note_innermost(struct walk *walk, struct lua_walk *progress, uint64_
   progress->innermost = walk->sample.frame_count;
   progress->calls_the_program =
       !layout.has_own_library &&
-      (in_trace || (frame_function(&walk->memory, base, &top) &&
-                    (top.builtin == BUILTIN_C ||
-                     strcmp(layout.words[WORDS_BUILTIN][top.builtin], "ffi.meta.__call") == 0)));
+      (in_trace ? !calls_helper(walk)
+                : (frame_function(&walk->memory, base, &top) &&
+                   (top.builtin == BUILTIN_C ||
+                    strcmp(layout.words[WORDS_BUILTIN][top.builtin], "ffi.meta.__call") == 0)));
 }
 
 enum entry_point { IN_INTERPRETER, IN_TRACE, AFTER_CUT };
