@@ -108,7 +108,7 @@ static bool has_dynamic_symbol(const struct runtime_library *library, const char
       if (entry->d_tag == DT_STRSZ) size = entry->d_un.d_val;
     }
   }
-  return names >= library->start && names + size <= library->end &&
+  return names && names >= library->start && names + size <= library->end &&
          memmem((const void *)names, size, name, strlen(name) + 1);
 }
 

@@ -340,7 +340,8 @@ bool layout_probe(void) {
   layout.has_own_library = *lua.library.path || strstr(basename(process_program), "luajit");
   if (layout.has_own_library) runtime_mark_whole(&lua.library);
 
-  lua_State *L = probed = lua.newstate();
+  lua_State *L = lua.newstate();
+  probed = L;
   if (!L || lua.cpcall(L, run_probe, NULL) != 0)
     report_failure(L ? lua.tolstring(L, -1, NULL) : NULL);
   else if (!*layout.words[WORDS_BYTECODE][0])
