@@ -12,14 +12,14 @@ static volatile int sink;
 SEPARATE static void leaf(void) { work(duration); }
 
 SEPARATE static void deep(int levels) { // NOLINT(misc-no-recursion)
-  volatile char room[128];
+  volatile unsigned char room[128];
   room[0] = 0;
   levels ? deep(levels - 1) : leaf();
   sink = room[0];
 }
 
 SEPARATE static void with_alloca(size_t size) {
-  volatile char *room = alloca(size);
+  volatile unsigned char *room = alloca(size);
   room[0] = 0;
   leaf();
   sink = room[0];
