@@ -1,7 +1,6 @@
 #include "analysis/profile/descriptions.h"
 
 #include "protocol/base/source_file.h"
-#include "protocol/base/source_path.h"
 
 #include <stdlib.h>
 
@@ -144,13 +143,8 @@ static void write_real_path(struct function_set *functions, uint64_t link, struc
   struct record header;
   struct cursor tail = record_open(&alias->record, &header, sizeof header);
   struct text path = cursor_text(&tail);
-  if (tail.failed || text_equals(path, file)) return;
-  struct buffer key = {0};
-  buffer_format(&key, REAL_PATH_KEY, alias->link, (int)file.size, file.data);
-  if (tables_check_memory(functions->tables, !key.failed))
-    TABLES_RUN(functions->tables, PUT_PROPERTY, sql_integer(0), sql_text(buffer_text(&key)),
-               sql_text(path));
-  buffer_free(&key);
+  if (!tail.failed && !text_equals(path, file))
+    tables_real_path(functions->tables, alias->link, file, path);
 }
 
 static void write_function(struct function_set *functions, uint32_t row, uint64_t id) {

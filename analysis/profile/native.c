@@ -393,21 +393,31 @@ void native_attach_sources(struct native_set *set, struct tables *tables) {
     const struct download *download = awaited->download;
     if (!download->is_done)
       ITEMS(set->awaited_sources, struct awaited_source)[kept++] = *awaited;
-    else if (!download->error &&
-             source_file_read(download->path, BINARY_MAX_SOURCE_SIZE, &content, &(struct stat){0}))
+    else if (!download->error && source_file_read(download->path, BINARY_MAX_SOURCE_SIZE, &content,
+                                                  &(struct stat){0})) {
       TABLES_RUN(tables, PUT_FUNCTION_SOURCE,
                  sql_integer(tables_source(tables, buffer_text(&content))),
                  sql_integer(awaited->function));
+      tables_real_path(tables, source_id(buffer_text(&content)), text_of(download->source),
+                       text_of(download->path));
+    }
   }
   set->awaited_sources.size = kept * sizeof(struct awaited_source);
   buffer_free(&content);
 }
 
+/* libdw has put a relative directory, such as ./string, before the files in it, but not before
+ * those that were reached through "..". */
+static bool is_under_directory(const struct native_place *place) {
+  if (!place->file || place->file[0] == '/' || !place->directory) return false;
+  return place->directory[0] == '/' || (text_has_prefix(text_of(place->directory), "./") &&
+                                        text_has_prefix(text_of(place->file), "../"));
+}
+
 static void write_function(struct native_writer *code, uint32_t row, const char *name,
                            const struct native_place *place) {
   struct buffer path = {0};
-  if (place->file && place->file[0] != '/' && place->directory && place->directory[0] == '/')
-    buffer_format(&path, "%s/", place->directory);
+  if (is_under_directory(place)) buffer_format(&path, "%s/", place->directory);
   if (place->file) buffer_add_string(&path, place->file);
   const char *file = buffer_string(&path);
   uint32_t source = file[0] ? source_row(code, file) : 0;

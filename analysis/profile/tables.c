@@ -4,6 +4,8 @@
 #include "analysis/profile/found_sources.h"
 #include "analysis/profile/output.h"
 #include "protocol/base/error.h"
+#include "protocol/base/source_file.h"
+#include "protocol/base/source_path.h"
 
 #include <sqlite3.h>
 #include <stdio.h>
@@ -355,9 +357,17 @@ uint32_t tables_row(struct tables *tables, enum row_kind kind, uint64_t key, boo
 
 uint32_t tables_source(struct tables *tables, struct text content) {
   bool fresh;
-  uint32_t row = tables_row(tables, ROW_SOURCE, hash_bytes(0, content.data, content.size), &fresh);
+  uint32_t row = tables_row(tables, ROW_SOURCE, source_id(content), &fresh);
   if (fresh) TABLES_RUN(tables, PUT_SOURCE, sql_integer(row), sql_blob(content.data, content.size));
   return row;
+}
+
+void tables_real_path(struct tables *tables, uint64_t source, struct text file, struct text path) {
+  struct buffer key = {0};
+  buffer_format(&key, REAL_PATH_KEY, source, (int)file.size, file.data);
+  if (tables_check_memory(tables, !key.failed))
+    TABLES_RUN(tables, PUT_PROPERTY, sql_integer(0), sql_text(buffer_text(&key)), sql_text(path));
+  buffer_free(&key);
 }
 
 void tables_add_frame(struct tables *tables, struct frame_row frame, struct buffer *rows) {

@@ -156,5 +156,8 @@ uint32_t tables_tally(struct tables *tables, struct tally_key key);
 /* The same for a frame, but appends its number to `rows`, an array of uint32_t. */
 void tables_add_frame(struct tables *tables, struct frame_row frame, struct buffer *rows);
 
+/* Writes the property that REAL_PATH_KEY describes. `source` is a source_id. */
+void tables_real_path(struct tables *tables, uint64_t source, struct text file, struct text path);
+
 /* Adds to a tally's totals, or takes from them. They are written at the commit. */
 void tables_count(struct tables *tables, uint64_t number, int samples, uint64_t weight);

@@ -147,7 +147,7 @@ const struct download *downloads_get(struct downloads *downloads, struct text bu
   if (!job) return NULL;
   buffer_add(&job->build_id, build_id.data, build_id.size);
   buffer_add_string(&job->source, source);
-  buffer_string(&job->source);
+  job->download.source = buffer_string(&job->source);
   if (job->build_id.failed || job->source.failed || !map_put_pointer(&downloads->jobs, key, job)) {
     free_job(job);
     return NULL;

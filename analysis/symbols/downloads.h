@@ -12,6 +12,7 @@
 struct downloads;
 
 struct download {
+  const char *source;   /* as it was asked for */
   _Atomic bool is_done; /* the rest is set before it */
   char *path;           /* of the file on this machine; NULL if it failed */
   int error;            /* ENOENT if no server has it */

@@ -5,6 +5,7 @@ Each form is a library of its own. One process runs them all, in an unrelated wo
 
 import lzma
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -12,9 +13,11 @@ import subprocess
 import threading
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
+from export_support import export
 from support import PROGRAMS, VMSCOPE, WITH_RECORDER, Profile, compile_c, lua, record, run
 
 SOURCE = PROGRAMS / "symbols_library.c"
@@ -335,6 +338,8 @@ def test_a_slow_server_loses_no_sample(tmp_path, host, served, server):
     assert profile.info()["lost"] == 0
     assert stack_in(profile, "served.so")[:3] == WITH_DWARF
     assert has_source(profile, "served.so")
+    exported = export(profile, ".callgrind").read_text()
+    assert Path(re.search(r"^c?f[il]=\(\d+\) (.*hot\.c)$", exported, re.M)[1]).is_file()
     assert not any(row["name"].startswith("served.so+") for row in profile.report("code"))
 
 

@@ -159,6 +159,14 @@ def test_a_native_file_and_its_program_are_found(folders):
     assert Path(program).samefile(folders.home / "work")
 
 
+def test_a_relative_native_path_starts_at_the_root_of_the_build(folders):
+    path = folders.write("src/work.c", C)
+    objects = folders.write("objects/unused", "").parent
+    run("cc", "-O1", "-g", f"-ffile-prefix-map={folders.home}=.", "../src/work.c", cwd=objects)
+    [file] = files_of(folders.record("objects/a.out"), "spin")
+    assert (folders.home / file).samefile(path)
+
+
 def test_a_file_under_the_source_path_is_named_where_it_was_found(folders):
     path = folders.write("src/work.c", C)
     profile = folders.record(compile_c(path, folders.home / "work",
