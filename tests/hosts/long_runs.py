@@ -4,23 +4,20 @@ Each test must wait for seconds, so they run in `make test-current` and not in `
 
 from pathlib import Path
 
-from stacks import notes
-from support import PROGRAMS, record
-from switches import PHP_JIT
+from stacks import line_of, notes, percent, tallies, under
+from support import PROGRAMS, VMSCOPE, Profile, record, run
+from switches import PHP_JIT, code_maps_of
 
 
-def test_node_while_sampling_is_paused(tmp_path: Path) -> None:
-    profile = record(tmp_path, "node", PROGRAMS / "churn.js", 30, flags=("--paused", "--listen"),
-                     cwd=tmp_path)
-    assert float(profile.done.stdout) <= 50
-
-
-def test_node_keeps_all_of_a_jitdump_that_the_user_asked_for(tmp_path: Path) -> None:
-    record(tmp_path, "node", "--perf-prof", "--interpreted-frames-native-stack",
-           PROGRAMS / "churn.js", 2, cwd=tmp_path)
-    [dump] = tmp_path.glob("jit-*.dump")
-    assert dump.stat().st_blocks * 512 >= dump.stat().st_size > 3 << 20
-    assert b"vmscope hole" not in dump.read_bytes()
+def test_node_frees_its_jitdump_and_still_names_old_code(tmp_path: Path) -> None:
+    done = run(VMSCOPE, "run", "-o", "app.vmscope", "--rotate", 1, "--keep", 2, "--", "node",
+               PROGRAMS / "churn.js", cwd=tmp_path)
+    assert float(done.stdout) <= 50
+    late = [Profile(path) for path in tmp_path.glob("app.*.vmscope")]
+    found = [tally for profile in late for tally in tallies(profile)]
+    assert percent(found, lambda tally: tally.category == "unknown") <= 1
+    line = line_of((PROGRAMS / "churn.js").read_text(), "x * 31")
+    assert percent(under(found, "veteran"), lambda tally: tally.frames[-1].line == line) > 80
 
 
 def test_node_does_not_keep_every_script_in_its_heap(tmp_path: Path) -> None:
@@ -67,7 +64,7 @@ if (!$child) {
   exit(late(1) < 0);
 }
 pcntl_waitpid($child, $status, WUNTRACED);
-for ($made = 0, $percent = 100; $percent > 50 && $made < 300; $made++, usleep(50000)) {
+for ($made = 0, $percent = 100; $percent > 50 && $made < $argv[1]; $made++, usleep(50000)) {
   compile("made$made", 1, str_repeat('$x[$i++] = $x[$i] + $x[0];', 150));
   clearstatcache();
   $percent = 51200 * stat($dump)["blocks"] / stat($dump)["size"];
@@ -78,10 +75,28 @@ echo $percent;
 """
 
 
+def churn_php(folder: Path, turns: int, *settings: str, flags: tuple[str, ...] = ()) -> Profile:
+    (folder / "churn.php").write_text(PHP)
+    return record(folder, "php", *PHP_JIT, "-dopcache.jit=function",
+                  "-dopcache.jit_buffer_size=64M", *settings, "churn.php", turns, flags=flags,
+                  cwd=folder)
+
+
 def test_php_with_a_child_that_falls_behind(tmp_path: Path) -> None:
-    (tmp_path / "churn.php").write_text(PHP)
-    profile = record(tmp_path, "php", *PHP_JIT, "-dopcache.jit=function",
-                     "-dopcache.jit_buffer_size=64M", "churn.php", cwd=tmp_path)
+    profile = churn_php(tmp_path, 300)
     assert float(profile.done.stdout) <= 50
     assert profile.report("function", "--category", "jit")[0]["name"] == "late"
     assert "had freed its part" in notes(profile) and "damaged" not in notes(profile)
+
+
+def test_php_while_sampling_is_paused(tmp_path: Path) -> None:
+    assert float(churn_php(tmp_path, 300, flags=("--paused", "--listen")).done.stdout) <= 50
+
+
+def test_php_keeps_all_of_a_jitdump_that_the_user_asked_for(tmp_path: Path) -> None:
+    profile = churn_php(tmp_path, 40, "-dopcache.jit_debug=32")
+    files = {path: path.read_bytes() for path in code_maps_of(profile)}
+    for path in files:
+        path.unlink()
+    dump = max(files.values(), key=len)
+    assert len(dump) > 3 << 20 and bytes(4096) not in dump

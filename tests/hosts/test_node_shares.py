@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from stacks import line_of, names, notes, percent, tallies, under
-from support import PROGRAMS, VMSCOPE, Profile, record, run
+from support import PROGRAMS, record, run
 from switches import assert_library_is_named, assert_no_files_left, expect_shares_of_own_clocks
 
 
@@ -29,17 +29,6 @@ def test_the_parser_that_comes_with_node(tmp_path: Path) -> None:
         for (let i = 0; i < 30; i++) acorn.parse(text, {ecmaVersion: "latest"});""",
                      flags=("--rate", 4000))
     assert_library_is_named(profile, "pp")
-
-
-def test_a_long_run_frees_its_jitdump_and_still_names_old_code(tmp_path: Path) -> None:
-    done = run(VMSCOPE, "run", "-o", "app.vmscope", "--rotate", 1, "--keep", 2, "--", "node",
-               PROGRAMS / "churn.js", 30, cwd=tmp_path)
-    assert float(done.stdout) <= 50
-    late = [Profile(path) for path in tmp_path.glob("app.*.vmscope")]
-    found = [tally for profile in late for tally in tallies(profile)]
-    assert percent(found, lambda tally: tally.category == "unknown") <= 1
-    line = line_of((PROGRAMS / "churn.js").read_text(), "x * 31")
-    assert percent(under(found, "veteran"), lambda tally: tally.frames[-1].line == line) > 80
 
 
 def test_a_switch_of_ours_that_is_overruled_has_a_note(tmp_path: Path) -> None:
