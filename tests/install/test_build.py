@@ -38,7 +38,7 @@ def test_libraries_are_taken_from_where_pkg_config_says(tmp_path, describe):
 
 def test_all_that_is_missing_is_named_before_anything_is_compiled(tmp_path, describe):
     describe("zydis", "-lgone")
-    describe("jansson", "-lgone")
+    describe("jansson", f"-L{tmp_path} -ljansson")
     done = make(tmp_path, f"D3_HIERARCHY={tmp_path}/gone.js", status=2)
     named = [line.split(":")[0].strip() for line in done.stderr.splitlines() if line[:2] == "  "]
     assert named == ["Jansson", "Zydis 4", "npm's d3-hierarchy 1"]
