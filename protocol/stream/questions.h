@@ -9,7 +9,7 @@
 #include <linux/futex.h>
 #include <stdint.h>
 
-enum { QUESTIONS_MOST = 64 }; /* at one time; a further one displaces the oldest */
+enum { QUESTIONS_MOST = 1024 }; /* at one time; a further one displaces the oldest */
 
 enum question_kind {
   /* The caller has mapped the ring of the slot `number`, and wants to know its pids. */
@@ -45,7 +45,7 @@ struct questions {
   /* A robust futex: 0 without an answerer, else its thread's id. The kernel replaces that with
    * FUTEX_OWNER_DIED when the thread ends, which shows in every namespace. */
   _Atomic uint32_t answerer;
-  _Atomic uint32_t tickets, bell;
+  _Atomic uint32_t tickets, bell, answers; /* counts */
   _Atomic uint32_t is_stalled; /* a caller has waited in vain, so none waits until it wakes again */
   struct exchange entries[QUESTIONS_MOST];
 };

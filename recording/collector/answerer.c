@@ -3,6 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/process_facts.h"
 #include "protocol/base/socket_path.h"
+#include "protocol/launch/requests.h"
 #include "recording/collector/table_answers.h"
 
 #include <ctype.h>
@@ -132,6 +133,7 @@ static void *respond(void *context) {
       uint32_t ticket = exchange->asked;
       if (ticket == exchange->answered) continue;
       answer(self, exchange);
+      questions->answers++;
       exchange->answered = ticket;
       syscall(SYS_futex, &exchange->answered, FUTEX_WAKE, INT32_MAX);
     }
@@ -166,8 +168,7 @@ uint64_t answerer_cost(const struct answerer *answerer) { return answerer ? answ
 void answerer_stop(struct answerer *answerer) {
   if (!answerer) return;
   answerer->must_end = true;
-  answerer->arena->questions.bell++;
-  syscall(SYS_futex, &answerer->arena->questions.bell, FUTEX_WAKE, 1);
+  shared_word_advance(&answerer->arena->questions.bell);
   pthread_join(answerer->thread, NULL);
   free(answerer);
 }

@@ -301,7 +301,8 @@ static vmscope_status read_members(struct collector *collector, uint64_t *most) 
 
 #define UNLOADED "no profile was written, because %s never loaded the recorder"
 #define UNIDENTIFIED                                                                               \
-  "vmscope was stopped, or may not look into that namespace. Run vmscope in there"
+  "vmscope was stopped, could start no thread, or may not look into that namespace. Run vmscope "  \
+  "in there"
 #define ATTACH_AS_ROOT "To profile it from outside, run as root: vmscope attach PID"
 
 /* The cause and the way out, to follow the word "it". */
@@ -335,6 +336,10 @@ vmscope_status collector_explain_silence(const struct collector *collector, cons
   if (collector->arena->is_loaded && collector->arena->is_optional)
     return error_set(VMSCOPE_NOT_FOUND, "no profile was written, because %s never started sampling",
                      command);
+  if (collector->arena->unidentified)
+    return error_set(
+        VMSCOPE_NOT_FOUND,
+        "no profile was written, because %s ran in another pid namespace: " UNIDENTIFIED, command);
   const char *path = program_search(command, alloca(program_search_size(command)));
   struct program program = program_inspect(path, NULL);
   if (*program.interpreter) path = program.interpreter;

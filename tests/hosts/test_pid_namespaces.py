@@ -172,3 +172,9 @@ def test_attach_from_outside(tmp_path: Path) -> None:
 def test_attach_refuses_a_proc_of_other_pids(tmp_path: Path) -> None:
     done = run(*OUTER_PROC, VMSCOPE, "attach", os.getpid(), status=1, cwd=tmp_path)
     assert "/proc is not that of this pid namespace" in done.stderr
+
+
+def test_vmscope_that_can_start_no_thread_says_so(tmp_path: Path) -> None:
+    done = run("unshare", "--map-root-user", "--pid", VMSCOPE, "run", "--", "true", cwd=tmp_path)
+    [said] = done.stderr.splitlines()
+    assert "true ran in another pid namespace" in said

@@ -2,10 +2,10 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/socket_path.h"
+#include "protocol/launch/requests.h"
 
 #include <stdatomic.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define PATIENCE (2 * SECOND)
@@ -20,12 +20,15 @@ static struct outer_pids ask(struct arena *arena, struct question question) {
   exchange->answer = (struct outer_pids){0};
   exchange->asked = ticket;
   uint64_t end = questions->is_stalled ? 0 : clock_now() + PATIENCE;
-  questions->bell++;
-  syscall(SYS_futex, &questions->bell, FUTEX_WAKE, 1);
-  struct timespec deadline = timespec_of(end);
-  for (uint32_t seen; (seen = exchange->answered) != ticket && clock_now() < end;)
-    syscall(SYS_futex, &exchange->answered, FUTEX_WAIT_BITSET, seen, &deadline, NULL,
-            FUTEX_BITSET_MATCH_ANY);
+  uint32_t answers = questions->answers;
+  shared_word_advance(&questions->bell);
+  for (uint32_t seen; (seen = exchange->answered) != ticket && exchange->asked == ticket;) {
+    uint64_t now = clock_now();
+    if (answers != questions->answers) end = now + PATIENCE; /* it is only busy */
+    answers = questions->answers;
+    if (now >= end) break;
+    shared_word_wait(&exchange->answered, seen, end - now);
+  }
   if (exchange->answered != ticket && end) questions->is_stalled = true;
   struct outer_pids answer = exchange->answer;
   return exchange->answered == ticket && exchange->asked == ticket ? answer

@@ -1,5 +1,6 @@
 /* Asking an arena's collector for something, as questions.h describes. Each call waits for the
- * answer, for two seconds at most. None allocates or locks, so they may run between vfork and exec.
+ * answer, unless the collector answers nobody for two seconds. None allocates or locks, so they may
+ * run between vfork and exec.
  */
 #pragma once
 
