@@ -4,13 +4,13 @@
 #include "protocol/base/process_facts.h"
 #include "protocol/base/socket_path.h"
 #include "protocol/launch/requests.h"
+#include "recording/collector/deaf_thread.h"
 #include "recording/collector/table_answers.h"
 
 #include <ctype.h>
 #include <dirent.h>
-#include <pthread.h>
+#include <errno.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -152,15 +152,12 @@ struct answerer *answerer_start(struct arena *arena, int descriptor, int file_li
   if (!self) return NULL;
   *self = (struct answerer){arena, descriptor, file_list, file.st_ino, .level = own.depth};
   sem_init(&self->started, false, 0);
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  int error = pthread_create(&self->thread, NULL, respond, self);
-  if (!error) sem_wait(&self->started);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  if (!error) return self;
-  free(self);
-  return NULL;
+  if (start_deaf_thread(&self->thread, respond, self)) {
+    free(self);
+    return NULL;
+  }
+  TEMP_FAILURE_RETRY(sem_wait(&self->started));
+  return self;
 }
 
 uint64_t answerer_cost(const struct answerer *answerer) { return answerer ? answerer->cost : 0; }

@@ -6,6 +6,7 @@
 #include "protocol/base/error.h"
 #include "protocol/base/map.h"
 #include "protocol/base/process_facts.h"
+#include "recording/collector/deaf_thread.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -150,18 +151,6 @@ static void *drain_periodically(void *argument) {
     due = timespec_of(clock_now() + events->interval);
   } while (sem_clockwait(&events->must_end, CLOCK_MONOTONIC, &due) != 0);
   return NULL;
-}
-
-vmscope_status start_deaf_thread(pthread_t *thread, void *(*work)(void *), void *argument) {
-  pthread_attr_t attributes;
-  sigset_t all;
-  sigfillset(&all);
-  pthread_attr_init(&attributes);
-  int error = pthread_attr_setsigmask_np(&attributes, &all);
-  if (!error) error = pthread_create(thread, &attributes, work, argument);
-  pthread_attr_destroy(&attributes);
-  return error ? error_set(VMSCOPE_SYSTEM, "cannot start a thread: %s", strerror(error))
-               : VMSCOPE_OK;
 }
 
 /* Makes the rings as large as is allowed, and the copies of stacks as large as those can take. */

@@ -40,9 +40,6 @@ vmscope_status events_watch(struct events *events, pid_t tid);
 vmscope_status events_read(struct events *events, bool is_last, event_visitor *visit,
                            void *context);
 
-/* Starts a thread that takes no signal. */
-vmscope_status start_deaf_thread(pthread_t *thread, void *(*work)(void *), void *argument);
-
 /* ---- Why the kernel refuses perf events ---- */
 
 enum { PARANOID_UNKNOWN = -100 };

@@ -4,7 +4,7 @@
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
 #include "protocol/launch/requests.h"
-#include "recording/observer/events.h"
+#include "recording/collector/deaf_thread.h"
 
 #include <stdio.h>
 #include <stdlib.h>
