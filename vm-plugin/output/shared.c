@@ -191,7 +191,7 @@ bool shared_claim(enum sink_kind kind, struct outer_pids *outer) {
     sinks[kind].ring = (struct ring){&slot->positions, link->ring, capacity};
     sinks[kind].totals = &slot->totals;
     sinks[kind].arena = arena;
-    sinks[kind].pid = slot->pid = (uint32_t)link->pid;
+    slot->pid = sinks[kind].pid = (uint32_t)link->pid;
     slot->state = SLOT_OPEN;
     return true;
   }

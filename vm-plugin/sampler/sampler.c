@@ -325,7 +325,7 @@ void sampler_suspend(void) {
 
 void sampler_after_fork(int old_tid, bool is_suspended) {
   bool was_sampling = sampler_options() || is_suspended;
-  is_running = is_threadless = handler_state.is_sampling = false;
+  is_running = handler_state.is_sampling = is_threadless = false;
   forked_at = clock_now();
   handler_state.shortened = shortened_told;
   handler_state.lengthened = lengthened_told;

@@ -21,7 +21,7 @@ static void close_handed_over(const int *descriptor) {
   errno = saved_errno;
 }
 
-#define HANDED_OVER __attribute__((cleanup(close_handed_over))) int
+#define HANDED_OVER __attribute__((cleanup(close_handed_over), unused)) int
 
 static int guard(const struct launch *launch) {
   if (!launch->path) return launch->start(launch, launch->environment);
