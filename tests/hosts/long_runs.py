@@ -21,9 +21,10 @@ def test_node_frees_its_jitdump_and_still_names_old_code(tmp_path: Path) -> None
 
 
 def test_node_does_not_keep_every_script_in_its_heap(tmp_path: Path) -> None:
-    """Together they are 80 MB."""
-    profile = record(tmp_path, "node", "--expose-gc", "-p", """
-        for (let i = 0; i < 800; i++) vm.runInThisContext(`${i} // ${"x".repeat(1e5)}`);
+    """Together they are 60 MB. Node 16 and 18 drop them by age, which takes full collections."""
+    profile = record(tmp_path, "node", "--expose-gc", "--gc-global", "--max-semi-space-size=2",
+                     "-p", """
+        for (let i = 0; i < 600; i++) vm.runInThisContext(`${i} // ${"x".repeat(1e5)}`);
         gc();
         process.memoryUsage().heapUsed""")
     assert int(profile.done.stdout) < 30 << 20

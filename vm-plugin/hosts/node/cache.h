@@ -1,8 +1,8 @@
 /* Keeps V8's cache of compiled scripts from growing without bound.
  *
- * V8 drops a script or an eval from that cache when it frees the idle bytecode. It never frees
- * bytecode that has its own entry stub, which our switch gives to all. So the cache is emptied
- * whenever much has been added, as V8 itself does when memory is short. */
+ * From Node 20 on, V8 drops a script or an eval from that cache only when it frees the idle
+ * bytecode. It never frees bytecode that has its own entry stub, which our switch gives to all. So
+ * the cache is emptied whenever much has been added, as V8 itself does when memory is short. */
 #pragma once
 
 #include <stdint.h>
