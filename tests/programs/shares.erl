@@ -2,18 +2,22 @@
 -module(shares).
 -export([main/1]).
 
-crunch(0, X) -> X;
-crunch(N, X) -> crunch(N - 1, (X * 31 + N) rem 1009).
+%% The scheduler runs after every few thousand calls. Its time is on the clock but under no function,
+%% so each call does much.
+-define(MIX(X), ((X) * 7 rem 1013 * 11 rem 1019 * 13 rem 1021 * 17 rem 1031 * 19 rem 1033)).
 
-fibonacci(N) when N < 2 -> 1;
-fibonacci(N) -> fibonacci(N - 1) + fibonacci(N - 2).
+crunch(0, X) -> X;
+crunch(N, X) -> crunch(N - 1, ?MIX(X * 31 + N)).
+
+fibonacci(N, X) when N < 2 -> ?MIX(X);
+fibonacci(N, X) -> fibonacci(N - 1, fibonacci(N - 2, ?MIX(X + N))).
 
 hash(0, X) -> X;
-hash(N, X) -> hash(N - 1, erlang:phash2(X + N)).
+hash(N, X) -> hash(N - 1, erlang:phash2(?MIX(X + N))).
 
-arithmetic() -> crunch(20000000, 1) + 1.
-recursive() -> fibonacci(35) + 1.
-hashing() -> hash(3000000, 1) + 1.
+arithmetic() -> crunch(5000000, 1) + 1.
+recursive() -> fibonacci(30, 1) + 1.
+hashing() -> hash(1500000, 1) + 1.
 
 read(Task, Name) ->
     {ok, Text} = file:read_file(["/proc/self/task/", Task, "/", Name]),
