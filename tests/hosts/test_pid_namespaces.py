@@ -73,6 +73,11 @@ def test_a_child_with_its_parents_pid_leaves_the_recorder_alone(tmp_path: Path) 
     assert profile.info()["elapsed_seconds"] < 2  # it would wait so long for threads that it lacks
 
 
+def test_a_child_of_a_raw_clone_can_fork(tmp_path: Path) -> None:
+    record(tmp_path, program("namespaces.c"), "raw_clones_that_fork",
+           flags=("--mode", "wall", *TOP_RATE))
+
+
 def test_programs_are_followed_and_inherit_nothing(tmp_path: Path) -> None:
     lister = tmp_path / "list"
     lister.write_text("#!/bin/sh\nexec ls /proc/self/fd\n")

@@ -59,6 +59,20 @@ static void namesake(char **unused) {
   in_parent(child);
 }
 
+/* Such a child has a copy of any lock that the sampler thread held, and nobody to open it. */
+static void raw_clones_that_fork(char **unused) {
+  (void)unused;
+  for (double end = wall_seconds() + 0.5; wall_seconds() < end;) {
+    pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL);
+    if (child == 0) {
+      alarm(10);
+      if ((child = fork()) != 0) expect_clean_exit(child);
+      _exit(0);
+    }
+    expect_clean_exit(child);
+  }
+}
+
 static void spawn_closing(char **words) {
   posix_spawn_file_actions_t actions;
   pid_t child;
@@ -70,4 +84,4 @@ static void spawn_closing(char **words) {
 }
 
 PLAY(SCENARIO(unshared), SCENARIO(unshared_in_turn), SCENARIO(cloned), SCENARIO(namesake),
-     SCENARIO(spawn_closing))
+     SCENARIO(raw_clones_that_fork), SCENARIO(spawn_closing))

@@ -359,7 +359,21 @@ const void *vmscope_host(const char *name) {
   return NULL;
 }
 
+/* A process that a raw clone made has a copy of any lock that one of our threads held just then.
+ * Its children are left alone, as it is itself. */
+static _Thread_local bool ignores_fork;
+
+static bool is_any_lock_held(void) {
+  for (enum lock which = 0; which < LOCK_COUNT; which++) {
+    if (!try_lock(which)) return true;
+    unlock(which);
+  }
+  return false;
+}
+
 static void before_fork(void) {
+  ignores_fork = !output_is_ours() && is_any_lock_held();
+  if (ignores_fork) return;
   listener_before_fork();
   for (enum lock which = 0; which < LOCK_COUNT; which++) lock(which);
   forking_thread = gettid();
@@ -372,11 +386,13 @@ static void unlock_all(void) {
 }
 
 static void in_parent(void) {
+  if (ignores_fork) return;
   unlock_all();
   listener_after_fork(false);
 }
 
 static void in_child(void) {
+  if (ignores_fork) return;
   int saved_errno = errno;
   uint64_t began = clock_now();
   if (had_threads) libraries_distrust_lock();
