@@ -161,13 +161,14 @@ SELF_PORTRAIT = """local name = io.open "/proc/self/cmdline":read "*a":match "[^
     "-DUNSEEN -no-pie", "-DUNSEEN -no-pie -fno-pie", "-fsanitize=address"])
 def test_a_luajit_that_is_linked_in_is_entered_and_left_as_it_was(tmp_path, flags):
     embedder = build_embedder(tmp_path, "static", "-Wl,-E", *flags.split())
-    embedder = embedder.rename(tmp_path / "lua_host")
+    embedder = embedder.rename(tmp_path / "luajit_host")
     code = f"{SELF_PORTRAIT} local function work() {LOOP.replace('2e7', '1e7')} end work()"
     profile = record(tmp_path, embedder, 1, 1, code, flags=["--rate", 5000])
     assert profile.done.stdout == run(embedder, 1, 1, code).stdout
     assert "r-xp" in profile.done.stdout
     assert percent(under(tallies(profile), "work"), lambda tally: any(
         (frame.code or "").startswith("trace") for frame in tally.frames)) > 30
+    assert profile.share("category", "native") > 10, "the program's own C is not the VM's"
     assert "Lua" not in notes(profile)
 
 

@@ -1,7 +1,6 @@
 """A stripped LuaJIT's own functions are named where that can be proved, and else grouped."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -43,9 +42,19 @@ WORK = """
 """
 
 
+def stripped_copy(directory, name):
+    run("strip", "-o", directory / name, LUAJIT)
+    return directory / name
+
+
 @pytest.fixture(scope="module")
 def profile(tmp_path_factory):
-    return record_code(tmp_path_factory.mktemp("work"), WORK)
+    """One of conda-forge's builds comes with its symbols."""
+    directory, luajit = tmp_path_factory.mktemp("work"), Path(LUAJIT).resolve()
+    if " .symtab " in run("readelf", "--sections", luajit).stdout:
+        luajit = stripped_copy(directory, luajit.name)
+    return record(directory, luajit, write_script(directory, WORK), flags=["--rate", 5000],
+                  env=WITH_PROGRAMS)
 
 
 def notes_of(profile, *arguments):
@@ -106,7 +115,7 @@ def test_the_package_of_a_library_is_found_through_links(tmp_path):
 
 
 def test_a_file_of_no_package_gets_general_advice(tmp_path):
-    copy = shutil.copy(LUAJIT, tmp_path / "luajit")
+    copy = stripped_copy(tmp_path, "luajit")
     script = write_script(tmp_path, 'spend(0.05, loadstring, ("x = 1 "):rep(1000))')
     profile = record(tmp_path, copy, script, env=WITH_PROGRAMS)
     assert "of luajit, record with its debug symbols installed" in notes_of(profile)

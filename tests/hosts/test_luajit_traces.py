@@ -179,9 +179,10 @@ def test_every_category_is_given_to_the_work_that_is_of_it(tmp_path):
         function of.native() for i = 1, 1e3 do library.crunch(i) end end
         function of.system() ffi.C.read(zeros, buffer, 100000) end
         jit.off(of.interpreter)
-        for name, work in pairs(of) do
+        -- On a busy machine, reports that come after the compiler's flood of them may be lost.
+        for name in ("jit interpreter gc runtime native system compiler"):gmatch "%S+" do
           require "vmscope".label("of", name)
-          spend(name == "system" and 0.6 or 0.1, work) -- only ticks sample the kernel
+          spend(name == "system" and 0.6 or 0.1, of[name]) -- only ticks sample the kernel
         end
         assert(#heap > 0)""", build_library(tmp_path))
     found = tallies(profile)

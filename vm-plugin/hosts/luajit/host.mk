@@ -8,6 +8,6 @@ $(LUAJIT_MODULE): $(BUILD)/lib/vmscope/hosts/luajit.so
 
 # The tests whose outcome depends on how LuaJIT was built.
 RELEASES += luajit luajit-openresty
-TESTS_luajit := $(patsubst %,tests/hosts/test_luajit_%.py,stacks lines traces runtime_names tail_calls) \
-  -k 'not five_seconds and not tarantool and not flushing'
+TESTS_luajit := $(patsubst %,tests/hosts/test_luajit_%.py,stacks lines runtime_names tail_calls \
+  traces) -k 'not five_seconds and not tarantool and not flushing'
 TESTS_luajit-openresty := $(TESTS_luajit)

@@ -137,7 +137,7 @@ static uint64_t address_argument(lua_State *L, int index) {
 
 static int peek(lua_State *L) {
   uint64_t address = address_argument(L, 1), size = address_argument(L, 2);
-  if (!memory_is_readable(address, size)) return 0;
+  if (!address || !memory_is_readable(address, size)) return 0;
   /* The VM's own memcpy may be a sanitizer's, which objects to most addresses. */
   lua.pushlstring(L, memcpy(lua.newuserdata(L, size), (const void *)address, size), size);
   return 1;
@@ -337,7 +337,10 @@ bool layout_probe(void) {
   if (layout.words[0][0]) return false;
   for (size_t list = 0; list < WORD_LISTS; list++)
     for (size_t index = 0; index < WORDS_MAX; index++) layout.words[list][index] = "";
-  layout.has_own_library = *lua.library.path || strstr(basename(process_program), "luajit");
+  /* The luajit command has this in its usage, whatever its file is called. */
+  layout.has_own_library =
+      *lua.library.path ||
+      constants_find(&lua.library, "LuaJIT control command", CONSTANTS_SEARCHED);
   if (layout.has_own_library) runtime_mark_whole(&lua.library);
 
   lua_State *L = lua.newstate();
