@@ -16,6 +16,10 @@
 #define PRELOAD "LD_PRELOAD="
 #define ASAN_OPTIONS "ASAN_OPTIONS="
 
+/* Leads to the root folder, but only for glibc's loader, which expands $LIB. That of musl finds
+ * nothing there and says nothing, where it would end the program over our libraries. */
+#define GLIBC_ONLY "/$LIB/../../.."
+
 /* ---- The environment ---- */
 
 static bool has_prefix(const char *text, const char *prefix) {
@@ -59,12 +63,18 @@ static int start_with(const struct launch *launch, const char *prefix, char *var
   return launch->start(launch, environment);
 }
 
-static int start_without_us(const struct launch *launch, const char *preload) {
-  char *variable = alloca(sizeof PRELOAD + strlen(preload));
+/* Each of our libraries gets `prefix` before its path, or is left out if that is NULL. */
+static int start_with_libraries(const struct launch *launch, const char *preload,
+                                const char *prefix) {
+  size_t room = sizeof PRELOAD + strlen(preload);
+  for (const char *list = preload; prefix && take_entry(&list).size;) room += strlen(prefix);
+  char *variable = alloca(room);
   char *value = stpcpy(variable, PRELOAD), *end = value;
   for (struct text entry; (entry = take_entry(&preload)).size;) {
-    if (launch_is_our_library(entry)) continue;
+    bool is_ours = launch_is_our_library(entry);
+    if (is_ours && !prefix) continue;
     if (end != value) *end++ = ':';
+    if (is_ours && *entry.data == '/' && !text_has_prefix(entry, prefix)) end = stpcpy(end, prefix);
     end = mempcpy(end, entry.data, entry.size);
   }
   *end = 0;
@@ -87,6 +97,7 @@ static int start_with_asan_option(const struct launch *launch) {
 static bool can_read(struct text entry, bool asks_sandbox) {
   if (entry.size >= PATH_MAX) return false;
   const char *path = strndupa(entry.data, entry.size);
+  if (has_prefix(path, GLIBC_ONLY)) path += strlen(GLIBC_ONLY);
   if (access(path, R_OK) != 0) return false;
   if (!asks_sandbox) return true;
   int descriptor = open(path, O_RDONLY | O_CLOEXEC);
@@ -165,12 +176,14 @@ int launch_program(const struct launch *launch, struct launches *launches) {
   pthread_setcancelstate(cancel_state, NULL);
   errno = saved_errno;
 
-  /* A static program keeps our variables, for the programs that it starts. */
+  /* A static or Go program keeps our variables for the programs that it starts, but checks none. */
   int result;
   if (of_libraries == OBSTACLE_LIBRARIES || (!of_libraries && program.is_foreign))
-    result = start_without_us(launch, preload);
+    result = start_with_libraries(launch, preload, NULL);
   else if (!of_libraries && program.has_asan_options)
     result = start_with_asan_option(launch);
+  else if (!of_libraries && obstacle_leads_outside(program.obstacle) && access("/lib", X_OK) == 0)
+    result = start_with_libraries(launch, preload, GLIBC_ONLY);
   else
     result = launch->start(launch, launch->environment);
   if (missed && result) missed->count--;

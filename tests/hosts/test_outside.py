@@ -105,6 +105,12 @@ def test_each_process_of_a_mixed_tree_is_sampled_once(tmp_path: Path) -> None:
                  {"static": 100, "dynamic": 100}, within=20)
 
 
+def test_a_musl_child_of_go_runs_and_is_sampled(tmp_path: Path) -> None:
+    profile = record(tmp_path, go_program("takes_signals.go", "-linkmode=external"),
+                     built("stack_kinds.c", "musl"), 0.005)
+    assert profile.done.stdout == "<nil>\n" and under(tallies(profile), "leaf")
+
+
 def test_many_programs_use_few_descriptors(tmp_path: Path) -> None:
     script = 'for i in $(seq 100); do "$0" || :; done; sleep 0.2; "$0"; ls /proc/$PPID/fd | wc -l'
     profile = record(tmp_path, "sh", "-c", script, built("shares.c", "static"))
