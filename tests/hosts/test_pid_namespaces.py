@@ -40,7 +40,7 @@ def seconds_in(profile: Profile, function: str) -> float:
     OUTER_PROC, (*OWN_PROC, *OWN_PROC), (*BUBBLEWRAP, "--tmpfs", "/proc")],
     ids=["outer proc", "nested", "no proc"])
 def test_threads_have_their_shares(tmp_path: Path, container: tuple[str, ...]) -> None:
-    profile = record(tmp_path, *container, program("shares.c"), "threads", 3, 0.06, flags=TOP_RATE)
+    profile = record(tmp_path, *container, program("shares.c"), "threads", 3, 0.08, flags=TOP_RATE)
     assert "not profiled" not in notes(profile) and "cannot start" not in notes(profile)
     rows = [row for row in profile.report("thread") if row["name"].startswith(("worker", "shares"))]
     [(pid, *_)] = processes(profile, "shares")
@@ -57,7 +57,7 @@ def test_waits_are_found_in_an_outer_proc(tmp_path: Path) -> None:
                  dict.fromkeys(truth, 100), within=10)
 
 
-@pytest.mark.parametrize("way", ["unshared", "unshared_in_turn", "cloned"])
+@pytest.mark.parametrize("way", ["unshared", "cloned"])
 def test_a_program_that_makes_a_namespace_itself(tmp_path: Path, way: str) -> None:
     profile = record(tmp_path, program("namespaces.c"), way, flags=("--trigger", "timer"))
     parent, child = processes(profile, "namespaces")
@@ -69,7 +69,7 @@ def test_a_program_that_makes_a_namespace_itself(tmp_path: Path, way: str) -> No
 
 def test_a_child_with_its_parents_pid_leaves_the_recorder_alone(tmp_path: Path) -> None:
     profile = record(tmp_path, *OWN_PROC, program("namespaces.c"), "namesake")
-    expect_share(100 * profile.info()["cpu_seconds"] / 0.15, 105, within=25)
+    expect_share(100 * profile.info()["cpu_seconds"] / 0.3, 105, within=25)
     assert profile.info()["elapsed_seconds"] < 2  # it would wait so long for threads that it lacks
 
 
@@ -145,6 +145,7 @@ def test_vmscope_in_a_namespace_with_an_outer_proc(tmp_path: Path) -> None:
                "unshared_in_turn")
     parent, child = processes(profile, "namespaces")
     assert (parent[1], child[:2]) == (1, (int(done.stdout), parent[0]))
+    assert "no sampler thread" not in notes(profile)
     assert seconds_in(profile, "in_child") > 0 and seconds_in(profile, "in_parent") > 0
 
 
