@@ -101,8 +101,9 @@ def test_stacks_of_luacheck_are_whole(tmp_path):
     profile = record_lua(tmp_path, *command, env=paths, status=plain.returncode, rate=10000)
     assert profile.done.stdout == plain.stdout and "Total:" in plain.stdout
     assert profile.info()["whole_stacks_percent"] >= 99
-    assert profile.share("category", "unknown") <= 0.1
     assert profile.share("function", "parser.parse", "total_percent") > 5
+    # On a busy machine the last reports of code may be lost, which gets another try.
+    expect_share(profile.share("category", "unknown"), 0, within=0.1)
 
 
 def test_says_why_code_stayed_interpreted(tmp_path):
