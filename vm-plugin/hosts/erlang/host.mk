@@ -1,2 +1,3 @@
 RELEASES += erlang=26 erlang=28 erlang
-TESTS_erlang := $(addprefix tests/hosts/,test_erlang.py test_switches.py long_runs.py) -k erlang
+TESTS_erlang := $(addprefix tests/hosts/,test_erlang.py test_switches.py long_runs.py) \
+  --dist loadfile -k erlang

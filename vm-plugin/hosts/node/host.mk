@@ -8,4 +8,4 @@ NODE_TESTED_ONCE := a_worker or in_no_file or what_it_is_alone or inline_map or 
 
 RELEASES += nodejs=16 nodejs=18 nodejs=20 nodejs=22 nodejs=24 nodejs
 TESTS_nodejs := $(addprefix tests/hosts/,test_node.py test_node_shares.py test_switches.py \
-  long_runs.py) -k 'node and not ($(NODE_TESTED_ONCE))'
+  long_runs.py) --dist loadfile -k 'node and not ($(NODE_TESTED_ONCE))'
