@@ -20,14 +20,15 @@ def as_alone(folder: Path, *command: object, **options: object) -> Profile:
     return profile
 
 
-def code_maps_of(profile: Profile) -> list[Path]:
-    return [path for process in profile.report("process") for kind in ("perf", "jit")
-            for path in Path("/tmp").glob(f"{kind}-{process['pid']}[-.]*")]
+def code_maps_of(profile: Profile) -> set[Path]:
+    """A process that calls exec has a row for each program."""
+    return {path for process in profile.report("process") for kind in ("perf", "jit")
+            for path in Path("/tmp").glob(f"{kind}-{process['pid']}[-.]*")}
 
 
 def assert_no_files_left(profile: Profile, *files: str) -> None:
     assert sorted(os.listdir(profile.path.parent)) == sorted(["profile.vmscope", *files])
-    assert code_maps_of(profile) == []
+    assert not code_maps_of(profile)
 
 
 def expect_shares_of_own_clocks(profile: Profile) -> None:
