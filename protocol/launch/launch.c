@@ -2,8 +2,6 @@
 
 #include "protocol/base/hash.h"
 #include "protocol/launch/program.h"
-#include "protocol/launch/requests.h"
-#include "protocol/stream/arena.h"
 
 #include <alloca.h>
 #include <errno.h>
@@ -152,11 +150,12 @@ static const char *name_of(const struct launch *launch) {
 }
 
 bool launch_is_sampled_from_outside(struct launches *launches) {
-  return launches->requests.has_granted &&
+  return launches->has_watched &&
          program_inspect("/proc/self/exe", launches).obstacle == OBSTACLE_GO;
 }
 
-int launch_program(const struct launch *launch, struct launches *launches) {
+int launch_program(const struct launch *launch, struct arena *arena) {
+  struct launches *launches = arena ? &arena->launches : NULL;
   int saved_errno = errno, cancel_state;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state); /* exec is no cancellation point */
   const char *path = launch->path, *preload = value_of(launch->environment, PRELOAD);
@@ -167,7 +166,7 @@ int launch_program(const struct launch *launch, struct launches *launches) {
   struct program program = program_inspect(path, launches);
   enum obstacle of_libraries = check_libraries(preload);
   enum obstacle cause = choose_cause(launch, program, of_libraries);
-  if (launches && obstacle_leads_outside(cause) && requests_ask(&launches->requests))
+  if (arena && obstacle_leads_outside(cause) && ask_for_watch(&arena->questions))
     cause = OBSTACLE_NONE;
   const char *name = *program.interpreter ? basename(program.interpreter) : name_of(launch);
   struct missed_program *missed =

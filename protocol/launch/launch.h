@@ -10,7 +10,7 @@
 #pragma once
 
 #include "protocol/base/cursor.h"
-#include "protocol/stream/launches.h"
+#include "protocol/stream/arena.h"
 
 /* Under the installation's prefix. */
 #define LAUNCH_RECORDER "lib/libvmscope.so.0"
@@ -41,8 +41,8 @@ struct launch {
   int *handed_over;
 };
 
-/* Calls `start` once, and returns its result and errno. `launches` may be NULL. */
-int launch_program(const struct launch *launch, struct launches *launches);
+/* Calls `start` once, and returns its result and errno. `arena` may be NULL. */
+int launch_program(const struct launch *launch, struct arena *arena);
 
 /* For a process that has loaded the recorder: whether that is to stay out of the run. */
 bool launch_is_sampled_from_outside(struct launches *launches);

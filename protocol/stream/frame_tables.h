@@ -1,11 +1,11 @@
 /* How a recorder gets the unwind entries of a library that has them only in .debug_frame.
  *
  * That section is not loaded, and may be compressed or in another file. So the first walk that
- * finds no entry in a library's .eh_frame asks the collector, whose answerer thread makes a table
+ * finds no entry in a library's .eh_frame asks the collector, whose thread for tables makes one
  * and puts it in the space of unused rings. One request serves all processes of an arena.
  *
  * The caller takes an entry by setting its `key`, copies the library's record into `records`, sets
- * the state to TABLE_ASKED, and rings the bell of questions.h. */
+ * the state to TABLE_ASKED, and advances `count`. */
 #pragma once
 
 #include <stdint.h>
@@ -24,7 +24,7 @@ struct table_request {
 };
 
 struct table_requests {
-  _Atomic uint32_t count, records_size; /* of those that were asked */
+  _Atomic uint32_t count, records_size; /* of those that were asked; the first is a futex */
   struct table_request entries[TABLE_REQUESTS];
   char records[TABLE_RECORDS_SIZE];
 };

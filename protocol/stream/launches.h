@@ -24,7 +24,12 @@ static inline bool obstacle_leads_outside(enum obstacle obstacle) {
   return obstacle == OBSTACLE_STATIC || obstacle == OBSTACLE_C_LIBRARY || obstacle == OBSTACLE_GO;
 }
 
-enum { LAUNCHES_ORDINARY = 256, LAUNCHES_NAMES = 8, LAUNCHES_NAME_SIZE = 48 };
+enum {
+  LAUNCHES_ORDINARY = 256,
+  LAUNCHES_NAMES = 8,
+  LAUNCHES_NAME_SIZE = 48,
+  LAUNCHES_REFUSAL_SIZE = 256
+};
 
 /* A start is counted before exec, and taken back if that fails. */
 struct missed_program {
@@ -33,20 +38,9 @@ struct missed_program {
   char name[LAUNCHES_NAME_SIZE];
 };
 
-enum { REQUESTS_OPEN = 32, REQUESTS_REFUSAL_SIZE = 256 };
-
-/* See protocol/launch/requests.h. */
-struct requests {
-  _Atomic uint32_t are_answered;
-  _Atomic uint32_t has_granted;
-  _Atomic uint32_t asked, answered, refused; /* counts; the first two are futexes */
-  /* A pid namespace in the upper half and a tid in the lower. The answer sets it to 0. */
-  _Atomic uint64_t open[REQUESTS_OPEN];
-  char refusal[REQUESTS_REFUSAL_SIZE]; /* the latest reason */
-};
-
 struct launches {
-  struct requests requests;
+  _Atomic uint32_t has_watched;                 /* a QUESTION_WATCH has been granted */
+  char refusal[LAUNCHES_REFUSAL_SIZE];          /* the latest reason why one was not */
   _Atomic uint64_t ordinary[LAUNCHES_ORDINARY]; /* hashes of files that had no obstacle */
   /* The last entry of each has no name, and counts all that found no other. */
   struct missed_program missed[OBSTACLE_COUNT][LAUNCHES_NAMES + 1];

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <linux/futex.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { QUESTIONS_MOST = 1024 }; /* at one time; a further one displaces the oldest */
@@ -17,20 +18,24 @@ enum question_kind {
   /* The caller has a socket as descriptor `number`, with that `inode`. The collector is to send one
    * of its own descriptors through it: the arena's, or that of temporary_file.h. */
   QUESTION_ARENA,
-  QUESTION_FILE_LIST
+  QUESTION_FILE_LIST,
+  /* The caller's thread `number` is about to start a program that is to be sampled from outside.
+   * `inode` is from questions_namespace. */
+  QUESTION_WATCH
 };
 
 /* The SO_RCVLOWAT of such a socket. So no question can have the collector write to any other. */
 enum { QUESTION_SOCKET_MARK = 0x766d73 };
 
 struct question {
-  uint32_t kind;
-  uint32_t pid; /* the caller's, in its own namespace */
+  uint32_t kind; /* 0 once the caller has given up */
+  uint32_t pid;  /* the caller's, in its own namespace */
   uint32_t number;
   uint64_t inode;
 };
 
-/* As the collector numbers them. A `pid` of 0 means that it did not find the process. */
+/* As the collector numbers them. A `pid` of 0 means that it did not find the process, or refuses.
+ */
 struct outer_pids {
   uint32_t pid, parent;
 };
@@ -49,3 +54,23 @@ struct questions {
   _Atomic uint32_t is_stalled; /* a caller has waited in vain, so none waits until it wakes again */
   struct exchange entries[QUESTIONS_MOST];
 };
+
+static inline bool questions_are_answered(const struct questions *questions) {
+  return questions->answerer & FUTEX_TID_MASK;
+}
+
+/* The inode of this process's pid namespace, or 0 if /proc does not show it. */
+uint64_t questions_namespace(void);
+
+/* Each of these waits for its answer, unless the collector has died or answers nobody for two
+ * seconds. None allocates or locks, so they may run between vfork and exec. They change errno. */
+
+/* The ring of `slot` must be mapped. */
+struct outer_pids ask_for_pids(struct questions *questions, uint32_t slot);
+
+/* For QUESTION_ARENA or QUESTION_FILE_LIST. Returns a descriptor that exec closes, or -1. */
+int ask_for_descriptor(struct questions *questions, enum question_kind kind);
+
+/* Returns whether the calling thread now has perf events. They are inherited, and begin to count at
+ * exec, so its next program is sampled from the first instruction. */
+bool ask_for_watch(struct questions *questions);

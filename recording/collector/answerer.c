@@ -2,8 +2,8 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/process_facts.h"
+#include "protocol/base/shared_word.h"
 #include "protocol/base/socket_path.h"
-#include "protocol/launch/requests.h"
 #include "recording/collector/deaf_thread.h"
 #include "recording/collector/table_answers.h"
 
@@ -22,10 +22,13 @@ struct answerer {
   int descriptor, file_list;
   uint64_t inode; /* of the arena */
   size_t level;   /* which of a process's ids is ours: /proc may be of a namespace further out */
-  pthread_t thread;
+  pthread_t thread, table_thread;
+  pthread_mutex_t lock; /* for the next two */
+  thread_watcher *watch;
+  void *context;
   sem_t started;
   _Atomic bool must_end;
-  _Atomic uint64_t cost;
+  _Atomic uint64_t cost, table_cost;
   struct robust_list_head robust_head;
   struct robust_list robust_entry;
 };
@@ -95,19 +98,27 @@ static void send_descriptor(pid_t pid, const struct question *question, int desc
   close(socket);
 }
 
-/* A process of another user is not given what it could not open outside a container. */
-static void answer(const struct answerer *self, struct exchange *exchange) {
-  struct question question = exchange->question;
-  struct process_facts facts;
-  if (!find_caller(self, &question, &facts)) return;
-  if (question.kind == QUESTION_PIDS)
-    exchange->answer = pids_of(self, &facts);
-  else if (facts.user == geteuid())
-    send_descriptor(facts.ids[self->level], &question,
-                    question.kind == QUESTION_ARENA ? self->descriptor : self->file_list);
+static bool grant_watch(struct answerer *self, const struct question *question) {
+  pthread_mutex_lock(&self->lock);
+  bool is_granted =
+      self->watch && watch_answer(&self->arena->launches, question, self->watch, self->context);
+  pthread_mutex_unlock(&self->lock);
+  return is_granted;
 }
 
-/* ---- The thread ---- */
+/* A process of another user is not given what it could not open outside a container. */
+static struct outer_pids answer(struct answerer *self, struct question question) {
+  if (question.kind == QUESTION_WATCH) return (struct outer_pids){grant_watch(self, &question), 0};
+  struct process_facts facts;
+  if (!question.kind || !find_caller(self, &question, &facts)) return (struct outer_pids){0};
+  if (question.kind == QUESTION_PIDS) return pids_of(self, &facts);
+  if (facts.user == geteuid())
+    send_descriptor(facts.ids[self->level], &question,
+                    question.kind == QUESTION_ARENA ? self->descriptor : self->file_list);
+  return (struct outer_pids){0};
+}
+
+/* ---- The threads ---- */
 
 /* Not a robust pthread_mutex_t, whose list would lie in memory that any process can write to. */
 static void show_life(struct answerer *self) {
@@ -119,29 +130,51 @@ static void show_life(struct answerer *self) {
     *word = (uint32_t)gettid();
 }
 
-static void *respond(void *context) {
+static void *answer_questions(void *context) {
   struct answerer *self = context;
   struct questions *questions = &self->arena->questions;
-  struct table_answers tables = {self->arena, .descriptor = self->descriptor};
   show_life(self);
   sem_post(&self->started);
-  for (uint32_t bell = 0; !self->must_end;) {
-    syscall(SYS_futex, &questions->bell, FUTEX_WAIT, bell, NULL);
-    bell = questions->bell;
+  for (uint32_t bell; bell = questions->bell, !self->must_end;) {
+    questions->is_stalled = false;
     for (size_t i = 0; i < QUESTIONS_MOST; i++) {
       struct exchange *exchange = &questions->entries[i];
       uint32_t ticket = exchange->asked;
       if (ticket == exchange->answered) continue;
-      answer(self, exchange);
+      exchange->answer = answer(self, exchange->question);
       questions->answers++;
       exchange->answered = ticket;
-      syscall(SYS_futex, &exchange->answered, FUTEX_WAKE, INT32_MAX);
+      shared_word_wake(&exchange->answered);
     }
-    table_answers_give(&tables);
-    questions->is_stalled = false;
     self->cost = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    shared_word_wait(&questions->bell, bell, 0);
   }
   return NULL;
+}
+
+static void *answer_tables(void *context) {
+  struct answerer *self = context;
+  struct table_answers tables = {self->arena, .descriptor = self->descriptor};
+  for (uint32_t count; count = self->arena->tables.count, !self->must_end;) {
+    if (count) table_answers_give(&tables);
+    self->table_cost = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    shared_word_wait(&self->arena->tables.count, count, 0);
+  }
+  return NULL;
+}
+
+static void end_thread(struct answerer *self, pthread_t thread, _Atomic uint32_t *bell) {
+  self->must_end = true;
+  shared_word_advance(bell);
+  pthread_join(thread, NULL);
+}
+
+static vmscope_status start_threads(struct answerer *self) {
+  vmscope_status status = start_deaf_thread(&self->table_thread, answer_tables, self);
+  if (status) return status;
+  status = start_deaf_thread(&self->thread, answer_questions, self);
+  if (status) end_thread(self, self->table_thread, &self->arena->tables.count);
+  return status;
 }
 
 struct answerer *answerer_start(struct arena *arena, int descriptor, int file_list) {
@@ -149,10 +182,14 @@ struct answerer *answerer_start(struct arena *arena, int descriptor, int file_li
   struct process_facts own;
   struct answerer *self = NULL;
   if (fstat(descriptor, &file) == 0 && process_facts_read(0, &own)) self = malloc(sizeof *self);
-  if (!self) return NULL;
+  if (!self) {
+    error_describe("vmscope cannot read /proc/self/status, or has no memory");
+    return NULL;
+  }
   *self = (struct answerer){arena, descriptor, file_list, file.st_ino, .level = own.depth};
   sem_init(&self->started, false, 0);
-  if (start_deaf_thread(&self->thread, respond, self)) {
+  pthread_mutex_init(&self->lock, NULL);
+  if (start_threads(self)) {
     free(self);
     return NULL;
   }
@@ -160,12 +197,20 @@ struct answerer *answerer_start(struct arena *arena, int descriptor, int file_li
   return self;
 }
 
-uint64_t answerer_cost(const struct answerer *answerer) { return answerer ? answerer->cost : 0; }
+void answerer_set_watcher(struct answerer *answerer, thread_watcher *watch, void *context) {
+  pthread_mutex_lock(&answerer->lock);
+  answerer->watch = watch;
+  answerer->context = context;
+  pthread_mutex_unlock(&answerer->lock);
+}
+
+uint64_t answerer_cost(const struct answerer *answerer) {
+  return answerer ? answerer->cost + answerer->table_cost : 0;
+}
 
 void answerer_stop(struct answerer *answerer) {
   if (!answerer) return;
-  answerer->must_end = true;
-  shared_word_advance(&answerer->arena->questions.bell);
-  pthread_join(answerer->thread, NULL);
+  end_thread(answerer, answerer->thread, &answerer->arena->questions.bell);
+  end_thread(answerer, answerer->table_thread, &answerer->arena->tables.count);
   free(answerer);
 }

@@ -325,9 +325,9 @@ static const char *const explanations[OBSTACLE_COUNT] = {
 static const char *add_explanation(struct buffer *text, const struct launches *launches,
                                    enum obstacle obstacle) {
   buffer_add_string(text, explanations[obstacle]);
-  const char *refusal = launches->requests.refusal;
+  const char *refusal = launches->refusal;
   if (obstacle_leads_outside(obstacle))
-    buffer_format(text, ". Nor can it be sampled from outside: %.*s", REQUESTS_REFUSAL_SIZE,
+    buffer_format(text, ". Nor can it be sampled from outside: %.*s", LAUNCHES_REFUSAL_SIZE,
                   *refusal ? refusal : "vmscope did not answer in time");
   return buffer_string(text);
 }
@@ -490,6 +490,15 @@ vmscope_status collector_create(struct builder *builder, const struct collector_
 
 void collector_start_answering(struct collector *collector, int file_list) {
   collector->answerer = answerer_start(collector->arena, collector->descriptor, file_list);
+  if (!collector->answerer) collector_refuse_watching(collector);
+}
+
+void collector_offer_watching(struct collector *collector, thread_watcher *watch, void *context) {
+  if (collector->answerer) answerer_set_watcher(collector->answerer, watch, context);
+}
+
+void collector_refuse_watching(struct collector *collector) {
+  watch_explain(&collector->arena->launches);
 }
 
 const char *collector_arena_path(const struct collector *collector) { return collector->path; }

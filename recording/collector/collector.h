@@ -7,7 +7,7 @@
 #pragma once
 
 #include "analysis/profile/builder.h"
-#include "protocol/stream/arena.h"
+#include "recording/collector/watch_answers.h"
 
 struct collector;
 
@@ -24,9 +24,14 @@ struct collector_options {
 vmscope_status collector_create(struct builder *builder, const struct collector_options *options,
                                 struct collector **collector);
 
-/* Lets processes in containers join, by starting the thread of answerer.h. Where the system
+/* Lets processes in containers join, by starting the threads of answerer.h. Where the system
  * refuses a thread, a note counts them. Call it before any process joins. */
 void collector_start_answering(struct collector *collector, int file_list);
+
+/* From now on `watch` answers the processes that ask to be sampled from outside; with NULL, nothing
+ * does. The second refuses them all, with vmscope_error() as the reason. */
+void collector_offer_watching(struct collector *collector, thread_watcher *watch, void *context);
+void collector_refuse_watching(struct collector *collector);
 
 /* The value for ARENA_VARIABLE. */
 const char *collector_arena_path(const struct collector *collector);

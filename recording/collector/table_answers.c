@@ -2,12 +2,11 @@
 
 #include "analysis/symbols/binary.h"
 #include "analysis/symbols/frame_table.h"
+#include "protocol/base/shared_word.h"
 
-#include <linux/futex.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 static bool make_table(const struct table_requests *requests, const struct table_request *request,
@@ -66,15 +65,13 @@ static void place_table(struct table_answers *answers, struct text table,
 
 void table_answers_give(struct table_answers *answers) {
   struct table_requests *requests = &answers->arena->tables;
-  uint32_t count = requests->count;
-  for (size_t i = 0; count != answers->seen && i < TABLE_REQUESTS; i++) {
+  for (size_t i = 0; i < TABLE_REQUESTS; i++) {
     struct table_request *request = &requests->entries[i];
     if (request->state != TABLE_ASKED) continue;
     struct buffer table = {0};
     if (make_table(requests, request, &table)) place_table(answers, buffer_text(&table), request);
     buffer_free(&table);
     request->state = TABLE_ANSWERED;
-    syscall(SYS_futex, &request->state, FUTEX_WAKE, INT32_MAX);
+    shared_word_wake(&request->state);
   }
-  answers->seen = count;
 }

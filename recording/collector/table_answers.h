@@ -1,5 +1,4 @@
-/* Answers the requests that frame_tables.h describes, on the answerer thread. It trusts nothing in
- * shared memory. */
+/* Answers the requests that frame_tables.h describes. It trusts nothing in shared memory. */
 #pragma once
 
 #include "protocol/stream/arena.h"
@@ -8,9 +7,8 @@
 struct table_answers {
   struct arena *arena;
   int descriptor;     /* the arena's */
-  uint32_t seen;      /* how many requests there were at the last call */
   uint64_t next, end; /* the room that is left in the rings that were last taken */
 };
 
-/* Answers all that wait. It is cheap if there are none. */
+/* Answers all that wait. */
 void table_answers_give(struct table_answers *answers);

@@ -4,7 +4,6 @@
 #include "protocol/base/error.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/process_facts.h"
-#include "recording/observer/responder.h"
 #include "recording/observer/target.h"
 
 #include <inttypes.h>
@@ -22,7 +21,7 @@ enum { SEARCHES_MOST = 8, NOTABLE_BRIEF_PROCESSES = 20, REMEMBERED_THREADS = 256
 
 struct observer {
   struct observation observation;
-  struct events *_Atomic events; /* under `run`, NULL until the responder has made them */
+  struct events *_Atomic events; /* under `run`, NULL until the answerer has made them */
   struct map targets;            /* by pid */
   struct buffer list;            /* of them all, while the map may change */
   uint64_t polled, committed;
@@ -30,8 +29,8 @@ struct observer {
   uint64_t lost;           /* samples that no target has been charged with yet */
 
   /* Under `run`. */
-  struct responder *responder;
-  uint64_t watched[REMEMBERED_THREADS]; /* the responder's: hashes of threads that have events */
+  struct collector *collector;          /* under `run` */
+  uint64_t watched[REMEMBERED_THREADS]; /* the answerer's: hashes of threads that have events */
   pthread_mutex_t lock;                 /* for the next */
   struct map cpu_at_request;            /* by pid */
 };
@@ -146,15 +145,6 @@ static vmscope_status open_events(struct observer *observer, pid_t pid) {
   return VMSCOPE_OK;
 }
 
-static vmscope_status hand_over(struct observer *observer, vmscope_status status,
-                                struct observer **result) {
-  if (status)
-    observer_destroy(observer);
-  else
-    *result = observer;
-  return status;
-}
-
 vmscope_status observer_create(struct builder *builder, pid_t pid, uint64_t rate, uint64_t window,
                                struct observer **result) {
   struct observer *observer = create(builder, rate, window);
@@ -162,7 +152,12 @@ vmscope_status observer_create(struct builder *builder, pid_t pid, uint64_t rate
   vmscope_status status = open_events(observer, pid);
   if (!status) status = watch_tree(observer, pid);
   if (!status) target_begin(target_of(observer, (uint32_t)pid));
-  return hand_over(observer, status ? status : observer->observation.status, result);
+  if (!status) status = observer->observation.status;
+  if (status)
+    observer_destroy(observer);
+  else
+    *result = observer;
+  return status;
 }
 
 /* ---- Under `run` ---- */
@@ -203,13 +198,15 @@ static void leave_out_earlier_cpu(struct observer *observer, struct target *targ
   if (cpu) target->cpu_before = cpu;
 }
 
-vmscope_status observer_create_for_run(struct builder *builder, struct requests *requests,
+vmscope_status observer_create_for_run(struct builder *builder, struct collector *collector,
                                        uint64_t rate, uint64_t window, struct observer **result) {
   struct observer *observer = create(builder, rate, window);
   if (!observer) return error_no_memory();
   observer->observation.is_of_run = true;
-  return hand_over(observer, responder_create(requests, on_request, observer, &observer->responder),
-                   result);
+  observer->collector = collector;
+  collector_offer_watching(collector, on_request, observer);
+  *result = observer;
+  return VMSCOPE_OK;
 }
 
 /* ---- Following it ---- */
@@ -302,8 +299,7 @@ vmscope_status observer_poll(struct observer *observer) {
 
 vmscope_status observer_finish(struct observer *observer) {
   const struct store *store = &observer->observation.store;
-  responder_destroy(observer->responder);
-  observer->responder = NULL;
+  if (observer->collector) collector_offer_watching(observer->collector, NULL, NULL);
   vmscope_status status = read_events(observer, true);
   if (!status) status = store_copy(store, store->builder, clock_now());
   if (!status) status = describe_run(observer);
@@ -312,7 +308,7 @@ vmscope_status observer_finish(struct observer *observer) {
 
 void observer_destroy(struct observer *observer) {
   if (!observer) return;
-  responder_destroy(observer->responder);
+  if (observer->collector) collector_offer_watching(observer->collector, NULL, NULL);
   events_destroy(observer->events);
   pthread_mutex_destroy(&observer->lock);
   map_free(&observer->cpu_at_request);

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "analysis/profile/builder.h"
-#include "protocol/stream/launches.h"
+#include "recording/collector/collector.h"
 
 #include <sys/types.h>
 
@@ -22,11 +22,11 @@ struct observer;
 vmscope_status observer_create(struct builder *builder, pid_t pid, uint64_t rate, uint64_t window,
                                struct observer **result);
 
-/* For `run`: samples the programs for which `requests` come, and those of their descendants that
- * have no recorder. Until the first request it uses no perf event and is never due; that one sends
- * us a SIGCHLD. Committing and finishing `builder`, and the cost, are left to the collector beside
- * it. */
-vmscope_status observer_create_for_run(struct builder *builder, struct requests *requests,
+/* For `run`: samples the programs for which `collector` is asked, and those of their descendants
+ * that have no recorder. Until the first request it uses no perf event and is never due; that one
+ * sends us a SIGCHLD. Committing and finishing `builder`, and the cost, are left to the collector,
+ * which must outlive it. */
+vmscope_status observer_create_for_run(struct builder *builder, struct collector *collector,
                                        uint64_t rate, uint64_t window, struct observer **result);
 
 /* Whether it has given the builder any process. */

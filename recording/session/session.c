@@ -12,7 +12,6 @@
 #include "protocol/stream/options.h"
 #include "recording/collector/collector.h"
 #include "recording/observer/observer.h"
-#include "recording/observer/responder.h"
 #include "recording/remote/attachment.h"
 #include "recording/session/destination.h"
 #include "recording/supervisor/child.h"
@@ -314,12 +313,12 @@ static vmscope_status check_sockets(void) {
 }
 
 /* Without one the run goes on, and its notes give the reason for each program that needed it. */
-static void offer_observer(struct session *session, struct requests *requests) {
+static void offer_observer(struct session *session) {
   uint64_t rate;
   if (find_outside_rate(session, &rate) ||
-      observer_create_for_run(session->destination.builder, requests, rate,
+      observer_create_for_run(session->destination.builder, session->collector, rate,
                               session->collector_options.window, &session->observer))
-    responder_explain(requests);
+    collector_refuse_watching(session->collector);
 }
 
 static vmscope_status prepare_run(struct run *run, bool is_optional) {
@@ -335,7 +334,7 @@ static vmscope_status prepare_run(struct run *run, bool is_optional) {
   arena->listens = session->options.listen;
   arena->publishes = session->publishes;
   arena->is_optional = is_optional;
-  offer_observer(session, &arena->launches.requests);
+  offer_observer(session);
   return VMSCOPE_OK;
 }
 
@@ -351,7 +350,7 @@ static vmscope_status start_command(struct run *run) {
   if (check_kernel(&session->options)) collector_arena(session->collector)->finished = true;
   vmscope_status status =
       child_start(&run->child, run->command, collector_arena_path(session->collector),
-                  &collector_arena(session->collector)->launches);
+                  collector_arena(session->collector));
   if (status) return status;
   run->pid = run->child.pid;
   allow_many_descriptors();
@@ -363,8 +362,7 @@ static vmscope_status start_command(struct run *run) {
 /* Passes on what the recorders have put into the arena for the driver and the user. */
 static void relay_messages(struct run *run, bool is_last) {
   const struct arena *arena = collector_arena(run->session->collector);
-  if (arena->is_loaded || arena->launches.requests.has_granted)
-    send_recording(run->session, run->pid);
+  if (arena->is_loaded || arena->launches.has_watched) send_recording(run->session, run->pid);
   for (; run->notes_said < arena->note_count && run->notes_said < ARENA_NOTES; run->notes_said++) {
     const char *note = arena->notes[run->notes_said];
     if (!*note && !is_last) return; /* it is still being written */

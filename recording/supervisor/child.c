@@ -260,10 +260,10 @@ static void close_inherited_descriptors(void) {
 }
 
 vmscope_status child_start(struct child *child, char **words, const char *arena_path,
-                           struct launches *launches) {
+                           struct arena *shared) {
   int error = set_variable(ARENA_VARIABLE, arena_path) ? ENOMEM : 0;
   struct launch launch = {words[0], true, words, environ, spawn, .context = child};
-  if (!error) error = launch_program(&launch, launches);
+  if (!error) error = launch_program(&launch, shared);
   if (error == ENOENT) child->status = W_EXITCODE(EXIT_NOT_FOUND, 0);
   if (error)
     return error_set(VMSCOPE_SYSTEM, "cannot run '%s': %s", words[0],

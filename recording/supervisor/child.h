@@ -11,7 +11,7 @@
 #pragma once
 
 #include "protocol/base/map.h"
-#include "protocol/stream/launches.h"
+#include "protocol/stream/arena.h"
 #include "protocol/vmscope.h"
 
 #include <signal.h>
@@ -40,9 +40,9 @@ struct child {
 vmscope_status child_prepare(struct child *child);
 
 /* `words` are the last of main's arguments. `arena_path` is the value for ARENA_VARIABLE.
- * `launches` learns of a command that cannot be profiled. */
+ * `shared` learns of a command that cannot be profiled. */
 vmscope_status child_start(struct child *child, char **words, const char *arena_path,
-                           struct launches *launches);
+                           struct arena *shared);
 
 /* Sleeps until `deadline`, by clock_now, or until a signal comes, a process ends or `descriptor`,
  * which may be -1, can be read. */

@@ -150,7 +150,7 @@ static int launch(const struct launch *wanted, int *handed_over) {
   struct arena *arena;
   KEEPING_ERRNO(arena = shared_arena_of(SINK_SHARED));
   signal_before_exec();
-  return launch_program(&program, arena ? &arena->launches : NULL);
+  return launch_program(&program, arena);
 }
 
 extern const char vmscope_threads_register __attribute__((weak, visibility("default")));

@@ -3,7 +3,6 @@
 #include "protocol/base/error.h"
 #include "protocol/code_maps/temporary_file.h"
 #include "protocol/launch/launch.h"
-#include "vm-plugin/output/ask.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -95,7 +94,7 @@ bool shared_is_foreign_descriptor(int descriptor) {
 
 int shared_hand_over(void) {
   struct arena *arena = shared_arena_of(SINK_SHARED);
-  int received = arena ? ask_for_descriptor(arena, QUESTION_ARENA) : -1;
+  int received = arena ? ask_for_descriptor(&arena->questions, QUESTION_ARENA) : -1;
   if (received < 0) return -1;
   int first = first_handover_place(), placed = fcntl(received, F_DUPFD, first);
   close(received);
@@ -177,7 +176,7 @@ bool shared_claim(enum sink_kind kind, struct outer_pids *outer) {
       slot->state = SLOT_FREE;
       break;
     }
-    *outer = link->may_be_nested ? ask_for_pids(arena, index) : (struct outer_pids){0};
+    *outer = link->may_be_nested ? ask_for_pids(&arena->questions, index) : (struct outer_pids){0};
     link->pid = link->may_be_nested ? (pid_t)outer->pid : getpid();
     if (!link->pid) {
       blank(link->ring, ARENA_RING_SPACE);
@@ -220,7 +219,7 @@ int shared_open_file_list(pid_t *pid) {
   if (!arena) return -1;
   *pid = link->may_be_nested ? link->pid : getpid();
   int list = link->may_be_nested ? -1 : open_file_list_in_proc(arena);
-  if (list < 0 && (list = ask_for_descriptor(arena, QUESTION_FILE_LIST)) >= 0)
+  if (list < 0 && (list = ask_for_descriptor(&arena->questions, QUESTION_FILE_LIST)) >= 0)
     fcntl(list, F_SETFL, O_APPEND);
   return list;
 }

@@ -2,6 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
+#include "protocol/base/shared_word.h"
 #include "vm-plugin/machine/memory.h"
 #include "vm-plugin/output/sink.h"
 
@@ -47,7 +48,7 @@ static struct known_library *known_as(uint64_t identity) {
 
 static const struct sink *sink_with_answerer(void) {
   FOR_OPEN_SINKS(sink)
-  if (sink->arena && sink->arena->questions.answerer & FUTEX_TID_MASK) return sink;
+  if (sink->arena && questions_are_answered(&sink->arena->questions)) return sink;
   return NULL;
 }
 
@@ -63,9 +64,7 @@ static void post(const struct sink *sink, struct table_request *request,
   request->record = at;
   request->pid = sink->pid;
   request->state = TABLE_ASKED;
-  arena->tables.count++;
-  arena->questions.bell++;
-  syscall(SYS_futex, &arena->questions.bell, FUTEX_WAKE, 1);
+  shared_word_advance(&arena->tables.count);
 }
 
 /* The request for this library, by any process; NULL if there is no room for one. */
