@@ -1,7 +1,9 @@
 ;;;; Four kinds of work in SBCL's own libraries. Prints the CPU time that each took, as JSON.
 
-(require :sb-md5)
-(load (merge-pathnames "sbcl_work.lisp" *load-truename*))
+(eval-when (:compile-toplevel :load-toplevel :execute)
+  (require :sb-md5)
+  (let ((*posix-argv* nil))
+    (load (merge-pathnames "sbcl_work.lisp" (or *compile-file-truename* *load-truename*)))))
 
 (defvar *bytes* (make-array 1000000 :element-type '(unsigned-byte 8) :initial-element 7))
 (defvar *numbers* (loop for i below 10000 collect (mod (* i 7919) 10007)))
