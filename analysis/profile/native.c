@@ -601,11 +601,15 @@ enum category native_add_frames(struct native_set *set, struct recorded_process 
   return site.category;
 }
 
-void native_explain_cut(struct tables *tables, const struct mapping *mapping, uint64_t address) {
+void native_explain_cut(struct tables *tables, const struct mapping *mapping, uint64_t address,
+                        bool had_no_rule) {
   const struct shared_library *library = mapping->library;
-  if (binary_needs_debug_frame(library->binary, address) && tables_are_in_memory(tables))
-    put_note(tables, "debug frame", library, "Some stacks end in", "",
-             text_of("only `vmscope run` and `vmscope attach` can walk code by its .debug_frame"));
+  const char *cause =
+      tables_are_in_memory(tables)
+          ? "only `vmscope run` and `vmscope attach` can walk code by its .debug_frame"
+          : "they were taken before the process had its .debug_frame";
+  if (binary_needs_debug_frame(library->binary, address) && had_no_rule)
+    put_note(tables, "debug frame", library, "Some stacks end in", "", text_of(cause));
   library_note_problem(tables, library);
 }
 

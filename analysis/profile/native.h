@@ -84,7 +84,8 @@ enum category native_add_frames(struct native_set *set, struct recorded_process 
                                 bool machinery, bool leaf, struct buffer *frames);
 
 /* For a stack that could not be followed beyond this address: adds a note if the cause is known. */
-void native_explain_cut(struct tables *tables, const struct mapping *mapping, uint64_t address);
+void native_explain_cut(struct tables *tables, const struct mapping *mapping, uint64_t address,
+                        bool had_no_rule);
 
 /* The row of a piece that sampled code refers to. A small one gets its bytes stored, so that a call
  * can be followed into it. */

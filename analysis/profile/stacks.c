@@ -135,7 +135,8 @@ static struct frame_row guest_frame_or_cut(struct process_code *all, const struc
     row.last_line = frame->detail + (frame->flags >> FRAME_MORE_LINES_SHIFT);
     row.machinery = (frame->flags & FRAME_MACHINERY) != 0;
   } else {
-    row.cut = frame->kind == FRAME_CUT && frame->detail ? frame->detail : CUT_UNREADABLE;
+    row.cut =
+        frame->kind == FRAME_CUT && frame->detail == CUT_TOO_DEEP ? CUT_TOO_DEEP : CUT_UNREADABLE;
   }
   return row;
 }
@@ -206,9 +207,8 @@ static struct resolved_stack expand(struct stack_cache *cache, struct process_co
       category = native_add_frames(all->native, all->process, at.mapping, at.offset, time,
                                    machinery, leaf, rows);
       references_write(all);
-      if (i + 1 < count && frames[i + 1].kind == FRAME_CUT &&
-          frames[i + 1].detail == CUT_UNREADABLE)
-        native_explain_cut(tables, at.mapping, at.offset);
+      if (i + 1 < count && frames[i + 1].kind == FRAME_CUT && frames[i + 1].detail != CUT_TOO_DEEP)
+        native_explain_cut(tables, at.mapping, at.offset, frames[i + 1].detail == CUT_NO_RULE);
     } else {
       struct frame_row unknown = {.offset = at.offset, .machinery = machinery || stand_in};
       tables_add_frame(tables, unknown, rows);

@@ -126,13 +126,14 @@ struct file_search {
   struct binary *binary;
   uint32_t pid;          /* a process that has the file mapped, or had */
   uint64_t address;      /* where */
+  int root;              /* of that process */
   struct elf_file *file; /* once it is found, no other is tried */
 };
 
 /* Returns NULL if the file is found, or else why it is not at `path`. */
-static const char *try_path(struct file_search *search, const char *path) {
+static const char *try_path(struct file_search *search, int root, const char *path) {
   if (search->file) return NULL;
-  struct elf_file *file = elf_file_open(path);
+  struct elf_file *file = root == OUR_ROOT ? elf_file_open(path) : elf_file_open_in(root, path);
   if (file && elf_file_matches(file, binary_build_id(search->binary), search->binary->checksum)) {
     search->file = file;
     return NULL;
@@ -147,7 +148,7 @@ static void try_in_process(struct file_search *search, const char *entry, const 
   if (search->file || !process_ids_are_ours()) return;
   struct buffer path = {0};
   buffer_format(&path, "/proc/%" PRIu32 "/%s%s", search->pid, entry, rest);
-  try_path(search, buffer_string(&path));
+  try_path(search, OUR_ROOT, buffer_string(&path));
   buffer_free(&path);
 }
 
@@ -157,7 +158,7 @@ static void try_range(void *context, const struct memory_range *range) {
   if (search->file || search->address < range->start || search->address >= range->end) return;
   struct buffer *path = &search->binary->path;
   const char *mapped = strchr(range->path, '/');
-  if (mapped && try_path(search, mapped)) try_in_process(search, "root", mapped);
+  if (mapped && try_path(search, OUR_ROOT, mapped)) try_path(search, search->root, mapped);
   if (mapped && search->file && path->data[0] != '/' && buffer_reserve(path, strlen(mapped) + 1)) {
     path->size = 0;
     buffer_add_string(path, mapped);
@@ -171,21 +172,30 @@ static void try_range(void *context, const struct memory_range *range) {
 
 void binary_locate(struct binary *binary, uint32_t pid, uint64_t address) {
   if (binary->file) return;
-  struct file_search search = {binary, pid, address, NULL};
+  struct file_search search = {binary, pid, address,
+                               .root = process_ids_are_ours() ? root_open((pid_t)pid) : OUR_ROOT};
   char folder[32];
   (void)snprintf(folder, sizeof folder, "/proc/%" PRIu32, pid);
   bool is_absolute = binary_path(binary)[0] == '/';
   if (!is_absolute && process_ids_are_ours()) memory_map_each(folder, try_range, &search);
   errno = 0;
-  const char *problem = try_path(&search, binary_path(binary));
+  const char *problem = try_path(&search, OUR_ROOT, binary_path(binary));
   if (problem && errno == ENOMEM) binary->failed = true;
   if (problem && is_absolute && process_ids_are_ours()) memory_map_each(folder, try_range, &search);
-  try_in_process(&search, is_absolute ? "root" : "cwd/", binary_path(binary));
+  if (is_absolute)
+    try_path(&search, search.root, binary_path(binary));
+  else
+    try_in_process(&search, "cwd/", binary_path(binary));
   try_in_process(&search, "exe", "");
   binary->problem = search.file ? NULL : problem;
-  if (!search.file) return;
+  if (!search.file) {
+    root_close(search.root);
+    return;
+  }
   forget_file(binary);
   binary->file = search.file;
+  binary->file->root = search.root;
+  if (search.root != OUR_ROOT) binary_debug_info(binary); /* while the container has its mounts */
 }
 
 /* ---- Pieces and their names ---- */
@@ -468,8 +478,12 @@ static bool is_newer(struct timespec first, struct timespec second) {
 }
 
 bool binary_read_source(const struct binary *binary, const char *path, struct buffer *content) {
+  if (!binary->file || path[0] != '/') return false;
   struct stat status;
-  return binary->file && path[0] == '/' &&
-         source_file_read(path, BINARY_MAX_SOURCE_SIZE, content, &status) &&
-         !is_newer(status.st_mtim, binary->file->status.st_mtim);
+  struct rooted_file inside;
+  bool is_inside = root_find(binary->file->root, path, &inside);
+  bool is_read =
+      source_file_read(is_inside ? inside.path : path, BINARY_MAX_SOURCE_SIZE, content, &status);
+  if (is_inside) rooted_file_release(&inside);
+  return is_read && !is_newer(status.st_mtim, binary->file->status.st_mtim);
 }

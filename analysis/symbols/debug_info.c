@@ -18,7 +18,7 @@ void debug_info_complain(struct debug_info *debug, struct text problem) {
 }
 
 void debug_info_blame(struct debug_info *debug, const struct elf_file *file) {
-  const char *fault = file->fault ? file->fault : "is damaged";
+  const char *fault = file->fault ? file->fault : NOT_UNDERSTOOD;
   if (debug->problem.size) return;
   if (file == debug->binary || !file->path)
     buffer_format(&debug->problem, "its debug information %s", fault);
@@ -40,33 +40,13 @@ void add_folder_of(struct buffer *folder, const char *path) {
   if (slash) buffer_add(folder, path, (size_t)(slash + 1 - path));
 }
 
-static void add_real_path(struct buffer *real, const char *path) {
-  char *resolved = realpath(path, NULL);
-  buffer_add_string(real, resolved ? resolved : path);
-  free(resolved);
-}
-
-/* The length of the /proc/PID/root that the path starts with, or 0. */
-static int root_length(const char *path) {
-  if (!text_has_prefix(text_of(path), "/proc/")) return 0;
-  const char *rest = path + strlen("/proc/");
-  rest += strspn(rest, "0123456789");
-  return text_has_prefix(text_of(rest), "/root/") ? (int)(rest + strlen("/root") - path) : 0;
-}
-
 struct elf_file *debug_info_open_file(const struct debug_info *debug, const char *path,
                                       struct buffer *fault) {
-  struct elf_file *file = NULL;
-  int root = root_length(debug->binary->path);
-  if (root) {
-    struct buffer inside = {0};
-    buffer_format(&inside, "%.*s%s", root, debug->binary->path, path);
-    file = elf_file_open(buffer_string(&inside));
-    buffer_free(&inside);
-  }
-  if (!file) file = elf_file_open(path);
+  struct elf_file *file = elf_file_open_in(debug->binary->root, path);
+  bool is_inside = file || errno == ENOEXEC;
+  if (!is_inside) file = elf_file_open(path);
   int error = errno;
-  if (!file && !fault->size && access(path, F_OK) == 0)
+  if (!file && !fault->size && (is_inside || access(path, F_OK) == 0))
     buffer_format(fault, "its debug file %s cannot be read (%s)", path,
                   error == ENOEXEC ? "Not an ELF file" : strerror(error));
   return file;
@@ -197,8 +177,9 @@ static void use_dwarf_of(struct debug_info *debug, struct elf_file *file) {
   if (supplement.checksum.size) path = supplement.path;
 
   struct buffer real = {0};
-  add_real_path(&real, file == debug->binary || !file->path ? buffer_string(&debug->paths[1])
-                                                            : file->path + root_length(file->path));
+  root_add_real_path(
+      debug->binary->root,
+      file == debug->binary || !file->path ? buffer_string(&debug->paths[1]) : file->path, &real);
   try_beside(&search, "", *path == '/' ? "" : buffer_string(&real), "", path);
   try_build_id(&search, id);
   const char *in_root = strstr(path, "/.dwz/");
@@ -240,7 +221,7 @@ static struct elf_file *unpack_mini(struct debug_info *debug) {
 void debug_info_open(struct debug_info *debug, struct elf_file *binary, const char *path) {
   *debug = (struct debug_info){.binary = binary};
   buffer_add_string(&debug->paths[0], path);
-  add_real_path(&debug->paths[1], path);
+  root_add_real_path(binary->root, path, &debug->paths[1]);
   if (!has_dwarf(binary)) {
     debug->separate = find_separate(debug);
     if (!debug->separate) debug->separate = unpack_mini(debug);

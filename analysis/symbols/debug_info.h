@@ -9,6 +9,9 @@
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
+/* libdw does not tell one from the other. */
+#define NOT_UNDERSTOOD "is damaged, or in a form that this system's libdw does not read"
+
 /* All zeros is a closed one. */
 struct debug_info {
   struct elf_file *binary; /* the caller's */
@@ -38,7 +41,7 @@ Dwarf_CFI *debug_info_frames(struct debug_info *debug);
 
 /* ---- For the readers of DWARF ---- */
 
-/* Opens a file that the binary may need, first in the root folder that the binary was found in.
+/* Opens a file that the binary may need, first in the binary's root.
  * Returns NULL if there is none. If there is one that cannot be opened, `fault` says so. */
 struct elf_file *debug_info_open_file(const struct debug_info *debug, const char *path,
                                       struct buffer *fault);

@@ -39,12 +39,13 @@ static struct elf_file *checked(struct elf_file *file, int error) {
   return NULL;
 }
 
-struct elf_file *elf_file_open(const char *path) {
+static struct elf_file *open_as(const char *path, const char *name) {
   struct elf_file *file = calloc(1, sizeof *file);
   if (!file) return NULL;
+  file->root = OUR_ROOT;
   file->descriptor = regular_file_open(path, &file->status);
   if (file->descriptor < 0) return checked(file, errno);
-  file->path = strdup(path);
+  file->path = strdup(name);
   if (!file->path) return checked(file, ENOMEM);
   elf_version(EV_CURRENT);
   errno = 0;
@@ -52,10 +53,24 @@ struct elf_file *elf_file_open(const char *path) {
   return checked(file, errno == ENOMEM ? ENOMEM : ENOEXEC);
 }
 
+struct elf_file *elf_file_open(const char *path) {
+  return open_as(path, path);
+}
+
+struct elf_file *elf_file_open_in(int root, const char *path) {
+  struct rooted_file inside;
+  errno = ENOENT;
+  if (!root_find(root, path, &inside)) return NULL;
+  struct elf_file *file = open_as(inside.path, path);
+  rooted_file_release(&inside);
+  return file;
+}
+
 struct elf_file *elf_file_from_image(struct text image) {
   struct elf_file *file = calloc(1, sizeof *file);
   if (!file) return NULL;
   file->descriptor = -1;
+  file->root = OUR_ROOT;
   file->status.st_size = (off_t)image.size;
   file->image = malloc(image.size);
   if (!file->image) return checked(file, ENOMEM);
@@ -68,6 +83,7 @@ void elf_file_close(struct elf_file *file) {
   if (!file) return;
   elf_end(file->elf);
   if (file->descriptor >= 0) close(file->descriptor);
+  root_close(file->root);
   for (EACH_ITEM(void *, block, file->blocks)) free(*block);
   buffer_free(&file->blocks);
   map_free(&file->contents);

@@ -3,6 +3,7 @@
  * Files are read and never mapped, so one that is cut short meanwhile cannot raise SIGBUS. */
 #pragma once
 
+#include "analysis/symbols/root.h"
 #include "protocol/base/buffer.h"
 #include "protocol/base/cursor.h"
 #include "protocol/base/map.h"
@@ -12,11 +13,12 @@
 
 struct elf_file {
   Elf *elf;
-  int descriptor;       /* -1 for an image */
-  char *image;          /* NULL for a file */
-  struct stat status;   /* when it was opened; of an image, only the size */
-  char *path;           /* by which it was opened; NULL for an image */
-  struct map contents;  /* the hash of a section's name -> its struct text */
+  int descriptor;      /* -1 for an image */
+  int root;            /* of the process that has it loaded, if the owner sets it; closed with it */
+  char *image;         /* NULL for a file */
+  struct stat status;  /* when it was opened; of an image, only the size */
+  char *path;          /* by which it was opened; NULL for an image */
+  struct map contents; /* the hash of a section's name -> its struct text */
   struct buffer blocks; /* pointers to the memory of those */
   const char *fault;    /* why some section cannot be read, as in "the file is damaged"; or NULL */
 };
@@ -27,6 +29,7 @@ int regular_file_open(const char *path, struct stat *status);
 
 /* These return NULL and set errno, to ENOEXEC for what is not ELF. The image is copied. */
 struct elf_file *elf_file_open(const char *path);
+struct elf_file *elf_file_open_in(int root, const char *path); /* never in OUR_ROOT */
 struct elf_file *elf_file_from_image(struct text image);
 void elf_file_close(struct elf_file *file);
 

@@ -245,7 +245,9 @@ static void read_scopes(struct lines *lines, struct dwarf_unit *unit) {
       path[++level].depth = depth;
       continue;
     }
-    while (level >= 0 && dwarf_siblingof(&path[level].entry, &path[level].entry) != 0) level--;
+    for (int outcome;
+         level >= 0 && (outcome = dwarf_siblingof(&path[level].entry, &path[level].entry)); level--)
+      if (outcome < 0) debug_info_blame(lines->debug, lines->debug->with_dwarf);
   }
 }
 

@@ -85,14 +85,19 @@ static bool narrow(struct text index, uint64_t id, struct dwarf_section *section
   return true;
 }
 
-static bool find_entry(Dwarf *dwarf, uint64_t id, Dwarf_Die *entry) {
+/* Returns 0 if it is found, -1 if the units cannot be read, and else 1. */
+static int find_entry(Dwarf *dwarf, uint64_t id, Dwarf_Die *entry) {
   uint8_t type;
   uint64_t own;
-  for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, &type, entry, NULL) == 0;)
+  int outcome;
+  for (Dwarf_CU *unit = NULL;
+       (outcome = dwarf_get_units(dwarf, unit, &unit, NULL, &type, entry, NULL)) == 0;) {
+    if (dwarf_tag(entry) <= 0) return -1;
     if (type == DW_UT_split_compile &&
         dwarf_cu_info(unit, NULL, NULL, NULL, NULL, &own, NULL, NULL) == 0 && own == id)
-      return true;
-  return false;
+      break;
+  }
+  return outcome;
 }
 
 static bool try_file(struct unit_search *search, struct elf_file *file) {
@@ -104,14 +109,19 @@ static bool try_file(struct unit_search *search, struct elf_file *file) {
   sections[RANGES].bytes = search->ranges;
   struct text index = elf_file_contents(file, ".debug_cu_index");
   if (!sections[INFO].bytes.size && !file->fault) file->fault = "is damaged";
-  if (!file->fault && (!index.size || narrow(index, search->id, sections)))
+  int outcome = 1;
+  if (!file->fault && (!index.size || narrow(index, search->id, sections))) {
     unit->dwarf = dwarf_sections_open(file, sections, PARTS);
-  if (unit->dwarf && find_entry(unit->dwarf, search->id, &unit->entry)) return true;
+    outcome = unit->dwarf ? find_entry(unit->dwarf, search->id, &unit->entry) : -1;
+  }
+  if (outcome == 0) return true;
   dwarf_sections_close(unit->dwarf);
   unit->dwarf = NULL;
   if (!search->fault.size)
     buffer_format(&search->fault, "its debug file %s %s", file->path,
-                  file->fault ? file->fault : "is from another build");
+                  file->fault
+                      ?: outcome < 0 ? NOT_UNDERSTOOD
+                                     : "is from another build");
   return false;
 }
 

@@ -15,12 +15,13 @@ enum { TABLE_REQUESTS = 2048, TABLE_RECORDS_SIZE = 256 << 10, FRAME_TABLE_MAX_SI
 enum table_state { TABLE_UNASKED, TABLE_ASKED, TABLE_ANSWERED };
 
 struct table_request {
-  _Atomic uint64_t key;   /* of the library's file; 0 in a free entry */
-  _Atomic uint32_t state; /* a futex */
-  uint32_t pid;           /* the caller's, as the collector knows it */
-  uint32_t record;        /* the offset in `records` of a struct record_library */
-  uint32_t size;          /* of the table; 0 if there is none */
-  uint64_t offset;        /* of the table in the arena */
+  _Atomic uint64_t key;     /* of the library's file; 0 in a free entry */
+  _Atomic uint32_t state;   /* a futex */
+  uint32_t pid;             /* the caller's, as the collector knows it */
+  uint32_t record;          /* the offset in `records` of a struct record_library */
+  uint32_t size;            /* of the table; 0 if there is none */
+  uint64_t offset;          /* of the table in the arena */
+  _Atomic uint64_t is_late; /* a caller has waited in vain, so no later one waits */
 };
 
 struct table_requests {

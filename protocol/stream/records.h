@@ -263,7 +263,11 @@ enum frame_kind {
   FRAME_CUT          /* frames are missing here; `detail` is an enum cut */
 };
 
-enum cut { CUT_UNREADABLE = 1, CUT_TOO_DEEP = 2 };
+enum cut {
+  CUT_UNREADABLE = 1,
+  CUT_TOO_DEEP = 2,
+  CUT_NO_RULE = 3 /* the code has no unwind entry at hand; stored as CUT_UNREADABLE */
+};
 
 enum {
   FRAME_RETURN = 1,    /* a return address: the call is the instruction before it */

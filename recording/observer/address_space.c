@@ -39,6 +39,7 @@ static struct elf_file *open_mapped(pid_t pid, const struct memory_range *range,
     }
     buffer_free(&paths[i]);
   }
+  if (file) file->root = root_open(pid);
   return file;
 }
 

@@ -161,6 +161,9 @@ def ship_faulty(place, plain, split):
     share(place("no-shared", plain), "-r").unlink()
     shutil.copy(plain, share(place("stale-shared", plain), "-r"))
     place("no-dwo", split)
+    newer = place("newer-dwo", split).parent / "symbols_library.dwo"
+    run("objcopy", "--decompress-debug-sections", split.parent / newer.name, newer)
+    overwrite(newer, ".debug_info.dwo", 4, b"\x06")
     shutil.copy(split.parent / "first.dwo",
                 place("stale-dwo", split).parent / "symbols_library.dwo")
 
@@ -239,7 +242,8 @@ def test_minidebuginfo_gives_names(shipped):
     ("pipe", "pipe.debug cannot be read"),
     ("unknown-compression", "is compressed in an unknown way"),
     ("damaged-zstd", "its debug information is damaged"),
-    ("damaged-dwarf", "its debug information is damaged"),
+    ("damaged-dwarf", "its debug information is damaged, or in a form that this system's libdw"),
+    ("newer-dwo", "symbols_library.dwo is damaged, or in a form that this system's libdw"),
     ("frames-damaged", "its debug information is damaged"),
     ("damaged-mini", "(.gnu_debugdata) is damaged"),
     ("no-shared", "its shared debug file shared is missing"),
@@ -251,6 +255,38 @@ def test_what_cannot_be_read_has_a_note(shipped, form, cause):
     assert cause in note
     function, _ = stack_in(shipped, f"{form}.so")[0]
     assert function in ("hot", "divide") or function.startswith(f"{form}.so+0x")
+
+
+def test_stacks_that_are_cut_for_a_stopped_collector_have_a_note(shipped, host, tmp_path):
+    path = tmp_path / "profile.vmscope"
+    with subprocess.Popen(
+            [VMSCOPE, "run", "-o", path, "sh", "-c", 'echo; read go; "$@"; echo done', "sh", host,
+             "load", shipped.path.parent / "frames" / "frames.so", "work", "30"],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGSTOP)
+        process.stdin.close()
+        has_ended = b"done\n" in process.stdout
+        process.send_signal(signal.SIGCONT)
+        assert has_ended and process.wait(60) == 0
+    note, = notes_on(Profile(path), "frames.so")
+    assert "before the process had its .debug_frame" in note
+
+
+def test_files_are_found_in_the_root_of_a_container(host, tmp_path):
+    """There, the library and its debug file are behind absolute links."""
+    inside, outside = tmp_path / "inside", tmp_path / "outside"
+    inside.mkdir()
+    (real := outside / "real").mkdir(parents=True)
+    shutil.copy(SOURCE, real / "hot.c")
+    build(path := real / "boxed.so", f"-fdebug-prefix-map={outside}={inside}", source="hot.c")
+    separate(path, real / "boxed.debug").rename(outside / "moved")
+    (real / "boxed.debug").symlink_to(inside / "moved")
+    (outside / "boxed.so").symlink_to(inside / "real" / "boxed.so")
+    profile = record(tmp_path, "bwrap", "--dev-bind", "/", "/", "--bind", outside, inside, host,
+                     "load", inside / "boxed.so", "work", 600)
+    assert stack_in(profile, "boxed.so")[:3] == WITH_DWARF
+    assert has_source(profile, "boxed.so")
 
 
 # ---- debuginfod ----

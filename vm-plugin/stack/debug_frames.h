@@ -1,8 +1,8 @@
 /* Unwind rules from a library's .debug_frame, which comes from a collector as frame_tables.h
  * describes. Safe in a signal handler.
  *
- * The first call for a library waits for the collector, for 50 ms at most. No later call waits. The
- * process then keeps a copy of the table. */
+ * The first call for a library waits for the collector, for 50 ms at most. No later call waits, nor
+ * does another process once one has waited in vain. The process keeps a copy of the table. */
 #pragma once
 
 #include "vm-plugin/stack/unwind_table.h"

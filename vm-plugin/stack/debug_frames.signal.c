@@ -92,9 +92,11 @@ static bool await(struct known_library *library, struct table_request *request) 
   take(&library->patience_ends, clock_now() + LONGEST_WAIT, &(bool){false});
   struct timespec deadline = timespec_of(library->patience_ends);
   uint32_t state;
-  while ((state = request->state) != TABLE_ANSWERED && clock_now() < library->patience_ends)
+  while ((state = request->state) != TABLE_ANSWERED && !request->is_late &&
+         clock_now() < library->patience_ends)
     syscall(SYS_futex, &request->state, FUTEX_WAIT_BITSET, state, &deadline, NULL,
             FUTEX_BITSET_MATCH_ANY);
+  if (state != TABLE_ANSWERED) request->is_late = true;
   return state == TABLE_ANSWERED;
 }
 

@@ -148,8 +148,10 @@ static bool hosts_recover(struct walk *walk) {
 
 /* Returns false at the end of the stack, or of what can be read of it. */
 static bool step_out(struct walk *walk) {
+  enum cut cut;
   do {
     struct unwind_rule rule = rule_here(walk);
+    cut = rule.kind == RULE_NONE ? CUT_NO_RULE : CUT_UNREADABLE;
     if (rule.kind == RULE_OUTERMOST || (rule.kind == RULE_NONE && is_in_start(walk))) return false;
     if (rule.kind == RULE_NONE) {
       enum chain_step step = frame_pointers_leave(walk, library_at(walk, instruction_of(walk)));
@@ -161,8 +163,7 @@ static bool step_out(struct walk *walk) {
     uint64_t stack_pointer = walk->registers.value[REGISTER_SP];
     if (leave_frame(walk, &rule)) return true;
     walk->registers.value[REGISTER_SP] = stack_pointer;
-  } while (walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = CUT_UNREADABLE}) &&
-           hosts_recover(walk));
+  } while (walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = cut}) && hosts_recover(walk));
   return false;
 }
 
