@@ -6,7 +6,7 @@ import pytest
 from stacks import notes
 from support import PROGRAMS, record
 from switches import (PHP_JIT, as_alone, assert_library_is_named, assert_no_files_left,
-                      expect_shares_of_own_clocks)
+                      code_maps_of, expect_shares_of_own_clocks)
 
 WORK = """<?php
 function crunch() { for ($x = 1, $i = 0; $i < 60000000; $i++) $x = ($x * 31 + $i) % 1009;
@@ -51,3 +51,20 @@ def test_without_its_jit_it_is_told_how_to_turn_that_on(tmp_path: Path,
     (tmp_path / "work.php").write_text(WORK.replace("60000000", "25000000"))
     found = notes(record(tmp_path, "php", *settings, tmp_path / "work.php"))
     assert "JIT is off" in found and "opcache.jit=tracing" in found
+
+
+@pytest.mark.parametrize("value", ["32", "0x30"])
+def test_a_setting_in_php_ini_holds_and_its_files_stay(tmp_path: Path, value: str) -> None:
+    (tmp_path / "own.ini").write_text(f"opcache.jit_debug={value}\n")
+    (tmp_path / "work.php").write_text(
+        WORK.replace("60000000", "10000000") + 'var_dump(ini_get("opcache.jit_debug"));'
+        'var_dump(getenv("opcache.jit_debug"));')
+    profile = record(tmp_path, "php", "-c", "own.ini", *PHP_JIT, "-dopcache.jit=function",
+                     "work.php", cwd=tmp_path)
+    files = {path: path.read_bytes() for path in code_maps_of(profile)}
+    for path in files:
+        path.unlink()
+    assert f'"{value}"\nbool(false)' in profile.done.stdout
+    assert [b"crunch" in content for content in files.values()] == [True, True]
+    assert "opcache.jit_debug" not in profile.done.stderr
+    assert profile.share("function", "crunch") > 0

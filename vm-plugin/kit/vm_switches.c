@@ -88,10 +88,13 @@ void switches_remove_at_exit(const char *path) {
   tell_collector(entry, path);
 }
 
-/* It runs after the recorder's own destructor, which reads the files for the last time. */
-__attribute__((destructor(101))) static void remove_temporary_files(void) {
+/* A claim keeps its file's inode in use, so one that takes the name is not mistaken for it. */
+void switches_remove_files(void) {
   if (!file_list.failed && output_is_ours()) temporary_files_remove(buffer_text(&file_list), NULL);
 }
+
+/* It runs after the recorder's own destructor, which reads the files for the last time. */
+__attribute__((destructor(101))) static void at_exit(void) { switches_remove_files(); }
 
 /* A VM maps its jitdump as code, so that perf finds it, and may abort if it cannot. */
 static bool can_map_as_code(int descriptor) {

@@ -28,6 +28,10 @@ bool switches_can_write_code(void);
 /* Has a file that we made removed when the process has ended. `path` is absolute. */
 void switches_remove_at_exit(const char *path);
 
+/* Removes those files now. What the VM then makes under their names is the user's, and stays whole.
+ */
+void switches_remove_files(void);
+
 /* Makes the perf map for the VM to write to, as a temporary file that only this user can read. If
  * that fails, so would the VM, and a note says why. */
 bool switches_make_perf_map(void);

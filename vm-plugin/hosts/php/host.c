@@ -8,8 +8,13 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-#define SETTING "opcache.jit_debug="
+#define NAME "opcache.jit_debug"
+#define SETTING NAME "="
 #define JITDUMP "32"
+/* PHP expands this to what its ini files have set, or else to the environment variable of that
+ * name. The space tells our value there from the user's. */
+#define SWITCH SETTING "${" NAME "}"
+#define OUR_VALUE " " JITDUMP
 #define HEADER "X-Powered-By: PHP/"
 #define TURN_ON                                                                                    \
   "so PHP functions have no names. To turn it on, give php: -d opcache.enable_cli=1 "              \
@@ -23,9 +28,10 @@
 /* As from release_of. */
 enum { FIRST_WITH_JIT = 800, OLDEST_TRIED = 802, NEWEST_TRIED = 805 };
 
+/* php-fpm reloads by running its arguments again, with ours among them. */
 static bool has_setting(char **arguments) {
   for (; *arguments; arguments++)
-    if (strstr(*arguments, SETTING)) return true;
+    if (strstr(*arguments, SETTING) && strcmp(*arguments, SWITCH) != 0) return true;
   return false;
 }
 
@@ -60,7 +66,36 @@ static void add_switch(char **arguments, const char *program, unsigned long rele
         "%s is no command of PHP 8.0 to 8.5, and might refuse. To try it, set %s in php.ini",
         program, SETTING JITDUMP);
   else
-    switches_add_arguments(arguments, "-d", SETTING JITDUMP);
+    switches_add_arguments(arguments, "-d", SWITCH);
+}
+
+static void leave_to_user(void) {
+  code_map_note_silence(
+      "PHP's JIT is off, or your opcache.jit_debug has neither 16 nor 32 in it, " TURN_ON,
+      ONLY_STUBS);
+}
+
+/* PHP has read its ini files, and its JIT has not yet opened a file. */
+static int after_startup(void) {
+  typedef int get_function(const char *name, char **value);
+  get_function *get_setting = (get_function *)runtime_symbol("cfg_get_string");
+  char *value = NULL;
+  unsetenv(NAME);
+  if (get_setting) get_setting(NAME, &value);
+  if (value && strcmp(value, OUR_VALUE) != 0) {
+    switches_remove_files();
+    leave_to_user();
+  } else {
+    switches_report_added("-d " SETTING JITDUMP);
+    code_map_note_silence("PHP's JIT is off, " TURN_ON, ONLY_STUBS);
+  }
+  return 0;
+}
+
+/* Whoever sets this variable later calls what it held. */
+static void await_startup(void) {
+  int (**callback)(void) = (int (**)(void))runtime_symbol("zend_post_startup_cb");
+  if (callback && setenv(NAME, OUR_VALUE, true) == 0) *callback = after_startup;
 }
 
 static void preload(char **arguments) {
@@ -71,16 +106,12 @@ static void preload(char **arguments) {
   unsigned long release = release_of(name);
   if (release < OLDEST_TRIED || release > NEWEST_TRIED)
     switches_report_untried("PHP", name, "PHP 8.2 to 8.5");
-  if (switches_were_added()) {
-    switches_report_added("-d " SETTING JITDUMP);
-    code_map_note_silence("PHP's JIT is off, " TURN_ON, ONLY_STUBS);
-  } else if (has_setting(arguments)) {
-    code_map_note_silence(
-        "PHP's JIT is off, or your opcache.jit_debug has neither 16 nor 32 in it, " TURN_ON,
-        ONLY_STUBS);
-  } else {
+  if (switches_were_added())
+    await_startup();
+  else if (has_setting(arguments))
+    leave_to_user();
+  else
     add_switch(arguments, basename(process_program), release);
-  }
 }
 
 static const struct host php_host = {"php", .preload = preload};
