@@ -2,6 +2,7 @@
 
 #include "analysis/symbols/demangle.h"
 #include "analysis/symbols/extents.h"
+#include "analysis/symbols/go_table.h"
 #include "analysis/symbols/split_units.h"
 
 #include <dwarf.h>
@@ -26,7 +27,8 @@ struct dwarf_unit {
 
 struct lines {
   struct debug_info *debug;
-  Dwarf *dwarf, *shared; /* `shared` holds what dwz moved to a file of its own */
+  Dwarf *dwarf, *shared;    /* `shared` holds what dwz moved to a file of its own */
+  struct go_table go_table; /* only without `dwarf` */
   struct split_package package;
   struct map names;   /* a function's declaration -> its full name, to be freed */
   struct buffer name; /* for the duration of one call */
@@ -89,10 +91,15 @@ static bool read_index(struct lines *lines) {
 }
 
 struct lines *lines_open(struct debug_info *debug) {
-  struct lines *lines = debug->with_dwarf ? calloc(1, sizeof *lines) : NULL;
+  struct lines *lines = calloc(1, sizeof *lines);
   if (!lines) return NULL;
   lines->debug = debug;
-  if (read_index(lines) && elf_file_unchanged(debug->with_dwarf)) return lines;
+  if (debug->with_dwarf) {
+    if (read_index(lines) && elf_file_unchanged(debug->with_dwarf)) return lines;
+  } else if (debug->binary) {
+    lines->go_table = go_table_read(debug->binary);
+    if (lines->go_table.count && elf_file_unchanged(debug->binary)) return lines;
+  }
   lines_close(lines);
   return NULL;
 }
@@ -401,6 +408,7 @@ static bool visit_units(struct lines *lines, uint64_t start, uint64_t end, lines
 
 bool lines_visit(struct lines *lines, uint64_t start, uint64_t end, lines_visitor *visit,
                  void *context) {
+  if (!lines->dwarf) return go_table_visit(&lines->go_table, start, end, visit, context);
   if (setjmp(escape)) lines->broken = true;
   return !lines->broken && visit_units(lines, start, end, visit, context);
 }

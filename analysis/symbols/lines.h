@@ -1,4 +1,5 @@
-/* From native code to source, through DWARF. A unit is read when it is first asked about. */
+/* From native code to source, through DWARF, or else through Go's own table. A unit is read when it
+ * is first asked about. */
 #pragma once
 
 #include "analysis/symbols/debug_info.h"
@@ -28,7 +29,7 @@ static inline const char *file_name_of(const char *path) {
 typedef void lines_visitor(void *context, uint64_t address, const struct native_place *places,
                            size_t count);
 
-/* NULL if there is no DWARF that can be used. `debug` must stay open until lines_close, and hears
+/* NULL if neither can be used. `debug` must stay open until lines_close, and hears
  * of what cannot be read. */
 struct lines *lines_open(struct debug_info *debug);
 void lines_close(struct lines *lines);

@@ -24,6 +24,7 @@
 #include <sys/stat.h>
 
 #define ARENA_VARIABLE "VMSCOPE_ARENA"
+#define ARENA_NAME "vmscope"                     /* of its memfd */
 #define ARENA_MAGIC UINT64_C(0x36616e6572617376) /* changes with this layout or any record's */
 
 enum {

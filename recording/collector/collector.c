@@ -117,7 +117,7 @@ static void *map(const struct collector *collector, uint64_t offset, size_t size
 }
 
 static vmscope_status create_arena(struct collector *collector) {
-  collector->descriptor = memfd_create("vmscope", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+  collector->descriptor = memfd_create(ARENA_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (collector->descriptor < 0) return memory_error();
   vmscope_status status = set_size(collector);
   if (status) return status;

@@ -7,12 +7,14 @@
 #include "protocol/code_maps/code_maps.h"
 #include "protocol/launch/launch.h"
 #include "protocol/launch/program.h"
+#include "protocol/stream/arena.h"
 #include "recording/observer/stack_copy.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 enum { THREAD_NAME_SIZE = 16, COMMAND_SIZE = 4096, STREAMS_MOST = 256, UNWRITTEN_MOST = 16 << 20 };
 
@@ -105,6 +107,29 @@ static bool is_closed_to_recorder(const struct elf_file *program) {
   return obstacle_leads_outside(program_inspect(path, NULL).obstacle);
 }
 
+struct recorder_search {
+  uint64_t recorder; /* where it was mapped */
+  bool has_recorder, has_arena;
+};
+
+static void search_range(void *context, const struct memory_range *range) {
+  struct recorder_search *search = context;
+  search->has_recorder |= range->start == search->recorder;
+  search->has_arena |= strcmp(range->path, "/memfd:" ARENA_NAME " (deleted)") == 0;
+}
+
+/* Another user cannot open the arena, and a parent without the recorder has handed none over. The
+ * process may have changed its user, or its program, only since it loaded the recorder. */
+static bool is_recorder_shut_out(pid_t pid, const struct area *recorder) {
+  struct process_facts facts;
+  if (!process_facts_read(pid, &facts) || facts.user == geteuid()) return false;
+  char folder[32];
+  (void)snprintf(folder, sizeof folder, "/proc/%d", pid);
+  struct recorder_search search = {.recorder = recorder->start};
+  memory_map_each(folder, search_range, &search);
+  return search.has_recorder && !search.has_arena;
+}
+
 /* exec maps the program, its loader if it has one, and the vDSO. The loader maps what is preloaded
  * before the C library. */
 static enum owner owner_after(const struct target *target, const struct area *added) {
@@ -115,7 +140,8 @@ static enum owner owner_after(const struct target *target, const struct area *ad
   if (target->awaits_program && is_closed_to_recorder(added->file->elf)) return OWNER_OBSERVER;
   if (target->owner != OWNER_UNKNOWN) return target->owner;
   const char *path = added->file->path;
-  if (strstr(path, "/libvmscope.so")) return OWNER_RECORDER;
+  if (strstr(path, "/libvmscope.so"))
+    return is_recorder_shut_out(target->pid, added) ? OWNER_OBSERVER : OWNER_RECORDER;
   bool is_static_and_gone = count == 2 && added != areas && *path != '/';
   return is_static_and_gone || strstr(path, "/libc.so.6") ? OWNER_OBSERVER : OWNER_UNKNOWN;
 }

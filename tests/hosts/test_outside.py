@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from native import FOLDER, assert_shares, go_program, program, without_perf
 from servers import AS_USER, IS_ROOT, started
-from stacks import Tally, names, notes, percent, tallies, under
+from stacks import Tally, line_of, names, notes, percent, tallies, under
 from support import PROGRAMS, VMSCOPE, Profile, expect_share, record, run
 from test_fallback import GATE, PARANOID, watch
 
@@ -78,8 +78,11 @@ def test_go(tmp_path: Path, flags: str) -> None:
     profile = record(tmp_path, go_program("takes_signals.go", flags), flags=FAST, status=3)
     info, found = profile.info(), tallies(profile)
     assert info["processes"] == 1 and info["threads"] >= 3 and info["whole_stacks_percent"] > 99
-    leaves = [tally for tally in under(found, "main.deep") if names(tally)[-1] == "main.leaf"]
-    assert percent(leaves, lambda tally: names(tally)[-2] == "main.work"
+    leaves = [tally for tally in under(found, "main.deep") if names(tally)[-1] == "main.step"]
+    source = (PROGRAMS / "takes_signals.go").read_text()
+    lines = [line_of(source, text) for text in ("= leaf(x)", "= step(x, i)", "x*x + i")]
+    assert percent(leaves, lambda tally: names(tally)[-3:-1] == ["main.work", "main.leaf"]
+                   and [frame.line for frame in tally.frames[-3:]] == lines
                    and names(tally).count("main.deep") == 61
                    and names(tally)[0].startswith("runtime.goexit")) == 100
     assert_shares(profile, "function", 1.5)
@@ -126,6 +129,14 @@ def test_an_ordinary_user_with_rotation(public: Path) -> None:
     assert rest and info["rate"] == 500 and info["lost"] == 0
     assert ("perf_event_paranoid is 2" in notes(Profile(rest[-1]))) == (PARANOID == 2)
     expect_share(info["samples"] / (500 * 1.1) * 100, 100, within=15)
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="only root can change its user")
+def test_a_static_program_starts_another_as_another_user(public: Path) -> None:
+    """As gosu and su-exec do. The second loads the recorder, which cannot reach `run`."""
+    run(public / "bin/vmscope", "run", "--", built("changes_user.c", "static"),
+        built("shares.c", "dynamic"), "functions", 0.3, cwd=public)
+    assert Profile(public / "profile.vmscope").share("function", "heavy", "total_percent") > 30
 
 
 @pytest.mark.skipif(not IS_ROOT, reason="only root can make a pid namespace")

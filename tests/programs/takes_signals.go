@@ -19,12 +19,14 @@ func threadSeconds() float64 {
 	return float64(time.Nano()) / 1e9
 }
 
+func step(x, i int) int { return x*x + i } // is inlined
+
 // It has no frame, so the frame pointer alone would skip its caller.
 //
 //go:noinline
 func leaf(x int) int {
 	for i := 0; i < 100000; i++ {
-		x = x*x + i
+		x = step(x, i)
 	}
 	return x
 }
