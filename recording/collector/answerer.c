@@ -17,11 +17,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+enum { NEARBY_PIDS = 16 };
+
 struct answerer {
   struct arena *arena;
   int descriptor, file_list;
-  uint64_t inode; /* of the arena */
-  size_t level;   /* which of a process's ids is ours: /proc may be of a namespace further out */
+  uint64_t inode;    /* of the arena */
+  size_t level;      /* which of a process's ids is ours: /proc may be of a namespace further out */
+  pid_t last_caller; /* as /proc numbers it */
   pthread_t thread, table_thread;
   pthread_mutex_t lock; /* for the next two */
   thread_watcher *watch;
@@ -64,17 +67,26 @@ static bool is_caller(const struct answerer *self, pid_t listed, const struct qu
 
 static int is_process(const struct dirent *entry) { return isdigit((unsigned char)*entry->d_name); }
 
-/* From the highest pid down, since the caller has usually just begun. */
-static bool find_caller(const struct answerer *self, const struct question *question,
+static bool try_process(struct answerer *self, pid_t listed, const struct question *question,
                         struct process_facts *facts) {
+  if (!process_facts_read(listed, facts) || facts->depth < self->level ||
+      facts->ids[facts->depth] != (pid_t)question->pid || !is_caller(self, listed, question))
+    return false;
+  self->last_caller = listed;
+  return true;
+}
+
+/* The caller is usually the last one again, or has begun soon after it. Only else are all processes
+ * of the machine listed, from the highest pid down. */
+static bool find_caller(struct answerer *self, const struct question *question,
+                        struct process_facts *facts) {
+  for (pid_t i = 0; self->last_caller && i < NEARBY_PIDS; i++)
+    if (try_process(self, self->last_caller + i, question, facts)) return true;
   struct dirent **entries = NULL;
   bool is_found = false;
-  for (int i = scandir("/proc", &entries, is_process, versionsort); i-- > 0; free(entries[i])) {
-    pid_t listed = (pid_t)strtol(entries[i]->d_name, NULL, 10);
-    is_found = is_found || (process_facts_read(listed, facts) && facts->depth >= self->level &&
-                            facts->ids[facts->depth] == (pid_t)question->pid &&
-                            is_caller(self, listed, question));
-  }
+  for (int i = scandir("/proc", &entries, is_process, versionsort); i-- > 0; free(entries[i]))
+    is_found =
+        is_found || try_process(self, (pid_t)strtol(entries[i]->d_name, NULL, 10), question, facts);
   free((void *)entries);
   return is_found;
 }
