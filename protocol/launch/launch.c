@@ -166,6 +166,7 @@ int launch_program(const struct launch *launch, struct arena *arena) {
   struct program program = program_inspect(path, launches);
   enum obstacle of_libraries = check_libraries(preload);
   enum obstacle cause = choose_cause(launch, program, of_libraries);
+  if (arena && cause == OBSTACLE_ARENA && arena->questions.is_stalled) cause = OBSTACLE_STALLED;
   if (arena && obstacle_leads_outside(cause) && ask_for_watch(&arena->questions))
     cause = OBSTACLE_NONE;
   const char *name = *program.interpreter ? basename(program.interpreter) : name_of(launch);

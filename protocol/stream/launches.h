@@ -15,6 +15,7 @@ enum obstacle {
   OBSTACLE_ENVIRONMENT, /* it lacks our variables */
   OBSTACLE_LIBRARIES,   /* it cannot read ours */
   OBSTACLE_ARENA,       /* it cannot open it */
+  OBSTACLE_STALLED,     /* nor was a descriptor of it sent in time */
   OBSTACLE_GO,          /* it loads the recorder, but may leave it no signal */
   OBSTACLE_COUNT
 };

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-#define PATIENCE (2 * SECOND)
+#define PATIENCE SECOND
 #define LONGEST_SLEEP (50 * MILLISECOND)
 
 uint64_t questions_namespace(void) {

@@ -62,8 +62,8 @@ static inline bool questions_are_answered(const struct questions *questions) {
 /* The inode of this process's pid namespace, or 0 if /proc does not show it. */
 uint64_t questions_namespace(void);
 
-/* Each of these waits for its answer, unless the collector has died or answers nobody for two
- * seconds. None allocates or locks, so they may run between vfork and exec. They change errno. */
+/* Each of these waits for its answer, unless the collector has died or answers nobody for a
+ * second. None allocates or locks, so they may run between vfork and exec. They change errno. */
 
 /* The ring of `slot` must be mapped. */
 struct outer_pids ask_for_pids(struct questions *questions, uint32_t slot);

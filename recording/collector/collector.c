@@ -318,6 +318,7 @@ static const char *const explanations[OBSTACLE_COUNT] = {
     [OBSTACLE_ENVIRONMENT] = "was started without our LD_PRELOAD or " ARENA_VARIABLE ". Pass "
                              "both on, or put `vmscope run` directly before it",
     [OBSTACLE_LIBRARIES] = "cannot read the libraries of vmscope. Keep them where it can",
+    [OBSTACLE_STALLED] = "began in a container while vmscope was stopped, and did not wait for it",
     [OBSTACLE_ARENA] = "runs as another user, or in a sandbox that vmscope may not reach into, so "
                        "it cannot open our shared memory. Put `vmscope run` directly before it"};
 

@@ -182,6 +182,8 @@ static vmscope_status find_outside_rate(const struct session *session, uint64_t 
   vmscope_status status = options_apply(&options, session->options.start_options, true);
   *rate = (uint64_t)options.rate;
   if (status) return status;
+  if (!clock_tick())
+    return error_set(VMSCOPE_SYSTEM, "gVisor, or a kernel like it, has no perf events");
   const char *flag = session->options.paused ? "--paused" : flag_needing_recorder(&options);
   return flag ? error_set(VMSCOPE_SYSTEM, "perf events cannot do %s", flag) : VMSCOPE_OK;
 }

@@ -53,8 +53,10 @@ def test_a_program_is_told_why_and_can_take_the_risk(tmp_path: Path) -> None:
 
 
 def test_run_samples_when_asked_to_and_finishes_the_waits(tmp_path: Path) -> None:
-    in_gvisor(tmp_path, VMSCOPE, "run", "--trigger", "thread", "--", "sh", "-c",
-              'sleep 0.1; sleep 0.3; "$0"', program("naps.c"))  # it gets the first one's ring
+    script = 'sleep 0.1; sleep 0.3; "$0"; /sbin/ldconfig -V'  # naps gets the first one's ring
+    in_gvisor(tmp_path, VMSCOPE, "run", "--trigger", "thread", "--", "sh", "-c", script,
+              program("naps.c"))
     profile = Profile(tmp_path / "profile.vmscope")
     assert profile.share("function", "main", "total_percent") > 0
     assert "Under gVisor" in notes(profile) and "overwrote" not in notes(profile)
+    assert "from outside: gVisor, or a kernel like it, has no perf events" in notes(profile)

@@ -1,6 +1,8 @@
 """`run` and `attach` follow a program into pid namespaces, whatever else these hide from it."""
 
 import os
+import select
+import signal
 import sqlite3
 import sys
 from contextlib import closing
@@ -159,6 +161,24 @@ def test_sampling_ends_when_vmscope_is_killed(tmp_path: Path) -> None:
         runner.kill()
         wait_for(lambda: not timers.read_text())
         expect_unharmed(runner.communicate("\n", timeout=30)[0], "0\n")
+
+
+def test_programs_start_while_vmscope_is_stopped(tmp_path: Path) -> None:
+    """If each of the 50 waited for it, this would time out."""
+    script = "echo ready; read _; for _ in $(seq 50); do /bin/true; done; echo done; read _"
+    with started(VMSCOPE, "run", "--", *OWN_PROC, "sh", "-c", script, cwd=tmp_path) as runner:
+        runner.send_signal(signal.SIGSTOP)
+        try:
+            wait_for(lambda: all(") T " in stat.read_text()
+                                 for stat in Path(f"/proc/{runner.pid}/task").glob("*/stat")))
+            print(file=runner.stdin, flush=True)
+            assert select.select([runner.stdout], [], [], 30)[0]
+        finally:
+            runner.send_signal(signal.SIGCONT)
+        expect_unharmed(runner.communicate("\n", timeout=30)[0], "done\n")
+    said = notes(Profile(tmp_path / "profile.vmscope"))
+    assert "true (50 times)" in said and "while vmscope was stopped" in said
+    assert "another user" not in said
 
 
 def test_attach_from_outside(tmp_path: Path) -> None:
