@@ -23,7 +23,9 @@
 /* A record has less than 64 KB. */
 enum { STACK_MOST = 62 << 10, STACK_LEAST = 8 << 10, STACK_BYTES_A_SECOND = 128 << 20 };
 enum {
-  RING_MOST = 4 << 20,
+  FILLS_A_SECOND = 8, /* a busy machine may keep our thread waiting for nearly one of them */
+  RING_MOST = STACK_BYTES_A_SECOND / FILLS_A_SECOND,
+  RING_USUAL = 4 << 20,
   RING_LEAST = 128 << 10,
   ALL_RINGS_MOST = 128 << 20,
   WAITING_MOST = 256 << 20, /* past this the rings fill up, and the kernel counts what is lost */
@@ -153,9 +155,12 @@ static void *drain_periodically(void *argument) {
   return NULL;
 }
 
-/* Makes the rings as large as is allowed, and the copies of stacks as large as those can take. */
+/* Makes the rings as large as is useful and allowed, and the copies of stacks as large as those can
+ * take. */
 static vmscope_status start_draining(struct events *events) {
-  size_t size = RING_MOST;
+  uint64_t rate = SECOND / events->attributes.sample_period;
+  size_t size = RING_USUAL;
+  while (size < RING_MOST && size < rate * STACK_MOST / FILLS_A_SECOND) size *= 2;
   while (size > RING_LEAST && size * (size_t)events->cpu_count > ALL_RINGS_MOST) size /= 2;
   while (size >= RING_LEAST && !map_rings(events, size)) size /= 2;
   if (size < RING_LEAST)
@@ -163,7 +168,6 @@ static vmscope_status start_draining(struct events *events) {
                      "perf events need more locked memory than kernel.perf_event_mlock_kb and "
                      "ulimit -l leave: %s",
                      strerror(errno));
-  uint64_t rate = SECOND / events->attributes.sample_period;
   uint64_t stack =
       minimum(minimum(STACK_BYTES_A_SECOND / rate, STACK_MOST), size / SAMPLES_A_RING_LEAST);
   events->attributes.sample_stack_user = stack > STACK_LEAST ? stack / 1024 * 1024 : STACK_LEAST;

@@ -261,7 +261,7 @@ static enum step step_out(struct copy_walk *walk) {
 }
 
 uint16_t stack_copy_walk(const struct stack_copy *copy, const struct address_space *space,
-                         struct buffer *frames) {
+                         struct buffer *frames, bool *is_cut) {
   struct copy_walk walk = {.copy = copy, .space = space, .is_interrupted = true};
   memcpy(walk.registers, copy->registers, sizeof walk.registers);
   uint16_t count = 0;
@@ -273,7 +273,8 @@ uint16_t stack_copy_walk(const struct stack_copy *copy, const struct address_spa
     buffer_add(frames, &frame, sizeof frame);
     step = step_out(&walk);
   }
-  if (step == STEP_OUTERMOST) return count;
+  *is_cut = step != STEP_OUTERMOST;
+  if (!*is_cut) return count;
   struct frame cut = {.kind = FRAME_CUT,
                       .detail =
                           step == STEP_TAKEN || walk.is_past_copy ? CUT_TOO_DEEP : CUT_UNREADABLE};

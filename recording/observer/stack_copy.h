@@ -14,4 +14,4 @@ struct stack_copy {
 
 /* Appends the sample's `struct frame`s, at least one, and returns how many. */
 uint16_t stack_copy_walk(const struct stack_copy *copy, const struct address_space *space,
-                         struct buffer *frames);
+                         struct buffer *frames, bool *is_cut);

@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 enum { THREAD_NAME_SIZE = 16, COMMAND_SIZE = 4096, STREAMS_MOST = 256, UNWRITTEN_MOST = 16 << 20 };
+enum { NOTABLE_CUTS = 25, NOTABLE_CUT_PERCENT = 10 };
 
 struct thread_name {
   uint64_t announced; /* or 0 */
@@ -423,6 +424,25 @@ static bool read_for_walk(void *target, uint64_t address, void *bytes, size_t si
   return read_memory(target, address, bytes, size);
 }
 
+static void count_cut(struct target *target) {
+  target->cuts++;
+  if (target->has_noted_cuts || target->cuts < NOTABLE_CUTS ||
+      100 * target->cuts < NOTABLE_CUT_PERCENT * target->totals.taken)
+    return;
+  target->has_noted_cuts = true;
+  char note[400];
+  (void)snprintf(
+      note, sizeof note,
+      "From outside, many stacks of %s are cut, so the totals of their outer functions "
+      "are too low. A sample has only the innermost part of one stack, and C code that "
+      "Go or Erlang calls runs on another.%s",
+      name_of(target, target->pid),
+      target->observation->is_of_run
+          ? ""
+          : " `vmscope run` records most programs from inside, where that does not apply.");
+  send_remark(target, RECORD_NOTE, "cuts", note);
+}
+
 static void add_sample(struct target *target, struct cursor body, const struct event *event) {
   if (target->owner != OWNER_OBSERVER) return;
   uint64_t links, abi, room;
@@ -449,12 +469,14 @@ static void add_sample(struct target *target, struct cursor body, const struct e
                                 .category = is_system ? CATEGORY_SYSTEM : CATEGORY_NONE};
   struct buffer *record = new_record(target);
   record_begin(record, &fixed, sizeof fixed);
-  uint16_t frame_count = stack_copy_walk(&copy, &target->space, record);
+  bool is_cut;
+  uint16_t frame_count = stack_copy_walk(&copy, &target->space, record, &is_cut);
   record_end(record, 0);
   if (!record->failed) ((struct record_sample *)record->data)->frame_count = frame_count;
   target->totals.taken++;
   target->totals.seen += fixed.weight;
   send(target, record);
+  if (is_cut) count_cut(target);
 }
 
 static void add_mapped(struct target *target, struct cursor body, uint64_t time) {

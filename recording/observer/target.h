@@ -36,7 +36,8 @@ struct target {
   struct totals totals;
   struct address_space space;
   bool is_memory_forbidden; /* a read has shown that */
-  bool has_noted_memory, has_sought_stdio;
+  uint64_t cuts;            /* samples whose stacks are not whole */
+  bool has_noted_cuts, has_noted_memory, has_sought_stdio;
   uint64_t stdio_list; /* the address of glibc's list of open FILEs, or 0 */
   struct map threads;  /* by tid */
   void *stream;        /* NULL until it has begun */

@@ -75,7 +75,9 @@ def test_work_that_repeats_at_the_sampling_period(tmp_path):
 
 
 def test_stacks_pass_signals_and_are_marked_where_the_copy_ends(tmp_path):
-    found = tallies(play(tmp_path, program("unprepared.c"), "stacks"))
+    profile = play(tmp_path, program("unprepared.c"), "stacks")
+    found = tallies(profile)
+    assert "many stacks of unprepared are cut" in notes(profile)
     assert percent(under(found, "in_handler"), lambda tally: "main" in names(tally)) > 95
     assert percent(under(found, "deep"), lambda tally: tally.frames[0].cut
                    and names(tally).count("deep") > 25) > 95

@@ -51,7 +51,7 @@ def assert_stack_kinds(profile: Profile) -> None:
 @pytest.mark.parametrize("build", ["static-pie", "musl", "musl-static", "no-tables"])
 def test_whole_stacks_under_run(tmp_path: Path, build: str) -> None:
     profile = record(tmp_path, built("stack_kinds.c", build), 0.04, flags=("--rate", 2000))
-    assert "sampled from outside" in profile.done.stderr
+    assert "sampled from outside" in profile.done.stderr and "are cut" not in notes(profile)
     assert_stack_kinds(profile)
 
 

@@ -92,6 +92,7 @@ static void reuses_addresses(char **libraries) {
               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == place);
   memcpy(place, loop, sizeof loop);
   for (double end = cpu_seconds() + 0.2; cpu_seconds() < end;) ((void (*)(long))place)(1000000);
+  usleep(200000); /* generated code can be read only while its process lives */
 }
 
 static void undumpable(char **unused) {
