@@ -425,10 +425,21 @@ static void finish_file(struct code_maps *maps, struct map_file *file, bool is_o
   map_file_report_troubles(file, &maps->reader.describer);
 }
 
+/* A daemon's first process removes the name as it ends, and the others go on writing. */
+static bool has_lost_name(struct code_maps *maps) {
+  bool has_lost = false;
+  for (size_t i = 0; i < maps->dump_count; i++) {
+    struct map_file *file = &maps->dumps[i].file;
+    if (file->temporary.inode && !file->temporary.was_sought && access(file->path, F_OK) != 0)
+      has_lost = file->temporary.was_sought = true;
+  }
+  return has_lost;
+}
+
 static void read_files(struct code_maps *maps, bool must_search) {
   struct map_file *map = &maps->perf_map;
   bool had_map = map->exists, is_map_open = open_file(maps, map);
-  if (must_search || (map->exists && !had_map)) {
+  if (has_lost_name(maps) || must_search || (map->exists && !had_map)) {
     writer_process_each_dump(&maps->process, add_mapped_dump, maps);
     search_by_name(maps);
   }
@@ -453,6 +464,12 @@ static bool follow_fork(struct code_maps *maps) {
   if (maps->reader.describer.is_paused) return false;
   open_process(maps);
   return true;
+}
+
+bool code_maps_has_refused(const struct code_maps *maps) {
+  for (size_t i = 0; i < maps->dump_count; i++)
+    if (maps->dumps[i].file.counts[TROUBLE_REFUSED]) return true;
+  return maps->perf_map.counts[TROUBLE_REFUSED];
 }
 
 bool code_maps_poll(struct code_maps *maps, unsigned flags) {

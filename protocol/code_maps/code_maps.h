@@ -44,6 +44,9 @@ void code_maps_begin_program(struct code_maps *maps);
  * else needs what it holds, so what has been read is given back to the file system. */
 void code_maps_add_temporary(struct code_maps *maps, const char *path);
 
+/* Whether a file may not be read, so that what the process has announced is unknown. */
+bool code_maps_has_refused(const struct code_maps *maps);
+
 enum {
   /* Also look for new jitdumps, which means reading the process's list of mappings. */
   CODE_MAPS_SEARCH = 1,

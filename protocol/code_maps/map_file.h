@@ -46,6 +46,7 @@ struct map_file {
     dev_t device;
     ino_t inode;          /* 0 unless the file is temporary */
     uint64_t offset, due; /* up to where the next hole may reach, and from when */
+    bool was_sought;      /* among the descriptors, when its name had gone */
   } temporary;
   uint64_t hole_end; /* as the mark last said */
 

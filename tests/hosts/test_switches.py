@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from stacks import notes
-from support import BUILD, Profile, compile_c, run
-from switches import WITHHELD, as_alone
+from support import BUILD, Profile, compile_c, record, run
+from switches import PHP_JIT, WITHHELD, as_alone
 
-as_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can mount")
+as_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can mount, or change its user")
 
 JAVASCRIPT = """function crunch() {
   let x = 1;
@@ -48,6 +48,30 @@ def test_node_in_an_awkward_working_directory(tmp_path: Path, folder: str) -> No
     enter = "mkdir gone; cd gone; rmdir ../gone" if folder == "gone" else f"cd {folder}"
     assert_crunch_is_named(
         as_alone(tmp_path, "sh", "-c", f'{enter}; exec "$@"', "sh", "node", tmp_path / "work.js"))
+
+
+# As php-fpm does. A posix extension that is a library of its own calls the C library directly.
+DAEMON = """<?php
+$parent = getmypid();
+if (pcntl_fork()) exit;
+for (; file_exists("/tmp/jit-$parent.dump"); clearstatcache()) usleep(999);
+if (class_exists("FFI")) FFI::cdef("int setuid(int);", $argv[1])->setuid(65534);
+else posix_setuid(65534);
+function crunch() { for ($x = 1, $i = 0; $i < 30000000; $i++) $x = ($x * 31 + $i) % 1009;
+  return $x; }
+crunch();
+"""
+
+
+@as_root
+@pytest.mark.parametrize("command, program", [
+    (["node"], "process.setuid(65534);" + JAVASCRIPT),
+    (["php", *PHP_JIT, "-dopcache.jit=tracing"], DAEMON)], ids=["node", "php"])
+def test_a_server_that_gives_up_root(tmp_path: Path, command: list[str], program: str) -> None:
+    (tmp_path / "work").write_text(program)
+    profile = record(tmp_path, *command, tmp_path / "work", BUILD / "lib/vmscope/hosts/libc.so")
+    assert_crunch_is_named(profile)
+    assert "permission" not in notes(profile)
 
 
 def test_node_with_options_that_refuse_ours(tmp_path: Path) -> None:

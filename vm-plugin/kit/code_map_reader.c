@@ -205,9 +205,9 @@ void code_map_note_silence(const char *without_code, const char *without_functio
 }
 
 static void report_silence(void) {
-  const char *note = has_functions ? NULL
-                     : has_code    ? silence.without_functions
-                                   : silence.without_code;
+  const char *note = has_functions || code_maps_has_refused(maps) ? NULL
+                     : has_code                                   ? silence.without_functions
+                                                                  : silence.without_code;
   if (note == silence.shown || (note && clock_read(CLOCK_PROCESS_CPUTIME_ID) < NOTABLE_CPU)) return;
   report_note("no code map", note ?: "");
   silence.shown = note;

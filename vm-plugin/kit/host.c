@@ -9,6 +9,7 @@
 #include "vm-plugin/stack/walk.h"
 
 FILE *(*host_temporary_file)(const void *caller);
+void (*host_before_user_change)(uid_t user);
 
 const struct options *host_options(void) { return sampler_options(); }
 

@@ -67,6 +67,9 @@ void host_trust_frame_pointers(void);
  */
 extern FILE *(*host_temporary_file)(const void *caller);
 
+/* Under `vmscope run`, this is called before the program's setuid. */
+extern void (*host_before_user_change)(uid_t user);
+
 /* It uses SIGURG itself, so sampling takes another signal. */
 void host_avoid_sigurg(void);
 

@@ -3,6 +3,7 @@
 #include "protocol/base/cursor.h"
 #include "protocol/code_maps/temporary_file.h"
 #include "vm-plugin/kit/code_map_reader.h"
+#include "vm-plugin/kit/file_access.h"
 #include "vm-plugin/kit/file_claim.h"
 #include "vm-plugin/kit/runtime.h"
 #include "vm-plugin/output/output.h"
@@ -120,6 +121,7 @@ static const char *make_temporary(const char *path, bool is_mapped, int *kept) {
   }
   fchmod(descriptor, 0600); /* whatever the umask, the VM must be able to open it again */
   bool is_usable = !is_mapped || can_map_as_code(descriptor);
+  if (is_usable && !kept) file_access_follow_user(descriptor, false);
   if (kept)
     *kept = descriptor;
   else
@@ -185,6 +187,7 @@ static void keep_file(const char *path, char **added) {
   if (stat(path, &named) != 0 || fstat(descriptor, &kept) != 0 || named.st_ino != kept.st_ino)
     return;
   file_claim(descriptor);
+  file_access_follow_user(descriptor, true);
   close(descriptor);
   switches_remove_at_exit(path);
   code_map_expect_temporary(path);

@@ -40,4 +40,5 @@ struct libc_entry {
   bool (*is_foreign_descriptor)(int descriptor);
 
   FILE *(*temporary_file)(const void *caller); /* a host's, or NULL */
+  void (*before_user_change)(uid_t user);
 };

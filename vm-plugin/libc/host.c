@@ -175,6 +175,10 @@ static FILE *temporary_file(const void *caller) {
   return host_temporary_file ? host_temporary_file(caller) : NULL;
 }
 
+static void before_user_change(uid_t user) {
+  if (host_before_user_change) KEEPING_ERRNO(host_before_user_change(user));
+}
+
 static const struct libc_entry entry = {suspend,
                                         resume,
                                         launch,
@@ -189,6 +193,7 @@ static const struct libc_entry entry = {suspend,
                                         end_clone,
                                         shared_first_handover_place,
                                         shared_is_foreign_descriptor,
-                                        temporary_file};
+                                        temporary_file,
+                                        before_user_change};
 static const struct host libc_host = {"libc", .entry = &entry};
 HOST(libc_host);

@@ -33,7 +33,12 @@ __attribute__((constructor)) static void find_next_functions(void) {
 
 int capset(void *header, const void *data);
 
-WITHOUT_SAMPLER(setuid, (uid_t user), (user))
+static bool announce_user(uid_t user) {
+  recorder()->before_user_change(user);
+  return true;
+}
+
+WITHOUT_SAMPLER_IF(announce_user(user), setuid, (uid_t user), (user))
 WITHOUT_SAMPLER(setgid, (gid_t group), (group))
 WITHOUT_SAMPLER(seteuid, (uid_t user), (user))
 WITHOUT_SAMPLER(setegid, (gid_t group), (group))
