@@ -81,6 +81,9 @@ def test_node_with_options_that_refuse_ours(tmp_path: Path) -> None:
             assert WITHHELD in notes(as_alone(tmp_path, "node", option, "-p", "6 * 7"))
     assert WITHHELD in notes(as_alone(tmp_path, "node", "-p", "1",
                                       env={"NODE_OPTIONS": "--jitless"}))
+    if "--env-file" in run("node", "--help").stdout:
+        (tmp_path / ".env").write_text("A=1\nNODE_OPTIONS='--no-warnings --jitless'\n")
+        assert WITHHELD in notes(as_alone(tmp_path, "node", "--env-file=.env", "-p", "1"))
 
 
 @as_root

@@ -54,19 +54,46 @@ static bool is_among(struct text word, const char *const *options) {
   return false;
 }
 
-/* Only Node knows which options take a value, so its own are taken to end at a word that is
- * neither an option nor follows one. */
-static bool is_given(char **arguments, const char *const *options) {
-  for (char **at = arguments + !!*arguments; *at && strcmp(*at, "--") != 0; at++) {
-    if (**at != '-' && (at == arguments + 1 || *at[-1] != '-')) break;
-    if (is_among(text_of(*at), options)) return true;
-  }
-  for (const char *at = getenv("NODE_OPTIONS"); at && *at; at += strspn(at, " \"")) {
-    struct text word = {at, strcspn(at, " \"")};
+static bool is_in_text(const char *text, const char *const *options) {
+  static const char separators[] = " \t\r\n\"'`=";
+  for (const char *at = text; at && *at; at += strspn(at, separators)) {
+    struct text word = {at, strcspn(at, separators)};
     if (is_among(word, options)) return true;
     at += word.size;
   }
   return false;
+}
+
+/* A pipe can be read only once, and is left to Node. */
+static bool is_in_environment_file(const char *path, const char *const *options) {
+  struct stat status;
+  FILE *file =
+      path && stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+  if (!file) return false;
+  char *line = NULL;
+  bool is_found = false;
+  for (size_t size = 0; !is_found && getline(&line, &size, file) > 0;) {
+    line[strcspn(line, "#")] = '\0';
+    is_found = is_in_text(strstr(line, "NODE_OPTIONS"), options);
+  }
+  free(line);
+  (void)fclose(file);
+  return is_found;
+}
+
+/* Only Node knows which options take a value, so its own are taken to end at a word that is
+ * neither an option nor follows one. */
+static bool is_given(char **arguments, const char *const *options) {
+  const char *variable = getenv("NODE_OPTIONS");
+  for (char **at = arguments + !!*arguments; *at && strcmp(*at, "--") != 0; at++) {
+    if (**at != '-' && (at == arguments + 1 || *at[-1] != '-')) break;
+    if (is_among(text_of(*at), options)) return true;
+    const char *value = strchr(*at, '=');
+    if (!variable && text_has_prefix(text_of(*at), "--env-file") &&
+        is_in_environment_file(value ? value + 1 : at[1], options))
+      return true;
+  }
+  return is_in_text(variable, options);
 }
 
 #define IS_GIVEN(arguments, ...) is_given(arguments, (const char *const[]){__VA_ARGS__, NULL})
