@@ -68,6 +68,9 @@ crunch();
     (["node"], "process.setuid(65534);" + JAVASCRIPT),
     (["php", *PHP_JIT, "-dopcache.jit=tracing"], DAEMON)], ids=["node", "php"])
 def test_a_server_that_gives_up_root(tmp_path: Path, command: list[str], program: str) -> None:
+    if command == ["node"] and "disabled" in run(
+            "node", "-p", "try { process.setuid(0) } catch (error) { error.message }").stdout:
+        pytest.skip("this Node allows no setuid, because of io_uring")
     (tmp_path / "work").write_text(program)
     profile = record(tmp_path, *command, tmp_path / "work", BUILD / "lib/vmscope/hosts/libc.so")
     assert_crunch_is_named(profile)
