@@ -362,7 +362,7 @@ void code_maps_destroy(struct code_maps *maps) {
 static struct map_file *add_dump(struct code_maps *maps, const char *path, const char *name,
                                  bool is_mapped) {
   struct stat found, known;
-  if ((is_mapped ? stat : lstat)(path, &found) != 0) return NULL;
+  if (stat(path, &found) != 0) return NULL; /* a link to a known file is only one more path */
   struct map_file *file = NULL;
   for (size_t i = 0; i < maps->dump_count && !file; i++) {
     struct map_file *other = &maps->dumps[i].file;

@@ -53,7 +53,9 @@ def test_a_program_is_told_why_and_can_take_the_risk(tmp_path: Path) -> None:
 
 
 def test_run_samples_when_asked_to_and_finishes_the_waits(tmp_path: Path) -> None:
-    script = 'sleep 0.1; sleep 0.3; "$0"; /sbin/ldconfig -V'  # naps gets the first one's ring
+    """naps gets the first process's ring. gVisor's CPU clocks all but stop unless one is busy."""
+    script = 'sleep 0.1; sleep 0.3; while :; do :; done & "$0"; s=$?; kill $!; ' \
+             '/sbin/ldconfig -V; exit $s'
     in_gvisor(tmp_path, VMSCOPE, "run", "--trigger", "thread", "--", "sh", "-c", script,
               program("naps.c"))
     profile = Profile(tmp_path / "profile.vmscope")

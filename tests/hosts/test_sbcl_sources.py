@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from stacks import line_of, percent, tallies, under
-from support import BUILD, PROGRAMS, SBCL, record, run
+from support import BUILD, PROGRAMS, SBCL, expect_share, record, run
 
 READER = PROGRAMS / "sbcl_reader.lisp"
 PPCRE = Path("/usr/share/common-lisp/source/cl-ppcre")
@@ -33,7 +33,8 @@ def read(request, tmp_path_factory):
 @pytest.mark.parametrize("function", re.findall(r"; hot: (\S+)", READER.read_text()))
 def test_the_hot_line_is_exact_after_reader_syntax(read, function):
     line = line_of(READER.read_text(), f"; hot: {function}")
-    assert percent(under(read, function), lambda tally: is_on_line(tally, function, line)) > 90
+    exact = percent(under(read, function), lambda tally: is_on_line(tally, function, line))
+    expect_share(exact, 100, within=10)
 
 
 def test_code_from_a_variable_does_not_shift_the_lines_after_it(tmp_path):

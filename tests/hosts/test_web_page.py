@@ -140,8 +140,7 @@ def test_dragging_over_the_timeline_narrows_the_time(orchard, page):
 
 def test_a_filter_that_leaves_few_samples_gets_a_warning(orchard, page):
     load(page.driver, export(orchard, ".html"))
-    width = page.find("#timeline").size["width"] * 20 // orchard.info()["samples"]
-    ActionChains(page.driver, 0).drag_and_drop_by_offset(page.find("#timeline"), width, 0).perform()
+    ActionChains(page.driver, 0).drag_and_drop_by_offset(page.find("#timeline"), 4, 0).perform()
     page.expect("#selection", r"\d samples?, .* Too few samples")
 
 

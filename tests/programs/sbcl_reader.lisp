@@ -87,6 +87,6 @@
 
 (dolist (name '(variable-in-declaration variable-twice variable-that-has-changed call-in-declaration
                 constants computed-code features other-syntax))
-  (loop with end = (+ (get-internal-run-time) (* 0.04 internal-time-units-per-second))
+  (loop with end = (+ (get-internal-run-time) (* 0.12 internal-time-units-per-second))
         while (< (get-internal-run-time) end)
         do (funcall name 500)))
