@@ -138,8 +138,8 @@ def test_dragging_over_the_timeline_narrows_the_time(orchard, page):
     assert 0 < int(chosen.replace(",", "")) < orchard.info()["samples"] / 2
 
 
-def test_a_filter_that_leaves_few_samples_gets_a_warning(orchard, page):
-    load(page.driver, export(orchard, ".html"))
+def test_a_filter_that_leaves_few_samples_gets_a_warning(tmp_path, page):
+    load(page.driver, export(record_orchard(tmp_path, "--rate", 250), ".html"))
     ActionChains(page.driver, 0).drag_and_drop_by_offset(page.find("#timeline"), 4, 0).perform()
     page.expect("#selection", r"\d samples?, .* Too few samples")
 
