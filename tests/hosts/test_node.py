@@ -141,7 +141,7 @@ def test_the_collector_and_compilers_have_their_time_on_every_thread(tmp_path: P
         for (let i = 0; i < 5e5; i++) keep[i % 2e5] = {a: i, b: [i]};""", flags=("--rate", 4000))
     found = tallies(profile)
     helpers = [tally for tally in found if tally.category != "system" and any(
-        "PlatformWorkerThread" in (frame.function or "") for frame in tally.frames)]
+        frame.function == "start_thread" for frame in tally.frames)]
     assert percent(helpers, lambda tally: tally.category in ("gc", "compiler")) > 85
     for category, inner in ("gc", "Scavenge"), ("compiler", "compiler::"):
         inside = [tally for tally in found if tally.category != "system"

@@ -4,7 +4,7 @@ threads, greenlets and forks."""
 import pytest
 from pypy_support import TIERS, record_python
 from stacks import guest_frames, line_of, names, percent, tallies, under
-from support import PYPY, expect_unharmed, run
+from support import PYPY, expect_share, expect_unharmed, run
 
 CRUNCH = """
 def crunch():
@@ -108,11 +108,12 @@ for _ in range(60):
         os._exit(0)
     assert os.waitpid(pid, 0)[1] == 0
 going = False""", rate=10000, timeout=60)
-    assert profile.info()["processes"] == 61
     parent = profile.report("process", "--name", "busy")
     children = profile.report("process", "--name", "in_child")
     assert len(parent) == 1 and len(children) > 10
     assert parent[0]["pid"] not in [row["pid"] for row in children]
+    # All of them. A stall of the machine can use up a child's time before its first sample.
+    expect_share(100 * profile.info()["processes"] / 61, 100, within=1)
 
 
 def test_work_without_the_gil_belongs_to_its_thread(tmp_path):

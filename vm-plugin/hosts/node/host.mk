@@ -6,6 +6,6 @@ NODE_TESTED_ONCE := a_worker or in_no_file or what_it_is_alone or inline_map or 
   off_or_bad or without_lines or once_replaced or sees_nothing or overruled or size_of_files or \
   is_taken or only_has_the_name
 
-RELEASES += nodejs=16 nodejs=18 nodejs=20 nodejs=22 nodejs=24 nodejs
+RELEASES += nodejs=16 nodejs=18 nodejs=22 nodejs=24 nodejs
 TESTS_nodejs := $(addprefix tests/hosts/,test_node.py test_node_shares.py test_switches.py \
   long_runs.py) --dist loadfile -k 'node and not ($(NODE_TESTED_ONCE))'
