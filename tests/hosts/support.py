@@ -70,6 +70,13 @@ def expect_unseen(profile, seconds=0, *, within):
         raise ShareMissed(f"{unseen:.3f} s are unseen, not within {within:.3g} of {seconds}")
 
 
+def expect_none_lost(count):
+    """As expect_share, for a ring that fills faster than a stall of the machine is over."""
+    __tracebackhide__ = True
+    if count:
+        raise ShareMissed(f"{count} samples were lost")
+
+
 def as_shares(amounts):
     """Each of a dict's amounts as a percentage of their sum."""
     return {name: 100 * amount / sum(amounts.values()) for name, amount in amounts.items()}

@@ -9,7 +9,8 @@ from luajit_support import WITH_PROGRAMS, record_code, write_script
 from pypy_support import python, write_script as write_python
 from smalltalk_support import smalltalk
 from support import (LISP_ENVIRONMENT, LUA_ENVIRONMENT, LUAJIT, PYPY, PYTHON_ENVIRONMENT, SBCL,
-                     VMSCOPE, WITH_RECORDER, Profile, as_shares, compile_c, expect_share, lua, run)
+                     VMSCOPE, WITH_RECORDER, Profile, as_shares, compile_c, expect_none_lost,
+                     expect_share, lua, run)
 
 PHASES = "abcd"
 
@@ -278,9 +279,13 @@ def test_the_first_spies_of_many_threads_at_once(tmp_path: Path):
         print(len(profiles))""") == "24\n"
 
 
-@pytest.mark.parametrize("scenario", ["first_ends_at_once", "end_beside_deep_stacks"])
-def test_spies_in_c(tmp_path: Path, scenario):
-    run(compile_c("spies.c", tmp_path / "spies", *WITH_RECORDER), scenario)
+def test_a_first_spy_that_ends_at_once(tmp_path: Path):
+    run(compile_c("spies.c", tmp_path / "spies", *WITH_RECORDER), "first_ends_at_once")
+
+
+def test_ending_a_spy_loses_no_sample_of_another(tmp_path: Path):
+    program = compile_c("spies.c", tmp_path / "spies", *WITH_RECORDER)
+    expect_none_lost(int(run(program, "end_beside_deep_stacks").stdout))
 
 
 def test_a_spy_ends_only_once():
