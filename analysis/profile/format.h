@@ -8,7 +8,7 @@
 
 enum {
   FORMAT_APPLICATION_ID = 0x766d7363, /* "vmsc" */
-  FORMAT_VERSION = 3,
+  FORMAT_VERSION = 4,
   FORMAT_HEADER_SIZE = 100
 };
 

@@ -4,7 +4,8 @@
 -- nanoseconds. NULL means not known. Categories, kinds and flags are the numbers of records.h and
 -- vmscope.h. In a blob, a number is an unsigned LEB128.
 
--- What `info` shows. `process` is 0 for a fact about the whole run.
+-- What `info` shows, and where source files were found (REAL_PATH_KEY in source_path.h). `process`
+-- is 0 for a fact about the whole run.
 CREATE TABLE property (
   process INTEGER NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,
   PRIMARY KEY (process, key)

@@ -222,3 +222,15 @@ def test_a_profile_of_format_version_3_opens_whole(tmp_path):
             if row["self"] or row["landed"]] == [(23, 24, 406, 0), (26, 23, 0, 406)]
     for suffix in SUFFIXES:
         assert export(stored, suffix).stat().st_size
+
+
+def test_a_profile_of_format_version_4_opens_whole(tmp_path):
+    """Never record this file again. It is a run of `luajit lib/work.lua`, from which the machine
+    code of libraries was deleted."""
+    stored = Profile(tmp_path / "copy.vmscope")
+    stored.path.write_bytes((ROOT / "tests" / "profiles" / "version-4.vmscope").read_bytes())
+    assert stored.info()["samples"] == 377
+    assert stored.report("line")[0]["name"] == "work.lua:1"
+    assert " /opt/sample/lib/work.lua\n" in export(stored, ".callgrind").read_text()
+    for suffix in SUFFIXES:
+        assert export(stored, suffix).stat().st_size

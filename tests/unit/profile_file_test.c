@@ -68,7 +68,7 @@ TEST(bad_files_are_refused_with_the_cause) {
     assert_int_equal(truncate(path = fresh_profile(), size), 0);
     assert_refused(path, "cut short");
   }
-  run_sql(path = fresh_profile(), "PRAGMA user_version = 4");
+  run_sql(path = fresh_profile(), "PRAGMA user_version = 5");
   assert_refused(path, "newer version");
   run_sql(path = fresh_profile(), "DROP VIEW vmscope_samples; ALTER TABLE tally DROP landed;"
                                   "ALTER TABLE tally DROP uncertain");
