@@ -27,6 +27,7 @@ debian-13: | goal-packages
 test-debian-13: debian-13
 	@echo "== Debian 13"
 	@$(MAKE_IN_DEBIAN_13) $(if $(TESTS),test-hosts TESTS='$(TESTS)',test)
+	@$(if $(TESTS),,$(MAKE_IN_DEBIAN_13) test-tools)
 	@$(MAKE_IN_DEBIAN_13) demo
 
 # A host.mk adds conda-forge's packages to RELEASES, as NAME=VERSION or, for the newest, as NAME.

@@ -12,6 +12,7 @@ TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist binutils g++ 
 PACKAGES_demo := $(VM_PACKAGES) lua-dkjson lua-check
 PACKAGES_test := $(VM_PACKAGES) $(TEST_PACKAGES) $(PACKAGES_demo)
 PACKAGES_test-hosts = $(PACKAGES_test)
+PACKAGES_test-tools = $(PACKAGES_test)
 PACKAGES_host-programs = $(PACKAGES_test)
 PACKAGES_test-unit := libcmocka-dev binutils libc6-dbg
 PACKAGES_bench := $(VM_PACKAGES) python3-pytest linux-perf time

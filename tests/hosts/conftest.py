@@ -25,7 +25,7 @@ failed = set()  # tests that have failed for good
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that no job is left with one of them at the end."""
-    longest = {"test_weights", "test_shares", "test_harmless", "test_sanitizers", "test_web_page"}
+    longest = {"test_weights", "test_shares", "test_harmless", "test_spies", "test_web_page"}
     items.sort(key=lambda item: item.path.stem not in longest)
 
 

@@ -158,6 +158,10 @@ def test_no_late_signal_kills_what_exec_starts(tmp_path, arguments):
     play(tmp_path, "lifecycle.c", "execs", *arguments)
 
 
+def test_we_have_left_a_signal_when_a_new_child_has_reset_it(tmp_path):
+    play(tmp_path, "lifecycle.c", "resets_our_signal")
+
+
 def test_glibcs_own_signals_and_cancellation():
     done = run(program("lifecycle.c"), "changes_user_and_cancels", env={"RECORDER": str(RECORDER)})
     assert done.stdout == "done\n"

@@ -69,6 +69,10 @@ def test_a_program_that_makes_a_namespace_itself(tmp_path: Path, way: str) -> No
                  {"in_parent": 50, "in_child": 50}, within=8)
 
 
+def test_without_a_sampler_thread_a_programs_handler_gets_no_signal_of_ours(tmp_path: Path) -> None:
+    record(tmp_path, program("namespaces.c"), "takes_our_signal")
+
+
 def test_a_child_with_its_parents_pid_leaves_the_recorder_alone(tmp_path: Path) -> None:
     profile = record(tmp_path, *OWN_PROC, program("namespaces.c"), "namesake")
     expect_share(100 * profile.info()["cpu_seconds"] / 0.3, 105, within=25)

@@ -94,6 +94,26 @@ static void execs(char **arguments) {
   }
 }
 
+/* A new child resets the signal that we use, and by then none of our timers may have it. */
+static void resets_our_signal(char **unused) {
+  (void)unused;
+  signal(SIGURG, on_urgent);
+  usleep(30000);
+  char ours[32], line[100];
+  (void)snprintf(ours, sizeof ours, "signal: %d/", SIGSTKFLT);
+  for (int i = 0; i < 200; i++) {
+    pid_t child = fork();
+    if (child == 0) {
+      FILE *timers = fopen("/proc/self/timers", "r");
+      signal(SIGSTKFLT, SIG_DFL);
+      EXPECT(timers);
+      while (fgets(line, sizeof line, timers)) EXPECT(!strstr(line, ours));
+      _exit(0);
+    }
+    expect_clean_exit(child);
+  }
+}
+
 static void forks_when_large(char **unused) {
   (void)unused;
   size_t size = (size_t)2 << 30;
@@ -212,4 +232,5 @@ static void forks_under_the_loader(char **unused) {
 
 PLAY(SCENARIO(leaves), SCENARIO(had_our_signal), SCENARIO(changes_user_and_cancels),
      SCENARIO(forks_under_the_loader), SCENARIO(starts_and_stops), SCENARIO(execs),
-     SCENARIO(forks_when_large), SCENARIO(forks_often), SCENARIO(reuses_descriptors))
+     SCENARIO(resets_our_signal), SCENARIO(forks_when_large), SCENARIO(forks_often),
+     SCENARIO(reuses_descriptors))

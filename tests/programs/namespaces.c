@@ -38,6 +38,15 @@ static void unshared(char **unused) {
   fork_both();
 }
 
+static void on_urgent(int signal) { _exit(signal); }
+
+static void takes_our_signal(char **unused) {
+  (void)unused;
+  EXPECT(unshare(BOTH) == 0);
+  signal(SIGURG, on_urgent);
+  work(0.1);
+}
+
 static void unshared_in_turn(char **unused) {
   (void)unused;
   EXPECT(unshare(CLONE_NEWUSER) == 0 && unshare(CLONE_NEWPID) == 0);
@@ -83,5 +92,5 @@ static void spawn_closing(char **words) {
   expect_clean_exit(child);
 }
 
-PLAY(SCENARIO(unshared), SCENARIO(unshared_in_turn), SCENARIO(cloned), SCENARIO(namesake),
-     SCENARIO(raw_clones_that_fork), SCENARIO(spawn_closing))
+PLAY(SCENARIO(unshared), SCENARIO(takes_our_signal), SCENARIO(unshared_in_turn), SCENARIO(cloned),
+     SCENARIO(namesake), SCENARIO(raw_clones_that_fork), SCENARIO(spawn_closing))

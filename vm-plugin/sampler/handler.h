@@ -19,6 +19,7 @@ extern struct handler_state {
   _Atomic bool is_wall_mode;
   _Atomic bool has_emulated_timer; /* as in gVisor: its signal can come inside any system call */
   _Atomic bool wants_perf;         /* a thread that runs for long is to have a perf event */
+  _Atomic bool is_threadless;      /* the kernel allows this process no sampler thread */
   _Atomic bool wants_stream;       /* a forked child has yet to begin its streams */
   /* The threads that are doing a viewer's work, which is not sampled. */
   _Atomic unsigned excluded_count;

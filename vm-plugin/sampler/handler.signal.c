@@ -95,7 +95,7 @@ static void on_walk_stack(void *argument) {
   struct interruption *interruption = &handling->interruption;
   struct thread *thread = interruption->thread;
   ucontext_t *context = interruption->context;
-  if (handler_state.wants_stream) wakeup_send_and_wait();
+  if (handler_state.wants_stream) wakeup_wait_for_stream();
   interruption->now = clock_now();
   interruption->is_in_call = call_find(&context->uc_mcontext, &interruption->call);
   if (handler_state.is_sampling && !atomic_exchange(&thread->is_walk_taken, true)) {

@@ -110,14 +110,13 @@ static bool do_housekeeping(struct schedule *schedule) {
   return output_has_reader();
 }
 
-/* Opening a perf event can take many milliseconds, so a thread that waits is answered before. */
+/* Opening a perf event can take many milliseconds, so a sample that waits is answered before. */
 static void handle_wakeup(struct round *round) {
   uint32_t wakeup = wakeup_pending();
   if (!wakeup) return;
   if (handler_state.wants_stream) {
     output_open_deferred();
-    handler_state.wants_stream = false;
-    wakeup_acknowledge(wakeup);
+    wakeup_acknowledge_stream();
   }
   round_handle_wakeup(round);
   wakeup_acknowledge(wakeup);
@@ -225,7 +224,6 @@ static bool finish_while_delayed(void) {
 
 #define NOTABLE_THREADLESS_TIME (20 * MILLISECOND)
 
-static bool is_threadless;
 static uint64_t threadless_from; /* the process's CPU time */
 
 static void report_threadless(const char *consequence) {
@@ -238,7 +236,7 @@ static void report_threadless(const char *consequence) {
 static void start_threadless(void) {
   struct options timer_only = options;
   timer_only.triggers = TRIGGER_TIMER;
-  is_threadless = true;
+  handler_state.is_threadless = true;
   threadless_from = clock_read(CLOCK_PROCESS_CPUTIME_ID);
   output_open_deferred();
   handler_state.wants_stream = handler_state.is_wall_mode = false;
@@ -251,7 +249,7 @@ static void start_threadless(void) {
 
 /* An exit may come from a signal handler that interrupted the holder of a lock. */
 static void stop_threadless(bool is_exiting) {
-  is_threadless = false;
+  handler_state.is_threadless = false;
   if (!is_exiting) {
     triggers_close();
     lock(LOCK_UPKEEP);
@@ -306,7 +304,7 @@ vmscope_status sampler_start(const struct options *wanted) {
 void sampler_stop(bool is_exiting) {
   if (!is_running) return;
   handler_state.is_sampling = false;
-  if (is_threadless)
+  if (handler_state.is_threadless)
     stop_threadless(is_exiting);
   else if (!is_exiting || !finish_while_delayed())
     own_thread_stop(&sampler_thread, is_exiting);
@@ -325,7 +323,7 @@ void sampler_suspend(void) {
 
 void sampler_after_fork(int old_tid, bool is_suspended) {
   bool was_sampling = sampler_options() || is_suspended;
-  is_running = handler_state.is_sampling = is_threadless = false;
+  is_running = handler_state.is_sampling = handler_state.is_threadless = false;
   forked_at = clock_now();
   handler_state.shortened = shortened_told;
   handler_state.lengthened = lengthened_told;

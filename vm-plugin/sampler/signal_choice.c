@@ -3,6 +3,7 @@
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/signal_stack.h"
+#include "vm-plugin/sampler/trigger_timer.h"
 #include "vm-plugin/sampler/wakeup.h"
 
 #include <string.h>
@@ -81,7 +82,9 @@ static bool drop_pending(uint64_t mask) {
 /* A thread that blocks the signal may still have one pending. Ignoring it ends those in every
  * thread. */
 static void leave(int signal) {
-  wakeup_send_and_wait();
+  /* With no thread to move them to another signal, the timers end. */
+  for (size_t i = 0; handler_state.is_threadless && i < thread_count; i++) timer_stop(threads[i]);
+  wakeup_wait_for_safety();
   struct sigaction ours;
   if (drop_pending(signal_bit(signal)) && program_has_threads() &&
       signal_action(signal, &(struct sigaction){.sa_handler = SIG_IGN}, &ours) == 0)

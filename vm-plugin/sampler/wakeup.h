@@ -18,7 +18,14 @@ static inline void wakeup_send_for(struct thread *thread) {
 /* Also waits for the work, for 50 ms at most, since that may need a lock that the caller holds. */
 void wakeup_send_and_wait(void);
 
+/* The same, but only until a forked child has begun its streams. */
+void wakeup_wait_for_stream(void);
+
+/* For a caller that our signal could kill if it went on sooner. It waits for 2 s at most. */
+void wakeup_wait_for_safety(void);
+
 /* For the sampler thread: the number of the latest wakeup if one is pending, else 0; and that it
  * has been dealt with. */
 uint32_t wakeup_pending(void);
 void wakeup_acknowledge(uint32_t number);
+void wakeup_acknowledge_stream(void);

@@ -7,7 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define LONGEST_WAIT (50 * MILLISECOND)
+#define SHORT_WAIT (50 * MILLISECOND)
+#define LONG_WAIT (2 * SECOND)
 
 struct own_thread sampler_thread;
 /* wakeup_send counts up the first; wakeup_acknowledge sets the second, a futex that senders wait
@@ -22,19 +23,32 @@ void wakeup_send(void) {
   wake();
 }
 
-void wakeup_send_and_wait(void) {
+/* `is_needed`, if given, can end the wait before all the work is done. */
+static void send_and_wait(uint64_t longest, const _Atomic bool *is_needed) {
+  if (handler_state.is_threadless) return;
   uint32_t number = ++sent;
-  uint64_t end = clock_now() + LONGEST_WAIT;
+  uint64_t end = clock_now() + longest;
   for (uint32_t seen; (int32_t)((seen = answered) - number) < 0;) {
-    if (!handler_state.is_sampling || clock_now() > end) return;
+    if (!handler_state.is_sampling || (is_needed && !*is_needed) || clock_now() > end) return;
     wake();
     syscall(SYS_futex, &answered, FUTEX_WAIT_PRIVATE, seen, &(struct timespec){0, MILLISECOND});
   }
 }
 
+void wakeup_send_and_wait(void) { send_and_wait(SHORT_WAIT, NULL); }
+void wakeup_wait_for_stream(void) { send_and_wait(SHORT_WAIT, &handler_state.wants_stream); }
+void wakeup_wait_for_safety(void) { send_and_wait(LONG_WAIT, NULL); }
+
 uint32_t wakeup_pending(void) { return sent == answered ? 0 : sent; }
+
+static void wake_senders(void) { syscall(SYS_futex, &answered, FUTEX_WAKE_PRIVATE, INT32_MAX); }
+
+void wakeup_acknowledge_stream(void) {
+  handler_state.wants_stream = false;
+  wake_senders();
+}
 
 void wakeup_acknowledge(uint32_t number) {
   answered = number;
-  syscall(SYS_futex, &answered, FUTEX_WAKE_PRIVATE, INT32_MAX);
+  wake_senders();
 }
