@@ -99,10 +99,13 @@ LISP = dict(
         (defvar *paused* (sb-thread:make-semaphore))
         (defvar *resumed* (sb-thread:make-semaphore))
         (defun await (semaphore) (sb-thread:wait-on-semaphore semaphore))
-        (defun spend ()
-          (loop with end = (+ (get-internal-run-time) (* 4/100 internal-time-units-per-second))
-                while (< (get-internal-run-time) end)
-                sum (loop for i below 100000 sum (logand i 7))))
+        (defun spend () ; a stall of any thread makes the clock jump, so a step counts 2 ms at most
+          (loop for before = (get-internal-run-time)
+                sum (loop for i below 100000 sum (logand i 7)) into result
+                sum (min 2/1000 (/ (- (get-internal-run-time) before)
+                                   internal-time-units-per-second)) into spent
+                while (< spent 4/100)
+                finally (return result)))
         BODY""")
 SMALLTALK = dict(
     separator=".\n", phase="Work perform: #phaseNAME", start="VMScope start", stop="VMScope stop",
