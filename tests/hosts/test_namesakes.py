@@ -141,7 +141,7 @@ def assert_inlined_frame(profile, caller, helper, place):
                for names, _ in stacks if len(names) > 1)
     path = export(profile, ".pb.gz")
     assert pprof_top(path)[0][helper] == samples
-    assert re.search(rf" {helper} \S*{place} \((partial-)?inline\)", pprof(path, "-top", "-lines"))
+    assert re.search(rf" {helper} \S*{place} \(inline\)", pprof(path, "-traces", "-lines"))
     assert {row["name"]: row["new_samples"] for row in changes(profile, profile)}[helper] == samples
     assert (place, helper) in [(row["name"], row["where"])
                                for row in changes(profile, profile, "--by", "line")]
