@@ -79,5 +79,7 @@ def test_a_range_of_time_has_its_own_date_and_duration(family):
     whole = pprof_message(export(family, ".pb.gz"))
     assert 0 < time.time() - number(whole, TIME) / 1e9 < 3600
     part = pprof_message(export(family, ".pb.gz", "--from", "0.1", "--to", "0.25"))
-    assert number(part, TIME) - number(whole, TIME) == pytest.approx(0.1e9, abs=0.02e9)
+    later = pprof_message(export(family, ".pb.gz", "--from", "0.2"))
+    assert number(part, TIME) > number(whole, TIME)
+    assert number(later, TIME) - number(part, TIME) == pytest.approx(0.1e9, abs=0.02e9)
     assert number(part, DURATION) == pytest.approx(0.15e9, abs=0.02e9)
