@@ -182,7 +182,6 @@ def test_a_program_may_change_its_rights_just_as_it_could_unprofiled(tmp_path, t
 @each_trigger
 def test_a_large_process_can_fork(tmp_path, trigger):
     profile = play(tmp_path, "lifecycle.c", "forks_when_large", trigger=trigger)
-    expect_unseen(profile, within=profile.info()["cpu_seconds"] / 2)  # it is all in a few calls
     assert profile.share("category", "system") > 80
 
 

@@ -23,9 +23,16 @@ static int tasks = -1; /* kept open if private, so that it outlives a chroot */
 static bool is_outer;
 static struct map listed_ids; /* by tid, as of the last listing */
 
+/* It does not allocate. A thread's first malloc maps memory, and so waits for as long as the
+ * program is in a call such as madvise, which would then be in no sample. */
+static bool is_listed_under_other_ids(void) {
+  char listed[64] = "", own[64];
+  (void)snprintf(own, sizeof own, "%d/task/%d", getpid(), gettid());
+  return readlink("/proc/thread-self", listed, sizeof listed - 1) > 0 && strcmp(listed, own) != 0;
+}
+
 void proc_open(bool has_own_descriptors) {
-  struct process_facts own;
-  is_outer = process_facts_read(0, &own) && own.depth;
+  is_outer = is_listed_under_other_ids();
   is_private = has_own_descriptors;
   tasks = is_private ? open(TASKS, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 }
