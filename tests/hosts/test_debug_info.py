@@ -83,9 +83,9 @@ def separate(path, debug):
 
 def share(path, *flags):
     """Moves all that it can to a shared file, as dwz does for two files that are alike."""
-    run("dwz", "-m", "shared", *flags, path.name, shutil.copy(path, path.parent / "twin"),
+    run("dwz", "-m", "common", *flags, path.name, shutil.copy(path, path.parent / "twin"),
         cwd=path.parent)
-    return path.parent / "shared"
+    return path.parent / "common"
 
 
 def overwrite(path, section, offset, data):
@@ -116,9 +116,9 @@ def ship_whole(place, plain):
     separate(link.resolve(), link.parent / "real" / ".debug" / "library.debug")
 
     compress(share(place("shared-relative", plain), "-r"), "zstd")
-    share(path := place("shared-absolute", plain), "-M", path.parent / "shared")
+    share(path := place("shared-absolute", plain), "-M", path.parent / "common")
     share(place("supplement", plain), "-5", "-r")
-    share(path := place("separate-shared", plain), "-M", "../shared")
+    share(path := place("separate-shared", plain), "-M", "../common")
     separate(path, path.parent / ".debug" / "library.debug")
 
 
@@ -246,8 +246,8 @@ def test_minidebuginfo_gives_names(shipped):
     ("newer-dwo", "symbols_library.dwo is damaged, or in a form that this system's libdw"),
     ("frames-damaged", "its debug information is damaged"),
     ("damaged-mini", "(.gnu_debugdata) is damaged"),
-    ("no-shared", "its shared debug file shared is missing"),
-    ("stale-shared", "/shared is from another build"),
+    ("no-shared", "its shared debug file common is missing"),
+    ("stale-shared", "/common is from another build"),
     ("no-dwo", "symbols_library.dwo is missing"),
     ("stale-dwo", "symbols_library.dwo is from another build")])
 def test_what_cannot_be_read_has_a_note(shipped, form, cause):
