@@ -17,8 +17,9 @@ $(BUILD)/objects/everything.a: $(call objects,$(UNIT_SUPPORT) $(COMMON_SOURCES) 
 $(BUILD)/tests/%_test: $(BUILD)/objects/tests/unit/%_test.o $(BUILD)/objects/everything.a
 	$(LINK_PROGRAM) $(filter %.o,$^) $(filter %.a,$^) -lcmocka $(ANALYSIS_LIBS) -o $@
 
-# These tests decide which allocation or write fails.
+# These tests decide which allocation or write fails, or is slow.
 wrap = $(patsubst %,-Xlinker --wrap=%,$(1))
+$(BUILD)/tests/output_test: private override LDFLAGS += $(call wrap,madvise)
 $(BUILD)/tests/recorder_test: private override LDFLAGS += $(call wrap,malloc calloc realloc)
 $(BUILD)/tests/view_damage_test: private override LDFLAGS += $(call wrap,calloc realloc)
 $(BUILD)/tests/profile_faults_test: private override LDFLAGS += \

@@ -18,20 +18,24 @@ static _Atomic bool is_deferred[SINK_COUNT]; /* to be opened by output_open_defe
 static bool has_claimed[SINK_LOCAL];         /* or has tried to: it is turned away only once */
 static bool has_reported;
 static _Atomic pid_t owner;
-static bool *is_unforked; /* in a page that the kernel zeroes in any child with memory of its own */
+/* In a page that the kernel zeroes in any child with memory of its own. */
+static bool *_Atomic is_unforked;
 
 /* The first process of a new pid namespace can have the pid of its parent. */
 bool output_is_ours(void) {
   return !owner || (owner == getpid() && (!is_unforked || *is_unforked));
 }
 
+/* Other threads ask without a lock, so they see the page only once it is written. */
 static void take_ownership(void) {
   owner = getpid();
-  if (!is_unforked) {
-    void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (page != MAP_FAILED && madvise(page, 1, MADV_WIPEONFORK) == 0) is_unforked = page;
+  bool *page = is_unforked;
+  if (!page) {
+    page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED || madvise(page, 1, MADV_WIPEONFORK) != 0) return;
   }
-  if (is_unforked) *is_unforked = true;
+  if (!*page) *page = true;
+  is_unforked = page;
 }
 
 bool output_has_reader(void) {
