@@ -126,6 +126,7 @@ struct file_search {
   struct binary *binary;
   uint32_t pid;          /* a process that has the file mapped, or had */
   uint64_t address;      /* where */
+  bool sees_process;     /* /proc lists it under that id */
   int root;              /* of that process */
   struct elf_file *file; /* once it is found, no other is tried */
 };
@@ -145,7 +146,7 @@ static const char *try_path(struct file_search *search, int root, const char *pa
 }
 
 static void try_in_process(struct file_search *search, const char *entry, const char *rest) {
-  if (search->file || !process_ids_are_ours()) return;
+  if (search->file || !search->sees_process) return;
   struct buffer path = {0};
   buffer_format(&path, "/proc/%" PRIu32 "/%s%s", search->pid, entry, rest);
   try_path(search, OUR_ROOT, buffer_string(&path));
@@ -172,16 +173,16 @@ static void try_range(void *context, const struct memory_range *range) {
 
 void binary_locate(struct binary *binary, uint32_t pid, uint64_t address) {
   if (binary->file) return;
-  struct file_search search = {binary, pid, address,
-                               .root = process_ids_are_ours() ? root_open((pid_t)pid) : OUR_ROOT};
+  struct file_search search = {binary, pid, address, .sees_process = process_ids_are_ours()};
+  search.root = search.sees_process ? root_open((pid_t)pid) : OUR_ROOT;
   char folder[32];
   (void)snprintf(folder, sizeof folder, "/proc/%" PRIu32, pid);
   bool is_absolute = binary_path(binary)[0] == '/';
-  if (!is_absolute && process_ids_are_ours()) memory_map_each(folder, try_range, &search);
+  if (!is_absolute && search.sees_process) memory_map_each(folder, try_range, &search);
   errno = 0;
   const char *problem = try_path(&search, OUR_ROOT, binary_path(binary));
   if (problem && errno == ENOMEM) binary->failed = true;
-  if (problem && is_absolute && process_ids_are_ours()) memory_map_each(folder, try_range, &search);
+  if (problem && is_absolute && search.sees_process) memory_map_each(folder, try_range, &search);
   if (is_absolute)
     try_path(&search, search.root, binary_path(binary));
   else
