@@ -78,7 +78,9 @@ def test_every_reading_command_searches_and_leaves_the_file_alone(moved, tmp_pat
 def test_a_file_that_does_not_fit_is_not_shown(moved, tmp_path, text):
     write(tmp_path / "work.c", text)
     done = run(VMSCOPE, "report", moved.path, "--by", "line", "--json", "--source-path", tmp_path)
-    assert not any(row["text"] for row in json.loads(done.stdout))
+    # A sample in the recorder's own start has text too.
+    texts = {row["text"] for row in json.loads(done.stdout) if row["name"].startswith("work.c:")}
+    assert texts and not any(texts)
     assert "differs from what ran" in done.stderr
     assert has_text(moved, "--source-path", tmp_path, "--source-path",
                     moved.path.parent / "checkout/src")
