@@ -56,5 +56,6 @@ def assert_shares(profile, by, tolerance):
              (line.rsplit(" ", 1) for line in profile.done.stdout.splitlines())}
     found = {row["name"]: row["total_percent"] for row in profile.report(by)
              if row["name"] in truth}
-    assert sum(found.values()) > 80  # the rest is the kernel's, and reading the clock
     expect_share(as_shares(found), as_shares(truth), within=tolerance)
+    # The rest is the kernel's, and reading the clock.
+    expect_share(min(sum(found.values()), 100), 100, within=20)

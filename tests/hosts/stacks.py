@@ -4,7 +4,7 @@ import sqlite3
 from collections import namedtuple
 from contextlib import closing
 
-from support import ShareMissed
+from support import expect_enough
 
 Frame = namedtuple("Frame", "function file line last_line code offset library machinery cut")
 # Alike samples. The frames are outermost first.
@@ -50,14 +50,8 @@ def under(found, function):
 
 
 def percent(found, holds):
-    """The share of the time for which `holds` is true; there must be enough to tell.
-
-    A stall of the machine can use up a short phase's CPU time, so too few samples get another try.
-    """
-    total = sum(tally.samples for tally in found)
-    assert total > 0, "no samples"
-    if total < 50:
-        raise ShareMissed(f"only {total} samples")
+    """The share of the time for which `holds` is true; there must be enough to tell."""
+    expect_enough(sum(tally.samples for tally in found), 50)
     return 100 * (sum(tally.seconds for tally in found if holds(tally))
                   / sum(tally.seconds for tally in found))
 

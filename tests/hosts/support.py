@@ -77,6 +77,15 @@ def expect_none_lost(count):
         raise ShareMissed(f"{count} samples were lost")
 
 
+def expect_enough(samples, least):
+    """As expect_share. A stall of the machine can use up a short phase's CPU time, or hold up the
+    sampler thread, without which samples come only at the kernel's tick."""
+    __tracebackhide__ = True
+    assert samples > 0, "no samples"
+    if samples < least:
+        raise ShareMissed(f"only {samples} samples, where {least} are needed")
+
+
 def as_shares(amounts):
     """Each of a dict's amounts as a percentage of their sum."""
     return {name: 100 * amount / sum(amounts.values()) for name, amount in amounts.items()}

@@ -9,7 +9,7 @@ import pytest
 from native import program
 from servers import IS_ROOT
 from stacks import names, notes, percent, tallies, under
-from support import ROOT, expect_share, record
+from support import ROOT, expect_enough, expect_share, record
 
 each_way = pytest.mark.parametrize("way", ["map", "dump", "ijit"])
 
@@ -24,7 +24,7 @@ def announce(folder, *steps, before=()):
 def shares(profile):
     rows = profile.report("code", "--category", "jit")
     total = sum(row["self"] for row in rows)
-    assert total > 100
+    expect_enough(total, 101)
     return {row["name"]: 100 * row["self"] / total for row in rows if row["self"]}
 
 

@@ -10,7 +10,8 @@ from export_support import callgrind_top, evened, export, folded_stacks, pprof, 
 from luajit_support import record_code
 from support import VMSCOPE, compile_c, record, run
 
-SPIN = "{ for (volatile long i = 0; i < 15000000; i++) {} }"
+# Over 20 ms on any CPU, so that the kernel's tick alone would sample each function.
+SPIN = "{ for (volatile long i = 1, x = 1; i < 5000000; i++) x = x * i % 1009 * i % 1013; }"
 KEPT = "__attribute__((noinline))"
 STATIC = f"static {KEPT} void helper(void) {SPIN}\nvoid ENTRY(void) {{ helper(); }}\n"
 OVERLOADS = f"""{KEPT} void work(int) {SPIN}
