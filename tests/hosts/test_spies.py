@@ -286,6 +286,10 @@ def test_a_first_spy_that_ends_at_once(tmp_path: Path):
     run(compile_c("spies.c", tmp_path / "spies", *WITH_RECORDER), "first_ends_at_once")
 
 
+def test_a_new_thread_is_sampled_from_the_start_of_its_spy(tmp_path: Path):
+    run(compile_c("spies.c", tmp_path / "spies", *WITH_RECORDER), "begins_in_a_new_thread")
+
+
 def test_ending_a_spy_loses_no_sample_of_another(tmp_path: Path):
     program = compile_c("spies.c", tmp_path / "spies", *WITH_RECORDER)
     expect_none_lost(int(run(program, "end_beside_deep_stacks").stdout))

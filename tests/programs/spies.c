@@ -60,4 +60,26 @@ static void end_beside_deep_stacks(char **arguments) {
                                vmscope_rows_value(before.as.rows, 0, LOST_COLUMN).as.integer));
 }
 
-PLAY(SCENARIO(first_ends_at_once), SCENARIO(end_beside_deep_stacks))
+static void *expect_a_timer_at_once(void *unused) {
+  vmscope_value spy = begin("");
+  FILE *timers = fopen("/proc/self/timers", "r");
+  EXPECT(timers);
+  char ours[32], line[100] = "";
+  (void)snprintf(ours, sizeof ours, "/tid.%d\n", gettid());
+  while (!strstr(line, ours)) EXPECT(fgets(line, sizeof line, timers));
+  (void)fclose(timers);
+  end(spy);
+  return unused;
+}
+
+/* The sampler thread looks for new threads ever less often while it finds none. */
+static void begins_in_a_new_thread(char **arguments) {
+  (void)arguments;
+  vmscope_value outer = begin("");
+  usleep(400000);
+  pthread_join(start_thread(expect_a_timer_at_once, NULL), NULL);
+  end(outer);
+}
+
+PLAY(SCENARIO(first_ends_at_once), SCENARIO(end_beside_deep_stacks),
+     SCENARIO(begins_in_a_new_thread))

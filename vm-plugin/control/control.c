@@ -138,6 +138,7 @@ static vmscope_status start_recording(struct recording *recording, const struct 
   bool goes_on = recording->is_kept && stream->window == window_of(asked) && !asked->fresh;
   vmscope_status status = goes_on ? VMSCOPE_OK : output_open_local(stream, window_of(asked));
   if (!status) status = meet_demands();
+  if (!status) sampler_find_caller();
   if (status)
     change_demand(&recording->demand, before);
   else if (is_overruled(asked))

@@ -311,6 +311,11 @@ void sampler_stop(bool is_exiting) {
   is_running = false;
 }
 
+void sampler_find_caller(void) {
+  if (sampler_options() && !own_threads_include(gettid()) && !thread_find(gettid()))
+    triggers_register_caller(false);
+}
+
 const struct options *sampler_options(void) {
   return is_running && handler_state.is_sampling ? &options : NULL;
 }
