@@ -180,7 +180,8 @@ def shipped(tmp_path_factory, host):
     def place(name, original=None):
         path = folder / name / f"{name}.so"
         path.parent.mkdir()
-        steps.extend(["load", path, "work", 1])
+        # The first one lasts until even a late sampler thread has brought the rate up.
+        steps.extend(["load", path, "work", 1 if steps else 200])
         return shutil.copy(original, path) if original else path
 
     build(plain := place("plain"))
@@ -284,7 +285,7 @@ def test_files_are_found_in_the_root_of_a_container(host, tmp_path):
     (real / "boxed.debug").symlink_to(inside / "moved")
     (outside / "boxed.so").symlink_to(inside / "real" / "boxed.so")
     profile = record(tmp_path, "bwrap", "--dev-bind", "/", "/", "--bind", outside, inside, host,
-                     "load", inside / "boxed.so", "work", 600)
+                     "load", inside / "boxed.so", "work", 1500)
     assert stack_in(profile, "boxed.so")[:3] == WITH_DWARF
     assert has_source(profile, "boxed.so")
 

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from native import FOLDER, RECORDER, TOP_RATE, each_trigger, play, program
-from support import (BUILD, ROOT, WITH_RECORDER, Profile, compile_c, expect_share, expect_unseen,
-                     lua, record, run)
+from support import (BUILD, ROOT, WITH_RECORDER, Profile, compile_c, expect_enough, expect_share,
+                     expect_unseen, lua, record, run)
 
 # What code in the signal handler may import: system calls, and functions that take no lock.
 HANDLER_IMPORTS = set("""
@@ -56,7 +56,8 @@ def test_a_stack_that_cannot_be_read_is_marked_as_cut(tmp_path, scenario, trigge
 @pytest.mark.parametrize(
     "scenario", ["keeps_errno", "least_thread", "context_stack", "small_signal_stack"])
 def test_the_handler_needs_nothing_of_the_thread(tmp_path, scenario, trigger):
-    assert play(tmp_path, "awkward_stacks.c", scenario, trigger=trigger).info()["samples"] > 300
+    info = play(tmp_path, "awkward_stacks.c", scenario, trigger=trigger).info()
+    expect_enough(info["samples"], 301)
 
 
 def test_deep_recursion_advances_and_the_real_rate_is_told(tmp_path):

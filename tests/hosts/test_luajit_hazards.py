@@ -3,7 +3,7 @@
 import pytest
 from luajit_support import build_library, record_code, record_lua
 from stacks import names, notes, percent, tallies, under
-from support import LUAJIT, PROGRAMS, expect_share, expect_unharmed, run
+from support import LUAJIT, PROGRAMS, expect_enough, expect_share, expect_unharmed, run
 
 
 @pytest.mark.parametrize("flags", [[], ["--mode", "wall"]], ids=["default", "wall"])
@@ -14,9 +14,9 @@ def test_the_output_is_as_without_us(tmp_path, flags):
     assert [line for line in profile.done.stderr.splitlines()
             if not line.startswith("vmscope: ")] == []
     found = tallies(profile)
-    for hazard in "builtins coroutines errors finalizers callbacks".split():
-        assert sum(tally.samples for tally in under(found, f"hazards.{hazard}")) > 50, hazard
     assert profile.share("category", "unknown") < 1
+    for hazard in "builtins coroutines errors finalizers callbacks".split():
+        expect_enough(sum(tally.samples for tally in under(found, f"hazards.{hazard}")), 51)
 
 
 def test_very_deep_recursion_goes_on_and_is_marked_as_cut(tmp_path):

@@ -13,7 +13,7 @@ from support import (LUAJIT, PYPY, PYTHON_ENVIRONMENT, SBCL, VMSCOPE, Profile, c
 C = """static volatile long sum;
 
 __attribute__((noinline)) void crunch(void) {
-  for (long i = 0; i < 30000000; i++) sum += i; /* the original */
+  for (long i = 0; i < 30000000; i++) sum = sum * i % 97; /* the original */
 }
 
 int main(void) { crunch(); }

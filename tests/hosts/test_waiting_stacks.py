@@ -20,7 +20,7 @@ FUNCTION caller(void) {
   int sum = bare(1) + pushing(1, 2, 3) + small(1) + medium(1) + large(1);
   return sum + stale(100) + varying(512);
 }
-int main(void) { return !caller(); }
+int main(void) { return usleep(200000) + !caller(); } /* the sampler thread may start late */
 """
 
 
