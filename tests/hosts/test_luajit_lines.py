@@ -156,6 +156,27 @@ def test_the_collector_runs_on_the_line_that_allocates(tmp_path):
                    lambda tally: exact_places(tally)[-1][1] == line_of(code, "{ i, i }")) > 95
 
 
+def test_the_collector_stays_in_a_function_whose_trace_allocates_after_it_returns(tmp_path):
+    """The trace that leaves the loop checks for the collector first, whoever has called."""
+    code = """
+        local kept = {}
+        local function inner(n)
+          local sum = 0
+          for i = 1, n do sum = sum + i end
+          return sum
+        end
+        local function outer(i)
+          local sum = inner(2)
+          kept[i % 4000 + 1] = { sum, i }
+        end
+        inner(1000)
+        spend(0.2, function() for i = 1, 1e4 do outer(i) end end)"""
+    collecting = [tally for tally in tallies(record_code(tmp_path, code)) if tally.category == "gc"
+                  and any((frame.code or "").startswith("trace ") for frame in tally.frames)]
+    assert not [tally for tally in collecting if names(tally).count("outer") > 1]
+    assert percent(collecting, lambda tally: "inner" in names(tally)) > 95
+
+
 def test_each_operation_is_listed_with_its_own_instructions_and_line(tmp_path):
     code = """
         local limit = -1LL

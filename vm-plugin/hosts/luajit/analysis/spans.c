@@ -180,14 +180,15 @@ static bool allocates(unsigned operation) {
 
 /* One check serves all allocations of the loop's body, or of the code before it. It goes to the
  * first that follows, where the interpreter would have run the collector. Returns false if there is
- * none. */
+ * none before the trace returns from its frame: until that guard, the caller may be any. */
 static bool choose_allocation(struct decoding *decoding, const struct aligned_run *run) {
   const struct compiled_trace *compiled = &decoding->trace.compiled;
   bool is_in_body = run->first_ir > IR_BIAS && run->last_ir >= decoding->loop;
   uint32_t end = is_in_body ? compiled->ir_end : decoding->loop;
   for (uint32_t ref = is_in_body ? decoding->loop : run->first_ir; ref < end; ref++) {
-    if (!allocates(trace_ir(compiled, ref)->operation) || !ir_may_have_code(compiled, ref))
-      continue;
+    unsigned operation = trace_ir(compiled, ref)->operation;
+    if (operation == IR_RETF) break;
+    if (!allocates(operation) || !ir_may_have_code(compiled, ref)) continue;
     choose_operation(decoding, ref);
     return true;
   }
