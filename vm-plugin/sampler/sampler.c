@@ -312,8 +312,9 @@ void sampler_stop(bool is_exiting) {
 }
 
 void sampler_find_caller(void) {
-  if (sampler_options() && !own_threads_include(gettid()) && !thread_find(gettid()))
-    triggers_register_caller(false);
+  if (!sampler_options() || own_threads_include(gettid())) return;
+  const struct thread *thread = thread_find(gettid());
+  if (!thread || thread->timer.id < 0) triggers_register_caller(false);
 }
 
 const struct options *sampler_options(void) {

@@ -31,7 +31,7 @@ const struct options *sampler_options(void);
 /* Lets the hosts and the totals catch up, as the thread does by itself several times a second. */
 void sampler_catch_up(void);
 
-/* Samples the calling thread from here on, if the running sampler has yet to find it. */
+/* Samples the calling thread from here on, if the running sampler has yet to reach it. */
 void sampler_find_caller(void);
 
 /* Ends the thread, if there is one, for a call that needs the process to be without it. Only
