@@ -22,5 +22,5 @@ const timer = setInterval(() => {
   if (percentOnDisk() > 50 && Date.now() < end) return;
   clearInterval(timer);
   console.log(percentOnDisk());
-  for (let i = 0; i < 3000; i++) veteran(2e4);
+  for (let i = 0; i < 12000; i++) veteran(2e4);
 }, 100);
