@@ -89,8 +89,9 @@ def test_an_inlined_callee_has_the_share_that_its_work_takes(tmp_path, flags):
                 x = {divisions(16)}
             return x
         B = 1 << 60
+        caller(len(sys.argv) + 2)  # compiles it
         spend(1.5, caller, len(sys.argv) + 2)""", rate=10000, flags=flags)
-    found = under(tallies(profile), "caller")
+    found = under(under(tallies(profile), "spend"), "caller")
     assert percent(found, is_in_the_loop) > 95
     compiled = list(filter(is_in_the_loop, found))
     expect_share(percent(compiled, lambda tally: "callee" in names(tally)), 75, within=1.5)

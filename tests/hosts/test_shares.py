@@ -36,7 +36,10 @@ def test_work_that_repeats_at_the_sampling_period(tmp_path, pace, trigger):
 @each_trigger
 @each_machine
 def test_bursts_between_sleeps(tmp_path, under, trigger):
-    assert_shares(play(tmp_path, "shares.c", "bursts", under=under, trigger=trigger), "function", 5)
+    """At the top rate, a sampler thread can need more than its share of the worker's CPU."""
+    profile = play(tmp_path, "shares.c", "bursts", under=under, trigger=trigger,
+                   flags=("--rate", 4000))
+    assert_shares(profile, "function", 5)
 
 
 @each_trigger

@@ -146,6 +146,8 @@ def awaiting():
 
 for work in (single, double, direct, side_by_side, short_lived, with_bridges, piped, not_inlined,
              recursive, listed, awaiting):
+    for _ in range(4):  # the JIT compiles it before its time starts
+        work()
     end = time.thread_time() + float(sys.argv[1])
     while time.thread_time() < end:
         work()

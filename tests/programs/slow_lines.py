@@ -9,7 +9,7 @@ ROUNDS, CELLS = 100000, 1 << 22
 def divide(x: float) -> "tuple[float, int]":
     total = 0
     for i in range(ROUNDS):
-        x = 3.7 / (3.7 / x)  # slow divide
+        x = 3.7 / (3.7 / (3.7 / (3.7 / x)))  # slow divide
         total ^= i
     return x, total
 
