@@ -56,12 +56,13 @@ def test_node_has_lines_listings_and_one_row_for_all_tiers(on_node):
     source = (PROGRAMS / "shares.js").read_text()
     hottest = on_node.report("line", "--name", "arithmetic")[0]
     assert (hottest["line"], "x * 31" in hottest["text"]) == (line_of(source, "x * 31"), True)
-    functions, code = ([row["name"] for row in on_node.report(by)] for by in ("function", "code"))
-    tiers = {function: [name for name in code if f"{function} " in name]
+    functions, code = [row["name"] for row in on_node.report("function")], on_node.report("code")
+    tiers = {function: [row for row in code if f"{function} " in row["name"]]
              for function in ("arithmetic", "recursive", "sorting")}
     assert [functions.count(function) for function in tiers] == [1, 1, 1]
     assert len(tiers["recursive"]) > 1
-    assert any(row["text"].startswith("call") for row in on_node.annotate(tiers["recursive"][0]))
+    listing = on_node.annotate(f"#{tiers['recursive'][0]['id']}")  # a tier can be compiled twice
+    assert any(row["text"].startswith("call") for row in listing)
 
 
 def test_run_says_what_it_added_and_leaves_nothing_behind(on_node):
