@@ -31,9 +31,11 @@
 
 (defun labels-nest-unwind-and-stay-with-their-thread ()
   (flet ((seen ()
-           (let ((rows '()))
+           ;; A spy also sees other threads, such as the finalizer.
+           (let ((rows '()) (thread (sb-thread:thread-os-tid sb-thread:*current-thread*)))
              (flet ((read-labels (profile)
-                      (setf rows (vmscope:rows (vmscope:view :labels :profile profile)))))
+                      (setf rows (vmscope:rows
+                                  (vmscope:view :labels :profile profile :thread thread)))))
                (vmscope:with-profiling (:rate 4000 :report #'read-labels) (burn 30)))
              (sort (mapcar (lambda (row) (vmscope:cell row :name)) rows) #'string<))))
     (vmscope:label :tenant 7)
