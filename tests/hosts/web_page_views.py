@@ -9,6 +9,7 @@ Usage: web_page_views.py PROFILE < what web_page_rows.js returned
 
 import bisect
 import functools
+import itertools
 import json
 import re
 import sys
@@ -43,7 +44,7 @@ def summed(rows: Iterable[Cells]) -> dict[tuple[str, ...], list[float]]:
 def expect_same(what: object, shown: list[Cells], expected: list[Cells],
                 count_rows: bool = True) -> None:
     shown, expected = summed(shown), summed(expected)
-    assert shown.keys() == expected.keys(), what
+    assert shown.keys() == expected.keys(), (what, shown.keys() ^ expected.keys())
     first = 0 if count_rows else 1
     for key, figures in expected.items():
         for found, figure in zip(shown[key][first:], figures[first:], strict=True):
@@ -224,8 +225,11 @@ class Screen:
                         for at, row in enumerate(periods)})
 
     def calls(self, sample: Sample) -> list[str]:
+        """The innermost machinery stays if it reaches up to the root or to a cut."""
         shown = [frame for frame in sample.frames if self.machinery or not frame.is_machinery]
-        return [frame.function for frame in shown or sample.frames]
+        if not shown or (not self.machinery and shown[0].function.startswith("(cut)")):
+            shown[:0] = itertools.takewhile(lambda frame: frame.is_machinery, sample.frames)
+        return [frame.function for frame in shown]
 
     def check_flame_graph(self) -> None:
         frames, weights = [], defaultdict(lambda: defaultdict(float))
