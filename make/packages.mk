@@ -13,6 +13,7 @@ PACKAGES_demo := $(VM_PACKAGES) lua-dkjson lua-check
 PACKAGES_test := $(VM_PACKAGES) $(TEST_PACKAGES) $(PACKAGES_demo)
 PACKAGES_test-hosts = $(PACKAGES_test)
 PACKAGES_test-tools = $(PACKAGES_test)
+PACKAGES_test-thread-shares = $(PACKAGES_test)
 PACKAGES_host-programs = $(PACKAGES_test)
 PACKAGES_test-unit := libcmocka-dev binutils libc6-dbg
 PACKAGES_bench := $(VM_PACKAGES) python3-pytest linux-perf time

@@ -7,7 +7,8 @@ UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
 UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
 UNITS ?= $(patsubst tests/unit/%_test.c,%,$(UNIT_SOURCES))
 
-.PHONY: test unit-programs host-programs test-unit test-hosts test-tools bench demo
+.PHONY: test unit-programs host-programs test-unit test-hosts test-tools test-thread-shares \
+  bench demo
 
 $(BUILD)/objects/everything.a: $(call objects,$(UNIT_SUPPORT) $(COMMON_SOURCES) \
     $(RECORDER_SOURCES) $(ANALYSIS_SOURCES))
@@ -52,14 +53,19 @@ host-programs: all $(BUILD)/real-hosts/unpacked
 HOST_PYTEST = VMSCOPE_BUILD=$(abspath $(BUILD)) LUAJIT=$(LUAJIT) $(PYTEST)
 BY_FILE = -n $(TEST_JOBS) --dist loadfile
 
-# Running beside sanitizers, perf and gVisor. These have a goal of their own, to keep `test` short.
-TOOL_TESTS := $(patsubst %,tests/hosts/test_%.py,sanitizers perf_agreement gvisor)
+# These, and the shares of `--trigger thread`, have goals of their own, to keep `test` short.
+TOOL_TESTS := $(patsubst %,tests/hosts/test_%.py,web_page smalltalk_window sanitizers \
+  perf_agreement gvisor)
 
 test-hosts: host-programs
-	$(HOST_PYTEST) $(or $(TESTS),$(BY_FILE) $(TOOL_TESTS:%=--ignore=%) tests/hosts)
+	$(HOST_PYTEST) $(or $(TESTS),$(BY_FILE) -m 'not thread_shares' $(TOOL_TESTS:%=--ignore=%) \
+	  tests/hosts)
 
 test-tools: host-programs
 	$(HOST_PYTEST) -n $(TEST_JOBS) $(TOOL_TESTS)
+
+test-thread-shares: host-programs
+	$(HOST_PYTEST) -n $(TEST_JOBS) -m thread_shares tests/hosts/test_shares.py
 
 # One after the other, since the second measures time.
 test: test-unit all

@@ -23,9 +23,13 @@ misses = {}  # what each test that asked for another try had measured
 failed = set()  # tests that have failed for good
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "thread_shares: run by `make test-thread-shares`")
+
+
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that no job is left with one of them at the end."""
-    longest = {"test_weights", "test_shares", "test_harmless", "test_spies", "test_web_page"}
+    longest = {"test_weights", "test_shares", "test_harmless", "test_spies", "test_sbcl"}
     items.sort(key=lambda item: item.path.stem not in longest)
 
 

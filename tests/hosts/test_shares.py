@@ -5,9 +5,11 @@ import re
 
 import pytest
 
-from native import ONE_CPU, assert_shares, each_trigger, play, program
+from native import ONE_CPU, assert_shares, play, program
 from support import ROOT, WITH_RECORDER, Profile, compile_c, expect_share, expect_unseen, run
 
+each_trigger = pytest.mark.parametrize(
+    "trigger", [pytest.param("thread", marks=pytest.mark.thread_shares), "auto"])
 each_machine = pytest.mark.parametrize("under", [(), ONE_CPU], ids=["all CPUs", "one CPU"])
 
 
