@@ -73,20 +73,20 @@ def test_stack_at_gives_the_inlined_calls_in_a_trace_without_samples(tmp_path):
 
 
 def test_helpers_without_a_guard_get_their_shares(tmp_path):
-    """Each division waits for the one before, so all take the same time."""
+    """Each division waits for the one before, so all take the same time. They cancel out, so `x`
+    needs no check, which would run beside one of them."""
     profile = record_code(tmp_path, """
         local function heavy(x)
-          return 3 / (5 / (7 / (11 / (13 / (17 / x)))))
+          return 3 / (5 / (7 / (3 / (5 / (7 / x)))))
         end
         local function light(x)
-          return 19 / (23 / x)
+          return 19 / (19 / x)
         end
         spend(1, function()
           local x = 1.1
           for _ = 1, 1e5 do
             x = heavy(x)
             x = light(x)
-            if x < 1e-200 then x = 1.1 end
           end
           return x
         end)""", rate=10000)
