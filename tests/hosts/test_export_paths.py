@@ -19,9 +19,9 @@ function spin(n) {{ let x = 1; while (n--) x = x * 31 % 1009; return x; }} // {M
 for (const end = Date.now() + 300; Date.now() < end;) spin(1e5);
 """
 PYTHON = f"""import time
-def spin():
-    while time.process_time() < 0.4: sum(range(1000))  # {MARK}
-spin()
+def spin(end):
+    while time.process_time() < end: sum(range(1000))  # {MARK}
+spin(time.process_time() + 0.25)
 """
 C = f"""static volatile long sum;
 __attribute__((noinline)) void spin(void) {{ while (sum < 100000000) sum++; }} /* {MARK} */

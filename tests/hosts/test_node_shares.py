@@ -33,7 +33,8 @@ def test_the_parser_that_comes_with_node(tmp_path: Path) -> None:
 
 def test_a_switch_of_ours_that_is_overruled_has_a_note(tmp_path: Path) -> None:
     assert "has announced none" in notes(record(
-        tmp_path, "node", "--no-perf-prof", "-e", "while (process.cpuUsage().user < 2e5);"))
+        tmp_path, "node", "--no-perf-prof", "-e",
+        "for (const start = process.cpuUsage(); process.cpuUsage(start).user < 15e4;);"))
 
 
 @pytest.mark.parametrize("is_replaced", [False, True])

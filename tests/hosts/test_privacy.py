@@ -17,7 +17,7 @@ PIN = 73914628
 ENVIRONMENT = {"API_TOKEN": SECRET, "PIN": str(PIN)}
 SUFFIXES = ".folded", ".pb.gz", ".callgrind", ".html"
 SPIN_LUA = "local n = 0 while os.clock() < 0.15 do for i = 1, 1e4 do n = n + i end end"
-SPIN_PYTHON = "import time\nwhile time.process_time() < 0.4: pass\n"
+SPIN_PYTHON = "import time\nend = time.process_time() + 0.2\nwhile time.process_time() < end: pass\n"
 SPIN_NODE = "for (const end = Date.now() + 200; Date.now() < end;);"
 SPIN_LISP = "(loop repeat 200000000 count t)"
 
@@ -275,7 +275,8 @@ SOURCES = {
             def unused(): return "IN-UNUSED"
             def hot():
                 # IN-HOT
-                while time.process_time() < 0.5: pass
+                while time.process_time() < end: pass
+            end = time.process_time() + 0.3
             hot()  # CALLS-HOT
         def after(): return "NEIGHBOUR"
         outer()

@@ -49,5 +49,6 @@ def test_a_release_that_is_not_known_gets_a_note(tmp_path, text, first, note):
     copy.write_bytes(re.sub(rb"(?<=\0)" + text, lambda found: first + found[0][1:],
                             copy.read_bytes()))
     profile = record(tmp_path, copy, "--core", core, "--script",
-                     input="(loop until (> (get-internal-run-time) 100000))")
+                     input="(loop with end = (+ (get-internal-run-time) 100000)"
+                           " until (> (get-internal-run-time) end))")
     assert note in notes(profile)

@@ -9,4 +9,5 @@ function hot(x) {
 }
 
 let x = 0.5;
-while (process.cpuUsage().user < process.argv[2] * 1e6) x = hot(x);
+const start = process.cpuUsage();
+while (process.cpuUsage(start).user < process.argv[2] * 1e6) x = hot(x);

@@ -15,5 +15,6 @@ def hot(x: float) -> float:
     return x
 
 
-while time.process_time() < float(sys.argv[1]):
+end = time.process_time() + float(sys.argv[1])
+while time.process_time() < end:
     hot(0.0)
