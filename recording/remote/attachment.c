@@ -213,6 +213,9 @@ static void scan_processes(struct attachment *self) {
   for (size_t i = 0; i < attachment_count(self); i++) add_tree(&tree, peer_at(self, i)->pid);
   self->expected = 0;
   for (EACH_ITEM(pid_t, pid, tree.pids)) try_to_connect(self, *pid);
+  /* A child that was forked just before its parent was told has no socket yet. */
+  bool may_lack_one =
+      attachment_count(self) < tree.pids.size / sizeof(pid_t) && clock_now() < self->told + YOUTH;
   buffer_free(&tree.pids);
   map_free(&tree.seen);
 
@@ -220,7 +223,7 @@ static void scan_processes(struct attachment *self) {
                         !self->has_root_ended && (self->expected || is_young(self->root));
   uint64_t delay = SCAN_SHARE * (clock_read(CLOCK_THREAD_CPUTIME_ID) - before);
   delay = MIN(MAX(delay, SCAN_INTERVAL), LONGEST_SCAN_INTERVAL);
-  self->scan_due = clock_now() + (self->awaits_socket ? SOCKET_INTERVAL : delay);
+  self->scan_due = clock_now() + (self->awaits_socket || may_lack_one ? SOCKET_INTERVAL : delay);
 }
 
 /* ---- Requests and answers ---- */

@@ -5,12 +5,13 @@ import os
 import signal
 import socket
 import subprocess
+import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 from servers import AS_USER, IS_ROOT, attached, children_of, started, wait_for
-from support import LUA_ENVIRONMENT, LUAJIT, PROGRAMS, VMSCOPE, Profile, lua, run
+from support import LUA_ENVIRONMENT, LUAJIT, PROGRAMS, VMSCOPE, Profile, ShareMissed, lua, run
 
 SERVANT = (LUAJIT, PROGRAMS / "servant.lua")
 SAMPLING = 'return require "vmscope".status().attached or require "vmscope".status().running'
@@ -97,6 +98,21 @@ def test_workers_present_and_future_are_recorded(tmp_path, servant):
             os.kill(pid, signal.SIGKILL)
     assert {row["pid"] for row in profile.report("process", "--name", "crunch")
             if row["self"] > 50} == {servant.pid, *workers}
+
+
+def test_a_worker_that_is_about_to_listen_is_recorded_when_it_does(tmp_path, servant):
+    obey(servant, f"local crunch, C = ... if C.fork() == 0 then C.raise({signal.SIGSTOP:d}) "
+         "for _ = 1, 3e4 do crunch() end os.exit() end")
+    [worker] = children_of(servant.pid)
+    try:
+        wait_for(lambda: ") T " in Path(f"/proc/{worker}/stat").read_text())
+        with attached(tmp_path, servant.pid) as profile:
+            os.kill(worker, signal.SIGCONT)
+            time.sleep(0.18)  # less than there is between two routine searches for processes
+    finally:
+        os.kill(worker, signal.SIGKILL)
+    if worker not in {row["pid"] for row in profile.report("process", "--name", "crunch")}:
+        raise ShareMissed("the worker has no sample")
 
 
 def test_the_programs_own_sampling_and_a_clients_leave_each_other_alone(tmp_path, servant):

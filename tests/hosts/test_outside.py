@@ -59,7 +59,7 @@ def test_a_stripped_program_without_tables_is_split_into_functions(tmp_path: Pat
     whole, subject = built("shares.c", "static"), tmp_path / "subject"
     run("objcopy", "--strip-all", "--remove-section=.eh_frame*", whole, subject)
     [address] = re.findall(r"0*(\w+) t heavy", run("nm", whole).stdout)
-    profile = record(tmp_path, subject, "functions", 0.2)
+    profile = record(tmp_path, subject, "functions", 0.4)
     expect_share(profile.share("code", f"subject+0x{address}"), 60, within=15)
 
 

@@ -17,7 +17,7 @@ PIN = 73914628
 ENVIRONMENT = {"API_TOKEN": SECRET, "PIN": str(PIN)}
 SUFFIXES = ".folded", ".pb.gz", ".callgrind", ".html"
 SPIN_LUA = "local n = 0 while os.clock() < 0.15 do for i = 1, 1e4 do n = n + i end end"
-SPIN_PYTHON = "import time\nend = time.process_time() + 0.2\nwhile time.process_time() < end: pass\n"
+SPIN_PYTHON = "from time import process_time as now\nend = now() + 0.2\nwhile now() < end: pass\n"
 SPIN_NODE = "for (const end = Date.now() + 200; Date.now() < end;);"
 SPIN_LISP = "(loop repeat 200000000 count t)"
 

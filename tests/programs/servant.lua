@@ -1,6 +1,6 @@
 -- servant.lua [listen]: works whenever it is not obeying a line of Lua from its input.
 local ffi = require "ffi"
-ffi.cdef "int poll(void *watches, long count, int timeout); int fork(void);"
+ffi.cdef "int poll(void *watches, long count, int timeout); int fork(void); int raise(int);"
 if arg[1] then require("vmscope").listen() end
 
 local function crunch()
