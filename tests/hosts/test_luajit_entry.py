@@ -89,7 +89,7 @@ def test_another_builds_vmdef_is_not_believed_and_lines_do_without(tmp_path):
     assert profile.share("function", "string.find", "total_percent") > 5
     root = line_of(code, "sqrt")
     assert percent([tally for tally in tallies(profile) if tally.category == "jit"],
-                   lambda tally: guest_frames(tally)[-1].line <= root) > 80
+                   lambda tally: guest_frames(tally)[-1].line in range(root + 1)) > 80
 
 
 def test_a_program_that_may_not_generate_code_lives(tmp_path):

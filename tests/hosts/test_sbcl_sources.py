@@ -50,7 +50,8 @@ def test_code_from_a_variable_does_not_shift_the_lines_after_it(tmp_path):
     (tmp_path / "shift.lisp").write_text(code)
     found = tallies(record_lisp(tmp_path, f'(load "{tmp_path}/shift.lisp")'))
     assert percent(under(found, "slow"), lambda tally: any(
-        frame.function == "caller" and frame.line <= line_of(code, "(slow n)") <= frame.last_line
+        frame.function == "caller" and frame.line
+        and frame.line <= line_of(code, "(slow n)") <= frame.last_line
         for frame in tally.frames)) > 99
 
 
