@@ -145,8 +145,9 @@ def test_listings_of_real_code_decode_and_the_tiers_agree_on_its_lines(tmp_path)
                     if row["text"].startswith("db ")] == [], block["name"]
         lines[tier] = [row for row in profile.report("line", "--category", "jit") if row["line"]]
     for row in lines["hook"][:8]:
-        assert sum(other["self_percent"] for other in lines["cheap"]
-                   if overlap(row, other)) > row["self_percent"] / 2, row["name"]
+        cheap = sum(other["self_percent"] for other in lines["cheap"] if overlap(row, other))
+        expect_share({row["name"]: min(cheap, row["self_percent"])},
+                     {row["name"]: row["self_percent"]}, within=row["self_percent"] / 2)
 
 
 def test_code_from_before_the_start_is_known_and_gives_its_stack(tmp_path):
