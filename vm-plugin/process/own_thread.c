@@ -101,6 +101,8 @@ static void interrupt(const struct own_thread *thread) {
   if (tid) syscall(SYS_rt_tgsigqueueinfo, getpid(), tid, SIGNAL_OF_SETUID, &information);
 }
 
+__attribute__((weak, visibility("default"))) void __lsan_disable(void);
+
 void own_thread_stop(struct own_thread *thread, bool is_exiting) {
   /* In an exit that the last thread's end began, the count is 0 and must not get there again. */
   if (threads_counted) *threads_counted += is_exiting ? 2 : 1;
@@ -114,6 +116,8 @@ void own_thread_stop(struct own_thread *thread, bool is_exiting) {
   }
   /* A sanitizer does not see a join that has a time limit, and would report the thread as lost. */
   if (thread->has_ended) pthread_join(thread->handle, NULL);
+  /* A leak checker stops every thread at the exit, and complains of one that goes meanwhile. */
+  if (thread->has_ended && is_exiting && __lsan_disable) own_thread_await_gone(thread);
   thread->tid = 0;
 }
 
