@@ -268,20 +268,29 @@ struct period {
   uint64_t start, end;
 };
 
-/* The part of a process's time in this profile that the filters let through. Filters go by the
- * monotonic clock, on which a rotated file begins no sooner than `elapsed` before its last sample.
- */
-static struct period selected_period(struct pprof *pprof, uint32_t process) {
+/* The part of a process's time in this profile that the filters let through, if there is any. Its
+ * last sample can come later than `elapsed` says, which leaves out the time when sampling was off.
+ * Without a dated moment, as in the formats before 4, the two are taken to end together. */
+static bool selected_period(struct pprof *pprof, uint32_t process, struct period *period) {
   const struct selection *selection = &pprof->export->view->selection;
   const struct model_process *known = &pprof->model->processes[process];
-  uint64_t elapsed = known->totals.elapsed, begins = known->started;
-  if (!selection->timed) return (struct period){known->started_real, known->started_real + elapsed};
+  uint64_t elapsed = known->totals.elapsed, date = known->started_real, begins = 0, last = 0;
+  *period = (struct period){date, date + elapsed};
+  if (!date || !selection->timed) return date;
   struct table_reading reading =
-      READING(pprof->export->model, "SELECT max(last_time) FROM batch WHERE process = ?1",
+      READING(pprof->export->model,
+              "SELECT max(last_time), (SELECT value FROM property WHERE process = ?1"
+              " AND key = 'dated_moment') FROM batch WHERE process = ?1",
               pprof->model->process_ids.of[process]);
-  while (reading_next(&reading)) begins += minus(field_number(reading.fields[0]), begins + elapsed);
-  return (struct period){known->started_real + minus(selection->from, begins),
-                         known->started_real + minimum(minus(selection->to, begins), elapsed)};
+  while (reading_next(&reading)) {
+    last = field_number(reading.fields[0]);
+    begins = field_number(reading.fields[1]);
+  }
+  if (!begins) begins = maximum(known->started, minus(last, elapsed));
+  uint64_t from = maximum(selection->from, begins);
+  uint64_t to = minimum(selection->to, maximum(begins + elapsed, last + 1));
+  *period = (struct period){date + (from - begins), date + minus(to, begins)};
+  return from < to;
 }
 
 /* Parca takes a profile without a duration for a level, as of a heap, and not for time spent. */
@@ -294,8 +303,8 @@ static void write_header(struct pprof *pprof) {
     if (selection->processes && !selection->processes[i]) continue;
     wall |= process->totals.mode == MODE_WALL;
     if (process->totals.rate > rate) rate = process->totals.rate;
-    struct period period = selected_period(pprof, i);
-    if (!process->started_real || period.end < period.start) continue;
+    struct period period;
+    if (!selected_period(pprof, i, &period)) continue;
     start = minimum(start, period.start);
     if (period.end > end) end = period.end;
   }

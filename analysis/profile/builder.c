@@ -46,6 +46,10 @@ static void write_process(struct builder_stream *stream) {
              sql_known_text(name), sql_known_text(command),
              stream->process_record ? sql_integer(fixed.header.time) : SQL_NULL,
              sql_known(fixed.real_time));
+  if (fixed.real_time)
+    TABLES_RUN(stream->process.tables, PUT_PROPERTY, sql_integer(stream->process.row),
+               sql_text(text_of("dated_moment")),
+               sql_integer(stream->resumed_real ? stream->resumed : fixed.header.time));
   stream->process.totals_changed = true;
 }
 
@@ -235,6 +239,7 @@ static void stream_cut(struct builder_stream *stream, uint64_t now) {
   }
   write_totals(stream, &cut.totals, false);
   stream->totals_before = cut.totals;
+  stream->resumed = cut.time;
   stream->resumed_real = minus(clock_read(CLOCK_REALTIME), clock_now() - cut.time);
 }
 

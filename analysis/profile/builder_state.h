@@ -44,7 +44,7 @@ struct builder_stream {
   uint64_t latest;                     /* the latest time of any record */
   struct totals totals, totals_before; /* the latest, and those at the start of this file */
   struct buffer checkpoints;           /* of the last HOLD_TIME, oldest first */
-  uint64_t resumed_real; /* the date from which this file has the process; 0 in its first file */
-  bool is_closing;       /* its process has ended, but its samples wait for a download */
-  size_t survivors;      /* how many things were left by the last forgetting */
+  uint64_t resumed, resumed_real; /* from when this file has the process; 0 in its first file */
+  bool is_closing;                /* its process has ended, but its samples wait for a download */
+  size_t survivors;               /* how many things were left by the last forgetting */
 };

@@ -19,7 +19,8 @@ CREATE TABLE note (
 
 -- One row for each fork and each exec. The columns from `rate` on are those of `struct totals`, for
 -- this file alone, and taken = stored + lost + discarded. `started_real` is the date from which
--- this file has the process: that of `started`, or of the rotation that began the file.
+-- this file has the process: that of `started`, or of the rotation that began the file. The
+-- property `dated_moment` is the same moment on the samples' clock.
 CREATE TABLE process (
   id INTEGER PRIMARY KEY, pid INTEGER, parent_pid INTEGER, name TEXT, command TEXT,
   started INTEGER, started_real INTEGER, ended INTEGER,

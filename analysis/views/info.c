@@ -232,15 +232,16 @@ static const char *property(const struct info_properties *properties, const char
 static void read_properties(struct view *view, struct info_properties *properties) {
   memcpy(properties->columns, INFO_COLUMNS, sizeof INFO_COLUMNS);
   properties->count = INFO_COLUMN_COUNT;
-  struct table_reading reading = reading_begin(
-      view->model,
-      "SELECT key, group_concat(value, ', ')"
-      " FROM (SELECT DISTINCT key, value FROM property ORDER BY 1, 2) GROUP BY key ORDER BY key",
-      NULL);
+  struct table_reading reading =
+      reading_begin(view->model,
+                    "SELECT key, group_concat(value, ', ')"
+                    " FROM (SELECT DISTINCT key, value FROM property"
+                    " WHERE key NOT IN ('collector_cost', 'dated_moment') ORDER BY 1, 2)"
+                    " GROUP BY key ORDER BY key",
+                    NULL);
   while (reading_next(&reading)) {
     const char *name = pool_string(&view->pool, field_bytes(reading.fields[0]));
     size_t at = find_property(properties, name);
-    if (strcmp(name, "collector_cost") == 0) continue;
     if (at == properties->count) {
       name = at < INFO_COLUMN_COUNT + MAX_PROPERTIES ? intern_column_name(name) : NULL;
       if (!name) continue;

@@ -20,6 +20,7 @@
   (item)++
 
 static inline uint64_t minimum(uint64_t a, uint64_t b) { return a < b ? a : b; }
+static inline uint64_t maximum(uint64_t a, uint64_t b) { return a > b ? a : b; }
 static inline uint64_t minus(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 
 /* -1, 0 or 1. */

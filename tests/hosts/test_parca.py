@@ -75,11 +75,44 @@ def test_parca_takes_merged_profiles_of_every_version(family, tmp_path):
     assert samples_for_parca(tmp_path / "a.pb.gz") == sum(count(Profile(path)) for path in paths)
 
 
+def period(paths, *filters):
+    """The date and the duration, in nanoseconds."""
+    output = paths[0].with_suffix(".pb.gz")
+    run(VMSCOPE, "export", *paths, "-o", output, *filters)
+    profile = pprof_message(output)
+    return number(profile, TIME), number(profile, DURATION)
+
+
+def assert_range_is_dated(paths, origin, start, end):
+    """The two clocks are read one after the other, so a date is not exact."""
+    assert period(paths, "--from", start, "--to", end) == pytest.approx(
+        (origin + start * 1e9, (end - start) * 1e9), abs=0.02e9)
+
+
 def test_a_range_of_time_has_its_own_date_and_duration(family):
-    whole = pprof_message(export(family, ".pb.gz"))
-    assert 0 < time.time() - number(whole, TIME) / 1e9 < 3600
-    part = pprof_message(export(family, ".pb.gz", "--from", "0.1", "--to", "0.25"))
-    later = pprof_message(export(family, ".pb.gz", "--from", "0.2"))
-    assert number(part, TIME) > number(whole, TIME)
-    assert number(later, TIME) - number(part, TIME) == pytest.approx(0.1e9, abs=0.02e9)
-    assert number(part, DURATION) == pytest.approx(0.15e9, abs=0.02e9)
+    origin, _ = period([family.path])
+    assert 0 < time.time() - origin / 1e9 < 3600
+    assert_range_is_dated([family.path], origin, 0.1, 0.25)
+
+
+def test_a_pause_in_sampling_does_not_move_a_range(tmp_path):
+    profile = record(tmp_path, LUAJIT, "-e", f'''
+        local scope, harvest = require "vmscope", dofile [[{PROGRAMS / "viewer_orchard.lua"}]]
+        harvest(0.2) scope.start() harvest(0.2)''', flags=["--paused"])
+    assert_range_is_dated([profile.path], period([profile.path])[0], 0.25, 0.35)
+
+
+def test_a_process_that_starts_after_a_range_does_not_stretch_it(tmp_path):
+    profile = record(tmp_path, "sh", "-c", 'sleep 0.3; "$@"; exit', "-", LUAJIT, "-e",
+                     f'dofile [[{PROGRAMS / "viewer_orchard.lua"}]] (0.05)')
+    assert_range_is_dated([profile.path], period([profile.path])[0], 0, 0.1)
+
+
+def test_a_range_in_a_rotated_file_has_its_date(tmp_path):
+    run(VMSCOPE, "run", "--rotate", 1, "-o", tmp_path / "a.vmscope", "--", LUAJIT, "-e",
+        f'dofile [[{PROGRAMS / "viewer_orchard.lua"}]] (1.6)')
+    paths = sorted(tmp_path.glob("*.vmscope"))
+    origin, second = period(paths[:1])[0], period(paths[1:2])[0]
+    start = (second - origin) / 1e9 + 0.1
+    for chosen in paths[1:2], paths, paths[::-1]:
+        assert_range_is_dated(chosen, origin, start, start + 0.1)

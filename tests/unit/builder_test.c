@@ -192,7 +192,7 @@ TEST(a_rotated_file_stands_alone_and_merges_back) {
   assert_string_equal(ask_file(next, TOTALS), "2,1,1,0");
   assert_string_equal(ask_file(next, "SELECT name FROM code UNION SELECT name FROM thread UNION"
                                      " SELECT content FROM source UNION SELECT key FROM property"),
-                      "alive;command;main;path of 1339a2757bec7431 a.lua;vm;return 1");
+                      "alive;command;dated_moment;main;path of 1339a2757bec7431 a.lua;vm;return 1");
   int64_t first, second, both;
   assert_ok(analysis_open(scene.path, &first));
   assert_ok(analysis_open(next, &second));
