@@ -47,7 +47,7 @@ INSERT INTO main.process
 INSERT INTO main.property
   SELECT new, key, value FROM part.property JOIN process_map ON old = process WHERE true
   ON CONFLICT DO UPDATE SET value = CASE
-    WHEN key = 'collector_cost' THEN value + excluded.value
+    WHEN key IN ('collector_cost', 'streamless_cpu') THEN value + excluded.value
     WHEN key = 'dated_moment' THEN min(value + 0, excluded.value + 0)
     WHEN key = 'command' AND instr('; ' || value || '; ', '; ' || excluded.value || '; ') = 0
       THEN value || '; ' || excluded.value

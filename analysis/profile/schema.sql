@@ -5,7 +5,8 @@
 -- vmscope.h. In a blob, a number is an unsigned LEB128.
 
 -- What `info` shows, and where source files were found (REAL_PATH_KEY in source_path.h). `process`
--- is 0 for a fact about the whole run.
+-- is 0 for a fact about the whole run, such as `streamless_cpu`: the CPU time that forked children
+-- used before they had a row. Those that ended without a sample never got one.
 CREATE TABLE property (
   process INTEGER NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,
   PRIMARY KEY (process, key)

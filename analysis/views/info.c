@@ -30,6 +30,17 @@ static void add_saturating(uint64_t *sum, uint64_t more) {
   *sum = more > INT64_MAX - *sum ? INT64_MAX : *sum + more;
 }
 
+/* A number that belongs to no one process, and so is 0 if some are selected. */
+static uint64_t of_whole_run(const struct view *view, const char *question) {
+  if (view->selection.processes) return 0;
+  struct table_reading reading = reading_begin(view->model, question, NULL);
+  uint64_t number = reading_next(&reading) ? field_number(reading.fields[0]) : 0;
+  reading_end(&reading);
+  return number;
+}
+#define OF_WHOLE_RUN(view, key)                                                                    \
+  of_whole_run(view, "SELECT total(DISTINCT value) FROM property WHERE key = '" key "'")
+
 static struct run_summary summarize(const struct view *view) {
   const struct model *model = view->model;
   struct run_summary summary = {.first = model->processes};
@@ -52,6 +63,7 @@ static struct run_summary summarize(const struct view *view) {
     add_saturating(&summary.stored, process->stored);
     add_saturating(&sum->seen, totals->seen);
   }
+  add_saturating(&sum->cpu, OF_WHOLE_RUN(view, "streamless_cpu"));
   /* Computed from the sums, since a short process's one sample may stand for more than its time. */
   summary.unseen = sum->cpu > sum->seen ? sum->cpu - sum->seen : 0;
   return summary;
@@ -60,11 +72,7 @@ static struct run_summary summarize(const struct view *view) {
 /* In the selected processes; without that filter, in the collector too. */
 static uint64_t whole_cost(struct view *view, const struct totals *totals) {
   uint64_t cost = totals->cost;
-  if (view->selection.processes) return cost;
-  struct table_reading reading = reading_begin(
-      view->model, "SELECT total(DISTINCT value) FROM property WHERE key = 'collector_cost'", NULL);
-  if (reading_next(&reading)) add_saturating(&cost, field_number(reading.fields[0]));
-  reading_end(&reading);
+  add_saturating(&cost, OF_WHOLE_RUN(view, "collector_cost"));
   return cost;
 }
 
@@ -232,13 +240,13 @@ static const char *property(const struct info_properties *properties, const char
 static void read_properties(struct view *view, struct info_properties *properties) {
   memcpy(properties->columns, INFO_COLUMNS, sizeof INFO_COLUMNS);
   properties->count = INFO_COLUMN_COUNT;
-  struct table_reading reading =
-      reading_begin(view->model,
-                    "SELECT key, group_concat(value, ', ')"
-                    " FROM (SELECT DISTINCT key, value FROM property"
-                    " WHERE key NOT IN ('collector_cost', 'dated_moment') ORDER BY 1, 2)"
-                    " GROUP BY key ORDER BY key",
-                    NULL);
+  struct table_reading reading = reading_begin(
+      view->model,
+      "SELECT key, group_concat(value, ', ')"
+      " FROM (SELECT DISTINCT key, value FROM property"
+      " WHERE key NOT IN ('collector_cost', 'dated_moment', 'streamless_cpu') ORDER BY 1, 2)"
+      " GROUP BY key ORDER BY key",
+      NULL);
   while (reading_next(&reading)) {
     const char *name = pool_string(&view->pool, field_bytes(reading.fields[0]));
     size_t at = find_property(properties, name);

@@ -25,7 +25,7 @@
 
 #define ARENA_VARIABLE "VMSCOPE_ARENA"
 #define ARENA_NAME "vmscope"                     /* of its memfd */
-#define ARENA_MAGIC UINT64_C(0x36616e6572617376) /* changes with this layout or any record's */
+#define ARENA_MAGIC UINT64_C(0x37616e6572617376) /* changes with this layout or any record's */
 
 enum {
   ARENA_SLOTS = 1024,
@@ -60,6 +60,13 @@ struct arena_slot {
   struct ring_positions positions;
 };
 
+/* vm-plugin/sampler/births.h. */
+struct births {
+  _Atomic uint64_t count, cpu, explained; /* of the latest births */
+  _Atomic uint32_t verdict;               /* on those */
+  _Atomic uint32_t have_lacked_perf;      /* at any time when they needed it */
+};
+
 struct arena {
   uint64_t magic;
   uint32_t collector_pid;           /* recorders stop when it has gone */
@@ -75,8 +82,10 @@ struct arena {
   _Atomic uint32_t turned_away;     /* processes that found no free slot */
   _Atomic uint32_t unidentified;    /* processes in other namespaces that got no pid of ours */
   _Atomic uint64_t collector_cost;  /* the collector's CPU time so far, for the budget */
+  _Atomic uint64_t streamless_cpu;  /* that forked children used before they had a stream */
   char options[ARENA_OPTIONS_SIZE]; /* for `start`; also the defaults of the program's own starts */
   struct launches launches;         /* under `run` */
+  struct births births;             /* under `run` */
   struct questions questions;
   _Atomic uint32_t note_count;
   char notes[ARENA_NOTES][ARENA_NOTE_SIZE]; /* the first from processes that have no stream */

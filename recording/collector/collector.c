@@ -54,8 +54,9 @@ struct collector {
   char path[64];             /* by which other processes open the arena */
   struct answerer *answerer; /* or NULL */
   struct store store;
-  uint64_t rate;           /* the highest that any process was asked for */
-  uint64_t cost_before;    /* our CPU time when the collector was made */
+  uint64_t rate;                                   /* the highest that any process was asked for */
+  uint64_t streamless_cpu, earlier_streamless_cpu; /* as last written, and in earlier files */
+  uint64_t cost_before;                            /* our CPU time when the collector was made */
   uint64_t polled, delay;  /* when the last poll began, and how long after it the next is due */
   uint64_t paused_at;      /* when, or 0 if the arena asks for samples */
   uint64_t committed;      /* when */
@@ -412,8 +413,24 @@ static uint64_t cost(const struct collector *collector) {
          answerer_cost(collector->answerer);
 }
 
+static void read_sums(struct collector *collector) {
+  collector->store.cost = cost(collector);
+  collector->streamless_cpu = collector->arena->streamless_cpu;
+}
+
+/* A window has forgotten the siblings whose samples stand for that time. */
+static vmscope_status describe_streamless(const struct collector *collector,
+                                          struct builder *builder) {
+  uint64_t cpu = collector->streamless_cpu - collector->earlier_streamless_cpu;
+  if (!cpu || collector->store.window) return VMSCOPE_OK;
+  char text[32];
+  (void)snprintf(text, sizeof text, "%" PRIu64, cpu);
+  return builder_set_property(builder, "streamless_cpu", text);
+}
+
 static vmscope_status describe_run(const struct collector *collector, struct builder *builder) {
   vmscope_status status = store_describe_cost(&collector->store, builder);
+  if (!status) status = describe_streamless(collector, builder);
   if (status) return status;
   if (collector->overwritten == 1)
     status = builder_set_note(
@@ -427,6 +444,13 @@ static vmscope_status describe_run(const struct collector *collector, struct bui
                          "samples are lost.",
                          collector->overwritten);
   if (!status) status = describe_missed(&collector->arena->launches, builder);
+  if (!status && collector->arena->births.have_lacked_perf)
+    status = builder_set_note(
+        builder, "short lives",
+        "Short-lived threads or processes ran in step with the kernel's ticks, as they do on a "
+        "busy "
+        "machine, so their shares are off. Perf events would sample them, at a rate above the "
+        "tick's.");
   uint32_t unidentified = collector->arena->unidentified;
   if (!status && unidentified)
     status = builder_set_note(
@@ -442,7 +466,7 @@ static vmscope_status describe_run(const struct collector *collector, struct bui
 
 /* Even without changes the builder may have samples that it held back last time. */
 static vmscope_status commit(struct collector *collector) {
-  if (collector->has_changes) collector->store.cost = cost(collector);
+  if (collector->has_changes) read_sums(collector);
   vmscope_status status =
       collector->has_changes ? describe_run(collector, collector->store.builder) : VMSCOPE_OK;
   collector->has_changes = false;
@@ -529,6 +553,7 @@ vmscope_status collector_poll(struct collector *collector) {
 
 void collector_begin_file(struct collector *collector) {
   collector->store.earlier_cost = collector->store.cost;
+  collector->earlier_streamless_cpu = collector->streamless_cpu;
   collector->has_changes = true;
 }
 
@@ -572,7 +597,7 @@ vmscope_status collector_finish(struct collector *collector) {
     status = remove_member(collector, &collector->members[collector->member_count - 1]);
   if (status || !collector_has_heard(collector)) return status;
   status = store_copy(&collector->store, collector->store.builder, now);
-  collector->store.cost = cost(collector);
+  read_sums(collector);
   if (!status) status = describe_run(collector, collector->store.builder);
   return status ? status : builder_finish(collector->store.builder);
 }

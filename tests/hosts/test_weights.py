@@ -59,6 +59,28 @@ def test_children_that_live_for_three_milliseconds(tmp_path, trigger):
     assert_shares(profile, "function", 9)
 
 
+@pytest.mark.parametrize("kind", ["_exit", "exec", "program", "thread"])
+def test_lives_that_fall_between_two_ticks_have_their_share(tmp_path, kind):
+    """The first few lives are missed, and the kernel's part of the others."""
+    profile = play(tmp_path, "weights.c", "lives_between_ticks", kind, flags=())
+    assert "in step with the kernel's ticks" not in notes(profile)
+    assert_shares(profile, "function", 6)
+
+
+@pytest.mark.parametrize("kind", ["_exit", "exec"])
+def test_without_perf_events_such_lives_are_counted_and_told(tmp_path, kind):
+    profile = play(tmp_path, "weights.c", "lives_between_ticks", kind, flags=(),
+                   under=without_perf())
+    lives, own = (float(line.split()[1]) for line in profile.done.stdout.splitlines())
+    info = profile.info()
+    assert info["cpu_seconds"] > lives + own
+    seen = profile.share("function", "in_a_short_life", "total_percent") / 100 * (
+        info["cpu_seconds"] - info["unseen_seconds"])
+    expect_unseen(profile, lives - seen, within=lives / 2)
+    if seen < lives / 2:  # a busy machine can put them out of step
+        assert "in step with the kernel's ticks" in notes(profile)
+
+
 @pytest.mark.parametrize("trigger", ["auto", "timer", "thread"])
 def test_no_sample_stands_for_the_time_that_the_sampler_thread_was_kept_waiting(tmp_path, trigger):
     profile = play(tmp_path, "weights.c", "starves_the_sampler", trigger=trigger, flags=(),

@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 
@@ -77,16 +78,23 @@ static void idle_threads(char **unused) {
   printf("request %f\nhousekeeping %f\n", (double)served / 1e9, total);
 }
 
+static double half_a_tick(void) {
+  struct timespec tick;
+  clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+  return (double)tick.tv_nsec / 2e9;
+}
+
+static void await_tick(void) {
+  double last = seconds_on(CLOCK_MONOTONIC_COARSE);
+  while (seconds_on(CLOCK_MONOTONIC_COARSE) == last) usleep(100);
+}
+
 /* Wakes just after each tick, and sleeps again well before the next. */
 static void between_ticks(char **unused) {
   (void)unused;
-  struct timespec tick;
-  clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
   while (cpu_seconds() < 0.6) {
-    double last = seconds_on(CLOCK_MONOTONIC_COARSE);
-    while (seconds_on(CLOCK_MONOTONIC_COARSE) == last) usleep(100);
-    for (double end = wall_seconds() + (double)tick.tv_nsec / 2e9; wall_seconds() < end;)
-      spin(1000);
+    await_tick();
+    for (double end = wall_seconds() + half_a_tick(); wall_seconds() < end;) spin(1000);
   }
 }
 
@@ -130,5 +138,41 @@ static void short_children(char **unused) {
   printf("in_a_child %f\nin_user_mode %f\n", 300 * 0.003, own);
 }
 
-PLAY(SCENARIO(kernel_time), SCENARIO(idle_threads), SCENARIO(between_ticks),
-     SCENARIO(starves_the_sampler), SCENARIO(blocks_for_a_while), SCENARIO(short_children))
+SEPARATE static void *in_a_short_life(void *unused) {
+  work(half_a_tick());
+  return unused;
+}
+
+static void one_short_life(char **unused) { in_a_short_life(unused); }
+
+static void live_in_a_child(const char *kind) {
+  pid_t child = strcmp(kind, "program") ? fork() : 0;
+  if (strcmp(kind, "program") == 0) {
+    char *words[] = {"/proc/self/exe", "one_short_life", NULL};
+    EXPECT(posix_spawn(&child, words[0], NULL, NULL, words, environ) == 0);
+  } else if (!child) {
+    in_a_short_life(NULL);
+    if (strcmp(kind, "exec") == 0) execl("/bin/true", "true", NULL);
+    _exit(0);
+  }
+  expect_clean_exit(child);
+}
+
+/* Each begins just after a tick, as on a machine with no idle CPU, and ends before the next. */
+static void lives_between_ticks(char **arguments) {
+  enum { LIVES = 300 };
+  double own = 0;
+  for (int i = 0; i < LIVES; i++) {
+    await_tick();
+    if (strcmp(arguments[0], "thread") == 0)
+      pthread_join(start_thread(in_a_short_life, NULL), NULL);
+    else
+      live_in_a_child(arguments[0]);
+  }
+  while (own < LIVES * half_a_tick()) TIMED(own, in_user_mode());
+  printf("in_a_short_life %f\nin_user_mode %f\n", LIVES * half_a_tick(), own);
+}
+
+PLAY(SCENARIO(one_short_life), SCENARIO(lives_between_ticks), SCENARIO(kernel_time),
+     SCENARIO(idle_threads), SCENARIO(between_ticks), SCENARIO(starves_the_sampler),
+     SCENARIO(blocks_for_a_while), SCENARIO(short_children))

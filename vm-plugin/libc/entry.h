@@ -19,6 +19,8 @@ struct libc_entry {
    * is to be closed once the program has started, if there is one. */
   int (*launch)(const struct launch *launch, int *handed_over);
 
+  void (*before_exit)(void); /* one that runs no destructor. Safe in a signal handler */
+
   /* In the thread that makes another: whether that one is to call register_thread first. */
   bool (*expect_thread)(void);
   void (*register_thread)(void);

@@ -15,6 +15,7 @@
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/own_thread.h"
+#include "vm-plugin/sampler/accounts.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/sampler.h"
 #include "vm-plugin/sampler/signal_choice.h"
@@ -143,12 +144,18 @@ static void end_clone(void) {
   if (!program_has_threads()) call_on_spare_stack(end_threads);
 }
 
+/* A child of vfork has its parent's memory, and must leave the accounts in it alone. */
+static void settle_accounts(void) {
+  if (sampler_options() && output_is_ours()) KEEPING_ERRNO(accounts_settle());
+}
+
 static int launch(const struct launch *wanted, int *handed_over) {
   struct launch program = *wanted;
   program.hand_over = shared_hand_over;
   program.handed_over = handed_over;
   struct arena *arena;
   KEEPING_ERRNO(arena = shared_arena_of(SINK_SHARED));
+  settle_accounts();
   signal_before_exec();
   return launch_program(&program, arena);
 }
@@ -168,6 +175,7 @@ static bool expect_thread(void) {
 
 static void register_thread(void) {
   triggers_register_caller(true);
+  triggers_count_birth();
   errno = 0;
 }
 
@@ -182,6 +190,7 @@ static void before_user_change(uid_t user) {
 static const struct libc_entry entry = {suspend,
                                         resume,
                                         launch,
+                                        settle_accounts,
                                         expect_thread,
                                         register_thread,
                                         signals_set_action,

@@ -125,6 +125,13 @@ void output_open_deferred(void) {
   unlock(LOCK_OUTPUT);
 }
 
+void output_count_streamless(uint64_t cpu) {
+  for (enum sink_kind kind = 0; kind < SINK_LOCAL; kind++) {
+    struct arena *arena = is_deferred[kind] && !sinks[kind].is_muted ? shared_arena_of(kind) : NULL;
+    if (arena) arena->streamless_cpu += cpu;
+  }
+}
+
 void output_send(const char *records, size_t size) {
   if (is_unforked ? !*is_unforked : !output_is_ours()) return;
   if (!has_reported && output_list_libraries) output_list_libraries();

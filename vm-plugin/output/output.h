@@ -35,6 +35,10 @@ void output_clear_run(void);
 void output_after_fork(bool was_ours);
 void output_open_deferred(void);
 
+/* Tells each collector to which the stream is still deferred of CPU time that it would not hear of.
+ * Takes no lock. */
+void output_count_streamless(uint64_t cpu);
+
 /* Whether samples can still reach anyone. */
 bool output_has_reader(void);
 

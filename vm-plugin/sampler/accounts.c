@@ -1,8 +1,11 @@
 #include "vm-plugin/sampler/accounts.h"
 
 #include "protocol/base/clock.h"
+#include "vm-plugin/output/output.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
+#include "vm-plugin/process/locks.h"
+#include "vm-plugin/sampler/births.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/sampler/thread.h"
@@ -16,7 +19,7 @@
 enum { NOTABLE_PERCENT = 3, DEVIATIONS = 4, DISAGREEMENT_PERCENT = 10 };
 #define NOTABLE_TIME (20 * MILLISECOND)
 
-static uint64_t total_cpu, total_seen;
+static uint64_t total_cpu, total_seen, explained;
 static _Atomic uint64_t blamed[UNSEEN_CAUSES];
 static _Atomic bool has_thread_disagreed;
 
@@ -61,18 +64,21 @@ void unseen_compare_ticks(uint64_t cpu, uint64_t ticks, uint64_t period) {
   if (disagrees(cpu, ticks, period, DISAGREEMENT_PERCENT)) has_thread_disagreed = true;
 }
 
-/* The program has used so much more CPU time, and the samples stand for so much more. `period` is
- * that of the timers, or 0 if there are none. */
-static void unseen_add(uint64_t cpu, uint64_t seen, uint64_t period) {
+/* The program has used so much more CPU time, and the samples stand for so much more. */
+static void unseen_add(uint64_t cpu, uint64_t seen) {
+  uint64_t before = explained;
   total_cpu += cpu;
-  total_seen += seen;
+  explained = total_seen += seen;
   blamed[UNSEEN_BLOCKED] += atomic_exchange(&handler_state.blocked, 0);
-  uint64_t explained = total_seen;
-  for (enum unseen_cause cause = 0; cause < UNSEEN_CAUSES; cause++) {
+  for (enum unseen_cause cause = 0; cause < UNSEEN_CAUSES; cause++) explained += blamed[cause];
+  births_account(cpu, explained - before);
+}
+
+/* `period` is that of the timers, or 0 if there are none. */
+static void unseen_tell(uint64_t period) {
+  for (enum unseen_cause cause = 0; cause < UNSEEN_UNARMED; cause++) {
     uint64_t time = blamed[cause];
-    explained += time;
-    if (cause != UNSEEN_UNARMED)
-      show_note(&causes[cause], time > NOTABLE_TIME && time * 100 > total_cpu * NOTABLE_PERCENT);
+    show_note(&causes[cause], time > NOTABLE_TIME && time * 100 > total_cpu * NOTABLE_PERCENT);
   }
   bool is_short = period && explained < total_cpu;
   show_note(&disagreement,
@@ -81,7 +87,7 @@ static void unseen_add(uint64_t cpu, uint64_t seen, uint64_t period) {
 }
 
 static void unseen_after_fork(void) {
-  total_cpu = total_seen = 0;
+  total_cpu = total_seen = explained = 0;
   handler_state.blocked = 0;
   has_thread_disagreed = false;
   for (enum unseen_cause cause = 0; cause < UNSEEN_CAUSES; cause++) blamed[cause] = 0;
@@ -161,8 +167,7 @@ static uint64_t advance(uint64_t *mark, uint64_t reading) {
   return step;
 }
 
-void accounts_update(void) {
-  if (!is_open) return;
+static void update_totals(void) {
   struct reading now = read_clocks();
   struct reading step = {advance(&accounted.elapsed, now.elapsed), advance(&accounted.cpu, now.cpu),
                          advance(&accounted.seen, now.seen), advance(&accounted.cost, now.cost)};
@@ -176,8 +181,34 @@ void accounts_update(void) {
     totals->seen += step.seen;
     totals->cost += step.cost;
   }
+  output_count_streamless(step.cpu);
+  unseen_add(step.cpu, step.seen);
+}
+
+void accounts_update(void) {
+  if (!is_open) return;
+  update_totals();
   uint64_t period = SECOND / rate > timer_tick() ? SECOND / rate : timer_tick();
-  unseen_add(step.cpu, step.seen, triggers & TRIGGER_TIMER && !has_budget ? period : 0);
+  unseen_tell(triggers & TRIGGER_TIMER && !has_budget ? period : 0);
+}
+
+/* Whoever has the lock has just done the same, or is the code that a signal has interrupted. No
+ * handler of the program's may jump away while we have it. */
+void accounts_settle(void) {
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  if (try_lock(LOCK_UPKEEP)) {
+    if (is_open) update_totals();
+    unlock(LOCK_UPKEEP);
+  }
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void accounts_skip_start(void) {
+  if (!try_lock(LOCK_UPKEEP)) return;
+  advance(&accounted.cpu, read_clocks().cpu);
+  unlock(LOCK_UPKEEP);
 }
 
 void accounts_close(void) {

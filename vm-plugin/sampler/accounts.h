@@ -14,6 +14,12 @@ void accounts_measure_delivery(void);
 /* Brings the totals of every stream up to date. */
 void accounts_update(void);
 
+/* These take the lock, if it is free. The first updates the totals of a process that is about to
+ * end or exec, and is safe in a signal handler. The second leaves out the CPU time so far, which in
+ * a new process went to starting the sampler. */
+void accounts_settle(void);
+void accounts_skip_start(void);
+
 /* What we cost, the collector included, as a fraction of the program's CPU time, or of the wall
  * time if that is more, since the last call. */
 double accounts_take_cost(void);

@@ -274,9 +274,8 @@ vmscope_status sampler_start(const struct options *wanted) {
   options = *wanted;
   bool is_first = started_at <= forked_at;
   started_at = clock_now();
-  bool may_delay = is_first && triggers_expects_threads() && !program_has_threads() &&
-                   !round_is_needed(&options);
-  stage = may_delay ? DELAYED : WORKING;
+  bool is_newborn = is_first && triggers_expects_threads() && !round_is_needed(&options);
+  stage = is_newborn && !program_has_threads() ? DELAYED : WORKING;
   handler_state.is_wall_mode = options.mode == MODE_WALL;
   handler_state.has_emulated_timer = !clock_tick();
   lock(LOCK_UPKEEP);
@@ -297,6 +296,8 @@ vmscope_status sampler_start(const struct options *wanted) {
     triggers_close();
   } else if (!own_threads_include(gettid())) {
     triggers_register_caller(false);
+    if (is_newborn) triggers_count_birth();
+    if (is_newborn) accounts_skip_start();
   }
   return status;
 }

@@ -3,6 +3,7 @@
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/process/locks.h"
 #include "vm-plugin/sampler/accounts.h"
+#include "vm-plugin/sampler/births.h"
 #include "vm-plugin/sampler/handler.h"
 #include "vm-plugin/sampler/proc.h"
 #include "vm-plugin/sampler/signal_choice.h"
@@ -128,6 +129,20 @@ void triggers_register_caller(bool is_new) {
   bool is_time_to_clear = thread && ++births % NEW_THREADS_PER_WAKEUP == 0;
   unlock(LOCK_THREADS);
   if (is_time_to_clear) wakeup_send();
+}
+
+void triggers_count_birth(void) {
+  lock(LOCK_THREADS);
+  struct thread *thread = thread_find(gettid());
+  uint64_t timer_period = period > timer_tick() ? period : timer_tick();
+  unlock(LOCK_THREADS);
+  if (!thread || thread->timer.id < 0 || handler_state.is_wall_mode || !births_count(timer_period))
+    return;
+  if (handler_state.wants_perf) {
+    thread->is_busy = thread->needs_update = true;
+    wakeup_wait_for_perf();
+  }
+  if (!handler_state.wants_perf) births_give_up();
 }
 
 void triggers_announce_creator(void) {

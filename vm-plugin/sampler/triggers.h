@@ -23,6 +23,10 @@ void triggers_after_fork(uint64_t until);
  * begun. */
 void triggers_register_caller(bool is_new);
 
+/* For a new thread or process that has registered. If births.h says so, it waits here for its perf
+ * event. */
+void triggers_count_birth(void);
+
 /* For a thread that makes another. A new thread has its maker's name, and exports must know if that
  * is the main thread's, which is the process's title. */
 void triggers_announce_creator(void);

@@ -21,6 +21,9 @@ void wakeup_send_and_wait(void);
 /* The same, but only until a forked child has begun its streams. */
 void wakeup_wait_for_stream(void);
 
+/* For a thread that can do without its perf event. It waits for 10 ms at most. */
+void wakeup_wait_for_perf(void);
+
 /* For a caller that our signal could kill if it went on sooner. It waits for 2 s at most. */
 void wakeup_wait_for_safety(void);
 

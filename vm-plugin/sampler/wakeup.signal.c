@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define BRIEF_WAIT (10 * MILLISECOND)
 #define SHORT_WAIT (50 * MILLISECOND)
 #define LONG_WAIT (2 * SECOND)
 
@@ -37,6 +38,7 @@ static void send_and_wait(uint64_t longest, const _Atomic bool *is_needed) {
 
 void wakeup_send_and_wait(void) { send_and_wait(SHORT_WAIT, NULL); }
 void wakeup_wait_for_stream(void) { send_and_wait(SHORT_WAIT, &handler_state.wants_stream); }
+void wakeup_wait_for_perf(void) { send_and_wait(BRIEF_WAIT, NULL); }
 void wakeup_wait_for_safety(void) { send_and_wait(LONG_WAIT, NULL); }
 
 uint32_t wakeup_pending(void) { return sent == answered ? 0 : sent; }
