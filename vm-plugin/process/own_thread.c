@@ -47,7 +47,7 @@ static void *thread_main(void *argument) {
   struct own_thread *thread = argument;
   thread->tid = thread->last_tid = gettid();
   machine_reset_floats();
-  prctl(PR_SET_NAME, thread->name);
+  syscall(SYS_prctl, PR_SET_NAME, thread->name); /* the override may not be ready */
   thread->has_own_descriptors = !thread->shares_descriptors && threads_counted &&
                                 close_range(0, ~0U, CLOSE_RANGE_UNSHARE) == 0;
   if (thread->tid != avoided) thread->run();

@@ -148,7 +148,7 @@ static void find_threads(struct schedule *schedule) {
 
 /* A short slice lets a waking thread run at once, without any privilege. From Linux 6.12 on. */
 static void ask_to_wake_promptly(void) {
-  prctl(PR_SET_TIMERSLACK, 1);
+  syscall(SYS_prctl, PR_SET_TIMERSLACK, 1L);
   struct {
     uint32_t size, policy;
     uint64_t flags;
