@@ -448,9 +448,8 @@ static vmscope_status describe_run(const struct collector *collector, struct bui
     status = builder_set_note(
         builder, "short lives",
         "Short-lived threads or processes ran in step with the kernel's ticks, as they do on a "
-        "busy "
-        "machine, so their shares are off. Perf events would sample them, at a rate above the "
-        "tick's.");
+        "busy machine, so their shares are off. Perf events would sample them, at a rate above "
+        "the tick's.");
   uint32_t unidentified = collector->arena->unidentified;
   if (!status && unidentified)
     status = builder_set_note(

@@ -143,7 +143,11 @@ SEPARATE static void *in_a_short_life(void *unused) {
   return unused;
 }
 
-static void one_short_life(char **unused) { in_a_short_life(unused); }
+/* It has taken some part of a tick to start. */
+static void one_short_life(char **unused) {
+  await_tick();
+  in_a_short_life(unused);
+}
 
 static void live_in_a_child(const char *kind) {
   pid_t child = strcmp(kind, "program") ? fork() : 0;
@@ -152,7 +156,7 @@ static void live_in_a_child(const char *kind) {
     EXPECT(posix_spawn(&child, words[0], NULL, NULL, words, environ) == 0);
   } else if (!child) {
     in_a_short_life(NULL);
-    if (strcmp(kind, "exec") == 0) execl("/bin/true", "true", NULL);
+    if (strcmp(kind, "exec") == 0) execle("/bin/true", "true", NULL, (char *[]){NULL});
     _exit(0);
   }
   expect_clean_exit(child);
