@@ -151,8 +151,8 @@ def test_source_that_is_newer_than_the_library_is_left_out(tmp_path, host):
 def test_reused_and_moved_code_keeps_its_name_and_bytes(tmp_path, host):
     profile = record(tmp_path, host, "generate", "early", "A", 200, "generate", "late", "B", 100)
     assert profile.share("category", "unknown") == 0
-    assert "mov al, 0x41" in [row["text"] for row in profile.annotate("early")]
-    assert "mov al, 0x42" in [row["text"] for row in profile.annotate("late")]
+    for name, instruction in ("early", "mov al, 0x41"), ("late", "mov al, 0x42"):
+        assert instruction in [row["text"].partition("  ;")[0] for row in profile.annotate(name)]
     expect_code(profile, early=67, late=33)
 
 
