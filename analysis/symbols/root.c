@@ -1,12 +1,13 @@
 #include "analysis/symbols/root.h"
 
+#include "protocol/base/sandbox.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Each mount namespace has mounts of its own, even of the same folder. */
@@ -33,7 +34,7 @@ void root_close(int root) {
 bool root_find(int root, const char *path, struct rooted_file *file) {
   if (root == OUR_ROOT) return false;
   struct open_how how = {O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  file->descriptor = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+  file->descriptor = (int)SANDBOX_CALL(openat2, root, path, &how, sizeof how);
   (void)snprintf(file->path, sizeof file->path, "/proc/self/fd/%d", file->descriptor);
   return file->descriptor >= 0;
 }

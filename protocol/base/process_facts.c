@@ -39,6 +39,7 @@ bool process_facts_read(pid_t pid, struct process_facts *facts) {
   at = (char *)after(text, "\nUid:");
   for (size_t i = 0; i < 4; i++) facts->all_users[i] = (uid_t)strtoul(at, &at, 10);
   facts->user = facts->all_users[1];
+  facts->filters = (uint32_t)strtoul(after(text, "\nSeccomp_filters:"), NULL, 10);
   facts->parent = (pid_t)strtol(after(text, "\nPPid:"), NULL, 10);
   at = (char *)after(text, strstr(text, "\nNSpid:") ? "\nNSpid:" : "\nPid:");
   facts->ids[0] = (pid_t)strtol(at, &at, 10);

@@ -19,6 +19,7 @@ struct process_facts {
   uid_t user;         /* effective */
   uid_t all_users[4]; /* real, effective, saved, and for files */
   size_t threads;
+  uint32_t filters; /* of seccomp */
 };
 
 /* Returns false if there is no such process to be seen. */

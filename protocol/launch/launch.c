@@ -154,8 +154,28 @@ bool launch_is_sampled_from_outside(struct launches *launches) {
          program_inspect("/proc/self/exe", launches).obstacle == OBSTACLE_GO;
 }
 
+struct missed_program *launch_count_filtered(struct launches *launches, enum obstacle obstacle,
+                                             const char *name) {
+  if (!launches) return NULL;
+  launches->fatal_calls |= sandbox_fatal();
+  struct missed_program *missed = find_entry(launches->missed[obstacle], name);
+  missed->count++;
+  return missed;
+}
+
+/* Makes no system call of its own. */
+static int start_without_us(const struct launch *launch, struct launches *launches) {
+  const char *preload = value_of(launch->environment, PRELOAD);
+  struct missed_program *missed = launch_count_filtered(launches, OBSTACLE_FILTER, name_of(launch));
+  int result = *preload ? start_with_libraries(launch, preload, NULL)
+                        : launch->start(launch, launch->environment);
+  if (missed && result) missed->count--;
+  return result;
+}
+
 int launch_program(const struct launch *launch, struct arena *arena) {
   struct launches *launches = arena ? &arena->launches : NULL;
+  if (sandbox_keeps_us_out()) return start_without_us(launch, launches);
   int saved_errno = errno, cancel_state;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state); /* exec is no cancellation point */
   const char *path = launch->path, *preload = value_of(launch->environment, PRELOAD);

@@ -44,6 +44,10 @@ struct launch {
 /* Calls `start` once, and returns its result and errno. `arena` may be NULL. */
 int launch_program(const struct launch *launch, struct arena *arena);
 
+/* Counts a program that this process's seccomp filter keeps us out of. `launches` may be NULL. */
+struct missed_program *launch_count_filtered(struct launches *launches, enum obstacle obstacle,
+                                             const char *name);
+
 /* For a process that has loaded the recorder: whether that is to stay out of the run. */
 bool launch_is_sampled_from_outside(struct launches *launches);
 

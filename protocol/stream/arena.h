@@ -25,7 +25,7 @@
 
 #define ARENA_VARIABLE "VMSCOPE_ARENA"
 #define ARENA_NAME "vmscope"                     /* of its memfd */
-#define ARENA_MAGIC UINT64_C(0x37616e6572617376) /* changes with this layout or any record's */
+#define ARENA_MAGIC UINT64_C(0x38616e6572617376) /* changes with this layout or any record's */
 
 enum {
   ARENA_SLOTS = 1024,

@@ -2,8 +2,7 @@
  * protocol/launch writes it, without locks, and the collector makes notes of it. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "protocol/base/sandbox.h"
 
 /* What keeps the recorder out of a program. */
 enum obstacle {
@@ -17,6 +16,8 @@ enum obstacle {
   OBSTACLE_ARENA,       /* it cannot open it */
   OBSTACLE_STALLED,     /* nor was a descriptor of it sent in time */
   OBSTACLE_GO,          /* it loads the recorder, but may leave it no signal */
+  OBSTACLE_FILTER,      /* it starts under a seccomp filter that could kill it for our calls */
+  OBSTACLE_OWN_FILTER,  /* it has installed such a filter, and was sampled until then */
   OBSTACLE_COUNT
 };
 
@@ -40,8 +41,10 @@ struct missed_program {
 };
 
 struct launches {
-  _Atomic uint32_t has_watched;                 /* a QUESTION_WATCH has been granted */
-  char refusal[LAUNCHES_REFUSAL_SIZE];          /* the latest reason why one was not */
+  struct sandbox sandbox;              /* the collector's */
+  _Atomic call_set fatal_calls;        /* of all programs that a filter has kept us out of */
+  _Atomic uint32_t has_watched;        /* a QUESTION_WATCH has been granted */
+  char refusal[LAUNCHES_REFUSAL_SIZE]; /* the latest reason why one was not */
   _Atomic uint64_t ordinary[LAUNCHES_ORDINARY]; /* hashes of files that had no obstacle */
   /* The last entry of each has no name, and counts all that found no other. */
   struct missed_program missed[OBSTACLE_COUNT][LAUNCHES_NAMES + 1];

@@ -2,6 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/process_facts.h"
+#include "protocol/base/sandbox.h"
 #include "protocol/base/shared_word.h"
 #include "protocol/base/socket_path.h"
 #include "recording/collector/deaf_thread.h"
@@ -100,9 +101,9 @@ static struct outer_pids pids_of(const struct answerer *self, const struct proce
 }
 
 static void send_descriptor(pid_t pid, const struct question *question, int descriptor) {
-  int process = (int)syscall(SYS_pidfd_open, pid, 0), mark = 0;
+  int process = (int)SANDBOX_CALL(pidfd_open, pid, 0), mark = 0;
   if (process < 0) return;
-  int socket = (int)syscall(SYS_pidfd_getfd, process, question->number, 0);
+  int socket = (int)SANDBOX_CALL(pidfd_getfd, process, question->number, 0);
   close(process);
   if (socket < 0) return;
   getsockopt(socket, SOL_SOCKET, SO_RCVLOWAT, &mark, &(socklen_t){sizeof mark});

@@ -2,6 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "protocol/base/sandbox.h"
 #include "protocol/launch/program.h"
 #include "protocol/stream/options.h"
 #include "recording/collector/answerer.h"
@@ -18,7 +19,6 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define SHORTEST_DELAY (2 * MILLISECOND)
@@ -130,6 +130,7 @@ static vmscope_status create_arena(struct collector *collector) {
   if (!collector->arena) return memory_error();
 
   collector->arena->magic = ARENA_MAGIC;
+  collector->arena->launches.sandbox = sandbox_learn(NULL);
   collector->arena->collector_pid = (uint32_t)getpid();
   collector->arena->ring_capacity = (uint32_t)collector->ring_capacity;
   for (size_t slot = collector->slot_count; slot < ARENA_SLOTS; slot++)
@@ -153,7 +154,7 @@ static void free_slot(struct collector *collector, const struct member *member) 
 /* ---- Members ---- */
 
 static int open_watch(pid_t pid) {
-  int watch = (int)syscall(SYS_pidfd_open, pid, 0);
+  int watch = (int)SANDBOX_CALL(pidfd_open, pid, 0);
   if (watch < 0 || watch + SPARE_DESCRIPTORS < sysconf(_SC_OPEN_MAX)) return watch;
   close(watch);
   return -1;
@@ -304,6 +305,7 @@ static vmscope_status read_members(struct collector *collector, uint64_t *most) 
 #define UNIDENTIFIED                                                                               \
   "vmscope was stopped, could start no thread, or may not look into that namespace. Run vmscope "  \
   "in there"
+#define FATAL_FILTER " a seccomp filter that could kill it for the system calls of sampling"
 #define ATTACH_AS_ROOT "To profile it from outside, run as root: vmscope attach PID"
 
 /* The cause and the way out, to follow the word "it". */
@@ -319,6 +321,8 @@ static const char *const explanations[OBSTACLE_COUNT] = {
     [OBSTACLE_ENVIRONMENT] = "was started without our LD_PRELOAD or " ARENA_VARIABLE ". Pass "
                              "both on, or put `vmscope run` directly before it",
     [OBSTACLE_LIBRARIES] = "cannot read the libraries of vmscope. Keep them where it can",
+    [OBSTACLE_FILTER] = "runs under" FATAL_FILTER,
+    [OBSTACLE_OWN_FILTER] = "asked for" FATAL_FILTER,
     [OBSTACLE_STALLED] = "began in a container while vmscope was stopped, and did not wait for it",
     [OBSTACLE_ARENA] = "runs as another user, or in a sandbox that vmscope may not reach into, so "
                        "it cannot open our shared memory. Put `vmscope run` directly before it"};
@@ -331,6 +335,9 @@ static const char *add_explanation(struct buffer *text, const struct launches *l
   if (obstacle_leads_outside(obstacle))
     buffer_format(text, ". Nor can it be sampled from outside: %.*s", LAUNCHES_REFUSAL_SIZE,
                   *refusal ? refusal : "vmscope did not answer in time");
+  if (obstacle == OBSTACLE_FILTER || obstacle == OBSTACLE_OWN_FILTER)
+    buffer_format(text, ", such as %s. To sample it from outside, run: vmscope attach PID",
+                  sandbox_first_needed(launches->fatal_calls) ?: "gettid");
   return buffer_string(text);
 }
 
@@ -384,8 +391,9 @@ static vmscope_status describe_missed(const struct launches *launches, struct bu
     (void)snprintf(key, sizeof key, "missed %d", obstacle);
     /* An exec that was counted last time may have failed since: an empty note withdraws it. */
     const char *outcome = parts == 1 ? "was not profiled" : "were not profiled";
-    buffer_format(&names, " %s: %s ", obstacle == OBSTACLE_GO ? "may lack samples" : outcome,
-                  parts == 1 ? "it" : "each");
+    if (obstacle == OBSTACLE_GO) outcome = "may lack samples";
+    if (obstacle == OBSTACLE_OWN_FILTER) outcome = "had to be left alone";
+    buffer_format(&names, " %s: %s ", outcome, parts == 1 ? "it" : "each");
     status =
         parts ? builder_set_note(builder, key, "%s.", add_explanation(&names, launches, obstacle))
               : builder_set_note(builder, key, "%s", "");

@@ -6,6 +6,7 @@
 #include "protocol/base/error.h"
 #include "protocol/base/map.h"
 #include "protocol/base/process_facts.h"
+#include "protocol/base/sandbox.h"
 #include "recording/collector/deaf_thread.h"
 
 #include <errno.h>
@@ -17,7 +18,6 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* A record has less than 64 KB. */
@@ -232,7 +232,7 @@ vmscope_status refusal_explain(const struct refusal *refusal) {
 /* ---- Opening and closing ---- */
 
 static int open_event(const struct perf_event_attr *attributes, pid_t tid, int cpu) {
-  return (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+  return (int)SANDBOX_CALL(perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
 /* Returns 0 or an errno. */
@@ -298,6 +298,7 @@ static vmscope_status open_rings(struct events *events) {
 }
 
 vmscope_status events_create(pid_t pid, uint64_t period, bool from_exec, struct events **result) {
+  sandbox_learn(NULL);
   int cpu_count = (int)sysconf(_SC_NPROCESSORS_CONF);
   struct events *events =
       calloc(1, sizeof *events + (size_t)cpu_count * sizeof(struct perf_event_mmap_page *));

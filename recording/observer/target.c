@@ -4,6 +4,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
+#include "protocol/base/sandbox.h"
 #include "protocol/code_maps/code_maps.h"
 #include "protocol/launch/launch.h"
 #include "protocol/launch/program.h"
@@ -196,8 +197,8 @@ struct stdio_stream {
 
 /* All or nothing. It takes more rights than perf events do. */
 static bool read_memory(struct target *target, uint64_t address, void *bytes, size_t size) {
-  ssize_t got = process_vm_readv(target->pid, &(struct iovec){bytes, size}, 1,
-                                 &(struct iovec){(void *)address, size}, 1, 0);
+  struct iovec here = {bytes, size}, there = {(void *)address, size};
+  ssize_t got = SANDBOX_CALL(process_vm_readv, target->pid, &here, 1L, &there, 1L, 0L);
   if (got < 0 && (errno == EPERM || errno == ENOSYS)) target->is_memory_forbidden = true;
   return got == (ssize_t)size;
 }

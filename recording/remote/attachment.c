@@ -4,6 +4,7 @@
 #include "protocol/base/containers.h"
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
+#include "protocol/base/sandbox.h"
 #include "protocol/base/socket_path.h"
 
 #include <errno.h>
@@ -14,7 +15,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define TIMEOUT (3 * SECOND) /* for an answer, or for a socket that is on its way */
@@ -105,7 +105,8 @@ vmscope_status attachment_create(int64_t pid, struct attachment **attachment) {
   if (status) return status;
   *attachment = malloc(sizeof made);
   if (!*attachment) return error_no_memory();
-  made.root_watch = (int)syscall(SYS_pidfd_open, made.root, 0);
+  sandbox_learn(NULL);
+  made.root_watch = (int)SANDBOX_CALL(pidfd_open, made.root, 0);
   **attachment = made;
   return VMSCOPE_OK;
 }

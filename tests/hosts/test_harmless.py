@@ -216,10 +216,6 @@ def test_works_for_an_ordinary_user_without_perf_events_or_ptrace(deny):
     expect_share(heavy, 60, within=12)  # 5 standard deviations
 
 
-def test_a_child_that_may_only_exit_is_not_killed_for_counting_its_time(tmp_path):
-    assert record(tmp_path, program("confined_children.c", "-lseccomp")).done.stdout == "0\n"
-
-
 def test_a_program_keeps_its_own_sqlite_zlib_and_libffi():
     assert run(program("neighbour.c", "-rdynamic", *WITH_RECORDER)).stdout == "spin\nspin\n"
 

@@ -2,6 +2,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/hash.h"
+#include "protocol/base/sandbox.h"
 #include "protocol/primitives/recording.h"
 #include "protocol/stream/code_record.h"
 #include "vm-plugin/code/registry.h"
@@ -72,6 +73,10 @@ static void describe(struct code_writer *writer, const vmscope_code *code, uint6
 vmscope_status vmscope_code_add(const vmscope_code *given, uint64_t *id) {
   if (!given || given->struct_size < offsetof(vmscope_code, file))
     return error_set(VMSCOPE_INVALID, "set struct_size to sizeof(vmscope_code)");
+  if (sandbox_keeps_us_out()) {
+    if (id) *id = registry_new_id();
+    return VMSCOPE_OK;
+  }
   vmscope_code code = {0};
   memcpy(&code, given, given->struct_size < sizeof code ? given->struct_size : sizeof code);
   vmscope_status status = check(&code);

@@ -4,6 +4,7 @@
 #include "protocol/base/error.h"
 #include "protocol/base/map.h"
 #include "protocol/base/rows.h"
+#include "protocol/base/sandbox.h"
 #include "protocol/primitives/recording.h"
 #include "protocol/stream/code_record.h"
 #include "vm-plugin/machine/memory.h"
@@ -144,6 +145,7 @@ static vmscope_status change(struct code *code) {
 }
 
 vmscope_status vmscope_code_change(uint64_t id) {
+  if (sandbox_keeps_us_out()) return VMSCOPE_OK;
   lock(LOCK_OUTPUT);
   struct code *code = map_get_pointer(&by_id, id);
   vmscope_status status = code ? change(code) : no_such_code(id);
@@ -178,6 +180,7 @@ static vmscope_status move(struct code *code, uint64_t address) {
 }
 
 vmscope_status vmscope_code_move(uint64_t id, const void *address) {
+  if (sandbox_keeps_us_out()) return VMSCOPE_OK;
   lock(LOCK_OUTPUT);
   struct code *code = map_get_pointer(&by_id, id);
   uint64_t old_address = code ? code->address : 0;
@@ -196,7 +199,9 @@ vmscope_status registry_remove(uint64_t id, uint64_t time) {
   return status;
 }
 
-vmscope_status vmscope_code_remove(uint64_t id) { return registry_remove(id, clock_now()); }
+vmscope_status vmscope_code_remove(uint64_t id) {
+  return sandbox_keeps_us_out() ? VMSCOPE_OK : registry_remove(id, clock_now());
+}
 
 static void replay(record_sender *send, void *stream) {
   const struct code *code;

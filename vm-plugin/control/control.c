@@ -11,6 +11,7 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "protocol/launch/launch.h"
 #include "protocol/primitives/recording.h"
 #include "vm-plugin/control/analysis_library.h"
 #include "vm-plugin/control/listener.h"
@@ -25,6 +26,7 @@
 #include "vm-plugin/publish/publish.h"
 #include "vm-plugin/sampler/accounts.h"
 #include "vm-plugin/sampler/sampler.h"
+#include "vm-plugin/sampler/signal_choice.h"
 #include "vm-plugin/stack/host.h"
 
 #include <errno.h>
@@ -149,6 +151,11 @@ static vmscope_status start_recording(struct recording *recording, const struct 
 }
 
 static vmscope_status refuse_process(void) {
+  if (sandbox_keeps_us_out())
+    return error_set(
+        VMSCOPE_SYSTEM,
+        "a seccomp filter could kill this process for the system call %s, so it cannot be sampled",
+        sandbox_first_needed(sandbox_fatal()));
   return error_set(VMSCOPE_SYSTEM, "this process was not made by fork(), so it cannot be sampled");
 }
 
@@ -345,12 +352,48 @@ bool control_suspend_for_fork(void) {
 }
 
 void control_resume(void) {
+  if (sandbox_keeps_us_out()) return;
   sampler_control_begin();
   if (suspensions) suspensions--;
   if (meet_demands()) report_note("start", vmscope_error());
   if (publish_thread_start()) report_note("publish", vmscope_error());
   sampler_control_end();
   listener_resume();
+}
+
+static void deliver_last_reports(void) {
+  uint64_t deadline = clock_now() + LAST_REPORTS_WAIT;
+  while ((shared_arena() || shared_arena_of(SINK_ATTACHED)) && !output_flush() &&
+         clock_now() < deadline)
+    usleep(1000);
+  output_give_up();
+}
+
+static void count_as_filtered(enum obstacle obstacle) {
+  struct arena *arena = shared_joined_run();
+  if (arena) launch_count_filtered(&arena->launches, obstacle, program_invocation_short_name);
+}
+
+/* Our threads are suspended even if they can go on, since one may be about to make such a call. */
+void control_before_filter(call_set fatal) {
+  if (!(fatal & ~sandbox_fatal()) || sandbox_keeps_us_out() || output_is_in_parents_memory())
+    return;
+  bool must_leave = sandbox_first_needed(fatal), is_suspended = control_suspend();
+  if (must_leave && output_is_ours()) {
+    sampler_control_begin();
+    if (client.is_on && sinks[SINK_ATTACHED].is_open)
+      report_note_to(sink_send, &sinks[SINK_ATTACHED], "filter",
+                     "Sampling of a process ended when it asked for a seccomp filter.");
+    is_exiting = true;
+    sampler_stop(false);
+    signal_release();
+    deliver_last_reports();
+    sampler_control_end();
+    listener_at_exit();
+  }
+  sandbox_add_fatal(fatal);
+  if (must_leave) count_as_filtered(OBSTACLE_OWN_FILTER);
+  if (is_suspended && !must_leave) control_resume();
 }
 
 /* ---- The life of the process ---- */
@@ -373,7 +416,7 @@ static bool is_any_lock_held(void) {
 }
 
 static void before_fork(void) {
-  ignores_fork = !output_is_ours() && is_any_lock_held();
+  ignores_fork = sandbox_keeps_us_out() || (!output_is_ours() && is_any_lock_held());
   if (ignores_fork) return;
   listener_before_fork();
   for (enum lock which = 0; which < LOCK_COUNT; which++) lock(which);
@@ -463,8 +506,13 @@ __attribute__((constructor)) static void on_load(int count, char **arguments) {
   pthread_atfork(before_fork, in_parent, in_child);
   shared_join_run();
   struct arena *arena = shared_arena_of(SINK_SHARED);
-  if (arena) join_run(arena, arguments);
-  if (arena) accounts_add_cpu_cost(clock_read(CLOCK_THREAD_CPUTIME_ID) - process_loaded_at);
+  sandbox_learn(arena ? &arena->launches.sandbox : NULL); /* while a fork is still cheap */
+  if (sandbox_keeps_us_out()) {
+    count_as_filtered(OBSTACLE_FILTER);
+  } else if (arena) {
+    join_run(arena, arguments);
+    accounts_add_cpu_cost(clock_read(CLOCK_THREAD_CPUTIME_ID) - process_loaded_at);
+  }
   errno = saved_errno;
 }
 
@@ -487,11 +535,7 @@ __attribute__((destructor)) static void on_exit_process(void) {
     is_exiting = true;
     sampler_stop(true);
     publish_thread_stop(true);
-    uint64_t deadline = clock_now() + LAST_REPORTS_WAIT;
-    while ((shared_arena() || shared_arena_of(SINK_ATTACHED)) && !output_flush() &&
-           clock_now() < deadline)
-      usleep(1000);
-    output_give_up();
+    deliver_last_reports();
     unlock(LOCK_CONTROL);
   }
   pthread_setcancelstate(state, NULL);

@@ -3,6 +3,7 @@
  * others take it, and may start or stop the sampler thread. */
 #pragma once
 
+#include "protocol/base/sandbox.h"
 #include "vm-plugin/sampler/sampler.h"
 
 /* Whether `vmscope run` is being given samples, whatever the program does. Under LOCK_CONTROL. */
@@ -31,6 +32,10 @@ void control_resume(void);
 
 /* The same, for a caller that decides for itself whether the child of a fork resumes. */
 bool control_suspend_for_fork(void);
+
+/* The program is about to install a seccomp filter that may kill for these calls. If we need one of
+ * them, sampling ends for good, and the recorder makes no system call from then on. */
+void control_before_filter(call_set fatal);
 
 /* For control.c: a forked child has none of its parent's connections to other processes. */
 void connections_after_fork(void);

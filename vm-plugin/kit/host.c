@@ -17,7 +17,7 @@ vmscope_status host_parse_options(const char *query, struct options *options) {
   return options_parse(options, query, false);
 }
 
-bool host_is_under_run(void) { return shared_arena() != NULL; }
+bool host_is_under_run(void) { return !sandbox_keeps_us_out() && shared_arena(); }
 bool host_is_publishing(void) { return publish_is_on(); }
 
 bool host_run_omits_vtune(void) {

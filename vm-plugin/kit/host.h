@@ -13,6 +13,8 @@
  *   lock, try_lock, unlock          LOCK_HOSTS for what a host shares between threads; LOCK_UPKEEP,
  *                                   taken first, for what it shares with its `upkeep`
  *   process_program                 the path of the program
+ *   sandbox_keeps_us_out()          true once a system call of ours could kill the process: a hook
+ *                                   that the VM calls must then return at once
  *   recorder_folder()               the folder of libvmscope.so
  *   memory_is_readable, memory_begin, memory_read, memory_read_slowly, memory_allows
  *                                   reading the VM's memory without a fault
@@ -21,6 +23,7 @@
  * own and never wait for a reader. The functions below take no lock. */
 #pragma once
 
+#include "protocol/base/sandbox.h"
 #include "protocol/stream/options.h"
 #include "vm-plugin/machine/memory.h"
 #include "vm-plugin/output/reports.h"

@@ -5,6 +5,7 @@
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
 #include "protocol/base/process_facts.h"
+#include "protocol/base/sandbox.h"
 #include "protocol/primitives/recording.h"
 #include "vm-plugin/kit/threads.h"
 #include "vm-plugin/output/reports.h"
@@ -72,7 +73,7 @@ static struct thread_tags *find_or_add(pid_t tid) {
  * there is no room. */
 static struct thread_tags *own_entry(bool may_add) {
   struct thread_tags *tags = has_key ? pthread_getspecific(own_tags) : NULL;
-  if (tags || !may_add || !(tags = find_or_add(gettid()))) return tags;
+  if (tags || !may_add || sandbox_keeps_us_out() || !(tags = find_or_add(gettid()))) return tags;
   if (pthread_setspecific(own_tags, tags) == 0) return tags;
   release(tags);
   return NULL;
@@ -80,6 +81,7 @@ static struct thread_tags *own_entry(bool may_add) {
 
 /* The one thread of a forked child keeps its labels, under its new id. */
 static void in_child(void) {
+  if (sandbox_keeps_us_out()) return;
   const struct thread_tags *old = own_entry(false);
   uint32_t labels = old ? old->labels : 0, task_labels = old ? old->task_labels : 0;
   for (size_t i = 0; i < THREADS_MAX; i++)

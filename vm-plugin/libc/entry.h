@@ -43,4 +43,7 @@ struct libc_entry {
 
   FILE *(*temporary_file)(const void *caller); /* a host's, or NULL */
   void (*before_user_change)(uid_t user);
+
+  void (*before_filter)(const struct sock_fprog *filter); /* of seccomp. It may be a wild pointer */
+  void (*before_strict_mode)(void);
 };

@@ -12,6 +12,7 @@
 #include "vm-plugin/kit/host.h"
 #include "vm-plugin/libc/entry.h"
 #include "vm-plugin/machine/machine.h"
+#include "vm-plugin/machine/memory.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/own_thread.h"
@@ -76,13 +77,21 @@ static void install_stack(struct thread *thread) {
   if (thread && thread->workspace && signal_stack_install(thread)) triggers_renew(thread);
 }
 
+static bool is_any_of_ours(const stack_t *stack) {
+  for (size_t i = 0; i < thread_count; i++)
+    if (signal_stack_is_ours(threads[i], stack)) return true;
+  return false;
+}
+
 /* A thread has our signal stack whenever it has none of its own, and is not shown that either: some
  * runtimes free whatever stack they find. */
 static int signals_set_stack(stack_setter *set, const stack_t *stack, stack_t *before) {
-  struct thread *thread = thread_find(gettid());
-  if (stack) KEEPING_ERRNO(notice(thread, stack));
+  bool is_out = sandbox_keeps_us_out();
+  struct thread *thread = is_out ? NULL : thread_find(gettid());
+  if (stack && !is_out) KEEPING_ERRNO(notice(thread, stack));
   int result = set(stack, before);
-  if (result == 0 && before && signal_stack_is_ours(thread, before))
+  if (result == 0 && before &&
+      (is_out ? is_any_of_ours(before) : signal_stack_is_ours(thread, before)))
     *before = (stack_t){.ss_flags = SS_DISABLE};
   if (stack) KEEPING_ERRNO(install_stack(thread));
   return result;
@@ -150,6 +159,7 @@ static void settle_accounts(void) {
 }
 
 static int launch(const struct launch *wanted, int *handed_over) {
+  if (sandbox_keeps_us_out()) return launch_program(wanted, shared_joined_run());
   struct launch program = *wanted;
   program.hand_over = shared_hand_over;
   program.handed_over = handed_over;
@@ -180,12 +190,27 @@ static void register_thread(void) {
 }
 
 static FILE *temporary_file(const void *caller) {
-  return host_temporary_file ? host_temporary_file(caller) : NULL;
+  return host_temporary_file && !sandbox_keeps_us_out() ? host_temporary_file(caller) : NULL;
 }
 
 static void before_user_change(uid_t user) {
-  if (host_before_user_change) KEEPING_ERRNO(host_before_user_change(user));
+  if (host_before_user_change && !sandbox_keeps_us_out())
+    KEEPING_ERRNO(host_before_user_change(user));
 }
+
+/* ---- Sandboxes ---- */
+
+static void judge_filter(const struct sock_fprog *filter) {
+  if (filter && memory_is_readable((uintptr_t)filter, sizeof *filter) && filter->len &&
+      memory_is_readable((uintptr_t)filter->filter, filter->len * sizeof *filter->filter))
+    control_before_filter(sandbox_judge(filter));
+}
+
+static void before_filter(const struct sock_fprog *filter) {
+  if (!sandbox_keeps_us_out()) KEEPING_ERRNO(judge_filter(filter));
+}
+
+static void before_strict_mode(void) { KEEPING_ERRNO(control_before_filter(EVERY_CALL)); }
 
 static const struct libc_entry entry = {suspend,
                                         resume,
@@ -203,6 +228,8 @@ static const struct libc_entry entry = {suspend,
                                         shared_first_handover_place,
                                         shared_is_foreign_descriptor,
                                         temporary_file,
-                                        before_user_change};
+                                        before_user_change,
+                                        before_filter,
+                                        before_strict_mode};
 static const struct host libc_host = {"libc", .entry = &entry};
 HOST(libc_host);

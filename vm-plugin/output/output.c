@@ -2,6 +2,7 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
+#include "protocol/base/sandbox.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
 #include "vm-plugin/process/identity.h"
@@ -23,8 +24,11 @@ static bool *_Atomic is_unforked;
 
 /* The first process of a new pid namespace can have the pid of its parent. */
 bool output_is_ours(void) {
+  if (sandbox_keeps_us_out()) return false;
   return !owner || (owner == getpid() && (!is_unforked || *is_unforked));
 }
+
+bool output_is_in_parents_memory(void) { return is_unforked && *is_unforked && owner != getpid(); }
 
 /* Other threads ask without a lock, so they see the page only once it is written. */
 static void take_ownership(void) {
@@ -133,7 +137,7 @@ void output_count_streamless(uint64_t cpu) {
 }
 
 void output_send(const char *records, size_t size) {
-  if (is_unforked ? !*is_unforked : !output_is_ours()) return;
+  if (sandbox_keeps_us_out() || (is_unforked ? !*is_unforked : !output_is_ours())) return;
   if (!has_reported && output_list_libraries) output_list_libraries();
   has_reported = true;
   FOR_OPEN_SINKS(sink) sink_send(sink, records, size);

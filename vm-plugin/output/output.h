@@ -42,8 +42,12 @@ void output_count_streamless(uint64_t cpu);
 /* Whether samples can still reach anyone. */
 bool output_has_reader(void);
 
-/* False in a child that was forked behind the C library's back: it must leave everything alone. */
+/* False in a child that was forked behind the C library's back, and under a seccomp filter that
+ * keeps us out. Such a process must leave everything alone. */
 bool output_is_ours(void);
+
+/* Whether this is a child of vfork. */
+bool output_is_in_parents_memory(void);
 
 /* Under LOCK_OUTPUT. Sends the whole records in `records` to every stream. */
 void output_send(const char *records, size_t size);

@@ -84,7 +84,9 @@ static int first_handover_place(void) {
 
 int shared_first_handover_place(void) {
   const char *path = getenv(ARENA_VARIABLE);
-  return path && shared_arena() && !launch_can_open_arena(path) ? first_handover_place() : -1;
+  return path && !sandbox_keeps_us_out() && shared_arena() && !launch_can_open_arena(path)
+             ? first_handover_place()
+             : -1;
 }
 
 bool shared_is_foreign_descriptor(int descriptor) {
@@ -131,6 +133,10 @@ void shared_join_run(void) {
   if (!join(link, descriptor) && launch_is_sampled_from_outside(&link->arena->launches))
     link->is_joined = false;
   close(descriptor);
+}
+
+struct arena *shared_joined_run(void) {
+  return links[SINK_SHARED].is_joined ? links[SINK_SHARED].arena : NULL;
 }
 
 vmscope_status shared_join_client(int descriptor) {

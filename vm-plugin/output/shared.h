@@ -9,6 +9,9 @@
 /* Maps the arena that the environment names, if it does. */
 void shared_join_run(void);
 
+/* Its arena or NULL, without a system call, and whether or not the collector is still there. */
+struct arena *shared_joined_run(void);
+
 /* Maps a client's arena, when there is none or the last was released. */
 vmscope_status shared_join_client(int descriptor);
 

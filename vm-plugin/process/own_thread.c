@@ -3,6 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
+#include "protocol/base/sandbox.h"
 #include "vm-plugin/machine/machine.h"
 
 #include <dlfcn.h>
@@ -47,9 +48,9 @@ static void *thread_main(void *argument) {
   struct own_thread *thread = argument;
   thread->tid = thread->last_tid = gettid();
   machine_reset_floats();
-  syscall(SYS_prctl, PR_SET_NAME, thread->name); /* the override may not be ready */
+  syscall(SYS_prctl, PR_SET_NAME, thread->name);
   thread->has_own_descriptors = !thread->shares_descriptors && threads_counted &&
-                                close_range(0, ~0U, CLOSE_RANGE_UNSHARE) == 0;
+                                SANDBOX_CALL(close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) == 0;
   if (thread->tid != avoided) thread->run();
   while (own_thread_sleep(thread, UINT64_MAX)) { /* it may only end once it is counted again */
   }

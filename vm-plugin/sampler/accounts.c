@@ -1,6 +1,7 @@
 #include "vm-plugin/sampler/accounts.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/sandbox.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
@@ -257,6 +258,7 @@ static void end_exclusion(pid_t tid) {
 }
 
 void accounts_exclude(bool begins) {
+  if (sandbox_keeps_us_out()) return;
   if (begins && exclusion_depth++ == 0) begin_exclusion(gettid());
   if (!begins && exclusion_depth > 0 && --exclusion_depth == 0) end_exclusion(gettid());
 }

@@ -115,6 +115,7 @@ static enum trigger trigger_of(const siginfo_t *information) {
 }
 
 void handler_on_signal(int signal, siginfo_t *information, void *context) {
+  handler_state.running++;
   int saved_errno = errno;
   struct thread *thread = thread_find(gettid());
   struct workspace *workspace = thread ? thread->workspace : NULL;
@@ -132,4 +133,5 @@ void handler_on_signal(int signal, siginfo_t *information, void *context) {
     }
   }
   errno = saved_errno;
+  handler_state.running--;
 }

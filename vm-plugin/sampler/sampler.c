@@ -1,6 +1,7 @@
 #include "vm-plugin/sampler/sampler.h"
 
 #include "protocol/base/error.h"
+#include "protocol/base/sandbox.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/output/shared.h"
@@ -157,7 +158,7 @@ static void ask_to_wake_promptly(void) {
     uint64_t slice, deadline, period;
   } attributes = {sizeof attributes, SCHED_OTHER, .nice = getpriority(PRIO_PROCESS, 0),
                   .slice = 100 * MICROSECOND};
-  if (sched_getscheduler(0) == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
+  if (sched_getscheduler(0) == SCHED_OTHER) (void)SANDBOX_CALL(sched_setattr, 0, &attributes, 0);
 }
 
 static bool sleep_until(uint64_t time) {
@@ -332,6 +333,7 @@ void sampler_after_fork(int old_tid, bool is_suspended) {
   bool was_sampling = sampler_options() || is_suspended;
   is_running = handler_state.is_sampling = handler_state.is_threadless = false;
   forked_at = clock_now();
+  handler_state.running = 0;
   handler_state.shortened = shortened_told;
   handler_state.lengthened = lengthened_told;
   handler_state.wants_stream = was_sampling;

@@ -95,6 +95,19 @@ sighandler_t signal_displaced(int signal) {
   return signal == SIGURG && was_sigurg_ignored ? SIG_IGN : SIG_DFL;
 }
 
+void signal_release(void) {
+  for (uint64_t ours = signal_mask(); ours; ours &= ours - 1) {
+    int signal = 1 + __builtin_ctzll(ours);
+    struct sigaction action;
+    if (signal_action(signal, NULL, &action) != 0 || action.sa_sigaction != handler_on_signal)
+      continue;
+    signal_action(signal, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+    signal_action(signal, &(struct sigaction){.sa_handler = signal_displaced(signal)}, NULL);
+  }
+  signal_choice.usual = signal_choice.plain = 0;
+  for (int tries = 0; handler_state.running && tries < 100; tries++) usleep(1000);
+}
+
 void signal_before_action(int signal, void (*handler)(int)) {
   bool is_harmless = handler == SIG_IGN || (signal == SIGURG && handler == SIG_DFL) ||
                      (uintptr_t)handler == (uintptr_t)handler_on_signal;

@@ -39,6 +39,10 @@ void signal_after_action(int signal);
 /* The action that a signal had before it got our handler. */
 sighandler_t signal_displaced(int signal);
 
+/* Once sampling has stopped for good: discards what is pending, gives the signals back, and waits a
+ * while for handlers that are still running. */
+void signal_release(void);
+
 /* The program waits for these signals, so the triggers leave them for good. */
 void signal_give_up(uint64_t mask);
 

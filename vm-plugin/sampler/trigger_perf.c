@@ -1,5 +1,6 @@
 #include "vm-plugin/sampler/trigger_perf.h"
 
+#include "protocol/base/sandbox.h"
 #include "vm-plugin/sampler/proc.h"
 
 #include <errno.h>
@@ -7,7 +8,6 @@
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Descriptors that are left for the sampler thread's other work, and for threads that are busy. */
@@ -23,7 +23,7 @@ static int open_event(const struct thread *thread, uint64_t period) {
                                        .exclude_hv = 1,
                                        .wakeup_events = 1};
   int event =
-      (int)syscall(SYS_perf_event_open, &attributes, thread->tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+      (int)SANDBOX_CALL(perf_event_open, &attributes, thread->tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
   struct rlimit limit;
   if (event < 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
       (rlim_t)event + (thread->is_busy ? SPARED : SPARED_FOR_BUSY) < limit.rlim_cur)

@@ -1,5 +1,6 @@
 #include "vm-plugin/sampler/triggers.h"
 
+#include "protocol/base/sandbox.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/process/locks.h"
 #include "vm-plugin/sampler/accounts.h"
@@ -219,6 +220,11 @@ static void attach_perf(struct round *round, struct thread *thread) {
   }
   if (!proc_is_private()) {
     refuse_perf("perf events, which would reach it, need close_range, which this system refuses.");
+    return;
+  }
+  if (sandbox_refuses(SYS_perf_event_open)) {
+    refuse_perf("a seccomp filter could kill the process for perf events, which would reach it. "
+                "Allow perf_event_open (in systemd: SystemCallFilter=perf_event_open).");
     return;
   }
   if (!least_perf_period) least_perf_period = perf_least_period();

@@ -258,6 +258,7 @@ static int dispatch(int event, const void *data) {
 }
 
 static int notify(int event, const void *data) {
+  if (sandbox_keeps_us_out()) return 0;
   int saved_errno = errno;
   lock(LOCK_HOSTS);
   int result = dispatch(event, data);

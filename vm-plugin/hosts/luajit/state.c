@@ -255,6 +255,7 @@ static int on_close(lua_State *L) {
   if (!state->is_taken) return 0;
   *handle = &no_state;
   state->global = 0;
+  if (sandbox_keeps_us_out()) return 0;
   c_functions_answer_now();
   traces_remove(state);
   buffer_free(&state->trace_ids);

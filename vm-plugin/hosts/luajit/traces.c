@@ -244,9 +244,14 @@ static void on_start(lua_State *L, struct state *state) {
             thread_at(running).stack, running_base(L, running), inherited);
 }
 
+static bool is_followed(const struct state *state) {
+  return state->global && !sandbox_keeps_us_out();
+}
+
 int events_on_record(lua_State *L) {
   struct state *state = state_of_closure(L);
-  if (!state->global || state->log->number != global_current_number(NULL, state->global)) return 0;
+  if (!is_followed(state) || state->log->number != global_current_number(NULL, state->global))
+    return 0;
   if (log_continue(state->log, recorder_of(state), current_ir_end(state))) return 0;
   uint64_t base = running_base(L, state->log->thread) - thread_at(state->log->thread).stack;
   log_step(state->log, recorder_of(state), (uint32_t)base, current_ir_end(state));
@@ -367,7 +372,7 @@ static void on_flush(struct state *state) {
 int events_on_trace(lua_State *L) {
   struct state *state = state_of_closure(L);
   const char *what = lua.tolstring(L, 1, NULL);
-  if (!state->global || !what) return 0;
+  if (!is_followed(state) || !what) return 0;
   if (strcmp(what, "start") == 0) { /* like each step, it is too short to be timed */
     on_start(L, state);
     return 0;
@@ -401,7 +406,8 @@ static uint64_t loaded_string(lua_State *L) {
 int events_on_parse(lua_State *L) {
   struct state *state = state_of_closure(L);
   struct vm_function function;
-  if (!state->global || !function_read(NULL, value_object(argument(L, 1)), &function)) return 0;
+  if (!is_followed(state) || !function_read(NULL, value_object(argument(L, 1)), &function))
+    return 0;
   function_forget(function.address);
   if (function.prototype.first_line != 0) return 0;
   uint64_t began = clock_now();

@@ -1,6 +1,7 @@
 #include "vm-plugin/hosts/node/log.h"
 
 #include "protocol/base/containers.h"
+#include "protocol/base/sandbox.h"
 #include "vm-plugin/hosts/node/cache.h"
 #include "vm-plugin/hosts/node/outside/names.h"
 #include "vm-plugin/hosts/node/positions.h"
@@ -108,6 +109,7 @@ static void read_line(struct log *log, struct text line) {
 
 /* V8 flushes after each line, so a line is read while what it tells of still holds. */
 static ssize_t write_log(void *context, const char *bytes, size_t size) {
+  if (sandbox_keeps_us_out()) return (ssize_t)size;
   struct log *log = context;
   int saved_errno = errno;
   for (struct cursor cursor = cursor_over(bytes, size); cursor.left;) {

@@ -135,7 +135,8 @@ def run_unsampled(report: "Callable[..., None]", *arguments: object) -> None:
     try:
         begun = host.begin_work()
         try:
-            report(*arguments)
+            if begun:
+                report(*arguments)
         finally:
             host.end_work(begun)
     except (RecursionError, MemoryError):

@@ -58,13 +58,17 @@ static void upkeep(bool is_last) {
 
 /* ---- For hooks.py ---- */
 
+static void before_fork(void) {
+  if (!sandbox_keeps_us_out()) codemap_before_fork();
+}
+
 static void in_parent(void) { codemap_after_fork(false); }
 
 static void new_salt(void) { pypy_request_salt = hash_word(clock_now(), (uint64_t)getpid()); }
 
 static void in_child(void) {
   codemap_after_fork(true);
-  new_salt();
+  if (!sandbox_keeps_us_out()) new_salt();
 }
 
 static void report_failure(const char *missing, const char *consequence) {
@@ -81,7 +85,7 @@ static int probe_frames(const char *name, const char *file, const char *bytecode
   struct known_frame known = {
       text_of(name), text_of(file), {bytecode, bytecode_size}, {lines, lines_size}, first_line,
       line,          position};
-  if (!pypy_request_salt) pthread_atfork(codemap_before_fork, in_parent, in_child);
+  if (!pypy_request_salt) pthread_atfork(before_fork, in_parent, in_child);
   lock(LOCK_UPKEEP);
   has_searched = true;
   new_salt();
@@ -139,13 +143,16 @@ static int wants_operations(const char *query) {
   return pypy.is_known && (host_is_publishing() || (running && !is_cheap(running)));
 }
 
-/* Our Python code is not sampled. Returns what end_work needs to count its time as cost. */
+/* Our Python code is not sampled. Returns what end_work needs to count its time as cost, or 0 if
+ * the work must be left undone. */
 static uint64_t begin_work(void) {
+  if (sandbox_keeps_us_out()) return 0;
   host_work_begin();
   return clock_read(CLOCK_THREAD_CPUTIME_ID);
 }
 
 static void end_work(uint64_t begun) {
+  if (!begun) return;
   uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
   if (host_options() && cpu > begun) host_charge_cpu(cpu - begun);
   host_work_end();
@@ -207,6 +214,7 @@ static uint64_t label(uint64_t set, const char *key, size_t key_size, const char
 /* Names the calling thread if it is `ident`, and otherwise `other`, unless that is 0. The id
  * that Python has kept for the calling thread is wrong after a fork. */
 static void name_thread(pthread_t ident, pid_t other, const char *name) {
+  if (sandbox_keeps_us_out()) return;
   pid_t tid = pthread_equal(ident, pthread_self()) ? gettid() : other;
   if (tid) thread_set_name(tid, text_of(name));
 }
