@@ -42,7 +42,8 @@ static void say_if_much_is_missing(const vmscope_rows *info, double expected_cpu
   double starting = STARTING_SECONDS * cell_number(info, 0, "processes");
   if (expected_cpu < 2 * (recorded + starting) + NOTABLE_SECONDS) return;
   terminal_say("the command used %.1f s of CPU time, but only %.1f s with sampling on. A program "
-               "that is setuid, or started without our LD_PRELOAD, is not profiled.",
+               "that is setuid, under a strict seccomp filter, or started without our LD_PRELOAD, "
+               "is not profiled.",
                expected_cpu, cell_number(info, 0, "cpu_seconds"));
 }
 
