@@ -55,7 +55,7 @@ BY_FILE = -n $(TEST_JOBS) --dist loadfile
 
 # These, and the shares of `--trigger thread`, have goals of their own, to keep `test` short.
 TOOL_TESTS := $(patsubst %,tests/hosts/test_%.py,web_page smalltalk_window sanitizers \
-  perf_agreement gvisor)
+  perf_agreement gvisor publish export export_paths parca pypy_server luajit_real_hosts browser)
 
 test-hosts: host-programs
 	$(HOST_PYTEST) $(or $(TESTS),$(BY_FILE) -m 'not thread_shares' $(TOOL_TESTS:%=--ignore=%) \
@@ -65,7 +65,8 @@ test-tools: host-programs
 	$(HOST_PYTEST) -n $(TEST_JOBS) $(TOOL_TESTS)
 
 test-thread-shares: host-programs
-	$(HOST_PYTEST) -n $(TEST_JOBS) -m thread_shares tests/hosts/test_shares.py
+	$(HOST_PYTEST) -n $(TEST_JOBS) -m thread_shares tests/hosts/test_shares.py \
+	  tests/hosts/test_weights.py
 
 # One after the other, since the second measures time.
 test: test-unit all

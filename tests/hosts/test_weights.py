@@ -10,6 +10,7 @@ from native import ONE_CPU, assert_shares, play, without_perf
 from stacks import notes
 from support import LUAJIT, PROGRAMS, PYPY, SBCL, VMSCOPE, expect_unseen, record, run
 
+THREAD_SHARES = pytest.mark.thread_shares
 each_default = pytest.mark.parametrize("trigger", ["auto", "timer"])
 TURNS = {"LuaJIT": (LUAJIT, "turns.lua"), "PyPy": (PYPY, "turns.py"),
          "SBCL": (SBCL, "--script", "turns.lisp"), "Node": ("node", "turns.js")}
@@ -47,7 +48,8 @@ def test_folded_stacks_have_the_shares_of_the_report_though_weights_differ(tmp_p
         assert share == pytest.approx(profile.share("function", name, "total_percent"), abs=0.7)
 
 
-@pytest.mark.parametrize("trigger, tolerance", [("auto", 4), ("timer", 8), ("thread", 8)])
+@pytest.mark.parametrize("trigger, tolerance", [("auto", 4), ("timer", 8),
+                                                pytest.param("thread", 8, marks=THREAD_SHARES)])
 def test_a_thousand_mostly_idle_threads_get_their_share(tmp_path, trigger, tolerance):
     profile = play(tmp_path, "weights.c", "idle_threads", trigger=trigger, flags=())
     assert_shares(profile, "function", tolerance)
@@ -81,7 +83,7 @@ def test_without_perf_events_such_lives_are_counted_and_told(tmp_path, kind):
         assert "in step with the kernel's ticks" in notes(profile)
 
 
-@pytest.mark.parametrize("trigger", ["auto", "timer", "thread"])
+@pytest.mark.parametrize("trigger", ["auto", "timer", pytest.param("thread", marks=THREAD_SHARES)])
 def test_no_sample_stands_for_the_time_that_the_sampler_thread_was_kept_waiting(tmp_path, trigger):
     profile = play(tmp_path, "weights.c", "starves_the_sampler", trigger=trigger, flags=(),
                    under=ONE_CPU)
@@ -93,7 +95,7 @@ def test_no_sample_stands_for_the_time_that_the_sampler_thread_was_kept_waiting(
         expect_unseen(profile, within=0.1)
 
 
-@pytest.mark.parametrize("trigger", ["auto", "timer", "thread"])
+@pytest.mark.parametrize("trigger", ["auto", "timer", pytest.param("thread", marks=THREAD_SHARES)])
 def test_no_sample_stands_for_the_time_that_the_signal_was_blocked(tmp_path, trigger):
     profile = play(tmp_path, "weights.c", "blocks_for_a_while", trigger=trigger, flags=())
     assert heaviest_seconds(profile) < 0.025
