@@ -7,7 +7,6 @@
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <stddef.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -15,103 +14,79 @@
 /* ---- The calls ---- */
 
 enum need {
-  OPTIONAL, /* made through SANDBOX_CALL */
-  UNUSUAL,  /* many programs do without it, and with arguments of -1 it does nothing */
-  USUAL     /* an inherited filter is taken to allow it, since it lets programs start */
+  NEED_OPTIONAL, /* made through SANDBOX_CALL */
+  NEED_SOCKETS,  /* only for listening and containers, which ask about SYS_socket for all of them */
+  NEED_UNUSUAL,  /* many programs do without it */
+  NEED_USUAL     /* an inherited filter is taken to allow it, since it lets programs start */
 };
 
-#define CALL(name, need)                                                                           \
-  { #name, SYS_##name, need }
-
 /* All that the recorder calls, itself or through the C library, and what the collector can spare.
- */
+ * They are in the order of `enum need`. All but the usual do nothing with arguments of -1. */
+// clang-format off
+#define OPTIONAL(name) {#name, SYS_##name, NEED_OPTIONAL}
+#define SOCKETS(name) {#name, SYS_##name, NEED_SOCKETS}
+#define UNUSUAL(name) {#name, SYS_##name, NEED_UNUSUAL}
+#define USUAL(name) {#name, SYS_##name, NEED_USUAL}
 static const struct call {
   const char *name;
   long number;
   enum need need;
-} calls[] = {CALL(perf_event_open, OPTIONAL),
-             CALL(sched_setattr, OPTIONAL),
-             CALL(close_range, OPTIONAL),
-             CALL(pidfd_open, OPTIONAL),
-             CALL(pidfd_getfd, OPTIONAL),
-             CALL(process_vm_readv, OPTIONAL),
-             CALL(openat2, OPTIONAL),
-             CALL(timer_create, UNUSUAL),
-             CALL(timer_settime, UNUSUAL),
-             CALL(timer_delete, UNUSUAL),
-             CALL(gettid, UNUSUAL),
-             CALL(sigaltstack, UNUSUAL),
-             CALL(rt_tgsigqueueinfo, UNUSUAL),
-             CALL(rt_sigtimedwait, UNUSUAL),
-             CALL(tgkill, UNUSUAL),
-             CALL(mremap, UNUSUAL),
-             CALL(getpriority, UNUSUAL),
-             CALL(sched_getscheduler, UNUSUAL),
-             CALL(pipe2, UNUSUAL),
-             CALL(clock_gettime, USUAL),
-             CALL(clock_nanosleep, USUAL),
-             CALL(futex, USUAL),
-             CALL(rt_sigaction, USUAL),
-             CALL(rt_sigprocmask, USUAL),
-             CALL(rt_sigreturn, USUAL),
-             CALL(clone, USUAL),
-             CALL(clone3, USUAL),
-             CALL(set_robust_list, USUAL),
-             CALL(rseq, USUAL),
-             CALL(exit, USUAL),
-             CALL(wait4, USUAL),
-             CALL(prctl, USUAL),
-             CALL(prlimit64, USUAL),
-             CALL(getpid, USUAL),
-             CALL(getppid, USUAL),
-             CALL(getuid, USUAL),
-             CALL(geteuid, USUAL),
-             CALL(getgid, USUAL),
-             CALL(getegid, USUAL),
-             CALL(getrandom, USUAL),
-             CALL(mmap, USUAL),
-             CALL(munmap, USUAL),
-             CALL(mprotect, USUAL),
-             CALL(madvise, USUAL),
-             CALL(brk, USUAL),
-             CALL(openat, USUAL),
-             CALL(close, USUAL),
-             CALL(read, USUAL),
-             CALL(pread64, USUAL),
-             CALL(write, USUAL),
-             CALL(lseek, USUAL),
-             CALL(newfstatat, USUAL),
-             CALL(fstat, USUAL),
-             CALL(access, USUAL),
-             CALL(readlink, USUAL),
-             CALL(getdents64, USUAL),
-             CALL(getcwd, USUAL),
-             CALL(fcntl, USUAL),
-             CALL(ioctl, USUAL),
-             CALL(poll, USUAL)};
+} calls[] = {
+  OPTIONAL(perf_event_open), OPTIONAL(sched_setattr), OPTIONAL(close_range), OPTIONAL(pidfd_open),
+  OPTIONAL(pidfd_getfd), OPTIONAL(process_vm_readv), OPTIONAL(openat2),
+  SOCKETS(socket), SOCKETS(socketpair), SOCKETS(connect), SOCKETS(bind), SOCKETS(listen),
+  SOCKETS(accept4), SOCKETS(sendto), SOCKETS(sendmsg), SOCKETS(recvfrom), SOCKETS(recvmsg),
+  SOCKETS(getsockopt), SOCKETS(setsockopt),
+  UNUSUAL(timer_create), UNUSUAL(timer_settime), UNUSUAL(timer_delete), UNUSUAL(gettid),
+  UNUSUAL(sigaltstack), UNUSUAL(rt_tgsigqueueinfo), UNUSUAL(rt_sigtimedwait),
+  UNUSUAL(rt_sigpending), UNUSUAL(tgkill), UNUSUAL(mremap), UNUSUAL(getpriority),
+  UNUSUAL(sched_getscheduler), UNUSUAL(sched_yield), UNUSUAL(pipe2), UNUSUAL(getresuid),
+  UNUSUAL(getxattr), UNUSUAL(fgetxattr), UNUSUAL(fsetxattr), UNUSUAL(statfs), UNUSUAL(fstatfs),
+  UNUSUAL(pwrite64), UNUSUAL(writev), UNUSUAL(fallocate), UNUSUAL(ftruncate), UNUSUAL(chmod),
+  UNUSUAL(fchmod), UNUSUAL(mkdir), UNUSUAL(symlink), UNUSUAL(unlink), UNUSUAL(readlinkat),
+  USUAL(clock_gettime), USUAL(clock_nanosleep), USUAL(futex), USUAL(rt_sigaction),
+  USUAL(rt_sigprocmask), USUAL(rt_sigreturn), USUAL(restart_syscall), USUAL(kill), USUAL(clone),
+  USUAL(clone3), USUAL(set_robust_list), USUAL(rseq), USUAL(exit), USUAL(wait4), USUAL(prctl),
+  USUAL(prlimit64), USUAL(getpid), USUAL(getppid), USUAL(getuid), USUAL(geteuid), USUAL(getgid),
+  USUAL(getegid), USUAL(getrandom), USUAL(mmap), USUAL(munmap), USUAL(mprotect), USUAL(madvise),
+  USUAL(brk), USUAL(openat), USUAL(close), USUAL(read), USUAL(pread64), USUAL(write), USUAL(lseek),
+  USUAL(newfstatat), USUAL(fstat), USUAL(access), USUAL(readlink), USUAL(getdents64), USUAL(getcwd),
+  USUAL(fcntl), USUAL(ioctl), USUAL(poll),
+};
+// clang-format on
 
 enum { CALL_COUNT = sizeof calls / sizeof *calls };
-_Static_assert(CALL_COUNT <= 64, "a call_set has a bit for each");
 
-static _Atomic call_set fatal;
+static _Atomic uint32_t fatal_spared, fatal_needed;
 
-static call_set bit(size_t index) { return UINT64_C(1) << index; }
+static void add_call(struct fatal_calls *found, size_t index) {
+  if (calls[index].need <= NEED_SOCKETS)
+    found->spared |= UINT32_C(1) << index;
+  else if (!found->needed)
+    found->needed = (uint32_t)index + 1;
+}
 
-call_set sandbox_fatal(void) { return fatal; }
-void sandbox_add_fatal(call_set more) { fatal |= more; }
+struct fatal_calls sandbox_fatal(void) {
+  return (struct fatal_calls){fatal_spared, fatal_needed};
+}
+bool sandbox_keeps_us_out(void) { return fatal_needed; }
 
-const char *sandbox_first_needed(call_set set) {
-  for (size_t i = 0; set && i < CALL_COUNT; i++)
-    if (set & bit(i) && calls[i].need != OPTIONAL) return calls[i].name;
-  return NULL;
+void sandbox_add_fatal(struct fatal_calls more) {
+  fatal_spared |= more.spared;
+  if (!fatal_needed) fatal_needed = more.needed;
+}
+
+const char *sandbox_name(uint32_t needed) {
+  return needed && needed <= CALL_COUNT ? calls[needed - 1].name : "";
 }
 
 bool sandbox_refuses(long number) {
-  for (size_t i = 0; fatal && i < CALL_COUNT; i++)
-    if (calls[i].number == number && fatal & bit(i)) {
-      errno = EPERM;
-      return true;
-    }
+  for (uint32_t left = fatal_spared; left; left &= left - 1) {
+    const struct call *call = &calls[__builtin_ctz(left)];
+    if (call->number != number && (number != SYS_socket || call->need != NEED_SOCKETS)) continue;
+    errno = EPERM;
+    return true;
+  }
   return false;
 }
 
@@ -178,13 +153,15 @@ static bool may_kill(const struct sock_fprog *filter, long number, struct value 
   return false;
 }
 
-call_set sandbox_judge(const struct sock_fprog *filter) {
-  struct value *values = calloc((size_t)filter->len + UINT8_MAX + 1, sizeof *values);
-  if (!values) return EVERY_CALL;
-  call_set found = 0;
-  for (size_t i = 0; i < CALL_COUNT; i++)
-    if (may_kill(filter, calls[i].number, values)) found |= bit(i);
-  free(values);
+/* It does not allocate, since a child of a raw clone may be the caller. */
+struct fatal_calls sandbox_judge(const struct sock_fprog *filter) {
+  size_t size = ((size_t)filter->len + UINT8_MAX + 1) * sizeof(struct value);
+  struct value *values =
+      mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  struct fatal_calls found = {0};
+  for (size_t i = 0; i < CALL_COUNT && !found.needed; i++)
+    if (values == MAP_FAILED || may_kill(filter, calls[i].number, values)) add_call(&found, i);
+  if (values != MAP_FAILED) munmap(values, size);
   return found;
 }
 
@@ -193,7 +170,8 @@ call_set sandbox_judge(const struct sock_fprog *filter) {
 /* It leaves no core, and none of the program's handlers runs in it. */
 static void try_in_child(volatile size_t *at) {
   syscall(SYS_prctl, PR_SET_DUMPABLE, 0L);
-  for (; calls[*at].need != USUAL; ++*at) syscall(calls[*at].number, -1L, -1L, -1L, -1L, -1L, -1L);
+  for (; calls[*at].need != NEED_USUAL; ++*at)
+    syscall(calls[*at].number, -1L, -1L, -1L, -1L, -1L, -1L);
   syscall(SYS_exit, 0);
 }
 
@@ -209,30 +187,40 @@ static bool kills_child(volatile size_t *at) {
   return WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS;
 }
 
-/* An optional call that could not be tried counts as fatal. */
-static call_set try_calls(void) {
-  call_set found = 0;
+/* Once one call on sockets is fatal, the others need no trial, and no line in the kernel's log. */
+static size_t next_to_try(size_t fatal) {
+  size_t next = fatal + 1;
+  while (calls[fatal].need == NEED_SOCKETS && calls[next].need == NEED_SOCKETS) next++;
+  return next;
+}
+
+/* An optional call that could not be tried counts as fatal, but for one that listening needs. */
+static struct fatal_calls try_calls(void) {
+  struct fatal_calls found = {0};
   size_t tried = 0;
   volatile size_t *at =
       mmap(NULL, sizeof *at, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (at != MAP_FAILED) {
     /* The first child in a new pid namespace would take that with it. */
     if (access("/proc/thread-self/ns/pid_for_children", F_OK) == 0)
-      while (calls[*at].need != USUAL && kills_child(at)) found |= bit((*at)++);
+      for (; !found.needed && kills_child(at); *at = next_to_try(*at)) add_call(&found, *at);
     tried = *at;
     munmap((void *)at, sizeof *at);
   }
-  for (; calls[tried].need == OPTIONAL; tried++) found |= bit(tried);
+  for (; calls[tried].need == NEED_OPTIONAL; tried++)
+    if (calls[tried].number != SYS_close_range) add_call(&found, tried);
   return found;
 }
 
 struct sandbox sandbox_learn(const struct sandbox *known) {
   static _Atomic uint32_t filters;
+  static _Atomic bool is_watched;
   struct process_facts facts;
-  if (!filters && syscall(SYS_prctl, PR_GET_SECCOMP) > 0) {
+  if (!filters && !is_watched && !fatal_needed && syscall(SYS_prctl, PR_GET_SECCOMP) > 0) {
     bool is_known = process_facts_read(0, &facts) && known && known->filters == facts.filters;
-    fatal |= is_known ? known->fatal : try_calls();
+    sandbox_add_fatal(is_known ? known->fatal : try_calls());
     filters = facts.filters ?: UINT32_MAX;
   }
-  return (struct sandbox){fatal, filters};
+  if (known) is_watched = true;
+  return (struct sandbox){sandbox_fatal(), filters};
 }

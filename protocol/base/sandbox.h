@@ -11,30 +11,33 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* A bit for each call that sandbox.c lists. */
-typedef uint64_t call_set;
-#define EVERY_CALL UINT64_MAX
+/* Of the calls that sandbox.c lists. */
+struct fatal_calls {
+  uint32_t spared; /* a bit for each that we can do without */
+  uint32_t needed; /* one that we cannot, for sandbox_name; or 0 */
+};
 
 struct sandbox {
-  call_set fatal;
+  struct fatal_calls fatal;
   uint32_t filters; /* how many the process had when that was found */
 };
 
-/* Finds out about inherited filters, the first time that it is called. `known` may be NULL, or else
- * is an ancestor's result, which spares the trial if no filter has been added since. */
+/* Finds out about the filters that the process has, unless it has done so before. Under `run`,
+ * `known` is the collector's result, which spares the trial if no filter has been added since; and
+ * later filters are left to sandbox_judge. Elsewhere it is NULL. */
 struct sandbox sandbox_learn(const struct sandbox *known);
 
 /* The calls that the filter may kill for, or raise SIGSYS for, with any arguments. */
-call_set sandbox_judge(const struct sock_fprog *filter);
+struct fatal_calls sandbox_judge(const struct sock_fprog *filter);
 
 /* The rest make no system call, and are safe in a signal handler. */
 
-call_set sandbox_fatal(void);
-void sandbox_add_fatal(call_set calls);
+struct fatal_calls sandbox_fatal(void);
+void sandbox_add_fatal(struct fatal_calls calls);
+const char *sandbox_name(uint32_t needed);
 
-/* The name of one of `calls` without which the recorder cannot work, or NULL. */
-const char *sandbox_first_needed(call_set calls);
-static inline bool sandbox_keeps_us_out(void) { return sandbox_first_needed(sandbox_fatal()); }
+/* Whether a call that we need is fatal. The recorder must then make none at all. */
+bool sandbox_keeps_us_out(void);
 
 /* For a call that is listed as optional. It fails with EPERM where it would be fatal. */
 #define SANDBOX_CALL(name, ...)                                                                    \

@@ -157,7 +157,7 @@ bool launch_is_sampled_from_outside(struct launches *launches) {
 struct missed_program *launch_count_filtered(struct launches *launches, enum obstacle obstacle,
                                              const char *name) {
   if (!launches) return NULL;
-  launches->fatal_calls |= sandbox_fatal();
+  launches->fatal_call = sandbox_fatal().needed;
   struct missed_program *missed = find_entry(launches->missed[obstacle], name);
   missed->count++;
   return missed;

@@ -41,10 +41,10 @@ struct missed_program {
 };
 
 struct launches {
-  struct sandbox sandbox;              /* the collector's */
-  _Atomic call_set fatal_calls;        /* of all programs that a filter has kept us out of */
-  _Atomic uint32_t has_watched;        /* a QUESTION_WATCH has been granted */
-  char refusal[LAUNCHES_REFUSAL_SIZE]; /* the latest reason why one was not */
+  struct sandbox sandbox;                       /* the collector's */
+  _Atomic uint32_t fatal_call;                  /* the latest that kept us out of a program */
+  _Atomic uint32_t has_watched;                 /* a QUESTION_WATCH has been granted */
+  char refusal[LAUNCHES_REFUSAL_SIZE];          /* the latest reason why one was not */
   _Atomic uint64_t ordinary[LAUNCHES_ORDINARY]; /* hashes of files that had no obstacle */
   /* The last entry of each has no name, and counts all that found no other. */
   struct missed_program missed[OBSTACLE_COUNT][LAUNCHES_NAMES + 1];

@@ -1,5 +1,6 @@
 #include "protocol/stream/questions.h"
 
+#include "protocol/base/sandbox.h"
 #include "protocol/base/shared_word.h"
 #include "protocol/base/socket_path.h"
 
@@ -60,6 +61,7 @@ bool ask_for_watch(struct questions *questions) {
 
 int ask_for_descriptor(struct questions *questions, enum question_kind kind) {
   int ends[2], mark = QUESTION_SOCKET_MARK, descriptor = -1;
+  if (sandbox_refuses(SYS_socket)) return -1;
   if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) != 0) return -1;
   struct stat file;
   if (setsockopt(ends[0], SOL_SOCKET, SO_RCVLOWAT, &mark, sizeof mark) == 0 &&

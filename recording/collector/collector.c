@@ -337,7 +337,7 @@ static const char *add_explanation(struct buffer *text, const struct launches *l
                   *refusal ? refusal : "vmscope did not answer in time");
   if (obstacle == OBSTACLE_FILTER || obstacle == OBSTACLE_OWN_FILTER)
     buffer_format(text, ", such as %s. To sample it from outside, run: vmscope attach PID",
-                  sandbox_first_needed(launches->fatal_calls) ?: "gettid");
+                  sandbox_name(launches->fatal_call));
   return buffer_string(text);
 }
 

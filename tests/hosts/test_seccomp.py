@@ -79,6 +79,22 @@ def test_the_hooks_in_a_vm_make_no_call_afterwards(tmp_path, vm, code):
     assert OWN_FILTER in notes(profile)
 
 
+def test_a_filter_that_kills_for_sockets_ends_only_the_listening(tmp_path):
+    profile = record(tmp_path, *filters("forks_under_a_filter", "bind"), flags=("--listen",))
+    assert "cannot listen: a seccomp filter" in notes(profile) and OWN_FILTER not in notes(profile)
+    expect_samples(profile, "after_the_attempts")
+
+
+def test_the_override_of_syscall_writes_nothing_to_its_callers_stack(tmp_path):
+    assert record(tmp_path, *filters("syscall_leaves_the_callers_stack_alone")).done.stdout == ""
+
+
+def test_a_program_that_only_loads_the_recorder_is_not_tried():
+    done = run(*filters("kill_for", "clone", "wait4", "prctl", "--"), LUAJIT, "-e",
+               'require "vmscope" print "loaded"', env=LUA_ENVIRONMENT)
+    assert done.stdout == "loaded\n"
+
+
 def test_calls_that_install_no_filter_change_nothing(tmp_path):
     profile = record(tmp_path, *filters("installs_nothing"))
     assert "seccomp" not in notes(profile)
@@ -133,14 +149,15 @@ def test_a_service_that_samples_itself(fatal, printed):
     assert printed in done.stdout and "perf" not in done.stdout
 
 
-@pytest.mark.parametrize("mode", ["cpu", "wall"])
-def test_the_recorder_makes_only_the_calls_that_it_lists(tmp_path, mode):
-    listed = re.findall(r"CALL\((\w+), [A-Z]+\)", (ROOT / "protocol/base/sandbox.c").read_text())
+@pytest.mark.parametrize("flags", ["", "--mode wall", "--listen --publish jitdump"])
+def test_the_recorder_makes_only_the_calls_that_it_lists(tmp_path, flags):
+    table = (ROOT / "protocol/base/sandbox.c").read_text().partition("calls[] = {")[2]
+    listed = re.findall(r"[A-Z]\((\w+)\)", table.partition("};")[0])
     own = ("execve", "exit_group", "arch_prctl", "set_tid_address", "vfork")
     (tmp_path / "work.lua").write_text(
         "local function work() for _ = 1, 3e6 do _G.s = ('x'):rep(math.random(99)) end end\n"
         "work() os.execute('/bin/true; /bin/true')")
     profile = record(tmp_path, *filters("allow_only", *listed, *own, "--"), LUAJIT,
-                     tmp_path / "work.lua", flags=("--mode", mode))
+                     tmp_path / "work.lua", flags=flags.split(), env={"JITDUMPDIR": str(tmp_path)})
     assert "seccomp" not in notes(profile)
     expect_samples(profile, "work")

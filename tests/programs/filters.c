@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stddef.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -77,9 +78,12 @@ static void *spin_once(void *unused) {
   return unused;
 }
 
+static void *do_nothing(void *unused) { return unused; }
+
 /* Calls what the recorder overrides. */
 static void goes_on_under_a_filter(char **fatal) {
   before_the_filter();
+  for (int i = 0; i < 20; i++) pthread_detach(start_thread(do_nothing, NULL)); /* some start late */
   load(SCMP_ACT_ALLOW, SCMP_ACT_KILL_PROCESS, fatal);
   stack_t stack;
   EXPECT(sigaltstack(NULL, &stack) == 0 && stack.ss_flags == SS_DISABLE);
@@ -107,6 +111,28 @@ static void installs_nothing(char **unused) {
   after_the_attempts();
 }
 
+static void forks_under_a_filter(char **fatal) {
+  load(SCMP_ACT_ALLOW, SCMP_ACT_KILL_PROCESS, fatal);
+  pid_t child = fork();
+  after_the_attempts();
+  if (!child) _exit(0);
+  expect_clean_exit(child);
+}
+
+/* A seventh argument would lie just above the return address. Here that word cannot be written. */
+static void syscall_leaves_the_callers_stack_alone(char **unused) {
+  (void)unused;
+  enum { ROOM = 1 << 16 };
+  char *stack = mmap(NULL, 2L * ROOM, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  EXPECT(stack != MAP_FAILED && mprotect(stack + ROOM, ROOM, PROT_READ) == 0);
+  long number = SYS_getpid, result = (long)syscall;
+  __asm__ volatile("mov %%rsp, %%rbx; mov %2, %%rsp; call *%0; mov %%rbx, %%rsp"
+                   : "+a"(result), "+D"(number)
+                   : "r"(stack + ROOM)
+                   : "rbx", "rcx", "rdx", "rsi", "r8", "r9", "r10", "r11", "memory");
+  EXPECT(result == getpid());
+}
+
 /* ---- These take the names of calls, "--" and a command ---- */
 
 static void start(char **command) { EXPECT(execvp(*command, command) == 0); }
@@ -127,4 +153,5 @@ static void unseen_kill_for(char **words) {
 }
 
 PLAY(SCENARIO(children_may_only_exit), SCENARIO(goes_on_under_a_filter), SCENARIO(installs_nothing),
+     SCENARIO(forks_under_a_filter), SCENARIO(syscall_leaves_the_callers_stack_alone),
      SCENARIO(kill_for), SCENARIO(allow_only), SCENARIO(unseen_kill_for))

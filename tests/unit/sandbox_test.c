@@ -14,24 +14,25 @@
                                      (struct sock_filter[]){__VA_ARGS__}})
 #define KILL_OR_ALLOW RETURN(KILL_PROCESS), RETURN(ALLOW)
 
-static void expect_only(call_set found, const char *name) {
-  assert_int_equal(__builtin_popcountll(found), 1);
-  assert_string_equal(sandbox_first_needed(found), name);
+static void expect_only(struct fatal_calls found, const char *name) {
+  assert_int_equal(found.spared, 0);
+  assert_string_equal(sandbox_name(found.needed), name);
 }
 
 static void only_killing_and_trapping_count(void **state) {
   (void)state;
-  assert_int_equal(JUDGE(RETURN(ALLOW)) | JUDGE(RETURN(LOG)) | JUDGE(RETURN(ERRNO | 1)), 0);
-  assert_non_null(sandbox_first_needed(JUDGE(RETURN(KILL_THREAD)) & JUDGE(RETURN(TRAP)) &
-                                       JUDGE(BPF_STMT(BPF_RET | BPF_A, 0))));
+  expect_only(JUDGE(RETURN(ALLOW)), "");
+  expect_only(JUDGE(RETURN(LOG)), "");
+  expect_only(JUDGE(RETURN(ERRNO | 1)), "");
+  assert_true(JUDGE(RETURN(KILL_THREAD)).needed && JUDGE(RETURN(TRAP)).needed &&
+              JUDGE(BPF_STMT(BPF_RET | BPF_A, 0)).needed);
 }
 
 static void other_architectures_and_calls_do_not_count(void **state) {
   (void)state;
-  assert_int_equal(JUDGE(LOAD(arch), IF(JEQ, AUDIT_ARCH_X86_64, 0, 3), LOAD(nr),
-                         IF(JSET, __X32_SYSCALL_BIT, 1, 0), IF(JEQ, SYS_reboot, 0, 1),
-                         KILL_OR_ALLOW),
-                   0);
+  expect_only(JUDGE(LOAD(arch), IF(JEQ, AUDIT_ARCH_X86_64, 0, 3), LOAD(nr),
+                    IF(JSET, __X32_SYSCALL_BIT, 1, 0), IF(JEQ, SYS_reboot, 0, 1), KILL_OR_ALLOW),
+              "");
 }
 
 static void ranges_are_exact(void **state) {
@@ -50,14 +51,15 @@ static void an_argument_may_be_anything(void **state) {
 
 static void an_optional_call_is_not_needed(void **state) {
   (void)state;
-  call_set found = JUDGE(LOAD(nr), IF(JEQ, SYS_perf_event_open, 0, 1), KILL_OR_ALLOW);
-  assert_true(found && !sandbox_first_needed(found));
+  struct fatal_calls found = JUDGE(LOAD(nr), IF(JEQ, SYS_perf_event_open, 0, 1), KILL_OR_ALLOW);
+  assert_true(found.spared && !found.needed);
 }
 
 /* The kernel refuses these, but only after we have read them. */
 static void jumps_past_the_end_are_not_followed(void **state) {
   (void)state;
-  assert_int_equal(JUDGE(IF(JEQ, 0, 255, 255)) | JUDGE(IF(JA, UINT32_MAX, 0, 0), RETURN(KILL)), 0);
+  expect_only(JUDGE(IF(JEQ, 0, 255, 255)), "");
+  expect_only(JUDGE(IF(JA, UINT32_MAX, 0, 0), RETURN(KILL)), "");
 }
 
 int main(void) {

@@ -155,12 +155,18 @@ static vmscope_status refuse_process(void) {
     return error_set(
         VMSCOPE_SYSTEM,
         "a seccomp filter could kill this process for the system call %s, so it cannot be sampled",
-        sandbox_first_needed(sandbox_fatal()));
+        sandbox_name(sandbox_fatal().needed));
   return error_set(VMSCOPE_SYSTEM, "this process was not made by fork(), so it cannot be sampled");
 }
 
+/* Not as the library is loaded, since a program that never samples should never be tried. */
+static bool may_begin(void) {
+  if (output_is_ours()) sandbox_learn(NULL);
+  return output_is_ours();
+}
+
 vmscope_status vmscope_start(const char *text) {
-  if (!output_is_ours()) return refuse_process();
+  if (!may_begin()) return refuse_process();
   struct options options;
   vmscope_status status = options_parse(&options, text, own_threads_include(gettid()));
   if (!status) status = sources_add_folders(text);
@@ -211,7 +217,7 @@ static vmscope_status begin_spy(const char *text, int64_t *handle) {
 }
 
 vmscope_status recording_spy_begin(const char *options, int64_t *spy) {
-  if (!output_is_ours()) return refuse_process();
+  if (!may_begin()) return refuse_process();
   sampler_control_begin();
   vmscope_status status = begin_spy(options, spy);
   sampler_control_end();
@@ -243,7 +249,7 @@ vmscope_status recording_spy_end(int64_t handle, int64_t *profile) {
 }
 
 vmscope_status recording_listen(void) {
-  return output_is_ours() ? listener_start(true) : refuse_process();
+  return may_begin() ? listener_start(true) : refuse_process();
 }
 
 /* The collector has checked its folders, and searches them itself if this process cannot. */
@@ -375,10 +381,10 @@ static void count_as_filtered(enum obstacle obstacle) {
 }
 
 /* Our threads are suspended even if they can go on, since one may be about to make such a call. */
-void control_before_filter(call_set fatal) {
-  if (!(fatal & ~sandbox_fatal()) || sandbox_keeps_us_out() || output_is_in_parents_memory())
-    return;
-  bool must_leave = sandbox_first_needed(fatal), is_suspended = control_suspend();
+void control_before_filter(struct fatal_calls fatal) {
+  bool is_new = fatal.needed || fatal.spared & ~sandbox_fatal().spared;
+  if (!is_new || sandbox_keeps_us_out() || output_is_in_parents_memory()) return;
+  bool must_leave = fatal.needed, is_suspended = control_suspend();
   if (must_leave && output_is_ours()) {
     sampler_control_begin();
     if (client.is_on && sinks[SINK_ATTACHED].is_open)
@@ -498,6 +504,7 @@ static void join_run(struct arena *arena, char **arguments) {
 
 __attribute__((constructor)) static void on_load(int count, char **arguments) {
   (void)count;
+  if (sandbox_keeps_us_out()) return; /* another library's constructor has installed a filter */
   int saved_errno = errno;
   /* An allocator that guards itself against fork must register first, so that it is usable again
    * by the time our handler runs in the child. */
@@ -506,7 +513,7 @@ __attribute__((constructor)) static void on_load(int count, char **arguments) {
   pthread_atfork(before_fork, in_parent, in_child);
   shared_join_run();
   struct arena *arena = shared_arena_of(SINK_SHARED);
-  sandbox_learn(arena ? &arena->launches.sandbox : NULL); /* while a fork is still cheap */
+  if (arena) sandbox_learn(&arena->launches.sandbox);
   if (sandbox_keeps_us_out()) {
     count_as_filtered(OBSTACLE_FILTER);
   } else if (arena) {

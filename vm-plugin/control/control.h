@@ -35,7 +35,7 @@ bool control_suspend_for_fork(void);
 
 /* The program is about to install a seccomp filter that may kill for these calls. If we need one of
  * them, sampling ends for good, and the recorder makes no system call from then on. */
-void control_before_filter(call_set fatal);
+void control_before_filter(struct fatal_calls fatal);
 
 /* For control.c: a forked child has none of its parent's connections to other processes. */
 void connections_after_fork(void);

@@ -3,6 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
+#include "protocol/base/sandbox.h"
 #include "protocol/base/socket_path.h"
 #include "vm-plugin/control/control.h"
 #include "vm-plugin/control/conversation.h"
@@ -223,6 +224,9 @@ static void close_socket(void) {
 }
 
 static vmscope_status open_socket(void) {
+  if (sandbox_refuses(SYS_socket))
+    return error_set(VMSCOPE_SYSTEM,
+                     "cannot listen: a seccomp filter could kill the process for using a socket");
   if (!thread.has_own_descriptors)
     return error_set(VMSCOPE_SYSTEM, "listening needs the system call close_range, and glibc");
   vmscope_status status = socket_folder_prepare(base);
@@ -359,7 +363,7 @@ vmscope_status listener_start(bool at_once) {
   return status;
 }
 
-bool listener_is_on(void) { return owner && owner == getpid(); }
+bool listener_is_on(void) { return owner && !sandbox_keeps_us_out() && owner == getpid(); }
 
 void listener_suspend(void) {
   if (!listener_is_on()) return;

@@ -24,6 +24,7 @@
 #include "vm-plugin/sampler/triggers.h"
 
 #include <errno.h>
+#include <linux/seccomp.h>
 #include <unistd.h>
 
 /* ---- Signals ---- */
@@ -184,8 +185,12 @@ static bool expect_thread(void) {
 }
 
 static void register_thread(void) {
-  triggers_register_caller(true);
-  triggers_count_birth();
+  handler_state.running++;
+  if (handler_state.is_sampling) {
+    triggers_register_caller(true);
+    triggers_count_birth();
+  }
+  handler_state.running--;
   errno = 0;
 }
 
@@ -210,7 +215,10 @@ static void before_filter(const struct sock_fprog *filter) {
   if (!sandbox_keeps_us_out()) KEEPING_ERRNO(judge_filter(filter));
 }
 
-static void before_strict_mode(void) { KEEPING_ERRNO(control_before_filter(EVERY_CALL)); }
+static void before_strict_mode(void) {
+  static struct sock_filter kill = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL);
+  before_filter(&(struct sock_fprog){1, &kill});
+}
 
 static const struct libc_entry entry = {suspend,
                                         resume,

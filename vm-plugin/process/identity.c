@@ -1,6 +1,7 @@
 #include "vm-plugin/process/identity.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/sandbox.h"
 #include "protocol/stream/records.h"
 
 #include <dlfcn.h>
@@ -20,6 +21,7 @@ static char name[NAME_MAX + 1];
 /* glibc passes main's arguments to constructors. They are copied now, since a server may write its
  * title over them. */
 __attribute__((constructor(101))) static void remember_program(int count, char **arguments) {
+  if (sandbox_keeps_us_out()) return;
   process_loaded_at = clock_read(CLOCK_THREAD_CPUTIME_ID);
   size_t used = 0;
   for (int i = 0; i < count && arguments && arguments[i] && used < sizeof command; i++)

@@ -3,6 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
+#include "protocol/base/sandbox.h"
 #include "protocol/primitives/recording.h"
 #include "protocol/stream/options.h"
 #include "vm-plugin/code/registry.h"
@@ -222,8 +223,11 @@ vmscope_status recording_publish(const char *list) {
   uint32_t formats;
   vmscope_status status = publishing_parse(list, &formats);
   if (status) return status;
+  if (output_is_ours()) sandbox_learn(NULL);
   if (!output_is_ours())
-    return error_set(VMSCOPE_SYSTEM, "this process was not made by fork(), so it cannot publish");
+    return error_set(VMSCOPE_SYSTEM, "this process %s, so it cannot publish",
+                     sandbox_keeps_us_out() ? "has a seccomp filter that could kill it"
+                                            : "was not made by fork()");
   sampler_control_begin();
   struct saved_state saved = enter();
   status = turn_on(formats);

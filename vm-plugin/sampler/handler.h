@@ -21,7 +21,7 @@ extern struct handler_state {
   _Atomic bool wants_perf;         /* a thread that runs for long is to have a perf event */
   _Atomic bool is_threadless;      /* the kernel allows this process no sampler thread */
   _Atomic bool wants_stream;       /* a forked child has yet to begin its streams */
-  _Atomic unsigned running;        /* the threads that are in the handler now */
+  _Atomic unsigned running;        /* threads that are in the handler, or are registering */
   /* The threads that are doing a viewer's work, which is not sampled. */
   _Atomic unsigned excluded_count;
   _Atomic pid_t excluded[EXCLUDED_MAX];

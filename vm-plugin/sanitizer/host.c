@@ -135,7 +135,8 @@ static void before_fork(void) {
   int saved_errno = errno;
   pthread_mutex_lock(&fork_lock);
   is_suspended = control_suspend_for_fork();
-  if (program_has_threads() && !threaded_parent) threaded_parent = getpid();
+  if (program_has_threads() && !threaded_parent && !sandbox_keeps_us_out())
+    threaded_parent = getpid();
   errno = saved_errno;
 }
 
