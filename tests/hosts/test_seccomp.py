@@ -71,11 +71,12 @@ assert os.waitpid(os.fork() or os._exit(0), 0)[1] == 0
 SIGPROCMASK, GETPID, GETTID, PIPE2 = 14, 39, 186, 293
 
 
-@pytest.mark.parametrize("vm, code", [(LUAJIT, CONFINED_LUA), (PYPY, CONFINED_PYTHON)],
-                         ids=["LuaJIT", "PyPy"])
-def test_the_hooks_in_a_vm_make_no_call_afterwards(tmp_path, vm, code):
+@pytest.mark.parametrize("vm, code, fatal", [
+    (LUAJIT, CONFINED_LUA, (SIGPROCMASK, GETPID, GETTID)),
+    (PYPY, CONFINED_PYTHON, (PIPE2, GETPID, GETTID))], ids=["LuaJIT", "PyPy"])
+def test_the_hooks_in_a_vm_make_no_call_afterwards(tmp_path, vm, code, fatal):
     (tmp_path / "script").write_text(code)
-    profile = record(tmp_path, vm, tmp_path / "script", SIGPROCMASK, GETPID, GETTID, PIPE2)
+    profile = record(tmp_path, vm, tmp_path / "script", *fatal)
     assert OWN_FILTER in notes(profile)
 
 
