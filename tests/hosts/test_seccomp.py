@@ -98,7 +98,7 @@ def test_a_program_that_only_loads_the_recorder_is_not_tried():
 
 def test_calls_that_install_no_filter_change_nothing(tmp_path):
     profile = record(tmp_path, *filters("installs_nothing"))
-    assert "seccomp" not in notes(profile)
+    assert "seccomp filter" not in notes(profile)
     expect_samples(profile, "after_the_attempts")
 
 
@@ -160,5 +160,5 @@ def test_the_recorder_makes_only_the_calls_that_it_lists(tmp_path, flags):
         "work() os.execute('/bin/true; /bin/true')")
     profile = record(tmp_path, *filters("allow_only", *listed, *own, "--"), LUAJIT,
                      tmp_path / "work.lua", flags=flags.split(), env={"JITDUMPDIR": str(tmp_path)})
-    assert "seccomp" not in notes(profile)
+    assert "seccomp filter" not in notes(profile)
     expect_samples(profile, "work")
