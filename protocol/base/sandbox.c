@@ -61,7 +61,7 @@ static _Atomic uint32_t fatal_spared, fatal_needed;
 
 static void add_call(struct fatal_calls *found, size_t index) {
   if (calls[index].need <= NEED_SOCKETS)
-    found->spared |= UINT32_C(1) << index;
+    found->spared |= UINT32_C(1) << index % 32; /* they come first, and are fewer */
   else if (!found->needed)
     found->needed = (uint32_t)index + 1;
 }
