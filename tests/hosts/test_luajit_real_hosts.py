@@ -191,6 +191,8 @@ def test_dkjson_has_its_lines_in_tarantool(tmp_path):
                                env={"LUA_PATH": f"{PROGRAMS}/?.lua;/usr/share/lua/5.1/?.lua"})
     assert profile.share("category", "unknown") <= 1 and "Lua" not in notes(profile)
     assert profile.info()["whole_stacks_percent"] >= 99
+    assert not any(frame.function == "redirect_opener"
+                   for tally in tallies(profile) for frame in tally.frames)
     assert any(" dkjson.lua:" in row["name"] for row in profile.report("code"))
     compiled = [tally for tally in under(tallies(profile), "clock.spend")
                 if tally.category == "jit" and "dkjson" in str(tally.frames[-1].file)]

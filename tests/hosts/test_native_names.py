@@ -76,3 +76,14 @@ def test_a_specialised_copy_of_a_c_function_is_that_function(tmp_path):
     profile = record(tmp_path, compile_c(tmp_path / "clone.c", tmp_path / "program", "-O3"))
     assert profile.report("code")[0]["name"].startswith("divide.constprop")
     assert profile.report("function")[0]["name"] == "divide"
+
+
+def test_a_librarys_constructor_has_a_whole_stack(tmp_path):
+    (tmp_path / "slow.c").write_text("""#include "scenario.h"
+        __attribute__((constructor)) static void prepare(void) { work(0.1); }""")
+    library = compile_c(tmp_path / "slow.c", tmp_path / "slow.so", "-shared", "-fPIC",
+                        f"-I{PROGRAMS}")
+    # The loader begins with the last library of the list, so the recorder is ready by then.
+    profile = record(tmp_path, "sh", "-c", f'LD_PRELOAD="{library}:$LD_PRELOAD" exec /bin/true')
+    found = [tally for tally in tallies(profile) if "prepare" in names(tally)]
+    assert found and not any(frame.cut for tally in found for frame in tally.frames)

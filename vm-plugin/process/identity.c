@@ -5,6 +5,7 @@
 #include "protocol/stream/records.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -13,7 +14,7 @@
 #include <unistd.h>
 
 char process_program[PATH_MAX];
-uint64_t process_entry, process_loaded_at;
+uint64_t process_entry, process_loader_entry, process_loaded_at;
 static char folder[PATH_MAX];
 static char command[4096];
 static char name[NAME_MAX + 1];
@@ -30,6 +31,8 @@ __attribute__((constructor(101))) static void remember_program(int count, char *
   (void)snprintf(name, sizeof name, "%s", program_invocation_short_name);
   int saved_errno = errno;
   process_entry = getauxval(AT_ENTRY);
+  const Elf64_Ehdr *loader = (const Elf64_Ehdr *)getauxval(AT_BASE);
+  if (loader) process_loader_entry = (uintptr_t)loader + loader->e_entry;
   if (readlink("/proc/self/exe", process_program, sizeof process_program - 1) <= 0 &&
       getauxval(AT_EXECFN))
     (void)snprintf(process_program, sizeof process_program, "%s", (char *)getauxval(AT_EXECFN));

@@ -15,6 +15,6 @@ extern char process_program[];
 /* The absolute path of the folder that the recorder was loaded from. */
 const char *recorder_folder(void);
 
-/* The address of the program's first instruction. */
-extern uint64_t process_entry;
+/* The address of the program's first instruction, and of the loader's, or 0 for that. */
+extern uint64_t process_entry, process_loader_entry;
 extern uint64_t process_loaded_at; /* the CPU time of its thread when our code first ran */

@@ -12,7 +12,7 @@ _Static_assert(offsetof(struct walk, frames) ==
 
 enum { CACHED_RULES = 4096, RULE_WORDS = sizeof(struct unwind_rule) / sizeof(uint64_t) };
 
-enum { START_SIZE = 48 };
+enum { START_SIZE = 48, LOADER_START_SIZE = 96 };
 
 _Atomic bool walk_met_foreign_code;
 
@@ -131,9 +131,11 @@ static uint64_t find_frame_pointer(struct walk *walk, const struct unwind_rule *
   return machine_is_return_address(&walk->memory, memory_u64(&walk->memory, slot)) ? frame : 0;
 }
 
-/* Old toolchains give the program's first function no unwind entry. */
+/* Old toolchains give the program's first function no unwind entry. Nor has the loader's, which
+ * calls the libraries' constructors. */
 static bool is_in_start(const struct walk *walk) {
-  return instruction_of(walk) - process_entry < START_SIZE;
+  return instruction_of(walk) - process_entry < START_SIZE ||
+         (process_loader_entry && instruction_of(walk) - process_loader_entry < LOADER_START_SIZE);
 }
 
 static bool hosts_visit(struct walk *walk, bool is_in_library) {

@@ -90,8 +90,10 @@ static void preload(char **arguments) {
   is_linked_in =
       runtime_at((uintptr_t)runtime_symbol("luaJIT_setmode"), &program) && !*program.path;
   has_api = is_linked_in && real_open_jit && api_find((const void *)real_open_jit);
-  is_redirected =
-      has_api && redirect_opener(&program, (uintptr_t)real_open_jit, (uintptr_t)open_jit);
+  if (!has_api) return;
+  host_work_begin();
+  is_redirected = redirect_opener(&program, (uintptr_t)real_open_jit, (uintptr_t)open_jit);
+  host_work_end();
 }
 
 /* ---- Saying why no state was entered ---- */
