@@ -17,7 +17,8 @@ WORK = """
 local function spin(steps) local x = 1 for i = 1, steps do x = (x * 31 + i) % 1009 end return x end
 local function light() return spin(1e5 * math.random()) + 1 end
 local function heavy() return spin(3e5 * math.random()) + 1 end
-repeat for _ = 1, 100 do light() heavy() end until os.clock() > 1.2
+local finish = os.clock() + 1.2
+repeat for _ = 1, 100 do light() heavy() end until os.clock() > finish
 """
 
 

@@ -2,7 +2,7 @@
 #include "scenario.h"
 
 int main(void) {
-  while (cpu_seconds() < 0.6) {
+  for (double end = cpu_seconds() + 0.6; cpu_seconds() < end;) {
     spin(200000);
     EXPECT(usleep(20) == 0);
   }
