@@ -16,6 +16,7 @@ WORK = """
     local object = setmetatable({}, { __index = { x = 1 }, __newindex = {}, __add = rawequal,
       __lt = rawequal, __call = rawequal })
     local text, kept = ("x"):rep(30), {}
+    for i = 1, 1e3 do kept[i] = true end -- a store to a new key would call lj_meta_tset
     local work = {}
     function work.lj_meta_tget() for _ = 1, 1e3 do local _ = object.x end end
     function work.lj_meta_tset() for _ = 1, 1e3 do object.y = 1 end end
