@@ -5,6 +5,7 @@ import re
 import pytest
 
 from native import program
+from stacks import notes
 from support import (LUA_ENVIRONMENT, LUAJIT, PYPY, ROOT, VMSCOPE, Profile, expect_enough, record,
                      run)
 
@@ -19,10 +20,6 @@ def filters(*words):
 
 def workload(seconds=0.3):
     return program("shares.c"), "functions", seconds
-
-
-def notes(profile):
-    return run(VMSCOPE, "report", profile.path).stdout.replace("\n", " ")
 
 
 def expect_samples(profile, function):
