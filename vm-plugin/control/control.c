@@ -159,14 +159,8 @@ static vmscope_status refuse_process(void) {
   return error_set(VMSCOPE_SYSTEM, "this process was not made by fork(), so it cannot be sampled");
 }
 
-/* Not as the library is loaded, since a program that never samples should never be tried. */
-static bool may_begin(void) {
-  if (output_is_ours()) sandbox_learn(NULL);
-  return output_is_ours();
-}
-
 vmscope_status vmscope_start(const char *text) {
-  if (!may_begin()) return refuse_process();
+  if (!output_may_begin()) return refuse_process();
   struct options options;
   vmscope_status status = options_parse(&options, text, own_threads_include(gettid()));
   if (!status) status = sources_add_folders(text);
@@ -217,7 +211,7 @@ static vmscope_status begin_spy(const char *text, int64_t *handle) {
 }
 
 vmscope_status recording_spy_begin(const char *options, int64_t *spy) {
-  if (!may_begin()) return refuse_process();
+  if (!output_may_begin()) return refuse_process();
   sampler_control_begin();
   vmscope_status status = begin_spy(options, spy);
   sampler_control_end();
@@ -249,7 +243,7 @@ vmscope_status recording_spy_end(int64_t handle, int64_t *profile) {
 }
 
 vmscope_status recording_listen(void) {
-  return may_begin() ? listener_start(true) : refuse_process();
+  return output_may_begin() ? listener_start(true) : refuse_process();
 }
 
 /* The collector has checked its folders, and searches them itself if this process cannot. */

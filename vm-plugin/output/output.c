@@ -28,6 +28,11 @@ bool output_is_ours(void) {
   return !owner || (owner == getpid() && (!is_unforked || *is_unforked));
 }
 
+bool output_may_begin(void) {
+  if (output_is_ours()) sandbox_learn(NULL);
+  return output_is_ours();
+}
+
 bool output_is_in_parents_memory(void) { return is_unforked && *is_unforked && owner != getpid(); }
 
 /* Other threads ask without a lock, so they see the page only once it is written. */

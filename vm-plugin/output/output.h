@@ -46,6 +46,10 @@ bool output_has_reader(void);
  * keeps us out. Such a process must leave everything alone. */
 bool output_is_ours(void);
 
+/* The same, after finding out about seccomp filters. Only what starts a thread of ours asks this,
+ * so a program that merely loads the recorder is never tried. */
+bool output_may_begin(void);
+
 /* Whether this is a child of vfork. */
 bool output_is_in_parents_memory(void);
 

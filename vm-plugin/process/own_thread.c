@@ -48,7 +48,7 @@ static void *thread_main(void *argument) {
   struct own_thread *thread = argument;
   thread->tid = thread->last_tid = gettid();
   machine_reset_floats();
-  syscall(SYS_prctl, PR_SET_NAME, thread->name);
+  syscall(SYS_prctl, PR_SET_NAME, thread->name); /* prctl's override may not be ready */
   thread->has_own_descriptors = !thread->shares_descriptors && threads_counted &&
                                 SANDBOX_CALL(close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) == 0;
   if (thread->tid != avoided) thread->run();

@@ -223,8 +223,7 @@ vmscope_status recording_publish(const char *list) {
   uint32_t formats;
   vmscope_status status = publishing_parse(list, &formats);
   if (status) return status;
-  if (output_is_ours()) sandbox_learn(NULL);
-  if (!output_is_ours())
+  if (!output_may_begin())
     return error_set(VMSCOPE_SYSTEM, "this process %s, so it cannot publish",
                      sandbox_keeps_us_out() ? "has a seccomp filter that could kill it"
                                             : "was not made by fork()");
