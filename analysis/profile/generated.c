@@ -133,6 +133,10 @@ enum category generated_category(const struct generated *code) {
   return fixed_of(code)->category ? fixed_of(code)->category : CATEGORY_JIT;
 }
 
+bool generated_moves_unreported(const struct generated *code) {
+  return fixed_of(code)->flags & CODE_MOVES_UNREPORTED;
+}
+
 struct code_patch generated_latest_patch(const struct generated *code) {
   return (struct code_patch){code->patched, code->patched_at};
 }

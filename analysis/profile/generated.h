@@ -38,6 +38,7 @@ uint32_t generated_row(struct generated_set *set, struct generated *code);
 struct text generated_name(const struct generated *code);
 const struct record *generated_record(const struct generated *code); /* with the latest bytes */
 enum category generated_category(const struct generated *code);
+bool generated_moves_unreported(const struct generated *code);
 
 /* When the code got its latest bytes, and where it lay then. */
 struct code_patch {

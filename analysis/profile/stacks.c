@@ -72,6 +72,7 @@ static void write_reference(struct process_code *all, const struct referrer *cod
   struct code_location location = code->mapping
                                       ? (struct code_location){NULL, code->mapping, address}
                                       : location_at(all, address, code->time);
+  if (location.code && generated_moves_unreported(location.code)) return;
   struct named_address reference = {0};
   if (location.code) {
     name_code(&reference, generated_name(location.code), location.offset);

@@ -200,9 +200,12 @@ static void count_landings(const struct view *view, struct disassembly *result,
   }
 }
 
-static bool is_sampled_indirect_call(const struct listed_instruction *instruction) {
+/* The bytes do not say where an indirect call leads, nor a call to generated code that has moved.
+ */
+static bool may_need_callee(const struct view *view, const struct disassembly *code, uint32_t at) {
+  const struct listed_instruction *instruction = &code->instructions[at];
   return instruction->in_calls && instruction->decoded.flow == FLOW_CALL &&
-         !instruction->decoded.target;
+         (!instruction->decoded.target || !view->model->codes[code->code].library);
 }
 
 /* For each stack, the one that its innermost frame in this code called; else 0. */
@@ -217,7 +220,7 @@ static const uint32_t *find_called_stacks(struct view *view, uint32_t code) {
   return called;
 }
 
-/* The bytes do not say where an indirect call leads, but the samples do. */
+/* Finds where the samples say that such calls lead. */
 static void find_callees(struct view *view, struct disassembly *result) {
   const struct model *model = view->model;
   const uint32_t *called = find_called_stacks(view, result->code);
@@ -229,8 +232,7 @@ static void find_callees(struct view *view, struct disassembly *result) {
     if (!stack || !count) continue;
     uint32_t callee = model_stack_frame(model, stack)->code;
     uint32_t at = disassembly_find(result, model_stack_frame(model, model->callers[stack])->offset);
-    if (!callee || at == result->count || !is_sampled_indirect_call(&result->instructions[at]))
-      continue;
+    if (!callee || at == result->count || !may_need_callee(view, result, at)) continue;
     count += map_get(&samples, pair(at, callee));
     pool_put(&view->pool, &samples, pair(at, callee), count);
     if (count <= most[at]) continue;
@@ -271,10 +273,9 @@ bool disassemble(struct view *view, uint32_t code, struct disassembly *result) {
   const uint32_t *tallies = tallies_in(view, code, &count);
   if (!disassembly_read(view, code, tallies, count, result) || !count_samples(view, result))
     return false;
-  bool calls_indirectly = false;
-  for (uint32_t i = 0; i < result->count; i++)
-    calls_indirectly |= is_sampled_indirect_call(&result->instructions[i]);
-  if (calls_indirectly) find_callees(view, result);
+  bool needs_callees = false;
+  for (uint32_t i = 0; i < result->count; i++) needs_callees |= may_need_callee(view, result, i);
+  if (needs_callees) find_callees(view, result);
   return disassembly_find_regions(view, result);
 }
 

@@ -24,6 +24,15 @@ static inline void fixed_write_string(struct fixed_writer *writer, const char *s
   fixed_write(writer, string, strlen(string));
 }
 
+/* In UTF-8. */
+static inline void fixed_write_character(struct fixed_writer *writer, uint32_t character) {
+  unsigned more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+  static const uint8_t marks[] = {0, 0xc0, 0xe0, 0xf0};
+  uint8_t bytes[4] = {(uint8_t)(marks[more] | character >> 6 * more)};
+  for (unsigned i = 1; i <= more; i++) bytes[i] = 0x80 | (character >> 6 * (more - i) & 0x3f);
+  fixed_write(writer, bytes, 1 + more);
+}
+
 /* A 32-bit length and the bytes, as cursor_text reads them. */
 static inline void fixed_write_text(struct fixed_writer *writer, struct text text) {
   fixed_write(writer, &(uint32_t){(uint32_t)text.size}, sizeof(uint32_t));

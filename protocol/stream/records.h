@@ -195,7 +195,9 @@ enum {
   CODE_MACHINERY = 1,    /* every frame in it is FRAME_MACHINERY */
   CODE_HAS_EVIDENCE = 2, /* its spans are to be worked out: see span_decoder.h */
   /* Code that it overlaps only in part keeps the rest, until a RECORD_CODE_REMOVE. */
-  CODE_OVERLAYS = 8
+  CODE_OVERLAYS = 8,
+  /* It moves, and not every move is reported. So a call to its address may be one to other code. */
+  CODE_MOVES_UNREPORTED = 16
 };
 
 /* More kinds of region, beside those of vmscope_region_kind. */

@@ -7,8 +7,7 @@
  * with vmscope_code_move, vmscope_code_change and vmscope_code_remove, from vmscope.h.
  *
  * A VM that moves code without notice cannot have it kept by address. Its host makes ids of its
- * own, from 1 << 60 up, names them in FRAME_CODE frames, and sends the records of
- * code_writer_finish and code_add_update with report_once, again for each stream_generation. */
+ * own, from 1 << 60 up, names them in FRAME_CODE frames, and uses snapshots.h. */
 #pragma once
 
 #include "protocol/stream/code_record.h"

@@ -45,8 +45,7 @@ struct component {
   bool lacks_debug_info;   /* the debug information made no sense, so all is one function */
 };
 
-/* `parts` are those of one whole snapshot, with each PART_MORE joined to the part before it, and
- * without padding. False if memory ran out. Free it in either case. */
+/* `parts` come from snapshots_receive. False if memory ran out. Free it in either case. */
 bool component_read(struct component *component, struct text parts);
 void component_free(struct component *component);
 

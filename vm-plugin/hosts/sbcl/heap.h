@@ -110,7 +110,6 @@ lisp_object heap_value(struct memory *memory, lisp_object symbol);
 enum print_style { PRINT_PLAIN, PRINT_MARKS_SHARED };
 void heap_print(struct memory *memory, lisp_object object, enum print_style style,
                 struct fixed_writer *writer);
-void heap_print_character(uint32_t character, struct fixed_writer *writer);
 
 /* For print.signal.c: a symbol's name and its package's, which is empty if it has none. */
 bool heap_symbol(struct memory *memory, lisp_object object, struct vector *name,

@@ -17,20 +17,12 @@ static void put(struct printer *printer, const char *text) {
   fixed_write(printer->writer, text, strlen(text));
 }
 
-void heap_print_character(uint32_t character, struct fixed_writer *writer) {
-  unsigned more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-  static const uint8_t marks[] = {0, 0xc0, 0xe0, 0xf0};
-  uint8_t bytes[4] = {(uint8_t)(marks[more] | character >> 6 * more)};
-  for (unsigned i = 1; i <= more; i++) bytes[i] = 0x80 | (character >> 6 * (more - i) & 0x3f);
-  fixed_write(writer, bytes, 1 + more);
-}
-
 static void put_quoted(struct printer *printer, struct vector string, const char *quote) {
   put(printer, quote);
   for (uint64_t i = 0; i < string.length && !printer->writer->failed; i++) {
     uint32_t character = (uint32_t)heap_element(printer->memory, string, i);
     if (character == (uint32_t)*quote || character == '\\') put(printer, "\\");
-    heap_print_character(character, printer->writer);
+    fixed_write_character(printer->writer, character);
   }
   put(printer, quote);
 }
@@ -48,7 +40,7 @@ static void put_name(struct printer *printer, struct vector name) {
     uint32_t character = (uint32_t)heap_element(printer->memory, name, i);
     is_plain = !needs_bars(character);
     bool is_upper = character >= 'A' && character <= 'Z';
-    heap_print_character(is_upper ? character - 'A' + 'a' : character, printer->writer);
+    fixed_write_character(printer->writer, is_upper ? character - 'A' + 'a' : character);
   }
   if (is_plain) return;
   *printer->writer = before;

@@ -1,8 +1,4 @@
-/* Turns snapshots into reports of code. Under LOCK_UPKEEP.
- *
- * code_report is not used: it keeps code by address, and nothing tells us when the collector has
- * moved or freed code that is on no stack. So code counts as alive until it is the least recently
- * sampled of too many, and a stream that begins later gets it from new snapshots. */
+/* Turns snapshots into reports of code. Under LOCK_UPKEEP. */
 #pragma once
 
 #include "vm-plugin/hosts/sbcl/component.h"

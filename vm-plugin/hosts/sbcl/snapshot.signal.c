@@ -1,10 +1,8 @@
 #include "vm-plugin/hosts/sbcl/snapshot.h"
 
-#include "protocol/base/hash.h"
 #include "vm-plugin/hosts/sbcl/translation.h"
-#include "vm-plugin/kit/functions.h"
 
-enum { QUEUE_BYTES = 16 << 20, KNOWN = 1 << 16, FUNCTIONS_MOST = 1 << 14, PROPERTIES_MOST = 32 };
+enum { FUNCTIONS_MOST = 1 << 14, PROPERTIES_MOST = 32 };
 
 /* The slots of SBCL's structures. Each is checked by the type of what is found there. */
 enum { INFO_NAME, INFO_SOURCE, INFO_FIRST_VARYING, INFO_LAST_VARYING = 4 };
@@ -12,87 +10,46 @@ enum { SOURCE_FILE, SOURCE_DATE, SOURCE_POSITIONS, SOURCE_PROPERTIES, SOURCE_FOR
 enum { FUN_NAME, FUN_VARIABLES, FUN_BLOCKS, FUN_FORM, FUN_OFFSETS = 6, FUN_NEXT };
 enum { VARIABLE_IS_NAMELESS = 0x33, VARIABLE_IS_INDIRECT = 0x80 };
 
-QUEUE(snapshot_queue, QUEUE_BYTES);
-
 /* What the cache says of code that has a recent snapshot. */
 enum { KNOWN_PLAIN = 1, KNOWN_COMPILER };
 
-/* Serial numbers follow one another, so code seldom shares an entry. */
-static struct cache_entry *entry_of(uint64_t id) {
-  static struct cache_entry cache[KNOWN];
-  return &cache[id % KNOWN];
-}
-
-static struct cache_key key_of(const struct snapshot_taker *taker, uint64_t id, uint64_t address) {
-  return cache_key(entry_of(id), hash_word(hash_word(0, id), address), taker->time);
-}
-
-void snapshot_forget(uint64_t id) { cache_forget(entry_of(id)); }
-
-struct snapshot {
-  struct memory *memory;
-  struct snapshot_scratch *scratch;
-  bool failed;
+struct lisp_snapshot {
+  struct snapshot copy;
   bool is_compiler; /* one of the names so far is that of a way into the compiler */
 };
 
-static struct snapshot begin(const struct snapshot_taker *taker) {
-  static _Atomic uint64_t tickets;
-  taker->scratch->part = (struct snapshot_part){.header.time = taker->time, .ticket = ++tickets};
-  return (struct snapshot){taker->memory, taker->scratch, false, false};
+static struct lisp_snapshot begin(const struct snapshot_taker *taker) {
+  return (struct lisp_snapshot){snapshot_begin(taker->memory, taker->scratch, taker->time), false};
 }
 
-/* Sends the first `size` bytes of the scratch. */
-static void send(struct snapshot *snapshot, enum part_kind kind, uint64_t first, uint64_t second,
-                 size_t size) {
-  struct snapshot_part *part = &snapshot->scratch->part;
-  part->header.kind = kind;
-  part->size = size;
-  part->numbers[0] = first;
-  part->numbers[1] = second;
-  snapshot->failed =
-      snapshot->failed || !queue_send(&snapshot_queue, &part->header, sizeof *part + size);
-}
-
-static void send_memory(struct snapshot *snapshot, enum part_kind kind, uint64_t first,
-                        uint64_t second, uint64_t address, uint64_t size) {
-  snapshot->failed |= size > CODE_MAX_SIZE;
-  for (uint64_t done = 0; !snapshot->failed && (done < size || kind != PART_MORE);) {
-    size_t step = size - done < PART_MOST_BYTES ? size - done : PART_MOST_BYTES;
-    snapshot->failed |=
-        step && !heap_read(snapshot->memory, address + done, snapshot->scratch->bytes, step);
-    send(snapshot, kind, first, second, step);
-    kind = PART_MORE;
-    done += step;
-  }
-}
-
-static void send_vector(struct snapshot *snapshot, enum part_kind kind, uint64_t number,
+static void send_vector(struct lisp_snapshot *snapshot, enum part_kind kind, uint64_t number,
                         struct vector vector) {
-  send_memory(snapshot, kind, number, 0, vector.data, vector.length * vector.element_size);
+  snapshot_send_memory(&snapshot->copy, kind, number, 0, heap_read, vector.data,
+                       vector.length * vector.element_size);
 }
 
-static void send_string(struct snapshot *snapshot, enum part_kind kind, uint64_t number,
+static void send_string(struct lisp_snapshot *snapshot, enum part_kind kind, uint64_t number,
                         struct vector string) {
   enum { STEP = PART_MOST_BYTES / 4 };
-  for (uint64_t done = 0; done < string.length && !snapshot->failed; done += STEP) {
-    struct fixed_writer writer = fixed_writer_over(snapshot->scratch->bytes, PART_MOST_BYTES);
+  for (uint64_t done = 0; done < string.length && !snapshot->copy.failed; done += STEP) {
+    struct fixed_writer writer = fixed_writer_over(snapshot->copy.scratch->bytes, PART_MOST_BYTES);
     for (uint64_t i = done; i < done + STEP && i < string.length; i++)
-      heap_print_character((uint32_t)heap_element(snapshot->memory, string, i), &writer);
-    send(snapshot, done ? PART_MORE : kind, number, 0, fixed_written(&writer).size);
+      fixed_write_character(&writer, (uint32_t)heap_element(snapshot->copy.memory, string, i));
+    snapshot_send(&snapshot->copy, done ? PART_MORE : (uint32_t)kind, number, 0,
+                  fixed_written(&writer).size);
   }
 }
 
 /* Prints into the scratch, and returns the size. A name that is too long ends in dots. */
-static size_t print_name(struct snapshot *snapshot, lisp_object name) {
+static size_t print_name(struct lisp_snapshot *snapshot, lisp_object name) {
   static const char dots[] = "...";
-  struct fixed_writer writer = fixed_writer_over(snapshot->scratch->bytes, NAME_MOST_BYTES);
-  snapshot->is_compiler |= heap_is_named(snapshot->memory, name, "COMPILE-IN-LEXENV") ||
-                           heap_is_named(snapshot->memory, name, "SUB-COMPILE-FILE");
-  struct vector string = heap_vector(snapshot->memory, name);
-  if (!heap_is_string(string)) heap_print(snapshot->memory, name, PRINT_PLAIN, &writer);
+  struct fixed_writer writer = fixed_writer_over(snapshot->copy.scratch->bytes, NAME_MOST_BYTES);
+  snapshot->is_compiler |= heap_is_named(snapshot->copy.memory, name, "COMPILE-IN-LEXENV") ||
+                           heap_is_named(snapshot->copy.memory, name, "SUB-COMPILE-FILE");
+  struct vector string = heap_vector(snapshot->copy.memory, name);
+  if (!heap_is_string(string)) heap_print(snapshot->copy.memory, name, PRINT_PLAIN, &writer);
   for (uint64_t i = 0; heap_is_string(string) && i < string.length && !writer.failed; i++)
-    heap_print_character((uint32_t)heap_element(snapshot->memory, string, i), &writer);
+    fixed_write_character(&writer, (uint32_t)heap_element(snapshot->copy.memory, string, i));
   size_t size = fixed_written(&writer).size;
   if (!writer.failed) return size;
   memcpy(writer.at, dots, sizeof dots);
@@ -108,23 +65,24 @@ static lisp_object property(struct memory *memory, lisp_object list, const char 
   return 0;
 }
 
-static void send_source(struct snapshot *snapshot, lisp_object source) {
-  struct memory *memory = snapshot->memory;
+static void send_source(struct lisp_snapshot *snapshot, lisp_object source) {
+  struct memory *memory = snapshot->copy.memory;
   lisp_object form = heap_slot(memory, source, SOURCE_FORM), first, rest;
   if (heap_cons(memory, form, &first, &rest)) {
     /* Its file is only the one that was being loaded at the time. */
-    struct fixed_writer writer = fixed_writer_over(snapshot->scratch->bytes, PART_MOST_BYTES);
+    struct fixed_writer writer = fixed_writer_over(snapshot->copy.scratch->bytes, PART_MOST_BYTES);
     heap_print(memory, form, PRINT_MARKS_SHARED, &writer);
-    if (!writer.failed) send(snapshot, PART_FORM, 0, 0, fixed_written(&writer).size);
+    if (!writer.failed)
+      snapshot_send(&snapshot->copy, PART_FORM, 0, 0, fixed_written(&writer).size);
     return;
   }
   struct vector file = heap_vector(memory, heap_slot(memory, source, SOURCE_FILE));
   lisp_object date = heap_slot(memory, source, SOURCE_DATE);
   if (!heap_is_string(file)) return;
   send_string(snapshot, PART_FILE, heap_is_fixnum(date) ? heap_fixnum(date) : 0, file);
-  struct fixed_writer path = fixed_writer_over(snapshot->scratch->bytes, PART_MOST_BYTES);
+  struct fixed_writer path = fixed_writer_over(snapshot->copy.scratch->bytes, PART_MOST_BYTES);
   if (logical_translate(memory, file, &path))
-    send(snapshot, PART_TRANSLATED, 0, 0, fixed_written(&path).size);
+    snapshot_send(&snapshot->copy, PART_TRANSLATED, 0, 0, fixed_written(&path).size);
   struct vector starts = heap_vector(memory, heap_slot(memory, source, SOURCE_POSITIONS));
   if (starts.length) send_vector(snapshot, PART_POSITIONS, starts.element_size, starts);
   struct vector selection = heap_vector(
@@ -146,16 +104,16 @@ static uint64_t count_variables(struct memory *memory, lisp_object variables) {
   return count;
 }
 
-static void send_function(struct snapshot *snapshot, lisp_object function) {
-  struct memory *memory = snapshot->memory;
+static void send_function(struct lisp_snapshot *snapshot, lisp_object function) {
+  struct memory *memory = snapshot->copy.memory;
   lisp_object form = heap_slot(memory, function, FUN_FORM);
-  send(snapshot, PART_FUNCTION, heap_is_fixnum(form) ? heap_fixnum(form) + 1 : 0,
-       count_variables(memory, heap_slot(memory, function, FUN_VARIABLES)),
-       print_name(snapshot, heap_slot(memory, function, FUN_NAME)));
+  snapshot_send(&snapshot->copy, PART_FUNCTION, heap_is_fixnum(form) ? heap_fixnum(form) + 1 : 0,
+                count_variables(memory, heap_slot(memory, function, FUN_VARIABLES)),
+                print_name(snapshot, heap_slot(memory, function, FUN_NAME)));
   lisp_object offsets = heap_slot(memory, function, FUN_OFFSETS);
   if (heap_is_fixnum(offsets)) {
-    memcpy(snapshot->scratch->bytes, &(uint64_t){heap_fixnum(offsets)}, WORD);
-    send(snapshot, PART_OFFSETS, 0, 0, WORD);
+    memcpy(snapshot->copy.scratch->bytes, &(uint64_t){heap_fixnum(offsets)}, WORD);
+    snapshot_send(&snapshot->copy, PART_OFFSETS, 0, 0, WORD);
   } else {
     send_vector(snapshot, PART_OFFSETS, 0, heap_vector(memory, offsets));
   }
@@ -164,19 +122,19 @@ static void send_function(struct snapshot *snapshot, lisp_object function) {
     send_vector(snapshot, PART_LOCATIONS, blocks.widetag == WIDETAG_UNSIGNED_8, blocks);
 }
 
-static void send_contexts(struct snapshot *snapshot, lisp_object contexts) {
-  struct vector vector = heap_vector(snapshot->memory, contexts);
+static void send_contexts(struct lisp_snapshot *snapshot, lisp_object contexts) {
+  struct vector vector = heap_vector(snapshot->copy.memory, contexts);
   if (vector.widetag != WIDETAG_VECTOR) { /* a lone one has no vector around it */
-    send(snapshot, PART_CONTEXT, 0, 0, print_name(snapshot, contexts));
+    snapshot_send(&snapshot->copy, PART_CONTEXT, 0, 0, print_name(snapshot, contexts));
     return;
   }
-  for (uint64_t i = 0; i < vector.length && i < FUNCTIONS_MOST && !snapshot->failed; i++)
-    send(snapshot, PART_CONTEXT, 0, 0,
-         print_name(snapshot, heap_element(snapshot->memory, vector, i)));
+  for (uint64_t i = 0; i < vector.length && i < FUNCTIONS_MOST && !snapshot->copy.failed; i++)
+    snapshot_send(&snapshot->copy, PART_CONTEXT, 0, 0,
+                  print_name(snapshot, heap_element(snapshot->copy.memory, vector, i)));
 }
 
-static void send_functions(struct snapshot *snapshot, lisp_object info) {
-  struct memory *memory = snapshot->memory;
+static void send_functions(struct lisp_snapshot *snapshot, lisp_object info) {
+  struct memory *memory = snapshot->copy.memory;
   for (unsigned slot = INFO_FIRST_VARYING + 1; slot <= INFO_LAST_VARYING; slot++) {
     struct vector map = heap_vector(memory, heap_slot(memory, info, slot));
     lisp_object package = heap_slot(memory, info, slot - 1);
@@ -204,7 +162,7 @@ static lisp_object debug_info(struct memory *memory, const struct code_object *c
 
 bool snapshot_code(const struct snapshot_taker *taker, const struct code_object *code) {
   struct memory *memory = taker->memory;
-  struct cache_key key = key_of(taker, code_id(code), code->text);
+  struct cache_key key = snapshot_key(code_id(code), code->text, taker->time);
   uint64_t known = cache_get(key);
   if (known) return known == KNOWN_COMPILER;
 
@@ -213,28 +171,29 @@ bool snapshot_code(const struct snapshot_taker *taker, const struct code_object 
   if (!taker->may_take || (memory->pipe && *sbcl.is_collecting)) return false;
   lisp_object info = debug_info(memory, code), name = heap_slot(memory, info, INFO_NAME);
   if (!name) return false;
-  struct snapshot snapshot = begin(taker);
-  send_memory(&snapshot, PART_CODE, code_id(code), code->text, code->text, code->size);
-  send(&snapshot, PART_NAME, 0, 0, print_name(&snapshot, name));
+  struct lisp_snapshot snapshot = begin(taker);
+  snapshot_send_memory(&snapshot.copy, PART_CODE, code_id(code), code->text, heap_read, code->text,
+                       code->size);
+  snapshot_send(&snapshot.copy, PART_NAME, 0, 0, print_name(&snapshot, name));
   for (uint32_t i = 0; i < code->entry_count; i++)
-    send(&snapshot, PART_ENTRY, code_entry(memory, code, i), 0, 0);
+    snapshot_send(&snapshot.copy, PART_ENTRY, code_entry(memory, code, i), 0, 0);
   send_source(&snapshot, heap_slot(memory, info, INFO_SOURCE));
   send_functions(&snapshot, info);
-  snapshot.failed |= memory->pipe && (*sbcl.is_collecting || *sbcl.next_collection != collection);
-  send(&snapshot, PART_END, 0, 0, 0);
-  if (!snapshot.failed) cache_put(key, snapshot.is_compiler ? KNOWN_COMPILER : KNOWN_PLAIN);
+  snapshot.copy.failed |=
+      memory->pipe && (*sbcl.is_collecting || *sbcl.next_collection != collection);
+  if (snapshot_end(&snapshot.copy))
+    cache_put(key, snapshot.is_compiler ? KNOWN_COMPILER : KNOWN_PLAIN);
   return snapshot.is_compiler;
 }
 
 void snapshot_stub(const struct snapshot_taker *taker, uint64_t address, uint32_t size,
                    const char *name) {
   uint64_t id = code_stub_id(address);
-  struct cache_key key = key_of(taker, id, address);
+  struct cache_key key = snapshot_key(id, address, taker->time);
   if (cache_get(key)) return;
-  struct snapshot snapshot = begin(taker);
-  send_memory(&snapshot, PART_STUB, id, address, address, size);
+  struct lisp_snapshot snapshot = begin(taker);
+  snapshot_send_memory(&snapshot.copy, PART_STUB, id, address, heap_read, address, size);
   memcpy(taker->scratch->bytes, name, strlen(name));
-  send(&snapshot, PART_NAME, 0, 0, strlen(name));
-  send(&snapshot, PART_END, 0, 0, 0);
-  if (!snapshot.failed) cache_put(key, KNOWN_PLAIN);
+  snapshot_send(&snapshot.copy, PART_NAME, 0, 0, strlen(name));
+  if (snapshot_end(&snapshot.copy)) cache_put(key, KNOWN_PLAIN);
 }

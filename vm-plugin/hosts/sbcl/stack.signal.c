@@ -79,7 +79,7 @@ static void lisp_thread_name(struct walk *walk) {
   char bytes[THREAD_NAME_SIZE];
   struct fixed_writer writer = fixed_writer_over(bytes, sizeof bytes);
   for (uint64_t i = 0; heap_is_string(name) && i < name.length && !writer.failed; i++)
-    heap_print_character((uint32_t)heap_element(memory, name, i), &writer);
+    fixed_write_character(&writer, (uint32_t)heap_element(memory, name, i));
   if (!*sbcl.is_collecting) /* it may have begun, if this is the sampler thread */
     walk_name_thread(walk, fixed_written(&writer));
 }

@@ -86,8 +86,8 @@ static bool write_path(struct namestring name, struct pathname target, bool is_d
     fixed_write_string(path, "/");
     for (uint64_t at = 0; at < letters.length && !path->failed; at++) {
       uint32_t letter = (uint32_t)heap_element(memory, letters, at);
-      if (letter == '\\') heap_print_character(letter, path);
-      heap_print_character(letter, path);
+      if (letter == '\\') fixed_write_character(path, letter);
+      fixed_write_character(path, letter);
     }
     target.folders = rest;
   }
@@ -97,7 +97,7 @@ static bool write_path(struct namestring name, struct pathname target, bool is_d
   for (int dots = 0; name.at < name.string.length && !path->failed; name.at++) {
     uint32_t letter = (uint32_t)heap_element(memory, name.string, name.at);
     if (letter == '.' && dots++) break;
-    heap_print_character(letter == ';' ? '/' : letter - 'A' < 26 ? letter | 0x20 : letter, path);
+    fixed_write_character(path, letter == ';' ? '/' : letter - 'A' < 26 ? letter | 0x20 : letter);
   }
   return !path->failed;
 }
