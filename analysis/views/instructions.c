@@ -97,10 +97,13 @@ static void add_row(struct code_listing *listing, struct listing_row row) {
 static void add_source_row(struct code_listing *listing, struct source_range place) {
   struct view *view = listing->view;
   if (!place.function || memcmp(&place, &listing->shown, sizeof place) == 0) return;
+  const struct model_function *function = &view->model->functions[place.function];
+  bool is_in_title = !function->file && !listing->shown.function &&
+                     strstr(view->model->codes[listing->code.code].name, function->name);
   listing->shown = place;
+  if (is_in_title) return;
   bool ranged = place.last_line > place.line;
   const char *text = ranged ? NULL : source_line_trimmed(view, place.function, place.line);
-  const struct model_function *function = &view->model->functions[place.function];
   const char *where = view_place(view, place.function, place.line, place.last_line);
   if (text)
     text = pool_format(&view->pool, "%s  %s", where, text);

@@ -1,28 +1,41 @@
 #include "vm-plugin/hosts/squeak/proxy.h"
 
-enum { MAJOR_VERSION = 1, LEAST_MINOR_VERSION = 3 };
+#include "vm-plugin/kit/host.h"
+#include "vm-plugin/kit/runtime.h"
 
-typedef int64_t proxy_function(int64_t, int64_t, int64_t);
+enum { TABLE_SEARCHED = 128 }; /* entries; ours are among the first 110 of every VM */
 
-static void *const *functions;
+static void *functions[PROXY_COUNT];
 static bool is_wide;
 
-static int64_t call(enum proxy_slot slot, int64_t first, int64_t second, int64_t third) {
-  return ((proxy_function *)functions[slot])(first, second, third);
+static int64_t call(enum proxy_function function, int64_t first, int64_t second, int64_t third) {
+  return ((int64_t(*)(int64_t, int64_t, int64_t))functions[function])(first, second, third);
 }
 
-bool proxy_set(const void *table) {
-  functions = table;
+static bool is_in_table(const void *table, const void *function) {
+  struct memory memory;
+  memory_begin(&memory, NULL);
+  for (size_t i = 0; i < TABLE_SEARCHED; i++)
+    if (memory_u64(&memory, (uintptr_t)table + i * sizeof function) == (uintptr_t)function)
+      return true;
+  return false;
+}
+
+const char *proxy_bind(const void *table) {
+#define PROXY_SYMBOL(name, symbol) symbol,
+  static const char *const symbols[] = {PROXY_FUNCTIONS(PROXY_SYMBOL)};
+  for (size_t i = 0; i < PROXY_COUNT; i++) {
+    functions[i] = runtime_symbol(symbols[i]);
+    if (!functions[i] || !is_in_table(table, functions[i])) return symbols[i];
+  }
   is_wide = false;
-  if (PROXY(MAJOR_VERSION) != MAJOR_VERSION || PROXY(MINOR_VERSION) < LEAST_MINOR_VERSION)
-    return false;
   int64_t any_object = call(PROXY_CLASS_ARRAY, 0, 0, 0);
   is_wide = PROXY(BYTE_SIZE, any_object) == 8 * PROXY(SLOT_COUNT, any_object);
-  return true;
+  return NULL;
 }
 
-int64_t proxy_call(enum proxy_slot slot, int64_t first, int64_t second, int64_t third) {
-  int64_t result = call(slot, first, second, third);
+int64_t proxy_call(enum proxy_function function, int64_t first, int64_t second, int64_t third) {
+  int64_t result = call(function, first, second, third);
   return is_wide ? result : (int32_t)result;
 }
 

@@ -7,4 +7,5 @@
 extern const struct host squeak_host;
 
 bool squeak_visit(struct walk *walk, bool is_in_library);
+bool squeak_recover(struct walk *walk);
 void squeak_finish(struct walk *walk);

@@ -2,255 +2,126 @@
  * generated code. They are machinery, and the Smalltalk stack takes the place of the rest. */
 #include "vm-plugin/hosts/squeak/stack.h"
 
-#include "vm-plugin/hosts/squeak/objects.h"
-#include "vm-plugin/hosts/squeak/vm.h"
-#include "vm-plugin/hosts/squeak/zone.h"
-#include "vm-plugin/kit/frames.h"
+#include "vm-plugin/hosts/squeak/names.h"
+#include "vm-plugin/hosts/squeak/running.h"
+#include "vm-plugin/kit/threads.h"
 
-/* ---- Senders ---- */
-
-/* Adds the Smalltalk stack to a sample, innermost first. Safe in a signal handler. Call these only
- * while the VM is not moving objects. Where a stack cannot be followed it is marked as cut. */
-
-enum {
-  CONTEXT_SENDER = 0,
-  CONTEXT_PC = 1,
-  CONTEXT_METHOD = 3,
-  CONTEXT_RECEIVER = 5,
-  BLOCK_HOME = 5
-};
-enum { V3_BLOCK_CONTEXT = 13, V3_METHOD_CONTEXT = 14, SPUR_CONTEXT = 36 }; /* class indices */
-
-/* Offsets from Cog's frame pointer. The method is checked to be one, and the context to be the one
- * that led to the frame. */
-enum {
-  FRAME_SENDER = 0,
-  FRAME_LAST_ARGUMENT = 16,
-  FRAME_METHOD = -8, /* its code, with flags in the low bits, or the method if it is interpreted */
-  FRAME_CONTEXT = -16,
-  FRAME_INTERPRETED_ARGUMENTS = -23, /* a byte: how many */
-  FRAME_METHOD_FLAGS = 7
-};
-
-/* A stack is a chain of contexts. In Cog its younger parts are frames on small stack pages. */
-struct method_activation {
-  uint64_t frame, context; /* one of them; neither if the chain cannot be followed */
-};
-
-static bool is_context(const struct object *object) {
-  if (squeak.heap == HEAP_SPUR) return object->class_index == SPUR_CONTEXT;
-  return object->class_index == V3_METHOD_CONTEXT || object->class_index == V3_BLOCK_CONTEXT;
+static bool is_generated(uint64_t address) {
+  return squeak.heap == HEAP_SPUR && address >= cog.code_start() && address < cog.methods_end();
 }
 
-static bool is_nil(struct memory *memory, uint64_t reference) {
-  struct object object = object_read(memory, reference);
-  return object.kind == OBJECT_POINTERS && object.slot_count == 0;
-}
-
-static uint64_t function_of_context(struct walk *walk, struct object context) {
-  struct memory *memory = &walk->memory;
-  if (squeak.heap == HEAP_V3 && context.class_index == V3_BLOCK_CONTEXT)
-    context = object_read(memory, object_slot(memory, &context, BLOCK_HOME));
-  if (!is_context(&context)) return 0;
-  return method_function(walk, object_slot(memory, &context, CONTEXT_METHOD),
-                         object_slot(memory, &context, CONTEXT_RECEIVER));
-}
-
-static uint64_t method_field(struct memory *memory, uint64_t frame) {
-  return memory_u64(memory, frame + FRAME_METHOD) & ~(uint64_t)FRAME_METHOD_FLAGS;
-}
-
-static bool is_compiled(uint64_t field) {
-  return field >= squeak.methods_start() && field < squeak.methods_end();
-}
-
-/* The method whose code begins there. The two refer to each other. */
-static uint64_t method_at(struct memory *memory, uint64_t code) {
-  uint64_t method = memory_u64(memory, code + offsetof(struct cog_header, method));
-  struct object object = object_read(memory, method);
-  return object.kind == OBJECT_METHOD && object_slot(memory, &object, 0) == code ? method : 0;
-}
-
-/* A block inside a method's code has a short header, which begins with the distance back. */
-static uint64_t home_of(struct memory *memory, uint64_t code) {
-  return method_at(memory, code) ? code : code - (uint16_t)memory_u32(memory, code);
-}
-
-static uint64_t function_of_frame(struct walk *walk, uint64_t frame) {
-  struct memory *memory = &walk->memory;
-  uint64_t field = method_field(memory, frame);
-  if (is_compiled(field)) field = method_at(memory, home_of(memory, field));
-  return method_function(walk, field, 0);
-}
-
-/* Above the first frame of a page lie its arguments, its receiver, its context and its sender's. */
-static struct method_activation sender_of_frame(struct memory *memory, uint64_t frame) {
-  uint64_t sender = memory_u64(memory, frame + FRAME_SENDER);
-  if (sender) return (struct method_activation){.frame = sender > frame ? sender : 0};
-  uint64_t field = method_field(memory, frame);
-  uint64_t count = memory_u8(memory, is_compiled(field) ? field + offsetof(struct cog_header, flags)
-                                                        : frame + FRAME_INTERPRETED_ARGUMENTS);
-  uint64_t own = frame + FRAME_LAST_ARGUMENT + 8 * (count + 1);
-  if (memory_u64(memory, own) != memory_u64(memory, frame + FRAME_CONTEXT))
-    return (struct method_activation){0};
-  return (struct method_activation){.context = memory_u64(memory, own + 8)};
-}
-
-/* Returns 0 if it has no method. Otherwise moves on to its sender. */
-static uint64_t step(struct walk *walk, struct method_activation *at) {
-  struct memory *memory = &walk->memory;
-  struct object context = object_read(memory, at->context);
-  uint64_t sender = object_slot(memory, &context, CONTEXT_SENDER);
-  /* While a context has a frame, it holds the frame's address in place of a sender. */
-  if (squeak.heap == HEAP_SPUR && is_context(&context) && is_small_integer(sender)) {
-    if (memory_u64(memory, sender - 1 + FRAME_CONTEXT) != at->context) return 0;
-    at->frame = sender - 1;
-  }
-  if (at->frame) {
-    uint64_t function = function_of_frame(walk, at->frame);
-    *at = sender_of_frame(memory, at->frame);
-    return function;
-  }
-  /* A context that is returning has lost its PC, and its sender may lead into the list of free
-   * ones. */
-  bool is_alive = is_small_integer(object_slot(memory, &context, CONTEXT_PC));
-  at->context = is_alive ? sender : 0;
-  return function_of_context(walk, context);
-}
-
-static bool add_from(struct walk *walk, struct method_activation at) {
-  unsigned count = 0;
-  for (uint64_t function; (function = step(walk, &at));) {
-    count++;
-    if (!walk_add(walk, (struct frame){.value = function, .kind = FRAME_GUEST})) return true;
-    /* A return first clears the sender, and no process is only one context deep for long. */
-    if (count > 1 && is_nil(&walk->memory, at.context)) return true;
-  }
-  if (count) walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = CUT_UNREADABLE});
-  return count;
-}
-
-/* The interpreter's, from its active context. Returns false, having added nothing, if it cannot
- * name the first method. */
-static bool senders_add_active(struct walk *walk) {
-  uint64_t context = memory_u32(&walk->memory, squeak.active_context);
-  return add_from(walk, (struct method_activation){.context = context});
-}
-
-/* Cog's innermost frame that is whole, or 0, for a thread in generated code with these registers.
-
- * The stack pages lie above the C stack. Cog saves its frame pointer before it goes over to that.
- */
-static uint64_t senders_cog_frame(struct walk *walk, const struct registers *registers) {
-  struct memory *memory = &walk->memory;
-  uint64_t frame = registers->value[REGISTER_FP], top = registers->value[REGISTER_SP];
-  if (top <= memory_u64(memory, squeak.c_stack_pointer))
-    frame = memory_u64(memory, squeak.frame_pointer);
-  else if (top > frame)
-    return 0;
-  else if (top == frame) /* its method is not pushed yet, or has been popped */
-    frame = memory_u64(memory, frame + FRAME_SENDER);
-  return frame && function_of_frame(walk, frame) ? frame : 0;
-}
-
-/* Whether the frame is of the compiled method that holds `address`. If not, that code has made no
- * frame, or not yet, and the frame is its sender's. */
-static bool senders_frame_runs(struct walk *walk, uint64_t frame, uint64_t address) {
-  uint64_t field = method_field(&walk->memory, frame);
-  if (!is_compiled(field)) return false;
-  struct cog_header header;
-  uint64_t code = home_of(&walk->memory, field);
-  return memory_read(&walk->memory, code, &header, sizeof header) && address - code < header.size;
-}
-
-static void senders_add_frames(struct walk *walk, uint64_t frame) {
-  add_from(walk, (struct method_activation){.frame = frame});
-}
-
-/* ---- The sample ---- */
-
-/* The frame that runs Smalltalk. */
-struct anchor {
-  struct registers registers;
-  uint16_t index;
-  bool is_generated;
-};
-
-bool squeak_visit(struct walk *walk, bool is_in_library) {
-  if (!squeak.is_found || walk->host) return false;
-  uint16_t index = (uint16_t)(walk->sample.frame_count - 1);
-  uint64_t address = frame_instruction(&walk->frames[index]);
-  bool is_interpreter = address >= squeak.interpret && address < squeak.interpret_end;
-  if (is_in_library ? !is_interpreter : !zone_holds(address)) return false;
-  struct anchor anchor = {walk->registers, index, !is_in_library};
-  memcpy(walk->host_bytes, &anchor, sizeof anchor);
+/* Claims the sample, with the last frame as its anchor. */
+static bool claim(struct walk *walk, enum anchor anchor) {
+  struct squeak_walk *state = squeak_walk_of(walk);
+  state->anchor = anchor;
+  state->index = (uint16_t)(walk->sample.frame_count - 1);
+  state->registers = walk->registers;
   walk->host = &squeak_host;
   /* Without these the walk ends here. */
   walk->registers.value[REGISTER_SP] = walk->registers.value[REGISTER_FP] = 0;
   return true;
 }
 
-/* The outermost landmark decides the category. Returns whether objects are being moved. */
-static bool mark_machinery(struct walk *walk, size_t count) {
-  bool moves_objects = false;
-  for (struct frame *frame = walk->frames; frame < walk->frames + count; frame++) {
-    if (frame->kind != FRAME_ADDRESS) continue;
-    frame->flags |= FRAME_MACHINERY;
+bool squeak_visit(struct walk *walk, bool is_in_library) {
+  (void)is_in_library; /* Cog may have its zone among the program's data */
+  if (!squeak.is_found || walk->host) return false;
+  if (walk->sample.frame_count == 1)
+    squeak_walk_of(walk)->first_frame_register = cog_frame_register(&walk->registers);
+  uint64_t address = frame_instruction(walk_last_frame(walk));
+  if (range_holds(squeak.interpret, address)) return claim(walk, ANCHOR_INTERPRETER);
+  if (range_holds(squeak.heartbeat, address)) return claim(walk, ANCHOR_HEARTBEAT);
+  return is_generated(address) && claim(walk, ANCHOR_GENERATED);
+}
+
+/* Generated code always calls C from one place on the C stack, and has saved its state by then. The
+ * frames that are lost were all machinery, so the cut gives way to the anchor, or to nothing. */
+bool squeak_recover(struct walk *walk) {
+  if (!squeak.is_found || squeak.heap != HEAP_SPUR || walk->host ||
+      !cog_is_c_stack(walk->registers.value[REGISTER_SP]) || !*cog.frame_pointer)
+    return false;
+  uint64_t caller = memory_u64(&walk->memory, *cog.c_stack_pointer - sizeof caller);
+  *walk_last_frame(walk) = is_generated(caller)
+                               ? (struct frame){caller, 0, FRAME_ADDRESS, FRAME_RETURN}
+                               : (struct frame){0};
+  return claim(walk, is_generated(caller) ? ANCHOR_GENERATED : ANCHOR_INTERPRETER);
+}
+
+/* What the machine frames say that the VM is doing. */
+struct activity {
+  unsigned landmarks; /* the flags of them all */
+  bool is_in_primitive;
+};
+
+static bool follows_indirect_call(struct memory *memory, uint64_t address) {
+  struct __attribute__((packed)) {
+    uint8_t opcode;
+    int32_t distance;
+  } call;
+  memory_read(memory, address - sizeof call, &call, sizeof call);
+  return call.opcode != 0xe8 ||
+         !range_holds(squeak.library, address + (uint64_t)(int64_t)call.distance);
+}
+
+/* The outermost landmark decides the category. Cog calls a primitive through a pointer, which it
+ * otherwise does only inside a landmark. */
+static struct activity read_activity(struct walk *walk, size_t count) {
+  struct activity activity = {0};
+  for (const struct frame *frame = walk->frames; frame < walk->frames + count; frame++) {
     uint64_t address = frame_instruction(frame);
+    if (frame->kind != FRAME_ADDRESS || !range_holds(squeak.library, address)) continue;
+    activity.is_in_primitive |= squeak.heap == HEAP_SPUR && frame->flags & FRAME_RETURN &&
+                                follows_indirect_call(&walk->memory, frame->value);
     for (const struct squeak_landmark *at = squeak.landmarks;
          at < squeak.landmarks + squeak.landmark_count; at++) {
-      if (address < at->start || address >= at->end) continue;
+      if (!range_holds(at->range, address)) continue;
       if (at->category) walk->sample.category = (uint16_t)at->category;
-      moves_objects |= at->moves_objects;
+      activity.landmarks |= at->flags;
+      activity.is_in_primitive = false;
     }
   }
-  return moves_objects;
+  return activity;
 }
 
-static void add_placeholder(struct walk *walk, const char *name, uint16_t flags) {
-  walk_add(walk, (struct frame){placeholder_function(walk, name), 0, FRAME_GUEST, flags});
+static void add_placeholder(struct walk *walk, const char *name) {
+  walk_add(walk, (struct frame){placeholder_function(walk, name), 0, FRAME_GUEST, 0});
 }
 
-static void add_no_method(struct walk *walk) {
-  bool is_collecting = walk->sample.category == CATEGORY_GC;
-  add_placeholder(walk, is_collecting ? "(garbage collection)" : "(method not known)", 0);
+static void add_no_method(struct walk *walk, bool is_moving) {
+  enum category category = is_moving ? walk->sample.category : CATEGORY_NONE;
+  add_placeholder(walk, category == CATEGORY_GC         ? "(garbage collection)"
+                        : category == CATEGORY_COMPILER ? "(compacting generated code)"
+                                                        : "(method not known)");
   walk_add_cut(walk);
 }
 
-/* Code that has been reported names its own method, and the guest frame after it, which stands in
- * for that, is then dropped. */
-static void finish_generated(struct walk *walk, const struct anchor *anchor) {
-  struct frame *code = &walk->frames[anchor->index];
-  uint64_t address = frame_instruction(code);
-  bool is_trampoline = zone_is_trampoline(address);
-  if (!is_trampoline) zone_place(walk, code);
-  uint64_t frame = squeak.heap == HEAP_SPUR ? senders_cog_frame(walk, &anchor->registers) : 0;
-  bool is_own = frame && senders_frame_runs(walk, frame, address);
-  if (is_trampoline)
-    code->flags |= FRAME_MACHINERY;
-  else if (!is_own)
-    add_placeholder(walk, "(uncertain code)", FRAME_STAND_IN);
-
-  uint16_t first = walk->sample.frame_count;
-  if (frame)
-    senders_add_frames(walk, frame);
-  else if (is_trampoline)
-    add_no_method(walk);
-  else
-    walk_add_cut(walk);
-  if (is_own && first < walk->sample.frame_count) walk->frames[first].flags |= FRAME_STAND_IN;
+/* Adds the anchor and the Smalltalk stack. Returns false if it named no method. */
+static bool add_stack(struct walk *walk, struct frame anchor, bool is_in_primitive) {
+  if (squeak.heap != HEAP_SPUR) {
+    walk_add(walk, anchor);
+    uint64_t context = memory_u32(&walk->memory, squeak.active_context);
+    return squeak.heap == HEAP_V3 && senders_add(walk, (struct activation){.context = context});
+  }
+  zone_check(&walk->memory);
+  return squeak_walk_of(walk)->anchor == ANCHOR_GENERATED
+             ? cog_add_generated(walk, anchor, is_in_primitive)
+             : cog_add_interpreted(walk, anchor, is_in_primitive);
 }
 
 void squeak_finish(struct walk *walk) {
-  struct anchor anchor;
-  memcpy(&anchor, walk->host_bytes, sizeof anchor);
-  walk->sample.frame_count = anchor.index + 1;
-  bool moves_objects = mark_machinery(walk, anchor.index + !anchor.is_generated);
-  if (anchor.is_generated && anchor.index == 0) walk->sample.category = CATEGORY_JIT;
-  if (anchor.is_generated && moves_objects) walk->sample.frame_count--; /* it may be gone */
-
-  if (anchor.is_generated && !moves_objects)
-    finish_generated(walk, &anchor);
-  else if (moves_objects || squeak.heap != HEAP_V3 || !senders_add_active(walk))
-    add_no_method(walk); /* Cog's interpreter keeps its frame in a register that we do not know */
+  const struct squeak_walk *state = squeak_walk_of(walk);
+  walk->sample.frame_count = state->index + 1;
+  walk_mark_machinery(walk, walk->sample.frame_count);
+  if (state->anchor == ANCHOR_HEARTBEAT) {
+    walk_name_thread(walk, text_of("heartbeat"));
+    add_placeholder(walk, "(heartbeat thread)");
+    return;
+  }
+  struct activity activity = read_activity(walk, walk->sample.frame_count);
+  if (state->anchor == ANCHOR_GENERATED && state->index == 0) walk->sample.category = CATEGORY_JIT;
+  struct frame anchor = walk->frames[--walk->sample.frame_count];
+  if (activity.landmarks & LANDMARK_IDLES) add_placeholder(walk, "(idle)");
+  bool is_moving =
+      activity.landmarks & (LANDMARK_MOVES | (squeak.heap == HEAP_SPUR ? 0 : LANDMARK_MOVES_V3));
+  if (is_moving || !add_stack(walk, anchor, activity.is_in_primitive))
+    add_no_method(walk, is_moving);
 }

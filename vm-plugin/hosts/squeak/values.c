@@ -105,7 +105,7 @@ static bool is_large_integer(reference object) {
   return class == PROXY(CLASS_LARGE_POSITIVE) || class == PROXY(CLASS_LARGE_NEGATIVE);
 }
 
-bool integer_from_object(reference object, int64_t *integer) {
+static bool integer_from_object(reference object, int64_t *integer) {
   if (PROXY(IS_SMALL_INTEGER, object)) {
     *integer = PROXY(INTEGER_VALUE, object);
     return true;
@@ -118,13 +118,15 @@ bool integer_from_object(reference object, int64_t *integer) {
   return true;
 }
 
-bool text_from_object(reference object, struct text *text) {
+/* The text lasts until the next collection. */
+static bool text_from_object(reference object, struct text *text) {
   if (!PROXY(IS_BYTES, object) || is_large_integer(object)) return false;
   *text = (struct text){proxy_bytes(object), (size_t)PROXY(BYTE_SIZE, object)};
   return true;
 }
 
-int64_t array_size(reference object) {
+/* -1 for anything but an Array. */
+static int64_t array_size(reference object) {
   return PROXY(CLASS_OF, object) == PROXY(CLASS_ARRAY) ? PROXY(SLOT_COUNT, object) : -1;
 }
 

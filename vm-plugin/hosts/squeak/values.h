@@ -3,7 +3,6 @@
  * their styles, the notes and the rows, each of which is an Array of cells. */
 #pragma once
 
-#include "protocol/base/cursor.h"
 #include "protocol/vmscope.h"
 #include "vm-plugin/hosts/squeak/proxy.h"
 
@@ -19,10 +18,3 @@ struct argument {
 /* Returns what is wrong with the object, or NULL. Free the argument either way. */
 const char *argument_from_object(struct argument *argument, reference object);
 void argument_free(struct argument *argument);
-
-/* These return false for an object of another kind. The text lasts until the next collection. */
-bool integer_from_object(reference object, int64_t *integer);
-bool text_from_object(reference object, struct text *text);
-
-/* -1 for anything but an Array. */
-int64_t array_size(reference object);

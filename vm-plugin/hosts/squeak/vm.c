@@ -1,5 +1,6 @@
 #include "vm-plugin/hosts/squeak/vm.h"
 
+#include "protocol/base/clock.h"
 #include "vm-plugin/kit/host.h"
 #include "vm-plugin/kit/runtime.h"
 
@@ -7,10 +8,18 @@
 #include <stdio.h>
 
 struct squeak_vm squeak;
+struct cog_vm cog;
 
 /* ---- Dividing its code into interpreter, collector, compiler, and the runtime ---- */
 
-enum { LANDMARK = 1, MOVES_OBJECTS = 2, COLLECTS_YOUNG = 4 };
+/* Beside the LANDMARK_ flags. */
+enum {
+  LANDMARK = 1 << 8,
+  COLLECTS_YOUNG = 1 << 9,
+  COLLECTS_ALL = 1 << 10,
+  COMPACTS_CODE = 1 << 11,
+  BEATS = 1 << 12
+};
 
 /* The first pattern that fits a function's name decides. */
 static const struct function_role {
@@ -18,29 +27,36 @@ static const struct function_role {
   enum category category;
   unsigned flags;
 } roles[] = {
-    {"incrementalGC*", CATEGORY_GC, LANDMARK | MOVES_OBJECTS},
-    {"incCompBody*", CATEGORY_GC, LANDMARK | MOVES_OBJECTS | COLLECTS_YOUNG},
-    {"scavengingGC*", CATEGORY_GC, LANDMARK | MOVES_OBJECTS | COLLECTS_YOUNG},
-    {"doScavenge*", CATEGORY_GC, LANDMARK | MOVES_OBJECTS | COLLECTS_YOUNG},
-    {"fullGC*", CATEGORY_GC, LANDMARK | MOVES_OBJECTS},
-    {"sufficientSpaceAfterGC*", CATEGORY_GC, LANDMARK | MOVES_OBJECTS},
-    {"markPhase*", CATEGORY_GC, LANDMARK | MOVES_OBJECTS},
-    {"sweepPhase*", CATEGORY_GC, LANDMARK | MOVES_OBJECTS},
+    {"incrementalGC*", CATEGORY_GC, LANDMARK | LANDMARK_MOVES_V3},
+    {"incCompBody*", CATEGORY_GC, LANDMARK | LANDMARK_MOVES_V3 | COLLECTS_YOUNG},
+    {"sufficientSpaceAfterGC*", CATEGORY_GC, LANDMARK | LANDMARK_MOVES_V3},
+    {"markPhase*", CATEGORY_GC, LANDMARK | LANDMARK_MOVES_V3},
+    {"sweepPhase*", CATEGORY_GC, LANDMARK | LANDMARK_MOVES_V3},
+    {"scavengingGC*", CATEGORY_GC, LANDMARK | COLLECTS_YOUNG},
+    {"doScavenge*", CATEGORY_GC, LANDMARK | COLLECTS_YOUNG},
+    {"fullGC*", CATEGORY_GC, LANDMARK | LANDMARK_MOVES | COLLECTS_ALL},
 
-    {"becomewith*", CATEGORY_NONE, LANDMARK | MOVES_OBJECTS},
-    {"primitiveArrayBecome*", CATEGORY_NONE, LANDMARK | MOVES_OBJECTS},
-    {"primitive*ImageSegment*", CATEGORY_NONE, LANDMARK | MOVES_OBJECTS},
-    {"snapshot*", CATEGORY_NONE, LANDMARK | MOVES_OBJECTS},
+    {"becomewith*", CATEGORY_NONE, LANDMARK | LANDMARK_MOVES_V3},
+    {"primitiveArrayBecome*", CATEGORY_NONE, LANDMARK | LANDMARK_MOVES_V3},
+    {"primitive*ImageSegment*", CATEGORY_NONE, LANDMARK | LANDMARK_MOVES_V3},
+    {"snapshot*", CATEGORY_NONE, LANDMARK | LANDMARK_MOVES_V3},
 
-    {"compactCogCompiledCode*", CATEGORY_COMPILER, LANDMARK | MOVES_OBJECTS},
-    {"commenceCogCompiledCodeCompaction*", CATEGORY_COMPILER, LANDMARK | MOVES_OBJECTS},
+    {"compactCogCompiledCode*", CATEGORY_COMPILER, LANDMARK | LANDMARK_MOVES | COMPACTS_CODE},
     {"cogselector*", CATEGORY_COMPILER, LANDMARK},
     {"cogFullBlockMethod*", CATEGORY_COMPILER, LANDMARK},
     {"cog*PIC*", CATEGORY_COMPILER, LANDMARK},
     {"compileCog*", CATEGORY_COMPILER, LANDMARK},
 
+    {"ioProcessEvents", CATEGORY_NONE, LANDMARK},
+    {"checkForEventsMayContextSwitch*", CATEGORY_NONE, LANDMARK},
+    {"primitiveRelinquishProcessor", CATEGORY_NONE, LANDMARK | LANDMARK_IDLES},
+    {"ioRelinquishProcessorForMicroseconds", CATEGORY_NONE, LANDMARK | LANDMARK_IDLES},
+    {"aioSleepForUsecs", CATEGORY_NONE, LANDMARK | LANDMARK_IDLES},
+    {"beatStateMachine", CATEGORY_NONE, BEATS},
+
     {"interpret", CATEGORY_INTERPRETER, 0},
     {"interpret.*", CATEGORY_INTERPRETER, 0},
+    {"interpretMethodFromMachineCode*", CATEGORY_INTERPRETER, 0},
     {"activateNew*", CATEGORY_INTERPRETER, 0},
     {"executeNewMethod*", CATEGORY_INTERPRETER, 0},
     {"allocateOrRecycleContext*", CATEGORY_INTERPRETER, 0},
@@ -53,7 +69,7 @@ static const struct function_role {
 
 struct survey {
   struct runtime_library library;
-  bool knows_collector;
+  unsigned flags; /* of all the functions that were found */
 };
 
 static void survey_function(void *context, const char *name, uint64_t start, uint64_t size) {
@@ -63,14 +79,15 @@ static void survey_function(void *context, const char *name, uint64_t start, uin
   if (role == end) return;
   struct record_symbol symbol = {.address = start, .size = size, .category = role->category};
   if (role->category) runtime_mark(&survey->library, symbol, "");
-  if (strcmp(name, "interpret") == 0) {
-    squeak.interpret = start;
-    squeak.interpret_end = start + size;
+  struct squeak_range range = {start, start + size};
+  if (strcmp(name, "interpret") == 0) squeak.interpret = range;
+  if (role->flags & BEATS) squeak.heartbeat = range;
+  if (role->flags & LANDMARK) {
+    if (squeak.landmark_count == LANDMARKS_MAX) return;
+    squeak.landmarks[squeak.landmark_count++] =
+        (struct squeak_landmark){range, role->category, role->flags};
   }
-  if (!(role->flags & LANDMARK) || squeak.landmark_count == LANDMARKS_MAX) return;
-  squeak.landmarks[squeak.landmark_count++] =
-      (struct squeak_landmark){start, start + size, role->category, role->flags & MOVES_OBJECTS};
-  survey->knows_collector |= (role->flags & COLLECTS_YOUNG) != 0;
+  survey->flags |= role->flags;
 }
 
 /* The primitives of the built-in plugins are static, but the VM has a table of them. */
@@ -91,15 +108,16 @@ static void name_built_in_primitives(struct runtime_library *library) {
 }
 
 /* Reports the file that holds the function `interpret`, and fills in `squeak`'s landmarks. Returns
- * whether they cover the collector. */
-static bool symbols_report_vm(const void *interpret) {
+ * the flags of their roles. */
+static unsigned symbols_report_vm(const void *interpret) {
   struct survey survey = {0};
-  if (!runtime_at((uintptr_t)interpret, &survey.library)) return false;
+  if (!runtime_at((uintptr_t)interpret, &survey.library)) return 0;
+  squeak.library = (struct squeak_range){survey.library.start, survey.library.end};
   runtime_mark_whole(&survey.library);
   runtime_each_function(&survey.library, survey_function, &survey); /* Cog's collector is static */
   name_built_in_primitives(&survey.library);
   runtime_report(&survey.library);
-  return survey.knows_collector && squeak.interpret == (uintptr_t)interpret;
+  return squeak.interpret.start == (uintptr_t)interpret ? survey.flags : 0;
 }
 
 /* A plugin exports setInterpreter, and a library's first segment holds the names of its exports.
@@ -109,7 +127,7 @@ static bool report_if_plugin(struct runtime_library *library) {
   static const char mark[] = "\0setInterpreter";
   const Elf64_Phdr *segment = library->segments, *end = segment + library->segment_count;
   while (segment < end && segment->p_type != PT_LOAD) segment++;
-  bool is_vm = squeak.interpret >= library->start && squeak.interpret < library->end;
+  bool is_vm = library->start == squeak.library.start;
   if (is_vm || segment == end || !(segment->p_flags & PF_R)) return false;
   size_t searched = segment->p_filesz < SEARCHED_BYTES ? segment->p_filesz : SEARCHED_BYTES;
   if (memmem((const void *)(library->bias + segment->p_vaddr), searched, mark, sizeof mark)) {
@@ -158,22 +176,71 @@ static bool find_interpreter(void) {
   return squeak.heap_base && squeak.special_object && squeak.active_context;
 }
 
-/* In a 64-bit process, Cog's heap is always Spur. Each sample checks the frames that it reads. */
-static bool find_cog(void) {
-  uint64_t (*frame_pointer)(void) = runtime_symbol("framePointerAddress");
-  squeak.zone_start = runtime_symbol("cogCodeBase");
-  squeak.methods_start = runtime_symbol("minCogMethodAddress");
-  squeak.methods_end = runtime_symbol("maxCogMethodAddress");
-  squeak.c_stack_pointer = (uintptr_t)runtime_symbol("CStackPointer");
-  squeak.frame_pointer = frame_pointer ? frame_pointer() : 0;
-  return squeak.zone_start && squeak.methods_start && squeak.methods_end &&
-         squeak.c_stack_pointer && squeak.frame_pointer;
+static const char *first_missing;
+
+static void *needed_symbol(const char *name) {
+  void *found = runtime_symbol(name);
+  if (!found && !first_missing) first_missing = name;
+  return found;
 }
 
-static void report_version(void) {
+/* Most of Cog's variables are static, and a function tells its compiler where each is. */
+static const volatile uint64_t *variable_from(const char *function) {
+  const volatile uint64_t *(*address)(void) = needed_symbol(function);
+  return address ? address() : NULL;
+}
+
+/* In a 64-bit process, Cog's heap is always Spur. Pharo and the releases before October 2019 export
+ * CStackPointer itself. Pharo and those before July 2021 have minCogMethodAddress. */
+static bool find_cog(void) {
+  cog.code_start = needed_symbol("cogCodeBase");
+  cog.methods_end = needed_symbol("maxCogMethodAddress");
+  cog.methods_start = runtime_symbol("minCogMethodAddress");
+  if (!cog.methods_start) cog.methods_base = needed_symbol("methodZoneBase");
+  cog.trampoline_start = needed_symbol("codeEntryFor");
+  cog.trampoline_name = needed_symbol("codeEntryNameFor");
+  cog.miss_offset = needed_symbol("missOffset");
+  cog.unchecked_entry = needed_symbol("cmNoCheckEntryOffset");
+  cog.c_stack_pointer = runtime_symbol("CStackPointer");
+  if (!cog.c_stack_pointer) cog.c_stack_pointer = variable_from("cStackPointerAddress");
+  cog.frame_pointer = variable_from("framePointerAddress");
+  cog.stack_pointer = variable_from("stackPointerAddress");
+  cog.instruction_pointer = variable_from("instructionPointerAddress");
+  cog.new_method = variable_from("newMethodAddress");
+  return !first_missing;
+}
+
+#define NOTE "squeak layout"
+
+/* Spur's scavenger leaves every object readable, so only the other two must be known. */
+static enum heap_format examine_cog(unsigned found) {
+  if (!(found & COLLECTS_ALL)) first_missing = "fullGC";
+  if (!(found & COMPACTS_CODE)) first_missing = "compactCogCompiledCode";
+  if (!find_cog()) {
+    report_note_format(NOTE, "This Cog does not export %s, so vmscope names no methods.",
+                       first_missing);
+    return HEAP_UNKNOWN;
+  }
+  if (!(found & COLLECTS_YOUNG))
+    report_note(NOTE, "This Cog is stripped of its symbols. So its scavenger counts as runtime, "
+                      "and its heartbeat thread has no name.");
+  return HEAP_SPUR;
+}
+
+static enum heap_format examine_interpreter(unsigned found) {
+  if (found & COLLECTS_YOUNG && find_interpreter()) return HEAP_V3;
+  report_note(NOTE, found & COLLECTS_YOUNG
+                        ? "This VM's stack is not laid out as expected, so it names no methods."
+                        : "This VM has no symbols for its garbage collector, so that counts as "
+                          "runtime, and its stack, which is then never safe to read, names no "
+                          "methods.");
+  return HEAP_UNKNOWN;
+}
+
+static void report_version(bool is_cog) {
   const char *const *version = runtime_symbol("interpreterVersion");
   char text[200];
-  (void)snprintf(text, sizeof text, "%s (%s)", squeak.zone_start ? "Cog" : "Squeak",
+  (void)snprintf(text, sizeof text, "%s (%s)", is_cog ? "Cog" : "Squeak",
                  version && *version ? *version : "no version");
   report_property("vm", text);
 }
@@ -181,18 +248,10 @@ static void report_version(void) {
 void vm_find(void) {
   void *interpret = runtime_symbol("sqGetInterpreterProxy") ? runtime_symbol("interpret") : NULL;
   if (!interpret || squeak.is_found) return;
-  bool knows_collector = symbols_report_vm(interpret);
-  squeak.heap = !knows_collector     ? HEAP_UNKNOWN
-                : find_interpreter() ? HEAP_V3
-                : find_cog()         ? HEAP_SPUR
-                                     : HEAP_UNKNOWN;
-  report_version();
-  if (squeak.heap == HEAP_UNKNOWN)
-    report_note(
-        "squeak layout",
-        knows_collector
-            ? "This VM's stack is not laid out as expected, so it names no methods."
-            : "This VM has no symbols for its garbage collector, so that counts as "
-              "runtime, and its stack, which is then never safe to read, names no methods.");
+  unsigned found = symbols_report_vm(interpret);
+  bool is_cog = found & COMPACTS_CODE || runtime_symbol("cogCodeBase");
+  squeak.heap = is_cog ? examine_cog(found) : examine_interpreter(found);
+  report_version(is_cog);
+  squeak.found_at = clock_now();
   squeak.is_found = true;
 }

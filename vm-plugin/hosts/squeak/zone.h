@@ -1,64 +1,90 @@
-/* Cog's code zone, as the image last reported it from primitive 253.
+/* Cog's method zone. Safe in a signal handler, unless Cog is compacting it.
  *
- * Between two reports Cog adds code at the free end, and may compact, which slides the methods that
- * it keeps towards the start. Nothing tells us when. So the signal handler trusts an entry only
- * while the header at its address is still the one that was reported, and then names the code by
- * its id, which no later move can change. A sample beyond the reported code keeps its address, and
- * the next report dates new code back to cover it only if there was no compaction in between. */
+ * Trampolines come first and never move. Then come methods and inline caches, each with a header
+ * that gives its size. A method ends in a map, which runs backwards from its last byte and marks
+ * the instructions at which a bytecode is done. The zone is always mapped, so it needs no guard.
+ *
+ * Releases differ in how they number the kinds of entry, and in the word with which a method
+ * begins. zone_check learns both, and nothing is found until it has passed. */
 #pragma once
 
-#include "vm-plugin/kit/frames.h"
+#include "vm-plugin/hosts/squeak/vm.h"
 
-/* What every method and inline cache begins with in a 64-bit Cog. A report checks `size` against
- * the next entry's address and, in Spur, `method` against the method that the image gave. */
+/* zone_check proves each field that is read from a method's. */
 struct cog_header {
   uint64_t object_header;
-  uint32_t flags; /* the lowest 8 bits count the arguments; the highest 12 are the prolog's size */
-  uint16_t size, blocks_offset;
-  uint64_t method, method_header, selector;
+  uint32_t flags;
+  uint16_t size, blocks_offset; /* the second only if the method has blocks inside its code */
+  uint64_t method, method_header, selector; /* an inline cache has only the last */
 };
 
-enum zone_kind { ZONE_TRAMPOLINE, ZONE_METHOD, ZONE_CACHE };
+/* Before a block that lies inside its method's code. */
+struct cog_block_header {
+  uint16_t home_offset, first_bytecode;
+  uint32_t padding, flags;
+};
+
+static inline unsigned flags_argument_count(uint32_t flags) { return flags & 0xff; }
+static inline unsigned flags_type(uint32_t flags) { return flags >> 8 & 7; }
+static inline bool flags_say_block(uint32_t flags) { return flags >> 12 & 1; }
+
+/* From the header to the end of the prolog; 0 if there is no frame. A closed inline cache has the
+ * count of its cases here, and an open one 0. */
+static inline unsigned flags_stack_check(uint32_t flags) { return flags >> 20; }
 
 struct zone_entry {
-  uint64_t start, code, end; /* of its header, if it has one, and of its instructions */
-  uint64_t id, function;
-  uint64_t key; /* what a move leaves unchanged */
-  enum zone_kind kind;
+  uint64_t start;
   struct cog_header header;
-  _Atomic bool was_sampled; /* since the last report */
 };
 
-struct zone {
-  uint64_t time;
-  int64_t compactions; /* the VM's count of them */
-  size_t count;
-  struct zone_entry entries[]; /* by address */
+static inline bool entry_is_method(const struct zone_entry *entry) {
+  return entry->header.method_header != 0;
+}
+
+static inline bool entry_holds(const struct zone_entry *entry, uint64_t address) {
+  return address >= entry->start + sizeof entry->header &&
+         address < entry->start + entry->header.size;
+}
+
+static inline uint64_t zone_methods_start(void) {
+  return cog.methods_start ? cog.methods_start() : *cog.methods_base;
+}
+
+static inline bool zone_is_trampoline(uint64_t address) {
+  return address >= cog.code_start() && address < zone_methods_start();
+}
+
+static inline bool zone_is_among_methods(uint64_t address) {
+  return address >= zone_methods_start() && address < cog.methods_end();
+}
+
+/* Compares the first entries with their methods in the heap, unless that has once succeeded. */
+void zone_check(struct memory *memory);
+
+/* How often that has failed, or 0 once it has succeeded. */
+extern _Atomic unsigned zone_failures;
+
+/* The method or inline cache that has an instruction at `address`. */
+bool zone_find(uint64_t address, struct zone_entry *entry);
+
+/* The method whose header is at `address`, or the header of one of whose blocks is. */
+bool zone_home(uint64_t address, struct zone_entry *entry);
+
+/* Whether the heap agrees that this is the code of its method. */
+bool zone_is_confirmed(struct memory *memory, const struct zone_entry *entry);
+
+/* ---- A method's map ---- */
+
+struct map_reader {
+  const uint8_t *at, *limit; /* the next byte is the one before `at` */
+  uint32_t offset;           /* of the latest mark, from where the map counts */
 };
 
-/* Both change only on the VM's thread, so its handler sees them whole. Other threads may read the
- * bounds, but not the zone, which may be freed. */
-extern struct zone *_Atomic zone_reported;
-extern struct zone_bounds { _Atomic uint64_t start, methods, free, end; } zone_bounds;
+/* `method` is all of it, from its header on. */
+static inline struct map_reader map_reader_over(struct text method) {
+  const uint8_t *bytes = (const uint8_t *)method.data;
+  return (struct map_reader){bytes + method.size, bytes + sizeof(struct cog_header), 0};
+}
 
-/* One entry of primitive 253's answer. */
-struct constituent {
-  struct text name;
-  uint64_t address;
-  bool is_method;
-  uint64_t method;         /* its address if the heap is Spur, else 0 */
-  const struct zone_mark { /* at `address` the bytecode at `offset`, from 0, has been done */
-    uint64_t address, offset;
-  } * marks;
-  size_t mark_count;
-};
-
-/* Reports what has changed since the last call. On the VM's thread. */
-vmscope_status zone_report(const struct constituent *constituents, size_t count,
-                           int64_t compactions);
-
-/* These are safe in the signal handler. zone_place turns a frame's address in the zone into
- * code and offset, or into code that does not exist if no later report can place it. */
-bool zone_holds(uint64_t address);
-bool zone_is_trampoline(uint64_t address);
-void zone_place(struct walk *walk, struct frame *frame);
+/* Goes on to the next mark. At the end, `at` is just after the zero that closes the map. */
+bool map_next_mark(struct map_reader *reader);

@@ -1,50 +1,102 @@
 #include "vm-plugin/hosts/squeak/zone.h"
 
-#include "protocol/base/containers.h"
 #include "vm-plugin/hosts/squeak/objects.h"
-#include "vm-plugin/hosts/squeak/vm.h"
 
-struct zone *_Atomic zone_reported;
-struct zone_bounds zone_bounds;
+enum { ALIGNMENT = 8, TYPE_FREE = 1, CHECKED_ENTRIES = 64 };
 
-bool zone_holds(uint64_t address) {
-  if (address >= zone_bounds.start && address < zone_bounds.end) return true;
-  return squeak.heap == HEAP_SPUR && address >= squeak.zone_start() &&
-         address < squeak.methods_end();
-}
+/* A byte of a map has a kind in its top three bits, and a distance in the rest. */
+enum { MAP_SHIFT = 5, MAP_FAR = 0, MAP_EXTENSION = 1, MAP_FIRST_WITH_BYTECODE = 5 };
 
-bool zone_is_trampoline(uint64_t address) {
-  return address < (squeak.heap == HEAP_SPUR ? squeak.methods_start() : zone_bounds.methods);
-}
+_Atomic unsigned zone_failures;
 
-static struct zone_entry *entry_at(struct zone *zone, uint64_t address) {
-  size_t count = PARTITION_POINT(i, zone->count, zone->entries[i].code <= address);
-  return count && address < zone->entries[count - 1].end ? &zone->entries[count - 1] : NULL;
-}
+static _Atomic uint64_t first_word; /* of every method; 0 until the check has passed */
 
-/* The collector moves a method without moving its code, and then only the name can tell. */
-static bool is_still_there(struct walk *walk, const struct zone_entry *entry) {
-  struct cog_header now;
-  const struct cog_header *then = &entry->header;
-  if (!memory_read(&walk->memory, entry->start, &now, sizeof now) ||
-      now.object_header != then->object_header || now.size != then->size ||
-      now.method_header != then->method_header)
-    return false;
-  if (entry->kind == ZONE_CACHE) return now.selector == then->selector;
-  return now.method == then->method ||
-         (squeak.heap == HEAP_SPUR && method_function(walk, now.method, 0) == entry->function);
-}
-
-void zone_place(struct walk *walk, struct frame *frame) {
-  uint64_t address = frame_instruction(frame);
-  if (address >= zone_bounds.free) return;
-  struct zone *zone = walk->memory.pipe ? NULL : zone_reported;
-  struct zone_entry *entry = zone ? entry_at(zone, address) : NULL;
-  if (entry && is_still_there(walk, entry)) {
-    entry->was_sampled = true;
-    *frame =
-        (struct frame){entry->id, (uint32_t)(frame->value - entry->code), FRAME_CODE, frame->flags};
-  } else {
-    *frame = (struct frame){.kind = FRAME_CODE};
+bool map_next_mark(struct map_reader *reader) {
+  while (reader->at > reader->limit && reader->at[-1]) {
+    unsigned byte = *--reader->at, kind = byte >> MAP_SHIFT, distance = byte % (1 << MAP_SHIFT);
+    if (kind != MAP_EXTENSION) reader->offset += kind == MAP_FAR ? distance << MAP_SHIFT : distance;
+    if (kind >= MAP_FIRST_WITH_BYTECODE) return true;
   }
+  return false;
+}
+
+static bool read_entry(uint64_t start, struct zone_entry *entry) {
+  uint64_t end = cog.methods_end();
+  if (start < zone_methods_start() || start % ALIGNMENT || start + sizeof entry->header > end)
+    return false;
+  entry->start = start;
+  memcpy(&entry->header, (const void *)start, sizeof entry->header);
+  return entry->header.size > sizeof entry->header && start + entry->header.size <= end;
+}
+
+static uint64_t entry_after(const struct zone_entry *entry) {
+  return (entry->start + entry->header.size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+static bool is_free(const struct zone_entry *entry) {
+  return flags_type(entry->header.flags) == TYPE_FREE;
+}
+
+bool zone_is_confirmed(struct memory *memory, const struct zone_entry *entry) {
+  struct object method = object_read(memory, entry->header.method);
+  return method.kind == OBJECT_METHOD && object_slot(memory, &method, 0) == entry->start;
+}
+
+/* The map of a method counts from its unchecked entry, and its first mark is the stack check. */
+static bool is_as_expected(struct memory *memory, const struct zone_entry *entry) {
+  const struct cog_header *header = &entry->header;
+  if (!zone_is_confirmed(memory, entry) || !is_small_integer(header->method_header) ||
+      flags_argument_count(header->flags) != header_argument_count(header->method_header))
+    return false;
+  if (!flags_stack_check(header->flags) || flags_say_block(header->flags)) return true;
+  struct map_reader map = map_reader_over((struct text){(const char *)entry->start, header->size});
+  return map_next_mark(&map) &&
+         *cog.unchecked_entry + map.offset == flags_stack_check(header->flags);
+}
+
+/* A few may differ for good reason: one that is being made, or whose method has become another. */
+void zone_check(struct memory *memory) {
+  if (first_word) return;
+  uint64_t at = zone_methods_start(), word = 0;
+  unsigned good = 0, bad = 0;
+  struct zone_entry entry;
+  for (int i = 0; i < CHECKED_ENTRIES && at < cog.methods_end(); i++, at = entry_after(&entry)) {
+    if (!read_entry(at, &entry)) {
+      bad = CHECKED_ENTRIES;
+      break;
+    }
+    if (is_free(&entry) || !entry_is_method(&entry)) continue;
+    if (is_as_expected(memory, &entry) && (!word || entry.header.object_header == word)) {
+      word = entry.header.object_header;
+      good++;
+    } else {
+      bad++;
+    }
+  }
+  if (word && good > 4 * bad) {
+    zone_failures = 0;
+    first_word = word;
+  } else if (at > zone_methods_start() || bad) {
+    zone_failures++;
+  }
+}
+
+/* The nearest method before the address is a safe place from which to follow the sizes. */
+bool zone_find(uint64_t address, struct zone_entry *entry) {
+  uint64_t word = first_word, start = zone_methods_start();
+  if (!word || !zone_is_among_methods(address)) return false;
+  uint64_t at = address - address % ALIGNMENT;
+  while (at > start && *(const uint64_t *)at != word) at -= ALIGNMENT;
+  for (; at <= address && read_entry(at, entry); at = entry_after(entry))
+    if (entry_holds(entry, address)) return !is_free(entry);
+  return false;
+}
+
+bool zone_home(uint64_t address, struct zone_entry *entry) {
+  uint64_t word = first_word;
+  if (!word || !zone_is_among_methods(address) || address % ALIGNMENT) return false;
+  if (*(const uint64_t *)address != word)
+    address -= ((const struct cog_block_header *)address)->home_offset;
+  return read_entry(address, entry) && entry->header.object_header == word && !is_free(entry) &&
+         entry_is_method(entry);
 }
