@@ -248,10 +248,12 @@ static void report_version(bool is_cog) {
 void vm_find(void) {
   void *interpret = runtime_symbol("sqGetInterpreterProxy") ? runtime_symbol("interpret") : NULL;
   if (!interpret || squeak.is_found) return;
+  host_work_begin();
   unsigned found = symbols_report_vm(interpret);
   bool is_cog = found & COMPACTS_CODE || runtime_symbol("cogCodeBase");
   squeak.heap = is_cog ? examine_cog(found) : examine_interpreter(found);
   report_version(is_cog);
   squeak.found_at = clock_now();
   squeak.is_found = true;
+  host_work_end();
 }
