@@ -1,7 +1,8 @@
 VMScope comment: 'I sample the VM that runs this image. It must have been started where it finds VMScopePlugin.
 
-	VMScope spyOn: [30 benchFib].	"print it"
-	(VMScope spyOn: [30 benchFib]) browse.
+	VMScope spyOn: [39 benchFib].	"print it"
+	(VMScope spyOn: [39 benchFib]) inspect.
+	(VMScope spyOn: [39 benchFib]) browse.
 	VMScope start.  ...  VMScope stop.  VMScope save: ''work.vmscope''.
 	(VMScope open: ''work.vmscope'') browse'!
 
@@ -17,14 +18,11 @@ spyOn: aBlock options: aString
 	| counts spy profile end |
 	VMScopePrimitives session.	"Without the plugin, fail before anything has changed."
 	self endAbandonedSpies.
-	self cogReporter report.
-	spy := VMScopePrimitives spyBegin: (VMScopePrimitives encode: aString).
 	counts := VMScopeStatistics new start.
-	self cogReporter watch.
+	spy := VMScopePrimitives spyBegin: (VMScopePrimitives encode: aString).
 	end :=
-		[counts stop.
-		self cogReporter report.
-		profile := VMScopeProfile handle: (VMScopePrimitives spyEnd: spy)].
+		[profile := VMScopeProfile handle: (VMScopePrimitives spyEnd: spy).
+		counts stop].
 	(aBlock respondsTo: #ensure:)
 		ifTrue: [aBlock ensure: end]
 		ifFalse:
@@ -42,20 +40,15 @@ start
 start: aString
 	"Start with options such as 'rate=5000&mode=wall'."
 
-	VMScopePrimitives session.	"Without the plugin, fail before anything has changed."
-	self cogReporter report.
 	VMScopePrimitives start: (VMScopePrimitives encode: aString).
-	self statistics start.
-	self cogReporter watch
+	self statistics start
 !
 stop
 	"Pause, and keep the samples."
 
 	VMScopePrimitives stop.
 	self endAbandonedSpies.
-	self statistics stop.
-	self cogReporter finish.
-	self isRunning ifTrue: [self cogReporter watch]
+	self statistics stop
 !
 clear
 	"Discard the samples taken so far."
@@ -76,13 +69,11 @@ isRunning
 profile
 	"Answer a profile of the samples taken so far. Sampling may be on."
 
-	self isRunning ifTrue: [self cogReporter report].
 	^ (VMScopeProfile handle: VMScopePrimitives profile) statistics: self statistics sinceClear
 !
 save: aPath
 	"Write the samples taken so far to a file."
 
-	self isRunning ifTrue: [self cogReporter report].
 	VMScopePrimitives saveSamples: (VMScopePrimitives encode: aPath)
 !
 open: aPath
@@ -96,6 +87,21 @@ browse
 	^ VMScopeBrowser openOn: nil
 ! !
 
+!VMScope class methodsFor: 'dialects'!
+dialect
+	"Answer the class that knows what is particular to this image."
+
+	Dialect isNil ifTrue:
+		[Dialect := {VMScopeOldCuis. VMScopeCuis. VMScopePharo. VMScopeOldSqueak. VMScopeSqueak}
+			detect: [:each | each fitsImage]].
+	^ Dialect
+!
+global: aSymbol
+	"Answer nil if this image has none. The file-in must not name what another dialect lacks."
+
+	^ Smalltalk at: aSymbol ifAbsent: [nil]
+! !
+
 !VMScope class methodsFor: 'private'!
 endAbandonedSpies
 	"An image without #ensure: cannot end a spy whose block was left by an error or a return. Its context then has no sender."
@@ -104,15 +110,11 @@ endAbandonedSpies
 		[:spy |
 		(Unprotected at: spy) sender isNil ifTrue:
 			[Unprotected removeKey: spy.
-			[VMScopePrimitives close: (VMScopePrimitives spyEnd: spy)] ifError: [:text :receiver | nil]]]
+			self dialect try: [VMScopePrimitives close: (VMScopePrimitives spyEnd: spy)] ifFailed: [:text | nil]]]
 !
 unprotected
 	Unprotected isNil ifTrue: [Unprotected := Dictionary new].
 	^ Unprotected
-!
-cogReporter
-	CogReporter isNil ifTrue: [CogReporter := VMScopeCogReporter new].
-	^ CogReporter
 !
 statistics
 	Statistics isNil ifTrue: [Statistics := VMScopeStatistics new].

@@ -11,30 +11,19 @@ session
 
 	<primitive: 'primitiveSession' module: 'VMScopePlugin'>
 	^ self failed
-!
-cogCode: entries compactions: count
-	"Answer nil, or false if the plugin would not take the entries."
-
-	<primitive: 'primitiveCogCode' module: 'VMScopePlugin'>
-	^ false
 ! !
 
 !VMScopePrimitives class methodsFor: 'text'!
 encode: aString
 	"Answer aString in UTF-8. Leave anything else for the primitive to refuse."
 
-	(aString respondsTo: #squeakToUtf8) ifTrue: [^ aString squeakToUtf8].
-	(aString respondsTo: #asMacRoman) ifTrue: [^ aString asUTF8].
-	^ aString
+	^ (VMScope dialect isString: aString) ifTrue: [VMScope dialect encode: aString] ifFalse: [aString]
 !
 decode: bytes
 	"Answer a String in the encoding of this image, or the bytes if they are not UTF-8."
 
 	(bytes detect: [:each | each asciiValue > 127] ifNone: [nil]) isNil ifTrue: [^ bytes].
-	(bytes respondsTo: #utf8ToSqueak) ifTrue: [^ [bytes utf8ToSqueak] ifError: [bytes]].
-	(bytes respondsTo: #asMacRoman)
-		ifTrue: [^ [((Smalltalk at: #UTF8) withAll: bytes) asMacRoman] ifError: [bytes]].
-	^ bytes
+	^ VMScope dialect try: [VMScope dialect decode: bytes] ifFailed: [:text | bytes]
 ! !
 
 !VMScopePrimitives class methodsFor: 'private'!
@@ -43,6 +32,20 @@ failed
 !
 primLastError
 	<primitive: 'primitiveLastError' module: 'VMScopePlugin'>
-	^ 'The VM has not found VMScopePlugin. Put it among its plugins, or name its folder with -plugins.'
-! !
+	^ self refusal ifNil:
+		['The VM has not found VMScopePlugin. Put it among its plugins, or name its folder with -plugins.']
+!
+refusal
+	"A plugin that cannot work with this VM has no primitives, and says why in its name."
 
+	| index module |
+	index := 1.
+	[(module := self loadedModule: index) isNil] whileFalse:
+		[(module beginsWith: 'VMScopePlugin') ifTrue: [^ module].
+		index := index + 1].
+	^ nil
+!
+loadedModule: index
+	<primitive: 573>
+	^ nil
+! !

@@ -1,6 +1,8 @@
 VMScopeProfile comment: 'I am a set of samples, kept outside the image until #close or until the VM quits. I answer views of them as tables, whose rows open the next view:
 
-	profile code first open'!
+	profile code first open
+
+An inspector shows my rankings, and each of their rows has its next level in ''next''.'!
 
 !VMScopeProfile class methodsFor: 'instance creation'!
 handle: anInteger
@@ -28,6 +30,11 @@ methods
 
 	^ self view: 'functions'
 !
+prologs
+	"Machine code, by the time in its prolog."
+
+	^ self view: 'prologs'
+!
 sendersOf: aName
 	^ self view: 'callers?function=' , (self escape: aName)
 !
@@ -38,10 +45,13 @@ info
 	^ (self view: 'info') first
 !
 methodsPercent
-	"Answer the share of the time for which the Smalltalk method is known."
+	"Answer the share of the time for which the Smalltalk method is known, or that none ran."
 
 	^ self methods rows inject: 0.0 into:
-		[:sum :row | row isMethod ifTrue: [sum + row percent] ifFalse: [sum]]
+		[:sum :row |
+		(row isMethod or: [#('(idle)' '(heartbeat thread)') includes: row name])
+			ifTrue: [sum + row percent]
+			ifFalse: [sum]]
 !
 isOfSmalltalk
 	| vm |
@@ -82,6 +92,13 @@ isOpen
 ! !
 
 !VMScopeProfile methodsFor: 'private'!
+unfold
+	(methods isNil and: [self isOpen]) ifFalse: [^ self].
+	methods := self methods.
+	code := self code.
+	prologs := self prologs.
+	categories := self categories
+!
 setHandle: anInteger
 	handle := anInteger.
 	session := VMScopePrimitives session

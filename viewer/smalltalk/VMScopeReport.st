@@ -8,7 +8,7 @@ write: aProfile on: aStream
 	self writeHeader.
 	categories isEmpty ifFalse: [self writeTotals; writeMethods; writeCode].
 	profile statistics notNil ifTrue: [self writeStatistics].
-	categories notes isEmpty ifFalse: [stream cr].
+	categories notes isEmpty ifFalse: [self endLine].
 	(categories select: [:row | false]) printOn: stream options: 'layout=record&title=0'	"only the notes"
 ! !
 
@@ -16,14 +16,14 @@ write: aProfile on: aStream
 writeHeader
 	| info |
 	info := profile info.
-	stream nextPutAll: ((info at: #vm) ifNil: [(info at: #command) ifNil: ['No program']]); cr.
+	self line: ((info at: #vm) ifNil: [(info at: #command) ifNil: ['No program']]).
 	stream print: (info at: #samples); nextPutAll: ' samples in ';
 		nextPutAll: (self decimal: (info at: #'elapsed_seconds') places: 2); nextPutAll: ' s, with ';
 		nextPutAll: (self decimal: (info at: #'cpu_seconds') places: 2); nextPutAll: ' s of CPU time'.
 	(info at: #'rate_reached') notNil ifTrue:
 		[stream nextPutAll: '; '; print: (info at: #'rate_reached') rounded; nextPutAll: ' Hz of ';
 			print: (info at: #rate); nextPutAll: ' asked for, in '; nextPutAll: (info at: #mode); nextPutAll: ' mode'].
-	stream cr
+	self endLine
 !
 writeTotals
 	self
@@ -74,45 +74,53 @@ writeCategories: names title: aString
 		share := self shareOf: {name}.
 		(profile view: 'code?category=' , name) rows do:
 			[:row | row samples > 0 ifTrue:
-				[rows add: {row percent * share / 100. row samples.
-					(name = 'jit' and: [row name = '(unknown)'])
-						ifTrue: ['(uncertain: could not be placed in any method)']
-						ifFalse: [row name]}]]].
+				[rows add: {row percent * share / 100. row samples. row name}]]].
 	rows isEmpty ifTrue: [^ self].
 	share := self shareOf: names.
 	self section: aString , ', ' , (self decimal: share places: 1) , '% of the time' amounts: rows share: share
 !
 writeRanges
-	"The prolog and the bytecode ranges of the hottest generated code."
+	"The prolog and the bytecode ranges of the hottest generated code. A view's shares are of what its filter leaves, and a region's of its code."
 
-	| hot regions |
-	hot := (profile view: 'code?category=jit&limit=3') rows
-		select: [:row | row samples > 10 and: [row key notNil and: [row name ~= '(unknown)']]].
-	hot do:
+	| share regions |
+	(profile view: 'code?category=jit&limit=3') rows do:
 		[:row |
-		regions := (profile view: (VMScopePlace view: 'regions' like: row key)) select: [:each | each samples > 0].
-		stream cr.
-		regions printOn: stream options: 'notes=0']
+		(row samples > 10 and: [row key notNil and: [row name ~= '(unknown)']]) ifTrue:
+			[share := row percent * (self shareOf: #('jit')) / 100.
+			regions := (VMScopeListing of: profile key: row key)
+				regionsFrom: (profile view: (VMScopeTable view: 'regions' like: row key)).
+			self
+				table: 'Regions of ' , row name , ', ' , (self decimal: share places: 1) , '% of the time'
+				columns: #('section_percent' percent 'of_all_percent' percent 'samples' count 'name' text 'source' text)
+				rows: ((regions rows select: [:each | each samples > 0])
+					collect: [:each | {each percent. each percent * share / 100. each samples. each name. each at: #source}])]]
 !
 writeStatistics
 	| grown |
 	grown := profile statistics.
 	grown size < 11 ifTrue: [^ self].
-	stream cr; nextPutAll: 'Memory'; cr;
-		nextPutAll: '  the heap grew by '; print: (grown at: 3); nextPutAll: ' bytes'; cr.
-	stream cr; nextPutAll: 'Garbage collections'; cr.
-	self count: 'full' at: 7; count: 'incremental' at: 9.
-	stream nextPutAll: '  tenures: '; print: (grown at: 11); cr.
+	self heading: 'Memory'; line: '  the heap grew by ' , (grown at: 3) printString , ' bytes'.
+	self heading: 'Garbage collections'; count: 'full' at: 7; count: 'incremental' at: 9.
+	self line: '  tenures: ' , (grown at: 11) printString.
 	self hasCogStatistics ifFalse: [^ self].
-	stream cr; nextPutAll: 'Compiled code'; cr.
-	self count: 'compactions' at: 62.
-	stream cr; nextPutAll: 'Events'; cr.
+	self heading: 'Compiled code'; count: 'compactions' at: 62.
+	self heading: 'Events'.
 	#('process switches' 'polls for input' 'forced interrupt checks' 'checks for events' 'stack overflows' 'stack page divorces')
 		with: (56 to: 61)
-		do: [:label :index | stream nextPutAll: '  '; nextPutAll: label; nextPutAll: ': '; print: (grown at: index); cr]
+		do: [:label :index | self line: '  ' , label , ': ' , (grown at: index) printString]
 ! !
 
 !VMScopeReport methodsFor: 'private'!
+heading: aString
+	self endLine; line: aString
+!
+line: aString
+	stream nextPutAll: aString.
+	self endLine
+!
+endLine
+	stream nextPut: VMScope dialect lineEnd
+!
 describe: category
 	category = 'runtime' ifTrue: [^ profile isOfSmalltalk ifTrue: ['primitives and plugins'] ifFalse: [category]].
 	category = 'native' ifTrue: [^ 'libraries'].
@@ -154,7 +162,7 @@ table: title columns: namesAndStyles rows: rows
 		odd collect: [:index | namesAndStyles at: index + 1].
 		#().
 		rows collect: [:row | row collect: [:cell | VMScopePrimitives encode: cell]]}.
-	stream cr.
+	self endLine.
 	(VMScopeTable on: parts profile: profile) printOn: stream options: 'width=120'
 !
 count: label at: index
@@ -162,7 +170,7 @@ count: label at: index
 
 	stream nextPutAll: '  '; nextPutAll: label; nextPutAll: ': '; print: (profile statistics at: index).
 	self hasCogStatistics ifTrue: [stream nextPutAll: ', in '; print: (profile statistics at: index + 1); nextPutAll: ' ms'].
-	stream cr
+	self endLine
 !
 hasCogStatistics
 	^ (profile statistics at: 63 ifAbsent: [nil]) notNil

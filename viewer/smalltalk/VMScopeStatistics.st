@@ -4,6 +4,13 @@ VMScopeStatistics comment: 'I add up how the parameters of the VM, which count i
 parameters
 	<primitive: 254>
 	^ #()
+!
+isCog
+	"Only a VM with a JIT has a size for its code."
+
+	| size |
+	size := self parameters at: 46 ifAbsent: [nil].
+	^ size isNumber and: [size > 0]
 ! !
 
 !VMScopeStatistics methodsFor: 'counting'!

@@ -1,17 +1,31 @@
-VMScopeTable comment: 'I am a view of a profile: a title, rows, and notes that must be shown with them. I keep strings as the plugin gave them, in UTF-8, and decode them on the way out.'!
+VMScopeTable comment: 'I am a view of a profile: a title, rows, and notes that must be shown with them. I keep strings as the plugin gave them, in UTF-8, and decode them on the way out. My rows are my indexed variables, which every inspector lists.'!
 
 !VMScopeTable class methodsFor: 'instance creation'!
 on: parts profile: aProfile
 	"parts is {title. column names. column styles. notes. rows}."
 
-	^ self new setParts: parts profile: aProfile
+	^ (self basicNew: parts last size) setParts: parts profile: aProfile
+! !
+
+!VMScopeTable class methodsFor: 'queries'!
+view: aName like: aQuery
+	"Answer the query for another view of the same code, under the same filters."
+
+	| kept |
+	kept := (aQuery findTokens: '?&') asArray allButFirst reject:
+		[:each | #('at' 'fold' 'start' 'end') includes: (each copyUpTo: $=)].
+	^ self query: aName with: kept asSortedCollection
+!
+query: aQuery with: parameters
+	^ parameters inject: aQuery into:
+		[:query :each | query , ((query includes: $?) ifTrue: ['&'] ifFalse: ['?']) , each]
 ! !
 
 !VMScopeTable class methodsFor: 'printing'!
 write: parts on: aStream
 	"parts is a table of lines, as the primitives render and overview answer."
 
-	parts last do: [:line | aStream nextPutAll: (VMScopePrimitives decode: line first); cr]
+	parts last do: [:line | aStream nextPutAll: (VMScopePrimitives decode: line first); nextPut: VMScope dialect lineEnd]
 ! !
 
 !VMScopeTable methodsFor: 'accessing'!
@@ -24,14 +38,8 @@ notes
 columns
 	^ names
 !
-size
-	^ cells size
-!
 isEmpty
 	^ cells isEmpty
-!
-at: index
-	^ VMScopeRow new setTable: self cells: (cells at: index)
 !
 first
 	^ self at: 1
@@ -49,6 +57,19 @@ select: aBlock
 !
 profile
 	^ profile
+!
+rows: someCells title: aString
+	"Answer a table like me with other rows."
+
+	^ self class on: {VMScopePrimitives encode: aString. names. styles. notes. someCells} profile: profile
+!
+withColumn: aName collect: aBlock
+	"Answer a copy with one more column, of the text that aBlock answers for each row, or nil."
+
+	^ self class
+		on: {title. names copyWith: aName. styles copyWith: 'text'. notes.
+			self rows collect: [:row | row cells copyWith: (VMScopePrimitives encode: (aBlock value: row))]}
+		profile: profile
 ! !
 
 !VMScopeTable methodsFor: 'printing'!
@@ -73,72 +94,13 @@ setParts: parts profile: aProfile
 	names := (parts at: 2) collect: [:each | each asSymbol].
 	styles := parts at: 3.
 	notes := parts at: 4.
-	cells := parts at: 5
+	cells := parts at: 5.
+	1 to: cells size do: [:index | self basicAt: index put: (VMScopeRow new setTable: self cells: (cells at: index))]
 !
 partsWith: someCells
 	^ {title. names. styles. notes. someCells}
 !
 rendered: options
 	^ VMScopePrimitives render: (self partsWith: cells) options: options
-! !
-
-VMScopeRow comment: 'I am one row of a VMScopeTable.'!
-
-!VMScopeRow methodsFor: 'accessing'!
-at: aSymbol
-	"Answer the cell in that column, or nil if it is not known or the table has no such column."
-
-	| cell |
-	cell := cells at: (table columns indexOf: aSymbol ifAbsent: [^ nil]).
-	^ (cell isKindOf: String) ifTrue: [VMScopePrimitives decode: cell] ifFalse: [cell]
-!
-name
-	^ (self at: #name) ifNil: [(self at: #text) ifNil: ['']]
-!
-percent
-	^ (self at: #'self_percent') ifNil: [0.0]
-!
-totalPercent
-	"Answer the share of the time spent here or in what was called from here."
-
-	^ (self at: #'total_percent') ifNil: [self percent]
-!
-samples
-	^ (self at: #self) ifNil: [0]
-!
-key
-	"Answer the query that opens me, or nil."
-
-	^ self at: #key
-!
-open
-	"Answer the next view down, or nil."
-
-	^ self key isNil ifTrue: [nil] ifFalse: [self open: 'open']
-!
-open: how
-	"how is 'callers', 'callees', 'source', 'instructions', 'mixed' or 'histogram', and may have filters after a question mark. Those of my table go along."
-
-	| found |
-	found := VMScopePrimitives
-		rowQuery: table profile handle rows: (table partsWith: {cells}) row: 0 how: (VMScopePrimitives encode: how).
-	^ table profile view: found last first first
-!
-isMethod
-	^ (self name findString: '>>' startingAt: 1) > 0
-!
-cells
-	^ cells
-!
-printOn: aStream
-	VMScopeTable
-		write: (VMScopePrimitives render: (table partsWith: {cells}) options: 'layout=record&title=0&notes=0')
-		on: aStream
-! !
-
-!VMScopeRow methodsFor: 'private'!
-setTable: aTable cells: anArray
-	table := aTable.
-	cells := anArray
 ! !
 

@@ -1,11 +1,12 @@
 # One file-in, with the line ends that an image expects. Classes.st comes first, since the others
-# refer to each other's classes.
+# refer to each other's classes. Install.st comes last, since it runs what they define.
 SMALLTALK_VIEWER := $(BUILD)/share/vmscope/smalltalk/VMScope.st
 
 all: $(SMALLTALK_VIEWER)
 
-$(SMALLTALK_VIEWER): viewer/smalltalk/Classes.st $(sort $(wildcard viewer/smalltalk/VMScope*.st)) \
-  $(BUILD)/smalltalk/primitives.st
+$(SMALLTALK_VIEWER): viewer/smalltalk/Classes.st \
+  $(sort $(wildcard viewer/smalltalk/VMScope*.st viewer/smalltalk/*/VMScope*.st)) \
+  $(BUILD)/smalltalk/primitives.st viewer/smalltalk/Install.st
 	@mkdir -p $(@D)
 	@cat $^ | tr '\n' '\r' > $@
 

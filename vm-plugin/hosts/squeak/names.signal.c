@@ -31,12 +31,12 @@ uint64_t placeholder_function(struct walk *walk, const char *name) {
 }
 
 /* The bytes of Spur's symbols are Latin-1, and its wide ones have 32 bits for a character. Cuis has
- * objects that hold a ByteArray of UTF-8. */
+ * objects that begin with a ByteArray of UTF-8. */
 bool name_write_symbol(struct memory *memory, struct fixed_writer *name, uint64_t reference) {
   uint8_t bytes[WORD_MAX];
   struct object string = object_read(memory, reference);
   bool is_encoded = squeak.heap == HEAP_V3;
-  if (!is_encoded && string.kind == OBJECT_POINTERS && string.slot_count == 1) {
+  if (!is_encoded && string.kind == OBJECT_POINTERS) {
     string = object_read(memory, object_slot(memory, &string, 0));
     if (string.class_index != SPUR_BYTE_ARRAY) return false;
     is_encoded = true;

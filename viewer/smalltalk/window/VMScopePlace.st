@@ -1,19 +1,5 @@
 VMScopePlace comment: 'I am what a VMScopeBrowser shows at one moment: the query of each pane. I never change, so back and forward only have to keep me.'!
 
-!VMScopePlace class methodsFor: 'queries'!
-view: aName like: aQuery
-	"Answer the query for another view of the same code, under the same filters."
-
-	| kept |
-	kept := (aQuery findTokens: '?&') asArray allButFirst reject:
-		[:each | #('at' 'fold' 'start' 'end') includes: (each copyUpTo: $=)].
-	^ self query: aName with: kept asSortedCollection
-!
-query: aQuery with: parameters
-	^ parameters inject: aQuery into:
-		[:query :each | query , ((query includes: $?) ifTrue: ['&'] ifFalse: ['?']) , each]
-! !
-
 !VMScopePlace methodsFor: 'accessing'!
 list
 	^ list ifNil: ['code']
@@ -32,7 +18,7 @@ listing
 	^ listing
 !
 regions
-	^ listing isNil ifTrue: [nil] ifFalse: [self class view: 'regions' like: listing]
+	^ listing isNil ifTrue: [nil] ifFalse: [VMScopeTable view: 'regions' like: listing]
 ! !
 
 !VMScopePlace methodsFor: 'moving'!
@@ -42,7 +28,7 @@ following: aKey
 	| view |
 	view := aKey copyUpTo: $?.
 	view = 'histogram' ifTrue: [^ self copy setHistogram: aKey].
-	view = 'instructions' ifTrue: [^ self copy setListing: aKey].
+	(VMScopeListing takes: aKey) ifTrue: [^ self copy setListing: aKey].
 	^ self copy setList: aKey
 !
 choosing: aKey
@@ -51,8 +37,8 @@ choosing: aKey
 	^ (self following: aKey) setSelection: aKey
 !
 zoomedFrom: start to: end
-	^ self following: (self class
-		query: (self class view: 'histogram' like: self histogram)
+	^ self following: (VMScopeTable
+		query: (VMScopeTable view: 'histogram' like: self histogram)
 		with: {'start=' , start printString. 'end=' , end printString})
 !
 isSameAs: aPlace
@@ -71,8 +57,8 @@ setHistogram: aQuery
 !
 setListing: aQuery
 	| whole |
-	whole := self class view: 'histogram' like: aQuery.
-	whole = (self class view: 'histogram' like: self histogram) ifFalse: [histogram := whole].
+	whole := VMScopeTable view: 'histogram' like: aQuery.
+	whole = (VMScopeTable view: 'histogram' like: self histogram) ifFalse: [histogram := whole].
 	listing := aQuery
 ! !
 

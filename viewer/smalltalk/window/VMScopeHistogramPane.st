@@ -9,22 +9,22 @@ bucketsWanted
 	^ self plot width // 4 max: 1
 !
 plot
-	^ self left + 8 @ (self lineHeight * 2 + self top + 4) corner: self right - 8 @ (self bottom - self lineHeight - 2)
+	^ bounds left + 8 @ (self lineHeight * 2 + bounds top + 4) corner: bounds right - 8 @ (bounds bottom - self lineHeight - 2)
 ! !
 
 !VMScopeHistogramPane methodsFor: 'events'!
-mouseDown: anEvent
-	dragStart := dragEnd := anEvent cursorPoint x
+mouseDownAt: aPoint
+	dragStart := dragEnd := aPoint x
 !
-mouseMove: anEvent
+mouseMoveTo: aPoint
 	dragStart isNil ifTrue: [^ self].
-	dragEnd := (anEvent cursorPoint x max: self left) min: self right.
-	self changed
+	dragEnd := (aPoint x max: bounds left) min: bounds right.
+	screen redraw
 !
-mouseUp: anEvent
+mouseUpAt: aPoint
 	| chosen |
 	dragStart isNil ifTrue: [^ self].
-	self mouseMove: anEvent.
+	self mouseMoveTo: aPoint.
 	chosen := (dragEnd - dragStart) abs > 3
 		ifTrue: [self sampledFrom: (dragStart min: dragEnd) to: (dragStart max: dragEnd)]
 		ifFalse: [self sampledNear: dragEnd].
@@ -33,41 +33,42 @@ mouseUp: anEvent
 ! !
 
 !VMScopeHistogramPane methodsFor: 'drawing'!
-drawTableOn: aCanvas
+drawTable
 	| plot |
 	plot := self plot.
 	(buckets isEmpty or: [plot height < 4]) ifTrue: [^ self].
 	dragStart notNil ifTrue:
-		[aCanvas fillRectangle: ((dragStart min: dragEnd) @ plot top corner: (dragStart max: dragEnd) @ plot bottom) color: self choiceColor].
-	aCanvas line: plot bottomLeft to: plot bottomRight width: 1 color: Color gray.
-	self drawBarsOn: aCanvas; drawCurveOn: aCanvas; drawNamesOn: aCanvas.
+		[screen fill: ((dragStart min: dragEnd) @ plot top corner: (dragStart max: dragEnd) @ plot bottom) color: self choiceColor].
+	screen lineFrom: plot bottomLeft to: plot bottomRight color: self faintColor.
+	self drawBars; drawCurve; drawNames.
 	self
 		draw: 'Bars: time by address, up to ' , (VMScopeReport decimal: self tallest places: 1) , '%. Curve: its sum. Drag to zoom.'
-		from: plot bottomLeft + (0 @ 2) width: plot width color: Color gray on: aCanvas
+		from: plot bottomLeft + (0 @ 2) width: plot width color: self faintColor
 !
-drawBarsOn: aCanvas
-	| plot scale |
+drawBars
+	| plot scale bucket |
 	plot := self plot.
 	scale := plot height / self tallest.
-	buckets doWithIndex:
-		[:bucket :index |
+	1 to: buckets size do:
+		[:index |
+		bucket := buckets at: index.
 		bucket samples > 0 ifTrue:
-			[aCanvas
-				fillRectangle: ((self leftOf: index) @ (plot bottom - (bucket percent * scale) ceiling)
+			[screen
+				fill: ((self leftOf: index) @ (plot bottom - (bucket percent * scale) ceiling)
 					corner: ((self leftOf: index + 1) - 1 max: (self leftOf: index) + 1) @ plot bottom)
-				color: self heatColor darker]]
+				color: (Color r: 0.92 g: 0.55 b: 0.3)]]
 !
-drawCurveOn: aCanvas
+drawCurve
 	| plot from to |
 	plot := self plot.
 	from := plot bottomLeft.
-	buckets doWithIndex:
-		[:bucket :index |
-		to := (self leftOf: index + 1) @ (plot bottom - (((bucket at: #'cumulative_percent') ifNil: [0]) * plot height / 100) rounded).
-		aCanvas line: from to: to width: 1 color: (Color r: 0.15 g: 0.3 b: 0.75).
+	1 to: buckets size do:
+		[:index |
+		to := (self leftOf: index + 1) @ (plot bottom - ((((buckets at: index) at: #'cumulative_percent') ifNil: [0]) * plot height / 100) rounded).
+		screen lineFrom: from to: to color: (Color r: 0.15 g: 0.3 b: 0.75).
 		from := to]
 !
-drawNamesOn: aCanvas
+drawNames
 	"Name the code of the tallest bars, as far as the names do not run into each other."
 
 	| taken named name width box |
@@ -76,13 +77,13 @@ drawNamesOn: aCanvas
 	((self sampledIndices) asSortedCollection: [:a :b | (buckets at: a) percent >= (buckets at: b) percent]) do:
 		[:index |
 		name := (buckets at: index) name.
-		width := self font widthOfString: name.
-		box := (((self leftOf: index) min: self plot right - width) max: self plot left) @ (self top + self lineHeight + 2)
+		width := screen widthOf: name.
+		box := (((self leftOf: index) min: self plot right - width) max: self plot left) @ (bounds top + self lineHeight + 2)
 			extent: width + 8 @ self lineHeight.
 		((named includes: name) or: [(taken detect: [:each | each intersects: box] ifNone: [nil]) notNil]) ifFalse:
 			[named add: name.
 			taken add: box.
-			self draw: name from: box topLeft width: self plot width color: Color black on: aCanvas]]
+			self draw: name from: box topLeft width: self plot width color: Color black]]
 ! !
 
 !VMScopeHistogramPane methodsFor: 'private'!

@@ -1,0 +1,2 @@
+
+VMScope dialect install!
