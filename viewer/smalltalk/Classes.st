@@ -27,7 +27,7 @@ VMScopeInspectable subclass: #VMScopeProfile
 	category: 'VMScope'!
 
 Object variableSubclass: #VMScopeTable
-	instanceVariableNames: 'title notes profile names styles cells'
+	instanceVariableNames: 'profile parts'
 	classVariableNames: ''
 	poolDictionaries: ''
 	category: 'VMScope'!
@@ -99,7 +99,7 @@ VMScopePane subclass: #VMScopeViewPane
 	category: 'VMScope-Window'!
 
 VMScopeViewPane subclass: #VMScopeTablePane
-	instanceVariableNames: 'rows texts widths hottest top selection isScrolling isRevealed'
+	instanceVariableNames: 'rows texts omitted widths hottest top selection isScrolling isRevealed'
 	classVariableNames: ''
 	poolDictionaries: ''
 	category: 'VMScope-Window'!

@@ -21,7 +21,7 @@ regionAt: offset
 
 	| part |
 	part := self partAt: offset.
-	^ table rows: part last title: (part at: 2) , ' in ' , table title
+	^ table rows: part last title: table title , '. Of that, ' , (part at: 2)
 !
 regionsFrom: aTable
 	"Answer that view 'regions', with the expression that ends each if the source is known."

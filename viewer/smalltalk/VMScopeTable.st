@@ -30,16 +30,16 @@ write: parts on: aStream
 
 !VMScopeTable methodsFor: 'accessing'!
 title
-	^ VMScopePrimitives decode: title
+	^ VMScopePrimitives decode: parts first
 !
 notes
-	^ notes collect: [:each | VMScopePrimitives decode: each]
+	^ (parts at: 4) collect: [:each | VMScopePrimitives decode: each]
 !
 columns
-	^ names
+	^ parts at: 2
 !
 isEmpty
-	^ cells isEmpty
+	^ self size = 0
 !
 first
 	^ self at: 1
@@ -61,13 +61,13 @@ profile
 rows: someCells title: aString
 	"Answer a table like me with other rows."
 
-	^ self class on: {VMScopePrimitives encode: aString. names. styles. notes. someCells} profile: profile
+	^ self class on: ((self partsWith: someCells) at: 1 put: (VMScopePrimitives encode: aString); yourself) profile: profile
 !
 withColumn: aName collect: aBlock
 	"Answer a copy with one more column, of the text that aBlock answers for each row, or nil."
 
 	^ self class
-		on: {title. names copyWith: aName. styles copyWith: 'text'. notes.
+		on: {parts first. self columns copyWith: aName. (parts at: 3) copyWith: 'text'. parts at: 4.
 			self rows collect: [:row | row cells copyWith: (VMScopePrimitives encode: (aBlock value: row))]}
 		profile: profile
 ! !
@@ -88,19 +88,16 @@ texts
 ! !
 
 !VMScopeTable methodsFor: 'private'!
-setParts: parts profile: aProfile
+setParts: anArray profile: aProfile
 	profile := aProfile.
-	title := parts at: 1.
-	names := (parts at: 2) collect: [:each | each asSymbol].
-	styles := parts at: 3.
-	notes := parts at: 4.
-	cells := parts at: 5.
-	1 to: cells size do: [:index | self basicAt: index put: (VMScopeRow new setTable: self cells: (cells at: index))]
+	parts := anArray copy.
+	parts at: 2 put: ((parts at: 2) collect: [:each | each asSymbol]).
+	1 to: self size do: [:index | self basicAt: index put: (VMScopeRow new setTable: self cells: (parts last at: index))]
 !
 partsWith: someCells
-	^ {title. names. styles. notes. someCells}
+	^ parts copy at: parts size put: someCells; yourself
 !
 rendered: options
-	^ VMScopePrimitives render: (self partsWith: cells) options: options
+	^ VMScopePrimitives render: parts options: options
 ! !
 

@@ -54,11 +54,12 @@ browser: aBrowser
 	browser := aBrowser
 !
 openLabelled: aString extent: aPoint
-	| window |
+	| window room |
 	window := (VMScope global: #SystemWindow) new.
 	window model: browser; setLabel: aString.
 	window layoutMorph addMorph: self proportionalHeight: 1.
-	window openInWorld; morphExtent: aPoint; morphPosition: (Display extent - aPoint // 2 max: 0 @ 0)
+	room := (VMScope global: #Display) extent.
+	window openInWorld; morphExtent: (aPoint min: room - 60); morphPosition: room - window morphExtent // 2
 !
 size
 	^ self morphExtent truncated

@@ -21,9 +21,6 @@ rangeOfPC: pc in: aCompiledCode
 ! !
 
 !VMScopePharo methodsFor: 'Morphic'!
-open: window extent: aPoint
-	window openInWorld; extent: aPoint
-!
 mouseWheel: anEvent
 	(anEvent isUp or: [anEvent isDown]) ifTrue: [browser wheelAt: (self pointOf: anEvent) isUp: anEvent isUp]
 !

@@ -41,11 +41,13 @@ browser: aBrowser
 	browser := aBrowser
 !
 openLabelled: aString extent: aPoint
+	"In the middle of the world, and no larger."
+
 	| window |
 	window := (VMScope global: #SystemWindow) labelled: aString.
 	window model: browser; addMorph: self frame: (0 @ 0 corner: 1 @ 1).
-	self open: window extent: aPoint.
-	window position: (Display extent - window extent // 2 max: 0 @ 0)
+	window openInWorld; extent: (aPoint min: window world extent - 60).
+	window position: window world extent - window extent // 2
 !
 size
 	^ self extent
@@ -75,9 +77,6 @@ ask: aString initialAnswer: default
 !VMScopeSqueak methodsFor: 'Morphic'!
 font
 	^ (VMScope global: #TextStyle) defaultFont
-!
-open: window extent: aPoint
-	window openInWorldExtent: aPoint
 !
 drawOn: aCanvas
 	canvas := aCanvas.

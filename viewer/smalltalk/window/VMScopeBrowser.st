@@ -15,6 +15,8 @@ openWindow
 	screen := VMScope dialect new.
 	listPane := focus := VMScopeTablePane on: screen target: self action: #choose:.
 	regionPane := VMScopeTablePane on: screen target: self action: #follow:.
+	listPane omit: #('category').
+	regionPane omit: #('offset' 'size' 'instruction').
 	listingPane := VMScopeTablePane on: screen target: self action: #follow:.
 	histogramPane := VMScopeHistogramPane on: screen target: self action: #zoomTo:.
 	statusPane := VMScopeStatusPane on: screen target: nil action: nil.
@@ -23,7 +25,7 @@ openWindow
 	self addButtons: #('back' back 'forward' forward 'all addresses' showAllAddresses).
 	self addButtons: #('totals' showTotals 'methods' showMethods 'senders' showSenders 'code' showCode 'prologs' showPrologs 'find' find).
 	panes addAll: {listPane. regionPane. histogramPane. listingPane. statusPane}.
-	screen browser: self; openLabelled: 'VMScope' extent: (72 @ 48 * screen lineHeight min: Display extent - 60).
+	screen browser: self; openLabelled: 'VMScope' extent: 72 @ 48 * screen lineHeight.
 	self layOut
 !
 addButtons: labelsAndActions
@@ -40,8 +42,8 @@ layOut
 	line := screen lineHeight + 6.
 	middle := extent x * 42 // 100.
 	bottom := extent y - ((statusPane heightFor: extent x) min: extent y // 5).
-	upper := bottom * 7 // 10.
-	lower := bottom * 3 // 10.
+	upper := bottom * 6 // 10.
+	lower := bottom * 28 // 100.
 	self spread: (1 to: 9) over: (0 @ 0 corner: extent x @ line).
 	self spread: (10 to: 15) over: (0 @ line corner: middle @ (2 * line)).
 	listPane bounds: (0 @ (2 * line) corner: middle @ upper).

@@ -3,12 +3,17 @@ VMScopeTablePane comment: 'I show the rows of a table in columns, each over a ba
 !VMScopeTablePane methodsFor: 'accessing'!
 table: aTableOrNil
 	rows := aTableOrNil isNil ifTrue: [#()] ifFalse: [aTableOrNil rows].
-	texts := aTableOrNil isNil ifTrue: [#()] ifFalse: [aTableOrNil texts].
+	texts := aTableOrNil isNil ifTrue: [#()] ifFalse: [self withoutOmitted: aTableOrNil texts].
 	widths := nil.
 	hottest := rows inject: 0.01 into: [:most :row | most max: row percent].
 	top := 1.
 	selection := 0.
 	super table: aTableOrNil
+!
+omit: headings
+	"Leave out those columns, to have room for the names."
+
+	omitted := headings
 !
 selectFirst: aBlock
 	"Choose the first row that aBlock accepts, if any, and bring it into view."
@@ -98,6 +103,12 @@ drawScrollBar
 ! !
 
 !VMScopeTablePane methodsFor: 'private'!
+withoutOmitted: allTexts
+	| kept |
+	omitted isNil ifTrue: [^ allTexts].
+	kept := (1 to: allTexts first size) reject: [:column | omitted includes: (allTexts first at: column)].
+	^ allTexts collect: [:strings | kept collect: [:column | strings at: column]]
+!
 pick: index
 	selection := index.
 	screen redraw.
@@ -134,10 +145,10 @@ widths
 	widths notNil ifTrue: [^ widths].
 	^ widths := (1 to: texts first size) collect:
 		[:column |
-		longest := texts inject: '' into:
+		longest := texts allButFirst inject: '' into:
 			[:best :each | (each at: column) size > best size ifTrue: [each at: column] ifFalse: [best]].
 		column = texts first size
 			ifTrue: [2000]
-			ifFalse: [(screen widthOf: longest) * 11 // 10 + 12 min: 22 * self lineHeight]]
+			ifFalse: [((screen widthOf: longest) * 11 // 10 max: (screen widthOf: (texts first at: column))) + 12 min: 22 * self lineHeight]]
 ! !
 

@@ -3,7 +3,7 @@
 #include "vm-plugin/kit/host.h"
 #include "vm-plugin/kit/runtime.h"
 
-enum { TABLE_SEARCHED = 128 }; /* entries; ours are among the first 110 of every VM */
+enum { TABLE_SEARCHED = 150 }; /* entries; the last of ours is at 119, or in Pharo at 109 */
 
 static void *functions[PROXY_COUNT];
 static bool is_wide;

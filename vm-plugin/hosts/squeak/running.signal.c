@@ -3,7 +3,7 @@
 #include "vm-plugin/hosts/squeak/names.h"
 
 enum { C_STACK_REACH = 1 << 20, STACK_PAGE_MOST = 1 << 16, STACK_PAGES_REACH = 1 << 28 };
-enum { GENERAL_REGISTERS = 16, SEARCHED_WORDS = 16, CALL = 0xe8, CALL_SIZE = 5 };
+enum { GENERAL_REGISTERS = 16, SEARCHED_WORDS = 16 };
 
 bool cog_is_c_stack(uint64_t stack_pointer) {
   return stack_pointer && *cog.c_stack_pointer - stack_pointer < C_STACK_REACH;
@@ -40,10 +40,6 @@ static struct stack_top find_top(const struct registers *registers) {
     return (struct stack_top){*cog.frame_pointer, *cog.stack_pointer, true};
   bool is_loaded = !frame || frame - pointer < STACK_PAGE_MOST;
   return (struct stack_top){is_loaded ? frame : *cog.frame_pointer, pointer, false};
-}
-
-static bool is_return_into(uint64_t address, const struct zone_entry *method) {
-  return entry_holds(method, address) && *(const uint8_t *)(address - CALL_SIZE) == CALL;
 }
 
 /* Looks on top of the stack for the return address into `framed`, the code of the innermost frame.

@@ -10,6 +10,7 @@ enum {
   BLOCK_HOME = 5
 };
 enum { V3_BLOCK_CONTEXT = 13, V3_METHOD_CONTEXT = 14, SPUR_CONTEXT = 36 }; /* class indices */
+enum { FRAME_MOST_SLOTS = 64 };
 enum { PAGE_BASE_WORDS = 18 }; /* a return address, the most arguments, and a receiver */
 
 static bool is_context(const struct object *object) {
@@ -48,12 +49,24 @@ struct frame frame_in_entry(struct walk *walk, const struct zone_entry *entry, u
   return guest_frame(entry_is_method(entry) ? method_function(walk, entry->header.method, 0) : 0);
 }
 
+/* The last frame of a page has its return address on top, after its temporaries and operands. */
+static uint64_t return_address_in(struct memory *memory, uint64_t frame,
+                                  const struct zone_entry *method) {
+  for (uint64_t slot = 1; slot <= FRAME_MOST_SLOTS; slot++) {
+    uint64_t word = memory_u64(memory, frame - FRAME_LEAST_SIZE - 8 * slot);
+    if (is_return_into(word, method)) return word;
+  }
+  return 0;
+}
+
 static struct frame frame_of_activation(struct walk *walk, const struct activation *at) {
   uint64_t method = frame_method(&walk->memory, at->frame);
   if (!zone_is_among_methods(method)) return guest_frame(method_function(walk, method, 0));
   struct zone_entry entry;
   if (!zone_home(method, &entry)) return (struct frame){0};
-  return frame_in_entry(walk, &entry, at->return_address, FRAME_RETURN);
+  uint64_t address =
+      at->context ? return_address_in(&walk->memory, at->frame, &entry) : at->return_address;
+  return frame_in_entry(walk, &entry, address, FRAME_RETURN);
 }
 
 static bool is_context_of(struct memory *memory, uint64_t context, uint64_t frame) {

@@ -46,6 +46,11 @@ static inline bool entry_holds(const struct zone_entry *entry, uint64_t address)
          address < entry->start + entry->header.size;
 }
 
+/* Whether `address` follows a direct call in the method. */
+static inline bool is_return_into(uint64_t address, const struct zone_entry *method) {
+  return entry_holds(method, address) && *(const uint8_t *)(address - 5) == 0xe8;
+}
+
 static inline uint64_t zone_methods_start(void) {
   return cog.methods_start ? cog.methods_start() : *cog.methods_base;
 }
