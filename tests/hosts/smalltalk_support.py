@@ -1,10 +1,11 @@
-"""Runs Smalltalk on Debian's interpreter, in an image with the viewer and Work.st."""
+"""Runs Smalltalk on Debian's interpreter, in an image with the viewer and Work.st; and builds the
+stand-in for Cog."""
 
 import glob
 import os
 from pathlib import Path
 
-from support import BUILD, ROOT, not_run, run
+from support import BUILD, PROGRAMS, ROOT, compile_c, not_run, run
 
 SQUEAK = Path(os.environ.get("SQUEAK") or
               max(glob.glob("/usr/lib/squeak/*/squeakvm"), default="squeakvm"))
@@ -35,3 +36,9 @@ def smalltalk(folder, code, *file_ins, under=(), **options):
 def facts(printed):
     """What `Work say:is:` said."""
     return dict(line.split("=", 1) for line in printed.splitlines() if "=" in line)
+
+
+def stand_in(folder, release, *flags):
+    """tests/programs/cog/cog.h says what it is."""
+    first, *rest = sorted((PROGRAMS / "cog").glob("*.c"))
+    return compile_c(first, folder / "cog", *rest, "-rdynamic", f"-DRELEASE={release}", *flags)

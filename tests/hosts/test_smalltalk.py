@@ -2,10 +2,10 @@
 
 import re
 
-from smalltalk_support import SCRIPTS, command, facts, smalltalk
-from stacks import names, notes, percent, tallies, under, view
-from support import (LUAJIT, PROGRAMS, ROOT, VMSCOPE, Profile, as_shares, compile_c, expect_share,
-                     record, run)
+import pytest
+from smalltalk_support import SCRIPTS, command, facts, smalltalk, stand_in
+from stacks import names, percent, tallies, under
+from support import LUAJIT, PROGRAMS, Profile, expect_share, record
 
 
 def test_a_block_gets_a_report_in_the_originals_sections(tmp_path):
@@ -109,44 +109,76 @@ def test_an_unedited_image_is_profiled_by_run(tmp_path):
                    lambda tally: "Work class>>for:do:" in names(tally)) > 90
 
 
-def on_fake_cog(folder, code):
-    compile_c("cog_zone.c", folder / "so.CogZone", "-shared", "-fPIC", f"-I{ROOT}")
-    printed = smalltalk(folder, f"""| cog |
-        VMScope classPool at: #CogReporter put: (cog := FakeCog new).
-        cog place: #(light heavy size).
-        VMScope start: 'rate=5000'.
-        {code}.
-        VMScope stop; save: 'FOLDER/cog.vmscope'.
-        Out print: VMScope profile""", SCRIPTS / "FakeCog.st")
-    return Profile(folder / "cog.vmscope"), printed
+def test_an_idle_image_is_shown_as_idle(tmp_path):
+    (tmp_path / "script.st").write_text("(Delay forMilliseconds: 700) wait")
+    profile = record(tmp_path, *command(tmp_path, tmp_path / "script.st"), cwd=tmp_path,
+                     flags=["--mode", "wall"])
+    assert profile.report("function")[0]["name"] == "(idle)"
 
 
-def samples_by_code(profile):
-    return {row["name"]: row["self"] for row in profile.report("code", "--category", "jit")
-            if row["self"] > 20}
+def test_the_file_in_names_only_globals_that_every_dialect_has(tmp_path):
+    """Squeak 6, Cuis 4 and 7 and Pharo 13 all have these. Pharo has no Display, for example."""
+    said = facts(smalltalk(tmp_path, """| named |
+        named := Set new.
+        (Smalltalk keys select: [:name | name beginsWith: 'VMScope']) do: [:name |
+            {Smalltalk at: name. (Smalltalk at: name) class} do: [:class |
+                class selectors do: [:selector |
+                    (class compiledMethodAt: selector) literals do: [:each |
+                        (each isKindOf: Association) ifTrue: [named add: each key asString]]]]].
+        Work say: 'named' is: (named inject: '' into: [:all :each | all , ' ' , each])"""))
+    own = {"Dialect", "Statistics", "Unprotected", "nil"}
+    assert {name for name in said["named"].split() if not name.startswith("VMScope")} - own == {
+        "Array", "Behavior", "Character", "Color", "Dictionary", "OrderedCollection", "Set",
+        "Smalltalk", "SortedCollection", "String"}
 
 
-def test_cogs_methods_get_subtotals_for_the_prolog_and_each_range_of_bytecodes(tmp_path):
-    """The loops take 20%, 60% and 20%; within 7 points."""
-    profile, report = on_fake_cog(tmp_path, "cog spend: 1500 in: #heavy; spend: 200 in: #size")
-    assert list(samples_by_code(profile)) == ["Work class>>heavy", "inline cache for #size"]
-    regions = view(profile, "regions?code=Work class>>heavy")
-    assert "bytecodes up to 21" in report
-    expect_share({row["name"]: row["self_percent"] for row in regions},
-                 {"prolog": 20, "bytecodes up to 21": 60, "bytecodes from 22": 20}, within=7)
+@pytest.fixture(scope="module")
+def cog_profile(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cog")
+    return record(folder, stand_in(folder, "COG_2023"), "work", 250, flags=["--rate", 5000]).path
 
 
-def test_a_compaction_puts_no_sample_on_the_wrong_method(tmp_path):
-    profile, report = on_fake_cog(tmp_path, """
-        cog spend: 300 in: #heavy; compactTo: #(heavy allocate); spend: 300 in: #heavy.
-        cog spend: 300 in: #allocate; report; spend: 300 in: #heavy; spend: 300 in: #allocate""")
-    assert "uncertain" in report and "compacted" in notes(profile)
-    expect_share(as_shares(samples_by_code(profile)),
-                 {"Work class>>heavy": 40, "(unknown)": 40, "Work class>>allocate": 20}, within=8)
+def test_inspecting_rows_leads_from_a_method_to_an_instruction_of_its_prolog(tmp_path, cog_profile):
+    """An inspector sees nothing but variables, so neither does this."""
+    printed = smalltalk(tmp_path, f"""| inspect row |
+        inspect := [:object :name |
+            object inspect.
+            object instVarAt: (object class allInstVarNames indexOf: name)].
+        Inspector class compile: 'openOn: anObject withEvalPane: aBoolean'.
+        row := (inspect value: (VMScope open: '{cog_profile}') value: 'methods')
+            named: 'Work>>heavy'.
+        #(1 3 5) do: [:index |
+            Out print: row; cr.
+            row := (inspect value: row value: 'next') basicAt: index].
+        Out print: row""")
+    assert re.fullmatch(r"[\d.]+% Work>>heavy \(\d+ samples\)\n"
+                        r"[\d.]+% Work>>heavy \(\d+ samples\)\n"
+                        r"\d\.\d% prolog: building the frame.*\n"
+                        r"\d\.\d% \+29 push rbp.*", printed), printed
 
 
-def test_code_that_is_new_since_the_last_report_gets_its_name_later(tmp_path):
-    profile, _ = on_fake_cog(tmp_path, """
-        cog place: #(light heavy size allocate); spend: 300 in: #allocate""")
-    assert list(samples_by_code(profile)) == ["Work class>>allocate"]
-    assert "dec ecx" in run(VMSCOPE, "annotate", profile.path).stdout
+def test_the_report_gives_the_same_samples_one_percentage(tmp_path, cog_profile):
+    report = smalltalk(tmp_path, f"Out print: (VMScope open: '{cog_profile}')")
+    generated = report[report.index("Generated code"):]
+    of_all, samples = re.search(r"([\d.]+)% +(\d+) +[\d.]+%  Work>>heavy\n", generated).groups()
+    title, rows = re.search(r"Regions of Work>>heavy, ([\d.]+)% of the time\n.*\n((?:.+\n)+)",
+                            report).groups()
+    regions = re.findall(r"% +([\d.]+)% +(\d+)", rows)
+    assert title == of_all
+    assert sum(int(count) for _, count in regions) == int(samples)
+    assert sum(float(share) for share, _ in regions) == pytest.approx(float(of_all), abs=0.3)
+
+
+def test_a_listing_has_the_images_source_only_for_the_same_bytecodes(tmp_path, cog_profile):
+    printed = smalltalk(tmp_path, f"""| profile show |
+        VMScope classPool at: #Dialect put: CogLookalike.
+        profile := VMScope open: '{cog_profile}'.
+        show := [Out print: (VMScopeListing of: profile key: 'mixed?code=Work>>heavy') table].
+        CogLookalike pretend.
+        show value.
+        Out nextPutAll: 'CHANGED'.
+        CogLookalike change.
+        show value""", SCRIPTS / "CogLookalike.st")
+    same, changed = printed.split("CHANGED")
+    assert re.search(r'bytecode 64\n +line 3:  self hash\.\n.*<80> send: hash +"hash"\n', same)
+    assert "send: hash" in changed and not re.search(r"line \d|\"hash\"", changed)

@@ -56,11 +56,12 @@ class Window:
         left, top, *_ = self.expect(name)[0]
         self.drag(*[(left + 150, top + int((row + 2.5) * LINE_HEIGHT))] * 2)
 
-    def enter(self, name, text, button):
-        self.click(name)
-        self.act("key", "alt+a")
-        self.act("type", "--delay", 15, text)
+    def enter(self, button, text):
+        """The question opens under the mouse, with its answer selected."""
         self.click(button)
+        self.expect("question")
+        self.act("type", "--delay", 15, text)
+        self.act("key", "Return")
 
 
 @pytest.fixture
@@ -80,9 +81,8 @@ def window(tmp_path):
 
 
 def test_from_an_expression_down_to_a_prolog_and_into_another_vms_profile(tmp_path, window):
-    window.expect("status", "Profile the expression")
-    window.enter("expressionField", "Work untilSampled: 700 do: [Work light; allocate]",
-                 "profile it")
+    window.expect("status", "profile an expression")
+    window.enter("profile it", "Work untilSampled: 700 do: [Work light; allocate]")
     window.expect("status", r"interpreter [\d.]+%.* gc [\d.]+%")
     window.click("methods")
     window.expect("listPane", "Work class>>light")
@@ -91,7 +91,7 @@ def test_from_an_expression_down_to_a_prolog_and_into_another_vms_profile(tmp_pa
     window.expect("listPane", "sweepPhase")
     if "SCREENSHOT" in os.environ:
         window.keep_picture(os.environ["SCREENSHOT"])
-    window.enter("patternField", "sweepP*", "find")
+    window.enter("find", "sweepP*")
     window.expect("listPane", r"\A(?!(.*\n)*.*interpret)(.*\n)*.*sweepPhase")
     window.choose("listPane", 0)
     window.expect("regionPane", r"sweepPhase(.*\n)*.*prolog")
@@ -106,5 +106,5 @@ def test_from_an_expression_down_to_a_prolog_and_into_another_vms_profile(tmp_pa
     window.expect("histogramPane", re.escape(zoomed))
 
     lua = record(tmp_path, LUAJIT, "-e", f'dofile [[{PROGRAMS / "viewer_orchard.lua"}]] (0.3)')
-    window.enter("pathField", str(lua.path), "open")
+    window.enter("open", str(lua.path))
     window.expect("status", " jit ")

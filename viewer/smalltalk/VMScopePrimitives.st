@@ -22,7 +22,7 @@ encode: aString
 decode: bytes
 	"Answer a String in the encoding of this image, or the bytes if they are not UTF-8."
 
-	(bytes detect: [:each | each asciiValue > 127] ifNone: [nil]) isNil ifTrue: [^ bytes].
+	((1 to: bytes size) detect: [:index | (bytes basicAt: index) > 127] ifNone: [nil]) isNil ifTrue: [^ bytes].
 	^ VMScope dialect try: [VMScope dialect decode: bytes] ifFailed: [:text | bytes]
 ! !
 

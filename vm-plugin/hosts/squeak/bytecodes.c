@@ -26,7 +26,7 @@ enum encoding {
   SISTA_BLOCK_SIZE
 };
 
-enum { RETURNS = 1, STORES_TEMPORARY = 2 };
+enum { RETURNS = 1, STORES_TEMPORARY = 2, CALLS_PRIMITIVE = 4 };
 
 /* The opcodes from `first` up to the next form's. V3's 128 to 130 and 132 are divided further by
  * the top bits of their second byte, which `kind` has to equal. */
@@ -105,7 +105,7 @@ static const struct bytecode_form v3_forms[] = {
     PLAIN(136, "dup"),
     PLAIN(137, "pushThisContext"),
     FORM(138, 2, "pushArray:", NUMBER, BYTE_7_BITS, NEVER),
-    FORM(139, 3, "callPrimitive:", NUMBER, TWO_BYTES, NEVER),
+    {139, 3, "callPrimitive:", NUMBER, TWO_BYTES, MARKED_NEVER, CALLS_PRIMITIVE, 0},
     FORM(140, 3, "pushRemoteTemp:", NUMBER, BYTE, NEVER),
     FORM(141, 3, "storeIntoRemoteTemp:", NUMBER, BYTE, NEVER),
     FORM(142, 3, "popIntoRemoteTemp:", NUMBER, BYTE, NEVER),
@@ -167,7 +167,7 @@ static const struct bytecode_form sista_forms[] = {
     FORM(244, 2, "storeIntoLit:", NAME, EXTENDED_A, IF_CHECKED),
     {245, 2, "storeIntoTemp:", NUMBER, BYTE, MARKED_NEVER, STORES_TEMPORARY, 0},
     PLAIN(246, NULL),
-    FORM(248, 3, "callPrimitive:", NUMBER, TWO_BYTES, NEVER),
+    {248, 3, "callPrimitive:", NUMBER, TWO_BYTES, MARKED_NEVER, CALLS_PRIMITIVE, 0},
     FORM(249, 3, "pushFullClosure", NONE, BYTE, NEVER),
     FORM(250, 3, "closure up to", BLOCK, SISTA_BLOCK_SIZE, NEVER),
     FORM(251, 3, "pushRemoteTemp:", NUMBER, BYTE, NEVER),
@@ -242,16 +242,17 @@ bool bytecode_read(const struct bytecodes *all, uint32_t start, struct bytecode 
   const struct bytecode_form *form = form_of(all->is_sista, bytes);
   if (!form || form->size > cursor.left) return false;
   uint32_t end = (uint32_t)(all->bytes.size - cursor.left) + form->size;
-  *bytecode = (struct bytecode){form,
-                                start,
-                                end,
-                                end,
-                                operand_of(form, bytes, a, b),
-                                form->marking,
-                                form->operand == TARGET,
-                                form->flags & RETURNS,
-                                form->operand == BLOCK,
-                                form->flags & STORES_TEMPORARY};
+  *bytecode = (struct bytecode){.form = form,
+                                .start = start,
+                                .end = end,
+                                .next = end,
+                                .operand = operand_of(form, bytes, a, b),
+                                .marking = form->marking,
+                                .is_jump = form->operand == TARGET,
+                                .is_return = form->flags & RETURNS,
+                                .makes_block = form->operand == BLOCK,
+                                .stores_temporary = form->flags & STORES_TEMPORARY,
+                                .calls_primitive = form->flags & CALLS_PRIMITIVE};
   if (!bytecode->is_jump && !bytecode->makes_block) return true;
   bytecode->operand += end;
   if (bytecode->makes_block) bytecode->next = (uint32_t)bytecode->operand;

@@ -31,7 +31,7 @@ struct bytecode {
   uint32_t next;   /* `end`, or the end of a block whose bytecodes follow */
   int64_t operand; /* of a jump: the place that it leads to */
   enum marking marking;
-  bool is_jump, is_return, makes_block, stores_temporary;
+  bool is_jump, is_return, makes_block, stores_temporary, calls_primitive;
 };
 
 /* Returns false if there is no whole bytecode at `start`. */

@@ -11,7 +11,8 @@ enum { CLASS_SUPERCLASS = 0, CLASS_METHODS = 1, DICTIONARY_METHODS = 1, DICTIONA
 /* Where a class's name lies depends on the image. It is the first string in this range. */
 enum { CLASS_NAME_FIRST = 3, CLASS_NAME_LAST = 8 };
 enum { BINDING_VALUE = 1, PROPERTIES_SELECTOR = 1 };
-enum { SPUR_BYTE_ARRAY = 50, CHARACTER_MASK = 0x1fffff }; /* Squeak keeps a language above it */
+enum { SPUR_BYTE_ARRAY = 50, SPUR_HASH_MASK = 0x3fffff };
+enum { CHARACTER_MASK = 0x1fffff }; /* Squeak keeps a language above it */
 
 static struct cache_key key_of(const struct walk *walk, uint64_t fingerprint) {
   static struct cache_entry cache[KNOWN_FUNCTIONS];
@@ -60,11 +61,24 @@ static bool write_own_name(struct memory *memory, struct fixed_writer *name,
   return false;
 }
 
-/* A metaclass has no name, and its last slot holds its class. */
+/* A metaclass has its one instance in its last slot, or before those that Pharo adds for traits. In
+ * Spur, the class index of an object is the identity hash of its class. */
+static struct object instance_of_metaclass(struct memory *memory, const struct object *metaclass) {
+  if (squeak.heap == HEAP_V3)
+    return object_read(memory, object_slot(memory, metaclass, metaclass->slot_count - 1));
+  uint32_t index = memory_u32(memory, metaclass->body - 4) & SPUR_HASH_MASK;
+  for (uint64_t slot = CLASS_NAME_FIRST; slot <= CLASS_NAME_LAST; slot++) {
+    struct object instance = object_read(memory, object_slot(memory, metaclass, slot));
+    if (instance.class_index == index) return instance;
+  }
+  return (struct object){0};
+}
+
+/* A metaclass has no name. */
 static bool write_class(struct memory *memory, struct fixed_writer *name, uint64_t reference) {
   struct object class = object_read(memory, reference);
   if (!write_own_name(memory, name, &class)) {
-    class = object_read(memory, object_slot(memory, &class, class.slot_count - 1));
+    class = instance_of_metaclass(memory, &class);
     if (!write_own_name(memory, name, &class)) return false;
     fixed_write_string(name, " class");
   }

@@ -1,7 +1,6 @@
 #include "vm-plugin/hosts/squeak/regions.h"
 
 #include "protocol/base/containers.h"
-#include "vm-plugin/hosts/squeak/objects.h"
 #include "vm-plugin/hosts/squeak/zone.h"
 
 #include <stdio.h>
@@ -221,16 +220,15 @@ static void add_blocks(struct division *division, uint32_t offset, struct cog_bl
 
 /* ---- The method ---- */
 
-/* Reads the bytecode that calls it. Returns where the body begins: a failed primitive has already
- * stored its error code, if the next bytecode does that. */
+/* Reads the bytecode that calls it, if any. The header cannot tell, since Pharo flags some blocks
+ * too. Returns where the body begins: a failed primitive has already stored its error code, if the
+ * next bytecode does that. */
 static uint32_t read_primitive(const struct division *division, struct bytecode *primitive) {
   const struct bytecodes *bytecodes = &division->method->bytecodes;
-  struct bytecode next;
-  if (!header_has_primitive(division->header.method_header) ||
-      !bytecode_read(bytecodes, 0, primitive))
-    return 0;
-  return bytecode_read(bytecodes, primitive->end, &next) && next.stores_temporary ? next.end
-                                                                                  : primitive->end;
+  struct bytecode first, next;
+  if (!bytecode_read(bytecodes, 0, &first) || !first.calls_primitive) return 0;
+  *primitive = first;
+  return bytecode_read(bytecodes, first.end, &next) && next.stores_temporary ? next.end : first.end;
 }
 
 static void add_primitive(struct division *division, uint32_t offset,
