@@ -45,6 +45,7 @@ openLabelled: aString extent: aPoint
 
 	| window |
 	window := (VMScope global: #SystemWindow) labelled: aString.
+	self color: Color lightGray.	"The window takes its colour from mine."
 	window model: browser; addMorph: self frame: (0 @ 0 corner: 1 @ 1).
 	window openInWorld; extent: (aPoint min: window world extent - 60).
 	window position: window world extent - window extent // 2
