@@ -10,7 +10,7 @@
 #include <time.h>
 
 #define FUNCTION(name)                                                                             \
-  __attribute__((noipa)) void name(void);                                                          \
+  __attribute__((noinline)) void name(void);                                                       \
   void name(void)
 
 /* The barrier keeps the call before it from becoming a jump. */
@@ -60,7 +60,7 @@ FUNCTION(compactCogCompiledCode) {
   STAY();
 }
 
-static __attribute__((noipa)) void *beatStateMachine(void *unused) {
+static __attribute__((noinline)) void *beatStateMachine(void *unused) {
   while (!unused) nap(2000000);
   return NULL;
 }

@@ -69,7 +69,8 @@ static void print_string(const char *label, oop string) {
 int try_plugin(const char *path, bool is_doubtful) {
   static void *table[TABLE_SIZE];
   for (size_t i = 0; i < TABLE_SIZE; i++) table[i] = refuse;
-#define ENTER(name, place, in_pharo, result) table[RELEASE == PHARO ? (in_pharo) : (place)] = name;
+#define ENTER(name, place, in_pharo, result)                                                       \
+  table[(int[]){place, in_pharo}[RELEASE == PHARO]] = name;
   FUNCTIONS(ENTER)
   if (is_doubtful) table[3] = refuse;
   for (unsigned index = 0; index <= CLASS_STRING; index++) {
