@@ -118,7 +118,10 @@ def test_the_heartbeat_and_an_idle_image_are_named_in_wall_mode(tmp_path):
     ((), ("shifted",), "does not lay out its compiled methods"),
     (("-DLACKS_AN_EXPORT",), (), "does not export newMethodAddress")])
 def test_a_cog_of_another_layout_runs_and_gets_no_wrong_names(tmp_path, flags, words, reason):
-    profile = record(tmp_path, stand_in(tmp_path, "COG_2023", *flags), "work", 100, *words)
+    profile = record(tmp_path, stand_in(tmp_path, "COG_2023", *flags), "work", 100, *words,
+                     flags=["--rate", 5000])
     assert reason in notes(profile)
-    shares = {row["name"]: row["self_percent"] for row in profile.report("function")}
-    assert "Work>>heavy" not in shares and shares.get("Process>>doIt", 0) < 1
+    found = tallies(profile)
+    assert not under(found, "Work>>heavy")
+    generated = [tally for tally in found if tally.category in ("jit", "unknown")]
+    assert percent(generated, lambda tally: "Process>>doIt" in names(tally)) < 5

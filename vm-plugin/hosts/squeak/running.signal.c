@@ -200,7 +200,7 @@ static uint64_t reloaded_from(struct memory *memory, const struct registers *reg
 /* A compiler may leave even a register that calls do not preserve, if it knows the callee. */
 static uint64_t interpreter_frame(struct walk *walk, bool has_called) {
   const struct squeak_walk *state = squeak_walk_of(walk);
-  if (!has_called) vote(&walk->memory, &state->registers);
+  if (!has_called || elected < 0) vote(&walk->memory, &state->registers);
   int name = elected;
   if (name < 0) return 0;
   if (!has_called || PRESERVED_REGISTERS >> name & 1) return state->registers.value[name];
