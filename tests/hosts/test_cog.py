@@ -7,7 +7,7 @@ from smalltalk_support import PLUGINS, facts, stand_in
 from stacks import names, notes, percent, tallies, under, view
 from support import VMSCOPE, expect_share, record, run
 
-UNIT = 100 / 12  # of a round of the stand-in's work
+UNIT = 100 / 14  # of a round of the stand-in's work
 BASE = ["Process>>run", "Process>>doIt"]
 PROLOG = ["prolog: cache miss or stack overflow", "prolog: inline-cache check"]
 FRAME = ["prolog: building the frame", "prolog: stack check"]
@@ -34,7 +34,7 @@ def regions(profile, code):
 
 
 def test_time_belongs_to_its_method_whatever_code_runs_for_it(tmp_path, cog):
-    """Of about 2,400 samples, 4 points are four standard deviations."""
+    """Of about 2,800 samples, 4 points are four standard deviations."""
     profile = record(tmp_path, cog, "work", 300, flags=["--rate", 5000])
     assert "does not" not in notes(profile)
     shares = {row["name"]: row["self_percent"] for row in profile.report("function")}
@@ -42,7 +42,7 @@ def test_time_belongs_to_its_method_whatever_code_runs_for_it(tmp_path, cog):
     units = {"Work>>heavy": 5,  # with an inline cache and a block
              "SmallInteger>>+": 1,  # a primitive in machine code
              "SmallInteger>>hash": 1,  # one in C, called by generated code
-             "Work class>>café": 4,  # interpreted, with a lookup and a scavenge that moves it
+             "Work class>>café": 6,  # interpreted, with a scavenge and three of the VM's helpers
              "Work>>become:": 1}  # a primitive that the interpreter calls
     expect_share({name: shares[name] for name in units},
                  {name: count * UNIT for name, count in units.items()}, within=4)
@@ -87,8 +87,8 @@ def test_the_map_divides_a_method_and_its_blocks_into_ranges_of_bytecodes(profil
 
 def test_a_listing_has_bytecodes_and_names_calls_by_their_samples(profile):
     listing = run(VMSCOPE, "report", profile.path, "--view", "mixed?code=Work>>heavy").stdout
-    assert re.search(r"pushConstant: 1009\n.* send: \+\n", listing)
-    assert re.search(r"send: hash\n(.*\n){2}.* call 0x\w+  ; mostly SmallInteger>>hash\n", listing)
+    assert re.search(r"pushConstant: 1009.*\n.* send: \+\n", listing)
+    assert re.search(r"send: hash.*\n(.*\n){2}.* call 0x\w+  ; mostly SmallInteger>>hash\n", listing)
     assert "call ceMethodAbort0Args" in listing
     assert "pushConstant: (literal 2)" in listing and b"a secret" not in profile.path.read_bytes()
 

@@ -176,9 +176,10 @@ def test_a_listing_has_the_images_source_only_for_the_same_bytecodes(tmp_path, c
         show := [Out print: (VMScopeListing of: profile key: 'mixed?code=Work>>heavy') table].
         CogLookalike pretend.
         show value.
-        Out nextPutAll: 'CHANGED'.
-        CogLookalike change.
-        show value""", SCRIPTS / "CogLookalike.st")
-    same, changed = printed.split("CHANGED")
-    assert re.search(r'bytecode 64\n +line 3:  self hash\.\n.*<80> send: hash +"hash"\n', same)
-    assert "send: hash" in changed and not re.search(r"line \d|\"hash\"", changed)
+        #(changeBytecode changeSelector) do: [:change |
+            Out nextPutAll: 'CHANGED'.
+            CogLookalike pretend; perform: change.
+            show value]""", SCRIPTS / "CogLookalike.st")
+    same, *changed = printed.split("CHANGED")
+    assert re.search(r'bytecode 64\n +line 3:  self hash\.\n.*<80> send: hash.* "hash"\n', same)
+    assert [bool(re.search(r'line \d|"hash"', listing)) for listing in changed] == [False, False]

@@ -21,18 +21,18 @@ static void bytecodes_read_as_the_image_lists_them(void **state) {
     bool is_sista;
     const char *listed;
   } examples[] = {
-      {TEXT("\x21"), false, "25 <21> pushConstant: -7"},
+      {TEXT("\x21"), false, "25 <21> pushConstant: -7 (literal 2)"},
       {TEXT("\x20"), false, "25 <20> pushConstant: (literal 1)"},
       {TEXT("\x74"), false, "25 <74> pushConstant: -1"},
       {TEXT("\x82\x43"), false, "25 <82 43> popIntoTemp: 3"},
-      {TEXT("\x84\x21\x00"), false, "25 <84 21 00> superSend: foo:"},
+      {TEXT("\x84\x21\x00"), false, "25 <84 21 00> superSend: foo: (literal 1)"},
       {TEXT("\xa3\xfe"), false, "25 <A3 FE> jumpTo: 25"},
       {TEXT("\xcf"), false, "25 <CF> send: y"},
-      {TEXT("\xe0"), false, "25 <E0> send: foo:"},
+      {TEXT("\xe0"), false, "25 <E0> send: foo: (literal 1)"},
       {TEXT("\xe1\xff\xed\xfc"), true, "25 <E1 FF ED FC> jumpTo: 25"},
       {TEXT("\xe1\x01\xe1\x86\xe8\xa0"), true, "25 <E1 01 E1 86 E8 A0> pushConstant: 100000"},
       {TEXT("\xe0\x01\xe2\x02"), true, "25 <E0 01 E2 02> pushRcvr: 258"},
-      {TEXT("\xea\x01"), true, "25 <EA 01> send: foo:"},
+      {TEXT("\xea\x01"), true, "25 <EA 01> send: foo: (literal 1)"},
       {TEXT("\x79"), true, "25 <79> send: value"},
       {TEXT("\xf8\x3f\x02"), true, "25 <F8 3F 02> callPrimitive: 575"}};
   (void)state;

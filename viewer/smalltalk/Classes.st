@@ -57,7 +57,7 @@ Object subclass: #VMScopeReport
 	category: 'VMScope'!
 
 Object subclass: #VMScopeStatistics
-	instanceVariableNames: 'totals atStart'
+	instanceVariableNames: 'totals atStart session'
 	classVariableNames: ''
 	poolDictionaries: ''
 	category: 'VMScope'!

@@ -13,15 +13,15 @@ spyOn: aBlock
 	^ self spyOn: aBlock options: ''
 !
 spyOn: aBlock options: aString
-	"The options are as for #start:. Spies may nest and overlap, and leave any other recording as it was."
+	"The options are as for #start:. Spies may nest and overlap, and leave any other recording as it was. In an image that was saved during aBlock and started again, the profile is a closed one."
 
-	| counts spy profile end |
-	VMScopePrimitives session.	"Without the plugin, fail before anything has changed."
+	| session counts spy profile end |
+	session := VMScopePrimitives session.	"Without the plugin, fail before anything has changed."
 	self endAbandonedSpies.
 	counts := VMScopeStatistics new start.
 	spy := VMScopePrimitives spyBegin: (VMScopePrimitives encode: aString).
 	end :=
-		[profile := VMScopeProfile handle: (VMScopePrimitives spyEnd: spy).
+		[profile := VMScopeProfile handle: (session = VMScopePrimitives session ifTrue: [VMScopePrimitives spyEnd: spy]).
 		counts stop].
 	(aBlock respondsTo: #ensure:)
 		ifTrue: [aBlock ensure: end]

@@ -48,7 +48,7 @@ writeSendersOf: methods
 	(methods copyFrom: 1 to: (methods size min: 5)) do:
 		[:method |
 		rows add: {method percent. method samples. method name}.
-		(profile view: (method at: #'callers_key')) rows do:
+		((profile view: (method at: #'callers_key')) rows asSortedCollection: [:a :b | a percent >= b percent]) do:
 			[:sender | sender percent >= 0.5 ifTrue: [rows add: {sender percent. sender samples. '  from ' , sender name}]]].
 	rows isEmpty ifTrue: [^ self].
 	self

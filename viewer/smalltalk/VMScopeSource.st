@@ -1,4 +1,4 @@
-VMScopeSource comment: 'I am the source of a method or block in this image that is the one in a profile: it has that name, and the same bytecodes. A bytecode is given as its text in a listing, such as ''bc  51 <D0> send: benchFib''.'!
+VMScopeSource comment: 'I am the source of a method or block in this image that is the one in a profile: it has that name, and the same bytecodes, selectors, variables and integers. A bytecode is given as its text in a listing, such as ''bc  51 <D0> send: benchFib (literal 1)''.'!
 
 !VMScopeSource class methodsFor: 'instance creation'!
 ofCode: aName bytecodes: texts
@@ -44,13 +44,25 @@ methodNamed: aName
 	^ (owner includesSelector: selector) ifTrue: [owner compiledMethodAt: selector]
 !
 code: aCompiledMethod has: bytecode
-	| numbers pc |
+	| numbers pc words |
 	numbers := (bytecode copyUpTo: $>) findTokens: ' <'.
 	pc := self pcOf: bytecode.
 	(pc >= aCompiledMethod initialPC and: [pc + numbers size - 3 <= aCompiledMethod size]) ifFalse: [^ false].
 	3 to: numbers size do:
 		[:index | (aCompiledMethod at: pc + index - 3) = (self number: (numbers at: index) base: 16) ifFalse: [^ false]].
-	^ true
+	words := (bytecode findTokens: ' )') asArray.
+	^ self code: aCompiledMethod hasLiteralOf: (words copyFrom: numbers size + 1 to: words size)
+!
+code: aCompiledMethod hasLiteralOf: words
+	"The words are such as: send: benchFib (literal 1. A profile has no text for some constants."
+
+	| index literal |
+	(words size = 4 and: [(words at: 3) = '(literal']) ifFalse: [^ true].
+	index := self number: words last base: 10.
+	index > aCompiledMethod numLiterals ifTrue: [^ false].
+	literal := aCompiledMethod literalAt: index.
+	(literal respondsTo: #key) ifTrue: [literal := literal key].
+	^ (words at: 2) = ((VMScope dialect isString: literal) ifTrue: [literal asString] ifFalse: [literal printString])
 !
 pcOf: bytecode
 	^ self number: ((bytecode findTokens: ' ') at: 2) base: 10

@@ -15,6 +15,7 @@ isCog
 
 !VMScopeStatistics methodsFor: 'counting'!
 start
+	self forgetEarlierRun.
 	atStart isNil ifTrue: [atStart := self class parameters]
 !
 stop
@@ -29,6 +30,7 @@ sinceClear
 	"Answer an Array with the growth of each parameter that is a number, or nil."
 
 	| now before |
+	self forgetEarlierRun.
 	atStart isNil ifTrue: [^ totals].
 	now := self class parameters.
 	^ (1 to: now size) collect:
@@ -36,5 +38,14 @@ sinceClear
 		before := atStart at: index ifAbsent: [nil].
 		(before isNumber and: [(now at: index) isNumber]) ifTrue:
 			[(now at: index) - before + ((totals isNil ifTrue: [nil] ifFalse: [totals at: index ifAbsent: [nil]]) ifNil: [0])]]
+! !
+
+!VMScopeStatistics methodsFor: 'private'!
+forgetEarlierRun
+	"The VM counts from 0 again when a saved image is started."
+
+	session = VMScopePrimitives session ifTrue: [^ self].
+	session := VMScopePrimitives session.
+	totals := atStart := nil
 ! !
 

@@ -38,6 +38,12 @@ notes
 columns
 	^ parts at: 2
 !
+size
+	^ self basicSize
+!
+at: index
+	^ self basicAt: index
+!
 isEmpty
 	^ self size = 0
 !

@@ -1,8 +1,7 @@
 /* The interpreter's side of the stand-in.
  *
- *   cog work ROUNDS [shifted]    each round takes twelve units of time, and then compacts the zone
- *   cog idle
- *   cog plugin PATH [doubtful] */
+ *   cog work ROUNDS [shifted]    each round takes fourteen units of time, and then compacts the
+ * zone cog idle cog plugin PATH [doubtful] */
 #include "cog.h"
 
 #include <pthread.h>
@@ -36,6 +35,20 @@ FUNCTION(sqGetInterpreterProxy) { STAY(); }
 FUNCTION(fullGC) { STAY(); }
 FUNCTION(primitiveHash) { spin(); }
 FUNCTION(primitiveArrayBecome) { spin(); }
+FUNCTION(returnToExecutivepostContextSwitch) { spin(); }
+FUNCTION(v4LongBranchDistance) { spin(); }
+
+FUNCTION(primitiveWait) {
+  returnToExecutivepostContextSwitch();
+  STAY();
+}
+
+/* It calls through a pointer, long after the latest primitive. */
+FUNCTION(bytecodePCForstartBcpcin) {
+  static void (*volatile span)(void) = v4LongBranchDistance;
+  span();
+  STAY();
+}
 
 /* Like any call, it may change r10. */
 FUNCTION(lookupMethodInClass) {
@@ -165,6 +178,9 @@ FUNCTION(interpret) {
     variables.new_method = become;
     primitive = primitiveArrayBecome;
     primitive();
+    primitive = primitiveWait;
+    primitive();
+    bytecodePCForstartBcpcin();
     doScavenge();
     save(do_it);
   }

@@ -37,7 +37,9 @@ sourceOf: aCompiledMethod
 	^ aCompiledMethod debuggerMap sourceText
 !
 rangeOfPC: pc in: aCompiledMethod
-	^ aCompiledMethod debuggerMap rangeForPC: pc contextIsActiveContext: true
+	"Asked for a range that it lacks, the map would answer a neighbour's."
+
+	^ aCompiledMethod debuggerMap abstractSourceMap at: (aCompiledMethod abstractPCForConcretePC: pc) ifAbsent: [#()]
 ! !
 
 !VMScopeCuis class methodsFor: 'private'!

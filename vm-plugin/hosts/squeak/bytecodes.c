@@ -268,8 +268,7 @@ static void print_literal(const struct bytecodes *all, const struct bytecode *by
     buffer_format(text, " %" PRId64, ((int64_t)literal.integer - 1) / 8);
   else if (bytecode->form->operand == NAME && literal.text.size)
     buffer_format(text, " %.*s", (int)literal.text.size, literal.text.data);
-  else
-    buffer_format(text, " (literal %" PRId64 ")", bytecode->operand + 1);
+  buffer_format(text, " (literal %" PRId64 ")", bytecode->operand + 1);
 }
 
 void bytecode_print(const struct bytecodes *all, const struct bytecode *bytecode,

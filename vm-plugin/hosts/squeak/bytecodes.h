@@ -37,7 +37,7 @@ struct bytecode {
 /* Returns false if there is no whole bytecode at `start`. */
 bool bytecode_read(const struct bytecodes *all, uint32_t start, struct bytecode *bytecode);
 
-/* Appends it as the image lists it: `29 <E1> send: benchFib`. Of the constants, only integers are
- * shown, since the others may hold the program's data. */
+/* Appends it much as the image lists it: `29 <E1> send: benchFib (literal 2)`. Of the constants,
+ * only integers are shown, since the others may hold the program's data. */
 void bytecode_print(const struct bytecodes *all, const struct bytecode *bytecode,
                     struct buffer *text);

@@ -10,7 +10,9 @@ bool cog_is_c_stack(uint64_t stack_pointer);
 /* What the register in which the interpreter keeps its frame holds, or 0. */
 uint64_t cog_frame_register(const struct registers *registers);
 
-/* Both add the anchor and the whole Smalltalk stack. They return false if they named no method.
- * `is_in_primitive` says that the frames so far are the C code of a primitive. */
-bool cog_add_generated(struct walk *walk, struct frame anchor, bool is_in_primitive);
-bool cog_add_interpreted(struct walk *walk, struct frame anchor, bool is_in_primitive);
+/* What the C frames before the anchor show. Generated code may also call a primitive directly. */
+enum primitive_stage { PRIMITIVE_NOT_SEEN, PRIMITIVE_RUNNING, PRIMITIVE_OVER };
+
+/* Both add the anchor and the whole Smalltalk stack. They return false if they named no method. */
+bool cog_add_generated(struct walk *walk, struct frame anchor, enum primitive_stage primitive);
+bool cog_add_interpreted(struct walk *walk, struct frame anchor, enum primitive_stage primitive);

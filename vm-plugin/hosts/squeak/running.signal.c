@@ -9,12 +9,21 @@ bool cog_is_c_stack(uint64_t stack_pointer) {
   return stack_pointer && *cog.c_stack_pointer - stack_pointer < C_STACK_REACH;
 }
 
-/* A primitive makes no frame unless it fails. */
+/* Those that run a block are little more than the building of its frame, so the frame at hand may
+ * be the block's already. */
+static bool runs_block(unsigned primitive) {
+  return (primitive >= 201 && primitive <= 209) || primitive == 221 || primitive == 222;
+}
+
+/* A primitive makes no frame unless it fails. Its number follows its first bytecode. */
 static bool add_primitive(struct walk *walk) {
-  struct object method = object_read(&walk->memory, *cog.new_method);
-  uint64_t function = header_has_primitive(method_header(&walk->memory, &method))
-                          ? method_function(walk, *cog.new_method, 0)
-                          : 0;
+  struct memory *memory = &walk->memory;
+  struct object method = object_read(memory, *cog.new_method);
+  uint64_t header = method_header(memory, &method);
+  if (!header_has_primitive(header) ||
+      runs_block((uint16_t)memory_u32(memory, method.body + header_bytecode_offset(header) + 1)))
+    return false;
+  uint64_t function = method_function(walk, *cog.new_method, 0);
   if (function) walk_add(walk, (struct frame){.value = function, .kind = FRAME_GUEST});
   return function;
 }
@@ -33,13 +42,14 @@ struct stack_top {
   bool is_saved;
 };
 
-/* On the way back, the stack pointer is loaded one instruction before the frame pointer. */
+/* On the way back, the stack pointer is loaded one instruction before the frame pointer. Pharo's
+ * way to load it leaves any value there for two instructions. */
 static struct stack_top find_top(const struct registers *registers) {
   uint64_t frame = registers->value[REGISTER_FP], pointer = registers->value[REGISTER_SP];
-  if (!pointer || cog_is_c_stack(pointer))
-    return (struct stack_top){*cog.frame_pointer, *cog.stack_pointer, true};
-  bool is_loaded = !frame || frame - pointer < STACK_PAGE_MOST;
-  return (struct stack_top){is_loaded ? frame : *cog.frame_pointer, pointer, false};
+  struct stack_top saved = {*cog.frame_pointer, *cog.stack_pointer, true};
+  bool is_loaded =
+      pointer && !cog_is_c_stack(pointer) && (!frame || frame - pointer < STACK_PAGE_MOST);
+  return is_loaded ? (struct stack_top){frame, pointer, false} : saved;
 }
 
 /* Looks on top of the stack for the return address into `framed`, the code of the innermost frame.
@@ -100,29 +110,29 @@ static bool ends_primitive(uint64_t address) {
   return text_has_prefix(text_of(cog.trampoline_name(address)), "cePrimReturnEnterCogCode");
 }
 
-bool cog_add_generated(struct walk *walk, struct frame anchor, bool is_in_primitive) {
+bool cog_add_generated(struct walk *walk, struct frame anchor, enum primitive_stage primitive) {
   struct zone_entry entry;
   bool is_method = false, has_method = false;
   if (zone_is_trampoline(anchor.value)) {
     bool was_called =
         !(anchor.flags & FRAME_RETURN) || cog.trampoline_start(anchor.value) != anchor.value;
     if (was_called) walk_add(walk, anchor);
-    is_in_primitive |= ends_primitive(anchor.value);
+    if (!primitive && ends_primitive(anchor.value)) primitive = PRIMITIVE_RUNNING;
   } else if (zone_find(frame_instruction(&anchor), &entry)) {
-    is_method = entry_is_method(&entry);
+    is_method = entry_is_method(&entry) && primitive != PRIMITIVE_OVER;
     uint16_t flags = is_method ? anchor.flags & ~FRAME_MACHINERY : anchor.flags;
     struct frame frame = frame_in_entry(walk, &entry, anchor.value, flags);
     if (frame.kind != FRAME_CODE) walk_add(walk, (struct frame){0, 0, FRAME_CODE, anchor.flags});
-    if (frame.kind) walk_add(walk, frame);
+    if (frame.kind == FRAME_CODE || (frame.kind && is_method)) walk_add(walk, frame);
     if (is_method && !frame.kind) return false;
     has_method = is_method;
   } else {
     walk_add(walk, (struct frame){0, 0, FRAME_CODE, anchor.flags});
     return false; /* its time must not go to its sender */
   }
-  if (is_in_primitive && !is_method) has_method = add_primitive(walk);
+  if (primitive == PRIMITIVE_RUNNING && !is_method) has_method = add_primitive(walk);
   struct activation sender =
-      find_sender(walk, is_method ? &entry : NULL, anchor.value, !is_method && !is_in_primitive);
+      find_sender(walk, is_method ? &entry : NULL, anchor.value, !is_method && !primitive);
   return add_senders(walk, sender, has_method);
 }
 
@@ -208,11 +218,11 @@ static uint64_t interpreter_frame(struct walk *walk, bool has_called) {
   return place ? memory_u64(&walk->memory, place) : state->first_frame_register;
 }
 
-bool cog_add_interpreted(struct walk *walk, struct frame anchor, bool is_in_primitive) {
+bool cog_add_interpreted(struct walk *walk, struct frame anchor, enum primitive_stage primitive) {
   if (anchor.kind) walk_add(walk, anchor);
-  bool has_method = is_in_primitive && add_primitive(walk);
+  bool has_method = primitive == PRIMITIVE_RUNNING && add_primitive(walk);
   uint64_t frame =
-      is_in_primitive || !anchor.kind ? 0 : interpreter_frame(walk, anchor.flags & FRAME_RETURN);
+      primitive || !anchor.kind ? 0 : interpreter_frame(walk, anchor.flags & FRAME_RETURN);
   if (!is_frame(&walk->memory, frame)) frame = *cog.frame_pointer;
   return add_senders(walk, (struct activation){.frame = frame}, has_method);
 }

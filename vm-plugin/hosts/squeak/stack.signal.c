@@ -49,7 +49,7 @@ bool squeak_recover(struct walk *walk) {
 /* What the machine frames say that the VM is doing. */
 struct activity {
   unsigned landmarks; /* the flags of them all */
-  bool is_in_primitive;
+  enum primitive_stage primitive;
 };
 
 static bool follows_indirect_call(struct memory *memory, uint64_t address) {
@@ -62,21 +62,22 @@ static bool follows_indirect_call(struct memory *memory, uint64_t address) {
          !range_holds(squeak.library, address + (uint64_t)(int64_t)call.distance);
 }
 
-/* The outermost landmark decides the category. Cog calls a primitive through a pointer, which it
- * otherwise does only inside a landmark. */
+/* The outermost landmark decides the category, and the innermost how far a primitive has come. */
 static struct activity read_activity(struct walk *walk, size_t count) {
   struct activity activity = {0};
   for (const struct frame *frame = walk->frames; frame < walk->frames + count; frame++) {
     uint64_t address = frame_instruction(frame);
     if (frame->kind != FRAME_ADDRESS || !range_holds(squeak.library, address)) continue;
-    activity.is_in_primitive |= squeak.heap == HEAP_SPUR && frame->flags & FRAME_RETURN &&
-                                follows_indirect_call(&walk->memory, frame->value);
     for (const struct squeak_landmark *at = squeak.landmarks;
          at < squeak.landmarks + squeak.landmark_count; at++) {
       if (!range_holds(at->range, address)) continue;
       if (at->category) walk->sample.category = (uint16_t)at->category;
       activity.landmarks |= at->flags;
-      activity.is_in_primitive = false;
+      if (activity.primitive || squeak.heap != HEAP_SPUR) continue;
+      if (at->flags & LANDMARK_ENTERS) activity.primitive = PRIMITIVE_OVER;
+      if (at->flags & LANDMARK_DISPATCHES && frame->flags & FRAME_RETURN &&
+          follows_indirect_call(&walk->memory, frame->value))
+        activity.primitive = PRIMITIVE_RUNNING;
     }
   }
   return activity;
@@ -95,7 +96,7 @@ static void add_no_method(struct walk *walk, bool is_moving) {
 }
 
 /* Adds the anchor and the Smalltalk stack. Returns false if it named no method. */
-static bool add_stack(struct walk *walk, struct frame anchor, bool is_in_primitive) {
+static bool add_stack(struct walk *walk, struct frame anchor, enum primitive_stage primitive) {
   if (squeak.heap != HEAP_SPUR) {
     walk_add(walk, anchor);
     uint64_t context = memory_u32(&walk->memory, squeak.active_context);
@@ -103,8 +104,8 @@ static bool add_stack(struct walk *walk, struct frame anchor, bool is_in_primiti
   }
   zone_check(&walk->memory);
   return squeak_walk_of(walk)->anchor == ANCHOR_GENERATED
-             ? cog_add_generated(walk, anchor, is_in_primitive)
-             : cog_add_interpreted(walk, anchor, is_in_primitive);
+             ? cog_add_generated(walk, anchor, primitive)
+             : cog_add_interpreted(walk, anchor, primitive);
 }
 
 void squeak_finish(struct walk *walk) {
@@ -122,6 +123,5 @@ void squeak_finish(struct walk *walk) {
   if (activity.landmarks & LANDMARK_IDLES) add_placeholder(walk, "(idle)");
   bool is_moving =
       activity.landmarks & (LANDMARK_MOVES | (squeak.heap == HEAP_SPUR ? 0 : LANDMARK_MOVES_V3));
-  if (is_moving || !add_stack(walk, anchor, activity.is_in_primitive))
-    add_no_method(walk, is_moving);
+  if (is_moving || !add_stack(walk, anchor, activity.primitive)) add_no_method(walk, is_moving);
 }

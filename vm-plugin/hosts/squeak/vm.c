@@ -14,7 +14,8 @@ struct cog_vm cog;
 
 /* Beside the LANDMARK_ flags. */
 enum {
-  LANDMARK = 1 << 8,
+  LANDMARK_FLAGS = 0xff,
+  WITH_CALLEES = 1 << 8, /* its category is also that of all that it calls */
   COLLECTS_YOUNG = 1 << 9,
   COLLECTS_ALL = 1 << 10,
   COMPACTS_CODE = 1 << 11,
@@ -27,38 +28,43 @@ static const struct function_role {
   enum category category;
   unsigned flags;
 } roles[] = {
-    {"incrementalGC*", CATEGORY_GC, LANDMARK | LANDMARK_MOVES_V3},
-    {"incCompBody*", CATEGORY_GC, LANDMARK | LANDMARK_MOVES_V3 | COLLECTS_YOUNG},
-    {"sufficientSpaceAfterGC*", CATEGORY_GC, LANDMARK | LANDMARK_MOVES_V3},
-    {"markPhase*", CATEGORY_GC, LANDMARK | LANDMARK_MOVES_V3},
-    {"sweepPhase*", CATEGORY_GC, LANDMARK | LANDMARK_MOVES_V3},
-    {"scavengingGC*", CATEGORY_GC, LANDMARK | COLLECTS_YOUNG},
-    {"doScavenge*", CATEGORY_GC, LANDMARK | COLLECTS_YOUNG},
-    {"fullGC*", CATEGORY_GC, LANDMARK | LANDMARK_MOVES | COLLECTS_ALL},
+    {"incrementalGC*", CATEGORY_GC, WITH_CALLEES | LANDMARK_MOVES_V3},
+    {"incCompBody*", CATEGORY_GC, WITH_CALLEES | LANDMARK_MOVES_V3 | COLLECTS_YOUNG},
+    {"sufficientSpaceAfterGC*", CATEGORY_GC, WITH_CALLEES | LANDMARK_MOVES_V3},
+    {"markPhase*", CATEGORY_GC, WITH_CALLEES | LANDMARK_MOVES_V3},
+    {"sweepPhase*", CATEGORY_GC, WITH_CALLEES | LANDMARK_MOVES_V3},
+    {"scavengingGC*", CATEGORY_GC, WITH_CALLEES | COLLECTS_YOUNG},
+    {"doScavenge*", CATEGORY_GC, WITH_CALLEES | COLLECTS_YOUNG},
+    {"fullGC*", CATEGORY_GC, WITH_CALLEES | LANDMARK_MOVES | COLLECTS_ALL},
 
-    {"becomewith*", CATEGORY_NONE, LANDMARK | LANDMARK_MOVES_V3},
-    {"primitiveArrayBecome*", CATEGORY_NONE, LANDMARK | LANDMARK_MOVES_V3},
-    {"primitive*ImageSegment*", CATEGORY_NONE, LANDMARK | LANDMARK_MOVES_V3},
-    {"snapshot*", CATEGORY_NONE, LANDMARK | LANDMARK_MOVES_V3},
+    {"becomewith*", CATEGORY_NONE, LANDMARK_MOVES_V3},
+    {"primitiveArrayBecome*", CATEGORY_NONE, LANDMARK_MOVES_V3},
+    {"primitive*ImageSegment*", CATEGORY_NONE, LANDMARK_MOVES_V3},
+    {"snapshot*", CATEGORY_NONE, LANDMARK_MOVES_V3},
 
-    {"compactCogCompiledCode*", CATEGORY_COMPILER, LANDMARK | LANDMARK_MOVES | COMPACTS_CODE},
-    {"cogselector*", CATEGORY_COMPILER, LANDMARK},
-    {"cogFullBlockMethod*", CATEGORY_COMPILER, LANDMARK},
-    {"cog*PIC*", CATEGORY_COMPILER, LANDMARK},
-    {"compileCog*", CATEGORY_COMPILER, LANDMARK},
+    {"compactCogCompiledCode*", CATEGORY_COMPILER, WITH_CALLEES | LANDMARK_MOVES | COMPACTS_CODE},
+    {"cogselector*", CATEGORY_COMPILER, WITH_CALLEES},
+    {"cogFullBlockMethod*", CATEGORY_COMPILER, WITH_CALLEES},
+    {"cog*PIC*", CATEGORY_COMPILER, WITH_CALLEES},
+    {"compileCog*", CATEGORY_COMPILER, WITH_CALLEES},
 
-    {"ioProcessEvents", CATEGORY_NONE, LANDMARK},
-    {"checkForEventsMayContextSwitch*", CATEGORY_NONE, LANDMARK},
-    {"primitiveRelinquishProcessor", CATEGORY_NONE, LANDMARK | LANDMARK_IDLES},
-    {"ioRelinquishProcessorForMicroseconds", CATEGORY_NONE, LANDMARK | LANDMARK_IDLES},
-    {"aioSleepForUsecs", CATEGORY_NONE, LANDMARK | LANDMARK_IDLES},
+    {"primitiveRelinquishProcessor", CATEGORY_NONE, LANDMARK_IDLES},
+    {"ioRelinquishProcessorForMicroseconds", CATEGORY_NONE, LANDMARK_IDLES},
+    {"aioSleepForUsecs", CATEGORY_NONE, LANDMARK_IDLES},
     {"beatStateMachine", CATEGORY_NONE, BEATS},
 
-    {"interpret", CATEGORY_INTERPRETER, 0},
+    {"slowPrimitiveResponse*", CATEGORY_NONE, LANDMARK_DISPATCHES},
+    {"retryPrimitiveOnFailure*", CATEGORY_NONE, LANDMARK_DISPATCHES},
+    {"ceSend*", CATEGORY_NONE, LANDMARK_DISPATCHES},
+    {"ce*FromPIC*", CATEGORY_NONE, LANDMARK_DISPATCHES},
+    {"returnToExecutive*", CATEGORY_NONE, LANDMARK_ENTERS},
+    {"activateCogged*", CATEGORY_NONE, LANDMARK_ENTERS},
+
+    {"interpret", CATEGORY_INTERPRETER, LANDMARK_DISPATCHES},
     {"interpret.*", CATEGORY_INTERPRETER, 0},
-    {"interpretMethodFromMachineCode*", CATEGORY_INTERPRETER, 0},
-    {"activateNew*", CATEGORY_INTERPRETER, 0},
-    {"executeNewMethod*", CATEGORY_INTERPRETER, 0},
+    {"interpretMethodFromMachineCode*", CATEGORY_INTERPRETER, LANDMARK_DISPATCHES},
+    {"activateNew*", CATEGORY_INTERPRETER, LANDMARK_ENTERS},
+    {"executeNewMethod*", CATEGORY_INTERPRETER, LANDMARK_DISPATCHES},
     {"allocateOrRecycleContext*", CATEGORY_INTERPRETER, 0},
     {"lookup*Method*", CATEGORY_INTERPRETER, 0},
     {"findNewMethod*", CATEGORY_INTERPRETER, 0},
@@ -82,10 +88,10 @@ static void survey_function(void *context, const char *name, uint64_t start, uin
   struct squeak_range range = {start, start + size};
   if (strcmp(name, "interpret") == 0) squeak.interpret = range;
   if (role->flags & BEATS) squeak.heartbeat = range;
-  if (role->flags & LANDMARK) {
+  if (role->flags & (LANDMARK_FLAGS | WITH_CALLEES)) {
     if (squeak.landmark_count == LANDMARKS_MAX) return;
-    squeak.landmarks[squeak.landmark_count++] =
-        (struct squeak_landmark){range, role->category, role->flags};
+    squeak.landmarks[squeak.landmark_count++] = (struct squeak_landmark){
+        range, role->flags & WITH_CALLEES ? role->category : CATEGORY_NONE, role->flags};
   }
   survey->flags |= role->flags;
 }

@@ -15,9 +15,11 @@ static inline bool range_holds(struct squeak_range range, uint64_t address) {
 }
 
 enum {
-  LANDMARK_MOVES = 1,    /* it moves objects or code, so no stack can be read meanwhile */
-  LANDMARK_MOVES_V3 = 2, /* so it does in V3; Spur leaves a forwarder where an object was */
-  LANDMARK_IDLES = 4     /* no process is ready to run */
+  LANDMARK_MOVES = 1,      /* it moves objects or code, so no stack can be read meanwhile */
+  LANDMARK_MOVES_V3 = 2,   /* so it does in V3; Spur leaves a forwarder where an object was */
+  LANDMARK_IDLES = 4,      /* no process is ready to run */
+  LANDMARK_DISPATCHES = 8, /* what it calls through a pointer is a primitive */
+  LANDMARK_ENTERS = 16     /* it goes on in another frame, so any primitive has done its work */
 };
 
 /* A function of the VM that says something about every sample taken in it or in what it calls. */
@@ -27,7 +29,7 @@ struct squeak_landmark {
   unsigned flags;
 };
 
-enum { LANDMARKS_MAX = 96 };
+enum { LANDMARKS_MAX = 128 };
 
 enum heap_format {
   HEAP_UNKNOWN, /* no method can be named */
