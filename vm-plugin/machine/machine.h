@@ -11,6 +11,7 @@
 
 /* Registers go by their DWARF numbers. */
 enum {
+  REGISTER_RAX = 0,
   REGISTER_RDX = 1,
   REGISTER_RBX = 3,
   REGISTER_FP = 6,

@@ -42,11 +42,15 @@ struct stack_top {
   bool is_saved;
 };
 
-/* On the way back, the stack pointer is loaded one instruction before the frame pointer. Pharo's
- * way to load it leaves any value there for two instructions. */
+/* On the way back, the stack pointer is loaded one instruction before the frame pointer. Pharo
+ * loads that of the C stack through rax, and exchanges the two for that time. */
 static struct stack_top find_top(const struct registers *registers) {
   uint64_t frame = registers->value[REGISTER_FP], pointer = registers->value[REGISTER_SP];
   struct stack_top saved = {*cog.frame_pointer, *cog.stack_pointer, true};
+  uint64_t scratch = registers->value[REGISTER_RAX];
+  if (scratch && (scratch == saved.pointer || scratch == *cog.c_stack_pointer) &&
+      !cog_is_c_stack(pointer))
+    pointer = saved.pointer;
   bool is_loaded =
       pointer && !cog_is_c_stack(pointer) && (!frame || frame - pointer < STACK_PAGE_MOST);
   return is_loaded ? (struct stack_top){frame, pointer, false} : saved;

@@ -59,6 +59,8 @@ static const struct function_role {
     {"ce*FromPIC*", CATEGORY_NONE, LANDMARK_DISPATCHES},
     {"returnToExecutive*", CATEGORY_NONE, LANDMARK_ENTERS},
     {"activateCogged*", CATEGORY_NONE, LANDMARK_ENTERS},
+    {"transferTo*", CATEGORY_NONE, LANDMARK_ENTERS},
+    {"forProcessPrimitiveReturn*", CATEGORY_NONE, LANDMARK_ENTERS},
 
     {"interpret", CATEGORY_INTERPRETER, LANDMARK_DISPATCHES},
     {"interpret.*", CATEGORY_INTERPRETER, 0},
