@@ -4,7 +4,12 @@ VMScopeListing comment: 'I am the instructions of one piece of code, under the b
 of: aProfile key: aQuery
 	"aQuery is one for the view 'instructions' or 'mixed'."
 
-	^ self new setTable: (aProfile view: 'mixed' , (aQuery copyFrom: (aQuery copyUpTo: $?) size + 1 to: aQuery size))
+	| filters mixed |
+	filters := aQuery copyFrom: (aQuery copyUpTo: $?) size + 1 to: aQuery size.
+	mixed := aProfile view: 'mixed' , filters.
+	(mixed rows detect: [:row | #('bytecode' 'ir') includes: (row at: #kind)] ifNone: [nil]) isNil
+		ifTrue: [^ self new setTable: (aProfile view: 'instructions' , filters)].	"It has no note about the lack."
+	^ self new setTable: mixed
 !
 takes: aQuery
 	^ #('instructions' 'mixed') includes: (aQuery copyUpTo: $?)

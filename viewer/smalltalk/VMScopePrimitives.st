@@ -33,7 +33,7 @@ failed
 primLastError
 	<primitive: 'primitiveLastError' module: 'VMScopePlugin'>
 	^ self refusal ifNil:
-		['The VM has not found VMScopePlugin. Put it among its plugins, or name its folder with -plugins.']
+		['The VM has not found VMScopePlugin. Put it among its plugins, or name its folder: in SQUEAK_PLUGIN_PATH for Cog, in LD_LIBRARY_PATH for Pharo, or with -plugins.']
 !
 refusal
 	"A plugin that cannot work with this VM has no primitives, and says why in its name."
