@@ -88,7 +88,7 @@ def test_the_map_divides_a_method_and_its_blocks_into_ranges_of_bytecodes(profil
 def test_a_listing_has_bytecodes_and_names_calls_by_their_samples(profile):
     listing = run(VMSCOPE, "report", profile.path, "--view", "mixed?code=Work>>heavy").stdout
     assert re.search(r"pushConstant: 1009.*\n.* send: \+\n", listing)
-    assert re.search(r"send: hash.*\n(.*\n){2}.* call 0x\w+  ; mostly SmallInteger>>hash\n", listing)
+    assert re.search(r"send: hash(.*\n){3}.* call 0x\w+  ; mostly SmallInteger>>hash\n", listing)
     assert "call ceMethodAbort0Args" in listing
     assert "pushConstant: (literal 2)" in listing and b"a secret" not in profile.path.read_bytes()
 

@@ -116,6 +116,18 @@ def test_an_idle_image_is_shown_as_idle(tmp_path):
     assert profile.report("function")[0]["name"] == "(idle)"
 
 
+def test_a_restarted_image_keeps_no_spy_and_no_counts_of_the_earlier_run(tmp_path):
+    """A new number for the session is all that the viewer sees of a restart."""
+    said = facts(smalltalk(tmp_path, """| profile |
+        VMScope start.
+        Smalltalk garbageCollect.
+        profile := VMScope spyOn: [VMScopePrimitives class compile: 'session ^ 1'].
+        Work say: 'spy' is: profile printString.
+        VMScope start; stop.
+        Work say: 'collections' is: (VMScope profile statistics at: 7)"""))
+    assert said == {"spy": "a closed VMScopeProfile", "collections": "0"}
+
+
 def test_the_file_in_names_only_globals_that_every_dialect_has(tmp_path):
     """Squeak 6, Cuis 4 and 7 and Pharo 13 all have these. Pharo has no Display, for example."""
     said = facts(smalltalk(tmp_path, """| named |

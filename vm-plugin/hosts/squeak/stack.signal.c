@@ -123,5 +123,6 @@ void squeak_finish(struct walk *walk) {
   if (activity.landmarks & LANDMARK_IDLES) add_placeholder(walk, "(idle)");
   bool is_moving =
       activity.landmarks & (LANDMARK_MOVES | (squeak.heap == HEAP_SPUR ? 0 : LANDMARK_MOVES_V3));
+  if (is_moving && range_holds(squeak.interpret, anchor.value)) walk_add(walk, anchor);
   if (is_moving || !add_stack(walk, anchor, activity.primitive)) add_no_method(walk, is_moving);
 }
