@@ -69,9 +69,10 @@ SIGPROCMASK, GETPID, GETTID, PIPE2 = 14, 39, 186, 293
 
 
 @pytest.mark.parametrize("vm, code, fatal", [
-    (LUAJIT, CONFINED_LUA, (SIGPROCMASK, GETPID, GETTID)),
+    (LUAJIT, CONFINED_LUA, (SIGPROCMASK, PIPE2, GETPID, GETTID)),
     (PYPY, CONFINED_PYTHON, (PIPE2, GETPID, GETTID))], ids=["LuaJIT", "PyPy"])
 def test_the_hooks_in_a_vm_make_no_call_afterwards(tmp_path, vm, code, fatal):
+    """PyPy's own fork may block signals, so that call cannot be fatal there."""
     (tmp_path / "script").write_text(code)
     profile = record(tmp_path, vm, tmp_path / "script", *fatal)
     assert OWN_FILTER in notes(profile)
