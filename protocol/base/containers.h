@@ -40,13 +40,10 @@ static inline uint64_t minus(uint64_t a, uint64_t b) { return a > b ? a - b : 0;
 #define RISING(field) COMPARE(a->field, b->field)
 #define FALLING(field) COMPARE(b->field, a->field)
 
-/* For a million numbers, printf is too slow. */
 static inline void buffer_add_decimal(struct buffer *text, uint64_t number) {
-  char digits[20];
-  size_t at = sizeof digits;
-  do digits[--at] = (char)('0' + number % 10);
-  while (number /= 10);
-  buffer_add(text, digits + at, sizeof digits - at);
+  char room[DECIMAL_MOST];
+  struct text digits = text_of_decimal(room, number);
+  buffer_add(text, digits.data, digits.size);
 }
 
 /* NULL counts as "". */

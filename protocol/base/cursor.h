@@ -34,6 +34,16 @@ static inline struct text text_cut(struct text text, size_t size) {
   return (struct text){text.data, text.size < size ? text.size : size};
 }
 
+enum { DECIMAL_MOST = 20 };
+
+/* Its digits, written into `room`. For a million numbers, printf is too slow. */
+static inline struct text text_of_decimal(char room[static DECIMAL_MOST], uint64_t number) {
+  size_t at = DECIMAL_MOST;
+  do room[--at] = (char)('0' + number % 10);
+  while (number /= 10);
+  return (struct text){room + at, DECIMAL_MOST - at};
+}
+
 struct cursor {
   const char *at;
   size_t left;

@@ -24,6 +24,12 @@ static inline void fixed_write_string(struct fixed_writer *writer, const char *s
   fixed_write(writer, string, strlen(string));
 }
 
+static inline void fixed_write_decimal(struct fixed_writer *writer, uint64_t number) {
+  char room[DECIMAL_MOST];
+  struct text digits = text_of_decimal(room, number);
+  fixed_write(writer, digits.data, digits.size);
+}
+
 /* In UTF-8. */
 static inline void fixed_write_character(struct fixed_writer *writer, uint32_t character) {
   unsigned more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);

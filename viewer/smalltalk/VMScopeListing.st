@@ -55,7 +55,7 @@ setTable: aTable
 	rows isEmpty ifFalse: [self addPart: rows]
 !
 addPart: rows
-	| instruction last range expression cells |
+	| instruction last range expression line cells |
 	instruction := rows detect: [:row | (row at: #kind) = 'instruction'] ifNone: [rows first].
 	cells := (rows collect: [:row | row cells]) asOrderedCollection.
 	last := rows findLast: [:row | (row at: #kind) = 'bytecode'].
@@ -64,8 +64,9 @@ addPart: rows
 	range notNil ifTrue:
 		[expression := source expressionAt: range.
 		cells at: last put: (self cellsOfKind: 'bytecode' text: (rows at: last) name , '    "' , expression , '"').
-		(source lineAt: range) = shownLine ifFalse:
-			[shownLine := source lineAt: range.
+		line := source lineAt: range.
+		line = shownLine ifFalse:
+			[shownLine := line.
 			cells := (cells copyFrom: 1 to: 1)
 				add: (self cellsOfKind: 'source' text: shownLine);
 				addAll: (cells copyFrom: 2 to: cells size);

@@ -134,6 +134,12 @@ static void add_part(const struct record *record) {
   drop(assembly);
 }
 
+bool snapshot_next_part(struct cursor *parts, struct snapshot_part *part, struct text *bytes) {
+  if (!parts->left || !cursor_read(parts, part, sizeof *part)) return false;
+  *bytes = cursor_take(parts, part->size);
+  return true;
+}
+
 void snapshots_receive(snapshot_receiver *receive) {
   receiver = receive;
   queue_drain(&snapshot_queue, add_part);

@@ -75,6 +75,9 @@ bool snapshot_end(struct snapshot *snapshot);
 typedef void snapshot_receiver(struct text parts);
 void snapshots_receive(snapshot_receiver *receive);
 
+/* Takes the next of those parts. Returns false after the last. */
+bool snapshot_next_part(struct cursor *parts, struct snapshot_part *part, struct text *bytes);
+
 struct snapshot_subject {
   uint64_t id, address, time;
   struct text bytes;

@@ -1,5 +1,6 @@
 #include "vm-plugin/sampler/restart.h"
 
+#include "protocol/base/fixed_writer.h"
 #include "vm-plugin/machine/machine.h"
 #include "vm-plugin/machine/memory.h"
 #include "vm-plugin/sampler/handler.h"
@@ -99,12 +100,10 @@ static long interruptible_number(const struct system_call *call) {
 static bool has_timeout_fired(const struct system_call *call) {
   static const char mark[] = "res:-62"; /* ETIME */
   if (call->arguments[FLAGS] & IORING_ENTER_REGISTERED_RING) return true;
-  char text[2048], path[48] = "/proc/thread-self/fdinfo/";
-  size_t end = strlen(path);
-  uint32_t descriptor = (uint32_t)call->arguments[RING];
-  for (uint32_t rest = descriptor; rest >= 10; rest /= 10) end++;
-  do path[end--] = (char)('0' + descriptor % 10);
-  while (descriptor /= 10);
+  char text[2048], path[48] = "";
+  struct fixed_writer writer = fixed_writer_over(path, sizeof path - 1);
+  fixed_write_string(&writer, "/proc/thread-self/fdinfo/");
+  fixed_write_decimal(&writer, (uint32_t)call->arguments[RING]);
   long file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
   size_t matched = 0, total = 0;
   for (long size; file >= 0 && (size = syscall(SYS_read, file, text, sizeof text)) > 0;)

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { TABLE_SIZE = 164, CLASS_FLOAT = 34, CLASS_NEGATIVE = 32, CLASS_POSITIVE = 33 };
+enum { TABLE_SIZE = 164, CLASS_NEGATIVE = 32, CLASS_POSITIVE = 33 };
 
 static oop classes[CLASS_STRING + 1], answer, remappable[16];
 static size_t remappable_count;

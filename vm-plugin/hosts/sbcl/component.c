@@ -291,9 +291,9 @@ bool component_read(struct component *component, struct text parts) {
   *component = (struct component){0};
   struct decoder decoder = {component, .failed = false};
   struct snapshot_part part;
-  for (struct cursor cursor = cursor_over(parts.data, parts.size);
-       cursor.left && cursor_read(&cursor, &part, sizeof part);)
-    read_part(&decoder, &part, cursor_take(&cursor, part.size));
+  struct text bytes;
+  struct cursor rest = cursor_over(parts.data, parts.size);
+  while (snapshot_next_part(&rest, &part, &bytes)) read_part(&decoder, &part, bytes);
   buffer_free(&decoder.contexts);
   if (decoder.failed || !lambdas_fit(component)) {
     component->lacks_debug_info = !component->is_stub;

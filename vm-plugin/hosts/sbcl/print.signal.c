@@ -62,12 +62,8 @@ static void put_symbol(struct printer *printer, struct vector name, struct vecto
 }
 
 static void put_fixnum(struct printer *printer, int64_t number) {
-  char digits[20], *at = digits + sizeof digits;
-  uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
-  do *--at = (char)('0' + rest % 10);
-  while (rest /= 10);
   if (number < 0) put(printer, "-");
-  fixed_write(printer->writer, at, (size_t)(digits + sizeof digits - at));
+  fixed_write_decimal(printer->writer, number < 0 ? -(uint64_t)number : (uint64_t)number);
 }
 
 static bool was_printed(struct printer *printer, lisp_object list) {

@@ -63,9 +63,9 @@ static void report_snapshot(struct text parts) {
   struct copied_entry entry = {.method = {.miss_offset = (uint32_t)*cog.miss_offset,
                                           .unchecked_entry = (uint32_t)*cog.unchecked_entry}};
   struct snapshot_part part;
-  for (struct cursor cursor = cursor_over(parts.data, parts.size);
-       cursor.left && cursor_read(&cursor, &part, sizeof part);)
-    read_part(&entry, &part, cursor_take(&cursor, part.size));
+  struct text bytes;
+  struct cursor rest = cursor_over(parts.data, parts.size);
+  while (snapshot_next_part(&rest, &part, &bytes)) read_part(&entry, &part, bytes);
 
   struct text whole = entry.method.bytes;
   struct cog_header header;

@@ -131,10 +131,8 @@ static unsigned place_of_block(struct memory *memory, const struct object *block
 }
 
 static void write_block(struct fixed_writer *name, unsigned place) {
-  char digits[8], *first = digits + sizeof digits;
-  for (unsigned left = place > 1 ? place : 0; left; left /= 10) *--first = (char)('0' + left % 10);
   fixed_write_string(name, "[");
-  fixed_write(name, first, (size_t)(digits + sizeof digits - first));
+  if (place > 1) fixed_write_decimal(name, place);
   fixed_write_string(name, "] in ");
 }
 
