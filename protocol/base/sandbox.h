@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Of the calls that sandbox.c lists. */
+/* Of the calls that sandbox_calls.h lists. */
 struct fatal_calls {
   uint32_t spared; /* a bit for each that we can do without */
   uint32_t needed; /* one that we cannot, for sandbox_name; or 0 */

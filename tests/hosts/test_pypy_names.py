@@ -95,13 +95,17 @@ def test_a_dead_code_object_does_not_make_the_programs_data_a_name(tmp_path):
 
 @pytest.mark.parametrize("ending", ["os._exit(0)", "os.kill(os.getpid(), 9)"])
 def test_a_worker_that_ends_at_once_has_its_names(tmp_path, ending):
+    """`late` is seen only beneath an inlined call, where a sample cannot reach its name."""
     profile = record_python(tmp_path, f"""
         import os
-        def brief(): "abc".translate({{}}) * 9
+        def brief(text): text.translate({{}})
+        def late(): spend(0.003, brief, "abc")
+        for _ in range(2000): spend(0.00005, brief, "abc")
         def worker():
-            spend(0.02, brief)
+            spend(0.016, brief, "abc")
+            late()
             {ending}
-        for _ in range(5):
+        for _ in range(20):
             os.fork() or worker()
             os.wait()""")
     assert profile.share("function", "worker", "total_percent") > 30

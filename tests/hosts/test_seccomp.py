@@ -150,7 +150,7 @@ def test_a_service_that_samples_itself(fatal, printed):
 
 @pytest.mark.parametrize("flags", ["", "--mode wall", "--listen --publish jitdump"])
 def test_the_recorder_makes_only_the_calls_that_it_lists(tmp_path, flags):
-    table = (ROOT / "protocol/base/sandbox.c").read_text().partition("calls[] = {")[2]
+    table = (ROOT / "protocol/base/sandbox_calls.signal.c").read_text().partition("calls[] = {")[2]
     listed = re.findall(r"[A-Z]\((\w+)\)", table.partition("};")[0])
     own = ("execve", "exit_group", "arch_prctl", "set_tid_address", "vfork")
     (tmp_path / "work.lua").write_text(

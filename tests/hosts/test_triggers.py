@@ -9,7 +9,7 @@ import pytest
 
 from native import ONE_CPU, TICK_RATE, TOP_RATE, play, without_perf
 from stacks import notes
-from support import LUAJIT, PYPY, VMSCOPE, expect_unharmed, lua, record, run
+from support import LUAJIT, PYPY, VMSCOPE, expect_share, expect_unharmed, lua, record, run
 
 WAITS = int(os.environ.get("WAITS", 20000))
 CONDITIONS = {"no options": ((), ()), "perf denied": (None, ()), "one CPU": (ONE_CPU, ()),
@@ -52,6 +52,22 @@ def test_the_thread_trigger_counts_every_call_that_it_may_have_cut_short(tmp_pat
     profile = play(tmp_path, "every_transfer.c", 2000, "handler", trigger="thread")
     counted = int(re.search(r"may have cut short (\d+) system calls", notes(profile))[1])
     assert 0 < int(profile.done.stdout) <= counted <= 2 * profile.info()["taken"]
+
+
+@pytest.mark.parametrize("timer, rate", [("prof", 100), ("prof", 1000), ("virtual", 1000)])
+def test_the_programs_own_cpu_timer_signals_the_thread_that_runs(tmp_path, timer, rate):
+    """On one CPU, a thread that is woken for a signal always takes it. What is left, under 10%,
+    is the ticks that fall in our handler. The last 0.4 s of 1.6 are in the kernel."""
+    profile = play(tmp_path, "system_calls.c", "profiles_itself", timer, under=ONE_CPU,
+                   flags=("--rate", rate))
+    expect_share(int(profile.done.stdout), 0, within=10)
+    assert profile.share("category", "system", "self_percent") > 15
+    assert "wrong thread" not in notes(profile)
+
+
+def test_without_perf_events_says_that_the_programs_own_cpu_timer_is_disturbed(tmp_path):
+    assert "go to the wrong thread" in notes(
+        play_in("perf denied", tmp_path, "system_calls.c", "profiles_itself", "prof"))
 
 
 def test_the_timer_is_used_where_it_reaches_the_rate_and_perf_above(tmp_path):

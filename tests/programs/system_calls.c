@@ -13,6 +13,7 @@
 #include <sys/random.h>
 #include <sys/select.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 
 enum { WAYS_TO_SLEEP = 6, SLEEPERS = 4 };
@@ -235,7 +236,36 @@ static void blocks_signals(char **unused) {
   pthread_join(thread, NULL);
 }
 
-PLAY(SCENARIO(sleeps), SCENARIO(handlers_keep_their_stack), SCENARIO(unblocks_only_to_wait),
-     SCENARIO(own_signals), SCENARIO(plain_sleeps_interrupted), SCENARIO(long_transfers),
-     SCENARIO(takes_our_signal), SCENARIO(takes_our_signal_at_once), SCENARIO(resets_every_signal),
-     SCENARIO(takes_every_signal), SCENARIO(blocks_signals))
+static _Atomic long in_worker, in_sleeper;
+static _Thread_local bool is_sleeper;
+
+static void count_profiling_signal(int signal) {
+  (void)signal;
+  ++*(is_sleeper ? &in_sleeper : &in_worker);
+}
+
+static void *sleep_for_good(void *unused) {
+  for (is_sleeper = true;;) pause();
+  return unused;
+}
+
+/* A profiler of the program's own. Prints the percentage of its signals that went astray. */
+static void profiles_itself(char **arguments) {
+  bool is_virtual = strcmp(arguments[0], "virtual") == 0;
+  int timer = is_virtual ? ITIMER_VIRTUAL : ITIMER_PROF;
+  signal(is_virtual ? SIGVTALRM : SIGPROF, count_profiling_signal);
+  start_thread(sleep_for_good, NULL);
+  EXPECT(setitimer(timer, &(struct itimerval){{0, 2000}, {0, 2000}}, NULL) == 0);
+  work(1);
+  EXPECT(setitimer(timer, &(struct itimerval){0}, NULL) == 0);
+  printf("%ld\n", 100 * in_sleeper / (in_worker + in_sleeper));
+  work(0.2);
+  static char block[1 << 16];
+  for (double end = cpu_seconds() + 0.4; cpu_seconds() < end;)
+    EXPECT(getrandom(block, sizeof block, 0) > 0);
+}
+
+PLAY(SCENARIO(profiles_itself), SCENARIO(sleeps), SCENARIO(handlers_keep_their_stack),
+     SCENARIO(unblocks_only_to_wait), SCENARIO(own_signals), SCENARIO(plain_sleeps_interrupted),
+     SCENARIO(long_transfers), SCENARIO(takes_our_signal), SCENARIO(takes_our_signal_at_once),
+     SCENARIO(resets_every_signal), SCENARIO(takes_every_signal), SCENARIO(blocks_signals))

@@ -4,11 +4,13 @@
  * none of them waits. One thread at a time drains it, under LOCK_UPKEEP. One thread's messages
  * arrive in order. A message is a struct that begins with a `struct record`, whose kind and time
  * are the host's to use; it never leaves the process. Memory is touched only as messages reach it.
- * A forked child inherits the messages that are waiting.
+ * A forked child inherits the messages that are waiting. In a young process a message brings the
+ * next `upkeep` forward, and under `vmscope run`, `_exit` and `exec` wait for it.
  */
 #pragma once
 
 #include "protocol/stream/ring.h"
+#include "vm-plugin/stack/host.h"
 
 struct queue {
   struct ring_reader reader;
@@ -25,7 +27,9 @@ struct queue {
  * sets its size. Returns false if the queue is full. Safe in the signal handler. */
 static inline bool queue_send(const struct queue *queue, struct record *message, size_t size) {
   message->size = (uint32_t)((size + 7) / 8 * 8);
-  return ring_write(&queue->reader.ring, message, message->size, false, 0);
+  bool is_sent = ring_write(&queue->reader.ring, message, message->size, false, 0);
+  host_messages += is_sent;
+  return is_sent;
 }
 
 /* Passes the messages sent so far to `receive`. Each is valid only during that call. */

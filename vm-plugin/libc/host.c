@@ -156,7 +156,9 @@ static void end_clone(void) {
 
 /* A child of vfork has its parent's memory, and must leave the accounts in it alone. */
 static void settle_accounts(void) {
-  if (sampler_options() && output_is_ours()) KEEPING_ERRNO(accounts_settle());
+  if (!sampler_options() || !output_is_ours()) return;
+  KEEPING_ERRNO(sampler_await_names());
+  KEEPING_ERRNO(accounts_settle());
 }
 
 static int launch(const struct launch *wanted, int *handed_over) {

@@ -38,7 +38,10 @@ static struct note causes[UNSEEN_UNARMED] = {
              "from their start."},
     {.key = "unseen late",
      .text = "Some CPU time is in no sample because the sampler thread had to wait for a "
-             "CPU. The trigger auto does not depend on it."}};
+             "CPU. The trigger auto does not depend on it."},
+    {.key = "unseen rival",
+     .text = "Time in the kernel is in no sample while the program has a CPU timer of its own, as "
+             "profilers do. Sampling it would send that timer's signals to the wrong thread."}};
 
 static struct note disagreement = {
     .key = "unseen ticks",

@@ -22,6 +22,9 @@ extern struct handler_state {
   _Atomic bool is_threadless;      /* the kernel allows this process no sampler thread */
   _Atomic bool wants_stream;       /* a forked child has yet to begin its streams */
   _Atomic unsigned running;        /* threads that are in the handler, or are registering */
+  _Atomic bool wants_upkeep;       /* a host's messages cannot wait for the next housekeeping */
+  _Atomic uint32_t answered;       /* host_messages when the last upkeep began */
+  _Atomic uint64_t may_hurry_at;   /* when a sample may next ask for that */
   /* The threads that are doing a viewer's work, which is not sampled. */
   _Atomic unsigned excluded_count;
   _Atomic pid_t excluded[EXCLUDED_MAX];

@@ -8,6 +8,7 @@
 #include "vm-plugin/sampler/trigger_timer.h"
 #include "vm-plugin/sampler/wakeup.h"
 #include "vm-plugin/sampler/weight.h"
+#include "vm-plugin/stack/host.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -90,6 +91,17 @@ static void ask_for_perf(struct thread *thread) {
   }
 }
 
+static void ask_for_upkeep(uint64_t now) {
+  if (host_messages == handler_state.answered || now < handler_state.may_hurry_at) return;
+  if (!atomic_exchange(&handler_state.wants_upkeep, true)) wakeup_send();
+}
+
+static void notice_rival(struct thread *thread) {
+  if (thread->timer.has_rival || !timer_has_rival()) return;
+  thread->timer.has_rival = thread->is_busy = true;
+  wakeup_send_for(thread);
+}
+
 static void on_walk_stack(void *argument) {
   struct handling *handling = argument;
   struct interruption *interruption = &handling->interruption;
@@ -103,6 +115,8 @@ static void on_walk_stack(void *argument) {
     take_sample(interruption);
     thread->is_walk_taken = false;
     ask_for_perf(thread);
+    ask_for_upkeep(interruption->now);
+    if (interruption->trigger == TRIGGER_TIMER) notice_rival(thread);
   }
   if (interruption->is_in_call) handling->restart = restart_prepare(interruption);
   signal_stack_review(thread, context);

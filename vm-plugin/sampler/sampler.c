@@ -26,6 +26,7 @@
 #define SLOW_ROUND (10 * MILLISECOND) /* between rounds, while no thread needs the full rate */
 #define SLOW_AFTER (2 * SECOND)
 #define FIRST_HOUSEKEEPING (25 * MILLISECOND)
+#define YOUTH (400 * MILLISECOND)
 #define CHILD_RESETS_WITHIN (20 * MILLISECOND)
 #define BUDGET_WINDOW (500 * MILLISECOND)
 /* The budget is a ceiling, and a sample also costs what no clock of ours sees, such as caches. */
@@ -55,7 +56,17 @@ static void report_count(const char *key, uint64_t count, uint64_t *told, const 
 
 #define SHORTENED "system calls, which then failed with EINTR or moved fewer bytes than was asked."
 
+/* A process that is killed takes with it the names that its hosts have yet to work out. So while
+ * it is young, they wait for no more than a quarter of its age. */
+static void note_upkeep(uint32_t answered) {
+  uint64_t now = clock_now(), age = now - started_at;
+  handler_state.answered = answered;
+  handler_state.may_hurry_at = age < YOUTH ? now + age / 4 : UINT64_MAX;
+  handler_state.wants_upkeep = false;
+}
+
 static void upkeep(bool is_last) {
+  uint32_t messages = host_messages;
   if (stage != ABANDONED || handler_state.signals) libraries_scan();
   FOR_HOSTS(host) if ((*host)->upkeep)(*host)->upkeep(is_last);
   report_count("interrupted", handler_state.shortened, &shortened_told,
@@ -67,6 +78,16 @@ static void upkeep(bool is_last) {
                "kernel does not show whether the timeout had passed.");
   accounts_update();
   output_flush();
+  note_upkeep(messages);
+}
+
+void sampler_await_names(void) {
+  uint32_t messages = host_messages;
+  /* An upkeep that is under way may have begun before the last message. */
+  for (int i = 0; i < 2 && (int32_t)(messages - handler_state.answered) > 0; i++) {
+    handler_state.wants_upkeep = true;
+    wakeup_send_and_wait();
+  }
 }
 
 void sampler_catch_up(void) {
@@ -118,6 +139,10 @@ static void handle_wakeup(struct round *round) {
   if (handler_state.wants_stream) {
     output_open_deferred();
     wakeup_acknowledge_stream();
+  }
+  if (handler_state.wants_upkeep && try_lock(LOCK_UPKEEP)) {
+    upkeep(false);
+    unlock(LOCK_UPKEEP);
   }
   round_handle_wakeup(round);
   wakeup_acknowledge(wakeup);
@@ -275,6 +300,7 @@ vmscope_status sampler_start(const struct options *wanted) {
   options = *wanted;
   bool is_first = started_at <= forked_at;
   started_at = clock_now();
+  note_upkeep(host_messages);
   bool is_newborn = is_first && triggers_expects_threads() && !round_is_needed(&options);
   stage = is_newborn && !program_has_threads() ? DELAYED : WORKING;
   handler_state.is_wall_mode = options.mode == MODE_WALL;

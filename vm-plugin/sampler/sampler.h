@@ -31,6 +31,10 @@ const struct options *sampler_options(void);
 /* Lets the hosts and the totals catch up, as the thread does by itself several times a second. */
 void sampler_catch_up(void);
 
+/* For a process that is about to end without its exit handlers. If samples have left the hosts
+ * work, waits for that, for 0.1 s at most. Takes no lock. */
+void sampler_await_names(void);
+
 /* Samples the calling thread from here on, if the running sampler has yet to reach it. */
 void sampler_find_caller(void);
 

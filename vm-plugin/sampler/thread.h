@@ -28,6 +28,8 @@ struct workspace {
 struct timer {
   _Atomic int id;          /* -1 while there is none */
   _Atomic uint64_t period; /* 0 for every tick */
+  _Atomic bool has_rival;  /* the program has a CPU timer of its own */
+  bool is_paused;
   uint64_t due;
   uint64_t all, user; /* the clocks at its last signal */
   uint64_t random;

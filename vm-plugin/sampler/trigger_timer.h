@@ -21,6 +21,15 @@ void timer_stop(struct thread *thread);
 
 void timer_set_period(struct thread *thread, uint64_t period);
 
+/* Sends no signal until timer_set_period. Returns the kernel's ticks since the last signal, or the
+ * last such call, as a time. */
+uint64_t timer_pause(struct thread *thread);
+
+/* Whether the program has a repeating CPU timer, as profilers do, and several threads. Its signal
+ * is for whichever thread takes it first. When it comes at the same tick as ours, the kernel
+ * delivers ours, sees that our handler blocks theirs, and wakes another thread to take it. */
+bool timer_has_rival(void);
+
 bool timer_has_sent(const siginfo_t *information);
 
 /* What the ticks since the last signal have found. */

@@ -2,9 +2,11 @@
 
 #include "protocol/base/clock.h"
 #include "protocol/base/hash.h"
+#include "protocol/base/sandbox.h"
 
 #include <stdatomic.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 static _Atomic uint64_t tick; /* its address marks the signals of our timers */
@@ -32,6 +34,7 @@ static bool set(struct timer *timer, uint64_t due, uint64_t period) {
 static bool begin(struct thread *thread, uint64_t period) {
   struct timer *timer = &thread->timer;
   timer->period = period;
+  timer->is_paused = false;
   timer->all = clock_read(thread_clock_of(thread->tid, CLOCK_OF_TICKS));
   timer->user = timer->all ? clock_read(thread_clock_of(thread->tid, CLOCK_OF_USER_TICKS)) : 0;
   return set(timer, timer->all + 1 + (period ? hash_random(&timer->random, period) : 0), period);
@@ -64,7 +67,7 @@ void timer_stop(struct thread *thread) {
 void timer_set_period(struct thread *thread, uint64_t period) {
   struct timer *timer = &thread->timer;
   period = usable(period);
-  if (timer->id >= 0 && !period != !timer->period)
+  if (timer->id >= 0 && (timer->is_paused || !period != !timer->period))
     begin(thread, period);
   else
     timer->period = period;
@@ -74,17 +77,36 @@ bool timer_has_sent(const siginfo_t *information) {
   return information->si_code == SI_TIMER && information->si_value.sival_ptr == (void *)&tick;
 }
 
-static uint64_t advance(uint64_t *mark, enum thread_clock which) {
+static bool repeats(int which) {
+  struct itimerval times;
+  return SANDBOX_CALL(getitimer, which, &times) == 0 && timerisset(&times.it_interval) &&
+         timerisset(&times.it_value);
+}
+
+bool timer_has_rival(void) {
+  return thread_count > 1 && (repeats(ITIMER_PROF) || repeats(ITIMER_VIRTUAL));
+}
+
+static uint64_t advance(uint64_t *mark, pid_t tid, enum thread_clock which) {
   uint64_t before = *mark;
-  *mark = clock_read(thread_clock_of(0, which));
+  *mark = clock_read(thread_clock_of(tid, which));
   return *mark > before ? *mark - before : 0;
+}
+
+uint64_t timer_pause(struct thread *thread) {
+  struct timer *timer = &thread->timer;
+  if (!timer->is_paused) syscall(SYS_timer_settime, timer->id, 0, &(struct itimerspec){0}, NULL);
+  timer->is_paused = true;
+  uint64_t all = advance(&timer->all, thread->tid, CLOCK_OF_TICKS);
+  uint64_t user = advance(&timer->user, thread->tid, CLOCK_OF_USER_TICKS);
+  return all > user ? all - user : 0;
 }
 
 struct ticks timer_take(struct thread *thread) {
   struct timer *timer = &thread->timer;
   uint64_t period = timer->period;
-  uint64_t all = advance(&timer->all, CLOCK_OF_TICKS);
-  uint64_t user = advance(&timer->user, CLOCK_OF_USER_TICKS);
+  uint64_t all = advance(&timer->all, 0, CLOCK_OF_TICKS);
+  uint64_t user = advance(&timer->user, 0, CLOCK_OF_USER_TICKS);
   struct ticks ticks = {all, user, all > user ? all - user : 0, 3 * (period + tick) / 2};
   if (!period) return ticks;
   uint64_t due = timer->due;

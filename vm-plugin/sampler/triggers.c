@@ -40,9 +40,10 @@ static uint64_t least_perf_period;
 void triggers_expect_threads(void) { expects_threads = true; }
 bool triggers_expects_threads(void) { return expects_threads; }
 
+static bool may_use_perf(void) { return allowed & TRIGGER_PERF && !is_perf_refused; }
+
 static bool wants_perf(void) {
-  return allowed & TRIGGER_PERF && !is_perf_refused &&
-         (period < timer_tick() || allowed == TRIGGER_PERF);
+  return may_use_perf() && (period < timer_tick() || allowed == TRIGGER_PERF);
 }
 
 void triggers_open(const struct options *options, uint64_t first_period) {
@@ -247,7 +248,8 @@ static void attach_perf(struct round *round, struct thread *thread) {
 
 static void update_perf(struct round *round, struct thread *thread) {
   uint64_t present = thread->perf_period;
-  bool is_wanted = wants_perf() && (thread->signal == SIGURG || !thread->blocks_signal);
+  bool is_needed = wants_perf() || (may_use_perf() && thread->timer.has_rival);
+  bool is_wanted = is_needed && (thread->signal == SIGURG || !thread->blocks_signal);
   if (!is_wanted || thread->perf_signal != thread->signal) perf_detach(thread);
   if (thread->perf_period) {
     bool is_new = !thread->jitter_at;
@@ -284,8 +286,24 @@ static void compare_ticks(struct thread *thread) {
     unseen_compare_ticks(thread->cpu - origin, ticks - thread->timer.origin, timer_tick());
 }
 
+/* A perf event keeps clear of the ticks, so beside the program's own timer it samples alone. */
+static void update_timer(struct thread *thread) {
+  if (thread->timer.has_rival && thread->perf_period) {
+    uint64_t in_kernel = timer_pause(thread);
+    thread->ledger.accounted += in_kernel;
+    unseen_blame(UNSEEN_BESIDE_RIVAL, in_kernel);
+    return;
+  }
+  timer_set_period(thread, thread->perf_period ? 0 : period);
+  if (thread->timer.has_rival)
+    report_note("rival",
+                "The program has a CPU timer of its own, as profilers do. Beside our "
+                "timer, some of its signals go to the wrong thread. Perf events avoid that.");
+}
+
 void triggers_update(struct round *round, struct thread *thread) {
   thread->needs_update = false;
+  if (thread->timer.has_rival) thread->timer.has_rival = timer_has_rival();
   check_mask(thread);
   int signal = harmless_signal_for(thread);
   if (signal != thread->signal || (signal && thread->timer.id < 0)) {
@@ -302,5 +320,5 @@ void triggers_update(struct round *round, struct thread *thread) {
                          "signal.");
   compare_ticks(thread);
   update_perf(round, thread);
-  timer_set_period(thread, thread->perf_period ? 0 : period);
+  update_timer(thread);
 }

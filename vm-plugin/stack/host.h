@@ -32,6 +32,9 @@ struct host {
   void (*finish)(struct walk *walk);
 };
 
+/* Counts the messages that handlers have left for any `upkeep`. */
+extern _Atomic uint32_t host_messages;
+
 #define HOST(definition)                                                                           \
   __attribute__((section("vmscope_hosts"), used)) static const struct host *const registered =     \
       &(definition)

@@ -10,6 +10,8 @@ _Static_assert(offsetof(struct walk, frames) ==
                    offsetof(struct walk, sample) + sizeof(struct record_sample),
                "the frames are the sample's tail");
 
+_Atomic uint32_t host_messages;
+
 enum { CACHED_RULES = 4096, RULE_WORDS = sizeof(struct unwind_rule) / sizeof(uint64_t) };
 
 enum { START_SIZE = 48, LOADER_START_SIZE = 96 };
