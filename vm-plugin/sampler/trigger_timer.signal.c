@@ -93,21 +93,24 @@ static uint64_t advance(uint64_t *mark, pid_t tid, enum thread_clock which) {
   return *mark > before ? *mark - before : 0;
 }
 
+static struct ticks count_ticks(struct timer *timer, pid_t tid) {
+  uint64_t all = advance(&timer->all, tid, CLOCK_OF_TICKS);
+  uint64_t user = advance(&timer->user, tid, CLOCK_OF_USER_TICKS);
+  return (struct ticks){.due = all, .user = user, .kernel = all > user ? all - user : 0};
+}
+
 uint64_t timer_pause(struct thread *thread) {
   struct timer *timer = &thread->timer;
   if (!timer->is_paused) syscall(SYS_timer_settime, timer->id, 0, &(struct itimerspec){0}, NULL);
   timer->is_paused = true;
-  uint64_t all = advance(&timer->all, thread->tid, CLOCK_OF_TICKS);
-  uint64_t user = advance(&timer->user, thread->tid, CLOCK_OF_USER_TICKS);
-  return all > user ? all - user : 0;
+  return count_ticks(timer, thread->tid).kernel;
 }
 
 struct ticks timer_take(struct thread *thread) {
   struct timer *timer = &thread->timer;
   uint64_t period = timer->period;
-  uint64_t all = advance(&timer->all, 0, CLOCK_OF_TICKS);
-  uint64_t user = advance(&timer->user, 0, CLOCK_OF_USER_TICKS);
-  struct ticks ticks = {all, user, all > user ? all - user : 0, 3 * (period + tick) / 2};
+  struct ticks ticks = count_ticks(timer, 0);
+  ticks.longest = 3 * (period + tick) / 2;
   if (!period) return ticks;
   uint64_t due = timer->due;
   for (ticks.due = 0; due <= timer->all; due += next_gap(timer, period)) ticks.due += period;
