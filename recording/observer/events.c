@@ -4,18 +4,16 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/containers.h"
 #include "protocol/base/error.h"
-#include "protocol/base/map.h"
 #include "protocol/base/process_facts.h"
 #include "protocol/base/sandbox.h"
 #include "recording/collector/deaf_thread.h"
+#include "recording/observer/refusal.h"
+#include "recording/observer/watches.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <semaphore.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -30,36 +28,15 @@ enum {
   ALL_RINGS_MOST = 128 << 20,
   WAITING_MOST = 256 << 20, /* past this the rings fill up, and the kernel counts what is lost */
   READS_A_FILL = 8,
-  SAMPLES_A_RING_LEAST = 32,
-  PARANOID_MOST = 2 /* at which a user may still watch processes of their own */
+  SAMPLES_A_RING_LEAST = 32
 };
 #define INTERVAL_MOST (50 * MILLISECOND)
-
-/* It begins a sample and ends every other record. */
-struct stamp {
-  uint32_t pid, tid;
-  uint64_t time, id;
-};
-
-/* One event that we have opened. A watch is those of one thread, one for each CPU. */
-struct opened_event {
-  int descriptor;
-  uint64_t id, watch; /* watches are numbered from 1, in the order of opening */
-  bool is_spent;      /* all the threads that had it have ended */
-};
 
 struct events {
   struct perf_event_attr attributes;
   int cpu_count;
-  struct buffer holders;      /* the descriptors of the rings, one for each CPU */
-  pthread_mutex_t watch_lock; /* for the next three */
-  struct buffer opened;
-  struct map watch_by_id; /* an inherited event has the id of its original */
-  uint64_t watch_count;
-  struct map watch_by_tid; /* the one whose samples count for a thread */
-  struct map redundant;    /* watches all of whose threads have an earlier one too */
-  bool has_spent;
-  size_t kept; /* how many events the last search for spent ones left */
+  struct buffer holders; /* the descriptors of the rings, one for each CPU */
+  struct watches *watches;
   struct buffer records, order;
 
   /* The thread moves records from the rings to `waiting`, every `interval`. */
@@ -116,8 +93,8 @@ static uint16_t used_size(const struct perf_event_mmap_page *ring, uint64_t posi
                           struct perf_event_header header) {
   enum { WORD = sizeof(uint64_t) };
   if (header.type != PERF_RECORD_SAMPLE) return header.size;
-  uint64_t at = sizeof header + sizeof(struct stamp);
-  at += WORD + WORD * word_in_ring(ring, position + at); /* the chain */
+  uint64_t at = sizeof header + sizeof(struct stamp) + WORD; /* with the period */
+  at += WORD + WORD * word_in_ring(ring, position + at);     /* the chain */
   at += WORD + (word_in_ring(ring, position + at) ? WORD * SAMPLED_COUNT : 0);
   uint64_t room = word_in_ring(ring, position + at);
   uint64_t used = room ? word_in_ring(ring, position + at + WORD + room) / WORD * WORD : 0;
@@ -191,44 +168,6 @@ static void take_records(struct events *events) {
   pthread_mutex_unlock(&events->lock);
 }
 
-/* ---- Refusals ---- */
-
-int refusal_read_paranoid(void) {
-  char text[16];
-  FILE *file = fopen("/proc/sys/kernel/perf_event_paranoid", "re");
-  if (!file) return PARANOID_UNKNOWN;
-  int level = fgets(text, sizeof text, file) ? (int)strtol(text, NULL, 10) : PARANOID_UNKNOWN;
-  (void)fclose(file);
-  return level;
-}
-
-vmscope_status refusal_explain(const struct refusal *refusal) {
-  int error = refusal->error;
-  bool is_denied = error == EACCES || error == EPERM;
-  if (error == EMFILE)
-    return error_set(VMSCOPE_SYSTEM, "perf events need a descriptor for each thread on each CPU, "
-                                     "and the limit on open files (ulimit -Hn) is too low");
-  if (is_denied && refusal->may_watch_self)
-    return error_set(VMSCOPE_SYSTEM, "perf events may not watch it, because %s",
-                     refusal->is_another_user
-                         ? "it belongs to another user. Run vmscope as that user, or as root"
-                         : "it is setuid, has changed its user or is otherwise not dumpable. Run "
-                           "vmscope as root");
-  if (error == EACCES && refusal->paranoid > PARANOID_MOST)
-    return error_set(VMSCOPE_SYSTEM,
-                     "perf events are forbidden, because kernel.perf_event_paranoid is %d. Run "
-                     "vmscope as root, or allow them with: sysctl kernel.perf_event_paranoid=%d",
-                     refusal->paranoid, PARANOID_MOST);
-  if ((is_denied || error == ENOSYS) && refusal->is_filtered)
-    return error_set(VMSCOPE_SYSTEM,
-                     "perf events are forbidden by a seccomp filter, as in most containers. Allow "
-                     "perf_event_open (in Docker: --cap-add PERFMON), or run vmscope outside it");
-  if (error == ENOSYS)
-    return error_set(VMSCOPE_SYSTEM, "this kernel has no perf events (CONFIG_PERF_EVENTS)");
-  return error_set(VMSCOPE_SYSTEM, "the kernel refuses perf events: %s%s", strerror(error),
-                   is_denied ? ". A security module such as SELinux may forbid them" : "");
-}
-
 /* ---- Opening and closing ---- */
 
 static int open_event(const struct perf_event_attr *attributes, pid_t tid, int cpu) {
@@ -259,7 +198,8 @@ static struct perf_event_attr attributes_for(uint64_t period, bool from_exec) {
                                   .config = PERF_COUNT_SW_TASK_CLOCK,
                                   .sample_period = period,
                                   .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-                                                 PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN |
+                                                 PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
+                                                 PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN |
                                                  PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
                                   .sample_regs_user = SAMPLED_MASK,
                                   .sample_stack_user = STACK_LEAST,
@@ -294,7 +234,11 @@ static vmscope_status open_rings(struct events *events) {
     if (event < 0) return refuse(events, 0, errno);
     buffer_add(&events->holders, &event, sizeof event);
   }
-  return start_draining(events);
+  vmscope_status status = start_draining(events);
+  if (status) return status;
+  events->watches =
+      watches_create(&events->attributes, ITEMS(events->holders, int), events->cpu_count);
+  return events->watches ? VMSCOPE_OK : error_no_memory();
 }
 
 vmscope_status events_create(pid_t pid, uint64_t period, bool from_exec, struct events **result) {
@@ -305,7 +249,6 @@ vmscope_status events_create(pid_t pid, uint64_t period, bool from_exec, struct 
   if (!events) return error_no_memory();
   events->cpu_count = cpu_count;
   pthread_mutex_init(&events->lock, NULL);
-  pthread_mutex_init(&events->watch_lock, NULL);
   sem_init(&events->must_end, 0, 0);
   events->attributes = attributes_for(period, from_exec);
   events->attributes.exclude_kernel = try_event(&events->attributes, 0) != 0;
@@ -318,26 +261,17 @@ vmscope_status events_create(pid_t pid, uint64_t period, bool from_exec, struct 
   return status;
 }
 
-static void close_events(struct events *events) {
-  for (EACH_ITEM(struct opened_event, event, events->opened)) close(event->descriptor);
-  buffer_free(&events->opened);
-}
-
 void events_destroy(struct events *events) {
   if (!events) return;
-  close_events(events);
+  watches_destroy(events->watches);
   sem_post(&events->must_end);
   if (events->has_thread) pthread_join(events->thread, NULL);
   sem_destroy(&events->must_end);
   pthread_mutex_destroy(&events->lock);
-  pthread_mutex_destroy(&events->watch_lock);
   unmap_rings(events);
   for (EACH_ITEM(int, holder, events->holders)) close(*holder);
   buffer_free(&events->holders);
   buffer_free(&events->waiting);
-  map_free(&events->watch_by_id);
-  map_free(&events->watch_by_tid);
-  map_free(&events->redundant);
   buffer_free(&events->records);
   buffer_free(&events->order);
   free(events);
@@ -345,99 +279,45 @@ void events_destroy(struct events *events) {
 
 bool events_see_kernel(const struct events *events) { return !events->attributes.exclude_kernel; }
 
-static vmscope_status add_watch(struct events *events, pid_t tid) {
-  events->watch_count++;
-  for (int cpu = 0; cpu < events->cpu_count; cpu++) {
-    struct opened_event event = {.watch = events->watch_count};
-    if (!buffer_reserve(&events->opened, sizeof event)) return error_no_memory();
-    event.descriptor = open_event(&events->attributes, tid, cpu);
-    if (event.descriptor < 0)
-      return errno == ESRCH ? error_set(VMSCOPE_NOT_FOUND, "it has ended")
-                            : refuse(events, tid, errno);
-    bool is_joined =
-        ioctl(event.descriptor, PERF_EVENT_IOC_ID, &event.id) == 0 &&
-        ioctl(event.descriptor, PERF_EVENT_IOC_SET_OUTPUT, ITEMS(events->holders, int)[cpu]) == 0;
-    buffer_add(&events->opened, &event, sizeof event);
-    if (!is_joined) return refuse(events, tid, errno);
-    if (!map_put(&events->watch_by_id, event.id, event.watch)) return error_no_memory();
-  }
-  return VMSCOPE_OK;
-}
-
 vmscope_status events_watch(struct events *events, pid_t tid) {
-  pthread_mutex_lock(&events->watch_lock);
-  vmscope_status status = add_watch(events, tid);
-  pthread_mutex_unlock(&events->watch_lock);
-  return status;
-}
-
-/* A pass over all is worth its cost only once their number has doubled. */
-static void find_spent_events(struct events *events) {
-  pthread_mutex_lock(&events->watch_lock);
-  if (ITEM_COUNT(events->opened, struct opened_event) > 2 * events->kept) {
-    events->kept = 0;
-    for (EACH_ITEM(struct opened_event, event, events->opened)) {
-      struct pollfd state = {.fd = event->descriptor};
-      event->is_spent = poll(&state, 1, 0) > 0 && state.revents & POLLHUP;
-      events->kept += !event->is_spent;
-    }
-    events->has_spent = true;
-  }
-  pthread_mutex_unlock(&events->watch_lock);
-}
-
-/* The records of the spent ones must have been read. */
-static void close_needless_events(struct events *events) {
-  if (!events->has_spent && !events->redundant.count) return;
-  pthread_mutex_lock(&events->watch_lock);
-  size_t count = 0;
-  for (EACH_ITEM(struct opened_event, event, events->opened)) {
-    if (event->is_spent || map_get(&events->redundant, event->watch)) {
-      close(event->descriptor);
-      map_remove(&events->watch_by_id, event->id);
-    } else {
-      ITEMS(events->opened, struct opened_event)[count++] = *event;
-    }
-  }
-  events->opened.size = count * sizeof(struct opened_event);
-  pthread_mutex_unlock(&events->watch_lock);
-  events->has_spent = false;
-  map_free(&events->redundant);
+  int error = watches_add(events->watches, tid);
+  if (error == ESRCH) return error_set(VMSCOPE_NOT_FOUND, "it has ended");
+  return error ? refuse(events, tid, error) : VMSCOPE_OK;
 }
 
 /* ---- Reading ---- */
 
-static struct event event_at(const struct events *events, size_t offset, uint64_t *id) {
-  struct event event;
-  struct stamp stamp;
+static struct event event_at(const struct events *events, size_t offset, struct stamp *stamp) {
+  struct perf_event_header header;
   struct cursor cursor = cursor_over(events->records.data + offset, events->records.size - offset);
-  cursor_read(&cursor, &event.header, sizeof event.header);
-  bool is_sample = event.header.type == PERF_RECORD_SAMPLE;
-  if (is_sample) cursor_read(&cursor, &stamp, sizeof stamp);
-  struct text body = cursor_take(&cursor, event.header.size - sizeof event.header - sizeof stamp);
-  if (!is_sample) cursor_read(&cursor, &stamp, sizeof stamp);
-  *id = stamp.id;
-  return (struct event){event.header, stamp.pid, stamp.tid, stamp.time,
-                        cursor_over(body.data, body.size)};
+  cursor_read(&cursor, &header, sizeof header);
+  bool is_sample = header.type == PERF_RECORD_SAMPLE;
+  if (is_sample) cursor_read(&cursor, stamp, sizeof *stamp);
+  struct text body = cursor_take(&cursor, header.size - sizeof header - sizeof *stamp);
+  if (!is_sample) cursor_read(&cursor, stamp, sizeof *stamp);
+  return (struct event){header, stamp->pid, stamp->tid, stamp->time,
+                        .body = cursor_over(body.data, body.size)};
 }
 
-/* A thread that waits for its exec starts nothing while it gets its events. So if one has two such
- * watches, the later was put on a thread that had inherited all of the earlier. */
-static bool is_repeat(struct events *events, const struct event *event, uint64_t id) {
-  if (event->header.type == PERF_RECORD_EXIT) map_remove(&events->watch_by_tid, event->tid);
-  if (event->header.type != PERF_RECORD_SAMPLE) return false;
-  pthread_mutex_lock(&events->watch_lock);
-  uint64_t watch = map_get(&events->watch_by_id, id);
-  pthread_mutex_unlock(&events->watch_lock);
-  uint64_t counted = map_get(&events->watch_by_tid, event->tid);
-  if (!watch) return true; /* it was redundant */
-  if (!counted) map_put(&events->watch_by_tid, event->tid, watch);
-  if (!counted || counted == watch) return false;
-  if (events->attributes.enable_on_exec) {
-    map_put(&events->redundant, watch > counted ? watch : counted, true);
-    map_put(&events->watch_by_tid, event->tid, minimum(watch, counted));
+static void visit_at(struct events *events, size_t offset, event_visitor *visit, void *context) {
+  struct stamp stamp;
+  struct event event = event_at(events, offset, &stamp);
+  uint32_t kind = event.header.type;
+  if (kind == PERF_RECORD_SAMPLE) {
+    uint64_t period;
+    cursor_read(&event.body, &period, sizeof period);
+    event.weight = watches_weigh(events->watches, &stamp, period);
+    if (event.weight && visit(context, &event)) watches_count_use(events->watches, &stamp);
+    return;
   }
-  return true;
+  struct {
+    uint32_t pid, parent, tid;
+  } task;
+  struct cursor body = event.body;
+  if ((kind == PERF_RECORD_FORK || kind == PERF_RECORD_EXIT) &&
+      cursor_read(&body, &task, sizeof task))
+    watches_forget_thread(events->watches, task.tid);
+  visit(context, &event);
 }
 
 DEFINE_ORDER(compare_places, struct event_place, RISING(time), RISING(offset));
@@ -445,14 +325,13 @@ DEFINE_ORDER(compare_places, struct event_place, RISING(time), RISING(offset));
 /* The rings are emptied one after another, so what came meanwhile waits for the next time. */
 vmscope_status events_read(struct events *events, bool is_last, event_visitor *visit,
                            void *context) {
-  if (is_last) close_events(events);
-  find_spent_events(events);
-  uint64_t until = is_last ? UINT64_MAX : clock_now(), id;
+  (is_last ? watches_stop : watches_before_reading)(events->watches);
+  uint64_t until = is_last ? UINT64_MAX : clock_now();
   struct buffer *records = &events->records, *order = &events->order, later = {0};
   take_records(events);
   order->size = 0;
   for (size_t offset = 0; offset < records->size;) {
-    struct event event = event_at(events, offset, &id);
+    struct event event = event_at(events, offset, &(struct stamp){0});
     if (event.time < until)
       buffer_add(order, &(struct event_place){event.time, offset}, sizeof(struct event_place));
     else
@@ -462,11 +341,8 @@ vmscope_status events_read(struct events *events, bool is_last, event_visitor *v
   const struct event_place *places = (const struct event_place *)order->data;
   size_t count = order->size / sizeof *places;
   if (count) qsort(order->data, count, sizeof *places, compare_places);
-  for (size_t i = 0; i < count; i++) {
-    struct event event = event_at(events, places[i].offset, &id);
-    if (!is_repeat(events, &event, id)) visit(context, &event);
-  }
-  close_needless_events(events);
+  for (size_t i = 0; i < count; i++) visit_at(events, places[i].offset, visit, context);
+  if (!is_last) watches_after_reading(events->watches);
   records->size = 0;
   buffer_add(records, later.data, later.size);
   bool has_failed = records->failed || order->failed || later.failed;

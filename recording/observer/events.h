@@ -18,12 +18,14 @@ struct event {
   struct perf_event_header header;
   uint32_t pid, tid;
   uint64_t time;
+  uint64_t weight;    /* the nanoseconds that a sample stands for */
   struct cursor body; /* for a sample, from its chain of frame pointers on */
 };
 
-typedef void event_visitor(void *context, const struct event *event);
+/* Returns whether the samples of that process go into the profile. */
+typedef bool event_visitor(void *context, const struct event *event);
 
-/* A sample stands for `period` nanoseconds. Fails with the cause if process `pid` may not be
+/* Samples come about every `period` nanoseconds. Fails with the cause if process `pid` may not be
  * watched. It watches nothing yet. With `from_exec`, nothing is told of a process until it calls
  * exec. */
 vmscope_status events_create(pid_t pid, uint64_t period, bool from_exec, struct events **result);
@@ -39,20 +41,3 @@ vmscope_status events_watch(struct events *events, pid_t tid);
 /* Visits what has happened so far in time order. After `is_last` nothing more happens. */
 vmscope_status events_read(struct events *events, bool is_last, event_visitor *visit,
                            void *context);
-
-/* ---- Why the kernel refuses perf events ---- */
-
-enum { PARANOID_UNKNOWN = -100 };
-
-struct refusal {
-  int error;            /* of perf_event_open */
-  int paranoid;         /* kernel.perf_event_paranoid */
-  bool is_filtered;     /* we run under a seccomp filter */
-  bool may_watch_self;  /* so the cause lies with the other process */
-  bool is_another_user; /* that process's */
-};
-
-int refusal_read_paranoid(void);
-
-/* Sets the error, in words that name the setting to change, and returns its status. */
-vmscope_status refusal_explain(const struct refusal *refusal);

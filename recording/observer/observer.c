@@ -13,9 +13,6 @@
 
 #define POLL_INTERVAL (50 * MILLISECOND)
 #define COMMIT_INTERVAL (250 * MILLISECOND)
-/* An inherited event's period cannot be varied. One that is no round number still drifts through
- * work that repeats at the rate asked for. */
-#define PERIOD_SKEW 0.98689
 
 enum { SEARCHES_MOST = 8, NOTABLE_BRIEF_PROCESSES = 20, REMEMBERED_THREADS = 256 };
 
@@ -127,9 +124,8 @@ static vmscope_status watch_tree(struct observer *observer, pid_t root) {
 static struct observer *create(struct builder *builder, uint64_t rate, uint64_t window) {
   struct observer *observer = calloc(1, sizeof *observer);
   if (!observer) return NULL;
-  uint64_t period = (uint64_t)(PERIOD_SKEW * (double)SECOND / (double)rate);
   observer->observation =
-      (struct observation){{builder, .window = window}, .rate = rate, .period = period};
+      (struct observation){{builder, .window = window}, .rate = rate, .period = SECOND / rate};
   observer->polled = observer->committed = clock_now();
   pthread_mutex_init(&observer->lock, NULL);
   return observer;
@@ -226,13 +222,13 @@ static void charge_loss(struct observer *observer, struct target *target) {
   observer->lost = 0;
 }
 
-static void on_event(void *context, const struct event *event) {
+static bool on_event(void *context, const struct event *event) {
   struct observer *observer = context;
   struct target *target = target_of(observer, event->pid);
   if (!target && event->header.type != PERF_RECORD_EXIT && (pid_t)event->pid > 0)
     target =
         add_target(observer, target_find(&observer->observation, (pid_t)event->pid, event->time));
-  if (!target) return;
+  if (!target) return false;
   struct cursor body = event->body;
   uint32_t made = event->header.type == PERF_RECORD_FORK ? cursor_u32(&body) : event->pid;
   if (made != event->pid)
@@ -243,6 +239,7 @@ static void on_event(void *context, const struct event *event) {
     target_add(target, event);
   if (target->awaits_program) leave_out_earlier_cpu(observer, target);
   if (observer->lost && target->owner == OWNER_OBSERVER) charge_loss(observer, target);
+  return target->owner == OWNER_OBSERVER;
 }
 
 /* A process that had gone before the events were read has none to come. */

@@ -9,6 +9,7 @@
 #include "protocol/launch/launch.h"
 #include "protocol/launch/program.h"
 #include "protocol/stream/arena.h"
+#include "recording/observer/refusal.h"
 #include "recording/observer/stack_copy.h"
 
 #include <errno.h>
@@ -465,7 +466,7 @@ static void add_sample(struct target *target, struct cursor body, const struct e
       is_in_kernel && (sampled_in_system_call(copy.registers) ||
                        !address_space_find(&target->space, copy.registers[SAMPLED_PC]));
   struct record_sample fixed = {{.kind = RECORD_SAMPLE, .time = event->time},
-                                .weight = target->observation->period,
+                                .weight = event->weight,
                                 .tid = event->tid,
                                 .category = is_system ? CATEGORY_SYSTEM : CATEGORY_NONE};
   struct buffer *record = new_record(target);

@@ -10,7 +10,7 @@
 /* What all targets share. */
 struct observation {
   struct store store;
-  uint64_t rate, period; /* samples a second as asked for, and nanoseconds to a sample */
+  uint64_t rate, period; /* samples a second as asked for, and mean nanoseconds to a sample */
   struct map files;      /* of the address spaces */
   struct buffer record;  /* being written */
   vmscope_status status; /* the first failure, after which nothing is sent */

@@ -8,12 +8,14 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
+from statistics import mean, quantiles
 
 import pytest
 from native import program
 from servers import AS_USER, IS_ROOT, started
-from stacks import names, notes, percent, tallies, under
+from stacks import names, notes, percent, tallies, under, view
 from support import (BUILD, LUAJIT, PROGRAMS, VMSCOPE, Profile, as_shares, compile_c, expect_share,
                      record, run)
 
@@ -67,11 +69,29 @@ def test_threads_and_children_old_and_new(tmp_path):
     expect_share(found, dict.fromkeys(found, 20), within=6)
 
 
-def test_work_that_repeats_at_the_sampling_period(tmp_path):
-    profile = play(tmp_path, *GATE, program("shares.c"), "periodic", "cpu", flags=("--for", 1.2))
+@pytest.mark.parametrize("parent, scenario", [
+    ((), "periodic_pair"), (("sh", "-c", '"$@" & "$@"; wait', "sh"), "periodic")],
+    ids=["threads", "processes"])
+def test_work_that_repeats_cannot_fall_in_step_with_the_samples(tmp_path, parent, scenario):
+    """Any fixed period suits some program, so it must vary. Of two threads, at least one has only
+    inherited its events. Only after a move to another CPU may a sample outweigh its gap."""
+    profile = play(tmp_path, *GATE, *parent, program("shares.c"), scenario, "cpu")
+    samples = view(profile, "samples?limit=100000")
+    fitting = []
+    for thread, _ in Counter(sample["thread"] for sample in samples).most_common(2):
+        times, weights = zip(*((sample["time"], sample["weight"] / 1e9)
+                               for sample in samples if sample["thread"] == thread))
+        low, *_, high = quantiles(weights, n=10)
+        assert high / low > 1.2
+        fitting += [time - before > 0.95 * weight
+                    for before, time, weight in zip(times, times[1:], weights[1:])]
     first, rest = (profile.share("function", name, "total_percent")
                    for name in ("first_quarter", "other_quarters"))
-    expect_share(100 * first / (first + rest), 25, within=6)
+    sampled = sum(sample["weight"] for sample in samples) / 1e9
+    expect_share({"the first quarter": 100 * first / (first + rest),
+                  "the sampled time": 100 * sampled / profile.info()["cpu_seconds"]},
+                 {"the first quarter": 25, "the sampled time": 100}, within=6)
+    expect_share(100 * mean(fitting), 100, within=20)
 
 
 def test_stacks_pass_signals_and_are_marked_where_the_copy_ends(tmp_path):

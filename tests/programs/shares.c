@@ -92,6 +92,17 @@ static void periodic(char **arguments) {
   printf("first_quarter %f\nother_quarters %f\n", first, now - first);
 }
 
+static void *run_periodic(void *arguments) {
+  periodic(arguments);
+  return NULL;
+}
+
+static void periodic_pair(char **arguments) {
+  pthread_t other = start_thread(run_periodic, arguments);
+  periodic(arguments);
+  pthread_join(other, NULL);
+}
+
 SEPARATE static void brief_burst(void) { spin(200000); }
 SEPARATE static void long_burst(void) { spin(3000000); }
 
@@ -184,5 +195,6 @@ static void waits(char **unused) {
   printf("napping %f\ncomputing %f\nreading %f\n", woke - start, end - woke, end - start);
 }
 
-PLAY(SCENARIO(threads), SCENARIO(short_threads), SCENARIO(periodic), SCENARIO(bursts),
-     SCENARIO(after_long_sleeps), SCENARIO(mostly_idle), SCENARIO(functions), SCENARIO(waits))
+PLAY(SCENARIO(threads), SCENARIO(short_threads), SCENARIO(periodic), SCENARIO(periodic_pair),
+     SCENARIO(bursts), SCENARIO(after_long_sleeps), SCENARIO(mostly_idle), SCENARIO(functions),
+     SCENARIO(waits))

@@ -1,5 +1,5 @@
 /* The refusals that a test cannot bring about without changing the machine's settings. */
-#include "recording/observer/events.h"
+#include "recording/observer/refusal.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>
