@@ -99,10 +99,13 @@ static struct ticks count_ticks(struct timer *timer, pid_t tid) {
   return (struct ticks){.due = all, .user = user, .kernel = all > user ? all - user : 0};
 }
 
+/* A signal may be on its way. With no period, its handler does not set the timer again. One that
+ * has read the period already does, and the next call undoes that. */
 uint64_t timer_pause(struct thread *thread) {
   struct timer *timer = &thread->timer;
-  if (!timer->is_paused) syscall(SYS_timer_settime, timer->id, 0, &(struct itimerspec){0}, NULL);
+  timer->period = 0;
   timer->is_paused = true;
+  syscall(SYS_timer_settime, timer->id, 0, &(struct itimerspec){0}, NULL);
   return count_ticks(timer, thread->tid).kernel;
 }
 
