@@ -175,7 +175,7 @@ def test_the_report_gives_the_same_samples_one_percentage(tmp_path, cog_profile)
     of_all, samples = re.search(r"([\d.]+)% +(\d+) +[\d.]+%  Work>>heavy\n", generated).groups()
     title, rows = re.search(r"Regions of Work>>heavy, ([\d.]+)% of the time\n.*\n((?:.+\n)+)",
                             report).groups()
-    regions = re.findall(r"% +([\d.]+)% +(\d+)", rows)
+    regions = re.findall(r"% +([\d.]+)% +(\d+)", rows.replace("<0.1%", "0.05%"))
     assert title == of_all
     assert sum(int(count) for _, count in regions) == int(samples)
     assert sum(float(share) for share, _ in regions) == pytest.approx(float(of_all), abs=0.3)

@@ -9,7 +9,8 @@ import pytest
 
 from native import ONE_CPU, TICK_RATE, TOP_RATE, play, without_perf
 from stacks import notes
-from support import LUAJIT, PYPY, VMSCOPE, expect_share, expect_unharmed, lua, record, run
+from support import (LUAJIT, PYPY, VMSCOPE, expect_enough, expect_share, expect_unharmed, lua,
+                     record, run)
 
 WAITS = int(os.environ.get("WAITS", 20000))
 CONDITIONS = {"no options": ((), ()), "perf denied": (None, ()), "one CPU": (ONE_CPU, ()),
@@ -37,7 +38,7 @@ def test_waits_that_let_in_the_signals_of_a_thread_that_blocks_them(tmp_path, co
 def test_transfers_of_every_kind_move_every_byte(tmp_path, condition):
     profile = play_in(condition, tmp_path, "every_transfer.c", WAITS // 10, "handler")
     expect_unharmed(profile.done.stdout, "0\n")
-    assert profile.info()["samples"] > 50
+    expect_enough(profile.info()["samples"], 51)
 
 
 @pytest.mark.parametrize("python", [sys.executable, PYPY])
