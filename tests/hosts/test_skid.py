@@ -59,7 +59,8 @@ def test_the_time_of_a_page_fault_stays_with_its_store(tmp_path: Path) -> None:
 
 
 def test_pypy_finds_the_instruction_of_a_field_by_its_place_in_the_code(tmp_path: Path) -> None:
-    """The operation says at which offset the field lies, which the search does not look at."""
+    """The operation says at which offset the field lies, which the search does not look at.
+    A load whose result nothing uses has none, and may stand above the next operation's spill."""
     program = "import json, difflib; t = json.dumps(list(range(300)), indent=1).split()\n" \
               "for _ in range(30): list(difflib.ndiff(t, t[::-1][:9])); json.dumps(t, indent=1)"
     profile = record(tmp_path, PYPY, "-c", program)
@@ -69,7 +70,11 @@ def test_pypy_finds_the_instruction_of_a_field_by_its_place_in_the_code(tmp_path
             continue
         rows = [row for row in profile.json("report", "--view", f"mixed?code={code['id']}")
                 if row["kind"] in ("ir", "instruction")]
+        used = set(re.findall(r"[( ]([ipf]\d+)[,)]", "\n".join(row["text"] for row in rows)))
         for before, ir, instruction, after in zip(rows, rows[1:], rows[2:], rows[3:]):
+            result = re.search(r"([ipf]\d+) = ", ir["text"])
+            if result and result[1] not in used:
+                continue
             field = re.search(r"etfield_gc.*<Field\w \S+ (\d+)", ir["text"])
             if field and ir["kind"] == after["kind"] != before["kind"] == instruction["kind"]:
                 assert f"+{int(field[1]):#x}]" in instruction["text"] or field[1] == "0"

@@ -13,6 +13,7 @@
 #include <sys/random.h>
 #include <sys/select.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
 
@@ -262,7 +263,7 @@ static void profiles_itself(char **arguments) {
   work(0.2);
   static char block[1 << 16];
   for (double end = cpu_seconds() + 0.4; cpu_seconds() < end;)
-    EXPECT(getrandom(block, sizeof block, 0) > 0);
+    EXPECT(syscall(SYS_getrandom, block, sizeof block, 0) > 0); /* libc's may avoid the kernel */
 }
 
 PLAY(SCENARIO(profiles_itself), SCENARIO(sleeps), SCENARIO(handlers_keep_their_stack),
