@@ -1,7 +1,8 @@
 """A slow instruction that ends its line keeps its time on that line, on every VM that has lines.
 
-The loops of slow_lines.* wait for one line nearly all the time: 95% or more where this was
-written. With 200 samples, 90% is then over three standard deviations away.
+The loops of slow_lines.* wait for one line nearly all the time: 93% or more, where a
+division takes 14 cycles. With 800 samples, 90% is then over three standard deviations away. That
+line's last instruction has at least 10% of the time, so the loss of its samples shows.
 """
 
 import re
@@ -18,7 +19,7 @@ VMS = {"lua": [LUAJIT], "py": [PYPY], "lisp": [SBCL, "--script"], "js": ["node"]
 def run_slow_lines(folder: Path, language: str, kind: str) -> Profile:
     source = PROGRAMS / f"slow_lines.{language}"
     command = [*VMS[language], source] if language in VMS else [compile_c(source, folder / "slow")]
-    return record(folder, *command, kind, 0.4)
+    return record(folder, *command, kind, 0.8)
 
 
 def slow_line(language: str, kind: str) -> int:

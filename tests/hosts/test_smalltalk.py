@@ -171,10 +171,10 @@ def test_inspecting_rows_leads_from_a_method_to_an_instruction_of_its_prolog(tmp
 
 def test_the_report_gives_the_same_samples_one_percentage(tmp_path, cog_profile):
     report = smalltalk(tmp_path, f"Out print: (VMScope open: '{cog_profile}')")
-    generated = report[report.index("Generated code"):]
+    generated = report[report.index("Generated code"):].replace(",", "")
     of_all, samples = re.search(r"([\d.]+)% +(\d+) +[\d.]+%  Work>>heavy\n", generated).groups()
-    title, rows = re.search(r"Regions of Work>>heavy, ([\d.]+)% of the time\n.*\n((?:.+\n)+)",
-                            report).groups()
+    title, rows = re.search(r"Regions of Work>>heavy ([\d.]+)% of the time\n.*\n((?:.+\n)+)",
+                            generated).groups()
     regions = re.findall(r"% +([\d.]+)% +(\d+)", rows.replace("<0.1%", "0.05%"))
     assert title == of_all
     assert sum(int(count) for _, count in regions) == int(samples)

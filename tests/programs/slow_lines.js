@@ -6,7 +6,7 @@ const sink = new Int32Array(1);
 function divide(x) {
   let sum = 0;
   for (let i = 0; i < ROUNDS; i++) {
-    x = 3.7 / (3.7 / x); // slow divide
+    x = 3.7 / (3.7 / (3.7 / (3.7 / x))); // slow divide
     sum ^= i;
   }
   sink[0] = sum;

@@ -8,7 +8,7 @@
   (let ((sum 0))
     (declare (fixnum sum))
     (dotimes (i +rounds+ (values x sum))
-      (setf x (/ 3.7d0 (/ 3.7d0 x))) ; slow divide
+      (setf x (/ 3.7d0 (/ 3.7d0 (/ 3.7d0 (/ 3.7d0 x))))) ; slow divide
       (setf sum (logxor sum i)))))
 
 (defun load-cells (at cells)

@@ -9,7 +9,7 @@ ROUNDS, CELLS = 100000, 1 << 22
 def divide(x: float) -> "tuple[float, int]":
     total = 0
     for i in range(ROUNDS):
-        x = 3.7 / (3.7 / (3.7 / (3.7 / x)))  # slow divide
+        x = 3.7 / (3.7 / (3.7 / (3.7 / (3.7 / (3.7 / (3.7 / (3.7 / x)))))))  # slow divide
         total ^= i
     return x, total
 
@@ -17,7 +17,7 @@ def divide(x: float) -> "tuple[float, int]":
 def load(at: int, cells: "list[int]") -> "tuple[int, int]":
     total = 0
     for i in range(ROUNDS):
-        at = cells[at]  # slow load
+        at = cells[cells[at]]  # slow load
         total ^= i
     return at, total
 
