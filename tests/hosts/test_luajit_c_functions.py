@@ -42,6 +42,16 @@ def test_modules_methods_and_globals_give_their_names(tmp_path, stripped):
     assert "m.jumps" not in [row["name"] for row in view(profile, "callers?function=m.calls")]
 
 
+def test_a_module_that_is_listed_late_gives_its_names(tmp_path, stripped):
+    profile = record_code(tmp_path, """
+        local m = require "m"
+        package.loaded.m, crunch = nil, m.crunch
+        spend(0.25, churn)
+        package.loaded.m = m
+        spend(0.03, crunch)""", env=stripped)
+    assert busy_functions(profile, "m.so") == {"churn", "m.crunch"}
+
+
 def test_a_key_that_is_data_is_no_name(tmp_path, stripped):
     profile = record_code(tmp_path, """
         local by_token, token = { [arg[1]] = require "m".table().unlisted }, arg[1]

@@ -11,6 +11,7 @@ enum {
   LUA_NAME_MAX = 160,
   DEPTH_MAX = 3,    /* as in vim.api.nvim_eval; the modules themselves are in a table of depth 0 */
   NODES_MAX = 4096, /* a larger table holds data */
+  SEARCHES_MAX = 3, /* in a row, while the program is loading modules */
   OBJECTS_MAX = 30000 /* that one search reads */
 };
 
@@ -36,9 +37,12 @@ struct lua_name {
 static struct {
   struct map by_address; /* 1 + an index into `names` */
   struct buffer names;
-  uint64_t load_count;        /* of libraries, when the names were found */
-  uint64_t searched_registry; /* for the requests at hand */
+  uint64_t load_count;            /* of libraries, when the names were found */
+  uint64_t modules, modules_hash; /* package.loaded, and its fields as the last search read them */
 } known;
+
+/* Those that are being answered. Under LOCK_UPKEEP. */
+static struct buffer requests;
 
 struct table_search {
   struct memory memory;
@@ -133,13 +137,28 @@ static int64_t merit_of(const struct named_table *table, size_t c_functions) {
   return (int64_t)c_functions - (int64_t)distance * 2 * NODES_MAX;
 }
 
-static void search_table(struct table_search *search, const struct named_table *named) {
+/* Leaves a table's fields in `search->nodes`, or none if it is too large or cannot be read. */
+static void read_nodes(struct table_search *search, uint64_t address) {
   struct lj_table table;
-  if (!table_read(&search->memory, named->address, &table) || table.node_mask >= NODES_MAX) return;
-  size_t size = (table.node_mask + 1) * sizeof(struct lj_node), c_functions = 0;
   buffer_reset(&search->nodes);
+  if (!table_read(&search->memory, address, &table) || table.node_mask >= NODES_MAX) return;
+  size_t size = (table.node_mask + 1) * sizeof(struct lj_node);
   void *nodes = buffer_extend(&search->nodes, size);
-  if (!nodes || !memory_read(&search->memory, table.nodes, nodes, size)) return;
+  if (!nodes || !memory_read(&search->memory, table.nodes, nodes, size))
+    buffer_reset(&search->nodes);
+}
+
+static uint64_t hash_nodes(const struct table_search *search) {
+  return search->nodes.size ? hash_bytes(0, search->nodes.data, search->nodes.size) : 0;
+}
+
+static void search_table(struct table_search *search, const struct named_table *named) {
+  read_nodes(search, named->address);
+  if (named->kind == MODULES) {
+    known.modules = named->address;
+    known.modules_hash = hash_nodes(search);
+  }
+  size_t c_functions = 0;
   char key[FIELD_NAME_MAX];
   bool has_upvalues;
   for (EACH_ITEM(struct lj_node, node, search->nodes)) {
@@ -165,33 +184,45 @@ static void search_table(struct table_search *search, const struct named_table *
 }
 
 /* Breadth first, so that a table gets its shortest name. */
-static void search_state(uint64_t registry) {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) return;
-  struct table_search search = {0};
-  memory_begin(&search.memory, ends);
+static void search_state(struct table_search *search, uint64_t registry) {
   struct named_table table = {registry, METATABLES, 0, ""};
-  buffer_add(&search.tables, &table, sizeof table);
+  search->objects = known.modules = known.modules_hash = 0;
+  buffer_add(&search->tables, &table, sizeof table);
   /* The tables that lead to modules come first, since they settle what a module is called. */
   for (int is_rest = 0; is_rest < 2; is_rest++)
-    for (size_t i = 0; i < ITEM_COUNT(search.tables, struct named_table); i++) {
-      table = ITEMS(search.tables, struct named_table)[i];
-      if ((table.kind >= MODULE) == is_rest && search.objects++ < OBJECTS_MAX)
-        search_table(&search, &table);
+    for (size_t i = 0; i < ITEM_COUNT(search->tables, struct named_table); i++) {
+      table = ITEMS(search->tables, struct named_table)[i];
+      if ((table.kind >= MODULE) == is_rest && search->objects++ < OBJECTS_MAX)
+        search_table(search, &table);
     }
-  buffer_free(&search.tables);
-  buffer_free(&search.nodes);
-  map_free(&search.seen);
-  close(ends[0]);
-  close(ends[1]);
+  buffer_free(&search->tables);
+  map_free(&search->seen);
+}
+
+/* A new module may have better names for known functions, and after a library has been unloaded
+ * an address may be another's. */
+static bool names_are_stale(struct table_search *search) {
+  read_nodes(search, known.modules);
+  return runtime_load_count() != known.load_count || hash_nodes(search) != known.modules_hash;
+}
+
+static void forget_names(void) {
+  map_free(&known.by_address);
+  buffer_free(&known.names);
+  known.load_count = runtime_load_count();
+}
+
+static void find_names(struct table_search *search, uint64_t registry) {
+  search_state(search, registry);
+  for (int searches = 1; searches < SEARCHES_MAX && names_are_stale(search); searches++) {
+    forget_names();
+    search_state(search, registry);
+  }
 }
 
 /* ---- Answering ---- */
 
-static void answer_request(const struct record *message) {
-  const struct c_function_request *request = (const struct c_function_request *)message;
-  if (!map_get(&known.by_address, request->address) && known.searched_registry != request->registry)
-    search_state(known.searched_registry = request->registry);
+static void answer_request(const struct c_function_request *request) {
   uint64_t number = map_get(&known.by_address, request->address);
   struct buffer text = {0}, records = {0};
   if (number) {
@@ -202,7 +233,7 @@ static void answer_request(const struct record *message) {
   }
   if (text.size) {
     /* Its library may have been unloaded since the sample's time. */
-    struct record_symbol symbol = {{.kind = RECORD_SYMBOL, .time = message->time},
+    struct record_symbol symbol = {{.kind = RECORD_SYMBOL, .time = request->header.time},
                                    request->address,
                                    .flags = SYMBOL_GUEST_NAME};
     size_t begin = record_begin(&records, &symbol, sizeof symbol);
@@ -214,16 +245,33 @@ static void answer_request(const struct record *message) {
   buffer_free(&records);
 }
 
-void c_functions_answer(void) {
-  if (!atomic_exchange(&c_functions_are_wanted, false)) return;
-  uint64_t load_count = runtime_load_count();
-  if (load_count != known.load_count) { /* an address may now be another library's */
-    map_free(&known.by_address);
-    buffer_free(&known.names);
+static void take_request(const struct record *message) {
+  buffer_add(&requests, message, sizeof(struct c_function_request));
+}
+
+static void answer_requests(const int *pipe) {
+  struct table_search search = {0};
+  memory_begin(&search.memory, pipe);
+  if (names_are_stale(&search)) forget_names();
+  uint64_t searched_registry = 0;
+  for (EACH_ITEM(struct c_function_request, request, requests)) {
+    if (!map_get(&known.by_address, request->address) && request->registry != searched_registry)
+      find_names(&search, searched_registry = request->registry);
+    answer_request(request);
   }
-  known.load_count = load_count;
-  known.searched_registry = 0;
-  queue_drain(&c_function_requests, answer_request);
+  buffer_free(&search.nodes);
+}
+
+void c_functions_answer(void) {
+  int ends[2];
+  if (!c_functions_are_wanted || pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) return;
+  c_functions_are_wanted = false;
+  /* All are taken first: a search knows nothing of a function that is called after it began. */
+  queue_drain(&c_function_requests, take_request);
+  answer_requests(ends);
+  buffer_free(&requests);
+  close(ends[0]);
+  close(ends[1]);
 }
 
 void c_functions_answer_now(void) {
