@@ -52,6 +52,21 @@ def test_a_module_that_is_listed_late_gives_its_names(tmp_path, stripped):
     assert busy_functions(profile, "m.so") == {"churn", "m.crunch"}
 
 
+@pytest.mark.parametrize("delay", [0.002, 0.01, 0.02, 0.03])
+def test_a_module_that_is_loaded_during_a_long_search_gives_its_names(tmp_path, stripped, delay):
+    profile = record_code(tmp_path, f"""
+        for i = 1, 100 do
+          local module = {{}}
+          for j = 1, 100 do module["field" .. j] = {{}} end
+          package.loaded["large" .. i] = module
+        end
+        local lfs = package.loadlib("/usr/lib/x86_64-linux-gnu/lua/5.1/lfs.so", "luaopen_lfs")()
+        spend({delay}, lfs.attributes, "/")
+        crunch = require "m".crunch
+        spend(0.03, function() crunch() end)""", env=stripped)
+    assert busy_functions(profile, "m.so") == {"m.crunch"}
+
+
 def test_a_key_that_is_data_is_no_name(tmp_path, stripped):
     profile = record_code(tmp_path, """
         local by_token, token = { [arg[1]] = require "m".table().unlisted }, arg[1]

@@ -43,6 +43,7 @@ static struct {
 
 /* Those that are being answered. Under LOCK_UPKEEP. */
 static struct buffer requests;
+static _Atomic bool is_answering; /* a state that is closing waits for that, too */
 
 struct table_search {
   struct memory memory;
@@ -265,17 +266,19 @@ static void answer_requests(const int *pipe) {
 void c_functions_answer(void) {
   int ends[2];
   if (!c_functions_are_wanted || pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) return;
+  is_answering = true;
   c_functions_are_wanted = false;
   /* All are taken first: a search knows nothing of a function that is called after it began. */
   queue_drain(&c_function_requests, take_request);
   answer_requests(ends);
+  is_answering = false;
   buffer_free(&requests);
   close(ends[0]);
   close(ends[1]);
 }
 
 void c_functions_answer_now(void) {
-  if (!c_functions_are_wanted) return;
+  if (!c_functions_are_wanted && !is_answering) return;
   host_work_begin();
   lock(LOCK_UPKEEP);
   c_functions_answer();
