@@ -137,7 +137,8 @@ def test_sb_sprof_works_beside_us(tmp_path):
         (sb-sprof:with-profiling (:report :flat) (for-seconds 1 (steady 100000)))""",
                      flags=("--rate", 2000))
     assert "STEADY" in profile.done.stdout.split("Function\n")[1].splitlines()[1]
-    assert profile.share("function", "steady", "self") > 1400  # of the 2,000 that are due
+    assert seconds_of(under(tallies(profile), "steady")) > 0.7
+    assert "reached 250 Hz" in notes(profile)
 
 
 def test_a_core_is_saved_while_we_sample_and_is_profiled_in_its_turn(tmp_path):

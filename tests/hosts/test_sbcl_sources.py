@@ -87,7 +87,7 @@ def test_a_programs_own_logical_pathnames_are_translated(tmp_path):
               '(("OTHER;**;*.*.*" "/nowhere/**/*.*") ("SRC;**;*.FASL.*" "{tmp_path}/**/*.fasl")
                 ("SRC;**;*.*.*" "{tmp_path}/Code/**/*.*")))
         (load (compile-file "APP:SRC;DEEP;HOT-FILE.LISP" :output-file "{tmp_path}/hot.fasl"))
-        (hot 200000)""")
+        (hot 1000000)""")
     assert percent(under(tallies(profile), "hot"), lambda tally: any(
         frame.file == f"{tmp_path}/Code/deep/hot-file.lisp" and frame.line
         for frame in tally.frames)) > 95

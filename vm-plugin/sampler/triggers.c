@@ -1,5 +1,6 @@
 #include "vm-plugin/sampler/triggers.h"
 
+#include "protocol/base/containers.h"
 #include "protocol/base/sandbox.h"
 #include "vm-plugin/output/reports.h"
 #include "vm-plugin/process/locks.h"
@@ -25,6 +26,8 @@ enum {
 };
 
 #define SHORTEST_FIRST (40 * MICROSECOND)
+/* A signal of the program's CPU timer goes astray if it falls in our work, so there is less. */
+#define SHORTEST_BESIDE_RIVAL (4 * MILLISECOND)
 
 /* Under LOCK_THREADS. */
 static bool is_open;
@@ -200,13 +203,14 @@ void triggers_set_period(struct round *round) {
                             "auto, perf events would reach it.");
 }
 
-static uint64_t mean_perf_period(void) {
-  return period > least_perf_period ? period : least_perf_period;
+static uint64_t mean_perf_period(const struct thread *thread) {
+  uint64_t mean = maximum(period, least_perf_period);
+  return thread->timer.has_rival ? maximum(mean, SHORTEST_BESIDE_RIVAL) : mean;
 }
 
 /* Work that repeats at a period's length must not fall in step with the samples. */
 static uint64_t next_perf_period(struct round *round, struct thread *thread) {
-  uint64_t mean = mean_perf_period();
+  uint64_t mean = mean_perf_period(thread);
   thread->jitter_at = thread->used + JITTER_PERIODS * mean;
   return mean - mean / 4 + round_random(round, mean / 2);
 }
@@ -229,7 +233,8 @@ static void attach_perf(struct round *round, struct thread *thread) {
     return;
   }
   if (!least_perf_period) least_perf_period = perf_least_period();
-  uint64_t mean = mean_perf_period(), least = mean / 8 > SHORTEST_FIRST ? mean / 8 : SHORTEST_FIRST;
+  uint64_t mean = mean_perf_period(thread),
+           least = mean / 8 > SHORTEST_FIRST ? mean / 8 : SHORTEST_FIRST;
   thread->jitter_at = 0;
   if (perf_attach(thread, least + round_random(round, mean - 2 * least + 1), mean)) {
     accounts_add_trigger(TRIGGER_PERF);
@@ -262,7 +267,7 @@ static void update_perf(struct round *round, struct thread *thread) {
 
 /* A thread's mask is dear to read, so that is done only when its triggers have gone silent. */
 static void check_mask(struct thread *thread) {
-  uint64_t heard = thread->ledger.signaled, gap = period > timer_tick() ? period : timer_tick();
+  uint64_t heard = thread->ledger.signaled, gap = maximum(mean_perf_period(thread), timer_tick());
   bool is_armed = thread->timer.id >= 0;
   if (heard <= thread->checked)
     heard = thread->checked;
@@ -292,6 +297,8 @@ static void update_timer(struct thread *thread) {
     uint64_t in_kernel = timer_pause(thread);
     thread->ledger.accounted += in_kernel;
     unseen_blame(UNSEEN_BESIDE_RIVAL, in_kernel);
+    tell_rate(SHORTEST_BESIDE_RIVAL, "the program has a CPU timer of its own, as profilers do, and "
+                                     "a higher rate would disturb it.");
     return;
   }
   timer_set_period(thread, thread->perf_period ? 0 : period);
