@@ -65,8 +65,8 @@ def test_a_program_that_makes_a_namespace_itself(tmp_path: Path, way: str) -> No
     parent, child = processes(profile, "namespaces")
     assert child[:2] == (int(profile.done.stdout), parent[0])
     assert ("no sampler thread" in notes(profile)) == (way == "unshared")
-    expect_share(as_shares({name: seconds_in(profile, name) for name in ("in_parent", "in_child")}),
-                 {"in_parent": 50, "in_child": 50}, within=8)
+    expect_share(as_shares({name: seconds_in(profile, name) for name in ("as_parent", "as_child")}),
+                 {"as_parent": 50, "as_child": 50}, within=8)
 
 
 def test_without_a_sampler_thread_a_programs_handler_gets_no_signal_of_ours(tmp_path: Path) -> None:
@@ -152,7 +152,7 @@ def test_vmscope_in_a_namespace_with_an_outer_proc(tmp_path: Path) -> None:
     parent, child = processes(profile, "namespaces")
     assert (parent[1], child[:2]) == (1, (int(done.stdout), parent[0]))
     assert "no sampler thread" not in notes(profile)
-    assert seconds_in(profile, "in_child") > 0 and seconds_in(profile, "in_parent") > 0
+    assert seconds_in(profile, "as_child") > 0 and seconds_in(profile, "as_parent") > 0
 
 
 def test_sampling_ends_when_vmscope_is_killed(tmp_path: Path) -> None:

@@ -98,18 +98,18 @@ def test_forked_children_compile_and_keep_their_own_samples(tmp_path):
 import os, threading
 def busy():
     while going: crunch()
-def in_child(): spend(0.02, lambda: sum(i * i % 7 for i in range(3000)))
+def as_child(): spend(0.02, lambda: sum(i * i % 7 for i in range(3000)))
 going = True
 thread = threading.Thread(target=busy)
 thread.start()
 for _ in range(60):
     if not (pid := os.fork()):
-        in_child()
+        as_child()
         os._exit(0)
     assert os.waitpid(pid, 0)[1] == 0
 going = False""", rate=10000, timeout=60)
     parent = profile.report("process", "--name", "busy")
-    children = profile.report("process", "--name", "in_child")
+    children = profile.report("process", "--name", "as_child")
     assert len(parent) == 1 and len(children) > 10
     assert parent[0]["pid"] not in [row["pid"] for row in children]
     # All of them. A stall of the machine can use up a child's time before its first sample.

@@ -218,19 +218,19 @@ def test_a_forked_child_keeps_only_the_spies_of_its_own_thread(tmp_path: Path):
         begun, done = threading.Event(), threading.Event()
         def wait():
             with vmscope.spy(): begun.set(), done.wait()
-        def in_parent(): spend(0.05, sum, range(10000))
-        def in_child(): spend(0.05, sum, range(10000))
+        def as_parent(): spend(0.05, sum, range(10000))
+        def as_child(): spend(0.05, sum, range(10000))
         threading.Thread(target=wait).start()
         begun.wait()
         with vmscope.spy() as profile:
-            in_parent()
+            as_parent()
             child = os.fork()
-            if not child: in_child()
+            if not child: as_child()
         if child: os.waitpid(child, 0)
-        print([row.name for row in profile.functions() if row.name.startswith("in_")],
+        print([row.name for row in profile.functions() if row.name.startswith(("as_p", "as_c"))],
               bool(vmscope.status().running), flush=True)
         if not child: os._exit(0)
-        done.set()""") == "['in_child'] False\n['in_parent'] True\n"
+        done.set()""") == "['as_child'] False\n['as_parent'] True\n"
 
 
 def test_options_come_back_after_a_spy_and_a_spy_is_told_of_a_budget(tmp_path: Path):

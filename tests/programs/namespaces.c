@@ -14,13 +14,13 @@ static void compute(void) {
   for (double end = cpu_seconds() + 0.3; cpu_seconds() < end;) spin(5000000);
 }
 
-SEPARATE static int in_child(void *unused) {
+SEPARATE static int as_child(void *unused) {
   (void)unused;
   compute();
   return 0;
 }
 
-SEPARATE static void in_parent(pid_t child) {
+SEPARATE static void as_parent(pid_t child) {
   compute();
   expect_clean_exit(child);
   printf("%d\n", child);
@@ -28,8 +28,8 @@ SEPARATE static void in_parent(pid_t child) {
 
 static void fork_both(void) {
   pid_t child = fork();
-  if (child == 0) exit(in_child(NULL));
-  in_parent(child);
+  if (child == 0) exit(as_child(NULL));
+  as_parent(child);
 }
 
 static void unshared(char **unused) {
@@ -56,7 +56,7 @@ static void unshared_in_turn(char **unused) {
 static void cloned(char **unused) {
   char *guard = mmap(NULL, PAGE + SMALL_STACK, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   EXPECT(mprotect(guard + PAGE, SMALL_STACK, PROT_READ | PROT_WRITE) == 0);
-  in_parent(clone(in_child, guard + PAGE + SMALL_STACK, BOTH | SIGCHLD, unused));
+  as_parent(clone(as_child, guard + PAGE + SMALL_STACK, BOTH | SIGCHLD, unused));
 }
 
 /* As pid 1, it makes another pid 1 behind the C library's back. */
@@ -65,7 +65,7 @@ static void namesake(char **unused) {
   pid_t child = (pid_t)syscall(SYS_clone, CLONE_NEWPID | SIGCHLD, NULL, NULL, NULL, NULL);
   if (child == 0) exit(getpid() != 1);
   EXPECT(getpid() == 1);
-  in_parent(child);
+  as_parent(child);
 }
 
 /* Such a child has a copy of any lock that the sampler thread held, and nobody to open it. */
