@@ -137,7 +137,8 @@ def test_sb_sprof_works_beside_us(tmp_path):
         (sb-sprof:with-profiling (:report :flat) (for-seconds 1 (steady 100000)))""",
                      flags=("--rate", 2000))
     assert "STEADY" in profile.done.stdout.split("Function\n")[1].splitlines()[1]
-    assert seconds_of(under(tallies(profile), "steady")) > 0.7
+    in_steady = [tally for tally in tallies(profile) if names(tally)[-1] == "steady"]
+    assert seconds_of(in_steady) > 0.7  # of the second that is due
     assert "reached 250 Hz" in notes(profile)
 
 

@@ -55,7 +55,8 @@ def test_the_thread_trigger_counts_every_call_that_it_may_have_cut_short(tmp_pat
     assert 0 < int(profile.done.stdout) <= counted <= 2 * profile.info()["taken"]
 
 
-@pytest.mark.parametrize("timer, rate", [("prof", 100), ("prof", 10000), ("virtual", 1000)])
+@pytest.mark.parametrize("timer, rate",
+                         [("prof", 100), ("prof", 1000), ("prof", 10000), ("virtual", 1000)])
 def test_the_programs_own_cpu_timer_signals_the_thread_that_runs(tmp_path, timer, rate):
     """On one CPU, a thread that is woken for a signal always takes it. What is left, under 7%,
     is the ticks that fall in our work. The last 0.4 s of 1.6 are in the kernel."""

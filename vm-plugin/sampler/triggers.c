@@ -26,7 +26,8 @@ enum {
 };
 
 #define SHORTEST_FIRST (40 * MICROSECOND)
-/* A signal of the program's CPU timer goes astray if it falls in our work, so there is less. */
+/* A signal of the program's own CPU timer goes to another thread if it falls in our handler or our
+ * thread. The fewer samples we take, the fewer do. */
 #define SHORTEST_BESIDE_RIVAL (4 * MILLISECOND)
 
 /* Under LOCK_THREADS. */
@@ -233,8 +234,7 @@ static void attach_perf(struct round *round, struct thread *thread) {
     return;
   }
   if (!least_perf_period) least_perf_period = perf_least_period();
-  uint64_t mean = mean_perf_period(thread),
-           least = mean / 8 > SHORTEST_FIRST ? mean / 8 : SHORTEST_FIRST;
+  uint64_t mean = mean_perf_period(thread), least = maximum(mean / 8, SHORTEST_FIRST);
   thread->jitter_at = 0;
   if (perf_attach(thread, least + round_random(round, mean - 2 * least + 1), mean)) {
     accounts_add_trigger(TRIGGER_PERF);
