@@ -6,6 +6,7 @@ import re
 import pytest
 
 from native import ONE_CPU, assert_shares, play, program
+from servers import started
 from support import ROOT, WITH_RECORDER, Profile, compile_c, expect_share, expect_unseen, run
 
 each_trigger = pytest.mark.parametrize(
@@ -42,6 +43,19 @@ def test_bursts_between_sleeps(tmp_path, under, trigger):
     profile = play(tmp_path, "shares.c", "bursts", under=under, trigger=trigger,
                    flags=("--rate", 4000))
     assert_shares(profile, "function", 5)
+
+
+@pytest.mark.thread_shares
+def test_a_sampler_thread_that_waits_for_its_cpu_says_what_follows(tmp_path):
+    """The program spends under 4% reading its CPU clock, which runs the scheduler. Whether a rival
+    moves samples there depends on the kernel, so the note must follow the share."""
+    with started(*ONE_CPU, "sh", "-c", "echo ready; while :; do :; done"):
+        crowded = play(tmp_path, "shares.c", "bursts", under=ONE_CPU, trigger="thread",
+                       flags=("--rate", 4000))
+    warning = "System calls have too many samples"
+    assert crowded.share("category", "system") < 10 or warning in crowded.done.stderr
+    calm = play(tmp_path, "shares.c", "functions", 1, trigger="thread", flags=())
+    assert calm.share("category", "system") > 3 or warning not in calm.done.stderr
 
 
 @each_trigger

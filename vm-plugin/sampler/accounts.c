@@ -49,6 +49,12 @@ static struct note disagreement = {
             "off. The timer sees a thread only at the kernel's ticks: it misses or "
             "overcounts work that keeps in step with them, and misses a thread's very end."};
 
+static struct note drawn = {
+    .key = "drawn to calls",
+    .text = "System calls have too many samples, and other shares may be off: the sampler thread "
+            "had to wait for a CPU, and often got it when the program entered the kernel. The "
+            "trigger auto does not depend on it."};
+
 static void show_note(struct note *note, bool holds) {
   if (holds != note->is_shown) report_note(note->key, holds ? note->text : "");
   note->is_shown = holds;
@@ -78,12 +84,15 @@ static void unseen_add(uint64_t cpu, uint64_t seen) {
   births_account(cpu, explained - before);
 }
 
+static bool is_notable(uint64_t time) {
+  return time > NOTABLE_TIME && time * 100 > total_cpu * NOTABLE_PERCENT;
+}
+
 /* `period` is that of the timers, or 0 if there are none. */
 static void unseen_tell(uint64_t period) {
-  for (enum unseen_cause cause = 0; cause < UNSEEN_UNARMED; cause++) {
-    uint64_t time = blamed[cause];
-    show_note(&causes[cause], time > NOTABLE_TIME && time * 100 > total_cpu * NOTABLE_PERCENT);
-  }
+  for (enum unseen_cause cause = 0; cause < UNSEEN_UNARMED; cause++)
+    show_note(&causes[cause], is_notable(blamed[cause]));
+  show_note(&drawn, is_notable(handler_state.drawn));
   bool is_short = period && explained < total_cpu;
   show_note(&disagreement,
             has_thread_disagreed ||
@@ -92,7 +101,7 @@ static void unseen_tell(uint64_t period) {
 
 static void unseen_after_fork(void) {
   total_cpu = total_seen = explained = 0;
-  handler_state.blocked = 0;
+  handler_state.blocked = handler_state.drawn = 0;
   has_thread_disagreed = false;
   for (enum unseen_cause cause = 0; cause < UNSEEN_CAUSES; cause++) blamed[cause] = 0;
 }

@@ -24,6 +24,7 @@ struct round {
   uint64_t now;
   uint64_t period; /* the time that a sample should stand for */
   uint64_t missed; /* how much longer than that it has been since the last round */
+  bool is_overdue; /* it comes later than waking up explains */
 
   uint64_t watched;     /* the time since the last round; 0 if the sampler chose to wait long */
   uint64_t quiet_until; /* as for triggers_after_fork */

@@ -24,6 +24,7 @@
 #include <unistd.h>
 
 #define SLOW_ROUND (10 * MILLISECOND) /* between rounds, while no thread needs the full rate */
+#define WAKING_LONGEST (50 * MICROSECOND)
 #define SLOW_AFTER (2 * SECOND)
 #define FIRST_HOUSEKEEPING (25 * MILLISECOND)
 #define YOUTH (400 * MILLISECOND)
@@ -152,6 +153,7 @@ static void handle_wakeup(struct round *round) {
 static void run_round(struct schedule *schedule) {
   struct round *round = &schedule->round;
   uint64_t lateness = round->now - schedule->round_due;
+  round->is_overdue = lateness > WAKING_LONGEST;
   round->missed = lateness > 2 * round->period ? lateness : 0;
   if (round->missed) schedule->round_due = round->now;
   round->watched = schedule->is_slow ? 0 : round->now - schedule->last_round;

@@ -51,6 +51,7 @@ struct request {
   _Atomic uint64_t late;   /* time that has passed since, for the handler to judge */
   _Atomic uint64_t refund; /* the weight of samples that the handler has turned down */
   _Atomic bool is_off_cpu; /* it was waiting for a CPU when it was asked, in CPU mode */
+  _Atomic bool is_overdue; /* so had the sampler thread been, before it could ask */
   uint64_t busy_at;        /* the `used` at which a thread that was idle needs rounds again */
   int64_t credit;          /* CPU time that no sample stands for yet; negative if it is ahead */
 };

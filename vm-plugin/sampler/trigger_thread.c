@@ -93,6 +93,7 @@ void request_in_cpu_mode(struct round *round, struct thread *thread, uint64_t us
                                  proc_state(thread) == 'R';
   if (!is_due) return;
   request->is_off_cpu = !is_running;
+  request->is_overdue = round->is_overdue;
   int64_t spare = request->credit - period;
   int64_t extra = spare < (int64_t)round->missed ? spare : (int64_t)round->missed;
   if (extra < spare - bound) extra = spare - bound;

@@ -29,6 +29,8 @@ static uint64_t take_request(const struct interruption *interruption) {
     request->refund += weight;
     return 0;
   }
+  /* Some calls run the scheduler, and so are where a sampler thread that waits gets its turn. */
+  if (request->is_off_cpu && request->is_overdue && call) handler_state.drawn += weight;
   bool was_held_up = call && !call_may_unblock(call);
   return was_held_up || handler_state.is_wall_mode ? weight + request->late : weight;
 }
