@@ -5,11 +5,14 @@ only failure is support.ShareMissed run again at the end, with the machine to th
 new fixtures. A bias fails them every time. Any other failure is final.
 """
 
+import fcntl
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -70,6 +73,17 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_line(f"  {test}: {miss}")
 
 
+def signal_background(root, number):
+    """`.ci/run` names the process group that it runs beside the tests, in a file that it keeps
+    locked for as long. Even at idle priority that group changes when the kernel runs a thread."""
+    with suppress(FileNotFoundError, ProcessLookupError), \
+            open(root / "build" / "background-group") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.killpg(int(file.read()), number)
+
+
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_sessionfinish(session):
     yield
@@ -83,10 +97,14 @@ def pytest_sessionfinish(session):
         print(f"No other try, since more than {MOST_MISSES} tests asked")
         return
     print(f"Measuring again, alone: try {THIS_TRY + 1} of {TRIES}", flush=True)
-    status = subprocess.run(
-        [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests],
-        cwd=session.config.rootpath, env={**os.environ, "TEST_TRY": str(THIS_TRY + 1)},
-        timeout=600).returncode
+    signal_background(session.config.rootpath, signal.SIGSTOP)
+    try:
+        status = subprocess.run(
+            [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests],
+            cwd=session.config.rootpath, env={**os.environ, "TEST_TRY": str(THIS_TRY + 1)},
+            timeout=600).returncode
+    finally:
+        signal_background(session.config.rootpath, signal.SIGCONT)
     if status == 0 and not failed:
         session.exitstatus = pytest.ExitCode.OK
     if THIS_TRY == 1:

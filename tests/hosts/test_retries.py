@@ -1,9 +1,12 @@
 """Only a missed share gets another try. Small suites run here under our conftest.py."""
 
+import fcntl
 import os
 from collections import Counter
+from pathlib import Path
 
 import pytest
+from servers import started
 from support import ROOT, ShareMissed, expect_share
 
 pytest_plugins = ["pytester"]
@@ -55,6 +58,21 @@ def test_a_miss_is_measured_again_and_named(suite, options):
     assert said[said.index("Tests that asked for another try: 1") + 1] == (
         "  test_it.py::test_noisy: the share is 60.00%, not within 2 points of 50.00%")
     assert said[-1] == "The run passed. Failed at once: 0. Asked for another try: 1."
+
+
+@pytest.mark.parametrize("is_locked", [True, False], ids=["current", "left behind"])
+def test_the_background_is_stopped_for_another_try(suite, pytester, is_locked):
+    with started("sh", "-c", "echo ready; read line", process_group=0) as background, \
+            open(pytester.mkdir("build") / "background-group", "w") as file:
+        print(background.pid, file=file, flush=True)
+        if is_locked:
+            fcntl.flock(file, fcntl.LOCK_EX)
+        state = Path(f"/proc/{background.pid}/status")
+        status, _, tries = suite(NOISY + f"""
+@pytest.fixture(autouse=True)
+def look(): count_try("stopped" if "(stopped)" in open("{state}").read() else "running")""")
+        assert (status, tries["stopped"], tries["running"]) == (0, is_locked, 2 - is_locked)
+        assert "(stopped)" not in state.read_text()
 
 
 def test_a_bias_fails_after_three_tries_with_new_fixtures(suite):
