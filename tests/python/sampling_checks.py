@@ -4,11 +4,13 @@ A profile's samples stand for CPU time, so their weights are compared with the t
 """
 
 import asyncio
+import gc
 import inspect
 import os
 import tempfile
 import threading
 import time
+import traceback
 import unittest
 import warnings
 
@@ -33,6 +35,7 @@ def burn(slices=1):
 
 class Case(unittest.TestCase):
     def setUp(self):
+        gc.collect()  # or else `burn` may close old profiles, which is the viewer's unsampled work
         warnings.filterwarnings("ignore", "vmscope sees")
         self.addCleanup(vmscope.clear)
         self.addCleanup(vmscope.stop)
@@ -171,10 +174,13 @@ class Anywhere(Case):
         with vmscope.spy() as profile:
             if (child := os.fork()) == 0:
                 try:
+                    gc.collect()  # the first one copies the heap, and could outlast a slice
                     with vmscope.spy() as own:
                         burn()
                     self.assert_slices(own, 1)
                     os._exit(0)
+                except Exception:
+                    traceback.print_exc()
                 finally:
                     os._exit(1)
             self.assertEqual(os.waitpid(child, 0)[1], 0)
