@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from native import FOLDER, RECORDER, TOP_RATE, each_trigger, play, program
+from stacks import tallies
 from support import (BUILD, ROOT, WITH_RECORDER, Profile, compile_c, expect_enough, expect_share,
                      expect_unseen, lua, record, run)
 
@@ -47,9 +48,15 @@ def test_the_recorder_needs_only_libc_and_exports_only_its_header():
 @each_trigger
 @pytest.mark.parametrize("scenario", ["junk_registers", "wrong_unwind_entry"])
 def test_a_stack_that_cannot_be_read_is_marked_as_cut(tmp_path, scenario, trigger):
-    info = play(tmp_path, "awkward_stacks.c", scenario, trigger=trigger).info()
-    assert info["samples"] > 500
-    assert info["whole_stacks_percent"] < 10
+    profile = play(tmp_path, "awkward_stacks.c", scenario, trigger=trigger)
+    unreadable = [tally for tally in tallies(profile)
+                  if tally.frames[-1].function in (None, "lying_function")]
+    samples = sum(tally.samples for tally in unreadable)
+    cut = sum(tally.samples for tally in unreadable if tally.frames[0].cut)
+    assert cut > 0.99 * samples  # on its first and last instructions, the registers are no junk
+    info = profile.info()
+    assert info["whole_stacks_percent"] <= 100.01 - 100 * cut / info["samples"]
+    expect_enough(samples, 500)
 
 
 @each_trigger

@@ -50,12 +50,13 @@ def stripped_copy(directory, name):
 
 @pytest.fixture(scope="module")
 def profile(tmp_path_factory):
-    """One of conda-forge's builds comes with its symbols."""
+    """One of conda-forge's builds comes with its symbols. Sampling begins with the script, since a
+    sample from before the state is open, as in the VM's slow `cpuid`, has no Lua stack."""
     directory, luajit = tmp_path_factory.mktemp("work"), Path(LUAJIT).resolve()
     if " .symtab " in run("readelf", "--sections", luajit).stdout:
         luajit = stripped_copy(directory, luajit.name)
-    return record(directory, luajit, write_script(directory, WORK), flags=["--rate", 5000],
-                  env=WITH_PROGRAMS)
+    script = write_script(directory, 'require "vmscope".start()' + WORK)
+    return record(directory, luajit, script, flags=["--rate", 5000, "--paused"], env=WITH_PROGRAMS)
 
 
 def notes_of(profile, *arguments):

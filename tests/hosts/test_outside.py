@@ -174,7 +174,8 @@ def test_few_samples_get_a_warning(tmp_path: Path) -> None:
     light = profile.report("code", "--name", "light")
     assert count("report", profile.path, "--name", "light") == sum(row["self"] for row in light)
     assert count("annotate", profile.path, "light") == light[0]["self"]
-    profile = record(tmp_path, program("shares.c"), "functions", 0.1, flags=("--rate", 50))
+    # On a busy machine, a program that reads its CPU clock can give way just before every tick.
+    profile = record(tmp_path, program("shares.c"), "steps", 150_000_000, flags=("--rate", 50))
     samples = profile.info()["samples"]
     assert f"rest on only {samples} sample" in profile.done.stderr
     assert count("report", profile.path, "--json") == samples

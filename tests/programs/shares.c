@@ -152,6 +152,9 @@ static void functions(char **arguments) {
   printf("light %f\nmedium %f\nheavy %f\n", seconds[0], seconds[1], seconds[2]);
 }
 
+/* Makes no system call. */
+static void steps(char **arguments) { spin(strtol(arguments[0], NULL, 10)); }
+
 static void after_long_sleeps(char **unused) {
   (void)unused;
   double seconds[2] = {0};
@@ -197,4 +200,4 @@ static void waits(char **unused) {
 
 PLAY(SCENARIO(threads), SCENARIO(short_threads), SCENARIO(periodic), SCENARIO(periodic_pair),
      SCENARIO(bursts), SCENARIO(after_long_sleeps), SCENARIO(mostly_idle), SCENARIO(functions),
-     SCENARIO(waits))
+     SCENARIO(steps), SCENARIO(waits))
