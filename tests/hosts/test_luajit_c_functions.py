@@ -3,7 +3,7 @@
 import pytest
 from luajit_support import record_code
 from stacks import line_of, view
-from support import compile_c, lua
+from support import compile_c, expect_unseen, lua
 
 CALLS = {"m.crunch": "m.crunch()", "Counter:step": "object:step()",
          "Counter.__len": "local _ = #object", "churn": "churn()", "m.inner.deep": "m.inner.deep()",
@@ -23,6 +23,7 @@ def stripped(tmp_path_factory):
 
 
 def busy_functions(profile, library):
+    expect_unseen(profile, within=0.025)  # or else a whole phase of 0.03 s may lack samples
     return {row["name"] for row in profile.report("function", "--all")
             if row["where"] == library and row["self_percent"] > 1}
 

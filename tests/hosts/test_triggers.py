@@ -62,10 +62,10 @@ def test_the_programs_own_cpu_timer_signals_the_thread_that_runs(tmp_path, timer
     is the ticks that fall in our work. The last 0.4 s of 1.6 are in the kernel."""
     profile = play(tmp_path, "system_calls.c", "profiles_itself", timer, under=ONE_CPU,
                    flags=("--rate", rate))
-    expect_share(int(profile.done.stdout), 0, within=7)
     assert ("reached 250 Hz" in notes(profile)) == (rate > 250)
     assert profile.share("category", "system", "self_percent") > 15
-    assert "wrong thread" not in notes(profile)
+    assert "go to the wrong thread" not in notes(profile)
+    expect_share(int(profile.done.stdout), 0, within=7)
 
 
 def test_without_perf_events_says_that_the_programs_own_cpu_timer_is_disturbed(tmp_path):
