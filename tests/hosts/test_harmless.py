@@ -55,6 +55,9 @@ def test_a_stack_that_cannot_be_read_is_marked_as_cut(tmp_path, scenario, trigge
     cut = sum(tally.samples for tally in unreadable if tally.frames[0].cut)
     assert cut > 0.99 * samples  # on its first and last instructions, the registers are no junk
     info = profile.info()
+    assert info["samples"] > 500
+    # Only the trigger thread can draw samples away from that code, and it then says so.
+    assert info["whole_stacks_percent"] < 10 or "too many samples" in profile.done.stderr
     assert info["whole_stacks_percent"] <= 100.01 - 100 * cut / info["samples"]
     expect_enough(samples, 500)
 
