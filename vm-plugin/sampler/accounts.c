@@ -1,6 +1,7 @@
 #include "vm-plugin/sampler/accounts.h"
 
 #include "protocol/base/clock.h"
+#include "protocol/base/containers.h"
 #include "protocol/base/sandbox.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/output/reports.h"
@@ -201,7 +202,7 @@ static void update_totals(void) {
 void accounts_update(void) {
   if (!is_open) return;
   update_totals();
-  uint64_t period = SECOND / rate > timer_tick() ? SECOND / rate : timer_tick();
+  uint64_t period = maximum(SECOND / rate, timer_tick());
   unseen_tell(triggers & TRIGGER_TIMER && !has_budget ? period : 0);
 }
 

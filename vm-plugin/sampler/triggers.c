@@ -140,7 +140,7 @@ void triggers_register_caller(bool is_new) {
 void triggers_count_birth(void) {
   lock(LOCK_THREADS);
   struct thread *thread = thread_find(gettid());
-  uint64_t timer_period = period > timer_tick() ? period : timer_tick();
+  uint64_t timer_period = maximum(period, timer_tick());
   unlock(LOCK_THREADS);
   if (!thread || thread->timer.id < 0 || handler_state.is_wall_mode || !births_count(timer_period))
     return;
