@@ -205,6 +205,18 @@ def test_1000_forks_inherit_no_lock_and_keep_their_own_samples(tmp_path):
     assert len([row for row in children if row["self"]]) == 4
 
 
+@pytest.mark.parametrize(("flags", "share"), [((), 100), (("--mode", "wall", *TOP_RATE), 33)],
+                         ids=["default", "wall"])
+def test_a_child_that_holds_up_its_sampler_thread_pauses_once(tmp_path, flags, share):
+    """It works for 0.4 s with the lock, and as long without. Its parent waits for both."""
+    profile = play(tmp_path, "one_lock_allocator.c", "child_holds_the_lock", flags=flags)
+    names = {row["name"] for row in profile.report("function")}
+    assert "without_lock" in names and "with_lock" not in names
+    assert "forked child" in profile.done.stderr
+    expect_unseen(profile, 0.4, within=0.1)
+    expect_share(profile.share("function", "without_lock", "total_percent"), share, within=5)
+
+
 @each_trigger
 def test_the_program_may_close_and_reuse_every_descriptor(tmp_path, trigger):
     profile = play(tmp_path, "lifecycle.c", "reuses_descriptors", tmp_path / "out", trigger=trigger)

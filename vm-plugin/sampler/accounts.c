@@ -42,7 +42,10 @@ static struct note causes[UNSEEN_UNARMED] = {
              "CPU. The trigger auto does not depend on it."},
     {.key = "unseen rival",
      .text = "Time in the kernel is in no sample while the program has a CPU timer of its own, as "
-             "profilers do. Sampling it would send that timer's signals to the wrong thread."}};
+             "profilers do. Sampling it would send that timer's signals to the wrong thread."},
+    {.key = "unseen fork",
+     .text = "Some CPU time is in no sample because the sampler thread of a forked child could not "
+             "begin: it had to wait for a CPU, or for a lock that the program held."}};
 
 static struct note disagreement = {
     .key = "unseen ticks",
@@ -81,6 +84,7 @@ static void unseen_add(uint64_t cpu, uint64_t seen) {
   total_cpu += cpu;
   explained = total_seen += seen;
   blamed[UNSEEN_BLOCKED] += atomic_exchange(&handler_state.blocked, 0);
+  blamed[UNSEEN_WITHOUT_STREAM] = handler_state.unwritten;
   for (enum unseen_cause cause = 0; cause < UNSEEN_CAUSES; cause++) explained += blamed[cause];
   births_account(cpu, explained - before);
 }
@@ -102,7 +106,7 @@ static void unseen_tell(uint64_t period) {
 
 static void unseen_after_fork(void) {
   total_cpu = total_seen = explained = 0;
-  handler_state.blocked = handler_state.drawn = 0;
+  handler_state.blocked = handler_state.unwritten = handler_state.drawn = 0;
   has_thread_disagreed = false;
   for (enum unseen_cause cause = 0; cause < UNSEEN_CAUSES; cause++) blamed[cause] = 0;
 }
@@ -154,12 +158,18 @@ static uint64_t excluded_time(void) {
   return time + excluded_total;
 }
 
+/* In wall mode the sampler thread takes all of a thread's CPU time as seen. */
+static uint64_t seen_time(void) {
+  uint64_t polled = seen_by_sampler;
+  return handler_state.is_wall_mode ? polled - minimum(polled, handler_state.unwritten)
+                                    : polled + handler_state.weight;
+}
+
 static struct reading read_clocks(void) {
   pid_t sampler = sampler_thread.tid;
   uint64_t own = sampler ? clock_read(thread_clock(sampler)) : 0, others = own + excluded_time();
   uint64_t process = clock_read(CLOCK_PROCESS_CPUTIME_ID);
-  return (struct reading){clock_now(), process > others ? process - others : 0,
-                          seen_by_sampler + (handler_state.is_wall_mode ? 0 : handler_state.weight),
+  return (struct reading){clock_now(), process > others ? process - others : 0, seen_time(),
                           own + handler_state.time + handler_state.signals * delivery_cost};
 }
 

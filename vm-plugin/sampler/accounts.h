@@ -46,6 +46,7 @@ enum unseen_cause {
   UNSEEN_BEFORE_FOUND,
   UNSEEN_SAMPLER_LATE,
   UNSEEN_BESIDE_RIVAL,
+  UNSEEN_WITHOUT_STREAM,
   UNSEEN_UNARMED, /* which has a note of its own already */
   UNSEEN_CAUSES
 };

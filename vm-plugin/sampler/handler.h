@@ -32,6 +32,7 @@ extern struct handler_state {
   _Atomic uint64_t signals;
   _Atomic uint64_t weight;    /* of the samples */
   _Atomic uint64_t blocked;   /* CPU time that passed while a thread blocked the signal */
+  _Atomic uint64_t unwritten; /* weight of the samples that a forked child had no stream for */
   _Atomic uint64_t drawn;     /* weight that a late sampler thread may have drawn to system calls */
   _Atomic uint64_t time;      /* spent in the handler */
   _Atomic uint64_t shortened; /* calls that the sampler thread's own signal may have cut short */

@@ -71,6 +71,10 @@ static void take_sample(struct interruption *interruption) {
   struct thread *thread = interruption->thread;
   uint64_t weight = interruption->trigger ? weight_take(interruption) : 0;
   if (!weight || handler_is_excluded(thread->tid)) return;
+  if (handler_state.wants_stream) {
+    handler_state.unwritten += weight;
+    return;
+  }
   /* The triggers' clocks run on in here. Slow samples must leave the program most of its time. */
   if (interruption->trigger != TRIGGER_THREAD && !interruption->is_from_kernel &&
       interruption->now < thread->rest_until) {

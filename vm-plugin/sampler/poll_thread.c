@@ -160,6 +160,7 @@ static void poll_in_wall_mode(struct round *round, struct thread *thread, uint64
   thread->was_waiting = state != 'R';
   if (state == 'Z' || (state == 'R' ? cover_running : cover_waiting)(round, thread, time))
     thread->covered = round->now;
+  thread->ledger.polled = thread->cpu;
 }
 
 /* For the first poll of a thread. */

@@ -364,7 +364,7 @@ void sampler_after_fork(int old_tid, bool is_suspended) {
   handler_state.running = 0;
   handler_state.shortened = shortened_told;
   handler_state.lengthened = lengthened_told;
-  handler_state.wants_stream = was_sampling;
+  wakeup_expect_stream(was_sampling);
   own_threads_after_fork();
   threads_after_fork(old_tid);
   proc_after_fork();

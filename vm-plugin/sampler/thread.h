@@ -42,6 +42,7 @@ struct ledger {
   _Atomic uint64_t signaled;  /* that clock at the last signal */
   _Atomic uint64_t accounted; /* time since the origin that is in samples, or is written off */
   _Atomic uint64_t runnable;  /* in wall mode, the time since the origin that it did not wait */
+  _Atomic uint64_t polled;    /* its CPU clock when `runnable` was last brought up to date */
   _Atomic uint64_t carried;   /* for its next sample */
 };
 

@@ -18,7 +18,11 @@ static inline void wakeup_send_for(struct thread *thread) {
 /* Also waits for the work, for 50 ms at most, since that may need a lock that the caller holds. */
 void wakeup_send_and_wait(void);
 
-/* The same, but only until a forked child has begun its streams. */
+/* In a forked child: whether its samples have to wait for its streams to begin. */
+void wakeup_expect_stream(bool is_expected);
+
+/* Waits for that, from the handler. All such waits share one limit of 50 ms: the interrupted code
+ * may hold a lock that the work needs, and the next signal can come before it has moved. */
 void wakeup_wait_for_stream(void);
 
 /* For a thread that can do without its perf event. It waits for 10 ms at most. */

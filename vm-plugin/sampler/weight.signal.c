@@ -13,7 +13,7 @@ enum { EMULATED_SLACK = 8 };                 /* an emulated timer often signals 
 
 void weight_begin(struct thread *thread, uint64_t cpu) {
   struct ledger *ledger = &thread->ledger;
-  ledger->origin = ledger->signaled = cpu;
+  ledger->origin = ledger->signaled = ledger->polled = cpu;
   ledger->accounted = ledger->runnable = ledger->carried = 0;
 }
 
@@ -81,11 +81,14 @@ static int64_t beyond(int64_t value, uint64_t bound) {
   return value > edge ? value - edge : value < -edge ? value + edge : 0;
 }
 
-/* In wall mode the lag is mostly time spent waiting for a CPU, which was spent here. */
+/* In wall mode the lag is mostly time spent waiting for a CPU, which was spent here. Samples are
+ * not ahead for standing for CPU time that a delayed sampler thread has yet to count. */
 static uint64_t correct(struct ledger *ledger, uint64_t weight, uint64_t period) {
   int64_t half = (int64_t)minimum(weight, period) / 2;
   int64_t more = beyond(lag_of(ledger) - (int64_t)weight, PERIODS_OF_SLACK * period);
   if (!handler_state.is_wall_mode && more > half) more = half;
+  if (handler_state.is_wall_mode && more < 0)
+    more = beyond(more, ledger->signaled - minimum(ledger->signaled, ledger->polled));
   return weight + (uint64_t)(more < -half ? -half : more);
 }
 
