@@ -217,6 +217,10 @@ def test_a_child_that_holds_up_its_sampler_thread_pauses_once(tmp_path, flags, s
     expect_share(profile.share("function", "without_lock", "total_percent"), share, within=5)
 
 
+def test_a_copy_made_without_fork_handlers_inherits_no_lock_of_the_allocator(tmp_path):
+    play(tmp_path, "one_lock_allocator.c", "copies_without_handlers", flags=())
+
+
 @each_trigger
 def test_the_program_may_close_and_reuse_every_descriptor(tmp_path, trigger):
     profile = play(tmp_path, "lifecycle.c", "reuses_descriptors", tmp_path / "out", trigger=trigger)

@@ -68,11 +68,18 @@ static void namesake(char **unused) {
   as_parent(child);
 }
 
-/* Such a child has a copy of any lock that the sampler thread held, and nobody to open it. */
+static pid_t clone_inline(void) {
+  long result = SYS_clone;
+  __asm__ volatile("syscall" : "+a"(result) : "D"((long)SIGCHLD), "S"(0L) : "rcx", "r11", "memory");
+  return (pid_t)result;
+}
+
+/* Such a child has a copy of any lock that the sampler thread held, and nobody to open it. None is
+ * the allocator's: for this program that thread allocates nothing. */
 static void raw_clones_that_fork(char **unused) {
   (void)unused;
   for (double end = wall_seconds() + 0.5; wall_seconds() < end;) {
-    pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL);
+    pid_t child = clone_inline();
     if (child == 0) {
       alarm(10);
       if ((child = fork()) != 0) expect_clean_exit(child);

@@ -403,8 +403,8 @@ const void *vmscope_host(const char *name) {
   return NULL;
 }
 
-/* A process that a raw clone made has a copy of any lock that one of our threads held just then.
- * Its children are left alone, as it is itself. */
+/* A process that a clone made unseen by us has a copy of any lock that one of our threads held just
+ * then. Its children are left alone, as it is itself. */
 static _Thread_local bool ignores_fork;
 
 static bool is_any_lock_held(void) {

@@ -288,7 +288,7 @@ static void run(void) {
     }
     struct pollfd watches[1 + CLIENTS_MOST] = {{listening, POLLIN, 0}};
     uint64_t timeout = control_follow_client() ? ATTACHED_TIMEOUT : IDLE_TIMEOUT;
-    int ready = poll(watches, 1 + clients_watch(watches + 1), (int)(timeout / MILLISECOND));
+    int ready = own_thread_poll(&thread, watches, 1 + clients_watch(watches + 1), timeout);
     bool is_interrupted = ready < 0 && errno == EINTR; /* as it is when the program changes user */
     if (is_interrupted) check_due = 0;
     /* However much the clients ask, they get about a quarter of a CPU, and leave the locks free. */

@@ -37,6 +37,10 @@ struct libc_entry {
   void (*after_clone)(bool is_child);
   void (*end_clone)(void); /* as its routine returns, which ends only that thread */
 
+  /* own_thread.h describes these. Both keep errno. */
+  bool (*hold_threads)(void); /* returns whether release_threads must follow */
+  void (*release_threads)(void);
+
   /* shared.h describes these. */
   int (*first_handover_place)(void);
   bool (*is_foreign_descriptor)(int descriptor);

@@ -154,6 +154,12 @@ static void end_clone(void) {
   if (!program_has_threads()) call_on_spare_stack(end_threads);
 }
 
+static bool hold_threads(void) {
+  bool is_needed = output_is_ours() && !own_threads_include(gettid());
+  if (is_needed) KEEPING_ERRNO(own_threads_hold());
+  return is_needed;
+}
+
 /* A child of vfork has its parent's memory, and must leave the accounts in it alone. */
 static void settle_accounts(void) {
   if (!sampler_options() || !output_is_ours()) return;
@@ -235,6 +241,8 @@ static const struct libc_entry entry = {suspend,
                                         control_before_clone,
                                         after_clone,
                                         end_clone,
+                                        hold_threads,
+                                        own_threads_release,
                                         shared_first_handover_place,
                                         shared_is_foreign_descriptor,
                                         temporary_file,

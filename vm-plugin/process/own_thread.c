@@ -20,6 +20,8 @@
 
 enum { STACK_SIZE = 2 << 20, OWN_THREADS_MOST = 8 };
 #define TIME_TO_END (2 * SECOND)
+#define LONGEST_HOLD (2 * SECOND)
+#define HOLD_CHECK (200 * MICROSECOND)
 
 static struct own_thread *_Atomic known[OWN_THREADS_MOST]; /* all that have ever run */
 
@@ -44,9 +46,38 @@ static void remember(struct own_thread *thread) {
   }
 }
 
+static _Atomic uint32_t holders;
+static _Atomic uint64_t hold_ends;
+
+static void doze_while(_Atomic uint32_t *word, uint32_t value) {
+  struct timespec wait = timespec_of(HOLD_CHECK);
+  syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, &wait);
+}
+
+void own_threads_hold(void) {
+  uint64_t end = clock_now() + LONGEST_HOLD;
+  hold_ends = end;
+  holders++;
+  for (size_t i = 0; i < OWN_THREADS_MOST && known[i]; i++)
+    while (known[i]->tid && known[i]->is_working && clock_now() < end)
+      doze_while(&known[i]->is_working, true);
+  hold_ends = clock_now() + LONGEST_HOLD;
+}
+
+void own_threads_release(void) { holders--; }
+
+/* Each side sets its own word before it reads the other's, so one of them always gives way. */
+static void begin_work(struct own_thread *thread) {
+  for (thread->is_working = true; holders && clock_now() < hold_ends; thread->is_working = true) {
+    thread->is_working = false;
+    doze_while(&holders, holders);
+  }
+}
+
 static void *thread_main(void *argument) {
   struct own_thread *thread = argument;
   thread->tid = thread->last_tid = gettid();
+  begin_work(thread);
   machine_reset_floats();
   syscall(SYS_prctl, PR_SET_NAME, thread->name); /* prctl's override may not be ready */
   thread->has_own_descriptors = !thread->shares_descriptors && threads_counted &&
@@ -129,9 +160,20 @@ void own_thread_await_gone(const struct own_thread *thread) {
 
 bool own_thread_sleep(struct own_thread *thread, uint64_t until) {
   struct timespec deadline = timespec_of(until);
+  thread->is_working = false;
   syscall(SYS_futex, &thread->must_end, FUTEX_WAIT_BITSET_PRIVATE, false,
           until == UINT64_MAX ? NULL : &deadline, NULL, FUTEX_BITSET_MATCH_ANY);
+  begin_work(thread);
   return !thread->must_end;
+}
+
+int own_thread_poll(struct own_thread *thread, struct pollfd *watches, size_t count,
+                    uint64_t timeout) {
+  thread->is_working = false;
+  int ready = poll(watches, count, (int)(timeout / MILLISECOND)), saved_errno = errno;
+  begin_work(thread);
+  errno = saved_errno;
+  return ready;
 }
 
 void own_thread_leave_if_alone(struct own_thread *thread, size_t threads) {
@@ -158,6 +200,7 @@ bool own_thread_is_being_made(void) {
 }
 
 void own_threads_after_fork(void) {
+  holders = 0;
   for (size_t i = 0; i < OWN_THREADS_MOST && known[i]; i++) known[i]->tid = 0;
 }
 

@@ -2,10 +2,8 @@
  * overridden. */
 #include "vm-plugin/libc/entry/override.h"
 
-#include <errno.h>
 #include <grp.h>
 #include <sched.h>
-#include <stdarg.h>
 #include <unistd.h>
 
 /* The linker gathers what NEXT has put in this section, from all the files of this folder. */
@@ -54,34 +52,3 @@ WITHOUT_SAMPLER(capset, (void *header, const void *data), (header, data))
  * started again. */
 WITHOUT_SAMPLER_IF(flags != CLONE_NEWPID, unshare, (int flags), (flags))
 WITHOUT_SAMPLER_IF(kind != CLONE_NEWPID, setns, (int descriptor, int kind), (descriptor, kind))
-
-struct cloned {
-  int (*routine)(void *);
-  void *argument;
-};
-
-static int begin_clone(void *cloned) {
-  recorder()->after_clone(true);
-  int status = ((struct cloned *)cloned)->routine(((struct cloned *)cloned)->argument);
-  recorder()->end_clone();
-  return status;
-}
-
-/* The first process of a container is often made this way, and need not call exec. */
-EXPORTED int clone(int (*routine)(void *), void *stack, int flags, void *argument, ...) {
-  enum { SHARING = CLONE_VM | CLONE_FILES | CLONE_SETTLS | CLONE_VFORK };
-  va_list rest;
-  va_start(rest, argument);
-  pid_t *parent_tid = va_arg(rest, pid_t *);
-  void *storage = va_arg(rest, void *);
-  pid_t *child_tid = va_arg(rest, pid_t *);
-  va_end(rest);
-  if (!routine || !(flags & CLONE_NEWPID) || flags & SHARING || !recorder()->before_clone())
-    return NEXT(clone)(routine, stack, flags, argument, parent_tid, storage, child_tid);
-  int pid = NEXT(clone)(begin_clone, stack, flags, &(struct cloned){routine, argument}, parent_tid,
-                        storage, child_tid);
-  int saved_errno = errno;
-  recorder()->after_clone(false);
-  errno = saved_errno;
-  return pid;
-}
