@@ -158,6 +158,14 @@ void round_handle_wakeup(struct round *round) {
     poll_threads(round, false, 0);
 }
 
+void round_write_off(struct round *round) {
+  round->now = clock_now();
+  for (size_t i = 0; i < thread_count; i++) {
+    threads[i]->covered = round->now;
+    threads[i]->ledger.runnable = threads[i]->ledger.accounted;
+  }
+}
+
 /* A thread has every signal blocked as it begins, and so cannot be armed at the first poll. */
 void round_find_threads(struct round *round) {
   if (has_count_changed(round, proc_thread_count()))

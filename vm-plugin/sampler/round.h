@@ -54,6 +54,9 @@ void round_run(struct round *round);
 void round_do_housekeeping(struct round *round);
 void round_handle_wakeup(struct round *round);
 
+/* For wall mode: no later sample is to stand for time that has passed until now. */
+void round_write_off(struct round *round);
+
 /* The part of housekeeping that finds new threads. */
 void round_find_threads(struct round *round);
 void round_close(void);

@@ -139,6 +139,7 @@ static void handle_wakeup(struct round *round) {
   if (!wakeup) return;
   if (handler_state.wants_stream) {
     output_open_deferred();
+    if (handler_state.unwritten) round_write_off(round);
     wakeup_acknowledge_stream();
   }
   if (handler_state.wants_upkeep && try_lock(LOCK_UPKEEP)) {
