@@ -130,6 +130,13 @@ struct known_frame {
  * move them meanwhile, so it is worth trying again. */
 const char *pypy_probe_frames(const struct known_frame *known);
 
+/* The field in which the first code object has that text, and each of the others a string; or 0.
+ * The list may end early with a 0. One object cannot tell: its padding keeps what the memory held
+ * before, which may be a pointer to the same text. */
+enum { WITNESSES = 4 };
+uint32_t pypy_offset_of_text(struct memory *memory, const uint64_t codes[WITNESSES],
+                             struct text text);
+
 /* To be called again and again from a function that is inlined into a loop. Returns true once that
  * is compiled, having found the codemap and the guards' data if it could. */
 bool pypy_probe_compiled(void);

@@ -196,16 +196,25 @@ static uint32_t offset_of_word(struct memory *memory, uint64_t object, size_t si
   return 0;
 }
 
-static uint32_t offset_of_text(struct memory *memory, uint64_t code, struct text text) {
+static bool have_type_at(struct memory *memory, const uint64_t codes[WITNESSES], uint32_t offset,
+                         uint32_t type) {
+  for (size_t i = 0; i < WITNESSES && codes[i]; i++)
+    if (memory_u32(memory, memory_u64(memory, codes[i] + offset)) != type) return false;
+  return true;
+}
+
+uint32_t pypy_offset_of_text(struct memory *memory, const uint64_t codes[WITNESSES],
+                             struct text text) {
   uint32_t offset;
   FOR_OFFSETS(offset, CODE_BYTES) {
-    uint64_t address = memory_u64(memory, code + offset);
+    uint64_t address = memory_u64(memory, codes[0] + offset);
     struct pypy_string string;
     char bytes[TEXT_MOST];
     memory_read(memory, address, &string, sizeof string);
     if (!text.size || string.length != text.size || text.size > sizeof bytes ||
         !memory_read(memory, address + sizeof string, bytes, text.size) ||
-        memcmp(bytes, text.data, text.size) != 0)
+        memcmp(bytes, text.data, text.size) != 0 ||
+        !have_type_at(memory, codes, offset, string.type))
       continue;
     pypy.string_type = string.type;
     return offset;
@@ -252,7 +261,7 @@ static bool try_frame(struct memory *memory, uint64_t frame, const struct pypy_e
   return false;
 }
 
-/* Returns the known frame's code object, or 0. */
+/* Returns the known frame, or 0. */
 static uint64_t find_frames(struct memory *memory, uint64_t thread,
                             const struct pypy_entry entries[2], const struct known_frame *known) {
   FOR_OFFSETS(pypy.thread_context, thread_size()) {
@@ -261,19 +270,26 @@ static uint64_t find_frames(struct memory *memory, uint64_t thread,
     FOR_OFFSETS(pypy.context_frame, CONTEXT_BYTES) {
       uint64_t frame = memory_u64(memory, context + pypy.context_frame);
       if (memory_allows(memory, frame, WORD) && try_frame(memory, frame, entries, known))
-        return memory_u64(memory, memory_u64(memory, frame + pypy.frame_back) + pypy.frame_code);
+        return memory_u64(memory, frame + pypy.frame_back);
     }
   }
   return 0;
 }
 
-static bool find_code_fields(struct memory *memory, uint64_t code,
+static bool find_code_fields(struct memory *memory, uint64_t frame,
                              const struct known_frame *known) {
+  uint64_t codes[WITNESSES] = {0};
+  for (size_t i = 0; i < WITNESSES; i++, frame = memory_u64(memory, frame + pypy.frame_back)) {
+    uint64_t found = memory_u64(memory, frame + pypy.frame_code);
+    if (!pypy_code_number(memory, found)) break;
+    codes[i] = found;
+  }
+  uint64_t code = codes[0];
   pypy.code_first_line = offset_of_word(memory, code, CODE_BYTES, known->first_line);
-  pypy.code_lines = offset_of_text(memory, code, known->lines);
-  pypy.code_bytecode = offset_of_text(memory, code, known->bytecode);
-  pypy.code_file = offset_of_text(memory, code, known->file);
-  pypy.code_name = offset_of_text(memory, code, known->name);
+  pypy.code_lines = pypy_offset_of_text(memory, codes, known->lines);
+  pypy.code_bytecode = pypy_offset_of_text(memory, codes, known->bytecode);
+  pypy.code_file = pypy_offset_of_text(memory, codes, known->file);
+  pypy.code_name = pypy_offset_of_text(memory, codes, known->name);
   pypy.line_format = 0;
   while (pypy.code_lines && pypy_line_at(memory, code, known->position) != known->line)
     if (++pypy.line_format == LINE_FORMAT_COUNT) pypy.code_lines = 0;
@@ -291,9 +307,9 @@ const char *pypy_probe_frames(const struct known_frame *known) {
   if (!pypy.thread_identity || !find_thread_list(&memory, thread)) return "its threads";
   struct pypy_entry entries[2];
   if (!find_entries(&memory, thread, entries)) return "its list of running functions";
-  uint64_t code = find_frames(&memory, thread, entries, known);
-  if (!code) return "its frames";
-  if (!find_code_fields(&memory, code, known)) return "the fields of its code objects";
+  uint64_t frame = find_frames(&memory, thread, entries, known);
+  if (!frame) return "its frames";
+  if (!find_code_fields(&memory, frame, known)) return "the fields of its code objects";
   pypy.code_objects = search_code_objects();
   search_markers();
   pypy.is_known = true;
