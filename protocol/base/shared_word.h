@@ -1,5 +1,5 @@
-/* Waiting for another process to change a word in shared memory. Safe in a signal handler, but for
- * errno. */
+/* Waiting for another thread or process to change a word that they share. Safe in a signal handler,
+ * but for errno. */
 #pragma once
 
 #include "protocol/base/clock.h"

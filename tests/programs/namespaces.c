@@ -9,10 +9,7 @@
 
 enum { BOTH = CLONE_NEWUSER | CLONE_NEWPID, SMALL_STACK = 16 << 10, PAGE = 4096 };
 
-/* It reads the clock seldom: the scheduler may switch there, and so keep the thread from ticks. */
-static void compute(void) {
-  for (double end = cpu_seconds() + 0.3; cpu_seconds() < end;) spin(5000000);
-}
+static void compute(void) { work_unbroken(0.3); }
 
 SEPARATE static int as_child(void *unused) {
   (void)unused;

@@ -35,13 +35,8 @@ void *realloc(void *block, size_t size) {
   return libc_realloc(block, size);
 }
 
-/* It reads the clock seldom: the scheduler may switch there, and so keep the thread from ticks. */
-__attribute__((always_inline)) static inline void compute(void) {
-  for (double end = cpu_seconds() + 0.4; cpu_seconds() < end;) spin(5000000);
-}
-
-SEPARATE static void with_lock(void) { compute(); }
-SEPARATE static void without_lock(void) { compute(); }
+SEPARATE static void with_lock(void) { work_unbroken(0.4); }
+SEPARATE static void without_lock(void) { work_unbroken(0.4); }
 
 static long sleeps(void) {
   struct rusage usage;

@@ -40,6 +40,11 @@ __attribute__((always_inline)) static inline void work(double seconds) {
   for (double end = cpu_seconds() + seconds; cpu_seconds() < end;) spin(50000);
 }
 
+/* It reads the clock seldom: the scheduler may switch there, and so keep the thread from ticks. */
+__attribute__((always_inline)) static inline void work_unbroken(double seconds) {
+  for (double end = cpu_seconds() + seconds; cpu_seconds() < end;) spin(5000000);
+}
+
 static inline pthread_t start_thread(void *(*body)(void *), void *argument) {
   pthread_t thread;
   EXPECT(pthread_create(&thread, NULL, body, argument) == 0);

@@ -4,6 +4,7 @@
 #include "protocol/base/error.h"
 #include "protocol/base/process_facts.h"
 #include "protocol/base/sandbox.h"
+#include "protocol/base/shared_word.h"
 #include "vm-plugin/machine/machine.h"
 
 #include <dlfcn.h>
@@ -49,18 +50,13 @@ static void remember(struct own_thread *thread) {
 static _Atomic uint32_t holders;
 static _Atomic uint64_t hold_ends;
 
-static void doze_while(_Atomic uint32_t *word, uint32_t value) {
-  struct timespec wait = timespec_of(HOLD_CHECK);
-  syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, &wait);
-}
-
 void own_threads_hold(void) {
   uint64_t end = clock_now() + LONGEST_HOLD;
   hold_ends = end;
   holders++;
   for (size_t i = 0; i < OWN_THREADS_MOST && known[i]; i++)
     while (known[i]->tid && known[i]->is_working && clock_now() < end)
-      doze_while(&known[i]->is_working, true);
+      shared_word_wait(&known[i]->is_working, true, HOLD_CHECK);
   hold_ends = clock_now() + LONGEST_HOLD;
 }
 
@@ -70,7 +66,7 @@ void own_threads_release(void) { holders--; }
 static void begin_work(struct own_thread *thread) {
   for (thread->is_working = true; holders && clock_now() < hold_ends; thread->is_working = true) {
     thread->is_working = false;
-    doze_while(&holders, holders);
+    shared_word_wait(&holders, holders, HOLD_CHECK);
   }
 }
 
