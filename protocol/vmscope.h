@@ -70,6 +70,19 @@ typedef struct {
   uint32_t line;
 } vmscope_line;
 
+/* The frame from `offset` up to the next entry's, in code that keeps no frame pointer. */
+typedef struct {
+  uint32_t offset;
+  uint32_t size; /* the bytes from the stack pointer up to the return address: 0 on entry */
+  uint32_t
+      saved_fp; /* how far below that address the caller's rbp is saved; 0 while it is in rbp */
+} vmscope_frame;
+
+enum {
+  /* Between its prolog and its epilogs, rbp points to the caller's rbp and the return address. */
+  VMSCOPE_KEEPS_FRAME_POINTER = 1
+};
+
 /* One piece of generated code. Only the first four fields are required; leave the rest zero. */
 typedef struct {
   size_t struct_size; /* sizeof(vmscope_code) */
@@ -84,6 +97,13 @@ typedef struct {
   size_t region_count;
   const vmscope_line *lines; /* by ascending offset, all in `file` */
   size_t line_count;
+
+  /* How its frames unwind. Say it in one of these three ways, or leave it to be worked out. */
+  uint64_t flags;              /* VMSCOPE_KEEPS_FRAME_POINTER */
+  const vmscope_frame *frames; /* by ascending offset */
+  size_t frame_count;
+  const void *eh_frame; /* CIEs and FDEs, as for __register_frame */
+  size_t eh_frame_size;
 } vmscope_code;
 
 /* Reports code before it first runs, whether or not sampling is on. It replaces any code that it

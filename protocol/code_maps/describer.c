@@ -298,6 +298,7 @@ uint64_t describer_report_load(struct describer *describer, const struct load *l
                               .category = description.meaning.category,
                               .flags = CODE_OVERLAYS | (description.function ? 0 : CODE_MACHINERY)};
   code_writer_finish(&describer->writer, fixed, name, load->bytes);
+  if (describer->client->preview) describer->client->preview(describer->client->context, load);
   report(describer, &describer->writer.records);
   loaded_add(&describer->loaded,
              (struct loaded_code){load->address, load->size, fixed.id, time, load->content,

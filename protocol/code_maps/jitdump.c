@@ -127,6 +127,20 @@ static bool read_lines(struct jitdump *dump, struct load *load) {
   return true;
 }
 
+static void read_unwinding(struct jitdump *dump, struct cursor *cursor) {
+  struct dump_unwinding fixed;
+  buffer_reset(&dump->eh_frame);
+  if (cursor_read(cursor, &fixed, sizeof fixed) && fixed.size <= cursor->left &&
+      fixed.index_size < fixed.size)
+    buffer_add(&dump->eh_frame, cursor->at, fixed.size - fixed.index_size);
+}
+
+static void take_unwinding(struct jitdump *dump, struct load *load) {
+  if (!dump->eh_frame.failed) load->eh_frame = buffer_text(&dump->eh_frame);
+  load->eh_frame_address = load->address + load->size + -load->size % DUMP_UNWINDING_ALIGNMENT;
+  dump->eh_frame.size = 0;
+}
+
 static enum jitdump_kind check_range(const struct load *load) {
   return load->size == 0                              ? JITDUMP_NOTHING
          : load->address + load->size < load->address ? JITDUMP_DAMAGED
@@ -210,7 +224,11 @@ struct jitdump_record jitdump_next(struct jitdump *dump, struct text bytes) {
   }
   cursor = cursor_over(bytes.data, prefix.size);
   switch (prefix.kind) {
-  case DUMP_LOAD: record.kind = read_load(dump, &cursor, &record); break;
+  case DUMP_LOAD:
+    record.kind = read_load(dump, &cursor, &record);
+    take_unwinding(dump, &record.load);
+    break;
+  case DUMP_UNWINDING: read_unwinding(dump, &cursor); break;
   case DUMP_MOVE: record.kind = read_move(&cursor, &record); break;
   case DUMP_CLOSE: record.kind = JITDUMP_CLOSE; break;
   case DUMP_LINES:
@@ -224,6 +242,7 @@ struct jitdump_record jitdump_next(struct jitdump *dump, struct text bytes) {
 
 void jitdump_free(struct jitdump *dump) {
   buffer_free(&dump->debug_record);
+  buffer_free(&dump->eh_frame);
   buffer_free(&dump->lines);
   *dump = (struct jitdump){0};
 }

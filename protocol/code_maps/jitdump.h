@@ -13,6 +13,7 @@ struct jitdump {
   bool shifts_lines; /* by DUMP_LINE_BIAS. The caller may set it; a line table can overrule that */
   uint32_t pid;      /* as the header has it */
   struct buffer debug_record; /* waits for the load that it describes */
+  struct buffer eh_frame;     /* waits for the next load */
   struct buffer lines;
 };
 

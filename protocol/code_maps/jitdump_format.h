@@ -40,6 +40,15 @@ struct dump_lines {
   uint64_t address, count;
 };
 
+/* Comes before its load. Followed by `size` bytes: an .eh_frame, and its index. They are written as
+ * if they followed the code, at the next multiple of DUMP_UNWINDING_ALIGNMENT bytes. */
+struct dump_unwinding {
+  struct dump_prefix prefix;
+  uint64_t size, index_size, mapped_size;
+};
+
+enum { DUMP_UNWINDING_ALIGNMENT = 8 };
+
 struct dump_line {
   uint64_t address;
   uint32_t line, column;

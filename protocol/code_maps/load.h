@@ -37,5 +37,7 @@ struct load {
   size_t line_count;
   uint32_t line_bias; /* what was added to the address of each line */
   bool has_stacks; /* the lines are exact, have no bias, and name every function that is inlined */
-  struct text source_map; /* the URL of one that the VM has for the function's file */
+  struct text eh_frame;      /* or none */
+  uint64_t eh_frame_address; /* what its relative addresses count from */
+  struct text source_map;    /* the URL of one that the VM has for the function's file */
 };

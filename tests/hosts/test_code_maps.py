@@ -69,14 +69,11 @@ def test_a_jitdump_gives_lines_and_follows_a_move(tmp_path):
 
 
 @pytest.mark.parametrize("frames", [True, False], ids=["kept", "omitted"])
-def test_stacks_come_through_where_frame_pointers_are_kept(tmp_path, frames):
+def test_stacks_come_through_with_or_without_frame_pointers(tmp_path, frames):
     profile = announce(tmp_path, *["set,frames"] * (not frames), "many,dump,9,9", "dump,0,leaf",
                        "call,0,300")
     found = under(tallies(profile), "leaf")
-    if frames:
-        whole = ["run_loop", "caller", "leaf"]
-        assert percent(found, lambda tally: names(tally)[-3:] == whole) > 50
-    assert percent(found, lambda tally: names(tally)[-2:] == ["run_loop", "leaf"]) == 0
+    assert percent(found, lambda tally: names(tally)[-3:] == ["run_loop", "caller", "leaf"]) == 100
 
 
 @pytest.mark.parametrize("text, name", [

@@ -124,5 +124,6 @@ def test_the_example_for_vm_authors(tmp_path):
     profile = Profile(tmp_path / "tiny.vmscope")
     assert profile.share("code", "roots") > 95
     listing = profile.annotate()
-    assert [row["text"].split()[0] for row in listing] == "cvtsi2sd sqrtsd dec jnz ret".split()
-    assert sum(row["self"] for row in listing[1:4]) > 0.95 * profile.info()["samples"]
+    assert [row["text"].split()[0] for row in listing] == (
+        "push cvtsi2sd sqrtsd dec jnz pop ret".split())
+    assert sum(row["self"] for row in listing[2:5]) > 0.95 * profile.info()["samples"]

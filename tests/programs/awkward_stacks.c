@@ -10,7 +10,8 @@
 
 enum { PAGE = 4096 };
 
-/* Generated code that nobody reported, with junk in every register that a walk might follow. */
+/* Generated code that nobody reported, with junk in every register that a walk might follow, and
+ * no return. */
 static void junk_registers(char **unused) {
   (void)unused;
   static const unsigned char code[] = {
@@ -18,7 +19,8 @@ static void junk_registers(char **unused) {
       0x48, 0x69, 0xef, 0x15, 0x7c, 0x4a, 0x7f, /* loop: imul rbp, rdi, 0x7f4a7c15 */
       0x48, 0x89, 0xeb, 0x49, 0x89, 0xee,       /* mov rbx, rbp; mov r14, rbp */
       0x48, 0xff, 0xcf, 0x75, 0xee,             /* dec rdi; jnz loop */
-      0x41, 0x5e, 0x5b, 0x5d, 0xc3};            /* pop r14; pop rbx; pop rbp; ret */
+      0x41, 0x5e, 0x5b, 0x5d,                   /* pop r14; pop rbx; pop rbp */
+      0x5a, 0xff, 0xe2};                        /* pop rdx; jmp rdx */
   void *page =
       mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   EXPECT(page != MAP_FAILED);

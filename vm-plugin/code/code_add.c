@@ -7,9 +7,9 @@
 #include "protocol/stream/code_record.h"
 #include "vm-plugin/code/registry.h"
 #include "vm-plugin/machine/memory.h"
-#include "vm-plugin/stack/walk.h"
+#include "vm-plugin/stack/code_frames.h"
 
-enum { NAME_MAX_SIZE = 4096 };
+enum { NAME_MAX_SIZE = 4096, FRAME_MAX_SIZE = 1 << 30 };
 
 static vmscope_status check_parts(const vmscope_code *code) {
   if ((code->region_count && !code->regions) || (code->line_count && !code->lines))
@@ -31,6 +31,26 @@ static vmscope_status check_parts(const vmscope_code *code) {
   return VMSCOPE_OK;
 }
 
+static vmscope_status check_unwinding(const vmscope_code *code) {
+  if (code->flags & ~(uint64_t)VMSCOPE_KEEPS_FRAME_POINTER)
+    return error_set(VMSCOPE_INVALID, "code '%s' has a flag that is not known", code->name);
+  if (!!code->flags + !!code->frame_count + !!code->eh_frame_size > 1)
+    return error_set(VMSCOPE_INVALID, "code '%s' says in more than one way how it unwinds",
+                     code->name);
+  if ((code->frame_count && !code->frames) || code->eh_frame_size > CODE_MAX_SIZE ||
+      (code->eh_frame_size && !memory_is_readable((uintptr_t)code->eh_frame, code->eh_frame_size)))
+    return error_set(VMSCOPE_INVALID, "the frames or eh_frame of code '%s' cannot be read",
+                     code->name);
+  for (size_t i = 0; i < code->frame_count; i++) {
+    const vmscope_frame *frame = &code->frames[i];
+    if (frame->offset >= code->size || (i && frame->offset <= frame[-1].offset) ||
+        frame->size > FRAME_MAX_SIZE || frame->saved_fp > frame->size)
+      return error_set(VMSCOPE_INVALID, "frame %zu of code '%s' is out of order or range", i,
+                       code->name);
+  }
+  return VMSCOPE_OK;
+}
+
 static vmscope_status check(const vmscope_code *code) {
   if (!code->name || !*code->name) return error_set(VMSCOPE_INVALID, "code needs a name");
   if (code->size == 0 || code->size > CODE_MAX_SIZE)
@@ -41,7 +61,7 @@ static vmscope_status check(const vmscope_code *code) {
                      code->name, code->address);
   if (code->time > clock_now())
     return error_set(VMSCOPE_INVALID, "the time of code '%s' is in the future", code->name);
-  return check_parts(code);
+  return check_parts(code) ?: check_unwinding(code);
 }
 
 static struct text bounded(const char *name) {
@@ -70,6 +90,23 @@ static void describe(struct code_writer *writer, const vmscope_code *code, uint6
   code_writer_finish(writer, fixed, name, (struct text){code->address, code->size});
 }
 
+/* `frames` is left NULL for code of which nothing is known. */
+static vmscope_status read_unwinding(const vmscope_code *code, struct code_frames **frames) {
+  struct text section = {code->eh_frame, code->eh_frame_size};
+  struct text bytes = {code->address, code->size};
+  if (section.size) {
+    *frames = code_frames_from_eh_frame(section, (uintptr_t)section.data, (uintptr_t)bytes.data,
+                                        bytes.size);
+    return *frames ? VMSCOPE_OK
+                   : error_set(VMSCOPE_INVALID, "the eh_frame of code '%s' has no FDE for it",
+                               code->name);
+  }
+  *frames = code->frame_count ? code_frames_from_sizes(code->frames, code->frame_count)
+            : code->flags     ? code_frames_with_frame_pointer()
+                              : code_frames_from_prolog(bytes);
+  return *frames || !(code->frame_count || code->flags) ? VMSCOPE_OK : error_no_memory();
+}
+
 vmscope_status vmscope_code_add(const vmscope_code *given, uint64_t *id) {
   if (!given || given->struct_size < offsetof(vmscope_code, file))
     return error_set(VMSCOPE_INVALID, "set struct_size to sizeof(vmscope_code)");
@@ -79,14 +116,14 @@ vmscope_status vmscope_code_add(const vmscope_code *given, uint64_t *id) {
   }
   vmscope_code code = {0};
   memcpy(&code, given, given->struct_size < sizeof code ? given->struct_size : sizeof code);
-  vmscope_status status = check(&code);
+  struct code_frames *frames = NULL;
+  vmscope_status status = check(&code) ?: read_unwinding(&code, &frames);
   if (status) return status;
 
-  frame_pointers_learn((struct text){code.address, code.size});
   uint64_t new_id = registry_new_id();
   struct code_writer writer = {0};
   describe(&writer, &code, new_id);
-  status = registry_add(&writer.records);
+  status = registry_add_with_frames(&writer.records, frames);
   code_writer_free(&writer);
   if (!status && id) *id = new_id;
   return status;

@@ -10,6 +10,7 @@
 #include "vm-plugin/machine/memory.h"
 #include "vm-plugin/output/output.h"
 #include "vm-plugin/process/locks.h"
+#include "vm-plugin/stack/code_frames.h"
 
 #include <inttypes.h>
 #include <search.h>
@@ -19,6 +20,7 @@
 struct code {
   TAILQ_ENTRY(code) order;
   uint64_t address, size;
+  struct code_frames *frames; /* or NULL */
   /* These three point into `records`, which is kept up to date through moves and patches. */
   struct record_code *record;
   struct text name;
@@ -55,6 +57,7 @@ static void discard(struct code *code, uint64_t time) {
   send_update(RECORD_CODE_REMOVE, code, time);
   map_remove(&by_id, code->record->id);
   TAILQ_REMOVE(&oldest_first, code, order);
+  code_frames_discard(code->frames);
   free(code);
 }
 
@@ -73,10 +76,9 @@ static void remove_code(struct code *code, uint64_t time) {
 /* Puts the code into `by_address`, in place of what it overlaps. A late report can be older than
  * that, and then it is the one to go. */
 static bool place(struct code *code) {
-  if (overlays(code)) return true;
-  for (;;) {
+  while (!overlays(code)) {
     struct code **found = tsearch(code, &by_address, compare_ranges);
-    if (found && *found == code) return true;
+    if (found && *found == code) break;
     uint64_t time = code->record->header.time;
     if (!found || (*found)->record->header.time > time) {
       discard(code, found ? (*found)->record->header.time : clock_now());
@@ -84,6 +86,8 @@ static bool place(struct code *code) {
     }
     remove_code(*found, time);
   }
+  if (code->frames) code_frames_place(code->frames, code->address, code->size);
+  return true;
 }
 
 static struct code *code_create(const struct buffer *records) {
@@ -102,15 +106,21 @@ static struct code *code_create(const struct buffer *records) {
 }
 
 vmscope_status registry_add(const struct buffer *records) {
+  return registry_add_with_frames(records, NULL);
+}
+
+vmscope_status registry_add_with_frames(const struct buffer *records, struct code_frames *frames) {
   struct code *code = code_create(records);
   lock(LOCK_OUTPUT);
   bool is_kept = code && map_put_pointer(&by_id, code->record->id, code);
   if (is_kept) {
+    code->frames = frames;
     TAILQ_INSERT_TAIL(&oldest_first, code, order);
     output_send(code->records, code->records_size);
     is_kept = place(code);
   } else {
     free(code);
+    code_frames_discard(frames);
     output_count_lost_record();
   }
   unlock(LOCK_OUTPUT);
@@ -156,6 +166,7 @@ vmscope_status vmscope_code_change(uint64_t id) {
 /* Takes the code out of `by_address` and reports the move. `place` must follow. */
 static void begin_move(struct code *code, uint64_t address, uint64_t time) {
   displace(code);
+  code_frames_removals++;
   code->record->address = code->address = address;
   code->record->header.time = time;
   send_update(RECORD_CODE_MOVE, code, time);

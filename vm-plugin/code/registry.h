@@ -12,6 +12,10 @@ uint64_t registry_new_id(void);
  * vmscope_code_move, vmscope_code_change and vmscope_code_remove take it from there. */
 vmscope_status registry_add(const struct buffer *records);
 
+/* The same for code that has `frames`, which may be NULL. The registry owns them from then on. */
+struct code_frames;
+vmscope_status registry_add_with_frames(const struct buffer *records, struct code_frames *frames);
+
 bool registry_has(uint64_t id);
 
 /* A move that happened at `time`. The memory may have been used again since, so it is not read. */

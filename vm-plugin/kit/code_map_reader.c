@@ -12,6 +12,7 @@
 #include "vm-plugin/process/locks.h"
 #include "vm-plugin/publish/publish.h"
 #include "vm-plugin/sampler/sampler.h"
+#include "vm-plugin/stack/code_frames.h"
 #include "vm-plugin/stack/host.h"
 #include "vm-plugin/stack/walk.h"
 
@@ -45,26 +46,34 @@ static uint64_t new_id(void *unused) {
   return registry_new_id();
 }
 
-static void add_code(const struct buffer *records, const struct record *record) {
+/* `load` is NULL if it says no more than the record. */
+static void add_code(const struct buffer *records, const struct record *record,
+                     const struct load *load) {
   struct code_record code = code_record_open(record);
   if (code.fixed.flags & CODE_MACHINERY)
     frame_pointers_add_stub(code.fixed.address, code.bytes.size);
-  else
-    frame_pointers_learn(code.bytes);
+  struct code_frames *frames =
+      load ? code_frames_from_eh_frame(load->eh_frame, load->eh_frame_address, load->address,
+                                       load->size)
+           : NULL;
   has_code = true;
   if (!(code.fixed.flags & CODE_MACHINERY)) has_functions = true;
   publish_pause(true);
-  registry_add(records);
+  registry_add_with_frames(records, frames ?: code_frames_from_prolog(code.bytes));
   publish_pause(false);
 }
 
-static bool report(void *unused, const struct buffer *records) {
-  (void)unused;
+/* The context is a place for the load that is being reported, or NULL. */
+static void preview(void *context, const struct load *load) {
+  *(const struct load **)context = load;
+}
+
+static bool report(void *context, const struct buffer *records) {
   const struct record *record = (const struct record *)records->data;
   while (record->kind == RECORD_FUNCTION)
     record = (const struct record *)((const char *)record + record->size);
   if (record->kind == RECORD_CODE) {
-    add_code(records, record);
+    add_code(records, record, context ? *(const struct load **)context : NULL);
   } else if (record->kind == RECORD_CODE_MOVE) {
     const struct record_code_update *move = (const struct record_code_update *)record;
     registry_move_late(move->id, move->address, record->time);
@@ -106,9 +115,9 @@ static size_t backlog(void) {
   return size;
 }
 
-static bool report_or_pause(void *unused, const struct buffer *records) {
+static bool report_or_pause(void *context, const struct buffer *records) {
   enum { CLOCK_EVERY = 64 };
-  report(unused, records);
+  report(context, records);
   if (backlog() > BACKLOG_ROOM && shared_arena()) return false;
   return !reading_deadline || ++report_count % CLOCK_EVERY ||
          clock_read(CLOCK_THREAD_CPUTIME_ID) < reading_deadline;
@@ -170,12 +179,15 @@ static void amend_load(struct load *load) {
 }
 
 static bool open_maps(void) {
-  static const struct code_maps_client client = {.new_id = new_id,
+  static const struct load *previewed;
+  static const struct code_maps_client client = {.context = (void *)&previewed,
+                                                 .new_id = new_id,
                                                  .report = report_or_pause,
                                                  .read_memory = read_memory,
                                                  .ignores = ignores,
                                                  .add_buffered = add_buffered,
-                                                 .amend = amend_load};
+                                                 .amend = amend_load,
+                                                 .preview = preview};
   if (!maps) maps = code_maps_create(0, &client);
   return maps;
 }

@@ -20,7 +20,8 @@ enum {
   REGISTER_R15 = 15,
   REGISTER_PC = 16,
   REGISTER_COUNT = 17,
-  PRESERVED_REGISTERS = 1 << 3 | 1 << 6 | 1 << 12 | 1 << 13 | 1 << 14 | 1 << 15
+  PRESERVED_REGISTERS = 1 << 3 | 1 << 6 | 1 << 12 | 1 << 13 | 1 << 14 | 1 << 15,
+  PRESERVED_COUNT = 6
 };
 
 /* A value that is not known is 0. */
@@ -72,6 +73,26 @@ bool machine_handler_returned_here(const mcontext_t *context);
 struct frame_link {
   uint64_t caller, return_address;
 };
+
+/* An address in a frame: `offset` from the value of REGISTER_SP or REGISTER_FP. */
+struct frame_place {
+  int32_t offset;
+  uint8_t base; /* 0 if there is none */
+};
+
+struct frame_layout {
+  struct frame_place return_address;
+  struct saved_place {
+    uint8_t name;
+    struct frame_place place; /* none if the register still has the caller's value */
+  } saved[PRESERVED_COUNT];
+};
+
+/* Reads the code from `pc` on to a return, which shows the frame's layout at `pc`. It takes calls
+ * to return and to leave the stack as it was, so check what lies at the return address. It fails
+ * for code that does not return soon, or only through computed jumps. */
+bool machine_follow_to_return(struct memory *memory, uint64_t pc, bool is_after_call,
+                              struct frame_layout *layout);
 
 /* Whether code sets up a frame pointer near its start. */
 bool machine_makes_frame(struct text code);

@@ -36,6 +36,13 @@ struct unwind_rule unwind_table_rule(const struct library *library, uint64_t add
  */
 struct unwind_rule unwind_table_rule_in(struct text frame_table, uint64_t address);
 
+/* Reads the entry at `offset` of an .eh_frame that is not trusted, and that lies or would lie at
+ * `address`. Returns the offset of the next entry, or 0 at the end. `found` has no size unless the
+ * entry is an FDE that makes sense. */
+struct frame_entry;
+size_t unwind_table_read_entry(struct text section, uint64_t address, size_t offset,
+                               struct frame_entry *found);
+
 /* The bounds of the unwind entry, and so of the function, that holds `address`. */
 bool unwind_table_bounds(const struct library *library, uint64_t address, uint64_t *start,
                          uint64_t *end);

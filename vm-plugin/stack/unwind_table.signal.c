@@ -113,9 +113,9 @@ static uint64_t search_index(const struct library *library, uint64_t address) {
   return base + offset_at(index.at, 2 * past - 1);
 }
 
-static bool find_entry(const struct library *library, uint64_t address, struct entry *entry) {
+static bool read_entry(const struct library *library, uint64_t at, struct entry *entry) {
   *entry = (struct entry){0};
-  struct cursor fde = open_entry(library, search_index(library, address));
+  struct cursor fde = open_entry(library, at);
   uint64_t here = (uintptr_t)fde.at;
   uint32_t back = cursor_u32(&fde);
   if (!back || !read_common_part(open_entry(library, here - back), entry)) return false;
@@ -123,7 +123,40 @@ static bool find_entry(const struct library *library, uint64_t address, struct e
   entry->end = entry->start + read_address(&fde, entry->encoding & 0x0f);
   if (entry->has_augmentation) read_block(&fde);
   entry->instructions = fde;
-  return !fde.failed && address >= entry->start && address < entry->end;
+  return !fde.failed;
+}
+
+static bool find_entry(const struct library *library, uint64_t address, struct entry *entry) {
+  return read_entry(library, search_index(library, address), entry) && address >= entry->start &&
+         address < entry->end;
+}
+
+static struct frame_instructions part_of(struct text section, struct cursor part) {
+  return (struct frame_instructions){(uint32_t)(part.at - section.data), (uint32_t)part.left};
+}
+
+size_t unwind_table_read_entry(struct text section, uint64_t address, size_t offset,
+                               struct frame_entry *found) {
+  struct library bytes = {(uintptr_t)section.data, .end = (uintptr_t)section.data + section.size};
+  struct entry entry;
+  *found = (struct frame_entry){0};
+  if (read_entry(&bytes, bytes.start + offset, &entry)) {
+    uint64_t shift = (entry.encoding & 0x70) == DW_EH_PE_pcrel ? address - bytes.start : 0;
+    *found = (struct frame_entry){entry.start + shift,
+                                  entry.end + shift,
+                                  part_of(section, entry.initial),
+                                  part_of(section, entry.instructions),
+                                  (int32_t)entry.data_factor,
+                                  (uint16_t)entry.code_factor,
+                                  entry.is_signal};
+  }
+  size_t size = open_entry(&bytes, bytes.start + offset).left;
+  return size ? offset + sizeof(uint32_t) + size : 0;
+}
+
+/* Damaged entries may overflow. */
+static int64_t scaled(uint64_t number, int64_t factor) {
+  return (int64_t)(number * (uint64_t)factor);
 }
 
 static void save(struct row *row, uint64_t name, enum saved where, int64_t offset) {
@@ -175,10 +208,10 @@ static bool run_register_instruction(struct cfi_program *program, uint8_t opcode
   uint64_t name = cursor_varint(code);
   switch (opcode) {
   case DW_CFA_offset_extended:
-    save(row, name, SAVED_IN_FRAME, (int64_t)cursor_varint(code) * factor);
+    save(row, name, SAVED_IN_FRAME, scaled(cursor_varint(code), factor));
     break;
   case DW_CFA_offset_extended_sf:
-    save(row, name, SAVED_IN_FRAME, read_signed_varint(code) * factor);
+    save(row, name, SAVED_IN_FRAME, scaled(read_signed_varint(code), factor));
     break;
   case DW_CFA_restore_extended: restore(program, name); break;
   case DW_CFA_same_value: save(row, name, SAVED_NOT, 0); break;
@@ -212,7 +245,7 @@ static bool run_instruction(struct cfi_program *program, uint8_t opcode, struct 
   case DW_CFA_advance_loc4: program->location += read_unsigned(code, 4) * entry->code_factor; break;
   case DW_CFA_set_loc: program->location = read_address(code, entry->encoding); break;
   case DW_CFA_offset:
-    save(row, opcode & 0x3f, SAVED_IN_FRAME, (int64_t)cursor_varint(code) * entry->data_factor);
+    save(row, opcode & 0x3f, SAVED_IN_FRAME, scaled(cursor_varint(code), entry->data_factor));
     break;
   case DW_CFA_restore: restore(program, opcode & 0x3f); break;
   case DW_CFA_def_cfa:
@@ -221,14 +254,14 @@ static bool run_instruction(struct cfi_program *program, uint8_t opcode, struct 
     break;
   case DW_CFA_def_cfa_sf:
     base = cursor_varint(code);
-    define_frame(row, base, read_signed_varint(code) * entry->data_factor);
+    define_frame(row, base, scaled(read_signed_varint(code), entry->data_factor));
     break;
   case DW_CFA_def_cfa_register: define_frame(row, cursor_varint(code), row->frame.offset); break;
   case DW_CFA_def_cfa_offset:
     define_frame(row, row->frame.base, (int64_t)cursor_varint(code));
     break;
   case DW_CFA_def_cfa_offset_sf:
-    define_frame(row, row->frame.base, read_signed_varint(code) * entry->data_factor);
+    define_frame(row, row->frame.base, scaled(read_signed_varint(code), entry->data_factor));
     break;
   case DW_CFA_def_cfa_expression: define_frame_by_expression(program, read_block(code)); break;
   case DW_CFA_remember_state:

@@ -6,7 +6,7 @@
 #include "vm-plugin/machine/memory.h"
 #include "vm-plugin/stack/libraries.h"
 
-enum { WALK_LIBRARIES = 8, WALK_RETURNS = 64, WALK_HOST_BYTES = 20 << 10, THREAD_NAME_SIZE = 64 };
+enum { WALK_LIBRARIES = 8, WALK_RETURNS = 1024, WALK_HOST_BYTES = 20 << 10, THREAD_NAME_SIZE = 64 };
 
 struct walk {
   struct registers registers; /* of the frame at hand */
@@ -39,21 +39,32 @@ extern _Atomic bool walk_met_foreign_code;
 /* For hosts. Returns false once the stack is full, and marks it as cut. */
 bool walk_add(struct walk *walk, struct frame frame);
 
-/* Walks through generated code, which has no unwind tables, by its frame pointers.
+/* Walks through generated code by its frame pointers.
  *
- * A JIT that keeps none leaves the register as some outer frame had it, and following that would
- * drop frames without a sign. So nothing is followed until the JIT is known to keep them. */
+ * Code that keeps none leaves the register as some outer frame had it, and following that would
+ * drop frames without a sign. So it is followed only where the code is known to keep one, or where
+ * the stack shows that nothing lies between. */
 
-/* A host knows that its VM keeps them. */
+/* A host knows that all of its VM's code keeps them. */
 void frame_pointers_trust(void);
-
-/* Else it is judged by the prologs of the code that it reports. */
-void frame_pointers_learn(struct text code);
+bool frame_pointers_are_trusted(void);
 
 /* Code of the VM's own, much of which runs in its caller's frame. It is taken to be one block. */
 void frame_pointers_add_stub(uint64_t address, size_t size);
 
+/* The rest is for the walk itself, and safe in the signal handler. */
+
+/* Whether code that lies in a library, and has no unwind entry there, may be such a stub. */
+bool frame_pointers_may_be_stub(uint64_t pc);
+
 enum chain_step { CHAIN_GOES_ON, CHAIN_ENDS, CHAIN_BROKEN };
 
-/* Turns the registers into the caller's, if the chain goes on. Safe in the signal handler. */
-enum chain_step frame_pointers_leave(struct walk *walk, bool is_in_library);
+/* For code that keeps a frame pointer. Turns the registers into the caller's, if the chain goes on.
+ */
+enum chain_step frame_pointers_leave(struct walk *walk);
+
+/* The same for code that may not. It fails if a return address lies below the frame pointer. */
+bool frame_pointers_leave_if_nearest(struct walk *walk);
+
+/* Whether a call comes before `address`. */
+bool walk_is_return_address(struct walk *walk, uint64_t address);

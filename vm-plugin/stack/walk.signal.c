@@ -3,6 +3,7 @@
 #include "protocol/base/hash.h"
 #include "vm-plugin/output/sink.h"
 #include "vm-plugin/process/identity.h"
+#include "vm-plugin/stack/code_frames.h"
 #include "vm-plugin/stack/debug_frames.h"
 #include "vm-plugin/stack/host.h"
 
@@ -29,29 +30,40 @@ static uint64_t check_of(uint64_t key, const uint64_t *words) {
   return key;
 }
 
-static struct unwind_rule rule_at(struct walk *walk, const struct library *library,
-                                  uint64_t address) {
-  uint64_t key = hash_word(library->identity, address);
+union rule_words {
+  struct unwind_rule rule;
+  uint64_t words[RULE_WORDS];
+};
+
+static bool recall(uint64_t key, struct unwind_rule *rule) {
   struct cached_rule *cached = &cache[key % CACHED_RULES];
-  union {
-    struct unwind_rule rule;
-    uint64_t words[RULE_WORDS];
-  } found;
+  union rule_words found;
   for (size_t i = 0; i < RULE_WORDS; i++)
     found.words[i] = atomic_load_explicit(&cached->words[i], memory_order_relaxed);
-  if (atomic_load_explicit(&cached->check, memory_order_relaxed) == check_of(key, found.words) &&
-      (found.rule.kind != RULE_NONE || found.rule.epoch == output_epoch))
-    return found.rule;
+  *rule = found.rule;
+  return atomic_load_explicit(&cached->check, memory_order_relaxed) == check_of(key, found.words);
+}
 
-  uint32_t epoch = output_epoch;
-  found.rule = unwind_table_rule(library, address);
-  if (found.rule.kind == RULE_NONE && !debug_frames_rule(walk, library, address, &found.rule))
-    return found.rule;
-  found.rule.epoch = epoch;
+static void remember(uint64_t key, struct unwind_rule rule) {
+  struct cached_rule *cached = &cache[key % CACHED_RULES];
+  union rule_words found = {rule};
   for (size_t i = 0; i < RULE_WORDS; i++)
     atomic_store_explicit(&cached->words[i], found.words[i], memory_order_relaxed);
   atomic_store_explicit(&cached->check, check_of(key, found.words), memory_order_relaxed);
-  return found.rule;
+}
+
+static struct unwind_rule rule_at(struct walk *walk, const struct library *library,
+                                  uint64_t address) {
+  uint64_t key = hash_word(library->identity, address);
+  struct unwind_rule rule;
+  if (recall(key, &rule) && (rule.kind != RULE_NONE || rule.epoch == output_epoch)) return rule;
+
+  uint32_t epoch = output_epoch;
+  rule = unwind_table_rule(library, address);
+  if (rule.kind == RULE_NONE && !debug_frames_rule(walk, library, address, &rule)) return rule;
+  rule.epoch = epoch;
+  remember(key, rule);
+  return rule;
 }
 
 static const struct library *library_at(struct walk *walk, uint64_t address) {
@@ -140,6 +152,73 @@ static bool is_in_start(const struct walk *walk) {
          (process_loader_entry && instruction_of(walk) - process_loader_entry < LOADER_START_SIZE);
 }
 
+/* ---- Generated code ---- */
+
+/* Leaves the frame if that leads to a call. Else it changes nothing. */
+static bool leave_to_call(struct walk *walk, const struct unwind_rule *rule) {
+  if (rule->kind != RULE_PLAIN && rule->kind != RULE_INDIRECT) return false;
+  struct registers registers = walk->registers;
+  bool was_interrupted = walk->is_interrupted, was_in_chain = walk->is_in_chain;
+  if (leave_frame(walk, rule) && walk_is_return_address(walk, walk->registers.value[REGISTER_PC]))
+    return true;
+  walk->registers = registers;
+  walk->is_interrupted = was_interrupted;
+  walk->is_in_chain = was_in_chain;
+  return false;
+}
+
+static struct unwind_rule rule_from_instructions(struct walk *walk) {
+  struct frame_layout layout;
+  if (!machine_follow_to_return(&walk->memory, walk->registers.value[REGISTER_PC],
+                                !walk->is_interrupted, &layout))
+    return (struct unwind_rule){0};
+  struct frame_place end = layout.return_address;
+  end.offset += sizeof(uint64_t);
+  struct unwind_rule rule = {end.offset, RULE_PLAIN, end.base, .saved_count = 1,
+                             .saved = {{-(int)sizeof(uint64_t), REGISTER_PC, SAVED_IN_FRAME}}};
+  for (const struct saved_place *at = layout.saved; at < layout.saved + PRESERVED_COUNT; at++) {
+    int32_t offset = at->place.offset - end.offset;
+    bool is_known = at->place.base == end.base && offset == (int16_t)offset;
+    if (at->place.base)
+      rule.saved[rule.saved_count++] = (struct saved_register){
+          (int16_t)offset, at->name, is_known ? SAVED_IN_FRAME : SAVED_NOWHERE};
+  }
+  return rule;
+}
+
+/* What the code after a call showed is kept until some code is removed. Since that may go untold,
+ * it is also kept for only a few seconds, which end at another time for each address. */
+static bool leave_by_instructions(struct walk *walk) {
+  uint64_t key = hash_word(hash_word(0, code_frames_removals), walk->registers.value[REGISTER_PC]);
+  key = hash_word(key, (walk->sample.header.time + (uint32_t)key) >> 32);
+  struct unwind_rule rule;
+  if (walk->is_interrupted || !recall(key, &rule)) {
+    rule = rule_from_instructions(walk);
+    if (!walk->is_interrupted) remember(key, rule);
+  }
+  return leave_to_call(walk, &rule);
+}
+
+/* Tries what the VM has said, and then, with `may_explore`, what the code and the stack show. */
+static enum chain_step leave_generated(struct walk *walk, bool may_explore) {
+  bool keeps_frame_pointer;
+  struct unwind_rule rule = code_frames_rule(instruction_of(walk), &keeps_frame_pointer);
+  if (rule.kind == RULE_OUTERMOST) return CHAIN_ENDS;
+  if (leave_to_call(walk, &rule)) return CHAIN_GOES_ON;
+  if (frame_pointers_are_trusted()) return frame_pointers_leave(walk);
+  if (keeps_frame_pointer) {
+    /* In a prolog or an epilog, the frame pointer is the caller's. */
+    if (walk->is_interrupted && leave_by_instructions(walk)) return CHAIN_GOES_ON;
+    enum chain_step step = frame_pointers_leave(walk);
+    if (step != CHAIN_BROKEN) return step;
+  }
+  return may_explore && (leave_by_instructions(walk) || frame_pointers_leave_if_nearest(walk))
+             ? CHAIN_GOES_ON
+             : CHAIN_BROKEN;
+}
+
+/* ---- The walk ---- */
+
 static bool hosts_visit(struct walk *walk, bool is_in_library) {
   FOR_HOSTS(host) if ((*host)->visit && (*host)->visit(walk, is_in_library)) return true;
   return false;
@@ -150,15 +229,18 @@ static bool hosts_recover(struct walk *walk) {
   return false;
 }
 
-/* Returns false at the end of the stack, or of what can be read of it. */
-static bool step_out(struct walk *walk) {
+/* Returns false at the end of the stack, or of what can be read of it. A frame that a host has
+ * taken for its VM's is left only as that host says. */
+static bool step_out(struct walk *walk, bool is_hosts) {
   enum cut cut;
   do {
     struct unwind_rule rule = rule_here(walk);
     cut = rule.kind == RULE_NONE ? CUT_NO_RULE : CUT_UNREADABLE;
     if (rule.kind == RULE_OUTERMOST || (rule.kind == RULE_NONE && is_in_start(walk))) return false;
-    if (rule.kind == RULE_NONE) {
-      enum chain_step step = frame_pointers_leave(walk, library_at(walk, instruction_of(walk)));
+    if (rule.kind == RULE_NONE &&
+        (!library_at(walk, instruction_of(walk)) ||
+         frame_pointers_may_be_stub(walk->registers.value[REGISTER_PC]))) {
+      enum chain_step step = leave_generated(walk, !is_hosts);
       if (step != CHAIN_BROKEN) return step == CHAIN_GOES_ON;
     }
     uint64_t *frame_pointer = &walk->registers.value[REGISTER_FP];
@@ -167,6 +249,7 @@ static bool step_out(struct walk *walk) {
     uint64_t stack_pointer = walk->registers.value[REGISTER_SP];
     if (leave_frame(walk, &rule)) return true;
     walk->registers.value[REGISTER_SP] = stack_pointer;
+    is_hosts = true;
   } while (walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = cut}) && hosts_recover(walk));
   return false;
 }
@@ -192,9 +275,9 @@ void walk_stack(struct walk *walk, uint64_t now) {
                                        .kind = FRAME_ADDRESS,
                                        .flags = walk->is_interrupted ? 0 : FRAME_RETURN})) {
     bool is_in_library = library_at(walk, instruction_of(walk));
-    if (!hosts_visit(walk, is_in_library) && !is_in_library && !walk_met_foreign_code)
-      walk_met_foreign_code = true;
-    if (!step_out(walk)) break;
+    bool is_hosts = hosts_visit(walk, is_in_library);
+    if (!is_hosts && !is_in_library && !walk_met_foreign_code) walk_met_foreign_code = true;
+    if (!step_out(walk, is_hosts)) break;
   }
   if (walk->host) walk->host->finish(walk);
   walk->sample.header.size =

@@ -1,0 +1,47 @@
+"""Stacks through generated code. tests/programs/generated_frames.c has the scenarios.
+
+The code spends all but a millionth of its time in a loop, so every sample there is checked.
+"""
+
+from pathlib import Path
+
+import pytest
+from native import TOP_RATE, program
+from stacks import Tally, names, percent, tallies, under
+from support import ROOT, WITH_RECORDER, record
+
+
+def play(folder: Path, *arguments: str) -> list[Tally]:
+    built = program("generated_frames.c", f"-I{ROOT}", "-fno-omit-frame-pointer",
+                    "-fno-optimize-sibling-calls", *WITH_RECORDER, "-lpcre2-8")
+    return tallies(record(folder, built, *arguments, flags=TOP_RATE, cwd=folder))
+
+
+def is_whole(tally: Tally, *inmost: str) -> bool:
+    return ("main" in names(tally) and names(tally)[-len(inmost):] == list(inmost)
+            and not any(frame.cut for frame in tally.frames))
+
+
+@pytest.mark.parametrize("way", ["by_sizes", "by_eh_frame", "by_flag", "by_jitdump", "by_prolog",
+                                 "by_instructions", "by_stack", "moved"])
+def test_stacks_are_whole(tmp_path: Path, way: str) -> None:
+    found = under(play(tmp_path, way), "inner")
+    assert percent(found, lambda tally: is_whole(tally, "enter", "outer", "inner")) > 99
+
+
+@pytest.mark.parametrize("way", ["untold", "older_caller", "replaced", "frameless_inner"])
+def test_a_step_that_cannot_be_verified_is_a_cut_and_drops_no_frame(tmp_path: Path,
+                                                                    way: str) -> None:
+    found = under(play(tmp_path, way), "inner")
+    assert percent(found, lambda tally: tally.frames[0].cut and len(tally.frames) == 2) > 99
+
+
+def test_a_description_that_makes_no_sense_is_refused(tmp_path: Path) -> None:
+    play(tmp_path, "refused")
+
+
+@pytest.mark.parametrize("frames, least", [("told", 99.5), ("untold", 95)])
+def test_stacks_pass_through_pcre2s_jit(tmp_path: Path, frames: str, least: float) -> None:
+    found = under(play(tmp_path, "pcre2", frames), "pattern")
+    assert percent(found, lambda tally: "match" in names(tally)
+                   and is_whole(tally, "pattern")) > least
