@@ -99,8 +99,8 @@ static Elf64_Shdr section_of(struct text file, uint64_t index) {
   return section;
 }
 
-static void visit_functions(struct text file, uint64_t bias, runtime_visitor *visit,
-                            void *context) {
+static void visit_symbols(struct text file, uint64_t bias, unsigned type, runtime_visitor *visit,
+                          void *context) {
   Elf64_Shdr table = {0}, section;
   for (uint64_t i = 1; (section = section_of(file, i)).sh_type; i++)
     if (section.sh_type == SHT_SYMTAB || (section.sh_type == SHT_DYNSYM && !table.sh_type))
@@ -110,12 +110,12 @@ static void visit_functions(struct text file, uint64_t bias, runtime_visitor *vi
   struct cursor symbols = part_of(file, table.sh_offset, table.sh_size);
   if (!names.left || names.at[names.left - 1]) return;
   for (Elf64_Sym symbol; cursor_read(&symbols, &symbol, sizeof symbol);)
-    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_size && symbol.st_name < names.left)
+    if (ELF64_ST_TYPE(symbol.st_info) == type && symbol.st_size && symbol.st_name < names.left)
       visit(context, names.at + symbol.st_name, bias + symbol.st_value, symbol.st_size);
 }
 
-void runtime_each_function(const struct runtime_library *library, runtime_visitor *visit,
-                           void *context) {
+static void each_symbol(const struct runtime_library *library, unsigned type,
+                        runtime_visitor *visit, void *context) {
   int file = open(*library->path ? library->path : "/proc/self/exe", O_RDONLY | O_CLOEXEC);
   if (file < 0) return;
   struct stat status;
@@ -123,8 +123,18 @@ void runtime_each_function(const struct runtime_library *library, runtime_visito
   void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
   close(file);
   if (bytes == MAP_FAILED) return;
-  visit_functions((struct text){bytes, size}, library->bias, visit, context);
+  visit_symbols((struct text){bytes, size}, library->bias, type, visit, context);
   munmap(bytes, size);
+}
+
+void runtime_each_function(const struct runtime_library *library, runtime_visitor *visit,
+                           void *context) {
+  each_symbol(library, STT_FUNC, visit, context);
+}
+
+void runtime_each_variable(const struct runtime_library *library, runtime_visitor *visit,
+                           void *context) {
+  each_symbol(library, STT_OBJECT, visit, context);
 }
 
 /* ---- Marking ---- */

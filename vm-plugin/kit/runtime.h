@@ -46,10 +46,12 @@ uint64_t runtime_load_count(void);
 /* The bounds of the function that holds `address`, from the unwind table. */
 bool runtime_function_bounds(uint64_t address, uint64_t *start, uint64_t *end);
 
-/* Visits each function in the symbol table of the library's file, static ones included unless it is
- * stripped. It maps the file, so it is for use once. */
+/* These visit each function or variable in the symbol table of the library's file, static ones
+ * included unless it is stripped. They map the file, so they are for use once. */
 typedef void runtime_visitor(void *context, const char *name, uint64_t start, uint64_t size);
 void runtime_each_function(const struct runtime_library *library, runtime_visitor *visit,
+                           void *context);
+void runtime_each_variable(const struct runtime_library *library, runtime_visitor *visit,
                            void *context);
 
 /* Gives a range a category, and a name unless that is empty. See `struct record_symbol`. */

@@ -1,37 +1,9 @@
 #include "vm-plugin/hosts/luajit/redirect.h"
 
 #include "vm-plugin/kit/host.h"
+#include "vm-plugin/kit/patch.h"
 
 #include <sys/mman.h>
-
-static uint64_t page_of(uint64_t address) { return address / MEMORY_PAGE * MEMORY_PAGE; }
-
-/* As the loader has left it. */
-static int protection_at(const struct runtime_library *program, uint64_t address) {
-  int protection = PROT_READ;
-  for (size_t i = 0; i < program->segment_count; i++) {
-    const Elf64_Phdr *segment = &program->segments[i];
-    uint64_t start = program->bias + segment->p_vaddr, end = start + segment->p_memsz;
-    if (segment->p_type == PT_GNU_RELRO && address >= page_of(start) && address < page_of(end))
-      return PROT_READ;
-    if (segment->p_type == PT_LOAD && address >= start && address < end)
-      protection |=
-          (segment->p_flags & PF_W ? PROT_WRITE : 0) | (segment->p_flags & PF_X ? PROT_EXEC : 0);
-  }
-  return protection;
-}
-
-/* The page keeps its other rights meanwhile, so a refusal cannot leave it without them. */
-static bool overwrite(const struct runtime_library *program, uint64_t address, const void *bytes,
-                      size_t size) {
-  int protection = protection_at(program, address);
-  void *page = (void *)page_of(address);
-  size_t length = address + size - page_of(address);
-  if (mprotect(page, length, protection | PROT_WRITE) != 0) return false;
-  memcpy((void *)address, bytes, size);
-  mprotect(page, length, protection);
-  return true;
-}
 
 /* ---- The table: pairs of a name and a function ---- */
 
@@ -53,7 +25,8 @@ static bool redirect_entries(const struct runtime_library *program, uint64_t rea
     uint64_t start = program->bias + segment->p_vaddr, end = start + segment->p_filesz;
     const uint64_t *first = (const uint64_t *)((start + sizeof real - 1) & -sizeof real);
     for (const uint64_t *word = first + 1; (uintptr_t)(word + 1) <= end; word++)
-      if (is_entry(word, real)) is_done |= overwrite(program, (uintptr_t)word, &ours, sizeof ours);
+      if (is_entry(word, real))
+        is_done |= patch_bytes(program, (uintptr_t)word, &ours, sizeof ours);
   }
   return is_done;
 }
@@ -65,7 +38,7 @@ static bool redirect_entries(const struct runtime_library *program, uint64_t rea
 static uint64_t make_jump(const struct runtime_library *program, uint64_t target) {
   /* endbr64; jmp [rip], which the address follows */
   static const uint8_t code[] = {0xf3, 0x0f, 0x1e, 0xfa, 0xff, 0x25, 0, 0, 0, 0};
-  void *wanted = (void *)(page_of(program->start) - MEMORY_PAGE);
+  void *wanted = (void *)((program->start / MEMORY_PAGE - 1) * MEMORY_PAGE);
   void *page =
       mmap(wanted, MEMORY_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (page == MAP_FAILED) return 0;
@@ -99,7 +72,7 @@ static bool redirect_loads(const struct runtime_library *program, uint64_t start
     if (!jump) jump = make_jump(program, ours);
     int32_t operand = (int32_t)(jump - origin);
     if (jump && origin + (uint64_t)operand == jump)
-      is_done |= overwrite(program, at, &operand, sizeof operand);
+      is_done |= patch_bytes(program, at, &operand, sizeof operand);
   }
   return is_done;
 }

@@ -237,7 +237,7 @@ static void upkeep(bool is_last) {
   static uint64_t searches, due;
   static bool has_activities;
   if (!inside_v8 || is_last || clock_now() < due) return;
-  if (!has_activities) activities_find(inside_v8);
+  if (!has_activities) activities_find(&v8_activities, inside_v8, v8_activity_of);
   has_activities = true;
   builtins_find_copies(inside_v8);
   if (builtins_copy_count || ++searches > EAGER_SEARCHES) due = clock_now() + SECOND;

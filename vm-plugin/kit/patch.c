@@ -1,0 +1,67 @@
+#include "vm-plugin/kit/patch.h"
+
+#include "vm-plugin/machine/memory.h"
+
+#include <sys/mman.h>
+
+static uint64_t page_of(uint64_t address) { return address / MEMORY_PAGE * MEMORY_PAGE; }
+
+/* As the loader has left it. */
+static int protection_at(const struct runtime_library *library, uint64_t address) {
+  int protection = PROT_READ;
+  for (size_t i = 0; i < library->segment_count; i++) {
+    const Elf64_Phdr *segment = &library->segments[i];
+    uint64_t start = library->bias + segment->p_vaddr, end = start + segment->p_memsz;
+    if (segment->p_type == PT_GNU_RELRO && address >= page_of(start) && address < page_of(end))
+      return PROT_READ;
+    if (segment->p_type == PT_LOAD && address >= start && address < end)
+      protection |=
+          (segment->p_flags & PF_W ? PROT_WRITE : 0) | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+  }
+  return protection;
+}
+
+/* The page keeps its other rights meanwhile, so a refusal cannot leave it without them. */
+bool patch_bytes(const struct runtime_library *library, uint64_t address, const void *bytes,
+                 size_t size) {
+  int protection = protection_at(library, address);
+  void *page = (void *)page_of(address);
+  size_t length = address + size - page_of(address);
+  if (mprotect(page, length, protection | PROT_WRITE) != 0) return false;
+  memcpy((void *)address, bytes, size);
+  mprotect(page, length, protection);
+  return true;
+}
+
+/* The value of an entry of the dynamic section, or 0. The loader has added the bias to addresses.
+ */
+static uint64_t dynamic_value(const struct runtime_library *library, int64_t tag) {
+  for (size_t i = 0; i < library->segment_count; i++) {
+    if (library->segments[i].p_type != PT_DYNAMIC) continue;
+    const Elf64_Dyn *entry = (const Elf64_Dyn *)(library->bias + library->segments[i].p_vaddr);
+    for (; entry->d_tag != DT_NULL; entry++)
+      if (entry->d_tag == tag) return entry->d_un.d_val;
+  }
+  return 0;
+}
+
+static bool patch_slots(const struct runtime_library *library, int64_t table, int64_t size,
+                        const char *name, const void *ours) {
+  const Elf64_Rela *slots = (const Elf64_Rela *)dynamic_value(library, table);
+  const Elf64_Sym *symbols = (const Elf64_Sym *)dynamic_value(library, DT_SYMTAB);
+  const char *names = (const char *)dynamic_value(library, DT_STRTAB);
+  if ((uintptr_t)slots < library->start || !symbols || !names) return false;
+  bool is_done = false;
+  for (size_t i = 0, count = dynamic_value(library, size) / sizeof *slots; i < count; i++) {
+    uint64_t type = ELF64_R_TYPE(slots[i].r_info);
+    if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
+        strcmp(names + symbols[ELF64_R_SYM(slots[i].r_info)].st_name, name) == 0)
+      is_done |= patch_bytes(library, library->bias + slots[i].r_offset, &ours, sizeof ours);
+  }
+  return is_done;
+}
+
+bool patch_import(const struct runtime_library *library, const char *name, const void *ours) {
+  bool is_called = patch_slots(library, DT_JMPREL, DT_PLTRELSZ, name, ours);
+  return patch_slots(library, DT_RELA, DT_RELASZ, name, ours) || is_called;
+}
