@@ -8,6 +8,7 @@
 #include "protocol/code_maps/load.h"
 #include "protocol/code_maps/map_file.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -84,8 +85,7 @@ static enum perf_map_kind perf_map_parse(struct text line, struct load *load) {
 enum {
   CHUNK_SIZE = 128 << 10, /* also the longest line of a perf map */
   FILLED_MAX_SIZE = 64 << 10,
-  JUMP_MAX_SIZE = 16,
-  FILLER = 0xd6 /* no instruction begins with it */
+  JUMP_MAX_SIZE = 16
 };
 
 /* A writer that buffers its lines runs its code before we see them. */
@@ -249,7 +249,7 @@ static void use_line(struct map_reader *reader, struct map_file *file, struct te
   if (!copy_memory(reader, &load)) {
     file->counts[TROUBLE_GONE]++;
     if (load.size > FILLED_MAX_SIZE || reader->memory.failed) return;
-    memset(reader->memory.data, FILLER, load.size);
+    memset(reader->memory.data, BYTE_NOT_COPIED, load.size);
   }
   load.bytes = (struct text){reader->memory.data, load.size};
   load.content = hash_bytes(load.address, load.name.data, load.name.size);
@@ -311,6 +311,10 @@ struct code_maps {
   struct map_file perf_map;
   struct dump dumps[MOST_DUMPS];
   size_t dump_count;
+  /* From outside: a path to the process's /tmp that outlives it, and a descriptor for that or -1.
+   */
+  char lasting_folder[32];
+  int held_folder;
 };
 
 static bool name_file(struct map_file *file, const char *path, const char *name) {
@@ -336,13 +340,37 @@ static bool open_process(struct code_maps *maps) {
   return name_file(&maps->perf_map, path, path + strlen(maps->process.root));
 }
 
+/* A map may be written at exit, when the way to it through the process's root is about to go. */
+static void hold_folder(struct code_maps *maps) {
+  char path[PATH_SIZE];
+  struct stat theirs, ours;
+  (void)snprintf(path, sizeof path, "%s/tmp", maps->process.root);
+  if (stat(path, &theirs) != 0) return;
+  if (stat("/tmp", &ours) == 0 && ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino)
+    strcpy(maps->lasting_folder, "/tmp");
+  else if ((maps->held_folder = open(path, O_PATH | O_CLOEXEC)) >= 0)
+    (void)snprintf(maps->lasting_folder, sizeof maps->lasting_folder, "/proc/self/fd/%d",
+                   maps->held_folder);
+}
+
+static void use_held_folder(struct code_maps *maps) {
+  char path[PATH_SIZE];
+  if (!*maps->lasting_folder || access(maps->process.root, F_OK) == 0) return;
+  (void)snprintf(path, sizeof path, "%s/perf-%d.map", maps->lasting_folder,
+                 maps->process.inner_pid);
+  name_file(&maps->perf_map, path, maps->perf_map.name);
+}
+
 struct code_maps *code_maps_create(pid_t pid, const struct code_maps_client *client) {
   struct code_maps *maps = calloc(1, sizeof *maps);
   if (!maps) return NULL;
   maps->pid = pid;
   maps->client = *client;
   maps->reader.describer = (struct describer){.process = &maps->process, .client = &maps->client};
-  if (open_process(maps)) return maps;
+  maps->held_folder = -1;
+  bool is_open = open_process(maps);
+  if (is_open && pid) hold_folder(maps);
+  if (is_open) return maps;
   code_maps_destroy(maps);
   return NULL;
 }
@@ -355,6 +383,7 @@ void code_maps_destroy(struct code_maps *maps) {
   }
   map_file_free(&maps->perf_map);
   map_reader_free(&maps->reader);
+  if (maps->held_folder >= 0) close(maps->held_folder);
   free(maps);
 }
 
@@ -477,6 +506,7 @@ bool code_maps_poll(struct code_maps *maps, unsigned flags) {
   maps->reader.is_last = false;
   if (!maps->pid && maps->process.pid != getpid() && !follow_fork(maps)) return false;
   maps->reader.is_last = flags & CODE_MAPS_LAST;
+  if (maps->reader.is_last) use_held_folder(maps);
   read_files(maps, flags & CODE_MAPS_SEARCH);
   bool is_behind = maps->perf_map.exists && maps->perf_map.is_behind;
   for (size_t i = 0; i < maps->dump_count; i++)

@@ -1,5 +1,6 @@
 /* Follows the jitdumps and the perf map of one process, from inside it or from outside, and turns
- * what they say into records. Not thread-safe. It holds no descriptor between calls.
+ * what they say into records. Not thread-safe. Inside the process, it holds no descriptor between
+ * calls.
  *
  * Whatever is wrong with a file becomes a note that names the cause; docs/other-jits.md has the
  * cases. */

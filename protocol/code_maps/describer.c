@@ -1,5 +1,6 @@
 #include "protocol/code_maps/describer.h"
 
+#include "protocol/base/clock.h"
 #include "protocol/base/containers.h"
 
 #include <inttypes.h>
@@ -296,7 +297,8 @@ uint64_t describer_report_load(struct describer *describer, const struct load *l
                               .address = load->address,
                               .begins = {description.function, line, line},
                               .category = description.meaning.category,
-                              .flags = CODE_OVERLAYS | (description.function ? 0 : CODE_MACHINERY)};
+                              .flags = CODE_OVERLAYS | (description.function ? 0 : CODE_MACHINERY),
+                              .copied = load->content ? clock_now() : 0};
   code_writer_finish(&describer->writer, fixed, name, load->bytes);
   if (describer->client->preview) describer->client->preview(describer->client->context, load);
   report(describer, &describer->writer.records);

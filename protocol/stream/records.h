@@ -62,7 +62,8 @@ enum record_kind {
   RECORD_EVENT,
   RECORD_LABELS,
   RECORD_SAMPLE,
-  RECORD_CLEAR /* a bare header: discard this process's samples from before its time */
+  RECORD_SNIPPET, /* see snippet.h */
+  RECORD_CLEAR    /* a bare header: discard this process's samples from before its time */
 };
 
 struct record {
@@ -220,7 +221,13 @@ struct record_code {
   uint32_t category;
   uint32_t region_count, span_count;
   uint32_t flags;
+  /* If the header's time is only an estimate, as for a perf map: when the bytes were copied. */
+  uint64_t copied;
 };
+
+/* In the bytes of code, stands for each that could not or may not be copied. It starts no
+ * instruction. */
+enum { BYTE_NOT_COPIED = 0xd6 };
 
 /* A run of instructions that the JIT cannot split further. Tail: `depth` positions, the guest
  * stack that is certain for all of it, innermost first; `step_count` times {struct position, text
@@ -259,10 +266,11 @@ struct record_labels {
 };
 
 enum frame_kind {
-  FRAME_ADDRESS = 1, /* `value` is an address, to be looked up at the sample's time */
-  FRAME_CODE,        /* `value` is the id of generated code, `detail` an offset in it */
-  FRAME_GUEST,       /* `value` is the id of a function, `detail` a line or 0 */
-  FRAME_CUT          /* frames are missing here; `detail` is an enum cut */
+  /* `value` is an address, to be looked up at the sample's time. `detail` is for snippet.h. */
+  FRAME_ADDRESS = 1,
+  FRAME_CODE,  /* `value` is the id of generated code, `detail` an offset in it */
+  FRAME_GUEST, /* `value` is the id of a function, `detail` a line or 0 */
+  FRAME_CUT    /* frames are missing here; `detail` is an enum cut */
 };
 
 enum cut {

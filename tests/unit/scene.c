@@ -194,7 +194,7 @@ void make_everything(uint32_t pid) {
   make_function(pid + 100, pid % 2 ? "odd" : "even", "a.lua", 3);
   make_function(11, "inner", "a.lua", 3);
   struct position stack[] = {{11, 2, 2}, {pid + 100, 5, 6}};
-  make_code_with((struct record_code){{0, 0, 2}, 1, 0, base, stack[1], 0, 0, 0, 0}, "trace",
+  make_code_with((struct record_code){{0, 0, 2}, 1, 0, base, .begins = stack[1]}, "trace",
                  text_of("\x90\x90\x90\x90\xe9\x17\x01\x01\x01"), stack, 2);
   make_update(RECORD_CODE_CHANGE, 3, 1, 0, text_of("\x90\x90\x90\x90\xe9\x17\x01\x01\x02"));
   make_update(RECORD_CODE_MOVE, 20, 1, base + 0x100, text_of(NULL));
