@@ -12,6 +12,7 @@ struct walk {
   struct registers registers; /* of the frame at hand */
   bool is_interrupted;        /* it was stopped between two instructions, and not in a call */
   bool is_in_chain;           /* it was reached by a frame pointer */
+  bool began_in_foreign_code; /* which belongs to no library or host */
   struct memory memory;
   struct known_stack known_stack;
   uint64_t returns[WALK_RETURNS]; /* addresses that earlier walks found to follow a call */

@@ -275,7 +275,8 @@ void walk_stack(struct walk *walk, uint64_t now) {
                                        .kind = FRAME_ADDRESS,
                                        .flags = walk->is_interrupted ? 0 : FRAME_RETURN})) {
     bool is_in_library = library_at(walk, instruction_of(walk));
-    bool is_hosts = hosts_visit(walk, is_in_library);
+    bool is_first = walk->sample.frame_count == 1, is_hosts = hosts_visit(walk, is_in_library);
+    if (is_first) walk->began_in_foreign_code = !is_hosts && !is_in_library;
     if (!is_hosts && !is_in_library && !walk_met_foreign_code) walk_met_foreign_code = true;
     if (!step_out(walk, is_hosts)) break;
   }
