@@ -167,6 +167,22 @@ struct placement *address_map_find(const struct address_map *map, uint64_t addre
   return NULL;
 }
 
+struct placement *address_map_find_next(const struct address_map *map, uint64_t address,
+                                        uint64_t time) {
+  const struct address_cell *cell = map_get_pointer(&map->cells, address >> map->cell_bits);
+  struct placement *next = address_map_find(map, address, time);
+  if (next || !cell) return next;
+  for (size_t i = era_at(cell, time); i < era_count(cell) && !next; i++)
+    for (EACH_ITEM(struct placement *, member, eras_of(cell)[i].placements)) {
+      uint64_t from = (*member)->from;
+      if ((*member)->start <= address && address < (*member)->end && from > time &&
+          from < (*member)->until && !is_in_hole(*member, address, from) &&
+          (!next || from < next->from))
+        next = *member;
+    }
+  return next;
+}
+
 /* Returns whether anything is left. */
 static bool forget_in_cell(struct address_cell *cell, uint64_t time) {
   struct era *eras = eras_of(cell);

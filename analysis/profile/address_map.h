@@ -35,6 +35,10 @@ bool address_map_add(struct address_map *map, struct placement *placement, place
 
 struct placement *address_map_find(const struct address_map *map, uint64_t address, uint64_t time);
 
+/* The placement at an address at `time`, or else the first to come there afterwards. */
+struct placement *address_map_find_next(const struct address_map *map, uint64_t address,
+                                        uint64_t time);
+
 /* Lets go of every placement whose `until` is at most `time`: its owner may then free it. */
 void address_map_forget(struct address_map *map, uint64_t time);
 void address_map_free(struct address_map *map);

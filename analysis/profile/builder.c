@@ -137,6 +137,7 @@ static bool dispatch(struct builder_stream *stream, const struct record *record)
   case RECORD_CODE_MOVE:
   case RECORD_CODE_CHANGE:
   case RECORD_CODE_REMOVE: return generated_update(&stream->code.generated, record);
+  case RECORD_SNIPPET: return unknown_add_snippet(&stream->code.unknown, record);
   case RECORD_EVENT: return add_event(stream, record);
   case RECORD_CLEAR: samples_clear(&stream->samples, record->time); return true;
   default: return false;
@@ -186,10 +187,12 @@ static void write_totals(struct builder_stream *stream, const struct totals *now
 }
 
 /* Writes what has waited long enough by `now`; FOREVER means that the process has ended. */
-static void flush(struct builder_stream *stream, uint64_t now) {
+static void flush(struct builder_stream *stream, uint64_t now, bool ends_file) {
   if (!stream->process.row || outcome(stream->builder) != VMSCOPE_OK) return;
   samples_release(&stream->samples, now);
   samples_write(&stream->samples, false);
+  unknown_write(&stream->code.unknown, &stream->builder->stack_cache.charges,
+                ends_file ? FOREVER : now);
   generated_queue_referrers(&stream->code.generated, minus(now, HOLD_TIME));
   references_write(&stream->code);
   if (stream->process.totals_changed || now == FOREVER)
@@ -207,6 +210,7 @@ static void forget(struct builder_stream *stream, uint64_t now) {
   uint64_t time = horizon(stream, now);
   stream->survivors = generated_forget(&stream->code.generated, time) +
                       mappings_forget(&stream->code.mappings, time) +
+                      unknown_forget(&stream->code.unknown, time) +
                       threads_forget(&stream->threads, time);
   stream->process.additions = 0;
   process_forget_changes(&stream->process, time);
@@ -304,7 +308,8 @@ vmscope_status builder_open_stream(struct builder *builder, struct builder_strea
       process,
       &builder->native,
       {process, &builder->functions, .by_address.cell_bits = CODE_CELL_BITS},
-      {process, &builder->libraries, .by_address.cell_bits = LIBRARY_CELL_BITS}};
+      {process, &builder->libraries, .by_address.cell_bits = LIBRARY_CELL_BITS},
+      {process, &stream->code.generated, .ranges.process = process}};
   stream->threads.process = process;
   stream->labels = (struct label_sets){process, .of_run = &builder->labels};
   stream->samples = (struct sample_queue){
@@ -327,6 +332,7 @@ static void free_stream(struct builder *builder, struct builder_stream *stream) 
   while (*link != stream) link = &(*link)->next;
   *link = stream->next;
   samples_free(&stream->samples);
+  unknown_free(&stream->code.unknown);
   generated_free(&stream->code.generated);
   mappings_free(&stream->code.mappings);
   threads_free(&stream->threads);
@@ -340,7 +346,7 @@ static void free_stream(struct builder *builder, struct builder_stream *stream) 
 }
 
 static void close_stream(struct builder *builder, struct builder_stream *stream) {
-  flush(stream, FOREVER);
+  flush(stream, FOREVER, true);
   generated_finish(&stream->code.generated);
   free_stream(builder, stream);
 }
@@ -414,7 +420,7 @@ void builder_set_downloads(struct builder *builder, struct downloads *downloads)
 static vmscope_status commit(struct builder *builder, uint64_t now, bool is_last) {
   retry_closing(builder, false);
   for (struct builder_stream *stream = builder->streams; stream; stream = stream->next) {
-    flush(stream, now);
+    flush(stream, now, is_last);
     /* A pass over everything is worth its cost only if enough was added since the last. */
     if (stream->process.additions > stream->survivors + FORGET_MIN_ADDITIONS) forget(stream, now);
   }
@@ -435,6 +441,7 @@ static void leave_file(struct builder *builder, uint64_t now) {
   for (struct builder_stream *stream = builder->streams; stream; stream = stream->next) {
     forget(stream, now);
     samples_write(&stream->samples, true);
+    unknown_leave_file(&stream->code.unknown);
     descriptions_forget(&stream->labels.descriptions, builder->tables, horizon(stream, now));
     earliest = minimum(earliest, samples_earliest(&stream->samples));
   }

@@ -4,6 +4,7 @@
  *
  *   samples.h                  holds samples back, then stores them
  *   stacks.h                   a sample's frames as rows, and what sampled code refers to
+ *   unknown.h, ranges.h        code that nobody announced, and names that come late
  *   charges.h                  the instruction that took a sample's time
  *   generated.h, native.h      the rows of code
  *   descriptions.h, threads.h

@@ -28,8 +28,8 @@ static const struct control_flow *add_flow(struct charge_cache *cache, struct ta
   return flow;
 }
 
-static struct landing land(const struct control_flow *flow, uint64_t offset,
-                           enum activity activity) {
+struct landing charge_by_flow(const struct control_flow *flow, uint64_t offset,
+                              enum activity activity) {
   struct landing landing = {true, offset, {offset, false}};
   if (flow && activity != IN_CALL)
     landing.charge = control_flow_charge(flow, offset, activity == IN_KERNEL);
@@ -44,7 +44,7 @@ struct landing charge_generated(struct charge_cache *cache, struct recorded_proc
   uint64_t identity[] = {process->serial, record.fixed.id, patch.time, patch.address};
   uint64_t key = hash_bytes(RECORD_CODE, identity, sizeof identity);
   const struct control_flow *flow = map_get_pointer(&cache->flows, key);
-  if (flow) return land(flow, offset, activity);
+  if (flow) return charge_by_flow(flow, offset, activity);
   struct buffer regions = {0};
   for (struct code_region region; code_record_next_region(&record, &region);)
     tables_append(process->tables, &regions, &(struct flow_region){region.offset, region.kind},
@@ -54,7 +54,7 @@ struct landing charge_generated(struct charge_cache *cache, struct recorded_proc
                &(struct flow_code){record.bytes, patch.address, ITEMS(regions, struct flow_region),
                                    .region_count = ITEM_COUNT(regions, struct flow_region)});
   buffer_free(&regions);
-  return land(flow, offset, activity);
+  return charge_by_flow(flow, offset, activity);
 }
 
 static bool read_library(void *binary, uint64_t address, uint64_t size, struct buffer *bytes) {
@@ -87,8 +87,8 @@ struct landing charge_native(struct charge_cache *cache, struct recorded_process
   const struct landing *known = map_get_pointer(&cache->sites, key);
   if (known) return *known;
   struct native_piece piece = binary_piece(library->binary, address);
-  struct landing landing =
-      land(native_flow(cache, process->tables, library, &piece), address - piece.start, activity);
+  struct landing landing = charge_by_flow(native_flow(cache, process->tables, library, &piece),
+                                          address - piece.start, activity);
   struct landing *kept = tables_new_entry(process->tables, &cache->sites, key, sizeof landing);
   if (kept) *kept = landing;
   cache->size += ENTRY_SIZE;

@@ -24,6 +24,10 @@ struct landing {
 /* What the thread was doing when it was found at an address. */
 enum activity { RUNNING, IN_KERNEL, IN_CALL /* the address lies inside the call already */ };
 
+/* Without a flow, the sample stays where it landed. */
+struct landing charge_by_flow(const struct control_flow *flow, uint64_t offset,
+                              enum activity activity);
+
 struct landing charge_generated(struct charge_cache *cache, struct recorded_process *process,
                                 const struct generated *code, uint64_t offset,
                                 enum activity activity);

@@ -1,5 +1,6 @@
 #include "analysis/profile/generated.h"
 
+#include "analysis/machine/instruction.h"
 #include "analysis/profile/format.h"
 #include "protocol/stream/span_decoder.h"
 
@@ -69,6 +70,11 @@ static void write_spans(struct function_set *functions, uint32_t row, const stru
 
 /* ---- Pieces of code ---- */
 
+/* A perf map is read so often that an entry which is this new is dated well enough. */
+#define MAP_READING_LAG (200 * MILLISECOND)
+/* A VM that writes its map as it goes may keep an entry in a buffer for about this long. */
+#define MAP_WRITING_LAG (3 * SECOND)
+
 /* The code as it was after a move or a patch. Followed by the bytes. */
 struct code_version {
   uint64_t time, address;
@@ -96,6 +102,7 @@ struct generated {
   struct buffer versions; /* those that wait to be written with the details */
   bool written, detailed; /* this file has its row; and its details */
   bool lacks_references;  /* it is listed in `unreferenced` */
+  bool lacks_bytes;
   bool is_sampled_by_id; /* so it lives until it is removed, even if other code takes its address */
 };
 
@@ -121,7 +128,7 @@ struct text generated_name(const struct generated *code) {
 
 const struct record *generated_record(const struct generated *code) { return code->record; }
 
-static struct text bytes_of(const struct generated *code) {
+struct text generated_bytes(const struct generated *code) {
   return code_record_open(code->record).bytes;
 }
 
@@ -132,6 +139,9 @@ static const struct record_code *fixed_of(const struct generated *code) {
 enum category generated_category(const struct generated *code) {
   return fixed_of(code)->category ? fixed_of(code)->category : CATEGORY_JIT;
 }
+
+uint64_t generated_copy_time(const struct generated *code) { return fixed_of(code)->copied; }
+bool generated_lacks_bytes(const struct generated *code) { return code->lacks_bytes; }
 
 bool generated_moves_unreported(const struct generated *code) {
   return fixed_of(code)->flags & CODE_MOVES_UNREPORTED;
@@ -171,10 +181,10 @@ static void write_version(struct generated_set *set, struct generated *code, uin
 
 /* Starts the versions of a file with what the code is like now. */
 static void begin_versions(struct generated_set *set, struct generated *code) {
-  write_version(set, code, code->patched, code->patched_at, bytes_of(code));
+  write_version(set, code, code->patched, code->patched_at, generated_bytes(code));
   if (code->placements && code->placements->placement.from > code->patched)
     write_version(set, code, code->placements->placement.from, code->placements->placement.start,
-                  bytes_of(code));
+                  generated_bytes(code));
 }
 
 static void write_details(struct generated_set *set, struct generated *code) {
@@ -184,7 +194,7 @@ static void write_details(struct generated_set *set, struct generated *code) {
   for (struct cursor cursor = cursor_over(code->versions.data, code->versions.size);
        cursor.left && cursor_read(&cursor, &version, sizeof version);)
     write_version(set, code, version.time, version.address,
-                  cursor_take(&cursor, bytes_of(code).size));
+                  cursor_take(&cursor, generated_bytes(code).size));
   buffer_free(&code->versions);
   write_regions(set->process->tables, code->row, code->record);
   write_spans(set->functions, code->row, code->record);
@@ -226,7 +236,7 @@ static void write_row(struct generated_set *set, struct generated *code) {
   code->function = function_row(set->functions, fixed->begins.function);
   TABLES_RUN(tables, PUT_CODE, sql_integer(code->row), sql_text(generated_name(code)),
              sql_integer(generated_category(code)), SQL_NULL, sql_integer(set->process->row),
-             sql_integer(fixed->address), sql_integer(bytes_of(code).size),
+             sql_integer(fixed->address), sql_integer(generated_bytes(code).size),
              sql_known(parent && parent != code ? parent->row : 0), sql_known(code->function),
              sql_known(fixed->begins.line), sql_integer(fixed->header.time),
              sql_end(death_of(code)), sql_integer(0));
@@ -261,7 +271,7 @@ static void on_ended(void *set, struct placement *placement) {
 /* Returns false if that placement was known. */
 static bool add_placement(struct generated_set *set, struct generated *code, uint64_t address,
                           uint64_t time) {
-  struct placement placement = {address, address + bytes_of(code).size, time, code->removed,
+  struct placement placement = {address, address + generated_bytes(code).size, time, code->removed,
                                 .overlays = fixed_of(code)->flags & CODE_OVERLAYS};
   struct code_placement **link = &code->placements;
   for (; *link && (*link)->placement.from > time; link = &(*link)->earlier)
@@ -275,6 +285,7 @@ static bool add_placement(struct generated_set *set, struct generated *code, uin
   *link = placed;
   if (earlier && earlier->placement.until > time) earlier->placement.until = time;
   set->process->additions++;
+  set->arrivals++;
   process_note_change(set->process, time);
   return tables_check_memory(set->process->tables,
                              address_map_add(&set->by_address, &placed->placement, on_ended, set));
@@ -288,18 +299,18 @@ static void want_references(struct generated_set *set, struct generated *code) {
 
 static bool move_code(struct generated_set *set, struct generated *code, uint64_t address,
                       uint64_t time) {
-  if (address + bytes_of(code).size < address) return false;
+  if (address + generated_bytes(code).size < address) return false;
   keep_first_version(set, code);
   if (time >= code->removed || !add_placement(set, code, address, time)) return true;
   if (code->placements->placement.from == time) write_death(set, code);
   if (time <= code->patched && code->placements->placement.from == time) code->patched_at = address;
-  write_version(set, code, time, address, bytes_of(code));
+  write_version(set, code, time, address, generated_bytes(code));
   return true;
 }
 
 static bool patch_code(struct generated_set *set, struct generated *code, struct text bytes,
                        uint64_t time) {
-  struct text own = bytes_of(code);
+  struct text own = generated_bytes(code);
   if (bytes.size != own.size) return false;
   const struct code_placement *placed = code->placements;
   while (placed && placed->earlier && placed->placement.from > time) placed = placed->earlier;
@@ -313,6 +324,15 @@ static bool patch_code(struct generated_set *set, struct generated *code, struct
   code->patched_at = address;
   want_references(set, code);
   return true;
+}
+
+void generated_supply_bytes(struct generated_set *set, struct generated *code, const char *bytes) {
+  uint32_t row = generated_row(set, code);
+  struct text own = generated_bytes(code);
+  memcpy((char *)code->record + (own.data - (const char *)code->record), bytes, own.size);
+  TABLES_RUN(set->process->tables, DELETE_CODE_VERSIONS, sql_integer(row));
+  begin_versions(set, code);
+  want_references(set, code);
 }
 
 static void remove_code(struct generated_set *set, struct generated *code, uint64_t time) {
@@ -347,6 +367,11 @@ bool generated_update(struct generated_set *set, const struct record *record) {
   }
 }
 
+static bool is_filler(struct text bytes) {
+  return bytes.size && memcmp(bytes.data, bytes.data + 1, bytes.size - 1) == 0 &&
+         !instruction_decode(bytes.data, bytes.size, 0).valid;
+}
+
 bool generated_add(struct generated_set *set, const struct record *record) {
   struct buffer spans = {0};
   bool is_valid = index_spans(record, &spans);
@@ -362,6 +387,7 @@ bool generated_add(struct generated_set *set, const struct record *record) {
   code->spans = spans;
   code->patched = record->time;
   code->patched_at = fixed->address;
+  code->lacks_bytes = fixed->copied && is_filler(generated_bytes(code));
   add_placement(set, code, fixed->address, record->time);
   write_unsampled(set, code);
   struct generated *parent = fixed->parent ? mention(set, fixed->parent) : NULL;
@@ -383,9 +409,35 @@ struct generated *generated_at(const struct generated_set *set, uint64_t address
   return *placement ? ((const struct code_placement *)*placement)->code : NULL;
 }
 
+static bool was_replaced_unread(const struct generated_set *set, const struct generated *code,
+                                uint64_t address) {
+  const struct placement *placement;
+  uint64_t copied = generated_copy_time(code);
+  return copied && generated_at(set, address, copied, &placement) != code;
+}
+
+struct generated *generated_next_at(const struct generated_set *set, uint64_t address,
+                                    uint64_t time, const struct placement **placement) {
+  *placement = address_map_find_next(&set->by_address, address, time);
+  struct generated *code = *placement ? ((const struct code_placement *)*placement)->code : NULL;
+  if (!code || !was_replaced_unread(set, code, address)) return code;
+  return generated_at(set, address, generated_copy_time(code), placement);
+}
+
+bool generated_came_late(const struct generated *code, uint64_t time) {
+  return time + MAP_WRITING_LAG < generated_copy_time(code);
+}
+
+bool generated_needs_check(const struct generated_set *set, const struct generated *code,
+                           uint64_t address, uint64_t time, bool has_snippet) {
+  return time + MAP_READING_LAG < minimum(generated_copy_time(code), death_of(code)) &&
+         (has_snippet || generated_came_late(code, time) ||
+          was_replaced_unread(set, code, address));
+}
+
 struct generated *generated_by_id(const struct generated_set *set, uint64_t id, uint64_t offset) {
   struct generated *code = map_get_pointer(&set->by_id, id);
-  if (!code || !code->record || offset >= bytes_of(code).size) return NULL;
+  if (!code || !code->record || offset >= generated_bytes(code).size) return NULL;
   code->is_sampled_by_id = true;
   return code;
 }
@@ -451,7 +503,7 @@ void generated_queue_referrers(struct generated_set *set, uint64_t time) {
     uint64_t when = code->sampled > code->patched ? code->sampled : code->patched + HOLD_TIME / 2;
     if (when >= death_of(code) && death_of(code) > code->patched) when = death_of(code) - 1;
     struct referrer referrer = {code->row, .address = code->patched_at, .time = when};
-    buffer_add(&referrer.bytes, bytes_of(code).data, bytes_of(code).size);
+    buffer_add(&referrer.bytes, generated_bytes(code).data, generated_bytes(code).size);
     process_queue_referrer(set->process, referrer);
   }
   set->unreferenced.size = kept * sizeof *ids;

@@ -20,6 +20,7 @@ struct generated_set {
   struct map by_id;
   struct buffer unreferenced; /* the ids of sampled code whose references are to be written */
   uint64_t decoded_unsampled;
+  uint64_t arrivals; /* how often code has been placed */
 };
 
 /* The first takes a RECORD_CODE, the second a move, change or removal. */
@@ -30,6 +31,19 @@ bool generated_update(struct generated_set *set, const struct record *record);
 struct generated *generated_at(const struct generated_set *set, uint64_t address, uint64_t time,
                                const struct placement **placement);
 
+/* The same, or else the first to come there afterwards. It passes over an entry of a perf map that
+ * was replaced before it was read, since that has the bytes of its successor. */
+struct generated *generated_next_at(const struct generated_set *set, uint64_t address,
+                                    uint64_t time, const struct placement **placement);
+
+/* Whether a perf map's entry came so long after `time` that its address alone says little. */
+bool generated_came_late(const struct generated *code, uint64_t time);
+
+/* Whether it is only an estimate that the code lay there as early as `time`, and one to be checked:
+ * it came late, the sample `has_snippet`, or a later entry of the same map has that address. */
+bool generated_needs_check(const struct generated_set *set, const struct generated *code,
+                           uint64_t address, uint64_t time, bool has_snippet);
+
 /* NULL unless the code has been reported and has that offset. */
 struct generated *generated_by_id(const struct generated_set *set, uint64_t id, uint64_t offset);
 
@@ -37,8 +51,15 @@ struct generated *generated_by_id(const struct generated_set *set, uint64_t id, 
 uint32_t generated_row(struct generated_set *set, struct generated *code);
 struct text generated_name(const struct generated *code);
 const struct record *generated_record(const struct generated *code); /* with the latest bytes */
+struct text generated_bytes(const struct generated *code);
+uint64_t generated_copy_time(const struct generated *code); /* `copied` of its record */
 enum category generated_category(const struct generated *code);
 bool generated_moves_unreported(const struct generated *code);
+
+/* Whether it was reported with a filler for its bytes. The second replaces that, in all versions.
+ */
+bool generated_lacks_bytes(const struct generated *code);
+void generated_supply_bytes(struct generated_set *set, struct generated *code, const char *bytes);
 
 /* When the code got its latest bytes, and where it lay then. */
 struct code_patch {

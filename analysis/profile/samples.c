@@ -8,7 +8,9 @@ enum {
   HELD_MAX_SIZE = 64 << 20 /* past this, samples are written without waiting */
 };
 #define SAMPLE_MAX_WEIGHT (3600 * SECOND)
-#define UNKNOWN_HOLD_TIME (3 * SECOND) /* how long a sample in no known code waits */
+/* How long a sample in no known code waits, if the process announces code. A name that comes later
+ * still reaches it, but only until its file is finished. */
+#define UNKNOWN_HOLD_TIME (3 * SECOND)
 
 struct held_sample {
   uint64_t time;
@@ -67,6 +69,8 @@ static bool store(struct sample_queue *queue, const struct record_sample *sample
                                    labels_row(queue->labels, sample->labels),
                                    sample->category ? sample->category : stack.category,
                                    stack.landing.is_in_code, stack.landing.charge.is_uncertain});
+    if (stack.site)
+      unknown_add_tally(&queue->code->unknown, stack.site, tally, stack.row, sample->category);
     tables_count(tables, tally, 1, sample->weight);
     pack(queue, (struct packed_sample){time, tally, sample->weight});
     queue->stored++;

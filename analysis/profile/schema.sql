@@ -55,6 +55,8 @@ CREATE TABLE function (
 
 -- All generated code that was reported, and the native functions that occur in a stack. Native code
 -- has a `library`, belongs to no process, and its `address` is the one in the library's file.
+-- Sampled code that nobody reported has the category unknown, and a row for each range of addresses.
+-- Its bytes are 0xd6 between the instructions that were copied.
 CREATE TABLE code (
   id INTEGER PRIMARY KEY, name TEXT NOT NULL, category INTEGER NOT NULL,
   library INTEGER, process INTEGER, address INTEGER, size INTEGER,
@@ -110,8 +112,8 @@ CREATE TABLE label (
 -- An address becomes one frame for each position of its span, innermost first, all with the same
 -- `code` and `offset`; all but the last are `inlined`. Without a span it becomes one frame, whose
 -- `function` is that of the code: every row of `code` that occurs in a frame has one. A guest frame
--- has no `code`. An address in no known code has only an `offset`, which is the address. A cut has
--- only `cut`. The offset of a return address is one less, so that it lies inside the call.
+-- has no `code`. An address that is in no row of `code` has only an `offset`, which is the address.
+-- A cut has only `cut`. The offset of a return address is one less, so that it lies inside the call.
 CREATE TABLE frame (
   id INTEGER PRIMARY KEY, code INTEGER, offset INTEGER,
   function INTEGER, line INTEGER, last_line INTEGER,

@@ -118,7 +118,7 @@ void references_write(struct process_code *all) {
 static struct code_location location_of(struct process_code *all, const struct frame *frame,
                                         uint64_t time) {
   unsigned back = frame->flags & FRAME_RETURN ? 1 : 0;
-  if (frame->kind == FRAME_ADDRESS) return location_at(all, frame->value - back, time);
+  if (frame->kind == FRAME_ADDRESS) return location_at(all, address_of(frame), time);
   uint64_t offset = frame->detail >= back ? frame->detail - back : 0;
   struct generated *code = generated_by_id(&all->generated, frame->value, offset);
   return (struct code_location){code, NULL, code ? offset : 0};
@@ -196,6 +196,10 @@ static struct resolved_stack expand(struct stack_cache *cache, struct process_co
     }
     struct code_location at = location_of(all, &frames[i], time);
     bool machinery = frames[i].flags & FRAME_MACHINERY || i >= launch, leaf = i == 0;
+    if (at.code && frames[i].kind == FRAME_ADDRESS &&
+        generated_needs_check(&all->generated, at.code, address_of(&frames[i]), time,
+                              snippet_id_of(&frames[i]) != 0))
+      at = (struct code_location){0};
     if (leaf) stack.landing = charge(&cache->charges, all->process, &at, activity_of(sample));
     bool stand_in =
         i + 1 < count && frames[i + 1].kind == FRAME_GUEST && frames[i + 1].flags & FRAME_STAND_IN;
@@ -210,9 +214,13 @@ static struct resolved_stack expand(struct stack_cache *cache, struct process_co
       references_write(all);
       if (i + 1 < count && frames[i + 1].kind == FRAME_CUT && frames[i + 1].detail != CUT_TOO_DEEP)
         native_explain_cut(tables, at.mapping, at.offset, frames[i + 1].detail == CUT_NO_RULE);
+    } else if (frames[i].kind == FRAME_ADDRESS) {
+      enum activity activity = frames[i].flags & FRAME_RETURN ? IN_CALL : RUNNING;
+      struct site_role role = {leaf ? activity_of(sample) : activity, leaf, machinery || stand_in};
+      struct unknown_site *site = unknown_add_frame(&all->unknown, &frames[i], time, role, rows);
+      if (leaf) stack.site = site;
     } else {
-      struct frame_row unknown = {.offset = at.offset, .machinery = machinery || stand_in};
-      tables_add_frame(tables, unknown, rows);
+      tables_add_frame(tables, (struct frame_row){.machinery = machinery || stand_in}, rows);
     }
     if (leaf) stack.category = category;
   }
@@ -227,8 +235,8 @@ struct resolved_stack stacks_resolve(struct stack_cache *cache, struct process_c
                             frames, sample->frame_count * sizeof *frames);
   struct cached_stack *cached = &cache->entries[key % STACK_CACHE_SIZE];
   bool hit = cached->key == key && cached->stack.row;
-  if (may_wait && (!hit || cached->stack.category == CATEGORY_UNKNOWN) && sample->frame_count > 0 &&
-      is_machine_frame(frames)) {
+  if (may_wait && all->generated.arrivals && (!hit || cached->stack.category == CATEGORY_UNKNOWN) &&
+      sample->frame_count > 0 && is_machine_frame(frames)) {
     struct code_location leaf = location_of(all, frames, time);
     if (!leaf.code && !leaf.mapping) return (struct resolved_stack){0};
   }

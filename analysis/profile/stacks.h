@@ -6,13 +6,14 @@
  * afterwards the libraries may be gone. */
 #pragma once
 
-#include "analysis/profile/charges.h"
+#include "analysis/profile/unknown.h"
 
 struct process_code {
   struct recorded_process *process;
   struct native_set *native; /* of the whole run */
   struct generated_set generated;
   struct mapping_set mappings;
+  struct unknown_set unknown;
 };
 
 /* Empties the process's queue of referrers, and writes their rows of `reference`. */
@@ -22,8 +23,9 @@ enum { STACK_CACHE_SIZE = 1 << 13 };
 
 struct resolved_stack {
   uint32_t row;
-  enum category category; /* of the first frame */
-  struct landing landing; /* likewise; the frames are those of the instruction that is charged */
+  enum category category;    /* of the first frame */
+  struct landing landing;    /* likewise; the frames are those of the instruction that is charged */
+  struct unknown_site *site; /* if that frame is in no known code; it then sets both later */
 };
 
 /* For all processes. Start from {0}. */
@@ -38,6 +40,7 @@ struct stack_cache {
 
 void stack_cache_free(struct stack_cache *cache);
 
-/* With `may_wait`, the row is 0 if the first frame is in no known code. */
+/* With `may_wait`, the row is 0 if the first frame is in no known code, in a process that
+ * announces code. */
 struct resolved_stack stacks_resolve(struct stack_cache *cache, struct process_code *all,
                                      const struct record_sample *sample, bool may_wait);

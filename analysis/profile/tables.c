@@ -375,7 +375,10 @@ void tables_add_frame(struct tables *tables, struct frame_row frame, struct buff
   bool fresh;
   uint32_t row = tables_row(tables, ROW_FRAME, hash_bytes(0, &frame, sizeof frame), &fresh);
   tables_append(tables, rows, &row, sizeof row);
-  if (!fresh) return;
+  if (fresh) tables_put_frame(tables, row, frame);
+}
+
+void tables_put_frame(struct tables *tables, uint32_t row, struct frame_row frame) {
   bool has_offset = frame.code || (!frame.function && !frame.cut);
   uint32_t last_line = frame.line && frame.last_line > frame.line ? frame.last_line : frame.line;
   TABLES_RUN(tables, PUT_FRAME, sql_integer(row), sql_known(frame.code),
@@ -408,4 +411,14 @@ void tables_count(struct tables *tables, uint64_t number, int samples, uint64_t 
   if (tally->changed) return;
   tally->changed = true;
   tables_append(tables, &tables->changed, &number, sizeof number);
+}
+
+void tables_amend_tally(struct tables *tables, uint32_t number, struct tally_key key) {
+  struct tally_row *tally = tally_at(tables, number);
+  if (!tally) return;
+  key.thread = tally->key.thread;
+  key.labels = tally->key.labels;
+  if (!key.category) key.category = tally->key.category;
+  tally->key = key;
+  tables_count(tables, number, 0, 0);
 }

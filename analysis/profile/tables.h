@@ -156,8 +156,15 @@ uint32_t tables_tally(struct tables *tables, struct tally_key key);
 /* The same for a frame, but appends its number to `rows`, an array of uint32_t. */
 void tables_add_frame(struct tables *tables, struct frame_row frame, struct buffer *rows);
 
+/* Writes a frame whose number is from tables_new_row, in place of what that was. */
+void tables_put_frame(struct tables *tables, uint32_t row, struct frame_row frame);
+
 /* Writes the property that REAL_PATH_KEY describes. `source` is a source_id. */
 void tables_real_path(struct tables *tables, uint64_t source, struct text file, struct text path);
 
 /* Adds to a tally's totals, or takes from them. They are written at the commit. */
 void tables_count(struct tables *tables, uint64_t number, int samples, uint64_t weight);
+
+/* Moves a tally to the place in `key`, and to its category unless that is 0. tables_tally still
+ * finds it by the key that it was made with. */
+void tables_amend_tally(struct tables *tables, uint32_t number, struct tally_key key);

@@ -8,7 +8,7 @@
 /* What is known about an offset before decoding. */
 enum { STARTS_SPAN = 1, WAS_SAMPLED = 2, STARTS_REGION = 4, STARTS_DATA = 8, IS_TARGET = 16 };
 
-enum { DATA_PER_ROW = 8, MAX_TRAP_DATA = 24 };
+enum { DATA_PER_ROW = 8, MAX_TRAP_DATA = 24, LEAST_MISSING = 8 };
 
 static void read_bytes(struct view *view, struct disassembly *result) {
   struct buffer latest = {0};
@@ -111,15 +111,30 @@ static bool is_padding(struct text bytes, size_t offset) {
   return offset == bytes.size;
 }
 
+/* In announced code, a few such bytes are more likely data. */
+static uint32_t end_of_missing(const struct view *view, const struct disassembly *result,
+                               uint32_t offset) {
+  const struct model_code *code = &view->model->codes[result->code];
+  uint32_t end = offset;
+  while (end < result->bytes.size && (uint8_t)result->bytes.data[end] == BYTE_NOT_COPIED) end++;
+  return code->is_unknown || (!code->library && end - offset >= LEAST_MISSING) ? end : offset;
+}
+
 static void decode(struct view *view, struct disassembly *result, uint8_t *anchors) {
   struct buffer instructions = {0};
   bool maybe_data = true, has_data = mark_regions(view, result, anchors);
-  for (uint32_t offset = 0, data_end = 0; offset < result->bytes.size;) {
+  for (uint32_t offset = 0, data_end = 0, missing_end = 0; offset < result->bytes.size;) {
     if (anchors[offset] & (STARTS_SPAN | WAS_SAMPLED)) maybe_data = false;
     if (anchors[offset] & STARTS_DATA)
       data_end = end_of_data(result, anchors, offset + 1, STARTS_REGION | STARTS_DATA, UINT32_MAX);
     struct instruction decoded = {.address = result->address + offset};
-    if (offset < data_end)
+    if (offset >= missing_end && offset >= data_end)
+      missing_end = end_of_missing(view, result, offset);
+    if (offset < missing_end)
+      decoded.size = end_of_data(result, anchors, offset + 1, WAS_SAMPLED,
+                                 minimum(missing_end - offset, UINT8_MAX) - 1) -
+                     offset;
+    else if (offset < data_end)
       decoded.size = data_end - offset < DATA_PER_ROW ? data_end - offset : DATA_PER_ROW;
     else
       decoded = decode_at(result, anchors, offset, maybe_data);
@@ -127,7 +142,7 @@ static void decode(struct view *view, struct disassembly *result, uint8_t *ancho
                   decoded.flow == FLOW_TRAP;
     if (decoded.target && decoded.target - result->address < result->bytes.size)
       anchors[decoded.target - result->address] |= IS_TARGET;
-    struct listed_instruction instruction = {decoded, .offset = offset};
+    struct listed_instruction instruction = {decoded, offset, .is_missing = offset < missing_end};
     buffer_add(&instructions, &instruction, sizeof instruction);
     offset += decoded.size;
     if (has_data && decoded.flow == FLOW_TRAP)
@@ -154,7 +169,8 @@ static void place_labels(struct disassembly *result) {
     if (!decoded->target || (decoded->flow == FLOW_CALL && decoded->target == result->address))
       continue;
     uint32_t target = disassembly_find(result, decoded->target - result->address);
-    if (target == result->count || instructions[target].decoded.address != decoded->target)
+    if (target == result->count || instructions[target].is_missing ||
+        instructions[target].decoded.address != decoded->target)
       continue;
     instructions[i].target = target + 1;
     instructions[target].label = 1;

@@ -8,6 +8,7 @@
 struct listed_instruction {
   struct instruction decoded;
   uint32_t offset;
+  bool is_missing; /* it stands for bytes that were not copied */
   uint32_t label;  /* counted from 1, if a branch in this code leads here */
   uint32_t target; /* the index plus one of the instruction in this code that it leads to */
   struct amount self;

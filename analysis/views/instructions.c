@@ -226,6 +226,8 @@ static void add_instruction(struct code_listing *listing,
   if (decoded->valid)
     instruction_format(bytes, decoded->size, decoded->address, name, code->hides_data, text,
                        sizeof text);
+  else if (instruction->is_missing)
+    row.text = "(not copied)";
   else if (code->hides_data)
     row.text = "db ?";
   else
@@ -277,6 +279,23 @@ static void add_gap(struct code_listing *listing, uint32_t first) {
               .target_offset = listing->code.instructions[first].offset});
 }
 
+static bool is_skipped(const struct code_listing *listing, uint32_t index) {
+  const struct listed_instruction *instruction = &listing->code.instructions[index];
+  return instruction->is_missing && !instruction->self.samples && !instruction->landed &&
+         !instruction->in_calls;
+}
+
+/* One row for all that is missing from here on. */
+static void add_missing(struct code_listing *listing, uint32_t first) {
+  if (first && is_skipped(listing, first - 1) && !is_folded(listing, first - 1)) return;
+  uint32_t size = 0;
+  for (uint32_t i = first; i < listing->code.count && is_skipped(listing, i); i++)
+    size += listing->code.instructions[i].decoded.size;
+  const char *text =
+      pool_format(&listing->view->pool, "... %u byte%s not copied", size, size == 1 ? "" : "s");
+  add_row(listing, (struct listing_row){"gap", .text = text});
+}
+
 static void add_rows(struct code_listing *listing) {
   const struct disassembly *code = &listing->code;
   uint32_t region = 0;
@@ -310,7 +329,10 @@ static void add_rows(struct code_listing *listing) {
     for (uint32_t at = first_new; at < span; at++)
       enter_span(listing, &code->spans[at], listing->mixed || at + 1 == span);
     heading_due = false;
-    add_instruction(listing, instruction);
+    if (is_skipped(listing, i))
+      add_missing(listing, i);
+    else
+      add_instruction(listing, instruction);
   }
 }
 
@@ -320,6 +342,11 @@ static void add_notes(struct code_listing *listing) {
   const struct disassembly *code = &listing->code;
   const struct model_library *library = &model->libraries[model->codes[code->code].library];
   const struct model_function *function = &model->functions[model->codes[code->code].function];
+  if (!code->count && model->codes[code->code].is_unknown) {
+    rows_add_note(rows, "This row has the calls from a page of code that nobody announced, and the "
+                        "samples in it whose instructions could not be copied in time.");
+    return;
+  }
   if (!code->count) {
     rows_add_note(rows, "The profile does not have this code's bytes: %s",
                   library->problem     ? library->problem
@@ -327,6 +354,9 @@ static void add_notes(struct code_listing *listing) {
                                        : "no sample fell in the code itself.");
     return;
   }
+  if (model->codes[code->code].is_unknown)
+    rows_add_note(rows, "Nobody announced this code. It has only the sampled instructions and what "
+                        "they lead to, so it may be a part of a function, or several.");
   if (code->beyond_bytes)
     rows_add_note(rows, "%" PRIu64 " samples lie beyond the bytes that the profile has.",
                   code->beyond_bytes);

@@ -198,12 +198,17 @@ static uint32_t known_code_of(const struct ranking *ranking, uint32_t tally) {
   return code ? code : NO_KEY;
 }
 
-/* The hottest generated code of a ranking, else its hottest code, else 0. */
+/* The hottest generated code of a ranking, else its hottest code, else 0. Code that nobody
+ * announced counts as generated unless it has only stray samples. */
 static uint32_t hottest_code(const struct ranking *ranking) {
   const struct rank *best = NULL;
   bool best_is_generated = false;
+  uint64_t whole = 0;
+  for (uint32_t i = 0; i < ranking->count; i++) whole += ranking->ranks[i].self.weight;
   for (const struct rank *rank = ranking->ranks; rank < ranking->ranks + ranking->count; rank++) {
-    bool generated = model_is_generated(ranking->model, rank->key);
+    bool generated = model_is_generated(ranking->model, rank->key) ||
+                     (ranking->model->codes[rank->key].is_unknown &&
+                      percent_of(rank->self.weight, whole) > NOTABLE_MISSING_PERCENT);
     if (best &&
         (generated == best_is_generated ? rank->self.weight <= best->self.weight : !generated))
       continue;

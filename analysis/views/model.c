@@ -192,7 +192,8 @@ static void read_code(struct table_loader *table, void *row, sqlite3_value **fie
                               .line = field_line(fields[7]),
                               .born = field_number(fields[8]),
                               .allocates = field_number(fields[9]) != 0,
-                              .is_runtime = field_number(fields[10]) == CATEGORY_RUNTIME};
+                              .is_runtime = field_number(fields[10]) == CATEGORY_RUNTIME,
+                              .is_unknown = field_number(fields[10]) == CATEGORY_UNKNOWN};
   const char *library = code->library ? model->libraries[code->library].name : NULL;
   code->is_unnamed = library && strncmp(code->name, library, strlen(library)) == 0 &&
                      strncmp(code->name + strlen(library), "+0x", 3) == 0;

@@ -88,7 +88,7 @@ struct model_code {
   uint64_t address, size, born;
   int64_t parent; /* an id */
   uint32_t library, process, function, line;
-  bool is_runtime; /* its category */
+  bool is_runtime, is_unknown; /* its category; the second is a range that nobody announced */
   bool allocates;
   bool is_unnamed; /* native code that is called by its library and address */
 };
@@ -188,6 +188,8 @@ static inline const struct model_frame *model_first_frame(const struct model *mo
   return model_stack_frame(model, model->tallies[tally].stack);
 }
 
+/* Whether a VM has announced it. */
 static inline bool model_is_generated(const struct model *model, uint32_t code) {
-  return code && !model->codes[code].library && model->codes[code].process;
+  const struct model_code *known = &model->codes[code];
+  return code && !known->library && known->process && !known->is_unknown;
 }

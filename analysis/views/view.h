@@ -32,6 +32,9 @@ struct selection {
 /* Shares of fewer samples than this get a warning: they may well be off by 15 points. */
 enum { FEW_SAMPLES = 50 };
 
+/* Past this share, time in unknown code or in cut stacks is worth telling of. */
+enum { NOTABLE_MISSING_PERCENT = 5 };
+
 struct view {
   struct model *model;
   const char *name;

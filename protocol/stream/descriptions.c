@@ -2,6 +2,7 @@
 
 #include "protocol/base/hash.h"
 #include "protocol/stream/code_record.h"
+#include "protocol/stream/snippet.h"
 
 /* Beside the record kinds, more families of keys. */
 enum { KEY_NAMED_FUNCTION = 100, KEY_ALREADY_KEPT, KEY_SAMPLED_BLOCK, KEY_WANTED_CODE };
@@ -34,6 +35,7 @@ void needs_add_frame(struct needs *needs, const struct frame *frame) {
   }
   if (frame->kind == FRAME_CODE) need(needs, KEY_WANTED_CODE, frame->value);
   if (frame->kind == FRAME_ADDRESS) need(needs, KEY_SAMPLED_BLOCK, frame->value / BLOCK);
+  if (snippet_id_of(frame)) need(needs, RECORD_SNIPPET, snippet_id_of(frame));
 }
 
 void needs_free(struct needs *needs) { map_free(&needs->keys); }
@@ -141,11 +143,22 @@ static bool is_needed_name(struct needs *needs, const struct record *record, uin
          (record->time >= needs->from || is_newest(needs, RECORD_THREAD, tid));
 }
 
+/* The oldest give way, since a sample can do without its snippet. */
+static bool is_needed_snippet(struct needs *needs, const struct record *record, uint64_t id) {
+  bool is_recent = record->time + 2 * SNIPPET_LIFE > needs->now;
+  if (needs->snippet_size >= needs->spare_room || !(is_recent || get(needs, RECORD_SNIPPET, id)) ||
+      !is_newest(needs, RECORD_SNIPPET, id))
+    return false;
+  needs->snippet_size += record->size;
+  return true;
+}
+
 static bool is_referred_to(struct needs *needs, const struct record *record) {
   uint64_t id = id_of(record);
   if (record->kind == RECORD_CODE_REMOVE || record->kind == RECORD_CODE_CHANGE)
     return get(needs, RECORD_CODE, id);
   if (record->kind == RECORD_THREAD) return is_needed_name(needs, record, (uint32_t)id);
+  if (record->kind == RECORD_SNIPPET) return is_needed_snippet(needs, record, id);
   if (record->kind != RECORD_FUNCTION) return true;
   struct record_function function;
   struct cursor tail = record_open(record, &function, sizeof function);

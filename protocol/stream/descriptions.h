@@ -16,6 +16,7 @@ struct needs {
   bool failed; /* out of memory, so the needs are not all known */
   /* Set by descriptions_thin. */
   size_t dead_size;                        /* of the dead code that it kept */
+  size_t snippet_size;                     /* of the snippets, which get `spare_room` too */
   const struct record *newest_crowded_out; /* where `spare_room` ran out, or NULL */
 };
 

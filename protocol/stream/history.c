@@ -277,6 +277,7 @@ vmscope_status history_add(void *context, const struct record *record) {
   case RECORD_CLEAR:
     while (history->oldest) drop_oldest(history, &history->discarded);
     break;
+  case RECORD_SNIPPET: keep_description(history, record); break;
   default: history->lost_records += !keep_description(history, record);
   }
   make_room(history);

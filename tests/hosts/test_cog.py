@@ -38,7 +38,8 @@ def test_time_belongs_to_its_method_whatever_code_runs_for_it(tmp_path, cog):
     profile = record(tmp_path, cog, "work", 300, flags=["--rate", 5000])
     assert "does not" not in notes(profile)
     shares = {row["name"]: row["self_percent"] for row in profile.report("function")}
-    assert shares.get("(method not known)", 0) + shares.get("(unknown)", 0) < 0.5
+    assert sum(share for name, share in shares.items()
+               if name.startswith(("(method not known)", "(unknown)", "unknown code"))) < 0.5
     units = {"Work>>heavy": 5,  # with an inline cache and a block
              "SmallInteger>>+": 1,  # a primitive in machine code
              "SmallInteger>>hash": 1,  # one in C, called by generated code

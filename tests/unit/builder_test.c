@@ -28,8 +28,10 @@ TEST(a_reused_address_keeps_each_sample_with_its_code) {
   make_code(10, 1, "first", 0x1000, 16);
   make_update(RECORD_CODE_REMOVE, 30, 2, 0, nothing);
   scene_finish();
-  assert_answer(LEAVES, ",4096,1;,4104,1;first,7,1;second,3,1");
-  assert_answer("SELECT name, born, died FROM code ORDER BY 1", "first,10,20;second,20,30");
+  assert_answer(LEAVES, "first,7,1;second,3,1;unknown code in page 0x1000,0,1;"
+                        "unknown code in page 0x1000,8,1");
+  assert_answer("SELECT name, born, died FROM code WHERE category = 1 ORDER BY 1",
+                "first,10,20;second,20,30");
 }
 
 TEST(moves_and_patches_may_come_in_any_order) {
@@ -43,7 +45,7 @@ TEST(moves_and_patches_may_come_in_any_order) {
   for (uint64_t i = 1; i <= 3; i++) make_sample(10 * i + 1, 0x1000 * i + 1);
   make_sample(32, 0x2000);
   scene_finish();
-  assert_answer(LEAVES, ",8192,1;mover,0,3");
+  assert_answer(LEAVES, "mover,0,3;unknown code in page 0x2000,0,1");
   assert_answer("SELECT time, address, hex(bytes) FROM code_version WHERE code = 1 ORDER BY 1",
                 "10,4096,9090;20,8192,9090;30,12288,9090;40,12288,90C3");
   assert_answer("SELECT count(died) FROM code", "0");

@@ -40,6 +40,9 @@ extern _Atomic uint32_t output_epoch;
 void sinks_write_sample(const struct record_sample *sample);
 bool sinks_announce(const struct record *record);
 
+/* As sinks_announce, for a record that samples can do without. It leaves them half of the room. */
+bool sinks_offer(const struct record *record);
+
 /* Pads the record that `writer` holds, and sets its size. Returns NULL if it did not fit. */
 static inline const struct record *fixed_writer_finish(struct fixed_writer *writer) {
   fixed_write(writer, &(uint64_t){0}, -(size_t)(writer->at - writer->start) & 7);

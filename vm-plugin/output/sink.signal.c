@@ -11,10 +11,14 @@ void sinks_write_sample(const struct record_sample *sample) {
   }
 }
 
-bool sinks_announce(const struct record *record) {
+static bool write_to_all(const struct record *record, bool leaves_half) {
   bool is_written = record->size <= RING_MAX_PIECE;
   FOR_OPEN_SINKS(sink) {
-    is_written = is_written && ring_write(&sink->ring, record, record->size, false, 0);
+    size_t spare = leaves_half ? sink->ring.capacity / 2 : 0;
+    is_written = is_written && ring_write(&sink->ring, record, record->size, false, spare);
   }
   return is_written;
 }
+
+bool sinks_announce(const struct record *record) { return write_to_all(record, false); }
+bool sinks_offer(const struct record *record) { return write_to_all(record, true); }

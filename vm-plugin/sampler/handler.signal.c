@@ -5,6 +5,7 @@
 #include "vm-plugin/sampler/call_number.h"
 #include "vm-plugin/sampler/restart.h"
 #include "vm-plugin/sampler/signal_choice.h"
+#include "vm-plugin/sampler/snippets.h"
 #include "vm-plugin/sampler/trigger_timer.h"
 #include "vm-plugin/sampler/wakeup.h"
 #include "vm-plugin/sampler/weight.h"
@@ -54,6 +55,7 @@ static void write_sample(const struct interruption *interruption, uint64_t weigh
                    stack_end_of(thread));
   thread->has_waiting_stack = false;
   walk_stack(walk, interruption->now);
+  snippets_add(walk);
   walk->sample.weight = weight;
   walk->sample.tid = (uint32_t)thread->tid;
   if (thread_tag_sample) thread_tag_sample(walk);
