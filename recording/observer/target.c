@@ -410,6 +410,7 @@ static void close_stream(struct target *target, uint64_t now, uint64_t cpu_clock
   }
   if (target->code_maps) code_maps_destroy(target->code_maps);
   address_space_clear(&target->space);
+  watched_pages_free(&target->pages);
   for (size_t i = 0; i < target->threads.capacity; i++)
     free((void *)(uintptr_t)target->threads.entries[i].value);
   map_free(&target->threads);
@@ -445,6 +446,16 @@ static void count_cut(struct target *target) {
   send_remark(target, RECORD_NOTE, "cuts", note);
 }
 
+static void add_snippet(struct target *target, struct record_sample *sample) {
+  struct frame *first = (struct frame *)(sample + 1);
+  const struct area *area = address_space_find(&target->space, first->value);
+  struct snippet snippet;
+  if (first->kind == FRAME_ADDRESS && area && !area->file && !target->is_memory_forbidden &&
+      watched_pages_add_snippet(&target->pages, read_for_walk, target, first, sample->header.time,
+                                &snippet))
+    send(target, &(struct buffer){(char *)&snippet, .size = snippet.header.size});
+}
+
 static void add_sample(struct target *target, struct cursor body, const struct event *event) {
   if (target->owner != OWNER_OBSERVER) return;
   uint64_t links, abi, room;
@@ -475,6 +486,7 @@ static void add_sample(struct target *target, struct cursor body, const struct e
   uint16_t frame_count = stack_copy_walk(&copy, &target->space, record, &is_cut);
   record_end(record, 0);
   if (!record->failed) ((struct record_sample *)record->data)->frame_count = frame_count;
+  if (!record->failed) add_snippet(target, (struct record_sample *)record->data);
   target->totals.taken++;
   target->totals.seen += fixed.weight;
   send(target, record);

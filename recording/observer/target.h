@@ -6,6 +6,7 @@
 #include "recording/collector/store.h"
 #include "recording/observer/address_space.h"
 #include "recording/observer/events.h"
+#include "recording/observer/snippets.h"
 
 /* What all targets share. */
 struct observation {
@@ -35,6 +36,7 @@ struct target {
   bool awaits_program; /* under `run`: from exec until the first mapping */
   struct totals totals;
   struct address_space space;
+  struct watched_pages pages;
   bool is_memory_forbidden; /* a read has shown that */
   uint64_t cuts;            /* samples whose stacks are not whole */
   bool has_noted_cuts, has_noted_memory, has_sought_stdio;
