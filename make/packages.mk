@@ -7,7 +7,8 @@ VM_PACKAGES := $(if $(filter luajit,$(LUAJIT)),$(call unless_found,luajit,luajit
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist binutils g++ clang lld libc6-dbg \
   libseccomp-dev linux-perf procps sqlite3 tmux lua5.1 lua-check libluajit-5.1-dev musl-tools \
   libc6-i386 strace libclang-rt-dev socat erlang-base php-cli golang-go valgrind bubblewrap runsc \
-  libdevel-nytprof-perl llvm-runtime llvm dwz libpcre2-dev $(call unless_found,rustc,rustc)
+  libdevel-nytprof-perl llvm-runtime llvm dwz libpcre2-dev guile-3.0 lua5.4 \
+  $(call unless_found,rustc,rustc)
 
 PACKAGES_demo := $(VM_PACKAGES) lua-dkjson lua-check
 PACKAGES_test := $(VM_PACKAGES) $(TEST_PACKAGES) $(PACKAGES_demo)

@@ -26,7 +26,8 @@ $(BUILD)/tests/view_damage_test: private override LDFLAGS += $(call wrap,calloc 
 $(BUILD)/tests/profile_faults_test: private override LDFLAGS += \
   $(call wrap,malloc calloc realloc strdup strndup pwrite renameat renameat2)
 
-# Nothing refers to a decoder, so it would stay behind in the archive.
+# Nothing refers to a decoder or a hint, so it would stay behind in the archive.
+$(BUILD)/tests/hints_test: $(call objects,$(wildcard vm-plugin/hosts/*/analysis/hint*.c))
 $(BUILD)/tests/luajit_evidence_test: $(call objects,vm-plugin/hosts/luajit/analysis/spans.c)
 
 # This one is also built under TSan, where the rest of the project would only take time.

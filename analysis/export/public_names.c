@@ -20,21 +20,15 @@ static const struct {
 
 /* ---- The program ---- */
 
-/* The program's file is the library that is reported first. Its name may have a version that the
- * command does not. */
 const char *export_program(struct export_job *export, uint32_t process) {
   struct model *model = export->model;
   if (export->programs[process]) return export->programs[process];
-  const char *file = "(unknown program)", *called = model->processes[process].name;
   struct table_reading reading =
       READING(model, "SELECT library FROM mapping WHERE process = ?1 ORDER BY rowid LIMIT 1",
               model->process_ids.of[process]);
-  while (reading_next(&reading)) {
-    uint32_t library = field_index(reading.fields[0], &model->library_ids);
-    if (library) file = model->libraries[library].name;
-  }
-  bool is_start = called && *called && strncmp(file, called, strlen(called)) == 0;
-  return export->programs[process] = is_start ? called : file;
+  uint32_t library = 0;
+  while (reading_next(&reading)) library = field_index(reading.fields[0], &model->library_ids);
+  return export->programs[process] = model_program(model, process, library);
 }
 
 static uint64_t key_of_name(const struct model *model, const struct model_thread *thread) {

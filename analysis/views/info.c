@@ -1,7 +1,9 @@
 /* What was recorded, how and at what cost; and the notes on that which every view carries. */
 #include "analysis/views/views.h"
 
+#include "analysis/views/code_groups.h"
 #include "analysis/views/database.h"
+#include "analysis/views/gaps.h"
 #include "protocol/base/clock.h"
 
 #include <inttypes.h>
@@ -141,6 +143,21 @@ static void note_why_empty(struct view *view, const struct run_summary *summary)
   rows_add_note(view->rows, "No samples: %s.", reason);
 }
 
+/* Hints need the stacks, which take long to load, and which these views do without. */
+static bool wants_hints(const struct view *view) {
+  static const char *const stackless[] = {"threads",  "processes", "labels",
+                                          "timeline", "events",    "mappings"};
+  for (size_t i = 0; view->name && i < sizeof stackless / sizeof *stackless; i++)
+    if (strcmp(view->name, stackless[i]) == 0) return false;
+  if (!view->name || strcmp(view->name, "categories") != 0) return true;
+  const struct model *model = view->model;
+  uint64_t unknown = 0;
+  for (uint32_t i = 1; i < model->tally_ids.count; i++)
+    if (model->tallies[i].category == CATEGORY_UNKNOWN)
+      unknown += view->selection.amounts[i].weight;
+  return view_percent(view, unknown) > NOTABLE_MISSING_PERCENT;
+}
+
 void view_add_common_notes(struct view *view) {
   if (!view_ok(view)) return;
   struct run_summary summary = summarize(view);
@@ -167,6 +184,7 @@ void view_add_common_notes(struct view *view) {
   note_cost(view, totals);
   if (summary.modes[MODE_CPU] && summary.modes[MODE_WALL])
     rows_add_note(view->rows, "This profile mixes CPU time and wall time.");
+  if (wants_hints(view)) view_add_hints(view);
 
   struct table_reading notes = READING(
       view->model, "SELECT text FROM note GROUP BY text ORDER BY min(process), min(key) LIMIT ?1",
@@ -344,4 +362,7 @@ void show_info(struct view *view) {
   rows_add_double(rows, seconds_of(view->model->origin));
   for (size_t i = INFO_COLUMN_COUNT; i < properties.count; i++)
     rows_add_string(rows, properties.values[i]);
+  /* A host gives the unnamed code of its VM a purpose. */
+  if (!property(&properties, "vm") && view->selection.whole.samples >= FEW_SAMPLES)
+    note_debug_symbols(view, 0);
 }

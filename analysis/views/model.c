@@ -272,6 +272,13 @@ bool model_load_names(struct model *model) {
   return model_ok(model);
 }
 
+/* The file's name may have a version that the command does not. */
+const char *model_program(const struct model *model, uint32_t process, uint32_t library) {
+  const char *file = library ? model->libraries[library].name : "(unknown program)";
+  const char *called = model->processes[process].name;
+  return called && *called && strncmp(file, called, strlen(called)) == 0 ? called : file;
+}
+
 /* ---- Frames and stacks ---- */
 
 static void read_frame(struct table_loader *table, void *row, sqlite3_value **fields) {
@@ -279,6 +286,7 @@ static void read_frame(struct table_loader *table, void *row, sqlite3_value **fi
   struct model_frame *frame = row;
   if (field_number(fields[7])) {
     frame->function = model->cut;
+    frame->is_too_deep = field_number(fields[7]) == CUT_TOO_DEEP;
     return;
   }
   *frame = (struct model_frame){.code = field_index(fields[0], &model->code_ids),

@@ -103,6 +103,7 @@ struct model_frame {
   uint32_t code, function;
   uint32_t line, last_line; /* the same unless it is a range; 0 if not known */
   bool inlined, machinery;
+  bool is_too_deep; /* of a cut: the sample had no room for more */
 };
 
 struct model {
@@ -141,6 +142,7 @@ struct model {
   const struct line_index *line_index;
   const struct code_groups *code_groups;
   const struct inlined_index *inlined_index;
+  const struct process_gaps *gaps;
   const bool *in_prolog;   /* by frame */
   struct map source_lines; /* by the id of a source */
 };
@@ -150,6 +152,10 @@ vmscope_status model_enter(struct profile *profile, struct model **model);
 
 bool model_load_names(struct model *model);
 bool model_load_stacks(struct model *model); /* and names */
+
+/* A name for a process that shows no title of its own. `library` is the one that it reported first,
+ * which is its program's file, or 0. */
+const char *model_program(const struct model *model, uint32_t process, uint32_t library);
 
 /* Gives the status and clears it. A model that may be incomplete is thrown away. */
 vmscope_status model_leave(struct model *model);

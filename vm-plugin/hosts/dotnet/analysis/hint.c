@@ -1,0 +1,6 @@
+#include "protocol/stream/hint.h"
+
+static const struct hint dotnet = {
+    ".NET", "libcoreclr.so", .generates_code = true, .host_notes = "dotnet",
+    .advice = "It names its methods if it is started with DOTNET_PerfMapEnabled=1."};
+HINT(dotnet);
