@@ -2,6 +2,7 @@
 
 #include "protocol/stream/options.h"
 #include "vm-plugin/output/shared.h"
+#include "vm-plugin/process/own_thread.h"
 #include "vm-plugin/publish/publish.h"
 #include "vm-plugin/sampler/accounts.h"
 #include "vm-plugin/sampler/sampler.h"
@@ -18,6 +19,7 @@ vmscope_status host_parse_options(const char *query, struct options *options) {
 }
 
 bool host_is_under_run(void) { return !sandbox_keeps_us_out() && shared_arena(); }
+bool host_program_has_threads(void) { return program_has_threads(); }
 bool host_is_publishing(void) { return publish_is_on(); }
 
 bool host_run_omits_vtune(void) {

@@ -43,6 +43,9 @@ vmscope_status host_parse_options(const char *query, struct options *options);
 /* Whether a `vmscope run` that started this process, or an ancestor, is still collecting. */
 bool host_is_under_run(void);
 
+/* Whether the program has, or may have, more than one thread beside ours. */
+bool host_program_has_threads(void);
+
 /* Whether code is being published to other profilers. If so, a host reports all of its code, and
  * its `upkeep` runs, even while sampling is off. */
 bool host_is_publishing(void);

@@ -1,5 +1,6 @@
 /* Changes a few bytes of a loaded library, to have the VM call a function of ours. Each page gets
- * its protection back. For a host's `preload`, where the process has one thread. */
+ * its protection back. patch_bytes is for a host's `preload`, where the process has one thread.
+ * patch_import changes only whole words, and so may be called while other threads run. */
 #pragma once
 
 #include "vm-plugin/kit/runtime.h"

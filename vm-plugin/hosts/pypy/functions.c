@@ -4,7 +4,7 @@
 #include "protocol/base/containers.h"
 #include "protocol/base/hash.h"
 #include "protocol/base/map.h"
-#include "vm-plugin/kit/sources.h"
+#include "vm-plugin/kit/definitions.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -205,38 +205,12 @@ struct python_function *pypy_function_by_number(uint64_t number, uint64_t code) 
   return find(number, code, 0, 0);
 }
 
-/* A decorated function begins at its first decorator. Modules and lambdas have names like <this>.
- */
-static bool has_definition(const struct checked_file *file, struct text name, uint32_t first) {
-  enum { DECORATOR_LINES = 64 };
-  for (uint32_t i = 0; i < DECORATOR_LINES; i++) {
-    struct text line = source_file_line(file, first + i);
-    if (!line.size) break;
-    if (!name.size || *name.data == '<' || memmem(line.data, line.size, name.data, name.size))
-      return true;
-    if (i == 0 && !memchr(line.data, '@', line.size)) break;
-  }
-  return false;
-}
-
-/* A file is taken as the source only if it has not changed since the program started, and has the
- * function's definition on its line. Returns its id, or 0. */
-static uint64_t report_source(const struct python_function *function) {
-  struct text path = function->parts[PART_FILE];
-  if (!path.size || *path.data == '<') return 0;
-  const struct checked_file *file = source_file_find(path, 0, NULL, NULL);
-  uint32_t line = function->line ? function->line : 1;
-  if (!file || !has_definition(file, function->parts[PART_NAME], line)) return 0;
-  source_report(file->id, file->text, file->path);
-  return file->id;
-}
-
 static void describe_as(const struct python_function *function, uint64_t id,
                         struct buffer *records) {
   struct text name = function->parts[PART_NAME], file = function->parts[PART_FILE];
   struct record_function record = {.id = id,
                                    .same_as = id == function->id ? 0 : function->id,
-                                   .source = report_source(function),
+                                   .source = definition_report_source(file, name, function->line),
                                    .line = function->line,
                                    .last_line = function->last_line};
   record_add_function(records, record, name, file);
