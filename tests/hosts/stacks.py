@@ -19,6 +19,7 @@ def line_of(code, text):
 
 def tallies(profile):
     with closing(sqlite3.connect(profile.path)) as database:
+        database.text_factory = lambda text: text.decode(errors="surrogateescape")
         nodes = {row[0]: (row[1], Frame(*row[2:])) for row in database.execute(
             f"SELECT stack, caller, {', '.join(Frame._fields)} FROM vmscope_stacks")}
         labels = {}

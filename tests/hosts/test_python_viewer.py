@@ -42,10 +42,10 @@ def test_driving(python):
     check(python, "driving_checks.py", "Anywhere", *["Once"] * (python != PYPY))
 
 
-def test_cpython_warns_at_the_callers_line_that_it_shows_no_python():
-    done = run(sys.executable, "-c", "import vmscope\nwith vmscope.spy(): pass",
-               env=PYTHON_ENVIRONMENT)
-    assert done.stderr.startswith("<string>:2: RuntimeWarning: vmscope sees Python functions")
+def test_another_python_warns_at_the_callers_line_that_it_shows_no_functions():
+    code = "import sys, vmscope; sys.implementation.name = 'other'\nwith vmscope.spy(): pass"
+    done = run(sys.executable, "-c", code, env=PYTHON_ENVIRONMENT)
+    assert done.stderr.startswith("<string>:2: RuntimeWarning: vmscope cannot read the functions")
 
 
 SCRIPT = """

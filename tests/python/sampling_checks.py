@@ -1,9 +1,10 @@
-"""A Python that samples itself. `Anywhere` runs on each Python, and `OnPyPy` on that alone.
+"""A Python that samples itself. `Anywhere` runs on each Python, and the others on theirs.
 
 A profile's samples stand for CPU time, so their weights are compared with the thread's own clock.
 """
 
 import asyncio
+import contextvars
 import gc
 import inspect
 import os
@@ -12,7 +13,6 @@ import threading
 import time
 import traceback
 import unittest
-import warnings
 
 import vmscope
 
@@ -36,7 +36,6 @@ def burn(slices=1):
 class Case(unittest.TestCase):
     def setUp(self):
         gc.collect()  # or else `burn` may close old profiles, which is the viewer's unsampled work
-        warnings.filterwarnings("ignore", "vmscope sees")
         self.addCleanup(vmscope.clear)
         self.addCleanup(vmscope.stop)
 
@@ -170,6 +169,14 @@ class Anywhere(Case):
                 str(earlier)
         self.assertLess(sum(sample.weight for sample in profile.samples()), SLICE)
 
+    def test_labels(self):
+        with vmscope.spy() as profile:
+            vmscope.label("route", "/a&b")
+            burn()
+            vmscope.label("route", None)
+            burn()
+        self.assert_slices(profile.filter(label={"route": "/a&b"}), 1)
+
     def test_a_forked_child_can_spy(self):
         with vmscope.spy() as profile:
             if (child := os.fork()) == 0:
@@ -201,13 +208,34 @@ class OnPyPy(Case):
         stacks = {tuple(frame.name for frame in sample.stack[:2]) for sample in profile.samples()}
         self.assertIn(("spin", "burn"), stacks)
 
-    def test_labels(self):
+
+class OnCPython(Case):
+    def test_python_functions_open_down_to_lines(self):
         with vmscope.spy() as profile:
-            vmscope.label("route", "/a&b")
+            burn()
+        hottest = profile.functions()[0]
+        self.assertEqual((hottest.name, hottest.file), ("spin", __file__))
+        self.assertEqual(hottest.callers()[0].name, "burn")
+        self.assertIn("number * number % 7", profile.lines()[0].text)
+
+    def test_labels_follow_tasks_among_many_variables(self):
+        async def serve(route, variables):
+            for number in range(variables):
+                contextvars.ContextVar(str(number)).set(number)
+            vmscope.label("route", route)
+            await asyncio.sleep(0)
             burn()
             vmscope.label("route", None)
-            burn()
-        self.assert_slices(profile.filter(label={"route": "/a&b"}), 1)
+            await asyncio.sleep(0)
+            burn(0.6)
+
+        async def main():
+            await asyncio.gather(serve("/few", 0), serve("/many", 3000))
+
+        with vmscope.spy() as profile:
+            asyncio.run(main())
+        for route in "/few", "/many":
+            self.assert_slices(profile.filter(label={"route": route}), 1)
 
 
 if __name__ == "__main__":

@@ -55,9 +55,6 @@ def main() -> None:
     options, program = _split(sys.argv[1:], run_help)
     if program in ([], ["--"]):
         _reject("name a script, a module or some code to profile")
-    if sys.implementation.name != "pypy":
-        print("vmscope: only PyPy's Python functions can be seen; this profile will show native "
-              "code alone", file=sys.stderr, flush=True)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execvp(command, [command, "run", *options, "--", *_interpreter(), *program])

@@ -11,7 +11,7 @@ import warnings
 from threading import RLock, get_ident
 from typing import Any, Callable, Iterator, Protocol, TypeVar, cast, overload
 
-from . import _pypy
+from . import _cpython, _pypy
 from ._native import Path, Value, call, encode, library, unsampled
 from ._profile import Profile
 from ._rows import Row, Rows
@@ -33,12 +33,13 @@ os.register_at_fork(after_in_child=_renew_lock)
 @functools.lru_cache(maxsize=None)
 def _host() -> Any:
     """The module that knows this VM's frames, or None."""
-    if sys.implementation.name != "pypy":
-        warnings.warn("vmscope sees Python functions and labels only on PyPy; this process will "
-                      "show native code alone", RuntimeWarning, stacklevel=_depth_of_caller())
-        return None
     with unsampled(), _lock:
-        return _pypy.load(library()._name)
+        host = (_pypy.load(library()._name) if sys.implementation.name == "pypy"
+                else _cpython.load())
+    if not host:
+        warnings.warn("vmscope cannot read the functions and labels of this Python, so the profile "
+                      "will show native code alone", RuntimeWarning, stacklevel=_depth_of_caller())
+    return host
 
 
 def _depth_of_caller() -> int:
@@ -112,7 +113,7 @@ def stack_at(address: int) -> Rows:
 
 
 def label(key: str, value: str | None) -> None:
-    """Tags the samples of this thread or greenlet from now on. `None` takes the tag off."""
+    """Tags the samples of this thread, greenlet or task. `None` takes the tag off."""
     if host := _host():
         host.label(key, value)
 
