@@ -31,6 +31,11 @@ struct instruction {
 /* Decodes the instruction at the start of `size` bytes, at least one, that lay at `address`. */
 struct instruction instruction_decode(const void *bytes, size_t size, uint64_t address);
 
+/* Whether the instructions at the start of two runs of `size` bytes differ only in what a VM
+ * patches as its objects and code move: where a call or a jump leads, or a constant that may be an
+ * address. */
+bool instruction_is_relocated(const void *before, const void *after, size_t size);
+
 /* What an instruction does to the stack pointer and the frame pointer. A call does nothing. */
 struct stack_effect {
   enum { SP_KEPT, SP_FROM_FP, SP_LOST } sp;

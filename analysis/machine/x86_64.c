@@ -101,6 +101,22 @@ struct instruction instruction_decode(const void *bytes, size_t size, uint64_t a
                                        : (struct instruction){.address = address, .size = 1};
 }
 
+static bool may_be_address(const struct decoded *decoded) {
+  enum { LEAST_ADDRESS = 1 << 20 };
+  const struct ZydisDecodedInstructionRawImm_ *raw = decoded->instruction.raw.imm;
+  if (raw->is_relative) return flow_of(&decoded->instruction) != FLOW_BRANCH;
+  return raw->value.s >= LEAST_ADDRESS || raw->value.s <= -LEAST_ADDRESS;
+}
+
+/* An immediate is the last part of its instruction. */
+bool instruction_is_relocated(const void *before, const void *after, size_t size) {
+  struct decoded first, second;
+  return decode(before, size, &first) && decode(after, size, &second) &&
+         first.instruction.raw.imm->size >= 32 &&
+         memcmp(before, after, first.instruction.raw.imm->offset) == 0 && may_be_address(&first) &&
+         may_be_address(&second);
+}
+
 static bool writes(const struct decoded *decoded, ZydisRegister name) {
   for (size_t i = 0; i < decoded->instruction.operand_count_visible; i++) {
     const ZydisDecodedOperand *operand = &decoded->operands[i];

@@ -9,7 +9,8 @@
 enum {
   ROOM = 8 << 20, /* for the bytes of one process in one file; past it, samples go to pages */
   /* Code that goes on where we may not follow it, as after a call, joins what begins this near. */
-  REACH = 64
+  REACH = 64,
+  NAME_SIZE = 48
 };
 
 enum { IS_KNOWN = 1, STARTS_INSTRUCTION = 2, ENDS_CALL = 4, GOES_ON = 8 };
@@ -127,6 +128,7 @@ static void add_part(struct range_set *set, struct code_range *range,
 static void absorb(struct range_set *set, struct code_range *range, struct code_range *part) {
   add_part(set, range, part);
   range->born = minimum(range->born, part->born);
+  if (!range->lineage) range->lineage = part->lineage;
   part->whole = range;
   set->size -= part->bytes.size;
   range_erase(set, part);
@@ -148,6 +150,24 @@ static struct code_range *living_at(const struct range_set *set, uint64_t addres
   return range->start <= address ? range : NULL;
 }
 
+static void end_range(struct code_range *range, struct code_range *next,
+                      const struct snippet *snippet, uint64_t time) {
+  range->died = time;
+  range->is_changed = true;
+  struct text bytes = {snippet->bytes, snippet->size};
+  if (range_compare(range, snippet->address, bytes) == CODE_DIFFERS) return;
+  range->successor = next;
+  if (!range->lineage) range->lineage = range->start;
+  if (!next->lineage) next->lineage = range->lineage;
+}
+
+bool range_was_replaced(struct code_range *range) {
+  struct code_range *last = range;
+  while (last->successor) last = range_whole(last->successor);
+  if (range->successor) range->successor = last;
+  return last->died != FOREVER;
+}
+
 /* Makes one living range of `found` and its neighbours, and ends those that have changed. */
 static struct code_range *join(struct range_set *set, const struct code_range *found,
                                const struct snippet *snippet, uint64_t time) {
@@ -157,17 +177,15 @@ static struct code_range *join(struct range_set *set, const struct code_range *f
   struct code_range **living = ITEMS(set->living, struct code_range *), *range = NULL;
   size_t count = set->living.size / pointer, first = first_after(set, found->start), end;
   while (first > 0 && reach_of(living[first - 1]) > found->start) first--;
-  for (end = first; end < count && living[end]->start < reach_of(found); end++) {
-    if (!is_in_snippet(living[end], snippet)) {
-      living[end]->died = time;
-      living[end]->is_changed = true;
-    } else if (range) {
-      absorb(set, range, living[end]);
-    } else {
-      range = living[end];
-    }
-  }
+  for (end = first; end < count && living[end]->start < reach_of(found); end++)
+    if (!range && is_in_snippet(living[end], snippet)) range = living[end];
   if (!range && !(range = create(set, found->start, time))) return NULL;
+  for (size_t i = first; i < end; i++) {
+    if (!is_in_snippet(living[i], snippet))
+      end_range(living[i], range, snippet, time);
+    else if (living[i] != range)
+      absorb(set, range, living[i]);
+  }
   add_part(set, range, found);
   memmove((void *)(living + first + 1), (const void *)(living + end), (count - end) * pointer);
   living[first] = range;
@@ -195,25 +213,18 @@ struct code_range *ranges_add_call(struct range_set *set, uint64_t address, uint
 
 /* ---- Comparing with announced code ---- */
 
-static struct instruction decode_in(struct text bytes, uint64_t start, uint64_t address) {
-  return instruction_decode(bytes.data + (address - start), bytes.size - (address - start),
-                            address);
-}
-
-bool range_agrees_with(const struct code_range *range, uint64_t address, struct text bytes) {
+enum likeness range_compare(const struct code_range *range, uint64_t address, struct text bytes) {
+  enum likeness likeness = CODE_IS_SAME;
   uint64_t end = minimum(end_of(range), address + bytes.size);
   for (uint64_t at = maximum(range->start, address); at < end; at++) {
     if (!(marks_at(range, at) & STARTS_INSTRUCTION)) continue;
-    struct instruction own = decode_in(buffer_text(&range->bytes), range->start, at);
-    if (!memcmp(range->bytes.data + (at - range->start), bytes.data + (at - address),
-                minimum(own.size, end - at)))
-      continue;
-    struct instruction other = decode_in(bytes, address, at);
-    if (!own.target || !other.target || own.size != other.size || own.flow != other.flow ||
-        own.flow == FLOW_BRANCH)
-      return false;
+    const char *own = range->bytes.data + (at - range->start), *other = bytes.data + (at - address);
+    size_t size = minimum(instruction_decode(own, end_of(range) - at, at).size, end - at);
+    if (memcmp(own, other, size) == 0) continue;
+    if (!instruction_is_relocated(own, other, size)) return CODE_DIFFERS;
+    likeness = CODE_IS_RELOCATED;
   }
-  return true;
+  return likeness;
 }
 
 void range_copy_into(const struct code_range *range, uint64_t address, char *bytes, size_t size) {
@@ -246,22 +257,36 @@ void range_erase(struct range_set *set, struct code_range *range) {
   TABLES_RUN(tables, DELETE_CODE, sql_integer(range->row));
   TABLES_RUN(tables, DELETE_CODE_VERSIONS, sql_integer(range->row));
   TABLES_RUN(tables, DELETE_REFERENCES, sql_integer(range->row));
-  TABLES_RUN(tables, DELETE_FUNCTION, sql_integer(range->function));
+  TABLES_RUN(tables, DELETE_FUNCTION, sql_integer(range->own_function));
+}
+
+static void write_name(char *name, const struct code_range *range, uint64_t address) {
+  (void)snprintf(name, NAME_SIZE, "unknown code %s 0x%" PRIx64,
+                 range->bytes.size ? "at" : "in page", address);
+}
+
+static void write_function(struct range_set *set, struct code_range *range) {
+  struct tables *tables = set->process->tables;
+  char name[NAME_SIZE];
+  bool is_fresh;
+  write_name(name, range, range->lineage ?: range->start);
+  if (!range->lineage && !range->own_function)
+    range->own_function = tables_new_row(tables, ROW_FUNCTION);
+  range->function = range->lineage ? tables_row(tables, ROW_FUNCTION,
+                                                hash_string(set->process->serial, name), &is_fresh)
+                                   : range->own_function;
+  TABLES_RUN(tables, PUT_FUNCTION, sql_integer(range->function), sql_text(text_of(name)), SQL_NULL,
+             SQL_NULL, SQL_NULL, SQL_NULL, SQL_NULL);
 }
 
 void range_write(struct range_set *set, struct code_range *range) {
   struct tables *tables = set->process->tables;
+  char name[NAME_SIZE];
   range_erase(set, range);
   range->is_changed = false;
-  if (!range->row) {
-    range->row = tables_new_row(tables, ROW_CODE);
-    range->function = tables_new_row(tables, ROW_FUNCTION);
-  }
-  char name[48];
-  (void)snprintf(name, sizeof name, "unknown code %s 0x%" PRIx64,
-                 range->bytes.size ? "at" : "in page", range->start);
-  TABLES_RUN(tables, PUT_FUNCTION, sql_integer(range->function), sql_text(text_of(name)), SQL_NULL,
-             SQL_NULL, SQL_NULL, SQL_NULL, SQL_NULL);
+  if (!range->row) range->row = tables_new_row(tables, ROW_CODE);
+  write_function(set, range);
+  write_name(name, range, range->start);
   TABLES_RUN(tables, PUT_CODE, sql_integer(range->row), sql_text(text_of(name)),
              sql_integer(CATEGORY_UNKNOWN), SQL_NULL, sql_integer(set->process->row),
              sql_integer(range->start), sql_integer(range->bytes.size ?: SNIPPET_PAGE), SQL_NULL,

@@ -19,9 +19,13 @@ struct code_range {
   struct buffer bytes; /* BYTE_NOT_COPIED between its instructions; empty for a page */
   struct buffer marks; /* what is known about each byte */
   uint64_t born, died;
-  uint32_t row, function;
-  bool is_changed;          /* since its rows were written */
-  struct code_range *whole; /* the one that it has become a part of, or NULL */
+  /* Ranges that follow each other as their code is relocated are one function, which is named by
+   * this address. Else it is 0, and the range has a function of its own. */
+  uint64_t lineage;
+  uint32_t row, function, own_function;
+  bool is_changed;              /* since its rows were written */
+  struct code_range *successor; /* if it has died by being relocated */
+  struct code_range *whole;     /* the one that it has become a part of, or NULL */
 };
 
 /* Start from {process}. */
@@ -46,9 +50,13 @@ static inline struct code_range *range_whole(struct code_range *range) {
   return range;
 }
 
-/* Whether `bytes` at `address` have the range's instructions, as far as they overlap it. Calls and
- * jumps may lead elsewhere, since VMs patch those. */
-bool range_agrees_with(const struct code_range *range, uint64_t address, struct text bytes);
+/* Whether other code has been seen in its place since, and not just its own, relocated. */
+bool range_was_replaced(struct code_range *range);
+
+/* Compares its instructions with the `bytes` at `address`, as far as they overlap. See
+ * instruction_is_relocated. */
+enum likeness { CODE_IS_SAME, CODE_IS_RELOCATED, CODE_DIFFERS };
+enum likeness range_compare(const struct code_range *range, uint64_t address, struct text bytes);
 
 /* Copies the range's instructions into the `size` bytes that lay at `address`. */
 void range_copy_into(const struct code_range *range, uint64_t address, char *bytes, size_t size);

@@ -10,8 +10,9 @@ enum { SITES_MOST = 1 << 18, CALL_MAX_SIZE = 15 };
 #define MAP_READING_TIME SECOND
 
 #define UNCHECKED_NOTE                                                                             \
-  "Some samples were named by a perf map that was written later, and their instructions could "    \
-  "not be compared with its code. If the VM used an address again, they have the later name."
+  "Some samples were named by a perf map that was written later, though their instructions could " \
+  "not be shown to be exactly its code's. If the VM used an address again, they may have the "     \
+  "later name."
 #define CHANGED_NOTE                                                                               \
   "Some samples stay unknown, since the code at their address had changed by the time that the "   \
   "perf map was written."
@@ -154,7 +155,7 @@ struct range_visit {
   struct control_flow flow;
   bool has_flow;
   struct generated *compared; /* the latest code that it was compared with, and the outcome */
-  bool agrees;
+  enum likeness likeness;
 };
 
 static struct landing land_in_range(struct range_visit *visit, const struct unknown_site *site) {
@@ -198,13 +199,14 @@ static bool entry_fits(struct range_visit *visit, const struct unknown_site *sit
   const struct code_range *range = visit->range;
   struct text bytes = generated_bytes(code);
   if (!generated_lacks_bytes(code) && range->bytes.size) {
-    if (visit->compared != code) visit->agrees = range_agrees_with(range, placement->start, bytes);
+    if (visit->compared != code) visit->likeness = range_compare(range, placement->start, bytes);
     visit->compared = code;
-    return visit->agrees;
+    if (visit->likeness == CODE_IS_RELOCATED) add_note(visit->set, "late names", UNCHECKED_NOTE);
+    return visit->likeness != CODE_DIFFERS;
   }
   if (!generated_lacks_bytes(code) && site->role.activity == IN_CALL)
     return ends_call(bytes, site->address - placement->start);
-  if (range->died != FOREVER) return false;
+  if (range_was_replaced(visit->range)) return false;
   if (site->role.is_first && generated_came_late(code, site->time))
     add_note(visit->set, "late names", UNCHECKED_NOTE);
   return true;
@@ -298,6 +300,7 @@ static size_t visit_range(struct range_visit *visit, struct unknown_site *const 
 }
 
 DEFINE_ORDER(compare_sites, struct unknown_site *, COMPARE((*a)->range->start, (*b)->range->start),
+             COMPARE((*a)->range->born, (*b)->range->born),
              COMPARE((uintptr_t)(*a)->range, (uintptr_t)(*b)->range),
              COMPARE((*a)->address, (*b)->address));
 

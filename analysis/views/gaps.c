@@ -16,7 +16,7 @@ typedef uint64_t hint_set;
 enum { HINTS_MOST = 64 };
 
 #define FOR_HINTS(index, set)                                                                      \
-  for (unsigned index = 0; (index) < HINTS_MOST && (set) >> (index); (index)++)                    \
+  for (unsigned(index) = 0; (index) < HINTS_MOST && (set) >> (index); (index)++)                   \
     if ((set) >> (index)&1)
 
 /* The notes of the core and the kit that say why code has no names. */

@@ -38,7 +38,8 @@ static void advise_without_host(struct buffer *text, const struct process_kind *
 
 static void advise_on_names(struct buffer *text, const struct process_kind *kind) {
   const struct hint *vm = kind->vm;
-  if (kind->has_note_on_names && !(vm && vm->is_library)) return;
+  bool may_be_explained = !vm || (!vm->is_library && !(vm->host_notes && kind->is_from_outside));
+  if (kind->has_note_on_names && may_be_explained) return;
   if (!vm && !kind->is_entered && !kind->has_announced)
     add_sentence(text, "It runs generated code, from no VM that vmscope recognises. If it has a "
                        "switch for perf maps or jitdumps, turn that on.");
@@ -83,8 +84,6 @@ static void advise_on_cuts(struct view *view, struct buffer *text, const struct 
     buffer_format(text, " Most end in %s.", library);
   else if (place == CUT_ELSEWHERE)
     add_sentence(text, "The VM's own stack could not be read at those moments.");
-  else if (place != CUT_IN_LIBRARY && kind->vm && kind->vm->cut_advice && !kind->is_entered)
-    add_sentence(text, kind->vm->cut_advice);
   else if (place != CUT_IN_LIBRARY)
     add_sentence(text, "They end in generated code whose frames vmscope cannot unwind. Only the VM "
                        "can mend that, with frame pointers or unwinding records.");
@@ -114,7 +113,11 @@ static const struct hint *describe_gaps(struct view *view, const struct process_
   add_shares(text, gaps);
   if (blames_vm) buffer_format(text, " This seems to be %s.", kind->vm->name);
   if (lacks_names) advise_on_names(text, kind);
-  if (!lacks_names || is_notable(gaps->cuts[place], gaps->whole.weight))
+  uint64_t cut_by_vm = gaps->cuts[CUT_IN_UNKNOWN_CODE] + gaps->cuts[CUT_IN_GENERATED_CODE];
+  if (blames_vm && kind->vm->cut_advice && !kind->is_entered &&
+      is_notable(cut_by_vm, gaps->whole.weight))
+    add_sentence(text, kind->vm->cut_advice);
+  else if (!lacks_names || is_notable(gaps->cuts[place], gaps->whole.weight))
     advise_on_cuts(view, text, gaps, place);
   return lacks_names ? kind->vm : NULL;
 }

@@ -136,7 +136,7 @@ def test_a_map_at_exit_names_only_the_samples_of_its_own_code(tmp_path):
 def test_a_map_at_exit_is_read_from_outside_after_the_process_has_gone(tmp_path):
     profile = play(tmp_path, subject(), "wait", "compile", "q", "list", "pattern", "match", 0.3,
                    *LONG_AGO, flags=RATE)
-    assert profile.share("code", "pattern") > 90 and "could not be compared" in notes(profile)
+    assert profile.share("code", "pattern") > 90 and "could not be shown" in notes(profile)
     assert any(row["text"].startswith("movzx") for row in profile.annotate("pattern"))
 
 

@@ -58,8 +58,8 @@ static void beside(const char *text) {
   char *after_call = mempcpy(page + ROOM, loop, sizeof loop);
   char *after_return = mempcpy(after_call + ROOM, leave, sizeof leave);
   memcpy(page + ROOM - strlen(text), text, strlen(text));
-  strcpy(after_call, text);
-  strcpy(after_return, text);
+  memcpy(after_call, text, strlen(text) + 1);
+  memcpy(after_return, text, strlen(text) + 1);
   for (double end = cpu_seconds() + 0.15; cpu_seconds() < end; page[0]++)
     ((void (*)(long))(page + ROOM))(100000);
 }

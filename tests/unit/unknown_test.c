@@ -97,7 +97,32 @@ TEST(a_patched_call_is_still_the_same_code_and_a_caller_is_named_too) {
   assert_answer("SELECT DISTINCT name, offset FROM stack JOIN frame ON frame.id = frame"
                 " JOIN code ON code.id = code ORDER BY 2",
                 "late,0;late,4");
-  assert_answer(NOTES, "");
+  assert_answer(NOTES, "late names");
+}
+
+TEST(code_whose_objects_move_is_one_function_with_each_version_of_its_bytes) {
+  make_sample_in(1, 0, BYTES("\xb8\x00\x00\x00\x70\xc3")); /* mov eax, 0x70000000; ret */
+  make_sample_in(2, 0, BYTES("\xb8\x00\x00\x00\x71\xc3"));
+  make_sample_in(3, 0, BYTES("\xb8\x01\x00\x00\x00\xc3"));
+  scene_commit();
+  assert_answer("SELECT count(DISTINCT bytes) FROM code JOIN code_version ON code = id"
+                " GROUP BY function ORDER BY min(born)",
+                "2;1");
+  make_entry(9 * SECOND, 1, "late", BYTES("\xb8\x00\x00\x00\x72\xc3"));
+  scene_finish();
+  assert_answer(LEAVES, "late,0,2;unknown code at 0x10000,0,1");
+  assert_answer(NOTES, "changed code;late names");
+}
+
+TEST(an_entry_without_bytes_names_the_last_code_that_was_seen_and_gets_its_bytes) {
+  make_sample_in(1, 0, BYTES(FIRST));
+  make_sample_in(2, 0, BYTES("\xb8\x00\x00\x00\x70\xc3"));
+  make_sample_in(3, 0, BYTES("\xb8\x00\x00\x00\x71\xc3"));
+  make_entry(9 * SECOND, 1, "late", BYTES("\xd6\xd6\xd6\xd6\xd6\xd6\xd6"));
+  scene_finish();
+  assert_answer(LEAVES, "late,0,2;unknown code at 0x10000,0,1");
+  assert_answer(RANGES, "unknown code at 0x10000,B0019090C3;late,B800000071C3D6");
+  assert_answer(NOTES, "changed code;late names");
 }
 
 TEST(a_name_that_cannot_be_checked_has_a_note) {
@@ -172,6 +197,8 @@ int main(void) {
       SCENE_TEST(a_map_names_the_stored_samples_that_ran_its_instructions),
       SCENE_TEST(an_entry_that_is_dated_back_does_not_name_other_instructions),
       SCENE_TEST(a_patched_call_is_still_the_same_code_and_a_caller_is_named_too),
+      SCENE_TEST(code_whose_objects_move_is_one_function_with_each_version_of_its_bytes),
+      SCENE_TEST(an_entry_without_bytes_names_the_last_code_that_was_seen_and_gets_its_bytes),
       SCENE_TEST(a_name_that_cannot_be_checked_has_a_note),
       SCENE_TEST(code_with_a_time_names_only_the_samples_since),
       SCENE_TEST(each_file_has_its_own_ranges),
