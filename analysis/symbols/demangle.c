@@ -1,6 +1,8 @@
 /* These forms of libiberty's demanglers never exit when memory runs out. */
 #include "analysis/symbols/demangle.h"
 
+#include "analysis/symbols/julia_symbols.h"
+
 #define HAVE_DECL_BASENAME 1
 #include <demangle.h>
 #include <setjmp.h>
@@ -20,7 +22,7 @@ static void add_part(const char *part, size_t size, void *context) {
 }
 
 bool demangle(struct buffer *name, const char *symbol, enum demangling how) {
-  if (symbol[0] != '_') return false;
+  if (symbol[0] != '_') return demangle_julia(name, symbol, how);
   size_t start = name->size;
   struct demangled_name writing = {.name = name, .end = start + DEMANGLED_MAX_SIZE};
   if (setjmp(writing.is_full)) {

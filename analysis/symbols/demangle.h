@@ -1,4 +1,4 @@
-/* The names of C++ and Rust symbols as their programmers wrote them. */
+/* The names of C++, Rust and Julia symbols as their programmers wrote them. */
 #pragma once
 
 #include "protocol/base/buffer.h"

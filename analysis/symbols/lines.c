@@ -195,7 +195,7 @@ static const char *full_name(struct lines *lines, Dwarf_Die *entry) {
   if (!symbol || !demangle(name, symbol, DEMANGLE_NAME)) {
     if (!bare) return NULL;
     add_scopes(name, &declaration);
-    buffer_add_string(name, bare);
+    buffer_add(name, bare, strcspn(bare, ";")); /* Julia ends an inlined function's name so */
   }
   char *copy = strdup(buffer_string(name));
   if (copy && !name->failed && map_put_pointer(&lines->names, (uintptr_t)declaration.addr, copy))

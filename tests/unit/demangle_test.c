@@ -19,12 +19,15 @@ static void names_are_as_written(void **state) {
   check("_ZN4main4work28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE.llvm.123", DEMANGLE_NAME,
         "main::work::{{closure}}");
   check("_RNvNtCs1234_7mycrate3foo3bar", DEMANGLE_NAME, "mycrate::foo::bar");
+  check("julia_YY.sort_byNOT.YY.23_7428.2", DEMANGLE_NAME, "#sort_by!#23");
+  check("japi1_sortNOT._12.1", DEMANGLE_SIGNATURE, "japi1_sort!_12.1");
 }
 
 static void other_symbols_are_left_alone(void **state) {
   (void)state;
-  const char *symbols[] = {"",   "f",       "i",  "main",       "_start",
-                           "_Z", "_ZN3foo", "_R", "_RNvC3foo9", "_Run"};
+  const char *symbols[] = {"",       "f",        "i",          "main",        "_start",
+                           "_Z",     "_ZN3foo",  "_R",         "_RNvC3foo9",  "_Run",
+                           "julia_", "julia__1", "julia_init", "julia_set_2d"};
   for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++)
     check(symbols[i], DEMANGLE_SIGNATURE, "");
 }
