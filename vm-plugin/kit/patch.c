@@ -52,7 +52,9 @@ static bool patch_slots(const struct runtime_library *library, int64_t table, in
   const char *names = (const char *)dynamic_value(library, DT_STRTAB);
   if ((uintptr_t)slots < library->start || !symbols || !names) return false;
   bool is_done = false;
-  for (size_t i = 0, count = dynamic_value(library, size) / sizeof *slots; i < count; i++) {
+  /* A large library has megabytes of relative ones, which come first. */
+  size_t first = table == DT_RELA ? dynamic_value(library, DT_RELACOUNT) : 0;
+  for (size_t i = first, count = dynamic_value(library, size) / sizeof *slots; i < count; i++) {
     uint64_t type = ELF64_R_TYPE(slots[i].r_info);
     if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
         strcmp(names + symbols[ELF64_R_SYM(slots[i].r_info)].st_name, name) == 0)

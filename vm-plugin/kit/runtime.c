@@ -146,16 +146,24 @@ void runtime_mark(struct runtime_library *library, struct record_symbol symbol, 
   record_end(&library->marks, begin);
 }
 
-void runtime_mark_whole(struct runtime_library *library) {
-  struct record_symbol whole = {.address = library->start,
-                                .size = library->end - library->start,
-                                .category = CATEGORY_RUNTIME};
+static void mark_whole_as(struct runtime_library *library, enum category category) {
+  struct record_symbol whole = {
+      .address = library->start, .size = library->end - library->start, .category = category};
   runtime_mark(library, whole, "");
+}
+
+void runtime_mark_whole(struct runtime_library *library) {
+  mark_whole_as(library, CATEGORY_RUNTIME);
 }
 
 void runtime_report(struct runtime_library *library) {
   report_retained(hash_word(RECORD_SYMBOL, library->start), RETAIN_ALWAYS, &library->marks);
   buffer_free(&library->marks);
+}
+
+void runtime_report_whole(struct runtime_library *library, enum category category) {
+  mark_whole_as(library, category);
+  runtime_report(library);
 }
 
 void runtime_name_vm(const char *name, const void *inside) {

@@ -63,6 +63,9 @@ void runtime_mark_whole(struct runtime_library *library);
 /* Sends the marks and frees them. Later streams get this library's latest report. */
 void runtime_report(struct runtime_library *library);
 
+/* Gives the whole library a category, and reports it. */
+void runtime_report_whole(struct runtime_library *library, enum category category);
+
 /* For a host that knows no more: sets the property "vm", and marks and reports the whole library
  * that holds `inside`. */
 void runtime_name_vm(const char *name, const void *inside);

@@ -33,6 +33,12 @@ enum { PATH_SIZE = 64, PROCESS_NAME_SIZE = 16 };
 
 static struct buffer file_list;
 
+unsigned long switches_release_of(const char *name) {
+  char *rest;
+  unsigned long major = strtoul(name, &rest, 10);
+  return *rest == '.' ? major * 100 + strtoul(rest + 1, NULL, 10) : 0;
+}
+
 void switches_report_untried(const char *vm, const char *release, const char *tried) {
   report_note_format("vm release",
                      "This is %s %.40s, and vmscope knows only %s. Names, lines or stacks may be "
@@ -57,11 +63,11 @@ static const char *find_in_segments(const struct runtime_library *library, unsig
   return NULL;
 }
 
-/* Some linkers put constants with the code. */
+/* Some linkers put constants with the code, and some texts are not declared constant. */
 const char *switches_find_text(const void *inside, const char *text) {
   struct runtime_library library;
   if (!runtime_at((uintptr_t)inside, &library)) return NULL;
-  return find_in_segments(&library, PF_R, text) ?: find_in_segments(&library, PF_R | PF_X, text);
+  return find_in_segments(&library, PF_R, text) ?: find_in_segments(&library, PF_R | PF_X, text) ?: find_in_segments(&library, PF_R | PF_W, text);
 }
 
 bool switches_can_write_code(void) {
@@ -148,6 +154,14 @@ bool switches_make_perf_map(void) {
 }
 
 bool switches_make_jitdump(const char *path) { return !make_temporary(path, true, NULL); }
+
+const char *switches_make_usual_jitdump(void) {
+  static char path[PATH_SIZE];
+  (void)snprintf(path, sizeof path, JITDUMP, getpid());
+  if (!make_or_report(path, true, NULL)) return NULL;
+  code_map_expect_temporary(path);
+  return path;
+}
 
 static void start_again(char **arguments, const char *option, const char *value,
                         const int claims[2]) {

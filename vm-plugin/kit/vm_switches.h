@@ -8,6 +8,9 @@
 
 #include "vm-plugin/output/reports.h"
 
+/* "8.4.27" is 804. It is 0 for a name that does not begin with two numbers. */
+unsigned long switches_release_of(const char *name);
+
 /* Tells the user that this release of a VM is not among those `tried`. */
 void switches_report_untried(const char *vm, const char *release, const char *tried);
 
@@ -38,6 +41,10 @@ bool switches_make_perf_map(void);
 
 /* The same for a jitdump, but without a note: a perf map may still do. */
 bool switches_make_jitdump(const char *path);
+
+/* Makes /tmp/jit-PID.dump for the VM to write to, as switches_make_perf_map does. Returns its path,
+ * which lasts, or NULL. */
+const char *switches_make_usual_jitdump(void);
 
 /* For a VM that takes its switches only as arguments, and then writes a perf map and a jitdump in
  * /tmp. Starts the program again with `option` and `value` before its arguments, and does not

@@ -25,7 +25,7 @@
   "PHP's JIT is off or has compiled nothing, " TURN_ON ". Even then it skips code from -r, eval "  \
   "or standard input, and files that are less than 2 s old."
 
-/* As from release_of. */
+/* As from switches_release_of. */
 enum { FIRST_WITH_JIT = 800, OLDEST_TRIED = 802, NEWEST_TRIED = 805 };
 
 /* php-fpm reloads by running its arguments again, with ours among them. */
@@ -47,13 +47,6 @@ static const char *release_name(const void *inside) {
   if (version) return version();
   const char *header = switches_find_text(inside, HEADER);
   return header ? header + strlen(HEADER) : "of an unknown release";
-}
-
-/* 8.4.27 is 804. */
-static unsigned long release_of(const char *name) {
-  char *rest;
-  unsigned long major = strtoul(name, &rest, 10);
-  return *rest == '.' ? major * 100 + strtoul(rest + 1, NULL, 10) : 0;
 }
 
 /* The setting is a set of bits, and others of them print listings. So a release that may have
@@ -103,7 +96,7 @@ static void preload(char **arguments) {
   if (!inside) return;
   runtime_name_vm("PHP", inside);
   const char *name = release_name(inside);
-  unsigned long release = release_of(name);
+  unsigned long release = switches_release_of(name);
   if (release < OLDEST_TRIED || release > NEWEST_TRIED)
     switches_report_untried("PHP", name, "PHP 8.2 to 8.5");
   if (switches_were_added())
