@@ -19,7 +19,7 @@
 /* What the files of one process share. */
 struct map_reader {
   struct describer describer;
-  struct buffer chunk, memory;
+  struct buffer chunk, memory, linked;
   bool is_last;
 };
 
@@ -90,6 +90,7 @@ enum {
 
 /* A writer that buffers its lines runs its code before we see them. */
 #define WRITER_DELAY (3 * SECOND)
+#define LINKING_DELAY SECOND /* how long a load may wait for its code to be put in place */
 
 static struct loaded_code *find_overlap(const struct map_reader *reader, uint64_t address,
                                         uint64_t size) {
@@ -204,6 +205,19 @@ static bool is_blank(struct text bytes) {
          memcmp(bytes.data, zeros, bytes.size < COMPARED ? bytes.size : COMPARED) == 0;
 }
 
+/* LLVM announces code before it has linked it and put it in place, so a load may have zeros for its
+ * bytes. They are then taken from memory. Returns false if it is too early for that. */
+static bool fill_in_bytes(struct map_reader *reader, struct load *load) {
+  if (!is_blank(load->bytes)) return true;
+  if (!copy_memory(reader, load) || is_blank(buffer_text(&reader->memory)))
+    return reader->is_last || clock_now() - load->time > LINKING_DELAY;
+  struct buffer other = reader->linked;
+  reader->linked = reader->memory;
+  reader->memory = other;
+  load->bytes = buffer_text(&reader->linked);
+  return true;
+}
+
 /* The file is open. Each goes on to its end, or until the describer is paused.
  * A close record ends nothing: the code may still run, and other processes may still write. */
 static void read_jitdump(struct map_reader *reader, struct map_file *file, struct jitdump *dump) {
@@ -227,6 +241,10 @@ static void read_jitdump(struct map_reader *reader, struct map_file *file, struc
       if (is_blank(bytes)) file->end = file->offset;
       file->counts[TROUBLE_BROKEN] = !is_blank(bytes);
       file->problem = record.problem;
+    } else if (record.kind == JITDUMP_LOAD && !fill_in_bytes(reader, &record.load)) {
+      jitdump_unread(dump, &record);
+      file->is_behind = true;
+      return;
     } else {
       file->offset += record.size;
       cursor_take(&chunk, record.size);
@@ -292,6 +310,7 @@ static void map_reader_free(struct map_reader *reader) {
   describer_free(&reader->describer);
   buffer_free(&reader->chunk);
   buffer_free(&reader->memory);
+  buffer_free(&reader->linked);
 }
 
 /* ---- Following the files ---- */

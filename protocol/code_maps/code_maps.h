@@ -33,8 +33,8 @@ struct code_maps_client {
   /* May improve on a load. What it gives the load must last until its next call. */
   void (*amend)(struct load *load);
 
-  /* Sees a load just before the report of its code. */
-  void (*preview)(void *context, const struct load *load);
+  /* Sees a load just before the report of its code. `has_no_frame` is from its dialect. */
+  void (*preview)(void *context, const struct load *load, bool has_no_frame);
 };
 
 /* `pid` is as the caller sees it, or 0 for the caller itself. Returns NULL when out of memory. */

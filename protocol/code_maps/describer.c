@@ -265,6 +265,7 @@ static uint32_t add_own_function(struct description *description, const struct l
                                        &description->describer->own_file_name);
   if (!description->dialect) id = id_of(function);
   if (!function->line && first && !first->inlined) function->line = first->line;
+  if (description->meaning.has_namesakes) id = id_of(function);
   if (description->dialect && function->file.size) meet_file(description, load);
   description->function = id;
   return add_function(description, id, *function, first != NULL);
@@ -299,8 +300,11 @@ uint64_t describer_report_load(struct describer *describer, const struct load *l
                               .category = description.meaning.category,
                               .flags = CODE_OVERLAYS | (description.function ? 0 : CODE_MACHINERY),
                               .copied = load->content ? clock_now() : 0};
-  code_writer_finish(&describer->writer, fixed, name, load->bytes);
-  if (describer->client->preview) describer->client->preview(describer->client->context, load);
+  code_writer_finish(&describer->writer, fixed,
+                     description.meaning.code_name.size ? description.meaning.code_name : name,
+                     load->bytes);
+  if (describer->client->preview)
+    describer->client->preview(describer->client->context, load, description.meaning.has_no_frame);
   report(describer, &describer->writer.records);
   loaded_add(&describer->loaded,
              (struct loaded_code){load->address, load->size, fixed.id, time, load->content,

@@ -11,7 +11,10 @@ struct meaning {
   /* What the code was compiled from: the same for each of its tiers. Without a name, the code is
    * the VM's own machinery. */
   struct guest_function function;
+  struct text code_name; /* the part of the name to show for the code; empty for all of it */
   enum category category;
+  bool has_no_frame;         /* it only jumps on */
+  bool has_namesakes;        /* functions are told apart by the file and line where they begin */
   uint32_t line_bias;        /* what the VM adds to the address of each line, if that is known */
   bool is_whole;             /* the VM never overlaps code that may still run */
   bool has_false_lines;      /* the addresses in the VM's line table are not those of the code */

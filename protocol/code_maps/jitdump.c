@@ -163,6 +163,7 @@ static enum jitdump_kind read_load(struct jitdump *dump, struct cursor *cursor,
   cursor_take(cursor, (room - length < PADDING ? length : room) + 1);
   load->bytes = cursor_take(cursor, fixed.size);
   enum jitdump_kind kind = check_range(load);
+  record->lines_size = dump->debug_record.size;
   if (kind == JITDUMP_LOAD) record->has_lost_lines = !read_lines(dump, load);
   return kind;
 }
@@ -238,6 +239,11 @@ struct jitdump_record jitdump_next(struct jitdump *dump, struct text bytes) {
   default: break;
   }
   return record;
+}
+
+void jitdump_unread(struct jitdump *dump, const struct jitdump_record *record) {
+  dump->debug_record.size = record->lines_size;
+  dump->eh_frame.size = record->load.eh_frame.size;
 }
 
 void jitdump_free(struct jitdump *dump) {

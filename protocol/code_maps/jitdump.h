@@ -33,12 +33,16 @@ struct jitdump_record {
   size_t size;
   struct load load; /* points into the bytes and the parser, until the next call */
   uint64_t old_address;
+  size_t lines_size;   /* of the record that its lines came from */
   bool has_lost_lines; /* the load's line table made no sense */
   const char *problem;
 };
 
 /* Reads the record at the start of `bytes`. The next begins `size` bytes further on. */
 struct jitdump_record jitdump_next(struct jitdump *dump, struct text bytes);
+
+/* Has the load that was read last keep its lines and its unwinding data, to be read again. */
+void jitdump_unread(struct jitdump *dump, const struct jitdump_record *record);
 
 /* Also makes it ready for another file. */
 void jitdump_free(struct jitdump *dump);

@@ -1,13 +1,15 @@
-/* A frame is left by its file's rule. Generated code is left by its frame pointer. Where that leads
+/* A frame is left by its file's rule. Generated code is left by its frame pointer, unless
+ * its instructions show a nearer return address. Where that leads
  * out of the copy, to a deep frame or to another stack, the kernel's chain goes on. */
 #include "recording/observer/stack_copy.h"
 
+#include "protocol/base/containers.h"
 #include "protocol/stream/records.h"
 
 #include <dwarf.h>
 #include <linux/perf_event.h>
 
-enum { OPERANDS_MOST = 16, WORD = sizeof(uint64_t), RED_ZONE = 128 };
+enum { OPERANDS_MOST = 16, WORD = sizeof(uint64_t), RED_ZONE = 128, SEARCHED_FRAME_MOST = 256 };
 enum step { STEP_TAKEN, STEP_OUTERMOST, STEP_FAILED };
 
 struct copy_walk {
@@ -233,11 +235,28 @@ static enum step leave_by_instructions(struct copy_walk *walk, struct frame_rule
   return step == STEP_FAILED && may_have_frame ? leave_by_frame_pointer(walk) : step;
 }
 
+/* If so, the frame pointer may be a caller's, and following it would drop a frame. */
+static bool has_return_below_frame_pointer(const struct copy_walk *walk) {
+  struct copy_walk probe = *walk;
+  uint64_t slot = walk->registers[SAMPLED_SP], word;
+  uint64_t size = minimum(walk->registers[SAMPLED_FP] - slot, SEARCHED_FRAME_MOST);
+  for (uint64_t end = slot + size; slot < end && read_word(&probe, slot, &word); slot += WORD)
+    if (is_return_address(walk, word)) return true;
+  return false;
+}
+
 static enum step leave_generated(struct copy_walk *walk) {
   if (walk->is_interrupted &&
       leave_by_way(walk, way_out_frameless(&walk->copy->memory, walk->registers[SAMPLED_PC])) ==
           STEP_TAKEN)
     return STEP_TAKEN;
+  if (!walk->is_in_chain && has_return_below_frame_pointer(walk)) {
+    struct way_out way =
+        way_out_ahead(&walk->copy->memory, walk->registers[SAMPLED_PC], walk->is_interrupted);
+    if (!way.is_doubtful && way.return_address.base == BASE_SP &&
+        leave_by_way(walk, way) == STEP_TAKEN)
+      return STEP_TAKEN;
+  }
   return leave_by_frame_pointer(walk);
 }
 

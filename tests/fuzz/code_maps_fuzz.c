@@ -17,12 +17,15 @@ static void add_dump_seed(const char *name) {
   struct dump_lines lines = {{DUMP_LINES, sizeof lines + sizeof line + sizeof file, 0}, ADDRESS, 1};
   struct dump_load load = {
       {DUMP_LOAD, sizeof load + strlen(name) + 1 + SIZE, 0}, .address = ADDRESS, .size = SIZE};
+  struct dump_unwinding unwinding = {{DUMP_UNWINDING, sizeof unwinding + SIZE, 0}, .size = SIZE};
   struct dump_move move = {
       {DUMP_MOVE, sizeof move, 0}, .old_address = ADDRESS, .address = ADDRESS + 8, .size = SIZE};
   buffer_add(&seed, &header, sizeof header);
   buffer_add(&seed, &lines, sizeof lines);
   buffer_add(&seed, &line, sizeof line);
   buffer_add(&seed, file, sizeof file);
+  buffer_add(&seed, &unwinding, sizeof unwinding);
+  buffer_add(&seed, code, sizeof code);
   buffer_add(&seed, &load, sizeof load);
   buffer_add(&seed, name, strlen(name) + 1);
   buffer_add(&seed, code, sizeof code);
@@ -37,6 +40,9 @@ void fuzz_prepare(void) {
   fuzz_add_seed(map, sizeof map - 1);
   add_dump_seed("JS:*arithmetic tests/programs/shares.js:4:20");
   add_dump_seed("JIT$work");
+  add_dump_seed("julia_work_12");
+  add_dump_seed("instance class [A]B [System.Linq] N.T`1[X]::Run(int32)[PreJIT]");
+  add_dump_seed("[JIT] -@@a.rb:3");
 }
 
 static uint64_t new_id(void *last) { return ++*(uint64_t *)last; }

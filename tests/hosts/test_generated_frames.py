@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from native import TOP_RATE, program
 from stacks import Tally, names, percent, tallies, under
-from support import ROOT, WITH_RECORDER, record
+from support import ROOT, WITH_RECORDER, compile_c, record
 
 
 def play(folder: Path, *arguments: str) -> list[Tally]:
@@ -34,6 +34,15 @@ def test_a_step_that_cannot_be_verified_is_a_cut_and_drops_no_frame(tmp_path: Pa
                                                                     way: str) -> None:
     found = under(play(tmp_path, way), "inner")
     assert percent(found, lambda tally: tally.frames[0].cut and len(tally.frames) == 2) > 99
+
+
+def test_from_outside_a_caller_without_a_frame_pointer_is_not_passed_over(tmp_path: Path) -> None:
+    static = compile_c("announcer.c", tmp_path / "static", f"-I{ROOT}", "-static",
+                       "-fno-omit-frame-pointer")
+    steps = "dump,0,leaf", "call,0,200,frameless", "sleep,400"  # its code is read while it lives
+    found = tallies(record(tmp_path, static, *steps, cwd=tmp_path))
+    assert percent(under(found, "leaf"),
+                   lambda tally: is_whole(tally, "run_loop", "caller", "leaf")) > 99
 
 
 def test_a_description_that_makes_no_sense_is_refused(tmp_path: Path) -> None:

@@ -150,6 +150,7 @@ static void call(char **words) {
   static const unsigned char code[CODE_SIZE] = {0x55, 0x48, 0x89, 0xe5,  /* a frame */
                                                 0xff, 0xd6, 0x5d, 0xc3}; /* call rsi; pop; ret */
   unsigned char *caller = memcpy(memory + CALLER_SLOT * SLOT_SIZE, code, sizeof code);
+  if (words[2]) memset(caller + 1, 0x90, 3); /* with any third word, it leaves rbp as it is */
   dump_code(caller, "caller");
   run_loop(caller, words[1], slot_at(words[0]));
 }

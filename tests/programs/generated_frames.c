@@ -49,7 +49,7 @@ static vmscope_code write_code(const char *name, size_t slot) {
   EXPECT(memory != MAP_FAILED);
   unsigned char *at = memory + slot * ROOM;
   memcpy(mempcpy(at, code, sizeof code), eh_frame, sizeof eh_frame);
-  return (vmscope_code){sizeof(vmscope_code), name, at, sizeof code};
+  return (vmscope_code){sizeof(vmscope_code), name, at, .size = sizeof code};
 }
 
 static uint64_t add(const char *name, size_t slot, vmscope_code way) {

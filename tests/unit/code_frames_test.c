@@ -113,8 +113,8 @@ static void finds_what_was_placed_last(void **unused) {
     int32_t expected = 0;
     for (int32_t i = 0; i < PIECES; i++)
       if (address >= pieces[i].start && address < pieces[i].end) expected = i + 8;
-    bool keeps_frame_pointer;
-    assert_int_equal(code_frames_rule(address, &keeps_frame_pointer).offset, expected);
+    enum frame_pointer frame_pointer;
+    assert_int_equal(code_frames_rule(address, &frame_pointer).offset, expected);
   }
   for (size_t i = 0; i < PIECES; i++) code_frames_discard(pieces[i].frames);
 }

@@ -3,6 +3,7 @@
 #include "protocol/base/clock.h"
 #include "protocol/base/containers.h"
 #include "protocol/base/hash.h"
+#include "protocol/base/sandbox.h"
 #include "protocol/code_maps/describer.h"
 #include "vm-plugin/code/registry.h"
 #include "vm-plugin/kit/file_claim.h"
@@ -16,11 +17,14 @@
 #include "vm-plugin/stack/host.h"
 #include "vm-plugin/stack/walk.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-enum { BACKLOG_ROOM = 6 << 20 };
+enum { BACKLOG_ROOM = 6 << 20, QUEUE_ROOM = 64 << 20 };
 
 /* The most CPU time for one upkeep to spend reading. The sampler thread waits meanwhile, so it gets
  * more only while the VM keeps ahead of it, which would lose names and fill the disk. */
@@ -35,6 +39,7 @@ static _Atomic bool has_code, has_functions;
 /* All under LOCK_UPKEEP. */
 static struct code_maps *maps;
 static bool has_temporary; /* so reading goes on while sampling is off */
+static bool has_queue;
 static uint64_t reading_deadline, search_due, report_count;
 static uint64_t behind_since; /* or 0 */
 static void (*amender)(struct load *load);
@@ -46,26 +51,27 @@ static uint64_t new_id(void *unused) {
   return registry_new_id();
 }
 
-/* `load` is NULL if it says no more than the record. */
+/* The context of a client that has this is a place for the frames of the code that comes next. */
+static void preview(void *context, const struct load *load, bool has_no_frame) {
+  struct code_frames **frames = context;
+  free(*frames); /* of a report that failed */
+  *frames = has_no_frame ? code_frames_without_frame()
+                         : code_frames_from_eh_frame(load->eh_frame, load->eh_frame_address,
+                                                     load->address, load->size);
+  if (!*frames) *frames = code_frames_from_prolog(load->bytes);
+}
+
 static void add_code(const struct buffer *records, const struct record *record,
-                     const struct load *load) {
+                     struct code_frames **frames) {
   struct code_record code = code_record_open(record);
   if (code.fixed.flags & CODE_MACHINERY)
     frame_pointers_add_stub(code.fixed.address, code.bytes.size);
-  struct code_frames *frames =
-      load ? code_frames_from_eh_frame(load->eh_frame, load->eh_frame_address, load->address,
-                                       load->size)
-           : NULL;
   has_code = true;
   if (!(code.fixed.flags & CODE_MACHINERY)) has_functions = true;
   publish_pause(true);
-  registry_add_with_frames(records, frames ?: code_frames_from_prolog(code.bytes));
+  registry_add_with_frames(records, *frames);
+  *frames = NULL;
   publish_pause(false);
-}
-
-/* The context is a place for the load that is being reported, or NULL. */
-static void preview(void *context, const struct load *load) {
-  *(const struct load **)context = load;
 }
 
 static bool report(void *context, const struct buffer *records) {
@@ -73,7 +79,7 @@ static bool report(void *context, const struct buffer *records) {
   while (record->kind == RECORD_FUNCTION)
     record = (const struct record *)((const char *)record + record->size);
   if (record->kind == RECORD_CODE) {
-    add_code(records, record, context ? *(const struct load **)context : NULL);
+    add_code(records, record, context);
   } else if (record->kind == RECORD_CODE_MOVE) {
     const struct record_code_update *move = (const struct record_code_update *)record;
     registry_move_late(move->id, move->address, record->time);
@@ -98,8 +104,12 @@ static bool read_directly(void *unused, uint64_t address, void *bytes, size_t si
 }
 
 uint64_t code_map_report_load(const struct load *load) {
-  static const struct code_maps_client client = {
-      .new_id = new_id, .report = report, .read_memory = read_directly};
+  static struct code_frames *frames;
+  static const struct code_maps_client client = {.context = (void *)&frames,
+                                                 .new_id = new_id,
+                                                 .report = report,
+                                                 .read_memory = read_directly,
+                                                 .preview = preview};
   static struct writer_process process;
   static struct describer describer = {.process = &process, .client = &client};
   if (!process.pid) writer_process_open(&process, 0);
@@ -179,8 +189,8 @@ static void amend_load(struct load *load) {
 }
 
 static bool open_maps(void) {
-  static const struct load *previewed;
-  static const struct code_maps_client client = {.context = (void *)&previewed,
+  static struct code_frames *frames;
+  static const struct code_maps_client client = {.context = (void *)&frames,
                                                  .new_id = new_id,
                                                  .report = report_or_pause,
                                                  .read_memory = read_memory,
@@ -191,6 +201,101 @@ static bool open_maps(void) {
   if (!maps) maps = code_maps_create(0, &client);
   return maps;
 }
+
+/* ---- The queue ---- */
+
+/* Followed by the name, and by the bytes if it has them. */
+struct queued_load {
+  uint64_t time, address;
+  uint32_t size, name_size, bytes_size;
+};
+
+static struct buffer queue; /* under LOCK_HOSTS */
+static uint64_t unqueued;   /* the same: loads for which it had no room */
+
+void code_map_queue_load(uint64_t address, uint64_t size, struct text name, const void *bytes) {
+  if (!size || address + size < address || sandbox_keeps_us_out()) return;
+  int saved_errno = errno;
+  name = text_cut(name, LOAD_MAX_NAME);
+  struct queued_load entry = {clock_now(), address, (uint32_t)size, (uint32_t)name.size,
+                              bytes ? (uint32_t)size : 0};
+  lock(LOCK_HOSTS);
+  if (size <= CODE_MAX_SIZE && queue.size < QUEUE_ROOM &&
+      buffer_reserve(&queue, sizeof entry + name.size + entry.bytes_size)) {
+    buffer_add(&queue, &entry, sizeof entry);
+    buffer_add(&queue, name.data, name.size);
+    buffer_add(&queue, bytes, entry.bytes_size);
+  } else {
+    unqueued++;
+  }
+  unlock(LOCK_HOSTS);
+  host_messages++;
+  errno = saved_errno;
+}
+
+/* Of a block that a VM has only reserved, some pages cannot be read. */
+static struct text copy_code(const struct load *load, struct buffer *room) {
+  buffer_reset(room);
+  char *bytes = buffer_extend(room, load->size);
+  for (uint64_t done = 0, part; bytes && done < load->size; done += part) {
+    part = minimum(load->size - done, MEMORY_PAGE - (load->address + done) % MEMORY_PAGE);
+    if (!read_memory(NULL, load->address + done, bytes + done, part))
+      memset(bytes + done, BYTE_NOT_COPIED, part);
+  }
+  return (struct text){bytes, bytes ? load->size : 0};
+}
+
+static void take_queue(struct buffer *batch) {
+  static uint64_t told;
+  buffer_free(batch);
+  lock(LOCK_HOSTS);
+  *batch = queue;
+  queue = (struct buffer){0};
+  uint64_t count = unqueued;
+  unlock(LOCK_HOSTS);
+  if (count != told)
+    report_note_format(
+        "code queue",
+        "Code of more than 8 MB, or that came faster than it could be stored, has no "
+        "name: %" PRIu64 " pieces.",
+        told = count);
+}
+
+/* Returns false if it paused before the end. */
+static bool read_queue(void) {
+  static struct code_frames *frames;
+  static const struct code_maps_client client = {.context = (void *)&frames,
+                                                 .new_id = new_id,
+                                                 .report = report_or_pause,
+                                                 .read_memory = read_memory,
+                                                 .preview = preview};
+  static struct writer_process process;
+  static struct describer describer = {.process = &process, .client = &client};
+  static struct buffer batch, room;
+  static struct cursor rest;
+  if (!process.pid) writer_process_open(&process, 0);
+  describer.is_paused = false;
+  for (bool has_taken = false; !describer.is_paused && (rest.left || !has_taken);) {
+    struct queued_load entry;
+    if (!cursor_read(&rest, &entry, sizeof entry)) {
+      take_queue(&batch);
+      rest = cursor_over(batch.data, batch.size);
+      has_taken = true;
+      continue;
+    }
+    struct load load = {entry.time, entry.address, entry.size,
+                        .name = cursor_take(&rest, entry.name_size)};
+    load.bytes = entry.bytes_size ? cursor_take(&rest, entry.bytes_size) : copy_code(&load, &room);
+    if (load.bytes.size) describer_report_load(&describer, &load);
+  }
+  return !describer.is_paused;
+}
+
+static bool read_all(unsigned flags) {
+  return (!has_queue || read_queue()) && code_maps_poll(maps, flags);
+}
+
+/* ---- The host ---- */
 
 /* Hosts preload in no set order, so this runs for whichever comes first. */
 static void begin_program(char **unused) {
@@ -205,6 +310,13 @@ void code_map_expect_temporary(const char *path) {
   lock(LOCK_UPKEEP);
   if (maps) code_maps_add_temporary(maps, path);
   has_temporary = true;
+  unlock(LOCK_UPKEEP);
+  publish_thread_keep();
+}
+
+void code_map_expect_queue(void) {
+  lock(LOCK_UPKEEP);
+  has_queue = has_temporary = true;
   unlock(LOCK_UPKEEP);
   publish_thread_keep();
 }
@@ -249,9 +361,9 @@ static void upkeep(bool is_last) {
     search_due = now + (has_code ? 5 : 1) * SEARCH_INTERVAL;
   }
   reading_deadline = is_last ? 0 : clock_read(CLOCK_THREAD_CPUTIME_ID) + reading_time(now);
-  bool is_done = code_maps_poll(maps, flags);
+  bool is_done = read_all(flags);
   behind_since = is_done ? 0 : behind_since ?: now;
-  while (is_last && !is_done && wait_for_room()) is_done = code_maps_poll(maps, CODE_MAPS_LAST);
+  while (is_last && !is_done && wait_for_room()) is_done = read_all(CODE_MAPS_LAST);
   if (is_last && !is_done)
     report_note("code maps behind", "The collector did not keep up, so the code that the VM "
                                     "announced last has no names.");

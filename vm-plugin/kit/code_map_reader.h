@@ -6,6 +6,7 @@
 #pragma once
 
 #include "protocol/code_maps/ijit_format.h"
+#include "protocol/code_maps/jitdump_format.h"
 #include "protocol/code_maps/load.h"
 
 /* For a host's `preload`: the VM is going to write a jitdump or its perf map at `path`, only
@@ -24,3 +25,11 @@ void code_map_note_silence(const char *without_code, const char *without_functio
 /* For a host that is handed such announcements directly. Reports one, with its functions and their
  * source, and returns the id of its code. It must have its time and bytes. Under LOCK_HOSTS. */
 uint64_t code_map_report_load(const struct load *load);
+
+/* For a host that takes announcements from a VM on their way to a file. This is for its `preload`,
+ * or for before the VM starts. The queue is then read even while sampling is off. */
+void code_map_expect_queue(void);
+
+/* Has the code reported from the next upkeep on, as of now, so that the VM does not wait. `bytes`
+ * may be NULL: they are then copied at that time. Any thread may call it, without LOCK_HOSTS. */
+void code_map_queue_load(uint64_t address, uint64_t size, struct text name, const void *bytes);

@@ -32,7 +32,9 @@
  * flags.
  *
  * Unwinding. Generated code has no unwind tables. If it keeps frame pointers, call
- * host_trust_frame_pointers (kit/host.h). Otherwise `visit` must move the registers past it. In a
+ * host_trust_frame_pointers (kit/host.h). Otherwise `visit` must move the registers past the frames
+ * that it takes; the others are left as their instructions show. walk_is_return_address says
+ * whether a word follows a call. In a
  * caller's frame, only the PC, the stack pointer and the PRESERVED_REGISTERS are known. */
 #pragma once
 

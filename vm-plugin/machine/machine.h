@@ -94,6 +94,9 @@ struct frame_layout {
 bool machine_follow_to_return(struct memory *memory, uint64_t pc, bool is_after_call,
                               struct frame_layout *layout);
 
+/* Whether `pc` is at a jump through a pointer nearby, as in a PLT. */
+bool machine_is_at_far_jump(struct memory *memory, uint64_t pc);
+
 /* Whether code sets up a frame pointer near its start. */
 bool machine_makes_frame(struct text code);
 

@@ -160,11 +160,6 @@ static bool has_epilog(const uint8_t *code, size_t size) {
   return false;
 }
 
-bool machine_makes_frame(struct text code) {
-  return has_prolog((const uint8_t *)code.data,
-                    code.size < PROLOG_REACH ? code.size : PROLOG_REACH);
-}
-
 /* The size of `call REGISTER` or `call [MEMORY]` without its prefixes, or 0 for anything else. */
 static size_t indirect_call_size(const uint8_t *at, size_t room) {
   unsigned mode = at[1] >> 6, base = at[1] & 7;

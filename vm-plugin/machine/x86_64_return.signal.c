@@ -6,15 +6,18 @@
 
 enum {
   STEPS_MOST = 1500,
-  FORKS_MOST = 24,
+  STEPS_MOST_AFTER_CALL = 12000, /* where the answer is worth keeping */
+  FORKS_MOST = 48,
   WINDOW = 128,
-  SEEN_BITS = 4096,
+  PROLOG_REACH = 64,
+  SEEN_BITS = 16384,
   WORD = 8,
   FRAME_MOST = 1 << 24,
   REX_W = 8
 };
 
 /* The preserved registers, as instructions and as DWARF number them. */
+enum { PRESERVED_FP = 1 };
 static const uint8_t preserved[PRESERVED_COUNT] = {3, DECODED_RBP, 12, 13, 14, 15};
 static const uint8_t preserved_names[PRESERVED_COUNT] = {3, REGISTER_FP, 12, 13, 14, 15};
 
@@ -240,7 +243,7 @@ bool machine_follow_to_return(struct memory *memory, uint64_t pc, bool is_after_
   memset(search.seen, 0, sizeof search.seen);
   struct path path = {
       pc, {0, REGISTER_SP}, {0, REGISTER_FP}, .lowest_return = is_after_call ? WORD : 0};
-  for (size_t steps = 0; steps < STEPS_MOST; steps++) {
+  for (size_t steps = 0; steps < (is_after_call ? STEPS_MOST_AFTER_CALL : STEPS_MOST); steps++) {
     enum outcome outcome = step(&search, &path);
     if (outcome == RETURNS && is_at_return_address(&path)) {
       layout->return_address = path.sp;
@@ -253,4 +256,27 @@ bool machine_follow_to_return(struct memory *memory, uint64_t pc, bool is_after_
     path = search.forks[--search.fork_count % FORKS_MOST];
   }
   return false;
+}
+
+bool machine_makes_frame(struct text code) {
+  uint8_t bytes[PROLOG_REACH + DECODE_REACH] = {0};
+  size_t size = minimum(code.size, PROLOG_REACH);
+  if (size) memcpy(bytes, code.data, size);
+  struct path path = {0, {0, REGISTER_SP}, .fp = {0, REGISTER_FP}};
+  struct decoded decoded;
+  for (size_t at = 0; at < size && decode_instruction(bytes + at, &decoded); at += decoded.size) {
+    if (decoded.map) continue;
+    if (decoded.opcode == 0xc3) break;
+    if (decoded.opcode >> 3 == 0x50 >> 3) push(&path, decoded.reg);
+    compute(&path, &decoded);
+    const struct frame_place *saved = &path.pushed[PRESERVED_FP];
+    if (path.fp.base != REGISTER_FP)
+      return path.fp.base && path.fp.offset == -WORD && saved->base && saved->offset == -WORD;
+  }
+  return false;
+}
+
+bool machine_is_at_far_jump(struct memory *memory, uint64_t pc) {
+  uint8_t code[2];
+  return memory_read(memory, pc, code, sizeof code) && code[0] == 0xff && code[1] == 0x25;
 }

@@ -12,13 +12,23 @@ enum { WORD = sizeof(uint64_t) };
 
 /* ---- Making them ---- */
 
+static struct code_frames *create_with(enum frame_pointer frame_pointer) {
+  struct code_frames *frames = calloc(1, sizeof *frames);
+  if (frames) frames->frame_pointer = frame_pointer;
+  return frames;
+}
+
 struct code_frames *code_frames_with_frame_pointer(void) {
-  return calloc(1, sizeof(struct code_frames));
+  return create_with(FRAME_POINTER_KEPT);
+}
+
+struct code_frames *code_frames_without_frame(void) {
+  return code_frames_from_sizes(&(vmscope_frame){0}, 1);
 }
 
 struct code_frames *code_frames_from_prolog(struct text code) {
   return !frame_pointers_are_trusted() && machine_makes_frame(code)
-             ? code_frames_with_frame_pointer()
+             ? create_with(FRAME_POINTER_SET_UP)
              : NULL;
 }
 
@@ -48,9 +58,9 @@ static void add_operation(struct buffer *instructions, uint8_t opcode, uint8_t n
 struct code_frames *code_frames_from_sizes(const vmscope_frame *sizes, size_t count) {
   struct buffer entries = {0}, instructions = {0};
   add_operation(&instructions, DW_CFA_offset_extended, REGISTER_PC, WORD);
-  for (uint8_t name = 0; name < REGISTER_COUNT; name++)
+  for (unsigned name = 0; name < REGISTER_COUNT; name++)
     if (PRESERVED_REGISTERS >> name & 1 && name != REGISTER_FP)
-      buffer_add(&instructions, (uint8_t[]){DW_CFA_undefined, name}, 2);
+      buffer_add(&instructions, (uint8_t[]){DW_CFA_undefined, (uint8_t)name}, 2);
   struct frame_entry entry = {.initial = {0, (uint32_t)instructions.size}, .data_factor = -1};
   for (const vmscope_frame *at = sizes; at < sizes + count; at++) {
     entry.start = at->offset;

@@ -1,6 +1,6 @@
 /* What is known about how the frames of each piece of generated code unwind, by its address.
  *
- * Make a `struct code_frames` with one of the first four functions, on any thread. Each returns
+ * Make a `struct code_frames` with one of the first five functions, on any thread. Each returns
  * NULL when out of memory. Then place it, again after each move, and discard it, all under
  * LOCK_OUTPUT. The signal handler searches them without a lock, so one is freed only when no search
  * is going on.
@@ -9,7 +9,12 @@
 
 #include "vm-plugin/stack/unwind_table.h"
 
+enum frame_pointer { FRAME_POINTER_UNKNOWN, FRAME_POINTER_SET_UP, FRAME_POINTER_KEPT };
+
 struct code_frames *code_frames_with_frame_pointer(void);
+
+/* For a stub that only jumps on. */
+struct code_frames *code_frames_without_frame(void);
 
 /* Also NULL unless the code sets up a frame pointer, and a host has not vouched for all code. */
 struct code_frames *code_frames_from_prolog(struct text code);
@@ -32,7 +37,7 @@ void code_frames_discard(struct code_frames *frames);
 extern _Atomic uint64_t code_frames_removals;
 
 /* Safe in the signal handler. */
-struct unwind_rule code_frames_rule(uint64_t address, bool *keeps_frame_pointer);
+struct unwind_rule code_frames_rule(uint64_t address, enum frame_pointer *frame_pointer);
 
 /* ---- Shared by code_frames.c and code_frames.signal.c: a skip list ---- */
 
@@ -43,7 +48,8 @@ struct code_frames {
   struct code_frames *_Atomic next[CODE_FRAMES_LEVELS];
   struct code_frames *next_discarded;
   bool is_placed;
-  size_t table_size;               /* 0 for code that keeps a frame pointer */
+  enum frame_pointer frame_pointer;
+  size_t table_size;
   _Alignas(uint64_t) char table[]; /* a struct frame_table, by offsets in the code */
 };
 

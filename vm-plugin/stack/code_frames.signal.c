@@ -14,16 +14,16 @@ struct code_frames *code_frames_last_below(uint64_t limit, struct code_frames **
   return at;
 }
 
-struct unwind_rule code_frames_rule(uint64_t address, bool *keeps_frame_pointer) {
+struct unwind_rule code_frames_rule(uint64_t address, enum frame_pointer *frame_pointer) {
   struct unwind_rule rule = {0};
-  *keeps_frame_pointer = false;
+  *frame_pointer = FRAME_POINTER_UNKNOWN;
   if (!head.next[0]) return rule;
   code_frames_searches++;
   const struct code_frames *found = code_frames_last_below(address + 1, NULL);
   if (address < found->end && found->table_size)
     rule = unwind_table_rule_in((struct text){found->table, found->table_size},
                                 address - found->start);
-  *keeps_frame_pointer = address < found->end && !found->table_size;
+  if (address < found->end) *frame_pointer = found->frame_pointer;
   code_frames_searches--;
   return rule;
 }

@@ -154,6 +154,9 @@ static bool is_in_start(const struct walk *walk) {
 
 /* ---- Generated code ---- */
 
+#define RETURN_ADDRESS                                                                             \
+  { -(int)sizeof(uint64_t), REGISTER_PC, SAVED_IN_FRAME }
+
 /* Leaves the frame if that leads to a call. Else it changes nothing. */
 static bool leave_to_call(struct walk *walk, const struct unwind_rule *rule) {
   if (rule->kind != RULE_PLAIN && rule->kind != RULE_INDIRECT) return false;
@@ -175,7 +178,7 @@ static struct unwind_rule rule_from_instructions(struct walk *walk) {
   struct frame_place end = layout.return_address;
   end.offset += sizeof(uint64_t);
   struct unwind_rule rule = {end.offset, RULE_PLAIN, end.base, .saved_count = 1,
-                             .saved = {{-(int)sizeof(uint64_t), REGISTER_PC, SAVED_IN_FRAME}}};
+                             .saved = {RETURN_ADDRESS}};
   for (const struct saved_place *at = layout.saved; at < layout.saved + PRESERVED_COUNT; at++) {
     int32_t offset = at->place.offset - end.offset;
     bool is_known = at->place.base == end.base && offset == (int16_t)offset;
@@ -201,20 +204,26 @@ static bool leave_by_instructions(struct walk *walk) {
 
 /* Tries what the VM has said, and then, with `may_explore`, what the code and the stack show. */
 static enum chain_step leave_generated(struct walk *walk, bool may_explore) {
-  bool keeps_frame_pointer;
-  struct unwind_rule rule = code_frames_rule(instruction_of(walk), &keeps_frame_pointer);
+  enum frame_pointer frame_pointer;
+  struct unwind_rule rule = code_frames_rule(instruction_of(walk), &frame_pointer);
   if (rule.kind == RULE_OUTERMOST) return CHAIN_ENDS;
   if (leave_to_call(walk, &rule)) return CHAIN_GOES_ON;
   if (frame_pointers_are_trusted()) return frame_pointers_leave(walk);
-  if (keeps_frame_pointer) {
-    /* In a prolog or an epilog, the frame pointer is the caller's. */
-    if (walk->is_interrupted && leave_by_instructions(walk)) return CHAIN_GOES_ON;
-    enum chain_step step = frame_pointers_leave(walk);
-    if (step != CHAIN_BROKEN) return step;
-  }
-  return may_explore && (leave_by_instructions(walk) || frame_pointers_leave_if_nearest(walk))
-             ? CHAIN_GOES_ON
-             : CHAIN_BROKEN;
+  if (!may_explore && !frame_pointer) return CHAIN_BROKEN;
+  /* Even one that is kept is the caller's in a prolog or an epilog. */
+  bool is_sure = frame_pointer == FRAME_POINTER_KEPT && !walk->is_interrupted;
+  if (!is_sure && leave_by_instructions(walk)) return CHAIN_GOES_ON;
+  if (frame_pointer) return frame_pointers_leave(walk);
+  return frame_pointers_leave_if_nearest(walk) ? CHAIN_GOES_ON : CHAIN_BROKEN;
+}
+
+/* Some linkers give a PLT no unwind entry. */
+static bool leave_plt(struct walk *walk) {
+  static const struct unwind_rule frameless = {sizeof(uint64_t), RULE_PLAIN, REGISTER_SP,
+                                               .saved_count = 1, .saved = {RETURN_ADDRESS}};
+  return walk->is_interrupted &&
+         machine_is_at_far_jump(&walk->memory, walk->registers.value[REGISTER_PC]) &&
+         leave_to_call(walk, &frameless);
 }
 
 /* ---- The walk ---- */
@@ -242,6 +251,8 @@ static bool step_out(struct walk *walk, bool is_hosts) {
          frame_pointers_may_be_stub(walk->registers.value[REGISTER_PC]))) {
       enum chain_step step = leave_generated(walk, !is_hosts);
       if (step != CHAIN_BROKEN) return step == CHAIN_GOES_ON;
+    } else if (rule.kind == RULE_NONE && !is_hosts && leave_plt(walk)) {
+      return true;
     }
     uint64_t *frame_pointer = &walk->registers.value[REGISTER_FP];
     if (walk->memory.pipe && !*frame_pointer && rule.kind == RULE_PLAIN && rule.base == REGISTER_FP)
