@@ -1,9 +1,9 @@
-"""What the tests of Node, Erlang and PHP share."""
+"""What the tests of the VMs that get a switch share."""
 
 import os
 from pathlib import Path
 
-from stacks import tallies, under
+from stacks import Tally, tallies, under
 from support import Profile, as_shares, expect_share, expect_unharmed, record, run
 
 WITHHELD = "was not asked to name its code"
@@ -31,11 +31,15 @@ def assert_no_files_left(profile: Profile, *files: str) -> None:
     assert not code_maps_of(profile)
 
 
-def expect_shares_of_own_clocks(profile: Profile) -> None:
+def is_cut(tally: Tally) -> bool:
+    return any(frame.cut for frame in tally.frames)
+
+
+def expect_shares_of_own_clocks(profile: Profile, within: str = "") -> None:
     """The program has printed each function's name and CPU time. Each runs for many periods on
-    end, so the error is a few samples, far below 1.5 points."""
+    end, so the error is a few samples, far below 1.5 points. Only calls from `within` count."""
     truth = {name: float(time) for name, time in map(str.split, profile.done.stdout.splitlines())}
-    found = tallies(profile)
+    found = under(tallies(profile), within) if within else tallies(profile)
     ours = {name: sum(tally.seconds for tally in under(found, name)) for name in truth}
     assert profile.share("category", "unknown") < 1
     expect_share(as_shares(ours), as_shares(truth), within=1.5)

@@ -88,7 +88,7 @@ TEST(each_program_gets_its_own_sentence_and_the_neediest_comes_first) {
 TEST(each_vm_is_known_from_outside_by_its_files) {
   static const char *const cases[][2] = {{"libjvm.so", "a JVM. vmscope learns more from inside"},
                                          {"libjvm.so", "Compiler.perfmap"},
-                                         {"libcoreclr.so", "DOTNET_PerfMapEnabled=1"},
+                                         {"libcoreclr.so", "DOTNET_PerfMapEnabled=3"},
                                          {"libjulia-internal.so.1.12", "ENABLE_JITPROFILING=1"},
                                          {"libruby.so.4.0", "--yjit-perf"},
                                          {"libnode.so.108", "--perf-prof"},
