@@ -25,6 +25,8 @@ $(BUILD)/objects/fuzzed.a: $(call objects,tests/fuzz/support.c tests/fuzz/exampl
 	@$(AR) qcs $@ $^
 
 $(BUILD)/code_maps_fuzz: $(call objects,$(OUTSIDE_SOURCES))
+$(BUILD)/unwinding_fuzz: $(call objects,$(call sources,vm-plugin/machine) $(addprefix vm-plugin/stack/, \
+  code_frames.c code_frames.signal.c unwind_table.signal.c walk_frame_pointers.signal.c))
 $(BUILD)/%_fuzz: $(BUILD)/objects/tests/fuzz/%_fuzz.o $(BUILD)/objects/fuzzed.a
 	$(LINK_PROGRAM) -fsanitize=fuzzer $^ $(ANALYSIS_LIBS) -o $@
 
