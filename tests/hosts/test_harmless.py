@@ -50,7 +50,7 @@ def test_the_recorder_needs_only_libc_and_exports_only_its_header():
 def test_a_stack_that_cannot_be_read_is_marked_as_cut(tmp_path, scenario, trigger):
     profile = play(tmp_path, "awkward_stacks.c", scenario, trigger=trigger)
     unreadable = [tally for tally in tallies(profile)
-                  if tally.frames[-1].function in (None, "lying_function")]
+                  if tally.category == "unknown" or tally.frames[-1].function == "lying_function"]
     samples = sum(tally.samples for tally in unreadable)
     cut = sum(tally.samples for tally in unreadable if tally.frames[0].cut)
     assert cut > 0.99 * samples  # on its first and last instructions, the registers are no junk
