@@ -26,7 +26,7 @@ debian-13: | goal-packages
 
 test-debian-13: debian-13
 	@echo "== Debian 13"
-	@$(MAKE_IN_DEBIAN_13) $(if $(TESTS),test-hosts TESTS='$(TESTS)',test)
+	@$(MAKE_IN_DEBIAN_13) $(if $(TESTS),test-hosts TESTS='$(TESTS)',test WITHOUT=of_the_kernel)
 	@$(if $(TESTS),,$(MAKE_IN_DEBIAN_13) test-tools)
 	@$(MAKE_IN_DEBIAN_13) demo
 
@@ -46,10 +46,20 @@ releases:
 	@echo "Getting conda-forge's VMs for the tests, into $(CACHE)/conda"
 	$(foreach release,$(RELEASES),$(call fetch_release,$(release)))
 
-test-releases: host-programs releases
-	@failed=; $(foreach release,$(RELEASES),echo "== conda-forge's $(release)"; \
+# Most releases have too few files of tests to keep several jobs busy, so each job takes a release,
+# the longest first. The name of a goal has @ for =.
+LONGEST_RELEASES := openjdk sbcl julia luajit%
+RELEASE_GOALS = $(subst =,@,$(addprefix test-release-,$(filter $(LONGEST_RELEASES),$(RELEASES)) \
+  $(filter-out $(LONGEST_RELEASES),$(RELEASES))))
+
+test-release-%: release = $(subst @,=,$*)
+test-release-%:
+	@echo "== conda-forge's $(release)"; \
 	  PATH="$(call release_prefix,$(release))/bin:$$PATH" VMSCOPE_BUILD=$(abspath $(BUILD)) \
-	  $(PYTEST) -n $(TEST_JOBS) $(call release_tests,$(release)) || failed="$$failed $(release)";) \
-	  [ -z "$$failed" ] || { echo "The tests failed on:$$failed"; exit 1; }
+	  TEST_TURNS=$(abspath $(BUILD))/test-turns $(PYTEST) $(call release_tests,$(release)) \
+	  -n $(if $(word 2,$(RELEASES)),0,$(TEST_JOBS))
+
+test-releases: host-programs releases
+	@$(MAKE) --no-print-directory --keep-going --output-sync -j$(TEST_JOBS) $(RELEASE_GOALS)
 	$(if $(filter file,$(origin RELEASES)),@RELEASE_PREFIXES='$(foreach release,$(RELEASES), \
 	  $(call release_prefix,$(release)))' $(PYTEST) tests/current)

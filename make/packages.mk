@@ -22,6 +22,7 @@ PACKAGES_lint := clang-format clang-tidy lua-check shellcheck flake8 libcmocka-d
   libluajit-5.1-dev
 PACKAGES_fuzz := $(VM_PACKAGES) clang libclang-rt-dev
 PACKAGES_fuzz-quick = $(PACKAGES_fuzz)
+PACKAGES_fuzz-programs = $(PACKAGES_fuzz)
 
 # These two only install.
 PACKAGES_unit-packages = $(PACKAGES_test-unit)

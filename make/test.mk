@@ -58,9 +58,10 @@ BY_FILE = -n $(TEST_JOBS) --dist loadfile
 TOOL_TESTS := $(patsubst %,tests/hosts/test_%.py,web_page smalltalk_window sanitizers \
   perf_agreement gvisor publish export export_paths parca pypy_server luajit_real_hosts browser)
 
+# WITHOUT may name one more mark whose tests are left out.
 test-hosts: host-programs
-	$(HOST_PYTEST) $(or $(TESTS),$(BY_FILE) -m 'not thread_shares' $(TOOL_TESTS:%=--ignore=%) \
-	  tests/hosts)
+	$(HOST_PYTEST) $(or $(TESTS),$(BY_FILE) -m 'not thread_shares $(WITHOUT:%=and not %)' \
+	  $(TOOL_TESTS:%=--ignore=%) tests/hosts)
 
 test-tools: host-programs
 	$(HOST_PYTEST) -n $(TEST_JOBS) $(TOOL_TESTS)

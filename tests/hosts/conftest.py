@@ -28,11 +28,19 @@ failed = set()  # tests that have failed for good
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "thread_shares: run by `make test-thread-shares`")
+    config.addinivalue_line("markers", "of_the_kernel: not run again in Debian 13, whose kernel is "
+                            "this one")
+    # Runs that go on side by side share a lock, which another try takes for itself.
+    path = os.environ.pop("TEST_TURNS", None)
+    config.turns = path and os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
+    if path:
+        fcntl.flock(config.turns, fcntl.LOCK_SH)
 
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that no job is left with one of them at the end."""
-    longest = {"test_weights", "test_shares", "test_harmless", "test_spies", "test_sbcl"}
+    longest = {"test_weights", "test_shares", "test_harmless", "test_spies", "test_sbcl",
+               "test_switches", "test_triggers"}
     items.sort(key=lambda item: item.path.stem not in longest)
 
 
@@ -96,6 +104,8 @@ def pytest_sessionfinish(session):
     if len(tests) > MOST_MISSES:
         print(f"No other try, since more than {MOST_MISSES} tests asked")
         return
+    if session.config.turns:
+        fcntl.flock(session.config.turns, fcntl.LOCK_EX)
     print(f"Measuring again, alone: try {THIS_TRY + 1} of {TRIES}", flush=True)
     signal_background(session.config.rootpath, signal.SIGSTOP)
     try:

@@ -75,6 +75,19 @@ def look(): count_try("stopped" if "(stopped)" in open("{state}").read() else "r
         assert "(stopped)" not in state.read_text()
 
 
+def test_another_try_waits_for_a_run_beside_it_and_keeps_out_the_next(suite, pytester, monkeypatch):
+    monkeypatch.setenv("TEST_TURNS", str(turns := pytester.path / "turns"))
+    waiter = f"-> FLOCK .* WRITE .*:$(stat -c %i {turns}) "
+    script = f'echo ready; until grep -qe "{waiter}" /proc/locks; do sleep 0.05; done; touch ended'
+    with started("flock", "--shared", turns, "timeout", 60, "sh", "-c", script, cwd=pytester.path):
+        status, _, tries = suite(NOISY + f"""
+@pytest.fixture(autouse=True)
+def look():
+    is_alone = run("flock", "--shared", "--nonblock", "{turns}", "true", status=None).returncode
+    count_try(f"{{os.path.exists('ended')}},{{is_alone}}")""")
+    assert (status, tries) == (0, {"noisy": 2, "False,0": 1, "True,1": 1})
+
+
 def test_a_bias_fails_after_three_tries_with_new_fixtures(suite):
     status, said, tries = suite("""
 @pytest.fixture(scope="module")

@@ -31,6 +31,7 @@ def test_shares_agree_with_the_programs_clock_on_every_host(tmp_path, host, has_
 
 
 @each_default
+@pytest.mark.of_the_kernel
 def test_kernel_time_goes_to_the_call_or_instruction_that_spent_it(tmp_path, trigger):
     profile = play(tmp_path, "weights.c", "kernel_time", 5, trigger=trigger, flags=())
     expect_unseen(profile, within=0.25)
@@ -50,6 +51,7 @@ def test_folded_stacks_have_the_shares_of_the_report_though_weights_differ(tmp_p
 
 @pytest.mark.parametrize("trigger, tolerance", [("auto", 4), ("timer", 8),
                                                 pytest.param("thread", 8, marks=THREAD_SHARES)])
+@pytest.mark.of_the_kernel
 def test_a_thousand_mostly_idle_threads_get_their_share(tmp_path, trigger, tolerance):
     profile = play(tmp_path, "weights.c", "idle_threads", trigger=trigger, flags=())
     assert_shares(profile, "function", tolerance)
@@ -70,6 +72,7 @@ def test_lives_that_fall_between_two_ticks_have_their_share(tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", ["_exit", "exec"])
+@pytest.mark.of_the_kernel
 def test_without_perf_events_such_lives_are_counted_and_told(tmp_path, kind):
     profile = play(tmp_path, "weights.c", "lives_between_ticks", kind, flags=(),
                    under=without_perf())
@@ -84,6 +87,7 @@ def test_without_perf_events_such_lives_are_counted_and_told(tmp_path, kind):
 
 
 @pytest.mark.parametrize("trigger", ["auto", "timer", pytest.param("thread", marks=THREAD_SHARES)])
+@pytest.mark.of_the_kernel
 def test_no_sample_stands_for_the_time_that_the_sampler_thread_was_kept_waiting(tmp_path, trigger):
     profile = play(tmp_path, "weights.c", "starves_the_sampler", trigger=trigger, flags=(),
                    under=ONE_CPU)
@@ -103,6 +107,7 @@ def test_no_sample_stands_for_the_time_that_the_signal_was_blocked(tmp_path, tri
     expect_unseen(profile, 0.6, within=0.08)
 
 
+@pytest.mark.of_the_kernel
 def test_work_that_keeps_between_the_ticks_is_told_by_the_timer_and_seen_by_perf(tmp_path):
     missed = play(tmp_path, "weights.c", "between_ticks", trigger="timer", flags=())
     assert "disagree with the threads' CPU clocks" in notes(missed)
