@@ -1,6 +1,7 @@
 /* The sound inputs that the fuzzers start from. The vDSO serves as the one library, since its image
  * travels in the stream. */
 #include "protocol/base/clock.h"
+#include "protocol/stream/snippet.h"
 #include "tests/fuzz/support.h"
 
 #include <link.h>
@@ -56,7 +57,7 @@ static void add_library(void) {
 }
 
 static void add_code(uint64_t id, uint64_t address) {
-  BEGIN(record_code, header(RECORD_CODE), id, id - 1, address, {OUTER, 2, 2}, CATEGORY_JIT, 2, 2,
+  BEGIN(record_code, header(RECORD_CODE), id, id - 1, address, {OUTER, 2, 2}, CATEGORY_JIT, 2, 2, 0,
         0);
   add_text("trace \033[2J\xff");
   add_machine_code();
@@ -85,6 +86,24 @@ static void add_samples(void) {
     ADD(struct frame, LIBRARY + 0xa00, 0, FRAME_ADDRESS, FRAME_RETURN);
     ADD(struct frame, 0, CUT_TOO_DEEP, FRAME_CUT, 0);
   }
+}
+
+/* Two pieces of code that nobody announced, of which a perf map later names the first. */
+static void add_unknown_code(void) {
+  enum { FIRST = 0x30000, SECOND_PIECE = 0x31000 };
+  for (uint64_t address = FIRST; address <= SECOND_PIECE; address += SECOND_PIECE - FIRST) {
+    struct frame frame = {address + 2, 0, FRAME_ADDRESS, 0};
+    struct snippet snippet = {.address = address, .size = sizeof machine_code};
+    memcpy(snippet.bytes, machine_code, sizeof machine_code);
+    snippet_finish(&snippet, &frame, SECOND);
+    begin(&snippet, snippet.header.size);
+    BEGIN(record_sample, header(RECORD_SAMPLE), MILLISECOND, 0, PID, CATEGORY_NONE, 2);
+    buffer_add(&stream, &frame, sizeof frame);
+    ADD(struct frame, address + 9, 0, FRAME_ADDRESS, FRAME_RETURN);
+  }
+  BEGIN(record_code, header(RECORD_CODE), 3, .address = FIRST, .copied = 2 * SECOND);
+  add_text("late");
+  add_machine_code();
 }
 
 static void add_descriptions(void) {
@@ -120,10 +139,11 @@ struct text example_stream(void) {
   BEGIN(record_event, header(RECORD_EVENT), {OUTER, 2, 2}, {INNER, 1, 1}, EVENT_ABORT, 0);
   add_text("too long");
   add_samples();
+  add_unknown_code();
   BEGIN(record_code_update, header(RECORD_CODE_REMOVE), 1, 0);
   BEGIN(record_library_gone, header(RECORD_LIBRARY_GONE), LIBRARY);
   BEGIN(record_totals, header(RECORD_TOTALS),
-        {.rate = 1000, .triggers = TRIGGER_THREAD, .taken = 13, .lost = 1, .cpu = SECOND});
+        {.rate = 1000, .triggers = TRIGGER_THREAD, .taken = 15, .lost = 1, .cpu = SECOND});
   record_end(&stream, open_record);
   return (struct text){stream.data, stream.size};
 }

@@ -13,7 +13,8 @@ FIBONACCI = "(define (f n) (if (< n 2) n (+ (f (- n 1)) (f (- n 2))))) (f 33)"
 
 def hints(profile):
     """`report` wraps no line when it writes to a pipe."""
-    return re.findall(r"^Note: (In \S+, \d+% .*)", run(VMSCOPE, "report", profile.path).stdout, re.M)
+    report = run(VMSCOPE, "report", profile.path).stdout
+    return re.findall(r"^Note: (In \S+, \d+% .*)", report, re.M)
 
 
 def said(folder, *command, **options):

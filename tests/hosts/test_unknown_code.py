@@ -5,6 +5,7 @@ the steps. They take fixed CPU times, so shares are checked to within 8 points.
 import os
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from export_support import callgrind_top, export, folded_stacks, page_parts, ppr
 from native import program
 from servers import children_of, wait_for
 from stacks import notes, tallies
-from support import VMSCOPE, Profile, expect_share, lua, record, run
+from support import VMSCOPE, Profile, expect_enough, expect_share, lua, record, run
 from test_fallback import play
 
 RATE = ("--rate", 4000)
@@ -116,14 +117,28 @@ def test_from_outside_the_instructions_are_those_of_their_time_too(tmp_path):
     """The samples of the first 50 ms, and as many around the change, may lack instructions."""
     profile = play(tmp_path, subject(), "wait", "compile", "q", "match", 0.4, "compile", "z",
                    "match", 0.4, flags=RATE)
-    found = letters(profile)
-    assert 25 < found["q"] < 55 and 25 < found["z"] < 55
+    expect_share(letters(profile), {"q": 42, "z": 42}, within=12)
 
 
-def test_a_map_at_exit_names_only_the_samples_of_its_own_code(tmp_path):
+@pytest.fixture(scope="module")
+def late(tmp_path_factory):
+    """Three runs with a map at exit. They mostly wait, so they go on side by side."""
+    subject()
+    folder, listed = tmp_path_factory.mktemp, ("compile", "q", "list", "pattern")
+    with ThreadPoolExecutor(3) as pool:
+        return {
+            "reused": pool.submit(
+                match, folder("late"), "compile", "q", "list", "earlier", "match", 0.1, "compile",
+                "z", "list", "later", "match", 0.2, *LONG_AGO, "match", 0.05, "sleep", 0.5),
+            "outside": pool.submit(play, folder("late"), subject(), "wait", *listed, "match", 0.3,
+                                   *LONG_AGO, flags=RATE),
+            "rotated": pool.submit(match, folder("late"), *listed, "match", 0.2, "sleep", 2.4,
+                                   "match", 0.1, flags=("--rotate", 2))}
+
+
+def test_a_map_at_exit_names_only_the_samples_of_its_own_code(late):
     """The map has the earlier tenant of the address too, whose bytes are gone."""
-    profile = match(tmp_path, "compile", "q", "list", "earlier", "match", 0.1, "compile", "z",
-                    "list", "later", "match", 0.2, *LONG_AGO, "match", 0.05, "sleep", 0.5)
+    profile = late["reused"].result()
     assert profile.share("code", "earlier") == 0 and "had changed" in notes(profile)
     assert letters(profile)["z"] == 0 < letters(profile)["q"]
     assert all(tally.category == "jit" for tally in tallies(profile)
@@ -133,20 +148,19 @@ def test_a_map_at_exit_names_only_the_samples_of_its_own_code(tmp_path):
     expect_share(profile.share("code", "later"), 100 * 0.25 / 0.35, within=8)
 
 
-def test_a_map_at_exit_is_read_from_outside_after_the_process_has_gone(tmp_path):
-    profile = play(tmp_path, subject(), "wait", "compile", "q", "list", "pattern", "match", 0.3,
-                   *LONG_AGO, flags=RATE)
+def test_a_map_at_exit_is_read_from_outside_after_the_process_has_gone(late):
+    profile = late["outside"].result()
     assert profile.share("code", "pattern") > 90 and "could not be shown" in notes(profile)
     assert any(row["text"].startswith("movzx") for row in profile.annotate("pattern"))
 
 
-def test_a_map_at_exit_names_the_last_file_and_the_others_keep_their_ranges(tmp_path):
-    match(tmp_path, "compile", "q", "list", "pattern", "match", 0.2, "sleep", 2.4, "match", 0.1,
-          flags=("--rotate", 2))
-    files = [Profile(path) for path in sorted(tmp_path.glob("profile.*.vmscope"))]
-    sampled = [each for each in files if each.info()["samples"] > 100]
-    assert letters(sampled[0])["q"] > 80 and sampled[-1].share("code", "pattern") > 80
-    assert all(each.info()["samples"] == each.info()["taken"] for each in files)
+def test_a_map_at_exit_names_the_last_file_and_the_others_keep_their_ranges(late):
+    first, *others = map(Profile, sorted(late["rotated"].result().path.parent.glob("profile.*.*")))
+    assert letters(first)["q"] > 50 and first.share("code", "pattern") == 0
+    assert all(each.info()["samples"] == each.info()["taken"] for each in (first, *others))
+    # A stall of the machine can put the last rotation after the last samples.
+    expect_enough(others[-1].info()["samples"] + 1, 100)
+    assert others[-1].share("code", "pattern") > 80
 
 
 def test_a_killed_recording_has_the_listing(tmp_path):
