@@ -8,8 +8,8 @@ import sysconfig
 import pytest
 
 from stacks import guest_frames, line_of, names, notes, percent, tallies, under, view
-from support import (PROGRAMS, PYTHON_ENVIRONMENT, ROOT, as_shares, compile_c, expect_share,
-                     expect_unharmed, record, run)
+from support import (PROGRAMS, PYTHON_ENVIRONMENT, ROOT, as_shares, compile_c, expect_enough,
+                     expect_share, expect_unharmed, record, run)
 
 TOP_RATE = ("--rate", 10000)
 SHARES, SCENES = PROGRAMS / "cpython_shares.py", PROGRAMS / "cpython_scenes.py"
@@ -69,7 +69,6 @@ def test_the_profile_names_the_release_and_its_categories(python, shares):
     assert "CPython" not in notes(profile)
     assert percent(under(found, "fibonacci"), lambda tally: tally.category == "interpreter") > 25
     assert percent(under(found, "divide"), lambda tally: tally.category == "native") > 90
-    assert any(names(tally) == ["(CPython, outside Python code)"] for tally in found)
 
 
 def test_a_c_function_is_under_its_line_and_opens_to_instructions(shares):
@@ -93,9 +92,21 @@ def test_stacks_are_whole_and_known(shares):
 # ---- Stacks ----
 
 @pytest.fixture(scope="module")
-def scenes(python, library, tmp_path_factory):
-    return tallies(record(tmp_path_factory.mktemp("scenes"), python, "-B", SCENES, library,
-                          flags=("--rate", 4000)))
+def scenes_profile(python, library, tmp_path_factory):
+    return record(tmp_path_factory.mktemp("scenes"), python, "-B", SCENES, library,
+                  flags=("--rate", 4000))
+
+
+@pytest.fixture(scope="module")
+def scenes(scenes_profile):
+    return tallies(scenes_profile)
+
+
+def test_names_files_and_lines_are_those_that_python_sees(scenes_profile, scenes):
+    seen = [tuple(frame) for frame in json.loads(scenes_profile.done.stdout)]
+    assert len(seen) > 12
+    assert percent(under(scenes, "tells"), lambda tally: seen == [
+        frame[:3] for frame in guest_frames(tally)[:len(seen)]]) > 95
 
 
 @pytest.mark.parametrize("calls", [
@@ -166,6 +177,12 @@ def test_code_without_unwind_entries_keeps_its_python_callers(scenes):
 def test_another_interpreter_is_under_the_one_that_runs_it(scenes):
     wanted = ["<module>", "other_interpreter", "<module>", "elsewhere"]
     assert percent(under(scenes, "elsewhere"), lambda tally: python_names(tally) == wanted) > 95
+
+
+def test_the_vms_shutdown_stands_in_for_a_function(shares):
+    found = under(shares[1], "(CPython's shutdown)")
+    expect_enough(sum(tally.samples for tally in found), 10)
+    assert {names(tally)[0] for tally in found} == {"(CPython's shutdown)"}
 
 
 def test_library_code_has_whole_stacks_with_lines(scenes):

@@ -36,7 +36,8 @@ int keeps_errno(void) {
   return divide(100000) && *(volatile int *)&errno == EDOM;
 }
 
-/* Counts down in generated code that has no unwind entry, and junk in the frame pointer. */
+/* Counts down in generated code that has no unwind entry, and junk in the frame pointer. As in
+ * a BLAS, that is far down the stack. */
 int run_generated(uint64_t count) {
   static const uint8_t code[] = {0x55,             /* push rbp */
                                  0x48, 0x89, 0xfd, /* mov rbp, rdi */
@@ -46,6 +47,8 @@ int run_generated(uint64_t count) {
   uint8_t *page = mmap(NULL, sizeof code, PROT_READ | PROT_WRITE | PROT_EXEC,
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   for (size_t i = 0; i < sizeof code; i++) page[i] = code[i];
+  volatile char room[1 << 20];
+  room[0] = 0;
   ((void (*)(uint64_t))page)(count);
-  return munmap(page, sizeof code);
+  return munmap(page, sizeof code) + room[0];
 }

@@ -7,10 +7,13 @@ import contextlib
 import ctypes
 import gc
 import importlib
+import json
 import multiprocessing
 import sys
 import threading
 import time
+import traceback
+import unittest
 from typing import Any, Callable, Generator
 
 library = ctypes.CDLL(sys.argv[1])
@@ -173,6 +176,22 @@ def library_code() -> None:
         ast.unparse(ast.parse(file.read()))
 
 
+def tells(_: object) -> int:
+    """Prints the stack that Python itself sees."""
+    stack = [(frame.f_code.co_qualname, frame.f_code.co_filename, line)
+             for frame, line in traceback.walk_stack(sys._getframe(1))]
+    print(json.dumps(stack[::-1]))
+    return burn()
+
+
+def through_libraries() -> None:
+    async def encodes() -> None:
+        with contextlib.ExitStack() as stack:
+            stack.callback(json.dumps, {"a": [object()]}, default=tells, indent=1)
+
+    unittest.FunctionTestCase(lambda: asyncio.run(encodes())).run(unittest.TestResult())
+
+
 def at_exit() -> None:
     burn()
 
@@ -194,3 +213,4 @@ spend(reuses_memory, 0.15)
 spend(generated)
 other_interpreter()
 spend(library_code, 0.2)
+through_libraries()

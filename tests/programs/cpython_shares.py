@@ -47,7 +47,7 @@ def note_collection(phase: str, _: object) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(3000, 1, 1)  # few enough that the callbacks take no time
+    gc.set_threshold(7000, 1, 1)  # few enough that the callbacks take no time
     gc.callbacks.append(note_collection)
     kinds = itertools.cycle([calling, generating, extension, allocating])
     last = began = time.thread_time()
@@ -58,3 +58,4 @@ def main() -> None:
 
 
 main()
+garbage = [[number] for number in range(50000)]  # for the shutdown to free

@@ -201,7 +201,7 @@ bool cpython_calls_find(struct walk *walk, struct loop_calls *calls, bool is_in_
 
 /* A return address in the loop shows where its frame may be. What it had in registers has been
  * pushed just below. */
-bool cpython_calls_find_beyond_cut(struct walk *walk, struct loop_calls *calls) {
+static bool search_stack(struct walk *walk, struct loop_calls *calls) {
   uint64_t start = walk->registers.value[REGISTER_SP], words[SEARCHED_WORDS];
   int tries = TRIES_BEYOND_CUT;
   for (uint64_t at = start; at - start < SEARCHED_BEYOND_CUT; at += sizeof words) {
@@ -216,4 +216,14 @@ bool cpython_calls_find_beyond_cut(struct walk *walk, struct loop_calls *calls) 
     }
   }
   return false;
+}
+
+/* The loop's frame may be megabytes away, as under a BLAS. Only a thread that walks its own stack
+ * can tell by the state alone that this is still its own. */
+bool cpython_calls_find_beyond_cut(struct walk *walk, struct loop_calls *calls) {
+  uint64_t hint = (uintptr_t)walk->host_hint;
+  uint64_t record = walk->memory.pipe ? 0 : first_record(&walk->memory, hint);
+  if (record != TOO_FAR && record < calls->stack_start) return search_stack(walk, calls);
+  read_calls(walk, calls, hint);
+  return true;
 }

@@ -42,4 +42,4 @@ struct frame cpython_function_of_frame(struct walk *walk, const struct frame_cop
                                        struct source_request *scratch);
 
 /* The id of what stands in for a function where a thread runs none. */
-uint64_t cpython_outside_function(uint64_t now);
+uint64_t cpython_outside_function(struct walk *walk);

@@ -173,9 +173,13 @@ struct frame cpython_function_of_frame(struct walk *walk, const struct frame_cop
                         0};
 }
 
-uint64_t cpython_outside_function(uint64_t now) {
+uint64_t cpython_outside_function(struct walk *walk) {
   static struct cache_entry announced;
-  struct text name = text_of("(CPython, outside Python code)");
+  bool has_started = memory_u32(&walk->memory, cpython.finalizing - WORD);
+  struct text name = text_of(memory_u64(&walk->memory, cpython.finalizing) ? "(CPython's shutdown)"
+                             : has_started ? "(CPython, outside Python code)"
+                                           : "(CPython's start-up)");
+  uint64_t now = walk->sample.header.time;
   struct record_function function = {.id = hash_bytes(0, name.data, name.size) | 1};
   struct cache_key key = cache_key(&announced, function.id, now);
   if (!cache_get(key) && function_announce(function, name, text_of(""), now)) cache_put(key, true);

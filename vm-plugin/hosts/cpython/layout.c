@@ -15,15 +15,15 @@ enum { PLAIN_HEADER = 16, FREE_THREADED_HEADER = 32, MEMBERS_MOST = 64, FIRST_WI
 /* For 3.11 and 3.12 these are the offsets. For later ones they say which word of _Py_DebugOffsets
  * has the offset. `shared_keys` is always an offset, from the end of the header. */
 static const struct release {
-  uint16_t shared_keys, identity, top;
+  uint16_t shared_keys, finalizing, identity, top;
   uint16_t code, previous, instruction, locals, owner, copy;
   uint16_t file, bytecode, copies;
 } releases[NEWEST_MINOR - OLDEST_MINOR + 1] = {
-    {856, 152, 56, 32, 48, 56, 72, 69, 0, 0, 0, 0},
-    {864, 136, 56, 0, 8, 56, 72, 70, 0, 0, 0, 0},
-    {864, 24, 23, 30, 29, 31, 32, 33, 0, 35, 43, 0},
-    {864, 27, 26, 33, 32, 34, 35, 36, 38, 40, 48, 49},
-    {872, 30, 26, 41, 40, 42, 43, 44, 46, 48, 56, 57},
+    {856, 24, 152, 56, 32, 48, 56, 72, 69, 0, 0, 0, 0},
+    {864, 24, 136, 56, 0, 8, 56, 72, 70, 0, 0, 0, 0},
+    {864, 4, 24, 23, 30, 29, 31, 32, 33, 0, 35, 43, 0},
+    {864, 4, 27, 26, 33, 32, 34, 35, 36, 38, 40, 48, 49},
+    {872, 4, 30, 26, 41, 40, 42, 43, 44, 46, 48, 56, 57},
 };
 
 /* A PyMemberDef. */
@@ -68,12 +68,14 @@ static uint32_t offset_of(struct memory *memory, uint64_t published, uint16_t en
 }
 
 static bool find_frame_layout(struct memory *memory, const struct release *release) {
-  uint64_t published = cpython.minor >= FIRST_WITH_OFFSETS ? exports_find("_PyRuntime") : 0;
+  uint64_t runtime = exports_find("_PyRuntime");
+  uint64_t published = cpython.minor >= FIRST_WITH_OFFSETS ? runtime : 0;
   if (cpython.minor >= FIRST_WITH_OFFSETS &&
       (memory_u64(memory, published) != OFFSETS_COOKIE ||
        offset_of(memory, published, release->file) != cpython.code.file ||
        offset_of(memory, published, release->bytecode) != cpython.code.bytecode))
     return false;
+  cpython.finalizing = runtime + offset_of(memory, published, release->finalizing);
   cpython.shared_keys = cpython.header + release->shared_keys;
   cpython.thread.identity = offset_of(memory, published, release->identity);
   cpython.thread.top = offset_of(memory, published, release->top);

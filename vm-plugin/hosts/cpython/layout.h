@@ -41,6 +41,7 @@ extern struct cpython {
   struct code_range library;
   struct routine loop, collector;
   uint64_t code_type, string_type;
+  uint64_t finalizing; /* the runtime's `_finalizing`; a word before it is `initialized` */
 
   uint32_t header;      /* the size of an object's header, whose last word is its type */
   uint32_t shared_keys; /* in a class: the keys of its instances' attributes */

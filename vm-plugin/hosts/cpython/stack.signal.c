@@ -215,8 +215,7 @@ static void add_outside_python(struct walk *walk) {
   if (vm_end < 2 || walk->sample.frame_count == SAMPLE_MAX_FRAMES) return;
   struct frame *outermost = &walk->frames[vm_end - 1];
   memmove(outermost + 1, outermost, (++walk->sample.frame_count - vm_end) * sizeof *outermost);
-  *outermost =
-      (struct frame){cpython_outside_function(walk->sample.header.time), 0, FRAME_GUEST, 0};
+  *outermost = (struct frame){cpython_outside_function(walk), 0, FRAME_GUEST, 0};
 }
 
 void cpython_stack_finish(struct walk *walk) {
