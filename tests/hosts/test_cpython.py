@@ -48,8 +48,8 @@ def expect_stack(found, *calls):
 
 @pytest.fixture(scope="module")
 def shares(python, library, tmp_path_factory):
-    profile = record(tmp_path_factory.mktemp("shares"), python, SHARES, 1.2, library,
-                     flags=TOP_RATE)
+    profile = record(tmp_path_factory.mktemp("shares"), python, SHARES, 1.3, library,
+                     flags=("--rate", 4000))
     return profile, tallies(profile), json.loads(profile.done.stdout)
 
 

@@ -41,6 +41,10 @@ def churn(turn: int) -> int:
     return int(scope.pop(f"f{turn}")(300)) + sum(chain(20)) + library.keeps_errno()
 
 
+def divides(depth: int) -> None:
+    divides(depth - 1) if depth else library.divide(2 ** 31 - 1)
+
+
 def work(turns: range) -> None:
     threading.current_thread().name = f"turn {turns.start} " * 20
     results.extend((turn, churn(turn)) for turn in turns)
@@ -63,5 +67,7 @@ began = time.monotonic()
 time.sleep(0.02)
 results += [time.monotonic() - began >= 0.02, sys.gettrace(), sys.getprofile(), sorted(sys.modules)]
 print(len(results), zlib.crc32(repr(sorted(map(repr, results))).encode()))
-threading.Thread(target=work, args=[range(10 ** 9)], daemon=True).start()  # runs into the shutdown
+# These run into the shutdown, the second without the GIL.
+threading.Thread(target=work, args=[range(10 ** 9)], daemon=True).start()
+threading.Thread(target=divides, args=[400], daemon=True).start()
 time.sleep(0.01)

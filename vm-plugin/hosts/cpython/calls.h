@@ -19,23 +19,26 @@ enum { CALL_ITEMS_MOST = 2 * SAMPLE_MAX_FRAMES };
 struct loop_calls {
   struct frame items[CALL_ITEMS_MOST]; /* FRAME_GUEST, FRAME_CUT and END_OF_CALL, innermost first */
   size_t count;
-  uint64_t state;  /* the PyThreadState that they were read from, or 0 */
-  uint64_t thread; /* the address of the variable that has the threading.Thread, or 0 */
+  uint64_t state; /* the PyThreadState that they were read from, or 0 */
 
   /* Private. */
-  uint64_t stack_start, hinted_record;
+  uint64_t thread; /* the threading.Thread, or 0 */
+  uint64_t stack_start, hinted_record, finalizer;
   uint64_t record_offset; /* if the calls are to be read from the next frame of the loop */
   size_t steps;
   struct source_request scratch;
 };
 
-/* Call it first in each sample, with the stack pointer of the innermost frame that is CPython's. */
+/* Call it first in each sample, at the innermost frame that may be CPython's. */
 void cpython_calls_begin(struct loop_calls *calls, uint64_t stack_pointer);
 
-/* Looks in the registers and the machine frame at hand for a thread state other than `calls->state`
- * and if there is one, replaces the calls with its own. A thread has several if it has gone into
- * another interpreter. Unless `is_in_loop`, only that of its previous sample is looked for. */
-bool cpython_calls_find(struct walk *walk, struct loop_calls *calls, bool is_in_loop);
+enum walk_place {
+  AT_LOOP,        /* in the loop or in compiled code, which have the state at hand */
+  AT_OTHER_FRAME, /* of the VM: only the state of the thread's previous sample is looked for */
+  AT_CUT          /* the stack cannot be unwound any further */
+};
 
-/* The same for a stack that cannot be unwound any further, and so has no frame at hand. */
-bool cpython_calls_find_beyond_cut(struct walk *walk, struct loop_calls *calls);
+/* Looks for a thread state other than `calls->state`; a thread has several if it has gone into
+ * another interpreter. If there is one, replaces the calls with its own, and gives the sample its
+ * labels and its thread's name. */
+bool cpython_calls_find(struct walk *walk, struct loop_calls *calls, enum walk_place place);

@@ -5,6 +5,8 @@
 #include "vm-plugin/hosts/cpython/calls.h"
 
 #include "vm-plugin/hosts/cpython/objects.h"
+#include "vm-plugin/hosts/cpython/shutdown.h"
+#include "vm-plugin/hosts/cpython/tags.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -13,6 +15,8 @@
 enum { OWNED_BY_LOOP = 3, PROLOG_MOST = 512 };
 enum { SEARCHED_WORDS = 96, SEARCHED_BEYOND_CUT = 32 << 10, TRIES_BEYOND_CUT = 4 };
 #define TOO_FAR UINT64_C(1) /* in place of a record's address */
+
+_Atomic uint32_t cpython_readers;
 
 static bool has_call_records(void) { return cpython.minor < 13; }
 
@@ -50,7 +54,9 @@ static uint32_t read_frames(struct walk *walk, struct loop_calls *calls, uint64_
     struct frame function = cpython_function_of_frame(walk, &frame, &calls->scratch);
     if (!function.value) return CUT_UNREADABLE;
     uint64_t kind = function.value % FUNCTION_KINDS;
-    if (kind == FUNCTION_THREAD_START) calls->thread = address + cpython.frame.locals;
+    if (kind == FUNCTION_THREAD_START)
+      calls->thread =
+          object_of_reference(memory_u64(&walk->memory, address + cpython.frame.locals));
     if (kind != FUNCTION_HIDDEN) calls->items[calls->count++] = function;
   }
   return 0;
@@ -125,8 +131,14 @@ static bool may_be_ours(struct memory *memory, uint64_t state) {
   return identity && memory_u64(memory, identity) == identity;
 }
 
+static bool may_read(const struct loop_calls *calls, uint64_t state) {
+  return !calls->finalizer || state == calls->finalizer;
+}
+
 /* The record of a state's innermost call, TOO_FAR, or 0. */
-static uint64_t first_record(struct memory *memory, uint64_t state) {
+static uint64_t first_record(struct memory *memory, const struct loop_calls *calls,
+                             uint64_t state) {
+  if (!may_read(calls, state)) return 0;
   uint64_t address =
       may_be_ours(memory, state) ? memory_u64(memory, state + cpython.thread.top) : 0;
   if (has_call_records()) return address;
@@ -153,8 +165,9 @@ static bool try_state(struct walk *walk, struct loop_calls *calls, const struct 
   bool is_here = record == TOO_FAR
                      ? search->is_in_loop
                      : record >= calls->stack_start && record < search->stack + LOOP_FRAME_MOST;
-  if (is_here) read_calls(walk, calls, state);
-  return is_here;
+  if (!is_here || !may_read(calls, state)) return false;
+  read_calls(walk, calls, state);
+  return true;
 }
 
 static bool try_words(struct walk *walk, struct loop_calls *calls, const struct search *search) {
@@ -162,38 +175,32 @@ static bool try_words(struct walk *walk, struct loop_calls *calls, const struct 
   if (hint && !calls->state && !calls->hinted_record) {
     bool is_there = false; /* or else it may have been freed */
     for (size_t i = 0; i < search->count; i++) is_there |= search->words[i] == hint;
-    if (is_there) calls->hinted_record = first_record(&walk->memory, hint);
+    if (is_there) calls->hinted_record = first_record(&walk->memory, calls, hint);
   }
   if (!calls->state && try_state(walk, calls, search, hint, calls->hinted_record)) return true;
   for (size_t i = 0; search->is_in_loop && i < search->count; i++) {
     uint64_t word = search->words[i];
     if (word != calls->state &&
-        try_state(walk, calls, search, word, first_record(&walk->memory, word)))
+        try_state(walk, calls, search, word, first_record(&walk->memory, calls, word)))
       return true;
   }
   return false;
 }
 
-void cpython_calls_begin(struct loop_calls *calls, uint64_t stack_pointer) {
-  calls->count = calls->state = calls->thread = calls->hinted_record = calls->record_offset = 0;
-  calls->stack_start = stack_pointer;
-}
-
-bool cpython_calls_find(struct walk *walk, struct loop_calls *calls, bool is_in_loop) {
-  if (!is_in_loop && (calls->state || !walk->host_hint)) return false;
+static bool search_frame(struct walk *walk, struct loop_calls *calls, bool is_in_loop) {
+  uint64_t stack = walk->registers.value[REGISTER_SP];
   if (calls->record_offset) {
-    read_by_records(walk, calls, walk->registers.value[REGISTER_SP] + calls->record_offset);
+    if (may_read(calls, calls->state)) read_by_records(walk, calls, stack + calls->record_offset);
     calls->record_offset = 0;
     return true;
   }
   struct search search;
-  search.stack = walk->registers.value[REGISTER_SP];
+  search.stack = stack;
   search.is_in_loop = is_in_loop;
   search.count = 0;
   if (is_in_loop || !calls->hinted_record) {
     memcpy(search.words, walk->registers.value, sizeof walk->registers.value);
-    memory_read(&walk->memory, search.stack, search.words + REGISTER_COUNT,
-                SEARCHED_WORDS * (size_t)WORD);
+    memory_read(&walk->memory, stack, search.words + REGISTER_COUNT, SEARCHED_WORDS * (size_t)WORD);
     search.count = REGISTER_COUNT + SEARCHED_WORDS;
   }
   return try_words(walk, calls, &search);
@@ -220,10 +227,32 @@ static bool search_stack(struct walk *walk, struct loop_calls *calls) {
 
 /* The loop's frame may be megabytes away, as under a BLAS. Only a thread that walks its own stack
  * can tell by the state alone that this is still its own. */
-bool cpython_calls_find_beyond_cut(struct walk *walk, struct loop_calls *calls) {
+static bool search_beyond_cut(struct walk *walk, struct loop_calls *calls) {
   uint64_t hint = (uintptr_t)walk->host_hint;
-  uint64_t record = walk->memory.pipe ? 0 : first_record(&walk->memory, hint);
+  uint64_t record = walk->memory.pipe ? 0 : first_record(&walk->memory, calls, hint);
   if (record != TOO_FAR && record < calls->stack_start) return search_stack(walk, calls);
   read_calls(walk, calls, hint);
   return true;
+}
+
+/* ---- For the walk ---- */
+
+void cpython_calls_begin(struct loop_calls *calls, uint64_t stack_pointer) {
+  calls->count = calls->state = calls->thread = calls->hinted_record = calls->record_offset = 0;
+  calls->stack_start = stack_pointer;
+}
+
+bool cpython_calls_find(struct walk *walk, struct loop_calls *calls, enum walk_place place) {
+  if (place == AT_OTHER_FRAME && (calls->state || !walk->host_hint)) return false;
+  struct memory *memory = &walk->memory;
+  calls->finalizer = shutdown_hold(memory);
+  bool is_found = place == AT_CUT ? search_beyond_cut(walk, calls)
+                                  : search_frame(walk, calls, place == AT_LOOP);
+  if (is_found && may_read(calls, calls->state)) {
+    if (calls->thread) cpython_name_thread(walk, calls->thread);
+    if (!walk->sample.labels)
+      walk->sample.labels = cpython_read_labels(memory, &cpython_labels, calls->state);
+  }
+  if (!calls->finalizer) shutdown_release();
+  return is_found;
 }

@@ -158,8 +158,8 @@ struct frame cpython_function_of_frame(struct walk *walk, const struct frame_cop
   struct memory *memory = &walk->memory;
   uint64_t address = object_of_reference(word_at(frame->bytes, cpython.frame.code));
   char code[CODE_SIZE_MOST + WORD];
-  if (!memory_read(memory, address, code, cpython.code.bytecode) || !is_alive(code))
-    return (struct frame){0};
+  size_t size = maximum(cpython.code.lines, cpython.code.copies) + WORD;
+  if (!memory_read(memory, address, code, size) || !is_alive(code)) return (struct frame){0};
   uint64_t fingerprint = fingerprint_of(memory, address, code, scratch);
   /* The answer may refer to source that was last reported half an ANNOUNCEMENT_LIFE before, so a
    * function is announced twice as often as the cache would have it. */

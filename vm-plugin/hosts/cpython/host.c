@@ -1,7 +1,8 @@
-/* The CPython host. It runs no Python code and changes nothing in the VM, so it needs no way in,
- * and works alike on the python command and on a program that embeds it. */
+/* The CPython host. It runs no Python code, so it needs no way into the VM, and works alike on the
+ * python command and on a program that embeds it. */
 #include "vm-plugin/hosts/cpython/fork_warning.h"
 #include "vm-plugin/hosts/cpython/functions.h"
+#include "vm-plugin/hosts/cpython/shutdown.h"
 #include "vm-plugin/hosts/cpython/stack.h"
 #include "vm-plugin/hosts/cpython/tags.h"
 #include "vm-plugin/kit/definitions.h"
@@ -27,6 +28,7 @@ static bool is_still_loaded(void) {
 /* It runs under the loader's lock, so that the VM cannot be unloaded meanwhile. */
 static bool find_vm(struct runtime_library *library) {
   layout = cpython_find(version, library);
+  if (layout == LAYOUT_KNOWN) cpython_guard_shutdown(library);
   if (layout && cpython.minor > OLDEST_MINOR) cpython_hide_our_threads(library);
   return true;
 }

@@ -3,8 +3,6 @@
 #include "vm-plugin/hosts/cpython/stack.h"
 
 #include "vm-plugin/hosts/cpython/calls.h"
-#include "vm-plugin/hosts/cpython/objects.h"
-#include "vm-plugin/hosts/cpython/tags.h"
 #include "vm-plugin/kit/native_frames.h"
 
 enum {
@@ -16,7 +14,6 @@ struct cpython_walk {
   struct loop_calls calls;
   size_t next, next_end; /* the first item that is yet to be added, and the end of its call */
   size_t vm_frames;
-  uint64_t labels;
   struct registers in_loop; /* of the previous frame if that was the loop in a call; else no PC */
   uint16_t python_end;      /* how many frames there were after the last Python frame, or 0 */
   uint16_t vm_end;          /* the same for the VM's machine frames */
@@ -51,16 +48,18 @@ static struct frame *next_call(struct cpython_walk *python) {
   return python->next_end < calls->count ? &calls->items[python->next_end] : NULL;
 }
 
-static void use_calls(struct walk *walk) {
+static void find_calls(struct walk *walk, enum walk_place place) {
   struct cpython_walk *python = python_of(walk);
-  python->next = python->next_end = 0;
-  if (!python->labels)
-    python->labels = cpython_read_labels(&walk->memory, &cpython_labels, python->calls.state);
+  if (!next_call(python) && cpython_calls_find(walk, &python->calls, place))
+    python->next = python->next_end = 0;
 }
 
 static void drop_spare(struct walk *walk) {
-  walk->sample.frame_count -= python_of(walk)->is_last_spare;
-  python_of(walk)->is_last_spare = false;
+  struct cpython_walk *python = python_of(walk);
+  /* Another host may have taken a frame in between. */
+  if (python->is_last_spare && walk->sample.frame_count == python->vm_end)
+    walk->sample.frame_count--;
+  python->is_last_spare = false;
 }
 
 static void add_call(struct walk *walk) {
@@ -130,7 +129,7 @@ static void place_calls(struct walk *walk, bool is_in_vm) {
 static void visit_vm(struct walk *walk, uint64_t address) {
   struct cpython_walk *python = python_of(walk);
   bool is_in_loop = routine_holds(&cpython.loop, address);
-  if (!next_call(python) && cpython_calls_find(walk, &python->calls, is_in_loop)) use_calls(walk);
+  find_calls(walk, is_in_loop ? AT_LOOP : AT_OTHER_FRAME);
   place_calls(walk, true);
   if (walk_last_frame(walk)->kind == FRAME_CUT) return;
   walk_last_frame(walk)->flags |= FRAME_MACHINERY;
@@ -154,13 +153,14 @@ static void visit_vm(struct walk *walk, uint64_t address) {
  * before it calls what could ask. */
 static void visit_generated(struct walk *walk) {
   struct cpython_walk *python = python_of(walk);
-  if (!next_call(python) && cpython_calls_find(walk, &python->calls, true)) use_calls(walk);
+  find_calls(walk, AT_LOOP);
   const struct frame *call = next_call(python);
   if (!call || call->value - walk->registers.value[REGISTER_SP] >= LOOP_FRAME_MOST) return;
   walk_last_frame(walk)->flags |= FRAME_MACHINERY;
   if (walk->sample.frame_count == 1) python->category = CATEGORY_JIT;
   python->lacks_line =
       !python->python_end && !python->has_foreign_code && python->category != CATEGORY_GC;
+  python->vm_end = walk->sample.frame_count;
   python->is_last_spare = python->python_end;
   skip_to_loop(walk);
 }
@@ -190,6 +190,10 @@ bool cpython_stack_visit(struct walk *walk, bool is_in_library) {
   }
   place_calls(walk, false);
   if (walk_last_frame(walk)->kind == FRAME_CUT) return false;
+  /* Generated code that calls the loop is a trampoline of -X perf, named after the function. */
+  if (!is_in_library && python_of(walk)->python_end == walk->sample.frame_count - 1 &&
+      python_of(walk)->python_end)
+    walk_last_frame(walk)->flags |= FRAME_MACHINERY;
   if (may_be_compiled) visit_generated(walk);
   python_of(walk)->has_foreign_code |= is_in_library;
   return is_in_library && ends_in_greenlet(walk);
@@ -202,7 +206,7 @@ bool cpython_stack_recover(struct walk *walk) {
   if (python->is_whole) return false;
   python->is_last_spare = false;
   python->in_loop.value[REGISTER_PC] = 0;
-  if (!python->calls.state && cpython_calls_find_beyond_cut(walk, &python->calls)) use_calls(walk);
+  if (!python->calls.state) find_calls(walk, AT_CUT);
   if (!was_ours && !python->calls.state) walk->host = NULL;
   return skip_to_loop(walk);
 }
@@ -227,8 +231,5 @@ void cpython_stack_finish(struct walk *walk) {
   python->is_last_spare = false;
   while (next_call(python)) add_call(walk);
   if (!python->python_end && !lacks_calls && !is_cut) add_outside_python(walk);
-  if (python->calls.thread)
-    cpython_name_thread(walk, object_of_reference(memory_u64(&walk->memory, python->calls.thread)));
-  if (python->labels) walk->sample.labels = python->labels;
   if (!walk->sample.category) walk->sample.category = python->category;
 }
