@@ -321,10 +321,9 @@ while time.thread_time() < 0.2: embedded()
 """
 
 
-def embed(folder, *flags):
+def embed(folder, *flags, library=sysconfig.get_config_var("INSTSONAME")):
     program = compile_c("cpython_embedder.c", folder / "embedder", "-rdynamic", *flags)
-    profile = record(folder, program, sysconfig.get_config_var("INSTSONAME"), EMBEDDED,
-                     flags=("--rate", 5000))
+    profile = record(folder, program, library, EMBEDDED, flags=("--rate", 5000))
     expect_unharmed(profile.done.stdout, "ended\n")
     return profile
 
@@ -333,6 +332,17 @@ def test_a_libpython_that_is_loaded_later_on_debian(tmp_path):
     found = under(tallies(embed(tmp_path)), "embedded")
     wanted = ["main", "run_script", "<module>", "embedded"]
     assert percent(found, lambda tally: names(tally)[-4:] == wanted) > 90
+
+
+def test_a_program_with_cpython_linked_in_keeps_its_own_functions_on_debian(tmp_path):
+    """Debian 13's archive lacks a part of the hashing modules, which are not used here."""
+    folder, archive, libraries = sysconfig.get_config_vars("LIBPL", "LIBRARY", "MODLIBS")
+    found = tallies(embed(tmp_path, "-no-pie", "-Wl,-u,Py_BytesMain", f"{folder}/{archive}", "-lm",
+                          "-Wl,--unresolved-symbols=ignore-all",
+                          *(word for word in libraries.split() if word[:2] == "-l"), library=""))
+    wanted = ["main", "run_script", "<module>", "embedded"]
+    assert percent(under(found, "embedded"),
+                   lambda tally: [name for name in names(tally) if name in wanted] == wanted) > 90
 
 
 @pytest.mark.parametrize("minor, cause", [

@@ -61,7 +61,7 @@ static void describe(void) {
   if (is_described || layout != LAYOUT_KNOWN || !runtime_at(cpython.loop.hot.start, &library))
     return;
   is_described = true;
-  runtime_mark_whole(&library);
+  if (!cpython.shares_file) runtime_mark_whole(&library);
   mark(&library, cpython.loop, CATEGORY_INTERPRETER, "_PyEval_EvalFrameDefault");
   mark(&library, cpython.collector, CATEGORY_GC, "gc_collect_main");
   runtime_report(&library);

@@ -124,6 +124,8 @@ enum layout_result cpython_find(char version[static VERSION_SIZE],
     (void)snprintf(version, VERSION_SIZE, "CPython before 3.%d", OLDEST_MINOR);
   if (!is_known) return is_supported ? LAYOUT_OTHER_BUILD : LAYOUT_OTHER_RELEASE;
   cpython.collector = cpython_collector(library, exports_find("PyGC_Collect"));
+  cpython.shares_file =
+      !strcasestr(basename(*library->path ? library->path : process_program), "python");
   cpython.has_jit = is_jit_asked_for();
   cpython.is_known = true;
   return LAYOUT_KNOWN;

@@ -37,7 +37,8 @@ extern struct cpython {
   _Atomic bool is_known;
   _Atomic bool has_run; /* a sample has fallen in the interpreter's loop, known release or not */
   bool is_free_threaded, has_jit;
-  uint32_t minor; /* of the release: 11 for 3.11 */
+  bool shares_file; /* it is linked into another program, whose functions we cannot tell from its */
+  uint32_t minor;   /* of the release: 11 for 3.11 */
   struct code_range library;
   struct routine loop, collector;
   uint64_t code_type, string_type;

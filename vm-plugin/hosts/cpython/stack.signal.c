@@ -176,11 +176,16 @@ static bool ends_in_greenlet(struct walk *walk) {
   return true;
 }
 
+static bool is_vm_code(uint64_t address) {
+  if (!cpython.shares_file) return range_holds(cpython.library, address);
+  return routine_holds(&cpython.loop, address) || routine_holds(&cpython.collector, address);
+}
+
 bool cpython_stack_visit(struct walk *walk, bool is_in_library) {
   if (!cpython.library.end) return false;
   uint64_t address = frame_instruction(walk_last_frame(walk));
   if (!cpython.has_run && routine_holds(&cpython.loop, address)) cpython.has_run = true;
-  bool is_in_vm = range_holds(cpython.library, address);
+  bool is_in_vm = is_vm_code(address);
   bool may_be_compiled = !is_in_library && cpython.has_jit;
   if (!cpython.is_known || !(walk->host || is_in_vm || may_be_compiled) || !claim(walk))
     return false;
