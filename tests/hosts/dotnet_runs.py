@@ -70,6 +70,9 @@ def test_methods_have_their_names_callers_and_shares(tmp_path: Path, assembly: P
 def test_it_is_unharmed_and_still_sampled(tmp_path: Path, assembly: Path) -> None:
     """Each fault leaves a handler that never returns."""
     profile = as_alone(tmp_path, DOTNET, assembly, "hazards", env=SETTINGS)
+    faults = under(tallies(profile), "Shares::Length")
+    assert faults and any("Shares::Fault" in names(tally) for tally in faults)
+    assert percent(tallies(profile), is_cut) < 3
     assert profile.share("function", "Shares::Arithmetic", "total_percent") > 5
     expect_unseen(profile, within=0.1)
 

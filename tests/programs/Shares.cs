@@ -53,10 +53,11 @@ static class Shares
         Console.WriteLine($"Shares::{work.Method.Name} {Clock() - start}");
     }
 
-    [MethodImpl(Separate)]
+    // These fault at their first instruction.
+    [MethodImpl(Optimized)]
     static int Length(string text) => text.Length;
 
-    [MethodImpl(Separate)]
+    [MethodImpl(Optimized)]
     static int Length(int[] numbers) => numbers.Length;
 
     static int Fault(int round)

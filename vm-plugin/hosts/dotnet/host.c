@@ -52,9 +52,8 @@ static void add_switch(const struct runtime_library *runtime) {
 }
 
 static void enter_runtime(const void *inside) {
-  static _Atomic bool has_entered;
   struct runtime_library runtime;
-  if (atomic_exchange(&has_entered, true) || sandbox_keeps_us_out() ||
+  if (atomic_exchange(&dotnet_is_entered, true) || sandbox_keeps_us_out() ||
       !runtime_at((uintptr_t)inside, &runtime))
     return;
   fault_exits_follow(&runtime);
