@@ -1,5 +1,5 @@
-/* What the handler does with each machine frame: it looks for .NET's compiler, and for code
- * that a fault has stopped. */
+/* What the handler does with each machine frame: it looks for .NET's compiler, for code
+ * that a fault has stopped, and for stubs that are not announced. */
 #pragma once
 
 #include "vm-plugin/kit/activities.h"
