@@ -56,13 +56,13 @@ struct pprof_string {
 
 static void add_number(struct buffer *message, unsigned field, uint64_t number) {
   if (!number) return;
-  format_add_number(message, field << 3 | WIRE_NUMBER);
-  format_add_number(message, number);
+  buffer_add_varint(message, field << 3 | WIRE_NUMBER);
+  buffer_add_varint(message, number);
 }
 
 static void add_bytes(struct buffer *message, unsigned field, struct text bytes) {
-  format_add_number(message, field << 3 | WIRE_BYTES);
-  format_add_number(message, bytes.size);
+  buffer_add_varint(message, field << 3 | WIRE_BYTES);
+  buffer_add_varint(message, bytes.size);
   buffer_add(message, bytes.data, bytes.size);
 }
 
@@ -244,10 +244,10 @@ static void write_sample(struct pprof *pprof, uint32_t tally, struct buffer *sam
   const struct model_tally *known = &pprof->model->tallies[tally];
   struct amount amount = pprof->export->view->selection.amounts[tally];
   for (uint32_t at = pprof->tree.node_of_tally[tally]; at; at = pprof->caller_of_node[at])
-    format_add_number(&pprof->inner, location_id(pprof, at));
+    buffer_add_varint(&pprof->inner, location_id(pprof, at));
   nest(sample, SAMPLE_LOCATIONS, &pprof->inner);
-  format_add_number(&pprof->inner, amount.samples);
-  format_add_number(&pprof->inner, amount.weight);
+  buffer_add_varint(&pprof->inner, amount.samples);
+  buffer_add_varint(&pprof->inner, amount.weight);
   nest(sample, SAMPLE_VALUES, &pprof->inner);
   struct text labels[] = {thread_labels(pprof, known->thread),
                           category_labels(pprof, known->category),

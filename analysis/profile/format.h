@@ -36,15 +36,6 @@ vmscope_status format_error(int result, const char *name);
  * lasts until the file is closed and unmapped. False if someone else's lock is in the way. */
 bool format_lock(int descriptor, short type);
 
-/* Appends a number of a blob; cursor_varint reads it. */
-static inline void format_add_number(struct buffer *blob, uint64_t number) {
-  unsigned char bytes[10];
-  size_t size = 0;
-  for (; number >= 0x80; number >>= 7) bytes[size++] = (unsigned char)(number | 0x80);
-  bytes[size++] = (unsigned char)number;
-  buffer_add(blob, bytes, size);
-}
-
 /* ---- The packed samples of a row of `batch`, as schema.sql describes them ---- */
 
 struct packed_sample {
@@ -55,9 +46,9 @@ struct packed_sample {
 static inline void batch_pack(struct buffer *blob, struct packed_sample *previous,
                               struct packed_sample sample) {
   uint64_t change = sample.weight - previous->weight;
-  format_add_number(blob, sample.time - previous->time);
-  format_add_number(blob, sample.tally);
-  format_add_number(blob, change << 1 ^ -(change >> 63));
+  buffer_add_varint(blob, sample.time - previous->time);
+  buffer_add_varint(blob, sample.tally);
+  buffer_add_varint(blob, change << 1 ^ -(change >> 63));
   *previous = sample;
 }
 

@@ -35,16 +35,16 @@ static void write_span(struct function_set *functions, uint32_t row, struct code
   struct position position;
   blob->size = 0;
   while (code_span_next_frame(span, &position)) {
-    format_add_number(blob, function_row(functions, position.function));
-    format_add_number(blob, position.line);
-    format_add_number(blob,
+    buffer_add_varint(blob, function_row(functions, position.function));
+    buffer_add_varint(blob, position.line);
+    buffer_add_varint(blob,
                       position.last_line > position.line ? position.last_line : position.line);
   }
   size_t steps = blob->size;
   for (struct text bytecode; code_span_next_step(span, &position, &bytecode);) {
-    format_add_number(blob, function_row(functions, position.function));
-    format_add_number(blob, position.line);
-    format_add_number(blob, bytecode.size);
+    buffer_add_varint(blob, function_row(functions, position.function));
+    buffer_add_varint(blob, position.line);
+    buffer_add_varint(blob, bytecode.size);
     buffer_add(blob, bytecode.data, bytecode.size);
   }
   if (!tables_check_memory(functions->tables, !blob->failed)) return;

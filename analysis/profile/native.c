@@ -509,9 +509,9 @@ static void write_span(void *context, uint64_t address, const struct native_plac
   span.size = 0;
   for (size_t i = 0; i < count; i++) {
     struct frame_row frame = frame_of(code, &places[i]);
-    format_add_number(&span, frame.function);
-    format_add_number(&span, frame.line);
-    format_add_number(&span, frame.last_line);
+    buffer_add_varint(&span, frame.function);
+    buffer_add_varint(&span, frame.line);
+    buffer_add_varint(&span, frame.last_line);
   }
   if (!text_equals(buffer_text(&span), buffer_text(&code->last)))
     TABLES_RUN(code->tables, PUT_SPAN, sql_integer(code->row),

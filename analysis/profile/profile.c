@@ -210,9 +210,9 @@ static void renumber(sqlite3_context *context, sqlite3_value *value, bool steps)
     struct text bytecode = cursor_take(&cursor, steps ? third : 0);
     if (cursor.failed) break;
     result = map_function(context, &function);
-    format_add_number(&blob, function);
-    format_add_number(&blob, line);
-    format_add_number(&blob, third);
+    buffer_add_varint(&blob, function);
+    buffer_add_varint(&blob, line);
+    buffer_add_varint(&blob, third);
     buffer_add(&blob, bytecode.data, bytecode.size);
   }
   return_blob(context, &blob);

@@ -29,6 +29,15 @@ static inline void buffer_add_string(struct buffer *buffer, const char *text) {
   buffer_add(buffer, text, strlen(text));
 }
 
+/* Appends an unsigned LEB128 number, which cursor_varint reads. */
+static inline void buffer_add_varint(struct buffer *buffer, uint64_t number) {
+  unsigned char bytes[10];
+  size_t size = 0;
+  for (; number >= 0x80; number >>= 7) bytes[size++] = (unsigned char)(number | 0x80);
+  bytes[size++] = (unsigned char)number;
+  buffer_add(buffer, bytes, size);
+}
+
 /* The contents, until the buffer next changes. */
 static inline struct text buffer_text(const struct buffer *buffer) {
   return (struct text){buffer->data ? buffer->data : "", buffer->size};
