@@ -1,0 +1,27 @@
+/* Finds the caller of a frame of HotSpot's generated code, which keeps no frame pointer by default.
+ * Safe in the signal handler.
+ *
+ * Each function turns `frame` into its caller, and returns false if it finds none that holds up.
+ * The innermost frame of generated code has the walk's registers, and may be half built. All others
+ * are whole. */
+#pragma once
+
+#include "vm-plugin/hosts/hotspot/edges.h"
+
+/* The slots of an interpreter's frame, in bytes from its frame pointer. */
+enum { SLOT_CALLER_SP = -8, SLOT_METHOD = -24, SLOT_BYTECODE = -64 };
+
+/* What a frame of the interpreter runs. `method` is 0 once the frame is gone. */
+struct activation {
+  uint64_t method, bytecode;
+};
+
+bool leave_interpreted(struct walk *walk, bool is_innermost, struct java_frame *frame,
+                       struct activation *activation);
+bool leave_compiled(struct walk *walk, bool is_innermost, const struct blob *blob,
+                    struct java_frame *frame);
+bool leave_stub(struct walk *walk, bool is_innermost, const struct blob *blob,
+                struct java_frame *frame);
+
+/* By the frame pointer alone. */
+struct java_frame linked_caller(struct memory *memory, uint64_t fp);

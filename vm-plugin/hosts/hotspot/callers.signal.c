@@ -1,0 +1,200 @@
+#include "vm-plugin/hosts/hotspot/callers.h"
+
+#include "vm-plugin/hosts/hotspot/methods.h"
+
+#include <dlfcn.h>
+
+/* How many words a stub pushes before it has a frame; how many it may save around a call. */
+enum { PUSHED_MOST = 12, SAVED_MOST = 512 };
+enum { FRAME_MOST = 64 << 10, CALL_STUB_REACH = 320 };
+
+struct java_frame linked_caller(struct memory *memory, uint64_t fp) {
+  return (struct java_frame){memory_u64(memory, fp + 8), fp + 16, memory_u64(memory, fp)};
+}
+
+static struct java_frame caller_by_size(struct memory *memory, uint64_t sp, uint64_t size) {
+  return linked_caller(memory, sp + size - 16);
+}
+
+/* Whether Java code may return there. The interpreter pushes its return addresses itself, and the
+ * JVM sends a deoptimised frame to a stub at the end of its code. */
+static bool is_java_return(uint64_t address) {
+  struct blob blob;
+  uint64_t target;
+  return is_in_interpreter(address) || edge_follows_call(address, &target) ||
+         (blob_find(address, &blob) && (!blob.number || address >= blob.stubs));
+}
+
+/* Whether the frame is where a compiled method's size says, so that it has a caller too. */
+static bool holds_up(struct memory *memory, struct java_frame frame) {
+  struct blob blob;
+  if (!is_java_return(frame.pc) || !blob_find(frame.pc, &blob)) return false;
+  return !blob.number || is_java_return(caller_by_size(memory, frame.sp, blob.frame_size).pc);
+}
+
+static bool take(struct java_frame *frame, struct java_frame caller, bool is_right) {
+  if (is_right) *frame = caller;
+  return is_right;
+}
+
+/* ---- The interpreter ---- */
+
+static bool is_entry(const struct codelet *codelet) {
+  return text_has_prefix(text_of(codelet->name), "method entry");
+}
+
+/* An entry gets the method in rbx and its caller's stack pointer in r13. It holds the return
+ * address in rax while it makes room for the locals. */
+static bool leave_entry(struct walk *walk, uint64_t link, struct java_frame *frame,
+                        struct activation *activation) {
+  const uint64_t *value = walk->registers.value;
+  *activation = (struct activation){value[REGISTER_RBX], 0};
+  struct java_frame caller = {memory_u64(&walk->memory, frame->sp), value[REGISTER_R13], frame->fp};
+  if (link && frame->pc >= link) {
+    caller = linked_caller(&walk->memory, frame->fp);
+    bool is_saved = frame->sp <= frame->fp + SLOT_CALLER_SP;
+    caller.sp =
+        is_saved ? memory_u64(&walk->memory, frame->fp + SLOT_CALLER_SP) : value[REGISTER_R13];
+  }
+  /* One that computes a function such as sin pushes its argument, or aligns the stack. */
+  for (uint64_t slot = frame->sp; !link && slot < frame->sp + 32 && !is_java_return(caller.pc);)
+    caller.pc = memory_u64(&walk->memory, slot += 8);
+  if (!is_java_return(caller.pc)) caller.pc = value[REGISTER_RAX];
+  return take(frame, caller, holds_up(&walk->memory, caller));
+}
+
+bool leave_interpreted(struct walk *walk, bool is_innermost, struct java_frame *frame,
+                       struct activation *activation) {
+  struct memory *memory = &walk->memory;
+  struct codelet codelet;
+  struct java_frame caller;
+  *activation = (struct activation){0};
+  if (is_innermost && walk->is_interrupted &&
+      edge_follow(memory, walk->registers, &caller) == ENDING_RETURN)
+    return take(frame, caller, holds_up(memory, caller));
+  if (is_innermost && codelet_find(frame->pc, &codelet) && is_entry(&codelet)) {
+    uint64_t link = edge_frame_link(&codelet);
+    if (!link || frame->pc < link || (walk->is_interrupted && frame->sp > frame->fp + SLOT_METHOD))
+      return leave_entry(walk, link, frame, activation);
+  }
+  if (frame->fp < frame->sp) return false;
+  activation->method = memory_u64(memory, frame->fp + SLOT_METHOD);
+  /* The slot is brought up to date only before a call that may look at it. */
+  activation->bytecode = is_innermost ? walk->registers.value[REGISTER_R13] : 0;
+  if (!is_innermost || !method_has_bytecode(memory, activation->method, activation->bytecode))
+    activation->bytecode =
+        frame->sp <= frame->fp + SLOT_BYTECODE ? memory_u64(memory, frame->fp + SLOT_BYTECODE) : 0;
+  caller = linked_caller(memory, frame->fp);
+  caller.sp = memory_u64(memory, frame->fp + SLOT_CALLER_SP);
+  return take(frame, caller, caller.sp > frame->fp && is_in_code_cache(caller.pc));
+}
+
+/* ---- Compiled methods ---- */
+
+static struct java_frame frameless_caller(struct memory *memory, struct java_frame frame) {
+  return (struct java_frame){memory_u64(memory, frame.sp), frame.sp + 8, frame.fp};
+}
+
+bool leave_compiled(struct walk *walk, bool is_innermost, const struct blob *blob,
+                    struct java_frame *frame) {
+  struct memory *memory = &walk->memory;
+  struct java_frame caller = caller_by_size(memory, frame->sp, blob->frame_size), later;
+  if (!is_innermost) return take(frame, caller, blob->frame_size && is_in_code_cache(caller.pc));
+
+  uint64_t depth;
+  enum ending ending = edge_follow(memory, walk->registers, &later);
+  if (walk->is_interrupted && (frame->pc >= blob->stubs || !blob->frame_size)) {
+    caller = frameless_caller(memory, *frame);
+  } else if (walk->is_interrupted && edge_in_prolog(blob, frame->pc, &depth)) {
+    caller = frameless_caller(memory, (struct java_frame){0, frame->sp + depth, frame->fp});
+    if (depth == 8) caller.fp = memory_u64(memory, frame->sp);
+  } else if (ending == ENDING_RETURN || ending == ENDING_LEAVE) {
+    caller = later;
+  } else if (ending == ENDING_JUMP) {
+    /* The slow path of a collector's barrier has saved registers below the frame. Or else the
+     * frame is taken down, for an exception to go on to the caller. */
+    const uint8_t *jump = code_cache_bytes(later.pc - 1, 1);
+    bool is_gone = jump && *jump == 0x5d && holds_up(memory, frameless_caller(memory, later));
+    caller = is_gone ? frameless_caller(memory, later)
+                     : caller_by_size(memory, later.sp, blob->frame_size);
+  }
+  if (take(frame, caller, holds_up(memory, caller))) return true;
+  /* Slow paths at the end of the code may run without the frame, or with more on the stack. */
+  caller = frameless_caller(memory, *frame);
+  if (take(frame, caller, walk->is_interrupted && holds_up(memory, caller))) return true;
+  for (uint64_t words = 1; words < SAVED_MOST; words++) {
+    uint64_t target;
+    caller = caller_by_size(memory, frame->sp + 8 * words, blob->frame_size);
+    bool is_proven =
+        edge_follows_call(caller.pc, &target) && target >= blob->code && target <= blob->entry;
+    if (take(frame, caller, (is_proven || words <= 2) && holds_up(memory, caller))) return true;
+  }
+  return false;
+}
+
+/* ---- Stubs ---- */
+
+static bool is_call_to(const struct blob *blob, uint64_t address) {
+  uint64_t target;
+  return edge_follows_call(address, &target) && target >= blob->code && target < blob->end;
+}
+
+static bool is_native_return(struct memory *memory, uint64_t address) {
+  struct dl_find_object object;
+  return !is_in_code_cache(address) && library_find_object(address, &object) &&
+         machine_is_return_address(memory, address);
+}
+
+/* For a return address in `slot`. Most stubs that push anything begin with rbp. */
+static struct java_frame caller_in_slot(struct memory *memory, struct java_frame frame,
+                                        uint64_t slot) {
+  struct java_frame caller = linked_caller(memory, slot - 8);
+  if (slot == frame.sp || caller.fp - slot > FRAME_MOST) caller.fp = frame.fp;
+  return caller;
+}
+
+/* Adapters between the interpreter and compiled code hold the return address in rax, and keep the
+ * caller's stack pointer in r13 as they move their own. */
+static bool leave_frameless(struct walk *walk, struct java_frame *frame) {
+  const uint64_t *value = walk->registers.value;
+  struct java_frame caller = frameless_caller(&walk->memory, *frame);
+  if (!is_java_return(caller.pc))
+    caller = (struct java_frame){value[REGISTER_RAX], frame->sp, frame->fp};
+  if (take(frame, caller, holds_up(&walk->memory, caller))) return true;
+  caller.sp = value[REGISTER_R13];
+  return take(frame, caller, caller.sp - frame->sp < FRAME_MOST && holds_up(&walk->memory, caller));
+}
+
+/* The JVM knows the frames only of the stubs in which a thread can stop for it. For the others, the
+ * proof of a return address is that the call before it leads here. */
+bool leave_stub(struct walk *walk, bool is_innermost, const struct blob *blob,
+                struct java_frame *frame) {
+  struct memory *memory = &walk->memory;
+  bool is_interrupted = is_innermost && walk->is_interrupted;
+  struct java_frame caller, linked = {0};
+  enum ending ending = is_interrupted ? edge_follow(memory, walk->registers, &caller) : ENDING_NONE;
+  if (ending >= ENDING_RETURN &&
+      take(frame, caller, holds_up(memory, caller) || is_native_return(memory, caller.pc)))
+    return true;
+  if (frame->fp - frame->sp < FRAME_MOST) linked = linked_caller(memory, frame->fp);
+  if (take(frame, linked, is_call_to(blob, linked.pc))) return true;
+
+  bool is_whole = !is_interrupted || (blob->frame_complete && frame->pc >= blob->frame_complete);
+  caller = caller_by_size(memory, frame->sp, blob->frame_size);
+  if (blob->frame_size && is_whole && take(frame, caller, is_in_code_cache(caller.pc))) return true;
+
+  /* Native code enters Java through stubs that keep a frame pointer. */
+  uint64_t call_stub = field_of(0, hotspot.call_stub_return);
+  if (frame->pc == call_stub) return take(frame, linked, linked.pc);
+  bool is_way_in = !is_innermost || frame->pc - call_stub + CALL_STUB_REACH < 2 * CALL_STUB_REACH;
+  if (is_interrupted && leave_frameless(walk, frame)) return true;
+  if (is_way_in && take(frame, linked, is_native_return(memory, linked.pc))) return true;
+  for (uint64_t words = 0; is_innermost && words < SAVED_MOST; words++) {
+    caller = caller_in_slot(memory, *frame, frame->sp + 8 * words);
+    bool is_likely = words < PUSHED_MOST && is_interrupted;
+    if (is_call_to(blob, caller.pc) || is_likely ? holds_up(memory, caller) : false)
+      return take(frame, caller, true);
+    if (take(frame, caller, is_likely && is_native_return(memory, caller.pc))) return true;
+  }
+  return false;
+}

@@ -1,0 +1,37 @@
+/* What the instructions around a place in HotSpot's code show about its frame. The JVM gives the
+ * size of a whole frame, and a sample may fall while that is being built or taken down. Safe in the
+ * signal handler. */
+#pragma once
+
+#include "vm-plugin/hosts/hotspot/code_cache.h"
+#include "vm-plugin/kit/frames.h"
+
+enum { REGISTER_RDI = 5, REGISTER_R13 = 13 };
+
+/* A frame that is about to be looked at. A frame of the interpreter needs only `fp`, and one of a
+ * compiled method only `sp`. */
+struct java_frame {
+  uint64_t pc, sp, fp;
+};
+
+enum ending {
+  ENDING_NONE,
+  ENDING_JUMP,   /* it pops and restores, and then jumps: the result is the frame at that jump */
+  ENDING_RETURN, /* the result is the caller */
+  ENDING_LEAVE   /* likewise, and the frame pointer is still the frame's own */
+};
+
+/* Follows the instructions from the registers' PC on, for as long as they only take a frame down.
+ */
+enum ending edge_follow(struct memory *memory, struct registers registers,
+                        struct java_frame *frame);
+
+/* If a compiled method is in a prolog, gives how many bytes of its frame there are below the return
+ * address. The frame pointer is then still the caller's, unless that is 8 and it was pushed. */
+bool edge_in_prolog(const struct blob *blob, uint64_t pc, uint64_t *depth);
+
+/* Where an entry of the interpreter has made the frame pointer its own, or 0 if it never does. */
+uint64_t edge_frame_link(const struct codelet *codelet);
+
+/* Whether the instruction before an address is a call. `target` receives where to, or else 0. */
+bool edge_follows_call(uint64_t address, uint64_t *target);

@@ -1,0 +1,29 @@
+/* Puts Java's frames into a sample. Safe in the signal handler. */
+#pragma once
+
+#include "vm-plugin/kit/activities.h"
+#include "vm-plugin/kit/queue.h"
+
+extern struct activities hotspot_activities;
+
+/* The handler has met a compiled method for the first time in a while. */
+struct sighting {
+  struct record header;
+  uint64_t number, code;
+};
+extern struct queue hotspot_sightings;
+
+/* The JVM tells of a compiled method some time after it first runs, and may exit before it has.
+ * Until a method's number is here, at its own index, samples also name its function. */
+enum { REPORTED_NUMBERS = 1 << 18 };
+extern _Atomic uint32_t hotspot_reported[REPORTED_NUMBERS];
+
+/* The stub that stands for the frames of a virtual thread that are still in the heap. */
+extern _Atomic uint64_t hotspot_return_barrier;
+extern _Atomic bool hotspot_met_return_barrier;
+
+/* A sample has had a Java frame, so the interpreter has been generated. */
+extern _Atomic bool hotspot_has_run_java;
+
+bool hotspot_visit(struct walk *walk, bool is_in_library);
+bool hotspot_recover(struct walk *walk);

@@ -1,0 +1,174 @@
+#include "vm-plugin/hosts/hotspot/stack.h"
+
+#include "vm-plugin/hosts/hotspot/callers.h"
+#include "vm-plugin/hosts/hotspot/methods.h"
+#include "vm-plugin/kit/functions.h"
+
+enum { SIGHTINGS_BYTES = 256 << 10, KNOWN_SIGHTINGS = 1 << 13 };
+
+struct activities hotspot_activities;
+_Atomic uint32_t hotspot_reported[REPORTED_NUMBERS];
+_Atomic uint64_t hotspot_return_barrier;
+_Atomic bool hotspot_met_return_barrier, hotspot_has_run_java;
+QUEUE(hotspot_sightings, SIGHTINGS_BYTES);
+
+/* ---- One frame. Each of these adds it, and turns it into its caller ---- */
+
+/* The flags of a frame's address. */
+static uint16_t flags_of(const struct walk *walk, bool is_innermost) {
+  return is_innermost && walk->is_interrupted ? 0 : FRAME_RETURN;
+}
+
+static bool add_machinery(struct walk *walk, bool is_innermost, uint64_t pc) {
+  return walk_add(
+      walk, (struct frame){pc, 0, FRAME_ADDRESS, flags_of(walk, is_innermost) | FRAME_MACHINERY});
+}
+
+static bool pass_interpreted(struct walk *walk, bool is_innermost, struct java_frame *frame) {
+  if (is_innermost && !add_machinery(walk, true, frame->pc)) return false;
+  if (!hotspot_has_run_java) hotspot_has_run_java = true;
+  struct activation activation;
+  struct frame guest;
+  bool has_caller = leave_interpreted(walk, is_innermost, frame, &activation);
+  if (!method_frame(walk, activation.method, activation.bytecode, &guest))
+    return has_caller && !activation.bytecode && is_innermost;
+  return walk_add(walk, guest) && has_caller;
+}
+
+static void note_sighting(const struct blob *blob, uint64_t now) {
+  static struct cache_entry known[KNOWN_SIGHTINGS];
+  struct cache_key key = cache_key(&known[blob->number % KNOWN_SIGHTINGS], blob->number, now);
+  struct sighting sighting = {{.time = now}, blob->number, blob->code};
+  if (!cache_get(key) && queue_send(&hotspot_sightings, &sighting.header, sizeof sighting))
+    cache_put(key, blob->number);
+}
+
+static bool add_compiled(struct walk *walk, const struct blob *blob, uint64_t pc, uint16_t flags) {
+  if (!walk->sample.frame_count) walk->sample.category = CATEGORY_JIT;
+  if (!walk_add(walk,
+                (struct frame){blob_code_id(blob), (uint32_t)(pc - blob->code), FRAME_CODE, flags}))
+    return false;
+  if (hotspot_reported[blob->number % REPORTED_NUMBERS] == blob->number) {
+    note_sighting(blob, walk->sample.header.time);
+    return true;
+  }
+  struct frame guest;
+  if (!method_frame(walk, field_of(blob->address, hotspot.code_method), 0, &guest)) return true;
+  guest.flags = FRAME_STAND_IN;
+  return walk_add(walk, guest);
+}
+
+static bool pass_compiled(struct walk *walk, bool is_innermost, const struct blob *blob,
+                          struct java_frame *frame) {
+  uint64_t pc = frame->pc;
+  uint16_t flags = flags_of(walk, is_innermost);
+  /* A deoptimised frame returns to a stub, and keeps the address that it had in a slot. */
+  if (flags && pc >= blob->stubs) {
+    uint64_t saved =
+        memory_u64(&walk->memory, frame->sp + field_of(blob->address, hotspot.code_saved_pc));
+    if (saved > blob->code && saved <= blob->stubs) pc = saved;
+  }
+  if (!add_compiled(walk, blob, pc, flags)) return false;
+  /* The frames of a virtual thread may lie at any distance from the one that entered it. */
+  if (frame->pc != (uint64_t)field_of(0, hotspot.continuation_return))
+    return leave_compiled(walk, is_innermost, blob, frame);
+  if (frame->fp < frame->sp) return false;
+  *frame = linked_caller(&walk->memory, frame->fp);
+  return true;
+}
+
+static bool pass(struct walk *walk, bool is_innermost, struct java_frame *frame) {
+  if (is_in_interpreter(frame->pc)) return pass_interpreted(walk, is_innermost, frame);
+  if (!is_innermost && frame->pc == hotspot_return_barrier) {
+    hotspot_met_return_barrier = true;
+    frame->pc = field_of(0, hotspot.continuation_return);
+    return walk_add_cut(walk);
+  }
+  struct blob blob;
+  bool is_known = blob_find(frame->pc, &blob);
+  if (is_known && blob.number) return pass_compiled(walk, is_innermost, &blob, frame);
+  return add_machinery(walk, is_innermost, frame->pc) && is_known &&
+         leave_stub(walk, is_innermost, &blob, frame);
+}
+
+/* ---- A run of frames ---- */
+
+static bool is_in_jvm(uint64_t address) {
+  return (address >= hotspot.library_start && address < hotspot.library_end) ||
+         (address >= hotspot.launcher_start && address < hotspot.launcher_end);
+}
+
+/* The JVM's own function, and what it has called, work for the Java method outside them. */
+static void mark_machinery(struct walk *walk) {
+  for (struct frame *frame = walk_last_frame(walk) + 1; frame-- > walk->frames;) {
+    if (frame->kind != FRAME_ADDRESS || frame->flags & FRAME_MACHINERY) break;
+    frame->flags |= FRAME_MACHINERY;
+  }
+}
+
+/* Adds the frames from the one that the registers are in, up to the native code that called Java.
+ */
+static void pass_all(struct walk *walk) {
+  uint64_t *value = walk->registers.value;
+  struct java_frame frame = {value[REGISTER_PC], value[REGISTER_SP], value[REGISTER_FP]};
+  bool goes_on = true;
+  for (bool is_innermost = true; goes_on && is_in_code_cache(frame.pc); is_innermost = false)
+    goes_on = pass(walk, is_innermost, &frame);
+  walk->registers = (struct registers){0};
+  walk->is_interrupted = false;
+  if (!goes_on || !walk_add_return(walk, frame.pc)) return;
+  if (is_in_jvm(frame.pc)) mark_machinery(walk);
+  value[REGISTER_PC] = frame.pc;
+  value[REGISTER_SP] = frame.sp;
+  value[REGISTER_FP] = frame.fp;
+}
+
+/* ---- The last Java frame, as the thread notes it before it calls native code ---- */
+
+static bool is_stack_of(struct memory *memory, uint64_t thread, uint64_t sp) {
+  uint64_t end = guarded_field(memory, thread, hotspot.thread_stack_end);
+  return sp < end && end - sp < guarded_field(memory, thread, hotspot.thread_stack_size) &&
+         end - sp < UINT32_MAX;
+}
+
+bool hotspot_recover(struct walk *walk) {
+  struct memory *memory = &walk->memory;
+  uint64_t thread = (uintptr_t)walk->host_hint, anchor = thread + hotspot.thread_anchor.at;
+  uint64_t *value = walk->registers.value, reached = value[REGISTER_SP];
+  if (!hotspot.is_known || !is_stack_of(memory, thread, reached)) return false;
+  uint64_t sp = guarded_field(memory, anchor, hotspot.anchor_sp);
+  /* Once Java frames were passed, the anchor is of a part that is already in the sample. */
+  if (sp < reached || !is_stack_of(memory, thread, sp)) return false;
+  uint64_t pc = guarded_field(memory, anchor, hotspot.anchor_pc) ?: memory_u64(memory, sp - 8);
+  if (!is_in_code_cache(pc)) return false;
+  walk->registers = (struct registers){0};
+  walk->is_interrupted = false;
+  value[REGISTER_PC] = pc;
+  value[REGISTER_SP] = sp;
+  value[REGISTER_FP] = guarded_field(memory, anchor, hotspot.anchor_fp);
+  pass_all(walk);
+  return value[REGISTER_PC];
+}
+
+/* Generated code keeps its thread in r15. */
+static void remember_thread(struct walk *walk) {
+  uint64_t thread = walk->registers.value[REGISTER_R15];
+  if (thread && thread != (uintptr_t)walk->host_hint &&
+      is_stack_of(&walk->memory, thread, walk->registers.value[REGISTER_SP]))
+    walk->host_hint = (void *)thread;
+}
+
+bool hotspot_visit(struct walk *walk, bool is_in_library) {
+  if (!hotspot.is_known) return false;
+  uint64_t pc = walk->registers.value[REGISTER_PC];
+  if (is_in_library ? !is_in_jvm(pc) : !is_in_code_cache(pc)) return false;
+  if (is_in_library) {
+    activities_apply(&hotspot_activities, walk);
+    mark_machinery(walk);
+  } else {
+    remember_thread(walk);
+    walk->sample.frame_count--;
+    pass_all(walk);
+  }
+  return true;
+}
