@@ -23,8 +23,8 @@ static void on_ready(jvmti tool, jni java, jobject thread) {
   (void)thread;
   if (sandbox_keeps_us_out()) return;
   host_work_begin();
-  if (hotspot.is_known) stubs_report_interpreter(the_jvm->loaded_by);
-  stubs_date_from(the_jvm->loaded_by);
+  if (hotspot.is_known) stubs_report_interpreter();
+  stubs_date_from(hotspot.loaded_by);
   enable(tool, JVMTI_STUB);
   JAVA_CALL(tool, GenerateEvents, JVMTI_STUB);
   stubs_date_from(0);

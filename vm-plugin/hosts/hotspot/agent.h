@@ -9,7 +9,6 @@
 struct jvm_library {
   void *handle;
   struct runtime_library library;
-  uint64_t loaded_by; /* a time before it made any code */
 };
 
 /* On the thread that has just created the JVM. */

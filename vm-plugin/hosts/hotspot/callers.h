@@ -8,8 +8,12 @@
 
 #include "vm-plugin/hosts/hotspot/edges.h"
 
-/* The slots of an interpreter's frame, in bytes from its frame pointer. */
-enum { SLOT_CALLER_SP = -8, SLOT_METHOD = -24, SLOT_BYTECODE = -64 };
+/* The slots of an interpreter's frame, in bytes from its frame pointer. The second is 0 unless it
+ * is calling a Java method. */
+enum { SLOT_CALLER_SP = -8, SLOT_CALLEE_SP = -16, SLOT_METHOD = -24, SLOT_BYTECODE = -64 };
+
+/* The stub that stands for the frames of a virtual thread that are still in the heap, or 0. */
+extern _Atomic uint64_t hotspot_return_barrier;
 
 /* What a frame of the interpreter runs. `method` is 0 once the frame is gone. */
 struct activation {
@@ -22,6 +26,9 @@ bool leave_compiled(struct walk *walk, bool is_innermost, const struct blob *blo
                     struct java_frame *frame);
 bool leave_stub(struct walk *walk, bool is_innermost, const struct blob *blob,
                 struct java_frame *frame);
+
+/* Whether an address follows a call in a library. */
+bool is_native_return(struct memory *memory, uint64_t address);
 
 /* By the frame pointer alone. */
 struct java_frame linked_caller(struct memory *memory, uint64_t fp);

@@ -4,6 +4,8 @@
 
 #include <dlfcn.h>
 
+_Atomic uint64_t hotspot_return_barrier;
+
 /* How many words a stub pushes before it has a frame; how many it may save around a call. */
 enum { PUSHED_MOST = 12, SAVED_MOST = 512 };
 enum { FRAME_MOST = 64 << 10, CALL_STUB_REACH = 320 };
@@ -22,7 +24,8 @@ static bool is_java_return(uint64_t address) {
   struct blob blob;
   uint64_t target;
   return is_in_interpreter(address) || edge_follows_call(address, &target) ||
-         (blob_find(address, &blob) && (!blob.number || address >= blob.stubs));
+         (address && address == hotspot_return_barrier) ||
+         (blob_find(address, &blob) && blob.number && address >= blob.stubs);
 }
 
 /* Whether the frame is where a compiled method's size says, so that it has a caller too. */
@@ -39,8 +42,8 @@ static bool take(struct java_frame *frame, struct java_frame caller, bool is_rig
 
 /* ---- The interpreter ---- */
 
-static bool is_entry(const struct codelet *codelet) {
-  return text_has_prefix(text_of(codelet->name), "method entry");
+static bool is_named(const struct codelet *codelet, const char *prefix) {
+  return text_has_prefix(text_of(codelet->name), prefix);
 }
 
 /* An entry gets the method in rbx and its caller's stack pointer in r13. It holds the return
@@ -72,7 +75,12 @@ bool leave_interpreted(struct walk *walk, bool is_innermost, struct java_frame *
   if (is_innermost && walk->is_interrupted &&
       edge_follow(memory, walk->registers, &caller) == ENDING_RETURN)
     return take(frame, caller, holds_up(memory, caller));
-  if (is_innermost && codelet_find(frame->pc, &codelet) && is_entry(&codelet)) {
+  bool is_known = is_innermost && codelet_find(frame->pc, &codelet);
+  /* It goes on working after it has left a frame. The frame pointer may then be any method's. */
+  if (is_known && is_named(&codelet, "exception handling") &&
+      memory_u64(memory, frame->fp + SLOT_CALLEE_SP))
+    return false;
+  if (is_known && is_named(&codelet, "method entry")) {
     uint64_t link = edge_frame_link(&codelet);
     if (!link || frame->pc < link || (walk->is_interrupted && frame->sp > frame->fp + SLOT_METHOD))
       return leave_entry(walk, link, frame, activation);
@@ -95,6 +103,15 @@ static struct java_frame frameless_caller(struct memory *memory, struct java_fra
   return (struct java_frame){memory_u64(memory, frame.sp), frame.sp + 8, frame.fp};
 }
 
+/* The caller's frame pointer is still in its register. */
+static struct java_frame caller_in_prolog(struct memory *memory, struct java_frame frame,
+                                          uint64_t depth) {
+  if (depth == 8 && frame.fp == frame.sp)
+    return linked_caller(memory, frame.sp); /* or was, just now */
+  frame.sp += depth;
+  return frameless_caller(memory, frame);
+}
+
 bool leave_compiled(struct walk *walk, bool is_innermost, const struct blob *blob,
                     struct java_frame *frame) {
   struct memory *memory = &walk->memory;
@@ -106,8 +123,7 @@ bool leave_compiled(struct walk *walk, bool is_innermost, const struct blob *blo
   if (walk->is_interrupted && (frame->pc >= blob->stubs || !blob->frame_size)) {
     caller = frameless_caller(memory, *frame);
   } else if (walk->is_interrupted && edge_in_prolog(blob, frame->pc, &depth)) {
-    caller = frameless_caller(memory, (struct java_frame){0, frame->sp + depth, frame->fp});
-    if (depth == 8) caller.fp = memory_u64(memory, frame->sp);
+    caller = caller_in_prolog(memory, *frame, depth);
   } else if (ending == ENDING_RETURN || ending == ENDING_LEAVE) {
     caller = later;
   } else if (ending == ENDING_JUMP) {
@@ -122,7 +138,7 @@ bool leave_compiled(struct walk *walk, bool is_innermost, const struct blob *blo
   /* Slow paths at the end of the code may run without the frame, or with more on the stack. */
   caller = frameless_caller(memory, *frame);
   if (take(frame, caller, walk->is_interrupted && holds_up(memory, caller))) return true;
-  for (uint64_t words = 1; words < SAVED_MOST; words++) {
+  for (uint64_t words = 0; words < SAVED_MOST; words++) {
     uint64_t target;
     caller = caller_by_size(memory, frame->sp + 8 * words, blob->frame_size);
     bool is_proven =
@@ -139,30 +155,66 @@ static bool is_call_to(const struct blob *blob, uint64_t address) {
   return edge_follows_call(address, &target) && target >= blob->code && target < blob->end;
 }
 
-static bool is_native_return(struct memory *memory, uint64_t address) {
+bool is_native_return(struct memory *memory, uint64_t address) {
   struct dl_find_object object;
   return !is_in_code_cache(address) && library_find_object(address, &object) &&
          machine_is_return_address(memory, address);
 }
 
-/* For a return address in `slot`. Most stubs that push anything begin with rbp. */
-static struct java_frame caller_in_slot(struct memory *memory, struct java_frame frame,
-                                        uint64_t slot) {
-  struct java_frame caller = linked_caller(memory, slot - 8);
-  if (slot == frame.sp || caller.fp - slot > FRAME_MOST) caller.fp = frame.fp;
-  return caller;
+/* Many stubs share a blob. If one keeps no frame pointer, the register may be that of a method
+ * further out, which another of them has called. */
+static bool is_own_link(const struct blob *blob, struct java_frame linked) {
+  uint64_t target;
+  return is_call_to(blob, linked.pc) && edge_follows_call(linked.pc, &target) &&
+         edge_links_frame(target);
 }
 
-/* Adapters between the interpreter and compiled code hold the return address in rax, and keep the
- * caller's stack pointer in r13 as they move their own. */
-static bool leave_frameless(struct walk *walk, struct java_frame *frame) {
+/* An adapter holds the return address in rax while it moves the arguments. */
+static bool leave_frameless(struct walk *walk, const struct blob *blob, struct java_frame *frame) {
   const uint64_t *value = walk->registers.value;
-  struct java_frame caller = frameless_caller(&walk->memory, *frame);
+  struct memory *memory = &walk->memory;
+  struct java_frame caller = frameless_caller(memory, *frame);
   if (!is_java_return(caller.pc))
     caller = (struct java_frame){value[REGISTER_RAX], frame->sp, frame->fp};
-  if (take(frame, caller, holds_up(&walk->memory, caller))) return true;
-  caller.sp = value[REGISTER_R13];
-  return take(frame, caller, caller.sp - frame->sp < FRAME_MOST && holds_up(&walk->memory, caller));
+  struct java_frame moved = {caller.pc, value[REGISTER_R13], frame->fp};
+  enum adapter_state state =
+      moved.sp - frame->sp < FRAME_MOST ? edge_adapter_state(blob, frame->pc) : ADAPTER_NOT;
+  if (state == ADAPTER_R13_IS_SLOT) moved = frameless_caller(memory, moved);
+  return take(frame, moved, state && holds_up(memory, moved)) ||
+         take(frame, caller, holds_up(memory, caller));
+}
+
+/* For a stub whose frame has a size. */
+static bool leave_sized(struct walk *walk, bool is_interrupted, const struct blob *blob,
+                        struct java_frame *frame) {
+  struct memory *memory = &walk->memory;
+  struct java_frame caller = caller_by_size(memory, frame->sp, blob->frame_size);
+  if (!is_interrupted) return take(frame, caller, is_in_code_cache(caller.pc));
+  uint64_t depth = 0;
+  if (edge_links_frame(frame->pc) || edge_in_prolog(blob, frame->pc, &depth))
+    caller = caller_in_prolog(memory, *frame, depth);
+  else if (edge_links_frame(frame->pc - 1))
+    caller = caller_in_prolog(memory, *frame, 8);
+  return take(frame, caller, holds_up(memory, caller));
+}
+
+/* Searches the stack for a return address. A stub that was jumped to has no call that leads to it,
+ * but has pushed little. */
+static bool search_caller(struct walk *walk, const struct blob *blob, struct java_frame *frame) {
+  struct memory *memory = &walk->memory;
+  for (uint64_t words = 0; words < SAVED_MOST; words++) {
+    uint64_t slot = frame->sp + 8 * words;
+    struct java_frame caller = linked_caller(memory, slot - 8);
+    /* Most stubs that push anything begin with rbp. */
+    if (!words || caller.fp - slot > FRAME_MOST) caller.fp = frame->fp;
+    bool is_near = words < PUSHED_MOST, is_proven = is_call_to(blob, caller.pc);
+    if (take(frame, caller, (is_near || is_proven) && holds_up(memory, caller))) return true;
+    if (take(frame, caller, is_near && walk->is_interrupted && is_native_return(memory, caller.pc)))
+      return true;
+    caller.sp += 16; /* the caller has pushed two arguments */
+    if (take(frame, caller, is_proven && holds_up(memory, caller))) return true;
+  }
+  return false;
 }
 
 /* The JVM knows the frames only of the stubs in which a thread can stop for it. For the others, the
@@ -177,24 +229,15 @@ bool leave_stub(struct walk *walk, bool is_innermost, const struct blob *blob,
       take(frame, caller, holds_up(memory, caller) || is_native_return(memory, caller.pc)))
     return true;
   if (frame->fp - frame->sp < FRAME_MOST) linked = linked_caller(memory, frame->fp);
-  if (take(frame, linked, is_call_to(blob, linked.pc))) return true;
+  if (take(frame, linked, is_own_link(blob, linked))) return true;
 
-  bool is_whole = !is_interrupted || (blob->frame_complete && frame->pc >= blob->frame_complete);
-  caller = caller_by_size(memory, frame->sp, blob->frame_size);
-  if (blob->frame_size && is_whole && take(frame, caller, is_in_code_cache(caller.pc))) return true;
+  if (blob->frame_size) return leave_sized(walk, is_interrupted, blob, frame);
 
   /* Native code enters Java through stubs that keep a frame pointer. */
   uint64_t call_stub = field_of(0, hotspot.call_stub_return);
   if (frame->pc == call_stub) return take(frame, linked, linked.pc);
   bool is_way_in = !is_innermost || frame->pc - call_stub + CALL_STUB_REACH < 2 * CALL_STUB_REACH;
-  if (is_interrupted && leave_frameless(walk, frame)) return true;
+  if (is_innermost && leave_frameless(walk, blob, frame)) return true;
   if (is_way_in && take(frame, linked, is_native_return(memory, linked.pc))) return true;
-  for (uint64_t words = 0; is_innermost && words < SAVED_MOST; words++) {
-    caller = caller_in_slot(memory, *frame, frame->sp + 8 * words);
-    bool is_likely = words < PUSHED_MOST && is_interrupted;
-    if (is_call_to(blob, caller.pc) || is_likely ? holds_up(memory, caller) : false)
-      return take(frame, caller, true);
-    if (take(frame, caller, is_likely && is_native_return(memory, caller.pc))) return true;
-  }
-  return false;
+  return is_innermost && search_caller(walk, blob, frame);
 }

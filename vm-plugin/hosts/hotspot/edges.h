@@ -27,11 +27,19 @@ enum ending edge_follow(struct memory *memory, struct registers registers,
                         struct java_frame *frame);
 
 /* If a compiled method is in a prolog, gives how many bytes of its frame there are below the return
- * address. The frame pointer is then still the caller's, unless that is 8 and it was pushed. */
+ * address. */
 bool edge_in_prolog(const struct blob *blob, uint64_t pc, uint64_t *depth);
 
 /* Where an entry of the interpreter has made the frame pointer its own, or 0 if it never does. */
 uint64_t edge_frame_link(const struct codelet *codelet);
+
+/* Whether the code at an address begins by making the frame pointer its own. */
+bool edge_links_frame(uint64_t address);
+
+/* An adapter from compiled code to the interpreter moves the stack pointer, after it has put in r13
+ * its caller's, or the address of its return address. */
+enum adapter_state { ADAPTER_NOT, ADAPTER_R13_IS_SP, ADAPTER_R13_IS_SLOT };
+enum adapter_state edge_adapter_state(const struct blob *blob, uint64_t pc);
 
 /* Whether the instruction before an address is a call. `target` receives where to, or else 0. */
 bool edge_follows_call(uint64_t address, uint64_t *target);

@@ -3,7 +3,7 @@
 #include "protocol/base/containers.h"
 #include "vm-plugin/kit/instructions.h"
 
-enum { LONGEST = 16, FOLLOWED_MOST = 96, PROLOG_REACH = 256 };
+enum { LONGEST = 16, FOLLOWED_MOST = 96, PROLOG_REACH = 256, ADAPTER_REACH = 1024 };
 enum { PUSH = 0x50, POP = 0x58, PUSH_RBP = 0x55, RETURN = 0xc3, LEAVE = 0xc9, CALL = 0xe8 };
 
 #define BEGINS(at, bytes) (memcmp(at, bytes, sizeof(bytes) - 1) == 0)
@@ -31,11 +31,10 @@ static unsigned bystander_size(const uint8_t *at) {
   if (at[0] == 0x0f && at[1] >> 4 == 8) return 6; /* a branch to a slow path */
   if (at[0] >> 4 == 7) return 2;
   if (BEGINS(at, "\xc5\xf8\x77")) return 3; /* vzeroupper */
-  if (at[0] == 0x49 && (at[2] & 7) == 7 && at[2] >> 6 != 3) {
-    bool compares = (at[2] >> 3 & 7) == 7;
+  if ((at[0] == 0x41 || at[0] == 0x49) && (at[2] & 7) == 7 && at[2] >> 6 != 3) {
     if (at[1] == 0x3b) return 2 + operand_size(at + 2);
-    if (at[1] == 0xc7 || (at[1] == 0x81 && compares)) return 6 + operand_size(at + 2);
-    if (at[1] == 0x83 && compares) return 3 + operand_size(at + 2);
+    if (at[1] == 0xc6 || at[1] == 0x80 || at[1] == 0x83) return 3 + operand_size(at + 2);
+    if (at[1] == 0xc7 || at[1] == 0x81) return 6 + operand_size(at + 2);
   }
   unsigned prefix = at[0] == 0xc5 ? 2 : at[0] == 0xc4 ? 3 : at[0] == 0x62 ? 4 : 0;
   bool loads = prefix && (at[prefix] == 0x10 || at[prefix] == 0x6f || at[prefix] == 0x7e ||
@@ -75,11 +74,13 @@ static unsigned restore(struct memory *memory, struct registers *registers, cons
   return 2 + operand_size(at + 1);
 }
 
-/* The interpreter returns through r13, or from a native method through rdi. */
+/* The interpreter returns through r13, or from a native method through rdi. Other code passes an
+ * exception to the handler in rbx, with the place where it arrives in rdx. */
 static uint64_t returns_through(const struct registers *registers, const uint8_t *at) {
-  if (BEGINS(at, "\x41\xff\xe5") || BEGINS(at, "\x41\x55\xc3"))
-    return registers->value[REGISTER_R13];
-  return BEGINS(at, "\xff\xe7") || BEGINS(at, "\x57\xc3") ? registers->value[REGISTER_RDI] : 0;
+  const uint64_t *value = registers->value;
+  if (!is_in_interpreter((uintptr_t)at)) return BEGINS(at, "\xff\xe3") ? value[REGISTER_RDX] : 0;
+  if (BEGINS(at, "\x41\xff\xe5") || BEGINS(at, "\x41\x55\xc3")) return value[REGISTER_R13];
+  return BEGINS(at, "\xff\xe7") || BEGINS(at, "\x57\xc3") ? value[REGISTER_RDI] : 0;
 }
 
 enum ending edge_follow(struct memory *memory, struct registers registers,
@@ -95,7 +96,7 @@ enum ending edge_follow(struct memory *memory, struct registers registers,
       *frame = (struct java_frame){memory_u64(memory, frame->sp), frame->sp + 8, frame->fp};
       return ending;
     }
-    frame->pc = is_in_interpreter(pc) ? returns_through(&registers, at) : 0;
+    frame->pc = returns_through(&registers, at);
     if (frame->pc) return ending;
     if (at[0] == LEAVE) {
       value[REGISTER_SP] = frame->fp + 8;
@@ -148,6 +149,22 @@ uint64_t edge_frame_link(const struct codelet *codelet) {
   for (uint64_t at = codelet->address; at + sizeof link <= codelet->end; at++)
     if (*(const char *)at == *link && BEGINS((const void *)at, link)) return at + sizeof link - 1;
   return 0;
+}
+
+bool edge_links_frame(uint64_t address) {
+  const uint8_t *at = code_cache_bytes(address, LONGEST);
+  return at && BEGINS(at, "\x55" MOVE_RSP_TO_RBP);
+}
+
+/* An adapter ends in `jmp rcx`. */
+enum adapter_state edge_adapter_state(const struct blob *blob, uint64_t pc) {
+  if (!code_cache_bytes(pc, LONGEST)) return ADAPTER_NOT;
+  for (const uint8_t *at = (const uint8_t *)pc - 2; (uintptr_t)at >= blob->code; at--) {
+    if (BEGINS(at, "\xff\xe1") || pc - (uintptr_t)at > ADAPTER_REACH) break;
+    if (BEGINS(at, "\x4c\x8b\xec\x48\x83\xe4\xf0")) return ADAPTER_R13_IS_SLOT;
+    if (BEGINS(at, "\x4c\x8b\xec") || BEGINS(at, "\x4c\x8d\x6c\x24\x08")) return ADAPTER_R13_IS_SP;
+  }
+  return ADAPTER_NOT;
 }
 
 /* ---- Calls ---- */

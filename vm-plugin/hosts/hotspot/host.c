@@ -62,7 +62,8 @@ static bool meet(const void *inside) {
     dlerror();
     return false;
   }
-  the_jvm = (struct jvm_library){handle, library, not_loaded_at};
+  the_jvm = (struct jvm_library){handle, library};
+  hotspot.loaded_by = not_loaded_at;
   hotspot.library_start = library.start;
   hotspot.library_end = library.end;
   runtime_name_vm("HotSpot", inside);
@@ -151,7 +152,7 @@ static void do_without_agent(void) {
   static bool is_told;
   if (is_told || is_being_created || agent_has_begun() || !hotspot_has_run_java) return;
   is_told = true;
-  stubs_report_interpreter(the_jvm.loaded_by);
+  stubs_report_interpreter();
   report_note_format(
       "hotspot agent",
       "This program created its JVM without vmscope's agent, so compiled methods have "

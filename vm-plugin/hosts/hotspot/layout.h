@@ -91,6 +91,7 @@ extern struct layout {
   LAYOUT_SIZES(LAYOUT_SIZE)
   uint64_t library_start, library_end;   /* of libjvm */
   uint64_t launcher_start, launcher_end; /* of libjli, if the JVM was started through that */
+  uint64_t loaded_by;                    /* a time before it made any code */
   _Atomic bool is_known;                 /* nothing above changes once this is set */
 } hotspot;
 

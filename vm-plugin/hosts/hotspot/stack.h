@@ -18,8 +18,7 @@ extern struct queue hotspot_sightings;
 enum { REPORTED_NUMBERS = 1 << 18 };
 extern _Atomic uint32_t hotspot_reported[REPORTED_NUMBERS];
 
-/* The stub that stands for the frames of a virtual thread that are still in the heap. */
-extern _Atomic uint64_t hotspot_return_barrier;
+/* A stack was cut where a virtual thread has frames in the heap. */
 extern _Atomic bool hotspot_met_return_barrier;
 
 /* A sample has had a Java frame, so the interpreter has been generated. */

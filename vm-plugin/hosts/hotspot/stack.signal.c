@@ -4,11 +4,11 @@
 #include "vm-plugin/hosts/hotspot/methods.h"
 #include "vm-plugin/kit/functions.h"
 
-enum { SIGHTINGS_BYTES = 256 << 10, KNOWN_SIGHTINGS = 1 << 13 };
+enum { SIGHTINGS_BYTES = 256 << 10, KNOWN_SIGHTINGS = 1 << 15, SIGHTINGS_FIRST_ERA = 1 << 28 };
 
 struct activities hotspot_activities;
 _Atomic uint32_t hotspot_reported[REPORTED_NUMBERS];
-_Atomic uint64_t hotspot_return_barrier;
+
 _Atomic bool hotspot_met_return_barrier, hotspot_has_run_java;
 QUEUE(hotspot_sightings, SIGHTINGS_BYTES);
 
@@ -35,9 +35,13 @@ static bool pass_interpreted(struct walk *walk, bool is_innermost, struct java_f
   return walk_add(walk, guest) && has_caller;
 }
 
+/* Most calls are bound early, so it asks each time that the JVM's age has doubled, and else seldom.
+ */
 static void note_sighting(const struct blob *blob, uint64_t now) {
   static struct cache_entry known[KNOWN_SIGHTINGS];
-  struct cache_key key = cache_key(&known[blob->number % KNOWN_SIGHTINGS], blob->number, now);
+  uint64_t era = __builtin_clzll((now - hotspot.loaded_by) | SIGHTINGS_FIRST_ERA);
+  struct cache_key key =
+      cache_key(&known[blob->number % KNOWN_SIGHTINGS], blob->number << 8 | era, now);
   struct sighting sighting = {{.time = now}, blob->number, blob->code};
   if (!cache_get(key) && queue_send(&hotspot_sightings, &sighting.header, sizeof sighting))
     cache_put(key, blob->number);
@@ -54,7 +58,7 @@ static bool add_compiled(struct walk *walk, const struct blob *blob, uint64_t pc
   }
   struct frame guest;
   if (!method_frame(walk, field_of(blob->address, hotspot.code_method), 0, &guest)) return true;
-  guest.flags = FRAME_STAND_IN;
+  guest.flags = FRAME_STAND_IN | (flags & FRAME_MACHINERY);
   return walk_add(walk, guest);
 }
 
@@ -68,6 +72,10 @@ static bool pass_compiled(struct walk *walk, bool is_innermost, const struct blo
         memory_u64(&walk->memory, frame->sp + field_of(blob->address, hotspot.code_saved_pc));
     if (saved > blob->code && saved <= blob->stubs) pc = saved;
   }
+  /* A call to an interpreted method goes through a stub there, which is no second call of this. */
+  if (!flags && pc >= blob->stubs &&
+      memory_u64(&walk->memory, frame->sp) - blob->code <= blob->stubs - blob->code)
+    flags = FRAME_MACHINERY;
   if (!add_compiled(walk, blob, pc, flags)) return false;
   /* The frames of a virtual thread may lie at any distance from the one that entered it. */
   if (frame->pc != (uint64_t)field_of(0, hotspot.continuation_return))
@@ -131,11 +139,11 @@ static bool is_stack_of(struct memory *memory, uint64_t thread, uint64_t sp) {
          end - sp < UINT32_MAX;
 }
 
-bool hotspot_recover(struct walk *walk) {
+static bool resume_at_anchor(struct walk *walk) {
   struct memory *memory = &walk->memory;
   uint64_t thread = (uintptr_t)walk->host_hint, anchor = thread + hotspot.thread_anchor.at;
   uint64_t *value = walk->registers.value, reached = value[REGISTER_SP];
-  if (!hotspot.is_known || !is_stack_of(memory, thread, reached)) return false;
+  if (!is_stack_of(memory, thread, reached)) return false;
   uint64_t sp = guarded_field(memory, anchor, hotspot.anchor_sp);
   /* Once Java frames were passed, the anchor is of a part that is already in the sample. */
   if (sp < reached || !is_stack_of(memory, thread, sp)) return false;
@@ -148,6 +156,25 @@ bool hotspot_recover(struct walk *walk) {
   value[REGISTER_FP] = guarded_field(memory, anchor, hotspot.anchor_fp);
   pass_all(walk);
   return value[REGISTER_PC];
+}
+
+/* The JVM's few routines in assembly have no unwind entries, and leave the stack alone. */
+static bool leave_routine(struct walk *walk) {
+  uint64_t *value = walk->registers.value;
+  if (!walk->is_interrupted || !is_in_jvm(value[REGISTER_PC]) ||
+      walk_last_frame(walk)->detail != CUT_NO_RULE)
+    return false;
+  uint64_t caller = memory_u64(&walk->memory, value[REGISTER_SP]);
+  if (!is_in_jvm(caller) || !is_native_return(&walk->memory, caller)) return false;
+  walk->sample.frame_count--;
+  walk->is_interrupted = false;
+  value[REGISTER_PC] = caller;
+  value[REGISTER_SP] += sizeof caller;
+  return walk_add_return(walk, caller) && hotspot_visit(walk, true);
+}
+
+bool hotspot_recover(struct walk *walk) {
+  return hotspot.is_known && (leave_routine(walk) || resume_at_anchor(walk));
 }
 
 /* Generated code keeps its thread in r15. */

@@ -1,11 +1,8 @@
 #include "vm-plugin/hosts/hotspot/stubs.h"
 
-#include "vm-plugin/hosts/hotspot/code_cache.h"
-#include "vm-plugin/hosts/hotspot/stack.h"
+#include "vm-plugin/hosts/hotspot/callers.h"
 #include "vm-plugin/kit/code.h"
 #include "vm-plugin/kit/host.h"
-
-#include <stdlib.h>
 
 static _Atomic uint64_t made_at;
 
@@ -24,13 +21,13 @@ static void report(struct text name, uint64_t address, uint64_t size, enum categ
 static bool is_container(const char *name) {
   return strcasestr(name, "temporary") || strcasestr(name, "scratch") ||
          strstr(name, "StubRoutines") || strstr(name, "MethodHandles adapters") ||
-         strstr(name, "vtable chunks");
+         strcmp(name, "adapters") == 0 || strstr(name, "vtable chunks");
 }
 
 void stubs_on_generated(jvmti tool, const char *name, const void *code, int32_t size) {
   (void)tool;
   if (sandbox_keeps_us_out() || !name || size <= 0 || size > CODE_MAX_SIZE) return;
-  if (getenv("JDBG")) fprintf(stderr, "STUB %s %p %d\n", name, code, size);
+
   bool is_interpreter = strcmp(name, "Interpreter") == 0;
   if (is_container(name) || (is_interpreter && hotspot.is_known)) return;
   if (strcmp(name, "Cont thaw return barrier") == 0 || strcmp(name, "cont_returnBarrier") == 0)
@@ -39,7 +36,7 @@ void stubs_on_generated(jvmti tool, const char *name, const void *code, int32_t 
          is_interpreter ? CATEGORY_INTERPRETER : CATEGORY_RUNTIME, made_at);
 }
 
-void stubs_report_interpreter(uint64_t time) {
+void stubs_report_interpreter(void) {
   static _Atomic bool is_reported;
   if (atomic_exchange(&is_reported, true)) return;
   const int32_t *option = layout_option("CodeEntryAlignment");
@@ -51,7 +48,7 @@ void stubs_report_interpreter(uint64_t time) {
     buffer_reset(&name);
     buffer_format(&name, "interpreter: %s", codelet.name ?: "other");
     if (code < codelet.end)
-      report(buffer_text(&name), code, codelet.end - code, CATEGORY_INTERPRETER, time);
+      report(buffer_text(&name), code, codelet.end - code, CATEGORY_INTERPRETER, hotspot.loaded_by);
   }
   buffer_free(&name);
 }

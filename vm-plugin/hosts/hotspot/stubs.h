@@ -12,4 +12,4 @@ void stubs_date_from(uint64_t time);
 void stubs_on_generated(jvmti tool, const char *name, const void *code, int32_t size);
 
 /* Reports each part of the interpreter, once. It needs the layout, and no agent. */
-void stubs_report_interpreter(uint64_t time);
+void stubs_report_interpreter(void);
