@@ -39,8 +39,8 @@ static void report(jvmti tool, struct compiled_method compiled, uint32_t size) {
   struct blob blob = {0};
   bool is_known = hotspot.is_known && blob_find(compiled.code, &blob) && blob.number &&
                   blob.code == compiled.code;
-  _Atomic uint32_t *reported = &hotspot_reported[blob.number % REPORTED_NUMBERS];
-  if (is_known && *reported == blob.number) return; /* it was compiled as the agent began */
+  struct reported_code *reported = &hotspot_reported[blob.number % REPORTED_NUMBERS];
+  if (is_known && reported->number == blob.number) return; /* it was compiled as the agent began */
 
   struct code_writer writer = {0};
   struct buffer name = {0};
@@ -51,7 +51,10 @@ static void report(jvmti tool, struct compiled_method compiled, uint32_t size) {
                               .category = CATEGORY_JIT};
   if (is_known) add_tier(&name, &blob);
   uint64_t id = code_report(&writer, fixed, buffer_text(&name), code_bytes(compiled.code, size));
-  if (id && is_known) *reported = (uint32_t)blob.number;
+  if (id && is_known) {
+    reported->sightings = 0;
+    reported->number = (uint32_t)blob.number;
+  }
   lock(LOCK_HOSTS);
   if (id) map_put(&ids_by_address, compiled.code, id);
   unlock(LOCK_HOSTS);

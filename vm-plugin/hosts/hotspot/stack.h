@@ -6,7 +6,7 @@
 
 extern struct activities hotspot_activities;
 
-/* The handler has met a compiled method for the first time in a while. */
+/* Asks for a new copy of a compiled method that the handler has met often. */
 struct sighting {
   struct record header;
   uint64_t number, code;
@@ -16,7 +16,9 @@ extern struct queue hotspot_sightings;
 /* The JVM tells of a compiled method some time after it first runs, and may exit before it has.
  * Until a method's number is here, at its own index, samples also name its function. */
 enum { REPORTED_NUMBERS = 1 << 18 };
-extern _Atomic uint32_t hotspot_reported[REPORTED_NUMBERS];
+extern struct reported_code {
+  _Atomic uint32_t number, sightings;
+} hotspot_reported[REPORTED_NUMBERS];
 
 /* A stack was cut where a virtual thread has frames in the heap. */
 extern _Atomic bool hotspot_met_return_barrier;

@@ -2,12 +2,12 @@
 
 #include "vm-plugin/hosts/hotspot/callers.h"
 #include "vm-plugin/hosts/hotspot/methods.h"
-#include "vm-plugin/kit/functions.h"
 
-enum { SIGHTINGS_BYTES = 256 << 10, KNOWN_SIGHTINGS = 1 << 15, SIGHTINGS_FIRST_ERA = 1 << 28 };
+enum { SIGHTINGS_BYTES = 256 << 10 };
+enum { FIRST_COPY_AT = 8, SECOND_COPY_AT = 256, THIRD_COPY_AT = 8192 };
 
 struct activities hotspot_activities;
-_Atomic uint32_t hotspot_reported[REPORTED_NUMBERS];
+struct reported_code hotspot_reported[REPORTED_NUMBERS];
 
 _Atomic bool hotspot_met_return_barrier, hotspot_has_run_java;
 QUEUE(hotspot_sightings, SIGHTINGS_BYTES);
@@ -35,16 +35,15 @@ static bool pass_interpreted(struct walk *walk, bool is_innermost, struct java_f
   return walk_add(walk, guest) && has_caller;
 }
 
-/* Most calls are bound early, so it asks each time that the JVM's age has doubled, and else seldom.
- */
-static void note_sighting(const struct blob *blob, uint64_t now) {
-  static struct cache_entry known[KNOWN_SIGHTINGS];
-  uint64_t era = __builtin_clzll((now - hotspot.loaded_by) | SIGHTINGS_FIRST_ERA);
-  struct cache_key key =
-      cache_key(&known[blob->number % KNOWN_SIGHTINGS], blob->number << 8 | era, now);
-  struct sighting sighting = {{.time = now}, blob->number, blob->code};
-  if (!cache_get(key) && queue_send(&hotspot_sightings, &sighting.header, sizeof sighting))
-    cache_put(key, blob->number);
+/* Each copy takes room in the profile, so only code with many samples gets several. A count that
+ * is lost to another thread does no harm. */
+static void count_sighting(struct reported_code *reported, const struct blob *blob) {
+  uint32_t count = atomic_load_explicit(&reported->sightings, memory_order_relaxed);
+  if (count++ >= THIRD_COPY_AT) return;
+  atomic_store_explicit(&reported->sightings, count, memory_order_relaxed);
+  struct sighting sighting = {{0}, blob->number, blob->code};
+  if (count == FIRST_COPY_AT || count == SECOND_COPY_AT || count == THIRD_COPY_AT)
+    queue_send(&hotspot_sightings, &sighting.header, sizeof sighting);
 }
 
 static bool add_compiled(struct walk *walk, const struct blob *blob, uint64_t pc, uint16_t flags) {
@@ -52,8 +51,9 @@ static bool add_compiled(struct walk *walk, const struct blob *blob, uint64_t pc
   if (!walk_add(walk,
                 (struct frame){blob_code_id(blob), (uint32_t)(pc - blob->code), FRAME_CODE, flags}))
     return false;
-  if (hotspot_reported[blob->number % REPORTED_NUMBERS] == blob->number) {
-    note_sighting(blob, walk->sample.header.time);
+  struct reported_code *reported = &hotspot_reported[blob->number % REPORTED_NUMBERS];
+  if (reported->number == blob->number) {
+    count_sighting(reported, blob);
     return true;
   }
   struct frame guest;
