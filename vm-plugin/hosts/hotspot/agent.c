@@ -6,8 +6,6 @@
 #include "vm-plugin/hosts/hotspot/threads.h"
 #include "vm-plugin/kit/host.h"
 
-#include <stdlib.h>
-
 #define HANDLER(event, function) [(event)-JVMTI_VM_INIT] = (void (*)(void))(function)
 
 static const struct jvm_library *the_jvm;
@@ -53,7 +51,7 @@ static jvmti connect_quietly(jvm machine) {
   bool was_on = !is_on || *is_on;
   jvmti tool = NULL;
   if (JAVA_CALL(machine, GetEnv, &tool, JVMTI_1_0)) return NULL;
-  if (!was_on && *is_on && !getenv("JDBG2")) *is_on = false;
+  if (!was_on && *is_on) *is_on = false;
   return tool;
 }
 

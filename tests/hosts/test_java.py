@@ -1,0 +1,138 @@
+"""Whichever JDK is on PATH, with no flag from the user: shares, stacks and listings."""
+
+import re
+
+import pytest
+
+from java_support import (JAVAC, SOURCES, is_cut, jdk_release, of_thread, record_java, sources)
+from stacks import line_of, names, notes, percent, tallies, under, view
+from support import (VMSCOPE, as_shares, expect_enough, expect_share, record, run)
+
+SHARES = (SOURCES / "Shares.java").read_text()
+
+
+@pytest.fixture(scope="module")
+def on_javac(tmp_path_factory):
+    """The compiler is a real program, and what it compiles is for the other tests."""
+    folder = tmp_path_factory.mktemp("javac")
+    return record(folder, *JAVAC, "-d", folder, *sources("Shares", "Ladder", "Fibers"),
+                  flags=("--rate", 2000))
+
+
+@pytest.fixture(scope="module")
+def on_shares(on_javac, tmp_path_factory):
+    return record_java(tmp_path_factory.mktemp("shares"), on_javac.path.parent, "Shares", 1.5,
+                       options=["-XX:CompileCommand=exclude,Shares::interpreted"],
+                       flags=["--source-path", SOURCES])
+
+
+def test_javac_is_known_and_its_stacks_are_whole(on_javac):
+    found, info = tallies(on_javac), on_javac.info()
+    assert (info["vm"], info["java"]) == ("HotSpot", str(jdk_release()))
+    assert percent(found, lambda tally: tally.category == "unknown") <= 0.5
+    assert percent(found, is_cut) <= 1
+    parsing = under(found, "com.sun.tools.javac.main.JavaCompiler.attribute")
+    assert percent(parsing, lambda tally: names(tally)[0] == "com.sun.tools.javac.Main.main") > 99
+    compiling = [tally for tally in found if re.match("C[12] CompilerThre", tally.thread)]
+    assert percent(compiling, lambda tally: tally.category in ("compiler", "system")) > 95
+    assert not any(tally.category == "compiler" for tally in of_thread(on_javac, "main"))
+
+
+def test_methods_have_the_shares_of_their_own_clocks(on_shares):
+    """With 12,000 samples, 1.5 points are over three standard deviations."""
+    clocks = {name: int(time) for name, time in map(str.split, on_shares.done.stdout.splitlines())}
+    call = line_of(SHARES, "the timed call")
+    timed = [tally for tally in tallies(on_shares)
+             if any((frame.function, frame.line) == ("Shares.main", call) for frame in tally.frames)]
+    seconds = {name: sum(tally.seconds for tally in timed if names(tally)[-1] == name)
+               for name in clocks}
+    assert percent(timed, lambda tally: names(tally)[-1] in clocks) > 97
+    expect_enough(sum(tally.samples for tally in timed), 12000)
+    expect_share(as_shares(seconds), as_shares(clocks), within=1.5)
+
+
+def test_an_inlined_method_has_its_callers_and_its_lines(on_shares):
+    found = under(tallies(on_shares), "Shares.inlined")
+    line = line_of(SHARES, "the inlined line")
+
+    def is_right(tally):
+        caller, callee = tally.frames[-2:]
+        return (names(tally) == ["Shares.main", "Shares.phase", "Shares.outer", "Shares.inlined"]
+                and caller.line == line_of(SHARES, "the inlined call")
+                and callee.line in (line - 1, line) and "(C2" in callee.code
+                and callee.code == caller.code and callee.file == "Shares.java")
+    assert percent(found, is_right) > 80  # the rest ran before C2 had compiled it
+
+
+def test_an_interpreted_method_has_its_lines_and_the_handlers_of_its_bytecodes(on_shares):
+    found = under(tallies(on_shares), "Shares.interpreted")
+    line = line_of(SHARES, "the interpreted line")
+    assert percent(found, lambda tally: tally.category == "interpreter") > 95
+    assert percent(found, lambda tally: tally.frames[-2].line in (line - 1, line)) > 95
+    for bytecode, its_line in ("ldiv", line), ("iinc", line - 1):
+        in_handler = [tally for tally in found if tally.frames[-1].code == f"interpreter: {bytecode}"]
+        # A handler ends by stepping to the next bytecode, which after these is on the same line.
+        assert {tally.frames[-2].line for tally in in_handler} == {its_line}
+
+
+def test_a_listing_has_a_prolog_source_and_bytecodes(on_shares):
+    rows = view(on_shares, "mixed?code=Shares.heavy")
+    texts = {kind: [row["text"] for row in rows if row["kind"] == kind]
+             for kind in ("region", "source", "bytecode", "instruction")}
+    assert texts["region"][0].startswith("prolog")
+    assert any("the heavy line" in text for text in texts["source"])
+    assert any(re.fullmatch(r"\d+: (lmul|ladd)", text) for text in texts["bytecode"])
+    hottest = max((row for row in rows if row["kind"] == "instruction"), key=lambda row: row["self"])
+    assert hottest["file"] == "Shares.java"
+    assert hottest["line"] - line_of(SHARES, "the heavy line") in (-1, 0)
+
+
+def test_tiers_are_grouped_under_their_method(on_shares):
+    pieces = [row["name"] for row in view(on_shares, "code-at?function=Shares.heavy")]
+    assert any(re.fullmatch(r"Shares\.\w+ \(C2(, OSR)?, #\d+\)", name) for name in pieces)
+    assert [row["name"] for row in on_shares.report("function")].count("Shares.heavy") == 1
+    tiers = run("sqlite3", on_shares.path, "SELECT code.name FROM code JOIN function ON function ="
+                " function.id WHERE function.name = 'Shares.heavy'").stdout
+    assert "(C1 tier 3" in tiers and "(C2" in tiers
+
+
+def test_source_that_has_moved_by_some_lines_is_not_shown(on_javac, tmp_path):
+    (tmp_path / "com/sun/tools/javac").mkdir(parents=True)
+    (tmp_path / "com/sun/tools/javac/Main.java").write_text("int other() { return 1; }\n" * 200)
+    shown = run(VMSCOPE, "report", on_javac.path, "--source-path", tmp_path,
+                "--view", "source?function=com.sun.tools.javac.Main.main", status=None)
+    assert "other()" not in shown.stdout
+    assert "differs from what ran" in shown.stdout + shown.stderr
+
+
+def excluding(*rungs):
+    return [f"-XX:CompileCommand=exclude,Ladder*::rung{rung}" for rung in rungs]
+
+
+@pytest.mark.parametrize("options", [
+    excluding(2, 5, 7), [*excluding(4, 8), "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"],
+    ["-XX:+UseZGC"]], ids=["C2", "C1", "ZGC"])
+def test_no_stack_skips_or_repeats_a_call(on_javac, tmp_path, options):
+    profile = record_java(tmp_path, on_javac.path.parent, "Ladder", 1,
+                          options=["-XX:CompileCommand=dontinline,Ladder*::rung*", *options])
+    found = under(tallies(profile), "Ladder.rung1") + list(filter(is_cut, of_thread(profile, "main")))
+
+    def is_wrong(tally):
+        rungs = [int(name[-1]) for name in names(tally) if re.search(r"Ladder.*\.rung\d$", name or "")]
+        return not is_cut(tally) and (rungs != list(range(1, len(rungs) + 1))
+                                      or names(tally)[0] != "Ladder.main")
+    assert percent(found, is_wrong) < 0.1
+    assert percent(found, is_cut) < 1
+    assert under(found, "Ladder.rung8")
+
+
+def test_a_virtual_thread_has_its_whole_stack(on_javac, tmp_path):
+    """Before Java 21 the program uses plain threads."""
+    profile = record_java(tmp_path, on_javac.path.parent, "Fibers")
+    found = under(tallies(profile), "Fibers.work")
+    wanted = ["Fibers.start", *["Fibers.descend", "Fibers.pass"] * 30, "Fibers.descend", "Fibers.work"]
+    assert percent(found, lambda tally: not is_cut(tally) and wanted == [
+        name for name in names(tally) if re.fullmatch(r"Fibers\.\w+", name)]) > 99
+    assert "virtual" not in notes(profile)
+    assert not any("VTMS" in (frame.function or "") and "Disabler" in frame.function
+                   for tally in tallies(profile) for frame in tally.frames)
