@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { FILE_MAX_SIZE = 16 << 20, DECORATOR_LINES = 64 };
+enum { FILE_MAX_SIZE = 16 << 20, DECORATOR_LINES = 64, HEADING_LINES = 64 };
 
 struct source_search {
   sqlite3 *database;
@@ -16,6 +16,7 @@ struct source_search {
   const char *file;          /* as the profile names it */
   struct buffer text, lines; /* of the candidate; each line is a struct text */
   struct buffer path;        /* likewise */
+  bool has_bodies_only;      /* see FIRST_LINES_KEY */
   bool has_refused;          /* a candidate for this file */
 };
 
@@ -77,6 +78,32 @@ static enum fit fit_name(const struct source_search *search, const char *name, i
   return has_word(first, text_of("constructor")) ? NOTHING_AGAINST : NAME_IS_MISSING;
 }
 
+static bool has_any(struct text line, const char *characters) {
+  for (size_t i = 0; i < line.size; i++)
+    if (is_char_in(line.data[i], characters)) return true;
+  return false;
+}
+
+static bool declares_type(struct text line) {
+  return has_word(line, text_of("class")) || has_word(line, text_of("enum")) ||
+         has_word(line, text_of("record")) || has_word(line, text_of("object")) ||
+         has_any(line, "@");
+}
+
+/* For a function whose line is that of its first statement: no other may lie between that and its
+ * name. What a compiler adds to a type has the line of the type's declaration. */
+static enum fit fit_heading(const struct source_search *search, const char *name, int64_t line) {
+  struct text word = own_word(strrchr(name, '.') ?: name), first = line_at(search, line);
+  if (!word.size || !line) return NOTHING_AGAINST;
+  if (has_word(first, word) && has_any(first, ";=}")) return NAME_IS_THERE;
+  for (int64_t at = line - 1; at > 0 && at > line - HEADING_LINES; at--) {
+    struct text above = line_at(search, at);
+    if (has_word(above, word) && has_any(above, "(")) return NAME_IS_THERE;
+    if (has_any(above, ";") && has_any(above, "(=")) break;
+  }
+  return declares_type(first) ? NOTHING_AGAINST : NAME_IS_MISSING;
+}
+
 static const char *string_of(sqlite3_value *value) {
   const unsigned char *string = sqlite3_value_text(value);
   return string ? (const char *)string : "";
@@ -96,8 +123,9 @@ static void fit(sqlite3_context *context, int count, sqlite3_value **values) {
     int64_t sampled = strtoll(at, &rest, 10);
     do_lines_fit &= sampled <= 1 || !is_blank(line_at(search, sampled));
   }
-  sqlite3_result_int(context, do_lines_fit ? fit_name(search, string_of(values[0]), line)
-                                           : LINES_DO_NOT_FIT);
+  enum fit found =
+      (search->has_bodies_only ? fit_heading : fit_name)(search, string_of(values[0]), line);
+  sqlite3_result_int(context, do_lines_fit ? found : LINES_DO_NOT_FIT);
 }
 
 /* ---- The search ---- */
@@ -121,6 +149,9 @@ static const char LIST_LACKING[] =
 
 static const char IS_ACCEPTED[] =
     FITTING "SELECT 1 FROM fitting WHERE NOT EXISTS (SELECT * FROM note WHERE key = :key)";
+static const char HAS_BODIES_ONLY[] =
+    "SELECT 1 FROM property WHERE key = '" FIRST_LINES_KEY "' AND instr(value || ' ', ' *.' ||"
+    " replace(:file, rtrim(:file, replace(:file, '.', '')), '') || ' ')";
 static const char ADD_SOURCE[] = "INSERT INTO source (content) SELECT :text"
                                  " WHERE NOT EXISTS (SELECT * FROM source WHERE content = :text)";
 static const char GIVE_SOURCE[] =
@@ -187,6 +218,7 @@ static void search_files(struct source_search *search, struct text folders) {
   while (search->result == SQLITE_OK && sqlite3_step(files) == SQLITE_ROW) {
     search->file = string_of(sqlite3_column_value(files, 0));
     search->has_refused = false;
+    search->has_bodies_only = execute(search, HAS_BODIES_ONLY);
     if (source_path_search(folders, text_of(search->file), try_path, search)) {
       execute(search, ADD_SOURCE);
       execute(search, GIVE_SOURCE);

@@ -34,3 +34,8 @@ bool source_path_search(struct text folders, struct text file, source_path_visit
  * weaker check from accepting the same text later. */
 #define WRONG_SOURCE_KEY "wrong source %016" PRIx64
 #define WRONG_SOURCE_NOTE "Source under --source-path that differs from what ran is not shown."
+
+/* A property of a process whose VM knows only where a function's first statement is, and not where
+ * it is declared. The value ends in a list of the files that are meant, such as "in *.java *.kt".
+ */
+#define FIRST_LINES_KEY "lines_from_first_statement"

@@ -22,8 +22,7 @@ def on_javac(tmp_path_factory):
 @pytest.fixture(scope="module")
 def on_shares(on_javac, tmp_path_factory):
     return record_java(tmp_path_factory.mktemp("shares"), on_javac.path.parent, "Shares", 1.5,
-                       options=["-XX:CompileCommand=exclude,Shares::interpreted"],
-                       flags=["--source-path", SOURCES])
+                       options=["-XX:CompileCommand=exclude,Shares::interpreted"])
 
 
 def test_javac_is_known_and_its_stacks_are_whole(on_javac):
@@ -59,7 +58,7 @@ def test_an_inlined_method_has_its_callers_and_its_lines(on_shares):
         caller, callee = tally.frames[-2:]
         return (names(tally) == ["Shares.main", "Shares.phase", "Shares.outer", "Shares.inlined"]
                 and caller.line == line_of(SHARES, "the inlined call")
-                and callee.line in (line - 1, line) and "(C2" in callee.code
+                and callee.line in (line - 1, line) and callee.code.startswith("C2: ")
                 and callee.code == caller.code and callee.file == "Shares.java")
     assert percent(found, is_right) > 80  # the rest ran before C2 had compiled it
 
@@ -67,7 +66,7 @@ def test_an_inlined_method_has_its_callers_and_its_lines(on_shares):
 def test_an_interpreted_method_has_its_lines_and_the_handlers_of_its_bytecodes(on_shares):
     found = under(tallies(on_shares), "Shares.interpreted")
     line = line_of(SHARES, "the interpreted line")
-    assert percent(found, lambda tally: tally.category == "interpreter") > 95
+    assert percent(found, lambda tally: tally.category == "interpreter") > 80  # it also calls the JVM
     assert percent(found, lambda tally: tally.frames[-2].line in (line - 1, line)) > 95
     for bytecode, its_line in ("ldiv", line), ("iinc", line - 1):
         in_handler = [tally for tally in found if tally.frames[-1].code == f"interpreter: {bytecode}"]
@@ -76,7 +75,7 @@ def test_an_interpreted_method_has_its_lines_and_the_handlers_of_its_bytecodes(o
 
 
 def test_a_listing_has_a_prolog_source_and_bytecodes(on_shares):
-    rows = view(on_shares, "mixed?code=Shares.heavy")
+    rows = on_shares.json("report", "--view", "mixed?code=Shares.heavy", "--source-path", SOURCES)
     texts = {kind: [row["text"] for row in rows if row["kind"] == kind]
              for kind in ("region", "source", "bytecode", "instruction")}
     assert texts["region"][0].startswith("prolog")
@@ -89,20 +88,22 @@ def test_a_listing_has_a_prolog_source_and_bytecodes(on_shares):
 
 def test_tiers_are_grouped_under_their_method(on_shares):
     pieces = [row["name"] for row in view(on_shares, "code-at?function=Shares.heavy")]
-    assert any(re.fullmatch(r"Shares\.\w+ \(C2(, OSR)?, #\d+\)", name) for name in pieces)
+    assert any(re.fullmatch(r"C2: Shares\.\w+ \((OSR, )?#\d+\)", name) for name in pieces)
     assert [row["name"] for row in on_shares.report("function")].count("Shares.heavy") == 1
     tiers = run("sqlite3", on_shares.path, "SELECT code.name FROM code JOIN function ON function ="
                 " function.id WHERE function.name = 'Shares.heavy'").stdout
-    assert "(C1 tier 3" in tiers and "(C2" in tiers
+    assert "C1 tier 3: " in tiers and "C2: " in tiers
 
 
-def test_source_that_has_moved_by_some_lines_is_not_shown(on_javac, tmp_path):
-    (tmp_path / "com/sun/tools/javac").mkdir(parents=True)
-    (tmp_path / "com/sun/tools/javac/Main.java").write_text("int other() { return 1; }\n" * 200)
-    shown = run(VMSCOPE, "report", on_javac.path, "--source-path", tmp_path,
-                "--view", "source?function=com.sun.tools.javac.Main.main", status=None)
-    assert "other()" not in shown.stdout
-    assert "differs from what ran" in shown.stdout + shown.stderr
+@pytest.mark.parametrize("text, is_shown", [
+    (SHARES, True), (SHARES.replace("\n", "\r\n"), True), ("// one more line\n" + SHARES, False),
+    (SHARES.split("\n", 3)[3], False), ("int other() { return 1; }\n" * 200, False)],
+    ids=["same", "CRLF", "down", "up", "other"])
+def test_source_is_shown_only_if_it_fits(on_shares, tmp_path, text, is_shown):
+    (tmp_path / "Shares.java").write_bytes(text.encode())
+    shown = run(VMSCOPE, "report", on_shares.path, "--source-path", tmp_path, "--by", "line").stdout
+    assert ("the heavy line" in shown or "i < rounds" in shown) == is_shown
+    assert ("differs from what ran" in shown) != is_shown
 
 
 def excluding(*rungs):

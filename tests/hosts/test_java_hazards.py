@@ -28,7 +28,7 @@ def test_it_survives_compiling_deoptimising_unloading_and_collecting(classes, tm
         ran = database.execute(
             "SELECT thread, function, sum(samples) FROM vmscope_samples JOIN vmscope_stacks USING (stack)"
             " WHERE function GLOB 'Churn$Copy*.applyAsLong' AND thread <> 'main' GROUP BY 1, 2").fetchall()
-        [[gone]] = database.execute("SELECT count(died) FROM code WHERE name GLOB 'Churn$Copy*'")
+        [[gone]] = database.execute("SELECT count(died) FROM code WHERE name GLOB '*Churn$Copy*'")
     assert len(ran) > 20 and gone > 0
     assert [row for row in ran if row[1] != f"Churn${row[0]}.applyAsLong"] == []
     categories = {row["name"]: row["self_percent"] for row in profile.report("category")}
@@ -41,7 +41,7 @@ def on_life(classes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("life")
     compile_c(SOURCES / "life.c", folder / "liblife.so", "-shared", "-fPIC", *with_jni())
     return record_java(
-        folder, classes, "Life", "threads", "garbage", "deep", "natives", "waits",
+        folder, classes, "Life", "threads", "garbage", "natives", "waits", "deep", rate=2500,
         options=["-Xcheck:jni", "-XX:+UseSerialGC", f"-Djava.library.path={folder}"])
 
 

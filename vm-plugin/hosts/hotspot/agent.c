@@ -8,7 +8,7 @@
 
 #define HANDLER(event, function) [(event)-JVMTI_VM_INIT] = (void (*)(void))(function)
 
-static const struct jvm_library *the_jvm;
+static void *jvm_handle;
 static _Atomic(jvmti) agent;
 
 bool agent_has_begun(void) { return agent; }
@@ -30,23 +30,15 @@ static void on_ready(jvmti tool, jni java, jobject thread) {
   enable(tool, JVMTI_METHOD_LOAD);
   JAVA_CALL(tool, GenerateEvents, JVMTI_METHOD_LOAD);
   enable(tool, JVMTI_THREAD_START);
-  threads_begin(tool, java, the_jvm->handle);
+  threads_begin(tool, java, jvm_handle);
   host_work_end();
-}
-
-static void find_switch(void *found, const char *name, uint64_t start, uint64_t size) {
-  if (size == sizeof(bool) &&
-      strcmp(name, "_ZN27JvmtiVTMSTransitionDisabler25_VTMS_notify_jvmti_eventsE") == 0)
-    *(uint64_t *)found = start;
 }
 
 /* In Java 21 to 25, the first agent turns on a switch that has each virtual thread call into the
  * JVM whenever it yields. We need none of that, and there are no such threads yet, so the switch is
  * put back. Any later agent turns it on again. */
 static jvmti connect_quietly(jvm machine) {
-  uint64_t address = 0;
-  if (hotspot.continuation_return.size)
-    runtime_each_variable(&the_jvm->library, find_switch, &address);
+  uint64_t address = hotspot.variables.tells_of_yields;
   volatile bool *is_on = memory_is_readable(address, sizeof *is_on) ? (bool *)address : NULL;
   bool was_on = !is_on || *is_on;
   jvmti tool = NULL;
@@ -55,7 +47,7 @@ static jvmti connect_quietly(jvm machine) {
   return tool;
 }
 
-static jvmti connect(const struct jvm_library *jvm_library, jvm machine) {
+static jvmti connect(void *library, jvm machine) {
   static const struct jvmti_capabilities wanted = {
       {CAN_GET_BYTECODES | CAN_GET_FILE | CAN_GET_LINES | CAN_HEAR_OF_METHODS}};
   static const struct jvmti_handlers handlers = {
@@ -63,7 +55,7 @@ static jvmti connect(const struct jvm_library *jvm_library, jvm machine) {
        HANDLER(JVMTI_METHOD_LOAD, compiled_on_load),
        HANDLER(JVMTI_METHOD_UNLOAD, compiled_on_unload), HANDLER(JVMTI_STUB, stubs_on_generated)}};
   if (agent || sandbox_keeps_us_out()) return NULL;
-  the_jvm = jvm_library;
+  jvm_handle = library;
   host_work_begin();
   jvmti tool = connect_quietly(machine);
   host_work_end();
@@ -77,12 +69,12 @@ static jvmti connect(const struct jvm_library *jvm_library, jvm machine) {
   return agent = tool;
 }
 
-void agent_begin(const struct jvm_library *jvm_library, jvm machine, jni java) {
-  jvmti tool = connect(jvm_library, machine);
+void agent_begin(void *library, jvm machine, jni java) {
+  jvmti tool = connect(library, machine);
   if (tool) on_ready(tool, java, NULL);
 }
 
-void agent_begin_later(const struct jvm_library *jvm_library, jvm machine) {
-  jvmti tool = connect(jvm_library, machine);
+void agent_begin_later(void *library, jvm machine) {
+  jvmti tool = connect(library, machine);
   if (tool) enable(tool, JVMTI_VM_INIT);
 }

@@ -10,7 +10,13 @@
 
 /* The slots of an interpreter's frame, in bytes from its frame pointer. The second is 0 unless it
  * is calling a Java method. */
-enum { SLOT_CALLER_SP = -8, SLOT_CALLEE_SP = -16, SLOT_METHOD = -24, SLOT_BYTECODE = -64 };
+enum {
+  SLOT_CALLER_SP = -8,
+  SLOT_CALLEE_SP = -16,
+  SLOT_METHOD = -24,
+  SLOT_LOCALS = -56,
+  SLOT_BYTECODE = -64
+};
 
 /* The stub that stands for the frames of a virtual thread that are still in the heap, or 0. */
 extern _Atomic uint64_t hotspot_return_barrier;

@@ -12,15 +12,19 @@ enum { TIER_C2 = 4, STATE_IN_USE = 0 };
 
 static struct map ids_by_address; /* under LOCK_HOSTS */
 
-/* As -XX:+PrintCompilation tells them apart: Work.heavy (C1 tier 3, OSR, #712) */
+/* With the tier and number that -XX:+PrintCompilation shows: "C1 tier 3: Work.heavy (OSR, #712)".
+ */
 static void add_tier(struct buffer *name, const struct blob *blob) {
   int64_t tier = field_of(blob->address, hotspot.code_tier);
   if (tier <= 0 || tier >= TIER_C2)
-    buffer_add_string(name, tier <= 0 ? " (native" : " (C2");
+    buffer_add_string(name, tier <= 0 ? "wrapper: " : "C2: ");
   else
-    buffer_format(name, " (C1 tier %" PRId64, tier);
+    buffer_format(name, "C1 tier %" PRId64 ": ", tier);
+}
+
+static void add_number(struct buffer *name, const struct blob *blob) {
   bool is_from_loop = field_of(blob->address, hotspot.code_entry_index) >= 0;
-  buffer_format(name, "%s, #%" PRIu64 ")", is_from_loop ? ", OSR" : "", blob->number);
+  buffer_format(name, " (%s#%" PRIu64 ")", is_from_loop ? "OSR, " : "", blob->number);
 }
 
 static void add_regions(struct code_writer *writer, const struct blob *blob, uint32_t size,
@@ -44,12 +48,15 @@ static void report(jvmti tool, struct compiled_method compiled, uint32_t size) {
 
   struct code_writer writer = {0};
   struct buffer name = {0};
-  if (is_known) add_regions(&writer, &blob, size, &compiled);
+  if (is_known) {
+    add_regions(&writer, &blob, size, &compiled);
+    add_tier(&name, &blob);
+  }
   struct record_code fixed = {.id = is_known ? blob_code_id(&blob) : 0,
                               .address = compiled.code,
                               .begins = scopes_describe(tool, &compiled, &writer, &name),
                               .category = CATEGORY_JIT};
-  if (is_known) add_tier(&name, &blob);
+  if (is_known) add_number(&name, &blob);
   uint64_t id = code_report(&writer, fixed, buffer_text(&name), code_bytes(compiled.code, size));
   if (id && is_known) {
     reported->sightings = 0;

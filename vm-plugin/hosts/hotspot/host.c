@@ -6,6 +6,7 @@
  */
 #include "vm-plugin/kit/host.h"
 #include "protocol/base/clock.h"
+#include "protocol/base/source_path.h"
 #include "vm-plugin/hosts/hotspot/activities.h"
 #include "vm-plugin/hosts/hotspot/agent.h"
 #include "vm-plugin/hosts/hotspot/code_cache.h"
@@ -24,15 +25,15 @@ enum { OLDEST_TRIED = 11, NEWEST_TRIED = 25 };
 
 typedef int32_t creator(jvm *machine, jni *java, void *arguments);
 
-static struct jvm_library the_jvm; /* set under LOCK_UPKEEP */
+static void *jvm_handle; /* set under LOCK_UPKEEP */
 static creator *real_create;
 static _Atomic bool is_being_created;
 static uint64_t not_loaded_at; /* the latest time at which there was no JVM */
 
 /* ---- Meeting the JVM ---- */
 
-static void read_layout(void) {
-  const char *lacking = layout_read(the_jvm.handle);
+static void read_layout(const struct runtime_library *library) {
+  const char *lacking = layout_read(jvm_handle, library);
   if (lacking) {
     report_note_format("hotspot",
                        "This JVM does not say where it keeps %s, so its stacks are cut and "
@@ -52,7 +53,7 @@ static void read_layout(void) {
 /* Under LOCK_UPKEEP. Returns false unless `inside` is in HotSpot. The library is never closed,
  * since the handler reads its variables. */
 static bool meet(const void *inside) {
-  if (the_jvm.handle)
+  if (jvm_handle)
     return (uintptr_t)inside - hotspot.library_start < hotspot.library_end - hotspot.library_start;
   struct runtime_library library;
   if (!runtime_at((uintptr_t)inside, &library)) return false;
@@ -62,13 +63,14 @@ static bool meet(const void *inside) {
     dlerror();
     return false;
   }
-  the_jvm = (struct jvm_library){handle, library};
+  jvm_handle = handle;
   hotspot.loaded_by = not_loaded_at;
   hotspot.library_start = library.start;
   hotspot.library_end = library.end;
   runtime_name_vm("HotSpot", inside);
+  report_property(FIRST_LINES_KEY, "in *.java *.kt *.scala *.groovy");
   activities_find(&hotspot_activities, inside, hotspot_activity_of);
-  read_layout();
+  read_layout(&library);
   return true;
 }
 
@@ -96,7 +98,7 @@ static int32_t create_jvm(jvm *machine, jni *java, void *arguments) {
   bool is_hotspot = meet_from_program((const void *)real_create);
   if (is_hotspot && !agent_has_begun()) ask_for_all_scopes();
   int32_t error = real_create(machine, java, arguments);
-  if (is_hotspot && !error) agent_begin(&the_jvm, *machine, *java);
+  if (is_hotspot && !error) agent_begin(jvm_handle, *machine, *java);
   is_being_created = false;
   return error;
 }
@@ -128,7 +130,7 @@ static void preload(char **arguments) {
 }
 
 static void load_agent(jvm machine) {
-  if (meet_from_program((*machine)[PLACE_OF_GetEnv])) agent_begin_later(&the_jvm, machine);
+  if (meet_from_program((*machine)[PLACE_OF_GetEnv])) agent_begin_later(jvm_handle, machine);
 }
 
 /* ---- Upkeep ---- */
@@ -145,7 +147,7 @@ static void look_for_jvm(void) {
   if (count != searched_at_count && runtime_search(is_named_like_jvm, &library))
     meet((const void *)library.start);
   searched_at_count = count;
-  if (!the_jvm.handle) not_loaded_at = now;
+  if (!jvm_handle) not_loaded_at = now;
 }
 
 static void do_without_agent(void) {
@@ -163,14 +165,15 @@ static void do_without_agent(void) {
 
 static void upkeep(bool is_last) {
   (void)is_last;
-  if (!the_jvm.handle && !is_being_created) look_for_jvm();
+  if (!jvm_handle && !is_being_created) look_for_jvm();
   if (!hotspot.is_known) return;
   compiled_refresh();
   do_without_agent();
-  if (atomic_exchange(&hotspot_met_return_barrier, false))
-    report_note("virtual threads",
-                "The JVM leaves the outer frames of a virtual thread in the heap until it returns "
-                "to them, so such stacks have a cut between its frames and its carrier's.");
+  if (atomic_exchange(&hotspot_has_cut_virtual_thread, false))
+    report_note(
+        "virtual threads",
+        "Some stacks of virtual threads are cut, since their outer frames were in the heap. "
+        "Those are not read during a native call, or under ZGC or Shenandoah.");
 }
 
 __attribute__((constructor)) static void note_start(void) { not_loaded_at = clock_now(); }

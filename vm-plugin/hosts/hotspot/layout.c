@@ -72,11 +72,30 @@ static struct field field_named(const struct table *fields, const struct table *
   return (struct field){0};
 }
 
+static void find_variable(void *context, const char *name, uint64_t start, uint64_t size) {
+#define CHUNK "_ZN26jdk_internal_vm_StackChunk"
+  static const struct {
+    uint64_t *address;
+    const char *name;
+  } wanted[] = {
+      {&hotspot.variables.tells_of_yields,
+       "_ZN27JvmtiVTMSTransitionDisabler25_VTMS_notify_jvmti_eventsE"},
+      {&hotspot.variables.first_chunk, "_ZN28jdk_internal_vm_Continuation12_tail_offsetE"},
+      {&hotspot.variables.next_chunk, CHUNK "14_parent_offsetE"},
+      {&hotspot.variables.chunk_continuation, CHUNK "12_cont_offsetE"},
+      {&hotspot.variables.chunk_stack, "_ZN23InstanceStackChunkKlass16_offset_of_stackE"},
+      {&hotspot.variables.chunk_sp, CHUNK "10_sp_offsetE"},
+      {&hotspot.variables.chunk_end, CHUNK "14_bottom_offsetE"}};
+  (void)context;
+  for (size_t i = 0; size <= sizeof(int32_t) && i < sizeof wanted / sizeof *wanted; i++)
+    if (strcmp(name, wanted[i].name) == 0) *wanted[i].address = start;
+}
+
 #define WANTED_FIELD(member, is_needed, name, other_name)                                          \
   {&hotspot.member, is_needed, name, other_name},
 #define WANTED_SIZE(member, type) {&hotspot.member, type},
 
-const char *layout_read(void *handle) {
+const char *layout_read(void *handle, const struct runtime_library *library) {
   static const struct wanted_field {
     struct field *field;
     bool is_needed;
@@ -97,6 +116,10 @@ const char *layout_read(void *handle) {
     *wanted->size = size_of(&types, wanted->type);
     if (!*wanted->size) return wanted->type;
   }
+  if (hotspot.continuation_return.size) runtime_each_variable(library, find_variable, NULL);
+  hotspot.has_short_references = layout_option("UseCompressedOops");
+  hotspot.moves_concurrently[0] = layout_option("UseZGC");
+  hotspot.moves_concurrently[1] = layout_option("UseShenandoahGC");
   hotspot.is_known = true;
   return NULL;
 }

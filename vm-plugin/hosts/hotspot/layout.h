@@ -2,6 +2,8 @@
  * debuggers, so all is looked up by name, and a release that lacks a name is not read at all. */
 #pragma once
 
+#include "vm-plugin/kit/runtime.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -20,6 +22,8 @@ struct field {
   X(flag_address, true, "JVMFlag::_addr", "")                                                      \
   X(java_heap, true, "Universe::_collectedHeap", "")                                               \
   X(collections, true, "CollectedHeap::_total_collections", "")                                    \
+  X(reference_base, false, "CompressedOops::_base", "CompressedOops::_narrow_oop._base")           \
+  X(reference_shift, false, "CompressedOops::_shift", "CompressedOops::_narrow_oop._shift")        \
   X(cache_start, true, "CodeCache::_low_bound", "")                                                \
   X(cache_end, true, "CodeCache::_high_bound", "")                                                 \
   X(heaps, true, "CodeCache::_heaps", "")                                                          \
@@ -64,6 +68,7 @@ struct field {
   X(symbol_length, true, "Symbol::_length", "")                                                    \
   X(symbol_text, true, "Symbol::_body", "")                                                        \
   X(thread_system, true, "Thread::_osthread", "JavaThread::_osthread")                             \
+  X(thread_state, true, "JavaThread::_thread_state", "")                                           \
   X(thread_id, true, "OSThread::_thread_id", "")                                                   \
   X(thread_stack_end, true, "JavaThread::_stack_base", "Thread::_stack_base")                      \
   X(thread_stack_size, true, "JavaThread::_stack_size", "Thread::_stack_size")                     \
@@ -83,13 +88,23 @@ struct field {
   X(body_size, "ConstMethod")                                                                      \
   X(pool_size, "ConstantPool")
 
+/* The addresses of variables that only the library's symbol table has, for virtual threads. Any may
+ * be 0. The file may not be the one that was loaded, so they need guarded reads. */
+struct private_variables {
+  uint64_t tells_of_yields; /* a bool */
+  /* Each holds the offset of a field of a Java object. */
+  uint64_t first_chunk, next_chunk, chunk_continuation, chunk_stack, chunk_sp, chunk_end;
+};
+
 #define LAYOUT_FIELD(member, ...) struct field member;
 #define LAYOUT_SIZE(member, type) uint64_t member;
 
 extern struct layout {
   LAYOUT_FIELDS(LAYOUT_FIELD)
   LAYOUT_SIZES(LAYOUT_SIZE)
-  uint64_t library_start, library_end;   /* of libjvm */
+  struct private_variables variables;
+  const bool *has_short_references, *moves_concurrently[2]; /* options; NULL if there is none */
+  uint64_t library_start, library_end;                      /* of libjvm */
   uint64_t launcher_start, launcher_end; /* of libjli, if the JVM was started through that */
   uint64_t loaded_by;                    /* a time before it made any code */
   _Atomic bool is_known;                 /* nothing above changes once this is set */
@@ -97,7 +112,7 @@ extern struct layout {
 
 /* Reads the tables of the library that `handle` stands for. Returns NULL, or else the name of the
  * first thing that they lack. */
-const char *layout_read(void *handle);
+const char *layout_read(void *handle, const struct runtime_library *library);
 
 /* The address of the value of an -XX option, or NULL. */
 void *layout_option(const char *name);

@@ -21,7 +21,7 @@ extern struct reported_code {
 } hotspot_reported[REPORTED_NUMBERS];
 
 /* A stack was cut where a virtual thread has frames in the heap. */
-extern _Atomic bool hotspot_met_return_barrier;
+extern _Atomic bool hotspot_has_cut_virtual_thread;
 
 /* A sample has had a Java frame, so the interpreter has been generated. */
 extern _Atomic bool hotspot_has_run_java;

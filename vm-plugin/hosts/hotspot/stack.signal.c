@@ -1,6 +1,7 @@
 #include "vm-plugin/hosts/hotspot/stack.h"
 
 #include "vm-plugin/hosts/hotspot/callers.h"
+#include "vm-plugin/hosts/hotspot/chunks.h"
 #include "vm-plugin/hosts/hotspot/methods.h"
 
 enum { SIGHTINGS_BYTES = 256 << 10 };
@@ -9,7 +10,7 @@ enum { FIRST_COPY_AT = 8, SECOND_COPY_AT = 256, THIRD_COPY_AT = 8192 };
 struct activities hotspot_activities;
 struct reported_code hotspot_reported[REPORTED_NUMBERS];
 
-_Atomic bool hotspot_met_return_barrier, hotspot_has_run_java;
+_Atomic bool hotspot_has_cut_virtual_thread, hotspot_has_run_java;
 QUEUE(hotspot_sightings, SIGHTINGS_BYTES);
 
 /* ---- One frame. Each of these adds it, and turns it into its caller ---- */
@@ -62,22 +63,26 @@ static bool add_compiled(struct walk *walk, const struct blob *blob, uint64_t pc
   return walk_add(walk, guest);
 }
 
+/* A deoptimised frame returns to a stub, and keeps the address that it had in a slot. */
+static bool add_calling(struct walk *walk, const struct blob *blob, struct java_frame frame) {
+  uint64_t slot = frame.sp + field_of(blob->address, hotspot.code_saved_pc);
+  uint64_t saved = frame.pc >= blob->stubs ? memory_u64(&walk->memory, slot) : 0;
+  return add_compiled(walk, blob, saved > blob->code && saved <= blob->stubs ? saved : frame.pc,
+                      FRAME_RETURN);
+}
+
+/* A call to an interpreted method goes through a stub of the caller's, which is no second call. */
+static bool add_running(struct walk *walk, const struct blob *blob, struct java_frame frame) {
+  bool is_calling_out =
+      frame.pc >= blob->stubs &&
+      memory_u64(&walk->memory, frame.sp) - blob->code <= blob->stubs - blob->code;
+  return add_compiled(walk, blob, frame.pc, is_calling_out ? FRAME_MACHINERY : 0);
+}
+
 static bool pass_compiled(struct walk *walk, bool is_innermost, const struct blob *blob,
                           struct java_frame *frame) {
-  uint64_t pc = frame->pc;
-  uint16_t flags = flags_of(walk, is_innermost);
-  /* A deoptimised frame returns to a stub, and keeps the address that it had in a slot. */
-  if (flags && pc >= blob->stubs) {
-    uint64_t saved =
-        memory_u64(&walk->memory, frame->sp + field_of(blob->address, hotspot.code_saved_pc));
-    if (saved > blob->code && saved <= blob->stubs) pc = saved;
-  }
-  /* A call to an interpreted method goes through a stub there, which is no second call of this. */
-  if (!flags && pc >= blob->stubs &&
-      memory_u64(&walk->memory, frame->sp) - blob->code <= blob->stubs - blob->code)
-    flags = FRAME_MACHINERY;
-  if (!add_compiled(walk, blob, pc, flags)) return false;
-  /* The frames of a virtual thread may lie at any distance from the one that entered it. */
+  if (!(flags_of(walk, is_innermost) ? add_calling : add_running)(walk, blob, *frame)) return false;
+  /* The frames of a virtual thread may lie at any distance from the one that resumed it. */
   if (frame->pc != (uint64_t)field_of(0, hotspot.continuation_return))
     return leave_compiled(walk, is_innermost, blob, frame);
   if (frame->fp < frame->sp) return false;
@@ -85,13 +90,33 @@ static bool pass_compiled(struct walk *walk, bool is_innermost, const struct blo
   return true;
 }
 
+static bool add_from_heap(struct walk *walk, struct java_frame frame) {
+  struct blob blob;
+  struct frame guest;
+  if (!frame.fp)
+    return blob_find(frame.pc, &blob) && (!blob.number || add_calling(walk, &blob, frame));
+  return method_frame(walk, memory_u64(&walk->memory, frame.fp + SLOT_METHOD),
+                      memory_u64(&walk->memory, frame.fp + SLOT_BYTECODE), &guest) &&
+         walk_add(walk, guest);
+}
+
+/* The frame pointer is that of the frame that resumed the virtual thread. */
+static bool pass_return_barrier(struct walk *walk, struct java_frame *frame) {
+  struct blob resumer;
+  frame->pc = field_of(0, hotspot.continuation_return);
+  if (!blob_find(frame->pc, &resumer)) return false;
+  struct chunk_reader reader =
+      chunks_open(&walk->memory, (uintptr_t)walk->host_hint, frame->fp + 16 - resumer.frame_size);
+  for (struct java_frame frozen; chunks_next(&walk->memory, &reader, &frozen);)
+    reader.failed = !add_from_heap(walk, frozen);
+  if (reader.failed && walk->sample.frame_count < SAMPLE_MAX_FRAMES)
+    hotspot_has_cut_virtual_thread = true;
+  return !reader.failed || walk_add_cut(walk);
+}
+
 static bool pass(struct walk *walk, bool is_innermost, struct java_frame *frame) {
   if (is_in_interpreter(frame->pc)) return pass_interpreted(walk, is_innermost, frame);
-  if (!is_innermost && frame->pc == hotspot_return_barrier) {
-    hotspot_met_return_barrier = true;
-    frame->pc = field_of(0, hotspot.continuation_return);
-    return walk_add_cut(walk);
-  }
+  if (!is_innermost && frame->pc == hotspot_return_barrier) return pass_return_barrier(walk, frame);
   struct blob blob;
   bool is_known = blob_find(frame->pc, &blob);
   if (is_known && blob.number) return pass_compiled(walk, is_innermost, &blob, frame);
