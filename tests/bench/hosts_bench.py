@@ -90,7 +90,7 @@ def added_time(folder: Path, host: Host) -> dict[str, float]:
 
 
 def beside(folder: Path, host: Host, options: str) -> tuple[float, float]:
-    """The CPU time of the sampler thread and of the collector, as shares of the main thread's,
+    """The CPU time of the sampler thread and of the collector, as shares of the busiest thread's,
     in the median second: reading a library's symbols is done only once."""
     flags = [f"--{option}" for option in options.split("&")]
     with Subject(*run_into(folder / "p", *flags), vm=host.command) as subject:
@@ -104,7 +104,7 @@ def beside(folder: Path, host: Host, options: str) -> tuple[float, float]:
         for _ in range(8):
             subject(second)
             own = cpu_by_thread(program)
-            readings.append((own[program], own[sampler], sum(cpu_by_thread(collector).values())))
+            readings.append((max(own.values()), own[sampler], sum(cpu_by_thread(collector).values())))
     steps = [[after - before for before, after in zip(*pair)] for pair in pairwise(readings)]
     return (median(inside / main for main, inside, _ in steps),
             median(outside / main for main, _, outside in steps))

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from java_support import (JAVAC, SOURCES, is_cut, jdk_release, of_thread, record_java, sources)
-from stacks import line_of, names, notes, percent, tallies, under, view
+from stacks import guest_frames, line_of, names, percent, tallies, under, view
 from support import (VMSCOPE, as_shares, expect_enough, expect_share, record, run)
 
 SHARES = (SOURCES / "Shares.java").read_text()
@@ -67,20 +67,21 @@ def test_an_interpreted_method_has_its_lines_and_the_handlers_of_its_bytecodes(o
     found = under(tallies(on_shares), "Shares.interpreted")
     line = line_of(SHARES, "the interpreted line")
     assert percent(found, lambda tally: tally.category == "interpreter") > 80  # it also calls the JVM
-    assert percent(found, lambda tally: tally.frames[-2].line in (line - 1, line)) > 95
+    assert percent(found, lambda tally: guest_frames(tally)[-1].line in (line - 1, line)) > 95
     for bytecode, its_line in ("ldiv", line), ("iinc", line - 1):
         in_handler = [tally for tally in found if tally.frames[-1].code == f"interpreter: {bytecode}"]
         # A handler ends by stepping to the next bytecode, which after these is on the same line.
         assert {tally.frames[-2].line for tally in in_handler} == {its_line}
 
 
-def test_a_listing_has_a_prolog_source_and_bytecodes(on_shares):
+def test_a_listing_has_a_prolog_source_and_bytecodes(on_javac, on_shares):
     rows = on_shares.json("report", "--view", "mixed?code=Shares.heavy", "--source-path", SOURCES)
     texts = {kind: [row["text"] for row in rows if row["kind"] == kind]
              for kind in ("region", "source", "bytecode", "instruction")}
     assert texts["region"][0].startswith("prolog")
     assert any("the heavy line" in text for text in texts["source"])
-    assert any(re.fullmatch(r"\d+: (lmul|ladd)", text) for text in texts["bytecode"])
+    listed = run("javap", "-c", "-cp", on_javac.path.parent, "Shares").stdout
+    assert texts["bytecode"] and set(texts["bytecode"]) <= set(re.findall(r"\d+: \w+", listed))
     hottest = max((row for row in rows if row["kind"] == "instruction"), key=lambda row: row["self"])
     assert hottest["file"] == "Shares.java"
     assert hottest["line"] - line_of(SHARES, "the heavy line") in (-1, 0)
@@ -134,6 +135,6 @@ def test_a_virtual_thread_has_its_whole_stack(on_javac, tmp_path):
     wanted = ["Fibers.start", *["Fibers.descend", "Fibers.pass"] * 30, "Fibers.descend", "Fibers.work"]
     assert percent(found, lambda tally: not is_cut(tally) and wanted == [
         name for name in names(tally) if re.fullmatch(r"Fibers\.\w+", name)]) > 99
-    assert "virtual" not in notes(profile)
-    assert not any("VTMS" in (frame.function or "") and "Disabler" in frame.function
-                   for tally in tallies(profile) for frame in tally.frames)
+    told = [tally for tally in tallies(profile) if any(
+        re.search("VTMS_v|notify_jvmti_vthread", frame.function or "") for frame in tally.frames)]
+    assert told == [], "the JVM works at each yield for an agent that does not listen"

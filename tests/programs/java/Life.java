@@ -70,6 +70,7 @@ public final class Life {
         return depth == 0 ? work(100) : deep(depth - 1) + 1;
     }
 
+    @SuppressWarnings("restricted")
     static void natives() {
         System.loadLibrary("life");
         for (long end = cpu() + 100 * MILLISECOND; cpu() < end;) {

@@ -33,6 +33,10 @@ bool leave_compiled(struct walk *walk, bool is_innermost, const struct blob *blo
 bool leave_stub(struct walk *walk, bool is_innermost, const struct blob *blob,
                 struct java_frame *frame);
 
+/* The outermost frame of a virtual thread has its arguments below the frame that resumed it. This
+ * moves the stack pointer past them, to that frame of `resumer`. */
+bool find_resumer(struct memory *memory, const struct blob *resumer, struct java_frame *frame);
+
 /* Whether an address follows a call in a library. */
 bool is_native_return(struct memory *memory, uint64_t address);
 

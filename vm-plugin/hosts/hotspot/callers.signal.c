@@ -8,7 +8,7 @@ _Atomic uint64_t hotspot_return_barrier;
 
 /* How many words a stub pushes before it has a frame; how many it may save around a call. */
 enum { PUSHED_MOST = 12, SAVED_MOST = 512 };
-enum { FRAME_MOST = 64 << 10, CALL_STUB_REACH = 320 };
+enum { FRAME_MOST = 64 << 10, CALL_STUB_REACH = 320, ARGUMENTS_MOST = 256 * 8 };
 
 struct java_frame linked_caller(struct memory *memory, uint64_t fp) {
   return (struct java_frame){memory_u64(memory, fp + 8), fp + 16, memory_u64(memory, fp)};
@@ -145,6 +145,12 @@ bool leave_compiled(struct walk *walk, bool is_innermost, const struct blob *blo
         edge_follows_call(caller.pc, &target) && target >= blob->code && target <= blob->entry;
     if (take(frame, caller, (is_proven || words <= 2) && holds_up(memory, caller))) return true;
   }
+  return false;
+}
+
+bool find_resumer(struct memory *memory, const struct blob *resumer, struct java_frame *frame) {
+  for (uint64_t sp = (frame->sp + 15) / 16 * 16; sp < frame->sp + ARGUMENTS_MOST; sp += 16)
+    if (holds_up(memory, caller_by_size(memory, sp, resumer->frame_size))) return (frame->sp = sp);
   return false;
 }
 

@@ -5,6 +5,8 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
+enum { FIRST_WITH_VIRTUAL_THREADS = 19 };
+
 /* One of the JVM's tables. Further exports say where an entry has each of its columns. */
 struct table {
   const char *first;
@@ -80,6 +82,7 @@ static void find_variable(void *context, const char *name, uint64_t start, uint6
   } wanted[] = {
       {&hotspot.variables.tells_of_yields,
        "_ZN27JvmtiVTMSTransitionDisabler25_VTMS_notify_jvmti_eventsE"},
+      {&hotspot.variables.resumer_return, "_ZN17ContinuationEntry10_return_pcE"},
       {&hotspot.variables.first_chunk, "_ZN28jdk_internal_vm_Continuation12_tail_offsetE"},
       {&hotspot.variables.next_chunk, CHUNK "14_parent_offsetE"},
       {&hotspot.variables.chunk_continuation, CHUNK "12_cont_offsetE"},
@@ -87,7 +90,7 @@ static void find_variable(void *context, const char *name, uint64_t start, uint6
       {&hotspot.variables.chunk_sp, CHUNK "10_sp_offsetE"},
       {&hotspot.variables.chunk_end, CHUNK "14_bottom_offsetE"}};
   (void)context;
-  for (size_t i = 0; size <= sizeof(int32_t) && i < sizeof wanted / sizeof *wanted; i++)
+  for (size_t i = 0; size <= sizeof(void *) && i < sizeof wanted / sizeof *wanted; i++)
     if (strcmp(name, wanted[i].name) == 0) *wanted[i].address = start;
 }
 
@@ -116,7 +119,8 @@ const char *layout_read(void *handle, const struct runtime_library *library) {
     *wanted->size = size_of(&types, wanted->type);
     if (!*wanted->size) return wanted->type;
   }
-  if (hotspot.continuation_return.size) runtime_each_variable(library, find_variable, NULL);
+  if (field_of(0, hotspot.version) >= FIRST_WITH_VIRTUAL_THREADS)
+    runtime_each_variable(library, find_variable, NULL);
   hotspot.has_short_references = layout_option("UseCompressedOops");
   hotspot.moves_concurrently[0] = layout_option("UseZGC");
   hotspot.moves_concurrently[1] = layout_option("UseShenandoahGC");

@@ -54,7 +54,6 @@ struct field {
   X(codelet_size, true, "InterpreterCodelet::_size", "")                                           \
   X(codelet_name, true, "InterpreterCodelet::_description", "")                                    \
   X(call_stub_return, true, "StubRoutines::_call_stub_return_address", "")                         \
-  X(continuation_return, false, "ContinuationEntry::_return_pc", "")                               \
   X(method_body, true, "Method::_constMethod", "")                                                 \
   X(body_pool, true, "ConstMethod::_constants", "")                                                \
   X(body_flags, true, "ConstMethod::_flags", "ConstMethod::_flags._flags")                         \
@@ -92,6 +91,7 @@ struct field {
  * be 0. The file may not be the one that was loaded, so they need guarded reads. */
 struct private_variables {
   uint64_t tells_of_yields; /* a bool */
+  uint64_t resumer_return;  /* where a virtual thread returns to its carrier */
   /* Each holds the offset of a field of a Java object. */
   uint64_t first_chunk, next_chunk, chunk_continuation, chunk_stack, chunk_sp, chunk_end;
 };

@@ -79,15 +79,16 @@ static bool add_running(struct walk *walk, const struct blob *blob, struct java_
   return add_compiled(walk, blob, frame.pc, is_calling_out ? FRAME_MACHINERY : 0);
 }
 
+static uint64_t resumer_return(struct walk *walk) {
+  uint64_t address = hotspot.variables.resumer_return;
+  return address ? memory_u64(&walk->memory, address) : 0;
+}
+
 static bool pass_compiled(struct walk *walk, bool is_innermost, const struct blob *blob,
                           struct java_frame *frame) {
   if (!(flags_of(walk, is_innermost) ? add_calling : add_running)(walk, blob, *frame)) return false;
-  /* The frames of a virtual thread may lie at any distance from the one that resumed it. */
-  if (frame->pc != (uint64_t)field_of(0, hotspot.continuation_return))
-    return leave_compiled(walk, is_innermost, blob, frame);
-  if (frame->fp < frame->sp) return false;
-  *frame = linked_caller(&walk->memory, frame->fp);
-  return true;
+  if (frame->pc == resumer_return(walk) && !find_resumer(&walk->memory, blob, frame)) return false;
+  return leave_compiled(walk, is_innermost, blob, frame);
 }
 
 static bool add_from_heap(struct walk *walk, struct java_frame frame) {
@@ -100,13 +101,12 @@ static bool add_from_heap(struct walk *walk, struct java_frame frame) {
          walk_add(walk, guest);
 }
 
-/* The frame pointer is that of the frame that resumed the virtual thread. */
 static bool pass_return_barrier(struct walk *walk, struct java_frame *frame) {
   struct blob resumer;
-  frame->pc = field_of(0, hotspot.continuation_return);
-  if (!blob_find(frame->pc, &resumer)) return false;
-  struct chunk_reader reader =
-      chunks_open(&walk->memory, (uintptr_t)walk->host_hint, frame->fp + 16 - resumer.frame_size);
+  frame->pc = resumer_return(walk);
+  if (!blob_find(frame->pc, &resumer) || !find_resumer(&walk->memory, &resumer, frame))
+    return false;
+  struct chunk_reader reader = chunks_open(&walk->memory, (uintptr_t)walk->host_hint, frame->sp);
   for (struct java_frame frozen; chunks_next(&walk->memory, &reader, &frozen);)
     reader.failed = !add_from_heap(walk, frozen);
   if (reader.failed && walk->sample.frame_count < SAMPLE_MAX_FRAMES)
