@@ -36,7 +36,7 @@ def javac(folder: Path) -> None:
         return sum(map(float, (folder / "time").read_text().split()))
     found = slowdowns({"": lambda: cpu_of(*command),
                        "vmscope at 1000 Hz, in the JVM": in_the_jvm,
-                       "vmscope at 1000 Hz, all in": lambda: cpu_of(*run_into(folder / "p"), *command),
+                       "the same, all in": lambda: cpu_of(*run_into(folder / "p"), *command),
                        "JFR with its profile settings, 100 Hz": lambda: cpu_of(*command, recorder)},
                       JAVAC_ROUNDS)
     for name, values in found.items():

@@ -42,7 +42,7 @@ def test_methods_have_the_shares_of_their_own_clocks(on_shares):
     clocks = {name: int(time) for name, time in map(str.split, on_shares.done.stdout.splitlines())}
     call = line_of(SHARES, "the timed call")
     timed = [tally for tally in tallies(on_shares)
-             if any((frame.function, frame.line) == ("Shares.main", call) for frame in tally.frames)]
+             if ("Shares.main", call) in [(frame.function, frame.line) for frame in tally.frames]]
     seconds = {name: sum(tally.seconds for tally in timed if names(tally)[-1] == name)
                for name in clocks}
     assert percent(timed, lambda tally: names(tally)[-1] in clocks) > 97
@@ -66,10 +66,11 @@ def test_an_inlined_method_has_its_callers_and_its_lines(on_shares):
 def test_an_interpreted_method_has_its_lines_and_the_handlers_of_its_bytecodes(on_shares):
     found = under(tallies(on_shares), "Shares.interpreted")
     line = line_of(SHARES, "the interpreted line")
-    assert percent(found, lambda tally: tally.category == "interpreter") > 80  # it also calls the JVM
+    assert percent(found, lambda tally: tally.category == "interpreter") > 80  # the rest: runtime
     assert percent(found, lambda tally: guest_frames(tally)[-1].line in (line - 1, line)) > 95
     for bytecode, its_line in ("ldiv", line), ("iinc", line - 1):
-        in_handler = [tally for tally in found if tally.frames[-1].code == f"interpreter: {bytecode}"]
+        handler = f"interpreter: {bytecode}"
+        in_handler = [tally for tally in found if tally.frames[-1].code == handler]
         # A handler ends by stepping to the next bytecode, which after these is on the same line.
         assert {tally.frames[-2].line for tally in in_handler} == {its_line}
 
@@ -81,8 +82,9 @@ def test_a_listing_has_a_prolog_source_and_bytecodes(on_javac, on_shares):
     assert texts["region"][0].startswith("prolog")
     assert any("the heavy line" in text for text in texts["source"])
     listed = run("javap", "-c", "-cp", on_javac.path.parent, "Shares").stdout
-    assert texts["bytecode"] and set(texts["bytecode"]) <= set(re.findall(r"\d+: \w+", listed))
-    hottest = max((row for row in rows if row["kind"] == "instruction"), key=lambda row: row["self"])
+    bytecodes = {text.removeprefix("  bc  ") for text in texts["bytecode"]}
+    assert bytecodes and bytecodes <= set(re.findall(r"\d+: \w+", listed))
+    hottest = max(rows, key=lambda row: row["self"] if row["kind"] == "instruction" else -1)
     assert hottest["file"] == "Shares.java"
     assert hottest["line"] - line_of(SHARES, "the heavy line") in (-1, 0)
 
@@ -102,9 +104,13 @@ def test_tiers_are_grouped_under_their_method(on_shares):
     ids=["same", "CRLF", "down", "up", "other"])
 def test_source_is_shown_only_if_it_fits(on_shares, tmp_path, text, is_shown):
     (tmp_path / "Shares.java").write_bytes(text.encode())
-    shown = run(VMSCOPE, "report", on_shares.path, "--source-path", tmp_path, "--by", "line").stdout
+    shown = run(VMSCOPE, "report", on_shares.path, "--source-path", tmp_path, "--by=line").stdout
     assert ("the heavy line" in shown or "i < rounds" in shown) == is_shown
     assert ("differs from what ran" in shown) != is_shown
+
+
+def matching(tally, pattern):
+    return [name for name in names(tally) if re.fullmatch(pattern, name or "")]
 
 
 def excluding(*rungs):
@@ -117,10 +123,11 @@ def excluding(*rungs):
 def test_no_stack_skips_or_repeats_a_call(on_javac, tmp_path, options):
     profile = record_java(tmp_path, on_javac.path.parent, "Ladder", 1,
                           options=["-XX:CompileCommand=dontinline,Ladder*::rung*", *options])
-    found = under(tallies(profile), "Ladder.rung1") + list(filter(is_cut, of_thread(profile, "main")))
+    found = [tally for tally in of_thread(profile, "main")
+             if is_cut(tally) or "Ladder.rung1" in names(tally)]
 
     def is_wrong(tally):
-        rungs = [int(name[-1]) for name in names(tally) if re.search(r"Ladder.*\.rung\d$", name or "")]
+        rungs = [int(name[-1]) for name in matching(tally, r"Ladder.*\.rung\d")]
         return not is_cut(tally) and (rungs != list(range(1, len(rungs) + 1))
                                       or names(tally)[0] != "Ladder.main")
     assert percent(found, is_wrong) < 0.1
@@ -132,9 +139,10 @@ def test_a_virtual_thread_has_its_whole_stack(on_javac, tmp_path):
     """Before Java 21 the program uses plain threads."""
     profile = record_java(tmp_path, on_javac.path.parent, "Fibers")
     found = under(tallies(profile), "Fibers.work")
-    wanted = ["Fibers.start", *["Fibers.descend", "Fibers.pass"] * 30, "Fibers.descend", "Fibers.work"]
-    assert percent(found, lambda tally: not is_cut(tally) and wanted == [
-        name for name in names(tally) if re.fullmatch(r"Fibers\.\w+", name)]) > 99
+    calls = ["start", *["descend", "pass"] * 30, "descend", "work"]
+    wanted = [f"Fibers.{name}" for name in calls]
+    assert percent(found, lambda tally: not is_cut(tally)
+                   and matching(tally, r"Fibers\.\w+") == wanted) > 99
     told = [tally for tally in tallies(profile) if any(
         re.search("VTMS_v|notify_jvmti_vthread", frame.function or "") for frame in tally.frames)]
     assert told == [], "the JVM works at each yield for an agent that does not listen"

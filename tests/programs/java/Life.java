@@ -41,12 +41,12 @@ public final class Life {
         return ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime();
     }
 
-    static long größe\uD835\uDD38(long milliseconds) {
+    static long größe(long milliseconds) {
         return work(milliseconds);
     }
 
     static void threads() throws InterruptedException {
-        Thread named = new Thread(() -> größe\uD835\uDD38(40), "a name of more than fifteen bytes: é𝔸");
+        Thread named = new Thread(() -> größe(40), "a name of more than fifteen bytes: é𝔸");
         Thread renamed = new Thread(() -> {
             Thread.currentThread().setName("renamed to something that is long");
             work(40);

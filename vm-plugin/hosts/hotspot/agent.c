@@ -66,7 +66,8 @@ static jvmti connect(void *library, jvm machine) {
     return NULL;
   }
   report_note("hotspot agent", "");
-  return agent = tool;
+  agent = tool;
+  return tool;
 }
 
 void agent_begin(void *library, jvm machine, jni java) {

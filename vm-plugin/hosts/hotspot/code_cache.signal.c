@@ -15,7 +15,7 @@ static bool heap_find(uint64_t address, struct code_heap *heap) {
   uint64_t heaps = field_of(0, hotspot.heaps);
   if (!is_in_code_cache(address) || !heaps) return false;
   const uint64_t *objects = (const uint64_t *)field_of(heaps, hotspot.array_data);
-  for (int64_t i = field_of(heaps, hotspot.array_length); i-- > 0;) {
+  for (int64_t i = field_of(heaps, hotspot.array_length); objects && i-- > 0;) {
     uint64_t memory = objects[i] + hotspot.heap_memory.at;
     *heap = (struct code_heap){objects[i], field_of(memory, hotspot.space_start),
                                field_of(memory, hotspot.space_end)};
@@ -36,7 +36,7 @@ static uint64_t block_of(const struct code_heap *heap, uint64_t address) {
   const volatile uint8_t *map = (const uint8_t *)start;
   int64_t shift = field_of(heap->object, hotspot.heap_shift);
   uint64_t segment = (address - heap->start) >> shift;
-  if (segment >= field_of(space, hotspot.space_end) - start) return 0;
+  if (!map || segment >= field_of(space, hotspot.space_end) - start) return 0;
   for (uint8_t step; (step = map[segment]); segment -= step)
     if (step == FREE_SEGMENT || step > segment) return 0;
   return heap->start + (segment << shift);
@@ -96,7 +96,8 @@ bool codelet_find(uint64_t address, struct codelet *codelet) {
       starts[index] = at;
       count = index + 1;
     }
-    *codelet = (struct codelet){at, at + size, (const char *)field_of(at, hotspot.codelet_name)};
+    uint64_t name = field_of(at, hotspot.codelet_name);
+    *codelet = (struct codelet){at, at + size, is_in_libjvm(name) ? (const char *)name : "other"};
     if (address < codelet->end) return true;
     at = codelet->end;
   }

@@ -53,8 +53,7 @@ static void read_layout(const struct runtime_library *library) {
 /* Under LOCK_UPKEEP. Returns false unless `inside` is in HotSpot. The library is never closed,
  * since the handler reads its variables. */
 static bool meet(const void *inside) {
-  if (jvm_handle)
-    return (uintptr_t)inside - hotspot.library_start < hotspot.library_end - hotspot.library_start;
+  if (jvm_handle) return is_in_libjvm((uintptr_t)inside);
   struct runtime_library library;
   if (!runtime_at((uintptr_t)inside, &library)) return false;
   void *handle = dlopen(*library.path ? library.path : NULL, RTLD_LAZY | RTLD_NOLOAD);

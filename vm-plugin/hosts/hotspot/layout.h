@@ -110,6 +110,10 @@ extern struct layout {
   _Atomic bool is_known;                 /* nothing above changes once this is set */
 } hotspot;
 
+static inline bool is_in_libjvm(uint64_t address) {
+  return address >= hotspot.library_start && address < hotspot.library_end;
+}
+
 /* Reads the tables of the library that `handle` stands for. Returns NULL, or else the name of the
  * first thing that they lack. */
 const char *layout_read(void *handle, const struct runtime_library *library);

@@ -70,8 +70,7 @@ bool method_has_bytecode(struct memory *memory, uint64_t method, uint64_t byteco
  * virtual table of one of the JVM's classes, or of its copy in a class archive, and so must its
  * constant pool. And it must have a signature. */
 static bool has_virtual_table(struct memory *memory, uint64_t object) {
-  uint64_t function = memory_u64(memory, memory_u64(memory, object));
-  return function >= hotspot.library_start && function < hotspot.library_end;
+  return is_in_libjvm(memory_u64(memory, memory_u64(memory, object)));
 }
 
 static bool read_method(struct memory *memory, uint64_t method, uint64_t bytecode,

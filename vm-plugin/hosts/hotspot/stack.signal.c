@@ -127,7 +127,7 @@ static bool pass(struct walk *walk, bool is_innermost, struct java_frame *frame)
 /* ---- A run of frames ---- */
 
 static bool is_in_jvm(uint64_t address) {
-  return (address >= hotspot.library_start && address < hotspot.library_end) ||
+  return is_in_libjvm(address) ||
          (address >= hotspot.launcher_start && address < hotspot.launcher_end);
 }
 
@@ -214,6 +214,9 @@ bool hotspot_visit(struct walk *walk, bool is_in_library) {
   if (!hotspot.is_known) return false;
   uint64_t pc = walk->registers.value[REGISTER_PC];
   if (is_in_library ? !is_in_jvm(pc) : !is_in_code_cache(pc)) return false;
+  /* A wild address may point into the code cache while the JVM is still setting that up. */
+  if (!is_in_library && !walk->is_interrupted && !field_of(0, hotspot.call_stub_return))
+    return false;
   if (is_in_library) {
     activities_apply(&hotspot_activities, walk);
     mark_machinery(walk);

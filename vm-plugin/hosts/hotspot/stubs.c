@@ -46,7 +46,7 @@ void stubs_report_interpreter(void) {
   while (codelet_find(codelet.end, &codelet)) {
     uint64_t code = (codelet.address + hotspot.codelet_header_size + alignment - 1) & -alignment;
     buffer_reset(&name);
-    buffer_format(&name, "interpreter: %s", codelet.name ?: "other");
+    buffer_format(&name, "interpreter: %s", codelet.name);
     if (code < codelet.end)
       report(buffer_text(&name), code, codelet.end - code, CATEGORY_INTERPRETER, hotspot.loaded_by);
   }
