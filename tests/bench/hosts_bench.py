@@ -104,7 +104,8 @@ def beside(folder: Path, host: Host, options: str) -> tuple[float, float]:
         for _ in range(8):
             subject(second)
             own = cpu_by_thread(program)
-            readings.append((max(own.values()), own[sampler], sum(cpu_by_thread(collector).values())))
+            collected = sum(cpu_by_thread(collector).values())
+            readings.append((max(own.values()), own[sampler], collected))
     steps = [[after - before for before, after in zip(*pair)] for pair in pairwise(readings)]
     return (median(inside / main for main, inside, _ in steps),
             median(outside / main for main, _, outside in steps))

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 MANUAL = Path(__file__).resolve().parents[2] / "docs/install.md"
-NUMBERS_THAT_NAME_A_RELEASE = {"nodejs": 1, "erlang": 1}  # for the others, 2
+NUMBERS_THAT_NAME_A_RELEASE = {"nodejs": 1, "erlang": 1, "openjdk": 1}  # for the others, 2
 
 
 def release_in(prefix):

@@ -86,7 +86,8 @@ public final class Life {
         } catch (SocketTimeoutException expected) {
             sink++;
         }
-        System.out.println(name + (System.nanoTime() - start >= 99 * MILLISECOND ? "" : " is short"));
+        boolean isFull = System.nanoTime() - start >= 99 * MILLISECOND;
+        System.out.println(isFull ? name : name + " is short");
     }
 
     static Object nap() throws InterruptedException {
