@@ -6,6 +6,7 @@
 #include "protocol/launch/program.h"
 #include "protocol/stream/options.h"
 #include "recording/collector/answerer.h"
+#include "recording/collector/last_map.h"
 #include "recording/collector/store.h"
 
 #include <alloca.h>
@@ -44,6 +45,7 @@ struct member {
   struct ring_reader reader;
   struct totals totals; /* as last passed on */
   void *stream;         /* of the store */
+  struct last_map last_map;
 };
 
 struct collector {
@@ -184,6 +186,7 @@ static void release(struct member *member) {
   if (member->watch >= 0) close(member->watch);
   if (member->reader.ring.data) munmap(member->reader.ring.data, member->reader.ring.capacity);
   ring_reader_free(&member->reader);
+  last_map_free(&member->last_map);
 }
 
 static void detect_exits(struct collector *collector) {
@@ -209,7 +212,9 @@ static void detect_predecessors(struct collector *collector, struct member *memb
   for (size_t i = 0; i < collector->member_count; i++) {
     struct member *other = &collector->members[i];
     if (other == member || other->pid != member->pid || !other->began) continue;
-    (other->began < member->began ? other : member)->ended = true;
+    struct member *earlier = other->began < member->began ? other : member;
+    earlier->ended = true;
+    last_map_free(&earlier->last_map); /* a map under that pid is now the later one's */
   }
 }
 
@@ -229,6 +234,7 @@ static vmscope_status pass_record(void *context, const struct record *record) {
     detect_predecessors(visit->collector, member);
   }
   visit->collector->has_changes = true;
+  last_map_notice(&member->last_map, member->pid, record);
   return visit->store_status = store_add(&visit->collector->store, member->stream, record);
 }
 
@@ -270,6 +276,8 @@ static void add_totals(struct totals *sum, const struct totals *part) {
 static vmscope_status remove_member(struct collector *collector, struct member *member) {
   vmscope_status status = read_ring(collector, member);
   if (!status) status = pass_totals(collector, member);
+  if (!status && member->ended)
+    status = last_map_read(&member->last_map, &collector->store, member->stream);
   if (status) return status;
   status = store_close_stream(&collector->store, member->stream, clock_now());
   collector->has_changes = true;

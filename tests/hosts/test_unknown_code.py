@@ -163,6 +163,12 @@ def test_a_map_at_exit_names_the_last_file_and_the_others_keep_their_ranges(late
     assert others[-1].share("code", "pattern") > 80
 
 
+def test_a_map_is_read_although_the_process_leaves_no_time_for_it(tmp_path):
+    profile = match(tmp_path, "compile", "q", "list", "pattern", "match", 0.5, "_exit")
+    assert profile.share("code", "pattern") > 90
+    assert any(row["text"].startswith("movzx") for row in profile.annotate("pattern"))
+
+
 def test_a_killed_recording_has_the_listing(tmp_path):
     profile = Profile(tmp_path / "profile.vmscope")
     words = [VMSCOPE, "run", "-o", profile.path, "--", subject(), "compile", "q", "match", 20]

@@ -4,6 +4,7 @@
  *   list NAME        gives it a line in the perf map, which is written at exit
  *   match SECONDS    of CPU time          sleep SECONDS
  *   wait             says "ready", and reads its input to the end
+ *   _exit            as the last step: ends that way, right after writing the map
  *   beside TEXT      runs a loop that has this data before it, after it and behind a call */
 #include "scenario.h"
 
@@ -86,5 +87,7 @@ int main(int count, char **words) {
   }
   if (*map) write_map();
   printf("%d\n", getpid());
+  fflush(stdout);
+  if (strcmp(words[count - 1], "_exit") == 0) _exit(0);
   return 0;
 }
