@@ -126,13 +126,11 @@ bool leave_compiled(struct walk *walk, bool is_innermost, const struct blob *blo
     caller = caller_in_prolog(memory, *frame, depth);
   } else if (ending == ENDING_RETURN || ending == ENDING_LEAVE) {
     caller = later;
-  } else if (ending == ENDING_JUMP) {
-    /* The slow path of a collector's barrier has saved registers below the frame. Or else the
-     * frame is taken down, for an exception to go on to the caller. */
-    const uint8_t *jump = code_cache_bytes(later.pc - 1, 1);
-    bool is_gone = jump && *jump == 0x5d && holds_up(memory, frameless_caller(memory, later));
-    caller = is_gone ? frameless_caller(memory, later)
-                     : caller_by_size(memory, later.sp, blob->frame_size);
+  } else if (walk->is_interrupted && edge_in_epilog(blob, frame->pc, &depth)) {
+    caller = depth ? linked_caller(memory, frame->sp) : frameless_caller(memory, *frame);
+  } else if (ending == ENDING_JUMP && later.sp - frame->sp != blob->frame_size - 8) {
+    /* The slow path of a collector's barrier has saved registers below the frame. */
+    caller = caller_by_size(memory, later.sp, blob->frame_size);
   }
   if (take(frame, caller, holds_up(memory, caller))) return true;
   /* Slow paths at the end of the code may run without the frame, or with more on the stack. */
@@ -201,6 +199,8 @@ static bool leave_sized(struct walk *walk, bool is_interrupted, const struct blo
     caller = caller_in_prolog(memory, *frame, depth);
   else if (edge_links_frame(frame->pc - 1))
     caller = caller_in_prolog(memory, *frame, 8);
+  else if (frame->pc == blob->code) /* an exception arrives, with its place in rdx */
+    caller = (struct java_frame){walk->registers.value[REGISTER_RDX], frame->sp, frame->fp};
   return take(frame, caller, holds_up(memory, caller));
 }
 
@@ -213,12 +213,11 @@ static bool search_caller(struct walk *walk, const struct blob *blob, struct jav
     struct java_frame caller = linked_caller(memory, slot - 8);
     /* Most stubs that push anything begin with rbp. */
     if (!words || caller.fp - slot > FRAME_MOST) caller.fp = frame->fp;
+    if (is_call_to(blob, caller.pc)) caller.sp += edge_popped_arguments(caller.pc);
     bool is_near = words < PUSHED_MOST, is_proven = is_call_to(blob, caller.pc);
     if (take(frame, caller, (is_near || is_proven) && holds_up(memory, caller))) return true;
     if (take(frame, caller, is_near && walk->is_interrupted && is_native_return(memory, caller.pc)))
       return true;
-    caller.sp += 16; /* the caller has pushed two arguments */
-    if (take(frame, caller, is_proven && holds_up(memory, caller))) return true;
   }
   return false;
 }
@@ -231,6 +230,7 @@ bool leave_stub(struct walk *walk, bool is_innermost, const struct blob *blob,
   bool is_interrupted = is_innermost && walk->is_interrupted;
   struct java_frame caller, linked = {0};
   enum ending ending = is_interrupted ? edge_follow(memory, walk->registers, &caller) : ENDING_NONE;
+  if (ending >= ENDING_RETURN) caller.sp += edge_popped_arguments(caller.pc);
   if (ending >= ENDING_RETURN &&
       take(frame, caller, holds_up(memory, caller) || is_native_return(memory, caller.pc)))
     return true;
@@ -243,7 +243,8 @@ bool leave_stub(struct walk *walk, bool is_innermost, const struct blob *blob,
   uint64_t call_stub = field_of(0, hotspot.call_stub_return);
   if (frame->pc == call_stub) return take(frame, linked, linked.pc);
   bool is_way_in = !is_innermost || frame->pc - call_stub + CALL_STUB_REACH < 2 * CALL_STUB_REACH;
-  if (is_innermost && leave_frameless(walk, blob, frame)) return true;
+  bool has_arguments = edge_popped_arguments(memory_u64(memory, frame->sp));
+  if (is_innermost && !has_arguments && leave_frameless(walk, blob, frame)) return true;
   if (is_way_in && take(frame, linked, is_native_return(memory, linked.pc))) return true;
   return is_innermost && search_caller(walk, blob, frame);
 }

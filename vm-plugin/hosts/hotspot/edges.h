@@ -30,6 +30,9 @@ enum ending edge_follow(struct memory *memory, struct registers registers,
  * address. */
 bool edge_in_prolog(const struct blob *blob, uint64_t pc, uint64_t *depth);
 
+/* The same once its epilog has begun to take the frame down, whatever checks follow that. */
+bool edge_in_epilog(const struct blob *blob, uint64_t pc, uint64_t *depth);
+
 /* Where an entry of the interpreter has made the frame pointer its own, or 0 if it never does. */
 uint64_t edge_frame_link(const struct codelet *codelet);
 
@@ -40,6 +43,9 @@ bool edge_links_frame(uint64_t address);
  * its caller's, or the address of its return address. */
 enum adapter_state { ADAPTER_NOT, ADAPTER_R13_IS_SP, ADAPTER_R13_IS_SLOT };
 enum adapter_state edge_adapter_state(const struct blob *blob, uint64_t pc);
+
+/* How many bytes of arguments the code at a return address begins by popping. */
+uint64_t edge_popped_arguments(uint64_t address);
 
 /* Whether the instruction before an address is a call. `target` receives where to, or else 0. */
 bool edge_follows_call(uint64_t address, uint64_t *target);

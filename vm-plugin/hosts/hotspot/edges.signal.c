@@ -3,8 +3,23 @@
 #include "protocol/base/containers.h"
 #include "vm-plugin/kit/instructions.h"
 
-enum { LONGEST = 16, FOLLOWED_MOST = 96, PROLOG_REACH = 256, ADAPTER_REACH = 1024 };
-enum { PUSH = 0x50, POP = 0x58, PUSH_RBP = 0x55, RETURN = 0xc3, LEAVE = 0xc9, CALL = 0xe8 };
+enum {
+  LONGEST = 16,
+  FOLLOWED_MOST = 96,
+  PROLOG_REACH = 256,
+  EPILOG_REACH = 32,
+  ADAPTER_REACH = 1024
+};
+enum {
+  POP = 0x58,
+  PUSH_RBP = 0x55,
+  POP_RBP = 0x5d,
+  JUMP = 0xe9,
+  SHORT_JUMP = 0xeb,
+  RETURN = 0xc3,
+  LEAVE = 0xc9,
+  CALL = 0xe8
+};
 
 #define BEGINS(at, bytes) (memcmp(at, bytes, sizeof(bytes) - 1) == 0)
 #define MOVE_RSP_TO_RBP "\x48\x8b\xec"
@@ -91,7 +106,7 @@ enum ending edge_follow(struct memory *memory, struct registers registers,
   for (unsigned i = 0, size; i < FOLLOWED_MOST && (at = code_cache_bytes(pc, LONGEST));
        i++, pc += size) {
     *frame = (struct java_frame){pc, value[REGISTER_SP], value[REGISTER_FP]};
-    if (at[0] == 0xe9 || at[0] == 0xeb) return ENDING_JUMP;
+    if (at[0] == JUMP || at[0] == SHORT_JUMP) return ENDING_JUMP;
     if (at[0] == RETURN) {
       *frame = (struct java_frame){memory_u64(memory, frame->sp), frame->sp + 8, frame->fp};
       return ending;
@@ -107,6 +122,22 @@ enum ending edge_follow(struct memory *memory, struct registers registers,
     if (!size) break;
   }
   return ENDING_NONE;
+}
+
+bool edge_in_epilog(const struct blob *blob, uint64_t pc, uint64_t *depth) {
+  if (!code_cache_bytes(pc, LONGEST)) return false;
+  for (uint64_t back = 1; back <= EPILOG_REACH && pc - back >= blob->code; back++) {
+    const uint8_t *at = (const uint8_t *)(pc - back);
+    int64_t amount;
+    unsigned size = moves_stack(at, ADD_RSP, &amount);
+    if (!size || size > back || at[size] != POP_RBP || amount + 16 != (int64_t)blob->frame_size)
+      continue;
+    *depth = size == back ? 8 : 0;
+    while (++size < back)
+      if (at[size] == RETURN || at[size] == JUMP) return false;
+    return true;
+  }
+  return false;
 }
 
 /* ---- Prologs ---- */
@@ -168,6 +199,15 @@ enum adapter_state edge_adapter_state(const struct blob *blob, uint64_t pc) {
 }
 
 /* ---- Calls ---- */
+
+uint64_t edge_popped_arguments(uint64_t address) {
+  const uint8_t *at = code_cache_bytes(address, LONGEST);
+  for (unsigned pops = 0; at && pops < 2; pops++, at++) {
+    at += *at == 0x41;
+    if ((*at & ~7) != POP) return 0;
+  }
+  return at ? 16 : 0;
+}
 
 bool edge_follows_call(uint64_t address, uint64_t *target) {
   enum { FAR_CALL_SIZE = 13 }; /* mov r10, TARGET; call r10 */

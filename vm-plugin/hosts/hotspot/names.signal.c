@@ -2,12 +2,16 @@
 
 #include "protocol/base/fixed_writer.h"
 
+static bool is_hex_digit(char c) { return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'f'); }
+
 /* A hidden class, such as a lambda's, has its address after its name. That differs in each run. */
 static struct text without_address(struct text name) {
   size_t at = name.size;
-  while (at > 0 && is_char_in(name.data[at - 1], "0123456789abcdef")) at--;
-  bool has_address = at > 3 && memcmp(name.data + at - 2, "0x", 2) == 0 &&
-                     is_char_in(name.data[at - 3], "+./") && name.size - at >= 8;
+  while (at > 0 && is_hex_digit(name.data[at - 1])) at--;
+  bool has_address =
+      at > 3 && memcmp(name.data + at - 2, "0x", 2) == 0 &&
+      (name.data[at - 3] == '+' || name.data[at - 3] == '.' || name.data[at - 3] == '/') &&
+      name.size - at >= 8;
   return has_address ? text_cut(name, at - 3) : name;
 }
 
