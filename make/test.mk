@@ -56,7 +56,8 @@ BY_FILE = -n $(TEST_JOBS) --dist loadfile
 
 # These, and the shares of `--trigger thread`, have goals of their own, to keep `test` short.
 TOOL_TESTS := $(patsubst %,tests/hosts/test_%.py,web_page smalltalk_window sanitizers \
-  perf_agreement gvisor publish export export_paths parca pypy_server luajit_real_hosts browser)
+  perf_agreement gvisor publish export export_paths parca pypy_server luajit_real_hosts browser \
+  java_hazards)
 
 # WITHOUT may name one more mark whose tests are left out.
 test-hosts: host-programs

@@ -437,8 +437,8 @@ static void count_cut(struct target *target) {
   (void)snprintf(
       note, sizeof note,
       "From outside, many stacks of %s are cut, so the totals of their outer functions "
-      "are too low. A sample has only the innermost part of one stack, and C code that "
-      "Go or Erlang calls runs on another.%s",
+      "are too low. A sample has only the innermost part of one stack, and some VMs use "
+      "several.%s",
       name_of(target, target->pid),
       target->observation->is_of_run
           ? ""

@@ -20,7 +20,7 @@ LINTERS += lint-java
 lint-java:
 	checkstyle -c tests/programs/java/checkstyle.xml $(call files,*.java)
 
-# `make test` has a short form of this. It takes SURVIVAL_SECONDS for each of two collectors.
+# `make test-tools` has a short form of this. It takes SURVIVAL_SECONDS for each of two collectors.
 SURVIVAL_SECONDS ?= 600
 PACKAGES_test-java-survival = $(PACKAGES_test)
 .PHONY: test-java-survival
