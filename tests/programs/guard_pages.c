@@ -4,6 +4,7 @@
 #include <alloca.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 enum { PAGE = 4096, GUARD = 64 << 10 };
 
@@ -33,10 +34,19 @@ static void on_signal(int signal) {
   if (signal == SIGSEGV) mprotect(watched, PAGE, PROT_READ | PROT_WRITE);
 }
 
+/* As one does before its exec. It has this process's memory, but handlers of its own. */
+static void reset_in_child_of_vfork(int signal) {
+  pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+  if (child == 0)        // NOLINTNEXTLINE(clang-analyzer-unix.Vfork)
+    _exit(sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL));
+  EXPECT(waitpid(child, NULL, 0) == child);
+}
+
 static void handle(int signal) {
   struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_ONSTACK}, shown;
-  EXPECT(sigaction(signal, &action, NULL) == 0 && sigaction(signal, NULL, &shown) == 0);
-  EXPECT(!sigismember(&shown.sa_mask, SIGURG));
+  EXPECT(sigaction(signal, &action, NULL) == 0);
+  reset_in_child_of_vfork(signal);
+  EXPECT(sigaction(signal, NULL, &shown) == 0 && !sigismember(&shown.sa_mask, SIGURG));
 }
 
 /* A write barrier made of page faults, or a handler of another signal, that fills its stack. */

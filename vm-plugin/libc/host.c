@@ -42,6 +42,11 @@ enum { MANY_SIGNALS = 20 };
     errno = saved_errno;                                                                           \
   } while (0)
 
+/* A child of vfork has handlers of its own, but its parent's memory. */
+static bool has_own_memory(void) {
+  return sandbox_keeps_us_out() || !output_is_in_parents_memory();
+}
+
 /* The triggers move to another signal before the program takes theirs. A handler that runs on a
  * small signal stack blocks ours. The program is shown neither that nor our handler. */
 static int signals_set_action(action_setter *set, int signal, const struct sigaction *action,
@@ -58,7 +63,8 @@ static int signals_set_action(action_setter *set, int signal, const struct sigac
   if (result == 0 && before) before->sa_mask.__val[0] &= ~signal_stack_added_masks[signal];
   if (result == 0 && before && before->sa_sigaction == handler_on_signal)
     *before = (struct sigaction){.sa_handler = signal_displaced(signal)};
-  if (result == 0 && action) signal_stack_added_masks[signal] = added;
+  if (result == 0 && action && signal_stack_added_masks[signal] != added && has_own_memory())
+    signal_stack_added_masks[signal] = added;
   if (action) KEEPING_ERRNO(signal_after_action(signal));
   return result;
 }
