@@ -5,6 +5,7 @@
 
 #include "protocol/code_maps/jitdump_format.h"
 
+#include <pthread.h>
 #include <stddef.h>
 #include <sys/mman.h>
 #include <vmscope.h>
@@ -122,6 +123,25 @@ static void frameless_inner(char **unused) {
   enter(1);
 }
 
+static void *keep_protecting(void *page) {
+  for (int rights = PROT_NONE;; rights ^= PROT_READ) mprotect(page, 4096, rights);
+  return NULL;
+}
+
+/* Both frames hold a pointer to memory that another thread keeps taking away. */
+static void stale_pointer(char **unused) {
+  (void)unused;
+  char *page = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  pthread_t thread;
+  EXPECT(page != MAP_FAILED && pthread_create(&thread, NULL, keep_protecting, page) == 0);
+  keep_frame_pointer();
+  put_in_frame((unsigned char[]){0x52, 0x0f, 0x1f, 0}); /* push rdx */
+  add("outer", 0, (vmscope_code){0});
+  add("inner", 1, (vmscope_code){0});
+  for (int i = 0; i < 500; i++)
+    ((void (*)(long, void *, void *))memory)(1000000, memory + ROOM, page + 64);
+}
+
 static void dump_code(FILE *dump, vmscope_code piece) {
   enum { INDEX_SIZE = 20 };
   size_t size = sizeof eh_frame + INDEX_SIZE, name_size = strlen(piece.name) + 1;
@@ -233,4 +253,4 @@ static void pcre2(char **arguments) {
 PLAY(SCENARIO(by_sizes), SCENARIO(by_eh_frame), SCENARIO(by_flag), SCENARIO(by_instructions),
      SCENARIO(by_stack), SCENARIO(by_prolog), SCENARIO(by_jitdump), SCENARIO(moved),
      SCENARIO(untold), SCENARIO(older_caller), SCENARIO(replaced), SCENARIO(frameless_inner),
-     SCENARIO(refused), SCENARIO(pcre2))
+     SCENARIO(stale_pointer), SCENARIO(refused), SCENARIO(pcre2))

@@ -3,7 +3,10 @@
  * VMs use SIGSEGV themselves, so we never catch it. A thread that walks its own stack asks the
  * kernel once about each page and then reads it directly: what it reads is its own, and cannot be
  * unmapped meanwhile. About its usual stack it asks only once. Walking another thread's stack has
- * the kernel copy every read, through a pipe, since that thread may wake up at any time. */
+ * the kernel copy every read, through a pipe, since that thread may wake up at any time.
+ *
+ * A word that only may be a code address can as well point to memory that another thread is about
+ * to unmap. Such a guess is read between memory_begin_guessing and memory_end_guessing. */
 #pragma once
 
 #include <stdbool.h>
@@ -25,6 +28,7 @@ struct memory {
    * that it runs cannot keep putting each other out. */
   uint64_t pages[MEMORY_SETS][2];
   uint64_t stack_start, stack_size; /* needs no asking */
+  int guesser;                      /* the thread's id while it is guessing, else 0 */
 };
 
 /* What it learns holds only until the thread runs the program's code again. */
@@ -33,6 +37,10 @@ void memory_begin(struct memory *memory, const int *pipe);
 /* Instead of memory_begin, for a thread that is interrupted at `sp`, and whose stack ends at `end`
  * if it is on its usual one. */
 void memory_begin_own(struct memory *memory, struct known_stack *known, uint64_t sp, uint64_t end);
+
+/* Has the kernel copy from every page that is not known yet. Returns false if it refuses. */
+bool memory_begin_guessing(struct memory *memory);
+static inline void memory_end_guessing(struct memory *memory) { memory->guesser = 0; }
 
 bool memory_is_readable(uint64_t address, size_t size);
 bool memory_allows(struct memory *memory, uint64_t address, size_t size);

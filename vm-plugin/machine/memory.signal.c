@@ -1,7 +1,10 @@
 #include "vm-plugin/machine/memory.h"
 
+#include "protocol/base/sandbox.h"
+
 #include <errno.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define LOWEST_ADDRESS UINT64_C(0x10000)
@@ -75,9 +78,26 @@ static bool copy_through(const int *pipe, uint64_t address, char *value, size_t 
   return true;
 }
 
+static bool copy_from_thread(int tid, uint64_t address, void *value, size_t size) {
+  if (!is_plausible(address, size)) return false;
+  int saved_errno = errno;
+  struct iovec to = {value, size}, from = {(void *)address, size};
+  long copied = SANDBOX_CALL(process_vm_readv, tid, &to, 1L, &from, 1L, 0L);
+  errno = saved_errno;
+  return copied == (long)size;
+}
+
+bool memory_begin_guessing(struct memory *memory) {
+  if (memory->pipe) return true;
+  int tid = (int)syscall(SYS_gettid), copy;
+  if (copy_from_thread(tid, (uintptr_t)&tid, &copy, sizeof copy)) memory->guesser = tid;
+  return memory->guesser;
+}
+
 bool memory_read_slowly(struct memory *memory, uint64_t address, void *value, size_t size) {
   if (memory->pipe && copy_through(memory->pipe, address, value, size)) return true;
-  if (memory_allows(memory, address, size)) {
+  if (memory->guesser && copy_from_thread(memory->guesser, address, value, size)) return true;
+  if (!memory->guesser && memory_allows(memory, address, size)) {
     memcpy(value, (const void *)address, size);
     return true;
   }

@@ -59,11 +59,12 @@ bool frame_pointers_leave_if_nearest(struct walk *walk) {
   uint64_t sp = walk->registers.value[REGISTER_SP], fp = walk->registers.value[REGISTER_FP];
   struct frame_link link;
   if (fp % sizeof fp || fp - sp > SEARCHED_FRAME_MOST ||
-      !memory_read(&walk->memory, fp, &link, sizeof link) ||
-      !walk_is_return_address(walk, link.return_address))
+      !memory_read(&walk->memory, fp, &link, sizeof link) || !memory_begin_guessing(&walk->memory))
     return false;
-  for (uint64_t slot = sp; slot < fp; slot += sizeof slot)
-    if (walk_is_return_address(walk, memory_u64(&walk->memory, slot))) return false;
-  return_to(walk, fp + offsetof(struct frame_link, return_address), link);
-  return true;
+  bool is_nearest = walk_is_return_address(walk, link.return_address);
+  for (uint64_t slot = sp; slot < fp && is_nearest; slot += sizeof slot)
+    is_nearest = !walk_is_return_address(walk, memory_u64(&walk->memory, slot));
+  memory_end_guessing(&walk->memory);
+  if (is_nearest) return_to(walk, fp + offsetof(struct frame_link, return_address), link);
+  return is_nearest;
 }
