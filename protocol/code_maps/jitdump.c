@@ -1,7 +1,6 @@
 #include "protocol/code_maps/jitdump.h"
 
 #include "protocol/base/clock.h"
-#include "protocol/code_maps/jitdump_format.h"
 
 #include <limits.h>
 
@@ -9,9 +8,11 @@ enum {
   HEADER_MAX_SIZE = 4096,
   RECORD_LIMIT = 2 * CODE_MAX_SIZE,
   LINE_REACH = 1 << 16, /* how far outside its code the address of a line may lie */
-  PADDING = 8
+  PADDING = 8,
+  FRAGMENT_REACH = 16 << 10 /* how far behind a fragment's start the next load is sought */
 };
 
+#define IMPOSSIBLE_SIZE "a record has an impossible size"
 #define LOAD_DELAY (10 * SECOND) /* the most by which a load follows its lines */
 
 static struct jitdump_record broken(const char *problem) {
@@ -159,6 +160,7 @@ static enum jitdump_kind read_load(struct jitdump *dump, struct cursor *cursor,
   load->address = fixed.address;
   load->size = fixed.size;
   load->pid = fixed.pid;
+  dump->last_load = fixed;
   load->name = (struct text){cursor->at, length};
   cursor_take(cursor, (room - length < PADDING ? length : room) + 1);
   load->bytes = cursor_take(cursor, fixed.size);
@@ -178,12 +180,16 @@ static enum jitdump_kind read_move(struct cursor *cursor, struct jitdump_record 
   return JITDUMP_MOVE;
 }
 
+static bool is_sound(const struct dump_prefix *prefix) {
+  return prefix->kind <= DUMP_UNWINDING && prefix->size >= sizeof *prefix &&
+         prefix->size <= RECORD_LIMIT;
+}
+
 static bool can_follow(struct text bytes, size_t at, const struct dump_prefix *before) {
   struct dump_prefix next;
   struct cursor cursor = cursor_over(bytes.data, bytes.size);
   cursor_take(&cursor, at);
-  return cursor_read(&cursor, &next, sizeof next) && next.kind <= DUMP_UNWINDING &&
-         next.size >= sizeof next && next.size <= RECORD_LIMIT &&
+  return cursor_read(&cursor, &next, sizeof next) && is_sound(&next) &&
          next.time - before->time < LOAD_DELAY;
 }
 
@@ -208,13 +214,50 @@ static size_t size_of_lines(struct text bytes, const struct dump_prefix *prefix)
   return prefix->size;
 }
 
+static bool is_like_last_load(const struct jitdump *dump, const struct dump_load *load) {
+  return load->prefix.kind == DUMP_LOAD && is_sound(&load->prefix) &&
+         load->pid == dump->last_load.pid && load->address && load->mapped_at == load->address &&
+         load->size < load->prefix.size;
+}
+
+/* A forked child may write its copy of a stdio buffer to its parent's file, as CPython's does.
+ * Those bytes are then there twice, and the second time they begin within a record. That shows by a
+ * load inside what should be one record. Returns whether it has set `record` to pass over a
+ * fragment. */
+static bool find_fragment(struct jitdump *dump, struct text bytes, const struct dump_prefix *prefix,
+                          struct jitdump_record *record) {
+  const struct dump_load *last = &dump->last_load;
+  bool is_blank = !prefix->kind && !prefix->size && !prefix->time;
+  bool is_in_step = is_sound(prefix) &&
+                    (prefix->kind == DUMP_LINES || prefix->time - last->prefix.time < LOAD_DELAY);
+  if (!last->pid || is_blank || is_in_step) return false;
+  bool has_size = prefix->size >= (prefix->kind <= DUMP_MOVE ? sizeof *last : sizeof *prefix);
+  size_t reach = has_size && prefix->size < FRAGMENT_REACH ? prefix->size : FRAGMENT_REACH;
+  struct dump_load load;
+  for (size_t at = 0; at < reach && at + sizeof load <= bytes.size; at++) {
+    memcpy(&load, bytes.data + at, sizeof load);
+    if (!is_like_last_load(dump, &load)) continue;
+    if (!at) return false;
+    dump->debug_record.size = dump->eh_frame.size = 0;
+    *record = (struct jitdump_record){
+        load.index > last->index + 1 ? JITDUMP_DAMAGED : JITDUMP_NOTHING, .size = at};
+    return true;
+  }
+  /* The load may be in bytes that were not given, or are not written yet. */
+  *record = (struct jitdump_record){JITDUMP_INCOMPLETE, .size = bytes.size + 1,
+                                    .problem = has_size ? NULL : IMPOSSIBLE_SIZE};
+  return bytes.size < reach;
+}
+
 struct jitdump_record jitdump_next(struct jitdump *dump, struct text bytes) {
   if (!dump->has_header) return read_header(dump, bytes);
   struct dump_prefix prefix;
   struct cursor cursor = cursor_over(bytes.data, bytes.size);
   if (!cursor_read(&cursor, &prefix, sizeof prefix))
     return (struct jitdump_record){JITDUMP_INCOMPLETE, .size = sizeof prefix};
-  if (prefix.size < sizeof prefix) return broken("a record has an impossible size");
+  struct jitdump_record fragment;
+  if (find_fragment(dump, bytes, &prefix, &fragment)) return fragment;
+  if (prefix.size < sizeof prefix) return broken(IMPOSSIBLE_SIZE);
   if (prefix.kind == DUMP_LINES && prefix.size <= RECORD_LIMIT)
     prefix.size = (uint32_t)size_of_lines(bytes, &prefix);
   struct jitdump_record record = {JITDUMP_NOTHING, prefix.size,

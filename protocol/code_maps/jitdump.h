@@ -3,6 +3,7 @@
 #pragma once
 
 #include "protocol/base/buffer.h"
+#include "protocol/code_maps/jitdump_format.h"
 #include "protocol/code_maps/load.h"
 
 /* LLVM keeps its dumps in folders with such a name. */
@@ -12,6 +13,7 @@ struct jitdump {
   bool has_header, has_own_clock;
   bool shifts_lines; /* by DUMP_LINE_BIAS. The caller may set it; a line table can overrule that */
   uint32_t pid;      /* as the header has it */
+  struct dump_load last_load;
   struct buffer debug_record; /* waits for the load that it describes */
   struct buffer eh_frame;     /* waits for the next load */
   struct buffer lines;
@@ -35,7 +37,7 @@ struct jitdump_record {
   uint64_t old_address;
   size_t lines_size;   /* of the record that its lines came from */
   bool has_lost_lines; /* the load's line table made no sense */
-  const char *problem;
+  const char *problem; /* with JITDUMP_INCOMPLETE, if not NULL: what is wrong if no more comes */
 };
 
 /* Reads the record at the start of `bytes`. The next begins `size` bytes further on. */
