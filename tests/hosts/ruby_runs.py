@@ -1,4 +1,4 @@
-"""Whichever Ruby is on PATH. Debian 12's cannot name its code, so `make test-current` runs these.
+"""Whichever Ruby is on PATH. Debian's have no YJIT to name code, so `make test-current` runs these.
 
 Ruby 4.0 is assumed where a name is checked: 3.3 has the class in place of the file."""
 
