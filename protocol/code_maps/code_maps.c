@@ -236,10 +236,10 @@ static void read_jitdump(struct map_reader *reader, struct map_file *file, struc
     if (record.kind == JITDUMP_INCOMPLETE) {
       map_file_read(file, record.size > CHUNK_SIZE ? record.size : CHUNK_SIZE, &reader->chunk);
       chunk = cursor_over(reader->chunk.data, reader->chunk.size);
-      if (chunk.left >= record.size) continue;
-      file->counts[TROUBLE_BROKEN] = reader->is_last && record.problem;
+      bool has_ended = chunk.left < record.size;
+      file->counts[TROUBLE_BROKEN] = has_ended && reader->is_last && record.problem;
       file->problem = record.problem;
-      return;
+      if (has_ended) return;
     } else if (record.kind == JITDUMP_BROKEN) {
       if (is_blank(bytes)) file->end = file->offset;
       file->counts[TROUBLE_BROKEN] = !is_blank(bytes);

@@ -36,8 +36,9 @@ def test_a_step_that_cannot_be_verified_is_a_cut_and_drops_no_frame(tmp_path: Pa
     assert percent(found, lambda tally: tally.frames[0].cut and len(tally.frames) == 2) > 99
 
 
-def test_a_pointer_in_a_frame_may_lose_its_memory_at_any_moment(tmp_path: Path) -> None:
-    found = under(play(tmp_path, "stale_pointer"), "inner")
+@pytest.mark.parametrize("way", ["stack", "prolog"])
+def test_a_pointer_in_a_frame_may_lose_its_memory_at_any_moment(tmp_path: Path, way: str) -> None:
+    found = under(play(tmp_path, "stale_pointer", way), "inner")
     assert percent(found, lambda tally: is_whole(tally, "outer", "inner")) > 99
 
 

@@ -129,14 +129,15 @@ static void *keep_protecting(void *page) {
 }
 
 /* Both frames hold a pointer to memory that another thread keeps taking away. */
-static void stale_pointer(char **unused) {
-  (void)unused;
+static void stale_pointer(char **arguments) {
   char *page = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   pthread_t thread;
   EXPECT(page != MAP_FAILED && pthread_create(&thread, NULL, keep_protecting, page) == 0);
   keep_frame_pointer();
   put_in_frame((unsigned char[]){0x52, 0x0f, 0x1f, 0}); /* push rdx */
   add("outer", 0, (vmscope_code){0});
+  if (strcmp(*arguments, "prolog") == 0) /* mov rbp, rsp; push rdx */
+    memcpy(code + COPY_AT, (unsigned char[]){0x48, 0x89, 0xe5, 0x52, 0x0f, 0x1f, 0x44, 0, 0}, 9);
   add("inner", 1, (vmscope_code){0});
   for (int i = 0; i < 500; i++)
     ((void (*)(long, void *, void *))memory)(1000000, memory + ROOM, page + 64);

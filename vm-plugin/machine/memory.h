@@ -38,6 +38,9 @@ void memory_begin(struct memory *memory, const int *pipe);
  * if it is on its usual one. */
 void memory_begin_own(struct memory *memory, struct known_stack *known, uint64_t sp, uint64_t end);
 
+/* Whether reading at most a page there would take a system call. */
+bool memory_must_ask(const struct memory *memory, uint64_t address, size_t size);
+
 /* Has the kernel copy from every page that is not known yet. Returns false if it refuses. */
 bool memory_begin_guessing(struct memory *memory);
 static inline void memory_end_guessing(struct memory *memory) { memory->guesser = 0; }

@@ -87,6 +87,11 @@ static bool copy_from_thread(int tid, uint64_t address, void *value, size_t size
   return copied == (long)size;
 }
 
+bool memory_must_ask(const struct memory *memory, uint64_t address, size_t size) {
+  return is_plausible(address, size) && !(memory_knows(memory, address / MEMORY_PAGE) &&
+                                          memory_knows(memory, (address + size - 1) / MEMORY_PAGE));
+}
+
 bool memory_begin_guessing(struct memory *memory) {
   if (memory->pipe) return true;
   int tid = (int)syscall(SYS_gettid), copy;

@@ -182,6 +182,15 @@ static bool follows_call(struct memory *memory, uint64_t address, uint64_t *targ
   return *target != 0;
 }
 
+/* For a word that may as well point to data. Where the kernel refuses to copy, it is read directly.
+ */
+static bool guess_follows_call(struct memory *memory, uint64_t word, uint64_t *target) {
+  if (memory_must_ask(memory, word - LONGEST_CALL, LONGEST_CALL)) memory_begin_guessing(memory);
+  bool is_after_call = follows_call(memory, word, target);
+  memory_end_guessing(memory);
+  return is_after_call;
+}
+
 bool machine_is_return_address(struct memory *memory, uint64_t address) {
   uint64_t target;
   return follows_call(memory, address, &target);
@@ -194,7 +203,7 @@ uint64_t machine_frameless_return(struct memory *memory, uint64_t pc, uint64_t s
   uint8_t code[LEAF_REACH];
   if (memory_read(memory, pc - 1, code, PROLOG_SIZE) && is_prolog(code)) return sp + sizeof sp;
   uint64_t target;
-  if (!follows_call(memory, memory_u64(memory, sp), &target)) return 0;
+  if (!guess_follows_call(memory, memory_u64(memory, sp), &target)) return 0;
   uint8_t next = memory_u8(memory, pc);
   if (is_often_frameless || next == RETURN || next == RETURN_AND_POP) return sp;
   if (memory_read(memory, pc - EPILOG_REACH, code, EPILOG_REACH) && has_epilog(code, EPILOG_REACH))
