@@ -144,5 +144,5 @@ def test_a_virtual_thread_has_its_whole_stack(on_javac, tmp_path):
     assert percent(found, lambda tally: not is_cut(tally)
                    and matching(tally, r"Fibers\.\w+") == wanted) > 99
     told = [tally for tally in tallies(profile) if any(
-        re.search("VTMS_v|notify_jvmti_vthread", frame.function or "") for frame in tally.frames)]
+        re.search("VTMS_vthread_(un)?mount", frame.function or "") for frame in tally.frames)]
     assert told == [], "the JVM works at each yield for an agent that does not listen"

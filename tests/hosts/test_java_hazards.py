@@ -14,6 +14,7 @@ from support import BUILD, ROOT, compile_c, expect_unharmed, record, run
 
 __all__ = ["classes"]
 SURVIVAL_SECONDS = int(os.environ.get("SURVIVAL_SECONDS", 1))
+INLINE_CACHE_CHECK = 32  # bytes. A call first tries the check of the class that it last called.
 WAITS = "sleep\npark\nselect\naccept\n"
 
 
@@ -28,7 +29,7 @@ def test_it_survives_compiling_deoptimising_unloading_and_collecting(classes, tm
         ran = database.execute(
             "SELECT DISTINCT thread, function FROM vmscope_samples JOIN vmscope_stacks"
             " USING (stack) WHERE function GLOB 'Churn$Copy*.applyAsLong' AND thread <> 'main'"
-        ).fetchall()
+            " AND coalesce(offset >= ?, true)", [INLINE_CACHE_CHECK]).fetchall()
         [[gone]] = database.execute("SELECT count(died) FROM code WHERE name GLOB '*Churn$Copy*'")
     assert len(ran) > 20 and gone > 0
     assert [row for row in ran if row[1] != f"Churn${row[0]}.applyAsLong"] == []
