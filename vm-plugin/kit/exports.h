@@ -3,7 +3,10 @@
  * constructors, so `upkeep` may use it. Call it as you would runtime_search. */
 #pragma once
 
-#include <stdint.h>
+#include "vm-plugin/kit/runtime.h"
 
 /* The address of the function or variable in the first library that defines it, or 0. */
 uint64_t exports_find(const char *name);
+
+/* The same in one library, which must stay loaded meanwhile. This takes no lock. */
+uint64_t exports_find_in(const struct runtime_library *library, const char *name);

@@ -33,28 +33,17 @@ bool patch_bytes(const struct runtime_library *library, uint64_t address, const 
   return true;
 }
 
-/* The value of an entry of the dynamic section, or 0. The loader has added the bias to addresses.
- */
-static uint64_t dynamic_value(const struct runtime_library *library, int64_t tag) {
-  for (size_t i = 0; i < library->segment_count; i++) {
-    if (library->segments[i].p_type != PT_DYNAMIC) continue;
-    const Elf64_Dyn *entry = (const Elf64_Dyn *)(library->bias + library->segments[i].p_vaddr);
-    for (; entry->d_tag != DT_NULL; entry++)
-      if (entry->d_tag == tag) return entry->d_un.d_val;
-  }
-  return 0;
-}
-
 static bool patch_slots(const struct runtime_library *library, int64_t table, int64_t size,
                         const char *name, const void *ours) {
-  const Elf64_Rela *slots = (const Elf64_Rela *)dynamic_value(library, table);
-  const Elf64_Sym *symbols = (const Elf64_Sym *)dynamic_value(library, DT_SYMTAB);
-  const char *names = (const char *)dynamic_value(library, DT_STRTAB);
-  if ((uintptr_t)slots < library->start || !symbols || !names) return false;
+  const Elf64_Rela *slots = runtime_dynamic_table(library, table);
+  const Elf64_Sym *symbols = runtime_dynamic_table(library, DT_SYMTAB);
+  const char *names = runtime_dynamic_table(library, DT_STRTAB);
+  if (!slots || !symbols || !names) return false;
   bool is_done = false;
   /* A large library has megabytes of relative ones, which come first. */
-  size_t first = table == DT_RELA ? dynamic_value(library, DT_RELACOUNT) : 0;
-  for (size_t i = first, count = dynamic_value(library, size) / sizeof *slots; i < count; i++) {
+  size_t first = table == DT_RELA ? runtime_dynamic_value(library, DT_RELACOUNT) : 0;
+  size_t count = runtime_dynamic_value(library, size) / sizeof *slots;
+  for (size_t i = first; i < count; i++) {
     uint64_t type = ELF64_R_TYPE(slots[i].r_info);
     if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
         strcmp(names + symbols[ELF64_R_SYM(slots[i].r_info)].st_name, name) == 0)

@@ -70,6 +70,32 @@ uint64_t runtime_load_count(void) {
   return count;
 }
 
+/* A library is counted before it can be searched, so each count is tried twice. */
+bool runtime_has_new_libraries(uint64_t counts[static 2]) {
+  uint64_t count = runtime_load_count();
+  if (count == counts[0]) return false;
+  counts[0] = counts[1];
+  counts[1] = count;
+  return true;
+}
+
+uint64_t runtime_dynamic_value(const struct runtime_library *library, int64_t tag) {
+  for (size_t i = 0; i < library->segment_count; i++) {
+    if (library->segments[i].p_type != PT_DYNAMIC) continue;
+    const Elf64_Dyn *entry = (const Elf64_Dyn *)(library->bias + library->segments[i].p_vaddr);
+    for (; entry->d_tag != DT_NULL; entry++)
+      if (entry->d_tag == tag) return entry->d_un.d_val;
+  }
+  return 0;
+}
+
+/* The loader relocates the dynamic section in place, except where that is read-only. */
+const void *runtime_dynamic_table(const struct runtime_library *library, int64_t tag) {
+  uint64_t address = runtime_dynamic_value(library, tag);
+  if (address && address < library->start) address += library->bias;
+  return address >= library->start && address < library->end ? (const void *)address : NULL;
+}
+
 bool runtime_function_bounds(uint64_t address, uint64_t *start, uint64_t *end) {
   struct dl_find_object object;
   if (!library_find_object(address, &object)) return false;

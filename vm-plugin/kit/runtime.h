@@ -43,6 +43,14 @@ bool runtime_search(bool (*matches)(struct runtime_library *library),
 /* Goes up whenever a library is loaded, and so tells when a search is worth repeating. */
 uint64_t runtime_load_count(void);
 
+/* For a search that is repeated: whether a library may have been loaded that the last one missed.
+ * Start `counts` from zeros. */
+bool runtime_has_new_libraries(uint64_t counts[static 2]);
+
+/* An entry of the library's dynamic section, such as DT_RELASZ or DT_SYMTAB; 0 if it has none. */
+uint64_t runtime_dynamic_value(const struct runtime_library *library, int64_t tag);
+const void *runtime_dynamic_table(const struct runtime_library *library, int64_t tag);
+
 /* The bounds of the function that holds `address`, from the unwind table. */
 bool runtime_function_bounds(uint64_t address, uint64_t *start, uint64_t *end);
 

@@ -33,14 +33,9 @@ static bool find_vm(struct runtime_library *library) {
   return true;
 }
 
-/* A library is counted before it can be searched, so each count is tried twice. */
 static void look_for_vm(void) {
   static uint64_t counts[2];
-  uint64_t count = runtime_load_count();
-  if (count == counts[0]) return;
-  counts[0] = counts[1];
-  counts[1] = count;
-  if (is_still_loaded()) return;
+  if (!runtime_has_new_libraries(counts) || is_still_loaded()) return;
   runtime_search(find_vm, &(struct runtime_library){0});
   is_described = false;
   if (layout) sources_note_start();
