@@ -146,3 +146,15 @@ def test_a_virtual_thread_has_its_whole_stack(on_javac, tmp_path):
     told = [tally for tally in tallies(profile) if any(
         re.search("VTMS_vthread_(un)?mount", frame.function or "") for frame in tally.frames)]
     assert told == [], "the JVM works at each yield for an agent that does not listen"
+
+
+@pytest.mark.skipif(jdk_release() < 22, reason="foreign functions came with Java 22")
+def test_a_stack_goes_on_through_calls_to_and_from_a_foreign_function(tmp_path):
+    run(*JAVAC, "-J-XX:TieredStopAtLevel=1", "-d", tmp_path, *sources("Foreign"))
+    profile = record_java(tmp_path, tmp_path, "Foreign",
+                          options=["--enable-native-access=ALL-UNNAMED"])
+    assert percent(of_thread(profile, "main"), is_cut) < 2
+    found = under(tallies(profile), "Foreign.compare")
+    wanted = ["Foreign.main", "Foreign.sort", "qsort", "Foreign.compare"]
+    assert percent(found, lambda tally: wanted == list(dict.fromkeys(
+        name.removesuffix("_r") for name in matching(tally, r"Foreign\.\w+|qsort(_r)?")))) > 99

@@ -242,6 +242,9 @@ bool leave_stub(struct walk *walk, bool is_innermost, const struct blob *blob,
   /* Native code enters Java through stubs that keep a frame pointer. */
   uint64_t call_stub = field_of(0, hotspot.call_stub_return);
   if (frame->pc == call_stub) return take(frame, linked, linked.pc);
+  if (edge_has_first_frame(blob, *frame) &&
+      take(frame, linked, is_native_return(memory, linked.pc)))
+    return true; /* an upcall of the foreign function interface */
   bool is_way_in = !is_innermost || frame->pc - call_stub + CALL_STUB_REACH < 2 * CALL_STUB_REACH;
   bool has_arguments = edge_popped_arguments(memory_u64(memory, frame->sp));
   if (is_innermost && !has_arguments && leave_frameless(walk, blob, frame)) return true;

@@ -39,6 +39,9 @@ uint64_t edge_frame_link(const struct codelet *codelet);
 /* Whether the code at an address begins by making the frame pointer its own. */
 bool edge_links_frame(uint64_t address);
 
+/* Whether the blob begins by linking a frame of a fixed size, and `frame` is of that size. */
+bool edge_has_first_frame(const struct blob *blob, struct java_frame frame);
+
 /* An adapter from compiled code to the interpreter moves the stack pointer, after it has put in r13
  * its caller's, or the address of its return address. */
 enum adapter_state { ADAPTER_NOT, ADAPTER_R13_IS_SP, ADAPTER_R13_IS_SLOT };

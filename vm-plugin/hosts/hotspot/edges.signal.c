@@ -187,6 +187,13 @@ bool edge_links_frame(uint64_t address) {
   return at && BEGINS(at, "\x55" MOVE_RSP_TO_RBP);
 }
 
+bool edge_has_first_frame(const struct blob *blob, struct java_frame frame) {
+  uint64_t linked = blob->code + 1 + strlen(MOVE_RSP_TO_RBP);
+  int64_t size;
+  return edge_links_frame(blob->code) && moves_stack((const uint8_t *)linked, SUB_RSP, &size) &&
+         frame.fp - frame.sp == (frame.pc == linked ? 0 : (uint64_t)size);
+}
+
 /* An adapter ends in `jmp rcx`. */
 enum adapter_state edge_adapter_state(const struct blob *blob, uint64_t pc) {
   if (!code_cache_bytes(pc, LONGEST)) return ADAPTER_NOT;
@@ -216,6 +223,7 @@ bool edge_follows_call(uint64_t address, uint64_t *target) {
   if (!at) return false;
   const uint8_t *end = at + FAR_CALL_SIZE;
   bool is_indirect = end[-2] == 0xff && end[-1] >> 3 == 0x1a;
+  is_indirect |= BEGINS(end - 3, "\xff\x53"); /* call [rbx+N], into the method of an upcall */
   if (is_indirect && BEGINS(at, "\x49\xba")) memcpy(target, at + 2, sizeof *target);
   if (!*target && end[-5] == CALL) *target = address + number_at(end - 4);
   return is_indirect || *target;
