@@ -117,12 +117,18 @@ def test_however_it_ends_its_methods_have_names(classes, tmp_path, way, status):
     assert percent(found, lambda tally: tally.category == "unknown") < 2
 
 
-@pytest.mark.parametrize("way", ["linked", "opened", "opened with the agent"])
+@pytest.mark.parametrize("way", [
+    "linked", "linked at a fixed address", "opened", "opened with the agent"])
 def test_a_jvm_in_another_program(classes, tmp_path, way):
+    """A program at a fixed address gives a function that it imports an address of its own."""
     library = jdk() / "lib/server/libjvm.so"
-    linking = ["-DLINKED", library, f"-Wl,-rpath,{library.parent}"] if way == "linked" else []
+    with_jvm = ["-Wl,--no-as-needed", library, f"-Wl,-rpath,{library.parent}"]
     program = compile_c(SOURCES / "embedder.c", tmp_path / "embedder", f"-I{ROOT}", *with_jni(),
-                        *linking)
+                        *(["-DLINKED", *with_jvm] if "linked" in way else []),
+                        *(["-fno-pic", "-no-pie"] if "fixed" in way else []))
+    if way == "opened":
+        library = compile_c(SOURCES / "slow_start.c", tmp_path / "libslow.so", "-shared", "-fPIC",
+                            *with_jvm)
     option = f"-agentpath:{BUILD.resolve()}/lib/vmscope/jvm-agent.so"
     profile = record(tmp_path, program, library, f"-Djava.class.path={classes}",
                      env={"JAVA_TOOL_OPTIONS": option} if "agent" in way else {})

@@ -45,7 +45,7 @@ int main(int count, char **arguments) {
       {CAN_GET_BYTECODES | CAN_GET_FILE | CAN_GET_LINES | CAN_HEAR_OF_METHODS}};
   if (count != 3 || memcmp(&theirs, &ours, sizeof ours) != 0) return 2;
 #ifdef LINKED
-  __typeof__(JNI_CreateJavaVM) *create = JNI_CreateJavaVM;
+  __typeof__(JNI_CreateJavaVM) *volatile create = JNI_CreateJavaVM;
 #else
   __typeof__(JNI_CreateJavaVM) *create = dlsym(dlopen(arguments[1], RTLD_NOW), "JNI_CreateJavaVM");
 #endif

@@ -8,7 +8,6 @@
 
 #define HANDLER(event, function) [(event)-JVMTI_VM_INIT] = (void (*)(void))(function)
 
-static void *jvm_handle;
 static _Atomic(jvmti) agent;
 
 bool agent_has_begun(void) { return agent; }
@@ -30,7 +29,7 @@ static void on_ready(jvmti tool, jni java, jobject thread) {
   enable(tool, JVMTI_METHOD_LOAD);
   JAVA_CALL(tool, GenerateEvents, JVMTI_METHOD_LOAD);
   enable(tool, JVMTI_THREAD_START);
-  threads_begin(tool, java, jvm_handle);
+  threads_begin(tool, java);
   host_work_end();
 }
 
@@ -47,7 +46,7 @@ static jvmti connect_quietly(jvm machine) {
   return tool;
 }
 
-static jvmti connect(void *library, jvm machine) {
+static jvmti connect(jvm machine) {
   static const struct jvmti_capabilities wanted = {
       {CAN_GET_BYTECODES | CAN_GET_FILE | CAN_GET_LINES | CAN_HEAR_OF_METHODS}};
   static const struct jvmti_handlers handlers = {
@@ -55,7 +54,6 @@ static jvmti connect(void *library, jvm machine) {
        HANDLER(JVMTI_METHOD_LOAD, compiled_on_load),
        HANDLER(JVMTI_METHOD_UNLOAD, compiled_on_unload), HANDLER(JVMTI_STUB, stubs_on_generated)}};
   if (agent || sandbox_keeps_us_out()) return NULL;
-  jvm_handle = library;
   host_work_begin();
   jvmti tool = connect_quietly(machine);
   host_work_end();
@@ -70,12 +68,12 @@ static jvmti connect(void *library, jvm machine) {
   return tool;
 }
 
-void agent_begin(void *library, jvm machine, jni java) {
-  jvmti tool = connect(library, machine);
+void agent_begin(jvm machine, jni java) {
+  jvmti tool = connect(machine);
   if (tool) on_ready(tool, java, NULL);
 }
 
-void agent_begin_later(void *library, jvm machine) {
-  jvmti tool = connect(library, machine);
+void agent_begin_later(jvm machine) {
+  jvmti tool = connect(machine);
   if (tool) enable(tool, JVMTI_VM_INIT);
 }

@@ -6,10 +6,10 @@
 
 #include <stdbool.h>
 
-/* On the thread that has just created the JVM. `library` is the handle of libjvm. */
-void agent_begin(void *library, jvm machine, jni java);
+/* On the thread that has just created the JVM. */
+void agent_begin(jvm machine, jni java);
 
 /* From Agent_OnLoad: begins when the JVM is ready. */
-void agent_begin_later(void *library, jvm machine);
+void agent_begin_later(jvm machine);
 
 bool agent_has_begun(void);

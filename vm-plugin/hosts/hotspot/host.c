@@ -14,18 +14,20 @@
 #include "vm-plugin/hosts/hotspot/entry.h"
 #include "vm-plugin/hosts/hotspot/stack.h"
 #include "vm-plugin/hosts/hotspot/stubs.h"
+#include "vm-plugin/kit/exports.h"
 #include "vm-plugin/kit/patch.h"
 #include "vm-plugin/kit/vm_switches.h"
 
 #include <dlfcn.h>
 
 #define CREATE "JNI_CreateJavaVM"
+#define TABLES "gHotSpotVMStructs"
 
 enum { OLDEST_TRIED = 11, NEWEST_TRIED = 25 };
 
 typedef int32_t creator(jvm *machine, jni *java, void *arguments);
 
-static void *jvm_handle; /* set under LOCK_UPKEEP */
+static bool is_met; /* set under LOCK_UPKEEP */
 static creator *real_create;
 static _Atomic bool is_being_created;
 static uint64_t not_loaded_at; /* the latest time at which there was no JVM */
@@ -33,7 +35,7 @@ static uint64_t not_loaded_at; /* the latest time at which there was no JVM */
 /* ---- Meeting the JVM ---- */
 
 static void read_layout(const struct runtime_library *library) {
-  const char *lacking = layout_read(jvm_handle, library);
+  const char *lacking = layout_read(library);
   if (lacking) {
     report_note_format("hotspot",
                        "This JVM does not say where it keeps %s, so its stacks are cut and "
@@ -50,19 +52,13 @@ static void read_layout(const struct runtime_library *library) {
     switches_report_untried("Java", number, tried);
 }
 
-/* Under LOCK_UPKEEP. Returns false unless `inside` is in HotSpot. The library is never closed,
- * since the handler reads its variables. */
+/* Under LOCK_UPKEEP, so it must not wait for the loader, as dlopen and dlsym would: a library's
+ * constructor may fork. Returns false unless `inside` is in HotSpot. */
 static bool meet(const void *inside) {
-  if (jvm_handle) return is_in_libjvm((uintptr_t)inside);
+  if (is_met) return is_in_libjvm((uintptr_t)inside);
   struct runtime_library library;
-  if (!runtime_at((uintptr_t)inside, &library)) return false;
-  void *handle = dlopen(*library.path ? library.path : NULL, RTLD_LAZY | RTLD_NOLOAD);
-  if (!handle || !dlsym(handle, "gHotSpotVMStructs")) {
-    if (handle) dlclose(handle);
-    dlerror();
-    return false;
-  }
-  jvm_handle = handle;
+  if (!runtime_at((uintptr_t)inside, &library) || !exports_find_in(&library, TABLES)) return false;
+  is_met = true;
   hotspot.loaded_by = not_loaded_at;
   hotspot.library_start = library.start;
   hotspot.library_end = library.end;
@@ -97,7 +93,7 @@ static int32_t create_jvm(jvm *machine, jni *java, void *arguments) {
   bool is_hotspot = meet_from_program((const void *)real_create);
   if (is_hotspot && !agent_has_begun()) ask_for_all_scopes();
   int32_t error = real_create(machine, java, arguments);
-  if (is_hotspot && !error) agent_begin(jvm_handle, *machine, *java);
+  if (is_hotspot && !error) agent_begin(*machine, *java);
   is_being_created = false;
   return error;
 }
@@ -124,29 +120,31 @@ static void preload(char **arguments) {
     hotspot.launcher_end = library.end;
     patch_import(&library, "dlsym", (const void *)find_for_launcher);
   }
-  real_create = (creator *)runtime_symbol(CREATE);
+  /* For a program at a fixed address, dlsym may give the program's own jump through the slot. */
+  real_create = (creator *)exports_find(CREATE);
   if (real_create) runtime_search(redirect_creation, &library);
 }
 
 static void load_agent(jvm machine) {
-  if (meet_from_program((*machine)[PLACE_OF_GetEnv])) agent_begin_later(jvm_handle, machine);
+  if (meet_from_program((*machine)[PLACE_OF_GetEnv])) agent_begin_later(machine);
 }
 
 /* ---- Upkeep ---- */
 
-static bool is_named_like_jvm(struct runtime_library *library) {
-  const char *name = strrchr(library->path, '/');
-  return name && strcmp(name, "/libjvm.so") == 0;
+static bool is_java_library(struct runtime_library *library) {
+  return strcmp(basename(library->path), "libjava.so") == 0;
 }
 
+/* The handler reads the JVM's variables, and a program may open libjvm only to close it again. But
+ * a JVM that starts opens libjava, which needs libjvm, before it makes any code, and never closes
+ * it. */
 static void look_for_jvm(void) {
-  static uint64_t searched_at_count;
-  uint64_t now = clock_now(), count = runtime_load_count();
-  struct runtime_library library;
-  if (count != searched_at_count && runtime_search(is_named_like_jvm, &library))
-    meet((const void *)library.start);
-  searched_at_count = count;
-  if (!jvm_handle) not_loaded_at = now;
+  static uint64_t counts[2];
+  uint64_t now = clock_now();
+  if (!runtime_has_new_libraries(counts))
+    not_loaded_at = now;
+  else if (runtime_search(is_java_library, &(struct runtime_library){0}))
+    meet((const void *)exports_find(TABLES));
 }
 
 static void do_without_agent(void) {
@@ -164,7 +162,7 @@ static void do_without_agent(void) {
 
 static void upkeep(bool is_last) {
   (void)is_last;
-  if (!jvm_handle && !is_being_created) look_for_jvm();
+  if (!is_met && !is_being_created) look_for_jvm();
   if (!hotspot.is_known) return;
   compiled_refresh();
   do_without_agent();

@@ -1,8 +1,8 @@
 #include "vm-plugin/hosts/hotspot/layout.h"
 
 #include "protocol/base/buffer.h"
+#include "vm-plugin/kit/exports.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 
 enum { FIRST_WITH_VIRTUAL_THREADS = 19 };
@@ -13,24 +13,24 @@ struct table {
   uint64_t stride, type, name, size, is_static, offset, address, field_type;
 };
 
-static uint64_t exported(void *handle, const char *table, const char *suffix) {
+static uint64_t exported(const struct runtime_library *library, const char *table,
+                         const char *suffix) {
   char name[64];
   (void)snprintf(name, sizeof name, "gHotSpotVM%s%s", table, suffix);
-  const uint64_t *value = dlsym(handle, name);
-  if (!value) dlerror();
+  const uint64_t *value = (const uint64_t *)exports_find_in(library, name);
   return value ? *value : 0;
 }
 
-static struct table table_of(void *handle, const char *name) {
-  return (struct table){.first = (const char *)exported(handle, name, "s"),
-                        .stride = exported(handle, name, "EntryArrayStride"),
-                        .type = exported(handle, name, "EntryTypeNameOffset"),
-                        .name = exported(handle, name, "EntryFieldNameOffset"),
-                        .size = exported(handle, name, "EntrySizeOffset"),
-                        .is_static = exported(handle, name, "EntryIsStaticOffset"),
-                        .offset = exported(handle, name, "EntryOffsetOffset"),
-                        .address = exported(handle, name, "EntryAddressOffset"),
-                        .field_type = exported(handle, name, "EntryTypeStringOffset")};
+static struct table table_of(const struct runtime_library *library, const char *name) {
+  return (struct table){.first = (const char *)exported(library, name, "s"),
+                        .stride = exported(library, name, "EntryArrayStride"),
+                        .type = exported(library, name, "EntryTypeNameOffset"),
+                        .name = exported(library, name, "EntryFieldNameOffset"),
+                        .size = exported(library, name, "EntrySizeOffset"),
+                        .is_static = exported(library, name, "EntryIsStaticOffset"),
+                        .offset = exported(library, name, "EntryOffsetOffset"),
+                        .address = exported(library, name, "EntryAddressOffset"),
+                        .field_type = exported(library, name, "EntryTypeStringOffset")};
 }
 
 static uint64_t word_at(const char *entry, uint64_t column) {
@@ -98,7 +98,7 @@ static void find_variable(void *context, const char *name, uint64_t start, uint6
   {&hotspot.member, is_needed, name, other_name},
 #define WANTED_SIZE(member, type) {&hotspot.member, type},
 
-const char *layout_read(void *handle, const struct runtime_library *library) {
+const char *layout_read(const struct runtime_library *library) {
   static const struct wanted_field {
     struct field *field;
     bool is_needed;
@@ -109,7 +109,7 @@ const char *layout_read(void *handle, const struct runtime_library *library) {
     const char *type;
   } wanted_sizes[] = {LAYOUT_SIZES(WANTED_SIZE){0}};
 
-  struct table fields = table_of(handle, "Struct"), types = table_of(handle, "Type");
+  struct table fields = table_of(library, "Struct"), types = table_of(library, "Type");
   for (const struct wanted_field *wanted = wanted_fields; wanted->field; wanted++) {
     *wanted->field = field_named(&fields, &types, wanted->name);
     if (!wanted->field->size) *wanted->field = field_named(&fields, &types, wanted->other_name);

@@ -114,9 +114,8 @@ static inline bool is_in_libjvm(uint64_t address) {
   return address >= hotspot.library_start && address < hotspot.library_end;
 }
 
-/* Reads the tables of the library that `handle` stands for. Returns NULL, or else the name of the
- * first thing that they lack. */
-const char *layout_read(void *handle, const struct runtime_library *library);
+/* Reads the library's tables. Returns NULL, or else the name of the first thing that they lack. */
+const char *layout_read(const struct runtime_library *library);
 
 /* The address of the value of an -XX option, or NULL. */
 void *layout_option(const char *name);

@@ -2,10 +2,10 @@
 
 #include "vm-plugin/hosts/hotspot/methods.h"
 #include "vm-plugin/hosts/hotspot/names.h"
+#include "vm-plugin/kit/exports.h"
 #include "vm-plugin/kit/host.h"
 #include "vm-plugin/kit/threads.h"
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 enum { LOCAL_REFERENCES = 16 };
@@ -47,16 +47,18 @@ static void on_rename(jni java, jobject thread, jobject name) {
 /* JVMTI has no event for a new name, and RegisterNatives would print a warning. So this replaces
  * the function of the native method that Thread.setName calls, which follows the method in memory.
  * It does so only if it finds the JVM's own function there. */
-static void follow_renames(jmethod method, void *library) {
+static void follow_renames(jmethod method) {
   struct memory memory;
   memory_begin(&memory, NULL);
   uint64_t slot = memory_u64(&memory, (uintptr_t)method) + hotspot.method_size;
-  set_native_name = (name_setter *)dlsym(library, "JVM_SetNativeThreadName");
+  struct runtime_library library;
+  if (!runtime_at(hotspot.library_start, &library)) return;
+  set_native_name = (name_setter *)exports_find_in(&library, "JVM_SetNativeThreadName");
   if (set_native_name && memory_u64(&memory, slot) == (uintptr_t)set_native_name)
     *(name_setter * _Atomic *)slot = on_rename;
 }
 
-void threads_begin(jvmti tool, jni java, void *library) {
+void threads_begin(jvmti tool, jni java) {
   agent = tool;
   if (JAVA_CALL(java, PushLocalFrame, LOCAL_REFERENCES) == 0) {
     jobject class = JAVA_CALL(java, FindClass, "java/lang/Thread"), *threads = NULL;
@@ -65,7 +67,7 @@ void threads_begin(jvmti tool, jni java, void *library) {
         !jvm_thread ? NULL
                     : JAVA_CALL(java, GetMethodID, class, "setNativeName", "(Ljava/lang/String;)V");
     JAVA_CALL(java, ExceptionClear);
-    if (method && hotspot.is_known) follow_renames(method, library);
+    if (method && hotspot.is_known) follow_renames(method);
     int32_t count = 0;
     JAVA_CALL(tool, GetAllThreads, &count, &threads);
     for (int32_t i = 0; i < count; i++) name_thread(tool, threads[i], tid_of(java, threads[i]));

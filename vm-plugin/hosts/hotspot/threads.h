@@ -3,9 +3,8 @@
 
 #include "vm-plugin/hosts/hotspot/jvmti.h"
 
-/* Names the threads that are there, and arranges to hear of new names. Call it once, with the
- * handle of libjvm. */
-void threads_begin(jvmti tool, jni java, void *library);
+/* Names the threads that are there, and arranges to hear of new names. Call it once. */
+void threads_begin(jvmti tool, jni java);
 
 /* JVMTI's handler. */
 void threads_on_start(jvmti tool, jni java, jobject thread);
