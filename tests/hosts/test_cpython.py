@@ -328,10 +328,13 @@ def embed(folder, *flags, library=sysconfig.get_config_var("INSTSONAME")):
     return profile
 
 
-def test_a_libpython_that_is_loaded_later_on_debian(tmp_path):
-    found = under(tallies(embed(tmp_path)), "embedded")
+def test_a_libpython_that_is_loaded_later_and_then_replaced_on_debian(tmp_path):
+    successor = compile_c("cpython_successor.c", tmp_path / "successor.so", "-shared", "-fPIC")
+    found = tallies(embed(tmp_path, f'-DSUCCESSOR="{successor}"'))
     wanted = ["main", "run_script", "<module>", "embedded"]
-    assert percent(found, lambda tally: names(tally)[-4:] == wanted) > 90
+    assert percent(under(found, "embedded"), lambda tally: names(tally)[-4:] == wanted) > 90
+    later = [tally for tally in found if tally.frames[-1].function == "succeed"]
+    assert {(tally.category, len(guest_frames(tally))) for tally in later} == {("native", 0)}
 
 
 def test_a_program_with_cpython_linked_in_keeps_its_own_functions_on_debian(tmp_path):

@@ -1,5 +1,6 @@
 /* cpython_embedder LIBRARY CODE: loads a libpython for itself alone, runs the code in it, and
- * unloads it. Built with CLAIMED, it makes the library seem to be of that release. */
+ * unloads it. Built with CLAIMED, it makes the library seem to be of that release. Built with
+ * SUCCESSOR, it then loads that. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <time.h>
@@ -22,6 +23,9 @@ int main(int count, char **arguments) {
   int status = run_script(library, arguments[2]);
   end();
   dlclose(library);
+#ifdef SUCCESSOR
+  if (!dlopen(SUCCESSOR, RTLD_NOW)) return 2;
+#endif
   for (clock_t until = clock() + CLOCKS_PER_SEC / 20; clock() < until;) continue;
   puts("ended");
   return status;

@@ -5,6 +5,8 @@
 #include "vm-plugin/hosts/cpython/calls.h"
 #include "vm-plugin/kit/native_frames.h"
 
+#include <dlfcn.h>
+
 enum {
   VM_FRAMES_KEPT = 12, /* of the innermost; those between Python frames say nothing */
   VM_FRAMES_MOST = 8192
@@ -181,14 +183,22 @@ static bool is_vm_code(uint64_t address) {
   return routine_holds(&cpython.loop, address) || routine_holds(&cpython.collector, address);
 }
 
+/* A program may close libpython, and load another library where that was. */
+static bool is_vm_loaded(void) {
+  struct dl_find_object object;
+  return library_find_object(cpython.library.start, &object) &&
+         (uintptr_t)object.dlfo_map_start == cpython.library.start &&
+         (uintptr_t)object.dlfo_map_end == cpython.library.end;
+}
+
 bool cpython_stack_visit(struct walk *walk, bool is_in_library) {
   if (!cpython.library.end) return false;
   uint64_t address = frame_instruction(walk_last_frame(walk));
   if (!cpython.has_run && routine_holds(&cpython.loop, address)) cpython.has_run = true;
   bool is_in_vm = is_vm_code(address);
   bool may_be_compiled = !is_in_library && cpython.has_jit;
-  if (!cpython.is_known || !(walk->host || is_in_vm || may_be_compiled) || !claim(walk))
-    return false;
+  bool is_wanted = walk->host || ((is_in_vm || may_be_compiled) && is_vm_loaded());
+  if (!cpython.is_known || !is_wanted || !claim(walk)) return false;
   if (is_in_vm) {
     visit_vm(walk, address);
     return true;
