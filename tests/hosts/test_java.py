@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from java_support import (JAVAC, SOURCES, is_cut, jdk_release, of_thread, record_java, sources)
+from java_support import JAVA, JAVAC, SOURCES, is_cut, jdk_release, of_thread, record_java, sources
 from stacks import guest_frames, line_of, names, percent, tallies, under, view
 from support import (VMSCOPE, as_shares, expect_enough, expect_share, record, run)
 
@@ -35,6 +35,16 @@ def test_javac_is_known_and_its_stacks_are_whole(on_javac):
     compiling = [tally for tally in found if re.match("C[12] CompilerThre", tally.thread)]
     assert percent(compiling, lambda tally: tally.category in ("compiler", "system")) > 95
     assert not any(tally.category == "compiler" for tally in of_thread(on_javac, "main"))
+
+
+def test_the_agents_time_is_in_the_cost(tmp_path):
+    """At this rate, the agent takes most of the JVM's time that is not the program's."""
+    profile = record(tmp_path, "bash", "-c", 'java "$@" && times', "bash", *JAVA[1:], "-Xcomp",
+                     "-XX:TieredStopAtLevel=1", "-version", flags=("--rate", 1))
+    used = sum(map(float, re.findall(r"m([.\d]+)s", profile.done.stdout.splitlines()[-1])))
+    found = run("sqlite3", profile.path, "SELECT cpu, cost FROM process ORDER BY cpu DESC LIMIT 1")
+    cpu, cost = (int(number) / 1e9 for number in found.stdout.split("|"))
+    assert cost > (used - cpu) / 3
 
 
 def test_methods_have_the_shares_of_their_own_clocks(on_shares):

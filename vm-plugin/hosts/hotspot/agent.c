@@ -4,7 +4,7 @@
 #include "vm-plugin/hosts/hotspot/layout.h"
 #include "vm-plugin/hosts/hotspot/stubs.h"
 #include "vm-plugin/hosts/hotspot/threads.h"
-#include "vm-plugin/kit/host.h"
+#include "vm-plugin/hosts/hotspot/work.h"
 
 #define HANDLER(event, function) [(event)-JVMTI_VM_INIT] = (void (*)(void))(function)
 
@@ -19,7 +19,7 @@ static void enable(jvmti tool, enum jvmti_event event) {
 static void on_ready(jvmti tool, jni java, jobject thread) {
   (void)thread;
   if (sandbox_keeps_us_out()) return;
-  host_work_begin();
+  uint64_t begun = work_begin();
   if (hotspot.is_known) stubs_report_interpreter();
   stubs_date_from(hotspot.loaded_by);
   enable(tool, JVMTI_STUB);
@@ -30,7 +30,7 @@ static void on_ready(jvmti tool, jni java, jobject thread) {
   JAVA_CALL(tool, GenerateEvents, JVMTI_METHOD_LOAD);
   enable(tool, JVMTI_THREAD_START);
   threads_begin(tool, java);
-  host_work_end();
+  work_end(begun);
 }
 
 /* In Java 21 to 25, the first agent turns on a switch that has each virtual thread call into the
@@ -54,9 +54,9 @@ static jvmti connect(jvm machine) {
        HANDLER(JVMTI_METHOD_LOAD, compiled_on_load),
        HANDLER(JVMTI_METHOD_UNLOAD, compiled_on_unload), HANDLER(JVMTI_STUB, stubs_on_generated)}};
   if (agent || sandbox_keeps_us_out()) return NULL;
-  host_work_begin();
+  uint64_t begun = work_begin();
   jvmti tool = connect_quietly(machine);
-  host_work_end();
+  work_end(begun);
   if (!tool || JAVA_CALL(tool, AddCapabilities, &wanted) ||
       JAVA_CALL(tool, SetEventCallbacks, &handlers, sizeof handlers)) {
     report_note("hotspot agent", "This JVM has no tool interface (JVMTI), so its compiled methods "

@@ -4,7 +4,7 @@
 #include "vm-plugin/hosts/hotspot/code_cache.h"
 #include "vm-plugin/hosts/hotspot/scopes.h"
 #include "vm-plugin/hosts/hotspot/stack.h"
-#include "vm-plugin/kit/host.h"
+#include "vm-plugin/hosts/hotspot/work.h"
 
 #include <inttypes.h>
 
@@ -73,10 +73,10 @@ void compiled_on_load(jvmti tool, jmethod method, int32_t size, const void *code
                       const void *map, const struct jvmti_compilation *compilation) {
   (void)count, (void)map;
   if (sandbox_keeps_us_out() || size <= 0 || size > CODE_MAX_SIZE) return;
-  host_work_begin();
+  uint64_t begun = work_begin();
   report(tool, (struct compiled_method){method, (uintptr_t)code, 0, (uint32_t)size, compilation},
          (uint32_t)size);
-  host_work_end();
+  work_end(begun);
 }
 
 void compiled_on_unload(jvmti tool, jmethod method, const void *code) {

@@ -14,6 +14,7 @@
 #include "vm-plugin/hosts/hotspot/entry.h"
 #include "vm-plugin/hosts/hotspot/stack.h"
 #include "vm-plugin/hosts/hotspot/stubs.h"
+#include "vm-plugin/hosts/hotspot/work.h"
 #include "vm-plugin/kit/exports.h"
 #include "vm-plugin/kit/patch.h"
 #include "vm-plugin/kit/vm_switches.h"
@@ -71,11 +72,11 @@ static bool meet(const void *inside) {
 
 static bool meet_from_program(const void *inside) {
   if (sandbox_keeps_us_out()) return false;
-  host_work_begin();
+  uint64_t begun = work_begin();
   lock(LOCK_UPKEEP);
   bool is_hotspot = meet(inside);
   unlock(LOCK_UPKEEP);
-  host_work_end();
+  work_end(begun);
   return is_hotspot;
 }
 
