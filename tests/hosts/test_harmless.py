@@ -70,6 +70,10 @@ def test_the_handler_needs_nothing_of_the_thread(tmp_path, scenario, trigger):
     expect_enough(info["samples"], 301)
 
 
+def test_a_thread_may_have_the_processor_check_alignment(tmp_path):
+    expect_enough(play(tmp_path, "awkward_stacks.c", "checks_alignment").info()["samples"], 10)
+
+
 def test_deep_recursion_advances_and_the_real_rate_is_told(tmp_path):
     info = play(tmp_path, "awkward_stacks.c", "deep_recursion").info()
     assert info["whole_stacks_percent"] < 10

@@ -49,6 +49,19 @@ static void keeps_errno(char **unused) {
   }
 }
 
+/* HotSpot sets this flag for a moment as it starts, to tell an 80386 from an 80486. */
+static void checks_alignment(char **unused) {
+  (void)unused;
+  enum { ALIGNMENT_CHECK = 1 << 18 };
+  while (cpu_seconds() < 0.1) {
+    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | ALIGNMENT_CHECK);
+    spin(500000);
+    unsigned long flags = __builtin_ia32_readeflags_u64();
+    __builtin_ia32_writeeflags_u64(flags & ~ALIGNMENT_CHECK);
+    EXPECT(flags & ALIGNMENT_CHECK);
+  }
+}
+
 SEPARATE static int descend(int depth) {
   if (depth == 0) work(0.4);
   volatile int below = depth ? descend(depth - 1) : 0;
@@ -131,4 +144,4 @@ SEPARATE static void inside_a_handler(char **unused) {
 
 PLAY(SCENARIO(junk_registers), SCENARIO(wrong_unwind_entry), SCENARIO(keeps_errno),
      SCENARIO(deep_recursion), SCENARIO(least_thread), SCENARIO(context_stack),
-     SCENARIO(small_signal_stack), SCENARIO(inside_a_handler))
+     SCENARIO(small_signal_stack), SCENARIO(inside_a_handler), SCENARIO(checks_alignment))

@@ -40,6 +40,10 @@ uint64_t machine_free_stack(const mcontext_t *context);
 /* Turns off the floating-point traps that a new thread may have inherited from the VM. */
 void machine_reset_floats(void);
 
+/* Turns off the processor's check of alignment, which a signal handler inherits from the code that
+ * it interrupts. HotSpot has it on for a moment as it starts. The handler's return restores it. */
+void machine_allow_unaligned(void);
+
 /* Calls `function` on the stack that ends at `top`. */
 void machine_call_on_stack(void (*function)(void *), void *argument, void *top);
 

@@ -135,6 +135,12 @@ void machine_reset_floats(void) {
   __builtin_ia32_ldmxcsr(ALL_MASKED);
 }
 
+void machine_allow_unaligned(void) {
+  enum { ALIGNMENT_CHECK = 1 << 18 };
+  uint64_t flags = __builtin_ia32_readeflags_u64();
+  if (flags & ALIGNMENT_CHECK) __builtin_ia32_writeeflags_u64(flags & ~(uint64_t)ALIGNMENT_CHECK);
+}
+
 enum { PROLOG_REACH = 64, PROLOG_SIZE = 4, EPILOG_REACH = 14, LEAF_REACH = 256, LONGEST_CALL = 7 };
 enum { PUSH_RBP = 0x55, POP_RBP = 0x5d, LEAVE = 0xc9 };
 enum { RETURN = 0xc3, RETURN_AND_POP = 0xc2, CALL = 0xe8, INDIRECT = 0xff };

@@ -134,7 +134,8 @@ static enum trigger trigger_of(const siginfo_t *information) {
   return timer_has_sent(information) ? TRIGGER_TIMER : TRIGGER_THREAD;
 }
 
-void handler_on_signal(int signal, siginfo_t *information, void *context) {
+/* Not inlined, so that none of its stores can come before machine_allow_unaligned. */
+__attribute__((noinline)) static void handle(int signal, siginfo_t *information, void *context) {
   handler_state.running++;
   int saved_errno = errno;
   struct thread *thread = thread_find(gettid());
@@ -154,4 +155,9 @@ void handler_on_signal(int signal, siginfo_t *information, void *context) {
   }
   errno = saved_errno;
   handler_state.running--;
+}
+
+void handler_on_signal(int signal, siginfo_t *information, void *context) {
+  machine_allow_unaligned();
+  handle(signal, information, context);
 }
