@@ -49,6 +49,16 @@ def test_it_does_not_matter_how_the_jit_is_turned_on(tmp_path: Path, before: lis
     assert profile.share("category", "unknown") < 2
 
 
+def test_stacks_of_fibers_and_ractors_are_whole(tmp_path: Path) -> None:
+    profile = record(tmp_path, "ruby", "-W0", "--yjit", "-e", """
+        def spin = 100.times.sum { sleep 0.001; 20_000.times.sum { |i| i % 7 } }
+        sleep 0.2
+        Fiber.new { spin }.resume
+        Ractor.new { spin }.join""", flags=("--rate", 4000))
+    for start in "fiber_entry", "co_start":
+        assert percent(under(tallies(profile), start), is_cut) < 1
+
+
 def test_the_jit_stays_off_and_a_note_says_what_helps(tmp_path: Path) -> None:
     profile = as_alone(tmp_path, "ruby", "-e", "p RubyVM::YJIT.enabled?, RubyVM::ZJIT.enabled?; "
                        "i = 0; i += 1 while i < 30_000_000")

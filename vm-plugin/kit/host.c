@@ -31,6 +31,7 @@ void host_work_begin(void) { accounts_exclude(true); }
 void host_work_end(void) { accounts_exclude(false); }
 void host_charge(uint64_t nanoseconds) { accounts_add_cost(nanoseconds); }
 void host_charge_cpu(uint64_t nanoseconds) { accounts_add_cpu_cost(nanoseconds); }
+void host_mark_outermost(uint64_t start, uint64_t size) { walk_add_outermost(start, size); }
 void host_trust_frame_pointers(void) { frame_pointers_trust(); }
 void host_avoid_sigurg(void) { signal_keep_off_sigurg(); }
 void host_check_signal_stacks(bool (*is_sound)(const stack_t *)) { signal_stack_doubt(is_sound); }

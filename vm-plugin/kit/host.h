@@ -63,6 +63,10 @@ void host_work_end(void);
 void host_charge(uint64_t nanoseconds);
 void host_charge_cpu(uint64_t nanoseconds);
 
+/* For `upkeep`: a function of the VM with which the stack of a coroutine begins. A stack that ends
+ * there is whole, whatever the function's unwind entry says. */
+void host_mark_outermost(uint64_t start, uint64_t size);
+
 /* The rest describe the VM, and are called before sampling first starts. */
 
 /* All of its generated code keeps frame pointers, so stacks may be walked by them. */

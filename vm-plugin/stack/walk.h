@@ -37,6 +37,10 @@ void walk_stack(struct walk *walk, uint64_t now);
 /* Set by a walk that meets code which belongs to no library or host. Whoever reads it clears it. */
 extern _Atomic bool walk_met_foreign_code;
 
+/* Names a function that begins a stack, though its unwind entry does not say so. Only the first few
+ * count. One thread at a time may call it. */
+void walk_add_outermost(uint64_t start, uint64_t size);
+
 /* For hosts. Returns false once the stack is full, and marks it as cut. */
 bool walk_add(struct walk *walk, struct frame frame);
 

@@ -15,7 +15,10 @@ _Atomic uint32_t host_messages;
 
 enum { CACHED_RULES = 4096, RULE_WORDS = sizeof(struct unwind_rule) / sizeof(uint64_t) };
 
-enum { START_SIZE = 48, LOADER_START_SIZE = 96 };
+enum { START_SIZE = 48, LOADER_START_SIZE = 96, OUTERMOST_MOST = 8 };
+
+static struct { uint64_t start, size; } outermost[OUTERMOST_MOST];
+static _Atomic size_t outermost_count;
 
 _Atomic bool walk_met_foreign_code;
 
@@ -152,6 +155,19 @@ static bool is_in_start(const struct walk *walk) {
          (process_loader_entry && instruction_of(walk) - process_loader_entry < LOADER_START_SIZE);
 }
 
+void walk_add_outermost(uint64_t start, uint64_t size) {
+  if (outermost_count == OUTERMOST_MOST) return;
+  outermost[outermost_count].start = start;
+  outermost[outermost_count].size = size;
+  outermost_count++;
+}
+
+static bool is_outermost(uint64_t instruction) {
+  for (size_t i = 0, count = outermost_count; i < count; i++)
+    if (instruction - outermost[i].start < outermost[i].size) return true;
+  return false;
+}
+
 /* ---- Generated code ---- */
 
 #define RETURN_ADDRESS                                                                             \
@@ -257,8 +273,9 @@ static bool step_out(struct walk *walk, bool is_hosts) {
     uint64_t *frame_pointer = &walk->registers.value[REGISTER_FP];
     if (walk->memory.pipe && !*frame_pointer && rule.kind == RULE_PLAIN && rule.base == REGISTER_FP)
       *frame_pointer = find_frame_pointer(walk, &rule);
-    uint64_t stack_pointer = walk->registers.value[REGISTER_SP];
+    uint64_t stack_pointer = walk->registers.value[REGISTER_SP], instruction = instruction_of(walk);
     if (leave_frame(walk, &rule)) return true;
+    if (is_outermost(instruction)) return false;
     walk->registers.value[REGISTER_SP] = stack_pointer;
     is_hosts = true;
   } while (walk_add(walk, (struct frame){.kind = FRAME_CUT, .detail = cut}) && hosts_recover(walk));

@@ -46,9 +46,7 @@ static bool mark_if_image(struct runtime_library *library) {
 
 static void find_task_start(void *unused, const char *name, uint64_t start, uint64_t size) {
   (void)unused;
-  if (strcmp(name, "start_task") != 0) return;
-  julia_task_start = start;
-  julia_task_end = start + size;
+  if (strcmp(name, "start_task") == 0) host_mark_outermost(start, size);
 }
 
 static void read_functions(const void *inside) {
@@ -93,6 +91,6 @@ static void preload(char **unused) {
     jitdump_ask_julia(&runtime, &code_generator, &llvm);
 }
 
-const struct host julia_host = {"julia", .preload = preload, .upkeep = upkeep, .visit = julia_visit,
-                                .finish = julia_finish};
+static const struct host julia_host = {"julia", .preload = preload, .upkeep = upkeep,
+                                       .visit = julia_visit};
 HOST(julia_host);

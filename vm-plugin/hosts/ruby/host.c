@@ -39,7 +39,9 @@ static enum category classify(const char *name) {
                                                   : CATEGORY_NONE;
 }
 
-static void mark_interpreter(void *library, const char *name, uint64_t start, uint64_t size) {
+static void mark_function(void *library, const char *name, uint64_t start, uint64_t size) {
+  if (symbol_begins_with_any(name, (const char *[]){"fiber_entry", "co_start", NULL}))
+    host_mark_outermost(start, size);
   if (text_has_prefix(text_of(name), "vm_exec_core"))
     runtime_mark(
         library,
@@ -54,7 +56,7 @@ static void upkeep(bool is_last) {
   if (!inside || !runtime_at((uintptr_t)inside, &library)) return;
   activities_find(&ruby_activities, inside, classify);
   runtime_mark_whole(&library);
-  runtime_each_function(&library, mark_interpreter, &library);
+  runtime_each_function(&library, mark_function, &library);
   runtime_report(&library);
 }
 
