@@ -541,10 +541,11 @@ static void visit(struct native_writer *code, struct lines *lines, uint64_t star
 }
 
 /* Every stack has a caller in the C library, whose DWARF takes long to unpack. So costly DWARF is
- * opened only for a sample in the library itself. */
+ * opened only for a sample in the library itself, or for a guest's precompiled function. */
 static void make_frames(struct native_writer *code, uint64_t address, bool leaf) {
   const struct native_piece *piece = &code->piece;
-  struct lines *lines = piece->executable ? binary_lines(code->library->binary, leaf) : NULL;
+  bool at_any_cost = leaf || piece->category == CATEGORY_JIT;
+  struct lines *lines = piece->executable ? binary_lines(code->library->binary, at_any_cost) : NULL;
   if (lines) visit(code, lines, piece->start, piece->start + 1, find_home);
   bool lacks_lines = lines && !(code->has & HAS_LINES);
   if (!code->function || lacks_lines) set_function(code);

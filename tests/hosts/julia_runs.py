@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from stacks import line_of, names, notes, percent, tallies, under
@@ -63,3 +64,11 @@ def test_precompiled_functions_have_their_own_names(profile: Profile) -> None:
     found = {name for tally in under(tallies(profile), "allocating") for name in names(tally)}
     assert "print_to_string" in found
     assert not [name for name in found if name and (name.startswith("julia_") or ";" in name)]
+
+
+def test_precompiled_callers_have_their_names_before_any_sample_falls_in_them(
+        tmp_path: Path) -> None:
+    profile = record(tmp_path, "julia", "-e", "s = zeros(UInt8, 2^20); for _ in 1:20000 "
+                     "ccall(:memset, Ptr{Cvoid}, (Ptr{UInt8}, Cint, Csize_t), s, 0, 2^20) end",
+                     flags=("--rate", 20))
+    assert profile.share("function", "exec_options", "total_percent") > 0
