@@ -109,10 +109,28 @@ static void a_reader_that_never_comes_costs_bounded_memory(void **unused) {
   assert_in_range(totals.lost_records, 400 - sizeof data / 2 / LARGEST, 400);
 }
 
+static void the_last_reports_get_the_room_that_was_kept_for_samples(void **unused) {
+  (void)unused;
+  enum { SIZE = 512, COUNT = RING_LEAST_CAPACITY / SIZE * 3 / 4 };
+  uint64_t words[SIZE / 8];
+  struct live_totals totals = {0};
+  struct sink sink = {.ring = ring, .totals = &totals};
+  for (uint64_t i = 0; i < COUNT; i++)
+    sink_send(&sink, (const char *)make_record(words, 0, i, SIZE), SIZE);
+  sink_lose_backlog(&sink);
+  struct ring_reader reader = {.ring = ring};
+  struct seen seen = {0};
+  assert_int_equal(ring_read(&reader, check_record, &seen), VMSCOPE_OK);
+  ring_reader_free(&reader);
+  assert_int_equal(seen.count, COUNT);
+  assert_int_equal(totals.lost_records, 0);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test_setup(racing_writers_are_read_whole_and_in_order_or_refused, empty_ring),
       cmocka_unit_test_setup(reports_of_any_size_all_arrive_between_samples, empty_ring),
-      cmocka_unit_test_setup(a_reader_that_never_comes_costs_bounded_memory, empty_ring)};
+      cmocka_unit_test_setup(a_reader_that_never_comes_costs_bounded_memory, empty_ring),
+      cmocka_unit_test_setup(the_last_reports_get_the_room_that_was_kept_for_samples, empty_ring)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

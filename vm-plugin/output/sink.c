@@ -12,12 +12,12 @@ static size_t size_of(const char *record) {
 
 /* Returns how many bytes found room. Reports leave half of the ring to the samples. */
 static size_t write_records(struct sink *sink, const char *records, size_t size) {
-  size_t done = 0;
+  size_t done = 0, spare = sink->is_ending ? 0 : sink->ring.capacity / 2;
   while (done < size) {
     size_t left = sink->unsent_of_record ? sink->unsent_of_record : size_of(records + done);
     bool is_piece = sink->unsent_of_record || left > RING_MAX_PIECE;
     size_t part = left < RING_MAX_PIECE ? left : RING_MAX_PIECE;
-    if (!ring_write(&sink->ring, records + done, part, is_piece, sink->ring.capacity / 2)) break;
+    if (!ring_write(&sink->ring, records + done, part, is_piece, spare)) break;
     done += part;
     sink->unsent_of_record = left - part;
   }
@@ -30,6 +30,9 @@ void sink_drop_backlog(struct sink *sink) {
 }
 
 void sink_lose_backlog(struct sink *sink) {
+  sink->is_ending = true;
+  sink_flush(sink);
+  sink->is_ending = false;
   size_t at = sink->sent + sink->unsent_of_record;
   sink->totals->lost_records += sink->unsent_of_record > 0;
   for (; at < sink->backlog.size; at += size_of(sink->backlog.data + at))

@@ -19,6 +19,7 @@ struct sink {
   /* Under LOCK_OUTPUT: reports that wait for room in the ring, of which `sent` bytes have gone. */
   struct buffer backlog;
   size_t sent, unsent_of_record;
+  bool is_ending;       /* so no room is kept for samples */
   uint64_t prepared_at; /* the ring's head at the last sink_prepare */
 };
 
@@ -65,5 +66,5 @@ void sink_send(void *sink, const char *records, size_t size);
 bool sink_flush(struct sink *sink);
 void sink_drop_backlog(struct sink *sink);
 
-/* The same, and counts its records as lost. */
+/* Once sampling has ended: sends what fits in all of the ring, and counts the rest as lost. */
 void sink_lose_backlog(struct sink *sink);
