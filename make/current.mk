@@ -24,10 +24,12 @@ debian-13: | goal-packages
 	@$(IN_DEBIAN_13) sh make/packages.sh install make
 	@$(MAKE_IN_DEBIAN_13) --silent unit-programs host-programs >/dev/null
 
+RUN_ONCE ?= run_once
+
 test-debian-13: debian-13
 	@echo "== Debian 13"
-	@$(MAKE_IN_DEBIAN_13) $(if $(TESTS),test-hosts TESTS='$(TESTS)',test WITHOUT=of_the_kernel)
-	@$(if $(TESTS),,$(MAKE_IN_DEBIAN_13) test-tools)
+	@$(MAKE_IN_DEBIAN_13) $(if $(TESTS),test-hosts TESTS='$(TESTS)',test WITHOUT=$(RUN_ONCE))
+	@$(if $(TESTS),,$(MAKE_IN_DEBIAN_13) test-tools WITHOUT=$(RUN_ONCE))
 	@$(MAKE_IN_DEBIAN_13) demo
 
 # A host.mk adds conda-forge's packages to RELEASES, as NAME=VERSION or, for the newest, as NAME.

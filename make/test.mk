@@ -57,7 +57,7 @@ BY_FILE = -n $(TEST_JOBS) --dist loadfile
 # These, and the shares of `--trigger thread`, have goals of their own, to keep `test` short.
 TOOL_TESTS := $(patsubst %,tests/hosts/test_%.py,web_page smalltalk_window sanitizers \
   perf_agreement gvisor publish export export_paths parca pypy_server luajit_real_hosts browser \
-  java_hazards)
+  java_hazards debug_info pid_namespaces retries)
 
 # WITHOUT may name one more mark whose tests are left out.
 test-hosts: host-programs
@@ -65,7 +65,7 @@ test-hosts: host-programs
 	  $(TOOL_TESTS:%=--ignore=%) tests/hosts)
 
 test-tools: host-programs
-	$(HOST_PYTEST) -n $(TEST_JOBS) $(TOOL_TESTS)
+	$(HOST_PYTEST) $(BY_FILE) $(WITHOUT:%=-m 'not %') $(TOOL_TESTS)
 
 test-thread-shares: host-programs
 	$(HOST_PYTEST) -n $(TEST_JOBS) -m thread_shares tests/hosts/test_shares.py \

@@ -31,6 +31,7 @@ class Host(NamedTuple):
     command: Sequence[object]
     call: str  # the form of a call in its language
     peer: str | None  # the profiler that it comes with, if that follows the tick
+    works_on_first_thread: bool = True  # the empty handler interrupts only that
 
 
 def children_of(pid: int) -> list[int]:
@@ -75,15 +76,15 @@ def added_time(folder: Path, host: Host) -> dict[str, float]:
         windows = {"": plain}
         for name, options in ALL_IN.items():
             windows[name] = switched(f"vmscope {options}")
-        for name, rate in TRIGGER_RATES.items():
+        for name, rate in TRIGGER_RATES.items() if host.works_on_first_thread else ():
             windows[f"empty {name}"] = switched(f"{name} {rate}")
         if host.peer:
             windows[host.peer] = lambda: subject(host.call.format("theirs", WINDOW_SECONDS))[0]
         found = {name: estimate(values) for name, values in slowdowns(windows, ROUNDS).items()}
     for name, rate in TRIGGER_RATES.items():
-        ours, empty = found[name], found[f"empty {name}"]
-        row(f"added: {name} at {rate} Hz",
-            f"{ours.show()}; empty handler {empty.show()}; {ours.median / empty.median:.2f}x")
+        ours, empty = found[name], found.get(f"empty {name}")
+        row(f"added: {name} at {rate} Hz", ours.show() + (
+            f"; empty handler {empty.show()}; {ours.median / empty.median:.2f}x" if empty else ""))
     if host.peer:
         row(f"added: {host.peer} at {TICK_RATE} Hz", found[host.peer].show())
     return {name: found[name].median for name in ALL_IN}

@@ -7,13 +7,14 @@ from hosts_bench import HERE, TICK_RATE, Host, measure
 from measure import estimate, row, run_into, slowdowns
 from support import PROGRAMS, Profile, run
 
-JAVAC_ROUNDS = 20
+JAVAC_ROUNDS = 12
 
 
 def java(folder: Path) -> None:
     """Java, measured as the other hosts are"""
     run("javac", "-d", folder, HERE / "Subject.java")
-    measure(folder, Host(("java", "-cp", folder, "Subject", TICK_RATE), "{}({})", "JFR"))
+    measure(folder, Host(("java", "-cp", folder, "Subject", TICK_RATE), "{}({})", "JFR",
+                         works_on_first_thread=False))
 
 
 def cpu_of(*command: object) -> float:
@@ -26,7 +27,8 @@ def cpu_of(*command: object) -> float:
 
 def javac(folder: Path) -> None:
     """Whole runs of javac, whose JVM does little but load and compile: added CPU time"""
-    command = "javac", "-encoding", "UTF-8", "-d", folder, *sorted(PROGRAMS.glob("java/*.java"))
+    sources = [PROGRAMS / f"java/{name}.java" for name in ("Churn", "Ladder", "Life", "Shares")]
+    command = "javac", "-encoding", "UTF-8", "-d", folder, *sources
     recorder = f"-J-XX:StartFlightRecording=settings=profile,filename={folder}/p.jfr"
 
     def in_the_jvm() -> float:

@@ -21,6 +21,10 @@ from support import BUILD, ShareMissed
 
 MOST_MISSES = 25  # more than these are not noise
 TRIES = 3
+# They test vmscope's own logic, and no release of the C library, a VM or a compiler.
+FILES_RUN_ONCE = {"browser", "code_maps", "command", "diff", "export", "export_paths", "fallback",
+                  "outputs", "parca", "recent_past", "retries", "skid", "source_path", "spies",
+                  "unknown_code", "views", "web_page"}
 THIS_TRY = int(os.environ.get("TEST_TRY", 1))
 misses = {}  # what each test that asked for another try had measured
 failed = set()  # tests that have failed for good
@@ -28,8 +32,7 @@ failed = set()  # tests that have failed for good
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "thread_shares: run by `make test-thread-shares`")
-    config.addinivalue_line("markers", "of_the_kernel: not run again in Debian 13, whose kernel is "
-                            "this one")
+    config.addinivalue_line("markers", "run_once: not run again in Debian 13")
     # Runs that go on side by side share a lock, which another try takes for itself.
     path = os.environ.pop("TEST_TURNS", None)
     config.turns = path and os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
@@ -37,8 +40,12 @@ def pytest_configure(config):
         fcntl.flock(config.turns, fcntl.LOCK_SH)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that no job is left with one of them at the end."""
+    for item in items:
+        if item.path.stem.removeprefix("test_") in FILES_RUN_ONCE:
+            item.add_marker("run_once")
     longest = {"test_weights", "test_shares", "test_harmless", "test_spies", "test_sbcl",
                "test_switches", "test_triggers"}
     items.sort(key=lambda item: item.path.stem not in longest)

@@ -72,7 +72,7 @@ def test_threads_and_children_old_and_new(tmp_path):
 @pytest.mark.parametrize("parent, scenario", [
     ((), "periodic_pair"), (("sh", "-c", '"$@" & "$@"; wait', "sh"), "periodic")],
     ids=["threads", "processes"])
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_work_that_repeats_cannot_fall_in_step_with_the_samples(tmp_path, parent, scenario):
     """Any fixed period suits some program, so it must vary. Of two threads, at least one has only
     inherited its events. Only after a move to another CPU may a sample outweigh its gap."""

@@ -17,7 +17,7 @@ each_machine = pytest.mark.parametrize("under", [(), ONE_CPU], ids=["all CPUs", 
 @each_trigger
 @each_machine
 @pytest.mark.parametrize("count, seconds, tolerance", [(2, 0.5, 2), (64, 0.03, 0.6)])
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_threads(tmp_path, count, seconds, tolerance, under, trigger):
     if trigger == "thread" and not under:
         seconds *= 4  # the sampler thread may wait 50 ms for one CPU while workers run on the other
@@ -26,13 +26,14 @@ def test_threads(tmp_path, count, seconds, tolerance, under, trigger):
 
 
 @each_machine
+@pytest.mark.run_once
 def test_threads_that_live_for_two_milliseconds(tmp_path, under):
     assert_shares(play(tmp_path, "shares.c", "short_threads", under=under), "function", 6)
 
 
 @each_trigger
 @pytest.mark.parametrize("pace", ["cpu", "wall"])
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_work_that_repeats_at_the_sampling_period(tmp_path, pace, trigger):
     profile = play(tmp_path, "shares.c", "periodic", pace, trigger=trigger, flags=())
     assert_shares(profile, "function", 5)
@@ -40,7 +41,7 @@ def test_work_that_repeats_at_the_sampling_period(tmp_path, pace, trigger):
 
 @each_trigger
 @each_machine
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_bursts_between_sleeps(tmp_path, under, trigger):
     """At the top rate, a sampler thread can need more than its share of the worker's CPU."""
     profile = play(tmp_path, "shares.c", "bursts", under=under, trigger=trigger,
@@ -63,7 +64,7 @@ def test_a_sampler_thread_that_waits_for_its_cpu_says_what_follows(tmp_path):
 
 @each_trigger
 @each_machine
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_the_rate_is_delivered(tmp_path, under, trigger):
     profile = play(tmp_path, "shares.c", "functions", 1.5, under=under, trigger=trigger, flags=())
     info = profile.info()
@@ -73,7 +74,7 @@ def test_the_rate_is_delivered(tmp_path, under, trigger):
 
 
 @each_trigger
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_a_thread_that_is_mostly_idle(tmp_path, trigger):
     profile = play(tmp_path, "shares.c", "mostly_idle", trigger=trigger, flags=())
     expected = 1000 * float(profile.done.stdout)
@@ -82,19 +83,19 @@ def test_a_thread_that_is_mostly_idle(tmp_path, trigger):
 
 
 @each_trigger
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_work_that_follows_a_long_sleep(tmp_path, trigger):
     assert_shares(play(tmp_path, "shares.c", "after_long_sleeps", trigger=trigger), "function", 8)
 
 
 @each_trigger
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_the_lowest_rate(tmp_path, trigger):
     profile = play(tmp_path, "shares.c", "functions", 3, flags=("--rate", "1"), trigger=trigger)
     assert 1 <= profile.info()["samples"] <= 8
 
 
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_a_budget_lowers_the_rate_and_shares_stay_true(tmp_path):
     profile = play(tmp_path, "shares.c", "functions", 3, flags=("--rate", "10000", "--budget", "2"))
     info = profile.info()

@@ -22,7 +22,8 @@ def heaviest_seconds(profile):
 
 
 @pytest.mark.parametrize("has_perf", [True, False], ids=["with perf", "without"])
-@pytest.mark.parametrize("host", TURNS)
+@pytest.mark.parametrize("host", [  # conda-forge has newer releases of all but PyPy
+    pytest.param(host, marks=() if host == "PyPy" else pytest.mark.run_once) for host in TURNS])
 def test_shares_agree_with_the_programs_clock_on_every_host(tmp_path, host, has_perf):
     *vm, script = TURNS[host]
     profile = record(tmp_path, *(() if has_perf else without_perf()), *vm, PROGRAMS / script)
@@ -31,13 +32,14 @@ def test_shares_agree_with_the_programs_clock_on_every_host(tmp_path, host, has_
 
 
 @each_default
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_kernel_time_goes_to_the_call_or_instruction_that_spent_it(tmp_path, trigger):
     profile = play(tmp_path, "weights.c", "kernel_time", 5, trigger=trigger, flags=())
     expect_unseen(profile, within=0.25)
     assert_shares(profile, "function", 5)
 
 
+@pytest.mark.run_once
 def test_folded_stacks_have_the_shares_of_the_report_though_weights_differ(tmp_path):
     profile = play(tmp_path, "weights.c", "kernel_time", 1, flags=())
     folded = run(VMSCOPE, "export", profile.path, "--format", "folded").stdout
@@ -51,19 +53,21 @@ def test_folded_stacks_have_the_shares_of_the_report_though_weights_differ(tmp_p
 
 @pytest.mark.parametrize("trigger, tolerance", [("auto", 4), ("timer", 8),
                                                 pytest.param("thread", 8, marks=THREAD_SHARES)])
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_a_thousand_mostly_idle_threads_get_their_share(tmp_path, trigger, tolerance):
     profile = play(tmp_path, "weights.c", "idle_threads", trigger=trigger, flags=())
     assert_shares(profile, "function", tolerance)
 
 
 @each_default
+@pytest.mark.run_once
 def test_children_that_live_for_three_milliseconds(tmp_path, trigger):
     profile = play(tmp_path, "weights.c", "short_children", trigger=trigger, flags=())
     assert_shares(profile, "function", 9)
 
 
 @pytest.mark.parametrize("kind", ["_exit", "exec", "program", "thread"])
+@pytest.mark.run_once
 def test_lives_that_fall_between_two_ticks_have_their_share(tmp_path, kind):
     """The first few lives are missed, and the kernel's part of the others."""
     profile = play(tmp_path, "weights.c", "lives_between_ticks", kind, flags=())
@@ -72,7 +76,7 @@ def test_lives_that_fall_between_two_ticks_have_their_share(tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", ["_exit", "exec"])
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_without_perf_events_such_lives_are_counted_and_told(tmp_path, kind):
     profile = play(tmp_path, "weights.c", "lives_between_ticks", kind, flags=(),
                    under=without_perf())
@@ -87,7 +91,7 @@ def test_without_perf_events_such_lives_are_counted_and_told(tmp_path, kind):
 
 
 @pytest.mark.parametrize("trigger", ["auto", "timer", pytest.param("thread", marks=THREAD_SHARES)])
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_no_sample_stands_for_the_time_that_the_sampler_thread_was_kept_waiting(tmp_path, trigger):
     profile = play(tmp_path, "weights.c", "starves_the_sampler", trigger=trigger, flags=(),
                    under=ONE_CPU)
@@ -107,7 +111,7 @@ def test_no_sample_stands_for_the_time_that_the_signal_was_blocked(tmp_path, tri
     expect_unseen(profile, 0.6, within=0.08)
 
 
-@pytest.mark.of_the_kernel
+@pytest.mark.run_once
 def test_work_that_keeps_between_the_ticks_is_told_by_the_timer_and_seen_by_perf(tmp_path):
     missed = play(tmp_path, "weights.c", "between_ticks", trigger="timer", flags=())
     assert "disagree with the threads' CPU clocks" in notes(missed)
