@@ -75,7 +75,7 @@ test-thread-shares: host-programs
 test: test-unit all
 	@$(MAKE) --no-print-directory test-hosts
 
-# `make bench` takes about 40 minutes; BENCH="luajit latency" chooses sections of it.
+# `make bench` takes about 50 minutes; BENCH="luajit latency" chooses sections of it.
 $(BUILD)/bench/large_profile: $(call objects,tests/bench/large_profile.c tests/unit/story.c \
     $(ANALYSIS_SOURCES) $(COMMON_SOURCES))
 	$(LINK_PROGRAM) $^ $(ANALYSIS_LIBS) -o $@
