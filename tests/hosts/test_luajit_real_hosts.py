@@ -41,7 +41,7 @@ def test_finds_the_hot_line_in_neovim(tmp_path):
     profile = record(
         tmp_path, HOSTS / "usr/bin/nvim", "--headless", "-u", "NONE", "-i", "NONE", "-n",
         "-c", "lua local work = dofile 'work.lua' for _ = 1, 150 do work.search() end",
-        "-c", "lua for _ = 1, 20 do vim.split(('a,'):rep(2000), ',') end",
+        "-c", "lua for _ = 1, 400 do vim.split(('a,'):rep(2000), ',') end",
         "-c", "lua io.write(vim.fn.system 'echo shell')", "-c", "quit", cwd=tmp_path,
         env={**LIBRARIES, "VIMRUNTIME": f"{HOSTS}/usr/share/nvim/runtime", "HOME": str(tmp_path),
              "LUA_PATH": LUA_PATH})
