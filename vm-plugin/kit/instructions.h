@@ -37,3 +37,13 @@ static inline unsigned operand_size(const uint8_t *at) {
   if (mode != 3 && base == 4) base = at[size++] & 7;
   return size + (mode == 1 ? 1 : mode == 2 || (mode == 0 && base == 5) ? 4 : 0);
 }
+
+/* Whether the bytes at `at` are those of a string literal. Safe in a signal handler. */
+#define BEGINS(at, literal) (memcmp(at, literal, sizeof(literal) - 1) == 0)
+
+/* A 32-bit displacement or constant, which need not be aligned. Safe in a signal handler. */
+static inline int32_t operand_at(const uint8_t *at) {
+  int32_t operand;
+  memcpy(&operand, at, sizeof operand);
+  return operand;
+}

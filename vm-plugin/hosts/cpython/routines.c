@@ -1,6 +1,7 @@
 /* Instructions are not decoded. Every byte is tried as an opcode, and chance matches are told apart
  * by where they lead. */
 #include "vm-plugin/hosts/cpython/routines.h"
+#include "vm-plugin/kit/instructions.h"
 
 #define COLLECTOR_MESSAGE "gc: collecting generation"
 
@@ -20,12 +21,6 @@ enum {
 #define FOR_OPERANDS(at, range)                                                                    \
   for (const uint8_t *(at) = (const uint8_t *)(range).start + 2;                                   \
        (uintptr_t)(at) + OPERAND <= (range).end; (at)++)
-
-static int32_t operand_at(const uint8_t *at) {
-  int32_t operand;
-  memcpy(&operand, at, sizeof operand);
-  return operand;
-}
 
 static uint64_t relative_at(const uint8_t *at) {
   return (uintptr_t)at + OPERAND + (uint64_t)(int64_t)operand_at(at);

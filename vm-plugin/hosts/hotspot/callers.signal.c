@@ -213,8 +213,8 @@ static bool search_caller(struct walk *walk, const struct blob *blob, struct jav
     struct java_frame caller = linked_caller(memory, slot - 8);
     /* Most stubs that push anything begin with rbp. */
     if (!words || caller.fp - slot > FRAME_MOST) caller.fp = frame->fp;
-    if (is_call_to(blob, caller.pc)) caller.sp += edge_popped_arguments(caller.pc);
     bool is_near = words < PUSHED_MOST, is_proven = is_call_to(blob, caller.pc);
+    if (is_proven) caller.sp += edge_popped_arguments(caller.pc);
     if (take(frame, caller, (is_near || is_proven) && holds_up(memory, caller))) return true;
     if (take(frame, caller, is_near && walk->is_interrupted && is_native_return(memory, caller.pc)))
       return true;

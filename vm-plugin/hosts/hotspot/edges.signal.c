@@ -21,20 +21,13 @@ enum {
   CALL = 0xe8
 };
 
-#define BEGINS(at, bytes) (memcmp(at, bytes, sizeof(bytes) - 1) == 0)
 #define MOVE_RSP_TO_RBP "\x48\x8b\xec"
-
-static int32_t number_at(const uint8_t *at) {
-  int32_t number;
-  memcpy(&number, at, sizeof number);
-  return number;
-}
 
 /* `add rsp, N` and `sub rsp, N`, by their ModRM byte. Returns the instruction's size, or 0. */
 enum { ADD_RSP = 0xc4, SUB_RSP = 0xec };
 static unsigned moves_stack(const uint8_t *at, uint8_t operation, int64_t *amount) {
   if (at[0] != 0x48 || (at[1] != 0x83 && at[1] != 0x81) || at[2] != operation) return 0;
-  *amount = at[1] == 0x83 ? (int8_t)at[3] : number_at(at + 3);
+  *amount = at[1] == 0x83 ? (int8_t)at[3] : operand_at(at + 3);
   return at[1] == 0x83 ? 4 : 7;
 }
 
@@ -83,7 +76,7 @@ static unsigned restore(struct memory *memory, struct registers *registers, cons
   if (mode == 3)
     *target = *register_of(registers, base | (at[1] & 7));
   else if ((at[1] & 7) == 4 && at[2] == 0x24 && !(prefix & 3))
-    *target = memory_u64(memory, *sp + (mode == 2 ? number_at(at + 3) : mode ? (int8_t)at[3] : 0));
+    *target = memory_u64(memory, *sp + (mode == 2 ? operand_at(at + 3) : mode ? (int8_t)at[3] : 0));
   else
     return 0;
   return 2 + operand_size(at + 1);
@@ -161,7 +154,7 @@ bool edge_in_prolog(const struct blob *blob, uint64_t pc, uint64_t *depth) {
   if (makes_frame(blob, after_link(at), 8)) return true;
   *depth = 0;
   /* The entry from a loop of the interpreter may lie anywhere in the code. */
-  if (BEGINS(at, "\x89\x84\x24") && number_at(at + 3) < 0) return true;
+  if (BEGINS(at, "\x89\x84\x24") && operand_at(at + 3) < 0) return true;
   if (makes_frame(blob, at, 0) || (at[0] == PUSH_RBP && makes_frame(blob, after_link(at + 1), 8)))
     return true;
   if (pc >= blob->frame_complete || pc - blob->code > PROLOG_REACH) return false;
@@ -225,6 +218,6 @@ bool edge_follows_call(uint64_t address, uint64_t *target) {
   bool is_indirect = end[-2] == 0xff && end[-1] >> 3 == 0x1a;
   is_indirect |= BEGINS(end - 3, "\xff\x53"); /* call [rbx+N], into the method of an upcall */
   if (is_indirect && BEGINS(at, "\x49\xba")) memcpy(target, at + 2, sizeof *target);
-  if (!*target && end[-5] == CALL) *target = address + number_at(end - 4);
+  if (!*target && end[-5] == CALL) *target = address + operand_at(end - 4);
   return is_indirect || *target;
 }

@@ -22,8 +22,6 @@ enum {
   MOVE_SIZE = 3
 };
 
-#define BEGINS(bytes, literal) (memcmp(bytes, literal, sizeof(literal) - 1) == 0)
-
 static const uint8_t *middle_of(const struct window *window) {
   return (const uint8_t *)window + WINDOW_REACH;
 }
