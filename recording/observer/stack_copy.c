@@ -3,6 +3,7 @@
  * out of the copy, to a deep frame or to another stack, the kernel's chain goes on. */
 #include "recording/observer/stack_copy.h"
 
+#include "protocol/base/clock.h"
 #include "protocol/base/containers.h"
 #include "protocol/stream/records.h"
 
@@ -245,14 +246,28 @@ static bool has_return_below_frame_pointer(const struct copy_walk *walk) {
   return false;
 }
 
+/* Following code takes many reads. An answer is kept for about a second, and only while the bytes
+ * at that address stay the same. */
+static struct way_out generated_way_out(const struct copy_walk *walk) {
+  const struct code_reader *code = &walk->copy->memory;
+  uint64_t pc = walk->registers[SAMPLED_PC], bytes[2];
+  if (!walk->copy->ways || !code->read(code->context, pc, bytes, sizeof bytes))
+    return way_out_ahead(code, pc, walk->is_interrupted);
+  uint64_t place = hash_word(walk->is_interrupted, 2 * pc);
+  uint64_t key = hash_bytes(hash_word(place, clock_now() / SECOND), bytes, sizeof bytes);
+  struct known_way *known = &walk->copy->ways[place % KNOWN_WAYS];
+  if (known->key != key)
+    *known = (struct known_way){key, way_out_ahead(code, pc, walk->is_interrupted)};
+  return known->way;
+}
+
 static enum step leave_generated(struct copy_walk *walk) {
   if (walk->is_interrupted &&
       leave_by_way(walk, way_out_frameless(&walk->copy->memory, walk->registers[SAMPLED_PC])) ==
           STEP_TAKEN)
     return STEP_TAKEN;
   if (!walk->is_in_chain && has_return_below_frame_pointer(walk)) {
-    struct way_out way =
-        way_out_ahead(&walk->copy->memory, walk->registers[SAMPLED_PC], walk->is_interrupted);
+    struct way_out way = generated_way_out(walk);
     if (!way.is_doubtful && way.return_address.base == BASE_SP &&
         leave_by_way(walk, way) == STEP_TAKEN)
       return STEP_TAKEN;

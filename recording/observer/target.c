@@ -459,7 +459,7 @@ static void add_snippet(struct target *target, struct record_sample *sample) {
 static void add_sample(struct target *target, struct cursor body, const struct event *event) {
   if (target->owner != OWNER_OBSERVER) return;
   uint64_t links, abi, room;
-  struct stack_copy copy = {.memory = {read_for_walk, target}};
+  struct stack_copy copy = {.memory = {read_for_walk, target}, .ways = target->ways};
   cursor_read(&body, &links, sizeof links);
   copy.chain = cursor_take(&body, links * sizeof(uint64_t));
   cursor_read(&body, &abi, sizeof abi);

@@ -7,6 +7,7 @@
 #include "recording/observer/address_space.h"
 #include "recording/observer/events.h"
 #include "recording/observer/snippets.h"
+#include "recording/observer/stack_copy.h"
 
 /* What all targets share. */
 struct observation {
@@ -37,6 +38,7 @@ struct target {
   struct totals totals;
   struct address_space space;
   struct watched_pages pages;
+  struct known_way ways[KNOWN_WAYS];
   bool is_memory_forbidden; /* a read has shown that */
   uint64_t cuts;            /* samples whose stacks are not whole */
   bool has_noted_cuts, has_noted_memory, has_sought_stdio;
