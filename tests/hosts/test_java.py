@@ -105,7 +105,8 @@ def test_tiers_are_grouped_under_their_method(on_shares):
     assert [row["name"] for row in on_shares.report("function")].count("Shares.heavy") == 1
     tiers = run("sqlite3", on_shares.path, "SELECT code.name FROM code JOIN function ON function ="
                 " function.id WHERE function.name = 'Shares.heavy'").stdout
-    assert "C1 tier 3: " in tiers and "C2: " in tiers
+    # While C2's queue is long, HotSpot compiles for tier 2 in place of tier 3.
+    assert re.search("^C1 tier [23]: ", tiers, re.M) and "C2: " in tiers
 
 
 @pytest.mark.parametrize("text, is_shown", [
