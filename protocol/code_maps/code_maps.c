@@ -517,6 +517,10 @@ static bool follow_fork(struct code_maps *maps) {
   return true;
 }
 
+bool code_maps_keep_frame_pointers(const struct code_maps *maps) {
+  return maps->reader.describer.keeps_frame_pointers;
+}
+
 bool code_maps_has_refused(const struct code_maps *maps) {
   for (size_t i = 0; i < maps->dump_count; i++)
     if (maps->dumps[i].file.counts[TROUBLE_REFUSED]) return true;

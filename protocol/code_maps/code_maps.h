@@ -51,6 +51,9 @@ void code_maps_add_temporary(struct code_maps *maps, const char *path);
 /* Whether a file may not be read, so that what the process has announced is unknown. */
 bool code_maps_has_refused(const struct code_maps *maps);
 
+/* Whether the names so far are those of a VM whose code always keeps a frame pointer. */
+bool code_maps_keep_frame_pointers(const struct code_maps *maps);
+
 enum {
   /* Also look for new jitdumps, which means reading the process's list of mappings. */
   CODE_MAPS_SEARCH = 1,

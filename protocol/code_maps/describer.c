@@ -282,6 +282,8 @@ uint64_t describer_report_load(struct describer *describer, const struct load *l
   source_files_trim(&describer->sources);
   code_writer_reset(&describer->writer);
   description.dialect = dialect_read_name(name, &description.meaning);
+  describer->keeps_frame_pointers |=
+      description.dialect && description.dialect->keeps_frame_pointers;
   if (description.meaning.lineless_note && !load->line_count && !describer->has_told_of_no_lines) {
     describer_report_note(describer, "no lines", description.meaning.lineless_note);
     describer->has_told_of_no_lines = true;

@@ -15,6 +15,7 @@ struct describer {
   struct source_files sources;
   struct originals originals;
   struct code_writer writer;
+  bool keeps_frame_pointers; /* the dialect of some load has said so */
   bool has_told_of_misfiling, has_told_of_no_lines;
   struct buffer order, name;
   struct buffer code_name, own_file_name, file_name, inlined_file_name; /* for dialect_hide_data */

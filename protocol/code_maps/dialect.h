@@ -43,6 +43,8 @@ struct dialect {
   /* For a VM that names code or files by text that may come from the heap; else NULL. Gives that
    * part of a name, which is empty if it has none. */
   struct text (*find_data)(struct text name);
+
+  bool keeps_frame_pointers; /* in all its code, whatever its options */
 };
 
 #define DIALECT(definition)                                                                        \

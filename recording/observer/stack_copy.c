@@ -1,16 +1,15 @@
-/* A frame is left by its file's rule. Generated code is left by its frame pointer, unless
- * its instructions show a nearer return address. Where that leads
- * out of the copy, to a deep frame or to another stack, the kernel's chain goes on. */
+/* A frame is left by its file's rule. Generated code is left by its frame pointer, unless there may
+ * be a nearer return address: then its instructions decide, or the stack is cut. Where the pointer
+ * leads out of the copy, to a deep frame or to another stack, the kernel's chain goes on. */
 #include "recording/observer/stack_copy.h"
 
-#include "protocol/base/clock.h"
 #include "protocol/base/containers.h"
 #include "protocol/stream/records.h"
 
 #include <dwarf.h>
 #include <linux/perf_event.h>
 
-enum { OPERANDS_MOST = 16, WORD = sizeof(uint64_t), RED_ZONE = 128, SEARCHED_FRAME_MOST = 256 };
+enum { OPERANDS_MOST = 16, WORD = sizeof(uint64_t), RED_ZONE = 128 };
 enum step { STEP_TAKEN, STEP_OUTERMOST, STEP_FAILED };
 
 struct copy_walk {
@@ -126,11 +125,17 @@ static bool is_in_code(const struct copy_walk *walk) {
   return address_space_find(walk->space, walk->registers[SAMPLED_PC] - !walk->is_interrupted);
 }
 
-static bool is_return_address(const struct copy_walk *walk, uint64_t address) {
+static enum address_kind kind_of(const struct copy_walk *walk, uint64_t address) {
+  const struct stack_copy *copy = walk->copy;
   const struct area *area = address_space_find(walk->space, address - 1);
-  if (!area) return false;
+  if (!area) return ADDRESS_OTHER;
   const struct frame_rule *rule = area_rule(area, address, false);
-  return rule ? rule->is_return_address : way_out_follows_call(&walk->copy->memory, address);
+  if (rule) return rule->is_return_address ? ADDRESS_AFTER_CALL : ADDRESS_OTHER;
+  return known_code_address_kind(copy->known, &copy->memory, copy->time, address);
+}
+
+static bool is_return_address(const struct copy_walk *walk, uint64_t address) {
+  return kind_of(walk, address) == ADDRESS_AFTER_CALL;
 }
 
 static enum step return_to(struct copy_walk *walk, uint64_t pc, uint64_t sp, uint64_t fp) {
@@ -236,43 +241,42 @@ static enum step leave_by_instructions(struct copy_walk *walk, struct frame_rule
   return step == STEP_FAILED && may_have_frame ? leave_by_frame_pointer(walk) : step;
 }
 
-/* If so, the frame pointer may be a caller's, and following it would drop a frame. */
-static bool has_return_below_frame_pointer(const struct copy_walk *walk) {
+/* If so, the frame pointer may be a caller's, and following it would drop a frame. Code that keeps
+ * one lacks it only in a prolog or an epilog, and other addresses in its frames are left over. */
+static bool may_return_below_frame_pointer(const struct copy_walk *walk) {
   struct copy_walk probe = *walk;
-  uint64_t slot = walk->registers[SAMPLED_SP], word;
-  uint64_t size = minimum(walk->registers[SAMPLED_FP] - slot, SEARCHED_FRAME_MOST);
-  for (uint64_t end = slot + size; slot < end && read_word(&probe, slot, &word); slot += WORD)
-    if (is_return_address(walk, word)) return true;
+  uint64_t slot = walk->registers[SAMPLED_SP], end = walk->registers[SAMPLED_FP], word;
+  if (walk->copy->keeps_frame_pointers)
+    end = walk->is_interrupted ? minimum(end, slot + WORD + WORD) : 0;
+  for (; slot < end && read_word(&probe, slot, &word); slot += WORD)
+    if (kind_of(walk, word) != ADDRESS_OTHER) return true;
   return false;
 }
 
-/* Following code takes many reads. An answer is kept for about a second, and only while the bytes
- * at that address stay the same. */
 static struct way_out generated_way_out(const struct copy_walk *walk) {
-  const struct code_reader *code = &walk->copy->memory;
-  uint64_t pc = walk->registers[SAMPLED_PC], bytes[2];
-  if (!walk->copy->ways || !code->read(code->context, pc, bytes, sizeof bytes))
-    return way_out_ahead(code, pc, walk->is_interrupted);
-  uint64_t place = hash_word(walk->is_interrupted, 2 * pc);
-  uint64_t key = hash_bytes(hash_word(place, clock_now() / SECOND), bytes, sizeof bytes);
-  struct known_way *known = &walk->copy->ways[place % KNOWN_WAYS];
-  if (known->key != key)
-    *known = (struct known_way){key, way_out_ahead(code, pc, walk->is_interrupted)};
-  return known->way;
+  const struct stack_copy *copy = walk->copy;
+  return known_code_way_out(copy->known, &copy->memory, copy->time, walk->registers[SAMPLED_PC],
+                            walk->is_interrupted);
+}
+
+/* Its code returns, and does not take a frame pointer from next to the return address. */
+static bool keeps_no_frame_pointer(struct way_out way) {
+  return way.return_address.base == BASE_SP &&
+         (way.frame_pointer.base != BASE_SP ||
+          way.frame_pointer.offset + WORD != way.return_address.offset);
 }
 
 static enum step leave_generated(struct copy_walk *walk) {
+  if (walk->is_in_chain)
+    return keeps_no_frame_pointer(generated_way_out(walk)) ? STEP_FAILED : leave_by_chain(walk);
   if (walk->is_interrupted &&
       leave_by_way(walk, way_out_frameless(&walk->copy->memory, walk->registers[SAMPLED_PC])) ==
           STEP_TAKEN)
     return STEP_TAKEN;
-  if (!walk->is_in_chain && has_return_below_frame_pointer(walk)) {
-    struct way_out way = generated_way_out(walk);
-    if (!way.is_doubtful && way.return_address.base == BASE_SP &&
-        leave_by_way(walk, way) == STEP_TAKEN)
-      return STEP_TAKEN;
-  }
-  return leave_by_frame_pointer(walk);
+  if (!may_return_below_frame_pointer(walk)) return leave_by_frame_pointer(walk);
+  struct way_out way = generated_way_out(walk);
+  if (way.return_address.base == BASE_FP) return leave_by_frame_pointer(walk);
+  return way.is_doubtful ? STEP_FAILED : leave_by_way(walk, way);
 }
 
 static enum step leave_frame(struct copy_walk *walk) {

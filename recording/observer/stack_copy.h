@@ -2,21 +2,17 @@
 #pragma once
 
 #include "recording/observer/address_space.h"
+#include "recording/observer/known_code.h"
 #include "recording/observer/perf_registers.h"
-
-/* What following a process's generated code has shown. Start from zeros. */
-enum { KNOWN_WAYS = 512 };
-struct known_way {
-  uint64_t key;
-  struct way_out way;
-};
 
 struct stack_copy {
   uint64_t registers[SAMPLED_COUNT];
   struct text bytes; /* from the stack pointer up */
   struct text chain; /* as PERF_SAMPLE_CALLCHAIN: the kernel has followed the frame pointers */
   struct code_reader memory; /* the process's, for generated code */
-  struct known_way *ways;    /* KNOWN_WAYS of them, or NULL */
+  struct known_code *known;
+  uint64_t time;
+  bool keeps_frame_pointers; /* its generated code is known to */
   bool is_partial;           /* the stack goes on after them */
 };
 

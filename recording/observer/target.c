@@ -459,7 +459,8 @@ static void add_snippet(struct target *target, struct record_sample *sample) {
 static void add_sample(struct target *target, struct cursor body, const struct event *event) {
   if (target->owner != OWNER_OBSERVER) return;
   uint64_t links, abi, room;
-  struct stack_copy copy = {.memory = {read_for_walk, target}, .ways = target->ways};
+  struct stack_copy copy = {
+      .memory = {read_for_walk, target}, .known = &target->known, .time = event->time};
   cursor_read(&body, &links, sizeof links);
   copy.chain = cursor_take(&body, links * sizeof(uint64_t));
   cursor_read(&body, &abi, sizeof abi);
@@ -470,6 +471,7 @@ static void add_sample(struct target *target, struct cursor body, const struct e
   if (abi != PERF_SAMPLE_REGS_ABI_64) copy.bytes.size = 0;
 
   target_begin(target);
+  copy.keeps_frame_pointers = target->code_maps && code_maps_keep_frame_pointers(target->code_maps);
   announce_thread(target, (pid_t)event->tid, event->time);
   bool is_in_kernel = (event->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
   /* A fault or an interrupt counts for the instruction that it came at, but exec has none yet. */

@@ -38,7 +38,7 @@ struct target {
   struct totals totals;
   struct address_space space;
   struct watched_pages pages;
-  struct known_way ways[KNOWN_WAYS];
+  struct known_code known;
   bool is_memory_forbidden; /* a read has shown that */
   uint64_t cuts;            /* samples whose stacks are not whole */
   bool has_noted_cuts, has_noted_memory, has_sought_stdio;

@@ -6,9 +6,16 @@ The code spends all but a millionth of its time in a loop, so every sample there
 from pathlib import Path
 
 import pytest
-from native import TOP_RATE, program
+from native import TOP_RATE, program, without_perf
+from servers import started
 from stacks import Tally, names, percent, tallies, under
-from support import ROOT, WITH_RECORDER, compile_c, record
+from support import ROOT, VMSCOPE, WITH_RECORDER, Profile, compile_c, record, run
+
+INSPECTOR = """const data = Array.from({length: 300}, (_, i) => ({a: [1, {b: new Map([[i, "x"]])}]}))
+    function inspect() { require("util").inspect(data, {depth: 9, maxArrayLength: null}) }
+    for (let i = 0; i < 30; i++) inspect()
+    require("fs").writeSync(1, "ready\\n")
+    for (;;) inspect()"""
 
 
 def play(folder: Path, *arguments: str) -> list[Tally]:
@@ -49,6 +56,21 @@ def test_from_outside_a_caller_without_a_frame_pointer_is_not_passed_over(tmp_pa
     found = tallies(record(tmp_path, static, *steps, cwd=tmp_path))
     assert percent(under(found, "leaf"),
                    lambda tally: is_whole(tally, "run_loop", "caller", "leaf")) > 99
+
+    # Where its code cannot be read, nothing shows which word of its frame is the return address.
+    run("env", "ALLOW_PERF=1", *without_perf(), VMSCOPE, "run", static, *steps[:2], cwd=tmp_path)
+    found = under(tallies(Profile(tmp_path / "profile.vmscope")), "leaf")
+    assert percent(found, lambda tally: tally.frames[0].cut
+                   and names(tally)[1:] == ["caller", "leaf"]) > 99
+
+
+def test_from_outside_node_has_stacks_though_its_code_cannot_be_read(tmp_path: Path) -> None:
+    """Old return addresses lie in its frames. Only the innermost frame is in doubt."""
+    with started("node", "--perf-basic-prof", "-e", INSPECTOR, cwd=tmp_path) as process:
+        run("env", "ALLOW_PERF=1", *without_perf(), VMSCOPE, "attach", process.pid, "--for", 0.6,
+            cwd=tmp_path)
+    found = under(tallies(Profile(tmp_path / "profile.vmscope")), "formatValue")
+    assert percent(found, lambda tally: "inspect" in names(tally)) > 95
 
 
 def test_a_description_that_makes_no_sense_is_refused(tmp_path: Path) -> None:

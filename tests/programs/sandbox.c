@@ -13,7 +13,8 @@ int main(int count, char **arguments) {
   if (getuid() == 0 && !getenv("KEEP_USER")) EXPECT(setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
   scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
   for (size_t i = 0; i < sizeof denied / sizeof *denied; i++)
-    EXPECT(seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), denied[i], 0) == 0);
+    if (denied[i] != SCMP_SYS(perf_event_open) || !getenv("ALLOW_PERF"))
+      EXPECT(seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), denied[i], 0) == 0);
   if (getenv("DENY_CLOSE_RANGE"))
     EXPECT(seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(close_range), 0) == 0);
   EXPECT(seccomp_load(filter) == 0);

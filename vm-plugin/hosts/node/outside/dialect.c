@@ -279,5 +279,6 @@ static struct text find_data(struct text name) {
   return has_place ? place : rest;
 }
 
-static const struct dialect v8_dialect = {v8_read_name, javascript_skip_function, find_data};
+static const struct dialect v8_dialect = {v8_read_name, javascript_skip_function, find_data,
+                                          .keeps_frame_pointers = true};
 DIALECT(v8_dialect);
