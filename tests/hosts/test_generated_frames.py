@@ -11,7 +11,7 @@ from servers import started
 from stacks import Tally, names, percent, tallies, under
 from support import ROOT, VMSCOPE, WITH_RECORDER, Profile, compile_c, record, run
 
-INSPECTOR = """const data = Array.from({length: 300}, (_, i) => ({a: [1, {b: new Map([[i, "x"]])}]}))
+INSPECTOR = """const data = Array.from({length: 300}, (_, i) => ({a: [1, {b: new Map([[i, 2]])}]}))
     function inspect() { require("util").inspect(data, {depth: 9, maxArrayLength: null}) }
     for (let i = 0; i < 30; i++) inspect()
     require("fs").writeSync(1, "ready\\n")
