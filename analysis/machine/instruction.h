@@ -31,6 +31,9 @@ struct instruction {
 /* Decodes the instruction at the start of `size` bytes, at least one, that lay at `address`. */
 struct instruction instruction_decode(const void *bytes, size_t size, uint64_t address);
 
+/* Whether some call instruction ends with the last of these bytes. */
+bool instruction_ends_call(const char *bytes, size_t size);
+
 /* Whether the instructions at the start of two runs of `size` bytes differ only in what a VM
  * patches as its objects and code move: where a call or a jump leads, or a constant that may be an
  * address. */

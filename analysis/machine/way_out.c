@@ -189,10 +189,6 @@ struct way_out way_out_frameless(const struct code_reader *code, uint64_t pc) {
 
 bool way_out_follows_call(const struct code_reader *code, uint64_t address) {
   char bytes[LONGEST_CALL];
-  if (!code->read(code->context, address - sizeof bytes, bytes, sizeof bytes)) return false;
-  for (size_t size = 2; size <= sizeof bytes; size++) {
-    struct instruction instruction = instruction_decode(bytes + sizeof bytes - size, size, 0);
-    if (instruction.flow == FLOW_CALL && instruction.size == size) return true;
-  }
-  return false;
+  return code->read(code->context, address - sizeof bytes, bytes, sizeof bytes) &&
+         instruction_ends_call(bytes, sizeof bytes);
 }

@@ -101,6 +101,14 @@ struct instruction instruction_decode(const void *bytes, size_t size, uint64_t a
                                        : (struct instruction){.address = address, .size = 1};
 }
 
+bool instruction_ends_call(const char *bytes, size_t size) {
+  for (size_t length = 2; length <= size && length <= ZYDIS_MAX_INSTRUCTION_LENGTH; length++) {
+    struct instruction found = instruction_decode(bytes + size - length, length, 0);
+    if (found.flow == FLOW_CALL && found.size == length) return true;
+  }
+  return false;
+}
+
 static bool may_be_address(const struct decoded *decoded) {
   enum { LEAST_ADDRESS = 1 << 20 };
   const struct ZydisDecodedInstructionRawImm_ *raw = decoded->instruction.raw.imm;

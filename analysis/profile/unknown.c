@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { SITES_MOST = 1 << 18, CALL_MAX_SIZE = 15 };
+enum { SITES_MOST = 1 << 18 };
 
 /* A later line of the same map may replace an entry, so each is given this long to stand. */
 #define MAP_READING_TIME SECOND
@@ -185,14 +185,6 @@ static void add_note(struct unknown_set *set, const char *key, const char *text)
              sql_text(text_of(text)));
 }
 
-static bool ends_call(struct text bytes, uint64_t last) {
-  for (size_t size = 2; size <= CALL_MAX_SIZE && size <= last + 1; size++) {
-    struct instruction found = instruction_decode(bytes.data + last + 1 - size, size, 0);
-    if (found.flow == FLOW_CALL && found.size == size) return true;
-  }
-  return false;
-}
-
 /* Whether an entry of a perf map is the code that a site was in. */
 static bool entry_fits(struct range_visit *visit, const struct unknown_site *site,
                        struct generated *code, const struct placement *placement) {
@@ -205,7 +197,7 @@ static bool entry_fits(struct range_visit *visit, const struct unknown_site *sit
     return visit->likeness != CODE_DIFFERS;
   }
   if (!generated_lacks_bytes(code) && site->role.activity == IN_CALL)
-    return ends_call(bytes, site->address - placement->start);
+    return instruction_ends_call(bytes.data, site->address - placement->start + 1);
   if (range_was_replaced(visit->range)) return false;
   if (site->role.is_first && generated_came_late(code, site->time))
     add_note(visit->set, "late names", UNCHECKED_NOTE);

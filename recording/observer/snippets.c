@@ -44,7 +44,7 @@ static void keep_unchanged(const struct watched_page *page, uint64_t instruction
   memcpy(snippet->bytes, later + start, snippet->size);
 }
 
-bool watched_pages_add_snippet(struct watched_pages *pages, page_reader *read, void *context,
+bool watched_pages_add_snippet(struct watched_pages *pages, const struct code_reader *code,
                                struct frame *frame, uint64_t time, struct snippet *snippet) {
   uint64_t number = frame->value / SNIPPET_PAGE;
   if (!pages->sent) pages->sent = calloc(1, sizeof *pages->sent);
@@ -52,7 +52,8 @@ bool watched_pages_add_snippet(struct watched_pages *pages, page_reader *read, v
   if (!page) return false;
   if (page->later.time < time) {
     page->earlier = page->later;
-    bool is_read = read(context, number * SNIPPET_PAGE, page->later.bytes, SNIPPET_PAGE);
+    bool is_read =
+        code->read(code->context, number * SNIPPET_PAGE, page->later.bytes, SNIPPET_PAGE);
     page->later.time = is_read ? clock_now() : 0;
   }
   if (!page->earlier.time || page->earlier.time > time || page->later.time < time) return false;

@@ -5,6 +5,7 @@
  * it. The first samples in a page get none. */
 #pragma once
 
+#include "analysis/machine/way_out.h"
 #include "protocol/base/map.h"
 #include "protocol/stream/snippet.h"
 
@@ -14,11 +15,8 @@ struct watched_pages {
   struct sent_snippets *sent;
 };
 
-/* Copies from the process, all or nothing. */
-typedef bool page_reader(void *context, uint64_t address, void *bytes, size_t size);
-
 /* Gives the first frame of a sample its snippet, if one can be had. Returns whether `snippet` is to
  * be sent. */
-bool watched_pages_add_snippet(struct watched_pages *pages, page_reader *read, void *context,
+bool watched_pages_add_snippet(struct watched_pages *pages, const struct code_reader *code,
                                struct frame *frame, uint64_t time, struct snippet *snippet);
 void watched_pages_free(struct watched_pages *pages);

@@ -446,13 +446,13 @@ static void count_cut(struct target *target) {
   send_remark(target, RECORD_NOTE, "cuts", note);
 }
 
-static void add_snippet(struct target *target, struct record_sample *sample) {
+static void add_snippet(struct target *target, const struct code_reader *code,
+                        struct record_sample *sample) {
   struct frame *first = (struct frame *)(sample + 1);
   const struct area *area = address_space_find(&target->space, first->value);
   struct snippet snippet;
   if (first->kind == FRAME_ADDRESS && area && !area->file && !target->is_memory_forbidden &&
-      watched_pages_add_snippet(&target->pages, read_for_walk, target, first, sample->header.time,
-                                &snippet))
+      watched_pages_add_snippet(&target->pages, code, first, sample->header.time, &snippet))
     send(target, &(struct buffer){(char *)&snippet, .size = snippet.header.size});
 }
 
@@ -488,7 +488,7 @@ static void add_sample(struct target *target, struct cursor body, const struct e
   uint16_t frame_count = stack_copy_walk(&copy, &target->space, record, &is_cut);
   record_end(record, 0);
   if (!record->failed) ((struct record_sample *)record->data)->frame_count = frame_count;
-  if (!record->failed) add_snippet(target, (struct record_sample *)record->data);
+  if (!record->failed) add_snippet(target, &copy.memory, (struct record_sample *)record->data);
   target->totals.taken++;
   target->totals.seen += fixed.weight;
   send(target, record);

@@ -51,8 +51,7 @@ static struct code_frames *join(struct buffer *entries, struct buffer *instructi
 static void add_operation(struct buffer *instructions, uint8_t opcode, uint8_t name,
                           uint32_t operand) {
   buffer_add(instructions, (uint8_t[]){opcode, name}, 2);
-  do buffer_add(instructions, &(uint8_t){(operand & 0x7f) | (operand > 0x7f) << 7}, 1);
-  while (operand >>= 7);
+  buffer_add_varint(instructions, operand);
 }
 
 struct code_frames *code_frames_from_sizes(const vmscope_frame *sizes, size_t count) {

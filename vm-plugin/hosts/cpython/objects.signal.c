@@ -1,6 +1,7 @@
 #include "vm-plugin/hosts/cpython/objects.h"
 
 #include "protocol/base/containers.h"
+#include "protocol/base/fixed_writer.h"
 
 enum { SHORT_TEXT = 32 };
 
@@ -16,7 +17,7 @@ bool cpython_c_string_is(struct memory *memory, uint64_t address, const char *te
 /* ---- Strings ---- */
 
 enum { STRING_SUBCLASS = 1 << 28, IS_COMPACT = 8, IS_ASCII = 16, CHARACTER_SIZE = 7 };
-enum { ESCAPES_START = 0xdc80, ESCAPES_END = 0xdd00, PIECE = 128, UTF8_MOST = 4 };
+enum { ESCAPES_START = 0xdc80, ESCAPES_END = 0xdd00, PIECE = 128 };
 
 /* What follows the header. */
 struct string_head {
@@ -24,31 +25,23 @@ struct string_head {
   uint32_t state;
 };
 
-static size_t encode(uint32_t character, char bytes[static UTF8_MOST]) {
-  bool is_byte = character < 0x80 || (character >= ESCAPES_START && character < ESCAPES_END);
-  size_t size = is_byte ? 1 : character < 0x800 ? 2 : character < 0x10000 ? 3 : 4;
-  for (size_t i = size - 1; i > 0; i--, character >>= 6) bytes[i] = (char)(0x80 | (character & 63));
-  bytes[0] = (char)(is_byte ? character : 0xf00 >> size | character);
-  return size;
-}
-
 static struct text read_characters(struct memory *memory, uint64_t address, uint64_t bytes,
                                    size_t width, char *room, size_t size) {
-  size_t used = 0;
-  for (uint64_t done = 0; done < bytes; done += PIECE) {
-    char piece[PIECE], encoded[UTF8_MOST];
+  struct fixed_writer writer = fixed_writer_over(room, size);
+  for (uint64_t done = 0; done < bytes && !writer.failed; done += PIECE) {
+    char piece[PIECE];
     size_t count = minimum(bytes - done, PIECE);
     if (!memory_read(memory, address + done, piece, count)) return (struct text){0};
     for (size_t at = 0; at < count; at += width) {
       uint32_t character = 0;
       memcpy(&character, piece + at, width);
-      size_t length = encode(character, encoded);
-      if (used + length > size) return (struct text){room, used};
-      memcpy(room + used, encoded, length);
-      used += length;
+      if (character >= ESCAPES_START && character < ESCAPES_END)
+        fixed_write(&writer, &(uint8_t){(uint8_t)character}, 1);
+      else
+        fixed_write_character(&writer, character);
     }
   }
-  return (struct text){room, used};
+  return fixed_written(&writer);
 }
 
 struct text cpython_string_read(struct memory *memory, uint64_t object, char *room, size_t size) {

@@ -1,5 +1,7 @@
 #include "vm-plugin/hosts/ruby/yjit.h"
 
+#include "vm-plugin/kit/instructions.h"
+
 /* Of rb_control_frame_t, from Ruby 3.3 on. What is read there must be an address in YJIT's code. */
 enum { CONTROL_FRAME_SIZE = 56, JIT_RETURN_AT = 48 };
 
@@ -14,7 +16,6 @@ enum {
 #define STORE_CONTROL_FRAME "\x4d\x89\x6c\x24\x10" /* mov [r12+16], r13 */
 #define JUMP_TO_CALLER "\x41\xff\x65\xf8"          /* jmp [r13-8] */
 #define PUSH_CONTROL_FRAME "\x49\x83\xed\x38"      /* sub r13, 56 */
-#define IS_AT(bytes, literal) (memcmp(bytes, literal, sizeof(literal) - 1) == 0)
 
 struct yjit yjit;
 struct activities ruby_activities;
@@ -27,12 +28,12 @@ static int64_t distance_to_own_frame(struct memory *memory, uint64_t pc) {
   enum { BEFORE = 9, AHEAD = 20, STORE_SIZE = 5, JUMP = 0xe9 };
   uint8_t bytes[BEFORE + AHEAD], *here = bytes + BEFORE;
   if (!memory_read(memory, pc - BEFORE, bytes, sizeof bytes)) return 0;
-  if (IS_AT(here - 4, PUSH_CONTROL_FRAME) ||
-      (IS_AT(bytes, PUSH_CONTROL_FRAME STORE_CONTROL_FRAME) && *here == JUMP))
+  if (BEGINS(here - 4, PUSH_CONTROL_FRAME) ||
+      (BEGINS(bytes, PUSH_CONTROL_FRAME STORE_CONTROL_FRAME) && *here == JUMP))
     return CONTROL_FRAME_SIZE;
   for (const uint8_t *at = here; at + STORE_SIZE <= bytes + sizeof bytes; at++) {
-    if (IS_AT(at, JUMP_TO_CALLER)) return -CONTROL_FRAME_SIZE;
-    if (at > here && IS_AT(at, STORE_CONTROL_FRAME)) break;
+    if (BEGINS(at, JUMP_TO_CALLER)) return -CONTROL_FRAME_SIZE;
+    if (at > here && BEGINS(at, STORE_CONTROL_FRAME)) break;
   }
   return 0;
 }
