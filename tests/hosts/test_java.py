@@ -21,8 +21,11 @@ def on_javac(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def on_shares(on_javac, tmp_path_factory):
+    """Which tiers a method gets depends on how far the compiler threads are behind. With -Xbatch
+    the program waits for them, so the tests that look at its code find the same in every run."""
     return record_java(tmp_path_factory.mktemp("shares"), on_javac.path.parent, "Shares", 1.5,
-                       options=["-XX:CompileCommand=exclude,Shares::interpreted"])
+                       options=["-Xbatch", "-Xlog:jit+compilation=debug:compiled.log",
+                                "-XX:CompileCommand=exclude,Shares::interpreted"])
 
 
 def test_javac_is_known_and_its_stacks_are_whole(on_javac):
@@ -105,8 +108,10 @@ def test_tiers_are_grouped_under_their_method(on_shares):
     assert [row["name"] for row in on_shares.report("function")].count("Shares.heavy") == 1
     tiers = run("sqlite3", on_shares.path, "SELECT code.name FROM code JOIN function ON function ="
                 " function.id WHERE function.name = 'Shares.heavy'").stdout
-    # While C2's queue is long, HotSpot compiles for tier 2 in place of tier 3.
-    assert re.search("^C1 tier [23]: ", tiers, re.M) and "C2: " in tiers
+    logged = {tier: number for number, tier in re.findall(
+        r"(\d+) +b +(\d) +Shares::heavy", on_shares.path.with_name("compiled.log").read_text())}
+    assert sorted(tiers.splitlines()) == [f"C1 tier 3: Shares.heavy (#{logged['3']})",
+                                          f"C2: Shares.heavy (#{logged['4']})"]
 
 
 @pytest.mark.parametrize("text, is_shown", [
