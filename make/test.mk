@@ -28,6 +28,7 @@ $(BUILD)/tests/profile_faults_test: private override LDFLAGS += \
 
 # Nothing refers to a decoder or a hint, so it would stay behind in the archive.
 $(BUILD)/tests/hints_test: $(call objects,$(wildcard vm-plugin/hosts/*/analysis/hint*.c))
+$(BUILD)/tests/hotspot_evidence_test: $(call objects,vm-plugin/hosts/hotspot/analysis/spans.c)
 $(BUILD)/tests/luajit_evidence_test: $(call objects,vm-plugin/hosts/luajit/analysis/spans.c)
 
 # This one is also built under TSan, where the rest of the project would only take time.

@@ -23,6 +23,7 @@ struct instruction {
   bool tears_down; /* of the kind an epilog is made of */
   bool repeats;    /* an interrupt may stop it midway, and then saves its own address */
   bool is_padding; /* of the kind that fills the room between pieces of code */
+  bool is_copy;    /* moves a value between registers and the stack, or sets one to a constant */
   bool is_system_call;
   bool is_computed_jump; /* to where a register or a table says */
   enum flow flow;

@@ -68,10 +68,13 @@ static void classify_ways(const struct decoded *decoded, struct instruction *res
                     (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
   result->is_padding = mnemonic == ZYDIS_MNEMONIC_NOP || mnemonic == ZYDIS_MNEMONIC_INT3;
   result->is_system_call = mnemonic == ZYDIS_MNEMONIC_SYSCALL;
+  result->is_copy = instruction->meta.category == ZYDIS_CATEGORY_DATAXFER;
   if (mnemonic == ZYDIS_MNEMONIC_LEA) result->table = result->memory;
   for (size_t i = 0; i < instruction->operand_count_visible; i++) {
     const ZydisDecodedOperand *operand = &decoded->operands[i];
     bool is_indexed = operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.index;
+    if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.base != ZYDIS_REGISTER_RSP)
+      result->is_copy = false;
     if (is_indexed && !operand->mem.base && operand->mem.scale == sizeof(uint64_t))
       result->table = (uint64_t)operand->mem.disp.value;
     if (result->flow == FLOW_JUMP)
