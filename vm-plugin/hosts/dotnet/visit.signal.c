@@ -6,9 +6,13 @@
 struct activities dotnet_activities;
 _Atomic bool dotnet_is_entered;
 
-/* The runtime handles a fault as if the instruction had called it. */
+/* The runtime handles a fault as if the instruction had called it, but stores the address below the
+ * red zone. The code alone does not tell: before a method lies a pointer, which may read as a call.
+ */
 static void notice_fault(struct walk *walk) {
-  if (walk->is_interrupted || walk_is_return_address(walk, walk->registers.value[REGISTER_PC]))
+  uint64_t pc = walk->registers.value[REGISTER_PC], sp = walk->registers.value[REGISTER_SP];
+  if (walk->is_interrupted ||
+      (memory_u64(&walk->memory, sp - sizeof pc) == pc && walk_is_return_address(walk, pc)))
     return;
   walk->is_interrupted = true;
   walk_last_frame(walk)->flags &= ~FRAME_RETURN;
