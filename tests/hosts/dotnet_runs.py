@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from stacks import names, percent, tallies, under
-from support import PROGRAMS, Profile, expect_unseen, record, run
+from support import PROGRAMS, Profile, expect_share, expect_unseen, record, run
 from switches import (as_alone, assert_library_is_named, assert_no_files_left,
                       code_maps_of, expect_shares_of_own_clocks, is_cut)
 
@@ -72,8 +72,8 @@ def test_it_is_unharmed_and_still_sampled(tmp_path: Path, assembly: Path) -> Non
     profile = as_alone(tmp_path, DOTNET, assembly, "hazards", env=SETTINGS)
     faults = under(tallies(profile), "Shares::Length")
     assert faults and any("Shares::Fault" in names(tally) for tally in faults)
-    assert percent(tallies(profile), is_cut) < 3
     assert profile.share("function", "Shares::Arithmetic", "total_percent") > 5
+    expect_share(percent(tallies(profile), is_cut), 0, within=3)
     expect_unseen(profile, within=0.1)
 
 

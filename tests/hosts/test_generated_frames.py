@@ -9,7 +9,7 @@ import pytest
 from native import TOP_RATE, program, without_perf
 from servers import started
 from stacks import Tally, names, percent, tallies, under
-from support import ROOT, VMSCOPE, WITH_RECORDER, Profile, compile_c, record, run
+from support import ROOT, VMSCOPE, WITH_RECORDER, Profile, compile_c, expect_share, record, run
 
 INSPECTOR = """const data = Array.from({length: 300}, (_, i) => ({a: [1, {b: new Map([[i, 2]])}]}))
     function inspect() { require("util").inspect(data, {depth: 9, maxArrayLength: null}) }
@@ -54,14 +54,15 @@ def test_from_outside_a_caller_without_a_frame_pointer_is_not_passed_over(tmp_pa
                        "-fno-omit-frame-pointer")
     steps = "dump,0,leaf", "call,0,200,frameless", "sleep,400"  # its code is read while it lives
     found = tallies(record(tmp_path, static, *steps, cwd=tmp_path))
-    assert percent(under(found, "leaf"),
-                   lambda tally: is_whole(tally, "run_loop", "caller", "leaf")) > 99
+    whole = percent(under(found, "leaf"),
+                    lambda tally: is_whole(tally, "run_loop", "caller", "leaf"))
 
     # Where its code cannot be read, nothing shows which word of its frame is the return address.
     run("env", "ALLOW_PERF=1", *without_perf(), VMSCOPE, "run", static, *steps[:2], cwd=tmp_path)
     found = under(tallies(Profile(tmp_path / "profile.vmscope")), "leaf")
     assert percent(found, lambda tally: tally.frames[0].cut
                    and names(tally)[1:] == ["caller", "leaf"]) > 99
+    expect_share(whole, 100, within=1)
 
 
 def test_from_outside_node_has_stacks_though_its_code_cannot_be_read(tmp_path: Path) -> None:

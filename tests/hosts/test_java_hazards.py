@@ -10,7 +10,7 @@ import pytest
 
 from java_support import JAVA, SOURCES, classes, is_cut, jdk, of_thread, record_java, with_jni
 from stacks import names, notes, percent, tallies, under
-from support import BUILD, ROOT, compile_c, expect_unharmed, record, run
+from support import BUILD, ROOT, compile_c, expect_share, expect_unharmed, record, run
 
 __all__ = ["classes"]
 SURVIVAL_SECONDS = int(os.environ.get("SURVIVAL_SECONDS", 1))
@@ -118,7 +118,7 @@ def test_options_threads_and_children_are_as_without_us(classes, tmp_path):
 def test_however_it_ends_its_methods_have_names(classes, tmp_path, way, status):
     found = tallies(record_java(tmp_path, classes, "Life", "work", way, rate=1000, status=status))
     assert percent(under(found, "Life.work"), lambda tally: names(tally)[-1] == "Life.step") > 50
-    assert percent(found, lambda tally: tally.category == "unknown") < 2
+    expect_share(percent(found, lambda tally: tally.category == "unknown"), 0, within=2)
 
 
 @pytest.mark.parametrize("way", [
