@@ -1,6 +1,6 @@
 /* The samples of one process. Each is held for HOLD_TIME, since the report of its code may come
- * late, and longer if it lies in no known code. Then it is resolved, counted in its tally, and
- * packed into a batch in time order. process.h has the conventions. */
+ * late, and longer if code of its stack is not known. Then it is resolved, counted in its tally,
+ * and packed into a batch in time order. process.h has the conventions. */
 #pragma once
 
 #include "analysis/profile/format.h"

@@ -227,6 +227,19 @@ static struct resolved_stack expand(struct stack_cache *cache, struct process_co
   return stack;
 }
 
+/* Samples overtake the reports of code while those wait for room. A caller that is known only by
+ * its address can be named afterwards; one that is known by its id cannot. */
+static bool lacks_code(struct process_code *all, const struct record_sample *sample) {
+  const struct frame *frames = (const struct frame *)(sample + 1);
+  for (size_t i = 0; i < sample->frame_count; i++) {
+    const struct frame *frame = &frames[i];
+    if (i == 0 ? !is_machine_frame(frame) : frame->kind != FRAME_CODE || !frame->value) continue;
+    struct code_location at = location_of(all, frame, sample->header.time);
+    if (!at.code && !at.mapping) return true;
+  }
+  return false;
+}
+
 struct resolved_stack stacks_resolve(struct stack_cache *cache, struct process_code *all,
                                      const struct record_sample *sample, bool may_wait) {
   const struct frame *frames = (const struct frame *)(sample + 1);
@@ -236,10 +249,8 @@ struct resolved_stack stacks_resolve(struct stack_cache *cache, struct process_c
   struct cached_stack *cached = &cache->entries[key % STACK_CACHE_SIZE];
   bool hit = cached->key == key && cached->stack.row;
   if (may_wait && all->generated.arrivals && (!hit || cached->stack.category == CATEGORY_UNKNOWN) &&
-      sample->frame_count > 0 && is_machine_frame(frames)) {
-    struct code_location leaf = location_of(all, frames, time);
-    if (!leaf.code && !leaf.mapping) return (struct resolved_stack){0};
-  }
+      lacks_code(all, sample))
+    return (struct resolved_stack){0};
   if (!hit) {
     *cached = (struct cached_stack){key, expand(cache, all, sample)};
     const uint32_t *rows = (const uint32_t *)cache->frames.data;

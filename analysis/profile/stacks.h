@@ -40,7 +40,7 @@ struct stack_cache {
 
 void stack_cache_free(struct stack_cache *cache);
 
-/* With `may_wait`, the row is 0 if the first frame is in no known code, in a process that
- * announces code. */
+/* With `may_wait`, the row is 0 if the first frame is in no known code, or a caller has the id of
+ * code that is not known yet, in a process that announces code. */
 struct resolved_stack stacks_resolve(struct stack_cache *cache, struct process_code *all,
                                      const struct record_sample *sample, bool may_wait);

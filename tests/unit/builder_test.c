@@ -67,6 +67,23 @@ TEST(live_samples_wait_for_late_reports) {
   assert_answer(LEAVES, "late,0,1;new,0,1;old,0,1");
 }
 
+TEST(live_samples_wait_for_the_code_of_a_caller_too) {
+  uint64_t now = clock_now();
+  make_code(now - 2 * SECOND, 1, "callee", 0x1000, 8);
+  MAKE_STACK(now - SECOND, {1, 0, FRAME_CODE, 0}, {0, 0, FRAME_CODE, FRAME_RETURN});
+  for (int i = 0; i < 2; i++)
+    MAKE_STACK(now - 500 * MILLISECOND, {1, 0, FRAME_CODE, 0}, {2, 4, FRAME_CODE, FRAME_RETURN});
+  scene_commit();
+  assert_answer(LEAVES, "callee,0,1");
+  make_code(now, 2, "caller", 0x2000, 8);
+  scene_commit();
+  assert_answer("SELECT code.name, samples FROM tally JOIN stack ON stack.id = tally.stack"
+                " JOIN stack up ON up.id = stack.caller JOIN frame ON frame.id = up.frame"
+                " JOIN code ON code.id = frame.code",
+                "caller,2");
+  scene_finish();
+}
+
 TEST(spans_become_inlined_frames_and_replace_the_stand_in) {
   struct position stack[] = {{1, 7, 7}, {2, 15, 16}};
   make_code_with((struct record_code){.id = 9, .address = 0x1000, .begins = {2, 14, 14}}, "trace",
@@ -313,6 +330,7 @@ int main(void) {
       SCENE_TEST(a_reused_address_keeps_each_sample_with_its_code),
       SCENE_TEST(moves_and_patches_may_come_in_any_order),
       SCENE_TEST(live_samples_wait_for_late_reports),
+      SCENE_TEST(live_samples_wait_for_the_code_of_a_caller_too),
       SCENE_TEST(spans_become_inlined_frames_and_replace_the_stand_in),
       SCENE_TEST(later_records_fill_in_what_was_unknown),
       SCENE_TEST(references_follow_a_patch),
