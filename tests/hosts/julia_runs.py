@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from stacks import line_of, names, notes, percent, tallies, under
-from support import PROGRAMS, Profile, record
+from support import PROGRAMS, Profile, expect_none_lost, record
 from switches import assert_no_files_left, expect_shares_of_own_clocks, is_cut
 
 assert shutil.which("julia"), "these tests need julia"
@@ -45,6 +45,7 @@ def test_inlined_functions_have_their_callers_and_lines(profile: Profile) -> Non
 
 
 def test_the_methods_of_a_function_stay_apart(profile: Profile) -> None:
+    expect_none_lost(profile.info()["lost"])  # the second runs for a moment only
     assert {row["line"] for row in profile.report("function", "--all")
             if row["name"] == "arithmetic"} == {line("count::Int)"), line("count::Int32")}
 

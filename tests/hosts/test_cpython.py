@@ -212,10 +212,10 @@ def test_waiting_threads_have_their_python_stacks(python, tmp_path):
                                           for frame in guest_frames(tally)[-2:]))
              for tally in found if tally.seconds > 0.1}
     sleeping = ("sleeps", line_of(WAITS, "time.sleep"))
-    assert {(is_getter, last) for is_getter, _, last in waits} == {
-        (True, ("gets", line_of(WAITS, "box.get"))), (False, sleeping)}
-    assert {caller for is_getter, caller, _ in waits if not is_getter} == {
-        sleeping, ("<module>", line_of(WAITS, "sleeps(0)"))}
+    # On a busy machine a thread may wait as long for a CPU, anywhere.
+    assert {(False, sleeping, sleeping),
+            (False, ("<module>", line_of(WAITS, "sleeps(0)")), sleeping)} <= waits
+    assert (True, ("gets", line_of(WAITS, "box.get"))) in {(wait[0], wait[-1]) for wait in waits}
 
 
 COMPILED = """

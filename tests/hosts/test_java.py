@@ -147,8 +147,8 @@ def test_no_stack_skips_or_repeats_a_call(on_javac, tmp_path, options):
         return not is_cut(tally) and (rungs != list(range(1, len(rungs) + 1))
                                       or names(tally)[0] != "Ladder.main")
     assert percent(found, is_wrong) < 0.1
-    assert percent(found, is_cut) < 1
     assert under(found, "Ladder.rung8")
+    expect_share(percent(found, is_cut), 0, within=1)
 
 
 def test_a_virtual_thread_has_its_whole_stack(on_javac, tmp_path):
@@ -169,8 +169,8 @@ def test_a_stack_goes_on_through_calls_to_and_from_a_foreign_function(tmp_path):
     run(*JAVAC, "-J-XX:TieredStopAtLevel=1", "-d", tmp_path, *sources("Foreign"))
     profile = record_java(tmp_path, tmp_path, "Foreign",
                           options=["--enable-native-access=ALL-UNNAMED"])
-    assert percent(of_thread(profile, "main"), is_cut) < 2
     found = under(tallies(profile), "Foreign.compare")
     wanted = ["Foreign.main", "Foreign.sort", "qsort", "Foreign.compare"]
     assert percent(found, lambda tally: wanted == list(dict.fromkeys(
         name.removesuffix("_r") for name in matching(tally, r"Foreign\.\w+|qsort(_r)?")))) > 99
+    expect_share(percent(of_thread(profile, "main"), is_cut), 0, within=2)

@@ -117,7 +117,9 @@ def test_options_threads_and_children_are_as_without_us(classes, tmp_path):
     ("exit", 3), ("halt", 3), ("TERM", 128 + signal.SIGTERM), ("KILL", None)])
 def test_however_it_ends_its_methods_have_names(classes, tmp_path, way, status):
     found = tallies(record_java(tmp_path, classes, "Life", "work", way, rate=1000, status=status))
-    assert percent(under(found, "Life.work"), lambda tally: names(tally)[-1] == "Life.step") > 50
+    # Its first reading of the clock loads many classes.
+    working = [tally for tally in under(found, "Life.work") if "Life.cpu" not in names(tally)]
+    expect_share(percent(working, lambda tally: names(tally)[-1] == "Life.step"), 100, within=10)
     expect_share(percent(found, lambda tally: tally.category == "unknown"), 0, within=2)
 
 

@@ -37,7 +37,7 @@ public final class Foreign {
             MethodHandles.lookup().findStatic(Foreign.class, "compare", type.toMethodType());
         MemorySegment order = LINKER.upcallStub(compare, type, Arena.global());
         MemorySegment numbers = Arena.global().allocate(ValueLayout.JAVA_INT, COUNT);
-        for (int i = 0; i < 300; i++) {
+        for (int i = 0; i < 600; i++) {
             sort(numbers, order);
         }
     }
