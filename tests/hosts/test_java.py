@@ -15,7 +15,7 @@ SHARES = (SOURCES / "Shares.java").read_text()
 def on_javac(tmp_path_factory):
     """The compiler is a real program, and what it compiles is for the other tests."""
     folder = tmp_path_factory.mktemp("javac")
-    return record(folder, *JAVAC, "-d", folder, *sources("Shares", "Ladder", "Fibers"),
+    return record(folder, *JAVAC, "-d", folder, *sources("Shares", "Ladder", "Handles", "Fibers"),
                   flags=("--rate", 2000))
 
 
@@ -149,6 +149,23 @@ def test_no_stack_skips_or_repeats_a_call(on_javac, tmp_path, options):
     assert percent(found, is_wrong) < 0.1
     assert under(found, "Ladder.rung8")
     expect_share(percent(found, is_cut), 0, within=1)
+
+
+def test_a_method_handles_wrappers_have_their_own_names_and_callers(on_javac, tmp_path):
+    """Without inlining, every call goes through both wrappers."""
+    profile = record_java(tmp_path, on_javac.path.parent, "Handles",
+                          options=["-XX:+UseZGC", "-XX:-TieredCompilation", "-Xbatch",
+                                   "-XX:-Inline"])
+    found = [tally for tally in of_thread(profile, "main")
+             if (tally.frames[-1].code or "").startswith("wrapper: java.lang.invoke.MethodHandle.")]
+
+    def calls(tally):
+        return " ".join(name.rpartition(".")[2] for name in names(tally))
+    wanted = {"main call invokeExact_MT invokeBasic",
+              "main call invokeExact_MT invokeStatic linkToStatic"}
+    assert wanted <= set(map(calls, found))
+    expect_share(percent(found, lambda tally: calls(tally) in wanted and not is_cut(tally)), 100,
+                 within=3)
 
 
 def test_a_virtual_thread_has_its_whole_stack(on_javac, tmp_path):

@@ -32,12 +32,18 @@ static bool is_java_return(uint64_t address) {
 static bool holds_up(struct memory *memory, struct java_frame frame) {
   struct blob blob;
   if (!is_java_return(frame.pc) || !blob_find(frame.pc, &blob)) return false;
-  return !blob.number || is_java_return(caller_by_size(memory, frame.sp, blob.frame_size).pc);
+  if (!blob.number) return true;
+  return blob.frame_size && is_java_return(caller_by_size(memory, frame.sp, blob.frame_size).pc);
 }
 
 static bool take(struct java_frame *frame, struct java_frame caller, bool is_right) {
   if (is_right) *frame = caller;
   return is_right;
+}
+
+static bool is_call_to(const struct blob *blob, uint64_t address) {
+  uint64_t target;
+  return edge_follows_call(address, &target) && target >= blob->code && target < blob->end;
 }
 
 /* ---- The interpreter ---- */
@@ -112,15 +118,28 @@ static struct java_frame caller_in_prolog(struct memory *memory, struct java_fra
   return frameless_caller(memory, frame);
 }
 
+/* The wrapper of a method handle's call has no frame, but may have saved registers for a
+ * collector's barrier. What lies below the stack pointer is left from earlier calls. */
+static bool leave_wrapper(struct walk *walk, const struct blob *blob, struct java_frame *frame) {
+  for (uint64_t words = 0; words < SAVED_MOST; words++) {
+    struct java_frame caller = frameless_caller(
+        &walk->memory, (struct java_frame){frame->pc, frame->sp + 8 * words, frame->fp});
+    bool is_likely = (walk->is_interrupted && words < 2) || is_call_to(blob, caller.pc);
+    if (take(frame, caller, is_likely && holds_up(&walk->memory, caller))) return true;
+  }
+  return false;
+}
+
 bool leave_compiled(struct walk *walk, bool is_innermost, const struct blob *blob,
                     struct java_frame *frame) {
   struct memory *memory = &walk->memory;
   struct java_frame caller = caller_by_size(memory, frame->sp, blob->frame_size), later;
   if (!is_innermost) return take(frame, caller, blob->frame_size && is_in_code_cache(caller.pc));
+  if (!blob->frame_size) return leave_wrapper(walk, blob, frame);
 
   uint64_t depth;
   enum ending ending = edge_follow(memory, walk->registers, &later);
-  if (walk->is_interrupted && (frame->pc >= blob->stubs || !blob->frame_size)) {
+  if (walk->is_interrupted && frame->pc >= blob->stubs) {
     caller = frameless_caller(memory, *frame);
   } else if (walk->is_interrupted && edge_in_prolog(blob, frame->pc, &depth)) {
     caller = caller_in_prolog(memory, *frame, depth);
@@ -153,11 +172,6 @@ bool find_resumer(struct memory *memory, const struct blob *resumer, struct java
 }
 
 /* ---- Stubs ---- */
-
-static bool is_call_to(const struct blob *blob, uint64_t address) {
-  uint64_t target;
-  return edge_follows_call(address, &target) && target >= blob->code && target < blob->end;
-}
 
 bool is_native_return(struct memory *memory, uint64_t address) {
   struct dl_find_object object;

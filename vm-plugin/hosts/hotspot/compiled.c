@@ -2,6 +2,8 @@
 
 #include "protocol/base/containers.h"
 #include "vm-plugin/hosts/hotspot/code_cache.h"
+#include "vm-plugin/hosts/hotspot/methods.h"
+#include "vm-plugin/hosts/hotspot/names.h"
 #include "vm-plugin/hosts/hotspot/scopes.h"
 #include "vm-plugin/hosts/hotspot/stack.h"
 #include "vm-plugin/hosts/hotspot/work.h"
@@ -39,6 +41,15 @@ static void add_regions(struct code_writer *writer, const struct blob *blob, uin
     code_writer_add_region(writer, compiled->stubs, VMSCOPE_REGION_EXIT, "stubs");
 }
 
+/* JVMTI has one id for all the wrappers of method handles' calls, and so gives them one name. They
+ * are the methods without a frame. */
+static struct text name_of_wrapper(const struct blob *blob, char *room) {
+  if (blob->frame_size) return (struct text){0};
+  struct memory memory;
+  memory_begin(&memory, NULL);
+  return method_own_name(&memory, field_of(blob->address, hotspot.code_method), room);
+}
+
 static void report(jvmti tool, struct compiled_method compiled, uint32_t size) {
   struct blob blob = {0};
   bool is_known = hotspot.is_known && blob_find(compiled.code, &blob) && blob.number &&
@@ -48,7 +59,9 @@ static void report(jvmti tool, struct compiled_method compiled, uint32_t size) {
 
   struct code_writer writer = {0};
   struct buffer name = {0};
+  char room[METHOD_TEXT_MAX];
   if (is_known) {
+    compiled.own_name = name_of_wrapper(&blob, room);
     add_regions(&writer, &blob, size, &compiled);
     add_tier(&name, &blob);
   }
@@ -74,7 +87,8 @@ void compiled_on_load(jvmti tool, jmethod method, int32_t size, const void *code
   (void)count, (void)map;
   if (sandbox_keeps_us_out() || size <= 0 || size > CODE_MAX_SIZE) return;
   uint64_t begun = work_begin();
-  report(tool, (struct compiled_method){method, (uintptr_t)code, 0, (uint32_t)size, compilation},
+  report(tool,
+         (struct compiled_method){method, (uintptr_t)code, 0, (uint32_t)size, compilation, {0}},
          (uint32_t)size);
   work_end(begun);
 }

@@ -14,6 +14,9 @@ static inline uint64_t guarded_field(struct memory *memory, uint64_t object, str
 /* Whether `bytecode` is the address of one of the method's own. */
 bool method_has_bytecode(struct memory *memory, uint64_t method, uint64_t bytecode);
 
+/* Its name without its class, which then lies in `room`, of METHOD_TEXT_MAX bytes. */
+struct text method_own_name(struct memory *memory, uint64_t method, char *room);
+
 /* Gives the FRAME_GUEST for a method that is at that bytecode, and announces its function. The
  * frame has no line if `bytecode` is not the method's. False if `method` is no method. */
 bool method_frame(struct walk *walk, uint64_t method, uint64_t bytecode, struct frame *frame);

@@ -52,6 +52,12 @@ static struct text read_constant(struct memory *memory, uint64_t pool, uint64_t 
   return index ? read_symbol(memory, memory_u64(memory, slot) & ~UINT64_C(1), room) : text_of("");
 }
 
+struct text method_own_name(struct memory *memory, uint64_t method, char *room) {
+  uint64_t body = guarded_field(memory, method, hotspot.method_body);
+  return read_constant(memory, guarded_field(memory, body, hotspot.body_pool),
+                       guarded_field(memory, body, hotspot.body_name), room);
+}
+
 struct reading {
   char room[4][METHOD_TEXT_MAX];
   struct method_name name;
@@ -84,7 +90,7 @@ static bool read_method(struct memory *memory, uint64_t method, uint64_t bytecod
   char(*room)[METHOD_TEXT_MAX] = reading->room;
   struct method_facts facts = {
       read_symbol(memory, guarded_field(memory, class, hotspot.class_name), room[0]),
-      read_constant(memory, pool, guarded_field(memory, body, hotspot.body_name), room[1]),
+      method_own_name(memory, method, room[1]),
       read_constant(memory, pool, guarded_field(memory, body, hotspot.body_signature), room[2]),
       read_constant(memory, pool, file, room[3]),
       0,

@@ -19,6 +19,7 @@ struct scope_frame {
 struct description {
   jvmti tool;
   struct code_writer *writer;
+  struct text own_name;    /* the compiled method's */
   struct map indexes;      /* from a jmethod to 1 + its index in the next two */
   struct buffer methods;   /* struct method */
   struct buffer functions; /* their ids */
@@ -55,6 +56,7 @@ static void add_method(struct description *description, jmethod id, struct buffe
                                text_of(file),
                                0,
                                0};
+  if (name_copy && description->own_name.size) facts.name = description->own_name;
   for (int32_t i = 0; i < method.line_count; i++)
     method_add_line(&facts, (uint32_t)method.lines[i].line);
   method.first_line = facts.first_line;
@@ -151,7 +153,7 @@ static void add_runs(struct description *description, const struct compiled_meth
 
 struct position scopes_describe(jvmti tool, const struct compiled_method *compiled,
                                 struct code_writer *writer, struct buffer *name) {
-  struct description description = {.tool = tool, .writer = writer};
+  struct description description = {.tool = tool, .writer = writer, .own_name = compiled->own_name};
   index_of(&description, compiled->method, name);
   add_runs(&description, compiled);
   struct position begins = {0};

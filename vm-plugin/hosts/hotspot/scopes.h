@@ -10,6 +10,7 @@ struct compiled_method {
   uint64_t code;
   uint32_t body, stubs; /* the offsets after its prolog, and after its own instructions */
   const struct jvmti_compilation *compilation;
+  struct text own_name; /* unless empty, this takes the place of what JVMTI says */
 };
 
 /* Adds the functions and the evidence to the writer, and the method's name to `name`. Returns where
