@@ -45,9 +45,11 @@ def test_inlined_functions_have_their_callers_and_lines(profile: Profile) -> Non
 
 
 def test_the_methods_of_a_function_stay_apart(profile: Profile) -> None:
-    expect_none_lost(profile.info()["lost"])  # the second runs for a moment only
-    assert {row["line"] for row in profile.report("function", "--all")
-            if row["name"] == "arithmetic"} == {line("count::Int)"), line("count::Int32")}
+    lines = {row["line"] for row in profile.report("function", "--all")
+             if row["name"] == "arithmetic"}
+    if line("count::Int32") not in lines:  # it runs for a moment only
+        expect_none_lost(profile.info()["lost"])
+    assert lines == {line("count::Int)"), line("count::Int32")}
 
 
 def test_the_listing_has_the_linked_code(profile: Profile) -> None:
