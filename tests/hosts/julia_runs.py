@@ -19,9 +19,13 @@ def line(text: str) -> int:
 
 @pytest.fixture(scope="module")
 def profile(tmp_path_factory: pytest.TempPathFactory) -> Profile:
+    """Julia's debug information takes seconds to read, so on a busy machine the ring may fill."""
     folder = tmp_path_factory.mktemp("julia")
-    return record(folder, "julia", "--startup-file=no", "--threads=2", "--gcthreads=1", SHARES,
-                  cwd=folder, env={"HOME": str(folder)}, flags=("--rate", 2000))
+    made = record(folder, "julia", "--startup-file=no", "--threads=2", "--gcthreads=1", SHARES,
+                  cwd=folder, env={"HOME": str(folder)})
+    info = made.info()
+    expect_none_lost(info["lost"] + info["lost_records"])
+    return made
 
 
 def test_the_program_sees_nothing_and_no_file_is_left(profile: Profile) -> None:
@@ -45,11 +49,8 @@ def test_inlined_functions_have_their_callers_and_lines(profile: Profile) -> Non
 
 
 def test_the_methods_of_a_function_stay_apart(profile: Profile) -> None:
-    lines = {row["line"] for row in profile.report("function", "--all")
-             if row["name"] == "arithmetic"}
-    if line("count::Int32") not in lines:  # it runs for a moment only
-        expect_none_lost(profile.info()["lost"])
-    assert lines == {line("count::Int)"), line("count::Int32")}
+    assert {row["line"] for row in profile.report("function", "--all")
+            if row["name"] == "arithmetic"} == {line("count::Int)"), line("count::Int32")}
 
 
 def test_the_listing_has_the_linked_code(profile: Profile) -> None:

@@ -37,6 +37,6 @@ wait(Threads.@spawn GC.gc(false))
 println(stderr, haskey(ENV, "ENABLE_JITPROFILING"), " ", haskey(ENV, "JITDUMPDIR"))
 measure("arithmetic", arithmetic, 200_000, 0.6)
 measure("allocating", allocating, 5000, 0.3)
-for _ in 1:20
+for _ in 1:200
     Base.donotdelete(arithmetic(Int32(1_000_000)))
 end
