@@ -27,16 +27,12 @@ def test_it_survives_compiling_deoptimising_unloading_and_collecting(classes, tm
     expect_unharmed(profile.done.stdout, "wrong 0, unloaded true\n")
     with closing(sqlite3.connect(profile.path)) as database:
         ran = database.execute(
-            "SELECT thread, function, code GLOB '*: Churn.use *', sum(samples) FROM vmscope_samples"
-            " JOIN vmscope_stacks USING (stack) WHERE function GLOB 'Churn$Copy*.applyAsLong'"
-            " AND thread <> 'main' AND coalesce(offset >= ?, true) GROUP BY 1, 2, 3",
-            [INLINE_CACHE_CHECK]).fetchall()
+            "SELECT DISTINCT thread, function FROM vmscope_samples JOIN vmscope_stacks"
+            " USING (stack) WHERE function GLOB 'Churn$Copy*.applyAsLong' AND thread <> 'main'"
+            " AND coalesce(offset >= ?, true)", [INLINE_CACHE_CHECK]).fetchall()
         [[gone]] = database.execute("SELECT count(died) FROM code WHERE name GLOB '*Churn$Copy*'")
-    assert len({row[:2] for row in ran}) > 20 and gone > 0
-    foreign = [row for row in ran if row[1] != f"Churn${row[0]}.applyAsLong"]
-    assert [row for row in foreign if not row[2]] == []
-    # C2 moves instructions of an inlined method ahead of the check of its class.
-    assert sum(row[3] for row in foreign) < 0.01 * sum(row[3] for row in ran)
+    assert len(ran) > 20 and gone > 0
+    assert [row for row in ran if row[1] != f"Churn${row[0]}.applyAsLong"] == []
     categories = {row["name"]: row["self_percent"] for row in profile.report("category")}
     assert categories["gc"] > 1 and categories.get("unknown", 0) <= 0.5
 
