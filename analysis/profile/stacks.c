@@ -233,7 +233,9 @@ static bool lacks_code(struct process_code *all, const struct record_sample *sam
   const struct frame *frames = (const struct frame *)(sample + 1);
   for (size_t i = 0; i < sample->frame_count; i++) {
     const struct frame *frame = &frames[i];
-    if (i == 0 ? !is_machine_frame(frame) : frame->kind != FRAME_CODE || !frame->value) continue;
+    bool is_first = i == 0 && is_machine_frame(frame);
+    bool has_id = frame->kind == FRAME_CODE && frame->value;
+    if (!is_first && !has_id) continue;
     struct code_location at = location_of(all, frame, sample->header.time);
     if (!at.code && !at.mapping) return true;
   }

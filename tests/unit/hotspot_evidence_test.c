@@ -104,8 +104,7 @@ static void damaged_code_or_evidence_gives_sound_spans_or_none(void **state) {
     char bytes[CODE_SIZE + sizeof RUNS];
     memcpy(bytes, CODE, CODE_SIZE);
     memcpy(bytes + CODE_SIZE, RUNS, sizeof RUNS);
-    for (uint64_t hits = 1 + random_below(&seed, 6); hits > 0; hits--)
-      bytes[random_below(&seed, sizeof bytes)] = (char)random_below(&seed, 256);
+    damage_bytes(&seed, bytes, sizeof bytes);
     decoded += decode(bytes, bytes + CODE_SIZE).depths[CODE_SIZE - 1] > 0;
   }
   assert_in_range(decoded, 5000, 9900);

@@ -116,9 +116,7 @@ static void damaged_evidence_gives_sound_spans_or_none(void **state) {
   unsigned decoded = 0;
   for (int round = 0; round < 20000; round++) {
     struct example evidence = example();
-    for (uint64_t hits = 1 + random_below(&seed, 6); hits > 0; hits--)
-      ((uint8_t *)&evidence)[random_below(&seed, sizeof evidence)] =
-          (uint8_t)random_below(&seed, 256);
+    damage_bytes(&seed, &evidence, sizeof evidence);
     decoded += decode(&evidence, sizeof evidence).span_count > 0;
   }
   assert_in_range(decoded, 5000, 19000);
